@@ -1,0 +1,31 @@
+// What a device is, and what it has done.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "weft/core/config.hpp"
+
+namespace weft::inline WEFT_ABI {
+
+enum class DeviceKind : std::uint8_t { cuda, cpu, simulator, reference };
+
+struct DeviceInfo {
+  DeviceKind kind = DeviceKind::reference;
+  std::string name;    ///< As `weft::device` takes it.
+  std::string model;   ///< For people.
+  int processors = 1;  ///< Multiprocessors, or threads.
+  std::size_t memory_bytes = 0;
+  int compute_capability = 0;  ///< 90 for sm_90; 0 on the host.
+};
+
+struct DeviceStatistics {
+  std::uint64_t kernels_compiled = 0;  ///< Compiled, or read from the disk cache.
+  std::uint64_t kernels_launched = 0;
+  std::size_t bytes_in_use = 0;
+  std::size_t peak_bytes_in_use = 0;  ///< Since the last `trim`.
+  std::size_t bytes_cached = 0;       ///< Freed, and kept by the pool for reuse.
+};
+
+}  // namespace weft::inline WEFT_ABI

@@ -1,0 +1,23 @@
+// The limits that weft states. Past one of them, it refuses with a LimitError or a compile error.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "weft/core/config.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+inline constexpr std::size_t max_rank = 8;
+/// Elements of one array, stored or not. Byte counts and index arithmetic stay within 64 bits below it.
+inline constexpr std::int64_t max_elements = std::int64_t{1} << 56;
+/// Operations in the scalar functions of one kernel.
+inline constexpr std::size_t max_kernel_nodes = 100'000;
+/// Scalars in an element that a fold, a scan or a permute combines.
+inline constexpr std::size_t max_combined_fields = 64;
+/// Separate guards under which one value that may fault or loop is needed.
+inline constexpr std::size_t max_guards = 256;
+/// Nested `acond`, `awhile` and `iterate`.
+inline constexpr std::size_t max_control_depth = 1'000;
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,15 @@
+// What a caller can choose about how a program is compiled.
+#pragma once
+
+#include "weft/core/config.hpp"
+
+namespace weft::inline WEFT_ABI {
+
+struct Options {
+  /// Allows contraction into fused multiply-adds, and approximate division and math functions.
+  bool fast_math = false;
+  /// Without fusion every array is stored and has a kernel of its own. The results of elementwise work are the same.
+  bool fuse = true;
+};
+
+}  // namespace weft::inline WEFT_ABI

@@ -1,0 +1,38 @@
+// What `explain` says about a program.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cstddef>
+#include <iosfwd>
+#include <string>
+#include <string_view>
+
+#include "weft/core/config.hpp"
+
+namespace weft::inline WEFT_ABI {
+
+/// Counts take each side of an `acond` and one round of a loop. An extent that depends on data counts at its bound
+/// after a filter, and as 1 otherwise.
+struct Report {
+  std::size_t kernels = 0;
+  std::size_t temporary_bytes = 0;  ///< The most that is held at once in arrays that are neither inputs nor results.
+  std::size_t scratch_bytes = 0;    ///< The most that one kernel needs for its blocks to pass on their totals.
+  std::size_t host_syncs = 0;       ///< Waits for an extent or a test that depends on data.
+  std::string cuda_source;          ///< Empty for a device that runs on the host.
+  std::string text;                 ///< The steps, and why each array is fused or stored. This is what prints.
+};
+
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Report& report) {
+  return out << report.text;
+}
+
+}  // namespace weft::inline WEFT_ABI
+
+template <>
+struct fmt::formatter<weft::Report> : fmt::formatter<std::string_view> {
+  auto format(const weft::Report& report, format_context& context) const {
+    return formatter<std::string_view>::format(report.text, context);
+  }
+};

@@ -1,0 +1,194 @@
+// Decides where each node of a graph with conditionals and loops is evaluated.
+//
+// A node is shared by all its users, but may be needed only under some conditions. Scopes form a tree: the two sides
+// of a conditional, the head of a loop, and under the head the loop's body. Each node is placed in the fewest scopes
+// that cover its uses and no more: a scope covers those below it, and two sides of one conditional add up to their
+// parent. What is left over gets a copy in each scope. The same rule serves `cond` and `loop` within a kernel, and
+// `branch` and `repeat` between kernels.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "weft/core/error.hpp"
+#include "weft/core/limits.hpp"
+#include "weft/ir/graph.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+enum class Level : std::uint8_t { scalar, array };
+
+class Placement {
+ public:
+  enum class Kind : std::uint8_t { root, if_true, if_false, head, body };
+
+  struct Scope {
+    Kind kind;
+    Id parent;
+    Id owner;  // the test of a cond's side; else the branch or the loop
+    Id depth;
+    Id jump;  // a far ancestor, for searches in logarithmic time
+  };
+
+  /// One evaluation of a node.
+  struct Instance {
+    Id node;
+    Id scope;
+    Ids operands;      // instances
+    Id guard = no_id;  // in a side: the instance of its test
+  };
+
+  Placement(const Graph& graph, std::span<const Id> roots, Level level)
+      : graph_(graph), level_(level), homes_(graph.size()) {
+    for (const Id root : roots) require(root, 0);
+    const Ids nodes = graph.reachable(roots);
+    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+      for (const Id scope : Ids(homes_[*node])) {
+        for (std::size_t k = 0; k != graph[*node].operands.size(); ++k)
+          require(graph[*node].operands[k], scope_of_operand(*node, k, scope));
+      }
+    }
+  }
+
+  /// Lists the instances that `roots`, the constructor's, need.
+  void order(std::span<const Id> roots) {
+    for (const Id root : roots) results_.push_back(instantiate(root));
+  }
+
+  /// Each instance comes after its operands and after the tests of the sides that it is in.
+  [[nodiscard]] const std::vector<Instance>& instances() const { return instances_; }
+  [[nodiscard]] const Ids& results() const { return results_; }
+  [[nodiscard]] const std::vector<Scope>& scopes() const { return scopes_; }
+  /// The scopes in which a node is evaluated.
+  [[nodiscard]] const Ids& homes(Id node) const { return homes_[node]; }
+
+  /// The scope in which operand `k` of `node` is needed, when `node` is evaluated in `scope`.
+  Id scope_of_operand(Id node, std::size_t k, Id scope) {
+    const GraphNode& user = graph_[node];
+    if (user.op == (level_ == Level::scalar ? Op::cond : Op::branch) && k > 0) {
+      // Conds with one test share their sides. Each branch is a step of its own, with blocks of its own.
+      return child(scope, k == 1 ? Kind::if_true : Kind::if_false, level_ == Level::scalar ? user.operands[0] : node);
+    }
+    if (user.op == (level_ == Level::scalar ? Op::loop : Op::repeat) && k != slot::initial) {
+      const Id head = child(scope, Kind::head, node);
+      return k == slot::next ? child(head, Kind::body, node) : head;
+    }
+    return scope;
+  }
+
+  [[nodiscard]] bool is_side(Id scope) const {
+    return scopes_[scope].kind == Kind::if_true || scopes_[scope].kind == Kind::if_false;
+  }
+
+  /// The nearest scope around `scope` that is not a side.
+  [[nodiscard]] Id region(Id scope) const { return regions_[scope]; }
+
+ private:
+  Id child(Id parent, Kind kind, Id owner) {
+    const auto [entry, added] =
+        children_.try_emplace(Key{parent, static_cast<Bits>(kind), owner}, static_cast<Id>(scopes_.size()));
+    if (added) {
+      const Scope above = scopes_[parent];
+      const Scope far = scopes_[above.jump];
+      const bool doubles = above.depth - far.depth == far.depth - scopes_[far.jump].depth;
+      scopes_.push_back({kind, parent, owner, above.depth + 1, doubles ? far.jump : parent});
+      regions_.push_back(is_side(entry->second) ? regions_[parent] : entry->second);
+      if (level_ == Level::array && above.depth >= max_control_depth) {
+        throw LimitError(fmt::format("acond, awhile and iterate are nested more than {} deep", max_control_depth));
+      }
+    }
+    return entry->second;
+  }
+
+  [[nodiscard]] bool covers(Id outer, Id inner) const {
+    const Id depth = scopes_[outer].depth;
+    while (scopes_[inner].depth > depth) {
+      inner = scopes_[scopes_[inner].jump].depth >= depth ? scopes_[inner].jump : scopes_[inner].parent;
+    }
+    return inner == outer;
+  }
+
+  /// Moves a use outwards as far as is harmless. A scalar with no effects needs no guard, and only a side guards an
+  /// array.
+  [[nodiscard]] Id hoisted(const GraphNode& node, Id scope) const {
+    if (level_ == Level::scalar && node.effects) return scope;
+    for (;;) {
+      if (level_ == Level::scalar) scope = regions_[scope];
+      const Scope& current = scopes_[scope];
+      if (scope == 0 || is_side(scope) || node.depends_on(graph_[current.owner].operands[slot::state])) return scope;
+      scope = current.parent;
+    }
+  }
+
+  void require(Id node, Id scope) {
+    // Between kernels, a scalar matters only for the arrays that it leads to.
+    if (level_ == Level::array && !graph_[node].reaches_arrays) return;
+    Ids& homes = homes_[node];
+    for (;;) {
+      scope = hoisted(graph_[node], scope);
+      if (std::any_of(homes.begin(), homes.end(), [&](Id home) { return covers(home, scope); })) return;
+      std::erase_if(homes, [&](Id home) { return covers(scope, home); });
+      const auto is_other_side = [&](Id home) {
+        return is_side(home) && is_side(scope) && scopes_[home].parent == scopes_[scope].parent &&
+               scopes_[home].owner == scopes_[scope].owner;
+      };
+      if (std::none_of(homes.begin(), homes.end(), is_other_side)) break;
+      scope = scopes_[scope].parent;
+    }
+    homes.push_back(scope);
+    if (homes.size() > max_guards) {
+      throw LimitError(
+          fmt::format("a value that may fault or loop is needed under more than {} separate guards", max_guards));
+    }
+  }
+
+  [[nodiscard]] Id home(Id node, Id use) const {
+    const Ids& homes = homes_[node];
+    return *std::find_if(homes.begin(), homes.end(), [&](Id scope) { return covers(scope, use); });
+  }
+
+  Id instantiate(Id root) {
+    std::vector<Instance> stack;
+    // The instance of `node` that serves a use in `scope`; or none yet, and then it is started.
+    const auto find_or_start = [&](Id node, Id scope) {
+      scope = home(node, scope);
+      if (const auto found = numbers_.find(pair_key(node, scope)); found != numbers_.end()) return found->second;
+      stack.push_back({node, scope, {}});
+      return no_id;
+    };
+    Id result = find_or_start(root, 0);
+    while (!stack.empty()) {
+      const std::size_t top = stack.size() - 1;
+      const Id node = stack[top].node;
+      const Id scope = stack[top].scope;
+      if (is_side(scope) && stack[top].guard == no_id) {
+        const Id guard = find_or_start(scopes_[scope].owner, scopes_[scope].parent);
+        stack[top].guard = guard;
+      } else if (const std::size_t k = stack[top].operands.size(); k < graph_[node].operands.size()) {
+        const Id operand = find_or_start(graph_[node].operands[k], scope_of_operand(node, k, scope));
+        if (operand != no_id) stack[top].operands.push_back(operand);
+      } else {
+        result = numbers_[pair_key(node, scope)] = static_cast<Id>(instances_.size());
+        instances_.push_back(std::move(stack[top]));
+        stack.pop_back();
+      }
+    }
+    return result;
+  }
+
+  const Graph& graph_;
+  Level level_;
+  std::vector<Scope> scopes_{{Kind::root, 0, no_id, 0, 0}};
+  Ids regions_{0};
+  std::unordered_map<Key, Id, KeyHash> children_;
+  std::vector<Ids> homes_;
+  std::unordered_map<std::uint64_t, Id> numbers_;
+  std::vector<Instance> instances_;
+  Ids results_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail
