@@ -1,0 +1,244 @@
+// Acc<T, E>, the array expression, and the shapes that describe one.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "weft/core/extents.hpp"
+#include "weft/ir/build_arrays.hpp"
+#include "weft/lang/exp.hpp"
+
+#define WEFT_STATIC_MISMATCH "weft: the static extents of these arrays differ."
+#define WEFT_RANK_MISMATCH "weft: these arrays must have the same rank."
+
+namespace weft::inline WEFT_ABI {
+namespace detail {
+
+/// Extents of which some are scalar expressions.
+template <ExtentsType E>
+struct Shape {
+  NodeList extents;
+};
+
+template <class X>
+inline constexpr std::int64_t static_value = dyn;
+template <std::int64_t N>
+inline constexpr std::int64_t static_value<Literal<N>> = N < 0 ? dyn - 1 : N;
+
+template <ExtentsType E>
+Shape<E> to_shape(Shape<E> shape) {
+  return shape;
+}
+
+template <ExtentsType E>
+Shape<E> to_shape(const E& extents) {
+  Shape<E> shape;
+  for (const std::int64_t extent : extents.values()) {
+    const bool is_static = E::static_extent(shape.extents.size()) != dyn;
+    shape.extents.push_back(is_static ? make_index_constant(extent) : make_literal(ScalarType::i64, to_bits(extent)));
+  }
+  return shape;
+}
+
+template <Operand X>
+Shape<Extents<static_value<X>>> to_shape(const X& extent) {
+  return {{lower_extent(extent)}};
+}
+
+template <ExtentsType E>
+E extents_type(const Shape<E>&);
+
+/// Anything that gives a shape: Extents, `extents(...)` of expressions, or one integer.
+template <class S>
+concept ShapeLike = requires(const S& shape) {
+  to_shape(shape);
+};
+
+template <ShapeLike S>
+using ExtentsOf = decltype(extents_type(to_shape(std::declval<const S&>())));
+
+template <ExtentsType E>
+inline constexpr auto static_extents = tabulate<E::rank()>(E::static_extent);
+
+/// The extents of arrays that must be equal, with each one that either knows.
+template <ExtentsType A, ExtentsType B>
+consteval auto merged_extents() {
+  static_assert(A::rank() == B::rank(), WEFT_RANK_MISMATCH);
+  static_assert(A::rank() != B::rank() || std::constructible_from<A, B>, WEFT_STATIC_MISMATCH);
+  if constexpr (std::constructible_from<A, B>) {
+    return tabulate<A::rank()>(
+        [](std::size_t axis) { return std::max(A::static_extent(axis), B::static_extent(axis)); });
+  } else {
+    return static_extents<A>;
+  }
+}
+
+template <ExtentsType A, ExtentsType B>
+using Merged = ExtentsFrom<merged_extents<A, B>()>;
+
+template <std::size_t K>
+struct Axis {};
+
+template <std::size_t K, ExtentsType E>
+constexpr void require_axis() {
+  static_assert(K < E::rank(), "weft: the array has no such axis.");
+}
+
+/// The number of the innermost axis; 0 at rank 0, where `require_axis` then objects.
+template <ExtentsType E>
+inline constexpr std::size_t innermost = E::rank() == 0 ? 0 : E::rank() - 1;
+
+template <ExtentsType E, std::size_t K>
+inline constexpr auto extents_without = tabulate<innermost<E>>([](std::size_t axis) {
+  return E::static_extent(axis < K ? axis : axis + 1);
+});
+
+template <ExtentsType E, std::size_t K, std::int64_t Value>
+inline constexpr auto extents_with = tabulate<E::rank()>([](std::size_t axis) {
+  return axis == K ? Value : E::static_extent(axis);
+});
+
+constexpr std::int64_t static_sum(std::int64_t a, std::int64_t b) { return a == dyn || b == dyn ? dyn : a + b; }
+
+template <class T>
+consteval std::size_t count_integers() {
+  if constexpr (is_tuple<T>) {
+    return
+        []<class... Part>(TypeList<Part...>) { return (std::size_t{0} + ... + count_integers<Part>()); }(PartsOf<T>{});
+  } else {
+    return Integer<T> ? 1 : 0;
+  }
+}
+
+/// Whether an element of type `T` is an index into `Rank` axes.
+template <class T, std::size_t Rank>
+concept IndexOfRank = count_fields<T>()
+== Rank&& count_integers<T>() == Rank;
+
+#define WEFT_INDEX_MISMATCH "weft: an index needs one integer for each axis of the array."
+
+struct Adopt {};
+
+}  // namespace detail
+
+/// Names an axis: `sum(xs, axis<0>)`.
+template <std::size_t K>
+inline constexpr detail::Axis<K> axis{};
+
+/// A shape. It is an `Extents` if all its extents are host integers or `lit`s; any may be a scalar expression instead.
+template <detail::Operand... X>
+auto extents(const X&... each) {
+  static_assert((detail::IntegerOperand<X> && ...), WEFT_NOT_AN_INTEGER);
+  using E = Extents<detail::static_value<X>...>;
+  if constexpr ((Expression<X> || ...)) {
+    return detail::Shape<E>{{detail::lower_extent(each)...}};
+  } else {
+    [[maybe_unused]] const auto value = []<class Y>(const Y& extent) {
+      if constexpr (std::integral<Y>) {
+        return static_cast<std::int64_t>(detail::host_bits<std::int64_t>(extent));
+      } else {
+        return detail::static_value<Y>;
+      }
+    };
+    return E(typename E::Values{value(each)...});
+  }
+}
+
+/// An array expression: immutable, cheap to copy, and evaluated only when it is run.
+template <class T, ExtentsType E = Dims<1>>
+class Acc : detail::Divisible<Acc<T, E>> {
+  static_assert(Element<T>, WEFT_UNSUPPORTED_ELEMENT);
+
+ public:
+  using value_type = T;
+  using extents_type = E;
+  using Mark = detail::ArrayMark;
+
+  Acc(detail::Adopt, detail::NodeRef node) : node_(std::move(node)) {}
+
+  /// Forgets static extents.
+  template <std::convertible_to<E> Other>
+  Acc(Acc<T, Other> other) : node_(std::move(other).weft_node()) {}
+
+  /// Claims static extents, which are checked when the program runs.
+  template <class Other>
+    requires(std::constructible_from<E, Other> && !std::convertible_to<Other, E>)
+  explicit Acc(const Acc<T, Other>& other, detail::Location where = {}) {
+    const detail::NodeList& actual = detail::shape_of(other.weft_node());
+    detail::NodeList claimed = actual;
+    for (std::size_t k = 0; k != rank(); ++k) {
+      if (E::static_extent(k) != dyn) claimed[k] = detail::make_index_constant(E::static_extent(k));
+    }
+    node_ = detail::make_reshape(other.weft_node(), claimed, {detail::same_shapes(actual, claimed, where)});
+  }
+
+  static constexpr std::size_t rank() { return E::rank(); }
+
+  [[nodiscard]] Exp<std::int64_t> extent(std::size_t k) const {
+    static_cast<void>(E().extent(k));  // throws if there is no such axis
+    return detail::wrap<std::int64_t>({detail::shape_of(node_)[k]});
+  }
+  [[nodiscard]] Exp<std::int64_t> size() const {
+    return detail::wrap<std::int64_t>({detail::product_of(detail::shape_of(node_))});
+  }
+  [[nodiscard]] detail::Shape<E> extents() const { return {detail::shape_of(node_)}; }
+
+  // A checked read: `xs(i, j)` or `xs(index(i, j))`. A default argument cannot follow a deduced pack, so each count of
+  // indices has an overload.
+  auto operator()() const { return read({}); }
+  auto operator()(const detail::Operand auto& a, detail::Location where = {}) const { return read(where, a); }
+  auto operator()(const detail::Operand auto& a, const detail::Operand auto& b, detail::Location where = {}) const {
+    return read(where, a, b);
+  }
+  auto operator()(const detail::Operand auto& a, const detail::Operand auto& b, const detail::Operand auto& c,
+                  detail::Location where = {}) const {
+    return read(where, a, b, c);
+  }
+  auto operator()(const detail::Operand auto& a, const detail::Operand auto& b, const detail::Operand auto& c,
+                  const detail::Operand auto& d, detail::Location where = {}) const {
+    return read(where, a, b, c, d);
+  }
+  auto operator()(const detail::Operand auto& a, const detail::Operand auto& b, const detail::Operand auto& c,
+                  const detail::Operand auto& d, const detail::Operand auto& e, detail::Location where = {}) const {
+    return read(where, a, b, c, d, e);
+  }
+  auto operator()(const detail::Operand auto& a, const detail::Operand auto& b, const detail::Operand auto& c,
+                  const detail::Operand auto& d, const detail::Operand auto& e, const detail::Operand auto& f,
+                  detail::Location where = {}) const {
+    return read(where, a, b, c, d, e, f);
+  }
+  auto operator()(const detail::Operand auto& a, const detail::Operand auto& b, const detail::Operand auto& c,
+                  const detail::Operand auto& d, const detail::Operand auto& e, const detail::Operand auto& f,
+                  const detail::Operand auto& g, detail::Location where = {}) const {
+    return read(where, a, b, c, d, e, f, g);
+  }
+  auto operator()(const detail::Operand auto& a, const detail::Operand auto& b, const detail::Operand auto& c,
+                  const detail::Operand auto& d, const detail::Operand auto& e, const detail::Operand auto& f,
+                  const detail::Operand auto& g, const detail::Operand auto& h, detail::Location where = {}) const {
+    return read(where, a, b, c, d, e, f, g, h);
+  }
+
+  [[nodiscard]] const detail::NodeRef& weft_node() const& { return node_; }
+  [[nodiscard]] detail::NodeRef weft_node() && { return std::move(node_); }
+
+ private:
+  template <class... I>
+  Exp<T, detail::VariablesOf<I...>> read(detail::Location where, const I&... index) const {
+    static_assert(detail::IndexOfRank<std::tuple<detail::Natural<I>...>, rank()>, WEFT_INDEX_MISMATCH);
+    detail::NodeList given;
+    (detail::lower_into<detail::Natural<I>>(given, index), ...);
+    return detail::wrap<T, detail::VariablesOf<I...>>(detail::make_checked_read(node_, given, where));
+  }
+
+  detail::NodeRef node_;
+};
+
+/// The one element of an array of rank 0.
+template <class T, class E>
+Exp<T> the(const Acc<T, E>& xs) {
+  static_assert(E::rank() == 0, "weft: the() needs an array of rank 0.");
+  return detail::wrap<T>(detail::make_read(xs.weft_node(), {}));
+}
+
+}  // namespace weft::inline WEFT_ABI

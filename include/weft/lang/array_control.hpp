@@ -1,0 +1,151 @@
+// Choices and loops over whole arrays.
+#pragma once
+
+#include <cstdint>
+#include <tuple>
+#include <utility>
+
+#include "weft/ir/build_collectives.hpp"
+#include "weft/lang/elementwise.hpp"
+
+namespace weft::inline WEFT_ABI {
+namespace detail {
+
+template <class S>
+inline constexpr bool is_arrays = ArrayExpression<S>;
+template <class... S>
+inline constexpr bool is_arrays<std::tuple<S...>> = (is_arrays<S> && ...);
+
+/// An array, or a `std::tuple` of them.
+template <class S>
+concept Arrays = is_arrays<std::remove_cvref_t<S>>;
+
+template <Arrays S>
+void append_arrays(NodeList& out, S&& arrays) {
+  if constexpr (ArrayExpression<S>) {
+    out.push_back(std::forward<S>(arrays).weft_node());
+  } else {
+    std::apply([&]<class... X>(X&&... each) { (append_arrays(out, std::forward<X>(each)), ...); },
+               std::forward<S>(arrays));
+  }
+}
+
+template <Arrays S>
+NodeRef array_list(const S& arrays) {
+  NodeList nodes;
+  append_arrays(nodes, arrays);
+  return make_list(std::move(nodes));
+}
+
+template <class S>
+struct Unpack {
+  static S from(const NodeRef& bundle, std::size_t& next) {
+    return {Adopt{}, make_result(bundle, next++, fields_of<ElementOf<S>>(), static_extents<typename S::extents_type>)};
+  }
+};
+template <class... S>
+struct Unpack<std::tuple<S...>> {
+  static std::tuple<S...> from(const NodeRef& bundle, std::size_t& next) { return {Unpack<S>::from(bundle, next)...}; }
+};
+
+template <Arrays S>
+S unpack(const NodeRef& bundle) {
+  std::size_t next = 0;
+  return Unpack<S>::from(bundle, next);
+}
+
+template <class A, class B>
+inline constexpr auto shared_extents = tabulate<A::rank()>([](std::size_t k) {
+  return A::static_extent(k) == B::static_extent(k) ? A::static_extent(k) : dyn;
+});
+
+/// The type that holds either of two sets of arrays: it keeps the static extents that they share.
+template <class A, class B>
+struct Either {
+  static_assert(
+      std::is_void_v<A>,
+      "weft: both sides of acond, and a loop's state and its step, must have the same element types and ranks.");
+  using Type = A;
+};
+template <class T, class A, class B>
+  requires(A::rank() == B::rank())
+struct Either<Acc<T, A>, Acc<T, B>> {
+  using Type = Acc<T, ExtentsFrom<shared_extents<A, B>>>;
+};
+template <class... A, class... B>
+  requires(sizeof...(A) == sizeof...(B))
+struct Either<std::tuple<A...>, std::tuple<B...>> {
+  using Type = std::tuple<typename Either<A, B>::Type...>;
+};
+
+/// The type of a loop's state: `S`, without the static extents that `Step` does not keep.
+template <class S, class Step, class... Counter>
+consteval auto settled_state() {
+  static_assert(std::invocable<Step&, Counter..., S>,
+                "weft: a loop's step takes the state as one argument, after the round's number if it is iterate's.");
+  if constexpr (std::invocable<Step&, Counter..., S>) {
+    using Next = typename Either<S, std::decay_t<std::invoke_result_t<Step&, Counter..., S>>>::Type;
+    if constexpr (std::same_as<Next, S>) {
+      return std::type_identity<S>{};
+    } else {
+      return settled_state<Next, Step, Counter...>();
+    }
+  } else {
+    return std::type_identity<S>{};
+  }
+}
+
+/// A host bool, an expression, or an array of rank 0.
+template <OperandOrArray C>
+NodeRef lower_array_test(const C& test) {
+  if constexpr (ArrayExpression<C>) {
+    return lower_test(the(test));
+  } else {
+    require_closed<C>();
+    return lower_test(test);
+  }
+}
+
+template <class State, Arrays S>
+State make_repeat(const NodeRef& state, const S& initial, const NodeRef& test, const NodeRef& next) {
+  return unpack<State>(make_node({Op::repeat}, {state, array_list(initial), test, next}));
+}
+
+}  // namespace detail
+
+/// `a` if `test` holds, else `b`; each is an array or a `std::tuple` of arrays. The other side is not run.
+template <detail::OperandOrArray C, detail::Arrays A, detail::Arrays B>
+typename detail::Either<A, B>::Type acond(const C& test, A a, B b) {
+  return detail::unpack<typename detail::Either<A, B>::Type>(detail::make_node(
+      {detail::Op::branch}, {detail::lower_array_test(test), detail::array_list(a), detail::array_list(b)}));
+}
+
+/// Repeats `state = step(state)` while `test(state)` holds. The state is an array or a `std::tuple` of arrays, whose
+/// extents may change.
+template <detail::Arrays S, class Test, class Step>
+auto awhile(S initial, Test test, Step step) {
+  using State = typename decltype(detail::settled_state<S, Step>())::type;
+  const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
+  const auto now = detail::unpack<State>(state);
+  const detail::NodeRef going = detail::lower_array_test(test(State(now)));
+  return detail::make_repeat<State>(state, initial, going, detail::array_list(step(State(now))));
+}
+
+/// Repeats `state = step(state)`, or `step(i, state)`, `count` times.
+template <detail::Operand N, detail::Arrays S, class Step>
+auto iterate(const N& count, S initial, Step step) {
+  const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
+  const detail::NodeRef round = detail::make_node({detail::Op::counter, detail::ScalarType::i64}, {state});
+  const auto build = [&]<class... Counter>(const Counter&... i) {
+    using State = typename decltype(detail::settled_state<S, Step, Counter...>())::type;
+    return detail::make_repeat<State>(state, initial, round < detail::lower_extent(count),
+                                      detail::array_list(step(i..., detail::unpack<State>(state))));
+  };
+  if constexpr (std::invocable<Step&, S>) {
+    return build();
+  } else {
+    return build(detail::wrap<std::int64_t>({round}));
+  }
+}
+
+}  // namespace weft::inline WEFT_ABI

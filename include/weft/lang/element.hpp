@@ -1,0 +1,165 @@
+// The types that an array can hold, and how each breaks into scalars.
+#pragma once
+
+#include <complex>
+#include <cstddef>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "weft/core/scalar_type.hpp"
+
+/// Puts the global namespace among those searched for a record's declaration.
+struct WeftRecordTag {};
+
+/// Lets arrays hold a struct: `WEFT_RECORD(Body, x, y, mass)`, in the struct's namespace or the global one, naming
+/// every member. Inside a scalar function, a `Body` has the same members as expressions.
+#define WEFT_RECORD(Type, ...)                                                        \
+  [[maybe_unused]] constexpr auto weft_record_members(::WeftRecordTag, const Type*) { \
+    return std::tuple{WEFT_DETAIL_EACH(WEFT_DETAIL_POINTER, Type, __VA_ARGS__)};      \
+  }                                                                                   \
+  template <class WeftMember>                                                         \
+  auto weft_record_view(::WeftRecordTag, const Type*, WeftMember) {                   \
+    struct WeftView {                                                                 \
+      WEFT_DETAIL_EACH(WEFT_DETAIL_MEMBER, Type, __VA_ARGS__)                         \
+      auto weft_parts() { return std::tie(__VA_ARGS__); }                             \
+      auto weft_parts() const { return std::tie(__VA_ARGS__); }                       \
+    };                                                                                \
+    return WeftView{};                                                                \
+  }
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define WEFT_DETAIL_POINTER(Type, member) &Type::member,
+#define WEFT_DETAIL_MEMBER(Type, member) typename WeftMember::template Of<decltype(Type::member)> member;
+// NOLINTEND(bugprone-macro-parentheses)
+#define WEFT_DETAIL_EACH(macro, Type, ...) WEFT_DETAIL_SCAN_64(WEFT_DETAIL_STEP(macro, Type, __VA_ARGS__))
+#define WEFT_DETAIL_STEP(macro, Type, first, ...) \
+  macro(Type, first) __VA_OPT__(WEFT_DETAIL_AGAIN WEFT_DETAIL_PARENS(macro, Type, __VA_ARGS__))
+#define WEFT_DETAIL_AGAIN() WEFT_DETAIL_STEP
+#define WEFT_DETAIL_PARENS ()
+#define WEFT_DETAIL_SCAN_64(...) \
+  WEFT_DETAIL_SCAN_16(WEFT_DETAIL_SCAN_16(WEFT_DETAIL_SCAN_16(WEFT_DETAIL_SCAN_16(__VA_ARGS__))))
+#define WEFT_DETAIL_SCAN_16(...) \
+  WEFT_DETAIL_SCAN_4(WEFT_DETAIL_SCAN_4(WEFT_DETAIL_SCAN_4(WEFT_DETAIL_SCAN_4(__VA_ARGS__))))
+#define WEFT_DETAIL_SCAN_4(...) WEFT_DETAIL_SCAN(WEFT_DETAIL_SCAN(WEFT_DETAIL_SCAN(WEFT_DETAIL_SCAN(__VA_ARGS__))))
+#define WEFT_DETAIL_SCAN(...) __VA_ARGS__
+
+namespace weft::inline WEFT_ABI {
+namespace detail {
+
+template <class... T>
+struct TypeList {
+  static constexpr std::size_t size = sizeof...(T);
+};
+
+template <class>
+inline constexpr bool is_tuple = false;
+template <class... T>
+inline constexpr bool is_tuple<std::tuple<T...>> = true;
+template <class A, class B>
+inline constexpr bool is_tuple<std::pair<A, B>> = true;
+
+template <class T>
+concept Complex = std::same_as<T, std::complex<float>> || std::same_as<T, std::complex<double>>;
+
+template <class T>
+concept Record = std::is_class_v<T> && requires(const T* record) {
+  weft_record_members(::WeftRecordTag{}, record);
+};
+
+template <class T>
+concept Compound = is_tuple<T> || Complex<T> || Record<T>;
+
+/// Calls `f` with the direct parts of a compound value, by reference.
+template <class T, class F>
+  requires Compound<std::remove_const_t<T>>
+constexpr auto apply_parts(T& value, F f) {
+  using Plain = std::remove_const_t<T>;
+  if constexpr (is_tuple<Plain>) {
+    return std::apply(f, value);
+  } else if constexpr (Complex<Plain>) {
+    using Part = std::conditional_t<std::is_const_v<T>, const typename Plain::value_type, typename Plain::value_type>;
+    Part* parts = reinterpret_cast<Part*>(&value);  // the standard fixes this layout
+    return f(parts[0], parts[1]);
+  } else {
+    return std::apply([&](auto... member) { return f(value.*member...); },
+                      weft_record_members(::WeftRecordTag{}, &value));
+  }
+}
+
+struct ListTypes {
+  template <class... T>
+  TypeList<std::remove_cvref_t<T>...> operator()(T&&...) const {
+    return {};
+  }
+};
+
+template <Compound T>
+using PartsOf = decltype(apply_parts(std::declval<T&>(), ListTypes{}));
+
+/// How many scalars `T` breaks into, or 0 if it is not an element type.
+template <class T>
+consteval std::size_t count_fields() {
+  if constexpr (Compound<T>) {
+    return []<class... Part>(TypeList<Part...>) {
+      return ((count_fields<Part>() > 0) && ...) ? (std::size_t{0} + ... + count_fields<Part>()) : 0;
+    }(PartsOf<T>{});
+  } else {
+    return Scalar<T> ? 1 : 0;
+  }
+}
+
+template <class T, class F>
+constexpr void for_each_field(T& value, F&& f) {
+  if constexpr (Scalar<std::remove_const_t<T>>) {
+    f(value);
+  } else {
+    apply_parts(value, [&](auto&... part) { (for_each_field(part, f), ...); });
+  }
+}
+
+struct AnyPart {
+  template <class T>
+  operator T() const;
+};
+
+/// A member that WEFT_RECORD left out would be lost on the way to the device.
+template <class T, class... Part>
+consteval bool names_every_member(TypeList<Part...>) {
+  if constexpr (std::is_aggregate_v<T>) {
+    return !requires { T{std::conditional_t<true, AnyPart, Part>{}..., AnyPart{}}; };
+  } else {
+    return true;
+  }
+}
+
+}  // namespace detail
+
+/// `bool`, `char`, an integer of 8 to 64 bits, `float`, `double`, `half`, `bfloat16`, a `std::complex`, or a
+/// `std::tuple`, `std::pair` or WEFT_RECORD of elements.
+template <class T>
+concept Element = detail::count_fields<T>()
+> 0;
+
+namespace detail {
+
+template <Element T>
+void append_fields(Fields& fields) {
+  if constexpr (Scalar<T>) {
+    fields.push_back(scalar_type_of<T>);
+  } else {
+    static_assert(!Record<T> || names_every_member<T>(PartsOf<T>{}),
+                  "weft: WEFT_RECORD must name every member of the struct.");
+    [&]<class... Part>(TypeList<Part...>) { (append_fields<Part>(fields), ...); }(PartsOf<T>{});
+  }
+}
+
+template <Element T>
+Fields fields_of() {
+  Fields fields;
+  append_fields<T>(fields);
+  return fields;
+}
+
+}  // namespace detail
+}  // namespace weft::inline WEFT_ABI

@@ -1,0 +1,328 @@
+// Exp<T>, the named scalar expression, and the expression-template node that operators return.
+#pragma once
+
+#include <cstddef>
+#include <tuple>
+#include <utility>
+
+#include "weft/lang/operand.hpp"
+
+namespace weft::inline WEFT_ABI {
+
+template <class T, class Mentioned = detail::Free<>>
+class Exp;
+
+namespace detail {
+
+/// Carries the caller's source line into an operator, which cannot have a default argument of its own.
+template <class X>
+struct Located {
+  template <class Y>
+    requires std::same_as<std::remove_cvref_t<X>, std::remove_cvref_t<Y>> Located(Y&& operand, Location caller = {})
+        : value(std::forward<Y>(operand)), where(caller) {}
+
+    X value;
+    Location where;
+};
+
+template <Division Kind, class A, class B>
+auto divide(A&& a, B&& b, Location where);
+
+/// `/` and `%`, the two operators that can fault, for scalar and array expressions alike.
+template <class Self>
+struct Divisible {
+  template <class B>
+    requires Operand<B> || ArrayExpression<B>
+  friend auto operator/(Located<Self> a, B&& b) {
+    return divide<Division::quotient>(std::move(a.value), std::forward<B>(b), a.where);
+  }
+
+  template <class B>
+    requires Operand<B> || ArrayExpression<B>
+  friend auto operator%(Located<Self> a, B&& b) {
+    return divide<Division::remainder>(std::move(a.value), std::forward<B>(b), a.where);
+  }
+
+  template <Operand A>
+    requires(!Expression<A>)
+  friend auto operator/(const A& a, Located<Self> b) {
+    return divide<Division::quotient>(a, std::move(b.value), b.where);
+  }
+
+  template <Operand A>
+    requires(!Expression<A>)
+  friend auto operator%(const A& a, Located<Self> b) {
+    return divide<Division::remainder>(a, std::move(b.value), b.where);
+  }
+
+  template <class B>
+  friend Self& operator/=(Located<Self&> a, B&& b) {
+    return a.value = divide<Division::quotient>(a.value, std::forward<B>(b), a.where);
+  }
+
+  template <class B>
+  friend Self& operator%=(Located<Self&> a, B&& b) {
+    return a.value = divide<Division::remainder>(a.value, std::forward<B>(b), a.where);
+  }
+};
+
+/// Hands out the scalars of a flattened element in order.
+struct Cursor {
+  const NodeRef* next;
+};
+
+template <class T>
+struct ScalarBody {
+  NodeRef weft_node;
+};
+
+template <class Mentioned>
+struct MemberExp {
+  template <class T>
+  using Of = Exp<T, Mentioned>;
+};
+
+template <class Mentioned, class... Part>
+struct TupleBody {
+  std::tuple<Exp<Part, Mentioned>...> weft_items;
+  auto& weft_parts() { return weft_items; }
+  const auto& weft_parts() const { return weft_items; }
+};
+
+template <class Mentioned, class A, class B>
+struct PairBody {
+  Exp<A, Mentioned> first;
+  Exp<B, Mentioned> second;
+  auto weft_parts() { return std::tie(first, second); }
+  auto weft_parts() const { return std::tie(first, second); }
+};
+
+template <class Mentioned, class Part>
+struct ComplexBody : TupleBody<Mentioned, Part, Part> {
+  [[nodiscard]] Exp<Part, Mentioned> real() const { return std::get<0>(this->weft_items); }
+  [[nodiscard]] Exp<Part, Mentioned> imag() const { return std::get<1>(this->weft_items); }
+};
+
+/// What an Exp inherits its data from. A scalar one that mentions variables is an `Exp<T>` too, so that it suits a
+/// parameter from which `T` is deduced.
+template <class T, class Mentioned>
+struct BodyOf {
+  using Type = std::conditional_t<std::same_as<Mentioned, Free<>>, ScalarBody<T>, Exp<T>>;
+};
+template <class... Part, class Mentioned>
+struct BodyOf<std::tuple<Part...>, Mentioned> {
+  using Type = TupleBody<Mentioned, Part...>;
+};
+template <class A, class B, class Mentioned>
+struct BodyOf<std::pair<A, B>, Mentioned> {
+  using Type = PairBody<Mentioned, A, B>;
+};
+template <class Part, class Mentioned>
+struct BodyOf<std::complex<Part>, Mentioned> {
+  using Type = ComplexBody<Mentioned, Part>;
+};
+template <Record T, class Mentioned>
+struct BodyOf<T, Mentioned> {
+  using Type = decltype(weft_record_view(::WeftRecordTag{}, static_cast<const T*>(nullptr), MemberExp<Mentioned>{}));
+};
+
+}  // namespace detail
+
+#define WEFT_UNSUPPORTED_ELEMENT \
+  "weft: an element must be a number, a std::complex, or a tuple, pair or WEFT_RECORD of elements."
+
+/// A scalar expression of element type `T`. Any other expression of that type converts to it, and so does a host value.
+/// By default it is zero. The second parameter is weft's own record of the variables that it mentions.
+template <class T, class Mentioned>
+class Exp : public detail::BodyOf<T, Mentioned>::Type, detail::Divisible<Exp<T, Mentioned>> {
+  static_assert(Element<T>, WEFT_UNSUPPORTED_ELEMENT);
+
+ public:
+  using value_type = T;
+  using Variables = Mentioned;
+  using Mark = detail::ScalarMark;
+  static constexpr int weft_size = 1;
+
+  Exp() = default;
+
+  template <detail::OperandFor<T> X>
+  Exp(const X& x) {
+    const detail::NodeList nodes = detail::lower_as<T>(x);
+    detail::Cursor cursor{nodes.data()};
+    weft_assign(cursor);
+  }
+
+  /// A tuple, a record or a complex number from its parts.
+  template <detail::Operand... X>
+    requires(sizeof...(X) > 1 && detail::OperandFor<std::tuple<X...>, T>)
+  Exp(const X&... parts) : Exp(std::tuple<X...>(parts...)) {}
+
+  template <class U>
+    requires std::same_as<U, bool>
+  explicit operator U() const {
+    static_assert(!std::same_as<U, bool>,
+                  "weft: an expression has no value on the host; choose with cond(c, a, b) and loop with while_loop.");
+    return false;
+  }
+
+  void weft_assign(detail::Cursor& cursor) {
+    if constexpr (detail::Compound<T>) {
+      std::apply([&](auto&... part) { (part.weft_assign(cursor), ...); }, this->weft_parts());
+    } else {
+      this->weft_node = *cursor.next++;
+    }
+  }
+
+  void weft_lower(detail::NodeList& out) const {
+    if constexpr (detail::Compound<T>) {
+      std::apply([&](const auto&... part) { (part.weft_lower(out), ...); }, this->weft_parts());
+    } else if constexpr (detail::Scalar<T>) {
+      out.push_back(this->weft_node ? this->weft_node : detail::make_constant(detail::scalar_type_of<T>, 0));
+    }
+  }
+};
+
+using std::get;
+
+/// Part `K` of a tuple, a pair, a record or a complex number. Structured bindings work too.
+template <std::size_t K, detail::Compound T, class Mentioned>
+auto& get(Exp<T, Mentioned>& x) {
+  return std::get<K>(x.weft_parts());
+}
+template <std::size_t K, detail::Compound T, class Mentioned>
+const auto& get(const Exp<T, Mentioned>& x) {
+  return std::get<K>(x.weft_parts());
+}
+template <std::size_t K, detail::Compound T, class Mentioned>
+auto get(Exp<T, Mentioned>&& x) {
+  return std::get<K>(x.weft_parts());
+}
+
+namespace detail {
+
+template <class T, class Mentioned = Free<>>
+Exp<T, Mentioned> next_exp(Cursor& cursor) {
+  Exp<T, Mentioned> result;
+  result.weft_assign(cursor);
+  return result;
+}
+
+template <class T, class Mentioned = Free<>>
+Exp<T, Mentioned> wrap(const NodeList& nodes) {
+  Cursor cursor{nodes.data()};
+  return next_exp<T, Mentioned>(cursor);
+}
+
+struct NoOperand {
+  static constexpr int weft_size = 0;
+  using Variables = Free<>;
+  void weft_lower(NodeList&) const {}
+};
+
+/// A primitive applied to expressions that it holds by value.
+template <Primitive P, class T, class A, class B = NoOperand, class C = NoOperand>
+struct Application : Divisible<Application<P, T, A, B, C>> {
+  using value_type = T;
+  using Variables = typename Union<typename A::Variables, typename B::Variables, typename C::Variables>::Type;
+  using Mark = ScalarMark;
+  static constexpr int weft_size = 1 + A::weft_size + B::weft_size + C::weft_size;
+
+  A first;
+  [[no_unique_address]] B second = {};
+  [[no_unique_address]] C third = {};
+
+  template <class U>
+    requires std::same_as<U, bool>
+  explicit operator U() const { return static_cast<U>(Exp<T>()); }
+
+  void weft_lower(NodeList& out) const {
+    NodeList operands;
+    operands.reserve(row_of(P).arity);
+    first.weft_lower(operands);
+    second.weft_lower(operands);
+    third.weft_lower(operands);
+    out.push_back(make_primitive(P, std::move(operands)));
+  }
+};
+
+/// A tree is lowered once for each use, so one that is used twice in each of a few rounds would grow exponentially.
+/// Past this size it becomes one shared IR node.
+inline constexpr int max_template_nodes = 16;
+
+template <Primitive P, class T, Expression... X>
+auto apply(const X&... operands) {
+  using Tree = Application<P, T, X...>;
+  if constexpr (Tree::weft_size > max_template_nodes) {
+    return Exp<T, typename Tree::Variables>(Tree{{}, operands...});
+  } else {
+    return Tree{{}, operands...};
+  }
+}
+
+/// `x` itself if it is an expression of type `T`, or else one that stands for it.
+template <class T, Operand X>
+decltype(auto) as_expression(const X& x) {
+  if constexpr (Expression<X> && OperandFor<X, T>) {
+    return (x);
+  } else {
+    return wrap<T, VariablesOf<X>>(lower_as<T>(x));
+  }
+}
+
+/// What a user's scalar function `F` returns for variables of types `T...`, once the rules are checked.
+template <class F, class... T>
+consteval auto checked_return() {
+  constexpr bool callable = std::invocable<F&, Exp<T, Free<F>>&...>;
+  static_assert(
+      callable,
+      "weft: the function must take one argument for each array, axis or operand, as auto or as Exp of its type.");
+  if constexpr (callable) {
+    using Result = std::remove_cvref_t<std::invoke_result_t<F&, Exp<T, Free<F>>&...>>;
+    static_assert(!ArrayExpression<Result>, WEFT_NESTED_PARALLELISM);
+    static_assert(Operand<Result> || ArrayExpression<Result>,
+                  "weft: a scalar function must return an expression, a number or a std::tuple of them.");
+    return std::type_identity<std::conditional_t<Operand<Result>, Result, int>>{};
+  } else {
+    return std::type_identity<int>{};
+  }
+}
+
+/// A user's function of variables of types `T...`, which are tagged with its own type.
+template <class F, class... T>
+struct Lambda {
+  using Returned = typename decltype(checked_return<F, T...>())::type;
+  using Result = Natural<Returned>;
+  using Variables = Without<VariablesOf<Returned>, F>;  // those of enclosing functions
+
+  /// Calls `f` on the scalars `nodes`, and gives its result as an `R`.
+  template <class R = Result>
+  static NodeList call(F& f, const NodeList& nodes) {
+    if constexpr (requires(Exp<T, Free<F>> & ... x) {
+                    { f(x...) } -> Operand;
+                  }) {
+      [[maybe_unused]] Cursor cursor{nodes.data()};
+      std::tuple<Exp<T, Free<F>>...> variables{next_exp<T, Free<F>>(cursor)...};
+      return lower_as<R>(std::apply(f, variables));
+    } else {
+      return {};
+    }
+  }
+};
+
+/// The function of a collective, which may mention no variables but its own.
+template <class F, class... T>
+struct ClosedLambda : Lambda<F, T...> {
+  static_assert(std::same_as<typename Lambda<F, T...>::Variables, Free<>>, WEFT_NESTED_PARALLELISM);
+};
+
+}  // namespace detail
+}  // namespace weft::inline WEFT_ABI
+
+template <weft::detail::Compound T, class Mentioned>
+struct std::tuple_size<weft::Exp<T, Mentioned>> : std::integral_constant<std::size_t, weft::detail::PartsOf<T>::size> {
+};
+
+template <std::size_t K, weft::detail::Compound T, class Mentioned>
+struct std::tuple_element<K, weft::Exp<T, Mentioned>> {
+  using type = decltype(weft::get<K>(std::declval<weft::Exp<T, Mentioned>>()));
+};

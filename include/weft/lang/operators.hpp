@@ -1,0 +1,76 @@
+// C++'s operators, on scalar expressions and on whole arrays. `/` and `%` are in Divisible.
+#pragma once
+
+#include <utility>
+
+#include "weft/lang/scalar_rules.hpp"
+
+namespace weft::inline WEFT_ABI {
+
+#define WEFT_UNARY(symbol, ...)                                     \
+  template <detail::Liftable X>                                     \
+  auto operator symbol(X&& x) {                                     \
+    return detail::lift(detail::__VA_ARGS__{}, std::forward<X>(x)); \
+  }
+
+#define WEFT_BINARY(symbol, ...)                                                        \
+  template <class A, class B>                                                           \
+    requires detail::Liftable<A, B>                                                     \
+  auto operator symbol(A&& a, B&& b) {                                                  \
+    return detail::lift(detail::__VA_ARGS__{}, std::forward<A>(a), std::forward<B>(b)); \
+  }
+
+#define WEFT_ASSIGNING(symbol, assignment, ...) \
+  WEFT_BINARY(symbol, __VA_ARGS__)              \
+  template <detail::Liftable A, class B>        \
+  requires detail::Liftable<A, B> A& operator assignment(A& a, B&& b) { return a = a symbol std::forward<B>(b); }
+
+WEFT_UNARY(-, ApplyPrimitive<detail::Primitive::negate>)
+WEFT_UNARY(~, ApplyPrimitive<detail::Primitive::not_bits>)
+WEFT_UNARY(!, LogicalNot)
+
+WEFT_ASSIGNING(+, +=, ApplyPrimitive<detail::Primitive::add>)
+WEFT_ASSIGNING(-, -=, ApplyPrimitive<detail::Primitive::subtract>)
+WEFT_ASSIGNING(*, *=, ApplyPrimitive<detail::Primitive::multiply>)
+WEFT_ASSIGNING(&, &=, ApplyPrimitive<detail::Primitive::and_bits>)
+WEFT_ASSIGNING(|, |=, ApplyPrimitive<detail::Primitive::or_bits>)
+WEFT_ASSIGNING(^, ^=, ApplyPrimitive<detail::Primitive::xor_bits>)
+WEFT_ASSIGNING(<<, <<=, Shift<detail::Primitive::shift_left>)
+WEFT_ASSIGNING(>>, >>=, Shift<detail::Primitive::shift_right>)
+
+WEFT_BINARY(==, Compare<detail::Primitive::equal>)
+WEFT_BINARY(!=, Compare<detail::Primitive::not_equal>)
+WEFT_BINARY(<, Compare<detail::Primitive::less>)
+WEFT_BINARY(<=, Compare<detail::Primitive::less_equal>)
+WEFT_BINARY(>, Compare<detail::Primitive::less, true>)
+WEFT_BINARY(>=, Compare<detail::Primitive::less_equal, true>)
+WEFT_BINARY(&&, ShortCircuit<false>)
+WEFT_BINARY(||, ShortCircuit<true>)
+
+#undef WEFT_ASSIGNING
+#undef WEFT_BINARY
+#undef WEFT_UNARY
+
+template <detail::Liftable X>
+X operator+(X x) {
+  return x;
+}
+
+template <class T, class Mentioned>
+Exp<T, Mentioned>& operator++(Exp<T, Mentioned>& x) {
+  return x += lit<1>;
+}
+template <class T, class Mentioned>
+Exp<T, Mentioned>& operator--(Exp<T, Mentioned>& x) {
+  return x -= lit<1>;
+}
+template <class T, class Mentioned>
+Exp<T, Mentioned> operator++(Exp<T, Mentioned>& x, int) {
+  return std::exchange(x, x + lit<1>);
+}
+template <class T, class Mentioned>
+Exp<T, Mentioned> operator--(Exp<T, Mentioned>& x, int) {
+  return std::exchange(x, x - lit<1>);
+}
+
+}  // namespace weft::inline WEFT_ABI

@@ -1,0 +1,95 @@
+// Choices, loops, tuples and indices inside scalar functions.
+#pragma once
+
+#include <cstdint>
+#include <tuple>
+#include <utility>
+
+#include "weft/lang/operators.hpp"
+
+namespace weft::inline WEFT_ABI {
+namespace detail {
+
+template <class>
+using IndexFor = std::int64_t;
+
+struct MakeTuple {
+  template <class... X>
+  auto operator()(const X&... x) const {
+    return Exp<std::tuple<Natural<X>...>, VariablesOf<X...>>(std::tie(x...));
+  }
+};
+
+struct MakeIndex {
+  template <class... X>
+  auto operator()(const X&... x) const {
+    using T = std::conditional_t<sizeof...(X) == 1, std::int64_t, std::tuple<IndexFor<X>...>>;
+    return wrap<T, VariablesOf<X...>>({lower_index(x)...});
+  }
+};
+
+struct When {
+  template <class C, class I>
+  auto operator()(const C& test, const I& target) const {
+    const NodeRef keep = lower_test(test);
+    NodeList values{keep};
+    for (const NodeRef& value : lower(target)) values.push_back(make_cond(keep, value, constant_like(value, 0)));
+    return wrap<std::tuple<bool, Natural<I>>, VariablesOf<C, I>>(values);
+  }
+};
+
+template <class X>
+concept OperandOrArray = Operand<X> || ArrayExpression<X>;
+
+}  // namespace detail
+
+/// `a` where `test` holds and `b` elsewhere. Only the chosen side can fault.
+template <detail::OperandOrArray C, detail::OperandOrArray A, detail::OperandOrArray B>
+auto cond(C&& test, A&& a, B&& b) {
+  return detail::lift(detail::Choose{}, std::forward<C>(test), std::forward<A>(a), std::forward<B>(b));
+}
+
+template <detail::OperandOrArray... X>
+  requires(sizeof...(X) > 0)
+auto tuple(X&&... parts) { return detail::lift(detail::MakeTuple{}, std::forward<X>(parts)...); }
+
+/// An index into an array, from one integer for each axis.
+template <detail::OperandOrArray... X>
+  requires(sizeof...(X) > 0)
+auto index(X&&... each) { return detail::lift(detail::MakeIndex{}, std::forward<X>(each)...); }
+
+/// A target for `permute` or `scatter` that is dropped, and not evaluated, where `test` is false.
+template <detail::OperandOrArray C, detail::OperandOrArray I>
+auto when(C&& test, I&& target) {
+  return detail::lift(detail::When{}, std::forward<C>(test), std::forward<I>(target));
+}
+
+/// Repeats `state = step(state)` while `test(state)` holds, and gives the last state.
+template <detail::Operand S, class Test, class Step>
+auto while_loop(const S& state, Test test, Step step) {
+  using T = detail::Natural<S>;
+  using Going = detail::Lambda<Test, T>;
+  using Next = detail::Lambda<Step, T>;
+  static_assert(std::same_as<typename Going::Result, bool>, WEFT_NOT_A_CONDITION);
+  using Variables =
+      typename detail::Union<detail::VariablesOf<S>, typename Going::Variables, typename Next::Variables>::Type;
+  return detail::wrap<T, Variables>(detail::make_loop(
+      detail::lower(state), [&](const detail::NodeList& now) { return Going::call(test, now); },
+      [&](const detail::NodeList& now) { return Next::template call<T>(step, now); }));
+}
+
+/// Repeats `state = step(i, state)` for `i` from 0 up to `count`, and gives the last state.
+template <detail::Operand N, detail::Operand S, class Step>
+auto for_loop(const N& count, const S& state, Step step) {
+  using T = detail::Natural<S>;
+  using Next = detail::Lambda<Step, std::int64_t, T>;
+  using Variables = typename detail::Union<detail::VariablesOf<N, S>, typename Next::Variables>::Type;
+  const detail::NodeRef end = detail::lower_index(count);
+  const detail::NodeList last = detail::make_loop(
+      detail::joined({detail::make_index_constant(0)}, detail::lower(state)),
+      [&](const detail::NodeList& now) { return detail::NodeList{now[0] < end}; },
+      [&](const detail::NodeList& now) { return detail::joined({now[0] + 1}, Next::template call<T>(step, now)); });
+  return detail::wrap<T, Variables>({last.begin() + 1, last.end()});
+}
+
+}  // namespace weft::inline WEFT_ABI

@@ -1,0 +1,113 @@
+// Stencils: each cell from the cells around it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <utility>
+
+#include "weft/lang/elementwise.hpp"
+
+namespace weft::inline WEFT_ABI {
+namespace detail {
+
+template <class X>
+struct ConstantBoundary {
+  X value;
+};
+
+template <class B>
+inline constexpr bool is_boundary = std::same_as<B, Edge>;
+template <class X>
+inline constexpr bool is_boundary<ConstantBoundary<X>> = true;
+
+template <class B>
+concept Boundary = is_boundary<B>;
+
+/// What a stencil's function is given: the cells around the current one.
+template <class T, std::size_t Rank, class Tag>
+class Neighbourhood {
+ public:
+  using value_type = T;
+
+  Neighbourhood(const Frame& frame, NodeRef array, NodeList shape, Edge edge)
+      : frame_(frame), array_(std::move(array)), shape_(std::move(shape)), edge_(edge) {}
+
+  template <class X>
+  Neighbourhood(const Frame& frame, NodeRef array, NodeList shape, const ConstantBoundary<X>& boundary)
+      : Neighbourhood(frame, std::move(array), std::move(shape), Edge::none) {
+    outside_ = lower_as<T>(boundary.value);
+  }
+
+  /// The cell at these offsets from the current one.
+  template <class... I>
+  Exp<T, Free<Tag>> operator()(I... offsets) const {
+    constexpr bool valid = sizeof...(I) == Rank && (std::integral<I> && ...);
+    static_assert(valid, "weft: a stencil is read at one host integer offset for each axis.");
+    if constexpr (valid) {
+      return wrap<T, Free<Tag>>(make_stencil_read(frame_, array_, shape_,
+                                                  std::array<std::int64_t, Rank>{static_cast<std::int64_t>(offsets)...},
+                                                  edge_, outside_));
+    } else {
+      return {};
+    }
+  }
+
+  /// The current cell's position on axis `k`.
+  [[nodiscard]] Exp<std::int64_t, Free<Tag>> index(std::size_t k) const {
+    static_cast<void>(Dims<Rank>().extent(k));  // throws if there is no such axis
+    return wrap<std::int64_t, Free<Tag>>({frame_.index(k)});
+  }
+
+ private:
+  Frame frame_;
+  NodeRef array_;
+  NodeList shape_, outside_;
+  Edge edge_;
+};
+
+template <class E, class F, class... T, class... B>
+auto make_stencil(F& f, Location where, const std::pair<Acc<T, E>, B>&... inputs) {
+  constexpr bool callable = std::invocable<F&, Neighbourhood<T, E::rank(), F>...>;
+  static_assert(callable, "weft: a stencil's function must take one auto argument for each array.");
+  if constexpr (callable) {
+    using Returned = std::invoke_result_t<F&, Neighbourhood<T, E::rank(), F>...>;
+    static_assert(std::same_as<Without<VariablesOf<Returned>, F>, Free<>>, WEFT_NESTED_PARALLELISM);
+    const NodeList arrays{inputs.first.weft_node()...};
+    return Acc<Natural<Returned>, E>(Adopt{}, make_map(arrays, where, [&](const Frame& frame) {
+                                       return lower(f(Neighbourhood<T, E::rank(), F>(
+                                           frame, inputs.first.weft_node(), shape_of(arrays[0]), inputs.second)...));
+                                     }));
+  }
+}
+
+}  // namespace detail
+
+/// What a stencil sees past the edge of a b c d.
+namespace boundary {
+inline constexpr detail::Edge clamp = detail::Edge::clamp;    ///< a a | a b c d | d d
+inline constexpr detail::Edge mirror = detail::Edge::mirror;  ///< c b | a b c d | c b
+inline constexpr detail::Edge wrap = detail::Edge::wrap;      ///< c d | a b c d | a b
+
+/// v v | a b c d | v v
+template <detail::Operand X>
+detail::ConstantBoundary<X> constant(const X& v) {
+  detail::require_closed<X>();
+  return {v};
+}
+}  // namespace boundary
+
+/// `f(s)` at each cell, where `s(di, dj, ...)` is a neighbour and `s.index(k)` the cell's position.
+template <class T, class E, detail::Boundary B, class F>
+auto stencil(Acc<T, E> xs, const B& edge, F f) {
+  return detail::make_stencil<E>(f, detail::unknown_location, std::pair(std::move(xs), edge));
+}
+
+/// A stencil over two arrays of one shape.
+template <class T, class EX, detail::Boundary BX, class U, class EY, detail::Boundary BY, class F>
+auto stencil2(Acc<T, EX> xs, const BX& x_edge, Acc<U, EY> ys, const BY& y_edge, F f, detail::Location where = {}) {
+  using E = detail::Merged<EX, EY>;
+  return detail::make_stencil<E>(f, where, std::pair(Acc<T, E>(detail::Adopt{}, xs.weft_node()), x_edge),
+                                 std::pair(Acc<U, E>(detail::Adopt{}, ys.weft_node()), y_edge));
+}
+
+}  // namespace weft::inline WEFT_ABI
