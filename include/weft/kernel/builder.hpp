@@ -1,0 +1,323 @@
+// Builds kernel IR from C++ that reads like the kernel. It checks types, folds constants and reuses equal values.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "weft/core/error.hpp"
+#include "weft/ir/simplify.hpp"
+#include "weft/kernel/prune.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class Builder;
+
+/// An immutable value of a kernel. A host integer converts to one, and takes the type of whatever it is used with.
+struct Value {
+  Builder* builder = nullptr;
+  Id id = no_id;
+  std::int64_t number = 0;
+
+  Value() = default;
+  Value(std::int64_t host_number) : number(host_number) {}
+  Value(Builder* owner, Id instruction) : builder(owner), id(instruction) {}
+};
+
+using Values = std::vector<Value>;
+using Body = std::function<void()>;
+
+struct Variable {
+  Value declaration;
+};
+
+/// An array in global, shared or local memory.
+struct Pointer {
+  Id memory = no_id;
+};
+
+class Builder {
+ public:
+  Builder(std::string name, int threads) : kernel_{std::move(name), threads, {}, {}, {}}, scopes_(1) {}
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+  ~Builder() = default;
+
+  [[nodiscard]] Kernel finish() const { return prune(kernel_); }
+  [[nodiscard]] int threads() const { return kernel_.threads; }
+
+  [[nodiscard]] ScalarType type(Value value) const { return at(value).type; }
+  [[nodiscard]] ScalarType type(Pointer array) const { return kernel_.memories[array.memory].type; }
+  [[nodiscard]] Space space(Pointer array) const { return kernel_.memories[array.memory].space; }
+  [[nodiscard]] bool is_constant(Value value, Bits bits) const {
+    return at(value).code == Code::constant && at(value).bits == bits;
+  }
+
+  Value constant(ScalarType type, Bits bits) { return pure({Code::constant, type, 0, normalize(type, bits)}); }
+  Value truth(bool value) { return constant(ScalarType::boolean, to_bits(value)); }
+  Value typed(Value value, ScalarType type) {
+    return value.builder != nullptr ? value : constant(type, to_bits(value.number));
+  }
+  Value index(Value value) { return convert(ScalarType::i64, typed(value, ScalarType::i64)); }
+  Value special(Special which) {
+    return pure({Code::special, which == Special::thread ? ScalarType::i32 : ScalarType::i64, static_cast<Id>(which)});
+  }
+
+  Value scalar_parameter(Role role, std::size_t index, ScalarType type) {
+    kernel_.parameters.push_back({role, static_cast<Id>(index), type});
+    return pure({Code::parameter, type, static_cast<Id>(kernel_.parameters.size() - 1)});
+  }
+  Pointer pointer_parameter(Parameter parameter) {
+    kernel_.parameters.push_back(parameter);
+    return array(Space::global, parameter.type, static_cast<std::int64_t>(kernel_.parameters.size() - 1));
+  }
+  Pointer array(Space space, ScalarType type, std::int64_t size) {
+    kernel_.memories.push_back({space, type, size});
+    return {static_cast<Id>(kernel_.memories.size() - 1)};
+  }
+
+  Value apply(Primitive primitive, Values operands) {
+    const ScalarType type = this->type(operands[0].builder != nullptr ? operands[0] : operands[1]);
+    const PrimitiveRow& row = row_of(primitive);
+    Instruction instruction{Code::primitive, row.result_for(type), static_cast<Id>(primitive)};
+    for (Value& operand : operands) {
+      operand = typed(operand, type);
+      ensure(this->type(operand) == type || row.traits == PrimitiveRow::Traits::scales, "a kernel mixes two types");
+      instruction.operands.push_back(operand.id);
+    }
+    if (!is_floating(type)) {
+      if (const Value simpler = simplify(primitive, operands.front(), operands.back()); simpler.builder != nullptr)
+        return simpler;
+    }
+    if (row.traits == PrimitiveRow::Traits::commutes)
+      std::sort(instruction.operands.begin(), instruction.operands.end());
+    return pure(std::move(instruction));
+  }
+
+  Value convert(ScalarType type, Value value) {
+    if (this->type(value) == type) return value;
+    if (at(value).code == Code::constant)
+      return constant(type, convert_scalar(type, this->type(value), at(value).bits));
+    return pure({Code::convert, type, 0, 0, {value.id}});
+  }
+  Value reinterpret(ScalarType type, Value value) {
+    if (this->type(value) == type) return value;
+    if (!is_floating(type) && !is_floating(this->type(value))) return convert(type, value);
+    return pure({Code::reinterpret, type, 0, 0, {value.id}});
+  }
+
+  Value select(Value test, Value a, Value b) {
+    const ScalarType type = this->type(a.builder != nullptr ? a : b);
+    a = typed(a, type);
+    b = typed(b, type);
+    ensure(this->type(a) == this->type(b), "a kernel selects between two types");
+    if (at(test).code == Code::constant || a.id == b.id) return is_constant(test, 0) ? b : a;
+    if (type == ScalarType::boolean && is_constant(b, 0)) return apply(Primitive::and_bits, {test, a});
+    if (type == ScalarType::boolean && is_constant(a, 1)) return apply(Primitive::or_bits, {test, b});
+    return pure({Code::select, type, 0, 0, {test.id, a.id, b.id}});
+  }
+
+  Variable variable(Value initial) { return {emit({Code::variable, type(initial), 0, 0, {initial.id}})}; }
+  Value get(Variable from) { return emit({Code::get, type(from.declaration), 0, 0, {from.declaration.id}}); }
+  void set(Variable to, Value value) {
+    emit({Code::set, type(to.declaration), 0, 0, {to.declaration.id, matching(value, type(to.declaration))}});
+  }
+
+  /// Equal loads from memory that the kernel never writes are one load.
+  Value load(Pointer array, Value position, Order order = Order::plain) {
+    return load_if(truth(true), array, position, order);
+  }
+  Value load_if(Value guard, Pointer array, Value position, Order order = Order::plain) {
+    if (is_constant(guard, 0)) return constant(type(array), 0);
+    Instruction instruction{Code::load, type(array), array.memory, static_cast<Bits>(order), {place(position)}};
+    if (!is_constant(guard, 1)) instruction.operands.push_back(guard.id);
+    const Memory& memory = kernel_.memories[array.memory];
+    const bool fixed =
+        memory.space == Space::global && kernel_.parameters[static_cast<std::size_t>(memory.size)].read_only;
+    return fixed ? pure(std::move(instruction)) : emit(std::move(instruction));
+  }
+
+  /// Loads consecutive elements of read-only memory at once. Later loads of the same positions use them.
+  void prefetch(Pointer array, std::span<const Value> positions) {
+    const Value vector = pure({Code::load_vector, type(array), array.memory, positions.size(), {positions[0].id}});
+    for (Id k = 0; k != positions.size(); ++k) {
+      const Value element = pure({Code::lane, type(array), k, 0, {vector.id}});
+      scopes_.back().try_emplace(key_of({Code::load, type(array), array.memory, 0, {positions[k].id}}), element.id);
+    }
+  }
+
+  void store(Pointer array, Value position, Value value, Order order = Order::plain) {
+    emit({Code::store,
+          type(array),
+          array.memory,
+          static_cast<Bits>(order),
+          {place(position), matching(value, type(array))}});
+  }
+  void store_vector(Pointer array, Value position, const Values& values) {
+    Instruction instruction{Code::store_vector, type(array), array.memory, values.size(), {position.id}};
+    for (const Value& value : values) instruction.operands.push_back(matching(value, type(array)));
+    emit(std::move(instruction));
+  }
+  /// compare_exchange compares bits, and takes the expected value first.
+  Value atomic(Atomic kind, Pointer array, Value position, const Values& values) {
+    Instruction instruction{Code::atomic, type(array), array.memory, static_cast<Bits>(kind), {place(position)}};
+    for (const Value& value : values) instruction.operands.push_back(matching(value, type(array)));
+    return emit(std::move(instruction));
+  }
+
+  /// Among all the lanes of a warp.
+  Value shuffle(Shuffle kind, Value value, Value lane) {
+    if (at(value).code == Code::constant) return value;
+    return emit({Code::shuffle,
+                 type(value),
+                 0,
+                 static_cast<Bits>(kind),
+                 {all_lanes(), value.id, matching(lane, ScalarType::i32)}});
+  }
+  Value ballot(Value test) { return emit({Code::ballot, ScalarType::u32, 0, 0, {all_lanes(), test.id}}); }
+  void barrier() { emit({Code::barrier}); }
+  void fence() { emit({Code::fence}); }
+  void pause() { emit({Code::pause}); }
+  void fault(Pointer record, Bits code, const Values& values) {
+    Instruction instruction{Code::fault, ScalarType::i64, record.memory, code};
+    for (const Value& value : values) instruction.operands.push_back(value.id);
+    emit(std::move(instruction));
+  }
+
+  void when(Value test, const Body& then, const Body& otherwise = nullptr) {
+    if (at(test).code == Code::constant) {
+      if (const Body& chosen = is_constant(test, 0) ? otherwise : then) chosen();
+      return;
+    }
+    emit({Code::begin_if, ScalarType::boolean, 0, 0, {test.id}});
+    scoped(then);
+    if (otherwise) {
+      emit({Code::begin_else});
+      scoped(otherwise);
+    }
+    emit({Code::end});
+  }
+  /// The counter is an i64. The step must be positive.
+  void for_range(Value begin, Value end, Value step, const std::function<void(Value)>& body,
+                 LoopHint hint = LoopHint::none) {
+    const Value counter = emit({Code::begin_for,
+                                ScalarType::i64,
+                                0,
+                                static_cast<Bits>(hint),
+                                {index(begin).id, index(end).id, index(step).id}});
+    scoped([&] { body(counter); });
+    emit({Code::end});
+  }
+  void loop(const Body& body) {
+    emit({Code::begin_loop});
+    scoped(body);
+    emit({Code::end});
+  }
+  void leave_if(Value test) { emit({Code::leave, ScalarType::boolean, 0, 0, {test.id}}); }
+
+ private:
+  [[nodiscard]] const Instruction& at(Value value) const { return kernel_.code.at(value.id); }
+  Id all_lanes() { return constant(ScalarType::u32, ~Bits{0}).id; }
+  Id place(Value position) { return typed(position, ScalarType::i64).id; }
+  Id matching(Value value, ScalarType expected) {
+    value = typed(value, expected);
+    ensure(type(value) == expected, "a kernel uses a value of the wrong type");
+    return value.id;
+  }
+
+  static Key key_of(const Instruction& instruction) {
+    Key key{pair_key(instruction.attribute, static_cast<Id>(instruction.code) << 8 | static_cast<Id>(instruction.type)),
+            instruction.bits};
+    key.insert(key.end(), instruction.operands.begin(), instruction.operands.end());
+    return key;
+  }
+
+  Value emit(Instruction instruction) {
+    kernel_.code.push_back(std::move(instruction));
+    return {this, static_cast<Id>(kernel_.code.size() - 1)};
+  }
+
+  Value pure(Instruction instruction) {
+    Key key = key_of(instruction);
+    for (const auto& scope : scopes_) {
+      if (const auto found = scope.find(key); found != scope.end()) return {this, found->second};
+    }
+    const Value value = emit(std::move(instruction));
+    scopes_.back().emplace(std::move(key), value.id);
+    return value;
+  }
+
+  void scoped(const Body& body) {
+    scopes_.emplace_back();
+    body();
+    scopes_.pop_back();
+  }
+
+  /// Splits a value into a constant and the rest, which is no value if there is no constant.
+  [[nodiscard]] std::pair<Value, Value> split_sum(Value value) {
+    const Instruction& sum = at(value);
+    for (std::size_t k = 0; sum.code == Code::primitive && sum.attribute == static_cast<Id>(Primitive::add) && k != 2;
+         ++k) {
+      if (kernel_.code[sum.operands[k]].code == Code::constant)
+        return {{this, sum.operands[k]}, {this, sum.operands[1 - k]}};
+    }
+    return {};
+  }
+
+  /// Integer rules. Constants move to the outside of sums, so that positions a constant apart are seen to be.
+  Value simplify(Primitive primitive, Value a, Value b) {
+    const ScalarType type = this->type(a);
+    const bool fixed_a = at(a).code == Code::constant;
+    const bool fixed_b = at(b).code == Code::constant;
+    if (fixed_a && fixed_b)
+      return constant(row_of(primitive).result_for(type), apply_primitive(primitive, type, at(a).bits, at(b).bits));
+    if (fixed_a || fixed_b) {
+      if (const auto passes = passes_other(primitive, type, at(fixed_a ? a : b).bits, fixed_b))
+        return *passes == fixed_a ? b : a;
+    }
+    if (primitive == Primitive::modulo && is_constant(b, 1)) return constant(type, 0);
+    for (int k = 0; primitive == Primitive::add && k != 2; ++k, std::swap(a, b)) {
+      const auto [offset, rest] = split_sum(a);
+      if (offset.builder == nullptr) continue;
+      return at(b).code == Code::constant ? apply(primitive, {rest, apply(primitive, {offset, b})})
+                                          : apply(primitive, {apply(primitive, {rest, b}), offset});
+    }
+    return {};
+  }
+
+  Kernel kernel_;
+  std::vector<std::unordered_map<Key, Id, KeyHash>> scopes_;
+};
+
+inline Value binary(Primitive primitive, Value a, Value b) {
+  return (a.builder != nullptr ? a : b).builder->apply(primitive, {a, b});
+}
+
+inline Value operator+(Value a, Value b) { return binary(Primitive::add, a, b); }
+inline Value operator-(Value a, Value b) { return binary(Primitive::subtract, a, b); }
+inline Value operator*(Value a, Value b) { return binary(Primitive::multiply, a, b); }
+inline Value operator/(Value a, Value b) { return binary(Primitive::divide, a, b); }
+inline Value operator%(Value a, Value b) { return binary(Primitive::modulo, a, b); }
+inline Value operator&(Value a, Value b) { return binary(Primitive::and_bits, a, b); }
+inline Value operator|(Value a, Value b) { return binary(Primitive::or_bits, a, b); }
+inline Value operator<<(Value a, Value b) { return binary(Primitive::shift_left, a, b); }
+inline Value operator>>(Value a, Value b) { return binary(Primitive::shift_right, a, b); }
+inline Value operator<(Value a, Value b) { return binary(Primitive::less, a, b); }
+inline Value operator<=(Value a, Value b) { return binary(Primitive::less_equal, a, b); }
+inline Value operator>(Value a, Value b) { return b < a; }
+inline Value operator>=(Value a, Value b) { return b <= a; }
+inline Value operator~(Value a) { return a.builder->apply(Primitive::not_bits, {a}); }
+inline Value same(Value a, Value b) { return binary(Primitive::equal, a, b); }
+inline Value least(Value a, Value b) { return binary(Primitive::min, a, b); }
+inline Value greatest(Value a, Value b) { return binary(Primitive::max, a, b); }
+inline Value within(Value position, Value extent) { return binary(Primitive::inside, position, extent); }
+
+/// `position / divisor` for a non-negative i64, from the divisor's magic_of and shift_of.
+inline Value divide_by_magic(Value position, Value magic, Value shift) {
+  return binary(Primitive::multiply_high, position * 2, magic) >> shift;
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,172 @@
+// The helper functions that printed kernels call. A kernel's source includes no header, and only the helpers it uses.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "weft/core/config.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+enum class Dialect : unsigned char { cuda, host };
+
+struct Helper {
+  std::string_view name;
+  std::string_view cuda;
+  std::string_view host = {};  // if it differs
+};
+
+// A helper may call only those above it. Inline PTX stands behind __CUDA_ARCH__, with the same meaning in C++ beside
+// it.
+inline constexpr std::array helpers{
+    Helper{"weft_vector", R"(template <class T, int N> struct alignas(sizeof(T) * N) weft_vector { T at[N]; };
+)"},
+    Helper{
+        "weft_bits",
+        R"(template <class T, class F> WEFT_INLINE T weft_bits(F from) { T to; memcpy(&to, &from, sizeof to); return to; }
+)",
+        R"(template <class T, class F> WEFT_INLINE T weft_bits(F from) { return __builtin_bit_cast(T, from); }
+)"},
+    Helper{"weft_divide", R"(template <class T, class U> WEFT_INLINE T weft_divide(T a, T b) {
+  return b == 0 ? T(0) : T(-1) < T(1) && b == T(-1) ? T(0 - U(a)) : T(a / b);
+}
+)"},
+    Helper{
+        "weft_modulo",
+        R"(template <class T> WEFT_INLINE T weft_modulo(T a, T b) { return b == 0 || (T(-1) < T(1) && b == T(-1)) ? T(0) : T(a % b); }
+)"},
+    Helper{"weft_min", R"(WEFT_INLINE float weft_min(float a, float b) { return fminf(a, b); }
+WEFT_INLINE double weft_min(double a, double b) { return fmin(a, b); }
+)",
+           R"(template <class B, class T> WEFT_INLINE T weft_min_as(T a, T b) {
+  const T either = weft_bits<T>(weft_bits<B>(a) | weft_bits<B>(b)), lower = (a < b) | (b != b) ? a : b;
+  return a == b ? either : lower;
+}
+WEFT_INLINE float weft_min(float a, float b) { return weft_min_as<u32>(a, b); }
+WEFT_INLINE double weft_min(double a, double b) { return weft_min_as<u64>(a, b); }
+)"},
+    Helper{"weft_max", R"(WEFT_INLINE float weft_max(float a, float b) { return fmaxf(a, b); }
+WEFT_INLINE double weft_max(double a, double b) { return fmax(a, b); }
+)",
+           R"(template <class B, class T> WEFT_INLINE T weft_max_as(T a, T b) {
+  const T both = weft_bits<T>(weft_bits<B>(a) & weft_bits<B>(b)), higher = (a > b) | (b != b) ? a : b;
+  return a == b ? both : higher;
+}
+WEFT_INLINE float weft_max(float a, float b) { return weft_max_as<u32>(a, b); }
+WEFT_INLINE double weft_max(double a, double b) { return weft_max_as<u64>(a, b); }
+)"},
+    Helper{"weft_popcount", R"(WEFT_INLINE int weft_popcount(u32 a) { return __popc(a); }
+WEFT_INLINE int weft_popcount(u64 a) { return __popcll(a); }
+)",
+           R"(WEFT_INLINE int weft_popcount(u32 a) { return __builtin_popcount(a); }
+WEFT_INLINE int weft_popcount(u64 a) { return __builtin_popcountll(a); }
+)"},
+    Helper{"weft_countl_zero", R"(WEFT_INLINE int weft_countl_zero(u32 a) { return __clz((int)a); }
+WEFT_INLINE int weft_countl_zero(u64 a) { return __clzll((i64)a); }
+)",
+           R"(WEFT_INLINE int weft_countl_zero(u32 a) { return a ? __builtin_clz(a) : 32; }
+WEFT_INLINE int weft_countl_zero(u64 a) { return a ? __builtin_clzll(a) : 64; }
+)"},
+    Helper{"weft_multiply_high", R"(WEFT_INLINE u64 weft_multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
+)",
+           R"(WEFT_INLINE u64 weft_multiply_high(u64 a, u64 b) { return (u64)((unsigned __int128)a * b >> 64); }
+)"},
+    Helper{"weft_saturate", R"(template <class T, class F> WEFT_INLINE T weft_saturate(F a, T low, T high) {
+  return a != a ? T(0) : a <= F(low) ? low : a >= F(high) ? high : T(a);
+}
+)"},
+    Helper{"weft_from_f16", R"(WEFT_INLINE float weft_from_f16(f16 a) {
+#ifdef __CUDA_ARCH__
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(a));
+  return wide;
+#else
+  const u32 shifted = (a & 0x7fffu) << 13;
+  const u32 scaled = weft_bits<u32>(weft_bits<float>(shifted) * 0x1p112f);
+  return weft_bits<float>((a & 0x8000u) << 16 | (shifted >= 0x0f800000u ? shifted | 0x7f800000u : scaled));
+#endif
+}
+)"},
+    Helper{"weft_to_f16", R"(WEFT_INLINE f16 weft_to_f16(float a) {
+#ifdef __CUDA_ARCH__
+  f16 narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow) : "f"(a));
+  return narrow;
+#else
+  const u32 bits = weft_bits<u32>(a), size = bits & 0x7fffffffu;
+  const u32 tiny = weft_bits<u32>(weft_bits<float>(size) + 0.5f) - 0x3f000000u;
+  const u32 normal = (size - 0x38000000u + 0xfffu + (size >> 13 & 1)) >> 13;
+  if (size > 0x7f800000u) return 0x7fff;
+  return (f16)((bits >> 16 & 0x8000u) | (size >= 0x47800000u ? 0x7c00u : size < 0x38800000u ? tiny : normal));
+#endif
+}
+)"},
+    Helper{"weft_from_bf16", R"(WEFT_INLINE float weft_from_bf16(bf16 a) { return weft_bits<float>((u32)a << 16); }
+)"},
+    Helper{"weft_to_bf16", R"(WEFT_INLINE bf16 weft_to_bf16(float a) {
+  const u32 bits = weft_bits<u32>(a);
+  return (bf16)(a != a ? 0x7fffu : (bits + 0x7fffu + (bits >> 16 & 1)) >> 16);
+}
+)"},
+    Helper{
+        "weft_load_relaxed",
+        R"(template <class T> WEFT_INLINE T weft_load_relaxed(const T* p) { return *(const volatile T*)p; }
+)",
+        R"(template <class T> WEFT_INLINE T weft_load_relaxed(const T* p) { T value; __atomic_load(p, &value, __ATOMIC_RELAXED); return value; }
+)"},
+    Helper{
+        "weft_store_relaxed",
+        R"(template <class T> WEFT_INLINE void weft_store_relaxed(T* p, T value) { *(volatile T*)p = value; }
+)",
+        R"(template <class T> WEFT_INLINE void weft_store_relaxed(T* p, T value) { __atomic_store(p, &value, __ATOMIC_RELAXED); }
+)"},
+    Helper{"weft_compare_exchange",
+           R"(template <class T> WEFT_INLINE T weft_compare_exchange(T* p, T expected, T desired) {
+  if constexpr (sizeof(T) >= 4) {
+    return atomicCAS(p, expected, desired);
+  } else {  // through the 32-bit word around it
+    u32* word = (u32*)((u64)p & ~3ull);
+    const u32 shift = (u32)((u64)p & 3) * 8;
+    for (u32 seen = weft_load_relaxed(word);;) {
+      if ((T)(seen >> shift) != expected) return (T)(seen >> shift);
+      const u32 now = atomicCAS(word, seen, seen ^ (u32)(expected ^ desired) << shift);
+      if (now == seen) return expected;
+      seen = now;
+    }
+  }
+}
+)",
+           R"(template <class T> WEFT_INLINE T weft_compare_exchange(T* p, T expected, T desired) {
+  __atomic_compare_exchange_n(p, &expected, desired, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
+}
+)"},
+    Helper{"weft_fault",
+           R"(template <class... T> WEFT_COLD void weft_fault(i64* record, u64 code, T... site_and_values) {
+  if (weft_load_relaxed(record) != 0 || weft_compare_exchange((u64*)record, 0ull, code) != 0) return;
+  ((*++record = site_and_values), ...);
+}
+)"},
+};
+
+/// Type names, and the helpers that `body` calls.
+inline std::string prelude_for(std::string_view body, Dialect dialect) {
+  std::string used;
+  for (auto helper = helpers.rbegin(); helper != helpers.rend(); ++helper) {
+    if (body.find(helper->name) == std::string_view::npos && used.find(helper->name) == std::string::npos) continue;
+    used.insert(0, dialect == Dialect::host && !helper->host.empty() ? helper->host : helper->cuda);
+  }
+  if (!used.empty()) {
+    used.insert(0, dialect == Dialect::cuda
+                       ? "#define WEFT_INLINE __device__ __forceinline__\n#define WEFT_COLD __device__ __noinline__\n"
+                       : "#define WEFT_INLINE static inline __attribute__((always_inline))\n#define WEFT_COLD static "
+                         "__attribute__((noinline, cold))\n");
+  }
+  return "using i8 = signed char; using i16 = short; using i32 = int; using i64 = long long;\n"
+         "using u8 = unsigned char; using u16 = unsigned short; using u32 = unsigned; using u64 = unsigned long long;\n"
+         "using f16 = u16; using bf16 = u16; using f32 = float; using f64 = double;\n" +
+         used;
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

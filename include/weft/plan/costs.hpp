@@ -1,0 +1,84 @@
+// Estimates what it costs to compute an element of each array again, instead of loading it.
+#pragma once
+
+#include <algorithm>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "weft/ir/graph.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// In additions. An array at or below `cheap_cost` is recomputed wherever it is read.
+inline constexpr int load_cost = 4, loop_cost = 1000, cheap_cost = 12;
+
+struct Cost {
+  int element = load_cost;  // with every generate below it fused in
+  bool view = false;        // it only moves elements
+  bool loads = true;        // it loads from an array as large as itself
+  bool broadcasts = false;  // it reads arrays of lower rank
+};
+
+class Costs {
+ public:
+  explicit Costs(const Graph& graph) : graph_(graph), on_host_(graph.size()), costs_(graph.size()) {
+    for (Id id = 0; id != graph.size(); ++id) {
+      on_host_[id] = is_host_arithmetic(graph[id]);
+      if (graph[id].op == Op::generate) costs_[id] = measure(id);
+    }
+  }
+
+  [[nodiscard]] const Cost& operator[](Id array) const { return costs_[array]; }
+
+  /// Whether the host computes this scalar and passes it as an argument: it needs no device and is exact.
+  [[nodiscard]] bool on_host(Id id) const { return id < on_host_.size() && on_host_[id]; }
+
+  /// The scalars that a kernel would evaluate for `roots`, and the arrays and host values at which they end.
+  [[nodiscard]] Ids body(std::span<const Id> roots) const {
+    return graph_.reachable(roots, [this](Id id) { return on_host_[id] || is_collective(graph_[id].op); });
+  }
+
+ private:
+  [[nodiscard]] bool is_host_arithmetic(const GraphNode& node) const {
+    if (node.op == Op::literal || node.op == Op::extent || node.op == Op::counter) return true;
+    if ((node.op != Op::primitive && node.op != Op::convert && node.op != Op::cond) || is_floating(node.type))
+      return false;
+    const auto usable = [&](Id id) {
+      return !is_floating(graph_[id].type) && (on_host_[id] || graph_[id].op == Op::constant);
+    };
+    return std::all_of(node.operands.begin(), node.operands.end(), usable) &&
+           std::any_of(node.operands.begin(), node.operands.end(), [&](Id id) { return on_host_[id]; });
+  }
+
+  [[nodiscard]] Cost measure(Id array) const {
+    const auto fields = std::span(graph_[array].operands).subspan(slot::first_field);
+    const std::size_t rank = graph_.shape(array).size();
+    Cost cost{0, true, false, false};
+    int own = 0;
+    std::set<Ids> accesses;
+    for (const Id id : body(fields)) {
+      const GraphNode& node = graph_[id];
+      if (node.op == Op::loop) own += loop_cost;
+      if (node.op == Op::primitive && !on_host_[id]) own += row_of(node.primitive()).cost;
+      if (!is_array_access(node.op) || !accesses.insert(node.operands).second) continue;
+      const Cost& below = costs_[node.operands[0]];
+      const std::size_t below_rank = graph_.shape(node.operands[0]).size();
+      const bool smaller = node.op == Op::read && below_rank < rank;
+      // A smaller array is stored, unless it is cheaper than that.
+      cost.element += smaller ? std::min(below.element, load_cost) : below.element;
+      cost.loads = cost.loads || (!smaller && below.loads);
+      cost.broadcasts = cost.broadcasts || (smaller ? below_rank > 0 : below.broadcasts);
+    }
+    cost.element = std::min(cost.element + own, loop_cost);
+    cost.view = own <= load_cost && accesses.size() == 1 &&
+                std::all_of(fields.begin(), fields.end(), [&](Id id) { return is_array_access(graph_[id].op); });
+    return cost;
+  }
+
+  const Graph& graph_;
+  std::vector<bool> on_host_;
+  std::vector<Cost> costs_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,201 @@
+// Turns reads of arrays into scalar code: the producer's own function where it is fused, and a load where it is stored.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <functional>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "weft/ir/simplify.hpp"
+#include "weft/plan/grouping.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// Copies scalars from the program's graph into a kernel's. There, an `argument` names its host scalar, and a `load`
+/// its slot.
+class Inliner {
+ public:
+  /// Where a function of the program is being evaluated.
+  using Context = Id;
+
+  Inliner(Plan& plan, const Costs& costs, const Grouping& grouping, Id group, Graph& kernel)
+      : plan_(plan),
+        program_(plan.program.graph),
+        costs_(costs),
+        grouping_(grouping),
+        group_(group),
+        kernel_(kernel),
+        places_(1) {}
+
+  /// A scalar of the program that the host evaluates.
+  Id host(Id scalar) {
+    const GraphNode& node = program_[scalar];
+    return node.op == Op::constant ? add_constant(kernel_, node.type, node.bits)
+                                   : kernel_.add({Op::argument, node.type, scalar});
+  }
+
+  /// The cell of an array of `shape` at a row-major position.
+  Context at_position(Id position, const Ids& shape, bool guarded = false) {
+    return intern({position, unflatten(position, shape), {}, guarded});
+  }
+
+  /// The cell at `column` of the innermost axis, in row `row` of all the others.
+  Context at_cell(Id row, Id column, const Ids& shape) {
+    if (shape.empty()) return at_position(column, shape);
+    Ids index = unflatten(row, Ids(shape.begin(), shape.end() - 1));
+    index.push_back(column);
+    return intern({flatten(index, shape), index, {}, false});
+  }
+
+  /// For an operator, or with no operands for a seed.
+  Context with_operands(Ids operands) { return intern({no_id, {}, std::move(operands), false}); }
+
+  [[nodiscard]] Id position(Context context) const { return places_[context].position; }
+
+  /// Says that the kernel has computed `array` at the position of its results.
+  void provide(Id array, Ids fields) { provided_[array] = std::move(fields); }
+
+  /// A field of an array, at a context made for its shape.
+  Id field(Id array, std::uint32_t field, Context context) {
+    const Task task = source_of(array, field, context);
+    return task.context == done ? task.node : scalar(task.node, task.context);
+  }
+
+  Id scalar(Id root, Context context) {
+    std::vector<Task> stack{normalized({root, context})};
+    while (!stack.empty()) {
+      const Task task = stack.back();
+      if (copies_.contains(task.key())) {
+        stack.pop_back();
+      } else if (const Id copy = try_copy(task, stack); copy != no_id) {
+        copies_[task.key()] = copy;
+      }
+      if (kernel_.size() > max_kernel_nodes) {
+        throw LimitError(fmt::format(
+            "a scalar function has more than {} operations; use for_loop instead of a host loop", max_kernel_nodes));
+      }
+    }
+    return copies_.at(normalized({root, context}).key());
+  }
+
+ private:
+  static constexpr Context nowhere = 0, done = no_id;
+
+  struct Place {
+    Id position = no_id;
+    Ids index, operands;
+    bool guarded = false;  // the index may be out of range, and then the value is not used
+  };
+
+  /// A scalar of the program to copy; or, if the context is `done`, a scalar of the kernel.
+  struct Task {
+    Id node;
+    Context context;
+    [[nodiscard]] std::uint64_t key() const { return pair_key(node, context); }
+  };
+
+  Context intern(Place place) {
+    Key key{place.position, to_bits(place.guarded), place.index.size()};
+    key.insert(key.end(), place.index.begin(), place.index.end());
+    key.insert(key.end(), place.operands.begin(), place.operands.end());
+    const auto [entry, added] = contexts_.try_emplace(std::move(key), static_cast<Context>(places_.size()));
+    if (added) places_.push_back(std::move(place));
+    return entry->second;
+  }
+
+  [[nodiscard]] Task normalized(Task task) const {
+    const GraphNode& node = program_[task.node];
+    return {task.node, node.open || !node.loops.empty() ? task.context : nowhere};
+  }
+
+  Ids unflatten(Id position, const Ids& shape) {
+    Ids index(shape.size());
+    for (std::size_t axis = shape.size(); axis-- > 1;) {
+      const Id extent = host(shape[axis]);
+      const Id magic = host(add_primitive(program_, Primitive::divisor_magic, {shape[axis]}));
+      const Id shift = host(add_primitive(program_, Primitive::divisor_shift, {shape[axis]}));
+      const Id outer = kernel_.add({Op::quotient, ScalarType::i64}, {position, extent, magic, shift});
+      index[axis] = kernel_.add({Op::residue, ScalarType::i64}, {position, extent, outer});
+      position = outer;
+    }
+    if (!index.empty()) index[0] = position;
+    return index;
+  }
+
+  Id flatten(const Ids& index, const Ids& shape) {
+    Id position = index.empty() ? add_index_constant(kernel_, 0) : index[0];
+    for (std::size_t axis = 1; axis < index.size(); ++axis) {
+      const Id extent = host(shape[axis]);
+      const GraphNode& inner = kernel_[index[axis]];
+      if (inner.op == Op::residue && inner.operands[1] == extent && inner.operands[2] == position) {
+        position = inner.operands[0];
+      } else {
+        position = add_primitive(kernel_, Primitive::add,
+                                 {add_primitive(kernel_, Primitive::multiply, {position, extent}), index[axis]});
+      }
+    }
+    return position;
+  }
+
+  Task source_of(Id array, std::uint32_t field, Context context) {
+    const Grouping::Entry& entry = grouping_[array];
+    if (entry.inlined || entry.group == group_) {
+      if (program_[array].op == Op::generate)
+        return normalized({program_[array].operands[slot::first_field + field], context});
+      if (program_[array].op == Op::store) return source_of(program_[array].operands[slot::input], field, context);
+      return {provided_.at(array)[field], done};
+    }
+    const Id position = places_[context].position;
+    const Id guard = places_[context].guarded
+                         ? add_primitive(kernel_, Primitive::inside,
+                                         {position, host(add_product(program_, Ids(program_.shape(array))))})
+                         : add_constant(kernel_, ScalarType::boolean, 1);
+    return {
+        kernel_.add({Op::load, program_[array].fields[field], plan_.first_slots.at(array) + field}, {position, guard}),
+        done};
+  }
+
+  /// The copy of `task`; or none yet, and then what it waits for is on the stack.
+  Id try_copy(Task task, std::vector<Task>& stack) {
+    if (costs_.on_host(task.node)) return host(task.node);
+    const GraphNode node = program_[task.node];
+    if (node.op == Op::index) return places_[task.context].index[node.attribute];
+    if (node.op == Op::operand) return places_[task.context].operands[node.attribute];
+    const std::size_t waiting = stack.size();
+    const auto copy_of = [&](Task other) {
+      if (other.context == done) return other.node;
+      if (const auto found = copies_.find(other.key()); found != copies_.end()) return found->second;
+      stack.push_back(other);
+      return no_id;
+    };
+    Ids operands;
+    for (const Id operand : std::span(node.operands).subspan(is_array_access(node.op) ? 1 : 0))
+      operands.push_back(copy_of(normalized({operand, task.context})));
+    if (stack.size() != waiting) return no_id;
+    if (!is_array_access(node.op)) return add_simplified(kernel_, node, std::move(operands));
+
+    const Id array = node.operands[0];
+    const Ids shape = program_.shape(array);
+    const bool guarded = places_[task.context].guarded;
+    Context inner = task.context;
+    if (node.op == Op::flat_element) inner = at_position(position(task.context), shape, guarded);
+    if (node.op == Op::read)
+      inner = intern({flatten(operands, shape), operands, {}, guarded || (node.bits & read_guarded) != 0});
+    return copy_of(source_of(array, node.attribute, inner));
+  }
+
+  Plan& plan_;
+  Graph& program_;
+  const Costs& costs_;
+  const Grouping& grouping_;
+  Id group_;
+  Graph& kernel_;
+  std::vector<Place> places_;
+  std::unordered_map<Key, Context, KeyHash> contexts_;
+  std::unordered_map<std::uint64_t, Id> copies_;
+  std::unordered_map<Id, Ids> provided_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

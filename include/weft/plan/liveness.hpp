@@ -1,0 +1,57 @@
+// Marks the step after which each slot is dead, so that its memory can be reused.
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "weft/plan/plan.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+using SlotSet = std::unordered_set<Id>;
+
+/// Releases, within `block`, the slots that it defines and those in `owned`, except for those in `kept`.
+/// Returns the slots that it reads from outside.
+inline SlotSet mark_releases(Block& block, SlotSet owned, const SlotSet& kept) {
+  std::unordered_map<Id, Step*> last_use;
+  for (Step& step : block) {
+    for (Block& inner : step.blocks) {
+      // A loop's body is given its state, because it ends by assigning a new one.
+      const bool is_body = step.kind == Step::Kind::repeat && &inner == &step.blocks.back();
+      for (const Id slot :
+           mark_releases(inner, is_body ? SlotSet(step.outputs.begin(), step.outputs.end()) : SlotSet{}, kept))
+        last_use[slot] = &step;
+    }
+    for (const Id slot : step.inputs) last_use[slot] = &step;
+    if (step.kind == Step::Kind::assign) continue;  // its outputs belong to the branch or repeat that they serve
+    for (const Id slot : step.outputs) {
+      owned.insert(slot);
+      last_use[slot] = &step;
+    }
+  }
+  SlotSet outer;
+  for (const auto& [slot, step] : last_use) {
+    if (!owned.contains(slot)) {
+      outer.insert(slot);
+    } else if (!kept.contains(slot)) {
+      step->releases.push_back(slot);
+    }
+  }
+  return outer;
+}
+
+inline void mark_releases(Plan& plan) {
+  SlotSet kept;
+  SlotSet sources;
+  const auto add = [&](SlotSet& set, const Ids& arrays) {
+    for (const Id array : arrays) {
+      for (const Id slot : plan.slots_of(array)) set.insert(slot);
+    }
+  };
+  add(kept, plan.program.results);
+  add(kept, plan.host_reads);  // host scalars are evaluated on demand, at any later step
+  add(sources, plan.sources);
+  mark_releases(plan.steps, std::move(sources), kept);
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

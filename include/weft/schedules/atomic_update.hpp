@@ -1,0 +1,150 @@
+// Combines an element into memory that other threads update too: by a native atomic where there is one, else by
+// compare-and-swap on each field, else under a lock.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "weft/plan/work.hpp"
+#include "weft/schedules/monoid.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// The form of a permute's operator.
+struct UpdateForm {
+  explicit UpdateForm(const Work& work) {
+    const std::size_t width = work.combine.size();
+    for (std::size_t field = 0; field != width; ++field) {
+      const GraphNode& root = work.graph[work.combine[field]];
+      for (const Id id : work.graph.reachable({&work.combine[field], 1})) {
+        if (work.graph[id].op == Op::operand && work.graph[id].attribute % width != field) fieldwise = false;
+      }
+      const bool direct = root.op == Op::primitive && root.operands.size() == 2 &&
+                          root.operands[0] != root.operands[1] && work.graph[root.operands[0]].op == Op::operand &&
+                          work.graph[root.operands[1]].op == Op::operand;
+      primitives.push_back(direct ? std::optional(root.primitive()) : std::nullopt);
+      if (const std::optional<Bits> value = direct ? neutral_of(root.primitive(), root.type) : std::nullopt)
+        neutral.push_back(*value);
+      // Each field's update would evaluate the others' functions on values that are not there.
+      if (root.effects && width > 1) fieldwise = false;
+    }
+    if (!fieldwise || neutral.size() != width) neutral.clear();
+  }
+
+  static std::optional<Bits> neutral_of(Primitive primitive, ScalarType type) {
+    const bool floating = is_floating(type);
+    switch (primitive) {
+      case Primitive::add: return floating ? to_floating(type, -0.0) : 0;
+      case Primitive::multiply: return floating ? to_floating(type, 1.0) : 1;
+      case Primitive::min:
+        return floating ? to_floating(type, std::numeric_limits<double>::quiet_NaN()) : highest_of(type);
+      case Primitive::max:
+        return floating ? to_floating(type, std::numeric_limits<double>::quiet_NaN()) : lowest_of(type);
+      case Primitive::and_bits: return normalize(type, ~Bits{0});
+      case Primitive::or_bits:
+      case Primitive::xor_bits: return 0;
+      default: return std::nullopt;
+    }
+  }
+
+  bool fieldwise = true;                             // each field of the result depends on that field alone
+  std::vector<std::optional<Primitive>> primitives;  // of the fields that are just one
+  std::vector<Bits> neutral;                         // empty unless it is known for every field
+};
+
+class AtomicUpdate {
+ public:
+  AtomicUpdate(const Monoid& monoid, const UpdateForm& form, bool on_gpu)
+      : b_(monoid.b), monoid_(monoid), form_(form), on_gpu_(on_gpu) {}
+
+  void by_fields(const Table& target, Value position, const Values& element) const {
+    for (std::size_t field = 0; field != element.size(); ++field) {
+      const auto retry = [&] { compare_and_swap(target[field], position, field, element); };
+      const std::optional<Atomic> native = native_for(field);
+      const auto direct = [&] { b_.atomic(*native, target[field], position, {element[field]}); };
+      if (!native) {
+        retry();
+      } else if (monoid_.fields[field] == ScalarType::f32) {
+        // The GPU's atomic addition flushes subnormals. Only so small an addend can meet one that matters.
+        b_.when(b_.apply(Primitive::abs, {element[field]}) < b_.constant(ScalarType::f32, to_bits(0x1p-100F)), retry,
+                direct);
+      } else {
+        direct();
+      }
+    }
+  }
+
+  /// A lock word is `locked`, or else says whether its target holds an element.
+  enum LockState : std::uint8_t { vacant, locked, filled };
+
+  /// With `may_be_vacant`, the lock has a target of its own that starts out holding nothing.
+  ///
+  /// The holder finishes inside the loop, so the lanes of a warp that wait for it never keep it from running.
+  void under_lock(const Table& target, Value position, const Values& element, Pointer locks, Value lock,
+                  bool may_be_vacant) const {
+    b_.loop([&] {
+      const Value state = b_.atomic(Atomic::exchange, locks, lock, {locked});
+      b_.when(~same(state, locked), [&] {
+        b_.fence();
+        const Accumulator held(monoid_);
+        b_.when(may_be_vacant ? same(state, filled) : b_.truth(true),
+                [&] { held.set(monoid_.one(target.load(position, Order::relaxed))); });
+        target.store(position, monoid_.append(held.get(), monoid_.one(element)).values, Order::relaxed);
+        b_.fence();
+        b_.atomic(Atomic::exchange, locks, lock, {filled});
+      });
+      b_.leave_if(~same(state, locked));
+      b_.pause();
+    });
+  }
+
+ private:
+  [[nodiscard]] std::optional<Atomic> native_for(std::size_t field) const {
+    const ScalarType type = monoid_.fields[field];
+    const std::optional<Primitive> primitive = form_.primitives[field];
+    if (!primitive || size_of(type) < 4 || (is_floating(type) && (!on_gpu_ || primitive != Primitive::add)))
+      return std::nullopt;
+    switch (*primitive) {
+      case Primitive::add: return Atomic::add;
+      case Primitive::and_bits: return Atomic::and_bits;
+      case Primitive::or_bits: return Atomic::or_bits;
+      case Primitive::xor_bits: return Atomic::xor_bits;
+      case Primitive::min: return on_gpu_ ? std::optional(Atomic::min) : std::nullopt;
+      case Primitive::max: return on_gpu_ ? std::optional(Atomic::max) : std::nullopt;
+      default: return std::nullopt;
+    }
+  }
+
+  /// Compares bits, so that a NaN cannot keep it going.
+  void compare_and_swap(Pointer array, Value position, std::size_t field, const Values& element) const {
+    const auto bits = [&](Value value) { return b_.reinterpret(unsigned_like(b_.type(value)), value); };
+    const Variable seen = b_.variable(b_.load(array, position, Order::relaxed));
+    b_.loop([&] {
+      Values old = element;
+      old[field] = b_.get(seen);
+      const Value updated = monoid_.combine(old, element)[field];
+      b_.leave_if(same(bits(updated), bits(old[field])));
+      b_.set(seen, b_.atomic(Atomic::compare_exchange, array, position, {old[field], updated}));
+      b_.leave_if(same(bits(b_.get(seen)), bits(old[field])));
+    });
+  }
+
+  Builder& b_;
+  const Monoid& monoid_;
+  const UpdateForm& form_;
+  bool on_gpu_;
+};
+
+/// Combines into the Work's outputs. Targets that need locks share `lock_mask + 1` of them.
+inline void update_output(const AtomicUpdate& update, const UpdateForm& form, const Table& outputs, Value position,
+                          const Values& element, Pointer locks, Value lock_mask) {
+  if (form.primitives.empty()) {
+    outputs.store(position, element, Order::relaxed);
+  } else if (form.fieldwise) {
+    update.by_fields(outputs, position, element);
+  } else {
+    update.under_lock(outputs, position, element, locks, position & lock_mask, false);
+  }
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

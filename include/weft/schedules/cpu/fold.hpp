@@ -1,0 +1,92 @@
+// Fold. A task takes a band of rows over a span of columns. Where memory runs across the rows, the inner loop does too.
+// If rows are cut into several spans, the task that finishes last combines their totals in order.
+#pragma once
+
+#include <algorithm>
+
+#include "weft/schedules/cpu/loops.hpp"
+
+namespace weft::inline WEFT_ABI::detail::cpu {
+
+struct Fold {
+  enum Layout : std::uint8_t { across_rows };
+  enum Geometry : std::uint8_t { rows_per_task, columns_per_task, spans_per_row };
+
+  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
+    const bool across = sizes.column_major && !traits.one_row() && sizes.rows >= 8;
+    const std::int64_t task = task_size(traits);
+    const std::int64_t band = across ? std::min(sizes.rows, tile_size(traits) / 2)
+                                     : std::max<std::int64_t>(1, task / std::max<std::int64_t>(sizes.columns, 1));
+    // Enough tasks to share out, but few totals for the last one to combine.
+    const std::int64_t most_spans =
+        std::max<std::int64_t>(1, (across ? 64 : 4096) / std::max<std::int64_t>(1, ceil_div(sizes.rows, band)));
+    const std::int64_t span = std::max(
+        {across ? task / band : task, across ? std::int64_t{256} : 1, ceil_div(sizes.columns, most_spans * 64) * 64});
+    const std::int64_t spans = std::max<std::int64_t>(1, ceil_div(sizes.columns, span));
+    launch.variant.layout = {across ? 1 : 0};
+    launch.geometry = {band, span, spans};
+    launch.blocks = ceil_div(sizes.rows, band) * spans;
+    launch.scratch = spans == 1 ? 1 : sizes.rows * spans;
+  }
+
+  static Kernel build(const WorkTraits& traits, const Variant& variant) {
+    Emitter k(traits, variant, 1);
+    Builder& b = k.b;
+    const Monoid monoid = k.monoid();
+    const Table partials = k.scratch(monoid.fields);
+    const Value spans = k.geometry[spans_per_row];
+    const Value span = b.special(Special::block) % spans;
+    const Value first_row = b.special(Special::block) / spans * k.geometry[rows_per_task];
+    const Value last_row = least(first_row + k.geometry[rows_per_task], k.rows);
+    const Value begin = span * k.geometry[columns_per_task];
+    const Value end = least(begin + k.geometry[columns_per_task], k.columns);
+    const auto deliver = [&](Value row, const Partial& total) {
+      b.when(
+          same(spans, 1), [&] { k.finish(row, total); }, [&] { partials.store(row * spans + span, total.values); });
+    };
+
+    if (variant.layout[across_rows] == 0) {
+      b.for_range(first_row, last_row, 1, [&](Value row) { deliver(row, fold_columns(k, monoid, row, begin, end)); });
+    } else {
+      const Table own(b, Space::local, monoid.fields, tile_size(traits) / 2);
+      const auto each_row = [&](const std::function<void(Value, Value)>& body) {
+        b.for_range(
+            0, last_row - first_row, 1, [&](Value n) { body(n, first_row + n); }, LoopHint::independent);
+      };
+      each_row([&](Value n, Value row) { own.store(n, k.element_if(begin < end, {row, begin})); });
+      b.for_range(begin + 1, end, 1, [&](Value column) {
+        each_row([&](Value n, Value row) { own.store(n, monoid.combine(own.load(n), k.element({row, column}))); });
+      });
+      each_row([&](Value n, Value row) { deliver(row, {own.load(n), begin < end}); });
+    }
+
+    b.when(spans > 1, [&] {
+      const Pointer counters = k.counters();
+      b.fence();
+      b.when(same(b.index(b.atomic(Atomic::add, counters, 0, {1})), b.special(Special::blocks) - 1), [&] {
+        b.fence();
+        b.store(counters, 0, 0, Order::relaxed);
+        b.for_range(0, k.rows, 1,
+                    [&](Value row) { k.finish(row, monoid.one(fold_in_pairs(monoid, partials, row * spans, spans))); });
+      });
+    });
+    return b.finish();
+  }
+
+ private:
+  /// As a tree, which loses less to rounding than a running total does.
+  static Values fold_in_pairs(const Monoid& monoid, const Table& table, Value first, Value count) {
+    Builder& b = monoid.b;
+    const Variable distance = b.variable(b.index(1));
+    b.loop([&] {
+      const Value step = b.get(distance);
+      b.leave_if(step >= count);
+      b.for_range(first, first + count - step, step * 2,
+                  [&](Value at) { table.store(at, monoid.combine(table.load(at), table.load(at + step))); });
+      b.set(distance, step * 2);
+    });
+    return table.load(first);
+  }
+};
+
+}  // namespace weft::inline WEFT_ABI::detail::cpu

@@ -1,0 +1,100 @@
+// The loops that the CPU's schedules are made of, shaped so that the host's compiler vectorises them.
+// A block is a task: one call on one thread. Tasks start in the order of their numbers.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+
+#include "weft/schedules/emitter.hpp"
+#include "weft/schedules/mailbox.hpp"
+
+namespace weft::inline WEFT_ABI::detail::cpu {
+
+inline std::int64_t task_size(const WorkTraits& traits) {
+  return traits.has_loops
+             ? tuning::cpu_loop_task
+             : tuning::cpu_task / static_cast<std::int64_t>(std::bit_floor(1 + traits.work.graph.size() / 32));
+}
+
+/// How many elements a task holds between two passes.
+inline std::int64_t tile_size(const WorkTraits& traits) {
+  return std::min(
+      task_size(traits),
+      static_cast<std::int64_t>(std::bit_floor(static_cast<Bits>(tuning::cpu_tile_bytes / traits.element_bytes()))));
+}
+
+using ColumnLoop = std::function<void(Value begin, Value end, bool interior)>;
+
+/// Splits columns of a row into those near a stencil's edge and those between, and runs `loop` on each part in order.
+inline void split_at_edges(Emitter& k, Value row, Value begin, Value end, const ColumnLoop& loop) {
+  Builder& b = k.b;
+  const auto monotonic = [&](Id id) { return k.traits.dependence[id] <= WorkTraits::Dependence::affine; };
+  if (k.traits.neighbours.empty() || !std::all_of(k.traits.neighbours.begin(), k.traits.neighbours.end(), monotonic)) {
+    loop(begin, end, false);
+    return;
+  }
+  const Value first = greatest(begin, k.traits.margin);
+  const Value last = least(end, k.columns - k.traits.margin);
+  const Value clear = (first < last) & k.is_interior({row, first}) & k.is_interior({row, last - 1});
+  const Value inner_begin = b.select(clear, first, end);
+  const Value inner_end = b.select(clear, last, end);
+  b.for_range(0, 2, 1, [&](Value pass) {
+    const Value before = same(pass, 0);
+    loop(b.select(before, begin, inner_end), b.select(before, inner_begin, end), false);
+    b.when(before, [&] { loop(inner_begin, inner_end, true); });
+  });
+}
+
+/// The total of some columns of a row. If the operator commutes, a long range is spread over independent accumulators.
+inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value from, Value to) {
+  Builder& b = k.b;
+  const Accumulator total(monoid);
+  const int lanes = tuning::cpu_lanes;
+  split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
+    const auto element = [&](Value column) { return k.element({row, column}, interior); };
+    const Variable rest = b.variable(b.index(begin));
+    const bool spreads = k.work.commutes && !k.traits.has_loops && (interior || k.traits.neighbours.empty());
+    b.when(spreads ? end - begin >= 2 * lanes : b.truth(false), [&] {
+      const Table own(b, Space::local, monoid.fields, lanes);
+      const auto across = [&](Value count, const std::function<void(Value)>& body) {
+        b.for_range(0, count, 1, body, LoopHint::independent);
+      };
+      across(lanes, [&](Value lane) { own.store(lane, element(begin + lane)); });
+      const Value whole_end = end - ((end - begin) & (lanes - 1));
+      b.for_range(begin + lanes, whole_end, lanes, [&](Value at) {
+        across(lanes, [&](Value lane) { own.store(lane, monoid.combine(own.load(lane), element(at + lane))); });
+      });
+      for (int half = lanes / 2; half != 0; half /= 2) {
+        across(half, [&](Value lane) { own.store(lane, monoid.combine(own.load(lane), own.load(lane + half))); });
+      }
+      total.append(monoid.one(own.load(0)));
+      b.set(rest, whole_end);
+    });
+    const Value first = b.get(rest);
+    b.when(first < end, [&] {
+      const Variables running(b, element(first));
+      b.for_range(first + 1, end, 1,
+                  [&](Value column) { running.set(monoid.combine(running.get(), element(column))); });
+      total.append(monoid.one(running.get()));
+    });
+  });
+  return total.get();
+}
+
+/// Zeroed words for `before_task`.
+inline std::int64_t chain_words(const Fields& fields, std::int64_t tasks) {
+  return tasks * (Mailboxes::words_for(fields) + 1);
+}
+
+/// The total of all earlier tasks. Each task waits for the one before it, and passes on that total with its own added.
+inline Partial before_task(Emitter& k, const Monoid& monoid, const Partial& own) {
+  Builder& b = k.b;
+  const Mailboxes boxes(b, k.zeroed(ScalarType::u64), 0, monoid.flattened_fields());
+  const Value task = b.special(Special::block);
+  const Accumulator before(monoid);
+  b.when(task > 0, [&] { before.set(unflattened(boxes.await(task - 1))); });
+  boxes.publish(task, flattened(monoid.append(before.get(), own)));
+  return before.get();
+}
+
+}  // namespace weft::inline WEFT_ABI::detail::cpu

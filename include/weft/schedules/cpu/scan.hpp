@@ -1,0 +1,118 @@
+// Scan and filter, in one pass over memory. A task works through its tile in cache, learns the total before it from the
+// task before, and then writes its results.
+#pragma once
+
+#include <algorithm>
+
+#include "weft/schedules/cpu/loops.hpp"
+
+namespace weft::inline WEFT_ABI::detail::cpu {
+
+/// One task's tile of the one row.
+struct Tile {
+  static void plan(const WorkTraits& traits, const Fields& chained, const Sizes& sizes, Launch& launch) {
+    launch.blocks = std::max<std::int64_t>(1, ceil_div(sizes.columns, tile_size(traits)));
+    launch.zeroed = chain_words(chained, launch.blocks);
+  }
+
+  explicit Tile(Emitter& emitter)
+      : k(emitter),
+        size(tile_size(k.traits)),
+        start(k.b.special(Special::block) * size),
+        count(least(k.columns - start, size)),
+        is_last(same(k.b.special(Special::block), k.b.special(Special::blocks) - 1)) {}
+
+  /// The element at each offset. A long function is evaluated ahead, in a loop that can be vectorised.
+  [[nodiscard]] std::function<Values(Value)> reader() const {
+    const auto direct = [this](Value n) { return k.element({0, start + n}); };
+    if (k.work.graph.reachable(k.work.element).size() <= 12) return direct;
+    const Table held(k.b, Space::local, k.work.types(k.work.element), size);
+    k.b.for_range(
+        0, count, 1, [&](Value n) { held.store(n, direct(n)); }, LoopHint::independent);
+    return [held](Value n) { return held.load(n); };
+  }
+
+  /// Fills `prefixes` with the inclusive scan of the tile alone, and returns the total before the tile.
+  [[nodiscard]] Partial scan(const Monoid& monoid, const Table& prefixes,
+                             const std::function<Values(Value)>& element) const {
+    Builder& b = k.b;
+    const Variables running(b, zeros(b, monoid.fields));
+    b.when(count > 0, [&] {
+      running.set(element(b.index(0)));
+      prefixes.store(0, running.get());
+      b.for_range(1, count, 1, [&](Value n) {
+        running.set(monoid.combine(running.get(), element(n)));
+        prefixes.store(n, running.get());
+      });
+    });
+    return before_task(k, monoid, {running.get(), count > 0});
+  }
+
+  /// Calls `write` with each offset and the prefix of the whole row up to it.
+  void complete(const Monoid& monoid, const Table& prefixes, const Partial& before,
+                const std::function<void(Value, const Values&)>& write) const {
+    const auto each = [&](const Partial& carried) {
+      k.b.for_range(
+          0, count, 1, [&](Value n) { write(n, monoid.append(carried, monoid.one(prefixes.load(n))).values); },
+          LoopHint::independent);
+    };
+    k.b.when(
+        before.any, [&] { each(monoid.one(before.values)); }, [&] { each(monoid.none()); });
+  }
+
+  Emitter& k;
+  std::int64_t size;
+  Value start, count, is_last;
+};
+
+struct Scan {
+  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
+    Tile::plan(traits, traits.work.types(traits.work.combine), sizes, launch);
+  }
+
+  static Kernel build(const WorkTraits& traits, const Variant& variant) {
+    Emitter k(traits, variant, 1);
+    const Monoid monoid = k.monoid();
+    const Tile tile(k);
+    const Table prefixes(k.b, Space::local, monoid.fields, tile.size);
+    const Partial before = tile.scan(monoid, prefixes, tile.reader());
+    // An exclusive scan is the inclusive one moved up by one, after a first result from no elements.
+    const int shift = k.work.exclusive ? 1 : 0;
+    if (k.work.exclusive) k.b.when(same(tile.start, 0), [&] { k.finish(0, monoid.none()); });
+    tile.complete(monoid, prefixes, before,
+                  [&](Value n, const Values& prefix) { k.finish(tile.start + n + shift, monoid.one(prefix)); });
+    return k.b.finish();
+  }
+};
+
+struct Filter {
+  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
+    Tile::plan(traits, {ScalarType::i64}, sizes, launch);
+  }
+
+  static Kernel build(const WorkTraits& traits, const Variant& variant) {
+    Emitter k(traits, variant, 1);
+    Builder& b = k.b;
+    const Monoid counting{
+        b, {ScalarType::i64}, false, [](const Values& x, const Values& y) { return Values{x[0] + y[0]}; }};
+    const Tile tile(k);
+    const Table survivors(b, Space::local, Fields(k.work.outputs.begin(), k.work.outputs.end() - 1), tile.size);
+    const auto element = tile.reader();
+    // Every element is written, and the next one overwrites it unless it is kept: no branch to mispredict.
+    const Variable kept = b.variable(b.index(0));
+    b.for_range(0, tile.count, 1, [&](Value n) {
+      const Partial candidate = unflattened(element(n));
+      survivors.store(b.get(kept), candidate.values);
+      b.set(kept, b.get(kept) + b.index(candidate.any));
+    });
+    const Value count = b.get(kept);
+    const Partial before = before_task(k, counting, counting.one({count}));
+    const Value first = b.select(before.any, before.values[0], 0);
+    b.for_range(
+        0, count, 1, [&](Value n) { k.outputs.store(first + n, survivors.load(n)); }, LoopHint::independent);
+    b.when(tile.is_last, [&] { b.store(k.outputs[k.work.outputs.size() - 1], 0, first + count); });
+    return b.finish();
+  }
+};
+
+}  // namespace weft::inline WEFT_ABI::detail::cpu

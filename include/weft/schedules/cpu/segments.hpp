@@ -1,0 +1,81 @@
+// Segmented folds and scans. Tasks cut the elements, not the segments, and a task owns the segments that end in its
+// tile. What a segment holds before the tile comes along the scan's chain.
+#pragma once
+
+#include "weft/schedules/cpu/scan.hpp"
+
+namespace weft::inline WEFT_ABI::detail::cpu {
+
+struct Segments {
+  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
+    Fields flagged = traits.work.types(traits.work.combine);
+    flagged.push_back(ScalarType::boolean);
+    Tile::plan(traits, flagged, sizes, launch);
+  }
+
+  static Kernel build(const WorkTraits& traits, const Variant& variant) {
+    Emitter k(traits, variant, 1);
+    const Tile tile(k);
+    const Value first = k.b.select(same(tile.start, 0), 0, first_ending_after(k, tile.start));
+    const Value last = k.b.select(tile.is_last, k.segments, first_ending_after(k, tile.start + tile.size));
+    (k.work.pattern == Pattern::fold_segments ? fold : scan)(k, tile, first, last);
+    return k.b.finish();
+  }
+
+ private:
+  static Value first_ending_after(Emitter& k, Value position) {
+    Builder& b = k.b;
+    const Variables range(b, {b.index(0), k.segments});
+    b.loop([&] {
+      const Values now = range.get();
+      b.leave_if(now[0] >= now[1]);
+      const Value middle = (now[0] + now[1]) >> 1;
+      range.set(select_each(k.bounds(middle).second <= position, {middle + 1, now[1]}, {now[0], middle}));
+    });
+    return range.get()[0];
+  }
+
+  /// The segment that runs on past the tile goes first, so that the next task never waits for the rest.
+  static void fold(Emitter& k, const Tile& tile, Value first, Value last) {
+    Builder& b = k.b;
+    const Monoid plain = k.monoid();
+    const Value tile_end = tile.start + tile.count;
+    const auto within_tile = [&](Value begin, Value end) {
+      return fold_columns(k, plain, b.index(0), greatest(begin, tile.start), least(end, tile_end));
+    };
+    const Monoid carrying = plain.restarting();
+    const Accumulator open(carrying);
+    b.when(last < k.segments, [&] {
+      const Value begin = k.bounds(last).first;
+      const Partial part = within_tile(begin, tile_end);
+      open.set({flattened({part.values, begin >= tile.start}), part.any});
+    });
+    const Partial before = before_task(k, carrying, open.get());
+    b.for_range(first, last, 1, [&](Value segment) {
+      const auto [begin, end] = k.bounds(segment);
+      const Partial earlier{unflattened(before.values).values, before.any & (begin < tile.start)};
+      k.finish(segment, plain.append(earlier, within_tile(begin, end)));
+    });
+  }
+
+  static void scan(Emitter& k, const Tile& tile, Value first, Value last) {
+    Builder& b = k.b;
+    const Monoid restarting = k.monoid().restarting();
+    const Pointer heads = b.array(Space::local, ScalarType::boolean, tile.size);
+    b.for_range(0, tile.count, 1, [&](Value n) { b.store(heads, n, b.truth(false)); });
+    b.for_range(first, least(last + 1, k.segments), 1, [&](Value segment) {
+      const Value begin = k.bounds(segment).first - tile.start;
+      b.when(within(begin, tile.size), [&] { b.store(heads, begin, b.truth(true)); });
+    });
+    const Table prefixes(b, Space::local, restarting.fields, tile.size);
+    const auto element = tile.reader();
+    const Partial before = tile.scan(restarting, prefixes, [&](Value n) {
+      return flattened({element(n), b.load(heads, n)});
+    });
+    tile.complete(restarting, prefixes, before, [&](Value n, const Values& prefix) {
+      k.finish(tile.start + n, {unflattened(prefix).values, b.truth(true)});
+    });
+  }
+};
+
+}  // namespace weft::inline WEFT_ABI::detail::cpu

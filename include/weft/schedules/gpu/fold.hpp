@@ -1,0 +1,172 @@
+// Fold, in one launch, with the same bits every run.
+//
+// A team of lanes walks part of a row with 16-byte loads. The shape picks the layout: a thread, part of a warp or a
+// warp for a row; or many teams for a row, in one block or several. Where memory runs across the rows, teams are single
+// threads, side by side on neighbouring rows. If the operator commutes, teams take tiles in turn; otherwise each takes
+// one contiguous span, and lanes are combined in order after every load. The block that finishes a row last combines
+// the blocks' totals in index order.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "weft/schedules/emitter.hpp"
+#include "weft/schedules/gpu/warp.hpp"
+
+namespace weft::inline WEFT_ABI::detail::gpu {
+
+class Fold {
+ public:
+  enum Layout : std::uint8_t { lanes_per_team, teams_per_row, runs_per_round };
+  enum Geometry : std::uint8_t { blocks_per_row, span_per_team };
+
+  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& target, Launch& launch) {
+    Variant& variant = launch.variant;
+    const std::int64_t wanted =
+        std::min<std::int64_t>(std::int64_t{target.processors} * tuning::blocks_per_multiprocessor, counter_count);
+    const int warps = tuning::threads / warp_size;
+    int lanes = sizes.columns < 4 * variant.width ? 1 : sizes.columns < warp_size * variant.width ? 4 : warp_size;
+    int teams = 1;
+    if (sizes.column_major && !traits.one_row() &&
+        (traits.element_bytes() + 1) * tuning::threads <= tuning::shared_bytes) {
+      lanes = 1;
+      if (sizes.columns >= warp_size && sizes.rows < wanted * tuning::threads)
+        teams = sizes.rows <= 8 ? tuning::threads / 4 : warps;
+    } else if (traits.one_row() || (sizes.columns >= tuning::block_row && sizes.rows < wanted * warps)) {
+      lanes = warp_size;
+      teams = warps;
+    }
+    const bool long_walk = teams > 1 || sizes.columns >= tuning::block_row / 4;
+    const int runs =
+        long_walk ? traits.items(std::min(tuning::fold_items, 8 * variant.width), variant.width) / variant.width : 1;
+    variant.layout = {lanes, teams, runs};
+
+    const std::int64_t groups = ceil_div(sizes.rows, tuning::threads / lanes / teams);
+    const std::int64_t tile = std::int64_t{lanes} * variant.width * runs;
+    const std::int64_t tiles = ceil_div(sizes.columns, tile);
+    const std::int64_t parts =
+        teams == 1 ? 1 : std::max<std::int64_t>(1, std::min(wanted / std::max<std::int64_t>(groups, 1), tiles / teams));
+    launch.geometry = {parts, ceil_div(tiles, parts * teams) * tile};
+    launch.blocks = groups * parts;
+    launch.scratch = teams == 1 ? 0 : parts == 1 ? 1 : launch.blocks * (tuning::threads / lanes / teams);
+  }
+
+  static Kernel build(const WorkTraits& traits, const Variant& variant) { return Fold(traits, variant).emit(); }
+
+ private:
+  Fold(const WorkTraits& traits, const Variant& variant)
+      : k_(traits, variant, tuning::threads),
+        b_(k_.b),
+        monoid_(k_.monoid()),
+        lanes_(variant.layout[lanes_per_team]),
+        teams_(variant.layout[teams_per_row]),
+        rows_(tuning::threads / lanes_ / teams_) {}
+
+  Kernel emit() {
+    const Value thread = b_.special(Special::thread);
+    const Value block = b_.special(Special::block);
+    lane_ = thread % lanes_;
+    slot_ = thread / lanes_ % rows_;
+    team_ = teams_ == 1 ? b_.constant(ScalarType::i32, 0) : thread / (lanes_ * rows_);
+    parts_ = teams_ == 1 ? b_.index(1) : k_.geometry[blocks_per_row];
+    group_ = k_.traits.one_row() ? b_.index(0) : block / parts_;
+    part_ = teams_ == 1 ? b_.index(0) : block - group_ * parts_;
+    const Value row = group_ * rows_ + b_.index(slot_);
+
+    // Threads past the last row repeat it, so that every lane reaches every shuffle.
+    Partial total = walk(least(row, k_.rows - 1));
+    Value finishes = same(lane_, 0) & same(team_, 0) & (row < k_.rows);
+    if (teams_ > 1) {
+      const Table shared(b_, Space::shared, monoid_.flattened_fields(), std::int64_t{teams_} * rows_);
+      const Accumulator whole(monoid_, across_teams(total, shared));
+      const Variable is_last = b_.variable(b_.truth(true));
+      b_.when(parts_ > 1, [&] { b_.set(is_last, across_blocks(whole, shared)); });
+      total = whole.get();
+      finishes = finishes & b_.get(is_last);
+    }
+    b_.when(finishes, [&] { k_.finish(row, total); });
+    return b_.finish();
+  }
+
+  /// The first lane of the team gets the total of the team's share of `row`.
+  Partial walk(Value row) {
+    const bool commutes = k_.work.commutes;
+    const int width = k_.variant.width;
+    const int runs = k_.variant.layout[runs_per_round];
+    const int tile = lanes_ * width * runs;
+    const Value number = part_ * teams_ + b_.index(team_);
+    const Value begin = number * (commutes ? Value(tile) : k_.geometry[span_per_team]);
+    const Value end = commutes ? k_.columns : least(k_.columns, begin + k_.geometry[span_per_team]);
+    const Value step = commutes ? parts_ * (teams_ * tile) : b_.index(tile);
+    const Value lane = b_.index(lane_);
+    const auto in_order = [&](const Partial& partial) {
+      return commutes ? partial : fold_lanes(monoid_, partial, lanes_);
+    };
+
+    const Accumulator total(monoid_);
+    const auto add = [&](const Partial& partial) {
+      total.append(!commutes && monoid_.has_effects ? partial.only_if(same(lane_, 0)) : partial);
+    };
+    const Variable rest = b_.variable(begin);
+    b_.for_range(begin, end - (tile - 1), step, [&](Value at) {
+      std::vector<Cell> starts;
+      for (int run = 0; run != runs; ++run) starts.push_back({row, at + lane * width + run * lanes_ * width});
+      const std::vector<Values> elements = k_.read_runs(starts);
+      const std::size_t together = commutes || lanes_ == 1 ? elements.size() : static_cast<std::size_t>(width);
+      for (std::size_t first = 0; first != elements.size(); first += together) {
+        Values own = elements[first];
+        for (std::size_t n = 1; n != together; ++n) own = monoid_.combine(own, elements[first + n]);
+        add(in_order(monoid_.one(own)));
+      }
+      b_.set(rest, at + step);
+    });
+    b_.for_range(b_.get(rest), end, lanes_, [&](Value at) {
+      const Value real = at + lane < end;
+      add(in_order({k_.element_if(real, {row, at + lane}), real}));
+    });
+    return commutes ? fold_lanes(monoid_, total.get(), lanes_) : total.get();
+  }
+
+  Partial across_teams(const Partial& partial, const Table& shared) {
+    return fold_teams(monoid_, partial, shared, same(lane_, 0), team_, teams_, slot_, rows_);
+  }
+
+  /// Returns whether this block finished last. If so, `total` becomes that of the whole row.
+  Value across_blocks(const Accumulator& total, const Table& shared) {
+    const Table partials = k_.scratch(monoid_.flattened_fields());
+    const Pointer counters = k_.counters();
+    const Pointer last = b_.array(Space::shared, ScalarType::boolean, 1);
+    const auto place = [&](Value part) { return (group_ * parts_ + part) * rows_ + b_.index(slot_); };
+    b_.when(same(lane_, 0) & same(team_, 0), [&] {
+      partials.store(place(part_), flattened(total.get()), Order::relaxed);
+      b_.fence();
+    });
+    b_.barrier();
+    b_.when(same(b_.special(Special::thread), 0), [&] {
+      b_.fence();
+      const Value is_last = same(b_.index(b_.atomic(Atomic::add, counters, group_, {1})), parts_ - 1);
+      b_.fence();
+      b_.when(is_last, [&] { b_.store(counters, group_, 0, Order::relaxed); });
+      b_.store(last, 0, is_last);
+    });
+    b_.barrier();
+    const Value is_last = b_.load(last, 0);
+    b_.when(is_last, [&] {
+      const Value share = (parts_ + (lanes_ * teams_ - 1)) / (lanes_ * teams_);
+      const Value first = b_.index(team_ * lanes_ + lane_) * share;
+      total.set(monoid_.none());
+      b_.for_range(first, least(first + share, parts_), 1,
+                   [&](Value part) { total.append(unflattened(partials.load(place(part), Order::relaxed))); });
+      total.set(across_teams(fold_lanes(monoid_, total.get(), lanes_), shared));
+    });
+    return is_last;
+  }
+
+  Emitter k_;
+  Builder& b_;
+  Monoid monoid_;
+  int lanes_, teams_, rows_;  // their product is the block
+  Value lane_, slot_, team_, parts_, group_, part_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail::gpu

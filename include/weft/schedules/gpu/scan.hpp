@@ -1,0 +1,119 @@
+// Scan, in a single pass, for any associative operator. Each warp owns consecutive runs of the tile, so its 16-byte
+// loads coalesce with no transposition through shared memory, and the tile waits for its prefix in registers.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "weft/schedules/gpu/chain.hpp"
+
+namespace weft::inline WEFT_ABI::detail::gpu {
+
+/// One block's tile of the one row.
+class ScanTile {
+ public:
+  enum Layout : std::uint8_t { runs_per_thread, threads_per_block };
+
+  /// Chooses the tile for `count` positions. `most_items` is for elements of 4 bytes.
+  static void plan(const WorkTraits& traits, const Fields& chained, std::int64_t count, int most_items,
+                   Launch& launch) {
+    Variant& variant = launch.variant;
+    const int bytes = std::max(traits.element_bytes(), 4);
+    const int items = traits.items(most_items * 4 / bytes, variant.width);
+    int threads = tuning::threads;
+    while (threads > 2 * warp_size && std::int64_t{threads} * items * bytes > tuning::shared_bytes) threads /= 2;
+    variant.layout = {items / variant.width, threads};
+    launch.blocks = std::max<std::int64_t>(1, ceil_div(count, std::int64_t{threads} * items));
+    launch.zeroed = Chain::words(chained, launch.blocks, threads);
+  }
+
+  ScanTile(Emitter& k, const Monoid& monoid)
+      : k_(k),
+        b_(k.b),
+        monoid_(monoid),
+        width_(k.variant.width),
+        runs_(k.variant.layout[runs_per_thread]),
+        chain_(k, monoid) {}
+
+  [[nodiscard]] int items() const { return runs_ * width_; }
+  [[nodiscard]] int size() const { return items() * b_.threads(); }
+  [[nodiscard]] Value number() const { return chain_.tile(); }
+  [[nodiscard]] Value start() const { return chain_.tile() * size(); }
+  [[nodiscard]] Value is_whole() const { return start() + size() <= k_.columns; }
+  [[nodiscard]] const Chain& chain() const { return chain_; }
+
+  /// Where in the tile this thread's item is.
+  [[nodiscard]] Value offset(int item) const {
+    return warp_of(b_) * (warp_size * items()) + lane_of(b_) * width_ +
+           (item / width_ * warp_size * width_ + item % width_);
+  }
+  [[nodiscard]] Value column(int item) const {
+    return start() + b_.index(offset(0)) + (item / width_ * warp_size * width_ + item % width_);
+  }
+
+  [[nodiscard]] std::vector<Values> read() const {
+    std::vector<Cell> starts;
+    for (int run = 0; run != runs_; ++run) starts.push_back({0, column(run * width_)});
+    return k_.read_padded_runs(starts, is_whole());
+  }
+
+  /// The prefix of the row up to each of this thread's elements.
+  [[nodiscard]] std::vector<Partial> scan(const std::vector<Values>& elements, bool exclusive) const {
+    std::vector<Partial> prefixes;
+    Partial running = monoid_.none();
+    for (int run = 0; run != runs_; ++run) {
+      Partial own = monoid_.none();
+      for (int item = run * width_; item != (run + 1) * width_; ++item) {
+        // Padding comes only after the real elements, so it matters only to an operator with effects.
+        const Partial element{elements[static_cast<std::size_t>(item)],
+                              monoid_.has_effects ? column(item) < k_.columns : b_.truth(true)};
+        if (exclusive) prefixes.push_back(own);
+        own = monoid_.append(own, element);
+        if (!exclusive) prefixes.push_back(own);
+      }
+      const Partial through = scan_lanes(monoid_, own);
+      const Partial before = monoid_.append(running, shuffle(b_, Shuffle::up, through, 1).only_if(lane_of(b_) > 0));
+      for (Partial& prefix : std::span(prefixes).last(static_cast<std::size_t>(width_)))
+        prefix = monoid_.append(before, prefix);
+      running = monoid_.append(running, shuffle(b_, Shuffle::from, through, warp_size - 1));
+    }
+    const Partial before = chain_.before_warp(running);
+    for (Partial& prefix : prefixes) prefix = monoid_.append(before, prefix);
+    return prefixes;
+  }
+
+  void write(const std::vector<Partial>& prefixes) const {
+    const auto by_vectors = [&] {
+      for (int item = 0; item != items(); item += width_)
+        k_.finish_run(column(item),
+                      std::span(prefixes).subspan(static_cast<std::size_t>(item), static_cast<std::size_t>(width_)));
+    };
+    b_.when(is_whole(), by_vectors, [&] {
+      for (int item = 0; item != items(); ++item)
+        b_.when(column(item) < k_.results, [&] { k_.finish(column(item), prefixes[static_cast<std::size_t>(item)]); });
+    });
+  }
+
+ private:
+  Emitter& k_;
+  Builder& b_;
+  const Monoid& monoid_;
+  int width_, runs_;
+  Chain chain_;
+};
+
+struct Scan {
+  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
+    ScanTile::plan(traits, traits.work.types(traits.work.combine), sizes.results, tuning::scan_items, launch);
+  }
+
+  static Kernel build(const WorkTraits& traits, const Variant& variant) {
+    Emitter k(traits, variant, variant.layout[ScanTile::threads_per_block]);
+    const Monoid monoid = k.monoid();
+    const ScanTile tile(k, monoid);
+    tile.write(tile.scan(tile.read(), k.work.exclusive));
+    return k.b.finish();
+  }
+};
+
+}  // namespace weft::inline WEFT_ABI::detail::gpu

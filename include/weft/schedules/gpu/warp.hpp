@@ -1,0 +1,54 @@
+// Folds and scans among the lanes of a warp, and among the teams of a block. All keep their operands in order.
+#pragma once
+
+#include "weft/schedules/monoid.hpp"
+
+namespace weft::inline WEFT_ABI::detail::gpu {
+
+inline Value lane_of(Builder& b) { return b.special(Special::thread) & (warp_size - 1); }
+inline Value warp_of(Builder& b) { return b.special(Special::thread) >> 5; }
+
+inline Partial shuffle(Builder& b, Shuffle kind, const Partial& partial, Value lane) {
+  Values values = flattened(partial);
+  for (Value& value : values) value = b.shuffle(kind, value, lane);
+  return unflattened(values);
+}
+
+/// The first lane of each aligned team of `lanes` gets the team's total. Every lane of the warp must call it.
+inline Partial fold_lanes(const Monoid& monoid, Partial partial, int lanes) {
+  for (int distance = 1; distance < lanes; distance *= 2) {
+    Partial next = shuffle(monoid.b, Shuffle::down, partial, distance);
+    if (monoid.has_effects) next = next.only_if(same(lane_of(monoid.b) & (2 * distance - 1), 0));
+    partial = monoid.append(partial, next);
+  }
+  return partial;
+}
+
+/// Each lane gets the total of the lanes up to and including itself.
+inline Partial scan_lanes(const Monoid& monoid, Partial partial) {
+  for (int distance = 1; distance < warp_size; distance *= 2) {
+    partial = monoid.append(shuffle(monoid.b, Shuffle::up, partial, distance).only_if(lane_of(monoid.b) >= distance),
+                            partial);
+  }
+  return partial;
+}
+
+/// Folds across `teams` teams through `shared`, in which this team's place is `team * stride + slot`. The leader of
+/// team 0 gets the total. Every thread of the block must call it.
+inline Partial fold_teams(const Monoid& monoid, const Partial& partial, const Table& shared, Value is_leader,
+                          Value team, int teams, Value slot, int stride) {
+  Builder& b = monoid.b;
+  if (teams == 1) return partial;
+  const Accumulator total(monoid, partial);
+  b.for_range(0, std::countr_zero(static_cast<unsigned>(teams)), 1, [&](Value level) {
+    const Value distance = 1 << b.convert(ScalarType::i32, level);
+    const Value place = team & (distance * 2 - 1);
+    b.when(is_leader & same(place, distance), [&] { shared.store(team * stride + slot, flattened(total.get())); });
+    b.barrier();
+    b.when(is_leader & same(place, 0),
+           [&] { total.append(unflattened(shared.load((team + distance) * stride + slot))); });
+  });
+  return total.get();
+}
+
+}  // namespace weft::inline WEFT_ABI::detail::gpu

@@ -1,0 +1,140 @@
+// Running totals under an operator that may have no neutral element.
+#pragma once
+
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "weft/kernel/builder.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// The total of some elements, of which there may be none.
+struct Partial {
+  Values values;
+  Value any;
+
+  [[nodiscard]] Partial only_if(Value test) const { return {values, any & test}; }
+};
+
+/// One mutable variable for each of several values.
+class Variables {
+ public:
+  Variables(Builder& b, const Values& initial) : b_(b) {
+    for (const Value& value : initial) variables_.push_back(b.variable(value));
+  }
+  [[nodiscard]] Values get() const {
+    Values values;
+    for (const Variable& variable : variables_) values.push_back(b_.get(variable));
+    return values;
+  }
+  void set(const Values& values) const {
+    for (std::size_t k = 0; k != values.size(); ++k) b_.set(variables_[k], values[k]);
+  }
+
+ private:
+  Builder& b_;
+  std::vector<Variable> variables_;
+};
+
+inline Values zeros(Builder& b, const Fields& fields) {
+  Values values;
+  for (const ScalarType type : fields) values.push_back(b.constant(type, 0));
+  return values;
+}
+
+inline Values select_each(Value test, Values a, const Values& b) {
+  for (std::size_t k = 0; k != a.size(); ++k) a[k] = test.builder->select(test, a[k], b[k]);
+  return a;
+}
+
+inline Values flattened(Partial partial) {
+  partial.values.push_back(partial.any);
+  return std::move(partial.values);
+}
+
+inline Partial unflattened(Values values) {
+  const Value any = values.back();
+  values.pop_back();
+  return {std::move(values), any};
+}
+
+struct Monoid {
+  Builder& b;
+  Fields fields;
+  /// Whether the operator may fault or loop. Otherwise applying it to padding cannot be observed, and costs no branch.
+  bool has_effects;
+  std::function<Values(const Values&, const Values&)> combine;
+
+  [[nodiscard]] Partial none() const { return {zeros(b, fields), b.truth(false)}; }
+  [[nodiscard]] Partial one(Values element) const { return {std::move(element), b.truth(true)}; }
+  [[nodiscard]] Fields flattened_fields() const {
+    Fields all = fields;
+    all.push_back(ScalarType::boolean);
+    return all;
+  }
+
+  /// The operator where `test` holds, and anything elsewhere.
+  [[nodiscard]] Values combine_if(Value test, const Values& left, const Values& right) const {
+    if (!has_effects || b.is_constant(test, 1)) return combine(left, right);
+    const Variables result(b, left);
+    b.when(test, [&] { result.set(combine(left, right)); });
+    return result.get();
+  }
+
+  [[nodiscard]] Partial append(const Partial& left, const Partial& right) const {
+    const Values both = combine_if(left.any & right.any, left.values, right.values);
+    return {select_each(left.any, select_each(right.any, both, left.values), right.values), left.any | right.any};
+  }
+
+  /// The same operator on elements with one more field, at which the total starts again.
+  [[nodiscard]] Monoid restarting() const {
+    return {b, flattened_fields(), has_effects, [plain = *this](const Values& left, const Values& right) {
+              const Partial earlier = unflattened(left);
+              const Partial later = unflattened(right);
+              return flattened(
+                  {select_each(later.any, later.values, plain.combine_if(~later.any, earlier.values, later.values)),
+                   earlier.any | later.any});
+            }};
+  }
+};
+
+class Accumulator {
+ public:
+  explicit Accumulator(const Monoid& monoid) : Accumulator(monoid, monoid.none()) {}
+  Accumulator(const Monoid& monoid, const Partial& initial)
+      : monoid_(monoid), variables_(monoid.b, flattened(initial)) {}
+
+  [[nodiscard]] Partial get() const { return unflattened(variables_.get()); }
+  void set(const Partial& partial) const { variables_.set(flattened(partial)); }
+  void append(const Partial& partial) const { set(monoid_.append(get(), partial)); }
+
+ private:
+  const Monoid& monoid_;
+  Variables variables_;
+};
+
+/// An array of elements, kept as one array for each field.
+class Table {
+ public:
+  Table(Builder& b, std::vector<Pointer> columns) : b_(b), columns_(std::move(columns)) {}
+  Table(Builder& b, Space space, const Fields& fields, std::int64_t size) : b_(b) {
+    for (const ScalarType type : fields) columns_.push_back(b.array(space, type, size));
+  }
+
+  [[nodiscard]] Values load(Value position, Order order = Order::plain) const {
+    Values values;
+    for (const Pointer column : columns_) values.push_back(b_.load(column, position, order));
+    return values;
+  }
+  void store(Value position, const Values& values, Order order = Order::plain) const {
+    for (std::size_t k = 0; k != values.size(); ++k) b_.store(columns_[k], position, values[k], order);
+  }
+  Pointer operator[](std::size_t field) const { return columns_[field]; }
+
+ private:
+  Builder& b_;
+  std::vector<Pointer> columns_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,34 @@
+// Every tuned number of the schedules.
+#pragma once
+
+#include <cstdint>
+
+#include "weft/core/config.hpp"
+
+namespace weft::inline WEFT_ABI::detail::tuning {
+
+// The GPU's numbers follow from keeping about 32 bytes a thread in flight. They have not been swept on hardware.
+inline constexpr int vector_bytes = 16;
+inline constexpr int threads = 256;
+inline constexpr int blocks_per_multiprocessor = 8;
+inline constexpr int map_items = 8;       // elements a thread
+inline constexpr int stencil_rows = 4;    // rows a thread, which share their vertical neighbours
+inline constexpr int fold_items = 16;     // elements a thread and round
+inline constexpr int scan_items = 32;     // of 4 bytes; fewer of wider elements
+inline constexpr int filter_items = 32;   // the same
+inline constexpr int segment_items = 16;  // the same
+inline constexpr int permute_items = 8;
+inline constexpr int unrolled_nodes = 640;       // a function of n nodes gets at most this / n copies, or one vector's
+inline constexpr std::int64_t block_row = 2048;  // a row this long may get a whole block
+inline constexpr std::int64_t shared_bytes = 32 << 10;
+inline constexpr std::int64_t permute_shared_bytes = 16 << 10;
+inline constexpr std::int64_t locks = 1 << 20;
+
+// The CPU's. Task sizes do not depend on the number of threads, so neither do the results.
+inline constexpr std::int64_t cpu_task = 1 << 16;             // elements of light work
+inline constexpr std::int64_t cpu_loop_task = 1 << 6;         // elements of work with a scalar loop
+inline constexpr std::int64_t cpu_tile_bytes = 64 << 10;      // of a scan or a filter, held between its two passes
+inline constexpr std::int64_t cpu_private_bytes = 256 << 10;  // of a permute's private targets
+inline constexpr int cpu_lanes = 32;                          // independent accumulators of a fold
+
+}  // namespace weft::inline WEFT_ABI::detail::tuning
