@@ -1,0 +1,2 @@
+// The one source file of weft::compiled.
+#include "weft/api/engine.hpp"

@@ -1,0 +1,167 @@
+// Array<T, E>: elements on the host.
+#pragma once
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <ranges>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "weft/lang/acc.hpp"
+
+namespace weft::inline WEFT_ABI {
+
+/// A row-major array on the host. It is a value, and a contiguous range.
+template <class T, ExtentsType E = Dims<1>>
+class Array {
+  static_assert(Element<T>, WEFT_UNSUPPORTED_ELEMENT);
+  using Storage = std::shared_ptr<T[]>;  // NOLINT(modernize-avoid-c-arrays): a vector of bool is not contiguous
+
+ public:
+  using value_type = T;
+  using extents_type = E;
+
+  Array() : Array(E()) {}
+  /// Zeros.
+  explicit Array(const E& shape) : extents_(shape), elements_(new T[static_cast<std::size_t>(shape.size())]()) {}
+
+  template <std::ranges::sized_range R = std::initializer_list<T>>
+  Array(const E& shape, const R& elements) : Array(shape) {
+    if (std::ranges::ssize(elements) != size()) {
+      throw ShapeError(fmt::format("extents {} need {} elements, but {} were given",
+                                   detail::format_shape(shape.values()), size(), std::ranges::size(elements)));
+    }
+    std::copy(std::ranges::begin(elements), std::ranges::end(elements), begin());
+  }
+
+  Array(detail::Adopt, const E& shape, Storage elements) : extents_(shape), elements_(std::move(elements)) {}
+
+  /// Forgets static extents.
+  template <std::convertible_to<E> Other>
+  Array(Array<T, Other> other) : extents_(other.extents()), elements_(std::move(other.elements_)) {}
+
+  Array(const Array& other) : Array(other.extents_) { std::copy(other.begin(), other.end(), begin()); }
+  Array(Array&& other) noexcept : extents_(std::exchange(other.extents_, E())), elements_(std::move(other.elements_)) {}
+  Array& operator=(Array other) noexcept {
+    std::swap(extents_, other.extents_);
+    std::swap(elements_, other.elements_);
+    return *this;
+  }
+  ~Array() = default;
+
+  static constexpr std::size_t rank() { return E::rank(); }
+  [[nodiscard]] const E& extents() const { return extents_; }
+  [[nodiscard]] std::int64_t extent(std::size_t axis) const { return extents_.extent(axis); }
+  [[nodiscard]] std::int64_t size() const { return elements_ ? extents_.size() : 0; }
+  [[nodiscard]] bool empty() const { return size() == 0; }
+
+  T* data() { return elements_.get(); }
+  T* begin() { return data(); }
+  T* end() { return data() + size(); }
+  [[nodiscard]] const T* data() const { return elements_.get(); }
+  [[nodiscard]] const T* begin() const { return data(); }
+  [[nodiscard]] const T* end() const { return data() + size(); }
+
+  /// Checked.
+  template <std::integral... I>
+  T& operator()(I... index) {
+    return data()[position(index...)];
+  }
+  template <std::integral... I>
+  const T& operator()(I... index) const {
+    return data()[position(index...)];
+  }
+
+  [[nodiscard]] T value() const {
+    static_assert(rank() == 0, "weft: value() needs an array of rank 0.");
+    return (*this)();
+  }
+
+  [[nodiscard]] std::vector<T> to_vector() const { return std::vector<T>(begin(), end()); }
+
+  template <class Other>
+    requires(Other::rank() == E::rank())
+  bool operator==(const Array<T, Other>& other) const {
+    return extents_ == other.extents() && std::equal(begin(), end(), other.begin(), other.end());
+  }
+
+ private:
+  template <class, ExtentsType>
+  friend class Array;
+
+  template <class... I>
+  [[nodiscard]] std::int64_t position(I... each) const {
+    static_assert(sizeof...(I) == rank(), WEFT_INDEX_MISMATCH);
+    if (!elements_) throw LifetimeError("an Array was used after it was moved from");
+    const std::array<std::int64_t, sizeof...(I)> index{static_cast<std::int64_t>(each)...};
+    std::int64_t at = 0;
+    for (std::size_t k = 0; k != index.size(); ++k) {
+      if (index[k] < 0 || index[k] >= extents_.values()[k])
+        throw IndexError(fmt::format("index {} is outside extents {}", detail::format_shape(index),
+                                     detail::format_shape(extents_.values())));
+      at = at * extents_.values()[k] + index[k];
+    }
+    return at;
+  }
+
+  E extents_;
+  Storage elements_;
+};
+
+namespace detail {
+
+template <Element T>
+std::string format_element(const T& element) {
+  if constexpr (Compound<T>) {
+    std::string text;
+    apply_parts(element,
+                [&](const auto&... part) { ((text += (text.empty() ? "(" : ", ") + format_element(part)), ...); });
+    return text + ")";
+  } else if constexpr (ShortFloating<T>) {
+    return fmt::format("{}", static_cast<float>(element));
+  } else {
+    return fmt::format("{}", element);
+  }
+}
+
+template <Element T>
+std::string format_elements(const T*& next, std::span<const std::int64_t> extents) {
+  if (extents.empty()) return format_element(*next++);
+  std::string text = "[";
+  for (std::int64_t k = 0; k != extents[0]; ++k)
+    text += (k == 0 ? "" : ", ") + format_elements(next, extents.subspan(1));
+  return text + "]";
+}
+
+template <class T, class E>
+std::string format_array(const Array<T, E>& array) {
+  const T* next = array.data();
+  return next == nullptr ? "[]" : format_elements(next, array.extents().values());
+}
+
+}  // namespace detail
+
+/// As nested lists: `[[1, 2], [3, 4]]`.
+template <class Traits, class T, class E>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Array<T, E>& array) {
+  return out << detail::format_array(array);
+}
+
+}  // namespace weft::inline WEFT_ABI
+
+template <class T, class E, class Char>
+struct fmt::is_range<weft::Array<T, E>, Char> : std::false_type {};
+
+template <class T, class E>
+struct fmt::formatter<weft::Array<T, E>> : fmt::formatter<std::string_view> {
+  auto format(const weft::Array<T, E>& array, format_context& context) const {
+    return formatter<std::string_view>::format(weft::detail::format_array(array), context);
+  }
+};

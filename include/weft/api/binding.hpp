@@ -1,0 +1,129 @@
+// Turns a program's inputs into memory on its device, runs it, and wraps what it gives as arrays.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "weft/api/sources.hpp"
+#include "weft/exec/backend.hpp"
+#include "weft/runtime/host_platform.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class Invocation {
+ public:
+  Invocation(std::shared_ptr<DeviceState> device, StreamState& stream) : device_(std::move(device)), stream_(stream) {}
+
+  /// `is_private` says that nobody but this run can reach the source again.
+  void add_source(const Node& node, bool is_private) {
+    const auto& input = static_cast<const Input&>(*node.source);
+    if (!input.on_device) {
+      bindings.sources.push_back(stage(input.host, node.fields));
+      return;
+    }
+    const std::shared_ptr<const DeviceArray> array = input.borrowed.lock();
+    if (!array)
+      throw LifetimeError(
+          "a program borrows a buffer that has been released or consumed since; keep the buffer until the program is "
+          "run, or move it into use()");
+    if (array->device != device_) {
+      throw DeviceError(fmt::format("a buffer on {} cannot be used on {}; move it there with copy_to",
+                                    array->device->platform->info.name, device_->platform->info.name));
+    }
+    const std::shared_ptr<Verdict>& verdict = array->verdict;
+    if (verdict && verdict->failure && !failure_) failure_ = verdict;
+    if (verdict && !verdict->clean && std::count(bindings.verdicts.begin(), bindings.verdicts.end(), verdict) == 0)
+      bindings.verdicts.push_back(verdict);
+    bindings.sources.push_back(array->fields);
+    if (is_private && input.owned) consumed_.push_back(&input);
+  }
+
+  std::vector<std::shared_ptr<const DeviceArray>> run(const Executable& executable, std::span<const NodeRef> roots,
+                                                      bool detach) {
+    // Only now, because the same buffer may be borrowed as well.
+    for (const Input* input : consumed_) input->owned = nullptr;
+    std::vector<DeviceArray> results;
+    results.reserve(roots.size());
+    for (const NodeRef& root : roots)
+      results.push_back(
+          {device_, root->fields, std::vector<std::int64_t>(root->operands[slot::shape]->operands.size()), {}, {}, {}});
+    try {
+      if (!failure_) executable.run(std::move(bindings), stream_, results);
+    } catch (const DeferredFault& fault) {
+      failure_ = std::make_shared<Verdict>();
+      failure_->failure = fault.error;
+    }
+    if (detach && !failure_) detach_results(results);
+    std::vector<std::shared_ptr<const DeviceArray>> arrays;
+    arrays.reserve(results.size());
+    for (DeviceArray& result : results) {
+      if (failure_) result.verdict = failure_;
+      result.ready = stream_.now();
+      arrays.push_back(std::make_shared<const DeviceArray>(std::move(result)));
+    }
+    return arrays;
+  }
+
+  Bindings bindings;
+
+ private:
+  std::vector<Slice> stage(const HostData& data, const Fields& types) const {
+    const bool direct = device_->platform->is_host;
+    const auto bytes = [&](ScalarType type) { return static_cast<std::size_t>(data.count * size_of(type)); };
+    if (data.split == nullptr) {
+      return {direct ? Slice{std::make_shared<Allocation>(host_address(data.elements), data.owner)}
+                     : stream_.upload(data.elements, bytes(types[0]))};
+    }
+    std::vector<Slice> slices;
+    std::vector<std::vector<std::byte>> staged;
+    std::vector<std::byte*> fields;
+    for (const ScalarType type : types)
+      fields.push_back(direct ? host_pointer(address_of(slices.emplace_back(stream_.allocate(bytes(type)))))
+                              : staged.emplace_back(bytes(type)).data());
+    data.split(data.elements, data.count, fields);
+    for (const std::vector<std::byte>& field : staged) slices.push_back(stream_.upload(field.data(), field.size()));
+    return slices;
+  }
+
+  /// Copies each field that is a view of an input or overlaps an earlier one, or that would keep much more memory
+  /// alive.
+  void detach_results(std::vector<DeviceArray>& results) const {
+    struct Part {
+      Slice* slice;
+      std::size_t bytes;
+      bool copied;
+    };
+    std::vector<Part> parts;
+    for (DeviceArray& result : results) {
+      for (std::size_t field = 0; field != result.fields.size(); ++field)
+        parts.push_back({&result.fields[field], result.bytes(field), false});
+    }
+    for (Part& part : parts) {
+      const Slice& slice = *part.slice;
+      long sharers = 0;
+      for (const Part& other : parts) {
+        if (other.slice->memory != slice.memory) continue;
+        ++sharers;
+        part.copied = part.copied || (&other < &part && other.slice->offset < slice.offset + part.bytes &&
+                                      slice.offset < other.slice->offset + other.bytes);
+      }
+      part.copied = part.copied || sharers != slice.memory.use_count() || !slice.memory->is_ours() ||
+                    slice.memory->capacity() / 8 > part.bytes + allocation_granule;
+    }
+    for (const Part& part : parts) {
+      if (part.copied) *part.slice = stream_.duplicate(*part.slice, part.bytes);
+    }
+  }
+
+  std::shared_ptr<DeviceState> device_;
+  StreamState& stream_;
+  std::vector<const Input*> consumed_;
+  std::shared_ptr<Verdict> failure_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

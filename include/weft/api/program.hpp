@@ -1,0 +1,142 @@
+// `compile`: a function of arrays and scalars, traced and planned once.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <tuple>
+#include <utility>
+
+#include "weft/api/run.hpp"
+
+namespace weft::inline WEFT_ABI {
+namespace detail {
+
+/// Adds a source and those of its extents that are not static.
+template <ExtentsType E>
+void append_array_parameter(NodeList& nodes, NodeRef source) {
+  for (std::size_t k = 0; k != E::rank(); ++k) {
+    if (E::static_extent(k) == dyn) nodes.push_back(shape_of(source)[k]);
+  }
+  nodes.push_back(std::move(source));
+}
+
+template <class P>
+struct ParameterTraits {
+  static_assert(std::is_void_v<P>, "weft: each parameter of a compiled function must be declared as an Exp or an Acc.");
+};
+
+template <class T>
+struct ParameterTraits<Exp<T>> {
+  static Exp<T> placeholder(NodeList& parameters) {
+    NodeList literals;
+    for (const ScalarType type : fields_of<T>()) literals.push_back(make_literal(type, 0));
+    parameters = joined(std::move(parameters), literals);
+    return wrap<T>(literals);
+  }
+
+  template <class X>
+  static void bind(NodeList& arguments, const Place& /*place*/, const X& value) {
+    static_assert(!Expression<X> && Operand<X>, "weft: a Program takes a host value for each of its Exp parameters.");
+    lower_into<T>(arguments, value);
+  }
+};
+
+template <class T, class E>
+struct ParameterTraits<Acc<T, E>> {
+  static Acc<T, E> placeholder(NodeList& parameters) {
+    auto unbound = std::make_shared<Input>();
+    unbound->on_device = true;
+    const NodeRef source = make_source(fields_of<T>(), to_shape(E()).extents, std::move(unbound));
+    append_array_parameter<E>(parameters, source);
+    return {Adopt{}, source};
+  }
+
+  template <class X>
+  static void bind(NodeList& arguments, const Place& place, X&& data) {
+    if constexpr (ArrayExpression<X>) {
+      bind(arguments, place, weft::launch(Stream(place), std::forward<X>(data)));
+    } else if constexpr (AnyHandle<X>) {
+      bind_source(arguments, weft::use(std::forward<X>(data)));
+    } else {
+      bind_source(arguments, use_range<true>(std::forward<X>(data)));
+    }
+  }
+
+  template <class U, class Given>
+  static void bind_source(NodeList& arguments, Acc<U, Given> source) {
+    require_same_element<T, U>();
+    static_assert(ExtentsType<Merged<E, Given>>);
+    if constexpr (!std::convertible_to<Given, E> && std::constructible_from<E, Given>) {
+      static_cast<void>(E(tabulate<E::rank()>(
+          [&](std::size_t k) { return static_cast<std::int64_t>(shape_of(source.weft_node())[k]->bits); })));
+    }
+    append_array_parameter<E>(arguments, std::move(source).weft_node());
+  }
+};
+
+template <class R, class... P>
+auto plain_signature(std::function<R(P...)>) -> std::type_identity<std::decay_t<R>(std::remove_cvref_t<P>...)>;
+
+}  // namespace detail
+
+template <class Signature>
+class Program;
+
+/// A compiled function. It is cheap to copy, and may be called from several threads at once.
+template <class R, class... P>
+class Program<R(P...)> {
+ public:
+  template <class F>
+  Program(const Device& on, const Options& options, F f) : place_(detail::place_of(on)) {
+    static_assert(detail::Arrays<R>, "weft: a compiled function must return an array or a std::tuple of arrays.");
+    detail::NodeList parameters;
+    std::tuple<P...> placeholders{detail::ParameterTraits<P>::placeholder(parameters)...};
+    compiled_ =
+        detail::compile_arrays(place_.device, options, detail::roots_of(R(std::apply(f, placeholders))), parameters);
+  }
+
+  /// Queues a call, and gives a Pending for each result. An Exp parameter takes a host value. An Acc parameter takes
+  /// what `use` does, or an array expression, which is launched first.
+  template <class... X>
+    requires(sizeof...(X) == sizeof...(P))
+  [[nodiscard]] auto operator()(X&&... arguments) const { return call(place_, std::forward<X>(arguments)...); }
+
+  template <class... X>
+    requires(sizeof...(X) == sizeof...(P))
+  [[nodiscard]] auto operator()(const Stream& on, X&&... arguments) const {
+    return call(on.weft_place(), std::forward<X>(arguments)...);
+  }
+
+ private:
+  template <class... X>
+  auto call(const detail::Place& place, X&&... given) const {
+    if (!compiled_) throw LifetimeError("a Program was used after it was moved from");
+    detail::NodeList arguments;
+    (detail::ParameterTraits<P>::bind(arguments, place, std::forward<X>(given)), ...);
+    return detail::deliver<detail::AsPending, R>(detail::call_program(place, *compiled_, std::move(arguments)));
+  }
+
+  detail::Place place_;
+  std::shared_ptr<const detail::CompiledProgram> compiled_;
+};
+
+/// Calls `f` once, with placeholders for its parameters, which are declared as `Exp` and `Acc`.
+template <class F>
+[[nodiscard]] auto compile(const Device& on, const Options& options, F f) {
+  constexpr bool typed = requires { std::function(f); };
+  static_assert(typed, "weft: each parameter of a compiled function must be declared as an Exp or an Acc.");
+  if constexpr (typed)
+    return Program<typename decltype(detail::plain_signature(std::function(f)))::type>(on, options, std::move(f));
+}
+
+template <class F>
+[[nodiscard]] auto compile(const Device& on, F f) {
+  return weft::compile(on, Options{}, std::move(f));
+}
+
+template <class F>
+[[nodiscard]] auto compile(F f) {
+  return weft::compile(default_device(), Options{}, std::move(f));
+}
+
+}  // namespace weft::inline WEFT_ABI

@@ -1,0 +1,103 @@
+// The devices of this process, each opened once, when it is first asked for.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "weft/backends/cpu/device.hpp"
+#include "weft/backends/cuda/device.hpp"
+#include "weft/backends/reference/device.hpp"
+#include "weft/backends/simulator/device.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class Registry {
+ public:
+  /// Never destroyed: handles in other static objects may outlive it, and the driver may stop before they do.
+  static Registry& instance() {
+    static auto* const registry = new Registry;
+    return *registry;
+  }
+
+  std::shared_ptr<DeviceState> open(std::string_view given) {
+    const int ordinal = cuda_ordinal(given);
+    const std::string name = ordinal >= 0 ? fmt::format("cuda:{}", ordinal) : std::string(given);
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = devices_.find(name); found != devices_.end()) return found->second;
+    std::shared_ptr<DeviceState> device = ordinal >= 0          ? cuda::open(ordinal)
+                                          : name == "cpu"       ? cpu::open()
+                                          : name == "simulator" ? simulator::open()
+                                          : name == "reference" ? reference::open()
+                                                                : nullptr;
+    if (!device)
+      throw DeviceError(
+          fmt::format(R"(unknown device "{}": the devices are cuda, cuda:N, cpu, simulator and reference)", given));
+    return devices_[name] = device;
+  }
+
+  std::shared_ptr<DeviceState> open_default() {
+    if (const auto chosen = environment("WEFT_DEVICE")) {
+      try {
+        return open(*chosen);
+      } catch (const DeviceError& error) {
+        throw DeviceError(fmt::format("WEFT_DEVICE: {}", error.what()), error.call(), error.code(), error.device());
+      }
+    }
+    const std::scoped_lock lock(mutex_);
+    if (best_) return best_;
+    std::string causes;
+    if ((best_ = try_open("cuda", causes)) || (best_ = try_open("cpu", causes))) return best_;
+    fmt::print(stderr, "weft: running on the slow reference device.\n{}", causes);
+    return best_ = open("reference");
+  }
+
+  /// The devices that work. A line for each kind that does not is added to `causes`.
+  std::vector<std::shared_ptr<DeviceState>> open_all(std::string& causes) {
+    std::vector<std::shared_ptr<DeviceState>> all;
+    std::string past_the_last;
+    while (auto gpu = try_open(fmt::format("cuda:{}", all.size()), all.empty() ? causes : past_the_last))
+      all.push_back(std::move(gpu));
+    for (const char* name : {"cpu", "simulator", "reference"}) {
+      if (auto device = try_open(name, causes)) all.push_back(std::move(device));
+    }
+    return all;
+  }
+
+  /// Lets go of the devices. Each ends when its last handle does.
+  void close() {
+    const std::scoped_lock lock(mutex_);
+    best_ = nullptr;
+    devices_.clear();
+  }
+
+ private:
+  static int cuda_ordinal(std::string_view name) {
+    if (name == "cuda") return 0;
+    if (!name.starts_with("cuda:")) return -1;
+    int ordinal = -1;
+    return std::from_chars(name.data() + 5, name.data() + name.size(), ordinal).ptr == name.data() + name.size()
+               ? ordinal
+               : -1;
+  }
+
+  std::shared_ptr<DeviceState> try_open(const std::string& name, std::string& causes) {
+    try {
+      return open(name);
+    } catch (const Error& error) {
+      causes += fmt::format("  {}: unavailable: {}\n", name, error.what());
+      return nullptr;
+    }
+  }
+
+  std::recursive_mutex mutex_;
+  std::map<std::string, std::shared_ptr<DeviceState>> devices_;
+  std::shared_ptr<DeviceState> best_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

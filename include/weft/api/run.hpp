@@ -1,0 +1,159 @@
+// `run`, `launch`, `explain` and `upload`: where the language meets a device.
+#pragma once
+
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "weft/api/use.hpp"
+#include "weft/lang/array_control.hpp"
+
+namespace weft::inline WEFT_ABI {
+namespace detail {
+
+/// What each array of `S` becomes: `Make::one<T, E>` of the next result.
+template <class Make, class S>
+struct Deliver {
+  static auto from(ArrayRef*& next) {
+    return Make::template one<ElementOf<S>, typename S::extents_type>(std::move(*next++));
+  }
+};
+template <class Make, class... S>
+struct Deliver<Make, std::tuple<S...>> {
+  static auto from(ArrayRef*& next) {
+    return std::tuple<decltype(Deliver<Make, S>::from(next))...>{Deliver<Make, S>::from(next)...};
+  }
+};
+
+struct AsPending {
+  template <class T, class E>
+  static Pending<Buffer<T, E>> one(ArrayRef array) {
+    return {Adopt{}, std::move(array)};
+  }
+};
+
+struct AsArray {
+  template <class T, class E>
+  static Array<T, E> one(const ArrayRef& array) {
+    return to_host<T, E>(*array, true);
+  }
+};
+
+/// One program gives one result, and several give a tuple.
+template <class... S>
+using Together = std::conditional_t<sizeof...(S) == 1, std::tuple_element_t<0, std::tuple<std::remove_cvref_t<S>...>>,
+                                    std::tuple<std::remove_cvref_t<S>...>>;
+
+template <class Make, class S>
+auto deliver(std::vector<ArrayRef> results) {
+  ArrayRef* next = results.data();
+  return Deliver<Make, S>::from(next);
+}
+
+template <Arrays... S>
+NodeList roots_of(S&&... programs) {
+  NodeList roots;
+  (append_arrays(roots, std::forward<S>(programs)), ...);
+  return roots;
+}
+
+template <class... S>
+concept Programs = sizeof...(S) > 0 && (Arrays<S> && ...);
+
+template <class D, class... S>
+auto upload_data(const Place& place, D&& data, const S&... shape) {
+  auto source = use_range<true>(std::forward<D>(data));
+  if constexpr (sizeof...(S) == 0) {
+    using A = decltype(source);
+    return Buffer<ElementOf<A>, typename A::extents_type>(
+        Adopt{}, launch_arrays(place, {}, roots_of(std::move(source)), true)[0]);
+  } else {
+    auto shaped = weft::reshape(std::move(source), shape..., unknown_location);
+    return Buffer<ElementOf<decltype(shaped)>, typename decltype(shaped)::extents_type>(
+        Adopt{}, launch_arrays(place, {}, roots_of(std::move(shaped)), true)[0]);
+  }
+}
+
+}  // namespace detail
+
+// A program is an array expression or a std::tuple of them. Several programs are planned together, and give a tuple.
+
+/// Computes programs and gives their results as host Arrays.
+template <detail::Destination W, class... S>
+  requires detail::Programs<S...>
+auto run(const W& on, const Options& options, S&&... programs) {
+  return detail::deliver<detail::AsArray, detail::Together<S...>>(
+      detail::launch_arrays(detail::place_of(on), options, detail::roots_of(std::forward<S>(programs)...), false));
+}
+template <detail::Destination W, class... S>
+  requires detail::Programs<S...>
+auto run(const W& on, S&&... programs) { return weft::run(on, Options{}, std::forward<S>(programs)...); }
+template <class... S>
+  requires detail::Programs<S...>
+auto run(const Options& options, S&&... programs) {
+  return weft::run(default_device(), options, std::forward<S>(programs)...);
+}
+template <class... S>
+  requires detail::Programs<S...>
+auto run(S&&... programs) { return weft::run(default_device(), Options{}, std::forward<S>(programs)...); }
+
+/// Queues programs and gives their results as Pendings. It waits only to read an extent or a test that depends on data.
+template <detail::Destination W, class... S>
+  requires detail::Programs<S...>
+[[nodiscard]] auto launch(const W& on, const Options& options, S&&... programs) {
+  return detail::deliver<detail::AsPending, detail::Together<S...>>(
+      detail::launch_arrays(detail::place_of(on), options, detail::roots_of(std::forward<S>(programs)...), true));
+}
+template <detail::Destination W, class... S>
+  requires detail::Programs<S...>
+[[nodiscard]] auto launch(const W& on, S&&... programs) {
+  return weft::launch(on, Options{}, std::forward<S>(programs)...);
+}
+template <class... S>
+  requires detail::Programs<S...>
+[[nodiscard]] auto launch(S&&... programs) {
+  return weft::launch(default_device(), Options{}, std::forward<S>(programs)...);
+}
+
+/// Plans programs without running them: for a device, or else for an sm_90, which need not be there.
+template <class... S>
+  requires detail::Programs<S...>
+[[nodiscard]] Report explain(const Device& on, const Options& options, const S&... programs) {
+  return detail::explain_arrays(on.weft_state().get(), options, detail::roots_of(programs...));
+}
+template <class... S>
+  requires detail::Programs<S...>
+[[nodiscard]] Report explain(const Device& on, const S&... programs) {
+  return weft::explain(on, Options{}, programs...);
+}
+template <class... S>
+  requires detail::Programs<S...>
+[[nodiscard]] Report explain(const Options& options, const S&... programs) {
+  return detail::explain_arrays(nullptr, options, detail::roots_of(programs...));
+}
+template <class... S>
+  requires detail::Programs<S...>
+[[nodiscard]] Report explain(const S&... programs) { return weft::explain(Options{}, programs...); }
+
+/// Copies host data to a device, optionally under a shape. The data may be changed as soon as this returns.
+template <detail::Destination W, std::ranges::input_range R, detail::ShapeLike... S>
+  requires(sizeof...(S) <= 1)
+[[nodiscard]] auto upload(const W& to, R&& data, const S&... shape) {
+  return detail::upload_data(detail::place_of(to), std::forward<R>(data), shape...);
+}
+
+template <detail::Destination W, class T, detail::ShapeLike... S>
+  requires(sizeof...(S) <= 1)
+[[nodiscard]] auto upload(const W& to, std::initializer_list<T> data, const S&... shape) {
+  return detail::upload_data(detail::place_of(to), data, shape...);
+}
+
+/// A copy of a buffer on another device, or on the same one. Between devices it passes through the host.
+template <detail::Destination W, class T, class E>
+[[nodiscard]] Buffer<T, E> copy_to(const W& to, const Buffer<T, E>& buffer) {
+  if (detail::place_of(to).device == buffer.weft_array()->device)
+    return {detail::Adopt{}, weft::launch(to, weft::use(buffer)).weft_take()};
+  return weft::upload(to, weft::download(buffer));
+}
+
+}  // namespace weft::inline WEFT_ABI

@@ -1,0 +1,151 @@
+// `use`: data enters the language.
+#pragma once
+
+#include <array>
+#include <cstring>
+#include <initializer_list>
+#include <memory>
+#include <ranges>
+#include <span>
+#include <utility>
+
+#include "weft/api/buffer.hpp"
+#include "weft/lang/layout.hpp"
+
+namespace weft::inline WEFT_ABI {
+namespace detail {
+
+/// The extents that a container has by its type alone.
+template <class R>
+struct ContainerExtents {
+  using Type = Dims<1>;
+};
+template <class T, std::size_t N>
+struct ContainerExtents<std::array<T, N>> {
+  using Type = Extents<static_cast<std::int64_t>(N)>;
+};
+template <class T, std::size_t N>
+struct ContainerExtents<T[N]> : ContainerExtents<std::array<T, N>> {};  // NOLINT(modernize-avoid-c-arrays)
+template <class T, std::size_t N>
+  requires(N != std::dynamic_extent)
+struct ContainerExtents<std::span<T, N>> : ContainerExtents<std::array<T, N>> {};
+template <class T, class E>
+struct ContainerExtents<Array<T, E>> {
+  using Type = E;
+};
+
+template <class R>
+inline constexpr bool is_span = false;
+template <class T, std::size_t N>
+inline constexpr bool is_span<std::span<T, N>> = true;
+
+template <Compound T>
+void split_elements(const void* elements, std::int64_t count, std::span<std::byte* const> fields) {
+  for (std::size_t position = 0; position != static_cast<std::size_t>(count); ++position) {
+    std::byte* const* field = fields.data();
+    for_each_field(static_cast<const T*>(elements)[position], [&](const auto& scalar) {
+      std::memcpy(*field++ + position * sizeof scalar, &scalar, sizeof scalar);
+    });
+  }
+}
+
+template <std::ranges::contiguous_range R>
+auto use_contiguous(R& range, std::shared_ptr<const void> owner) {
+  using T = std::ranges::range_value_t<R>;
+  using E = typename ContainerExtents<std::remove_cv_t<R>>::Type;
+  auto input = std::make_shared<Input>();
+  input->host = {std::ranges::data(range), std::ranges::ssize(range), nullptr, std::move(owner)};
+  if constexpr (Compound<T>) input->host.split = split_elements<T>;
+  E shape;
+  if constexpr (requires { shape = range.extents(); }) {
+    shape = range.extents();
+  } else {
+    shape = E(input->host.count);
+  }
+  if (shape.size() != input->host.count) throw LifetimeError("an Array was used after it was moved from");
+  return Acc<T, E>(Adopt{}, make_source(fields_of<T>(), to_shape(shape).extents, std::move(input)));
+}
+
+/// With `Borrow`, a contiguous container is not copied, and must outlive the launch.
+template <bool Borrow, std::ranges::input_range R>
+auto use_range(R&& range) {
+  using Plain = std::remove_cvref_t<R>;
+  using T = std::ranges::range_value_t<R>;
+  static_assert(Element<T>, WEFT_UNSUPPORTED_ELEMENT);
+  if constexpr (!Element<T>) {
+    return Acc<int>(Adopt{}, {});
+  } else if constexpr (std::ranges::contiguous_range<R> && (Borrow || is_span<Plain>)) {
+    return use_contiguous(range, nullptr);
+  } else if constexpr (std::ranges::contiguous_range<R> && !std::ranges::view<Plain> && std::is_class_v<Plain> &&
+                       !std::same_as<Plain, std::initializer_list<T>>) {
+    const auto kept = std::make_shared<const Plain>(std::forward<R>(range));
+    return use_contiguous(*kept, kept);
+  } else {
+    std::vector<T> copied;
+    for (auto&& element : range) copied.push_back(element);
+    using E = typename ContainerExtents<Plain>::Type;
+    if constexpr (std::same_as<T, bool>) {
+      return use_range<false>(Array<T, E>(E(copied.size()), copied));
+    } else {
+      const auto kept = std::make_shared<const std::vector<T>>(std::move(copied));
+      std::span<const T, E::static_size() == dyn ? std::dynamic_extent : static_cast<std::size_t>(E::static_size())>
+          view(*kept);
+      return use_contiguous(view, kept);
+    }
+  }
+}
+
+inline NodeRef use_device_array(ArrayRef array, bool consume, std::span<const std::int64_t> static_extents) {
+  NodeList shape;
+  for (const std::int64_t known : static_extents)
+    shape.push_back(known != dyn ? make_index_constant(known)
+                                 : make_literal(ScalarType::i64, to_bits(array->extents[shape.size()])));
+  auto input = std::make_shared<Input>();
+  input->on_device = true;
+  input->borrowed = array;
+  Fields types = array->types;
+  if (consume) input->owned = std::move(array);
+  return make_source(std::move(types), std::move(shape), std::move(input));
+}
+
+}  // namespace detail
+
+/// Host data, taken as a by-value parameter would be: a container or any other range is copied or moved in. A
+/// `std::span` is borrowed, and must live until `run` or `launch` returns.
+template <std::ranges::input_range R>
+auto use(R&& data) {
+  return detail::use_range<false>(std::forward<R>(data));
+}
+
+template <class T>
+Acc<T> use(std::initializer_list<T> data) {
+  return detail::use_range<false>(data);
+}
+
+/// A Buffer or a Pending: borrowed, or consumed if it is moved in.
+template <detail::AnyHandle H>
+auto use(H&& handle) {
+  using Plain = std::remove_cvref_t<H>;
+  using Result = Acc<typename Plain::value_type, typename Plain::extents_type>;
+  if constexpr (std::same_as<H, Plain>) {
+    return Result(detail::Adopt{}, detail::use_device_array(handle.weft_take(), true,
+                                                            detail::static_extents<typename Plain::extents_type>));
+  } else {
+    return Result(detail::Adopt{}, detail::use_device_array(handle.weft_array(), false,
+                                                            detail::static_extents<typename Plain::extents_type>));
+  }
+}
+
+/// The same data in row-major order under another shape.
+template <class D, detail::ShapeLike S>
+  requires std::ranges::input_range<D> || detail::AnyHandle<D>
+auto use(D&& data, const S& shape, detail::Location where = {}) {
+  return weft::reshape(weft::use(std::forward<D>(data)), shape, where);
+}
+
+template <class T, detail::ShapeLike S>
+auto use(std::initializer_list<T> data, const S& shape, detail::Location where = {}) {
+  return weft::reshape(weft::use(data), shape, where);
+}
+
+}  // namespace weft::inline WEFT_ABI

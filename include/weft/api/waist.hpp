@@ -1,0 +1,66 @@
+// The few functions through which the templates reach the engine. With WEFT_COMPILED they are all that a source file
+// sees of it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weft/api/sources.hpp"
+#include "weft/core/device_info.hpp"
+#include "weft/core/options.hpp"
+#include "weft/core/report.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class StreamState;
+struct CompiledProgram;
+
+using DeviceRef = std::shared_ptr<DeviceState>;
+using ArrayRef = std::shared_ptr<const DeviceArray>;
+
+/// Where work is queued.
+struct Place {
+  DeviceRef device;
+  std::shared_ptr<StreamState> stream;
+};
+
+WEFT_API DeviceRef open_device(std::string_view name);
+WEFT_API DeviceRef open_default_device();
+WEFT_API std::vector<DeviceRef> open_all_devices();
+WEFT_API std::string describe_devices();
+WEFT_API void close_devices() noexcept;
+
+WEFT_API const DeviceInfo& info_of(const DeviceState& device);
+WEFT_API DeviceStatistics statistics_of(const DeviceState& device);
+WEFT_API void limit_memory(DeviceState& device, std::size_t bytes);
+WEFT_API void trim_memory(DeviceState& device);
+
+WEFT_API Place default_place(const DeviceRef& device);
+WEFT_API Place new_place(const DeviceRef& device);
+WEFT_API void finish_stream(const Place& place);
+
+/// Queues a program. With `detach`, each result has memory of its own, which it shares with no input or other result.
+WEFT_API std::vector<ArrayRef> launch_arrays(const Place& place, const Options& options, NodeList roots, bool detach);
+/// For an sm_90 if `device` is null.
+WEFT_API Report explain_arrays(const DeviceState* device, const Options& options, const NodeList& roots);
+
+/// `parameters` are the literals and sources of `roots` that each call replaces.
+WEFT_API std::shared_ptr<const CompiledProgram> compile_arrays(const DeviceRef& device, const Options& options,
+                                                               NodeList roots, const NodeList& parameters);
+/// `arguments` are nodes like the parameters, in the same order.
+WEFT_API std::vector<ArrayRef> call_program(const Place& place, const CompiledProgram& program, NodeList arguments);
+
+/// Waits until an array has been computed, and throws if that failed.
+WEFT_API void await_array(const DeviceArray& array);
+/// Each field on the host. With `sole_owner`, host memory that only `array` holds is handed over instead of copied.
+WEFT_API std::vector<std::shared_ptr<std::byte>> download_fields(const DeviceArray& array, bool sole_owner);
+
+}  // namespace weft::inline WEFT_ABI::detail
+
+#ifndef WEFT_COMPILED
+#include "weft/api/engine.hpp"
+#endif

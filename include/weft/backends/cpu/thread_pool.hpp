@@ -1,0 +1,88 @@
+// Runs a kernel's tasks on all cores. Tasks start in the order of their numbers, so one may wait for an earlier one.
+#pragma once
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "weft/runtime/system.hpp"
+
+namespace weft::inline WEFT_ABI::detail::cpu {
+
+inline int thread_count() {
+  if (const auto text = environment("WEFT_THREADS")) {
+    int count = 0;
+    const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), count);
+    if (error != std::errc() || *end != '\0' || count < 1 || count > 4096)
+      throw DeviceError(fmt::format("WEFT_THREADS is \"{}\", but must be a number from 1 to 4096", *text));
+    return count;
+  }
+  cpu_set_t allowed;
+  return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0
+             ? CPU_COUNT(&allowed)
+             : static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+}
+
+class ThreadPool {
+ public:
+  using Task = std::function<void(std::int64_t)>;
+
+  /// Never destroyed: its threads sleep until the process ends.
+  static ThreadPool& instance() {
+    static auto* const pool = new ThreadPool(thread_count());
+    return *pool;
+  }
+
+  [[nodiscard]] int threads() const { return threads_; }
+
+  void run(std::int64_t count, const Task& task) {
+    // The workers did not survive a fork, and another caller may have them.
+    std::unique_lock lock(mutex_, std::defer_lock);
+    if (count == 1 || ::getpid() != process_ || !lock.try_lock()) {
+      for (std::int64_t number = 0; number != count; ++number) task(number);
+      return;
+    }
+    task_ = &task;
+    count_ = count;
+    next_ = 0;
+    busy_ = threads_ - 1;
+    ++round_;
+    round_.notify_all();
+    work();
+    for (int busy = busy_; busy != 0; busy = busy_) busy_.wait(busy);
+  }
+
+ private:
+  explicit ThreadPool(int threads) : threads_(threads) {
+    for (int k = 1; k != threads; ++k) {
+      std::thread([this] {
+        for (int round = 0;; ++round) {
+          round_.wait(round);
+          work();
+          if (--busy_ == 0) busy_.notify_one();
+        }
+      }).detach();
+    }
+  }
+
+  void work() {
+    for (std::int64_t number = next_++; number < count_; number = next_++) (*task_)(number);
+  }
+
+  int threads_;
+  pid_t process_ = ::getpid();
+  std::mutex mutex_;
+  const Task* task_ = nullptr;
+  std::int64_t count_ = 0;
+  std::atomic<std::int64_t> next_{0};
+  std::atomic<int> round_{0}, busy_{0};
+};
+
+}  // namespace weft::inline WEFT_ABI::detail::cpu

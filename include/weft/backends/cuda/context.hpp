@@ -1,0 +1,104 @@
+// One GPU's primary context. Every call is made with it pushed, and leaves the caller's own context as it was.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "weft/backends/cuda/driver.hpp"
+
+namespace weft::inline WEFT_ABI::detail::cuda {
+
+class Context {
+ public:
+  explicit Context(int ordinal) : driver(Driver::instance()), name(fmt::format("cuda:{}", ordinal)) {
+    int count = 0;
+    query(driver.cuDeviceGetCount, &count);
+    if (ordinal >= count)
+      throw DeviceError(fmt::format("there is no {}: the driver finds {} GPU{}", name, count, count == 1 ? "" : "s"));
+    query(driver.cuDeviceGet, &device_, ordinal);
+    query(driver.cuDevicePrimaryCtxRetain, &context_, device_);
+  }
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context() {
+    if (!Driver::forked) driver.cuDevicePrimaryCtxRelease_v2.call(device_);
+  }
+
+  [[nodiscard]] int device() const { return device_; }
+
+  /// A call that needs no current context.
+  template <class... Parameters>
+  void query(const Entry<Parameters...>& entry, std::type_identity_t<Parameters>... arguments) const {
+    require_usable();
+    check(entry.name, entry.call(arguments...));
+  }
+
+  /// Returns the status of the call itself, for the caller to judge.
+  template <class... Parameters>
+  [[nodiscard]] int attempt(const Entry<Parameters...>& entry, std::type_identity_t<Parameters>... arguments) const {
+    query(driver.cuCtxPushCurrent_v2, context_);
+    const int status = entry.call(arguments...);
+    pop();
+    return status;
+  }
+
+  template <class... Parameters>
+  void invoke(const Entry<Parameters...>& entry, std::type_identity_t<Parameters>... arguments) const {
+    check(entry.name, attempt(entry, arguments...));
+  }
+
+  /// For destructors. The driver may have shut down, or belong to the parent of a fork, and nothing can be done then.
+  template <class Handle>
+  void destroy(const Entry<Handle>& entry, std::type_identity_t<Handle> handle) const noexcept {
+    if (Driver::forked || driver.cuCtxPushCurrent_v2.call(context_) != 0) return;
+    entry.call(handle);
+    pop();
+  }
+
+  void check(const char* call, int status) const {
+    if (status == 0) return;
+    if (int none = 0; is_sticky(status)) sticky_.compare_exchange_strong(none, status);
+    if (status == error_out_of_memory) throw OutOfMemory(driver.error(call, status, name).what());
+    throw driver.error(call, status, name);
+  }
+
+  const Driver& driver;
+  const std::string name;
+
+ private:
+  void require_usable() const {
+    if (Driver::forked)
+      throw DeviceError(fmt::format("{} cannot be used in a process that was forked after CUDA started", name));
+    if (const int status = sticky_; status != 0)
+      throw DeviceError(
+          fmt::format("{} is unusable until the process restarts, after {}", name, driver.describe(status)), "", status,
+          name);
+  }
+
+  /// A failure here must not hide what the call did: it may have made something that needs an owner.
+  void pop() const noexcept {
+    void* popped = nullptr;
+    driver.cuCtxPopCurrent_v2.call(&popped);
+  }
+
+  int device_ = 0;
+  void* context_ = nullptr;
+  mutable std::atomic<int> sticky_{0};
+};
+
+/// Owns a handle of the driver's, and keeps its context alive.
+using Handle = std::shared_ptr<void>;
+
+template <class... Parameters>
+Handle create(const std::shared_ptr<const Context>& context, const Entry<void**, Parameters...>& make,
+              const Entry<void*>& destroy, std::type_identity_t<Parameters>... arguments) {
+  void* handle = nullptr;
+  context->invoke(make, &handle, arguments...);
+  return {handle, [context, &destroy](void* owned) { context->destroy(destroy, owned); }};
+}
+
+}  // namespace weft::inline WEFT_ABI::detail::cuda

@@ -1,0 +1,140 @@
+// The part of the CUDA Driver API that weft uses, at the ABI of CUDA 12.0, loaded at run time by exact symbol name.
+#pragma once
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <pthread.h>
+
+#include <atomic>
+#include <cstddef>
+#include <string>
+
+#include "weft/runtime/system.hpp"
+
+// Each returns a status. Handles are opaque pointers, and a device's pointers are 64-bit integers.
+// clang-format off
+#define WEFT_DRIVER_FUNCTIONS(F) \
+  F(cuInit, unsigned) \
+  F(cuDriverGetVersion, int*) \
+  F(cuGetErrorName, int, const char**) \
+  F(cuDeviceGetCount, int*) \
+  F(cuDeviceGet, int*, int) \
+  F(cuDeviceGetName, char*, int, int) \
+  F(cuDeviceGetAttribute, int*, int, int) \
+  F(cuDeviceTotalMem_v2, std::size_t*, int) \
+  F(cuDevicePrimaryCtxRetain, void**, int) \
+  F(cuDevicePrimaryCtxRelease_v2, int) \
+  F(cuCtxPushCurrent_v2, void*) \
+  F(cuCtxPopCurrent_v2, void**) \
+  F(cuMemAlloc_v2, unsigned long long*, std::size_t) \
+  F(cuMemFree_v2, unsigned long long) \
+  F(cuMemAllocHost_v2, void**, std::size_t) \
+  F(cuMemFreeHost, void*) \
+  F(cuMemcpyHtoDAsync_v2, unsigned long long, const void*, std::size_t, void*) \
+  F(cuMemcpyDtoHAsync_v2, void*, unsigned long long, std::size_t, void*) \
+  F(cuMemcpyDtoDAsync_v2, unsigned long long, unsigned long long, std::size_t, void*) \
+  F(cuMemsetD8Async, unsigned long long, unsigned char, std::size_t, void*) \
+  F(cuStreamCreate, void**, unsigned) \
+  F(cuStreamDestroy_v2, void*) \
+  F(cuStreamSynchronize, void*) \
+  F(cuStreamQuery, void*) \
+  F(cuStreamWaitEvent, void*, void*, unsigned) \
+  F(cuEventCreate, void**, unsigned) \
+  F(cuEventRecord, void*, void*) \
+  F(cuEventSynchronize, void*) \
+  F(cuEventDestroy_v2, void*) \
+  F(cuModuleLoadData, void**, const void*) \
+  F(cuModuleUnload, void*) \
+  F(cuModuleGetFunction, void**, void*, const char*) \
+  F(cuLaunchKernel, void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**)
+
+// Our name, the toolkit's, and the value.
+#define WEFT_DRIVER_CONSTANTS(C) \
+  C(error_out_of_memory, CUDA_ERROR_OUT_OF_MEMORY, 2) \
+  C(error_stub_library, CUDA_ERROR_STUB_LIBRARY, 34) \
+  C(error_no_device, CUDA_ERROR_NO_DEVICE, 100) \
+  C(error_invalid_image, CUDA_ERROR_INVALID_IMAGE, 200) \
+  C(error_no_binary, CUDA_ERROR_NO_BINARY_FOR_GPU, 209) \
+  C(error_unsupported_ptx, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222) \
+  C(error_not_ready, CUDA_ERROR_NOT_READY, 600) \
+  C(error_driver_mismatch, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803) \
+  C(error_compat_unsupported, CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE, 804) \
+  C(attribute_multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
+  C(attribute_major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
+  C(attribute_minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
+  C(stream_non_blocking, CU_STREAM_NON_BLOCKING, 1) \
+  C(event_disable_timing, CU_EVENT_DISABLE_TIMING, 2)
+// clang-format on
+
+namespace weft::inline WEFT_ABI::detail::cuda {
+
+#define WEFT_CONSTANT(name, toolkit_name, value) inline constexpr int name = value;
+WEFT_DRIVER_CONSTANTS(WEFT_CONSTANT)
+#undef WEFT_CONSTANT
+
+/// A function of a loaded library, with its name for messages.
+template <class... Parameters>
+struct Entry {
+  const char* name;
+  int (*call)(Parameters...) = nullptr;
+};
+
+#define WEFT_ENTRY(name, ...) Entry<__VA_ARGS__> name{#name};
+#define WEFT_LOAD(name, ...) load_symbol(library, #name, name.call);
+
+/// After one of these, the process can make no more use of the context.
+constexpr bool is_sticky(int status) {
+  return status == 226 || status == 700 || status == 702 || status == 710 || (status >= 714 && status <= 719) ||
+         status == 721 || status == 810 || status == 911;
+}
+
+class Driver {
+ public:
+  /// Loads and initialises the driver, or says why there is no GPU. It is never unloaded.
+  static const Driver& instance() {
+    static const Driver* const driver = new Driver;
+    return *driver;
+  }
+
+  /// Whether this process is a fork of the one that initialised the driver, and so must not call it.
+  static inline std::atomic<bool> forked{false};
+
+  [[nodiscard]] std::string describe(int status) const {
+    const char* name = nullptr;
+    return cuGetErrorName.call(status, &name) == 0 && name != nullptr ? fmt::format("{} ({})", name, status)
+                                                                      : fmt::format("error {}", status);
+  }
+
+  [[nodiscard]] DeviceError error(const char* call, int status, const std::string& device) const {
+    return {fmt::format("{} failed on {}: {}", call, device, describe(status)), call, status, device};
+  }
+
+  WEFT_DRIVER_FUNCTIONS(WEFT_ENTRY)
+  int version = 0;  // 12040 for 12.4
+
+ private:
+  Driver() {
+    const std::string path = environment("WEFT_CUDA_DRIVER").value_or("libcuda.so.1");
+    void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) throw DeviceError(fmt::format("no CUDA driver: {}", loader_error()));
+    WEFT_DRIVER_FUNCTIONS(WEFT_LOAD)
+    if (const int status = cuInit.call(0); status != 0) {
+      const char* cause = status == error_stub_library ? "the library is the toolkit's stub, not a driver"
+                          : status == error_no_device  ? "the driver finds no GPU"
+                          : status == error_driver_mismatch || status == error_compat_unsupported
+                              ? "the driver's library does not match its kernel module or the GPU"
+                              : "the driver did not start";
+      throw DeviceError(fmt::format("no CUDA device: {}; cuInit in {} gave {}", cause, path, describe(status)),
+                        "cuInit", status, "cuda");
+    }
+    if (const int status = cuDriverGetVersion.call(&version); status != 0)
+      throw error("cuDriverGetVersion", status, "cuda");
+    ::pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  }
+};
+
+inline std::string format_driver_version(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+}  // namespace weft::inline WEFT_ABI::detail::cuda

@@ -1,0 +1,147 @@
+// NVRTC, loaded at run time: CUDA source in, a binary for one architecture out.
+#pragma once
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "weft/backends/cuda/driver.hpp"
+#include "weft/core/options.hpp"
+#include "weft/runtime/disk_cache.hpp"
+
+// clang-format off
+#define WEFT_NVRTC_FUNCTIONS(F) \
+  F(nvrtcVersion, int*, int*) \
+  F(nvrtcGetNumSupportedArchs, int*) \
+  F(nvrtcGetSupportedArchs, int*) \
+  F(nvrtcCreateProgram, void**, const char*, const char*, int, const char* const*, const char* const*) \
+  F(nvrtcDestroyProgram, void**) \
+  F(nvrtcCompileProgram, void*, int, const char* const*) \
+  F(nvrtcGetProgramLogSize, void*, std::size_t*) \
+  F(nvrtcGetProgramLog, void*, char*) \
+  F(nvrtcGetCUBINSize, void*, std::size_t*) \
+  F(nvrtcGetCUBIN, void*, char*) \
+  F(nvrtcGetPTXSize, void*, std::size_t*) \
+  F(nvrtcGetPTX, void*, char*)
+// clang-format on
+
+namespace weft::inline WEFT_ABI::detail::cuda {
+
+struct Architecture {
+  int number;  // 90 for sm_90
+  bool ptx;    // left for the driver to finish
+};
+
+class Nvrtc {
+ public:
+  /// The newest NVRTC whose major version the driver can run. It is never unloaded.
+  explicit Nvrtc(int driver_version) {
+    void* const library = open_library(driver_version);
+    WEFT_NVRTC_FUNCTIONS(WEFT_LOAD)
+    invoke(nvrtcVersion, &major_, &minor_);
+    if (major_ < 12 || major_ > driver_version / 1000) {
+      throw DeviceError(fmt::format(
+          "NVRTC {} does not suit a driver for CUDA {}: it must be 12 or later, and of no later major version",
+          version(), format_driver_version(driver_version)));
+    }
+    // NVRTC opens its builtins by bare name, which fails outside the loader's search path unless they are loaded
+    // already.
+    Dl_info origin{};
+    ::dladdr(reinterpret_cast<void*>(nvrtcVersion.call), &origin);
+    const std::string path = origin.dli_fname;
+    ::dlopen(fmt::format("{}libnvrtc-builtins.so.{}", path.substr(0, path.rfind('/') + 1), version()).c_str(),
+             RTLD_NOW | RTLD_LOCAL);
+  }
+
+  [[nodiscard]] std::string version() const { return fmt::format("{}.{}", major_, minor_); }
+
+  /// A CUBIN runs on later GPUs of its own major version only; PTX runs on any later one.
+  [[nodiscard]] Architecture architecture_for(int capability) const {
+    int count = 0;
+    invoke(nvrtcGetNumSupportedArchs, &count);
+    std::vector<int> supported(static_cast<std::size_t>(count));
+    invoke(nvrtcGetSupportedArchs, supported.data());
+    int best = 0;
+    for (const int number : supported) best = number <= capability ? std::max(best, number) : best;
+    if (best == 0)
+      throw DeviceError(
+          fmt::format("NVRTC {} cannot compile for sm_{}; an older GPU needs NVRTC 12", version(), capability));
+    return {best, best / 10 != capability / 10};
+  }
+
+  [[nodiscard]] std::vector<std::string> flags(Architecture architecture, const Options& options) const {
+    std::vector<std::string> all{
+        fmt::format("--gpu-architecture={}_{}", architecture.ptx ? "compute" : "sm", architecture.number),
+        "--std=c++17", options.fast_math ? "--use_fast_math" : "--fmad=false"};
+    // Without these, NVRTC starts the driver for a cache of its own, and raises the whole process's stack limit.
+    if (major_ >= 13) all.insert(all.end(), {"--no-cache", "--modify-stack-limit=false", "--minimal"});
+    return all;
+  }
+
+  [[nodiscard]] std::string compile_cached(const std::string& source, Architecture architecture,
+                                           const Options& options) const {
+    std::string key = fmt::format("NVRTC {}", version());
+    for (const std::string& flag : flags(architecture, options)) key += "\n" + flag;
+    return DiskCache::get(key + "\n" + source, [&] { return compile(source, architecture, options); });
+  }
+
+  [[nodiscard]] std::string compile(const std::string& source, Architecture architecture,
+                                    const Options& options) const {
+    void* program = nullptr;
+    invoke(nvrtcCreateProgram, &program, source.c_str(), "weft.cu", 0, nullptr, nullptr);
+    const std::unique_ptr<void*, int (*)(void**)> owner(&program, nvrtcDestroyProgram.call);
+    const auto fetch = [&](const Entry<void*, std::size_t*>& size_of_text, const Entry<void*, char*>& get_text) {
+      std::size_t size = 0;
+      invoke(size_of_text, program, &size);
+      std::string text(size, '\0');
+      invoke(get_text, program, text.data());
+      return text;
+    };
+    const std::vector<std::string> words = flags(architecture, options);
+    std::vector<const char*> arguments;
+    arguments.reserve(words.size());
+    for (const std::string& word : words) arguments.push_back(word.c_str());
+    if (const int status = nvrtcCompileProgram.call(program, static_cast<int>(arguments.size()), arguments.data());
+        status != 0) {
+      throw DeviceError(
+          fmt::format("NVRTC {} could not compile a kernel for sm_{} (error {}):\n{}", version(), architecture.number,
+                      status, fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str()),
+          "nvrtcCompileProgram", status, "cuda");
+    }
+    return architecture.ptx ? fetch(nvrtcGetPTXSize, nvrtcGetPTX) : fetch(nvrtcGetCUBINSize, nvrtcGetCUBIN);
+  }
+
+  WEFT_NVRTC_FUNCTIONS(WEFT_ENTRY)
+
+ private:
+  static void* open_library(int driver_version) {
+    std::vector<std::string> paths;
+    for (int major = driver_version / 1000; major >= 12; --major) {
+      const std::string name = fmt::format("libnvrtc.so.{}", major);
+      paths.insert(paths.end(), {name, environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/" + name});
+    }
+    if (const auto chosen = environment("WEFT_NVRTC")) paths = {*chosen};
+    std::string causes;
+    for (const std::string& path : paths) {
+      if (void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+      causes += "; " + loader_error();
+    }
+    throw DeviceError(fmt::format(
+        "no NVRTC (12 or later) for a driver for CUDA {}: install the CUDA toolkit, or set WEFT_NVRTC to the library{}",
+        format_driver_version(driver_version), causes));
+  }
+
+  template <class... Parameters>
+  static void invoke(const Entry<Parameters...>& entry, std::type_identity_t<Parameters>... arguments) {
+    if (const int status = entry.call(arguments...); status != 0)
+      throw DeviceError(fmt::format("{} failed with error {}", entry.name, status), entry.name, status, "cuda");
+  }
+
+  int major_ = 0, minor_ = 0;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail::cuda

@@ -1,0 +1,44 @@
+// The `reference` device.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "weft/backends/reference/interpreter.hpp"
+#include "weft/ir/verify.hpp"
+
+namespace weft::inline WEFT_ABI::detail::reference {
+
+class InterpretedProgram final : public Executable {
+ public:
+  explicit InterpretedProgram(ArrayProgram program) : program_(std::move(program)) {}
+
+  void run(Bindings bindings, StreamState& stream, std::span<DeviceArray> results) const override {
+    Interpreter interpreter(program_.graph, bindings, stream);
+    for (std::size_t k = 0; k != results.size(); ++k) {
+      const DeviceArray& array = interpreter.array(program_.results[k]);
+      results[k].extents = array.extents;
+      results[k].fields = array.fields;
+    }
+  }
+
+ private:
+  ArrayProgram program_;
+};
+
+class ReferenceBackend final : public Backend {
+ public:
+  std::shared_ptr<const Executable> prepare(ArrayProgram program, const Options& /*options*/) override {
+    verify(program.graph, program.results);
+    program.graph.seal();
+    return std::make_shared<InterpretedProgram>(std::move(program));
+  }
+};
+
+inline std::shared_ptr<DeviceState> open() {
+  return std::make_shared<DeviceState>(
+      std::make_shared<HostPlatform>(DeviceInfo{DeviceKind::reference, "reference", "sequential interpreter"}),
+      std::make_unique<ReferenceBackend>());
+}
+
+}  // namespace weft::inline WEFT_ABI::detail::reference

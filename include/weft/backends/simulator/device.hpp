@@ -1,0 +1,157 @@
+// The `simulator` device: a small GPU. Its queues run nothing until someone waits, and then only what that wait depends
+// on, so a missing dependency shows.
+#pragma once
+
+#include <charconv>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "weft/backends/simulator/machine.hpp"
+#include "weft/exec/planned.hpp"
+#include "weft/runtime/host_platform.hpp"
+#include "weft/runtime/system.hpp"
+
+namespace weft::inline WEFT_ABI::detail::simulator {
+
+struct Hardware {
+  std::recursive_mutex mutex;
+  GlobalMemory memory;
+  std::mt19937 random;  // NOLINT(cert-msc51-cpp): seeded when the device opens
+};
+
+class SimulatedQueue final : public Queue, public std::enable_shared_from_this<SimulatedQueue> {
+ public:
+  using Command = std::function<void(Hardware&)>;
+
+  explicit SimulatedQueue(std::shared_ptr<Hardware> hardware) : hardware_(std::move(hardware)) {}
+
+  void enqueue(Command command) {
+    const std::scoped_lock lock(hardware_->mutex);
+    commands_.push_back(std::move(command));
+    if (commands_.size() > max_deferred) run_up_to(done_ + 1);
+  }
+
+  void upload(Address to, const void* from, std::size_t bytes) override {
+    const auto* first = static_cast<const std::byte*>(from);
+    enqueue([to, data = std::vector(first, first + bytes)](Hardware& hardware) {
+      hardware.memory.write(to, data.data(), data.size());
+    });
+  }
+
+  void download(void* to, Address from, std::size_t bytes) override {
+    const std::scoped_lock lock(hardware_->mutex);
+    drain();
+    hardware_->memory.read(to, from, bytes);
+  }
+
+  void copy(Address to, Address from, std::size_t bytes) override {
+    enqueue([=](Hardware& hardware) {
+      std::vector<std::byte> data(bytes);
+      hardware.memory.read(data.data(), from, bytes);
+      hardware.memory.write(to, data.data(), bytes);
+    });
+  }
+
+  void zero(Address to, std::size_t bytes) override { upload(to, std::vector<std::byte>(bytes).data(), bytes); }
+  void renew(Address address, std::size_t bytes) override {
+    enqueue([=](Hardware& hardware) { hardware.memory.renew(address, bytes); });
+  }
+
+ private:
+  static constexpr std::size_t max_deferred = 1024;
+
+  void run_up_to(std::uint64_t count) {
+    while (done_ < count) {
+      const Command command = std::move(commands_.front());
+      commands_.pop_front();
+      ++done_;
+      command(*hardware_);
+    }
+  }
+
+  void drain() override {
+    const std::scoped_lock lock(hardware_->mutex);
+    run_up_to(done_ + commands_.size());
+  }
+
+  /// Time passes while the host looks.
+  bool is_drained() override {
+    const std::scoped_lock lock(hardware_->mutex);
+    const bool drained = commands_.empty();
+    run_up_to(done_ + (commands_.size() + 1) / 2);
+    return drained;
+  }
+
+  void wait_for(Queue& other) override {
+    const std::scoped_lock lock(hardware_->mutex);
+    const auto earlier = static_cast<SimulatedQueue&>(other).shared_from_this();
+    enqueue([earlier, count = earlier->done_ + earlier->commands_.size()](Hardware&) { earlier->run_up_to(count); });
+  }
+
+  std::shared_ptr<Hardware> hardware_;
+  std::deque<Command> commands_;
+  std::uint64_t done_ = 0;
+};
+
+class SimulatedPlatform final : public Platform {
+ public:
+  static constexpr int multiprocessors = 1;
+
+  SimulatedPlatform() {
+    info = {DeviceKind::simulator, "simulator", "simulated GPU", multiprocessors, host_memory_bytes() / 8, 90};
+    const std::string text = environment("WEFT_SIMULATOR_SEED").value_or("1");
+    std::uint32_t seed = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
+    if (error != std::errc() || *end != '\0')
+      throw DeviceError(fmt::format("WEFT_SIMULATOR_SEED is \"{}\", but must be a number below 2^32", text));
+    hardware_->random.seed(seed);
+  }
+
+  Address allocate(std::size_t bytes) override {
+    const std::scoped_lock lock(hardware_->mutex);
+    return hardware_->memory.allocate(bytes);
+  }
+  void free(Address address) noexcept override {
+    const std::scoped_lock lock(hardware_->mutex);
+    hardware_->memory.free(address);
+  }
+  std::shared_ptr<Queue> make_queue() override { return std::make_shared<SimulatedQueue>(hardware_); }
+
+ private:
+  std::shared_ptr<Hardware> hardware_ = std::make_shared<Hardware>();
+};
+
+class SimulatedModule final : public Module {
+ public:
+  explicit SimulatedModule(const Kernel& kernel) : image_(std::make_shared<Image>(kernel)) {}
+
+  void launch(Queue& queue, std::int64_t blocks, std::span<Bits> values) const override {
+    static_cast<SimulatedQueue&>(queue).enqueue(
+        [image = image_, blocks, copied = std::vector(values.begin(), values.end())](Hardware& hardware) {
+          Machine(*image, hardware.memory, copied, blocks, hardware.random).run();
+        });
+  }
+
+ private:
+  std::shared_ptr<const Image> image_;
+};
+
+class Loader final : public Compiler {
+ public:
+  [[nodiscard]] std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& /*options*/) const override {
+    return std::make_unique<SimulatedModule>(kernel);
+  }
+};
+
+inline std::shared_ptr<DeviceState> open() {
+  return std::make_shared<DeviceState>(
+      std::make_shared<SimulatedPlatform>(),
+      std::make_unique<PlannedBackend>(Target{Target::Kind::gpu, SimulatedPlatform::multiprocessors},
+                                       std::make_unique<Loader>()));
+}
+
+}  // namespace weft::inline WEFT_ABI::detail::simulator

@@ -1,0 +1,199 @@
+// Walks a plan without running it, to say what it would launch and hold.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "weft/core/report.hpp"
+#include "weft/exec/host_values.hpp"
+#include "weft/kernel/print.hpp"
+#include "weft/plan/planner.hpp"
+#include "weft/schedules/schedule.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class Explainer final : HostValues {
+ public:
+  Explainer(const Plan& plan, std::span<const Bits> literals, Target target)
+      : HostValues(plan, literals),
+        plan_(plan),
+        graph_(plan.program.graph),
+        target_(target),
+        slots_(plan.slot_types.size(), no_id) {}
+
+  Report run() && {
+    walk(plan_.steps, 1);
+    count_temporaries();
+    if (!source_.empty()) report_.cuda_source = prelude_for(source_, Dialect::cuda) + source_;
+    report_.text = fmt::format("kernels: {}, temporary bytes: {}, host syncs: {}\n{}", report_.kernels,
+                               report_.temporary_bytes, report_.host_syncs, steps_);
+    std::size_t shown = 0;
+    for (const Decision& decision : plan_.decisions) {
+      if (++shown > max_lines) break;
+      report_.text += fmt::format("  %{} {} of {}, {}\n", decision.array, name_of(graph_[decision.array].op),
+                                  format_fields(graph_[decision.array].fields), decision.reason);
+    }
+    if (shown > max_lines) report_.text += fmt::format("  and {} more arrays\n", plan_.decisions.size() - max_lines);
+    return std::move(report_);
+  }
+
+ private:
+  static constexpr std::size_t max_lines = 200;
+
+  /// Memory that the run would allocate, and the kernels between which it is held.
+  struct Holding {
+    std::size_t bytes, first, last;
+  };
+
+  void line(std::size_t depth, const std::string& text) { steps_ += std::string(2 * depth, ' ') + text + "\n"; }
+
+  /// Under a guard, or after a guess at data, an error may be one that the real run would not meet.
+  template <class F>
+  void tolerantly(std::size_t depth, F f) {
+    try {
+      f();
+    } catch (const Error&) {
+      if (depth == 1 && report_.host_syncs == 0) throw;
+    }
+  }
+
+  void walk(const Block& block, std::size_t depth) {
+    for (const Step& step : block) {
+      switch (step.kind) {
+        case Step::Kind::check: tolerantly(depth, [&] { check(step.node); }); break;
+        case Step::Kind::kernel: kernel(step, depth); break;
+        case Step::Kind::assign:
+          assign_extents(step, [&](Id array) {
+            std::vector<std::int64_t> shape(graph_.shape(array).size());
+            tolerantly(depth, [&] { shape = extents(array); });
+            return shape;
+          });
+          for (std::size_t k = 0; k != step.outputs.size(); ++k) slots_[step.outputs[k]] = touch(step.inputs[k]);
+          break;
+        default: control(step, depth); break;
+      }
+    }
+  }
+
+  void control(const Step& step, std::size_t depth) {
+    const Ids& operands = graph_[step.node].operands;
+    const bool is_branch = step.kind == Step::Kind::branch;
+    if (!is_branch) {
+      line(depth, "repeat:");
+      bind_round(operands[slot::state], 0);
+      walk(step.blocks[0], depth + 1);
+    }
+    tolerantly(depth + 1, [&] { value(operands[is_branch ? 0 : slot::test]); });
+    if (is_branch) {
+      line(depth, "if the test holds:");
+      walk(step.blocks[0], depth + 1);
+    }
+    line(depth, is_branch ? "else:" : "while the test holds:");
+    walk(step.blocks[1], depth + 1);
+  }
+
+  Id touch(Id slot) {
+    if (slots_[slot] != no_id) holdings_[slots_[slot]].last = report_.kernels;
+    return slots_[slot];
+  }
+
+  void kernel(const Step& step, std::size_t depth) {
+    const Work& work = *plan_.works[step.work];
+    const auto is_own = [&](const View& view) {
+      return slots_[step.inputs[view.input]] != no_id &&
+             std::count(step.releases.begin(), step.releases.end(), step.inputs[view.input]) != 0;
+    };
+    if (!step.views.empty() && (!step.will_mutate || std::all_of(step.views.begin(), step.views.end(), is_own))) {
+      for (std::size_t k = 0; k != step.views.size(); ++k)
+        slots_[step.outputs[k]] = slots_[step.inputs[step.views[k].input]];
+      return;
+    }
+    std::vector<Bits> arguments(step.arguments.size());
+    tolerantly(depth, [&] { arguments = values(step.arguments); });
+    const std::int64_t count = std::clamp<std::int64_t>(result_count(work, arguments), 0, max_elements);
+    ++report_.kernels;
+    for (const Id slot : step.inputs) touch(slot);
+    for (const Id slot : step.outputs) {
+      if (work.pattern != Pattern::permute) {
+        slots_[slot] = static_cast<Id>(holdings_.size());
+        holdings_.push_back({static_cast<std::size_t>(count * size_of(plan_.slot_types[slot])), report_.kernels, 0});
+      }
+      touch(slot);
+    }
+    if (work.pattern == Pattern::filter) {
+      set_length(step.node, count);
+      ++report_.host_syncs;
+    }
+    const std::vector<Bits> aligned(work.inputs.size() + work.outputs.size());
+    const Schedule schedule(plan_.works[step.work], target_);
+    const Launch launch = schedule.plan({arguments, aligned, aligned});
+    const auto [name, threads] = add_source(schedule, step.work, launch);
+    line(depth,
+         fmt::format("{}: {} input{} to {} of {}, in {} {}", name, work.inputs.size(),
+                     work.inputs.size() == 1 ? "" : "s", count, format_fields(work.outputs), launch.blocks,
+                     target_.kind == Target::Kind::gpu ? fmt::format("blocks of {} threads", threads) : "tasks"));
+  }
+
+  std::pair<std::string, int> add_source(const Schedule& schedule, Id work, const Launch& launch) {
+    auto known = std::find_if(built_.begin(), built_.end(), [&](const Built& built) {
+      return built.work == work && built.variant == launch.variant;
+    });
+    if (known == built_.end()) {
+      Kernel kernel = schedule.build(launch.variant);
+      while (!names_.insert(kernel.name).second) kernel.name += "_" + std::to_string(built_.size());
+      if (target_.kind == Target::Kind::gpu) source_ += "\n" + Printer(kernel, Dialect::cuda).run().body;
+      known = built_.insert(known, {work, launch.variant, std::move(kernel)});
+    }
+    std::size_t scratch = 0;
+    for (const Parameter& parameter : known->kernel.parameters) {
+      scratch += static_cast<std::size_t>((parameter.role == Role::scratch  ? launch.scratch
+                                           : parameter.role == Role::zeroed ? launch.zeroed
+                                                                            : 0) *
+                                          size_of(parameter.type));
+    }
+    report_.scratch_bytes = std::max(report_.scratch_bytes, scratch);
+    return {known->kernel.name, known->kernel.threads};
+  }
+
+  void count_temporaries() {
+    for (const Id result : plan_.program.results) {
+      for (const Id slot : plan_.slots_of(result)) {
+        if (slots_[slot] != no_id) holdings_[slots_[slot]].bytes = 0;
+      }
+    }
+    std::vector<std::size_t> change(report_.kernels + 2);
+    for (const Holding& holding : holdings_) {
+      change[holding.first] += holding.bytes;
+      change[holding.last + 1] -= holding.bytes;
+    }
+    std::size_t held = 0;
+    for (const std::size_t step : change) report_.temporary_bytes = std::max(report_.temporary_bytes, held += step);
+  }
+
+  Bits fetch(Id array, std::size_t field, std::int64_t /*position*/) override {
+    ++report_.host_syncs;
+    return convert_scalar(graph_[array].fields[field], ScalarType::boolean, 1);
+  }
+
+  struct Built {
+    Id work;
+    Variant variant;
+    Kernel kernel;
+  };
+
+  const Plan& plan_;
+  const Graph& graph_;
+  Target target_;
+  Ids slots_;  // the holding of each; none for an input
+  std::vector<Holding> holdings_;
+  std::vector<Built> built_;
+  std::set<std::string> names_;
+  std::string steps_, source_;
+  Report report_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,244 @@
+// The back end of every device that runs kernels: it plans a program, and runs the plan step by step.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "weft/exec/host_values.hpp"
+#include "weft/exec/kernel_cache.hpp"
+#include "weft/plan/planner.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class PlannedBackend final : public Backend {
+ public:
+  PlannedBackend(Target target, std::unique_ptr<const Compiler> compiler)
+      : target_(target), compiler_(std::move(compiler)) {}
+
+  std::shared_ptr<const Executable> prepare(ArrayProgram program, const Options& options) override;
+  [[nodiscard]] std::optional<Target> target() const override { return target_; }
+
+  const LoadedKernel& kernel(KernelFamily& family, const Variant& variant) {
+    return family.variant(variant, *compiler_, *this);
+  }
+
+  const LoadedKernel& fault_merge() {
+    const std::scoped_lock lock(mutex_);
+    if (!fault_merge_.module) {
+      const Kernel kernel = build_fault_merge();
+      fault_merge_ = {kernel.parameters, compiler_->compile(kernel, {})};
+    }
+    return fault_merge_;
+  }
+
+ private:
+  Target target_;
+  std::unique_ptr<const Compiler> compiler_;
+  std::mutex mutex_;
+  std::unordered_map<Key, std::unique_ptr<KernelFamily>, KeyHash> families_;
+  LoadedKernel fault_merge_;
+};
+
+struct PlannedProgram final : Executable {
+  PlannedProgram(PlannedBackend& owner, Plan steps) : backend(owner), plan(std::move(steps)) {}
+  void run(Bindings bindings, StreamState& stream, std::span<DeviceArray> results) const override;
+
+  PlannedBackend& backend;
+  Plan plan;
+  std::vector<KernelFamily*> families;  // by Work
+};
+
+class PlanRun final : HostValues {
+ public:
+  PlanRun(const PlannedProgram& program, Bindings& bindings, StreamState& stream)
+      : HostValues(program.plan, bindings.literals),
+        program_(program),
+        plan_(program.plan),
+        graph_(plan_.program.graph),
+        stream_(stream),
+        slots_(plan_.slot_types.size()) {
+    for (const Id source : plan_.sources) {
+      std::vector<Slice>& fields = bindings.sources[graph_[source].bits];
+      std::move(fields.begin(), fields.end(), slots_.begin() + plan_.first_slots.at(source));
+    }
+    inherit(bindings.verdicts);
+  }
+
+  void run(std::span<DeviceArray> results) {
+    run_block(plan_.steps);
+    for (std::size_t k = 0; k != results.size(); ++k) {
+      const Id array = plan_.program.results[k];
+      const auto first = slots_.begin() + plan_.first_slots.at(array);
+      results[k].extents = extents(array);
+      results[k].fields.assign(first, first + static_cast<std::ptrdiff_t>(graph_[array].fields.size()));
+      results[k].verdict = verdict_;
+    }
+  }
+
+ private:
+  /// A run starts with the faults of its inputs, so its loops stop early and its results report them.
+  void inherit(const std::vector<std::shared_ptr<Verdict>>& verdicts) {
+    if (!plan_.may_fault && verdicts.size() <= 1) {
+      if (!verdicts.empty()) verdict_ = verdicts[0];
+      return;
+    }
+    verdict_ = std::make_shared<Verdict>();
+    verdict_->record = verdicts.empty() ? stream_.allocate_zeros(sizeof(FaultRecord))
+                                        : stream_.duplicate(verdicts[0]->record, sizeof(FaultRecord));
+    for (std::size_t k = 1; k < verdicts.size(); ++k)
+      launch_kernel(program_.backend.fault_merge(), {{}, 1}, {}, {{verdicts[k]->record}, {}, verdict_->record},
+                    stream_);
+  }
+
+  void run_block(const Block& block) {
+    for (const Step& step : block) {
+      switch (step.kind) {
+        case Step::Kind::check: check(step.node); break;
+        case Step::Kind::kernel: run_kernel(step); break;
+        case Step::Kind::assign: assign(step); break;
+        case Step::Kind::branch: run_block(step.blocks[value(graph_[step.node].operands[0]) != 0 ? 0 : 1]); break;
+        case Step::Kind::repeat: run_repeat(step); break;
+      }
+      for (const Id slot : step.releases) {
+        // A loop's new state takes the place of the old.
+        if (step.kind != Step::Kind::assign ||
+            std::find(step.outputs.begin(), step.outputs.end(), slot) == step.outputs.end())
+          slots_[slot] = {};
+      }
+    }
+  }
+
+  void run_repeat(const Step& step) {
+    const Ids& operands = graph_[step.node].operands;
+    for (std::int64_t round = 0;; ++round) {
+      bind_round(operands[slot::state], round);
+      run_block(step.blocks[0]);
+      if (value(operands[slot::test]) == 0) return;
+      run_block(step.blocks[1]);
+    }
+  }
+
+  void assign(const Step& step) {
+    assign_extents(step, [this](Id array) { return extents(array); });
+    std::vector<Slice> taken;
+    for (const Id slot : step.inputs) taken.push_back(slots_[slot]);
+    for (std::size_t k = 0; k != taken.size(); ++k) slots_[step.outputs[k]] = std::move(taken[k]);
+  }
+
+  [[nodiscard]] bool may_overwrite(const Step& step, Id slot) const {
+    return is_exclusive(slots_[slot]) &&
+           std::find(step.releases.begin(), step.releases.end(), slot) != step.releases.end();
+  }
+
+  bool try_views(const Step& step) {
+    if (step.views.empty()) return false;
+    for (std::size_t k = 0; step.will_mutate && k != step.views.size(); ++k) {
+      const auto same_input = [&](const View& view) { return view.input == step.views[k].input; };
+      if (!may_overwrite(step, step.inputs[step.views[k].input]) ||
+          std::count_if(step.views.begin(), step.views.end(), same_input) > 1)
+        return false;
+    }
+    for (std::size_t k = 0; k != step.views.size(); ++k) {
+      Slice slice = slots_[step.inputs[step.views[k].input]];
+      slice.offset +=
+          static_cast<std::size_t>(integer(step.views[k].offset) * size_of(plan_.slot_types[step.outputs[k]]));
+      slots_[step.outputs[k]] = std::move(slice);
+    }
+    return true;
+  }
+
+  /// An input that dies here and that nobody else holds, or else new memory.
+  Slice output_memory(const Step& step, const Work& work, ScalarType type, std::int64_t count) {
+    for (std::size_t k = 0; k != step.inputs.size(); ++k) {
+      const bool fits = work.in_place[k] && size_of(work.inputs[k]) == size_of(type) && count != 0;
+      if (fits && may_overwrite(step, step.inputs[k])) return slots_[step.inputs[k]];
+    }
+    return stream_.allocate(static_cast<std::size_t>(count * size_of(type)));
+  }
+
+  void run_kernel(const Step& step) {
+    KernelFamily& family = *program_.families[step.work];
+    const Work& work = family.schedule.work();
+    const std::vector<Bits> arguments = values(step.arguments);
+    const std::int64_t count = result_count(work, arguments);
+    if (count != 0 && try_views(step)) return;
+
+    LaunchMemory memory{{}, {}, verdict_ ? verdict_->record : Slice{}};
+    memory.outputs.reserve(work.outputs.size());
+    for (std::size_t k = 0; k != step.outputs.size(); ++k) {
+      memory.outputs.push_back(work.pattern == Pattern::permute ? slots_[step.outputs[k]]
+                                                                : output_memory(step, work, work.outputs[k], count));
+    }
+    if (work.pattern == Pattern::filter) memory.outputs.push_back(stream_.allocate(sizeof(std::int64_t)));
+    memory.inputs.reserve(work.inputs.size());
+    for (const Id slot : step.inputs) memory.inputs.push_back(slots_[slot]);
+    if (!step.table.empty())
+      memory.inputs.push_back(stream_.upload(values(step.table).data(), step.table.size() * sizeof(Bits)));
+
+    std::vector<Bits> addresses;
+    addresses.reserve(work.inputs.size() + work.outputs.size());
+    for (const auto* slices : {&memory.inputs, &memory.outputs}) {
+      for (const Slice& slice : *slices) addresses.push_back(address_of(slice));
+    }
+    const Launch launch = family.schedule.plan(
+        {arguments, std::span(addresses).first(work.inputs.size()), std::span(addresses).last(work.outputs.size())});
+    if (launch.blocks != 0) {
+      launch_kernel(program_.backend.kernel(family, launch.variant), launch, arguments, memory, stream_);
+      ++program_.backend.kernels_launched;
+    }
+    if (work.pattern == Pattern::filter)
+      set_length(step.node, static_cast<std::int64_t>(read_back(memory.outputs.back(), ScalarType::i64)));
+    for (std::size_t k = 0; k != step.outputs.size(); ++k) slots_[step.outputs[k]] = std::move(memory.outputs[k]);
+  }
+
+  /// After a fault, the value would be meaningless.
+  Bits read_back(const Slice& slice, ScalarType type) {
+    Bits bits = 0;
+    stream_.download(&bits, slice, static_cast<std::size_t>(size_of(type)));
+    try {
+      if (verdict_) check_verdict(*verdict_, stream_);
+    } catch (const DeviceError&) {
+      throw;
+    } catch (const Error&) {
+      throw DeferredFault{std::current_exception()};
+    }
+    return normalize(type, bits);
+  }
+
+  Bits fetch(Id array, std::size_t field, std::int64_t position) override {
+    const ScalarType type = graph_[array].fields[field];
+    Slice element = slots_[plan_.first_slots.at(array) + field];
+    element.offset += static_cast<std::size_t>(position * size_of(type));
+    return read_back(element, type);
+  }
+
+  const PlannedProgram& program_;
+  const Plan& plan_;
+  const Graph& graph_;
+  StreamState& stream_;
+  std::vector<Slice> slots_;
+  std::shared_ptr<Verdict> verdict_;
+};
+
+inline std::shared_ptr<const Executable> PlannedBackend::prepare(ArrayProgram program, const Options& options) {
+  auto prepared = std::make_shared<PlannedProgram>(*this, make_plan(std::move(program), options));
+  const std::scoped_lock lock(mutex_);
+  for (const std::shared_ptr<const Work>& work : prepared->plan.works) {
+    Key key = work->key();
+    key.push_back(to_bits(options.fast_math));
+    std::unique_ptr<KernelFamily>& family = families_[std::move(key)];
+    if (!family) family = std::make_unique<KernelFamily>(work, target_, options);
+    prepared->families.push_back(family.get());
+  }
+  return prepared;
+}
+
+inline void PlannedProgram::run(Bindings bindings, StreamState& stream, std::span<DeviceArray> results) const {
+  PlanRun(*this, bindings, stream).run(results);
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,83 @@
+// A queue together with its device's memory. Every command goes through here, and so through the ledger.
+#pragma once
+
+#include <concepts>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "weft/runtime/memory_pool.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class Channel {
+ public:
+  Channel(std::shared_ptr<MemoryPool> pool, std::shared_ptr<Queue> queue)
+      : pool_(std::move(pool)), queue_(std::move(queue)) {}
+
+  [[nodiscard]] Queue& queue() const { return *queue_; }
+  [[nodiscard]] Completion now() const { return {queue_, queue_->submitted()}; }
+
+  /// Runs `enqueue`, which gives the queue a command that reads and writes this memory.
+  template <std::invocable F>
+  void submit(std::span<Allocation* const> reads, std::span<Allocation* const> writes, F enqueue) const {
+    for (Allocation* memory : reads) memory->with_ledger([&](const Ledger& ledger) { ledger.before_read(*queue_); });
+    for (Allocation* memory : writes) memory->with_ledger([&](const Ledger& ledger) { ledger.before_write(*queue_); });
+    const auto record = [&] {
+      const Completion done{queue_, queue_->stamp()};
+      for (Allocation* memory : reads) memory->with_ledger([&](Ledger& ledger) { ledger.after_read(done); });
+      for (Allocation* memory : writes) memory->with_ledger([&](Ledger& ledger) { ledger.after_write(done); });
+    };
+    try {
+      enqueue();
+    } catch (...) {
+      record();  // part of the command may be in the queue
+      throw;
+    }
+    record();
+  }
+
+  [[nodiscard]] Slice allocate(std::size_t bytes) const {
+    Slice slice{std::make_shared<Allocation>(pool_, bytes, *queue_)};
+    write(slice, [&] { queue_->renew(address_of(slice), bytes); });
+    return slice;
+  }
+
+  [[nodiscard]] Slice allocate_zeros(std::size_t bytes) const {
+    Slice slice = allocate(bytes);
+    if (bytes != 0) write(slice, [&] { queue_->zero(address_of(slice), bytes); });
+    return slice;
+  }
+
+  [[nodiscard]] Slice upload(const void* from, std::size_t bytes) const {
+    Slice slice = allocate(bytes);
+    if (bytes != 0) write(slice, [&] { queue_->upload(address_of(slice), from, bytes); });
+    return slice;
+  }
+
+  [[nodiscard]] Slice duplicate(const Slice& from, std::size_t bytes) const {
+    Slice slice = allocate(bytes);
+    Allocation* const source = from.memory.get();
+    Allocation* const target = slice.memory.get();
+    if (bytes != 0)
+      submit({&source, 1}, {&target, 1}, [&] { queue_->copy(address_of(slice), address_of(from), bytes); });
+    return slice;
+  }
+
+  void download(void* to, const Slice& from, std::size_t bytes) const {
+    Allocation* const source = from.memory.get();
+    if (bytes != 0) submit({&source, 1}, {}, [&] { queue_->download(to, address_of(from), bytes); });
+  }
+
+ private:
+  template <std::invocable F>
+  void write(const Slice& slice, F enqueue) const {
+    Allocation* const target = slice.memory.get();
+    submit({}, {&target, 1}, enqueue);
+  }
+
+  std::shared_ptr<MemoryPool> pool_;
+  std::shared_ptr<Queue> queue_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,55 @@
+// An array on a device, as handles and running programs share it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <vector>
+
+#include "weft/core/scalar_type.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class Allocation;
+class DeviceState;
+class Queue;
+
+/// Says that a queue has run up to one of its commands. With no queue, there is nothing to wait for.
+struct Completion {
+  std::shared_ptr<Queue> queue;
+  std::uint64_t command = 0;
+};
+
+/// One field of an array: its elements follow one another from a byte offset into an allocation.
+struct Slice {
+  std::shared_ptr<Allocation> memory;
+  std::size_t offset = 0;
+};
+
+/// Whether a launch, or one whose results it used, went wrong.
+struct Verdict {
+  Slice record;                    // a FaultRecord on the device
+  std::exception_ptr failure;      // or else the error, if the host has seen it already
+  std::atomic<bool> clean{false};  // the record has been read, and was empty
+};
+
+struct DeviceArray {
+  std::shared_ptr<DeviceState> device;
+  Fields types;
+  std::vector<std::int64_t> extents;
+  std::vector<Slice> fields;
+  std::shared_ptr<Verdict> verdict;  // null if nothing could go wrong
+  Completion ready;
+
+  [[nodiscard]] std::int64_t size() const {
+    std::int64_t product = 1;
+    for (const std::int64_t extent : extents) product *= extent;
+    return product;
+  }
+  [[nodiscard]] std::size_t bytes(std::size_t field) const {
+    return static_cast<std::size_t>(size() * size_of(types[field]));
+  }
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

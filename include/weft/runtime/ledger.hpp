@@ -1,0 +1,59 @@
+// The ledger of one block of memory: the last write, and the reads since. A read makes its queue wait for the write,
+// and a write for all of them. The host waits for neither, and work on one queue needs no event at all.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "weft/runtime/device_array.hpp"
+#include "weft/runtime/platform.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class Ledger {
+ public:
+  void before_read(Queue& queue) const {
+    if (write_.queue) queue.follow(*write_.queue, write_.command);
+  }
+
+  void before_write(Queue& queue) const {
+    before_read(queue);
+    for (const Completion& read : reads_) queue.follow(*read.queue, read.command);
+  }
+
+  void after_read(const Completion& done) {
+    for (Completion& read : reads_) {
+      if (read.queue != done.queue) continue;
+      read.command = std::max(read.command, done.command);
+      return;
+    }
+    std::erase_if(reads_, [](const Completion& read) { return read.queue->known_finished(read.command); });
+    reads_.push_back(done);
+  }
+
+  void after_write(const Completion& done) {
+    write_ = done;
+    reads_.clear();
+  }
+
+  /// Whether `queue` could write without waiting for another.
+  [[nodiscard]] bool is_free_for(const Queue& queue) const {
+    const auto harmless = [&](const Completion& use) {
+      return !use.queue || use.queue.get() == &queue || use.queue->known_finished(use.command);
+    };
+    return harmless(write_) && std::all_of(reads_.begin(), reads_.end(), harmless);
+  }
+
+  /// Makes the host wait for every use.
+  void finish() const {
+    if (write_.queue) write_.queue->finish(write_.command);
+    for (const Completion& read : reads_) read.queue->finish(read.command);
+  }
+
+ private:
+  Completion write_;
+  std::vector<Completion> reads_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

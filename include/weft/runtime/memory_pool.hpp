@@ -1,0 +1,167 @@
+// Device memory, reused in queue order. A freed block keeps its ledger, so whoever gets it next waits, on the device,
+// for its earlier users.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "weft/core/error.hpp"
+#include "weft/runtime/ledger.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+struct MemoryBlock {
+  Address address = 0;
+  std::size_t bytes = 0;
+  Ledger ledger;
+};
+
+class MemoryPool {
+ public:
+  explicit MemoryPool(std::shared_ptr<Platform> platform) : platform_(std::move(platform)) {}
+  MemoryPool(const MemoryPool&) = delete;
+  MemoryPool& operator=(const MemoryPool&) = delete;
+  ~MemoryPool() { free_cached(); }
+
+  MemoryBlock take(std::size_t wanted, const Queue& queue) {
+    const std::size_t bytes = size_class(wanted);
+    const std::scoped_lock lock(mutex_);
+    MemoryBlock block = take_cached(bytes, queue, false);
+    if (block.address == 0) block = take_fresh(bytes, queue);
+    if (block.address == 0) {
+      const std::string cap = limit_ == no_limit ? fmt::format("{} in all", platform_->info.memory_bytes)
+                                                 : fmt::format("a cap of {}", limit_);
+      throw OutOfMemory(fmt::format("{} has no room for {} bytes: {} are in use, with {}", platform_->info.name, wanted,
+                                    in_use_, cap));
+    }
+    in_use_ += bytes;
+    peak_ = std::max(peak_, in_use_);
+    return block;
+  }
+
+  void give_back(MemoryBlock block) {
+    const std::scoped_lock lock(mutex_);
+    in_use_ -= block.bytes;
+    cached_ += block.bytes;
+    blocks_[block.bytes].push_back(std::move(block));
+  }
+
+  void trim() {
+    const std::scoped_lock lock(mutex_);
+    free_cached();
+    peak_ = in_use_;
+  }
+
+  void set_limit(std::size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    limit_ = bytes;
+    if (in_use_ + cached_ > limit_) free_cached();
+  }
+
+  void report(DeviceStatistics& statistics) const {
+    const std::scoped_lock lock(mutex_);
+    statistics.bytes_in_use = in_use_;
+    statistics.peak_bytes_in_use = peak_;
+    statistics.bytes_cached = cached_;
+  }
+
+ private:
+  static constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
+  static constexpr std::size_t always_cached = std::size_t{64} << 20;
+
+  /// Sizes are rounded up by at most an eighth, or 2 MiB.
+  static std::size_t size_class(std::size_t bytes) {
+    const std::size_t step = std::clamp(std::bit_floor(bytes) / 8, allocation_granule, std::size_t{2} << 20);
+    return (std::max<std::size_t>(bytes, 1) + step - 1) / step * step;
+  }
+
+  /// A block that another queue still uses would tie the two together, so it is taken only if `any` will do.
+  MemoryBlock take_cached(std::size_t bytes, const Queue& queue, bool any) {
+    const auto sized = blocks_.find(bytes);
+    if (sized == blocks_.end()) return {};
+    std::vector<MemoryBlock>& blocks = sized->second;
+    const auto found = std::find_if(blocks.rbegin(), blocks.rend(),
+                                    [&](const MemoryBlock& block) { return any || block.ledger.is_free_for(queue); });
+    if (found == blocks.rend()) return {};
+    std::swap(*found, blocks.back());
+    MemoryBlock block = std::move(blocks.back());
+    blocks.pop_back();
+    cached_ -= bytes;
+    return block;
+  }
+
+  MemoryBlock take_fresh(std::size_t bytes, const Queue& queue) {
+    const auto allocate = [&] {
+      return in_use_ + cached_ + bytes > std::min(limit_, platform_->info.memory_bytes) ? 0
+                                                                                        : platform_->allocate(bytes);
+    };
+    const bool hoarding = cached_ > std::max(2 * peak_, always_cached);
+    if (const Address address = hoarding ? 0 : allocate()) return {address, bytes, {}};
+    if (MemoryBlock block = take_cached(bytes, queue, true); block.address != 0) return block;
+    free_cached();
+    return {allocate(), bytes, {}};
+  }
+
+  void free_cached() noexcept {
+    for (const auto& [bytes, blocks] : blocks_) {
+      for (const MemoryBlock& block : blocks) {
+        try {
+          block.ledger.finish();
+        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): whoever waits for that work is told
+        }
+        platform_->free(block.address);
+      }
+    }
+    blocks_.clear();
+    cached_ = 0;
+  }
+
+  std::shared_ptr<Platform> platform_;
+  mutable std::mutex mutex_;
+  std::unordered_map<std::size_t, std::vector<MemoryBlock>> blocks_;
+  std::size_t in_use_ = 0, peak_ = 0, cached_ = 0, limit_ = no_limit;
+};
+
+/// A block of a pool, or memory that belongs to someone else.
+class Allocation {
+ public:
+  Allocation(std::shared_ptr<MemoryPool> pool, std::size_t bytes, const Queue& queue)
+      : pool_(std::move(pool)), block_(pool_->take(bytes, queue)) {}
+  Allocation(Address foreign, std::shared_ptr<const void> owner) : owner_(std::move(owner)), block_{foreign, 0, {}} {}
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  ~Allocation() {
+    if (pool_) pool_->give_back(std::move(block_));
+  }
+
+  [[nodiscard]] Address address() const { return block_.address; }
+  [[nodiscard]] std::size_t capacity() const { return block_.bytes; }
+  [[nodiscard]] bool is_ours() const { return pool_ != nullptr; }
+
+  template <class F>
+  void with_ledger(F f) {
+    const std::scoped_lock lock(mutex_);
+    f(block_.ledger);
+  }
+
+ private:
+  std::shared_ptr<MemoryPool> pool_;
+  std::shared_ptr<const void> owner_;
+  std::mutex mutex_;
+  MemoryBlock block_;
+};
+
+inline Address address_of(const Slice& slice) { return slice.memory->address() + slice.offset; }
+
+/// Whether writing through `slice` can disturb nobody.
+inline bool is_exclusive(const Slice& slice) { return slice.memory.use_count() == 1 && slice.memory->is_ours(); }
+
+}  // namespace weft::inline WEFT_ABI::detail

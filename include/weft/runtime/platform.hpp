@@ -1,0 +1,103 @@
+// What the runtime needs from a kind of device: raw memory, and queues that run commands in order.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "weft/core/device_info.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+using Address = std::uint64_t;
+
+/// Every allocation is aligned to this, and padded to a multiple of it.
+inline constexpr std::size_t allocation_granule = 256;
+
+/// Commands are numbered as they are submitted, and all may be called from any thread.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  /// `from` may be reused as soon as this returns.
+  virtual void upload(Address to, const void* from, std::size_t bytes) = 0;
+  /// Returns when the data has arrived.
+  virtual void download(void* to, Address from, std::size_t bytes) = 0;
+  virtual void copy(Address to, Address from, std::size_t bytes) = 0;
+  virtual void zero(Address to, std::size_t bytes) = 0;
+  /// From here on the block at `address` is a new allocation of `bytes`. Only a device that checks accesses cares.
+  virtual void renew(Address /*address*/, std::size_t /*bytes*/) {}
+  /// The driver's handle, if there is one.
+  [[nodiscard]] virtual void* native() const { return nullptr; }
+
+  /// Numbers the command that has just been submitted.
+  std::uint64_t stamp() { return submitted_.fetch_add(1) + 1; }
+  [[nodiscard]] std::uint64_t submitted() const { return submitted_.load(); }
+  [[nodiscard]] bool known_finished(std::uint64_t command) const { return command <= finished_.load(); }
+
+  /// Makes the host wait for `command`.
+  void finish(std::uint64_t command) {
+    if (known_finished(command)) return;
+    const std::uint64_t covered = submitted();
+    drain();
+    note_finished(covered);
+  }
+
+  /// Whether `command` has finished. Does not wait.
+  bool poll(std::uint64_t command) {
+    const std::uint64_t covered = submitted();
+    if (!known_finished(command) && is_drained()) note_finished(covered);
+    return known_finished(command);
+  }
+
+  /// Makes later commands of this queue wait for `command` of `other`. The host does not wait.
+  void follow(Queue& other, std::uint64_t command) {
+    if (&other == this || other.known_finished(command)) return;
+    const std::scoped_lock lock(mutex_);
+    std::uint64_t& followed = followed_[other.identity_];
+    if (command <= followed) return;
+    const std::uint64_t covered = other.submitted();
+    wait_for(other);
+    followed = covered;
+    if (followed_.size() > 64) followed_.clear();
+  }
+
+ protected:
+  virtual void drain() = 0;
+  virtual bool is_drained() = 0;
+  /// For everything that `other`, a queue of the same platform, has been given so far.
+  virtual void wait_for(Queue& other) = 0;
+
+ private:
+  void note_finished(std::uint64_t command) {
+    for (std::uint64_t known = finished_.load(); known < command && !finished_.compare_exchange_weak(known, command);) {
+    }
+  }
+
+  static inline std::atomic<std::uint64_t> queues_made{0};
+
+  std::uint64_t identity_ = queues_made.fetch_add(1);
+  std::atomic<std::uint64_t> submitted_{0}, finished_{0};
+  std::mutex mutex_;
+  std::unordered_map<std::uint64_t, std::uint64_t> followed_;  // by identity
+};
+
+class Platform {
+ public:
+  virtual ~Platform() = default;
+
+  /// 0 if there is no room.
+  virtual Address allocate(std::size_t bytes) = 0;
+  /// No queued command may still use the memory.
+  virtual void free(Address address) noexcept = 0;
+  virtual std::shared_ptr<Queue> make_queue() = 0;
+
+  DeviceInfo info;
+  /// Whether addresses are the host's own pointers, and commands finish before they return.
+  bool is_host = false;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

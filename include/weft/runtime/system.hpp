@@ -1,0 +1,56 @@
+// The environment, shared libraries and files, as the back ends need them.
+#pragma once
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "weft/core/error.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// An empty variable counts as unset.
+inline std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
+}
+
+inline std::string loader_error() {
+  const char* text = ::dlerror();  // NOLINT(concurrency-mt-unsafe)
+  return text != nullptr ? text : "unknown error";
+}
+
+template <class Function>
+void load_symbol(void* library, const char* name, Function*& function) {
+  function = reinterpret_cast<Function*>(::dlsym(library, name));
+  if (function == nullptr) throw DeviceError(fmt::format("cannot find {}: {}", name, loader_error()));
+}
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
+};
+using File = std::unique_ptr<std::FILE, CloseFile>;
+
+inline std::optional<std::string> read_file(const std::string& path) {
+  const File file(std::fopen(path.c_str(), "rbe"));
+  if (!file) return std::nullopt;
+  std::string contents;
+  std::string chunk(1 << 16, '\0');
+  while (const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get()))
+    contents.append(chunk, 0, count);
+  return contents;
+}
+
+[[nodiscard]] inline bool write_file(const std::string& path, std::string_view contents) {
+  const File file(std::fopen(path.c_str(), "wbe"));
+  return file && std::fwrite(contents.data(), 1, contents.size(), file.get()) == contents.size() &&
+         std::fflush(file.get()) == 0;
+}
+
+}  // namespace weft::inline WEFT_ABI::detail
