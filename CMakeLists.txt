@@ -22,6 +22,8 @@ endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_CXX_EXTENSIONS OFF)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
   set(WEFT_WARNINGS -Wall -Wextra -Wconversion -Werror)
   target_compile_options(weft_compiled PRIVATE ${WEFT_WARNINGS})
   option(BUILD_TESTING "Build the tests" OFF)

@@ -87,9 +87,12 @@ class Printer {
                                                stored_name(parameter.type), parameter.exclusive ? " __restrict__" : "")
                                  : std::string(name_of(parameter.type));
       const std::string name = parameter_name(k);
+      const std::string word = fmt::format(
+          fmt::runtime(is_floating(parameter.type) && !parameter.is_pointer() ? "weft_bits<{0}>(({1})arguments[{2}])"
+                                                                              : "({0})arguments[{2}]"),
+          type, name_of(unsigned_like(parameter.type)), k);
       list += cuda() ? fmt::format("{}\n    {} {}", k == 0 ? "" : ",", type, name)
-                     : fmt::format("  {} {}; __builtin_memcpy((void*)&{}, arguments + {}, sizeof {});\n", type, name,
-                                   name, k, name);
+                     : fmt::format("  {} {} = {};\n", type, name, word);
     }
     text_.body = cuda() ? fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n", kernel_.threads,
                                       kernel_.name, list)

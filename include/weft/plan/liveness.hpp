@@ -48,10 +48,12 @@ inline void mark_releases(Plan& plan) {
       for (const Id slot : plan.slots_of(array)) set.insert(slot);
     }
   };
-  add(kept, plan.program.results);
   add(kept, plan.host_reads);  // host scalars are evaluated on demand, at any later step
   add(sources, plan.sources);
   mark_releases(plan.steps, std::move(sources), kept);
+  SlotSet results;
+  add(results, plan.program.results);
+  for (Step& step : plan.steps) std::erase_if(step.releases, [&](Id slot) { return results.contains(slot); });
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -76,13 +76,13 @@ inline std::string math_function(const std::string& name, std::size_t arity, Sca
 
 inline std::string print_host(const Kernel& kernel) {
   const KernelText text = Printer(kernel, Dialect::host).run();
-  std::string source = text.prelude + R"cpp(extern "C" int sched_yield() noexcept;
+  std::string source = text.prelude + R"text(extern "C" int sched_yield() noexcept;
 #ifdef __clang__
 #define WEFT_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define WEFT_INDEPENDENT _Pragma("GCC ivdep")
 #endif
-  )cpp";
+)text";
   if (!text.math.empty()) source += vector_math;
   for (const auto& [name, arity, type] : text.math) source += math_function(name, arity, type);
   return source + text.body;

@@ -1,0 +1,21 @@
+find_package(TBB REQUIRED)
+find_package(OpenMP REQUIRED)
+
+add_executable(weft_bench throughput.cpp cpu_peers.cpp)
+target_link_libraries(weft_bench PRIVATE weft::compiled TBB::tbb OpenMP::OpenMP_CXX)
+target_compile_options(weft_bench PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${WEFT_WARNINGS}>")
+set_source_files_properties(cpu_peers.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native")
+
+# nvcc builds the Thrust and CUB peers, and nothing else.
+include(CheckLanguage)
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "The GPUs that the peers are built for")
+  enable_language(CUDA)
+  add_library(gpu_peers STATIC gpu_peers.cu)
+  target_compile_features(gpu_peers PRIVATE cuda_std_17)
+  target_link_libraries(weft_bench PRIVATE gpu_peers)
+  target_compile_definitions(weft_bench PRIVATE WEFT_GPU_PEERS)
+else()
+  message(WARNING "No nvcc: the benchmarks will have no GPU peers.")
+endif()

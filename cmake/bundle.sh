@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Gathers the built tests, examples and benchmarks, stripped, with the libraries that another machine may lack.
+set -euo pipefail
+bundle=$1
+rm -rf "$bundle"
+mkdir -p "$bundle"/{bin,lib,examples}
+cp build/test/bin/weft_tests build/bench/bin/weft_bench "$bundle/bin"
+for source in examples/*.cpp; do cp "build/bench/bin/$(basename "$source" .cpp)" "$bundle/examples"; done
+strip "$bundle"/{bin,examples}/*
+ldd "$bundle"/{bin,examples}/* | awk '/lib(fmt|tbb|gomp|Catch2)/ { print $3 }' | sort -u | xargs -r cp -L -t "$bundle/lib"
+cp cmake/run-bundle.sh "$bundle/run"
+size=$(du -sm "$bundle" | cut -f1)
+echo "$bundle is $size MiB; run $bundle/run on a machine with a GPU"
+((size < 60))

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Runs the bundle's tests, examples and benchmarks, and writes a report. Usage: run [REPORT]
+# The device is the GPU, unless WEFT_DEVICE names another.
+set -uo pipefail
+bundle=$(cd "$(dirname "$0")" && pwd)
+report=${1:-report.txt}
+export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} WEFT_DEVICE=${WEFT_DEVICE:-cuda}
+failures=0
+: >"$report"
+
+step() {
+  echo "== ${*#"$bundle/"}" | tee -a "$report"
+  "$@" 2>&1 | tee -a "$report" || { failures=$((failures + 1)) && echo FAILED | tee -a "$report"; }
+}
+
+step "$bundle/bin/weft_tests"
+step "$bundle/bin/weft_tests" '[large]'
+for example in "$bundle"/examples/*; do step "$example"; done
+step "$bundle/bin/weft_bench"
+if [[ $WEFT_DEVICE == cuda* ]] && command -v compute-sanitizer >/dev/null; then
+  step compute-sanitizer --error-exitcode 1 "$bundle/bin/weft_tests"
+else
+  echo "== compute-sanitizer: skipped" | tee -a "$report"
+fi
+echo "$failures steps failed" | tee -a "$report"
+((failures == 0))

@@ -1,0 +1,11 @@
+# Each example checks its own answer.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(${name} "${source}")
+  target_link_libraries(${name} PRIVATE weft::compiled)
+  target_compile_options(${name} PRIVATE ${WEFT_WARNINGS})
+  if(BUILD_TESTING)
+    weft_test(example_${name} COMMAND ${name})
+  endif()
+endforeach()

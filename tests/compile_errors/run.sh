@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Checks each case of cases.txt. Usage: run.sh WORK_FOLDER COMPILER [FLAG...]
+set -euo pipefail
+cases=$(dirname "$0")/cases.txt
+work=$1
+shift
+mkdir -p "$work"
+
+cat >"$work/scope.hpp" <<'END'
+#include <weft/weft.hpp>
+using namespace weft;
+struct Whole { int a, b; };
+WEFT_RECORD(Whole, a, b)
+struct Forgetful { int a, b; };
+WEFT_RECORD(Forgetful, a)
+extern Acc<float> xs;
+extern Acc<int> ks;
+extern Acc<float, Dims<2>> grid;
+extern Acc<float, Extents<3>> three;
+extern Buffer<float> buffer;
+extern Pending<Buffer<float>> pending;
+extern Device gpu;
+END
+compile=("$@" -std=c++20 -DWEFT_COMPILED -w)
+"${compile[@]}" -x c++-header "$work/scope.hpp" -o "$work/scope.hpp.gch"
+check() { "${compile[@]}" -include "$work/scope.hpp" -fsyntax-only -x c++ - 2>&1; }
+
+count=0
+failures=0
+twins=
+while read -r sentence && read -r bad && read -r good; do
+  count=$((count + 1))
+  twins+="void twin_$count() { $good }"$'\n'
+  first=$(check <<<"void bad() { $bad }" | grep 'error:' | sed -n 1p || true)
+  if [[ $first != *"weft: "*"$sentence"* ]]; then
+    printf '%s\n  wanted: %s\n  got: %s\n' "$bad" "$sentence" "${first:-no error}"
+    failures=$((failures + 1))
+  fi
+done < <(grep -v -e '^#' -e '^$' "$cases")
+check <<<"$twins"
+echo "$failures of $count cases failed"
+((failures == 0))

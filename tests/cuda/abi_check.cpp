@@ -1,0 +1,51 @@
+// Holds our declarations of the driver and NVRTC against the toolkit's headers. It passes by compiling.
+#include <cuda.h>
+#include <nvrtc.h>
+
+#include <type_traits>
+
+#include "weft/backends/cuda/nvrtc.hpp"
+
+namespace {
+
+template <class T>
+struct Same {
+  using Type = T;
+};
+
+/// A type as we declare it: an enumeration is an int, and a handle is a void pointer.
+template <class T>
+struct Ours {
+  using Type = std::conditional_t<std::is_enum_v<T> && sizeof(T) == sizeof(int), int, T>;
+};
+template <class T>
+struct Ours<T*> {
+  using Type = std::conditional_t<std::is_class_v<T>, void,
+                                  typename std::conditional_t<std::is_pointer_v<T>, Ours<T>, Same<T>>::Type>*;
+};
+
+template <class R, class... P>
+auto as_ours(R (*)(P...)) -> typename Ours<R>::Type (*)(typename Ours<P>::Type...);
+
+#define WEFT_SPELL(name) #name
+#define WEFT_EXPANDED(name) WEFT_SPELL(name)
+
+// A name that the header maps to another would have been loaded at an older ABI.
+#define WEFT_CHECK_FUNCTION(name, ...)                                                 \
+  static_assert(std::is_same_v<decltype(as_ours(name)), int (*)(__VA_ARGS__)>, #name); \
+  static_assert(std::string_view(#name) == WEFT_EXPANDED(name), #name);
+WEFT_DRIVER_FUNCTIONS(WEFT_CHECK_FUNCTION)
+WEFT_NVRTC_FUNCTIONS(WEFT_CHECK_FUNCTION)
+
+#define WEFT_CHECK_CONSTANT(ours, theirs, value) static_assert(weft::detail::cuda::ours == (theirs), #theirs);
+WEFT_DRIVER_CONSTANTS(WEFT_CHECK_CONSTANT)
+
+using weft::detail::cuda::is_sticky;
+static_assert(is_sticky(CUDA_ERROR_ILLEGAL_ADDRESS) && is_sticky(CUDA_ERROR_LAUNCH_TIMEOUT) &&
+              is_sticky(CUDA_ERROR_ASSERT) && is_sticky(CUDA_ERROR_MISALIGNED_ADDRESS) &&
+              is_sticky(CUDA_ERROR_LAUNCH_FAILED));
+static_assert(!is_sticky(CUDA_ERROR_OUT_OF_MEMORY) && !is_sticky(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES));
+
+}  // namespace
+
+int main() {}

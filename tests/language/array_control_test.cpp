@@ -1,0 +1,63 @@
+#include "support/test.hpp"
+
+TEST_CASE("acond runs only the chosen side") {
+  const auto safe_minimum = [](const Acc<int>& xs) { return text(acond(xs.size() > 0, minimum(xs), unit(-1))); };
+  CHECK(safe_minimum(use({4, 2})) == "2");
+  CHECK(safe_minimum(use(std::vector<int>{})) == "-1");
+  const auto xs = use({1, 0});
+  CHECK(text(acond(all_of(xs != 0), 6 / xs, use({7, 8, 9}))) == "[7, 8, 9]");
+  CHECK(fmt::format("{}", run(acond(true, std::tuple(xs, sum(xs)), std::tuple(xs + use({1}), sum(xs))))) ==
+        "([1, 0], 1)");
+}
+
+TEST_CASE("an array that two aconds share is still guarded") {
+  const auto inverse = compute(6 / use({1, 0}));
+  const auto both = [&](bool first, bool second) {
+    return acond(first, inverse, use({1, 1})) + acond(second, inverse * 2, use({2, 2}));
+  };
+  CHECK(text(both(false, false)) == "[3, 3]");
+  CHECK_ERROR(ArithmeticError, "6 / 0", run(both(false, true)));
+}
+
+TEST_CASE("iterate passes the round and a tuple of arrays") {
+  CHECK(text(iterate(3, use({1, 2}), [](auto xs) { return xs * 2; })) == "[8, 16]");
+  CHECK(text(iterate(0, use({1, 2}), [](auto xs) { return xs * 2; })) == "[1, 2]");
+  CHECK(text(iterate(4, unit(i64{0}), [](auto i, auto total) { return total + sum(iota(i + 1)); })) == "10");
+  const auto fibonacci = iterate(10, std::tuple(use({0}), use({1})), [](auto state) {
+    auto [a, b] = state;
+    return std::tuple(b, a + b);
+  });
+  CHECK(fmt::format("{}", run(fibonacci)) == "([55], [89])");
+}
+
+TEST_CASE("a loop's extents may change each round") {
+  const auto grown = iterate(3, use(std::array{1}), [](auto xs) { return concat(xs, xs + 1); });
+  STATIC_REQUIRE(std::is_same_v<decltype(grown), const Acc<int>>);
+  CHECK(text(grown) == "[1, 2, 2, 3, 2, 3, 3, 4]");
+  const auto sieve = awhile(
+      std::tuple(iota(28) + 2, iota(0)), [](auto state) { return get<0>(state).size() > 0; },
+      [](auto state) {
+        const Acc<i64> rest = get<0>(state);
+        return std::tuple(filter(rest, [&](auto x) { return x % rest(0) != 0; }),
+                          concat(get<1>(state), slice(rest, range(0, 1))));
+      });
+  CHECK(text(get<1>(sieve)) == "[2, 3, 5, 7, 11, 13, 17, 19, 23, 29]");
+}
+
+TEST_CASE("loops nest, and share arrays with their tests and surroundings") {
+  const auto steps = compute(use({1, 2}) * 2);
+  const auto nested = iterate(3, use({0, 0}), [&](auto i, auto outer) {
+    const auto inner = awhile(
+        outer, [&](auto xs) { return sum(xs + steps) < 12 * (i + 1); }, [&](auto xs) { return xs + steps; });
+    return acond(i == 1, inner + outer, inner);
+  });
+  CHECK(text(nested + steps) == "[12, 24]");
+}
+
+TEST_CASE("what a loop does not change is computed once") {
+  const auto total = sum(use({1, 2, 3}));
+  const auto program = iterate(5, unit(i64{0}), [&](auto x) { return x + total; });
+  const u64 before = default_device().statistics().kernels_launched;
+  CHECK(text(program) == "30");
+  CHECK(default_device().statistics().kernels_launched - before <= 7);
+}

@@ -1,0 +1,119 @@
+#include "support/test.hpp"
+
+TEST_CASE("the dot product is one kernel with no temporary") {
+  std::vector<i64> sizes{0, 1, 31, 1025, 100'003};
+  if (is_fast()) sizes.push_back(100'000'000);
+  for (const i64 n : sizes) {
+    CAPTURE(n);
+    std::vector<float> xs(static_cast<std::size_t>(n));
+    std::vector<float> ys(xs.size());
+    double wanted = 0;
+    for (std::size_t i = 0; i != xs.size(); ++i)
+      wanted += (xs[i] = static_cast<float>(i % 7)) * (ys[i] = static_cast<float>(i % 11));
+    const auto dot =
+        fold(zip_with(use(std::move(xs)), use(std::move(ys)), [](auto x, auto y) { return x * y; }), 0.F, std::plus{});
+    CHECK(explain(dot).kernels == 1);
+    CHECK(explain(dot).temporary_bytes == 0);
+    const u64 launched = default_device().statistics().kernels_launched;
+    CHECK(std::abs(run(dot).value() - wanted) <= (n < 1'000'000 ? 0 : 1e-6 * wanted));
+    CHECK(default_device().statistics().kernels_launched - launched == (runs_kernels() ? 1 : 0));
+  }
+}
+
+TEST_CASE("a partly filled block sums right") {
+  const std::vector<int> threes(2100, 3);
+  for (std::size_t n = 0; n <= threes.size(); ++n)
+    REQUIRE(run(fold(use(std::span(threes).first(n)), 0, std::plus{})).value() == 3 * static_cast<int>(n));
+}
+
+TEST_CASE("a fold keeps the order of its operands") {
+  CHECK(text(fold1(use({Affine{2, 1}, Affine{3, 0}, Affine{1, 5}}), compose)) == "(6, 8)");
+  std::vector<Affine> spread(100'003, {1, 0});
+  spread[17] = {2, 1}, spread[50'000] = {3, 0}, spread[100'001] = {1, 5};
+  CHECK(text(fold1(use(spread), compose)) == "(6, 8)");
+  for (const i64 n : awkward_sizes) {
+    CAPTURE(n);
+    const auto maps = random_affines(n);
+    CHECK(run(fold(use(maps), std::tuple(3, 4), compose)).value() ==
+          std::accumulate(maps.begin(), maps.end(), Affine{3, 4}, compose));
+  }
+}
+
+TEST_CASE("folds along either axis agree with the reference in every layout") {
+  for (const auto& [rows, columns] : {std::pair(1, 1),
+                                      {300, 3},
+                                      {70, 16},
+                                      {70, 101},
+                                      {9, 128},
+                                      {9, 1028},
+                                      {3, 20'001},
+                                      {2, 40'000},
+                                      {20'000, 2},
+                                      {700, 40}}) {
+    CAPTURE(rows, columns);
+    const auto numbers = use(random_values<int>(i64{rows} * columns, -999, 999), extents(rows, columns));
+    const auto maps = use(random_affines(i64{rows} * columns), extents(rows, columns));
+    check_against_reference(fold(numbers, 5, std::plus{}));
+    check_against_reference(fold(numbers, 5, std::plus{}, axis<0>));
+    check_against_reference(fold1(maps, compose));
+    check_against_reference(fold1(maps, compose, axis<0>));
+  }
+  const auto cube = use(random_affines(5 * 40 * 9), extents(5, 40, 9));
+  check_against_reference(fold1(cube, compose, axis<1>));
+  check_against_reference(fold_all(cube, std::tuple(3, 4), compose));
+}
+
+TEST_CASE("many short rows fit the grid") {
+  const i64 rows = is_fast() ? 3'000'000 : 70'000;
+  CHECK(text(all_of(compute(fold(compute(fill(extents(rows, 2), 1)), 0, std::plus{})) == 2)) == "true");
+}
+
+TEST_CASE("empty axes give the seed, or an error where there is none") {
+  CHECK(text(fold(fill(extents(0, 4), 1), 9, std::plus{})) == "[]");
+  CHECK(text(fold(fill(extents(3, 0), 1), 9, std::plus{})) == "[9, 9, 9]");
+  CHECK(text(fold(fill(0, 1), 9, std::plus{})) == "9");
+  CHECK_ERROR(ShapeError, "empty axis in extents [3, 0]", run(fold1(fill(extents(3, 0), 1), std::plus{})));
+  CHECK_ERROR(ShapeError, "empty", run(minimum(iota(0))));
+  CHECK_ERROR(ShapeError, "empty", run(argmax(iota(0))));
+  CHECK_ERROR(ShapeError, "empty", run(mean(iota(0))));
+}
+
+TEST_CASE("the named reductions have NumPy's types and values") {
+  const auto bytes = use(std::vector<u8>{200, 100, 250, 100}, extents(2, 2));
+  CHECK(run(sum(bytes), product(bytes), mean(bytes), minimum(bytes), maximum(bytes), argmin(bytes), argmax(bytes),
+            all_of(bytes > 100), any_of(bytes > 100),
+            sum(bytes > 100)) == run(unit(u64{650}), unit(u64{500'000'000}), unit(162.5), unit(u8{100}), unit(u8{250}),
+                                     unit(i64{1}), unit(i64{2}), unit(false), unit(true), unit(i64{2})));
+  CHECK(text(sum(use({1, 2, 30, 40}, extents(2, 2)), axis<0>)) == "[31, 42]");
+  CHECK(text(zip(mean(bytes, axis<1>), argmax(bytes, axis<1>))) == "[(150, 0), (175, 0)]");
+  CHECK(run(sum(fill(5000, half(1)))).value() == 5000.F);
+}
+
+TEST_CASE("minimum and argmin skip NaN wherever it is") {
+  std::vector<float> xs{nan_f, 6, nan_f, 2, 9};
+  for (int turn = 0; turn != 5; ++turn) {
+    CHECK(text(zip(minimum(use(xs)), argmin(use(xs)), argmax(use(xs)))) ==
+          fmt::format("(2, {}, {})", (8 - turn) % 5, 4 - turn));
+    std::rotate(xs.begin(), xs.begin() + 1, xs.end());
+  }
+  CHECK(text(zip(minimum(use({0.F, -0.F})), argmin(use({0.F, -0.F})), argmax(use({nan_f, nan_f})))) == "(-0, 1, 0)");
+}
+
+TEST_CASE("a fold's operator sees only real elements") {
+  const auto table = iota(9000);
+  const auto larger = [&](auto a, auto b) { return cond(table(a - 1) < table(b - 1), b, a); };
+  for (const i64 n : {1, 33, 8999}) CHECK(run(fold1(iota(n) + 1, larger)).value() == n);
+}
+
+TEST_CASE("a float fold gives the same bits every run") {
+  const auto total = sum(1 / cast<float>(iota(60'000) + 1));
+  const float first = run(total).value();
+  for (int round = 0; round != 5; ++round) CHECK(run(total).value() == first);
+}
+
+TEST_CASE("sizes are 64-bit", "[.large]") {
+  for (const i64 n : {(i64{1} << 31) + 5, (i64{1} << 32) + 5}) {
+    CHECK(run(sum(fill(n, i64{1}))).value() == n);
+    CHECK(text(slice(scanl1(fill(n, u8{1}), std::plus{}), n - 1)) == "5");
+  }
+}

@@ -1,0 +1,88 @@
+#include "support/test.hpp"
+
+namespace {
+
+/// Few targets are combined privately, and many in place.
+template <class T, class F>
+void check_combiner(const std::vector<T>& data, const T& initial, F combine) {
+  for (const i64 targets : {7, 300'000}) {
+    CAPTURE(targets);
+    check_against_reference(scatter(use(data),
+                                    use(random_values<int>(std::ssize(data), 0, std::min<i64>(targets, 500) - 1)),
+                                    fill(targets, initial), combine));
+  }
+}
+
+}  // namespace
+
+TEST_CASE("permute sends, combines and drops") {
+  const auto xs = use({1, 2, 3, 4});
+  CHECK(text(permute(
+            xs, fill(extents(2, 2), 10), [](auto i) { return when(i != 1, index(i % 2, 0)); }, std::plus{})) ==
+        "[[14, 10], [14, 10]]");
+  CHECK(text(permute(
+            reshape(xs, extents(2, 2)), fill(4, 0), [](auto i, auto j) { return 2 * j + i; }, ops::overwrite)) ==
+        "[1, 3, 2, 4]");
+  CHECK(text(permute(
+            xs, fill(1, 0), [&](auto i) { return when(i < 2, xs(i + 2) / 9); }, ops::max)) == "[2]");
+  CHECK(text(scatter(use(std::vector<int>{}), iota(0), xs)) == "[1, 2, 3, 4]");
+}
+
+TEST_CASE("chained scatters leave their sources alone") {
+  const auto d = compute(use({8, 8, 8}) + 1);
+  const auto p = scatter(use({4}), use({2}), d);
+  const auto q = scatter(use({4}), use({0}), p);
+  CHECK(text(q) == "[4, 9, 4]");
+  CHECK(fmt::format("{}", run(q, p, d)) == "([4, 9, 4], [9, 9, 4], [9, 9, 9])");
+  CHECK(text(scatter(d, use({1, 2, 0}), d, std::plus{})) == "[18, 18, 18]");
+}
+
+TEST_CASE("bad targets are errors that give the values") {
+  CHECK_ERROR(ShapeError, "[3] and [2]", run(scatter(use({7, 8, 9}), use({2, 1}), fill(3, 0))));
+  CHECK_ERROR(IndexError, "index [3] is outside extents [3] (at " __FILE__,
+              run(scatter(use({7, 8}), use({3, 1}), fill(3, 0))));
+  CHECK_ERROR(IndexError, "index [-1]", run(scatter(use({7}), use({-1}), fill(0, 0))));
+}
+
+TEST_CASE("native atomics agree with the reference") {
+  check_combiner(random_values<i64>(3001, -99, 99), i64{5}, std::plus{});
+  check_combiner(random_values<float>(3001, -99, 99), 5.F, std::plus{});
+  check_combiner(random_values<i32>(3001, -99, 99), 5, ops::min);
+  check_combiner(random_values<u64>(3001, 0, 999), u64{5}, std::bit_xor{});
+  CHECK(run(scatter(use({1e-42F}), use({0}), use({1e-42F}), std::plus{}))(0) == 1e-42F + 1e-42F);
+}
+
+TEST_CASE("compare-and-swap agrees with the reference") {
+  check_combiner(random_values<u8>(3001, 0, 255), u8{5}, std::plus{});
+  check_combiner(random_values<double>(3001, -99, 99), 5.0, ops::max);
+  check_combiner(random_values<i16>(601, 0, 99), i16{5}, [](auto a, auto b) { return a + b + a * b; });
+  const auto products =
+      values(scatter(use({nan_f, 3.F, 4.F, 5.F}), use({0, 0, 0, 1}), use({2.F, 2.F}), std::multiplies{}));
+  CHECK(std::isnan(products[0]));
+  CHECK(products[1] == 10);
+}
+
+TEST_CASE("updates under a lock finish, and agree with the reference") {
+  check_combiner(random_affines(601), Affine{0, 0}, [](auto a, auto b) { return cond(a < b, b, a); });
+  const auto pairs = zip(fill(4096, i64{1}), iota(4096));
+  const auto add = [](auto a, auto b) { return std::tuple(get<0>(a) + get<0>(b), get<1>(a) + get<1>(b)); };
+  CHECK(text(permute(
+            pairs, fill(1, std::tuple<i64, i64>()), [](auto) { return 0; }, add)) == "[(4096, 8386560)]");
+}
+
+TEST_CASE("one whole element wins a collision") {
+  const auto winners = scatter(zip(iota(5000), -iota(5000)), iota(5000) % 3, fill(4, std::tuple<i64, i64>(7, -7)));
+  const auto [first, second] = unzip(winners);
+  CHECK(text(first + second) == "[0, 0, 0, 0]");
+  CHECK(text(first % 3) == "[0, 1, 2, 1]");
+}
+
+TEST_CASE("histogram counts the keys in range") {
+  CHECK(text(histogram(use({1, -1, 1, 2, 3, 9}, extents(2, 3)), 3)) == "[0, 2, 1]");
+  for (const int bins : {1, 256, 50'000}) {
+    const auto keys = random_values<int>(30'001, 0, bins - 1);
+    std::vector<i64> counts(static_cast<std::size_t>(bins));
+    for (const int key : keys) ++counts[static_cast<std::size_t>(key)];
+    CHECK(first_difference(run(histogram(use(keys), bins)), counts) == -1);
+  }
+}

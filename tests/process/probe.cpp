@@ -1,0 +1,57 @@
+// Scenarios that need a process of their own. Each prints its result, or the error that it met.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <weft/weft.hpp>
+
+namespace {
+
+std::optional<weft::Buffer<int>> global_buffer;
+thread_local std::optional<weft::Buffer<int>> thread_buffer;
+
+void print_sum() { fmt::print("{}", weft::run(weft::sum(weft::iota(100) + 1))); }
+
+void keep_buffers_until_exit() {
+  global_buffer = weft::upload(weft::default_device(), {1, 2});
+  thread_buffer = weft::synchronize(weft::launch(weft::use(*global_buffer) + 1));
+  fmt::print("{}", weft::download(*thread_buffer));
+}
+
+int guarded(const std::function<void()>& scenario) {
+  try {
+    scenario();
+    return 0;
+  } catch (const weft::DeviceError& error) {
+    fmt::print("DeviceError: {}", error.what());
+    return 1;
+  }
+}
+
+void sum_in_a_fork() {
+  const auto total = weft::sum(weft::iota(1'000'000));
+  static_cast<void>(weft::run(total));
+  if (const pid_t child = ::fork(); child != 0) {
+    ::waitpid(child, nullptr, 0);
+    return;
+  }
+  guarded([&] { fmt::print("{}", weft::run(total)); });
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+  const std::map<std::string, std::function<void()>> scenarios{
+      {"sum", print_sum},
+      {"fast_sum",
+       [] { fmt::print("{}", weft::run(weft::Options{.fast_math = true}, weft::sum(weft::iota(100) + 1))); }},
+      {"default", [] { fmt::print("{}", weft::default_device().name()); }},
+      {"exit", keep_buffers_until_exit},
+      {"fork", sum_in_a_fork},
+  };
+  return guarded(scenarios.at(argc > 1 ? argv[1] : "sum"));
+}

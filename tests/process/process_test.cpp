@@ -1,0 +1,179 @@
+// Loading, the disk cache, exit and fork: each seen from outside a process.
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+#include <future>
+#include <string>
+#include <vector>
+
+#include "support/catch.hpp"
+#include "weft/backends/cpu/host_compiler.hpp"
+
+namespace {
+
+namespace fs = std::filesystem;
+using weft::detail::cpu::TemporaryFolder;
+
+std::string quoted(const std::string& word) {
+  std::string text = "'";
+  for (const char letter : word) text += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return text + "'";
+}
+
+std::string beside_us(const char* name) { return fs::read_symlink("/proc/self/exe").replace_filename(name); }
+
+/// What the probe prints, to either stream, and its status unless that is 0.
+std::string probe(const std::string& settings, const std::string& scenario = "sum") {
+  const std::string command =
+      fmt::format("env -u WEFT_DEVICE {} {} {} 2>&1", settings, quoted(beside_us("probe")), scenario);
+  std::FILE* pipe = ::popen(command.c_str(), "r");  // NOLINT(cert-env33-c)
+  std::string output(1 << 14, '\0');
+  output.resize(std::fread(output.data(), 1, output.size(), pipe));
+  const int status = ::pclose(pipe);
+  return status == 0 ? output : fmt::format("{} [status {}]", output, status);
+}
+
+std::string on_double() {
+  return fmt::format("WEFT_DEVICE=cuda WEFT_CUDA_DRIVER={0} WEFT_NVRTC={0} ", quoted(beside_us("libdriver_double.so")));
+}
+
+void check_says(const std::string& output, const std::string& expected) {
+  CAPTURE(output);
+  CHECK(output.find(expected) != std::string::npos);
+}
+
+std::vector<fs::path> entries(const std::string& folder) {
+  return {fs::directory_iterator(folder), fs::directory_iterator()};
+}
+
+ino_t inode(const fs::path& path) {
+  struct stat status {};
+  ::stat(path.c_str(), &status);
+  return status.st_ino;
+}
+
+}  // namespace
+
+TEST_CASE("each reason for having no GPU is named") {
+  check_says(probe("WEFT_DEVICE=cuda WEFT_CUDA_DRIVER=/missing/libcuda.so.1"),
+             "DeviceError: WEFT_DEVICE: no CUDA driver: /missing/libcuda.so.1");
+  check_says(probe("WEFT_DEVICE=cuda WEFT_CUDA_DRIVER=libm.so.6"), "cannot find cuInit");
+  check_says(probe(on_double() + "DOUBLE_INIT_STATUS=34"), "the toolkit's stub");
+  check_says(probe(on_double() + "DOUBLE_INIT_STATUS=100"), "finds no GPU");
+  check_says(probe(on_double() + "DOUBLE_INIT_STATUS=803"), "does not match");
+  check_says(probe(on_double() + "WEFT_DEVICE=cuda:1"), "there is no cuda:1: the driver finds 1 GPU");
+  check_says(probe(on_double() + "WEFT_NVRTC=/missing/libnvrtc.so"), "no NVRTC");
+  check_says(probe(on_double() + "DOUBLE_CAPABILITY=61"), "is an sm_61");
+  check_says(probe(on_double() + "DOUBLE_CAPABILITY=70"), "NVRTC 13.0 cannot compile for sm_70");
+  check_says(probe("WEFT_DEVICE=tpu"), "unknown device \"tpu\"");
+  check_says(probe("WEFT_DEVICE=cpu WEFT_THREADS=0"), "WEFT_THREADS is \"0\"");
+}
+
+TEST_CASE("an NVRTC newer than the driver works, or the error names both") {
+  CHECK(probe(on_double() + "DOUBLE_NVRTC_VERSION=13020") == "5050");
+  CHECK(probe(on_double() + "DOUBLE_CAPABILITY=120") == "5050");
+  check_says(probe(on_double() + "DOUBLE_NVRTC_VERSION=13020 DOUBLE_CAPABILITY=120"),
+             "for CUDA 13.0, cannot load what NVRTC 13.2 made");
+  check_says(probe(on_double() + "DOUBLE_DRIVER_VERSION=12040"), "NVRTC 13.0 does not suit a driver for CUDA 12.4");
+}
+
+TEST_CASE("the default device is the first that works") {
+  CHECK(probe(on_double() + "WEFT_DEVICE=", "default") == "cuda:0");
+  CHECK(probe("WEFT_CUDA_DRIVER=/missing", "default") == "cpu");
+  const std::string fallen_back = probe("WEFT_CUDA_DRIVER=/missing WEFT_CXX=/missing");
+  check_says(fallen_back, "slow reference device");
+  check_says(fallen_back, "WEFT_CXX names \"/missing\"");
+  CHECK(fallen_back.ends_with("5050"));
+}
+
+TEST_CASE("buffers may live until the process ends") {
+  for (const std::string& settings :
+       std::vector<std::string>{on_double(), "WEFT_DEVICE=cpu", "WEFT_DEVICE=simulator", "WEFT_DEVICE=reference"})
+    CHECK(probe(settings, "exit") == "[2, 3]");
+}
+
+TEST_CASE("a forked child can use the cpu, and is told that it cannot use CUDA") {
+  CHECK(probe("WEFT_DEVICE=cpu WEFT_THREADS=4", "fork") == "499999500000");
+  check_says(probe(on_double(), "fork"), "forked after CUDA started");
+}
+
+TEST_CASE("the disk cache is used, and survives damage") {
+  const TemporaryFolder folder;
+  const std::string cache = folder.path("a 'cache'; $(with) */ odd\nname");
+  const std::string settings = fmt::format("WEFT_DEVICE=cpu WEFT_CACHE_DIR={0} TMPDIR={0}", quoted(cache));
+  fs::create_directories(cache);
+  fs::permissions(cache, fs::perms::owner_all);
+  REQUIRE(probe(settings) == "5050");
+  REQUIRE(entries(cache).size() == 1);
+  const fs::path entry = entries(cache)[0];
+  const std::uintmax_t size = fs::file_size(entry);
+  const ino_t first = inode(entry);
+  CHECK(probe(settings) == "5050");
+  CHECK(inode(entry) == first);
+
+  const auto check_heals = [&] {
+    const ino_t damaged = inode(entry);
+    CHECK(probe(settings) == "5050");
+    CHECK(inode(entry) != damaged);
+    CHECK(fs::file_size(entry) == size);
+  };
+  for (const std::uintmax_t kept : {std::uintmax_t{0}, size / 2}) {
+    fs::resize_file(entry, kept);
+    check_heals();
+  }
+  std::fstream(entry, std::ios::in | std::ios::out | std::ios::binary).seekp(-3000, std::ios::end).put('\x5a');
+  check_heals();
+}
+
+TEST_CASE("whatever affects a binary is in its key") {
+  const TemporaryFolder folder;
+  const std::string settings = fmt::format("{} WEFT_CACHE_DIR={} ", on_double(), quoted(folder.path("cache")));
+  std::size_t known = 0;
+  for (const auto& [change, scenario] : {std::pair("", "sum"),
+                                         {"", "fast_sum"},
+                                         {"DOUBLE_NVRTC_VERSION=13010", "sum"},
+                                         {"DOUBLE_CAPABILITY=80", "sum"}}) {
+    CAPTURE(change, scenario);
+    CHECK(probe(settings + change, scenario) == "5050");
+    CHECK(entries(folder.path("cache")).size() > std::exchange(known, entries(folder.path("cache")).size()));
+  }
+  CHECK(fs::status(folder.path("cache")).permissions() == fs::perms::owner_all);
+}
+
+TEST_CASE("processes may race to fill the cache") {
+  const TemporaryFolder folder;
+  const std::string settings = "WEFT_DEVICE=cpu WEFT_CACHE_DIR=" + quoted(folder.path("cache"));
+  std::vector<std::future<std::string>> outputs(8);
+  for (auto& output : outputs) output = std::async(std::launch::async, [&] { return probe(settings); });
+  for (auto& output : outputs) CHECK(output.get() == "5050");
+  REQUIRE(entries(folder.path("cache")).size() == 1);
+  const ino_t entry = inode(entries(folder.path("cache"))[0]);
+  CHECK(probe(settings) == "5050");
+  CHECK(inode(entries(folder.path("cache"))[0]) == entry);
+}
+
+TEST_CASE("a cache that cannot be used costs only a compile") {
+  const TemporaryFolder folder;
+  CHECK(probe("WEFT_DEVICE=cpu WEFT_CACHE_DIR=" + quoted(folder.write("file", "") + "/cache")) == "5050");
+  CHECK(probe("WEFT_DEVICE=cpu WEFT_CACHE_DIR=/proc/self") == "5050");
+  fs::create_directory(folder.path("open"));
+  fs::permissions(folder.path("open"), fs::perms::all);
+  CHECK(probe("WEFT_DEVICE=cpu WEFT_CACHE_DIR=" + quoted(folder.path("open"))) == "5050");
+  CHECK(entries(folder.path("open")).empty());
+}
+
+TEST_CASE("the cache keeps to its cap, and removes only its own files") {
+  const TemporaryFolder folder;
+  const std::string other = folder.write("notes.txt", std::string(100'000, 'x'));
+  const std::string settings = "WEFT_DEVICE=cpu WEFT_CACHE_DIR=" + quoted(folder.path(""));
+  REQUIRE(probe(settings) == "5050");
+  const std::vector<fs::path> before = entries(folder.path(""));
+  const fs::path oldest = before[before[0] == other ? 1 : 0];
+  CHECK(probe(fmt::format("{} WEFT_CACHE_BYTES={}", settings, fs::file_size(oldest) * 3 / 2), "fast_sum") == "5050");
+  CHECK(entries(folder.path("")).size() == 2);
+  CHECK(!fs::exists(oldest));
+  CHECK(fs::exists(other));
+}
