@@ -47,7 +47,8 @@ function(weft_test name)
     ENVIRONMENT "WEFT_CACHE_DIR=${PROJECT_BINARY_DIR}/cache;${test_ENVIRONMENT}")
 endfunction()
 
-set(on_double WEFT_DEVICE=cuda WEFT_CUDA_DRIVER=$<TARGET_FILE:driver_double> WEFT_NVRTC=$<TARGET_FILE:driver_double>)
+set(on_double WEFT_DEVICE=cuda WEFT_CUDA_DRIVER=$<TARGET_FILE:driver_double> WEFT_NVRTC=$<TARGET_FILE:driver_double>
+  WEFT_CUBLAS=$<TARGET_FILE:driver_double>)
 set(kernels "${CMAKE_CURRENT_BINARY_DIR}/kernels")
 
 foreach(device IN ITEMS cuda cpu simulator reference)
@@ -78,10 +79,22 @@ endif()
 set(here "${CMAKE_CURRENT_SOURCE_DIR}")
 weft_test(compile_errors COST 40 COMMAND "${here}/compile_errors/run.sh" "${CMAKE_CURRENT_BINARY_DIR}/compile_errors"
   "${CMAKE_CXX_COMPILER}" "-I${PROJECT_SOURCE_DIR}/include" "-I$<JOIN:$<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>,;-I>")
+find_program(WEFT_CLANG clang++)
+weft_test(typestate_warnings COMMAND "${here}/compile_errors/typestate.sh" "${WEFT_CLANG}" "-I${PROJECT_SOURCE_DIR}/include")
 weft_test(layers COMMAND "${here}/package/layers.sh")
+
+find_package(TBB QUIET)
+if(TBB_FOUND)
+  add_executable(tbb_tests interop/tbb_test.cpp)
+  target_link_libraries(tbb_tests PRIVATE test_main TBB::tbb)
+  weft_test(tbb_scheduler COMMAND tbb_tests ENVIRONMENT WEFT_DEVICE=simulator)
+else()
+  weft_test(tbb_scheduler COMMAND bash -c "echo no oneTBB && exit 77")
+endif()
 
 # Slow, and left to `./dev test all`.
 weft_test(sizes_past_32_bits LABEL slow COMMAND weft_tests [large] ENVIRONMENT WEFT_DEVICE=cpu)
+weft_test(thread_sanitizer LABEL slow COST 80 COMMAND "${here}/threads/run.sh" "${CMAKE_CXX_COMPILER}" "${CMAKE_CURRENT_BINARY_DIR}")
 weft_test(headers_stand_alone LABEL slow COMMAND "${here}/package/headers.sh" "${CMAKE_CXX_COMPILER}")
 weft_test(package_plain LABEL slow COMMAND "${here}/package/run.sh" plain weft "${CMAKE_CXX_COMPILER}")
 foreach(how IN ITEMS find_package add_subdirectory FetchContent)

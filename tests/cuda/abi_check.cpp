@@ -1,9 +1,11 @@
-// Holds our declarations of the driver and NVRTC against the toolkit's headers. It passes by compiling.
+// Holds our declarations of the driver, NVRTC and cuBLAS against the toolkit's headers. It passes by compiling.
+#include <cublas_v2.h>
 #include <cuda.h>
 #include <nvrtc.h>
 
 #include <type_traits>
 
+#include "weft/backends/cuda/cublas.hpp"
 #include "weft/backends/cuda/nvrtc.hpp"
 
 namespace {
@@ -36,6 +38,8 @@ auto as_ours(R (*)(P...)) -> typename Ours<R>::Type (*)(typename Ours<P>::Type..
   static_assert(std::string_view(#name) == WEFT_EXPANDED(name), #name);
 WEFT_DRIVER_FUNCTIONS(WEFT_CHECK_FUNCTION)
 WEFT_NVRTC_FUNCTIONS(WEFT_CHECK_FUNCTION)
+WEFT_CUBLAS_FUNCTIONS(WEFT_CHECK_FUNCTION)
+static_assert(CUBLAS_OP_N == 0 && CUBLAS_POINTER_MODE_HOST == 0 && CUBLAS_DEFAULT_MATH == 0);
 
 #define WEFT_CHECK_CONSTANT(ours, theirs, value) static_assert(weft::detail::cuda::ours == (theirs), #theirs);
 WEFT_DRIVER_CONSTANTS(WEFT_CHECK_CONSTANT)

@@ -4,7 +4,7 @@ string(REPLACE "#pragma once" "" shim "${shim}")
 file(CONFIGURE OUTPUT shim_text.hpp CONTENT "inline constexpr const char* shim_text = R\"shim(@shim@)shim\";\n" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS shim.hpp)
 
-add_library(driver_double MODULE driver.cpp nvrtc.cpp)
+add_library(driver_double MODULE cublas.cpp driver.cpp nvrtc.cpp)
 target_include_directories(driver_double PRIVATE .. "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(driver_double PRIVATE weft::weft)
 # A fortified longjmp refuses to switch stacks.

@@ -1,150 +1,12 @@
 // A strict stand-in for the CUDA driver. It checks the current context, handles, pointers and launch limits; runs a
 // stream's work only when something waits for it, so that a missing dependency gives a wrong answer; counts what is
 // alive; and can fail any call. A module is CUDA source, which the host's compiler builds.
-#include <cstring>
-#include <deque>
-#include <functional>
-#include <map>
-#include <mutex>
-#include <set>
-
-#include "driver_double/fibers.hpp"
+#include "driver_double/state.hpp"
 #include "shim_text.hpp"
-#include "weft/backends/cpu/host_compiler.hpp"
+
+using namespace driver_double;
 
 namespace {
-
-using driver_double::violation;
-using weft::detail::environment;
-using Pointer = unsigned long long;
-
-struct Stream {
-  std::deque<std::function<void()>> work;
-  std::size_t done = 0;
-
-  void run_up_to(std::size_t count) {
-    while (done < count) {
-      const std::function<void()> next = std::move(work.front());
-      work.pop_front();
-      ++done;
-      next();
-    }
-  }
-  [[nodiscard]] std::size_t end() const { return done + work.size(); }
-};
-
-struct Event {
-  std::shared_ptr<Stream> stream;
-  std::size_t count = 0;
-};
-
-struct Module {
-  weft::detail::cpu::Library library;
-  std::string source;
-  DoubleKernel kernel{};
-};
-
-struct Block {
-  std::size_t bytes;
-  bool pinned;
-};
-
-// Queued work holds a reference to each block that it uses.
-struct State {
-  std::recursive_mutex mutex;
-  int retained = 0;
-  long calls = 0, failing_call = -1;
-  int failure = 0;
-  std::map<void*, std::shared_ptr<Stream>> streams;
-  std::map<void*, std::shared_ptr<Event>> events;
-  std::map<void*, std::shared_ptr<Module>> modules;
-  std::map<Pointer, std::shared_ptr<Block>> blocks;
-};
-
-State& state() {
-  static auto* const instance = new State;
-  return *instance;
-}
-
-thread_local int context_depth = 0;
-
-int setting(const char* name, int otherwise) {
-  return std::stoi(environment(name).value_or(std::to_string(otherwise)));
-}
-
-void* host(Pointer pointer) { return reinterpret_cast<void*>(pointer); }  // NOLINT(performance-no-int-to-ptr)
-
-enum Kind { anywhere, in_context, cleanup };
-
-/// A call that frees something takes effect even when it is made to fail, so that leaks are weft's own.
-template <class F>
-int api(Kind kind, F body) {
-  const std::scoped_lock lock(state().mutex);
-  if (kind == in_context && context_depth == 0) violation("a call was made with no current context");
-  const bool fails = state().calls++ == state().failing_call;
-  if (fails && kind != cleanup) return state().failure;
-  if constexpr (std::is_void_v<decltype(body())>) {
-    body();
-    return fails ? state().failure : 0;
-  } else {
-    return body();
-  }
-}
-
-template <class T>
-std::shared_ptr<T> find(const std::map<void*, std::shared_ptr<T>>& live, void* handle) {
-  if (context_depth == 0) violation("a handle was used with no current context");
-  if (!live.contains(handle)) violation("a handle is null, destroyed or of another kind");
-  return live.at(handle);
-}
-
-template <class T>
-void* add(std::map<void*, std::shared_ptr<T>>& live, T object) {
-  auto owned = std::make_shared<T>(std::move(object));
-  return live.emplace(owned.get(), owned).first->first;
-}
-
-template <class T>
-void remove(std::map<void*, std::shared_ptr<T>>& live, void* handle) {
-  live.erase(find(live, handle).get());
-}
-
-std::shared_ptr<Block> block_at(Pointer pointer, std::size_t bytes) {
-  auto after = state().blocks.upper_bound(pointer);
-  if (after == state().blocks.begin()) return nullptr;
-  --after;
-  return pointer + bytes <= after->first + after->second->bytes ? after->second : nullptr;
-}
-
-std::shared_ptr<Block> device_block(Pointer pointer, std::size_t bytes) {
-  auto block = block_at(pointer, bytes);
-  if (!block || block->pinned) violation("a device pointer is outside every allocation");
-  return block;
-}
-
-Pointer allocate(std::size_t bytes, bool pinned) {
-  if (bytes == 0) violation("an allocation of no bytes");
-  void* memory = std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xcd, bytes);
-  return state()
-      .blocks.emplace(reinterpret_cast<Pointer>(memory), std::make_shared<Block>(Block{bytes, pinned}))
-      .first->first;
-}
-
-void release(Pointer pointer, bool pinned) {
-  const auto found = state().blocks.find(pointer);
-  if (context_depth == 0 || found == state().blocks.end() || found->second->pinned != pinned) violation("a bad free");
-  // After an injected failure, weft may be unable to wait. The real driver waits here itself.
-  if (state().failing_call >= 0) {
-    for (const auto& [handle, stream] : state().streams) stream->run_up_to(stream->end());
-  }
-  if (found->second.use_count() != 1) violation("memory was freed while queued work uses it");
-  state().blocks.erase(found);
-  std::free(host(pointer));
-}
-
-void enqueue(void* stream, std::function<void()> work) {
-  find(state().streams, stream)->work.push_back(std::move(work));
-}
 
 Module build_module(const std::string& source) {
   static const weft::detail::cpu::HostCompiler compiler;
@@ -174,8 +36,11 @@ long double_fail(long later, int status) {
 std::size_t double_live_objects() {
   const State& s = state();
   return static_cast<std::size_t>(s.retained + context_depth) + s.streams.size() + s.events.size() + s.modules.size() +
-         s.blocks.size();
+         s.graphs.size() + s.blas_handles.size() + s.blocks.size();
 }
+
+long double_graph_launches() { return state().graph_launches; }
+long double_products() { return state().products; }
 
 int cuInit(unsigned flags) { return flags != 0 ? 1 : setting("DOUBLE_INIT_STATUS", 0); }
 int cuDriverGetVersion(int* version) { return *version = setting("DOUBLE_DRIVER_VERSION", 13000), 0; }
@@ -198,7 +63,7 @@ int cuDeviceTotalMem_v2(std::size_t* bytes, int /*device*/) {
 int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
   const int capability = setting("DOUBLE_CAPABILITY", 90);
   return api(anywhere, [&] {
-    *value = std::map<int, int>{{16, 2}, {75, capability / 10}, {76, capability % 10}}.at(attribute);
+    *value = std::map<int, int>{{16, 2}, {97, 64 << 10}, {75, capability / 10}, {76, capability % 10}}.at(attribute);
   });
 }
 
@@ -275,7 +140,8 @@ int cuStreamCreate(void** stream, unsigned /*flags*/) {
 
 int cuStreamDestroy_v2(void* stream) {
   return api(cleanup, [&] {
-    find(state().streams, stream)->run_up_to(find(state().streams, stream)->end());
+    const auto queue = find(state().streams, stream);
+    if (!queue->capturing) queue->run_up_to(queue->end());
     remove(state().streams, stream);
   });
 }
@@ -297,6 +163,38 @@ int cuStreamWaitEvent(void* stream, void* event, unsigned /*flags*/) {
   return api(in_context, [&] {
     if (const Event now = *find(state().events, event); now.stream)
       enqueue(stream, [now] { now.stream->run_up_to(now.count); });
+  });
+}
+
+int cuStreamBeginCapture_v2(void* stream, int mode) {
+  return api(in_context, [&] {
+    const auto queue = find(state().streams, stream);
+    if (mode != 1 || !queue->work.empty() || std::exchange(queue->capturing, true))
+      violation("a capture could catch other work");
+  });
+}
+
+int cuStreamEndCapture(void* stream, void** graph) {
+  return api(in_context, [&] {
+    const auto queue = find(state().streams, stream);
+    if (!std::exchange(queue->capturing, false)) violation("a capture ended that had not begun");
+    *graph = add(state().graphs, Graph(queue->work.begin(), queue->work.end()));
+    queue->work.clear();
+  });
+}
+
+int cuGraphInstantiateWithFlags(void** runnable, void* graph, unsigned long long /*flags*/) {
+  return api(in_context, [&] { *runnable = add(state().graphs, *find(state().graphs, graph)); });
+}
+int cuGraphDestroy(void* graph) {
+  return api(cleanup, [&] { remove(state().graphs, graph); });
+}
+int cuGraphExecDestroy(void* runnable) { return cuGraphDestroy(runnable); }
+
+int cuGraphLaunch(void* runnable, void* stream) {
+  return api(in_context, [&] {
+    ++state().graph_launches;
+    for (const auto& launch : *find(state().graphs, runnable)) enqueue(stream, launch);
   });
 }
 
@@ -363,7 +261,12 @@ int cuLaunchKernel(void* function, unsigned grid_x, unsigned grid_y, unsigned gr
       if (size < 0) held.push_back(device_block(values[k], 0));
       if (size < 0 && values[k] % static_cast<Pointer>(-size) != 0) violation("a pointer argument is misaligned");
     }
+
+    if (find(state().streams, stream)->capturing) held.clear();  // a graph may outlive its memory, but not be run then
     enqueue(stream, [=, held = std::move(held)]() mutable {
+      for (std::size_t k = 0; k != values.size(); ++k) {
+        if (module->kernel.sizes[k] < 0) device_block(values[k], 0);
+      }
       std::vector<void*> pointers;
       pointers.reserve(values.size());
       for (Pointer& value : values) pointers.push_back(&value);

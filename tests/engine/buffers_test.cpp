@@ -1,5 +1,3 @@
-#include <thread>
-
 #include "support/test.hpp"
 
 // NOLINTBEGIN(bugprone-use-after-move,clang-analyzer-cplusplus.Move): what happens then is under test
@@ -186,26 +184,6 @@ TEST_CASE("a compiled program takes new values, sizes and kinds of argument") {
   CHECK(shown(std::move(counted)) == "[0, 1, 2]");
   CHECK(shown(std::move(added)) == "[11, 22]");
   CHECK_ERROR(ShapeError, "static extent 2", both(3, std::vector{1}, Affine{}));
-}
-
-TEST_CASE("threads share a device, buffers and a program", "[threads]") {
-  const Device gpu = default_device();
-  const Buffer<int> shared = upload(gpu, std::vector<int>(3000, 1));
-  const auto scaled_sum = compile(gpu, [](Exp<int> k, Acc<int> xs) { return sum(k * xs); });
-  const auto expression = sum(use(shared));
-  std::vector<i64> totals(8);
-  std::vector<Buffer<int>> to_free;
-  std::vector<std::thread> threads;
-  for (std::size_t t = 0; t != totals.size(); ++t) to_free.push_back(upload(gpu, {1}));
-  for (std::size_t t = 0; t != totals.size(); ++t) {
-    threads.emplace_back([&, t] {
-      release(std::move(to_free[t]));
-      const Stream own = t % 2 == 0 ? Stream(gpu) : default_stream(gpu);
-      for (int k = 0; k != 10; ++k) totals[t] += run(own, use(scaled_sum(own, k, shared)) + expression).value();
-    });
-  }
-  for (std::thread& thread : threads) thread.join();
-  CHECK(totals == std::vector<i64>(8, 55 * 3000));
 }
 
 TEST_CASE("devices are found by name, or the error says why not") {

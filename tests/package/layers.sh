@@ -6,7 +6,7 @@ engine='ir plan kernel schedules runtime exec'
 declare -A allowed=(
   [core]= [ir]= [runtime]= [lang]=ir [plan]=ir [kernel]=ir [schedules]='ir plan kernel' [exec]=$engine
   [backends/cuda]=$engine [backends/cpu]=$engine [backends/simulator]=$engine [backends/reference]=$engine
-  [api]="$engine lang backends"
+  [api]="$engine lang backends" [interop]='lang api'
 )
 status=0
 for folder in "${!allowed[@]}"; do

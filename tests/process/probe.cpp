@@ -29,6 +29,9 @@ int guarded(const std::function<void()>& scenario) {
   } catch (const weft::DeviceError& error) {
     fmt::print("DeviceError: {}", error.what());
     return 1;
+  } catch (const weft::LimitError& error) {
+    fmt::print("LimitError: {}", error.what());
+    return 1;
   }
 }
 
@@ -50,6 +53,21 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
       {"fast_sum",
        [] { fmt::print("{}", weft::run(weft::Options{.fast_math = true}, weft::sum(weft::iota(100) + 1))); }},
       {"default", [] { fmt::print("{}", weft::default_device().name()); }},
+      {"drop",
+       [] {
+         const auto kept = weft::upload(weft::default_device(), {1, 2});
+         weft::discard(weft::launch(weft::use(kept)));
+       }},
+      {"matmul",
+       [] {
+         fmt::print(
+             "{}", weft::run(weft::matmul(weft::fill(weft::extents(1, 2), 2.F), weft::fill(weft::extents(2, 1), 3.F))));
+       }},
+      {"profile",
+       [] {
+         weft::discard(
+             weft::launch(weft::default_device(), weft::Launch1D<4, 2, weft::profile::sm_90>{}, weft::iota(4)));
+       }},
       {"exit", keep_buffers_until_exit},
       {"fork", sum_in_a_fork},
   };

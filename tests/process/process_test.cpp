@@ -177,3 +177,16 @@ TEST_CASE("the cache keeps to its cap, and removes only its own files") {
   CHECK(!fs::exists(oldest));
   CHECK(fs::exists(other));
 }
+
+TEST_CASE("strict mode reports a handle that was dropped unconsumed") {
+  CHECK(probe("WEFT_DEVICE=reference", "drop").empty());
+  CHECK(probe("WEFT_DEVICE=reference WEFT_STRICT=1", "drop") ==
+        "weft: a handle to [2] of i32 on reference was dropped without being consumed\n");
+}
+
+TEST_CASE("matmul needs no cuBLAS") { CHECK(probe(on_double() + "WEFT_CUBLAS=/missing", "matmul") == "[[12]]"); }
+
+TEST_CASE("a launch's profile is held against the device") {
+  CHECK(probe(on_double(), "profile").empty());
+  check_says(probe(on_double() + "DOUBLE_CAPABILITY=80", "profile"), "LimitError: a launch needs an sm_90");
+}

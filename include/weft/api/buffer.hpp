@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <tuple>
 #include <utility>
@@ -13,6 +14,19 @@
 #define WEFT_NEEDS_RVALUE "weft: this call consumes its handle; pass it with std::move."
 #define WEFT_PENDING_UNREADABLE "weft: a Pending cannot be read; get its Buffer with synchronize(std::move(pending))."
 
+#define WEFT_NO_COPY \
+  __attribute__((unavailable("weft: a Buffer or a Pending cannot be copied; move it, or borrow it with use().")))
+
+// Clang's -Wconsumed follows these, and warns of a handle that is used after it was moved from.
+#ifdef __clang__
+#define WEFT_TYPESTATE(...) __attribute__((__VA_ARGS__))
+#else
+#define WEFT_TYPESTATE(...)
+#endif
+#define WEFT_LINEAR WEFT_TYPESTATE(consumable(unconsumed))
+#define WEFT_MAKES_LIVE WEFT_TYPESTATE(return_typestate(unconsumed))
+#define WEFT_WHILE_LIVE WEFT_TYPESTATE(callable_when("unconsumed", "unknown"))
+
 namespace weft::inline WEFT_ABI {
 namespace detail {
 
@@ -21,8 +35,13 @@ class Handle {
  public:
   explicit Handle(ArrayRef array) : array_(std::move(array)) {}
   Handle(Handle&&) noexcept = default;
-  Handle& operator=(Handle&&) noexcept = default;
-  ~Handle() = default;
+  Handle& operator=(Handle&& other) noexcept {
+    const Handle dropped(std::exchange(array_, std::exchange(other.array_, nullptr)));
+    return *this;
+  }
+  ~Handle() {
+    if (array_) note_dropped(*array_);
+  }
 
   [[nodiscard]] const ArrayRef& weft_array() const {
     if (!array_) throw LifetimeError("a Buffer or a Pending was used after it was moved from or consumed");
@@ -64,45 +83,77 @@ Array<T, E> to_host(const DeviceArray& array, bool sole_owner) {
 
 }  // namespace detail
 
+/// The most bytes that a Buffer of this type may hold.
+template <std::size_t Bytes = std::numeric_limits<std::size_t>::max()>
+struct Budget {
+  static constexpr std::size_t bytes = Bytes;
+};
+
 /// An array on a device, whose contents are settled. It cannot be copied, and frees its memory when it ends.
-template <class T, ExtentsType E = Dims<1>>
-class [[nodiscard]] Buffer : public detail::Handle {
+template <class T, ExtentsType E = Dims<1>, class Limit = Budget<>>
+class [[nodiscard]] WEFT_LINEAR Buffer : public detail::Handle {
   static_assert(Element<T>, WEFT_UNSUPPORTED_ELEMENT);
+  static_assert(E::static_size() == dyn ||
+                    static_cast<std::size_t>(E::static_size()) * detail::stored_bytes<T>() <= Limit::bytes,
+                "weft: this buffer's bytes exceed its declared budget.");
 
  public:
   using value_type = T;
   using extents_type = E;
 
-  Buffer(detail::Adopt, detail::ArrayRef array) : Handle(std::move(array)) {}
+  WEFT_MAKES_LIVE Buffer(detail::Adopt, detail::ArrayRef array) : Handle(std::move(array)) {}
+  WEFT_NO_COPY Buffer(const Buffer&) = delete;
+  WEFT_NO_COPY Buffer& operator=(const Buffer&) = delete;
+  Buffer(Buffer&&) noexcept = default;
+  Buffer& operator=(Buffer&&) noexcept = default;
+  ~Buffer() = default;
 
-  /// Implicit where it only forgets static extents; explicit, and checked, where it claims new ones.
-  template <class Other>
-    requires(std::constructible_from<E, Other> && !std::same_as<E, Other>)
-  explicit(!std::convertible_to<Other, E>) Buffer(Buffer<T, Other>&& other)
-      : Handle((static_cast<void>(E(other.extents())), other.weft_take())) {}
+  /// Takes on other static extents or another budget. What the types do not prove is checked, and `other` is kept if
+  /// that fails.
+  template <class Other, class OtherLimit>
+    requires std::constructible_from<E, Other> WEFT_MAKES_LIVE Buffer(Buffer<T, Other, OtherLimit>&& other)
+        : Handle(admit(other)) {
+      static_assert(sizeof(Buffer<T, Other, Limit>) != 0);
+    }
 
-  static constexpr std::size_t rank() { return E::rank(); }
-  [[nodiscard]] E extents() const { return detail::extents_from_values<E>(weft_array()->extents); }
-  [[nodiscard]] std::int64_t extent(std::size_t axis) const { return extents().extent(axis); }
-  [[nodiscard]] std::int64_t size() const { return weft_array()->size(); }
-  [[nodiscard]] Device device() const { return Device(weft_array()->device); }
+    static constexpr std::size_t rank() { return E::rank(); }
+    [[nodiscard]] WEFT_WHILE_LIVE E extents() const { return detail::extents_from_values<E>(weft_array()->extents); }
+    [[nodiscard]] WEFT_WHILE_LIVE std::int64_t extent(std::size_t axis) const { return extents().extent(axis); }
+    [[nodiscard]] WEFT_WHILE_LIVE std::int64_t size() const { return weft_array()->size(); }
+    [[nodiscard]] WEFT_WHILE_LIVE Device device() const { return Device(weft_array()->device); }
+
+   private:
+    static detail::ArrayRef admit(Handle& other) {
+      const std::size_t bytes =
+          static_cast<std::size_t>(detail::extents_from_values<E>(other.weft_array()->extents).size()) *
+          detail::stored_bytes<T>();
+      if (bytes > Limit::bytes)
+        throw LimitError(fmt::format("a buffer of {} bytes exceeds its budget of {}", bytes, Limit::bytes));
+      return other.weft_take();
+    }
 };
 
 /// A Buffer that is still being computed. It can be passed to `use`, `synchronize` or `discard`, but not read.
 template <class B>
-class [[nodiscard]] Pending : public detail::Handle {
+class [[nodiscard]] WEFT_LINEAR Pending : public detail::Handle {
  public:
   using value_type = typename B::value_type;
   using extents_type = typename B::extents_type;
 
-  Pending(detail::Adopt, detail::ArrayRef array) : Handle(std::move(array)) {}
+  WEFT_MAKES_LIVE Pending(detail::Adopt, detail::ArrayRef array) : Handle(std::move(array)) {}
+  WEFT_NO_COPY Pending(const Pending&) = delete;
+  WEFT_NO_COPY Pending& operator=(const Pending&) = delete;
+  Pending(Pending&&) noexcept = default;
+  Pending& operator=(Pending&&) noexcept = default;
+  ~Pending() = default;
 
   /// Forgets static extents.
-  template <std::convertible_to<B> Other>
-    requires(!std::same_as<B, Other>)
-  Pending(Pending<Other>&& other) : Handle(other.weft_take()) {}
+  template <std::convertible_to<extents_type> Other>
+    requires std::same_as<B, Buffer<value_type, extents_type>> WEFT_MAKES_LIVE
+    Pending(Pending<Buffer<value_type, Other>>&& other)
+        : Handle(other.weft_take()) {}
 
-  [[nodiscard]] Device device() const { return Device(weft_array()->device); }
+    [[nodiscard]] WEFT_WHILE_LIVE Device device() const { return Device(weft_array()->device); }
 };
 
 namespace detail {
@@ -129,8 +180,9 @@ constexpr bool consumable() {
 
 template <class B>
 B settle(Pending<B> pending) {
-  await_array(*pending.weft_array());
-  return {Adopt{}, pending.weft_take()};
+  ArrayRef array = pending.weft_take();
+  await_array(*array);
+  return {Adopt{}, std::move(array)};
 }
 
 template <class... H>
@@ -162,14 +214,15 @@ void discard(P&& pending) {
 
 /// Frees a buffer, behind any queued work that reads it.
 template <detail::AnyHandle B>
-void release(B&& buffer) {
+void release(B&& buffer WEFT_TYPESTATE(param_typestate(unconsumed))) {
   static_assert(!detail::AnyPending<B>, "weft: a Pending is given up with discard, and only a Buffer with release.");
   if constexpr (detail::consumable<B>()) buffer.weft_take();
 }
 
 /// A copy on the host. The buffer stays as it is.
 template <detail::AnyHandle B>
-[[nodiscard]] Array<typename B::value_type, typename B::extents_type> download(const B& buffer) {
+[[nodiscard]] Array<typename B::value_type, typename B::extents_type> download(
+    const B& buffer WEFT_TYPESTATE(param_typestate(unconsumed))) {
   static_assert(!detail::AnyPending<B>, WEFT_PENDING_UNREADABLE);
   return detail::to_host<typename B::value_type, typename B::extents_type>(*buffer.weft_array(), false);
 }

@@ -52,6 +52,26 @@ inline std::vector<Device> devices() {
 /// The default device and why it is, and each device with its capabilities or the reason that it is unavailable.
 inline std::string describe() { return detail::describe_devices(); }
 
+/// Says that a stream has run up to some point. It never changes, and is cheap to copy. Waiting for one may also wait
+/// for work that was queued later on the same stream.
+class Completion {
+ public:
+  Completion(detail::DeviceRef device, detail::Milestone milestone)
+      : device_(std::move(device)), milestone_(std::move(milestone)) {}
+  Completion(const Completion&) = default;
+  Completion& operator=(const Completion&) = default;
+  ~Completion() = default;
+
+  [[nodiscard]] bool ready() const { return detail::poll_milestone(milestone_); }
+  void wait() const { detail::await_milestone(milestone_); }
+
+ private:
+  friend class Stream;
+
+  detail::DeviceRef device_;
+  detail::Milestone milestone_;
+};
+
 /// A queue of work on one device. Work on different streams may overlap; weft orders it wherever they share a buffer.
 class Stream {
  public:
@@ -65,6 +85,15 @@ class Stream {
   [[nodiscard]] Device device() const { return Device(place_.device); }
   /// Waits for everything queued so far. Faults are reported by the results that they belong to.
   void synchronize() const { detail::finish_stream(place_); }
+
+  /// Everything queued so far.
+  [[nodiscard]] Completion completion() const { return {place_.device, detail::mark_stream(place_)}; }
+  /// Makes later work on this stream wait. The host waits only for a completion of another device.
+  void wait(const Completion& earlier) const {
+    earlier.device_ == place_.device ? detail::follow_milestone(place_, earlier.milestone_) : earlier.wait();
+  }
+  /// The `CUstream`, or null on other devices.
+  [[nodiscard]] void* native() const { return detail::native_stream(place_); }
 
   bool operator==(const Stream& other) const { return place_.stream == other.place_.stream; }
 
@@ -91,7 +120,7 @@ namespace detail {
 
 /// Where work may be sent.
 template <class W>
-concept Destination = std::same_as<W, Device> || std::derived_from<W, Stream>;
+concept Destination = std::same_as<W, Device> || std::same_as<W, Stream>;
 
 inline Place place_of(const Device& on) { return default_place(on.weft_state()); }
 inline const Place& place_of(const Stream& on) { return on.weft_place(); }

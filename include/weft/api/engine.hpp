@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "weft/api/binding.hpp"
+#include "weft/api/engine_streams.hpp"
 #include "weft/api/registry.hpp"
 #include "weft/api/waist.hpp"
 #include "weft/exec/explain.hpp"
@@ -54,7 +55,7 @@ WEFT_API DeviceStatistics statistics_of(const DeviceState& device) {
 
 WEFT_API Place default_place(const DeviceRef& device) { return {device, device->stream}; }
 WEFT_API Place new_place(const DeviceRef& device) { return {device, device->make_stream()}; }
-WEFT_API void finish_stream(const Place& place) { place.stream->queue().finish(place.stream->queue().submitted()); }
+WEFT_API void finish_stream(const Place& place) { place.stream->queue().finish(place.stream->queue().stamp()); }
 
 inline std::vector<Bits> literal_values(const Trace& trace) {
   std::vector<Bits> values;
@@ -79,12 +80,15 @@ WEFT_API std::vector<ArrayRef> launch_arrays(const Place& place, const Options& 
 
 WEFT_API Report explain_arrays(const DeviceState* device, const Options& options, const NodeList& roots) {
   constexpr Target sm_90{Target::Kind::gpu, 132};
+  options_key(options);  // throws if they are out of range
   const Trace trace(roots);
   const std::optional<Target> target = device != nullptr ? device->backend->target() : sm_90;
   // The reference device stores every array, as an unfused plan does.
   const Plan plan = make_plan(trace.program(), {options.fast_math, options.fuse && target});
   const std::vector<Bits> literals = literal_values(trace);
-  return Explainer(plan, literals, target.value_or(Target{Target::Kind::cpu, 1})).run();
+  Target chosen = target.value_or(Target{Target::Kind::cpu, 1});
+  chosen.block_size = options.block_size;
+  return Explainer(plan, literals, chosen).run();
 }
 
 struct CompiledProgram {
@@ -119,6 +123,7 @@ WEFT_API std::vector<ArrayRef> call_program(const Place& place, const CompiledPr
     throw DeviceError(fmt::format("a program compiled for {} cannot run on a stream of {}",
                                   info_of(*program.device).name, info_of(*place.device).name));
   Invocation invocation(place.device, *place.stream);
+  invocation.bindings.recurring = true;
   std::vector<Bits>& literals = invocation.bindings.literals = program.literals;
   for (std::size_t k = 0; k != literals.size(); ++k) {
     if (program.literal_arguments[k] < arguments.size()) literals[k] = arguments[program.literal_arguments[k]]->bits;
@@ -131,17 +136,32 @@ WEFT_API std::vector<ArrayRef> call_program(const Place& place, const CompiledPr
   return invocation.run(*program.executable, program.roots, true);
 }
 
+/// The stream that computed an array, unless that has been given back to its owner.
+inline Channel channel_of(const DeviceArray& array) {
+  return {array.device->pool, array.ready.queue->retired ? array.device->stream->now().queue : array.ready.queue};
+}
+
+WEFT_API void note_dropped(const DeviceArray& array) noexcept {
+  static const bool strict = environment("WEFT_STRICT").value_or("0") != "0";
+  if (!strict || std::uncaught_exceptions() != 0) return;
+  const std::string text =
+      fmt::format("weft: a handle to {} of {} on {} was dropped without being consumed\n", format_shape(array.extents),
+                  format_fields(array.types), info_of(*array.device).name);
+  static_cast<void>(std::fputs(text.c_str(), stderr));
+}
+
 WEFT_API void await_array(const DeviceArray& array) {
   array.ready.queue->finish(array.ready.command);
   if (!array.verdict) return;
-  check_verdict(*array.verdict, Channel(array.device->pool, array.ready.queue));
+  check_verdict(*array.verdict, channel_of(array));
   array.verdict->clean = true;
 }
 
 WEFT_API std::vector<std::shared_ptr<std::byte>> download_fields(const DeviceArray& array, bool sole_owner) {
-  const Channel channel(array.device->pool, array.ready.queue);
+  const Channel channel = channel_of(array);
   std::vector<std::shared_ptr<std::byte>> fields;
   for (const Slice& slice : array.fields) {
+    slice.memory->require_readable();
     const std::size_t bytes = array.bytes(fields.size());
     if (sole_owner && array.device->platform->is_host && is_exclusive(slice) && bytes > slice.memory->capacity() / 2) {
       fields.emplace_back(slice.memory, host_pointer(address_of(slice)));

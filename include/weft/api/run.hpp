@@ -149,8 +149,8 @@ template <detail::Destination W, class T, detail::ShapeLike... S>
 }
 
 /// A copy of a buffer on another device, or on the same one. Between devices it passes through the host.
-template <detail::Destination W, class T, class E>
-[[nodiscard]] Buffer<T, E> copy_to(const W& to, const Buffer<T, E>& buffer) {
+template <detail::Destination W, class T, class E, class Limit>
+[[nodiscard]] Buffer<T, E, Limit> copy_to(const W& to, const Buffer<T, E, Limit>& buffer) {
   if (detail::place_of(to).device == buffer.weft_array()->device)
     return {detail::Adopt{}, weft::launch(to, weft::use(buffer)).weft_take()};
   return weft::upload(to, weft::download(buffer));

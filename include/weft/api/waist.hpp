@@ -17,6 +17,8 @@
 namespace weft::inline WEFT_ABI::detail {
 
 class StreamState;
+class LeasePool;
+class LeaseTicket;
 struct CompiledProgram;
 
 using DeviceRef = std::shared_ptr<DeviceState>;
@@ -42,6 +44,27 @@ WEFT_API void trim_memory(DeviceState& device);
 WEFT_API Place default_place(const DeviceRef& device);
 WEFT_API Place new_place(const DeviceRef& device);
 WEFT_API void finish_stream(const Place& place);
+WEFT_API Place wrap_place(const DeviceRef& device, void* native);
+WEFT_API void* native_stream(const Place& place);
+
+WEFT_API Milestone mark_stream(const Place& place);
+WEFT_API bool poll_milestone(const Milestone& milestone);
+WEFT_API void await_milestone(const Milestone& milestone);
+WEFT_API void follow_milestone(const Place& place, const Milestone& milestone);
+
+WEFT_API std::shared_ptr<LeasePool> make_stream_pool(const DeviceRef& device, int capacity);
+WEFT_API std::shared_ptr<LeasePool> blas_pool(const DeviceRef& device);
+/// A place in a pool's line, which is given up when the last copy ends.
+WEFT_API std::shared_ptr<LeaseTicket> join_line(const std::shared_ptr<LeasePool>& pool);
+/// Whether taking would wait for no other holder; with `idle`, nor for the device.
+WEFT_API bool is_served(const LeaseTicket& ticket, bool idle);
+WEFT_API Place take_stream(const DeviceRef& device, LeaseTicket& ticket);
+WEFT_API std::shared_ptr<void> take_blas(const Place& place, LeaseTicket& ticket);
+
+/// Orders `place` after the array's earlier uses. When the result ends, later uses are ordered after `place`.
+WEFT_API std::shared_ptr<const std::vector<void*>> open_access(const Place& place, const ArrayRef& array, bool writes);
+WEFT_API ArrayRef wrap_array(const Place& place, void* memory, ScalarType type, std::span<const std::int64_t> extents,
+                             std::shared_ptr<const void> owner);
 
 /// Queues a program. With `detach`, each result has memory of its own, which it shares with no input or other result.
 WEFT_API std::vector<ArrayRef> launch_arrays(const Place& place, const Options& options, NodeList roots, bool detach);
@@ -54,6 +77,8 @@ WEFT_API std::shared_ptr<const CompiledProgram> compile_arrays(const DeviceRef& 
 /// `arguments` are nodes like the parameters, in the same order.
 WEFT_API std::vector<ArrayRef> call_program(const Place& place, const CompiledProgram& program, NodeList arguments);
 
+/// Called when a handle ends unconsumed.
+WEFT_API void note_dropped(const DeviceArray& array) noexcept;
 /// Waits until an array has been computed, and throws if that failed.
 WEFT_API void await_array(const DeviceArray& array);
 /// Each field on the host. With `sole_owner`, host memory that only `array` holds is handed over instead of copied.

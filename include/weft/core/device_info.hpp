@@ -17,7 +17,8 @@ struct DeviceInfo {
   std::string model;   ///< For people.
   int processors = 1;  ///< Multiprocessors, or threads.
   std::size_t memory_bytes = 0;
-  int compute_capability = 0;  ///< 90 for sm_90; 0 on the host.
+  int compute_capability = 0;    ///< 90 for sm_90; 0 on the host.
+  std::size_t shared_bytes = 0;  ///< The most shared memory that a block can have; 0 on the host.
 };
 
 struct DeviceStatistics {

@@ -75,6 +75,8 @@ enum class FaultKind : std::uint8_t {
   no_offsets,         //
   empty_segment,      // segment
   bad_count,          // position, count
+  launch_items,       // extents; items
+  product_shapes,     // extents; extents
 };
 
 struct FaultCode {
@@ -131,6 +133,9 @@ using FaultRecord = std::array<std::int64_t, 2 + 2 * max_rank>;
     case FaultKind::bad_offsets:
       throw shape_error(fmt::format("segment {} runs from {} to {}, but offsets must rise from 0 to the extent, {}", a,
                                     b, values[2], values[3]));
+    case FaultKind::launch_items:
+      throw shape_error(fmt::format("a launch of {} items cannot compute extents {}", values[code.first], first));
+    case FaultKind::product_shapes: throw shape_error(fmt::format("cannot multiply matrices {} and {}", first, second));
     case FaultKind::no_offsets: throw shape_error("offsets need at least one entry, but there are none");
     case FaultKind::empty_segment:
       throw shape_error(fmt::format("a reduction with no seed got the empty segment {}", a));

@@ -9,6 +9,7 @@
 namespace weft::inline WEFT_ABI::detail {
 
 inline constexpr std::size_t max_rank = 8;
+inline constexpr int max_block_size = 1024;
 /// Elements of one array, stored or not. Byte counts and index arithmetic stay within 64 bits below it.
 inline constexpr std::int64_t max_elements = std::int64_t{1} << 56;
 /// Operations in the scalar functions of one kernel.

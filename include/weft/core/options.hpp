@@ -10,6 +10,8 @@ struct Options {
   bool fast_math = false;
   /// Without fusion every array is stored and has a kernel of its own. The results of elementwise work are the same.
   bool fuse = true;
+  /// Threads in a block of a GPU's elementwise kernels, from 1 to 1024; or 0, for weft's choice.
+  int block_size = 0;
 };
 
 }  // namespace weft::inline WEFT_ABI

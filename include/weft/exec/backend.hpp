@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <exception>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -15,6 +16,7 @@
 #include "weft/ir/trace.hpp"
 #include "weft/kernel/kernel.hpp"
 #include "weft/runtime/channel.hpp"
+#include "weft/runtime/lease_pool.hpp"
 #include "weft/schedules/launch.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -41,6 +43,7 @@ struct Bindings {
   std::vector<Bits> literals;
   std::vector<std::vector<Slice>> sources;
   std::vector<std::shared_ptr<Verdict>> verdicts;  // of sources that may yet turn out to have failed
+  bool recurring = false;                          // the same launches are likely to come again
 };
 
 /// Carries a fault that the host met in the middle of a run to where the results are awaited.
@@ -71,10 +74,20 @@ class Backend {
   /// What its kernels are scheduled for, if it has any.
   [[nodiscard]] virtual std::optional<Target> target() const { return std::nullopt; }
 
+  /// The pool of cuBLAS handles, if there is one. A handle's resource is the native one.
+  virtual std::shared_ptr<LeasePool> blas_handles() { return nullptr; }
+  /// Makes a handle of that pool work on `queue`.
+  virtual void bind_blas(void* /*handle*/, Queue& /*queue*/) {}
+
   std::atomic<std::uint64_t> kernels_compiled{0}, kernels_launched{0};
 };
 
-inline Bits options_key(const Options& options) { return (options.fast_math ? 1U : 0U) | (options.fuse ? 2U : 0U); }
+inline Bits options_key(const Options& options) {
+  if (options.block_size < 0 || options.block_size > max_block_size)
+    throw LimitError(
+        fmt::format("a block of {} threads is outside the range from 1 to {}", options.block_size, max_block_size));
+  return to_bits(options.fast_math) | to_bits(options.fuse) << 1 | to_bits(options.block_size) << 2;
+}
 
 class DeviceState {
  public:
@@ -88,20 +101,27 @@ class DeviceState {
     return std::make_shared<StreamState>(pool, platform->make_queue());
   }
 
+  void require_own(const DeviceArray& array) const {
+    if (array.device.get() == this) return;
+    throw DeviceError(fmt::format("a buffer on {} cannot be used on {}; move it there with copy_to",
+                                  array.device->platform->info.name, platform->info.name));
+  }
+
   /// Plans an expression, unless one of the same structure was planned recently.
   std::shared_ptr<const Executable> executable_for(const Trace& trace, const Options& options) {
-    auto& known = executables_[options_key(options)];
+    const Bits choices = options_key(options);
     {
       const std::scoped_lock lock(mutex_);
+      const auto& known = executables_[choices];
       if (const auto found = known.find(trace.key()); found != known.end()) return found->second;
     }
     std::shared_ptr<const Executable> executable = backend->prepare(trace.program(), options);
     const std::scoped_lock lock(mutex_);
     if ((cached_words_ += trace.key().size()) > max_cached_words) {
-      executables_ = {};
+      executables_.clear();
       cached_words_ = trace.key().size();
     }
-    known.emplace(trace.key(), executable);
+    executables_[choices].emplace(trace.key(), executable);
     return executable;
   }
 
@@ -115,7 +135,7 @@ class DeviceState {
   static constexpr std::size_t max_cached_words = std::size_t{1} << 21;
 
   std::mutex mutex_;
-  std::array<std::unordered_map<Key, std::shared_ptr<const Executable>, KeyHash>, 4> executables_;  // by options
+  std::map<Bits, std::unordered_map<Key, std::shared_ptr<const Executable>, KeyHash>> executables_;  // by options
   std::size_t cached_words_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// The compiled variants of one Work, and how a launch's values reach a kernel's parameters.
+// What a device that runs kernels provides, and the compiled variants of one Work.
 #pragma once
 
 #include <list>
@@ -26,10 +26,34 @@ struct LoadedKernel {
   std::unique_ptr<const Module> module;
 };
 
-class Compiler {
+struct ReadyLaunch {
+  const Module* module;
+  std::int64_t blocks;
+  std::vector<Bits> values;
+};
+
+/// C = A B, of m x k and k x n matrices, none empty.
+struct MatrixProduct {
+  ScalarType type;
+  std::int64_t m, n, k;
+  Address a, b, c;
+};
+
+class KernelDriver {
  public:
-  virtual ~Compiler() = default;
+  virtual ~KernelDriver() = default;
   virtual std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& options) const = 0;
+
+  /// Whether `replay` can be quicker than launching each.
+  [[nodiscard]] virtual bool replays() const { return false; }
+  virtual void replay(Queue& queue, std::span<ReadyLaunch> launches) const {
+    for (ReadyLaunch& launch : launches) launch.module->launch(queue, launch.blocks, launch.values);
+  }
+
+  /// Null if there is no cuBLAS; and then the other two are not called.
+  [[nodiscard]] virtual std::shared_ptr<LeasePool> blas_handles() const { return nullptr; }
+  virtual void bind_blas(void* /*handle*/, Queue& /*queue*/) const {}
+  virtual void multiply(void* /*handle*/, const MatrixProduct& /*product*/) const {}
 };
 
 /// The values that fit a launch's 4096 bytes of parameters.
@@ -41,7 +65,7 @@ class KernelFamily {
       : schedule(std::move(work), target), options_(options) {}
 
   /// Compiles each variant once, however many threads ask for it.
-  const LoadedKernel& variant(const Variant& wanted, const Compiler& compiler, Backend& backend) {
+  const LoadedKernel& variant(const Variant& wanted, const KernelDriver& driver, Backend& backend) {
     const std::scoped_lock lock(mutex_);
     for (const auto& [known, kernel] : variants_) {
       if (known == wanted) return kernel;
@@ -51,7 +75,7 @@ class KernelFamily {
       throw LimitError(fmt::format("a kernel needs {} arrays and values, which is past the limit of {}",
                                    kernel.parameters.size(), max_parameters));
     }
-    variants_.emplace_back(wanted, LoadedKernel{kernel.parameters, compiler.compile(kernel, options_)});
+    variants_.emplace_back(wanted, LoadedKernel{kernel.parameters, driver.compile(kernel, options_)});
     ++backend.kernels_compiled;
     return variants_.back().second;
   }
@@ -63,41 +87,5 @@ class KernelFamily {
   std::mutex mutex_;
   std::list<std::pair<Variant, LoadedKernel>> variants_;
 };
-
-/// The memory of one launch.
-struct LaunchMemory {
-  std::vector<Slice> inputs, outputs;
-  Slice faults;  // none if nothing can fault
-};
-
-inline void launch_kernel(const LoadedKernel& kernel, const Launch& launch, std::span<const Bits> arguments,
-                          const LaunchMemory& memory, StreamState& stream) {
-  std::vector<Bits> values;
-  std::vector<Allocation*> reads;
-  std::vector<Allocation*> writes;
-  std::vector<Slice> temporaries;
-  values.reserve(kernel.parameters.size());
-  const auto pass = [&](const Parameter& parameter, const Slice& slice) {
-    (parameter.read_only ? reads : writes).push_back(slice.memory.get());
-    return address_of(slice);
-  };
-  const auto value_of = [&](const Parameter& parameter) -> Bits {
-    const auto bytes = [&](std::int64_t count) { return static_cast<std::size_t>(count * size_of(parameter.type)); };
-    switch (parameter.role) {
-      case Role::argument: return arguments[parameter.index];
-      case Role::geometry: return to_bits(launch.geometry[parameter.index]);
-      case Role::input: return pass(parameter, memory.inputs[parameter.index]);
-      case Role::output: return pass(parameter, memory.outputs[parameter.index]);
-      case Role::scratch: return pass(parameter, temporaries.emplace_back(stream.allocate(bytes(launch.scratch))));
-      case Role::zeroed: return pass(parameter, temporaries.emplace_back(stream.allocate_zeros(bytes(launch.zeroed))));
-      case Role::counters: return pass(parameter, stream.zeros());
-      default:
-        return memory.faults.memory ? pass(parameter, memory.faults)
-                                    : pass(parameter, stream.zeros()) + StreamState::counter_bytes;
-    }
-  };
-  for (const Parameter& parameter : kernel.parameters) values.push_back(value_of(parameter));
-  stream.submit(reads, writes, [&] { kernel.module->launch(stream.queue(), launch.blocks, values); });
-}
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -9,35 +9,39 @@
 #include <vector>
 
 #include "weft/exec/host_values.hpp"
-#include "weft/exec/kernel_cache.hpp"
+#include "weft/exec/launcher.hpp"
 #include "weft/plan/planner.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 class PlannedBackend final : public Backend {
  public:
-  PlannedBackend(Target target, std::unique_ptr<const Compiler> compiler)
-      : target_(target), compiler_(std::move(compiler)) {}
+  PlannedBackend(Target target, std::unique_ptr<const KernelDriver> driver)
+      : target_(target), driver_(std::move(driver)) {}
 
   std::shared_ptr<const Executable> prepare(ArrayProgram program, const Options& options) override;
   [[nodiscard]] std::optional<Target> target() const override { return target_; }
 
+  std::shared_ptr<LeasePool> blas_handles() override { return driver_->blas_handles(); }
+  void bind_blas(void* handle, Queue& queue) override { driver_->bind_blas(handle, queue); }
+
+  [[nodiscard]] const KernelDriver& driver() const { return *driver_; }
   const LoadedKernel& kernel(KernelFamily& family, const Variant& variant) {
-    return family.variant(variant, *compiler_, *this);
+    return family.variant(variant, *driver_, *this);
   }
 
   const LoadedKernel& fault_merge() {
     const std::scoped_lock lock(mutex_);
     if (!fault_merge_.module) {
       const Kernel kernel = build_fault_merge();
-      fault_merge_ = {kernel.parameters, compiler_->compile(kernel, {})};
+      fault_merge_ = {kernel.parameters, driver_->compile(kernel, {})};
     }
     return fault_merge_;
   }
 
  private:
   Target target_;
-  std::unique_ptr<const Compiler> compiler_;
+  std::unique_ptr<const KernelDriver> driver_;
   std::mutex mutex_;
   std::unordered_map<Key, std::unique_ptr<KernelFamily>, KeyHash> families_;
   LoadedKernel fault_merge_;
@@ -60,6 +64,7 @@ class PlanRun final : HostValues {
         plan_(program.plan),
         graph_(plan_.program.graph),
         stream_(stream),
+        launcher_(program.backend.driver(), stream, bindings.recurring),
         slots_(plan_.slot_types.size()) {
     for (const Id source : plan_.sources) {
       std::vector<Slice>& fields = bindings.sources[graph_[source].bits];
@@ -70,6 +75,7 @@ class PlanRun final : HostValues {
 
   void run(std::span<DeviceArray> results) {
     run_block(plan_.steps);
+    launcher_.flush();
     for (std::size_t k = 0; k != results.size(); ++k) {
       const Id array = plan_.program.results[k];
       const auto first = slots_.begin() + plan_.first_slots.at(array);
@@ -90,8 +96,7 @@ class PlanRun final : HostValues {
     verdict_->record = verdicts.empty() ? stream_.allocate_zeros(sizeof(FaultRecord))
                                         : stream_.duplicate(verdicts[0]->record, sizeof(FaultRecord));
     for (std::size_t k = 1; k < verdicts.size(); ++k)
-      launch_kernel(program_.backend.fault_merge(), {{}, 1}, {}, {{verdicts[k]->record}, {}, verdict_->record},
-                    stream_);
+      launcher_.launch(program_.backend.fault_merge(), {{}, 1}, {}, {{verdicts[k]->record}, {}, verdict_->record});
   }
 
   void run_block(const Block& block) {
@@ -160,6 +165,15 @@ class PlanRun final : HostValues {
     return stream_.allocate(static_cast<std::size_t>(count * size_of(type)));
   }
 
+  bool try_library(const Step& step, const LaunchMemory& memory) {
+    if (step.factors.empty()) return false;
+    const std::vector<std::int64_t> m_k = extents(step.factors[0]);
+    const auto address = [&](Id matrix) { return address_of(slots_[plan_.first_slots.at(matrix)]); };
+    return launcher_.try_multiply({plan_.slot_types[step.outputs[0]], m_k[0], extents(step.factors[1])[1], m_k[1],
+                                   address(step.factors[0]), address(step.factors[1]), address_of(memory.outputs[0])},
+                                  memory);
+  }
+
   void run_kernel(const Step& step) {
     KernelFamily& family = *program_.families[step.work];
     const Work& work = family.schedule.work();
@@ -186,8 +200,8 @@ class PlanRun final : HostValues {
     }
     const Launch launch = family.schedule.plan(
         {arguments, std::span(addresses).first(work.inputs.size()), std::span(addresses).last(work.outputs.size())});
-    if (launch.blocks != 0) {
-      launch_kernel(program_.backend.kernel(family, launch.variant), launch, arguments, memory, stream_);
+    if (launch.blocks != 0 && !try_library(step, memory)) {
+      launcher_.launch(program_.backend.kernel(family, launch.variant), launch, arguments, memory);
       ++program_.backend.kernels_launched;
     }
     if (work.pattern == Pattern::filter)
@@ -197,6 +211,7 @@ class PlanRun final : HostValues {
 
   /// After a fault, the value would be meaningless.
   Bits read_back(const Slice& slice, ScalarType type) {
+    launcher_.flush();
     Bits bits = 0;
     stream_.download(&bits, slice, static_cast<std::size_t>(size_of(type)));
     try {
@@ -220,6 +235,7 @@ class PlanRun final : HostValues {
   const Plan& plan_;
   const Graph& graph_;
   StreamState& stream_;
+  Launcher launcher_;
   std::vector<Slice> slots_;
   std::shared_ptr<Verdict> verdict_;
 };
@@ -229,9 +245,11 @@ inline std::shared_ptr<const Executable> PlannedBackend::prepare(ArrayProgram pr
   const std::scoped_lock lock(mutex_);
   for (const std::shared_ptr<const Work>& work : prepared->plan.works) {
     Key key = work->key();
-    key.push_back(to_bits(options.fast_math));
+    key.push_back(options_key({options.fast_math, true, options.block_size}));
     std::unique_ptr<KernelFamily>& family = families_[std::move(key)];
-    if (!family) family = std::make_unique<KernelFamily>(work, target_, options);
+    if (!family)
+      family =
+          std::make_unique<KernelFamily>(work, Target{target_.kind, target_.processors, options.block_size}, options);
     prepared->families.push_back(family.get());
   }
   return prepared;

@@ -157,6 +157,14 @@ inline NodeRef make_checked_reshape(const NodeRef& array, const NodeList& shape,
                                    make_fail(FaultKind::unequal_sizes, where, old, shape))});
 }
 
+/// `array`, checked to have `items` elements.
+inline NodeRef with_item_count(const NodeRef& array, std::int64_t items, Location where) {
+  const NodeRef count = make_literal(ScalarType::i64, to_bits(items));
+  const NodeRef fits = requirement(equals(product_of(shape_of(array)), count),
+                                   make_fail(FaultKind::launch_items, where, shape_of(array), {count}));
+  return make_generate(shape_node(array), {fits}, [&](const Frame& frame) { return frame.element(array); });
+}
+
 inline NodeRef make_flatten(const NodeRef& array) { return make_reshape(array, {product_of(shape_of(array))}); }
 
 /// Axis `k` of the result is axis `order[k]` of `array`.

@@ -50,6 +50,20 @@ inline NodeRef make_fold(const NodeRef& array, const NodeList& seed, const Combi
                         {make_list(seed)});
 }
 
+inline NodeRef make_matmul(const NodeRef& left, const NodeRef& right, Location where) {
+  const NodeList& m_k = shape_of(left);
+  const NodeList& k_n = shape_of(right);
+  const NodeRef a = make_store(left);
+  const NodeRef b = make_store(right);
+  const NodeRef fits = requirement(equals(m_k[1], k_n[0]), make_fail(FaultKind::product_shapes, where, m_k, k_n));
+  const NodeRef terms = make_generate(make_list({m_k[0], k_n[1], m_k[1]}), {fits}, [&](const Frame& frame) {
+    return NodeList{make_read(a, {frame.index(0), frame.index(2)}, read_repeated)[0] *
+                    make_read(b, {frame.index(2), frame.index(1)}, read_repeated)[0]};
+  });
+  return make_combining({Op::fold, {}, 0, combine_product, a->fields}, {m_k[0], k_n[1]}, {}, terms,
+                        fieldwise(Primitive::add), {make_list({make_convert(a->fields[0], make_bool(false))}), a, b});
+}
+
 /// The position of the first least, or greatest, element on the innermost axis.
 inline NodeRef make_arg_extreme(const NodeRef& array, bool greatest, Location where) {
   const NodeRef keyed = make_generate(shape_node(array), {}, [&](const Frame& frame) {

@@ -88,6 +88,7 @@ enum ReadFlags : Bits {
 enum CombineFlags : Bits {
   combine_commutes = 1,    // promised by the library; the planner finds other cases itself
   combine_from_right = 2,  // scans only
+  combine_product = 4,     // a fold that is the product of the two matrices that end its operands
 };
 
 struct Operation {

@@ -109,6 +109,16 @@ consteval std::size_t count_fields() {
   }
 }
 
+/// The bytes that one element takes on a device, where fields have no padding between them.
+template <class T>
+consteval std::size_t stored_bytes() {
+  if constexpr (Compound<T>) {
+    return []<class... Part>(TypeList<Part...>) { return (std::size_t{0} + ... + stored_bytes<Part>()); }(PartsOf<T>{});
+  } else {
+    return sizeof(T);
+  }
+}
+
 template <class T, class F>
 constexpr void for_each_field(T& value, F&& f) {
   if constexpr (Scalar<std::remove_const_t<T>>) {

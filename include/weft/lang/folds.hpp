@@ -111,6 +111,22 @@ Acc<T, Extents<>> fold1_all(Acc<T, E> xs, F op, detail::Location where = {}) {
   return detail::reduce(xs, detail::Whole{}, {}, detail::combiner_for<T>(op), where);
 }
 
+/// The product of two matrices. For `float` and `double` on a GPU it is cuBLAS's, if that is installed, and then may
+/// contract its arithmetic.
+template <class T, class A, class U, class B>
+auto matmul(Acc<T, A> a, Acc<U, B> b, detail::Location where = {}) {
+  static_assert(A::rank() == 2 && B::rank() == 2, "weft: matmul needs two arrays of rank 2.");
+  detail::require_same_element<T, U>();
+  detail::in_domain<detail::PrimitiveRow::Domain::number, T>();
+  if constexpr (A::rank() == 2 && B::rank() == 2) {
+    static_assert(ExtentsType<detail::Merged<Extents<A::static_extent(1)>, Extents<B::static_extent(0)>>>);
+    using Wide = std::conditional_t<detail::ShortFloating<T>, float, T>;
+    const auto widened = [](auto matrix) { return weft::cast<Wide>(std::move(matrix)).weft_node(); };
+    return weft::cast<T>(Acc<Wide, Extents<A::static_extent(0), B::static_extent(1)>>(
+        detail::Adopt{}, detail::make_matmul(widened(std::move(a)), widened(std::move(b)), where)));
+  }
+}
+
 // Each of the following reduces the whole array, or the one axis that is given.
 
 /// Integers and `bool` sum in 64 bits, and 16-bit floats as `float`.

@@ -33,6 +33,7 @@ class Fusion {
     }
     compact(work_, step_, flat_position);
     if (work_.pattern == Pattern::map) find_views();
+    if (work_.pattern == Pattern::fold && (program_[group_.leader].bits & combine_product) != 0) find_factors();
     return {std::move(work_), std::move(step_)};
   }
 
@@ -208,6 +209,16 @@ class Fusion {
     return sum.operands[0] == work_.position   ? on_host(sum.operands[1])
            : sum.operands[1] == work_.position ? on_host(sum.operands[0])
                                                : no_id;
+  }
+
+  void find_factors() {
+    const Ids& operands = program_[group_.leader].operands;
+    const auto is_input = [&](Id matrix) {
+      return plan_.first_slots.contains(matrix) &&
+             std::count(step_.inputs.begin(), step_.inputs.end(), plan_.first_slots.at(matrix)) != 0;
+    };
+    if (std::all_of(operands.end() - 2, operands.end(), is_input))
+      step_.factors.assign(operands.end() - 2, operands.end());
   }
 
   void find_views() {

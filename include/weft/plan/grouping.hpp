@@ -217,7 +217,8 @@ class Grouping {
     Ids sides{node.operands[slot::combine]};
     if (!permute) sides.push_back(node.operands[slot::seed]);
     const Ids body = costs_.body(sides);
-    const Id group = settle(id, permute ? new_group(id, stage_when_stored(id)) : choose_group(id, body.size(), true));
+    const Id group =
+        settle(id, stands_alone(id) ? new_group(id, stage_when_stored(id)) : choose_group(id, body.size(), true));
     groups_[group].cores.push_back(id);
     use_body(body, {group, side_path, true, 0});
     use_all_fields(node.operands[slot::input], group, element_path);
@@ -243,11 +244,17 @@ class Grouping {
     return stage;
   }
 
+  /// A permute has no epilogue, and a matrix product may go to a library.
+  bool stands_alone(Id array) const {
+    return graph_[array].op == Op::permute ||
+           (graph_[array].op == Op::fold && (graph_[array].bits & combine_product) != 0);
+  }
+
   bool admits(Id group, Id array, std::size_t weight) const {
     const Group& host = groups_[group];
     const Op op = graph_[array].op;
     const Op leader = graph_[host.leader].op;
-    if (leader == Op::permute || leader == Op::filter || host.weight + weight > max_weight) return false;
+    if (stands_alone(host.leader) || leader == Op::filter || host.weight + weight > max_weight) return false;
     if (placement_.homes(host.leader) != placement_.homes(array)) return false;
     if (op == Op::generate || op == Op::store || host.cores.empty()) return true;
     std::size_t fields = graph_[array].fields.size();

@@ -40,6 +40,8 @@ struct Step {
   std::vector<View> views = {};  // one an output, or none
   bool will_mutate = false;      // a permute updates the outputs, so they must share memory with nothing
 
+  Ids factors = {};  // the two matrices, if the kernel is their product
+
   Ids arrays = {};
   std::vector<Block> blocks = {};
 };

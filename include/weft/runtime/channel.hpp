@@ -16,7 +16,9 @@ class Channel {
       : pool_(std::move(pool)), queue_(std::move(queue)) {}
 
   [[nodiscard]] Queue& queue() const { return *queue_; }
-  [[nodiscard]] Completion now() const { return {queue_, queue_->submitted()}; }
+  [[nodiscard]] Milestone now() const { return {queue_, queue_->submitted()}; }
+  /// The same, counting whatever foreign code has put on the native stream.
+  [[nodiscard]] Milestone mark() const { return {queue_, queue_->stamp()}; }
 
   /// Runs `enqueue`, which gives the queue a command that reads and writes this memory.
   template <std::invocable F>
@@ -24,7 +26,7 @@ class Channel {
     for (Allocation* memory : reads) memory->with_ledger([&](const Ledger& ledger) { ledger.before_read(*queue_); });
     for (Allocation* memory : writes) memory->with_ledger([&](const Ledger& ledger) { ledger.before_write(*queue_); });
     const auto record = [&] {
-      const Completion done{queue_, queue_->stamp()};
+      const Milestone done{queue_, queue_->stamp()};
       for (Allocation* memory : reads) memory->with_ledger([&](Ledger& ledger) { ledger.after_read(done); });
       for (Allocation* memory : writes) memory->with_ledger([&](Ledger& ledger) { ledger.after_write(done); });
     };

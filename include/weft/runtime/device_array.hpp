@@ -16,7 +16,7 @@ class DeviceState;
 class Queue;
 
 /// Says that a queue has run up to one of its commands. With no queue, there is nothing to wait for.
-struct Completion {
+struct Milestone {
   std::shared_ptr<Queue> queue;
   std::uint64_t command = 0;
 };
@@ -40,7 +40,7 @@ struct DeviceArray {
   std::vector<std::int64_t> extents;
   std::vector<Slice> fields;
   std::shared_ptr<Verdict> verdict;  // null if nothing could go wrong
-  Completion ready;
+  Milestone ready;
 
   [[nodiscard]] std::int64_t size() const {
     std::int64_t product = 1;

@@ -113,10 +113,7 @@ class MemoryPool {
   void free_cached() noexcept {
     for (const auto& [bytes, blocks] : blocks_) {
       for (const MemoryBlock& block : blocks) {
-        try {
-          block.ledger.finish();
-        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): whoever waits for that work is told
-        }
+        block.ledger.finish();
         platform_->free(block.address);
       }
     }
@@ -139,12 +136,32 @@ class Allocation {
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
   ~Allocation() {
-    if (pool_) pool_->give_back(std::move(block_));
+    if (pool_) {
+      pool_->give_back(std::move(block_));
+    } else {
+      block_.ledger.finish();  // its owner may free it now
+    }
   }
 
   [[nodiscard]] Address address() const { return block_.address; }
   [[nodiscard]] std::size_t capacity() const { return block_.bytes; }
   [[nodiscard]] bool is_ours() const { return pool_ != nullptr; }
+
+  /// Foreign code may have many readers or one writer.
+  void open_access(bool writes) {
+    const std::scoped_lock lock(mutex_);
+    if (accesses_ < 0 || (writes && accesses_ > 0))
+      throw LifetimeError(fmt::format("a buffer cannot be {} while a {} to it is open", writes ? "written" : "read",
+                                      accesses_ < 0 ? "WriteAccess" : "ReadAccess"));
+    accesses_ = writes ? -1 : accesses_ + 1;
+  }
+  void close_access() {
+    const std::scoped_lock lock(mutex_);
+    accesses_ = accesses_ < 0 ? 0 : accesses_ - 1;
+  }
+  void require_readable() const {
+    if (accesses_ < 0) throw LifetimeError("a buffer cannot be read while a WriteAccess to it is open");
+  }
 
   template <class F>
   void with_ledger(F f) {
@@ -157,6 +174,7 @@ class Allocation {
   std::shared_ptr<const void> owner_;
   std::mutex mutex_;
   MemoryBlock block_;
+  std::atomic<int> accesses_{0};  // readers, or -1 for a writer
 };
 
 inline Address address_of(const Slice& slice) { return slice.memory->address() + slice.offset; }

@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "weft/core/device_info.hpp"
+#include "weft/core/error.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -33,10 +34,13 @@ class Queue {
   /// The driver's handle, if there is one.
   [[nodiscard]] virtual void* native() const { return nullptr; }
 
+  /// Set when a caller's stream has been given back, with nothing of ours left on it. It takes no more commands.
+  std::atomic<bool> retired{false};
+
   /// Numbers the command that has just been submitted.
   std::uint64_t stamp() { return submitted_.fetch_add(1) + 1; }
   [[nodiscard]] std::uint64_t submitted() const { return submitted_.load(); }
-  [[nodiscard]] bool known_finished(std::uint64_t command) const { return command <= finished_.load(); }
+  [[nodiscard]] bool known_finished(std::uint64_t command) const { return command <= finished_.load() || retired; }
 
   /// Makes the host wait for `command`.
   void finish(std::uint64_t command) {
@@ -94,6 +98,10 @@ class Platform {
   /// No queued command may still use the memory.
   virtual void free(Address address) noexcept = 0;
   virtual std::shared_ptr<Queue> make_queue() = 0;
+  /// A queue on a stream that the caller owns.
+  virtual std::shared_ptr<Queue> adopt_queue(void* /*native*/) {
+    throw DeviceError(info.name + " has no native streams to wrap");
+  }
 
   DeviceInfo info;
   /// Whether addresses are the host's own pointers, and commands finish before they return.

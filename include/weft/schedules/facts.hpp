@@ -58,7 +58,7 @@ class Facts {
       along += contiguous ? 1 : 0;
       across += position.stride != 0 && !contiguous && position.row_stride == 1 ? 1 : 0;
     }
-    sizes.column_major = across > along;
+    sizes.column_major = across > 0 && across >= along;
     if (vectors && traits_.width > 1) find_vectors(call, facts, along > 0, variant);
     return sizes;
   }

@@ -13,7 +13,8 @@ namespace weft::inline WEFT_ABI::detail {
 struct Target {
   enum class Kind : std::uint8_t { gpu, cpu };
   Kind kind;
-  int processors;  // multiprocessors, or threads
+  int processors;      // multiprocessors, or threads
+  int block_size = 0;  // of a map, if the caller chose one
 };
 
 /// Everything beside the Work that the kernel's text depends on.

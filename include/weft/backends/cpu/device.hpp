@@ -29,7 +29,7 @@ class HostModule final : public Module {
   void (*entry_)(const Bits*, std::int64_t, std::int64_t) = nullptr;
 };
 
-class KernelCompiler final : public Compiler {
+class KernelCompiler final : public KernelDriver {
  public:
   [[nodiscard]] std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
     // Aliasing is not strict, because an output may reuse an input of another type.

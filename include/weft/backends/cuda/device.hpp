@@ -8,6 +8,8 @@
 #include <memory>
 #include <utility>
 
+#include "weft/backends/cuda/cublas.hpp"
+#include "weft/backends/cuda/graphs.hpp"
 #include "weft/backends/cuda/nvrtc.hpp"
 #include "weft/backends/cuda/stream.hpp"
 #include "weft/exec/planned.hpp"
@@ -31,7 +33,8 @@ class GpuPlatform final : public Platform {
             model.data(),
             attribute(attribute_multiprocessors),
             0,
-            10 * attribute(attribute_major) + attribute(attribute_minor)};
+            10 * attribute(attribute_major) + attribute(attribute_minor),
+            static_cast<std::size_t>(attribute(attribute_shared_bytes))};
     context_->query(driver_.cuDeviceTotalMem_v2, &info.memory_bytes, context_->device());
     // Locks and chained scans need the lanes of a warp to make progress independently.
     if (info.compute_capability < 70)
@@ -48,6 +51,10 @@ class GpuPlatform final : public Platform {
   }
 
   void free(Address address) noexcept override { context_->destroy(driver_.cuMemFree_v2, address); }
+
+  std::shared_ptr<Queue> adopt_queue(void* native) override {
+    return std::make_shared<StreamQueue>(context_, Handle(Handle(), native));
+  }
 
   std::shared_ptr<Queue> make_queue() override {
     return std::make_shared<StreamQueue>(
@@ -85,12 +92,26 @@ class GpuModule final : public Module {
   unsigned threads_;
 };
 
-class GpuCompiler final : public Compiler {
+class GpuDriver final : public KernelDriver {
  public:
-  GpuCompiler(std::shared_ptr<const Context> context, int capability)
+  GpuDriver(std::shared_ptr<const Context> context, int capability)
       : context_(std::move(context)),
         nvrtc_(context_->driver.version),
-        architecture_(nvrtc_.architecture_for(capability)) {}
+        architecture_(nvrtc_.architecture_for(capability)),
+        graphs_(context_) {}
+
+  [[nodiscard]] bool replays() const override { return true; }
+  void replay(Queue& queue, std::span<ReadyLaunch> launches) const override {
+    if (!graphs_.try_replay(queue, launches)) KernelDriver::replay(queue, launches);
+  }
+
+  [[nodiscard]] std::shared_ptr<LeasePool> blas_handles() const override {
+    const std::scoped_lock lock(mutex_);
+    if (!std::exchange(sought_blas_, true)) blas_ = Blas::load(context_);
+    return blas_ ? blas_->handles() : nullptr;
+  }
+  void bind_blas(void* handle, Queue& queue) const override { blas_->bind(handle, queue); }
+  void multiply(void* handle, const MatrixProduct& product) const override { blas_->multiply(handle, product); }
 
   [[nodiscard]] std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
     const std::string binary = nvrtc_.compile_cached(print_cuda(kernel), architecture_, options);
@@ -111,6 +132,10 @@ class GpuCompiler final : public Compiler {
   std::shared_ptr<const Context> context_;
   Nvrtc nvrtc_;
   Architecture architecture_;
+  mutable Graphs graphs_;
+  mutable std::mutex mutex_;
+  mutable bool sought_blas_ = false;
+  mutable std::unique_ptr<Blas> blas_;
 };
 
 inline std::shared_ptr<DeviceState> open(int ordinal) {
@@ -118,7 +143,7 @@ inline std::shared_ptr<DeviceState> open(int ordinal) {
   auto platform = std::make_shared<GpuPlatform>(context);
   auto backend =
       std::make_unique<PlannedBackend>(Target{Target::Kind::gpu, platform->info.processors},
-                                       std::make_unique<GpuCompiler>(context, platform->info.compute_capability));
+                                       std::make_unique<GpuDriver>(context, platform->info.compute_capability));
   return std::make_shared<DeviceState>(std::move(platform), std::move(backend));
 }
 

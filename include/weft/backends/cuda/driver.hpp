@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstddef>
 #include <string>
+#include <vector>
 
 #include "weft/runtime/system.hpp"
 
@@ -45,6 +46,12 @@
   F(cuEventDestroy_v2, void*) \
   F(cuModuleLoadData, void**, const void*) \
   F(cuModuleUnload, void*) \
+  F(cuStreamBeginCapture_v2, void*, int) \
+  F(cuStreamEndCapture, void*, void**) \
+  F(cuGraphInstantiateWithFlags, void**, void*, unsigned long long) \
+  F(cuGraphLaunch, void*, void*) \
+  F(cuGraphDestroy, void*) \
+  F(cuGraphExecDestroy, void*) \
   F(cuModuleGetFunction, void**, void*, const char*) \
   F(cuLaunchKernel, void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**)
 
@@ -62,6 +69,8 @@
   C(attribute_multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
   C(attribute_major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
   C(attribute_minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
+  C(attribute_shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+  C(capture_thread_local, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1) \
   C(stream_non_blocking, CU_STREAM_NON_BLOCKING, 1) \
   C(event_disable_timing, CU_EVENT_DISABLE_TIMING, 2)
 // clang-format on
@@ -132,6 +141,22 @@ class Driver {
     ::pthread_atfork(nullptr, nullptr, [] { forked = true; });
   }
 };
+
+/// The library that the environment `variable` names, or else the newest that the driver can run. Null if there is
+/// none, with the reasons added to `causes`.
+inline void* open_toolkit_library(const char* stem, const char* variable, int driver_version, std::string& causes) {
+  std::vector<std::string> paths;
+  for (int major = driver_version / 1000; major >= 12; --major) {
+    const std::string name = fmt::format("{}.so.{}", stem, major);
+    paths.insert(paths.end(), {name, environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/" + name});
+  }
+  if (const auto chosen = environment(variable)) paths = {*chosen};
+  for (const std::string& path : paths) {
+    if (void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    causes += "; " + loader_error();
+  }
+  return nullptr;
+}
 
 inline std::string format_driver_version(int version) {
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);

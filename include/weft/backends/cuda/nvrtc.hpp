@@ -119,17 +119,8 @@ class Nvrtc {
 
  private:
   static void* open_library(int driver_version) {
-    std::vector<std::string> paths;
-    for (int major = driver_version / 1000; major >= 12; --major) {
-      const std::string name = fmt::format("libnvrtc.so.{}", major);
-      paths.insert(paths.end(), {name, environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/" + name});
-    }
-    if (const auto chosen = environment("WEFT_NVRTC")) paths = {*chosen};
     std::string causes;
-    for (const std::string& path : paths) {
-      if (void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-      causes += "; " + loader_error();
-    }
+    if (void* const library = open_toolkit_library("libnvrtc", "WEFT_NVRTC", driver_version, causes)) return library;
     throw DeviceError(fmt::format(
         "no NVRTC (12 or later) for a driver for CUDA {}: install the CUDA toolkit, or set WEFT_NVRTC to the library{}",
         format_driver_version(driver_version), causes));

@@ -21,7 +21,8 @@ class StreamQueue final : public Queue {
   StreamQueue(const StreamQueue&) = delete;
   StreamQueue& operator=(const StreamQueue&) = delete;
   ~StreamQueue() override {
-    if (stages_[0].memory) context_->destroy(driver_.cuStreamSynchronize, native());  // copies may still read the ring
+    if (stages_[0].memory && !retired)
+      context_->destroy(driver_.cuStreamSynchronize, native());  // copies may still read the ring
   }
 
   [[nodiscard]] void* native() const override { return stream_.get(); }

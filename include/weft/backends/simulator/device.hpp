@@ -102,7 +102,8 @@ class SimulatedPlatform final : public Platform {
   static constexpr int multiprocessors = 1;
 
   SimulatedPlatform() {
-    info = {DeviceKind::simulator, "simulator", "simulated GPU", multiprocessors, host_memory_bytes() / 8, 90};
+    info = {DeviceKind::simulator,   "simulator", "simulated GPU",       multiprocessors,
+            host_memory_bytes() / 8, 90,          std::size_t{227} << 10};
     const std::string text = environment("WEFT_SIMULATOR_SEED").value_or("1");
     std::uint32_t seed = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
@@ -140,7 +141,7 @@ class SimulatedModule final : public Module {
   std::shared_ptr<const Image> image_;
 };
 
-class Loader final : public Compiler {
+class Loader final : public KernelDriver {
  public:
   [[nodiscard]] std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& /*options*/) const override {
     return std::make_unique<SimulatedModule>(kernel);

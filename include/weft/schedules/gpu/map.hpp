@@ -10,31 +10,32 @@
 namespace weft::inline WEFT_ABI::detail::gpu {
 
 struct Map {
-  enum Layout : std::uint8_t { runs_per_thread, rows_per_thread };
+  enum Layout : std::uint8_t { runs_per_thread, rows_per_thread, threads_per_block };
   enum Geometry : std::uint8_t { runs_per_row, magic, shift };
 
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
+  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& target, Launch& launch) {
     const int width = launch.variant.width;
     const bool stencil = !traits.neighbours.empty() && !traits.one_row();
     const int tall = stencil ? traits.items(tuning::stencil_rows * width, width) / width : 1;
     const int runs = stencil ? 1 : traits.items(tuning::map_items, width) / width;
     const auto per_row = static_cast<Bits>(ceil_div(sizes.columns, width));
-    launch.variant.layout = {runs, tall};
+    const int threads = target.block_size != 0 ? target.block_size : tuning::threads;
+    launch.variant.layout = {runs, tall, threads};
     launch.geometry = {static_cast<std::int64_t>(per_row), static_cast<std::int64_t>(magic_of(per_row)),
                        static_cast<std::int64_t>(shift_of(per_row))};
-    launch.blocks =
-        ceil_div(ceil_div(sizes.rows, tall) * launch.geometry[runs_per_row], std::int64_t{tuning::threads} * runs);
+    launch.blocks = ceil_div(ceil_div(sizes.rows, tall) * launch.geometry[runs_per_row], std::int64_t{threads} * runs);
   }
 
   static Kernel build(const WorkTraits& traits, const Variant& variant) {
-    Emitter k(traits, variant, tuning::threads);
+    const int threads = variant.layout[threads_per_block];
+    Emitter k(traits, variant, threads);
     Builder& b = k.b;
     const int width = variant.width;
     const int runs = variant.layout[runs_per_thread];
     const int tall = variant.layout[rows_per_thread];
-    const Value first = b.special(Special::block) * (tuning::threads * runs) + b.index(b.special(Special::thread));
+    const Value first = b.special(Special::block) * (threads * runs) + b.index(b.special(Special::thread));
     const auto corner = [&](Value run) -> Cell {
-      const Value item = first + run * tuning::threads;
+      const Value item = first + run * threads;
       if (traits.one_row()) return {b.index(0), item * width};
       const Value band = divide_by_magic(item, k.geometry[magic], k.geometry[shift]);
       return {band * tall, (item - band * k.geometry[runs_per_row]) * width};

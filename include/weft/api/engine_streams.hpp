@@ -1,0 +1,121 @@
+// Defines the functions of waist.hpp that concern streams, leases and foreign code.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "weft/api/waist.hpp"
+#include "weft/exec/backend.hpp"
+#include "weft/runtime/host_platform.hpp"
+
+// NOLINTBEGIN(misc-definitions-in-headers)
+namespace weft::inline WEFT_ABI::detail {
+
+WEFT_API Place wrap_place(const DeviceRef& device, void* native) {
+  const auto give_back = [](StreamState* stream) {
+    Ledger everything;
+    everything.after_write(stream->now());
+    everything.finish();
+    stream->queue().retired = true;
+    delete stream;
+  };
+  return {device, {new StreamState(device->pool, device->platform->adopt_queue(native)), give_back}};
+}
+
+WEFT_API void* native_stream(const Place& place) { return place.stream->queue().native(); }
+
+WEFT_API Milestone mark_stream(const Place& place) { return place.stream->mark(); }
+WEFT_API bool poll_milestone(const Milestone& milestone) { return milestone.queue->poll(milestone.command); }
+WEFT_API void await_milestone(const Milestone& milestone) { milestone.queue->finish(milestone.command); }
+WEFT_API void follow_milestone(const Place& place, const Milestone& milestone) {
+  place.stream->queue().follow(*milestone.queue, milestone.command);
+}
+
+WEFT_API std::shared_ptr<LeasePool> make_stream_pool(const DeviceRef& device, int capacity) {
+  if (capacity < 1) throw LimitError(fmt::format("a stream pool needs at least 1 stream, but was given {}", capacity));
+  return std::make_shared<LeasePool>(capacity, [device] { return device->make_stream(); });
+}
+
+WEFT_API std::shared_ptr<LeasePool> blas_pool(const DeviceRef& device) {
+  std::shared_ptr<LeasePool> pool = device->backend->blas_handles();
+  if (!pool)
+    throw DeviceError(fmt::format("{} has no cuBLAS; on a GPU, install it or set WEFT_CUBLAS to the library",
+                                  device->platform->info.name));
+  return pool;
+}
+
+WEFT_API std::shared_ptr<LeaseTicket> join_line(const std::shared_ptr<LeasePool>& pool) {
+  return std::make_shared<LeaseTicket>(pool);
+}
+WEFT_API bool is_served(const LeaseTicket& ticket, bool idle) { return ticket.is_served(idle); }
+
+WEFT_API Place take_stream(const DeviceRef& device, LeaseTicket& ticket) {
+  return {device, std::static_pointer_cast<StreamState>(
+                      ticket.take(nullptr, [](void* stream) { return static_cast<StreamState*>(stream)->mark(); }))};
+}
+
+WEFT_API std::shared_ptr<void> take_blas(const Place& place, LeaseTicket& ticket) {
+  std::shared_ptr<void> handle = ticket.take(&place.stream->queue(), [place](void*) { return place.stream->mark(); });
+  place.device->backend->bind_blas(handle.get(), place.stream->queue());
+  return handle;
+}
+
+/// Foreign code's use of an array, as one long command.
+class ForeignAccess {
+ public:
+  ForeignAccess(Place place, bool writes) : place_(std::move(place)), writes_(writes) {}
+  ForeignAccess(const ForeignAccess&) = delete;
+  ForeignAccess& operator=(const ForeignAccess&) = delete;
+  ~ForeignAccess() {
+    const Milestone done = place_.stream->mark();
+    for (const std::shared_ptr<Allocation>& memory : open_) {
+      memory->with_ledger([&](Ledger& ledger) { writes_ ? ledger.after_write(done) : ledger.after_read(done); });
+      memory->close_access();
+    }
+  }
+
+  void add(const Slice& field) {
+    Queue& queue = place_.stream->queue();
+    field.memory->with_ledger(
+        [&](const Ledger& ledger) { writes_ ? ledger.before_write(queue) : ledger.before_read(queue); });
+    field.memory->open_access(writes_);
+    open_.push_back(field.memory);
+    pointers.push_back(host_pointer(address_of(field)));
+  }
+
+  std::vector<void*> pointers;
+
+ private:
+  Place place_;
+  bool writes_;
+  std::vector<std::shared_ptr<Allocation>> open_;
+};
+
+WEFT_API std::shared_ptr<const std::vector<void*>> open_access(const Place& place, const ArrayRef& array, bool writes) {
+  place.device->require_own(*array);
+  const auto access = std::make_shared<ForeignAccess>(place, writes);
+  for (const Slice& field : array->fields) access->add(field);
+  return {access, &access->pointers};
+}
+
+WEFT_API ArrayRef wrap_array(const Place& place, void* memory, ScalarType type, std::span<const std::int64_t> extents,
+                             std::shared_ptr<const void> owner) {
+  const Platform& platform = *place.device->platform;
+  if (platform.info.kind == DeviceKind::simulator) throw DeviceError("the simulator has no memory but its own to wrap");
+  if ((memory == nullptr && checked_size(extents) != 0) ||
+      host_address(memory) % static_cast<Address>(size_of(type)) != 0) {
+    throw DeviceError(fmt::format("cannot wrap {} as {} of {}: it is null or misaligned", memory, format_shape(extents),
+                                  name_of(type)));
+  }
+  const Slice slice{std::make_shared<Allocation>(host_address(memory), std::move(owner))};
+  const Milestone filled = place.stream->mark();
+  slice.memory->with_ledger([&](Ledger& ledger) { ledger.after_write(filled); });
+  return std::make_shared<DeviceArray>(
+      DeviceArray{place.device, {type}, {extents.begin(), extents.end()}, {slice}, {}, filled});
+}
+
+}  // namespace weft::inline WEFT_ABI::detail
+// NOLINTEND(misc-definitions-in-headers)

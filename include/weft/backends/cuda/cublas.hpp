@@ -1,0 +1,91 @@
+// cuBLAS, loaded when a matrix product is first run, with a pool of handles for one GPU.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "weft/backends/cuda/context.hpp"
+#include "weft/exec/kernel_cache.hpp"
+
+// clang-format off
+#define WEFT_CUBLAS_FUNCTIONS(F) \
+  F(cublasCreate_v2, void**) \
+  F(cublasDestroy_v2, void*) \
+  F(cublasSetStream_v2, void*, void*) \
+  F(cublasSetPointerMode_v2, void*, int) \
+  F(cublasSetMathMode, void*, int) \
+  F(cublasSgemm_v2, void*, int, int, int, int, int, const float*, const float*, int, const float*, int, const float*, \
+    float*, int) \
+  F(cublasDgemm_v2, void*, int, int, int, int, int, const double*, const double*, int, const double*, int, \
+    const double*, double*, int)
+// clang-format on
+
+namespace weft::inline WEFT_ABI::detail::cuda {
+
+class Blas {
+ public:
+  /// Null if cuBLAS is not installed.
+  static std::unique_ptr<Blas> load(const std::shared_ptr<const Context>& context) {
+    std::string causes;
+    void* const library = open_toolkit_library("libcublas", "WEFT_CUBLAS", context->driver.version, causes);
+    return library != nullptr ? std::make_unique<Blas>(context, library) : nullptr;
+  }
+
+  Blas(const std::shared_ptr<const Context>& context, void* library) : context_(context) {
+    WEFT_CUBLAS_FUNCTIONS(WEFT_LOAD)
+    handles_ = std::make_shared<LeasePool>(max_handles, [context, make = cublasCreate_v2, destroy = cublasDestroy_v2] {
+      void* handle = nullptr;
+      invoke(*context, make, &handle);
+      return Handle(handle, [context, destroy](void* owned) { context->destroy(destroy, owned); });
+    });
+  }
+
+  [[nodiscard]] const std::shared_ptr<LeasePool>& handles() const { return handles_; }
+
+  /// Also puts back the default modes, which the last holder may have changed.
+  void bind(void* handle, Queue& queue) const {
+    invoke(*context_, cublasSetStream_v2, handle, queue.native());
+    invoke(*context_, cublasSetPointerMode_v2, handle, 0);
+    invoke(*context_, cublasSetMathMode, handle, 0);
+  }
+
+  void multiply(void* handle, const MatrixProduct& product) const {
+    product.type == ScalarType::f32 ? gemm<float>(cublasSgemm_v2, handle, product)
+                                    : gemm<double>(cublasDgemm_v2, handle, product);
+  }
+
+ private:
+  static constexpr int max_handles = 4;
+
+  template <class... Parameters>
+  static void invoke(const Context& context, const Entry<Parameters...>& entry,
+                     std::type_identity_t<Parameters>... arguments) {
+    if (const int status = context.attempt(entry, arguments...); status != 0) {
+      throw DeviceError(fmt::format("{} failed on {} with status {}", entry.name, context.name, status), entry.name,
+                        status, context.name);
+    }
+  }
+
+  /// cuBLAS is column-major, so it sees each matrix transposed, and computes the transpose of C as B A.
+  template <class T, class Gemm>
+  void gemm(const Gemm& entry, void* handle, const MatrixProduct& p) const {
+    const auto matrix = [](Address address) {
+      return reinterpret_cast<T*>(address);
+    };  // NOLINT(performance-no-int-to-ptr)
+    const T one = 1;
+    const T zero = 0;
+    const auto n = static_cast<int>(p.n);
+    const auto k = static_cast<int>(p.k);
+    invoke(*context_, entry, handle, 0, 0, n, static_cast<int>(p.m), k, &one, matrix(p.b), n, matrix(p.a), k, &zero,
+           matrix(p.c), n);
+  }
+
+  WEFT_CUBLAS_FUNCTIONS(WEFT_ENTRY)
+  std::shared_ptr<const Context> context_;
+  std::shared_ptr<LeasePool> handles_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail::cuda

@@ -1,0 +1,122 @@
+#include "support/test.hpp"
+
+namespace {
+
+Task<i64> total_on(Stream stream, int count) { co_return download(co_await launch(stream, sum(iota(count)))).value(); }
+
+Task<> report_total(StreamPool pool, int count, std::vector<i64>& totals) {
+  const Stream stream = co_await pool.acquire();
+  const i64 total = co_await total_on(stream, count);
+  co_await stream.completion();
+  totals.push_back(total);
+}
+
+}  // namespace
+
+TEST_CASE("a checked launch computes its items, and refuses others before it launches") {
+  const Stream stream(default_device());
+  using Tile = Launch1D<3000, 100>;
+  STATIC_REQUIRE(Tile{}.grid() == 30);
+  const Buffer<int, Extents<3000>> a = upload(stream, std::vector<int>(3000, 2));
+  Buffer<int, Extents<3000>, Budget<12'000>> sums = synchronize(launch(stream, Tile{}, use(a) + use(a)));
+  CHECK(download(sums).to_vector() == std::vector<int>(3000, 4));
+  CHECK(download(synchronize(launch(stream, Launch1D(3, 1), iota(3)))).to_vector() == std::vector<i64>{0, 1, 2});
+  CHECK(explain(Options{.block_size = 100}, use(a) + 1).cuda_source.find("__launch_bounds__(100)") !=
+        std::string::npos);
+
+  const u64 launched = default_device().statistics().kernels_launched;
+  CHECK_ERROR(ShapeError, "3000 items cannot compute extents [2999]", launch(stream, Tile{}, compute(iota(2999)) + 1));
+  CHECK(default_device().statistics().kernels_launched == launched);
+  CHECK_ERROR(LimitError, "has no items", Launch1D(0, 1));
+  CHECK_ERROR(LimitError, "has no threads", Launch1D(4, 0));
+  CHECK_ERROR(LimitError, "4 items in blocks of 256", Launch1D<dyn, 256>(4));
+  CHECK_ERROR(LimitError, "1024 threads", Launch1D(5000, 2000));
+  CHECK_ERROR(LimitError, "2^31 - 1 blocks", Launch1D(i64{1} << 40, 2));
+  CHECK_ERROR(LimitError, "-1 threads", run(Options{.block_size = -1}, iota(1)));
+  CHECK_ERROR(LimitError, "12 bytes exceeds its budget of 8",
+              Buffer<int, Dims<1>, Budget<8>>(upload(stream, {1, 2, 3})));
+  STATIC_REQUIRE(!std::is_copy_constructible_v<Buffer<int>> && !std::is_copy_assignable_v<Pending<Buffer<int>>>);
+}
+
+TEST_CASE("a completion orders one stream after another") {
+  const Stream first(default_device());
+  const Stream second(default_device());
+  discard(launch(first, iota(5000)));
+  const Completion done = first.completion();
+  second.wait(done);
+  second.synchronize();
+  CHECK(done.ready());
+  Stream(device("reference")).wait(done);
+}
+
+TEST_CASE("a pool lends a stream again only when its last copy has gone and its work is done") {
+  const StreamPool pool(default_device(), 1);
+  std::optional<Stream> lease = pool.try_lease();
+  REQUIRE(lease);
+  std::optional<Stream> copy = lease;
+  discard(launch(*lease, iota(5000)));
+  const Completion done = lease->completion();
+  lease.reset();
+  CHECK(!pool.try_lease());
+  copy.reset();
+  if (default_device().kind() == DeviceKind::simulator) CHECK(!pool.try_lease());
+  const Stream again = pool.lease();
+  CHECK(done.ready());
+  CHECK_ERROR(LimitError, "at least 1 stream", StreamPool(default_device(), 0));
+}
+
+TEST_CASE("tasks get their streams first come first served, and an error spares the others") {
+  const StreamPool pool(default_device(), 2);
+  std::vector<i64> totals;
+  Scheduler scheduler;
+  for (const int count : {5, 4, -1, 3, 2}) scheduler.spawn(report_total(pool, count, totals));
+  CHECK_ERROR(ShapeError, "[-1]", scheduler.run());
+  CHECK(totals == std::vector<i64>{10, 6, 3, 1});
+}
+
+TEST_CASE("a buffer has many readers or one writer") {
+  const Stream stream(default_device());
+  Buffer<int> xs = upload(stream, {1, 2});
+  {
+    const ReadAccess first(stream, xs);
+    const ReadAccess second(stream, xs);
+    CHECK(first.data() == second.data());
+    CHECK(text(use(xs)) == "[1, 2]");
+    CHECK_ERROR(LifetimeError, "cannot be written while a ReadAccess", WriteAccess(stream, xs));
+  }
+  {
+    const WriteAccess writer(stream, xs);
+    CHECK_ERROR(LifetimeError, "while a WriteAccess", ReadAccess(stream, xs));
+    CHECK_ERROR(LifetimeError, "while a WriteAccess", run(use(xs) + 1));
+    CHECK_ERROR(LifetimeError, "while a WriteAccess", download(xs));
+  }
+  CHECK(text(use(xs)) == "[1, 2]");
+}
+
+TEST_CASE("the host's memory is wrapped and written without a copy") {
+  const Device host = device("reference");
+  auto data = std::make_shared<std::vector<int>>(std::vector{1, 2, 3});
+  const std::weak_ptr<std::vector<int>> watched = data;
+  Buffer<int> xs = wrap_memory(host, data->data(), extents(3), data);
+  WriteAccess(default_stream(host), xs).data()[0] = 7;
+  CHECK(std::exchange(data, nullptr)->front() == 7);
+  CHECK(run(host, use(std::move(xs)) + 1).to_vector() == std::vector{8, 3, 4});
+  CHECK(watched.expired());
+  CHECK_ERROR(DeviceError, "null or misaligned", wrap_memory(host, static_cast<int*>(nullptr), extents(3)));
+  CHECK_ERROR(DeviceError, "no native streams", wrap_stream(host, nullptr));
+  CHECK_ERROR(DeviceError, "no cuBLAS", BlasHandle(default_stream(host)));
+}
+
+TEMPLATE_TEST_CASE("matmul agrees with a host loop", "", float, double, int) {
+  for (const auto& [m, k, n] : {std::tuple(0, 3, 2), {2, 0, 3}, {1, 1, 1}, {17, 40, 33}}) {
+    CAPTURE(m, k, n);
+    const Array<TestType, Dims<2>> a(extents(m, k), random_values<TestType>(m * k, -9, 9));
+    const Array<TestType, Dims<2>> b(extents(k, n), random_values<TestType>(k * n, -9, 9));
+    Array<TestType, Dims<2>> wanted(extents(m, n));
+    for (int term = 0; term != m * n * k; ++term)
+      wanted(term / k / n, term / k % n) += 2 * a(term / k / n, term % k) * b(term % k, term / k % n);
+    CHECK(run(matmul(use(a) * 2, use(b))) == wanted);
+  }
+  CHECK_ERROR(ShapeError, "matrices [2, 3] and [2, 3]",
+              run(matmul(fill(extents(2, 3), TestType(1)), fill(extents(2, 3), TestType(1)))));
+}
