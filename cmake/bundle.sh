@@ -4,7 +4,7 @@ set -euo pipefail
 bundle=$1
 rm -rf "$bundle"
 mkdir -p "$bundle"/{bin,lib,examples}
-cp build/test/bin/weft_tests build/bench/bin/weft_bench "$bundle/bin"
+cp build/test/bin/weft_tests build/bench/bin/{weft_bench,weft_overhead,libnull_driver.so} "$bundle/bin"
 for source in examples/*.cpp; do cp "build/bench/bin/$(basename "$source" .cpp)" "$bundle/examples"; done
 strip "$bundle"/{bin,examples}/*
 ldd "$bundle"/{bin,examples}/* | awk '/lib(fmt|tbb|gomp|Catch2)/ { print $3 }' | sort -u | xargs -r cp -L -t "$bundle/lib"

@@ -17,6 +17,7 @@ step "$bundle/bin/weft_tests"
 step "$bundle/bin/weft_tests" '[large]'
 for example in "$bundle"/examples/*; do step "$example"; done
 step "$bundle/bin/weft_bench"
+step "$bundle/bin/weft_overhead"
 if [[ $WEFT_DEVICE == cuda* ]] && command -v compute-sanitizer >/dev/null; then
   step compute-sanitizer --error-exitcode 1 "$bundle/bin/weft_tests"
 else

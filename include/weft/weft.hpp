@@ -1,6 +1,12 @@
 // weft: an array language that fuses C++ lambdas into GPU and CPU kernels. This header is all of it.
 #pragma once
 
+// The typestate annotations are for callers: inside weft, handles are checked at run time.
+#ifdef __clang__
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wconsumed"
+#endif
+
 #include "weft/api/access.hpp"
 #include "weft/api/checked_launch.hpp"
 #include "weft/api/pools.hpp"
@@ -10,3 +16,7 @@
 #include "weft/lang/segments.hpp"
 #include "weft/lang/selection.hpp"
 #include "weft/lang/stencil.hpp"
+
+#ifdef __clang__
+#pragma clang diagnostic pop
+#endif

@@ -31,7 +31,10 @@ twins=
 while read -r sentence && read -r bad && read -r good; do
   count=$((count + 1))
   twins+="void twin_$count() { $good }"$'\n'
-  first=$(check <<<"void bad() { $bad }" | grep 'error:' | sed -n 1p || true)
+  output=$(check <<<"void bad() { $bad }" || true)
+  first=$(grep -m 1 'error:' <<<"$output" || true)
+  # For a deleted function, the sentence is on the line that the compiler quotes.
+  if [[ $first == *deleted* ]]; then first=$(grep -m 1 '= delete;' <<<"$output" || true); fi
   if [[ $first != *"weft: "*"$sentence"* ]]; then
     printf '%s\n  wanted: %s\n  got: %s\n' "$bad" "$sentence" "${first:-no error}"
     failures=$((failures + 1))

@@ -2,7 +2,7 @@
 # Checks that clang warns of a handle that is used after it was consumed, and of nothing else. Usage: typestate.sh CLANG [FLAG...]
 set -euo pipefail
 command -v "$1" >/dev/null || { echo no clang++ && exit 77; }
-warnings=$("$@" -std=c++20 -DWEFT_COMPILED -Wconsumed -fsyntax-only -x c++ - 2>&1 <<'END' | grep -E 'warning|error' | cut -d: -f1,2 | xargs
+warnings=$("$@" -std=c++20 -DWEFT_COMPILED -Wconsumed -fsyntax-only -x c++ - 2>&1 <<'END' | grep -E '(warning|error):' | cut -d: -f1,2 | xargs
 #include <weft/weft.hpp>
 void consumed(const weft::Device& gpu) {
   weft::Buffer<int> x = weft::upload(gpu, {1, 2});

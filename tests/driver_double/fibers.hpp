@@ -76,9 +76,9 @@ class Grid {
   Fiber& current() { return *fibers_[state_.thread.x]; }
 
   [[gnu::noinline]] void resume(Fiber& fiber) {
-    if (_setjmp(scheduler_) != 0) return;  // NOLINT(cert-err52-cpp)
+    if (_setjmp(scheduler_) != 0) return;
     if (!std::exchange(fiber.started, true)) setcontext(&fiber.start);
-    _longjmp(fiber.place, 1);  // NOLINT(cert-err52-cpp)
+    _longjmp(fiber.place, 1);
   }
 
   void run_block(unsigned block) {
@@ -100,7 +100,7 @@ class Grid {
   }
 
   static void yield() {
-    if (_setjmp(instance().current().place) == 0) _longjmp(instance().scheduler_, 1);  // NOLINT(cert-err52-cpp)
+    if (_setjmp(instance().current().place) == 0) _longjmp(instance().scheduler_, 1);
   }
 
   static void meet(Meeting& meeting, unsigned expected) {

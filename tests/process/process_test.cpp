@@ -29,7 +29,7 @@ std::string beside_us(const char* name) { return fs::read_symlink("/proc/self/ex
 std::string probe(const std::string& settings, const std::string& scenario = "sum") {
   const std::string command =
       fmt::format("env -u WEFT_DEVICE {} {} {} 2>&1", settings, quoted(beside_us("probe")), scenario);
-  std::FILE* pipe = ::popen(command.c_str(), "r");  // NOLINT(cert-env33-c)
+  std::FILE* pipe = ::popen(command.c_str(), "r");
   std::string output(1 << 14, '\0');
   output.resize(std::fread(output.data(), 1, output.size(), pipe));
   const int status = ::pclose(pipe);

@@ -15,7 +15,7 @@
 
 #include "support/catch.hpp"
 
-using namespace weft;  // NOLINT(google-global-names-in-headers): as users write it
+using namespace weft;  // as users write it
 
 using i8 = std::int8_t;
 using i16 = std::int16_t;

@@ -64,7 +64,7 @@ template <class T>
 class [[nodiscard]] WriteAccess : public detail::Access<T> {
  public:
   template <class E, class Limit>
-  WriteAccess(const Stream& on, Buffer<T, E, Limit>& buffer) : detail::Access<T>(on, buffer) {}
+  WriteAccess(const Stream& on, Buffer<T, E, Limit>& buffer WEFT_MAKES_LIVE) : detail::Access<T>(on, buffer) {}
 };
 
 /// A Stream on the caller's `CUstream` or `cudaStream_t`, of the device's primary context. That must live until the

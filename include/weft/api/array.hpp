@@ -22,7 +22,7 @@ namespace weft::inline WEFT_ABI {
 template <class T, ExtentsType E = Dims<1>>
 class Array {
   static_assert(Element<T>, WEFT_UNSUPPORTED_ELEMENT);
-  using Storage = std::shared_ptr<T[]>;  // NOLINT(modernize-avoid-c-arrays): a vector of bool is not contiguous
+  using Storage = std::shared_ptr<T[]>;  // a vector of bool is not contiguous
 
  public:
   using value_type = T;

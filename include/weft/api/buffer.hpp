@@ -14,9 +14,6 @@
 #define WEFT_NEEDS_RVALUE "weft: this call consumes its handle; pass it with std::move."
 #define WEFT_PENDING_UNREADABLE "weft: a Pending cannot be read; get its Buffer with synchronize(std::move(pending))."
 
-#define WEFT_NO_COPY \
-  __attribute__((unavailable("weft: a Buffer or a Pending cannot be copied; move it, or borrow it with use().")))
-
 // Clang's -Wconsumed follows these, and warns of a handle that is used after it was moved from.
 #ifdef __clang__
 #define WEFT_TYPESTATE(...) __attribute__((__VA_ARGS__))
@@ -25,6 +22,7 @@
 #endif
 #define WEFT_LINEAR WEFT_TYPESTATE(consumable(unconsumed))
 #define WEFT_MAKES_LIVE WEFT_TYPESTATE(return_typestate(unconsumed))
+#define WEFT_NEEDS_LIVE WEFT_TYPESTATE(param_typestate(unconsumed))
 #define WEFT_WHILE_LIVE WEFT_TYPESTATE(callable_when("unconsumed", "unknown"))
 
 namespace weft::inline WEFT_ABI {
@@ -55,9 +53,7 @@ class Handle {
 
 template <ExtentsType E>
 E extents_from_values(const std::vector<std::int64_t>& values) {
-  typename E::Values fixed{};
-  std::copy(values.begin(), values.end(), fixed.begin());
-  return E(fixed);
+  return E(tabulate<E::rank()>([&](std::size_t axis) { return values[axis]; }));
 }
 
 template <class T, class E>
@@ -102,8 +98,8 @@ class [[nodiscard]] WEFT_LINEAR Buffer : public detail::Handle {
   using extents_type = E;
 
   WEFT_MAKES_LIVE Buffer(detail::Adopt, detail::ArrayRef array) : Handle(std::move(array)) {}
-  WEFT_NO_COPY Buffer(const Buffer&) = delete;
-  WEFT_NO_COPY Buffer& operator=(const Buffer&) = delete;
+  Buffer(const Buffer&) = delete;             // weft: a Buffer cannot be copied; move it, or borrow it with use().
+  Buffer& operator=(const Buffer&) = delete;  // weft: a Buffer cannot be copied; move it, or borrow it with use().
   Buffer(Buffer&&) noexcept = default;
   Buffer& operator=(Buffer&&) noexcept = default;
   ~Buffer() = default;
@@ -141,8 +137,8 @@ class [[nodiscard]] WEFT_LINEAR Pending : public detail::Handle {
   using extents_type = typename B::extents_type;
 
   WEFT_MAKES_LIVE Pending(detail::Adopt, detail::ArrayRef array) : Handle(std::move(array)) {}
-  WEFT_NO_COPY Pending(const Pending&) = delete;
-  WEFT_NO_COPY Pending& operator=(const Pending&) = delete;
+  Pending(const Pending&) = delete;             // weft: a Pending cannot be copied; move it, or borrow it with use().
+  Pending& operator=(const Pending&) = delete;  // weft: a Pending cannot be copied; move it, or borrow it with use().
   Pending(Pending&&) noexcept = default;
   Pending& operator=(Pending&&) noexcept = default;
   ~Pending() = default;
@@ -214,15 +210,14 @@ void discard(P&& pending) {
 
 /// Frees a buffer, behind any queued work that reads it.
 template <detail::AnyHandle B>
-void release(B&& buffer WEFT_TYPESTATE(param_typestate(unconsumed))) {
+void release(B&& buffer WEFT_NEEDS_LIVE) {
   static_assert(!detail::AnyPending<B>, "weft: a Pending is given up with discard, and only a Buffer with release.");
   if constexpr (detail::consumable<B>()) buffer.weft_take();
 }
 
 /// A copy on the host. The buffer stays as it is.
 template <detail::AnyHandle B>
-[[nodiscard]] Array<typename B::value_type, typename B::extents_type> download(
-    const B& buffer WEFT_TYPESTATE(param_typestate(unconsumed))) {
+[[nodiscard]] Array<typename B::value_type, typename B::extents_type> download(const B& buffer WEFT_NEEDS_LIVE) {
   static_assert(!detail::AnyPending<B>, WEFT_PENDING_UNREADABLE);
   return detail::to_host<typename B::value_type, typename B::extents_type>(*buffer.weft_array(), false);
 }

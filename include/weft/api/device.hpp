@@ -46,7 +46,7 @@ inline Device default_device() { return Device(detail::open_default_device()); }
 /// Every device that works, GPUs first.
 inline std::vector<Device> devices() {
   const std::vector<detail::DeviceRef> states = detail::open_all_devices();
-  return std::vector<Device>(states.begin(), states.end());  // NOLINT(modernize-return-braced-init-list)
+  return std::vector<Device>(states.begin(), states.end());
 }
 
 /// The default device and why it is, and each device with its capabilities or the reason that it is unavailable.

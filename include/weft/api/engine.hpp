@@ -167,7 +167,7 @@ WEFT_API std::vector<std::shared_ptr<std::byte>> download_fields(const DeviceArr
       fields.emplace_back(slice.memory, host_pointer(address_of(slice)));
     } else {
       channel.download(fields.emplace_back(new std::byte[bytes], std::default_delete<std::byte[]>()).get(), slice,
-                       bytes);  // NOLINT(modernize-avoid-c-arrays)
+                       bytes);
     }
   }
   return fields;

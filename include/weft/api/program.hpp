@@ -99,11 +99,13 @@ class Program<R(P...)> {
   /// what `use` does, or an array expression, which is launched first.
   template <class... X>
     requires(sizeof...(X) == sizeof...(P))
-  [[nodiscard]] auto operator()(X&&... arguments) const { return call(place_, std::forward<X>(arguments)...); }
+  [[nodiscard]] auto operator()(X&&... arguments WEFT_MAKES_LIVE) const {
+    return call(place_, std::forward<X>(arguments)...);
+  }
 
   template <class... X>
     requires(sizeof...(X) == sizeof...(P))
-  [[nodiscard]] auto operator()(const Stream& on, X&&... arguments) const {
+  [[nodiscard]] auto operator()(const Stream& on, X&&... arguments WEFT_MAKES_LIVE) const {
     return call(on.weft_place(), std::forward<X>(arguments)...);
   }
 

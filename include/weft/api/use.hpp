@@ -25,7 +25,7 @@ struct ContainerExtents<std::array<T, N>> {
   using Type = Extents<static_cast<std::int64_t>(N)>;
 };
 template <class T, std::size_t N>
-struct ContainerExtents<T[N]> : ContainerExtents<std::array<T, N>> {};  // NOLINT(modernize-avoid-c-arrays)
+struct ContainerExtents<T[N]> : ContainerExtents<std::array<T, N>> {};
 template <class T, std::size_t N>
   requires(N != std::dynamic_extent)
 struct ContainerExtents<std::span<T, N>> : ContainerExtents<std::array<T, N>> {};
@@ -82,7 +82,7 @@ auto use_range(R&& range) {
     return use_contiguous(*kept, kept);
   } else {
     std::vector<T> copied;
-    for (auto&& element : range) copied.push_back(element);
+    std::ranges::copy(range, std::back_inserter(copied));
     using E = typename ContainerExtents<Plain>::Type;
     if constexpr (std::same_as<T, bool>) {
       return use_range<false>(Array<T, E>(E(copied.size()), copied));
@@ -124,7 +124,7 @@ Acc<T> use(std::initializer_list<T> data) {
 
 /// A Buffer or a Pending: borrowed, or consumed if it is moved in.
 template <detail::AnyHandle H>
-auto use(H&& handle) {
+auto use(H&& handle WEFT_NEEDS_LIVE WEFT_MAKES_LIVE) {
   using Plain = std::remove_cvref_t<H>;
   using Result = Acc<typename Plain::value_type, typename Plain::extents_type>;
   if constexpr (std::same_as<H, Plain>) {
@@ -139,7 +139,7 @@ auto use(H&& handle) {
 /// The same data in row-major order under another shape.
 template <class D, detail::ShapeLike S>
   requires std::ranges::input_range<D> || detail::AnyHandle<D>
-auto use(D&& data, const S& shape, detail::Location where = {}) {
+auto use(D&& data WEFT_MAKES_LIVE, const S& shape, detail::Location where = {}) {
   return weft::reshape(weft::use(std::forward<D>(data)), shape, where);
 }
 

@@ -37,7 +37,7 @@ class Trace {
     Bits sources = 0;
     std::size_t edge = 0;
     for (const Node* node : nodes_) {
-      Operation operation = *node;  // NOLINT(cppcoreguidelines-slicing)
+      Operation operation = *node;
       if (node->op == Op::literal) operation.bits = literals++;
       if (node->op == Op::source) operation.bits = sources++;
       Ids operands(node->operands.size());

@@ -17,9 +17,11 @@ namespace detail {
 /// Carries the caller's source line into an operator, which cannot have a default argument of its own.
 template <class X>
 struct Located {
+  // NOLINTBEGIN(bugprone-forwarding-reference-overload): the constraint rules out a Located
   template <class Y>
     requires std::same_as<std::remove_cvref_t<X>, std::remove_cvref_t<Y>> Located(Y&& operand, Location caller = {})
         : value(std::forward<Y>(operand)), where(caller) {}
+    // NOLINTEND(bugprone-forwarding-reference-overload)
 
     X value;
     Location where;

@@ -75,7 +75,9 @@ class Grouping {
     Path path;
     bool repeated;
     std::uint32_t field;
-    auto operator<=>(const Use&) const = default;
+    bool operator<(const Use& other) const {
+      return std::tie(group, path, repeated) < std::tie(other.group, other.path, other.repeated);
+    }
   };
 
   struct Demand {

@@ -14,9 +14,7 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-inline std::byte* host_pointer(Address address) {
-  return reinterpret_cast<std::byte*>(address);
-}  // NOLINT(performance-no-int-to-ptr)
+inline std::byte* host_pointer(Address address) { return std::bit_cast<std::byte*>(address); }
 inline Address host_address(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
 inline std::size_t host_memory_bytes() {

@@ -17,12 +17,12 @@ namespace weft::inline WEFT_ABI::detail {
 
 /// An empty variable counts as unset.
 inline std::optional<std::string> environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
 }
 
 inline std::string loader_error() {
-  const char* text = ::dlerror();  // NOLINT(concurrency-mt-unsafe)
+  const char* text = ::dlerror();
   return text != nullptr ? text : "unknown error";
 }
 

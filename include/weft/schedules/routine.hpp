@@ -102,7 +102,7 @@ class Routine {
       case Op::neighbour:
         return resolve(is_interior(instance.node) ? Edge::none : static_cast<Edge>(node.attribute),
                        in[0] + static_cast<std::int64_t>(node.bits), in[1]);
-      case Op::variable: return b_.get(variables_[instance.operands[0]][node.attribute]);
+      case Op::variable:
       case Op::loop_result: return b_.get(variables_[instance.operands[0]][node.attribute]);
       case Op::loop: emit_loop(id, instance); return {};
       case Op::fail:

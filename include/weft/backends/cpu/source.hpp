@@ -46,9 +46,8 @@ inline std::string math_function(const std::string& name, std::size_t arity, Sca
         scalar, name);
   }
   // Under another name, so that the compiler does not evaluate it for constants with a library of its own.
-  const std::string plain =
-      fmt::format("extern \"C\" {0} weft_{1}({2}) noexcept __asm__(\"{1}\") __attribute__((const));\n", scalar, name,
-                  parameters(scalar));
+  std::string plain = fmt::format("extern \"C\" {0} weft_{1}({2}) noexcept __asm__(\"{1}\") __attribute__((const));\n",
+                                  scalar, name, parameters(scalar));
   const int lanes = 32 / size_of(type);
   const std::string operands(arity, 'v');
   const std::string library = fmt::format("_ZGVdN{}{}_{}", lanes, operands, name);

@@ -72,9 +72,7 @@ class Blas {
   /// cuBLAS is column-major, so it sees each matrix transposed, and computes the transpose of C as B A.
   template <class T, class Gemm>
   void gemm(const Gemm& entry, void* handle, const MatrixProduct& p) const {
-    const auto matrix = [](Address address) {
-      return reinterpret_cast<T*>(address);
-    };  // NOLINT(performance-no-int-to-ptr)
+    const auto matrix = [](Address address) { return std::bit_cast<T*>(address); };
     const T one = 1;
     const T zero = 0;
     const auto n = static_cast<int>(p.n);

@@ -79,7 +79,7 @@ class GpuModule final : public Module {
     if (blocks > std::numeric_limits<int>::max())
       throw LimitError(fmt::format("a launch of {} blocks is past the GPU's limit of 2^31 - 1", blocks));
     // The driver reads as many bytes of each value as its parameter has, and the low ones come first.
-    std::array<void*, max_parameters> pointers;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<void*, max_parameters> pointers;
     for (std::size_t k = 0; k != values.size(); ++k) pointers[k] = &values[k];
     context_->invoke(context_->driver.cuLaunchKernel, function_, static_cast<unsigned>(blocks), 1, 1, threads_, 1, 1, 0,
                      queue.native(), pointers.data(), nullptr);

@@ -20,7 +20,7 @@ namespace weft::inline WEFT_ABI::detail::simulator {
 struct Hardware {
   std::recursive_mutex mutex;
   GlobalMemory memory;
-  std::mt19937 random;  // NOLINT(cert-msc51-cpp): seeded when the device opens
+  std::mt19937 random;  // seeded when the device opens
 };
 
 class SimulatedQueue final : public Queue, public std::enable_shared_from_this<SimulatedQueue> {

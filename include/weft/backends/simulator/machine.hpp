@@ -104,7 +104,7 @@ class Machine {
   };
 
   struct Warp {
-    std::unique_ptr<Lanes[]> registers;  // NOLINT(modernize-avoid-c-arrays): left uninitialised
+    std::unique_ptr<Lanes[]> registers;  // left uninitialised
     std::vector<Group> groups;
     int first_thread = 0;
   };
@@ -121,7 +121,7 @@ class Machine {
     block.warps.resize(static_cast<std::size_t>(ceil_div(kernel_.threads, warp_size)));
     int thread = 0;
     for (Warp& warp : block.warps) {
-      if (!warp.registers) warp.registers.reset(new Lanes[image_.registers]);
+      if (!warp.registers) warp.registers = std::make_unique_for_overwrite<Lanes[]>(image_.registers);
       warp.first_thread = std::exchange(thread, thread + warp_size);
       warp.groups = {{0, ~Mask{0} >> std::max(0, thread - kernel_.threads)}};
     }

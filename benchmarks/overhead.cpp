@@ -1,0 +1,115 @@
+// Times what weft adds to a launch: warm calls beside a raw cuLaunchKernel, and a process's first call with a cold and
+// a warm disk cache. With no GPU it uses the driver that does nothing, which leaves the host's share.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+#include <weft/weft.hpp>
+
+#include "weft/backends/cpu/host_compiler.hpp"
+#include "weft/backends/cuda/context.hpp"
+#include "weft/backends/cuda/nvrtc.hpp"
+
+namespace {
+
+namespace cuda = weft::detail::cuda;
+
+double seconds_of(const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+void report(const char* what, double scale, const char* unit, int samples, const std::function<double()>& sample) {
+  std::vector<double> all(static_cast<std::size_t>(samples));
+  std::generate(all.begin(), all.end(), sample);
+  std::sort(all.begin(), all.end());
+  fmt::print("{:<44} {:8.2f} {} ({:.2f} to {:.2f})\n", what, all[all.size() / 2] * scale, unit,
+             all[all.size() / 4] * scale, all[3 * all.size() / 4] * scale);
+}
+
+template <class F>
+void report_warm(const char* what, const weft::Stream& stream, F call) {
+  constexpr int batch = 1000;
+  call();
+  report(what, 1e6 / batch, "us", 101, [&] {
+    stream.synchronize();
+    return seconds_of([&] {
+      for (int k = 0; k != batch; ++k) call();
+    });
+  });
+}
+
+auto compile_saxpy(const weft::Device& gpu) {
+  return weft::compile(gpu, [](weft::Exp<float> a, weft::Acc<float> u, weft::Acc<float> v) { return a * u + v; });
+}
+
+/// In a child, so that nothing is loaded or compiled yet. Opening the device is not counted.
+double first_call() {
+  std::array<int, 2> ends{};
+  if (::pipe(ends.data()) != 0) throw std::runtime_error("cannot make a pipe");
+  double seconds = -1;
+  static_cast<void>(std::fflush(stdout));
+  if (::fork() == 0) {
+    const weft::Device gpu = weft::device("cuda");
+    const weft::Buffer<float> x = weft::upload(gpu, std::vector<float>(4096));
+    seconds = seconds_of([&] { weft::release(weft::synchronize(compile_saxpy(gpu)(2.F, x, x))); });
+    ::_exit(::write(ends[1], &seconds, sizeof seconds) > 0 ? 0 : 1);
+  }
+  ::close(ends[1]);
+  const bool answered = ::read(ends[0], &seconds, sizeof seconds) > 0;
+  ::close(ends[0]);
+  ::wait(nullptr);
+  if (!answered) throw std::runtime_error("the first call failed");
+  return seconds;
+}
+
+void report_raw_launch(const weft::Stream& stream) {
+  const auto context = std::make_shared<const cuda::Context>(0);
+  const cuda::Driver& driver = context->driver;
+  const cuda::Nvrtc nvrtc(driver.version);
+  const std::string binary = nvrtc.compile("extern \"C\" __global__ void nothing() {}",
+                                           nvrtc.architecture_for(stream.device().info().compute_capability), {});
+  const cuda::Handle module = create(context, driver.cuModuleLoadData, driver.cuModuleUnload, binary.c_str());
+  void* function = nullptr;
+  context->invoke(driver.cuModuleGetFunction, &function, module.get(), "nothing");
+  void* primary = nullptr;
+  context->query(driver.cuDevicePrimaryCtxRetain, &primary, context->device());
+  context->query(driver.cuCtxPushCurrent_v2, primary);
+  report_warm("raw cuLaunchKernel", stream, [&, native = stream.native()] {
+    driver.cuLaunchKernel.call(function, 1, 1, 1, 32, 1, 1, 0, native, nullptr, nullptr);
+  });
+  context->query(driver.cuCtxPopCurrent_v2, &primary);
+}
+
+}  // namespace
+
+int main() try {
+  const bool has_gpu = std::filesystem::exists("/dev/nvidiactl");
+  const auto null_driver = std::filesystem::read_symlink("/proc/self/exe").replace_filename("libnull_driver.so");
+  if (!has_gpu) ::setenv("WEFT_CUDA_DRIVER", null_driver.c_str(), 1);
+  fmt::print("overheads on {}; medians, with quartiles\n", has_gpu ? "the GPU" : "a driver that does nothing");
+
+  std::optional<weft::detail::cpu::TemporaryFolder> cache;
+  report("first call of a Program, cold disk cache", 1e3, "ms", 9, [&] {
+    ::setenv("WEFT_CACHE_DIR", cache.emplace().path("cache").c_str(), 1);
+    return first_call();
+  });
+  report("first call of a Program, warm disk cache", 1e3, "ms", 9, first_call);
+
+  const weft::Device gpu = weft::device("cuda");
+  const weft::Stream stream = weft::default_stream(gpu);
+  const weft::Buffer<float> x = weft::upload(gpu, std::vector<float>(4096));
+  const auto saxpy = compile_saxpy(gpu);
+  report_raw_launch(stream);
+  report_warm("warm call of a one-kernel Program", stream, [&] { weft::discard(saxpy(2.F, x, x)); });
+  report_warm("warm launch of a fresh ten-node expression", stream, [&] {
+    const auto ten = [](auto u, auto v) { return (u * 2 + v) * (u - v); };
+    weft::discard(weft::launch(gpu, weft::zip_with(weft::use(x), weft::use(x), ten)));
+  });
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
