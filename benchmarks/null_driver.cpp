@@ -1,4 +1,7 @@
 // A CUDA driver for an sm_90 on which every call succeeds and does nothing, so that only the host's share is timed.
+#include <array>
+#include <tuple>
+
 #include "weft/backends/cuda/driver.hpp"
 
 namespace {

@@ -16,7 +16,7 @@ add_library(test_main OBJECT support/main.cpp)
 target_link_libraries(test_main PUBLIC test_support)
 
 # One suite, run once for each device.
-file(GLOB suite_sources CONFIGURE_DEPENDS language/*_test.cpp engine/*_test.cpp)
+file(GLOB suite_sources CONFIGURE_DEPENDS language/*_test.cpp engine/*_test.cpp kernels/*_test.cpp)
 add_executable(weft_tests ${suite_sources})
 target_link_libraries(weft_tests PRIVATE test_main)
 target_precompile_headers(weft_tests PRIVATE support/test.hpp)
@@ -53,6 +53,10 @@ set(kernels "${CMAKE_CURRENT_BINARY_DIR}/kernels")
 
 foreach(device IN ITEMS cuda cpu simulator reference)
   weft_test(suite_on_${device} COMMAND weft_tests ENVIRONMENT WEFT_DEVICE=${device} COST 50)
+endforeach()
+
+foreach(seed RANGE 2 4)
+  weft_test(suite_on_simulator_${seed} LABEL slow COMMAND weft_tests ENVIRONMENT WEFT_DEVICE=simulator:${seed})
 endforeach()
 
 # The double keeps every kernel of the suite for the real NVRTC. A cache would hide them from it.

@@ -8,9 +8,9 @@
 #endif
 
 #include "weft/api/access.hpp"
-#include "weft/api/checked_launch.hpp"
+#include "weft/api/kernel.hpp"
 #include "weft/api/pools.hpp"
-#include "weft/api/program.hpp"
+
 #include "weft/lang/array_control.hpp"
 #include "weft/lang/permute.hpp"
 #include "weft/lang/segments.hpp"

@@ -11,8 +11,10 @@ namespace {
 Module build_module(const std::string& source) {
   static const weft::detail::cpu::HostCompiler compiler;
   const std::size_t name = source.find(") ", source.find("__launch_bounds__(")) + 2;
-  const std::string text = fmt::format("#define DOUBLE_KERNEL\n{}\n{}\nDOUBLE_ENTRY({})\n", shim_text, source,
-                                       source.substr(name, source.find('(', name) - name));
+  const std::string text =
+      fmt::format("#define DOUBLE_KERNEL\n{}{}\n{}\nDOUBLE_ENTRY({})\n",
+                  source.find("extern __shared__") == std::string::npos ? "" : "#define DOUBLE_DYNAMIC_SHARED 65536\n",
+                  shim_text, source, source.substr(name, source.find('(', name) - name));
   return {compiler.load(text, {"-std=c++17", "-w", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-exceptions",
                                "-fno-threadsafe-statics",
                                "-fsanitize=alignment,signed-integer-overflow,shift,integer-divide-by-zero,bounds",
@@ -242,13 +244,20 @@ int cuModuleGetFunction(void** function, void* module, const char* name) {
   });
 }
 
+int cuFuncSetAttribute(void* function, int attribute, int value) {
+  return api(in_context, [&] {
+    find(state().modules, function)->shared_bytes = static_cast<unsigned>(value);
+    return attribute == 8 && value <= 64 << 10 ? 0 : 1;
+  });
+}
+
 int cuLaunchKernel(void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                    unsigned block_y, unsigned block_z, unsigned shared_bytes, void* stream, void** arguments,
                    void** extra) {
   return api(in_context, [&] {
     const auto module = find(state().modules, function);
     if (grid_x == 0 || grid_x >> 31 != 0 || grid_y * grid_z * block_y * block_z != 1 || block_x == 0 ||
-        block_x > 1024 || shared_bytes != 0 || extra != nullptr)
+        block_x > 1024 || shared_bytes != module->shared_bytes || extra != nullptr)
       violation("a launch is past the limits");
     if (module->source.find(fmt::format("__launch_bounds__({})", block_x)) == std::string::npos)
       violation("a block is not of the size that its kernel was built for");

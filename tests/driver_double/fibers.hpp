@@ -7,6 +7,7 @@
 #include <csetjmp>
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -49,8 +50,13 @@ class Grid {
   };
 
   struct Meeting {
-    unsigned arrived = 0, round = 0;
-    std::array<std::array<unsigned long long, 32>, 2> values{};
+    unsigned arrived = 0, round = 0;  // for a warp, `arrived` is a mask
+    std::array<std::array<unsigned long long, 33>, 2> values{};
+  };
+
+  struct Warp {
+    unsigned alive = 0;
+    std::map<unsigned, Meeting> meetings;  // by mask
   };
 
   static Grid& instance() {
@@ -69,6 +75,9 @@ class Grid {
     for (Grid& grid = instance();;) {
       grid.kernel_->run(&grid.state_, grid.arguments_);
       grid.current().running = false;
+      Warp& warp = grid.warps_[grid.state_.thread.x / 32];
+      warp.alive &= ~(1U << grid.state_.thread.x % 32);
+      for (auto& [mask, meeting] : warp.meetings) try_to_close(meeting, mask & warp.alive);
       yield();
     }
   }
@@ -83,7 +92,10 @@ class Grid {
 
   void run_block(unsigned block) {
     state_.block.x = block;
-    for (unsigned thread = 0; thread != threads_; ++thread) fibers_[thread]->running = true;
+    for (unsigned thread = 0; thread != threads_; ++thread) {
+      fibers_[thread]->running = true;
+      warps_[thread / 32].alive |= 1U << thread % 32;
+    }
     for (int pass = 0, alive = 1; alive != 0; ++pass) {
       alive = 0;
       bool progress = false;
@@ -103,26 +115,36 @@ class Grid {
     if (_setjmp(instance().current().place) == 0) _longjmp(instance().scheduler_, 1);
   }
 
+  static bool try_to_close(Meeting& meeting, unsigned expected) {
+    if (meeting.arrived != expected || expected == 0) return false;
+    meeting.values[meeting.round++ % 2][32] = std::exchange(meeting.arrived, 0);
+    return true;
+  }
+
   static void meet(Meeting& meeting, unsigned expected) {
-    if (++meeting.arrived == expected) {
-      meeting.arrived = 0;
-      ++meeting.round;
-      return;
-    }
+    if (try_to_close(meeting, expected)) return;
     instance().current().watched = &meeting.round;
     instance().current().asleep_at = meeting.round;
     yield();
   }
 
-  static void barrier() { meet(instance().block_, instance().threads_); }
+  static int barrier(int test) {
+    Meeting& block = instance().block_;
+    unsigned long long& count = block.values[block.round % 2][0];
+    count = (block.arrived++ == 0 ? 0 : count) + static_cast<unsigned>(test);
+    meet(block, instance().threads_);
+    return static_cast<int>(count);
+  }
 
   static const unsigned long long* exchange(unsigned mask, unsigned long long value) {
     const unsigned thread = instance().state_.thread.x;
     if ((mask >> thread % 32 & 1) == 0) violation("a lane is not in its own mask");
-    Meeting& warp = instance().warps_[thread / 32];
-    auto& values = warp.values[warp.round % 2];
+    Warp& warp = instance().warps_[thread / 32];
+    Meeting& meeting = warp.meetings[mask];
+    auto& values = meeting.values[meeting.round % 2];
     values[thread % 32] = value;
-    meet(warp, static_cast<unsigned>(__builtin_popcount(mask)));
+    meeting.arrived |= 1U << thread % 32;
+    meet(meeting, mask & warp.alive);
     return values.data();
   }
 
@@ -133,7 +155,7 @@ class Grid {
   std::vector<std::unique_ptr<Fiber>> fibers_;
   std::jmp_buf scheduler_{};
   Meeting block_;
-  std::array<Meeting, 32> warps_;
+  std::array<Warp, 32> warps_;
 };
 
 }  // namespace driver_double

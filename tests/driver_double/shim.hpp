@@ -7,9 +7,9 @@ struct DoubleThread {
   struct {
     unsigned x;
   } thread, block, blocks;
-  void (*barrier)();
+  int (*barrier)(int test);
   void (*yield)();
-  /// Gives `value` to the warp, waits for the lanes of `mask`, and returns all 32.
+  /// Gives `value` to the warp, waits for the lanes of `mask`, and returns all 32 and then the mask of those that came.
   const unsigned long long* (*exchange)(unsigned mask, unsigned long long value);
 };
 
@@ -26,7 +26,12 @@ static DoubleThread* now;
 #define __device__ static
 #define __forceinline__ inline
 #define __noinline__
+#ifdef DOUBLE_DYNAMIC_SHARED
+#define __shared__
+alignas(16) char shared[DOUBLE_DYNAMIC_SHARED];
+#else
 #define __shared__ static
+#endif
 #define __align__(n) __attribute__((aligned(n)))
 #define __launch_bounds__(n)
 #define threadIdx (now->thread)
@@ -42,7 +47,7 @@ static DoubleThread* now;
   extern "C" double name(double, double) noexcept;
 // clang-format off
 MATH_1(fabs) MATH_1(sqrt) MATH_1(floor) MATH_1(ceil) MATH_1(trunc) MATH_1(round) MATH_1(rint) MATH_1(logb)
-MATH_1(exp) MATH_1(exp2) MATH_1(expm1) MATH_1(cbrt) MATH_1(log) MATH_1(log2) MATH_1(log10) MATH_1(log1p)
+MATH_1(exp) MATH_1(exp2) MATH_1(expm1) MATH_1(cbrt) MATH_1(exp10) MATH_1(log) MATH_1(log2) MATH_1(log10) MATH_1(log1p)
 MATH_1(sin) MATH_1(cos) MATH_1(tan) MATH_1(asin) MATH_1(acos) MATH_1(atan) MATH_1(sinh) MATH_1(cosh) MATH_1(tanh)
 MATH_1(asinh) MATH_1(acosh) MATH_1(atanh) MATH_1(erf) MATH_1(erfc) MATH_1(tgamma) MATH_1(lgamma)
 MATH_2(fmod) MATH_2(copysign) MATH_2(remainder) MATH_2(fdim) MATH_2(pow) MATH_2(atan2) MATH_2(hypot)
@@ -72,8 +77,26 @@ static inline unsigned long long __umul64hi(unsigned long long a, unsigned long 
   return (unsigned __int128)a * b >> 64;
 }
 
-static inline void __syncthreads() { now->barrier(); }
+static inline int __ffs(int a) { return __builtin_ffs(a); }
+static inline unsigned long long __brevll(unsigned long long a) {
+  unsigned long long result = 0;
+  for (int k = 0; k != 64; ++k, a >>= 1) result = result << 1 | (a & 1);
+  return result;
+}
+static inline unsigned __brev(unsigned a) { return __brevll(a) >> 32; }
+static inline float __fdividef(float a, float b) { return fabsf(b) > 0x1p126f ? a * copysignf(0, b) : a / b; }
+static inline long long clock64() {
+  static long long cycles;
+  return ++cycles;
+}
+
+static inline void __syncthreads() { now->barrier(0); }
+static inline int __syncthreads_count(int test) { return now->barrier(test != 0); }
+static inline void __syncwarp(unsigned mask) { now->exchange(mask, 0); }
+static inline unsigned __activemask() { return 1u << threadIdx.x % 32; }
 static inline void __threadfence() {}
+static inline void __threadfence_block() {}
+static inline void __threadfence_system() {}
 static inline void __nanosleep(unsigned) { now->yield(); }
 
 template <class T>
@@ -88,11 +111,18 @@ static T double_shuffle(unsigned mask, T value, unsigned source) {
 #define __shfl_up_sync(mask, value, distance) double_shuffle(mask, value, threadIdx.x % 32 - (distance))
 #define __shfl_down_sync(mask, value, distance) double_shuffle(mask, value, threadIdx.x % 32 + (distance))
 
+#define __shfl_xor_sync(mask, value, bits) double_shuffle(mask, value, threadIdx.x % 32 ^ (bits))
+
+static inline unsigned double_holding(const unsigned long long* all, unsigned long long value) {
+  unsigned lanes = 0;
+  for (int lane = 0; lane != 32; ++lane) lanes |= (unsigned)(all[lane] == value) << lane;
+  return lanes & all[32];
+}
 static inline unsigned __ballot_sync(unsigned mask, int test) {
-  const unsigned long long* all = now->exchange(mask, test != 0);
-  unsigned votes = 0;
-  for (int lane = 0; lane != 32; ++lane) votes |= all[lane] << lane;
-  return votes & mask;
+  return double_holding(now->exchange(mask, test != 0), 1);
+}
+static inline unsigned __match_any_sync(unsigned mask, unsigned long long value) {
+  return double_holding(now->exchange(mask, value), value);
 }
 
 // Another thread may run between a read and the atomic that depends on it.
@@ -115,6 +145,8 @@ ATOMIC(atomicAnd, a& b)
 ATOMIC(atomicOr, a | b)
 ATOMIC(atomicXor, a ^ b)
 ATOMIC(atomicExch, b)
+ATOMIC(atomicInc, a >= b ? 0 : a + 1)
+ATOMIC(atomicDec, a == 0 || a > b ? b : a - 1)
 ATOMIC(atomicCAS, a == b ? c : a)
 
 template <class T>

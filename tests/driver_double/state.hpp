@@ -46,6 +46,7 @@ struct Module {
   weft::detail::cpu::Library library;
   std::string source;
   DoubleKernel kernel{};
+  unsigned shared_bytes = 0;
 };
 
 struct Block {

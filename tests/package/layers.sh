@@ -2,9 +2,10 @@
 # Checks which folder of include/weft may include which. Every folder may include itself and core.
 set -euo pipefail
 cd "$(dirname "$0")/../../include/weft"
-engine='ir plan kernel schedules runtime exec'
+engine='ir plan kernel machine schedules runtime exec'
 declare -A allowed=(
-  [core]= [ir]= [runtime]= [lang]=ir [plan]=ir [kernel]=ir [schedules]='ir plan kernel' [exec]=$engine
+  [core]= [ir]= [runtime]= [lang]='ir kernel' [plan]=ir [kernel]=ir [machine]='ir kernel'
+  [schedules]='ir plan kernel' [exec]=$engine
   [backends/cuda]=$engine [backends/cpu]=$engine [backends/simulator]=$engine [backends/reference]=$engine
   [api]="$engine lang backends" [interop]='lang api'
 )

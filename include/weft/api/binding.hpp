@@ -31,14 +31,18 @@ class Invocation {
       throw LifetimeError(
           "a program borrows a buffer that has been released or consumed since; keep the buffer until the program is "
           "run, or move it into use()");
-    device_->require_own(*array);
-    const std::shared_ptr<Verdict>& verdict = array->verdict;
+    add_array(*array);
+    if (is_private && input.owned) consumed_.push_back(&input);
+  }
+
+  void add_array(const DeviceArray& array) {
+    device_->require_own(array);
+    const std::shared_ptr<Verdict>& verdict = array.verdict;
     if (verdict && verdict->failure && !failure_) failure_ = verdict;
     if (verdict && !verdict->clean && std::count(bindings.verdicts.begin(), bindings.verdicts.end(), verdict) == 0)
       bindings.verdicts.push_back(verdict);
-    for (const Slice& field : array->fields) field.memory->require_readable();
-    bindings.sources.push_back(array->fields);
-    if (is_private && input.owned) consumed_.push_back(&input);
+    for (const Slice& field : array.fields) field.memory->require_readable();
+    bindings.sources.push_back(array.fields);
   }
 
   std::vector<std::shared_ptr<const DeviceArray>> run(const Executable& executable, std::span<const NodeRef> roots,

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "weft/api/binding.hpp"
+#include "weft/api/engine_kernels.hpp"
 #include "weft/api/engine_streams.hpp"
 #include "weft/api/registry.hpp"
 #include "weft/api/waist.hpp"
@@ -50,6 +51,7 @@ WEFT_API void trim_memory(DeviceState& device) { device.pool->trim(); }
 WEFT_API DeviceStatistics statistics_of(const DeviceState& device) {
   DeviceStatistics statistics{device.backend->kernels_compiled, device.backend->kernels_launched};
   device.pool->report(statistics);
+  statistics.traffic = device.platform->traffic();
   return statistics;
 }
 

@@ -40,7 +40,7 @@ WEFT_API std::shared_ptr<LeasePool> make_stream_pool(const DeviceRef& device, in
 }
 
 WEFT_API std::shared_ptr<LeasePool> blas_pool(const DeviceRef& device) {
-  std::shared_ptr<LeasePool> pool = device->backend->blas_handles();
+  std::shared_ptr<LeasePool> pool = device->backend->driver->blas_handles();
   if (!pool)
     throw DeviceError(fmt::format("{} has no cuBLAS; on a GPU, install it or set WEFT_CUBLAS to the library",
                                   device->platform->info.name));
@@ -59,7 +59,7 @@ WEFT_API Place take_stream(const DeviceRef& device, LeaseTicket& ticket) {
 
 WEFT_API std::shared_ptr<void> take_blas(const Place& place, LeaseTicket& ticket) {
   std::shared_ptr<void> handle = ticket.take(&place.stream->queue(), [place](void*) { return place.stream->mark(); });
-  place.device->backend->bind_blas(handle.get(), place.stream->queue());
+  place.device->backend->driver->bind_blas(handle.get(), place.stream->queue());
   return handle;
 }
 

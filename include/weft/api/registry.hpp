@@ -30,9 +30,10 @@ class Registry {
     const std::string name = ordinal >= 0 ? fmt::format("cuda:{}", ordinal) : std::string(given);
     const std::scoped_lock lock(mutex_);
     if (const auto found = devices_.find(name); found != devices_.end()) return found->second;
-    std::shared_ptr<DeviceState> device = ordinal >= 0          ? cuda::open(ordinal)
-                                          : name == "cpu"       ? cpu::open()
-                                          : name == "simulator" ? simulator::open()
+    std::shared_ptr<DeviceState> device = ordinal >= 0    ? cuda::open(ordinal)
+                                          : name == "cpu" ? cpu::open()
+                                          : name == "simulator" || name.starts_with("simulator:")
+                                              ? simulator::open(name)
                                           : name == "reference" ? reference::open()
                                                                 : nullptr;
     if (!device)

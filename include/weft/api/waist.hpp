@@ -2,6 +2,7 @@
 // sees of it.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -13,6 +14,7 @@
 #include "weft/core/device_info.hpp"
 #include "weft/core/options.hpp"
 #include "weft/core/report.hpp"
+#include "weft/kernel/script.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -20,6 +22,7 @@ class StreamState;
 class LeasePool;
 class LeaseTicket;
 struct CompiledProgram;
+struct KernelDefinition;
 
 using DeviceRef = std::shared_ptr<DeviceState>;
 using ArrayRef = std::shared_ptr<const DeviceArray>;
@@ -28,6 +31,12 @@ using ArrayRef = std::shared_ptr<const DeviceArray>;
 struct Place {
   DeviceRef device;
   std::shared_ptr<StreamState> stream;
+};
+
+struct LaunchShape {
+  std::array<std::int64_t, 3> grid;
+  std::array<int, 3> block;
+  std::size_t max_shared_bytes;
 };
 
 WEFT_API DeviceRef open_device(std::string_view name);
@@ -76,6 +85,13 @@ WEFT_API std::shared_ptr<const CompiledProgram> compile_arrays(const DeviceRef& 
                                                                NodeList roots, const NodeList& parameters);
 /// `arguments` are nodes like the parameters, in the same order.
 WEFT_API std::vector<ArrayRef> call_program(const Place& place, const CompiledProgram& program, NodeList arguments);
+
+WEFT_API std::shared_ptr<KernelDefinition> define_kernel(Script script, const Options& options);
+/// `arguments` are the literals and the sources, each in the order of the parameters.
+WEFT_API std::vector<ArrayRef> launch_kernel(const Place& place, KernelDefinition& kernel, const NamedSizes& sizes,
+                                             const LaunchShape& shape, NodeList arguments);
+WEFT_API KernelReport explain_kernel(const KernelDefinition& kernel, const NamedSizes& sizes, const LaunchShape& shape);
+WEFT_API ArrayRef allocate_array(const Place& place, Fields types, std::span<const std::int64_t> extents);
 
 /// Called when a handle ends unconsumed.
 WEFT_API void note_dropped(const DeviceArray& array) noexcept;

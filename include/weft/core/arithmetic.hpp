@@ -31,6 +31,18 @@ inline double log_gamma(double a) {
   return ::lgamma_r(a, &sign);
 }
 
+constexpr Bits reversed(Bits bits) {
+  Bits result = 0;
+  for (int k = 0; k != 64; ++k) result |= (bits >> k & 1) << (63 - k);
+  return result;
+}
+
+/// As the GPU's quick division, in which the reciprocal of a float above 2^126 is 0.
+template <std::floating_point T>
+T quick_quotient(T a, T b) {
+  return sizeof(T) == 4 && std::fabs(b) > T(0x1p126) ? a * std::copysign(T(0), b) : a / b;
+}
+
 /// For 0 <= x < 2^63 and d > 0: x / d == multiply_high(2 * x, magic_of(d)) >> shift_of(d).
 constexpr Bits shift_of(Bits divisor) { return divisor == 0 ? 0 : static_cast<Bits>(std::bit_width(divisor - 1)); }
 constexpr Bits magic_of(Bits divisor) {

@@ -71,6 +71,13 @@ class DeviceError : public Error {
   std::string device_;
 };
 
+/// A bug in a kernel, such as a race or a divergent barrier. The simulator finds all kinds, and the host's devices
+/// some.
+class KernelError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A bug in weft itself.
 class InternalError : public Error {
  public:

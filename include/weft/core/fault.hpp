@@ -34,9 +34,17 @@ class Sites {
     if (where.file == nullptr) return 0;
     Sites& sites = instance();
     const std::scoped_lock lock(sites.mutex_);
-    const auto [entry, added] =
-        sites.numbers_.try_emplace({where.file, where.line}, static_cast<std::uint32_t>(sites.names_.size()));
+    const auto [entry, added] = sites.numbers_.try_emplace({where.file, where.line}, sites.next());
     if (added) sites.names_.push_back(fmt::format(" (at {}:{})", where.file, where.line));
+    return entry->second;
+  }
+
+  /// The first of consecutive numbers that stand for these texts.
+  static std::uint32_t number_all(const std::vector<std::string>& texts) {
+    Sites& sites = instance();
+    const std::scoped_lock lock(sites.mutex_);
+    const auto [entry, added] = sites.runs_.try_emplace(texts, sites.next());
+    if (added) sites.names_.insert(sites.names_.end(), texts.begin(), texts.end());
     return entry->second;
   }
 
@@ -53,8 +61,11 @@ class Sites {
     return *sites;
   }
 
+  [[nodiscard]] std::uint32_t next() const { return static_cast<std::uint32_t>(names_.size()); }
+
   std::mutex mutex_;
   std::map<std::pair<const char*, int>, std::uint32_t> numbers_;
+  std::map<std::vector<std::string>, std::uint32_t> runs_;
   std::vector<std::string> names_{""};
 };
 
@@ -77,6 +88,8 @@ enum class FaultKind : std::uint8_t {
   bad_count,          // position, count
   launch_items,       // extents; items
   product_shapes,     // extents; extents
+  bad_step,           // step
+  diagnosis,          // none: the site is the whole message
 };
 
 struct FaultCode {
@@ -136,6 +149,9 @@ using FaultRecord = std::array<std::int64_t, 2 + 2 * max_rank>;
     case FaultKind::launch_items:
       throw shape_error(fmt::format("a launch of {} items cannot compute extents {}", values[code.first], first));
     case FaultKind::product_shapes: throw shape_error(fmt::format("cannot multiply matrices {} and {}", first, second));
+    case FaultKind::bad_step:
+      throw ArithmeticError(fmt::format("a loop's step is {}, but must be positive{}", a, site));
+    case FaultKind::diagnosis: throw KernelError(site);
     case FaultKind::no_offsets: throw shape_error("offsets need at least one entry, but there are none");
     case FaultKind::empty_segment:
       throw shape_error(fmt::format("a reduction with no seed got the empty segment {}", a));

@@ -58,6 +58,8 @@
   ROW(popcount, 1, integer, count, none, 2, std::popcount(ua & mask), "weft_popcount(({U})({N}){0})", 0, "") \
   ROW(countl_zero, 1, integer, count, none, 2, static_cast<Bits>(std::countl_zero(ua & mask)) + w - 64, \
       "weft_countl_zero(({U})({N}){0}) - (int)(8 * sizeof({U}) - {W})", 0, "") \
+  ROW(reverse_bits, 1, integer, same, none, 2, reversed(ua) >> (64 - w), \
+      "({T})(weft_reverse(({U})({N}){0}) >> (8 * sizeof({U}) - {W}))", 0, "") \
   /* The rest of the integer rows serve index arithmetic, on 64-bit operands only. */ \
   ROW(inside, 2, integer, boolean, none, 1, ua < ub, "({U}){0} < ({U}){1}", 0, "") \
   ROW(multiply_high, 2, integer, same, commutes, 4, static_cast<Wide>(ua) * ub >> 64, \
@@ -68,6 +70,8 @@
   ROW(ldexp, 2, floating, same, scales, 8, 0, "", std::ldexp(a, n), "{e}ldexp{f}({0}, {1})") \
   ROW(ilogb, 1, floating, count, none, 8, 0, "", a == 0 || a != a ? INT32_MIN : std::ilogb(a), \
       "{0} == 0 || {0} != {0} ? -2147483647 - 1 : {e}ilogb{f}({0})") \
+  ROW(fast_div, 2, floating, same, none, 2, 0, "", quick_quotient(a, b), "weft_fast_div({0}, {1})") \
+  ROW(exp10, 1, floating, same, none, 16, 0, "", ::exp10(a), "{m}exp10{f}({0})") \
   ROW(lgamma, 1, floating, same, none, 60, 0, "", log_gamma(a), "{m}lgamma{f}({0})") \
   WEFT_EXACT_1(ROW, sqrt, 8) WEFT_EXACT_1(ROW, floor, 1) WEFT_EXACT_1(ROW, ceil, 1) WEFT_EXACT_1(ROW, trunc, 1) \
   WEFT_EXACT_1(ROW, round, 2) WEFT_EXACT_1(ROW, rint, 1) WEFT_EXACT_1(ROW, logb, 8) \

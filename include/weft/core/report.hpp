@@ -4,9 +4,11 @@
 #include <fmt/format.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <iosfwd>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "weft/core/config.hpp"
 
@@ -23,6 +25,18 @@ struct Report {
   std::string text;                 ///< The steps, and why each array is fused or stored. This is what prints.
 };
 
+/// What a kernel does with one of its parameters.
+enum class Use : std::uint8_t { unused, read, written, read_and_written };
+
+/// What `explain` says about a hand-written kernel.
+struct KernelReport : Report {
+  std::vector<Use> uses;        ///< One for each parameter.
+  std::size_t free_arrays = 0;  ///< The array expressions that its function captured.
+  std::size_t shared_bytes = 0;
+  bool failure_tolerant =
+      false;  ///< Whether it runs even on the results of a failed launch, since no branch or index depends on data.
+};
+
 template <class Traits>
 std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Report& report) {
   return out << report.text;
@@ -36,3 +50,6 @@ struct fmt::formatter<weft::Report> : fmt::formatter<std::string_view> {
     return formatter<std::string_view>::format(report.text, context);
   }
 };
+
+template <>
+struct fmt::formatter<weft::KernelReport> : fmt::formatter<weft::Report> {};

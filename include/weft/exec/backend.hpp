@@ -13,6 +13,7 @@
 
 #include "weft/core/fault.hpp"
 #include "weft/core/options.hpp"
+#include "weft/exec/kernel_driver.hpp"
 #include "weft/ir/trace.hpp"
 #include "weft/kernel/kernel.hpp"
 #include "weft/runtime/channel.hpp"
@@ -69,17 +70,37 @@ class Executable {
 
 class Backend {
  public:
+  explicit Backend(std::unique_ptr<const KernelDriver> kernels) : driver(std::move(kernels)) {}
   virtual ~Backend() = default;
+
   virtual std::shared_ptr<const Executable> prepare(ArrayProgram program, const Options& options) = 0;
-  /// What its kernels are scheduled for, if it has any.
+  /// What its programs are scheduled for, if they have kernels.
   [[nodiscard]] virtual std::optional<Target> target() const { return std::nullopt; }
 
-  /// The pool of cuBLAS handles, if there is one. A handle's resource is the native one.
-  virtual std::shared_ptr<LeasePool> blas_handles() { return nullptr; }
-  /// Makes a handle of that pool work on `queue`.
-  virtual void bind_blas(void* /*handle*/, Queue& /*queue*/) {}
+  LoadedKernel load(const Kernel& kernel, const Options& options) {
+    if (kernel.parameters.size() > max_parameters)
+      throw LimitError(fmt::format("a kernel needs {} arrays and values, which is past the limit of {}",
+                                   kernel.parameters.size(), max_parameters));
+    LoadedKernel loaded{kernel.parameters, driver->compile(kernel, options)};
+    ++kernels_compiled;
+    return loaded;
+  }
 
+  /// The kernel that `key` names. It is built and loaded the first time.
+  template <std::invocable Build>
+  const LoadedKernel& load_once(const std::string& key, const Options& options, Build build) {
+    const std::scoped_lock lock(mutex_);
+    LoadedKernel& loaded = named_[key];
+    if (!loaded.module) loaded = load(build(), options);
+    return loaded;
+  }
+
+  const std::unique_ptr<const KernelDriver> driver;
   std::atomic<std::uint64_t> kernels_compiled{0}, kernels_launched{0};
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<std::string, LoadedKernel> named_;
 };
 
 inline Bits options_key(const Options& options) {

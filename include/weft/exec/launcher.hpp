@@ -31,6 +31,18 @@ class Launcher {
     if (!batching_ || batch_.size() == max_batch || held_bytes_ > max_held_bytes) flush();
   }
 
+  /// A run starts with the faults of its inputs, so its loops stop early and its results report them.
+  std::shared_ptr<Verdict> inherit(const std::vector<std::shared_ptr<Verdict>>& verdicts, bool may_fault,
+                                   Backend& backend) {
+    if (!may_fault && verdicts.size() <= 1) return verdicts.empty() ? nullptr : verdicts[0];
+    auto verdict = std::make_shared<Verdict>();
+    verdict->record = verdicts.empty() ? stream_.allocate_zeros(sizeof(FaultRecord))
+                                       : stream_.duplicate(verdicts[0]->record, sizeof(FaultRecord));
+    for (std::size_t k = 1; k < verdicts.size(); ++k)
+      launch(backend.load_once("", {}, build_fault_merge), {{}, 1}, {}, {{verdicts[k]->record}, {}, verdict->record});
+    return verdict;
+  }
+
   /// Must be called before anything else reads what the kernels write.
   void flush() {
     if (!batch_.empty()) submit([&] { driver_.replay(stream_.queue(), batch_); });

@@ -16,35 +16,17 @@ namespace weft::inline WEFT_ABI::detail {
 
 class PlannedBackend final : public Backend {
  public:
-  PlannedBackend(Target target, std::unique_ptr<const KernelDriver> driver)
-      : target_(target), driver_(std::move(driver)) {}
+  PlannedBackend(Target target, std::unique_ptr<const KernelDriver> kernels)
+      : Backend(std::move(kernels)), target_(target) {}
 
   std::shared_ptr<const Executable> prepare(ArrayProgram program, const Options& options) override;
   [[nodiscard]] std::optional<Target> target() const override { return target_; }
 
-  std::shared_ptr<LeasePool> blas_handles() override { return driver_->blas_handles(); }
-  void bind_blas(void* handle, Queue& queue) override { driver_->bind_blas(handle, queue); }
-
-  [[nodiscard]] const KernelDriver& driver() const { return *driver_; }
-  const LoadedKernel& kernel(KernelFamily& family, const Variant& variant) {
-    return family.variant(variant, *driver_, *this);
-  }
-
-  const LoadedKernel& fault_merge() {
-    const std::scoped_lock lock(mutex_);
-    if (!fault_merge_.module) {
-      const Kernel kernel = build_fault_merge();
-      fault_merge_ = {kernel.parameters, driver_->compile(kernel, {})};
-    }
-    return fault_merge_;
-  }
-
  private:
   Target target_;
-  std::unique_ptr<const KernelDriver> driver_;
+
   std::mutex mutex_;
   std::unordered_map<Key, std::unique_ptr<KernelFamily>, KeyHash> families_;
-  LoadedKernel fault_merge_;
 };
 
 struct PlannedProgram final : Executable {
@@ -64,13 +46,13 @@ class PlanRun final : HostValues {
         plan_(program.plan),
         graph_(plan_.program.graph),
         stream_(stream),
-        launcher_(program.backend.driver(), stream, bindings.recurring),
+        launcher_(*program.backend.driver, stream, bindings.recurring),
         slots_(plan_.slot_types.size()) {
     for (const Id source : plan_.sources) {
       std::vector<Slice>& fields = bindings.sources[graph_[source].bits];
       std::move(fields.begin(), fields.end(), slots_.begin() + plan_.first_slots.at(source));
     }
-    inherit(bindings.verdicts);
+    verdict_ = launcher_.inherit(bindings.verdicts, plan_.may_fault, program.backend);
   }
 
   void run(std::span<DeviceArray> results) {
@@ -86,19 +68,6 @@ class PlanRun final : HostValues {
   }
 
  private:
-  /// A run starts with the faults of its inputs, so its loops stop early and its results report them.
-  void inherit(const std::vector<std::shared_ptr<Verdict>>& verdicts) {
-    if (!plan_.may_fault && verdicts.size() <= 1) {
-      if (!verdicts.empty()) verdict_ = verdicts[0];
-      return;
-    }
-    verdict_ = std::make_shared<Verdict>();
-    verdict_->record = verdicts.empty() ? stream_.allocate_zeros(sizeof(FaultRecord))
-                                        : stream_.duplicate(verdicts[0]->record, sizeof(FaultRecord));
-    for (std::size_t k = 1; k < verdicts.size(); ++k)
-      launcher_.launch(program_.backend.fault_merge(), {{}, 1}, {}, {{verdicts[k]->record}, {}, verdict_->record});
-  }
-
   void run_block(const Block& block) {
     for (const Step& step : block) {
       switch (step.kind) {
@@ -201,7 +170,7 @@ class PlanRun final : HostValues {
     const Launch launch = family.schedule.plan(
         {arguments, std::span(addresses).first(work.inputs.size()), std::span(addresses).last(work.outputs.size())});
     if (launch.blocks != 0 && !try_library(step, memory)) {
-      launcher_.launch(program_.backend.kernel(family, launch.variant), launch, arguments, memory);
+      launcher_.launch(family.variant(launch.variant, program_.backend), launch, arguments, memory);
       ++program_.backend.kernels_launched;
     }
     if (work.pattern == Pattern::filter)

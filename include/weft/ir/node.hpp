@@ -60,11 +60,15 @@ inline Binder fresh_binder() {
   return last.fetch_add(1, std::memory_order_relaxed) + 1;
 }
 
+/// The branch or loop of a hand-written kernel that this thread is tracing, or 0.
+inline thread_local Binder traced_block = 0;
+
 struct Node : Operation {
   NodeList operands;
   Binder function = 0;  // the scalar function of a collective whose variables this mentions
   Binder loop = 0;      // the outermost scalar loop whose variables this mentions
   std::shared_ptr<const Source> source;
+  Binder block = traced_block;  // outside which it has no meaning
   mutable std::atomic<std::uint32_t> references{1};
   Node* next_dead = nullptr;
 };

@@ -41,7 +41,8 @@ struct Pointer {
 
 class Builder {
  public:
-  Builder(std::string name, int threads) : kernel_{std::move(name), threads, {}, {}, {}}, scopes_(1) {}
+  Builder(std::string name, int threads) : Builder(Kernel{std::move(name), threads, {}, {}, {}}) {}
+  explicit Builder(Kernel empty) : kernel_(std::move(empty)), scopes_(1) {}
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
   ~Builder() = default;
@@ -55,6 +56,14 @@ class Builder {
   [[nodiscard]] bool is_constant(Value value, Bits bits) const {
     return at(value).code == Code::constant && at(value).bits == bits;
   }
+
+  [[nodiscard]] std::optional<Bits> constant_bits(Value value) const {
+    return at(value).code == Code::constant ? std::optional(at(value).bits) : std::nullopt;
+  }
+
+  /// The source line of the instructions that follow.
+  void set_site(std::uint32_t site) { site_ = site; }
+  void label(Pointer array, std::string text) { kernel_.memories[array.memory].label = std::move(text); }
 
   Value constant(ScalarType type, Bits bits) { return pure({Code::constant, type, 0, normalize(type, bits)}); }
   Value truth(bool value) { return constant(ScalarType::boolean, to_bits(value)); }
@@ -180,11 +189,16 @@ class Builder {
   Value ballot(Value test) { return emit({Code::ballot, ScalarType::u32, 0, 0, {all_lanes(), test.id}}); }
   void barrier() { emit({Code::barrier}); }
   void fence() { emit({Code::fence}); }
-  void pause() { emit({Code::pause}); }
+  void pause() { emit({Code::pause, ScalarType::boolean, 0, 0, {constant(ScalarType::u32, 20).id}}); }
+
+  /// Any instruction that is not pure and opens no block.
+  Value perform(Instruction instruction, const Values& operands) {
+    for (const Value& value : operands) instruction.operands.push_back(value.id);
+    return emit(std::move(instruction));
+  }
+
   void fault(Pointer record, Bits code, const Values& values) {
-    Instruction instruction{Code::fault, ScalarType::i64, record.memory, code};
-    for (const Value& value : values) instruction.operands.push_back(value.id);
-    emit(std::move(instruction));
+    perform({Code::fault, ScalarType::i64, record.memory, code}, values);
   }
 
   void when(Value test, const Body& then, const Body& otherwise = nullptr) {
@@ -236,6 +250,7 @@ class Builder {
   }
 
   Value emit(Instruction instruction) {
+    instruction.site = site_;
     kernel_.code.push_back(std::move(instruction));
     return {this, static_cast<Id>(kernel_.code.size() - 1)};
   }
@@ -289,6 +304,7 @@ class Builder {
   }
 
   Kernel kernel_;
+  std::uint32_t site_ = 0;
   std::vector<std::unordered_map<Key, Id, KeyHash>> scopes_;
 };
 

@@ -2,7 +2,10 @@
 // by its position, which is visible to the end of its block.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,44 +26,77 @@ enum class Code : std::uint8_t {
   select,       // test, if true, if false
   lane,         // vector; its element `attribute`
   // Reads. `attribute` is the memory, here and below.
-  variable,     // initial value; declares a mutable local
-  get,          // variable
-  load,         // position, and optionally a guard, which gives 0 if false; `bits` is the Order
-  load_vector,  // position; `bits` elements, aligned to their total size
-  shuffle,      // mask, value, lane or distance; `bits` is the Shuffle
-  ballot,       // mask, test
+  variable,      // initial value; declares a mutable local
+  get,           // variable
+  load,          // position, and optionally a guard, which gives 0 if false; `bits` is the Order
+  load_vector,   // position; `bits` elements, aligned to their total size
+  active_lanes,  // some lanes of the warp that are here together, this one among them
+  clock,
+  // Meetings: each waits for the lanes of its mask that have not ended.
+  shuffle,    // mask, value, lane or distance; `bits` is the Shuffle
+  ballot,     // mask, test
+  match,      // mask, value; gives the lanes whose values have the same bits
+  reduce,     // mask, value; `bits` is the Atomic that combines them
+  sync_warp,  // mask; also orders the lanes' memory accesses
   // Effects.
   set,           // variable, value
   store,         // position, value; `bits` is the Order
   store_vector,  // position, values...
   atomic,        // position, value, and for compare_exchange the new value; `bits` is the Atomic; gives the old value
-  barrier,
-  fence,
-  pause,  // in a loop that waits for another thread
-  fault,  // site, values...; records FaultCode `bits` unless a fault is there already
+  prefetch,      // position; `bits` is the level of cache
+  barrier,       // optionally a test, and then it gives the number of threads for which that holds
+  fence,         // `bits` is the Reach
+  pause,         // in a loop that waits for another thread; optionally the nanoseconds to sleep
+  fault,         // site, values...; records FaultCode `bits` unless a fault is there already
   // Control.
   begin_if,    // test
   begin_else,  //
   begin_for,   // begin, end, step; its value is the counter; `bits` is the LoopHint
   begin_loop,  // repeats until left
-  leave,       // test; leaves the innermost begin_loop
+  leave,       // test; leaves the innermost loop
+  exit,        // test; ends the thread
   end,
 };
 
 enum class Special : std::uint8_t { thread, block, blocks };
 enum class Order : std::uint8_t { plain, relaxed };  // relaxed accesses may race with one another and with atomics
-enum class Shuffle : std::uint8_t { from, up, down };
-enum class Atomic : std::uint8_t { add, min, max, and_bits, or_bits, xor_bits, exchange, compare_exchange };
-enum class LoopHint : std::uint8_t { none, independent };  // no round touches what another one writes
+enum class Shuffle : std::uint8_t {
+  from,
+  up,
+  down,
+  across
+};  // across: to the lane whose number differs in the given bits
+enum class Reach : std::uint8_t { device, block, system };
+enum class Atomic : std::uint8_t {
+  add,
+  min,
+  max,
+  and_bits,
+  or_bits,
+  xor_bits,
+  exchange,
+  compare_exchange,
+  increment,
+  decrement
+};
+enum class LoopHint : std::uint8_t {
+  none,
+  independent,  // no round touches what another one writes
+  unrollable,   // as far as the GPU's compiler likes
+};
+
+/// What each of the first Atomics does.
+inline constexpr std::array atomic_primitives{Primitive::add,      Primitive::min,     Primitive::max,
+                                              Primitive::and_bits, Primitive::or_bits, Primitive::xor_bits};
 
 constexpr bool is_pure(Code code) { return code <= Code::lane; }
-constexpr bool has_effect(Code code) { return code >= Code::set; }
-constexpr bool opens_block(Code code) {
-  return code == Code::begin_if || code == Code::begin_for || code == Code::begin_loop;
-}
+constexpr bool is_meeting(Code code) { return code >= Code::shuffle && code <= Code::sync_warp; }
+constexpr bool has_effect(Code code) { return code >= Code::sync_warp; }
+constexpr bool is_loop(Code code) { return code == Code::begin_for || code == Code::begin_loop; }
+constexpr bool opens_block(Code code) { return code == Code::begin_if || is_loop(code); }
 constexpr bool touches_memory(Code code) {
   return code == Code::load || code == Code::load_vector || code == Code::store || code == Code::store_vector ||
-         code == Code::atomic || code == Code::fault;
+         code == Code::atomic || code == Code::prefetch || code == Code::fault;
 }
 
 struct Instruction {
@@ -69,6 +105,7 @@ struct Instruction {
   std::uint32_t attribute = 0;
   Bits bits = 0;
   Ids operands = {};
+  std::uint32_t site = 0;  // the user's source line, for the simulator
 };
 
 /// Where the launcher finds the value of a parameter.
@@ -91,6 +128,7 @@ struct Parameter {
   ScalarType type;
   bool read_only = false;
   bool exclusive = false;  // no other pointer writes its memory
+  bool kept = false;       // even if no instruction uses it
 
   [[nodiscard]] bool is_pointer() const { return role >= Role::input; }
 };
@@ -100,7 +138,8 @@ enum class Space : std::uint8_t { global, shared, local };
 struct Memory {
   Space space;
   ScalarType type;
-  std::int64_t size;  // elements; for global memory, the number of its parameter
+  std::int64_t size;       // elements; for global memory, the number of its parameter
+  std::string label = {};  // for the simulator's messages
 };
 
 struct Kernel {
@@ -109,6 +148,31 @@ struct Kernel {
   std::vector<Parameter> parameters;
   std::vector<Memory> memories;
   std::vector<Instruction> code;
+  /// What the user called it, if it is hand-written. Such a kernel has its threads on the host too.
+  std::optional<std::string> title = {};
+  std::array<int, 3> block_shape = {};  // if it is hand-written
+
+  /// Where each shared array starts in one block of memory; and last, that block's size.
+  [[nodiscard]] std::vector<std::int64_t> shared_offsets() const {
+    std::vector<std::int64_t> offsets{0};
+    for (const Memory& array : memories)
+      offsets.push_back(offsets.back() +
+                        (array.space == Space::shared ? ceil_div(array.size * size_of(array.type), 16) * 16 : 0));
+    return offsets;
+  }
+
+  /// A GPU takes shared memory past 48 KiB only as part of the launch.
+  [[nodiscard]] std::int64_t launch_shared_bytes() const {
+    const std::int64_t bytes = shared_offsets().back();
+    return bytes > 48 << 10 ? bytes : 0;
+  }
+
+  /// Whether its threads wait for one another.
+  [[nodiscard]] bool cooperates() const {
+    return std::any_of(code.begin(), code.end(), [](const Instruction& instruction) {
+      return is_meeting(instruction.code) || instruction.code == Code::barrier || instruction.code == Code::pause;
+    });
+  }
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

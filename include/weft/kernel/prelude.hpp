@@ -68,6 +68,21 @@ WEFT_INLINE int weft_countl_zero(u64 a) { return __clzll((i64)a); }
            R"(WEFT_INLINE int weft_countl_zero(u32 a) { return a ? __builtin_clz(a) : 32; }
 WEFT_INLINE int weft_countl_zero(u64 a) { return a ? __builtin_clzll(a) : 64; }
 )"},
+    Helper{"weft_reverse", R"(WEFT_INLINE u32 weft_reverse(u32 a) { return __brev(a); }
+WEFT_INLINE u64 weft_reverse(u64 a) { return __brevll(a); }
+)",
+           R"(template <class U> WEFT_INLINE U weft_reverse(U a) {
+  for (U width = 4 * sizeof a, low = ~U(0); low ^= low << width, width != 0; width /= 2) a = (a >> width & low) | (a & low) << width;
+  return a;
+}
+)"},
+    Helper{
+        "weft_fast_div", R"(WEFT_INLINE float weft_fast_div(float a, float b) { return __fdividef(a, b); }
+WEFT_INLINE double weft_fast_div(double a, double b) { return a / b; }
+)",
+        R"(WEFT_INLINE float weft_fast_div(float a, float b) { return __builtin_fabsf(b) > 0x1p126f ? a * __builtin_copysignf(0, b) : a / b; }
+WEFT_INLINE double weft_fast_div(double a, double b) { return a / b; }
+)"},
     Helper{"weft_multiply_high", R"(WEFT_INLINE u64 weft_multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
 )",
            R"(WEFT_INLINE u64 weft_multiply_high(u64 a, u64 b) { return (u64)((unsigned __int128)a * b >> 64); }
@@ -141,6 +156,63 @@ WEFT_INLINE int weft_countl_zero(u64 a) { return a ? __builtin_clzll(a) : 64; }
   __atomic_compare_exchange_n(p, &expected, desired, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
   return expected;
 }
+)"},
+    Helper{
+        "weft_prefetch", R"(template <int Level> WEFT_INLINE void weft_prefetch(const void* p) {
+#ifdef __CUDA_ARCH__
+  if (Level == 1) asm volatile("prefetch.L1 [%0];" : : "l"(p));
+  if (Level == 2) asm volatile("prefetch.L2 [%0];" : : "l"(p));
+#endif
+}
+)",
+        R"(template <int Level> WEFT_INLINE void weft_prefetch(const void* p) { __builtin_prefetch(p, 0, 4 - Level); }
+)"},
+    Helper{"weft_poll", R"(WEFT_INLINE void weft_poll() {
+#ifndef __CUDA_ARCH__
+  __nanosleep(0);
+#endif
+}
+)"},
+    Helper{"weft_reduce", R"(template <int Kind, class T> WEFT_INLINE T weft_reduce_two(T a, T b) {
+  if constexpr (T(0.5) != 0) return Kind == 0 ? a + b : Kind == 1 ? weft_min(a, b) : weft_max(a, b);
+  else return Kind == 0 ? T((u64)a + (u64)b) : Kind == 1 ? (a < b ? a : b) : Kind == 2 ? (a < b ? b : a) : Kind == 3 ? a & b : Kind == 4 ? a | b : a ^ b;
+}
+template <int Kind, class T> WEFT_INLINE T weft_reduce(u32 mask, T value) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (sizeof(T) == 4 && T(0.5) == 0) {
+    return Kind == 0 ? __reduce_add_sync(mask, value) : Kind == 1 ? __reduce_min_sync(mask, value) : Kind == 2 ? __reduce_max_sync(mask, value)
+        : (T)(Kind == 3 ? __reduce_and_sync(mask, (u32)value) : Kind == 4 ? __reduce_or_sync(mask, (u32)value) : __reduce_xor_sync(mask, (u32)value));
+  }
+#endif
+  mask = __ballot_sync(mask, true);
+  if (mask == ~0u) {
+    for (int distance = 1; distance != 32; distance *= 2) value = weft_reduce_two<Kind>(value, __shfl_xor_sync(mask, value, distance));
+    return value;
+  }
+  T total = __shfl_sync(mask, value, __ffs(mask) - 1);
+  for (u32 rest = mask & (mask - 1); rest != 0; rest &= rest - 1) total = weft_reduce_two<Kind>(total, __shfl_sync(mask, value, __ffs(rest) - 1));
+  return total;
+}
+)"},
+    Helper{"weft_thread", "", R"(#include <coroutine>
+struct weft_request { u8 code, kind, type; u32 mask; u64 value, operand; };
+struct weft_thread {
+  struct promise_type {
+    static void* operator new(unsigned long size) { return __builtin_malloc(size); }
+    static void operator delete(void* frame) { __builtin_free(frame); }
+    weft_thread get_return_object() { return {std::coroutine_handle<promise_type>::from_promise(*this).address()}; }
+    std::suspend_always initial_suspend() { return {}; }
+    std::suspend_always final_suspend() noexcept { return {}; }
+    void return_void() {}
+    void unhandled_exception() {}
+  };
+  void* frame;
+};
+extern "C" bool weft_resume(void* frame) {
+  const auto thread = std::coroutine_handle<>::from_address(frame);
+  return thread.resume(), !thread.done();
+}
+extern "C" void weft_destroy(void* frame) { std::coroutine_handle<>::from_address(frame).destroy(); }
 )"},
     Helper{"weft_fault",
            R"(template <class... T> WEFT_COLD void weft_fault(i64* record, u64 code, T... site_and_values) {

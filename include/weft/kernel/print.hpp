@@ -1,4 +1,5 @@
-// Prints a kernel as CUDA C++, or as C++ for the host, where a block is one call with one thread.
+// Prints a kernel as CUDA C++, or as C++ for the host, where a block is one call. There, the threads of a hand-written
+// kernel are the rounds of a loop; or, if they wait for one another, coroutines that each post a Request and suspend.
 #pragma once
 
 #include <fmt/format.h>
@@ -39,23 +40,29 @@ inline std::string spell_constant(ScalarType type, Bits bits) {
 
 class Printer {
  public:
-  Printer(const Kernel& kernel, Dialect dialect) : kernel_(kernel), dialect_(dialect) {}
+  Printer(const Kernel& kernel, Dialect dialect)
+      : kernel_(kernel), dialect_(dialect), suspends_(!cuda() && kernel.title && kernel.cooperates()) {}
 
   KernelText run() && {
     print_signature();
-    for (Id memory = 0; memory != kernel_.memories.size(); ++memory) {
-      const Memory& array = kernel_.memories[memory];
-      if (array.space == Space::global) continue;
-      line(fmt::format("{} {} {}[{}];", array.space == Space::shared ? "__shared__ __align__(16)" : "alignas(64)",
-                       stored_name(array.type), memory_name(memory), array.size));
-    }
+    declare_arrays(Space::shared);
+    const bool loops = !cuda() && kernel_.title && !suspends_;
+    if (loops) line(fmt::format("for (i32 thread = 0; thread != {}; ++thread) [&] {{", kernel_.threads));
+    declare_arrays(Space::local);
     for (Id id = 0; id != kernel_.code.size(); ++id) print_statement(id);
-    text_.body += "}\n";
+    text_.body += loops ? "  }();\n}\n" : "}\n";
+    if (suspends_)
+      text_.body += fmt::format(
+          "extern \"C\" void* {}({}) {{\n  return run(arguments, block, blocks, thread, request, shared).frame;\n}}\n",
+          kernel_.name, thread_parameters);
     text_.prelude = prelude_for(text_.body, dialect_);
     return std::move(text_);
   }
 
  private:
+  static constexpr std::string_view thread_parameters =
+      "const u64* arguments, i64 block, i64 blocks, i32 thread, weft_request* request, char* shared";
+
   [[nodiscard]] bool cuda() const { return dialect_ == Dialect::cuda; }
   void line(const std::string& text) { text_.body += std::string(2 * depth_, ' ') + text + "\n"; }
 
@@ -96,8 +103,26 @@ class Printer {
     }
     text_.body = cuda() ? fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n", kernel_.threads,
                                       kernel_.name, list)
-                        : fmt::format("extern \"C\" void {}(const u64* arguments, i64 block, i64 blocks) {{\n{}",
-                                      kernel_.name, list);
+                 : suspends_ ? fmt::format("static weft_thread run({}) {{\n{}", thread_parameters, list)
+                             : fmt::format("extern \"C\" void {}(const u64* arguments, i64 block, i64 blocks) {{\n{}",
+                                           kernel_.name, list);
+  }
+
+  void declare_arrays(Space space) {
+    const bool carved = space == Space::shared && (cuda() ? kernel_.launch_shared_bytes() != 0 : suspends_);
+    if (carved && cuda()) line("extern __shared__ __align__(16) char shared[];");
+    const std::vector<std::int64_t> offsets = kernel_.shared_offsets();
+    for (Id memory = 0; memory != kernel_.memories.size(); ++memory) {
+      const Memory& array = kernel_.memories[memory];
+      if (array.space != space) continue;
+      const char* qualifier = cuda() && space == Space::shared ? "__shared__ __align__(16) "
+                              : cuda() || suspends_            ? ""
+                                                               : "alignas(64) ";
+      line(carved ? fmt::format("{0}* const {1} = ({0}*)(shared + {2});", stored_name(array.type), memory_name(memory),
+                                offsets[memory])
+                  : fmt::format("{}{} {}[{}];", qualifier, stored_name(array.type), memory_name(memory),
+                                std::max<std::int64_t>(array.size, 1)));
+    }
   }
 
   [[nodiscard]] std::string value(Id id) const {
@@ -181,7 +206,8 @@ class Printer {
     for (std::size_t k = 1; k != instruction.operands.size(); ++k)
       list += fmt::format(", weft_bits<{}>({})", as, operand(instruction, k));
     constexpr std::array device{"atomicAdd", "atomicMin", "atomicMax",  "atomicAnd",
-                                "atomicOr",  "atomicXor", "atomicExch", "weft_compare_exchange"};
+                                "atomicOr",  "atomicXor", "atomicExch", "weft_compare_exchange",
+                                "atomicInc", "atomicDec"};
     constexpr std::array host{"fetch_add", "", "", "fetch_and", "fetch_or", "fetch_xor", "exchange_n"};
     const std::string call = cuda() || kind == Atomic::compare_exchange
                                  ? fmt::format("{}({})", device[instruction.bits], list)
@@ -193,7 +219,7 @@ class Printer {
     switch (instruction.code) {
       case Code::special: {
         constexpr std::array device{"(i32)threadIdx.x", "blockIdx.x", "gridDim.x"};
-        constexpr std::array host{"0", "block", "blocks"};
+        const std::array host{kernel_.title ? "thread" : "0", "block", "blocks"};
         return (cuda() ? device : host)[instruction.attribute];
       }
       case Code::primitive: return spell_primitive(instruction);
@@ -210,19 +236,45 @@ class Printer {
         return instruction.operands.size() == 1 ? read : fmt::format("{} ? {} : 0", operand(instruction, 1), read);
       }
       case Code::shuffle: {
-        constexpr std::array kinds{"", "_up", "_down"};
+        constexpr std::array kinds{"", "_up", "_down", "_xor"};
         return fmt::format("({})__shfl{}_sync({}, +{})", name_of(instruction.type), kinds[instruction.bits],
                            operand(instruction, 0), operands_from(instruction, 1));
       }
       case Code::ballot: return fmt::format("__ballot_sync({})", operands_from(instruction, 0));
+      case Code::match: return fmt::format("__match_any_sync({})", operands_from(instruction, 0));
+      case Code::reduce:
+        return fmt::format("weft_reduce<{}, {}>({})", instruction.bits, name_of(instruction.type),
+                           operands_from(instruction, 0));
+      case Code::barrier: return fmt::format("__syncthreads_count({})", operand(instruction, 0));
+      case Code::active_lanes: return cuda() ? "__activemask()" : "1u << thread % 32";
+      case Code::clock: return cuda() ? "clock64()" : "clock()";
       case Code::atomic: return spell_atomic(instruction);
       default: throw InternalError("the printer met an instruction with no value");
     }
   }
 
+  void print_suspension(Id id, const Instruction& instruction) {
+    const auto bits = [&](std::size_t k) -> std::string {
+      if (k >= instruction.operands.size()) return "0";
+      return fmt::format("weft_bits<{}>({})", name_of(unsigned_like(kernel_.code[instruction.operands[k]].type)),
+                         operand(instruction, k));
+    };
+    // A barrier has no mask, and is told from others by its number.
+    line(fmt::format("*request = {{{}, {}, {}, {}}};", static_cast<int>(instruction.code), instruction.bits,
+                     static_cast<int>(instruction.type),
+                     is_meeting(instruction.code) ? fmt::format("{}, {}, {}", bits(0), bits(1), bits(2))
+                                                  : fmt::format("0, {}, {}", bits(0), id)));
+    line("co_await std::suspend_always{};");
+    line(fmt::format("const {0} v{1} = weft_bits<{0}>(({2})request->value);", name_of(instruction.type), id,
+                     name_of(unsigned_like(instruction.type))));
+  }
+
   void print_statement(Id id) {
     const Instruction& instruction = kernel_.code[id];
     const std::string_view type = name_of(instruction.type);
+    if (suspends_ &&
+        (is_meeting(instruction.code) || instruction.code == Code::barrier || instruction.code == Code::pause))
+      return print_suspension(id, instruction);
     if (instruction.code == Code::end || instruction.code == Code::begin_else) --depth_;
     switch (instruction.code) {
       case Code::constant:
@@ -243,9 +295,23 @@ class Printer {
                                operand(instruction, 1))
                  : fmt::format("{} = {};", cell(instruction), operand(instruction, 1)));
         break;
-      case Code::barrier: line("__syncthreads();"); break;
-      case Code::fence: line(cuda() ? "__threadfence();" : "__atomic_thread_fence(__ATOMIC_ACQ_REL);"); break;
-      case Code::pause: line(cuda() ? "__nanosleep(20);" : "sched_yield();"); break;
+      case Code::prefetch: line(fmt::format("weft_prefetch<{}>(&{});", instruction.bits, cell(instruction))); break;
+      case Code::sync_warp: line(fmt::format("__syncwarp({});", operand(instruction, 0))); break;
+      case Code::barrier:
+        line(instruction.operands.empty() ? "__syncthreads();"
+                                          : fmt::format("const i32 v{} = {};", id, expression(instruction)));
+        break;
+      case Code::fence: {
+        constexpr std::array reaches{"", "_block", "_system"};
+        line(cuda() ? fmt::format("__threadfence{}();", reaches[instruction.bits])
+                    : "__atomic_thread_fence(__ATOMIC_SEQ_CST);");
+        break;
+      }
+      case Code::pause:
+        line(!cuda()                        ? "sched_yield();"
+             : instruction.operands.empty() ? "weft_poll();"
+                                            : fmt::format("__nanosleep({});", operand(instruction, 0)));
+        break;
       case Code::fault:
         line(fmt::format("weft_fault({}, {:#x}, {});", memory_name(instruction.attribute), instruction.bits,
                          operands_from(instruction, 0)));
@@ -253,13 +319,15 @@ class Printer {
       case Code::begin_if: line(fmt::format("if ({}) {{", operand(instruction, 0))); break;
       case Code::begin_else: line("} else {"); break;
       case Code::begin_for:
-        if (cuda() || static_cast<LoopHint>(instruction.bits) == LoopHint::independent)
+        if (const auto hint = static_cast<LoopHint>(instruction.bits);
+            cuda() ? hint != LoopHint::unrollable : hint == LoopHint::independent)
           line(cuda() ? "#pragma unroll 1" : "WEFT_INDEPENDENT");
         line(fmt::format("for (i64 v{0} = {1}; v{0} < {2}; v{0} += {3}) {{", id, operand(instruction, 0),
                          operand(instruction, 1), operand(instruction, 2)));
         break;
       case Code::begin_loop: line("for (;;) {"); break;
       case Code::leave: line(fmt::format("if ({}) break;", operand(instruction, 0))); break;
+      case Code::exit: line(fmt::format("if ({}) {}return;", operand(instruction, 0), suspends_ ? "co_" : "")); break;
       case Code::end: line("}"); break;
       default: line(fmt::format("const {} v{} = {};", type, id, expression(instruction))); break;
     }
@@ -268,6 +336,7 @@ class Printer {
 
   const Kernel& kernel_;
   Dialect dialect_;
+  bool suspends_;
   KernelText text_;
   std::size_t depth_ = 1;
 };

@@ -9,7 +9,8 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-inline std::vector<bool> live_instructions(const std::vector<Instruction>& code) {
+inline std::vector<bool> live_instructions(const Kernel& kernel) {
+  const std::vector<Instruction>& code = kernel.code;
   // What an instruction needs beside its operands: its block; and for a variable its assignments, for a block its
   // exits.
   std::vector<Ids> needs(code.size());
@@ -24,11 +25,11 @@ inline std::vector<bool> live_instructions(const std::vector<Instruction>& code)
       needs[open.back()].push_back(id);
       if (kind == Code::end) open.pop_back();
     } else if (kind == Code::leave) {
-      needs[*std::find_if(open.rbegin(), open.rend(), [&](Id block) { return code[block].code == Code::begin_loop; })]
-          .push_back(id);
+      needs[*std::find_if(open.rbegin(), open.rend(), [&](Id block) { return is_loop(code[block].code); })].push_back(
+          id);
     } else if (kind == Code::set) {
       needs[code[id].operands[0]].push_back(id);
-    } else if (has_effect(kind)) {
+    } else if (has_effect(kind) || (kernel.title && is_meeting(kind))) {
       pending.push_back(id);
     }
   }
@@ -45,8 +46,9 @@ inline std::vector<bool> live_instructions(const std::vector<Instruction>& code)
 }
 
 inline Kernel prune(const Kernel& kernel) {
-  const std::vector<bool> live = live_instructions(kernel.code);
-  std::vector<bool> used_parameters(kernel.parameters.size());
+  const std::vector<bool> live = live_instructions(kernel);
+  std::vector<bool> used_parameters;
+  for (const Parameter& parameter : kernel.parameters) used_parameters.push_back(parameter.kept);
   std::vector<bool> used_memories(kernel.memories.size());
   for (Id id = 0; id != kernel.code.size(); ++id) {
     const Instruction& instruction = kernel.code[id];
@@ -64,7 +66,7 @@ inline Kernel prune(const Kernel& kernel) {
     }
     return numbers;
   };
-  Kernel result{kernel.name, kernel.threads, {}, {}, {}};
+  Kernel result{kernel.name, kernel.threads, {}, {}, {}, kernel.title, kernel.block_shape};
   const Ids parameters = keep(kernel.parameters, used_parameters, result.parameters);
   const Ids memories = keep(kernel.memories, used_memories, result.memories);
   const Ids values = keep(kernel.code, live, result.code);

@@ -146,6 +146,12 @@ class Exp : public detail::BodyOf<T, Mentioned>::Type, detail::Divisible<Exp<T, 
   static constexpr int weft_size = 1;
 
   Exp() = default;
+  Exp(const Exp&) = default;
+  Exp(Exp&&) noexcept = default;
+  // Not for temporaries, so that `xs(i) = 1` and `bodies(i).x = 1` cannot pass for writes.
+  Exp& operator=(const Exp&) & = default;
+  Exp& operator=(Exp&&) & noexcept = default;
+  ~Exp() = default;
 
   template <detail::OperandFor<T> X>
   Exp(const X& x) {
@@ -261,10 +267,10 @@ auto apply(const X&... operands) {
   }
 }
 
-/// `x` itself if it is an expression of type `T`, or else one that stands for it.
+/// `x` itself if it is an expression of type `T` whose value cannot change, or else one that stands for it.
 template <class T, Operand X>
 decltype(auto) as_expression(const X& x) {
-  if constexpr (Expression<X> && OperandFor<X, T>) {
+  if constexpr (Expression<X> && OperandFor<X, T> && !requires { X::weft_changes; }) {
     return (x);
   } else {
     return wrap<T, VariablesOf<X>>(lower_as<T>(x));

@@ -5,6 +5,7 @@
 #include <numbers>
 #include <utility>
 
+#include "weft/ir/build_intrinsics.hpp"
 #include "weft/lang/operators.hpp"
 
 namespace weft::inline WEFT_ABI {
@@ -44,6 +45,28 @@ struct Scale {
         std::same_as<Natural<B>, int> ? lower(exponent)[0] : make_convert(ScalarType::f64, lower_index(exponent));
     return wrap<Natural<A>, VariablesOf<A, B>>(
         {make_primitive(Primitive::ldexp, {lower(a)[0], make_convert(ScalarType::i32, count)})});
+  }
+};
+
+struct SineAndCosine {
+  template <class X>
+  auto operator()(const X& x) const {
+    in_domain<PrimitiveRow::Domain::floating, Natural<X>>();
+    const NodeRef angle = lower(x)[0];
+    return wrap<std::tuple<Natural<X>, Natural<X>>, VariablesOf<X>>(
+        {make_primitive(Primitive::sin, {angle}), make_primitive(Primitive::cos, {angle})});
+  }
+};
+
+/// Two integers of one type, of `Bytes` if that is not 0, and a third of any type.
+template <auto Build, std::size_t Bytes = 0>
+struct PairAndCount {
+  template <class A, class B, class C>
+  auto operator()(const A& a, const B& b, const C& count) const {
+    using T = Common<A, B>;
+    in_domain<PrimitiveRow::Domain::integer, T>();
+    static_assert(Bytes == 0 || sizeof(T) == Bytes, "weft: byte_perm needs 32-bit integers.");
+    return wrap<T, VariablesOf<A, B, C>>({Build(lower_as<T>(a)[0], lower_as<T>(b)[0], lower_index(count))});
   }
 };
 
@@ -128,6 +151,25 @@ WEFT_FUNCTION(norm, 1, TakeComplex<detail::ComplexPart::norm>)
 WEFT_FUNCTION(conj, 1, TakeComplex<detail::ComplexPart::conj>)
 WEFT_FUNCTION(complex, 2, MakeComplex<false>)
 WEFT_FUNCTION(polar, 2, MakeComplex<true>)
+// CUDA's intrinsics, under the names that kernel writers know.
+WEFT_PRIMITIVE(exp10) WEFT_PRIMITIVE(fast_div) WEFT_PRIMITIVE(reverse_bits) WEFT_ALIAS(brev, reverse_bits)
+WEFT_ALIAS(popc, popcount) WEFT_ALIAS(clz, countl_zero) WEFT_ALIAS(leading_zeros, countl_zero)
+WEFT_DERIVED(ctz, 1, integer, detail::make_countr_zero, int)
+WEFT_DERIVED(trailing_zeros, 1, integer, detail::make_countr_zero, int)
+WEFT_DERIVED(ffs, 1, integer, detail::make_find_first_set, int)
+WEFT_DERIVED(rcp, 1, floating, detail::make_recip)
+WEFT_DERIVED(saturate, 1, floating, detail::make_saturate)
+WEFT_DERIVED(clamp_01, 1, floating, detail::make_saturate)
+WEFT_DERIVED(sinpi, 1, floating, detail::make_half_turns<false>)
+WEFT_DERIVED(cospi, 1, floating, detail::make_half_turns<true>)
+WEFT_DERIVED(is_nan, 1, floating, detail::is_nan, bool)
+WEFT_DERIVED(is_infinite, 1, floating, detail::make_isinf, bool)
+WEFT_DERIVED(is_finite, 1, floating, detail::is_finite, bool)
+WEFT_FUNCTION(is_normal, 1, IsNormal)
+WEFT_FUNCTION(sincos, 1, SineAndCosine)
+WEFT_FUNCTION(funnel_shift_left, 3, PairAndCount<detail::make_funnel_shift<true>>)
+WEFT_FUNCTION(funnel_shift_right, 3, PairAndCount<detail::make_funnel_shift<false>>)
+WEFT_FUNCTION(byte_perm, 3, PairAndCount<detail::make_byte_permutation, 4>)
 // clang-format on
 
 #undef WEFT_DERIVED

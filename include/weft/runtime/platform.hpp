@@ -103,6 +103,8 @@ class Platform {
     throw DeviceError(info.name + " has no native streams to wrap");
   }
 
+  [[nodiscard]] virtual Traffic traffic() const { return {}; }
+
   DeviceInfo info;
   /// Whether addresses are the host's own pointers, and commands finish before they return.
   bool is_host = false;

@@ -52,6 +52,43 @@ struct UpdateForm {
   std::vector<Bits> neutral;                         // empty unless it is known for every field
 };
 
+inline bool has_instruction(Atomic kind, ScalarType type, bool on_gpu) {
+  if (size_of(type) < 4) return false;
+  if (kind == Atomic::exchange) return true;
+  if (is_floating(type)) return on_gpu && kind == Atomic::add;
+  if (kind == Atomic::increment || kind == Atomic::decrement) return on_gpu && type == ScalarType::u32;
+  return on_gpu || (kind != Atomic::min && kind != Atomic::max);
+}
+
+/// Replaces an element with `updated` of it, which is what `kind` does with `value`. Gives the old one.
+inline Value update_atomically(Builder& b, Pointer array, Value position, std::optional<Atomic> kind, Value value,
+                               bool on_gpu, const std::function<Value(Value)>& updated) {
+  const ScalarType type = b.type(array);
+  const Variable seen = b.variable(b.constant(type, 0));
+  const auto direct = [&] { b.set(seen, b.atomic(*kind, array, position, {value})); };
+  // It compares bits, so that a NaN cannot keep it going.
+  const auto retry = [&] {
+    const auto bits = [&](Value of) { return b.reinterpret(unsigned_like(type), of); };
+    b.set(seen, b.load(array, position, Order::relaxed));
+    b.loop([&] {
+      const Value old = b.get(seen);
+      const Value next = updated(old);
+      b.leave_if(same(bits(next), bits(old)));
+      b.set(seen, b.atomic(Atomic::compare_exchange, array, position, {old, next}));
+      b.leave_if(same(bits(b.get(seen)), bits(old)));
+    });
+  };
+  if (!kind || !has_instruction(*kind, type, on_gpu)) {
+    retry();
+  } else if (type == ScalarType::f32 && kind == Atomic::add) {
+    // The GPU's atomic addition flushes subnormals. Only so small an addend can meet one that matters.
+    b.when(b.apply(Primitive::abs, {value}) < b.constant(type, to_bits(0x1p-100F)), retry, direct);
+  } else {
+    direct();
+  }
+  return b.get(seen);
+}
+
 class AtomicUpdate {
  public:
   AtomicUpdate(const Monoid& monoid, const UpdateForm& form, bool on_gpu)
@@ -59,18 +96,15 @@ class AtomicUpdate {
 
   void by_fields(const Table& target, Value position, const Values& element) const {
     for (std::size_t field = 0; field != element.size(); ++field) {
-      const auto retry = [&] { compare_and_swap(target[field], position, field, element); };
-      const std::optional<Atomic> native = native_for(field);
-      const auto direct = [&] { b_.atomic(*native, target[field], position, {element[field]}); };
-      if (!native) {
-        retry();
-      } else if (monoid_.fields[field] == ScalarType::f32) {
-        // The GPU's atomic addition flushes subnormals. Only so small an addend can meet one that matters.
-        b_.when(b_.apply(Primitive::abs, {element[field]}) < b_.constant(ScalarType::f32, to_bits(0x1p-100F)), retry,
-                direct);
-      } else {
-        direct();
-      }
+      const auto* const known = std::find(atomic_primitives.begin(), atomic_primitives.end(), form_.primitives[field]);
+      const auto kind = known == atomic_primitives.end()
+                            ? std::nullopt
+                            : std::optional(static_cast<Atomic>(known - atomic_primitives.begin()));
+      update_atomically(b_, target[field], position, kind, element[field], on_gpu_, [&](Value old) {
+        Values left = element;
+        left[field] = old;
+        return monoid_.combine(left, element)[field];
+      });
     }
   }
 
@@ -99,36 +133,6 @@ class AtomicUpdate {
   }
 
  private:
-  [[nodiscard]] std::optional<Atomic> native_for(std::size_t field) const {
-    const ScalarType type = monoid_.fields[field];
-    const std::optional<Primitive> primitive = form_.primitives[field];
-    if (!primitive || size_of(type) < 4 || (is_floating(type) && (!on_gpu_ || primitive != Primitive::add)))
-      return std::nullopt;
-    switch (*primitive) {
-      case Primitive::add: return Atomic::add;
-      case Primitive::and_bits: return Atomic::and_bits;
-      case Primitive::or_bits: return Atomic::or_bits;
-      case Primitive::xor_bits: return Atomic::xor_bits;
-      case Primitive::min: return on_gpu_ ? std::optional(Atomic::min) : std::nullopt;
-      case Primitive::max: return on_gpu_ ? std::optional(Atomic::max) : std::nullopt;
-      default: return std::nullopt;
-    }
-  }
-
-  /// Compares bits, so that a NaN cannot keep it going.
-  void compare_and_swap(Pointer array, Value position, std::size_t field, const Values& element) const {
-    const auto bits = [&](Value value) { return b_.reinterpret(unsigned_like(b_.type(value)), value); };
-    const Variable seen = b_.variable(b_.load(array, position, Order::relaxed));
-    b_.loop([&] {
-      Values old = element;
-      old[field] = b_.get(seen);
-      const Value updated = monoid_.combine(old, element)[field];
-      b_.leave_if(same(bits(updated), bits(old[field])));
-      b_.set(seen, b_.atomic(Atomic::compare_exchange, array, position, {old[field], updated}));
-      b_.leave_if(same(bits(b_.get(seen)), bits(old[field])));
-    });
-  }
-
   Builder& b_;
   const Monoid& monoid_;
   const UpdateForm& form_;

@@ -2,6 +2,7 @@
 // and only faults and loops wait for their guard. That suits a warp and a vector unit alike.
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -21,6 +22,7 @@ struct KernelContext {
   Values arguments;
   std::vector<Pointer> inputs;
   Pointer faults;
+  std::optional<Variable> faulted = {};  // set by a thread that faults
 };
 
 /// The arguments of one evaluation.
@@ -52,6 +54,16 @@ class Routine {
     Values results;
     for (const Id result : placement_.results()) results.push_back(values_[result]);
     return results;
+  }
+
+  /// Calls `f` with each node that the last evaluation reached outside every guard and loop, and its value.
+  template <std::invocable<Id, Value> F>
+  void for_each_certain(F f) const {
+    for (const Id id : regions_[0]) {
+      if (const Instance& instance = placement_.instances()[id];
+          instance.scope == 0 && is_scalar(graph_[instance.node].op))
+        f(instance.node, values_[id]);
+    }
   }
 
  private:
@@ -109,6 +121,7 @@ class Routine {
         b_.when(predicate(instance.scope), [&] {
           b_.fault(context_.faults, node.attribute, in);
           if (depth_ > 0) b_.set(failed_, b_.truth(true));
+          if (context_.faulted) b_.set(*context_.faulted, b_.truth(true));
         });
         return b_.truth(false);
       default: return {};

@@ -1,10 +1,12 @@
 // The `cpu` device: kernels as C++ loops, compiled by the host's compiler and run on all cores.
 #pragma once
 
+#include <exception>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "weft/backends/cpu/block.hpp"
 #include "weft/backends/cpu/host_compiler.hpp"
 #include "weft/backends/cpu/source.hpp"
 #include "weft/backends/cpu/thread_pool.hpp"
@@ -29,11 +31,34 @@ class HostModule final : public Module {
   void (*entry_)(const Bits*, std::int64_t, std::int64_t) = nullptr;
 };
 
+class CooperativeModule final : public Module {
+ public:
+  CooperativeModule(Library library, const Kernel& kernel)
+      : library_(std::move(library)), kernel_(library_.get(), kernel) {}
+
+  void launch(Queue& /*queue*/, std::int64_t blocks, std::span<Bits> values) const override {
+    std::atomic<bool> failed{false};
+    std::exception_ptr first;
+    ThreadPool::instance().run(blocks, [&](std::int64_t block) {
+      try {
+        if (!failed) kernel_.run_block(values.data(), block, blocks);
+      } catch (...) {
+        if (!failed.exchange(true)) first = std::current_exception();
+      }
+    });
+    if (first) std::rethrow_exception(first);
+  }
+
+ private:
+  Library library_;
+  CooperativeKernel kernel_;
+};
+
 class KernelCompiler final : public KernelDriver {
  public:
   [[nodiscard]] std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
     // Aliasing is not strict, because an output may reuse an input of another type.
-    const std::vector<std::string> flags{"-std=c++17",
+    const std::vector<std::string> flags{"-std=c++20",
                                          "-O3",
                                          "-march=native",
                                          options.fast_math ? "-ffp-contract=fast" : "-ffp-contract=off",
@@ -47,7 +72,9 @@ class KernelCompiler final : public KernelDriver {
                                          "-lm",
                                          "-lc",
                                          "-lgcc"};
-    return std::make_unique<HostModule>(compiler_.load(print_host(kernel), flags), kernel.name);
+    Library library = compiler_.load(print_host(kernel), flags);
+    if (kernel.title && kernel.cooperates()) return std::make_unique<CooperativeModule>(std::move(library), kernel);
+    return std::make_unique<HostModule>(std::move(library), kernel.name);
   }
 
  private:

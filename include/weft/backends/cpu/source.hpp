@@ -76,6 +76,7 @@ inline std::string math_function(const std::string& name, std::size_t arity, Sca
 inline std::string print_host(const Kernel& kernel) {
   const KernelText text = Printer(kernel, Dialect::host).run();
   std::string source = text.prelude + R"text(extern "C" int sched_yield() noexcept;
+extern "C" long clock() noexcept;
 #ifdef __clang__
 #define WEFT_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else

@@ -71,8 +71,11 @@ class GpuModule final : public Module {
   GpuModule(std::shared_ptr<const Context> context, const std::string& binary, const Kernel& kernel)
       : context_(std::move(context)),
         module_(create(context_, context_->driver.cuModuleLoadData, context_->driver.cuModuleUnload, binary.c_str())),
-        threads_(static_cast<unsigned>(kernel.threads)) {
+        threads_(static_cast<unsigned>(kernel.threads)),
+        shared_bytes_(static_cast<int>(kernel.launch_shared_bytes())) {
     context_->invoke(context_->driver.cuModuleGetFunction, &function_, module_.get(), kernel.name.c_str());
+    if (shared_bytes_ != 0)
+      context_->invoke(context_->driver.cuFuncSetAttribute, function_, function_shared_bytes, shared_bytes_);
   }
 
   void launch(Queue& queue, std::int64_t blocks, std::span<Bits> values) const override {
@@ -81,8 +84,8 @@ class GpuModule final : public Module {
     // The driver reads as many bytes of each value as its parameter has, and the low ones come first.
     std::array<void*, max_parameters> pointers;
     for (std::size_t k = 0; k != values.size(); ++k) pointers[k] = &values[k];
-    context_->invoke(context_->driver.cuLaunchKernel, function_, static_cast<unsigned>(blocks), 1, 1, threads_, 1, 1, 0,
-                     queue.native(), pointers.data(), nullptr);
+    context_->invoke(context_->driver.cuLaunchKernel, function_, static_cast<unsigned>(blocks), 1, 1, threads_, 1, 1,
+                     static_cast<unsigned>(shared_bytes_), queue.native(), pointers.data(), nullptr);
   }
 
  private:
@@ -90,6 +93,7 @@ class GpuModule final : public Module {
   Handle module_;
   void* function_ = nullptr;
   unsigned threads_;
+  int shared_bytes_;
 };
 
 class GpuDriver final : public KernelDriver {

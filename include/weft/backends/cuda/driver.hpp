@@ -53,6 +53,7 @@
   F(cuGraphDestroy, void*) \
   F(cuGraphExecDestroy, void*) \
   F(cuModuleGetFunction, void**, void*, const char*) \
+  F(cuFuncSetAttribute, void*, int, int) \
   F(cuLaunchKernel, void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**)
 
 // Our name, the toolkit's, and the value.
@@ -70,6 +71,7 @@
   C(attribute_major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
   C(attribute_minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
   C(attribute_shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+  C(function_shared_bytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
   C(capture_thread_local, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1) \
   C(stream_non_blocking, CU_STREAM_NON_BLOCKING, 1) \
   C(event_disable_timing, CU_EVENT_DISABLE_TIMING, 2)

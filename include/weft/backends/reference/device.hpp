@@ -6,6 +6,7 @@
 
 #include "weft/backends/reference/interpreter.hpp"
 #include "weft/ir/verify.hpp"
+#include "weft/machine/machine.hpp"
 
 namespace weft::inline WEFT_ABI::detail::reference {
 
@@ -26,8 +27,31 @@ class InterpretedProgram final : public Executable {
   ArrayProgram program_;
 };
 
+/// Hand-written kernels are interpreted, on the host's memory, with no search for races.
+class InterpretedKernel final : public Module {
+ public:
+  explicit InterpretedKernel(const Kernel& kernel) : image_(kernel) {}
+
+  void launch(Queue& /*queue*/, std::int64_t blocks, std::span<Bits> values) const override {
+    const auto on_host = [](Address address) { return machine::View{nullptr, 0, address}; };
+    machine::Machine(image_, values, blocks, {on_host, nullptr, 0}).run();
+  }
+
+ private:
+  machine::Image image_;
+};
+
+class KernelInterpreter final : public KernelDriver {
+ public:
+  [[nodiscard]] std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& /*options*/) const override {
+    return std::make_unique<InterpretedKernel>(kernel);
+  }
+};
+
 class ReferenceBackend final : public Backend {
  public:
+  ReferenceBackend() : Backend(std::make_unique<KernelInterpreter>()) {}
+
   std::shared_ptr<const Executable> prepare(ArrayProgram program, const Options& /*options*/) override {
     verify(program.graph, program.results);
     program.graph.seal();

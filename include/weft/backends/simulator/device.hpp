@@ -10,8 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include "weft/backends/simulator/machine.hpp"
+#include "weft/backends/simulator/memory.hpp"
 #include "weft/exec/planned.hpp"
+#include "weft/machine/machine.hpp"
 #include "weft/runtime/host_platform.hpp"
 #include "weft/runtime/system.hpp"
 
@@ -20,7 +21,8 @@ namespace weft::inline WEFT_ABI::detail::simulator {
 struct Hardware {
   std::recursive_mutex mutex;
   GlobalMemory memory;
-  std::mt19937 random;  // seeded when the device opens
+  Traffic traffic;
+  std::uint32_t seed = 0;
 };
 
 class SimulatedQueue final : public Queue, public std::enable_shared_from_this<SimulatedQueue> {
@@ -101,15 +103,15 @@ class SimulatedPlatform final : public Platform {
  public:
   static constexpr int multiprocessors = 1;
 
-  SimulatedPlatform() {
-    info = {DeviceKind::simulator,   "simulator", "simulated GPU",       multiprocessors,
-            host_memory_bytes() / 8, 90,          std::size_t{227} << 10};
-    const std::string text = environment("WEFT_SIMULATOR_SEED").value_or("1");
-    std::uint32_t seed = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
-    if (error != std::errc() || *end != '\0')
-      throw DeviceError(fmt::format("WEFT_SIMULATOR_SEED is \"{}\", but must be a number below 2^32", text));
-    hardware_->random.seed(seed);
+  SimulatedPlatform(const std::string& name, std::uint32_t seed) {
+    info = {DeviceKind::simulator,   name, "simulated GPU",       multiprocessors,
+            host_memory_bytes() / 8, 90,   std::size_t{227} << 10};
+    hardware_->seed = seed;
+  }
+
+  [[nodiscard]] Traffic traffic() const override {
+    const std::scoped_lock lock(hardware_->mutex);
+    return hardware_->traffic;
   }
 
   Address allocate(std::size_t bytes) override {
@@ -128,17 +130,48 @@ class SimulatedPlatform final : public Platform {
 
 class SimulatedModule final : public Module {
  public:
-  explicit SimulatedModule(const Kernel& kernel) : image_(std::make_shared<Image>(kernel)) {}
+  explicit SimulatedModule(const Kernel& kernel) : image_(std::make_shared<machine::Image>(kernel)) {}
 
   void launch(Queue& queue, std::int64_t blocks, std::span<Bits> values) const override {
     static_cast<SimulatedQueue&>(queue).enqueue(
         [image = image_, blocks, copied = std::vector(values.begin(), values.end())](Hardware& hardware) {
-          Machine(*image, hardware.memory, copied, blocks, hardware.random).run();
+          run(*image, blocks, copied, hardware);
         });
   }
 
  private:
-  std::shared_ptr<const Image> image_;
+  /// A bug in a hand-written kernel becomes its fault, and so reaches whoever waits for its results.
+  static void run(const machine::Image& image, std::int64_t blocks, std::span<const Bits> values, Hardware& hardware) {
+    const auto find = [&](Address address) {
+      const auto [region, offset] = hardware.memory.find(address, 0);
+      return machine::View{region, offset, address};
+    };
+    std::vector<std::string> findings;
+    try {
+      machine::Machine(image, values, blocks, {find, &hardware.traffic, hardware.seed}).run();
+    } catch (const KernelError& error) {
+      if (!image.kernel.title) throw;
+      findings = {error.what()};
+    }
+    if (!image.kernel.title) return;
+    const std::vector<Parameter>& parameters = image.kernel.parameters;
+    const auto is_record = [](const Parameter& parameter) { return parameter.role == Role::faults; };
+    const Address address = values[static_cast<std::size_t>(
+        std::find_if(parameters.begin(), parameters.end(), is_record) - parameters.begin())];
+    FaultRecord record{};
+    hardware.memory.read(record.data(), address, sizeof record);
+    if (record[0] == 0 && findings.empty()) return;
+    if (record[0] == 0) record = {FaultCode{FaultKind::diagnosis, 0, 0}.packed(), Sites::number_all(findings)};
+    hardware.memory.write(address, record.data(), sizeof record);
+    // What a failed kernel left unwritten is no second bug.
+    for (std::size_t k = 0; k != parameters.size(); ++k) {
+      if (parameters[k].role != Role::output) continue;
+      std::vector<std::uint8_t>& written = find(values[k]).region->written;
+      std::fill(written.begin(), written.end(), 1);
+    }
+  }
+
+  std::shared_ptr<const machine::Image> image_;
 };
 
 class Loader final : public KernelDriver {
@@ -148,9 +181,18 @@ class Loader final : public KernelDriver {
   }
 };
 
-inline std::shared_ptr<DeviceState> open() {
+/// `name` is "simulator", or that with a colon and a seed.
+inline std::shared_ptr<DeviceState> open(const std::string& name) {
+  const std::size_t colon = name.find(':');
+  const std::string text =
+      colon != std::string::npos ? name.substr(colon + 1) : environment("WEFT_SIMULATOR_SEED").value_or("1");
+  std::uint32_t seed = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
+  if (error != std::errc() || *end != '\0')
+    throw DeviceError(fmt::format("{} is \"{}\", but must be a number below 2^32",
+                                  colon != std::string::npos ? "the simulator's seed" : "WEFT_SIMULATOR_SEED", text));
   return std::make_shared<DeviceState>(
-      std::make_shared<SimulatedPlatform>(),
+      std::make_shared<SimulatedPlatform>(name, seed),
       std::make_unique<PlannedBackend>(Target{Target::Kind::gpu, SimulatedPlatform::multiprocessors},
                                        std::make_unique<Loader>()));
 }

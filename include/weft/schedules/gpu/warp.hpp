@@ -51,4 +51,37 @@ inline Partial fold_teams(const Monoid& monoid, const Partial& partial, const Ta
   return total.get();
 }
 
+/// The total of `lanes` consecutive threads, a power of two or a whole number of warps, for each of them. Every thread
+/// of the block must call it. Before it is called again from the same place, the block must pass a barrier.
+inline Partial fold_for_all(const Monoid& monoid, const Partial& partial, int lanes) {
+  Builder& b = monoid.b;
+  Partial total = fold_lanes(monoid, partial, std::min(lanes, warp_size));
+  if (lanes == 1) return total;
+  if (lanes <= warp_size) return shuffle(b, Shuffle::from, total, lane_of(b) & -lanes);
+  const int warps = lanes / warp_size;
+  const Table totals(b, Space::shared, monoid.flattened_fields(), b.threads() / warp_size);
+  b.when(same(lane_of(b), 0), [&] { totals.store(warp_of(b), flattened(total)); });
+  b.barrier();
+  const Value first = lanes == b.threads() ? b.constant(ScalarType::i32, 0) : warp_of(b) / warps * warps;
+  const auto of_warp = [&](int warp) {
+    const Partial held = unflattened(totals.load(first + warp));
+    return b.is_constant(total.any, 1) ? monoid.one(held.values) : held;
+  };
+  Partial all = of_warp(0);
+  for (int warp = 1; warp != warps; ++warp) all = monoid.append(all, of_warp(warp));
+  return all;
+}
+
+/// Each thread gets the total of the block up to and including itself. It is called as `fold_for_all` is.
+inline Partial scan_block(const Monoid& monoid, const Partial& partial) {
+  Builder& b = monoid.b;
+  const Partial within = scan_lanes(monoid, partial);
+  const Table totals(b, Space::shared, monoid.flattened_fields(), b.threads() / warp_size);
+  b.when(same(lane_of(b), warp_size - 1), [&] { totals.store(warp_of(b), flattened(within)); });
+  b.barrier();
+  const Accumulator before(monoid);
+  b.for_range(0, warp_of(b), 1, [&](Value warp) { before.append(unflattened(totals.load(warp))); });
+  return monoid.append(before.get(), within);
+}
+
 }  // namespace weft::inline WEFT_ABI::detail::gpu

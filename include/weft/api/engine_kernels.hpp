@@ -1,0 +1,165 @@
+// Defines the functions of waist.hpp that concern hand-written kernels.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "weft/api/binding.hpp"
+#include "weft/api/waist.hpp"
+#include "weft/exec/handwritten.hpp"
+#include "weft/kernel/print.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+struct KernelDefinition {
+  struct Entry {
+    std::weak_ptr<DeviceState> device;
+    Specialization chosen;
+    ReadyKernel ready;
+  };
+
+  KernelDefinition(Script traced, const Options& chosen) : script(std::move(traced)), options(chosen) {}
+
+  const ReadyKernel& ready_for(const DeviceRef& device, const NamedSizes& sizes, const LaunchShape& shape) {
+    const std::scoped_lock lock(mutex);
+    const DeviceInfo& info = device->platform->info;
+    for (const Entry& entry : entries) {
+      if (entry.device.lock() == device && entry.chosen.block == shape.block && entry.chosen.sizes == sizes) {
+        require_room(entry.ready.shared_bytes, shape, info);
+        return entry.ready;
+      }
+    }
+    const bool simulated = info.kind == DeviceKind::simulator;
+    const Specialization chosen{shape.block, sizes, info.kind != DeviceKind::cpu, simulated};
+    const Handwritten lowered = ScriptLowering::lower(script, chosen);
+    const auto shared_bytes = static_cast<std::size_t>(lowered.kernel.shared_offsets().back());
+    require_room(shared_bytes, shape, info);
+    const LoadedKernel& loaded =
+        device->backend->load_once(key_of(lowered.kernel), options, [&] { return lowered.kernel; });
+    return entries.emplace_back(Entry{device, chosen, {&loaded, lowered.free_arrays, lowered.first_site, shared_bytes}})
+        .ready;
+  }
+
+  void require_room(std::size_t bytes, const LaunchShape& shape, const DeviceInfo& device) const {
+    if (bytes > shape.max_shared_bytes)
+      throw LimitError(fmt::format("kernel \"{}\" needs {} bytes of shared memory, but the launch's profile has {}",
+                                   script.name, bytes, shape.max_shared_bytes));
+    if (device.compute_capability != 0 && bytes > device.shared_bytes)
+      throw LimitError(fmt::format("kernel \"{}\" needs {} bytes of shared memory, but {} has {}", script.name, bytes,
+                                   device.name, device.shared_bytes));
+  }
+
+  /// Its text, and what else its messages depend on.
+  [[nodiscard]] std::string key_of(const Kernel& kernel) const {
+    std::string key =
+        fmt::format("{} {} {} {}\n", options.fast_math, kernel.block_shape[0], kernel.block_shape[1], script.name) +
+        print_cuda(kernel);
+    for (const Instruction& instruction : kernel.code) key += fmt::format(" {}", instruction.site);
+    for (const Memory& memory : kernel.memories) key += memory.label;
+    return key;
+  }
+
+  const Script script;
+  const Options options;
+  std::mutex mutex;
+  std::list<Entry> entries;
+};
+
+// NOLINTBEGIN(misc-definitions-in-headers)
+WEFT_API std::shared_ptr<KernelDefinition> define_kernel(Script script, const Options& options) {
+  return std::make_shared<KernelDefinition>(std::move(script), options);
+}
+
+WEFT_API std::vector<ArrayRef> launch_kernel(const Place& place, KernelDefinition& kernel, const NamedSizes& sizes,
+                                             const LaunchShape& shape, NodeList arguments) {
+  const ReadyKernel& ready = kernel.ready_for(place.device, sizes, shape);
+  Invocation invocation(place.device, *place.stream);
+  NodeList written;
+  std::vector<std::vector<std::int64_t>> extents;
+  for (NodeRef& argument : arguments) {
+    if (argument->op != Op::source) {
+      invocation.bindings.literals.push_back(argument->bits);
+      continue;
+    }
+    const bool writable = kernel.script.writable[invocation.bindings.sources.size()];
+    invocation.add_source(*argument.get(), argument->references.load() == 1);
+    if (!writable) continue;
+    extents.emplace_back();
+    for (const NodeRef& extent : shape_of(argument)) extents.back().push_back(static_cast<std::int64_t>(extent->bits));
+    written.push_back(std::move(argument));
+  }
+  if (!ready.free_arrays.empty()) {
+    for (const ArrayRef& array : launch_arrays(place, kernel.options, ready.free_arrays, false))
+      invocation.add_array(*array);
+  }
+  return invocation.run(KernelRun(*place.device->backend, kernel.script, ready, shape.grid, std::move(extents)),
+                        written, true);
+}
+
+inline std::vector<Use> uses_of(const Script& script, const Kernel& kernel) {
+  std::array<Ids, 2> owners{Ids{no_id}, Ids{}};  // the parameter of each input and output
+  for (const Script::Array& array : script.arrays) {
+    if (array.space == Space::global) owners[array.role == Role::input ? 0 : 1].push_back(array.parameter);
+  }
+  std::vector<Use> uses(script.parameters);
+  for (const Instruction& instruction : kernel.code) {
+    const bool global =
+        touches_memory(instruction.code) && kernel.memories[instruction.attribute].space == Space::global;
+    if (!global && instruction.code != Code::parameter) continue;
+    const Parameter& used =
+        kernel.parameters[global ? static_cast<std::size_t>(kernel.memories[instruction.attribute].size)
+                                 : instruction.attribute];
+    const Ids& list = global ? owners[used.role == Role::input ? 0 : 1] : script.argument_parameters;
+    if (used.role == Role::geometry || used.role == Role::faults || used.index >= list.size() ||
+        list[used.index] == no_id)
+      continue;
+    const Id parameter = list[used.index];
+    const auto is_its = [&](const Script::Array& array) {
+      return array.space == Space::global && array.parameter == parameter;
+    };
+    if (!global && std::any_of(script.arrays.begin(), script.arrays.end(), is_its)) continue;  // just an extent
+    const Use use = instruction.code == Code::atomic  ? Use::read_and_written
+                    : instruction.code == Code::store ? Use::written
+                                                      : Use::read;
+    uses[parameter] = static_cast<Use>(static_cast<int>(uses[parameter]) | static_cast<int>(use));
+  }
+  return uses;
+}
+
+WEFT_API KernelReport explain_kernel(const KernelDefinition& kernel, const NamedSizes& sizes,
+                                     const LaunchShape& shape) {
+  const Handwritten lowered = ScriptLowering::lower(kernel.script, {shape.block, sizes});
+  KernelReport report{{},
+                      uses_of(kernel.script, lowered.kernel),
+                      lowered.free_arrays.size(),
+                      static_cast<std::size_t>(lowered.kernel.shared_offsets().back()),
+                      lowered.failure_tolerant};
+  kernel.require_room(report.shared_bytes, shape, {});
+  report.kernels = 1;
+  report.cuda_source = print_cuda(lowered.kernel);
+  report.text =
+      fmt::format("kernel \"{}\": {} blocks of {} threads, shared bytes: {}, free arrays: {}, failure tolerant: {}\n",
+                  kernel.script.name, format_shape(shape.grid), format_list<int>(shape.block), report.shared_bytes,
+                  report.free_arrays, report.failure_tolerant);
+  constexpr std::array words{"unused", "read", "written", "read and written"};
+  for (std::size_t k = 0; k != report.uses.size(); ++k)
+    report.text += fmt::format("  parameter {}: {}\n", k + 1, words[static_cast<std::size_t>(report.uses[k])]);
+  for (const auto& [name, size] : sizes) report.text += fmt::format("  size \"{}\": {}\n", name, size);
+  return report;
+}
+
+WEFT_API ArrayRef allocate_array(const Place& place, Fields types, std::span<const std::int64_t> extents) {
+  DeviceArray array{place.device, std::move(types), {extents.begin(), extents.end()}, {}, {}, {}};
+  while (array.fields.size() != array.types.size())
+    array.fields.push_back(place.stream->allocate(array.bytes(array.fields.size())));
+  array.ready = place.stream->now();
+  return std::make_shared<DeviceArray>(std::move(array));
+}
+// NOLINTEND(misc-definitions-in-headers)
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,175 @@
+// `kernel`: a hand-written kernel, traced once and launched on buffers.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "weft/api/checked_launch.hpp"
+#include "weft/api/program.hpp"
+#include "weft/lang/kernel_atomics.hpp"
+#include "weft/lang/kernel_warp.hpp"
+
+namespace weft::inline WEFT_ABI {
+
+#define WEFT_KERNEL_PARAMETERS "weft: each parameter of a kernel must be declared as an Exp, an In or an Out."
+
+namespace detail {
+
+template <class P>
+struct KernelParameter {
+  static_assert(std::is_void_v<P>, WEFT_KERNEL_PARAMETERS);
+};
+
+template <class T>
+struct KernelParameter<Exp<T>> : ParameterTraits<Exp<T>> {
+  using Results = std::tuple<>;
+
+  static Exp<T> declare(Tracer& tracer) {
+    NodeList nodes;
+    for (const ScalarType type : fields_of<T>()) nodes.push_back(tracer.add_argument(type));
+    ++tracer.script.parameters;
+    return wrap<T>(nodes);
+  }
+};
+
+template <class P, class T, class E>
+P declare_global(Tracer& tracer, Role role) {
+  static_assert(Element<T>, WEFT_UNSUPPORTED_ELEMENT);
+  NodeList shape;
+  for (const std::int64_t extent : static_extents<E>)
+    shape.push_back(extent == dyn ? tracer.add_argument(ScalarType::i64) : make_index_constant(extent));
+  const Id number = tracer.script.parameters++;
+  tracer.script.writable.push_back(role == Role::output);
+  return {Adopt{},
+          tracer.add_arrays(fields_of<T>(), {Space::global, {}, fmt::format("parameter {}", number + 1), role, number}),
+          std::move(shape)};
+}
+
+template <class T, class E>
+struct KernelParameter<In<T, E>> : ParameterTraits<Acc<T, E>> {
+  using Results = std::tuple<>;
+  static In<T, E> declare(Tracer& tracer) { return declare_global<In<T, E>, T, E>(tracer, Role::input); }
+};
+
+template <class T, class E>
+struct KernelParameter<Out<T, E>> {
+  using Results = std::tuple<Acc<T, E>>;
+  static Out<T, E> declare(Tracer& tracer) { return declare_global<Out<T, E>, T, E>(tracer, Role::output); }
+
+  template <class X>
+  static void bind(NodeList& arguments, const Place& place, X&& data) {
+    if constexpr (AnyHandle<X>) consumable<X>();
+    ParameterTraits<Acc<T, E>>::bind(arguments, place, std::forward<X>(data));
+  }
+};
+
+template <class... S>
+auto together(std::tuple<S...>) -> std::type_identity<Together<S...>>;
+
+}  // namespace detail
+
+template <class Signature>
+class Kernel;
+
+/// A hand-written kernel. It is cheap to copy, belongs to no device, and may be launched from several threads at once.
+template <class... P>
+class Kernel<void(P...)> {
+  using Outputs = decltype(std::tuple_cat(std::declval<typename detail::KernelParameter<P>::Results>()...));
+  static_assert(std::tuple_size_v<Outputs> != 0, "weft: a kernel needs at least one Out parameter.");
+
+ public:
+  template <std::invocable<P&...> F>
+  Kernel(std::string name, const Options& options, F f) {
+    detail::Script script{std::move(name)};
+    {
+      detail::Tracer tracer(script);
+      std::tuple<P...> parameters{detail::KernelParameter<P>::declare(tracer)...};
+      std::apply(f, parameters);
+    }
+    sizes_ = script.sizes;
+    definition_ = detail::define_kernel(std::move(script), options);
+  }
+  Kernel(const Kernel&) = default;
+  Kernel& operator=(const Kernel&) = default;
+  ~Kernel() = default;
+
+  /// The value of a named size or a threshold.
+  [[nodiscard]] std::int64_t size(std::string_view name) const {
+    if (const auto found = sizes_.find(name); found != sizes_.end()) return found->second;
+    std::string known;
+    for (const auto& [other, value] : sizes_) known += fmt::format(" \"{}\"", other);
+    throw Error(fmt::format("the kernel has no size \"{}\"; it has{}", name, known.empty() ? " none" : known));
+  }
+
+  /// The same kernel with another value for one.
+  [[nodiscard]] Kernel with(std::string_view name, std::int64_t value) const {
+    static_cast<void>(size(name));
+    Kernel changed = *this;
+    changed.sizes_.find(name)->second = value;
+    return changed;
+  }
+
+  template <class... X>
+  auto weft_launch(const detail::Place& place, const detail::LaunchShape& shape, X&&... given) const {
+    static_assert(sizeof...(X) == sizeof...(P), "weft: a kernel takes one argument for each of its parameters.");
+    detail::NodeList arguments;
+    if constexpr (sizeof...(X) == sizeof...(P))
+      (detail::KernelParameter<P>::bind(arguments, place, std::forward<X>(given)), ...);
+    using Results = typename decltype(detail::together(std::declval<Outputs>()))::type;
+    return detail::deliver<detail::AsPending, Results>(
+        detail::launch_kernel(place, *definition_, sizes_, shape, std::move(arguments)));
+  }
+
+  [[nodiscard]] KernelReport weft_explain(const detail::LaunchShape& shape) const {
+    return detail::explain_kernel(*definition_, sizes_, shape);
+  }
+
+ private:
+  std::shared_ptr<detail::KernelDefinition> definition_;
+  detail::NamedSizes sizes_;
+};
+
+/// Calls `f` once, to record what one thread does.
+template <class F>
+[[nodiscard]] auto kernel(std::string name, const Options& options, F f) {
+  constexpr bool typed = requires { std::function(f); };
+  static_assert(typed, WEFT_KERNEL_PARAMETERS);
+  if constexpr (typed) {
+    static_assert(std::is_void_v<typename decltype(std::function(f))::result_type>,
+                  "weft: a kernel returns nothing; it writes its results to an Out.");
+    return Kernel<typename decltype(detail::plain_signature(std::function(f)))::type>(std::move(name), options,
+                                                                                      std::move(f));
+  }
+}
+
+template <class F>
+[[nodiscard]] auto kernel(std::string name, F f) {
+  return weft::kernel(std::move(name), Options{}, std::move(f));
+}
+
+/// Queues a kernel, and gives a Pending for each Out. An Exp takes a host value, and an In what `use` does or an array
+/// expression. An Out takes the same as its first contents, and consumes a Buffer or a Pending.
+template <detail::Destination W, detail::AnyLaunch G, class Signature, class... X>
+[[nodiscard]] auto launch(const W& on, const G& geometry, const Kernel<Signature>& code,
+                          X&&... arguments WEFT_MAKES_LIVE) {
+  const detail::Place& place = detail::place_of(on);
+  return code.weft_launch(place, geometry.weft_shape(detail::info_of(*place.device)), std::forward<X>(arguments)...);
+}
+
+template <detail::AnyLaunch G, class Signature>
+[[nodiscard]] KernelReport explain(const G& geometry, const Kernel<Signature>& code) {
+  return code.weft_explain(geometry.weft_shape({}));
+}
+
+/// A buffer whose elements are not set, for a kernel that writes them all.
+template <Element T, detail::Destination W, ExtentsType E>
+[[nodiscard]] Buffer<T, E> allocate(const W& on, const E& shape) {
+  return {detail::Adopt{}, detail::allocate_array(detail::place_of(on), detail::fields_of<T>(), shape.values())};
+}
+
+}  // namespace weft::inline WEFT_ABI

@@ -1,0 +1,60 @@
+// What a device that runs kernels provides.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "weft/core/options.hpp"
+#include "weft/kernel/kernel.hpp"
+#include "weft/runtime/lease_pool.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// A compiled kernel.
+class Module {
+ public:
+  virtual ~Module() = default;
+  /// One value for each parameter. They are copied before this returns.
+  virtual void launch(Queue& queue, std::int64_t blocks, std::span<Bits> values) const = 0;
+};
+
+struct LoadedKernel {
+  std::vector<Parameter> parameters;
+  std::unique_ptr<const Module> module;
+};
+
+struct ReadyLaunch {
+  const Module* module;
+  std::int64_t blocks;
+  std::vector<Bits> values;
+};
+
+/// C = A B, of m x k and k x n matrices, none empty.
+struct MatrixProduct {
+  ScalarType type;
+  std::int64_t m, n, k;
+  Address a, b, c;
+};
+
+class KernelDriver {
+ public:
+  virtual ~KernelDriver() = default;
+  virtual std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& options) const = 0;
+
+  /// Whether `replay` can be quicker than launching each.
+  [[nodiscard]] virtual bool replays() const { return false; }
+  virtual void replay(Queue& queue, std::span<ReadyLaunch> launches) const {
+    for (ReadyLaunch& launch : launches) launch.module->launch(queue, launch.blocks, launch.values);
+  }
+
+  /// Null if there is no cuBLAS; and then the other two are not called.
+  [[nodiscard]] virtual std::shared_ptr<LeasePool> blas_handles() const { return nullptr; }
+  virtual void bind_blas(void* /*handle*/, Queue& /*queue*/) const {}
+  virtual void multiply(void* /*handle*/, const MatrixProduct& /*product*/) const {}
+};
+
+/// The values that fit a launch's 4096 bytes of parameters.
+inline constexpr std::size_t max_parameters = 512;
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,60 @@
+// CUDA's scalar intrinsics that the IR spells out, so that they serve every type and device.
+#pragma once
+
+#include <numbers>
+
+#include "weft/ir/build_scalars.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// NaN gives 0.
+inline NodeRef make_saturate(const NodeRef& a) {
+  return make_primitive(Primitive::min,
+                        {make_primitive(Primitive::max, {a, constant_like(a, 0)}), constant_like(a, 1)});
+}
+
+inline NodeRef make_find_first_set(const NodeRef& a) {
+  const NodeRef zeros = make_countr_zero(a);
+  return make_cond(equals(a, 0), constant_like(zeros, 0), zeros + 1);
+}
+
+/// The upper, or the lower, half of `high` and `low` side by side, after a shift by `count` modulo their width.
+template <bool Left>
+NodeRef make_funnel_shift(const NodeRef& low, const NodeRef& high, const NodeRef& count) {
+  const ScalarType bits = unsigned_like(type_of(low));
+  const NodeRef width = make_constant(bits, static_cast<Bits>(width_of(bits)));
+  const NodeRef amount = make_convert(bits, count) & (width + -1);
+  return make_convert(
+      low->type, make_primitive(Primitive::shift_left, {make_convert(bits, high), Left ? amount : width - amount}) |
+                     make_primitive(Primitive::shift_right, {make_convert(bits, low), Left ? width - amount : amount}));
+}
+
+/// Byte k of the result is the one, of the eight in `x` and then `y`, that nibble k of `selector` names.
+inline NodeRef make_byte_permutation(const NodeRef& x, const NodeRef& y, const NodeRef& selector) {
+  const auto wide = [](const NodeRef& a) { return make_convert(ScalarType::u64, make_convert(ScalarType::u32, a)); };
+  const auto number = [](Bits value) { return make_constant(ScalarType::u64, value); };
+  const NodeRef bytes = wide(x) | make_primitive(Primitive::shift_left, {wide(y), number(32)});
+  NodeRef result = number(0);
+  for (Bits k = 0; k != 4; ++k) {
+    const NodeRef which = make_primitive(Primitive::shift_right, {wide(selector), number(4 * k)}) & number(7);
+    const NodeRef byte = make_primitive(Primitive::shift_right, {bytes, which * number(8)}) & number(0xff);
+    result = result | make_primitive(Primitive::shift_left, {byte, number(8 * k)});
+  }
+  return make_convert(x->type, result);
+}
+
+/// The sine or the cosine of pi `a`. The argument is reduced exactly, so zeros fall on the integers and the halves.
+template <bool Cosine>
+NodeRef make_half_turns(const NodeRef& given) {
+  const NodeRef a = make_convert(is_short_float(type_of(given)) ? ScalarType::f32 : given->type, given);
+  const NodeRef half = constant_like(a, 0.5);
+  const NodeRef whole = make_primitive(Primitive::rint, {a});
+  const NodeRef rest = a - whole;
+  const NodeRef odd = ~equals(make_primitive(Primitive::rint, {whole * half}) * constant_like(a, 2), whole);
+  const NodeRef value =
+      make_primitive(Primitive::sin, {constant_like(a, std::numbers::pi) * (Cosine ? half - magnitude(rest) : rest)});
+  const NodeRef zero = Cosine ? constant_like(a, 0) : a * constant_like(a, 0);
+  return make_convert(given->type, make_cond(equals(value, 0), zero, make_cond(odd, -value, value)));
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,175 @@
+// Lowers the scalar expressions of a hand-written kernel, each where a statement first needs it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "weft/ir/build_arrays.hpp"
+#include "weft/ir/verify.hpp"
+#include "weft/kernel/script.hpp"
+#include "weft/schedules/routine.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class ScriptValues {
+ public:
+  ScriptValues(Builder& b, const Script& script, Pointer faults)
+      : faulted(b.variable(b.truth(false))),
+        b_(b),
+        script_(script),
+        faults_(faults),
+        first_site_(b.scalar_parameter(Role::geometry, 3, ScalarType::i64)),
+        results_(script.statements),
+        scopes_(1) {}
+
+  void define(const Statement& statement, Values results) { results_[statement.number] = std::move(results); }
+
+  void within(const Statement::Block& block, const Body& body) {
+    scopes_.push_back({block.name, {}});
+    body();
+    scopes_.pop_back();
+  }
+
+  /// `operands` are those of an operator.
+  Values operator()(const NodeList& roots, Values operands = {}) {
+    const auto work = std::make_shared<Work>();
+    Copy copy{work->graph};
+    Ids ids;
+    for (const NodeRef& root : roots) ids.push_back(copy_of(root.get(), copy));
+    verify(work->graph, ids);
+    WorkTraits traits(work);
+    traits.may_fault = true;
+    const Variant variant{std::string(work->graph.size(), Variant::nothing)};
+    const KernelContext context{b_, traits, variant, copy.leaves, pointers_, faults_, faulted};
+    Routine routine(context, ids);
+    Values values = routine({{}, std::move(operands)});
+    routine.for_each_certain([&](Id id, Value value) {
+      if (!work->graph[id].open && copy.origins.contains(id)) scopes_.back().known.emplace(copy.origins.at(id), value);
+    });
+    return values;
+  }
+
+  const Variable faulted;
+  NodeList free_arrays;  // that the kernel's function captured; their fields are inputs after its own
+  Id first_free_input = 0;
+  std::vector<std::string> sites;  // of its faults; a launch passes the number of the first
+
+ private:
+  struct Scope {
+    Binder name;
+    std::unordered_map<const Node*, Value> known;
+  };
+
+  struct Copy {
+    Graph& graph;
+    Values leaves = {};
+    std::unordered_map<const Node*, Id> ids = {};
+    std::unordered_map<Id, const Node*> origins = {};
+  };
+
+  Id leaf(Copy& copy, Value value) {
+    if (const std::optional<Bits> bits = b_.constant_bits(value))
+      return add_constant(copy.graph, b_.type(value), *bits);
+    copy.leaves.push_back(value);
+    return copy.graph.add({Op::argument, b_.type(value), static_cast<Id>(copy.leaves.size() - 1)});
+  }
+
+  /// The value of a node that needs no evaluation, or no value.
+  [[nodiscard]] Value known(const Node& node) const {
+    if (node.function != 0 && node.function != script_.binder)
+      throw Error("weft: a kernel mentions a variable of another kernel or scalar function.");
+    if (node.block != 0 &&
+        std::none_of(scopes_.begin(), scopes_.end(), [&](const Scope& scope) { return scope.name == node.block; }))
+      throw Error(
+          "weft: a value made inside a kernel's branch or loop is used after it; assign to a Var that is declared "
+          "before.");
+    if (node.op == Op::argument) return results_[node.attribute][node.bits];
+    for (const Scope& scope : scopes_) {
+      if (const auto found = scope.known.find(&node); found != scope.known.end()) return found->second;
+    }
+    return {};
+  }
+
+  /// A read of a captured array is a load, and so is an extent that depends on data.
+  const NodeList& operands_of(const Node& node) {
+    if (node.op != Op::read && node.op != Op::extent) return node.operands;
+    NodeList& place = places_[&node];
+    if (!place.empty()) return place;
+    place = {make_index_constant(0), make_bool(true)};
+    if (node.op == Op::extent) {
+      const auto itself = [&](const Frame&) { return NodeList{make_node(node, node.operands)}; };
+      place.push_back(make_generate(make_list({}), {}, itself));
+      return place;
+    }
+    const NodeList& shape = shape_of(node.operands[0]);
+    for (std::size_t axis = 0; axis != shape.size(); ++axis)
+      place[0] = place[0] * shape[axis] + node.operands[axis + 1];
+    place[1] = is_inside(place[0], product_of(shape));
+    place.push_back(node.operands[0]);
+    return place;
+  }
+
+  Id first_input_of(const NodeRef& array) {
+    Id first = 0;
+    for (const NodeRef& known : free_arrays) {
+      if (known == array) return first;
+      first += static_cast<Id>(known->fields.size());
+    }
+    free_arrays.push_back(array);
+    for (const ScalarType type : array->fields)
+      pointers_.push_back(
+          b_.pointer_parameter({Role::input, static_cast<Id>(first_free_input + pointers_.size()), type, true, true}));
+    return first;
+  }
+
+  Id make_copy(const Node& node, const NodeList& from, Ids operands, Copy& copy) {
+    if (node.op == Op::literal) return add_constant(copy.graph, node.type, node.bits);
+    if (node.op == Op::read || node.op == Op::extent)
+      return copy.graph.add(
+          {Op::load, node.type, first_input_of(from.back()) + (node.op == Op::read ? node.attribute : 0)},
+          std::move(operands));
+    if (node.op == Op::counter) throw Error("weft: a loop's state is used outside the loop that it belongs to.");
+    if (node.op == Op::fail) {
+      operands[0] = add_primitive(copy.graph, Primitive::add,
+                                  {leaf(copy, first_site_), add_index_constant(copy.graph, std::ssize(sites))});
+      sites.push_back(Sites::suffix(static_cast<std::uint32_t>(from[0]->bits)));
+    }
+    return add_simplified(copy.graph, node, std::move(operands));
+  }
+
+  Id copy_of(const Node* root, Copy& copy) {
+    for (std::vector<const Node*> stack{root}; !stack.empty();) {
+      const Node& node = *stack.back();
+      if (const Value value = copy.ids.contains(&node) ? Value() : known(node); value.builder != nullptr)
+        copy.ids[&node] = leaf(copy, value);
+      if (copy.ids.contains(&node)) {
+        stack.pop_back();
+        continue;
+      }
+      const std::size_t depth = stack.size();
+      const NodeList& from = operands_of(node);
+      Ids operands;
+      for (const NodeRef& operand : from) {
+        if (is_collective(operand->op)) continue;
+        const auto found = copy.ids.find(operand.get());
+        found == copy.ids.end() ? stack.push_back(operand.get()) : operands.push_back(found->second);
+      }
+      if (stack.size() == depth)
+        copy.origins.emplace(copy.ids[&node] = make_copy(node, from, std::move(operands), copy), &node);
+    }
+    return copy.ids.at(root);
+  }
+
+  Builder& b_;
+  const Script& script_;
+  Pointer faults_;
+  Value first_site_;
+  std::vector<Values> results_;  // by statement
+  std::vector<Scope> scopes_;
+  std::vector<Pointer> pointers_;
+  std::unordered_map<const Node*, NodeList> places_;  // of loads: position, guard and array
+};
+
+}  // namespace weft::inline WEFT_ABI::detail
