@@ -39,6 +39,10 @@ target_precompile_headers(manual_tests REUSE_FROM weft_tests)
 add_executable(nvrtc_check cuda/nvrtc_check.cpp)
 target_link_libraries(nvrtc_check PRIVATE test_support)
 
+add_executable(weft_fuzz fuzz/fuzz.cpp)
+target_link_libraries(weft_fuzz PRIVATE weft::compiled)
+target_compile_options(weft_fuzz PRIVATE ${WEFT_WARNINGS})
+
 # weft_test(NAME COMMAND ... [ENVIRONMENT ...] [LABEL ...] [COST seconds]). Status 77 is a skip.
 function(weft_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "LABEL;COST" "COMMAND;ENVIRONMENT")
@@ -66,6 +70,10 @@ weft_test(nvrtc_compiles_every_kernel COMMAND nvrtc_check "${kernels}" COST 90)
 set_tests_properties(suite_on_driver_double PROPERTIES FIXTURES_SETUP kernels)
 set_tests_properties(nvrtc_compiles_every_kernel PROPERTIES FIXTURES_REQUIRED kernels)
 
+weft_test(counted_traffic COMMAND weft_tests [counted] ENVIRONMENT WEFT_DEVICE=simulator)
+weft_test(random_programs_on_simulator COMMAND weft_fuzz 300 ENVIRONMENT WEFT_DEVICE=simulator)
+weft_test(random_programs_on_cpu LABEL slow COMMAND weft_fuzz 20 ENVIRONMENT WEFT_DEVICE=cpu)
+weft_test(random_programs_on_driver_double LABEL slow COMMAND weft_fuzz 10 20 ENVIRONMENT ${on_double})
 weft_test(driver_failures COMMAND driver_tests ENVIRONMENT ${on_double})
 weft_test(manual COMMAND manual_tests ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(processes COMMAND process_tests ENVIRONMENT WEFT_DEVICE=reference)

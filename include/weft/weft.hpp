@@ -9,12 +9,16 @@
 
 #include "weft/api/access.hpp"
 #include "weft/api/kernel.hpp"
+#include "weft/api/mdspan.hpp"
+#include "weft/api/npy.hpp"
 #include "weft/api/pools.hpp"
+#include "weft/api/profiler.hpp"
 
 #include "weft/lang/array_control.hpp"
 #include "weft/lang/permute.hpp"
+#include "weft/lang/random.hpp"
 #include "weft/lang/segments.hpp"
-#include "weft/lang/selection.hpp"
+#include "weft/lang/sorting.hpp"
 #include "weft/lang/stencil.hpp"
 
 #ifdef __clang__

@@ -2,14 +2,6 @@
 
 namespace {
 
-template <class... S>
-std::pair<std::size_t, std::size_t> cost(const S&... programs) {
-  const Report report = explain(programs...);
-  return {report.kernels, report.temporary_bytes};
-}
-
-constexpr std::pair<std::size_t, std::size_t> one_pass{1, 0};
-
 std::size_t occurrences(const std::string& source, std::string_view word) {
   std::size_t count = 0;
   for (std::size_t at = source.find(word); at != std::string::npos; at = source.find(word, at + 1)) ++count;

@@ -4,10 +4,10 @@ set -euo pipefail
 cd "$(dirname "$0")/../../include/weft"
 engine='ir plan kernel machine schedules runtime exec'
 declare -A allowed=(
-  [core]= [ir]= [runtime]= [lang]='ir kernel' [plan]=ir [kernel]=ir [machine]='ir kernel'
+  [core]= [files]= [ir]= [runtime]= [lang]='ir kernel' [plan]=ir [kernel]=ir [machine]='ir kernel'
   [schedules]='ir plan kernel' [exec]=$engine
   [backends/cuda]=$engine [backends/cpu]=$engine [backends/simulator]=$engine [backends/reference]=$engine
-  [api]="$engine lang backends" [interop]='lang api'
+  [api]="$engine lang backends files" [interop]='lang api'
 )
 status=0
 for folder in "${!allowed[@]}"; do

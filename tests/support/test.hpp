@@ -119,6 +119,15 @@ inline std::vector<Affine> random_affines(i64 count) {
   return maps;
 }
 
+/// The kernels and the temporary bytes of a plan for a GPU.
+template <class... S>
+std::pair<std::size_t, std::size_t> cost(const S&... programs) {
+  const Report report = explain(programs...);
+  return {report.kernels, report.temporary_bytes};
+}
+
+inline constexpr std::pair<std::size_t, std::size_t> one_pass{1, 0};
+
 inline bool runs_kernels() { return default_device().kind() != DeviceKind::reference; }
 
 /// Whether the device is real, and so can take arrays of many millions.

@@ -55,6 +55,13 @@ WEFT_API DeviceStatistics statistics_of(const DeviceState& device) {
   return statistics;
 }
 
+WEFT_API std::function<std::vector<KernelTime>()> watch_kernels(const DeviceRef& device) {
+  TimeLogs& logs = device->backend->time_logs;
+  const std::shared_ptr<const TimeLogs::Log> log(&logs.open(),
+                                                 [device, &logs](const TimeLogs::Log* own) { logs.close(*own); });
+  return [log, &logs] { return logs.read(*log); };
+}
+
 WEFT_API Place default_place(const DeviceRef& device) { return {device, device->stream}; }
 WEFT_API Place new_place(const DeviceRef& device) { return {device, device->make_stream()}; }
 WEFT_API void finish_stream(const Place& place) { place.stream->queue().finish(place.stream->queue().stamp()); }

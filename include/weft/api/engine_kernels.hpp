@@ -11,6 +11,7 @@
 
 #include "weft/api/binding.hpp"
 #include "weft/api/waist.hpp"
+#include "weft/exec/drawing.hpp"
 #include "weft/exec/handwritten.hpp"
 #include "weft/kernel/print.hpp"
 
@@ -80,6 +81,7 @@ WEFT_API std::vector<ArrayRef> launch_kernel(const Place& place, KernelDefinitio
   const ReadyKernel& ready = kernel.ready_for(place.device, sizes, shape);
   Invocation invocation(place.device, *place.stream);
   NodeList written;
+  std::uint64_t bytes = 0;
   std::vector<std::vector<std::int64_t>> extents;
   for (NodeRef& argument : arguments) {
     if (argument->op != Op::source) {
@@ -88,16 +90,18 @@ WEFT_API std::vector<ArrayRef> launch_kernel(const Place& place, KernelDefinitio
     }
     const bool writable = kernel.script.writable[invocation.bindings.sources.size()];
     invocation.add_source(*argument.get(), argument->references.load() == 1);
+    std::vector<std::int64_t> own;
+    for (const NodeRef& extent : shape_of(argument)) own.push_back(static_cast<std::int64_t>(extent->bits));
+    bytes += static_cast<std::uint64_t>(checked_size(own) * bytes_of(argument->fields));
     if (!writable) continue;
-    extents.emplace_back();
-    for (const NodeRef& extent : shape_of(argument)) extents.back().push_back(static_cast<std::int64_t>(extent->bits));
+    extents.push_back(std::move(own));
     written.push_back(std::move(argument));
   }
   if (!ready.free_arrays.empty()) {
     for (const ArrayRef& array : launch_arrays(place, kernel.options, ready.free_arrays, false))
       invocation.add_array(*array);
   }
-  return invocation.run(KernelRun(*place.device->backend, kernel.script, ready, shape.grid, std::move(extents)),
+  return invocation.run(KernelRun(*place.device->backend, kernel.script, ready, shape.grid, std::move(extents), bytes),
                         written, true);
 }
 
@@ -147,8 +151,16 @@ WEFT_API KernelReport explain_kernel(const KernelDefinition& kernel, const Named
                   kernel.script.name, format_shape(shape.grid), format_list<int>(shape.block), report.shared_bytes,
                   report.free_arrays, report.failure_tolerant);
   constexpr std::array words{"unused", "read", "written", "read and written"};
-  for (std::size_t k = 0; k != report.uses.size(); ++k)
-    report.text += fmt::format("  parameter {}: {}\n", k + 1, words[static_cast<std::size_t>(report.uses[k])]);
+  Drawing drawing;
+  const std::size_t body = drawing.add_node("box", kernel.script.name);
+  for (std::size_t k = 0; k != report.uses.size(); ++k) {
+    const Use use = report.uses[k];
+    report.text += fmt::format("  parameter {}: {}\n", k + 1, words[static_cast<std::size_t>(use)]);
+    const std::size_t parameter = drawing.add_node("ellipse", fmt::format("parameter {}", k + 1));
+    if (use == Use::read || use == Use::read_and_written) drawing.add_edge(parameter, body);
+    if (use >= Use::written) drawing.add_edge(body, parameter);
+  }
+  report.graphviz = drawing.text();
   for (const auto& [name, size] : sizes) report.text += fmt::format("  size \"{}\": {}\n", name, size);
   return report;
 }

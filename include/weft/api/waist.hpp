@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -49,6 +50,8 @@ WEFT_API const DeviceInfo& info_of(const DeviceState& device);
 WEFT_API DeviceStatistics statistics_of(const DeviceState& device);
 WEFT_API void limit_memory(DeviceState& device, std::size_t bytes);
 WEFT_API void trim_memory(DeviceState& device);
+/// Times the device's kernels for as long as a copy of the result lives. Calling it gives the times so far.
+WEFT_API std::function<std::vector<KernelTime>()> watch_kernels(const DeviceRef& device);
 
 WEFT_API Place default_place(const DeviceRef& device);
 WEFT_API Place new_place(const DeviceRef& device);

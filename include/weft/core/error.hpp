@@ -51,6 +51,12 @@ class OutOfMemory : public Error {
   using Error::Error;
 };
 
+/// A file that cannot be read or written, or that does not hold what was asked for.
+class FileError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A device that is unknown, unavailable or failing.
 class DeviceError : public Error {
  public:

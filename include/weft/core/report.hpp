@@ -1,4 +1,4 @@
-// What `explain` says about a program.
+// What `explain` and a `Profiler` say about a program.
 #pragma once
 
 #include <fmt/format.h>
@@ -14,7 +14,7 @@
 
 namespace weft::inline WEFT_ABI {
 
-/// Counts take each side of an `acond` and one round of a loop. An extent that depends on data counts at its bound
+/// Counts take each side of an `acond` and one pass of a loop. An extent that depends on data counts at its bound
 /// after a filter, and as 1 otherwise.
 struct Report {
   std::size_t kernels = 0;
@@ -23,6 +23,7 @@ struct Report {
   std::size_t host_syncs = 0;       ///< Waits for an extent or a test that depends on data.
   std::string cuda_source;          ///< Empty for a device that runs on the host.
   std::string text;                 ///< The steps, and why each array is fused or stored. This is what prints.
+  std::string graphviz;             ///< The steps and the arrays between them, for `dot`.
 };
 
 /// What a kernel does with one of its parameters.
@@ -35,6 +36,16 @@ struct KernelReport : Report {
   std::size_t shared_bytes = 0;
   bool failure_tolerant =
       false;  ///< Whether it runs even on the results of a failed launch, since no branch or index depends on data.
+};
+
+/// What a `Profiler` has seen of one kernel, over all its launches.
+struct KernelTime {
+  std::string name;
+  std::uint64_t launches = 0;
+  double seconds = 0;
+  std::uint64_t bytes = 0;  ///< Of the arrays that it read and wrote, each once a launch.
+
+  [[nodiscard]] double bytes_per_second() const { return static_cast<double>(bytes) / seconds; }
 };
 
 template <class Traits>

@@ -33,6 +33,12 @@ constexpr int size_of(ScalarType type) {
   return sizes[static_cast<std::size_t>(type)];
 }
 
+inline int bytes_of(const Fields& fields) {
+  int bytes = 0;
+  for (const ScalarType field : fields) bytes += size_of(field);
+  return bytes;
+}
+
 constexpr int width_of(ScalarType type) { return type == ScalarType::boolean ? 1 : 8 * size_of(type); }
 
 constexpr std::string_view name_of(ScalarType type) {

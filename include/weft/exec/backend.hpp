@@ -14,6 +14,7 @@
 #include "weft/core/fault.hpp"
 #include "weft/core/options.hpp"
 #include "weft/exec/kernel_driver.hpp"
+#include "weft/exec/time_logs.hpp"
 #include "weft/ir/trace.hpp"
 #include "weft/kernel/kernel.hpp"
 #include "weft/runtime/channel.hpp"
@@ -81,7 +82,7 @@ class Backend {
     if (kernel.parameters.size() > max_parameters)
       throw LimitError(fmt::format("a kernel needs {} arrays and values, which is past the limit of {}",
                                    kernel.parameters.size(), max_parameters));
-    LoadedKernel loaded{kernel.parameters, driver->compile(kernel, options)};
+    LoadedKernel loaded{kernel.parameters, driver->compile(kernel, options), kernel.title.value_or(kernel.name)};
     ++kernels_compiled;
     return loaded;
   }
@@ -97,6 +98,7 @@ class Backend {
 
   const std::unique_ptr<const KernelDriver> driver;
   std::atomic<std::uint64_t> kernels_compiled{0}, kernels_launched{0};
+  TimeLogs time_logs;
 
  private:
   std::mutex mutex_;

@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "weft/core/report.hpp"
+#include "weft/exec/drawing.hpp"
 #include "weft/exec/host_values.hpp"
 #include "weft/kernel/print.hpp"
 #include "weft/plan/planner.hpp"
@@ -23,10 +25,21 @@ class Explainer final : HostValues {
         plan_(plan),
         graph_(plan.program.graph),
         target_(target),
-        slots_(plan.slot_types.size(), no_id) {}
+        slots_(plan.slot_types.size(), no_id),
+        makers_(slots_.size(), nobody) {}
 
   Report run() && {
+    for (const Id source : plan_.sources) {
+      const std::size_t node =
+          drawing_.add_node("ellipse", fmt::format("input {}\n{}", graph_[source].bits + 1, describe(source)));
+      for (const Id slot : plan_.slots_of(source)) makers_[slot] = node;
+    }
     walk(plan_.steps, 1);
+    std::size_t number = 0;
+    for (const Id result : plan_.program.results)
+      draw_inputs(plan_.slots_of(result),
+                  drawing_.add_node("ellipse", fmt::format("result {}\n{}", ++number, describe(result))));
+    report_.graphviz = drawing_.text();
     count_temporaries();
     if (!source_.empty()) report_.cuda_source = prelude_for(source_, Dialect::cuda) + source_;
     report_.text = fmt::format("kernels: {}, temporary bytes: {}, host syncs: {}\n{}", report_.kernels,
@@ -34,8 +47,9 @@ class Explainer final : HostValues {
     std::size_t shown = 0;
     for (const Decision& decision : plan_.decisions) {
       if (++shown > max_lines) break;
-      report_.text += fmt::format("  %{} {} of {}, {}\n", decision.array, name_of(graph_[decision.array].op),
-                                  format_fields(graph_[decision.array].fields), decision.reason);
+      report_.text += fmt::format(
+          "  %{} {} of {}, {}\n", decision.array, name_of(graph_[decision.array].op), describe(decision.array),
+          stays_on_chip(decision.array) ? "fused: it stays on chip, with the rest of its row" : decision.reason);
     }
     if (shown > max_lines) report_.text += fmt::format("  and {} more arrays\n", plan_.decisions.size() - max_lines);
     return std::move(report_);
@@ -43,6 +57,7 @@ class Explainer final : HostValues {
 
  private:
   static constexpr std::size_t max_lines = 200;
+  static constexpr std::size_t nobody = ~std::size_t{0};
 
   /// Memory that the run would allocate, and the kernels between which it is held.
   struct Holding {
@@ -50,6 +65,21 @@ class Explainer final : HostValues {
   };
 
   void line(std::size_t depth, const std::string& text) { steps_ += std::string(2 * depth, ' ') + text + "\n"; }
+
+  [[nodiscard]] std::string describe(Id array) const { return format_fields(graph_[array].fields); }
+
+  /// Whether an array has a kernel of its own only in case the merged one does not suit the sizes.
+  [[nodiscard]] bool stays_on_chip(Id array) const {
+    if (!plan_.first_slots.contains(array)) return false;
+    const Ids slots = plan_.slots_of(array);
+    return std::any_of(slots.begin(), slots.end(), [&](Id slot) { return on_chip_.contains(slot); });
+  }
+
+  void draw_inputs(const Ids& slots, std::size_t node) {
+    for (const Id slot : slots) {
+      if (makers_[slot] != nobody) drawing_.add_edge(makers_[slot], node);
+    }
+  }
 
   /// Under a guard, or after a guess at data, an error may be one that the real run would not meet.
   template <class F>
@@ -66,34 +96,59 @@ class Explainer final : HostValues {
       switch (step.kind) {
         case Step::Kind::check: tolerantly(depth, [&] { check(step.node); }); break;
         case Step::Kind::kernel: kernel(step, depth); break;
-        case Step::Kind::assign:
-          assign_extents(step, [&](Id array) {
-            std::vector<std::int64_t> shape(graph_.shape(array).size());
-            tolerantly(depth, [&] { shape = extents(array); });
-            return shape;
-          });
-          for (std::size_t k = 0; k != step.outputs.size(); ++k) slots_[step.outputs[k]] = touch(step.inputs[k]);
-          break;
+        case Step::Kind::assign: assign(step, depth); break;
+        case Step::Kind::merged: merged(step, depth); break;
         default: control(step, depth); break;
       }
     }
   }
 
+  void assign(const Step& step, std::size_t depth) {
+    assign_extents(step, [&](Id array) {
+      std::vector<std::int64_t> shape(graph_.shape(array).size());
+      tolerantly(depth, [&] { shape = extents(array); });
+      return shape;
+    });
+    const auto [holder, added] = holders_.try_emplace(step.node);
+    if (added) holder->second = drawing_.add_node("diamond", graph_[step.node].op == Op::state ? "state" : "choice");
+    draw_inputs(step.inputs, holder->second);
+    for (std::size_t k = 0; k != step.outputs.size(); ++k) {
+      slots_[step.outputs[k]] = touch(step.inputs[k]);
+      makers_[step.outputs[k]] = holder->second;
+    }
+  }
+
+  void merged(const Step& step, std::size_t depth) {
+    bool suits = false;
+    tolerantly(depth, [&] { suits = value(step.node) != 0; });
+    walk(step.blocks[suits ? 0 : 1], depth);
+    if (!suits) return;
+    for (const Step& separate : step.blocks[1]) on_chip_.insert(separate.outputs.begin(), separate.outputs.end());
+    for (const Id slot : step.outputs) on_chip_.erase(slot);
+  }
+
+  void frame(const char* title, const Block& block, std::size_t depth) {
+    line(depth, title + std::string(":"));
+    drawing_.open_frame(title);
+    walk(block, depth + 1);
+    drawing_.close_frame();
+  }
+
   void control(const Step& step, std::size_t depth) {
     const Ids& operands = graph_[step.node].operands;
-    const bool is_branch = step.kind == Step::Kind::branch;
-    if (!is_branch) {
-      line(depth, "repeat:");
-      bind_round(operands[slot::state], 0);
-      walk(step.blocks[0], depth + 1);
+    if (step.kind == Step::Kind::branch) {
+      tolerantly(depth + 1, [&] { value(operands[0]); });
+      frame("if the test holds", step.blocks[0], depth);
+      return frame("else", step.blocks[1], depth);
     }
-    tolerantly(depth + 1, [&] { value(operands[is_branch ? 0 : slot::test]); });
-    if (is_branch) {
-      line(depth, "if the test holds:");
-      walk(step.blocks[0], depth + 1);
-    }
-    line(depth, is_branch ? "else:" : "while the test holds:");
-    walk(step.blocks[1], depth + 1);
+    bind_round(operands[slot::state], 0);
+    frame("repeat", step.blocks[0], depth);
+    rounds_ = 0;
+    tolerantly(depth + 1, [&] {
+      value(operands[slot::test]);
+      rounds_ = rounds_to_merge(step, 0);
+    });
+    frame("while the test holds", step.blocks[rounds_ != 0 ? 2 : 1], depth);
   }
 
   Id touch(Id slot) {
@@ -108,34 +163,50 @@ class Explainer final : HostValues {
              std::count(step.releases.begin(), step.releases.end(), step.inputs[view.input]) != 0;
     };
     if (!step.views.empty() && (!step.will_mutate || std::all_of(step.views.begin(), step.views.end(), is_own))) {
-      for (std::size_t k = 0; k != step.views.size(); ++k)
+      for (std::size_t k = 0; k != step.views.size(); ++k) {
         slots_[step.outputs[k]] = slots_[step.inputs[step.views[k].input]];
+        makers_[step.outputs[k]] = makers_[step.inputs[step.views[k].input]];
+      }
       return;
     }
     std::vector<Bits> arguments(step.arguments.size());
     tolerantly(depth, [&] { arguments = values(step.arguments); });
-    const std::int64_t count = std::clamp<std::int64_t>(result_count(work, arguments), 0, max_elements);
+    const auto length = [&](std::size_t output) {
+      return std::clamp<std::int64_t>(work.output_length(output, arguments), 0, max_elements);
+    };
     ++report_.kernels;
     for (const Id slot : step.inputs) touch(slot);
-    for (const Id slot : step.outputs) {
+    for (std::size_t k = 0; k != step.outputs.size(); ++k) {
+      const Id slot = step.outputs[k];
       if (work.pattern != Pattern::permute) {
         slots_[slot] = static_cast<Id>(holdings_.size());
-        holdings_.push_back({static_cast<std::size_t>(count * size_of(plan_.slot_types[slot])), report_.kernels, 0});
+        holdings_.push_back(
+            {static_cast<std::size_t>(length(k) * size_of(plan_.slot_types[slot])), report_.kernels, 0});
       }
       touch(slot);
     }
     if (work.pattern == Pattern::filter) {
-      set_length(step.node, count);
+      set_length(step.node, length(0));
       ++report_.host_syncs;
     }
     const std::vector<Bits> aligned(work.inputs.size() + work.outputs.size());
     const Schedule schedule(plan_.works[step.work], target_);
-    const Launch launch = schedule.plan({arguments, aligned, aligned});
+    const Launch launch = schedule.plan({arguments, aligned, aligned, rounds_});
     const auto [name, threads] = add_source(schedule, step.work, launch);
+    std::string outputs = fmt::format("{} of {}", length(0), format_fields(work.outputs));
+    if (work.pattern == Pattern::rounds) outputs += fmt::format(", {} rounds at once", launch.rounds);
+    if (work.pattern == Pattern::rows) outputs += ", each row on chip throughout";
+    if (work.pattern == Pattern::fold && work.cell_outputs != 0)
+      outputs += fmt::format(", the last {} for each cell", work.cell_outputs);
     line(depth,
-         fmt::format("{}: {} input{} to {} of {}, in {} {}", name, work.inputs.size(),
-                     work.inputs.size() == 1 ? "" : "s", count, format_fields(work.outputs), launch.blocks,
+         fmt::format("{}: {} input{} to {}, in {} {}", name, work.inputs.size(), work.inputs.size() == 1 ? "" : "s",
+                     outputs, launch.blocks,
                      target_.kind == Target::Kind::gpu ? fmt::format("blocks of {} threads", threads) : "tasks"));
+
+    const std::size_t node = drawing_.add_node("box", name + "\n" + outputs);
+    draw_inputs(step.inputs, node);
+    if (work.pattern == Pattern::permute) draw_inputs(step.outputs, node);
+    for (const Id slot : step.outputs) makers_[slot] = node;
   }
 
   std::pair<std::string, int> add_source(const Schedule& schedule, Id work, const Launch& launch) {
@@ -188,7 +259,12 @@ class Explainer final : HostValues {
   const Plan& plan_;
   const Graph& graph_;
   Target target_;
-  Ids slots_;  // the holding of each; none for an input
+  Ids slots_;                                    // the holding of each; none for an input
+  std::vector<std::size_t> makers_;              // the node that each slot comes from in the drawing
+  std::unordered_map<Id, std::size_t> holders_;  // the same for each state and branch
+  std::set<Id> on_chip_;
+  std::int64_t rounds_ = 0;
+  Drawing drawing_;
   std::vector<Holding> holdings_;
   std::vector<Built> built_;
   std::set<std::string> names_;

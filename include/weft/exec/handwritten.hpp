@@ -21,10 +21,10 @@ struct ReadyKernel {
 
 class KernelRun final : public Executable {
  public:
-  /// `extents` are those of the writable parameters.
+  /// `extents` are those of the writable parameters, and `bytes` those of all arrays.
   KernelRun(Backend& backend, const Script& script, const ReadyKernel& ready, std::array<std::int64_t, 3> grid,
-            std::vector<std::vector<std::int64_t>> extents)
-      : backend_(backend), script_(script), ready_(ready), grid_(grid), extents_(std::move(extents)) {}
+            std::vector<std::vector<std::int64_t>> extents, std::uint64_t bytes)
+      : backend_(backend), script_(script), ready_(ready), grid_(grid), extents_(std::move(extents)), bytes_(bytes) {}
 
   void run(Bindings bindings, StreamState& stream, std::span<DeviceArray> results) const override {
     const std::vector<Parameter>& parameters = ready_.loaded->parameters;
@@ -53,10 +53,15 @@ class KernelRun final : public Executable {
         memory.outputs.push_back(result.fields.back());
       }
     }
-    try {
+    const auto submit = [&] {
       launcher.launch(*ready_.loaded,
                       {{}, grid_[0] * grid_[1] * grid_[2], {grid_[0], grid_[1], grid_[2], ready_.first_site}},
                       bindings.literals, memory);
+    };
+    try {
+      backend_.time_logs.are_open()
+          ? backend_.time_logs.add(ready_.loaded, ready_.loaded->name, launcher.time(submit), bytes_)
+          : submit();
     } catch (const KernelError&) {
       throw DeferredFault{std::current_exception()};
     }
@@ -80,6 +85,7 @@ class KernelRun final : public Executable {
   const ReadyKernel& ready_;
   std::array<std::int64_t, 3> grid_;
   std::vector<std::vector<std::int64_t>> extents_;
+  std::uint64_t bytes_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -43,10 +43,12 @@ class HostValues : public Evaluator {
   }
   void set_length(Id filter, std::int64_t length) { bundles_[filter] = {{length}}; }
 
-  /// The length of each of a kernel step's outputs.
-  static std::int64_t result_count(const Work& work, std::span<const Bits> arguments) {
-    const GraphNode& results = work.graph[work.results];
-    return static_cast<std::int64_t>(results.op == Op::argument ? arguments[results.attribute] : results.bits);
+  /// How many rounds an `iterate` has left, if its kernel for several at once suits the extents; else 0.
+  std::int64_t rounds_to_merge(const Step& repeat, std::int64_t done) {
+    const Step* const kernel = rounds_kernel(repeat);
+    if (kernel == nullptr) return 0;
+    const std::int64_t left = integer(graph_[graph_[repeat.node].operands[slot::test]].operands[1]) - done;
+    return left > 1 && value(kernel->node) != 0 ? left : 0;
   }
 
  private:

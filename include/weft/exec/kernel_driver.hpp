@@ -22,6 +22,7 @@ class Module {
 struct LoadedKernel {
   std::vector<Parameter> parameters;
   std::unique_ptr<const Module> module;
+  std::string name;
 };
 
 struct ReadyLaunch {

@@ -2,6 +2,7 @@
 // recurring run is bound by the cost of launching, in batches that the device can replay.
 #pragma once
 
+#include <chrono>
 #include <limits>
 #include <span>
 #include <utility>
@@ -46,6 +47,19 @@ class Launcher {
   /// Must be called before anything else reads what the kernels write.
   void flush() {
     if (!batch_.empty()) submit([&] { driver_.replay(stream_.queue(), batch_); });
+  }
+
+  /// The seconds that the work which `queue_work` launches takes on an idle stream.
+  template <std::invocable F>
+  double time(F queue_work) {
+    const auto settle = [this] {
+      flush();
+      stream_.queue().finish(stream_.queue().stamp());
+      return std::chrono::steady_clock::now();
+    };
+    const auto start = settle();
+    queue_work();
+    return std::chrono::duration<double>(settle() - start).count();
   }
 
   /// Computes a product with cuBLAS, if that is there and takes it.

@@ -76,6 +76,7 @@ class PlanRun final : HostValues {
         case Step::Kind::assign: assign(step); break;
         case Step::Kind::branch: run_block(step.blocks[value(graph_[step.node].operands[0]) != 0 ? 0 : 1]); break;
         case Step::Kind::repeat: run_repeat(step); break;
+        case Step::Kind::merged: run_block(step.blocks[value(step.node) != 0 ? 0 : 1]); break;
       }
       for (const Id slot : step.releases) {
         // A loop's new state takes the place of the old.
@@ -88,11 +89,13 @@ class PlanRun final : HostValues {
 
   void run_repeat(const Step& step) {
     const Ids& operands = graph_[step.node].operands;
-    for (std::int64_t round = 0;; ++round) {
+    for (std::int64_t round = 0;;) {
       bind_round(operands[slot::state], round);
       run_block(step.blocks[0]);
       if (value(operands[slot::test]) == 0) return;
-      run_block(step.blocks[1]);
+      const std::int64_t merged = rounds_ = rounds_to_merge(step, round);
+      run_block(step.blocks[merged != 0 ? 2 : 1]);
+      round += merged != 0 ? rounds_ : 1;
     }
   }
 
@@ -147,14 +150,14 @@ class PlanRun final : HostValues {
     KernelFamily& family = *program_.families[step.work];
     const Work& work = family.schedule.work();
     const std::vector<Bits> arguments = values(step.arguments);
-    const std::int64_t count = result_count(work, arguments);
-    if (count != 0 && try_views(step)) return;
+    if (work.size(work.results, arguments) != 0 && try_views(step)) return;
 
     LaunchMemory memory{{}, {}, verdict_ ? verdict_->record : Slice{}};
     memory.outputs.reserve(work.outputs.size());
     for (std::size_t k = 0; k != step.outputs.size(); ++k) {
-      memory.outputs.push_back(work.pattern == Pattern::permute ? slots_[step.outputs[k]]
-                                                                : output_memory(step, work, work.outputs[k], count));
+      memory.outputs.push_back(work.pattern == Pattern::permute
+                                   ? slots_[step.outputs[k]]
+                                   : output_memory(step, work, work.outputs[k], work.output_length(k, arguments)));
     }
     if (work.pattern == Pattern::filter) memory.outputs.push_back(stream_.allocate(sizeof(std::int64_t)));
     memory.inputs.reserve(work.inputs.size());
@@ -167,15 +170,46 @@ class PlanRun final : HostValues {
     for (const auto* slices : {&memory.inputs, &memory.outputs}) {
       for (const Slice& slice : *slices) addresses.push_back(address_of(slice));
     }
-    const Launch launch = family.schedule.plan(
-        {arguments, std::span(addresses).first(work.inputs.size()), std::span(addresses).last(work.outputs.size())});
-    if (launch.blocks != 0 && !try_library(step, memory)) {
-      launcher_.launch(family.variant(launch.variant, program_.backend), launch, arguments, memory);
+    const Launch launch = family.schedule.plan({arguments, std::span(addresses).first(work.inputs.size()),
+                                                std::span(addresses).last(work.outputs.size()), rounds_});
+    rounds_ = launch.rounds;
+    const bool timed = launch.blocks != 0 && program_.backend.time_logs.are_open();
+    const LoadedKernel* kernel =
+        timed && step.factors.empty() ? &family.variant(launch.variant, program_.backend) : nullptr;
+    const auto submit = [&] {
+      if (launch.blocks == 0 || try_library(step, memory)) return;
+      kernel = &family.variant(launch.variant, program_.backend);
+      launcher_.launch(*kernel, launch, arguments, memory);
       ++program_.backend.kernels_launched;
-    }
+    };
+    const double seconds = timed ? launcher_.time(submit) : (submit(), 0);
+
+    std::optional<std::int64_t> kept;
     if (work.pattern == Pattern::filter)
-      set_length(step.node, static_cast<std::int64_t>(read_back(memory.outputs.back(), ScalarType::i64)));
+      set_length(step.node, kept.emplace(static_cast<std::int64_t>(read_back(memory.outputs.back(), ScalarType::i64))));
+    if (timed)
+      program_.backend.time_logs.add(kernel, kernel != nullptr ? kernel->name : "cublas_gemm", seconds,
+                                     bytes_moved(step, arguments, kept));
     for (std::size_t k = 0; k != step.outputs.size(); ++k) slots_[step.outputs[k]] = std::move(memory.outputs[k]);
+  }
+
+  /// Each array once; but of an input, no more elements than the kernel's cells load.
+  std::uint64_t bytes_moved(const Step& step, std::span<const Bits> arguments, std::optional<std::int64_t> kept) {
+    const Work& work = *plan_.works[step.work];
+    const std::int64_t cells = std::max(work.size(work.rows, arguments) * work.size(work.columns, arguments),
+                                        work.size(work.segments, arguments));
+    std::int64_t bytes = 0;
+    for (std::size_t k = 0; k != step.outputs.size(); ++k)
+      bytes += kept.value_or(work.output_length(k, arguments)) * size_of(work.outputs[k]);
+    for (std::size_t k = 0; k != step.inputs.size(); ++k) {
+      const std::int64_t size = checked_size(extents(plan_.array_in(step.inputs[k])));
+      std::int64_t loaded = work.has(Op::loop) ? size : 0;
+      for (Id id = 0; id != work.graph.size(); ++id) {
+        if (work.graph[id].op == Op::load && work.graph[id].attribute == k) loaded = std::min(loaded + cells, size);
+      }
+      bytes += loaded * size_of(work.inputs[k]);
+    }
+    return static_cast<std::uint64_t>(bytes);
   }
 
   /// After a fault, the value would be meaningless.
@@ -206,6 +240,7 @@ class PlanRun final : HostValues {
   StreamState& stream_;
   Launcher launcher_;
   std::vector<Slice> slots_;
+  std::int64_t rounds_ = 0;  // that the next kernel may do of its loop; and afterwards, that it did
   std::shared_ptr<Verdict> verdict_;
 };
 

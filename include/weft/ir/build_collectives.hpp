@@ -182,12 +182,16 @@ inline NodeRef make_filter(const NodeRef& flagged) {
                      all_dynamic<1>);
 }
 
+/// Whether the current element of a vector differs from the one before it.
+inline NodeRef starts_run(const Frame& frame, const NodeRef& array) {
+  const NodeList before =
+      make_stencil_read(frame, array, shape_of(array), std::array{std::int64_t{-1}}, Edge::clamp, {});
+  return equals(frame.index(0), 0) | ~all_equal(before, frame.element(array));
+}
+
 inline NodeRef make_unique(const NodeRef& array) {
   return make_filter(make_generate(shape_node(array), {}, [&](const Frame& frame) {
-    const NodeList value = frame.element(array);
-    const NodeList before =
-        make_stencil_read(frame, array, shape_of(array), std::array{std::int64_t{-1}}, Edge::clamp, {});
-    return joined(value, {equals(frame.index(0), 0) | ~all_equal(before, value)});
+    return joined(frame.element(array), {starts_run(frame, array)});
   }));
 }
 

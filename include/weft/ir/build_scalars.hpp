@@ -80,6 +80,10 @@ inline NodeRef operator<=(const NodeRef& a, const NodeRef& b) { return make_prim
 inline NodeRef operator&(const NodeRef& a, const NodeRef& b) { return make_primitive(Primitive::and_bits, {a, b}); }
 inline NodeRef operator|(const NodeRef& a, const NodeRef& b) { return make_primitive(Primitive::or_bits, {a, b}); }
 inline NodeRef operator^(const NodeRef& a, const NodeRef& b) { return make_primitive(Primitive::xor_bits, {a, b}); }
+inline NodeRef operator<<(const NodeRef& a, const NodeRef& b) { return make_primitive(Primitive::shift_left, {a, b}); }
+inline NodeRef operator>>(const NodeRef& a, const NodeRef& b) { return make_primitive(Primitive::shift_right, {a, b}); }
+inline NodeRef minimum_of(const NodeRef& a, const NodeRef& b) { return make_primitive(Primitive::min, {a, b}); }
+inline NodeRef maximum_of(const NodeRef& a, const NodeRef& b) { return make_primitive(Primitive::max, {a, b}); }
 inline NodeRef operator~(const NodeRef& a) { return make_primitive(Primitive::not_bits, {a}); }
 inline NodeRef operator-(const NodeRef& a) { return make_primitive(Primitive::negate, {a}); }
 inline NodeRef operator+(const NodeRef& a, int b) { return a + constant_like(a, b); }

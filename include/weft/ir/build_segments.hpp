@@ -148,4 +148,20 @@ inline NodeRef make_expand(const NodeRef& array, const NodeRef& counts, const Sc
   });
 }
 
+/// The first key of each run of equal ones, and the fold of the run's values.
+inline std::pair<NodeRef, NodeRef> make_reduce_by_key(const NodeRef& keys, const NodeRef& values,
+                                                      const Combiner& combiner, Location where) {
+  const std::size_t width = keys->fields.size();
+  const NodeRef heads = make_filter(make_map({keys, values}, where, [&](const Frame& frame) {
+    return joined(frame.element(keys), {frame.index(0), starts_run(frame, keys)});
+  }));
+  const NodeRef& count = shape_of(heads)[0];
+  const NodeRef bounds = make_generate(shape_node(heads), {}, [&](const Frame& frame) {
+    const NodeRef next = frame.index(0) + 1;
+    return NodeList{frame.element(heads)[width],
+                    make_cond(next < count, make_read(heads, {next}, read_guarded)[width], shape_of(values)[0])};
+  });
+  return {select_fields(heads, 0, width), make_segmented(Op::fold_segments, values, bounds, count, {}, combiner)};
+}
+
 }  // namespace weft::inline WEFT_ABI::detail

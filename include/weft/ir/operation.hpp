@@ -43,6 +43,7 @@
   OP(fold_segments) /* as fold, over a vector, then the array of each segment's begin and end */            \
   OP(scan_segments) /* as fold_segments, with no seed */                                                    \
   OP(permute)       /* shape, checks, input and target position or -1, operator or empty list, defaults */  \
+  OP(distribute)    /* shape, checks, input and its digit, where each digit starts; a stable partition */   \
   OP(result)        /* shape, checks, bundle or state; its array `attribute` */                             \
   OP(filter)        /* vector whose last field says whether to keep the others; a bundle of one */          \
   OP(branch)        /* test, list of arrays if true, list if false; a bundle */                             \
@@ -72,10 +73,13 @@ constexpr bool has_identity(Op op) { return op == Op::state || op == Op::literal
 
 /// Positions among the operands.
 namespace slot {
-inline constexpr std::size_t shape = 0, checks = 1, first_field = 2;                      // arrays
-inline constexpr std::size_t input = 2, combine = 3, seed = 4, defaults = 4, bounds = 5;  // collectives
-inline constexpr std::size_t state = 0, initial = 1, test = 2, next = 3;                  // loop and repeat
+inline constexpr std::size_t shape = 0, checks = 1, first_field = 2;                                  // arrays
+inline constexpr std::size_t input = 2, combine = 3, seed = 4, defaults = 4, bounds = 5, starts = 3;  // collectives
+inline constexpr std::size_t state = 0, initial = 1, test = 2, next = 3;                              // loop and repeat
 }  // namespace slot
+
+/// The digits of a `distribute`.
+inline constexpr int digit_count = 256;
 
 enum class Edge : std::uint8_t { none, clamp, mirror, wrap };
 

@@ -56,6 +56,10 @@ class Verifier {
     if (node.op == Op::result) return is_bundle(input.op) || input.op == Op::state;
     if (!is_array(input.op)) return false;
     if (node.op == Op::store) return input.fields == node.fields;
+    if (node.op == Op::distribute) {
+      return std::equal(node.fields.begin(), node.fields.end(), input.fields.begin(), input.fields.end() - 1) &&
+             input.fields.back() == ScalarType::u8 && graph_[in.at(slot::starts)].fields == Fields{i64};
+    }
     const Ids& combine = graph_[in.at(slot::combine)].operands;
     if (node.op == Op::permute) {
       Fields sent = node.fields;

@@ -28,6 +28,8 @@ class Fusion {
       flat_position = fuse_map();
     } else if (program_[group_.leader].op == Op::filter) {
       fuse_filter();
+    } else if (program_[group_.leader].op == Op::distribute) {
+      fuse_distribute();
     } else {
       fuse_combining();
     }
@@ -67,6 +69,7 @@ class Fusion {
   Ids output_values(Inliner::Context context) {
     Ids values;
     for (const Id array : group_.outputs) {
+      step_.is_barrier = step_.is_barrier || program_[array].op == Op::store;
       const Ids shape = program_.shape(array);
       const Inliner::Context own =
           shape == program_.shape(group_.leader) ? context : inliner_.at_position(inliner_.position(context), shape);
@@ -108,6 +111,23 @@ class Fusion {
       add_output(plan_.first_slots.at(group_.leader) + field);
     work_.outputs.push_back(ScalarType::i64);
     step_.node = group_.leader;
+  }
+
+  void fuse_distribute() {
+    const GraphNode node = program_[group_.leader];
+    const Id input = node.operands[slot::input];
+    const Id starts = node.operands[slot::starts];
+    work_.pattern = Pattern::distribute;
+    const Inliner::Context cell = enter_cells(input, coordinate(at_column));
+    for (Id field = 0; field != node.fields.size(); ++field) {
+      if (!grouping_[group_.leader].stored[field]) continue;
+      work_.element.push_back(inliner_.field(input, field, cell));
+      add_output(plan_.first_slots.at(group_.leader) + field);
+    }
+    work_.element.push_back(inliner_.field(input, static_cast<Id>(node.fields.size()), cell));
+    work_.results = work_.columns;
+    work_.segments = add_index_constant(kernel(), digit_count);
+    work_.bounds = all_fields(starts, inliner_.at_position(coordinate(at_segment), Ids(program_.shape(starts))));
   }
 
   Ids operands(const Fields& fields, std::size_t first) {

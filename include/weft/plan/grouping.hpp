@@ -161,6 +161,12 @@ class Grouping {
         groups_.back().cores = {id};
         use_all_fields(node.operands[0], entries_[id].group, element_path);
         return;
+      case Op::distribute:
+        groups_[settle(id, new_group(id, stage_when_stored(id)))].cores = {id};
+        use_all_fields(node.operands[slot::input], entries_[id].group, element_path);
+        use_all_fields(node.operands[slot::starts], entries_[id].group, side_path);
+        decisions_.push_back({id, "stored: it is a pass of a radix sort"});
+        break;
       case Op::branch:
       case Op::repeat: decide_control(id); return;
       default: decide_combining(id); break;
@@ -246,9 +252,9 @@ class Grouping {
     return stage;
   }
 
-  /// A permute has no epilogue, and a matrix product may go to a library.
+  /// What scatters its results has no epilogue, and a matrix product may go to a library.
   bool stands_alone(Id array) const {
-    return graph_[array].op == Op::permute ||
+    return graph_[array].op == Op::permute || graph_[array].op == Op::distribute ||
            (graph_[array].op == Op::fold && (graph_[array].bits & combine_product) != 0);
   }
 

@@ -15,11 +15,14 @@ using SlotSet = std::unordered_set<Id>;
 inline SlotSet mark_releases(Block& block, SlotSet owned, const SlotSet& kept) {
   std::unordered_map<Id, Step*> last_use;
   for (Step& step : block) {
-    for (Block& inner : step.blocks) {
+    SlotSet passed_on;
+    if (step.kind == Step::Kind::merged) (passed_on = kept).insert(step.outputs.begin(), step.outputs.end());
+    for (std::size_t k = 0; k != step.blocks.size(); ++k) {
       // A loop's body is given its state, because it ends by assigning a new one.
-      const bool is_body = step.kind == Step::Kind::repeat && &inner == &step.blocks.back();
+      const bool is_body = step.kind == Step::Kind::repeat && k != 0;
       for (const Id slot :
-           mark_releases(inner, is_body ? SlotSet(step.outputs.begin(), step.outputs.end()) : SlotSet{}, kept))
+           mark_releases(step.blocks[k], is_body ? SlotSet(step.outputs.begin(), step.outputs.end()) : SlotSet{},
+                         step.kind == Step::Kind::merged ? passed_on : kept))
         last_use[slot] = &step;
     }
     for (const Id slot : step.inputs) last_use[slot] = &step;

@@ -1,6 +1,7 @@
 // The plan: the steps that compute a program, in order, over numbered slots that each hold one field of one array.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -27,6 +28,10 @@ struct Step {
     assign,  // makes `arrays`, in slots `inputs`, the contents of bundle or state `node`, in slots `outputs`
     branch,  // runs one of two blocks
     repeat,  // runs the first block, and while the test holds the second and the first again
+             // A third block, if there is one, does several rounds at once, wherever the test in its step's `node`
+             // holds.
+    merged,  // runs the first block, one kernel, if the sizes pass the test `node`; else the second, which it stands
+             // for
   };
 
   Kind kind;
@@ -39,12 +44,18 @@ struct Step {
   Ids table = {};                // more of them, which the kernel loads from one more input
   std::vector<View> views = {};  // one an output, or none
   bool will_mutate = false;      // a permute updates the outputs, so they must share memory with nothing
+  bool is_barrier = false;       // compute() asks for one of the outputs
 
   Ids factors = {};  // the two matrices, if the kernel is their product
 
   Ids arrays = {};
   std::vector<Block> blocks = {};
 };
+
+/// The kernel of a repeat that does several rounds at once, or null.
+inline const Step* rounds_kernel(const Step& repeat) {
+  return repeat.blocks.size() == 3 ? &repeat.blocks[2].end()[-2] : nullptr;
+}
 
 /// Why an array is stored, or is not.
 struct Decision {
@@ -62,6 +73,26 @@ struct Plan {
   Ids host_reads;  // arrays that extents, checks or tests read on the host
   std::vector<Decision> decisions;
   bool may_fault = false;  // in a kernel
+  std::unordered_map<Key, Id, KeyHash> work_numbers;
+
+  /// The number of `work`, which equal ones share.
+  Id add(Work work) {
+    may_fault = may_fault || work.has(Op::fail);
+    const auto [entry, added] = work_numbers.try_emplace(work.key(), static_cast<Id>(works.size()));
+    if (added) works.push_back(std::make_shared<const Work>(std::move(work)));
+    return entry->second;
+  }
+
+  /// A stored array that has a field in `slot`.
+  [[nodiscard]] Id array_in(Id slot) const {
+    return std::find_if(first_slots.begin(), first_slots.end(),
+                        [&](const auto& entry) {
+                          return slot >= entry.second &&
+                                 slot < entry.second + program.graph[entry.first].fields.size() &&
+                                 is_array(program.graph[entry.first].op);
+                        })
+        ->first;
+  }
 
   [[nodiscard]] Ids slots_of(Id array) const {
     Ids slots;

@@ -10,6 +10,9 @@
 
 #include "weft/plan/fusion.hpp"
 #include "weft/plan/liveness.hpp"
+#include "weft/plan/merge_maps.hpp"
+#include "weft/plan/merge_rounds.hpp"
+#include "weft/plan/merge_rows.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -110,10 +113,7 @@ class Planner {
 
   Step make_kernel(Id group) {
     auto [work, step] = Fusion(plan_, costs_, grouping_, group).run();
-    plan_.may_fault = plan_.may_fault || work.has(Op::fail);
-    const auto [entry, added] = works_.try_emplace(work.key(), static_cast<Id>(plan_.works.size()));
-    if (added) plan_.works.push_back(std::make_shared<const Work>(std::move(work)));
-    step.work = entry->second;
+    step.work = plan_.add(std::move(work));
     return std::move(step);
   }
 
@@ -151,7 +151,6 @@ class Planner {
   Grouping grouping_;
   std::vector<std::vector<Item>> items_;  // by scope
   std::unordered_map<std::uint64_t, Id> bundle_slots_;
-  std::unordered_map<Key, Id, KeyHash> works_;
 };
 
 inline Plan make_plan(ArrayProgram program, const Options& options) {
@@ -159,7 +158,13 @@ inline Plan make_plan(ArrayProgram program, const Options& options) {
   plan.program = std::move(program);
   verify(plan.program.graph, plan.program.results);
   Planner(plan, options).run();
+  if (options.fuse) {
+    merge_rounds(plan);
+    merge_rows(plan);
+    merge_maps_into_folds(plan);
+  }
   mark_releases(plan);
+  plan.work_numbers = {};
   plan.program.graph.seal();
   return plan;
 }

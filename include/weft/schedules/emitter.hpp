@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -16,17 +17,38 @@ struct Cell {
   Value row, column;
 };
 
+/// What a profiler shows: the pattern, its operator, the costliest of its other primitives, and the first type that it
+/// stores.
+inline std::string kernel_name(const Work& work) {
+  std::string name = fmt::format("weft_{}", name_of(work.pattern));
+  const auto add_costliest = [&](const Ids& roots) {
+    const PrimitiveRow* costliest = nullptr;
+    for (const Id id : work.graph.reachable(
+             roots, [&](Id node) { return work.graph[node].op == Op::load || work.graph[node].op == Op::fail; })) {
+      const GraphNode& node = work.graph[id];
+      if (node.op == Op::primitive && node.open &&
+          (costliest == nullptr || row_of(node.primitive()).cost >= costliest->cost))
+        costliest = &row_of(node.primitive());
+    }
+    if (costliest != nullptr) name += fmt::format("_{}", costliest->name);
+  };
+  if (work.has(Op::neighbour)) name += "_stencil";
+  for (const Phase& phase : work.phases) add_costliest(phase.combine);
+  add_costliest(work.combine);
+  add_costliest(work.element);
+  return fmt::format("{}_{}", name, name_of(work.outputs[0]));
+}
+
 class Emitter {
  public:
   Emitter(const WorkTraits& work_traits, const Variant& chosen, int threads)
-      : b(fmt::format("weft_{}_{}", name_of(work_traits.work.pattern), name_of(work_traits.work.outputs[0])), threads),
+      : b(kernel_name(work_traits.work), threads),
         traits(work_traits),
         work(work_traits.work),
         variant(chosen),
         context_(declare_inputs()),
         outputs(b, declare_outputs()),
         element_(context_, work.element),
-        combine_(context_, work.combine),
         finish_(context_, work.finish),
         bounds_(context_, work.bounds) {
     // Declared at the top, so that every block of the kernel sees them.
@@ -36,14 +58,24 @@ class Emitter {
     rows = sizes[0], columns = sizes[1], results = sizes[2], segments = sizes[3];
   }
 
-  [[nodiscard]] Monoid monoid() {
-    const bool effects =
-        std::any_of(work.combine.begin(), work.combine.end(), [&](Id id) { return work.graph[id].effects; });
-    return {b, work.types(work.combine), effects, [this](Values left, const Values& right) {
+  [[nodiscard]] Monoid monoid() { return monoid(work.combine); }
+
+  [[nodiscard]] Monoid monoid(const Ids& combine) {
+    const bool effects = std::any_of(combine.begin(), combine.end(), [&](Id id) { return work.graph[id].effects; });
+    return {b, work.types(combine), effects, [apply = function(combine)](Values left, const Values& right) {
               left.insert(left.end(), right.begin(), right.end());
-              return combine_({{}, std::move(left)});
+              return apply({{}, std::move(left)});
             }};
   }
+
+  /// Any function of the Work, to be emitted at each call.
+  [[nodiscard]] std::function<Values(Point)> function(const Ids& roots) const {
+    return [routine = std::make_shared<Routine>(context_, roots)](Point at) { return (*routine)(std::move(at)); };
+  }
+
+  [[nodiscard]] Pointer input(Id which) const { return context_.inputs[which]; }
+
+  Point point(Cell cell, bool interior) { return {{b.index(cell.row), b.index(cell.column)}, {}, interior}; }
 
   Table scratch(const Fields& fields) {
     std::vector<Pointer> arrays;
@@ -55,6 +87,7 @@ class Emitter {
   Pointer counters() { return b.pointer_parameter({Role::counters, 0, ScalarType::u32}); }
 
   Values element(Cell cell, bool interior = false) { return element_(point(cell, interior)); }
+  Values element_at(const Point& at) { return element_(at); }
   /// The element where `test` holds, and zeros elsewhere.
   Values element_if(Value test, Cell cell) {
     const Variables result(b, zeros(b, work.types(work.element)));
@@ -65,7 +98,7 @@ class Emitter {
   /// A segment's begin and end.
   std::pair<Value, Value> bounds(Value segment) {
     const Values range = bounds_({{Value{}, Value{}, Value{}, segment}, {}});
-    return {range[0], range[1]};
+    return {range.front(), range.back()};
   }
 
   /// Whether no stencil reaches an edge from `length` columns at `first`. Only the ends are tested where that suffices.
@@ -83,10 +116,14 @@ class Emitter {
     return clear;
   }
 
-  /// The elements of whole runs, of the variant's width, that are clear of the edges. All vector loads come first.
+  /// Issues the vector loads that `roots` make at whole runs, of the variant's width, that are clear of the edges.
+  void prefetch_runs(const Ids& roots, const std::vector<Cell>& runs) {
+    for (const Cell& run : runs) prefetch(roots, [&](int lane) { return point({run.row, run.column + lane}, true); });
+  }
+
+  /// The elements of such runs. All vector loads come first.
   std::vector<Values> read_interior_runs(const std::vector<Cell>& runs) {
-    for (const Cell& run : runs)
-      prefetch(work.element, [&](int lane) { return point({run.row, run.column + lane}, true); });
+    prefetch_runs(work.element, runs);
     return for_each_cell(runs, [&](Cell cell) { return element(cell, true); });
   }
 
@@ -104,11 +141,18 @@ class Emitter {
     return read_either(whole, runs, [&](Cell cell) { return element_if(cell.column < columns, cell); });
   }
 
-  /// Stores the elements of one run of a map.
+  /// Stores the elements of one run: those of a map, or else their cell outputs.
   void write_run(Cell run, std::span<const Values> elements) {
     store_run(elements, [&](int lane) { return point({run.row, run.column + lane}, true); });
   }
-  void write(Cell cell, const Values& values) { outputs.store(position(point(cell, false)), values); }
+
+  void write(Cell cell, const Values& element) { store(point(cell, false), element); }
+
+  /// What is left of a fold's element without its cell outputs.
+  [[nodiscard]] Values folded_part(Values element) const {
+    element.resize(element.size() - work.cell_outputs);
+    return element;
+  }
 
   /// Stores the result at `index`, from its total.
   void finish(Value index, const Partial& total) {
@@ -157,11 +201,24 @@ class Emitter {
     return pointers;
   }
 
-  Point point(Cell cell, bool interior) { return {{b.index(cell.row), b.index(cell.column)}, {}, interior}; }
   Point result_point(Value index, const Partial& total) {
     return {{Value{}, Value{}, b.index(index)}, flattened(total)};
   }
   Value position(const Point& at) { return Routine(context_, {work.position})(at)[0]; }
+
+  [[nodiscard]] Id store_place() const { return work.cell_outputs != 0 ? work.cell_position : work.position; }
+
+  /// Calls `f` with each output that `write` stores, and the field that goes there, counted from the last.
+  template <std::invocable<Pointer, std::ptrdiff_t> F>
+  void for_each_stored(F f) const {
+    for (std::size_t back = work.cell_outputs != 0 ? work.cell_outputs : work.outputs.size(); back != 0; --back)
+      f(outputs[work.outputs.size() - back], -static_cast<std::ptrdiff_t>(back));
+  }
+
+  void store(const Point& at, const Values& values) {
+    const Value place = Routine(context_, {store_place()})(at)[0];
+    for_each_stored([&](Pointer output, std::ptrdiff_t field) { b.store(output, place, values.end()[field]); });
+  }
 
   std::vector<Values> for_each_cell(const std::vector<Cell>& runs, const std::function<Values(Cell)>& read) const {
     std::vector<Values> elements;
@@ -198,20 +255,20 @@ class Emitter {
   }
 
   void store_run(std::span<const Values> elements, const LanePoint& at) {
-    if (!variant.found(work.position, Variant::store_rising | Variant::store_falling)) {
-      for (int lane = 0; lane != variant.width; ++lane)
-        outputs.store(position(at(lane)), elements[static_cast<std::size_t>(lane)]);
+    if (!variant.found(store_place(), Variant::store_rising | Variant::store_falling)) {
+      for (int lane = 0; lane != variant.width; ++lane) store(at(lane), elements[static_cast<std::size_t>(lane)]);
       return;
     }
-    const bool falling = variant.found(work.position, Variant::store_falling);
-    for (std::size_t field = 0; field != work.outputs.size(); ++field) {
+    const bool falling = variant.found(store_place(), Variant::store_falling);
+    const Value first = Routine(context_, {store_place()})(at(falling ? variant.width - 1 : 0))[0];
+    for_each_stored([&](Pointer output, std::ptrdiff_t field) {
       Values vector;
-      for (const Values& values : elements) vector.insert(falling ? vector.begin() : vector.end(), values[field]);
-      b.store_vector(outputs[field], position(at(falling ? variant.width - 1 : 0)), vector);
-    }
+      for (const Values& values : elements) vector.insert(falling ? vector.begin() : vector.end(), values.end()[field]);
+      b.store_vector(output, first, vector);
+    });
   }
 
-  Routine element_, combine_, finish_, bounds_;
+  Routine element_, finish_, bounds_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -19,9 +19,11 @@ namespace weft::inline WEFT_ABI::detail {
 class Facts {
  public:
   explicit Facts(const WorkTraits& traits) : traits_(traits), work_(traits.work), graph_(work_.graph) {
-    Ids roots{work_.position};
+    Ids roots{work_.position, work_.cell_outputs != 0 ? work_.cell_position : work_.position};
     for (Id id = 0; id != graph_.size(); ++id) {
       const GraphNode& node = graph_[id];
+      by_row_.push_back(work_.is_coordinate(id, at_row) || std::any_of(node.operands.begin(), node.operands.end(),
+                                                                       [&](Id operand) { return by_row_[operand]; }));
       if (node.op == Op::loop) find_counter(node, roots);
       if (node.op == Op::cond && graph_[node.operands[2]].effects) tests_.push_back(node.operands[0]);
       if (node.op != Op::load) continue;
@@ -37,11 +39,9 @@ class Facts {
 
   /// Fills in the findings and the width of `variant`. Vector accesses are sought only if `vectors`.
   Sizes analyse(const Call& call, bool vectors, Variant& variant) const {
-    const auto size = [&](Id id) {
-      return static_cast<std::int64_t>(graph_[id].op == Op::argument ? call.arguments[graph_[id].attribute]
-                                                                     : graph_[id].bits);
-    };
+    const auto size = [&](Id id) { return work_.size(id, call.arguments); };
     Sizes sizes{size(work_.rows), size(work_.columns), size(work_.results), size(work_.segments), false};
+    if (work_.whole) sizes.rows /= sizes.columns;
     thread_local std::vector<Fact> facts;
     facts.assign(graph_.size(), {});
     for (const Id id : slice_) facts[id] = evaluate(id, call, sizes, facts);
@@ -52,14 +52,28 @@ class Facts {
     }
     int along = 0;
     int across = 0;
+    int own = 0;
+    // A map turns its transposed loads in a tile, if the array is not too thin for one.
+    int room = work_.pattern == Pattern::map && std::min(sizes.rows, sizes.columns) >= 16 && traits_.neighbours.empty()
+                   ? tuning::transposed_bytes
+                   : 0;
+    bool transposes = false;
     for (const Id load : streams_) {
       const Fact& position = facts[graph_[load].operands[0]];
       const bool contiguous = position.stride == 1 || position.stride == -1;
       along += contiguous ? 1 : 0;
-      across += position.stride != 0 && !contiguous && position.row_stride == 1 ? 1 : 0;
+      own += position.stride != 0 && by_row_[load] ? 1 : 0;
+      if (position.stride == 0 || contiguous || position.row_stride != 1) continue;
+      ++across;
+      if ((room -= size_of(graph_[load].type)) < 0) continue;
+      variant.findings[load] = Variant::transposed;
+      transposes = true;
     }
     sizes.column_major = across > 0 && across >= along;
-    if (vectors && traits_.width > 1) find_vectors(call, facts, along > 0, variant);
+    sizes.all_pairs = along > 0 && own == 0;
+    sizes.rounds = call.rounds;
+    const bool whole_runs = work_.pattern != Pattern::rows || sizes.columns % traits_.width == 0;
+    if (vectors && traits_.width > 1 && whole_runs && !transposes) find_vectors(call, facts, along > 0, variant);
     return sizes;
   }
 
@@ -108,9 +122,11 @@ class Facts {
   }
 
   void find_vectors(const Call& call, const std::vector<Fact>& facts, bool any_contiguous, Variant& variant) const {
+    const std::size_t first_cell = work_.outputs.size() - work_.cell_outputs;
+    const Id place = work_.cell_outputs != 0 ? work_.cell_position : work_.position;
     int store = Variant::rising | Variant::falling;
-    for (std::size_t k = 0; k != work_.outputs.size(); ++k)
-      store &= direction(facts[work_.position], call.outputs[k], work_.outputs[k]);
+    for (std::size_t k = work_.cell_outputs != 0 ? first_cell : 0; k != work_.outputs.size(); ++k)
+      store &= direction(facts[place], call.outputs[k], work_.outputs[k]);
     if (work_.pattern == Pattern::map && store == 0) return;
     bool any = false;
     for (const Id id : streams_) {
@@ -124,7 +140,7 @@ class Facts {
     // Misaligned loads coalesce best one element a thread.
     if (!any && (any_contiguous || work_.pattern != Pattern::map)) return;
     variant.width = traits_.width;
-    variant.findings[work_.position] = static_cast<char>(variant.findings[work_.position] | store << 2);
+    variant.findings[place] = static_cast<char>(variant.findings[place] | store << 2);
   }
 
   static Fact anything(ScalarType type) {
@@ -258,6 +274,7 @@ class Facts {
   const Work& work_;
   const Graph& graph_;
   Ids slice_, tests_, streams_;
+  std::vector<bool> by_row_;           // whether each node depends on the row
   std::unordered_map<Id, Id> bounds_;  // of loop counters
 };
 

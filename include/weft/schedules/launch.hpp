@@ -19,12 +19,22 @@ struct Target {
 
 /// Everything beside the Work that the kernel's text depends on.
 struct Variant {
-  /// What the launch's values show about a node. The store's is on the Work's position.
-  enum Finding : char { nothing = 0, holds = 1, rising = 2, falling = 4, store_rising = 8, store_falling = 16 };
+  /// What the launch's values show about a node. A store's is on its position. A transposed load is contiguous from row
+  /// to row.
+  enum Finding : char {
+    nothing = 0,
+    holds = 1,
+    rising = 2,
+    falling = 4,
+    store_rising = 8,
+    store_falling = 16,
+    transposed = 32
+  };
 
   std::string findings;         // one a node
   int width = 1;                // consecutive columns in a vector access
   std::array<int, 4> layout{};  // the schedule's own
+  bool whole = false;           // of the Work that it is for
 
   [[nodiscard]] bool found(std::uint32_t node, int finding) const { return (findings[node] & finding) != 0; }
   bool operator==(const Variant&) const = default;
@@ -33,11 +43,14 @@ struct Variant {
 /// The values of one launch. Pointers are given by their addresses.
 struct Call {
   std::span<const Bits> arguments, inputs, outputs;
+  std::int64_t rounds = 1;  // that a loop has left
 };
 
 struct Sizes {
   std::int64_t rows, columns, results, segments;
-  bool column_major;  // most loads are contiguous from row to row, not along a row
+  bool column_major;       // most loads are contiguous from row to row, not along a row
+  bool all_pairs = false;  // every row loads the same columns
+  std::int64_t rounds = 1;
 };
 
 struct Launch {
@@ -46,6 +59,7 @@ struct Launch {
   std::array<std::int64_t, 4> geometry{};  // the schedule's own scalar arguments
   std::int64_t scratch = 0;                // elements in each scratch array
   std::int64_t zeroed = 0;                 // elements in the zeroed one
+  std::int64_t rounds = 1;                 // of a loop, that it does
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

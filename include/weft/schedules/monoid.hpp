@@ -99,6 +99,10 @@ struct Monoid {
   }
 };
 
+inline Monoid counting(Builder& b, ScalarType type) {
+  return {b, {type}, false, [](const Values& x, const Values& y) { return Values{x[0] + y[0]}; }};
+}
+
 class Accumulator {
  public:
   explicit Accumulator(const Monoid& monoid) : Accumulator(monoid, monoid.none()) {}

@@ -30,6 +30,8 @@ struct Point {
   std::array<Value, 4> index;  // by Coordinate
   Values operands;
   bool interior = false;  // no stencil reaches an edge from here
+  /// Gives the value of a load that the schedule has at hand, or no value.
+  std::function<Value(Id)> held = nullptr;
 };
 
 class Routine {
@@ -108,7 +110,9 @@ class Routine {
       case Op::convert: return b_.convert(node.type, in[0]);
       case Op::reinterpret: return b_.reinterpret(node.type, in[0]);
       case Op::cond: return b_.select(in[0], in[1], in[2]);
-      case Op::load: return b_.load_if(in[1], context_.inputs[node.attribute], in[0]);
+      case Op::load:
+        if (const Value held = point_.held ? point_.held(instance.node) : Value(); held.builder != nullptr) return held;
+        return b_.load_if(in[1], context_.inputs[node.attribute], in[0]);
       case Op::quotient: return divide_by_magic(in[0], in[2], in[3]);
       case Op::residue: return in[0] - in[2] * in[1];
       case Op::neighbour:

@@ -4,19 +4,15 @@
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
+#include <span>
 #include <utility>
 #include <vector>
 
+#include "weft/plan/taps.hpp"
 #include "weft/plan/work.hpp"
 #include "weft/schedules/tunings.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-inline int bytes_of(const Fields& fields) {
-  int bytes = 0;
-  for (const ScalarType field : fields) bytes += size_of(field);
-  return bytes;
-}
 
 struct WorkTraits {
   /// How a node depends on the column. `opaque` nodes involve data or loops.
@@ -35,7 +31,12 @@ struct WorkTraits {
     if (work.pattern == Pattern::map || work.pattern == Pattern::scan || work.pattern == Pattern::scan_segments) {
       for (const ScalarType output : work.outputs) widest = std::max(widest, size_of(output));
     }
-    width = has_loops || work.pattern == Pattern::filter ? 1 : tuning::vector_bytes / widest;
+    for (const ScalarType output : std::span(work.outputs).last(work.cell_outputs))
+      widest = std::max(widest, size_of(output));
+    const bool by_lanes =
+        work.pattern == Pattern::filter || work.pattern == Pattern::distribute || work.pattern == Pattern::rounds;
+    width = has_loops || by_lanes ? 1 : tuning::vector_bytes / widest;
+    if (work.pattern == Pattern::rounds) taps = taps_of(work).value();
     for (const Id id : graph.reachable(work.element)) {
       const GraphNode& node = graph[id];
       if (node.op != Op::neighbour || !node.open || dependence[id] == Dependence::opaque) continue;
@@ -52,7 +53,7 @@ struct WorkTraits {
            static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(1, std::min(most, affordable) / vector))));
   }
 
-  [[nodiscard]] bool one_row() const { return work.graph.is_constant(work.rows, 1); }
+  [[nodiscard]] bool one_row() const { return work.one_row(); }
   [[nodiscard]] bool is_stencil_neighbour(Id id) const {
     return std::binary_search(neighbours.begin(), neighbours.end(), id);
   }
@@ -61,6 +62,7 @@ struct WorkTraits {
   std::shared_ptr<const Work> owner;
   const Work& work;
   std::vector<Dependence> dependence;
+  Taps taps;
   Ids neighbours;           // those that become plain sums where a thread has tested that it is clear of the edges
   std::int64_t margin = 0;  // their furthest reach along a row
   int width = 1;            // of the widest vector access that could serve

@@ -112,6 +112,7 @@ class Interpreter final : Evaluator {
     if (node.op == Op::generate) return generate(node, out);
     const DeviceArray& in = values_[node.operands[slot::input]][0];
     if (node.op == Op::permute) return permute(node, in, out);
+    if (node.op == Op::distribute) return distribute(values_[node.operands[slot::starts]][0], in, out);
     const std::int64_t length = in.extents.back();
     if (node.op == Op::scan) return scan(node, in, 0, length, out);
     if (node.op == Op::fold) {
@@ -166,6 +167,17 @@ class Interpreter final : Evaluator {
       const auto target = static_cast<std::int64_t>(element.back());
       element.pop_back();
       if (target >= 0) put(out, target, overwrites ? element : combine(node, get(out, target), element));
+    }
+  }
+
+  static void distribute(const DeviceArray& starts, const DeviceArray& in, const DeviceArray& out) {
+    std::vector<std::int64_t> placed(static_cast<std::size_t>(starts.size()));
+    for (std::int64_t i = 0; i != in.size(); ++i) {
+      const Element element = get(in, i);
+      put(out,
+          static_cast<std::int64_t>(get(starts, static_cast<std::int64_t>(element.back()))[0]) +
+              placed[element.back()]++,
+          element);
     }
   }
 

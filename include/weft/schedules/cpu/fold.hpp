@@ -12,8 +12,9 @@ struct Fold {
   enum Layout : std::uint8_t { across_rows };
   enum Geometry : std::uint8_t { rows_per_task, columns_per_task, spans_per_row };
 
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
-    const bool across = sizes.column_major && !traits.one_row() && sizes.rows >= 8;
+  static void plan(const WorkTraits& traits, const Sizes& cells, const Target& /*target*/, Launch& launch) {
+    const Sizes sizes = traits.work.whole ? Sizes{1, cells.rows * cells.columns, 1, 0, false} : cells;
+    const bool across = sizes.column_major && !traits.one_row() && sizes.rows >= 8 && traits.work.cell_outputs == 0;
     const std::int64_t task = task_size(traits);
     const std::int64_t band = across ? std::min(sizes.rows, tile_size(traits) / 2)
                                      : std::max<std::int64_t>(1, task / std::max<std::int64_t>(sizes.columns, 1));
@@ -34,18 +35,24 @@ struct Fold {
     Builder& b = k.b;
     const Monoid monoid = k.monoid();
     const Table partials = k.scratch(monoid.fields);
+    const Value rows = k.work.whole ? b.index(1) : k.rows;
     const Value spans = k.geometry[spans_per_row];
     const Value span = b.special(Special::block) % spans;
     const Value first_row = b.special(Special::block) / spans * k.geometry[rows_per_task];
-    const Value last_row = least(first_row + k.geometry[rows_per_task], k.rows);
+    const Value last_row = least(first_row + k.geometry[rows_per_task], rows);
     const Value begin = span * k.geometry[columns_per_task];
-    const Value end = least(begin + k.geometry[columns_per_task], k.columns);
+    const Value end = least(begin + k.geometry[columns_per_task], k.work.whole ? k.rows : k.columns);
     const auto deliver = [&](Value row, const Partial& total) {
       b.when(
           same(spans, 1), [&] { k.finish(row, total); }, [&] { partials.store(row * spans + span, total.values); });
     };
 
-    if (variant.layout[across_rows] == 0) {
+    if (k.work.whole) {
+      const Accumulator total(monoid);
+      for_each_row_part(k, begin, end,
+                        [&](Value row, Value from, Value to) { total.append(fold_columns(k, monoid, row, from, to)); });
+      deliver(first_row, total.get());
+    } else if (variant.layout[across_rows] == 0) {
       b.for_range(first_row, last_row, 1, [&](Value row) { deliver(row, fold_columns(k, monoid, row, begin, end)); });
     } else {
       const Table own(b, Space::local, monoid.fields, tile_size(traits) / 2);
@@ -66,7 +73,7 @@ struct Fold {
       b.when(same(b.index(b.atomic(Atomic::add, counters, 0, {1})), b.special(Special::blocks) - 1), [&] {
         b.fence();
         b.store(counters, 0, 0, Order::relaxed);
-        b.for_range(0, k.rows, 1,
+        b.for_range(0, rows, 1,
                     [&](Value row) { k.finish(row, monoid.one(fold_in_pairs(monoid, partials, row * spans, spans))); });
       });
     });

@@ -45,40 +45,64 @@ inline void split_at_edges(Emitter& k, Value row, Value begin, Value end, const 
   });
 }
 
-/// The total of some columns of a row. If the operator commutes, a long range is spread over independent accumulators.
-inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value from, Value to) {
-  Builder& b = k.b;
+/// The total of `element` over a range. If `spreads`, a long one is spread over independent accumulators.
+inline Partial fold_range(const Monoid& monoid, Value begin, Value end, bool spreads,
+                          const std::function<Values(Value)>& element) {
+  Builder& b = monoid.b;
   const Accumulator total(monoid);
-  const int lanes = tuning::cpu_lanes;
-  split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
-    const auto element = [&](Value column) { return k.element({row, column}, interior); };
-    const Variable rest = b.variable(b.index(begin));
-    const bool spreads = k.work.commutes && !k.traits.has_loops && (interior || k.traits.neighbours.empty());
-    b.when(spreads ? end - begin >= 2 * lanes : b.truth(false), [&] {
-      const Table own(b, Space::local, monoid.fields, lanes);
-      const auto across = [&](Value count, const std::function<void(Value)>& body) {
-        b.for_range(0, count, 1, body, LoopHint::independent);
-      };
-      across(lanes, [&](Value lane) { own.store(lane, element(begin + lane)); });
-      const Value whole_end = end - ((end - begin) & (lanes - 1));
-      b.for_range(begin + lanes, whole_end, lanes, [&](Value at) {
-        across(lanes, [&](Value lane) { own.store(lane, monoid.combine(own.load(lane), element(at + lane))); });
-      });
-      for (int half = lanes / 2; half != 0; half /= 2) {
-        across(half, [&](Value lane) { own.store(lane, monoid.combine(own.load(lane), own.load(lane + half))); });
-      }
-      total.append(monoid.one(own.load(0)));
-      b.set(rest, whole_end);
+  const Variable rest = b.variable(b.index(begin));
+  const auto across = [&](Value count, const std::function<void(Value)>& body) {
+    b.for_range(0, count, 1, body, LoopHint::independent);
+  };
+  const auto spread = [&](int lanes) {
+    const Table own(b, Space::local, monoid.fields, lanes);
+    across(lanes, [&](Value lane) { own.store(lane, element(begin + lane)); });
+    const Value whole_end = end - ((end - begin) & (lanes - 1));
+    b.for_range(begin + lanes, whole_end, lanes, [&](Value at) {
+      across(lanes, [&](Value lane) { own.store(lane, monoid.combine(own.load(lane), element(at + lane))); });
     });
-    const Value first = b.get(rest);
-    b.when(first < end, [&] {
-      const Variables running(b, element(first));
-      b.for_range(first + 1, end, 1,
-                  [&](Value column) { running.set(monoid.combine(running.get(), element(column))); });
-      total.append(monoid.one(running.get()));
-    });
+    for (int half = lanes / 2; half != 0; half /= 2) {
+      across(half, [&](Value lane) { own.store(lane, monoid.combine(own.load(lane), own.load(lane + half))); });
+    }
+    total.set(monoid.one(own.load(0)));
+    b.set(rest, whole_end);
+  };
+  b.when(spreads ? end - begin >= 2 * tuning::cpu_lanes : b.truth(false), [&] { spread(tuning::cpu_lanes); });
+  const Value first = b.get(rest);
+  b.when(first < end, [&] {
+    const Variables running(b, element(first));
+    b.for_range(first + 1, end, 1, [&](Value column) { running.set(monoid.combine(running.get(), element(column))); });
+    total.append(monoid.one(running.get()));
   });
   return total.get();
+}
+
+/// What a fold combines of a cell. Its cell outputs are stored on the way.
+inline Values folded_element(Emitter& k, Cell cell, bool interior = false) {
+  const Values element = k.element(cell, interior);
+  if (k.work.cell_outputs != 0) k.write(cell, element);
+  return k.folded_part(element);
+}
+
+/// The total of some columns of a row.
+inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value from, Value to) {
+  const Accumulator total(monoid);
+  split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
+    const bool spreads = k.work.commutes && !k.traits.has_loops && (interior || k.traits.neighbours.empty());
+    total.append(fold_range(monoid, begin, end, spreads, [&](Value column) {
+      return folded_element(k, {row, column}, interior);
+    }));
+  });
+  return total.get();
+}
+
+/// Calls `part` with each row that the row-major positions from `first` to `last` touch, and its columns among them.
+inline void for_each_row_part(Emitter& k, Value first, Value last,
+                              const std::function<void(Value, Value, Value)>& part) {
+  if (k.traits.one_row()) return part(k.b.index(0), first, last);
+  k.b.for_range(first / k.columns, (last - 1) / k.columns + 1, 1, [&](Value row) {
+    part(row, greatest(first - row * k.columns, 0), least(last - row * k.columns, k.columns));
+  });
 }
 
 /// Zeroed words for `before_task`.

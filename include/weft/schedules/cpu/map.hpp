@@ -2,15 +2,18 @@
 #pragma once
 
 #include "weft/schedules/cpu/loops.hpp"
+#include "weft/schedules/transposed.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
 struct Map {
   static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
+    if (!TransposedTile::loads(launch.variant).empty()) return TransposedTile::plan(traits, sizes, launch);
     launch.blocks = ceil_div(sizes.results, task_size(traits));
   }
 
   static Kernel build(const WorkTraits& traits, const Variant& variant) {
+    if (!TransposedTile::loads(variant).empty()) return build_transposing(traits, variant);
     Emitter k(traits, variant, 1);
     Builder& b = k.b;
     const Value first = b.special(Special::block) * task_size(traits);
@@ -25,13 +28,33 @@ struct Map {
             LoopHint::independent);
       });
     };
-    if (traits.one_row()) {
-      part_of_row(b.index(0), first, last);
-    } else {
-      b.for_range(first / k.columns, (last - 1) / k.columns + 1, 1, [&](Value row) {
-        part_of_row(row, greatest(first - row * k.columns, 0), least(last - row * k.columns, k.columns));
-      });
-    }
+    for_each_row_part(k, first, last, part_of_row);
+    return b.finish();
+  }
+
+ private:
+  static Kernel build_transposing(const WorkTraits& traits, const Variant& variant) {
+    Emitter k(traits, variant, 1);
+    Builder& b = k.b;
+    const TransposedTile tile(k, Space::local, 16);
+    const Value rows = least(k.rows - tile.corner.row, tile.side);
+    const Value columns = least(k.columns - tile.corner.column, tile.side);
+    b.for_range(0, columns, 1, [&](Value column) {
+      b.for_range(
+          0, rows, 1,
+          [&](Value row) {
+            tile.keep({row, column}, tile.load({row, column}));
+          },
+          LoopHint::independent);
+    });
+    b.for_range(0, rows, 1, [&](Value row) {
+      b.for_range(
+          0, columns, 1,
+          [&](Value column) {
+            k.write(tile.place({row, column}), tile.element({row, column}));
+          },
+          LoopHint::independent);
+    });
     return b.finish();
   }
 };

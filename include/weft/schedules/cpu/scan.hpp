@@ -93,8 +93,7 @@ struct Filter {
   static Kernel build(const WorkTraits& traits, const Variant& variant) {
     Emitter k(traits, variant, 1);
     Builder& b = k.b;
-    const Monoid counting{
-        b, {ScalarType::i64}, false, [](const Values& x, const Values& y) { return Values{x[0] + y[0]}; }};
+    const Monoid adding = counting(b, ScalarType::i64);
     const Tile tile(k);
     const Table survivors(b, Space::local, Fields(k.work.outputs.begin(), k.work.outputs.end() - 1), tile.size);
     const auto element = tile.reader();
@@ -106,7 +105,7 @@ struct Filter {
       b.set(kept, b.get(kept) + b.index(candidate.any));
     });
     const Value count = b.get(kept);
-    const Partial before = before_task(k, counting, counting.one({count}));
+    const Partial before = before_task(k, adding, adding.one({count}));
     const Value first = b.select(before.any, before.values[0], 0);
     b.for_range(
         0, count, 1, [&](Value n) { k.outputs.store(first + n, survivors.load(n)); }, LoopHint::independent);

@@ -19,12 +19,8 @@ class Chain {
     return 1 + (tiles + tiles / threads) * Mailboxes::words_for(fields);
   }
 
-  Chain(Emitter& k, const Monoid& monoid) : b_(k.b), monoid_(monoid), words_(k.zeroed(ScalarType::u64)) {
-    const Pointer ticket = b_.array(Space::shared, ScalarType::u64, 1);
-    b_.when(same(b_.special(Special::thread), 0), [&] { b_.store(ticket, 0, b_.atomic(Atomic::add, words_, 0, {1})); });
-    b_.barrier();
-    tile_ = b_.index(b_.load(ticket, 0));
-  }
+  Chain(Emitter& k, const Monoid& monoid)
+      : b_(k.b), monoid_(monoid), words_(k.zeroed(ScalarType::u64)), tile_(take_ticket(b_, words_)) {}
 
   [[nodiscard]] Value tile() const { return tile_; }
 

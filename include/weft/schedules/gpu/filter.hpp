@@ -16,15 +16,14 @@ struct Filter {
   static Kernel build(const WorkTraits& traits, const Variant& variant) {
     Emitter k(traits, variant, variant.layout[ScanTile::threads_per_block]);
     Builder& b = k.b;
-    const Monoid counting{
-        b, {ScalarType::i64}, false, [](const Values& x, const Values& y) { return Values{x[0] + y[0]}; }};
-    const ScanTile tile(k, counting);
+    const Monoid adding = counting(b, ScalarType::i64);
+    const ScanTile tile(k, adding);
     const std::vector<Values> elements = tile.read();
     const auto count = [&](Value votes) { return b.apply(Primitive::popcount, {votes}); };
 
     Value kept = b.constant(ScalarType::i32, 0);
     for (const Values& element : elements) kept = kept + count(b.ballot(element.back()));
-    const Partial before = tile.chain().before_warp(counting.one({b.index(kept)}));
+    const Partial before = tile.chain().before_warp(adding.one({b.index(kept)}));
     Value at = b.select(before.any, before.values[0], 0);
     const Value earlier_lanes = (1 << b.convert(ScalarType::u32, lane_of(b))) - 1;
     for (const Values& element : elements) {

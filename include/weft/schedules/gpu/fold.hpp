@@ -2,7 +2,8 @@
 //
 // A team of lanes walks part of a row with 16-byte loads. The shape picks the layout: a thread, part of a warp or a
 // warp for a row; or many teams for a row, in one block or several. Where memory runs across the rows, teams are single
-// threads, side by side on neighbouring rows. If the operator commutes, teams take tiles in turn; otherwise each takes
+// threads, side by side on neighbouring rows. So they are where all rows read the same columns, as in an n-body sum:
+// one load then serves the 32 rows of a warp. If the operator commutes, teams take tiles in turn; otherwise each takes
 // one contiguous span, and lanes are combined in order after every load. The block that finishes a row last combines
 // the blocks' totals in index order.
 #pragma once
@@ -27,8 +28,8 @@ class Fold {
     const int warps = tuning::threads / warp_size;
     int lanes = sizes.columns < 4 * variant.width ? 1 : sizes.columns < warp_size * variant.width ? 4 : warp_size;
     int teams = 1;
-    if (sizes.column_major && !traits.one_row() &&
-        (traits.element_bytes() + 1) * tuning::threads <= tuning::shared_bytes) {
+    const bool side_by_side = sizes.column_major || (sizes.all_pairs && sizes.rows >= warp_size);
+    if (side_by_side && !traits.one_row() && (traits.element_bytes() + 1) * tuning::threads <= tuning::shared_bytes) {
       lanes = 1;
       if (sizes.columns >= warp_size && sizes.rows < wanted * tuning::threads)
         teams = sizes.rows <= 8 ? tuning::threads / 4 : warps;
@@ -74,7 +75,7 @@ class Fold {
     const Value row = group_ * rows_ + b_.index(slot_);
 
     // Threads past the last row repeat it, so that every lane reaches every shuffle.
-    Partial total = walk(least(row, k_.rows - 1));
+    Partial total = walk(least(row, k_.rows - 1), k_.traits.one_row() && rows_ == 1 ? b_.truth(true) : row < k_.rows);
     Value finishes = same(lane_, 0) & same(team_, 0) & (row < k_.rows);
     if (teams_ > 1) {
       const Table shared(b_, Space::shared, monoid_.flattened_fields(), std::int64_t{teams_} * rows_);
@@ -89,7 +90,7 @@ class Fold {
   }
 
   /// The first lane of the team gets the total of the team's share of `row`.
-  Partial walk(Value row) {
+  Partial walk(Value row, Value stores) {
     const bool commutes = k_.work.commutes;
     const int width = k_.variant.width;
     const int runs = k_.variant.layout[runs_per_round];
@@ -111,7 +112,13 @@ class Fold {
     b_.for_range(begin, end - (tile - 1), step, [&](Value at) {
       std::vector<Cell> starts;
       for (int run = 0; run != runs; ++run) starts.push_back({row, at + lane * width + run * lanes_ * width});
-      const std::vector<Values> elements = k_.read_runs(starts);
+      std::vector<Values> elements = k_.read_runs(starts);
+      when_storing(stores, [&] {
+        const auto length = static_cast<std::size_t>(width);
+        for (std::size_t run = 0; run != starts.size(); ++run)
+          k_.write_run(starts[run], std::span(elements).subspan(run * length, length));
+      });
+      for (Values& element : elements) element = k_.folded_part(element);
       const std::size_t together = commutes || lanes_ == 1 ? elements.size() : static_cast<std::size_t>(width);
       for (std::size_t first = 0; first != elements.size(); first += together) {
         Values own = elements[first];
@@ -122,9 +129,15 @@ class Fold {
     });
     b_.for_range(b_.get(rest), end, lanes_, [&](Value at) {
       const Value real = at + lane < end;
-      add(in_order({k_.element_if(real, {row, at + lane}), real}));
+      const Values element = k_.element_if(real, {row, at + lane});
+      when_storing(stores & real, [&] { k_.write({row, at + lane}, element); });
+      add(in_order({k_.folded_part(element), real}));
     });
     return commutes ? fold_lanes(monoid_, total.get(), lanes_) : total.get();
+  }
+
+  void when_storing(Value test, const Body& store) {
+    if (k_.work.cell_outputs != 0) b_.when(test, store);
   }
 
   Partial across_teams(const Partial& partial, const Table& shared) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "weft/schedules/emitter.hpp"
+#include "weft/schedules/transposed.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
 
@@ -14,6 +15,7 @@ struct Map {
   enum Geometry : std::uint8_t { runs_per_row, magic, shift };
 
   static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& target, Launch& launch) {
+    if (!TransposedTile::loads(launch.variant).empty()) return TransposedTile::plan(traits, sizes, launch);
     const int width = launch.variant.width;
     const bool stencil = !traits.neighbours.empty() && !traits.one_row();
     const int tall = stencil ? traits.items(tuning::stencil_rows * width, width) / width : 1;
@@ -27,6 +29,7 @@ struct Map {
   }
 
   static Kernel build(const WorkTraits& traits, const Variant& variant) {
+    if (!TransposedTile::loads(variant).empty()) return build_transposing(traits, variant);
     const int threads = variant.layout[threads_per_block];
     Emitter k(traits, variant, threads);
     Builder& b = k.b;
@@ -64,6 +67,44 @@ struct Map {
     };
     const bool single = runs * tall * width == 1 && traits.neighbours.empty();
     b.when(whole, by_vectors, single ? Body() : by_cells);
+    return b.finish();
+  }
+
+ private:
+  static Kernel build_transposing(const WorkTraits& traits, const Variant& variant) {
+    Emitter k(traits, variant, tuning::threads);
+    Builder& b = k.b;
+    const TransposedTile tile(k, Space::shared, 1);
+    const int stride = tuning::threads / tile.side;
+    const int items = tile.side / stride;
+    const Value lane = b.special(Special::thread) % tile.side;
+    const Value first = b.special(Special::thread) / tile.side;
+    const Value whole = (tile.corner.row + tile.side <= k.rows) & (tile.corner.column + tile.side <= k.columns);
+    // In a whole tile, a thread reads several of its cells before it writes any.
+    const auto pass = [&](bool across, int together, const std::function<Values(Cell)>& read,
+                          const std::function<void(Cell, const Values&)>& write) {
+      const auto cell = [&](Value line) { return across ? Cell{lane, line} : Cell{line, lane}; };
+      const auto unchecked = [&](Value start) {
+        const Value line = b.convert(ScalarType::i32, start);
+        std::vector<Values> values;
+        for (int n = 0; n != together; ++n) values.push_back(read(cell(first + line + n * stride)));
+        for (int n = 0; n != together; ++n) write(cell(first + line + n * stride), values[static_cast<std::size_t>(n)]);
+      };
+      const auto checked = [&](Value line) {
+        const Cell own = cell(b.convert(ScalarType::i32, line));
+        b.when((tile.place(own).row < k.rows) & (tile.place(own).column < k.columns), [&] { write(own, read(own)); });
+      };
+      b.when(
+          whole, [&] { b.for_range(0, tile.side, together * stride, unchecked); },
+          [&] { b.for_range(first, tile.side, stride, checked); });
+    };
+    pass(
+        true, items, [&](Cell cell) { return tile.load(cell); },
+        [&](Cell cell, const Values& values) { tile.keep(cell, values); });
+    b.barrier();
+    pass(
+        false, traits.items(items, 1), [&](Cell cell) { return tile.element(cell); },
+        [&](Cell cell, const Values& values) { k.write(tile.place(cell), values); });
     return b.finish();
   }
 };

@@ -84,4 +84,13 @@ inline Partial scan_block(const Monoid& monoid, const Partial& partial) {
   return monoid.append(before.get(), within);
 }
 
+/// A number for the block from the counter that is the first of `words`, so that all with lower ones have started. It
+/// includes a barrier.
+inline Value take_ticket(Builder& b, Pointer words) {
+  const Pointer ticket = b.array(Space::shared, ScalarType::u64, 1);
+  b.when(same(b.special(Special::thread), 0), [&] { b.store(ticket, 0, b.atomic(Atomic::add, words, 0, {1})); });
+  b.barrier();
+  return b.index(b.load(ticket, 0));
+}
+
 }  // namespace weft::inline WEFT_ABI::detail::gpu

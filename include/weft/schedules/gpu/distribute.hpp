@@ -1,0 +1,141 @@
+// One pass of a radix sort, in one launch: the Onesweep of Adinets and Merrill (2022).
+//
+// Each warp ranks its part of the tile by digit, with ballots. One thread for each digit adds up the warps, publishes
+// the tile's count, and looks back through earlier tiles until it meets one that has published a whole prefix. The
+// elements are put in order in shared memory, so that those of one digit leave for consecutive addresses.
+#pragma once
+
+#include <vector>
+
+#include "weft/schedules/emitter.hpp"
+#include "weft/schedules/gpu/warp.hpp"
+
+namespace weft::inline WEFT_ABI::detail::gpu {
+
+class Distribute {
+ public:
+  enum Layout : std::uint8_t { items_per_thread };
+
+  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
+    const auto items = static_cast<int>(
+        std::clamp<std::int64_t>(tuning::shared_bytes / digit_count / traits.element_bytes(), 1, tuning::sort_items));
+    launch.variant.layout = {items};
+    launch.blocks = ceil_div(sizes.columns, digit_count * items);
+    launch.zeroed = 1 + launch.blocks * digit_count;
+  }
+
+  static Kernel build(const WorkTraits& traits, const Variant& variant) { return Distribute(traits, variant).emit(); }
+
+ private:
+  static constexpr int warps = digit_count / warp_size;
+  /// A published word is a count, under a flag that says what it counts.
+  static constexpr std::int64_t of_tile = std::int64_t{1} << 61, of_prefix = std::int64_t{1} << 62;
+
+  Distribute(const WorkTraits& traits, const Variant& variant)
+      : k_(traits, variant, digit_count),
+        b_(k_.b),
+        items_(variant.layout[items_per_thread]),
+        words_(k_.zeroed(ScalarType::u64)),
+        counts_(b_.array(Space::shared, ScalarType::i32, warps * digit_count)),
+        thread_(b_.special(Special::thread)) {}
+
+  Kernel emit() {
+    for (int warp = 0; warp != warps; ++warp) b_.store(counts_, thread_ + warp * digit_count, 0);
+    const Value tile = take_ticket(b_, words_);
+    const Value start = tile * (digit_count * items_);
+    const Value size = b_.convert(ScalarType::i32, least(k_.columns - start, digit_count * items_));
+    const auto offset = [&](int item) { return warp_of(b_) * (warp_size * items_) + lane_of(b_) + item * warp_size; };
+    std::vector<Values> elements;
+    for (int item = 0; item != items_; ++item)
+      elements.push_back(k_.element({0, start + b_.index(least(offset(item), size - 1))}));
+    Values ranks;
+    for (const Values& element : elements)
+      ranks.push_back(rank_in_warp(element.back(), offset(static_cast<int>(ranks.size())) < size));
+    b_.barrier();
+
+    // From here to the next barrier, each thread serves the digit of its own number.
+    Values before_warp{b_.typed(0, ScalarType::i32)};
+    for (int warp = 0; warp != warps; ++warp)
+      before_warp.push_back(before_warp.back() + b_.load(counts_, thread_ + warp * digit_count));
+    const Value count = before_warp.back();
+    publish(tile, b_.index(count) | of_tile);
+    const Monoid adding = counting(b_, ScalarType::i32);
+    const Value first = scan_block(adding, adding.one({count})).values[0] - count;
+    for (int warp = 0; warp != warps; ++warp)
+      b_.store(counts_, thread_ + warp * digit_count, first + before_warp[static_cast<std::size_t>(warp)]);
+    b_.barrier();
+
+    const Table ordered(b_, Space::shared, k_.work.types(k_.work.element), digit_count * items_);
+    for (std::size_t item = 0; item != elements.size(); ++item) {
+      b_.when(offset(static_cast<int>(item)) < size, [&] {
+        ordered.store(b_.load(counts_, counter_of(elements[item].back())) + ranks[item], elements[item]);
+      });
+    }
+    const Pointer shifts = b_.array(Space::shared, ScalarType::i64, digit_count);
+    const Value before = look_back(tile);
+    publish(tile, (before + b_.index(count)) | of_prefix);
+    b_.store(shifts, thread_, k_.bounds(b_.index(thread_)).first + before - b_.index(first));
+    b_.barrier();
+
+    b_.for_range(
+        thread_, size, digit_count,
+        [&](Value n) {
+          const Partial element = unflattened(ordered.load(n));
+          k_.outputs.store(b_.load(shifts, element.any) + n, element.values);
+        },
+        LoopHint::unrollable);
+    return b_.finish();
+  }
+
+  [[nodiscard]] Value counter_of(Value digit) const {
+    return warp_of(b_) * digit_count + b_.convert(ScalarType::i32, digit);
+  }
+
+  /// How many real elements with this digit the warp has met before.
+  Value rank_in_warp(Value digit, Value real) {
+    Value peers = b_.ballot(real);
+    for (int bit = 1; bit != digit_count; bit *= 2) {
+      const Value clear = same(b_.convert(ScalarType::u32, digit) & bit, 0);
+      const Value votes = b_.ballot(clear);
+      peers = peers & b_.select(clear, votes, ~votes);
+    }
+    const Value earlier =
+        b_.apply(Primitive::popcount, {peers & ((1 << b_.convert(ScalarType::u32, lane_of(b_))) - 1)});
+    const Value all_lanes = b_.constant(ScalarType::u32, ~Bits{0});
+    const Value met = b_.load(counts_, counter_of(digit));
+    b_.perform({Code::sync_warp}, {all_lanes});
+    b_.when(real & same(earlier, 0),
+            [&] { b_.store(counts_, counter_of(digit), met + b_.apply(Primitive::popcount, {peers})); });
+    b_.perform({Code::sync_warp}, {all_lanes});
+    return met + earlier;
+  }
+
+  [[nodiscard]] Value word_of(Value tile) const { return tile * digit_count + b_.index(thread_) + 1; }
+  void publish(Value tile, Value word) {
+    b_.store(words_, word_of(tile), b_.convert(ScalarType::u64, word), Order::relaxed);
+  }
+
+  /// How many elements with this thread's digit the earlier tiles have.
+  Value look_back(Value tile) {
+    const Variables state(b_, {tile, b_.index(0)});
+    b_.loop([&] {
+      const Values now = state.get();
+      b_.leave_if(same(now[0], 0));
+      const Value word = b_.index(b_.load(words_, word_of(now[0] - 1), Order::relaxed));
+      b_.when(
+          same(word, 0), [&] { b_.pause(); },
+          [&] {
+            state.set({b_.select(word >= of_prefix, 0, now[0] - 1), now[1] + (word & (of_tile - 1))});
+          });
+    });
+    return state.get()[1];
+  }
+
+  Emitter k_;
+  Builder& b_;
+  int items_;
+  Pointer words_, counts_;
+  Value thread_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail::gpu

@@ -1,0 +1,51 @@
+#include "support/test.hpp"
+
+TEST_CASE("explain gives each decision its reason, and names kernels by what they do") {
+  const auto ys = exp(use({1.F, 2.F}) * 2);
+  const std::string report = explain(ys / sum(ys)).text;
+  CAPTURE(report);
+  for (const char* words :
+       {"weft_fold_add_exp_f32", "weft_map_divide_f32", "fused: each element is read once", "stored: it is costly"})
+    CHECK(report.find(words) != std::string::npos);
+}
+
+TEST_CASE("explain draws the plan") {
+  CHECK(explain(sum(use({1.F, 2.F}))).graphviz == R"(strict digraph plan {
+  n0 [shape=ellipse, label="input 1\nf32"];
+  n1 [shape=box, label="weft_fold_add_f32\n1 of f32"];
+  n2 [shape=ellipse, label="result 1\nf32"];
+  n0 -> n1;
+  n1 -> n2;
+}
+)");
+  const std::string loop = explain(iterate(3, use({1}), [](auto xs) { return xs * 2; })).graphviz;
+  CAPTURE(loop);
+  for (const char* words : {"while the test holds", "n1 -> n4;", "n4 -> n1;"})
+    CHECK(loop.find(words) != std::string::npos);
+
+  const auto named = kernel("a\"b\\N\n*/&lt;", [](Out<int> out) { out(0) = 1; });
+  CHECK(explain(Launch1D<1, 1>{}, named).graphviz.find(R"(label="a\"b\\N\n*/&amp;lt;")") != std::string::npos);
+}
+
+TEST_CASE("a profiler has each kernel's launches, bytes and time") {
+  const auto xs = use(random_values<int>(1000, 0, 1));
+  const auto ones = kernel("ones", [](Out<int> out) { out(0) = 1; });
+  const Profiler outer;
+  discard(launch(default_device(), Launch1D<1, 1>{}, ones, std::vector<int>(5)));
+  {
+    const Profiler inner;
+    for (int round = 0; round != 3; ++round) run(slice(xs, range(0, 100)) + 1);
+    const i64 kept = run(filter(xs, [](auto x) { return x > 0; })).size();
+    const std::vector<KernelTime> kernels = inner.kernels();
+    REQUIRE(kernels.size() == (runs_kernels() ? 2 : 0));
+    if (runs_kernels()) {
+      CHECK(std::tuple(kernels[0].name, kernels[0].launches, kernels[0].bytes) ==
+            std::tuple("weft_map_add_i32", 3, 2400));
+      CHECK(kernels[1].bytes == static_cast<u64>(4000 + 4 * kept));
+      CHECK(kernels[1].seconds > 0);
+    }
+  }
+  CHECK(outer.kernels().size() == (runs_kernels() ? 3 : 1));
+  CHECK(outer.kernels()[0].bytes == 20);
+  CHECK(fmt::format("{}", outer).find("  ones\n") != std::string::npos);
+}

@@ -1,0 +1,154 @@
+// Compares the default device with `reference` on random programs, fused and unfused, and shrinks the first that
+// differs. Usage: weft_fuzz COUNT [FIRST_SEED]
+#include <fmt/format.h>
+
+#include <cstdio>
+#include <optional>
+
+#include "arrays.hpp"
+#include "weft/ir/print.hpp"
+#include "weft/ir/trace.hpp"
+
+namespace {
+
+/// A program as the choices that build it. Leaving out any of them gives another.
+struct Recipe {
+  struct Step {
+    std::uint64_t seed;
+    std::size_t first, second;  // earlier steps
+    bool is_source, is_result;
+    bool skipped = false;  // it passes on its first operand
+  };
+
+  explicit Recipe(std::uint64_t seed) {
+    Dice dice(seed);
+    room = dice.one_in(12) ? 20'000 : dice.pick({10, 70, 300, 1100});
+    faults = dice.one_in(8);
+    for (std::size_t k = 0, count = 2 + dice.below(room > 2000 ? 4 : 9); k != count; ++k) {
+      const std::size_t earlier = std::max<std::size_t>(k, 1);
+      steps.push_back({dice.bits(), dice.one_in(3) ? dice.below(earlier) : earlier - 1, dice.below(earlier),
+                       k == 0 || dice.one_in(10), k + 1 == count || dice.one_in(5)});
+    }
+  }
+
+  [[nodiscard]] NodeList build() const {
+    std::vector<Sample> made;
+    NodeList results;
+    for (const Step& step : steps) {
+      ArrayMaker maker(step.seed, room, faults);
+      made.push_back(step.skipped     ? made[step.first]
+                     : step.is_source ? maker.source()
+                                      : maker.apply(made[step.first], made[step.second]));
+      if (step.is_result) results.push_back(made.back().node);
+    }
+    return results;
+  }
+
+  /// Each recipe that is one choice smaller.
+  [[nodiscard]] std::vector<Recipe> simpler() const {
+    std::vector<Recipe> all;
+    if (room > 1) all.emplace_back(*this).room /= 2;
+    const auto results = std::count_if(steps.begin(), steps.end(), [](const Step& step) { return step.is_result; });
+    for (std::size_t k = steps.size(); k-- > 0;) {
+      if (steps[k].is_result && results > 1) all.emplace_back(*this).steps[k].is_result = false;
+      if (k != 0 && !steps[k].skipped) all.emplace_back(*this).steps[k].skipped = true;
+    }
+    return all;
+  }
+
+  std::vector<Step> steps;
+  std::int64_t room;
+  bool faults;
+};
+
+/// Each result's extents and scalars, with every NaN alike; or nothing, after a fault of the program.
+std::optional<std::vector<Bits>> outcome(const weft::Device& device, const NodeList& roots,
+                                         const weft::Options& options) try {
+  std::vector<Bits> words;
+  for (const ArrayRef& array : launch_arrays(place_of(device), options, roots, true)) {
+    await_array(*array);
+    words.insert(words.end(), array->extents.begin(), array->extents.end());
+    const auto fields = download_fields(*array, false);
+    for (std::size_t field = 0; field != fields.size(); ++field) {
+      const ScalarType type = array->types[field];
+      for (std::int64_t k = 0; k != array->size(); ++k) {
+        const Bits bits = load_scalar(type, fields[field].get(), k);
+        words.push_back(is_floating(type) && std::isnan(to_double(type, bits)) ? ~Bits{0} : bits);
+      }
+    }
+  }
+  return words;
+} catch (const weft::ShapeError&) {
+  return std::nullopt;
+} catch (const weft::IndexError&) {
+  return std::nullopt;
+} catch (const weft::ArithmeticError&) {
+  return std::nullopt;
+}
+
+struct Tally {
+  std::uint64_t faulting = 0, words = 0;
+};
+
+/// What is wrong, or an empty string. A fault in an element that no result needs may go unreported.
+std::string judge(const Recipe& recipe, Tally& tally) try {
+  const NodeList roots = recipe.build();
+  const auto wanted = outcome(weft::device("reference"), roots, {});
+  wanted ? tally.words += wanted->size() : ++tally.faulting;
+  for (const bool fuse : {true, false}) {
+    const auto got = outcome(weft::default_device(), roots, {.fuse = fuse});
+    if (!wanted || got == wanted) continue;
+    const char* const how = fuse ? "fused" : "unfused";
+    if (!got) return fmt::format("{}, it faults", how);
+    const auto [at, other] = std::mismatch(got->begin(), got->end(), wanted->begin(), wanted->end());
+    return fmt::format("{}, word {} of the results is {:#x}, not {:#x}", how, at - got->begin(),
+                       at == got->end() ? 0 : *at, other == wanted->end() ? 0 : *other);
+  }
+  return "";
+} catch (const weft::Error& error) {
+  return error.what();
+}
+
+void shrink_and_report(Recipe recipe) {
+  Tally unused;
+  for (bool shrunk = true; shrunk;) {
+    const std::vector<Recipe> candidates = recipe.simpler();
+    const auto found = std::find_if(candidates.begin(), candidates.end(),
+                                    [&](const Recipe& one) { return !judge(one, unused).empty(); });
+    shrunk = found != candidates.end();
+    if (shrunk) recipe = *found;
+  }
+  const NodeList roots = recipe.build();
+  const Trace trace(roots);
+  fmt::print("{}literals:", format_program(trace.program()));
+  for (const Node* literal : trace.literals()) fmt::print(" {}", format_scalar(literal->type, literal->bits));
+  fmt::print(
+      "\nshrunk to {} steps: {}\n",
+      std::count_if(recipe.steps.begin(), recipe.steps.end(), [](const Recipe::Step& step) { return !step.skipped; }),
+      judge(recipe, unused));
+  fmt::print("{}", explain_arrays(weft::default_device().weft_state().get(), {}, roots));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  if (argc < 2) throw std::runtime_error("usage: weft_fuzz COUNT [FIRST_SEED]");
+  const std::uint64_t count = std::stoull(argv[1]);
+  const std::uint64_t first = argc > 2 ? std::stoull(argv[2]) : 0;
+  const std::string name = weft::default_device().name();
+  Tally tally;
+  for (std::uint64_t seed = first; seed != first + count; ++seed) {
+    const std::string finding = judge(Recipe(seed), tally);
+    if (finding.empty()) continue;
+    fmt::print("seed {} on {}: {}\n", seed, name, finding);
+    static_cast<void>(std::fflush(stdout));
+    shrink_and_report(Recipe(seed));
+    return 1;
+  }
+  fmt::print("{} programs agree on {}: {} words compared, and {} programs fault\n", count, name, tally.words,
+             tally.faulting);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
