@@ -1,16 +1,24 @@
 find_package(TBB REQUIRED)
 find_package(OpenMP REQUIRED)
 
-add_executable(weft_bench throughput.cpp cpu_peers.cpp)
-target_link_libraries(weft_bench PRIVATE weft::compiled TBB::tbb OpenMP::OpenMP_CXX)
-target_compile_options(weft_bench PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${WEFT_WARNINGS}>")
-set_source_files_properties(cpu_peers.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native")
+add_library(workloads STATIC workload.cpp by_weft.cpp openmp_peer.cpp standard_peer.cpp)
+target_link_libraries(workloads PUBLIC weft::compiled PRIVATE TBB::tbb OpenMP::OpenMP_CXX)
+target_compile_options(workloads PUBLIC ${WEFT_WARNINGS})
+# Without errno, the peers' square roots can be vectorised too. A bundle sets another architecture than the builder's.
+set(WEFT_PEER_ARCHITECTURE native CACHE STRING "-march for the peers on the host")
+set_source_files_properties(openmp_peer.cpp standard_peer.cpp PROPERTIES
+  COMPILE_OPTIONS "-O3;-march=${WEFT_PEER_ARCHITECTURE};-fno-math-errno")
+
+add_executable(weft_bench suite.cpp)
+add_executable(weft_tune tune.cpp)
+target_link_libraries(weft_bench PRIVATE workloads)
+target_link_libraries(weft_tune PRIVATE workloads)
 
 # nvcc builds the Thrust and CUB peers, and nothing else.
 include(CheckLanguage)
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "The GPUs that the peers are built for")
+  set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "The GPUs that the peers are built for")
   enable_language(CUDA)
   add_library(gpu_peers STATIC gpu_peers.cu)
   target_compile_features(gpu_peers PRIVATE cuda_std_17)
@@ -26,3 +34,5 @@ add_executable(weft_overhead overhead.cpp)
 target_link_libraries(weft_overhead PRIVATE weft::compiled)
 target_compile_options(weft_overhead PRIVATE ${WEFT_WARNINGS})
 add_dependencies(weft_overhead null_driver)
+
+add_custom_target(benchmarks DEPENDS weft_bench weft_tune weft_overhead)

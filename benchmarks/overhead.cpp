@@ -3,10 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
+
 #include <filesystem>
 #include <weft/weft.hpp>
 
+#include "timing.hpp"
 #include "weft/backends/cpu/host_compiler.hpp"
 #include "weft/backends/cuda/context.hpp"
 #include "weft/backends/cuda/nvrtc.hpp"
@@ -15,18 +16,11 @@ namespace {
 
 namespace cuda = weft::detail::cuda;
 
-double seconds_of(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
 void report(const char* what, double scale, const char* unit, int samples, const std::function<double()>& sample) {
   std::vector<double> all(static_cast<std::size_t>(samples));
   std::generate(all.begin(), all.end(), sample);
-  std::sort(all.begin(), all.end());
-  fmt::print("{:<44} {:8.2f} {} ({:.2f} to {:.2f})\n", what, all[all.size() / 2] * scale, unit,
-             all[all.size() / 4] * scale, all[3 * all.size() / 4] * scale);
+  const auto [median, low, high] = summary(all);
+  fmt::print("{:<44} {:8.2f} {} ({:.2f} to {:.2f})\n", what, median * scale, unit, low * scale, high * scale);
 }
 
 template <class F>

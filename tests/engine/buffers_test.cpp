@@ -189,7 +189,7 @@ TEST_CASE("a compiled program takes new values, sizes and kinds of argument") {
 TEST_CASE("devices are found by name, or the error says why not") {
   CHECK(device("reference") == device("reference"));
   const std::vector<Device> all = devices();
-  CHECK(std::count(all.begin(), all.end(), default_device()) == 1);
+  CHECK(std::count(all.begin(), all.end(), device("simulator")) == 1);
   CHECK(describe().find("default device " + default_device().name()) != std::string::npos);
   for (const char* name : {"gpu", "", "cuda:", "cuda:x", "cuda:-1", "CPU"})
     CHECK_ERROR(DeviceError, fmt::format("unknown device \"{}\"", name), device(name));

@@ -54,7 +54,9 @@ TEST_CASE("costly work is not repeated") {
 
   const auto ys = exp(floats(1000));
   CHECK(occurrences(explain(ys * ys + ys).cuda_source, "expf") == occurrences(explain(ys).cuda_source, "expf"));
-  CHECK(occurrences(explain(ys / sum(ys)).cuda_source, "expf") == occurrences(explain(ys).cuda_source, "expf"));
+  const std::string two_kernels = explain(ys / sum(ys)).cuda_source;
+  CHECK(occurrences(two_kernels, "__global__") == 2);
+  CHECK(two_kernels.rfind("expf") < two_kernels.rfind("__global__"));
 }
 
 TEST_CASE("a value that is used twice in each of many rounds stays small") {

@@ -108,3 +108,15 @@ TEST_CASE("transposes go through tiles, whole or not") {
     check_against_reference(transpose(zip(matrix<u8>(rows, columns), matrix<double>(rows, columns))));
   }
 }
+
+TEST_CASE("shapes that a check proves equal share a kernel, and the check is always made") {
+  const auto x = use({1, 2}), y = use({3, 4}), w = use({10, 1});
+  CHECK(cost(sum(x * w), sum(y * w)) == one_pass);
+  CHECK(cost(x * w, y * w) == one_pass);
+  CHECK(fmt::format("{}", run(sum(x * w), sum(y * w))) == "(12, 34)");
+
+  const auto longer = use({3, 4, 5});
+  const auto unread = std::get<0>(unzip(zip(x, x + longer)));
+  CHECK_ERROR(ShapeError, "[3]", run(sum(unread), sum(longer)));
+  CHECK(fmt::format("{}", run(sum(x), sum(longer), acond(x.size() > 2, x + longer, x))) == "(3, 12, [1, 2])");
+}

@@ -7,6 +7,7 @@
 #include <weft/weft.hpp>
 
 #include "dice.hpp"
+#include "weft/core/arithmetic.hpp"
 
 using namespace weft::detail;
 

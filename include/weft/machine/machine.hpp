@@ -211,7 +211,7 @@ class Machine {
       const Request& request = warp.requests[lane];
       value(warp.parked[lane])[lane] = request.value;
       resume(warp.parked[lane] + 1, Mask{1} << lane);
-      if (request.code == Code::sync_warp && lane == first_of(request.mask & answered) && memory_.follows_fences())
+      if (request.code == Code::sync_warp && lane == first_of(request.mask & answered) && memory_.finds_races())
         block_->memory.order.join_lanes(warp.first_thread, request.mask & answered);
     });
   }

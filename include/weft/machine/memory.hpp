@@ -84,7 +84,8 @@ class MemoryUnit {
   }
 
   /// Whether order beyond barriers is followed. weft's own kernels must be clean without it.
-  [[nodiscard]] bool follows_fences() const { return meter_ && kernel_.title; }
+  [[nodiscard]] bool follows_fences() const { return finds_races() && kernel_.title; }
+  [[nodiscard]] bool finds_races() const { return static_cast<bool>(meter_); }
 
   void start(BlockMemory& block, std::int64_t number) const {
     block.order = BlockOrder(static_cast<std::int32_t>(number));

@@ -71,8 +71,9 @@ class Fusion {
     for (const Id array : group_.outputs) {
       step_.is_barrier = step_.is_barrier || program_[array].op == Op::store;
       const Ids shape = program_.shape(array);
-      const Inliner::Context own =
-          shape == program_.shape(group_.leader) ? context : inliner_.at_position(inliner_.position(context), shape);
+      const bool alike =
+          grouping_.shapes().key(shape, array) == grouping_.shapes().key(program_.shape(group_.leader), array);
+      const Inliner::Context own = alike ? context : inliner_.at_position(inliner_.position(context), shape);
       for (Id field = 0; field != program_[array].fields.size(); ++field) {
         if (!grouping_[array].stored[field]) continue;
         values.push_back(inliner_.field(array, field, own));

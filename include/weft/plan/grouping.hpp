@@ -14,6 +14,7 @@
 #include "weft/core/options.hpp"
 #include "weft/ir/placement.hpp"
 #include "weft/plan/costs.hpp"
+#include "weft/plan/equal_shapes.hpp"
 #include "weft/plan/plan.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -46,6 +47,7 @@ class Grouping {
       : graph_(program.graph),
         costs_(costs),
         placement_(placement),
+        shapes_(graph_, placement),
         fuse_(options.fuse),
         entries_(graph_.size()),
         demands_(graph_.size()) {
@@ -64,6 +66,7 @@ class Grouping {
   [[nodiscard]] const Entry& operator[](Id array) const { return entries_[array]; }
   [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
   [[nodiscard]] const std::vector<Decision>& decisions() const { return decisions_; }
+  [[nodiscard]] const EqualShapes& shapes() const { return shapes_; }
 
  private:
   /// Names a mapping from a kernel's cells to an array's indices. Equal paths read equal elements.
@@ -267,7 +270,7 @@ class Grouping {
     if (op == Op::generate || op == Op::store || host.cores.empty()) return true;
     std::size_t fields = graph_[array].fields.size();
     for (const Id core : host.cores) fields += graph_[core].fields.size();
-    const auto space = [&](Id fold) { return graph_[graph_[fold].operands[slot::input]].operands[slot::shape]; };
+    const auto space = [&](Id fold) { return shapes_.key(graph_.shape(graph_[fold].operands[slot::input]), fold); };
     return op == Op::fold && graph_[host.cores[0]].op == Op::fold && space(array) == space(host.cores[0]) &&
            fields <= max_combined_fields;
   }
@@ -284,7 +287,7 @@ class Grouping {
     const int stage = stage_when_stored(array);
     // A view needs no kernel if it stands alone.
     if (!fuse_ || costs_[array].view) return new_group(array, stage);
-    Ids& siblings = siblings_[{placement_.homes(array)[0], stage, graph_[array].operands[slot::shape]}];
+    Ids& siblings = siblings_[{placement_.homes(array)[0], stage, shapes_.key(graph_.shape(array), array)}];
     for (const Id group : std::span(siblings).last(std::min<std::size_t>(siblings.size(), 8))) {
       if (admits(group, array, weight)) return group;
     }
@@ -312,13 +315,14 @@ class Grouping {
   const Graph& graph_;
   const Costs& costs_;
   const Placement& placement_;
+  EqualShapes shapes_;
   bool fuse_;
   std::vector<Entry> entries_;
   std::vector<Demand> demands_;
   std::vector<Group> groups_;
   std::vector<Decision> decisions_;
   std::unordered_map<Key, Path, KeyHash> paths_;
-  std::map<std::tuple<Id, int, Id>, Ids> siblings_;  // by scope, stage and shape
+  std::map<std::tuple<Id, int, Key>, Ids> siblings_;  // by scope, stage and shape
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

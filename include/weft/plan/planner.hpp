@@ -29,7 +29,11 @@ class Planner {
   void run() {
     items_.resize(placement_.scopes().size());
     for (Id id = 0; id != nodes_; ++id) {
-      if (is_collective(graph_[id].op) && grouping_[id].stage >= 0) register_collective(id);
+      if (is_collective(graph_[id].op) && grouping_[id].stage >= 0) {
+        register_collective(id);
+      } else if (grouping_.shapes().relies_on(id)) {
+        add_item({std::numeric_limits<int>::max(), Item::check, id}, id);
+      }
     }
     for (Id group = 0; group != grouping_.groups().size(); ++group)
       add_item({grouping_.groups()[group].stage, Item::kernel, group}, grouping_.groups()[group].leader);

@@ -57,9 +57,9 @@ struct Phase {
 ///   filter    stores, in order, those whose last field is true; then their count, as one more output.
 ///   *_segments  as fold and scan, within the `segments` ranges that `bounds` gives.
 ///   permute   combines it into the output at the position in its last field, unless that is -1.
-///   distribute  stores it after all earlier ones with the same digit, its last field. `bounds` is where each digit
-///   starts. rows      stores it, and `finish` for each row; both after the row's `phases`. rounds    stores it, as a
-///   map does; but several times over, with each output becoming the input in `feedback`.
+///   distribute  stores it after all earlier ones with the same digit, its last field; `bounds` gives their starts.
+///   rows      stores it, and `finish` for each row; both after the row's `phases`.
+///   rounds    stores it, as a map does; but several times over, with each output becoming the input in `feedback`.
 ///
 /// `combine` takes two elements as its operands. `finish` takes one, and then whether there was any.
 struct Work {

@@ -2,6 +2,7 @@
 // a flag, so one relaxed access moves both, and no fence is needed.
 #pragma once
 
+#include <optional>
 #include <utility>
 
 #include "weft/schedules/monoid.hpp"
@@ -10,8 +11,14 @@ namespace weft::inline WEFT_ABI::detail {
 
 class Mailboxes {
  public:
-  Mailboxes(Builder& b, Pointer words, Value first_word, Fields fields)
-      : b_(b), words_(words), first_(first_word), fields_(std::move(fields)) {}
+  /// Given the `count` of boxes, the same word of all of them lies together, so that a warp's accesses coalesce.
+  Mailboxes(Builder& b, Pointer words, Value first_word, Fields fields, std::optional<Value> count = {})
+      : b_(b),
+        words_(words),
+        first_(first_word),
+        box_step_(count ? 1 : words_for(fields)),
+        word_step_(count.value_or(1)),
+        fields_(std::move(fields)) {}
 
   static std::int64_t words_for(const Fields& fields) {
     std::int64_t words = 0;
@@ -20,11 +27,11 @@ class Mailboxes {
   }
 
   void publish(Value box, const Values& values) const {
-    Value at = first_ + box * words_for(fields_);
+    Value at = first_ + box * box_step_;
     for (const Value& value : values) {
       const ScalarType type = b_.type(value);
       const Value bits = b_.convert(ScalarType::u64, b_.reinterpret(unsigned_like(type), value));
-      for (std::int64_t piece = 0; piece != pieces(type); ++piece, at = at + 1) {
+      for (std::int64_t piece = 0; piece != pieces(type); ++piece, at = at + word_step_) {
         b_.store(words_, at, (bits >> 32 * piece & 0xffffffff) | std::int64_t{1} << 32, Order::relaxed);
       }
     }
@@ -32,11 +39,11 @@ class Mailboxes {
 
   /// Waits until `box` is published.
   [[nodiscard]] Values await(Value box) const {
-    Value at = first_ + box * words_for(fields_);
+    Value at = first_ + box * box_step_;
     Values values;
     for (const ScalarType type : fields_) {
       Value bits = b_.constant(ScalarType::u64, 0);
-      for (std::int64_t piece = 0; piece != pieces(type); ++piece, at = at + 1)
+      for (std::int64_t piece = 0; piece != pieces(type); ++piece, at = at + word_step_)
         bits = bits | (await_word(at) & 0xffffffff) << 32 * piece;
       values.push_back(b_.reinterpret(type, b_.convert(unsigned_like(type), bits)));
     }
@@ -58,7 +65,7 @@ class Mailboxes {
 
   Builder& b_;
   Pointer words_;
-  Value first_;
+  Value first_, box_step_, word_step_;
   Fields fields_;
 };
 

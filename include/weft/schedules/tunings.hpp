@@ -30,11 +30,11 @@ inline constexpr std::int64_t locks = 1 << 20;
 inline constexpr int transposed_bytes = 32;  // of one cell's loads that are turned in a tile
 
 // The CPU's. Task sizes do not depend on the number of threads, so neither do the results.
-inline constexpr std::int64_t cpu_task = 1 << 16;             // elements of light work
+inline int cpu_task = 1 << 16;                                // elements of light work
 inline constexpr std::int64_t cpu_loop_task = 1 << 6;         // elements of work with a scalar loop
-inline constexpr std::int64_t cpu_tile_bytes = 64 << 10;      // of a scan or a filter, held between its two passes
+inline int cpu_tile_bytes = 64 << 10;                         // of a scan or a filter, held between its two passes
 inline constexpr std::int64_t cpu_private_bytes = 256 << 10;  // of a permute's private targets
-inline constexpr int cpu_lanes = 32;                          // independent accumulators of a fold
-inline constexpr int cpu_stencil_halo = 8;
+inline int cpu_lanes = 32;                                    // independent accumulators of a fold
+inline int cpu_stencil_halo = 8;
 
 }  // namespace weft::inline WEFT_ABI::detail::tuning

@@ -32,8 +32,8 @@ class Chain {
     const Value warp = b_.index(warp_of(b_));
     const Value group = tile_ / threads;
     const Value place = tile_ % threads;
-    const Mailboxes boxes(b_, words_, 1, monoid_.fields);
     const Value first_group_box = b_.special(Special::blocks);
+    const Mailboxes boxes(b_, words_, 1, monoid_.fields, first_group_box + first_group_box / threads);
     const Table own(b_, Space::shared, monoid_.flattened_fields(), warps);
     const Table earlier(b_, Space::shared, monoid_.flattened_fields(), warps + 1);
 

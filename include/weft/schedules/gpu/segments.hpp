@@ -57,15 +57,17 @@ struct Segments {
       return b.finish();
     }
 
-    const Table totals(b, Space::shared, plain.fields, tile.size());
+    // One spare element in each 32 keeps the lanes, which are a run or a segment apart, in different banks.
+    const auto padded = [](Value at) { return at + (at >> 5); };
+    const Table totals(b, Space::shared, plain.fields, tile.size() + tile.size() / 32);
     for (int item = 0; item != tile.items(); ++item)
-      totals.store(tile.offset(item), prefixes[static_cast<std::size_t>(item)].values);
+      totals.store(padded(tile.offset(item)), prefixes[static_cast<std::size_t>(item)].values);
     b.barrier();
     b.for_range(first + thread, last, b.threads(), [&](Value segment) {
       const auto [begin, end] = k.bounds(segment);
       const Value at = end - 1 - tile.start();
       const Value any = (begin < end) & within(at, tile.size());
-      k.finish(segment, {totals.load(b.select(any, at, 0)), any});
+      k.finish(segment, {totals.load(padded(b.select(any, at, 0))), any});
     });
     return b.finish();
   }

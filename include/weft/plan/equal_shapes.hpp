@@ -1,0 +1,72 @@
+// Finds the shapes that a program's own checks prove equal, so that arrays over them can share a kernel. The sums of
+// `x * w` and `y * w` are one pass, although `x` and `y` each brought a size of their own.
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "weft/ir/placement.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// Only checks that need nothing from the device count, since those are made before any kernel of their scope.
+class EqualShapes {
+ public:
+  EqualShapes(const Graph& graph, const Placement& placement) : graph_(graph), placement_(placement) {
+    for (const bool outermost : {true, false}) {
+      for (Id id = 0, size = graph.size(); id != size; ++id) {
+        if (is_array(graph[id].op) && placement.homes(id).size() == 1 && (placement.homes(id)[0] == 0) == outermost)
+          learn(id);
+      }
+    }
+  }
+
+  /// Equal for two shapes that are equal wherever `user` is computed.
+  [[nodiscard]] Key key(const Ids& shape, Id user) const {
+    const Ids& homes = placement_.homes(user);
+    Key key;
+    for (const Id extent : shape) key.push_back(find(homes.size() == 1 ? homes[0] : 0, extent));
+    return key;
+  }
+
+  /// Whether the checks of `array` must be made even if nothing reads it.
+  [[nodiscard]] bool relies_on(Id array) const { return witnesses_.contains(array); }
+
+ private:
+  void learn(Id array) {
+    const Ids& operands = graph_[array].operands;
+    if (graph_[operands[slot::shape]].reaches_arrays || graph_[operands[slot::checks]].reaches_arrays) return;
+    const Id scope = placement_.homes(array)[0];
+    Ids truths;
+    for (const Id check : graph_.list(array, slot::checks)) {
+      const GraphNode& node = graph_[check];
+      if (node.op == Op::cond && graph_[node.operands[2]].op == Op::fail) truths.push_back(node.operands[0]);
+    }
+    while (!truths.empty()) {
+      const GraphNode& truth = graph_[truths.back()];
+      truths.pop_back();
+      if (truth.is(Primitive::and_bits)) truths.insert(truths.end(), truth.operands.begin(), truth.operands.end());
+      if (!truth.is(Primitive::equal)) continue;
+      const Id a = find(scope, truth.operands[0]);
+      const Id b = find(scope, truth.operands[1]);
+      if (a == b) continue;
+      parents_[pair_key(scope, std::max(a, b))] = std::min(a, b);
+      witnesses_.insert(array);
+    }
+  }
+
+  Id find(Id scope, Id extent) const {
+    if (scope != 0) extent = find(0, extent);
+    Id root = extent;
+    for (auto up = parents_.end(); (up = parents_.find(pair_key(scope, root))) != parents_.end();) root = up->second;
+    while (extent != root) extent = std::exchange(parents_[pair_key(scope, extent)], root);
+    return root;
+  }
+
+  const Graph& graph_;
+  const Placement& placement_;
+  mutable std::unordered_map<std::uint64_t, Id> parents_;  // by scope and extent; searches shorten the paths
+  std::unordered_set<Id> witnesses_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail
