@@ -53,12 +53,7 @@ Index scan(const HostArrays& a, F before, G after) {
   const auto element = [before, x = a.input(0)](Index k) { return before(x[k]); };
   in_two_passes<Sum>(a.size, element, [&, out = a.out](Index begin, Index end, Sum start) {
     Sum sum = start;
-#pragma omp simd reduction(inscan, + : sum)
-    for (Index k = begin; k < end; ++k) {
-      sum += element(k);
-#pragma omp scan inclusive(sum)
-      out[k] = after(static_cast<float>(sum));
-    }
+    for (Index k = begin; k < end; ++k) out[k] = after(static_cast<float>(sum += element(k)));
   });
   return a.size;
 }

@@ -77,6 +77,36 @@ void report_raw_launch(const weft::Stream& stream) {
   context->query(driver.cuCtxPopCurrent_v2, &primary);
 }
 
+/// Each shape is given a number of operations, and makes a program that has about that many.
+void report_planning() {
+  using Vector = weft::Acc<float>;
+  const auto repeated = [](auto step) {
+    return [step](Vector xs, int count) {
+      for (int k = 0; k != count; ++k) xs = step(xs);
+      return xs;
+    };
+  };
+  const auto summed = [](Vector xs, int count) {
+    Vector total = xs;
+    for (int k = 0; k != count / 3; ++k) total = total + sum(xs * k);
+    return total;
+  };
+  const std::vector<std::pair<const char*, std::function<Vector(Vector, int)>>> shapes{
+      {"a chain of maps", repeated([](Vector xs) { return xs * xs; })},
+      {"a chain of scans", repeated([](Vector xs) { return scanl1(xs, std::plus{}); })},
+      {"sibling folds", summed}};
+  for (const auto& shape : shapes) {
+    for (const int count : {1'000, 10'000, 100'000}) {
+      report(fmt::format("planning {}, {}", shape.first, count).c_str(), 1e6 / count, "us each", 3, [&] {
+        const weft::Runtime fresh;
+        const weft::Device gpu = weft::device("simulator");
+        return seconds_of(
+            [&] { static_cast<void>(weft::compile(gpu, [&](Vector xs) { return shape.second(xs, count); })); });
+      });
+    }
+  }
+}
+
 }  // namespace
 
 int main() try {
@@ -102,6 +132,7 @@ int main() try {
     const auto ten = [](auto u, auto v) { return (u * 2 + v) * (u - v); };
     weft::discard(weft::launch(gpu, weft::zip_with(weft::use(x), weft::use(x), ten)));
   });
+  report_planning();
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

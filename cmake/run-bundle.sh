@@ -16,7 +16,9 @@ step() {
 step "$bundle/bin/weft_tests"
 step "$bundle/bin/weft_tests" '[large]'
 for example in "$bundle"/examples/*; do step "$example"; done
-step "$bundle/bin/weft_bench"
+step "$bundle/bin/weft_fuzz" 200
+step "$bundle/bin/weft_bench" --json "$report.json"
+if python3 -c 'import numpy' 2>/dev/null; then step python3 "$bundle/python_peers.py" "$report.json"; fi
 step "$bundle/bin/weft_overhead"
 if [[ $WEFT_DEVICE == cuda* ]] && command -v compute-sanitizer >/dev/null; then
   step compute-sanitizer --error-exitcode 1 "$bundle/bin/weft_tests"

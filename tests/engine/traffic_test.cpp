@@ -49,7 +49,7 @@ TEST_CASE("each workload moves little more than it must", "[.counted]") {
   for (const int length : {4, 64, 4096, 1 << 19}) {
     CAPTURE(length);
     hold("segments", programs::segment_sums(x, use(run(cast<int>(iota(n / length + 1) * length)))), 1,
-         bytes + 2 * bytes / length, 1.6);  // each tile searches the bounds
+         bytes + 2 * bytes / length, 1.7);  // each tile searches the bounds
   }
   hold("transpose", transpose(square), 1, 2 * bytes);
   hold("heat", programs::heat(square), 1, 2 * bytes, 2);

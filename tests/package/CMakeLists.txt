@@ -14,5 +14,6 @@ endif()
 
 foreach(target IN ITEMS weft compiled)
   add_executable(with_${target} main.cpp dot.cpp)
+  set_target_properties(with_${target} PROPERTIES UNITY_BUILD ON)  # for a short wait
   target_link_libraries(with_${target} PRIVATE weft::${target})
 endforeach()

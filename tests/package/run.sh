@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
-# Builds and runs a user's project outside the checkout. Usage: run.sh HOW TARGET COMPILER
-# HOW is find_package, add_subdirectory, FetchContent, or plain for no CMake at all.
+# Builds and runs a user's project outside the checkout. Usage: run.sh HOW COMPILER
+# HOW is find_package, add_subdirectory or FetchContent; plain, for no CMake at all; or standalone, for that example.
 set -euo pipefail
-how=$1 target=$2
-export CXX=$3
+how=$1
+export CXX=$2
 source=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-cp -r "$source/tests/package" "$work/project"
+if [[ $how == standalone ]]; then project=examples/standalone; else project=tests/package; fi
+cp -r "$source/$project" "$work/project"
 cd "$work"
 
 if [[ $how == plain ]]; then
@@ -15,12 +16,12 @@ if [[ $how == plain ]]; then
   ./app
   exit
 fi
-if [[ $how == find_package ]]; then
+if [[ $how == find_package || $how == standalone ]]; then
   cmake -S "$source" -B staging
   cmake --install staging --prefix installed
   mv installed moved
 fi
 cmake -S project -B build -DHOW="$how" -DWEFT_SOURCE="$source" -DCMAKE_PREFIX_PATH="$work/moved" -DBUILD_TESTING=ON
 [[ ! -e build/weft/tests && ! -e build/_deps/weft-build/tests ]]
-cmake --build build --target "with_$target"
-"build/with_$target"
+cmake --build build
+if [[ $how == standalone ]]; then build/standalone; else build/with_weft && build/with_compiled; fi

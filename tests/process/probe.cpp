@@ -22,6 +22,13 @@ void keep_buffers_until_exit() {
   fmt::print("{}", weft::download(*thread_buffer));
 }
 
+void draw_plans() {
+  const auto step = [](auto xs) { return weft::acond(xs.size() > 1, weft::sort(xs), xs); };
+  const auto named = weft::kernel("a\"b\\N\n*/ <&", [](weft::Out<int> out) { out(0) = 1; });
+  fmt::print("{}{}", weft::explain(weft::iterate(3, weft::use({1, 2}), step)).graphviz,
+             weft::explain(weft::Launch1D<1, 1>{}, named).graphviz);
+}
+
 int guarded(const std::function<void()>& scenario) {
   try {
     scenario();
@@ -68,6 +75,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
          weft::discard(
              weft::launch(weft::default_device(), weft::Launch1D<4, 2, weft::profile::sm_90>{}, weft::iota(4)));
        }},
+      {"draw", draw_plans},
       {"exit", keep_buffers_until_exit},
       {"fork", sum_in_a_fork},
   };

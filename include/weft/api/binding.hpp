@@ -17,13 +17,14 @@ namespace weft::inline WEFT_ABI::detail {
 
 class Invocation {
  public:
-  Invocation(std::shared_ptr<DeviceState> device, StreamState& stream) : device_(std::move(device)), stream_(stream) {}
+  Invocation(std::shared_ptr<DeviceState> device, StreamState& stream) : device_(std::move(device)), stream_(stream) {
+    bindings.sources.reserve(8);
+  }
 
   /// `is_private` says that nobody but this run can reach the source again.
-  void add_source(const Node& node, bool is_private) {
-    const auto& input = static_cast<const Input&>(*node.source);
+  void add_source(const Input& input, const Fields& types, bool is_private) {
     if (!input.on_device) {
-      bindings.sources.push_back(stage(input.host, node.fields));
+      bindings.sources.push_back(stage(input.host, types));
       return;
     }
     const std::shared_ptr<const DeviceArray> array = input.borrowed.lock();
@@ -45,25 +46,29 @@ class Invocation {
     bindings.sources.push_back(array.fields);
   }
 
-  std::vector<std::shared_ptr<const DeviceArray>> run(const Executable& executable, std::span<const NodeRef> roots,
-                                                      bool detach) {
+  void add_result(const Fields& types, std::vector<std::int64_t> extents) {
+    results_.push_back({device_, types, std::move(extents), {}, {}, {}});
+  }
+
+  /// The run will say their extents.
+  void add_results(const NodeList& roots) {
+    for (const NodeRef& root : roots)
+      add_result(root->fields, std::vector<std::int64_t>(root->operands[slot::shape]->operands.size()));
+  }
+
+  std::vector<std::shared_ptr<const DeviceArray>> run(const Executable& executable, bool detach) {
     // Only now, because the same buffer may be borrowed as well.
     for (const Input* input : consumed_) input->owned = nullptr;
-    std::vector<DeviceArray> results;
-    results.reserve(roots.size());
-    for (const NodeRef& root : roots)
-      results.push_back(
-          {device_, root->fields, std::vector<std::int64_t>(root->operands[slot::shape]->operands.size()), {}, {}, {}});
     try {
-      if (!failure_) executable.run(std::move(bindings), stream_, results);
+      if (!failure_) executable.run(std::move(bindings), stream_, results_);
     } catch (const DeferredFault& fault) {
       failure_ = std::make_shared<Verdict>();
       failure_->failure = fault.error;
     }
-    if (detach && !failure_) detach_results(results);
+    if (detach && !failure_) detach_results();
     std::vector<std::shared_ptr<const DeviceArray>> arrays;
-    arrays.reserve(results.size());
-    for (DeviceArray& result : results) {
+    arrays.reserve(results_.size());
+    for (DeviceArray& result : results_) {
       if (failure_) result.verdict = failure_;
       result.ready = stream_.now();
       arrays.push_back(std::make_shared<const DeviceArray>(std::move(result)));
@@ -94,14 +99,14 @@ class Invocation {
 
   /// Copies each field that is a view of an input or overlaps an earlier one, or that would keep much more memory
   /// alive.
-  void detach_results(std::vector<DeviceArray>& results) const {
+  void detach_results() {
     struct Part {
       Slice* slice;
       std::size_t bytes;
       bool copied;
     };
     std::vector<Part> parts;
-    for (DeviceArray& result : results) {
+    for (DeviceArray& result : results_) {
       for (std::size_t field = 0; field != result.fields.size(); ++field)
         parts.push_back({&result.fields[field], result.bytes(field), false});
     }
@@ -125,6 +130,7 @@ class Invocation {
   std::shared_ptr<DeviceState> device_;
   StreamState& stream_;
   std::vector<const Input*> consumed_;
+  std::vector<DeviceArray> results_;
   std::shared_ptr<Verdict> failure_;
 };
 

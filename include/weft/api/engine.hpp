@@ -79,12 +79,13 @@ WEFT_API std::vector<ArrayRef> launch_arrays(const Place& place, const Options& 
   Invocation invocation(place.device, *place.stream);
   invocation.bindings.literals = literal_values(trace);
   const auto& sources = trace.sources();
-  const bool consumes = std::any_of(sources.begin(), sources.end(), [](const Node* node) {
-    return static_cast<const Input&>(*node->source).owned != nullptr;
-  });
+  const bool consumes =
+      std::any_of(sources.begin(), sources.end(), [](const Node* node) { return input_of(*node).owned != nullptr; });
   const std::vector<bool> is_private = consumes ? trace.private_sources() : std::vector<bool>();
-  for (std::size_t k = 0; k != sources.size(); ++k) invocation.add_source(*sources[k], consumes && is_private[k]);
-  return invocation.run(*executable, roots, detach);
+  for (std::size_t k = 0; k != sources.size(); ++k)
+    invocation.add_source(input_of(*sources[k]), sources[k]->fields, consumes && is_private[k]);
+  invocation.add_results(roots);
+  return invocation.run(*executable, detach);
 }
 
 WEFT_API Report explain_arrays(const DeviceState* device, const Options& options, const NodeList& roots) {
@@ -112,22 +113,26 @@ struct CompiledProgram {
 WEFT_API std::shared_ptr<const CompiledProgram> compile_arrays(const DeviceRef& device, const Options& options,
                                                                NodeList roots, const NodeList& parameters) {
   const Trace trace(roots);
-  const auto positions = [&](const std::vector<const Node*>& nodes) {
+  const auto positions = [&](std::span<const Node* const> nodes, Op kind) {
+    std::unordered_map<const Node*, std::size_t> numbers;
+    for (const NodeRef& parameter : parameters) {
+      if (parameter->op == kind) numbers.emplace(parameter.get(), numbers.size());
+    }
     std::vector<std::size_t> found;
-    found.reserve(nodes.size());
-    for (const Node* node : nodes)
-      found.push_back(
-          static_cast<std::size_t>(std::find_if(parameters.begin(), parameters.end(),
-                                                [&](const NodeRef& parameter) { return parameter.get() == node; }) -
-                                   parameters.begin()));
+    for (const Node* node : nodes) found.push_back(numbers.contains(node) ? numbers[node] : numbers.size());
     return found;
   };
-  return std::make_shared<CompiledProgram>(
-      CompiledProgram{device, std::move(roots), device->executable_for(trace, options), literal_values(trace),
-                      trace.sources(), positions(trace.literals()), positions(trace.sources())});
+  return std::make_shared<CompiledProgram>(CompiledProgram{device,
+                                                           std::move(roots),
+                                                           device->executable_for(trace, options),
+                                                           literal_values(trace),
+                                                           {trace.sources().begin(), trace.sources().end()},
+                                                           positions(trace.literals(), Op::literal),
+                                                           positions(trace.sources(), Op::source)});
 }
 
-WEFT_API std::vector<ArrayRef> call_program(const Place& place, const CompiledProgram& program, NodeList arguments) {
+WEFT_API std::vector<ArrayRef> call_program(const Place& place, const CompiledProgram& program,
+                                            const Arguments& arguments) {
   if (place.device != program.device)
     throw DeviceError(fmt::format("a program compiled for {} cannot run on a stream of {}",
                                   info_of(*program.device).name, info_of(*place.device).name));
@@ -135,14 +140,16 @@ WEFT_API std::vector<ArrayRef> call_program(const Place& place, const CompiledPr
   invocation.bindings.recurring = true;
   std::vector<Bits>& literals = invocation.bindings.literals = program.literals;
   for (std::size_t k = 0; k != literals.size(); ++k) {
-    if (program.literal_arguments[k] < arguments.size()) literals[k] = arguments[program.literal_arguments[k]]->bits;
+    if (program.literal_arguments[k] < arguments.scalars.size())
+      literals[k] = arguments.scalars[program.literal_arguments[k]];
   }
   for (std::size_t k = 0; k != program.sources.size(); ++k) {
-    const bool replaced = program.source_arguments[k] < arguments.size();
-    const Node& source = replaced ? *arguments[program.source_arguments[k]].get() : *program.sources[k];
-    invocation.add_source(source, replaced && source.references.load() == 1);
+    const bool replaced = program.source_arguments[k] < arguments.arrays.size();
+    invocation.add_source(replaced ? arguments.arrays[program.source_arguments[k]].data : input_of(*program.sources[k]),
+                          program.sources[k]->fields, replaced);
   }
-  return invocation.run(*program.executable, program.roots, true);
+  invocation.add_results(program.roots);
+  return invocation.run(*program.executable, true);
 }
 
 /// The stream that computed an array, unless that has been given back to its owner.

@@ -77,32 +77,23 @@ WEFT_API std::shared_ptr<KernelDefinition> define_kernel(Script script, const Op
 }
 
 WEFT_API std::vector<ArrayRef> launch_kernel(const Place& place, KernelDefinition& kernel, const NamedSizes& sizes,
-                                             const LaunchShape& shape, NodeList arguments) {
+                                             const LaunchShape& shape, const Arguments& arguments) {
   const ReadyKernel& ready = kernel.ready_for(place.device, sizes, shape);
   Invocation invocation(place.device, *place.stream);
-  NodeList written;
+  invocation.bindings.literals = arguments.scalars;
   std::uint64_t bytes = 0;
-  std::vector<std::vector<std::int64_t>> extents;
-  for (NodeRef& argument : arguments) {
-    if (argument->op != Op::source) {
-      invocation.bindings.literals.push_back(argument->bits);
-      continue;
-    }
-    const bool writable = kernel.script.writable[invocation.bindings.sources.size()];
-    invocation.add_source(*argument.get(), argument->references.load() == 1);
-    std::vector<std::int64_t> own;
-    for (const NodeRef& extent : shape_of(argument)) own.push_back(static_cast<std::int64_t>(extent->bits));
-    bytes += static_cast<std::uint64_t>(checked_size(own) * bytes_of(argument->fields));
-    if (!writable) continue;
-    extents.push_back(std::move(own));
-    written.push_back(std::move(argument));
+  for (std::size_t k = 0; k != arguments.arrays.size(); ++k) {
+    const Script::Global& parameter = kernel.script.globals[k];
+    const auto extents = std::span(arguments.arrays[k].extents).first(parameter.rank);
+    invocation.add_source(arguments.arrays[k].data, parameter.types, true);
+    bytes += static_cast<std::uint64_t>(checked_size(extents) * bytes_of(parameter.types));
+    if (parameter.writable) invocation.add_result(parameter.types, {extents.begin(), extents.end()});
   }
   if (!ready.free_arrays.empty()) {
     for (const ArrayRef& array : launch_arrays(place, kernel.options, ready.free_arrays, false))
       invocation.add_array(*array);
   }
-  return invocation.run(KernelRun(*place.device->backend, kernel.script, ready, shape.grid, std::move(extents), bytes),
-                        written, true);
+  return invocation.run(KernelRun(*place.device->backend, kernel.script, ready, shape.grid, bytes), true);
 }
 
 inline std::vector<Use> uses_of(const Script& script, const Kernel& kernel) {

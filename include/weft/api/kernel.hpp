@@ -44,7 +44,7 @@ P declare_global(Tracer& tracer, Role role) {
   for (const std::int64_t extent : static_extents<E>)
     shape.push_back(extent == dyn ? tracer.add_argument(ScalarType::i64) : make_index_constant(extent));
   const Id number = tracer.script.parameters++;
-  tracer.script.writable.push_back(role == Role::output);
+  tracer.script.globals.push_back({fields_of<T>(), E::rank(), role == Role::output});
   return {Adopt{},
           tracer.add_arrays(fields_of<T>(), {Space::global, {}, fmt::format("parameter {}", number + 1), role, number}),
           std::move(shape)};
@@ -62,7 +62,7 @@ struct KernelParameter<Out<T, E>> {
   static Out<T, E> declare(Tracer& tracer) { return declare_global<Out<T, E>, T, E>(tracer, Role::output); }
 
   template <class X>
-  static void bind(NodeList& arguments, const Place& place, X&& data) {
+  static void bind(Arguments& arguments, const Place& place, X&& data) {
     if constexpr (AnyHandle<X>) consumable<X>();
     ParameterTraits<Acc<T, E>>::bind(arguments, place, std::forward<X>(data));
   }
@@ -117,12 +117,12 @@ class Kernel<void(P...)> {
   template <class... X>
   auto weft_launch(const detail::Place& place, const detail::LaunchShape& shape, X&&... given) const {
     static_assert(sizeof...(X) == sizeof...(P), "weft: a kernel takes one argument for each of its parameters.");
-    detail::NodeList arguments;
+    detail::Arguments arguments = detail::room_for_arguments<P...>();
     if constexpr (sizeof...(X) == sizeof...(P))
       (detail::KernelParameter<P>::bind(arguments, place, std::forward<X>(given)), ...);
     using Results = typename decltype(detail::together(std::declval<Outputs>()))::type;
     return detail::deliver<detail::AsPending, Results>(
-        detail::launch_kernel(place, *definition_, sizes_, shape, std::move(arguments)));
+        detail::launch_kernel(place, *definition_, sizes_, shape, arguments));
   }
 
   [[nodiscard]] KernelReport weft_explain(const detail::LaunchShape& shape) const {

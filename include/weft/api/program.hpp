@@ -11,15 +11,6 @@
 namespace weft::inline WEFT_ABI {
 namespace detail {
 
-/// Adds a source and those of its extents that are not static.
-template <ExtentsType E>
-void append_array_parameter(NodeList& nodes, NodeRef source) {
-  for (std::size_t k = 0; k != E::rank(); ++k) {
-    if (E::static_extent(k) == dyn) nodes.push_back(shape_of(source)[k]);
-  }
-  nodes.push_back(std::move(source));
-}
-
 template <class P>
 struct ParameterTraits {
   static_assert(std::is_void_v<P>, "weft: each parameter of a compiled function must be declared as an Exp or an Acc.");
@@ -35,9 +26,11 @@ struct ParameterTraits<Exp<T>> {
   }
 
   template <class X>
-  static void bind(NodeList& arguments, const Place& /*place*/, const X& value) {
+  static void bind(Arguments& arguments, const Place& /*place*/, const X& value) {
     static_assert(!Expression<X> && Operand<X>, "weft: a Program takes a host value for each of its Exp parameters.");
-    lower_into<T>(arguments, value);
+    NodeList literals;
+    lower_into<T>(literals, value);
+    for (const NodeRef& literal : literals) arguments.scalars.push_back(literal->bits);
   }
 };
 
@@ -47,32 +40,57 @@ struct ParameterTraits<Acc<T, E>> {
     auto unbound = std::make_shared<Input>();
     unbound->on_device = true;
     const NodeRef source = make_source(fields_of<T>(), to_shape(E()).extents, std::move(unbound));
-    append_array_parameter<E>(parameters, source);
+    for (std::size_t k = 0; k != E::rank(); ++k) {
+      if (E::static_extent(k) == dyn) parameters.push_back(shape_of(source)[k]);
+    }
+    parameters.push_back(source);
     return {Adopt{}, source};
   }
 
   template <class X>
-  static void bind(NodeList& arguments, const Place& place, X&& data) {
+  static void bind(Arguments& arguments, const Place& place, X&& data) {
     if constexpr (ArrayExpression<X>) {
       bind(arguments, place, weft::launch(Stream(place), std::forward<X>(data)));
     } else if constexpr (AnyHandle<X>) {
-      bind_source(arguments, weft::use(std::forward<X>(data)));
+      using Given = std::remove_cvref_t<X>;
+      const std::vector<std::int64_t>& extents = data.weft_array()->extents;
+      Input& input = add<typename Given::value_type, typename Given::extents_type>(arguments, [&](std::size_t k) {
+                       return extents[k];
+                     }).data;
+      input.on_device = true;
+      input.borrowed = data.weft_array();
+      if constexpr (std::same_as<X, Given>) input.owned = data.weft_take();
     } else {
-      bind_source(arguments, use_range<true>(std::forward<X>(data)));
+      const auto host = use_range<true>(std::forward<X>(data));
+      const NodeRef& source = host.weft_node();
+      Arguments::Array& added = add<ElementOf<decltype(host)>, typename decltype(host)::extents_type>(
+          arguments, [&](std::size_t k) { return static_cast<std::int64_t>(shape_of(source)[k]->bits); });
+      added.data.host = input_of(*source.get()).host;
     }
   }
 
-  template <class U, class Given>
-  static void bind_source(NodeList& arguments, Acc<U, Given> source) {
+ private:
+  template <class U, class Given, std::invocable<std::size_t> F>
+  static Arguments::Array& add(Arguments& arguments, F extent) {
     require_same_element<T, U>();
     static_assert(ExtentsType<Merged<E, Given>>);
-    if constexpr (!std::convertible_to<Given, E> && std::constructible_from<E, Given>) {
-      static_cast<void>(E(tabulate<E::rank()>(
-          [&](std::size_t k) { return static_cast<std::int64_t>(shape_of(source.weft_node())[k]->bits); })));
+    const E shape(tabulate<E::rank()>(extent));
+    Arguments::Array& added = arguments.arrays.emplace_back();
+    for (std::size_t k = 0; k != E::rank(); ++k) {
+      added.extents[k] = shape.extent(k);
+      if (E::static_extent(k) == dyn) arguments.scalars.push_back(to_bits(shape.extent(k)));
     }
-    append_array_parameter<E>(arguments, std::move(source).weft_node());
+    return added;
   }
 };
+
+template <class... P>
+Arguments room_for_arguments() {
+  Arguments arguments;
+  arguments.scalars.reserve(2 * sizeof...(P));
+  arguments.arrays.reserve(sizeof...(P));
+  return arguments;
+}
 
 template <class R, class... P>
 auto plain_signature(std::function<R(P...)>) -> std::type_identity<std::decay_t<R>(std::remove_cvref_t<P>...)>;
@@ -113,9 +131,9 @@ class Program<R(P...)> {
   template <class... X>
   auto call(const detail::Place& place, X&&... given) const {
     if (!compiled_) throw LifetimeError("a Program was used after it was moved from");
-    detail::NodeList arguments;
+    detail::Arguments arguments = detail::room_for_arguments<P...>();
     (detail::ParameterTraits<P>::bind(arguments, place, std::forward<X>(given)), ...);
-    return detail::deliver<detail::AsPending, R>(detail::call_program(place, *compiled_, std::move(arguments)));
+    return detail::deliver<detail::AsPending, R>(detail::call_program(place, *compiled_, arguments));
   }
 
   detail::Place place_;

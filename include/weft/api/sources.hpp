@@ -1,11 +1,14 @@
 // The data behind a `use`.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
+#include "weft/core/limits.hpp"
 #include "weft/ir/node.hpp"
 #include "weft/runtime/device_array.hpp"
 
@@ -26,6 +29,20 @@ struct Input final : Source {
   std::weak_ptr<const DeviceArray> borrowed;
   /// A consumed buffer. The launch that alone can still reach this source takes it.
   mutable std::shared_ptr<const DeviceArray> owned;
+};
+
+inline const Input& input_of(const Node& source) { return static_cast<const Input&>(*source.source); }
+
+/// What one call of a Program or a kernel is given, each kind in the order of the parameters.
+struct Arguments {
+  struct Array {
+    Input data;
+
+    std::array<std::int64_t, max_rank> extents = {};
+  };
+
+  std::vector<Bits> scalars;  // with the extents that are not static
+  std::vector<Array> arrays;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

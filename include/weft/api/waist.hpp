@@ -86,13 +86,14 @@ WEFT_API Report explain_arrays(const DeviceState* device, const Options& options
 /// `parameters` are the literals and sources of `roots` that each call replaces.
 WEFT_API std::shared_ptr<const CompiledProgram> compile_arrays(const DeviceRef& device, const Options& options,
                                                                NodeList roots, const NodeList& parameters);
-/// `arguments` are nodes like the parameters, in the same order.
-WEFT_API std::vector<ArrayRef> call_program(const Place& place, const CompiledProgram& program, NodeList arguments);
+
+WEFT_API std::vector<ArrayRef> call_program(const Place& place, const CompiledProgram& program,
+                                            const Arguments& arguments);
 
 WEFT_API std::shared_ptr<KernelDefinition> define_kernel(Script script, const Options& options);
-/// `arguments` are the literals and the sources, each in the order of the parameters.
+
 WEFT_API std::vector<ArrayRef> launch_kernel(const Place& place, KernelDefinition& kernel, const NamedSizes& sizes,
-                                             const LaunchShape& shape, NodeList arguments);
+                                             const LaunchShape& shape, const Arguments& arguments);
 WEFT_API KernelReport explain_kernel(const KernelDefinition& kernel, const NamedSizes& sizes, const LaunchShape& shape);
 WEFT_API ArrayRef allocate_array(const Place& place, Fields types, std::span<const std::int64_t> extents);
 

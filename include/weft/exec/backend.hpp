@@ -144,7 +144,7 @@ class DeviceState {
       executables_.clear();
       cached_words_ = trace.key().size();
     }
-    executables_[choices].emplace(trace.key(), executable);
+    executables_[choices].emplace(Key(trace.key().begin(), trace.key().end()), executable);
     return executable;
   }
 
@@ -158,7 +158,8 @@ class DeviceState {
   static constexpr std::size_t max_cached_words = std::size_t{1} << 21;
 
   std::mutex mutex_;
-  std::map<Bits, std::unordered_map<Key, std::shared_ptr<const Executable>, KeyHash>> executables_;  // by options
+  std::map<Bits, std::unordered_map<Key, std::shared_ptr<const Executable>, KeyHash, KeysEqual>>
+      executables_;  // by options
   std::size_t cached_words_ = 0;
 };
 

@@ -21,10 +21,10 @@ struct ReadyKernel {
 
 class KernelRun final : public Executable {
  public:
-  /// `extents` are those of the writable parameters, and `bytes` those of all arrays.
+  /// `bytes` are those of all arrays. The results come with their extents.
   KernelRun(Backend& backend, const Script& script, const ReadyKernel& ready, std::array<std::int64_t, 3> grid,
-            std::vector<std::vector<std::int64_t>> extents, std::uint64_t bytes)
-      : backend_(backend), script_(script), ready_(ready), grid_(grid), extents_(std::move(extents)), bytes_(bytes) {}
+            std::uint64_t bytes)
+      : backend_(backend), script_(script), ready_(ready), grid_(grid), bytes_(bytes) {}
 
   void run(Bindings bindings, StreamState& stream, std::span<DeviceArray> results) const override {
     const std::vector<Parameter>& parameters = ready_.loaded->parameters;
@@ -40,12 +40,11 @@ class KernelRun final : public Executable {
     std::size_t written = 0;
     for (std::size_t source = 0; source != bindings.sources.size(); ++source) {
       std::vector<Slice>& fields = bindings.sources[source];
-      if (source >= script_.writable.size() || !script_.writable[source]) {
+      if (source >= script_.globals.size() || !script_.globals[source].writable) {
         memory.inputs.insert(memory.inputs.end(), fields.begin(), fields.end());
         continue;
       }
-      DeviceArray& result = results[written];
-      result.extents = extents_[written++];
+      DeviceArray& result = results[written++];
       result.verdict = verdict;
       for (Slice& field : fields) {
         result.fields.push_back(is_exclusive(field) ? std::move(field)
@@ -84,7 +83,7 @@ class KernelRun final : public Executable {
   const Script& script_;
   const ReadyKernel& ready_;
   std::array<std::int64_t, 3> grid_;
-  std::vector<std::vector<std::int64_t>> extents_;
+
   std::uint64_t bytes_;
 };
 

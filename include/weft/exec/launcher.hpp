@@ -20,7 +20,11 @@ struct LaunchMemory {
 class Launcher {
  public:
   Launcher(const KernelDriver& driver, StreamState& stream, bool recurring)
-      : driver_(driver), stream_(stream), batching_(recurring && driver.replays()) {}
+      : driver_(driver), stream_(stream), batching_(recurring && driver.replays()) {
+    reads_.reserve(8);
+    writes_.reserve(8);
+    held_.reserve(16);
+  }
 
   void launch(const LoadedKernel& kernel, const Launch& launch, std::span<const Bits> arguments,
               const LaunchMemory& memory) {

@@ -28,7 +28,8 @@ struct GraphNode : Operation {
   [[nodiscard]] bool depends_on(Id state) const { return std::binary_search(loops.begin(), loops.end(), state); }
 };
 
-inline void append_key(Key& key, const Operation& operation, std::span<const Id> operands) {
+template <class Allocator>
+void append_key(std::vector<std::uint64_t, Allocator>& key, const Operation& operation, std::span<const Id> operands) {
   key.push_back(operation.header());
   key.push_back(operation.bits);
   key.push_back(

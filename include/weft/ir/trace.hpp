@@ -1,7 +1,9 @@
 // Splits an expression into its structure, which is compiled once, and its host values and data, which change.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory_resource>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -16,7 +18,8 @@ class Trace {
  public:
   explicit Trace(std::span<const NodeRef> roots) {
     nodes_.reserve(128);
-    key_.reserve(1024);
+    edges_.reserve(256);
+    key_.reserve(512);
     for (const NodeRef& root : roots) {
       if (!root) throw LifetimeError("an array expression was used after it was moved from");
       results_.push_back(visit(root.get()));
@@ -26,9 +29,9 @@ class Trace {
   }
 
   /// Equal for two expressions exactly when they differ in their literals and sources alone.
-  [[nodiscard]] const Key& key() const { return key_; }
-  [[nodiscard]] const std::vector<const Node*>& literals() const { return literals_; }
-  [[nodiscard]] const std::vector<const Node*>& sources() const { return sources_; }
+  [[nodiscard]] std::span<const std::uint64_t> key() const { return key_; }
+  [[nodiscard]] std::span<const Node* const> literals() const { return literals_; }
+  [[nodiscard]] std::span<const Node* const> sources() const { return sources_; }
 
   [[nodiscard]] ArrayProgram program() const {
     ArrayProgram program;
@@ -76,8 +79,8 @@ class Trace {
       std::size_t next;
       bool shared;
     };
-    std::vector<Frame> stack;
-    Ids values;
+    std::pmr::vector<Frame> stack(&arena_);
+    std::pmr::vector<Id> values(&arena_);
     stack.reserve(32);
     values.reserve(64);
     const auto enter = [&](const Node* node) {
@@ -120,10 +123,13 @@ class Trace {
     return static_cast<Id>(nodes_.size() - 1);
   }
 
-  std::vector<const Node*> nodes_, literals_, sources_;
-  Ids edges_, results_;
-  Key key_;
-  std::unordered_map<const Node*, Id> seen_;
+  // Every launch makes a Trace, so a small one needs no heap.
+  std::array<std::byte, 12 << 10> room_;
+  std::pmr::monotonic_buffer_resource arena_{room_.data(), room_.size()};
+  std::pmr::vector<const Node*> nodes_{&arena_}, literals_{&arena_}, sources_{&arena_};
+  std::pmr::vector<Id> edges_{&arena_}, results_{&arena_};
+  std::pmr::vector<std::uint64_t> key_{&arena_};
+  std::pmr::unordered_map<const Node*, Id> seen_{&arena_};
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

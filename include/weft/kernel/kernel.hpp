@@ -82,7 +82,7 @@ enum class Atomic : std::uint8_t {
 enum class LoopHint : std::uint8_t {
   none,
   independent,  // no round touches what another one writes
-  unrollable,   // as far as the GPU's compiler likes
+  unrollable,   // as far as the GPU's compiler likes, and a few times on the host
 };
 
 /// What each of the first Atomics does.

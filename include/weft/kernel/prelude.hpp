@@ -167,6 +167,10 @@ WEFT_INLINE double weft_fast_div(double a, double b) { return a / b; }
 )",
         R"(template <int Level> WEFT_INLINE void weft_prefetch(const void* p) { __builtin_prefetch(p, 0, 4 - Level); }
 )"},
+    // Cold, or a float that lives across the call would be kept in memory throughout.
+    Helper{"weft_yield", "", R"(extern "C" int sched_yield() noexcept;
+WEFT_COLD void weft_yield() { sched_yield(); }
+)"},
     Helper{"weft_poll", R"(WEFT_INLINE void weft_poll() {
 #ifndef __CUDA_ARCH__
   __nanosleep(0);

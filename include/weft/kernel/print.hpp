@@ -269,6 +269,12 @@ class Printer {
                      name_of(unsigned_like(instruction.type))));
   }
 
+  void print_hint(LoopHint hint) {
+    if (cuda() && hint != LoopHint::unrollable) line("#pragma unroll 1");
+    if (!cuda() && hint == LoopHint::independent) line("WEFT_INDEPENDENT");
+    if (!cuda() && hint == LoopHint::unrollable && !kernel_.title) line("#pragma GCC unroll 4");
+  }
+
   void print_statement(Id id) {
     const Instruction& instruction = kernel_.code[id];
     const std::string_view type = name_of(instruction.type);
@@ -308,7 +314,7 @@ class Printer {
         break;
       }
       case Code::pause:
-        line(!cuda()                        ? "sched_yield();"
+        line(!cuda()                        ? "weft_yield();"
              : instruction.operands.empty() ? "weft_poll();"
                                             : fmt::format("__nanosleep({});", operand(instruction, 0)));
         break;
@@ -319,9 +325,7 @@ class Printer {
       case Code::begin_if: line(fmt::format("if ({}) {{", operand(instruction, 0))); break;
       case Code::begin_else: line("} else {"); break;
       case Code::begin_for:
-        if (const auto hint = static_cast<LoopHint>(instruction.bits);
-            cuda() ? hint != LoopHint::unrollable : hint == LoopHint::independent)
-          line(cuda() ? "#pragma unroll 1" : "WEFT_INDEPENDENT");
+        print_hint(static_cast<LoopHint>(instruction.bits));
         line(fmt::format("for (i64 v{0} = {1}; v{0} < {2}; v{0} += {3}) {{", id, operand(instruction, 0),
                          operand(instruction, 1), operand(instruction, 2)));
         break;

@@ -60,6 +60,13 @@ struct Statement {
 using NamedSizes = std::map<std::string, std::int64_t, std::less<>>;
 
 struct Script {
+  /// An In or an Out parameter.
+  struct Global {
+    Fields types;
+    std::size_t rank;
+    bool writable;
+  };
+
   /// One field of an array.
   struct Array {
     Space space;
@@ -75,7 +82,7 @@ struct Script {
   Id statements = 0;
   Id parameters = 0;
   Ids argument_parameters = {};     // for each scalar argument
-  std::vector<bool> writable = {};  // for each array parameter
+  std::vector<Global> globals = {};
   std::vector<Array> arrays = {};
   std::vector<std::string> size_names = {};
   NamedSizes sizes = {};  // their defaults

@@ -188,6 +188,8 @@ class Emitter {
     KernelContext context{b, traits, variant, {}, {}, {}};
     for (const ScalarType type : work.arguments)
       context.arguments.push_back(b.scalar_parameter(Role::argument, context.arguments.size(), type));
+    if (const GraphNode& length = work.graph[work.columns]; variant.columns != 0 && length.op == Op::argument)
+      context.arguments[length.attribute] = b.index(variant.columns);
     for (Id k = 0; k != work.inputs.size(); ++k)
       context.inputs.push_back(b.pointer_parameter({Role::input, k, work.inputs[k], true, !work.in_place[k]}));
     context.faults = b.pointer_parameter({Role::faults, 0, ScalarType::i64, !traits.may_fault});

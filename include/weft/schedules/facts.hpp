@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <memory_resource>
 #include <unordered_map>
 #include <vector>
 
@@ -42,8 +43,9 @@ class Facts {
     const auto size = [&](Id id) { return work_.size(id, call.arguments); };
     Sizes sizes{size(work_.rows), size(work_.columns), size(work_.results), size(work_.segments), false};
     if (work_.whole) sizes.rows /= sizes.columns;
-    thread_local std::vector<Fact> facts;
-    facts.assign(graph_.size(), {});
+    std::array<std::byte, 4 << 10> stack;
+    std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
+    std::pmr::vector<Fact> facts(graph_.size(), &arena);
     for (const Id id : slice_) facts[id] = evaluate(id, call, sizes, facts);
 
     variant.findings.assign(graph_.size(), Variant::nothing);
@@ -121,7 +123,7 @@ class Facts {
     return position.stride == 1 ? Variant::rising : Variant::falling;
   }
 
-  void find_vectors(const Call& call, const std::vector<Fact>& facts, bool any_contiguous, Variant& variant) const {
+  void find_vectors(const Call& call, std::span<const Fact> facts, bool any_contiguous, Variant& variant) const {
     const std::size_t first_cell = work_.outputs.size() - work_.cell_outputs;
     const Id place = work_.cell_outputs != 0 ? work_.cell_position : work_.position;
     int store = Variant::rising | Variant::falling;
@@ -214,7 +216,7 @@ class Facts {
     }
   }
 
-  [[nodiscard]] Fact evaluate(Id id, const Call& call, const Sizes& sizes, const std::vector<Fact>& facts) const {
+  [[nodiscard]] Fact evaluate(Id id, const Call& call, const Sizes& sizes, std::span<const Fact> facts) const {
     const GraphNode& node = graph_[id];
     if (!is_modelled(node)) return anything(node.type);
     const auto operand = [&](std::size_t k) -> const Fact& {

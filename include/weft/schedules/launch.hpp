@@ -34,6 +34,7 @@ struct Variant {
   std::string findings;         // one a node
   int width = 1;                // consecutive columns in a vector access
   std::array<int, 4> layout{};  // the schedule's own
+  int columns = 0;              // if they are so few that the text has their number
   bool whole = false;           // of the Work that it is for
 
   [[nodiscard]] bool found(std::uint32_t node, int finding) const { return (findings[node] & finding) != 0; }

@@ -58,20 +58,21 @@ class KernelCompiler final : public KernelDriver {
  public:
   [[nodiscard]] std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
     // Aliasing is not strict, because an output may reuse an input of another type.
-    const std::vector<std::string> flags{"-std=c++20",
-                                         "-O3",
-                                         "-march=native",
-                                         options.fast_math ? "-ffp-contract=fast" : "-ffp-contract=off",
-                                         "-fno-math-errno",
-                                         "-fno-trapping-math",
-                                         "-fno-strict-aliasing",
-                                         "-fno-exceptions",
-                                         "-w",
-                                         "-Wl,-Bsymbolic",
-                                         "-nodefaultlibs",
-                                         "-lm",
-                                         "-lc",
-                                         "-lgcc"};
+    std::vector<std::string> flags{"-std=c++20",
+                                   "-O3",
+                                   "-march=native",
+                                   options.fast_math ? "-ffp-contract=fast" : "-ffp-contract=off",
+                                   "-fno-math-errno",
+                                   "-fno-trapping-math",
+                                   "-fno-strict-aliasing",
+                                   "-fno-exceptions",
+                                   "-w",
+                                   "-Wl,-Bsymbolic",
+                                   "-nodefaultlibs",
+                                   "-lm",
+                                   "-lc",
+                                   "-lgcc"};
+    if (has_512_bit_vectors()) flags.emplace_back("-mprefer-vector-width=512");
     Library library = compiler_.load(print_host(kernel), flags);
     if (kernel.title && kernel.cooperates()) return std::make_unique<CooperativeModule>(std::move(library), kernel);
     return std::make_unique<HostModule>(std::move(library), kernel.name);

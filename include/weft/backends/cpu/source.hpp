@@ -11,7 +11,7 @@
 namespace weft::inline WEFT_ABI::detail::cpu {
 
 // glibc's vector and scalar functions differ in their last bits. So that an element's value does not depend on where
-// in a loop it falls, or on fusion, every form that the vectoriser may call goes through the one 256-bit function.
+// in a loop it falls, or on fusion, every form that the vectoriser may call goes through the one widest function.
 inline constexpr std::string_view vector_math = R"(
 #if defined(__x86_64__) && defined(__AVX2__) && !defined(__clang__)
 #define WEFT_VECTOR_MATH
@@ -32,6 +32,14 @@ template <class V, class W, class... P, class... A> static inline V weft_through
 #endif
 )";
 
+inline bool has_512_bit_vectors() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512dq");
+#else
+  return false;
+#endif
+}
+
 /// Defines weft_NAME as the C library's function, in vector form if glibc has one.
 inline std::string math_function(const std::string& name, std::size_t arity, ScalarType type) {
   const std::string_view scalar = name_of(type);
@@ -49,14 +57,16 @@ inline std::string math_function(const std::string& name, std::size_t arity, Sca
   std::string plain = fmt::format("extern \"C\" {0} weft_{1}({2}) noexcept __asm__(\"{1}\") __attribute__((const));\n",
                                   scalar, name, parameters(scalar));
   const int lanes = 32 / size_of(type);
+  const int widest = has_512_bit_vectors() ? 2 * lanes : lanes;
   const std::string operands(arity, 'v');
-  const std::string library = fmt::format("_ZGVdN{}{}_{}", lanes, operands, name);
+  const std::string library = fmt::format("_ZGV{}N{}{}_{}", widest == lanes ? 'd' : 'e', widest, operands, name);
   static void* const libmvec = ::dlopen("libmvec.so.1", RTLD_NOW | RTLD_GLOBAL);
   if (libmvec == nullptr || ::dlsym(libmvec, library.c_str()) == nullptr) return plain;
 
   const auto vector = [&](int count) { return fmt::format("weft_lanes<{}, {}>::type", scalar, count); };
-  std::string text = fmt::format("#ifdef WEFT_VECTOR_MATH\nextern \"C\" {} {}({});\n", vector(lanes), library,
-                                 parameters(vector(lanes)));
+  std::string text =
+      fmt::format("#if defined(WEFT_VECTOR_MATH) && defined({})\nextern \"C\" {} {}({});\n",
+                  widest == lanes ? "__AVX2__" : "__AVX512F__", vector(widest), library, parameters(vector(widest)));
   text += fmt::format("extern \"C\" {0} weft_{1}({2}) noexcept __attribute__((const, simd(\"notinbranch\")));\n",
                       scalar, name, parameters(scalar));
   const auto form = [&](const std::string& symbol, std::string_view of) {
@@ -75,8 +85,7 @@ inline std::string math_function(const std::string& name, std::size_t arity, Sca
 
 inline std::string print_host(const Kernel& kernel) {
   const KernelText text = Printer(kernel, Dialect::host).run();
-  std::string source = text.prelude + R"text(extern "C" int sched_yield() noexcept;
-extern "C" long clock() noexcept;
+  std::string source = text.prelude + R"text(extern "C" long clock() noexcept;
 #ifdef __clang__
 #define WEFT_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else

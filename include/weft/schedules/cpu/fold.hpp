@@ -13,6 +13,7 @@ struct Fold {
   enum Geometry : std::uint8_t { rows_per_task, columns_per_task, spans_per_row };
 
   static void plan(const WorkTraits& traits, const Sizes& cells, const Target& /*target*/, Launch& launch) {
+    if (plan_short_rows(traits, cells, launch)) return;
     const Sizes sizes = traits.work.whole ? Sizes{1, cells.rows * cells.columns, 1, 0, false} : cells;
     const bool across = sizes.column_major && !traits.one_row() && sizes.rows >= 8 && traits.work.cell_outputs == 0;
     const std::int64_t task = task_size(traits);
@@ -34,6 +35,14 @@ struct Fold {
     Emitter k(traits, variant, 1);
     Builder& b = k.b;
     const Monoid monoid = k.monoid();
+    if (variant.columns != 0) {
+      for_each_short_row(k, [&](Value row) {
+        k.finish(row, monoid.one(fold_unrolled(monoid, 0, variant.columns, [&](int column) {
+          return folded_element(k, {row, column});
+        })));
+      });
+      return b.finish();
+    }
     const Table partials = k.scratch(monoid.fields);
     const Value rows = k.work.whole ? b.index(1) : k.rows;
     const Value spans = k.geometry[spans_per_row];
@@ -44,7 +53,7 @@ struct Fold {
     const Value end = least(begin + k.geometry[columns_per_task], k.work.whole ? k.rows : k.columns);
     const auto deliver = [&](Value row, const Partial& total) {
       b.when(
-          same(spans, 1), [&] { k.finish(row, total); }, [&] { partials.store(row * spans + span, total.values); });
+          same(spans, 1), [&] { k.finish(row, total); }, [&] { partials.store(span * rows + row, total.values); });
     };
 
     if (k.work.whole) {
@@ -61,9 +70,19 @@ struct Fold {
             0, last_row - first_row, 1, [&](Value n) { body(n, first_row + n); }, LoopHint::independent);
       };
       each_row([&](Value n, Value row) { own.store(n, k.element_if(begin < end, {row, begin})); });
-      b.for_range(begin + 1, end, 1, [&](Value column) {
-        each_row([&](Value n, Value row) { own.store(n, monoid.combine(own.load(n), k.element({row, column}))); });
-      });
+      const auto add_columns = [&](Value from, Value to, int count) {
+        b.for_range(from, to, count, [&](Value column) {
+          each_row([&](Value n, Value row) {
+            own.store(n, monoid.combine(own.load(n), fold_unrolled(monoid, 0, count, [&](int next) {
+                                          return k.element({row, column + next});
+                                        })));
+          });
+        });
+      };
+      const int group = group_size(traits);
+      const Value grouped = least(end, begin + 1 + ((end - begin - 1) & (group - 1)));
+      if (group > 1) add_columns(begin + 1, grouped, 1);
+      add_columns(group > 1 ? grouped : begin + 1, end, group);
       each_row([&](Value n, Value row) { deliver(row, {own.load(n), begin < end}); });
     }
 
@@ -73,26 +92,30 @@ struct Fold {
       b.when(same(b.index(b.atomic(Atomic::add, counters, 0, {1})), b.special(Special::blocks) - 1), [&] {
         b.fence();
         b.store(counters, 0, 0, Order::relaxed);
-        b.for_range(0, rows, 1,
-                    [&](Value row) { k.finish(row, monoid.one(fold_in_pairs(monoid, partials, row * spans, spans))); });
+        fold_in_pairs(monoid, partials, spans, rows);
+        b.for_range(0, rows, 1, [&](Value row) { k.finish(row, monoid.one(partials.load(row))); });
       });
     });
     return b.finish();
   }
 
  private:
-  /// As a tree, which loses less to rounding than a running total does.
-  static Values fold_in_pairs(const Monoid& monoid, const Table& table, Value first, Value count) {
+  /// Combines `count` lines of `width` into the first. As a tree, which loses less to rounding than a running total
+  /// does.
+  static void fold_in_pairs(const Monoid& monoid, const Table& table, Value count, Value width) {
     Builder& b = monoid.b;
     const Variable distance = b.variable(b.index(1));
     b.loop([&] {
       const Value step = b.get(distance);
       b.leave_if(step >= count);
-      b.for_range(first, first + count - step, step * 2,
-                  [&](Value at) { table.store(at, monoid.combine(table.load(at), table.load(at + step))); });
+      b.for_range(0, count - step, step * 2, [&](Value line) {
+        b.for_range(
+            line * width, (line + 1) * width, 1,
+            [&](Value at) { table.store(at, monoid.combine(table.load(at), table.load(at + step * width))); },
+            LoopHint::independent);
+      });
       b.set(distance, step * 2);
     });
-    return table.load(first);
   }
 };
 

@@ -23,6 +23,33 @@ inline std::int64_t tile_size(const WorkTraits& traits) {
       static_cast<std::int64_t>(std::bit_floor(static_cast<Bits>(tuning::cpu_tile_bytes / traits.element_bytes()))));
 }
 
+/// Many rows that are shorter than a vector are unrolled, so that the vectors run across them. Returns whether they
+/// are.
+inline bool plan_short_rows(const WorkTraits& traits, const Sizes& sizes, Launch& launch) {
+  if (sizes.columns < 1 || sizes.columns > traits.items(16, 1) || sizes.rows < 4096 || !traits.neighbours.empty() ||
+      traits.work.whole)
+    return false;
+  launch.variant.columns = static_cast<int>(sizes.columns);
+  launch.blocks = ceil_div(sizes.rows, ceil_div(task_size(traits), sizes.columns));
+  return true;
+}
+
+inline void for_each_short_row(Emitter& k, const std::function<void(Value)>& body) {
+  const std::int64_t band = ceil_div(task_size(k.traits), k.variant.columns);
+  const Value first = k.b.special(Special::block) * band;
+  k.b.for_range(first, least(first + band, k.rows), 1, body, LoopHint::independent);
+}
+
+/// The total of `count` elements, as a balanced tree that keeps their order.
+inline Values fold_unrolled(const Monoid& monoid, int first, int count, const std::function<Values(int)>& element) {
+  if (count == 1) return element(first);
+  const Values left = fold_unrolled(monoid, first, count / 2, element);
+  return monoid.combine(left, fold_unrolled(monoid, first + count / 2, count - count / 2, element));
+}
+
+/// How many elements are combined among themselves before they join a running total.
+inline int group_size(const WorkTraits& traits) { return traits.work.graph.size() <= 80 ? traits.items(4, 1) : 1; }
+
 using ColumnLoop = std::function<void(Value begin, Value end, bool interior)>;
 
 /// Splits columns of a row into those near a stencil's edge and those between, and runs `loop` on each part in order.
@@ -46,7 +73,7 @@ inline void split_at_edges(Emitter& k, Value row, Value begin, Value end, const 
 }
 
 /// The total of `element` over a range. If `spreads`, a long one is spread over independent accumulators.
-inline Partial fold_range(const Monoid& monoid, Value begin, Value end, bool spreads,
+inline Partial fold_range(const Monoid& monoid, Value begin, Value end, bool spreads, int group,
                           const std::function<Values(Value)>& element) {
   Builder& b = monoid.b;
   const Accumulator total(monoid);
@@ -68,6 +95,13 @@ inline Partial fold_range(const Monoid& monoid, Value begin, Value end, bool spr
     b.set(rest, whole_end);
   };
   b.when(spreads ? end - begin >= 2 * tuning::cpu_lanes : b.truth(false), [&] { spread(tuning::cpu_lanes); });
+  // What is left goes in groups, whose totals do not wait for one another.
+  if (group > 1) {
+    b.for_range(b.get(rest), end - (group - 1), group, [&](Value at) {
+      total.append(monoid.one(fold_unrolled(monoid, 0, group, [&](int n) { return element(at + n); })));
+      b.set(rest, at + group);
+    });
+  }
   const Value first = b.get(rest);
   b.when(first < end, [&] {
     const Variables running(b, element(first));
@@ -89,9 +123,10 @@ inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value f
   const Accumulator total(monoid);
   split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
     const bool spreads = k.work.commutes && !k.traits.has_loops && (interior || k.traits.neighbours.empty());
-    total.append(fold_range(monoid, begin, end, spreads, [&](Value column) {
-      return folded_element(k, {row, column}, interior);
-    }));
+    total.append(fold_range(monoid, begin, end, spreads,
+                            interior || k.traits.neighbours.empty() ? group_size(k.traits) : 1, [&](Value column) {
+                              return folded_element(k, {row, column}, interior);
+                            }));
   });
   return total.get();
 }

@@ -9,13 +9,19 @@ namespace weft::inline WEFT_ABI::detail::cpu {
 struct Map {
   static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
     if (!TransposedTile::loads(launch.variant).empty()) return TransposedTile::plan(traits, sizes, launch);
-    launch.blocks = ceil_div(sizes.results, task_size(traits));
+    if (!plan_short_rows(traits, sizes, launch)) launch.blocks = ceil_div(sizes.results, task_size(traits));
   }
 
   static Kernel build(const WorkTraits& traits, const Variant& variant) {
     if (!TransposedTile::loads(variant).empty()) return build_transposing(traits, variant);
     Emitter k(traits, variant, 1);
     Builder& b = k.b;
+    if (variant.columns != 0) {
+      for_each_short_row(k, [&](Value row) {
+        for (int column = 0; column != variant.columns; ++column) k.write({row, column}, k.element({row, column}));
+      });
+      return b.finish();
+    }
     const Value first = b.special(Special::block) * task_size(traits);
     const Value last = least(first + task_size(traits), k.results);
     const auto part_of_row = [&](Value row, Value from, Value to) {

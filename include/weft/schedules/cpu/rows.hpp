@@ -47,11 +47,11 @@ struct Rows {
         each_cell([&](Value column) { kept.store(column, values_at(column)); });
         left.emplace_back([kept](Value column) { return kept.load(column); });
       } else {
-        const Values values =
-            phase.kind == Phase::Kind::row
-                ? values_at(zero)
-                : fold_range(k.monoid(phase.combine), zero, k.columns, phase.commutes && !k.traits.has_loops, values_at)
-                      .values;
+        const Values values = phase.kind == Phase::Kind::row
+                                  ? values_at(zero)
+                                  : fold_range(k.monoid(phase.combine), zero, k.columns,
+                                               phase.commutes && !k.traits.has_loops, 1, values_at)
+                                        .values;
         left.emplace_back([values](Value) { return Values(values); });
       }
     }

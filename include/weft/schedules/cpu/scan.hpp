@@ -40,10 +40,22 @@ struct Tile {
     b.when(count > 0, [&] {
       running.set(element(b.index(0)));
       prefixes.store(0, running.get());
-      b.for_range(1, count, 1, [&](Value n) {
-        running.set(monoid.combine(running.get(), element(n)));
-        prefixes.store(n, running.get());
-      });
+      // A group's own prefixes do not wait for the running total.
+      const auto advance = [&](Value from, Value to, int group) {
+        b.for_range(from, to, group, [&](Value n) {
+          const Values before = running.get();
+          Values within;
+          for (int next = 0; next != group; ++next) {
+            within = next == 0 ? element(n) : monoid.combine(within, element(n + next));
+            running.set(monoid.combine(before, within));
+            prefixes.store(n + next, running.get());
+          }
+        });
+      };
+      const int group = is_floating(monoid.fields[0]) ? group_size(k.traits) : 1;
+      const Value grouped = count - ((count - 1) & (group - 1));
+      advance(1, grouped, group);
+      if (group > 1) advance(grouped, count, 1);
     });
     return before_task(k, monoid, {running.get(), count > 0});
   }
@@ -99,11 +111,14 @@ struct Filter {
     const auto element = tile.reader();
     // Every element is written, and the next one overwrites it unless it is kept: no branch to mispredict.
     const Variable kept = b.variable(b.index(0));
-    b.for_range(0, tile.count, 1, [&](Value n) {
-      const Partial candidate = unflattened(element(n));
-      survivors.store(b.get(kept), candidate.values);
-      b.set(kept, b.get(kept) + b.index(candidate.any));
-    });
+    b.for_range(
+        0, tile.count, 1,
+        [&](Value n) {
+          const Partial candidate = unflattened(element(n));
+          survivors.store(b.get(kept), candidate.values);
+          b.set(kept, b.get(kept) + b.index(candidate.any));
+        },
+        LoopHint::unrollable);
     const Value count = b.get(kept);
     const Partial before = before_task(k, adding, adding.one({count}));
     const Value first = b.select(before.any, before.values[0], 0);

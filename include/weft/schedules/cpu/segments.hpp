@@ -51,10 +51,16 @@ struct Segments {
       open.set({flattened({part.values, begin >= tile.start}), part.any});
     });
     const Partial before = before_task(k, carrying, open.get());
+    // Only the first segment can have begun earlier.
+    const Accumulator earlier(plain);
+    b.when(first < last, [&] {
+      earlier.set({unflattened(before.values).values, before.any & (k.bounds(first).first < tile.start)});
+    });
     b.for_range(first, last, 1, [&](Value segment) {
       const auto [begin, end] = k.bounds(segment);
-      const Partial earlier{unflattened(before.values).values, before.any & (begin < tile.start)};
-      k.finish(segment, plain.append(earlier, within_tile(begin, end)));
+      const Accumulator total(plain, within_tile(begin, end));
+      b.when(same(segment, first), [&] { total.set(plain.append(earlier.get(), total.get())); });
+      k.finish(segment, total.get());
     });
   }
 

@@ -1,0 +1,92 @@
+// What needs no NumPy. tests/files/numpy_test.py holds the format against NumPy itself.
+#include <sys/resource.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "support/test.hpp"
+#include "weft/backends/cpu/host_compiler.hpp"
+
+using detail::read_file;
+using detail::cpu::TemporaryFolder;
+
+namespace {
+
+std::string with_header(const std::string& header, const std::string& data = "") {
+  return std::string("\x93NUMPY\1") + '\0' + static_cast<char>(header.size()) + '\0' + header + data;
+}
+
+}  // namespace
+
+TEST_CASE("an array comes back from its .npy file, or the error names the cause") {
+  const TemporaryFolder folder;
+  const std::string path = folder.path("a \"b\"\n{}.npy");
+  const auto matrix = run(use({1.F, 2.F, 3.F, 4.F, 5.F, 6.F}, extents(2, 3)));
+  save_npy(path, matrix);
+  CHECK(load_npy<float, Extents<dyn, 3>>(path) == matrix);
+  CHECK(npy_info(path).dtype == "float32");
+  CHECK(npy_info(path).shape == std::vector<i64>{2, 3});
+
+  CHECK_ERROR(FileError, "holds float32, but float64 was asked for", load_npy<double, Dims<2>>(path));
+  CHECK_ERROR(ShapeError, "has rank 2, but rank 1", load_npy<float>(path));
+  CHECK_ERROR(ShapeError, "static extent 4", load_npy<float, Extents<dyn, 4>>(path));
+  CHECK_ERROR(FileError, "No such file", load_npy<float>(folder.path("missing")));
+  CHECK_ERROR(FileError, "cannot load", load_npy<float>(folder.path("")));
+  CHECK_ERROR(FileError, "zip archive", load_npy<float>(folder.write("zip", "PK\3\4....")));
+  CHECK_ERROR(FileError, "does not start as a .npy file", load_npy<float>(folder.write("text", "1, 2, 3\n")));
+  const std::string whole = read_file(path).value();
+  for (std::size_t kept = 1; kept != whole.size(); ++kept)
+    CHECK_ERROR(FileError, "cut short", load_npy<float, Dims<2>>(folder.write("cut", whole.substr(0, kept))));
+}
+
+TEST_CASE("a header that claims more than its file holds allocates nothing") {
+  const TemporaryFolder folder;
+  const auto load = [&](const char* shape) {
+    return load_npy<float, Dims<2>>(
+        folder.write("big", with_header(fmt::format("{{'descr': '<f4', 'fortran_order': True, 'shape': {}}}", shape))));
+  };
+  CHECK_ERROR(FileError, "needs 4000000000000000 bytes, but 0 are left", load("(1000000000, 1000000)"));
+  CHECK_ERROR(FileError, "2^56", load("(4294967296, 4294967296)"));
+  CHECK_ERROR(FileError, "an extent from 0", load("(-1, 2)"));
+  CHECK_ERROR(FileError, "an extent from 0", load("(99999999999999999999, 2)"));
+}
+
+TEST_CASE("a failed save leaves the old file whole, and nothing beside it") {
+  const TemporaryFolder folder;
+  const std::string path = folder.path("kept.npy");
+  save_npy(path, Array<int>(extents(2), {1, 2}));
+
+  rlimit limit{};
+  ::getrlimit(RLIMIT_FSIZE, &limit);
+  const rlimit small{1000, limit.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  ::setrlimit(RLIMIT_FSIZE, &small);
+  const std::string message = message_of<FileError>([&] { save_npy(path, Array<int>(extents(1000))); });
+  ::setrlimit(RLIMIT_FSIZE, &limit);
+  static_cast<void>(std::signal(SIGXFSZ, handler));
+
+  CHECK(message.ends_with("File too large"));
+  CHECK(load_npy<int>(path).to_vector() == std::vector{1, 2});
+  CHECK(std::distance(std::filesystem::directory_iterator(folder.path("")), {}) == 1);
+}
+
+TEST_CASE("a mutated header is read rightly or refused") {
+  const TemporaryFolder folder;
+  const std::string letters = std::string("{}()[],:'\" \n-0123456789LuTF<>|\xff") + '\0';
+  std::mt19937 random(1);
+  int read = 0;
+  constexpr int tries = 5000;
+  for (int round = 0; round != tries; ++round) {
+    std::string header = "{'descr': '<u1', 'fortran_order': False, 'shape': (2, 3), }\n";
+    for (auto edits = 1 + random() % 3; edits-- != 0;)
+      header.replace(random() % header.size(), random() % 3, random() % 3, letters[random() % letters.size()]);
+    try {
+      const auto array = load_npy<u8, Dims<2>>(folder.write("mutant", with_header(header, "abcdef")));
+      REQUIRE(std::string("abcdef").starts_with(std::string(array.begin(), array.end())));
+      ++read;
+    } catch (const FileError&) {
+    } catch (const ShapeError&) {
+    }
+  }
+  CHECK((read > tries / 100 && read < tries / 2));
+}
