@@ -30,11 +30,11 @@ void check_ptx(const Nvrtc& nvrtc, const char* name, const weft::Report& report)
 void check_registers(const Nvrtc& nvrtc, const char* name, const weft::Report& report) {
   const std::array flags{"--gpu-architecture=sm_90", "--fmad=false", "--ptxas-options=-v"};
   void* program = nullptr;
-  std::size_t size = 0;
+  std::size_t length = 0;
   nvrtc.nvrtcCreateProgram.call(&program, report.cuda_source.c_str(), name, 0, nullptr, nullptr);
   const int status = nvrtc.nvrtcCompileProgram.call(program, flags.size(), flags.data());
-  nvrtc.nvrtcGetProgramLogSize.call(program, &size);
-  std::string log(size, '\0');
+  nvrtc.nvrtcGetProgramLogSize.call(program, &length);
+  std::string log(length, '\0');
   nvrtc.nvrtcGetProgramLog.call(program, log.data());
   nvrtc.nvrtcDestroyProgram.call(&program);
   expect(status == 0 && log.find(" bytes stack frame") != std::string::npos, log);
@@ -46,10 +46,11 @@ void check_registers(const Nvrtc& nvrtc, const char* name, const weft::Report& r
   fmt::print("{}: no local memory; registers{}\n", name, registers);
 }
 
+constexpr int side = 1 << 14;
+constexpr std::size_t size = std::size_t{side} * side;
+
 /// At the benchmarks' sizes. `explain` never reads the memory, so none of it is touched.
 void check_workloads(const Nvrtc& nvrtc) {
-  constexpr int side = 1 << 14;
-  constexpr std::size_t size = std::size_t{side} * side;
   const auto floats = std::make_unique_for_overwrite<float[]>(size);
   const auto integers = std::make_unique_for_overwrite<int[]>(size);
   const auto x = [&](std::size_t count = size) { return weft::use(std::span(floats.get(), count)); };

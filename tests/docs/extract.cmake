@@ -1,7 +1,7 @@
 # Writes OUTPUT, a test of the code in PAGES.
 #
 # Each table row that ends with an example and its result is checked. The `cpp` blocks of a page are run in order, each
-# seeing the variables of those before it; one that ends with a brace or a WEFT_RECORD is put outside the function.
+# seeing the variables of those before it; one that defines a function is put outside.
 # Brackets and semicolons mean something in CMake's lists, so the text is never split into one.
 set(checks "")
 set(tests "")
@@ -13,13 +13,14 @@ foreach(page IN LISTS PAGES)
   string(APPEND checks "${rows}")
 
   cmake_path(GET page STEM name)
+  string(MAKE_C_IDENTIFIER "${name}" name)
   set(definitions "")
   set(statements "")
   set(braces "")
   while(text MATCHES "```cpp\n([^`]*)```(.*)")
     set(text "${CMAKE_MATCH_2}")
     string(REGEX REPLACE "#include [^\n]*\n" "" block "${CMAKE_MATCH_1}")
-    if(block MATCHES "\n(}|WEFT_RECORD[^\n]*)\n$")
+    if(block MATCHES "\n}\n$" AND NOT block MATCHES "^try")
       string(APPEND definitions "${block}")
     else()
       string(APPEND statements "{\n${block}")

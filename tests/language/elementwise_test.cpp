@@ -143,3 +143,9 @@ TEST_CASE("a misaligned view is right after an aligned one has run") {
   check(floats);
   check(random_values<u8>(1027, 0, 255));
 }
+
+TEST_CASE("a local constant beside an operator needs no capture") {
+  constexpr int three = 3;
+  const auto f = [](auto x) { return cond(x == three || three < x, three * x / three, x % three + three / x); };
+  CHECK(text(map(use({2, 3, 4}), f)) == "[3, 3, 4]");
+}

@@ -36,7 +36,7 @@ TEST_CASE("past each limit, the refusal names it and the device stays usable") {
   CHECK_ERROR(LimitError, "more than 256 separate guards", run(map(xs, [](Exp<int> x) {
                 const Exp<int> risky = 100 / x;
                 Exp<int> total;
-                for (int k = 0; k != 20'000; ++k) total += cond(x == k, risky, 0);
+                for (int k = 0; k != 2000; ++k) total += cond(x == k, risky, 0);
                 return total;
               })));
   Acc<int> nested = xs;

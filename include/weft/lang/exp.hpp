@@ -27,6 +27,10 @@ struct Located {
     Location where;
 };
 
+/// Operators take these by value, so that a lambda need not capture a local constant.
+template <class X>
+concept PlainNumber = std::is_arithmetic_v<std::remove_cvref_t<X>>;
+
 template <Division Kind, class A, class B>
 auto divide(A&& a, B&& b, Location where);
 
@@ -34,28 +38,34 @@ auto divide(A&& a, B&& b, Location where);
 template <class Self>
 struct Divisible {
   template <class B>
-    requires Operand<B> || ArrayExpression<B>
-  friend auto operator/(Located<Self> a, B&& b) {
+    requires(Operand<B> || ArrayExpression<B>)
+  &&(!PlainNumber<B>)friend auto operator/(Located<Self> a, B&& b) {
     return divide<Division::quotient>(std::move(a.value), std::forward<B>(b), a.where);
   }
 
   template <class B>
-    requires Operand<B> || ArrayExpression<B>
-  friend auto operator%(Located<Self> a, B&& b) {
+    requires(Operand<B> || ArrayExpression<B>)
+  &&(!PlainNumber<B>)friend auto operator%(Located<Self> a, B&& b) {
     return divide<Division::remainder>(std::move(a.value), std::forward<B>(b), a.where);
   }
 
-  template <Operand A>
-    requires(!Expression<A>)
-  friend auto operator/(const A& a, Located<Self> b) {
-    return divide<Division::quotient>(a, std::move(b.value), b.where);
+  template <PlainNumber B>
+  friend auto operator/(Located<Self> a, B b) {
+    return divide<Division::quotient>(std::move(a.value), b, a.where);
+  }
+
+  template <PlainNumber B>
+  friend auto operator%(Located<Self> a, B b) {
+    return divide<Division::remainder>(std::move(a.value), b, a.where);
   }
 
   template <Operand A>
     requires(!Expression<A>)
-  friend auto operator%(const A& a, Located<Self> b) {
-    return divide<Division::remainder>(a, std::move(b.value), b.where);
-  }
+  friend auto operator/(A a, Located<Self> b) { return divide<Division::quotient>(a, std::move(b.value), b.where); }
+
+  template <Operand A>
+    requires(!Expression<A>)
+  friend auto operator%(A a, Located<Self> b) { return divide<Division::remainder>(a, std::move(b.value), b.where); }
 
   template <class B>
   friend Self& operator/=(Located<Self&> a, B&& b) {

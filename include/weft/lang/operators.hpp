@@ -13,11 +13,19 @@ namespace weft::inline WEFT_ABI {
     return detail::lift(detail::__VA_ARGS__{}, std::forward<X>(x)); \
   }
 
-#define WEFT_BINARY(symbol, ...)                                                        \
-  template <class A, class B>                                                           \
-    requires detail::Liftable<A, B>                                                     \
-  auto operator symbol(A&& a, B&& b) {                                                  \
-    return detail::lift(detail::__VA_ARGS__{}, std::forward<A>(a), std::forward<B>(b)); \
+#define WEFT_BINARY(symbol, ...)                                                           \
+  template <class A, class B>                                                              \
+    requires(!detail::PlainNumber<A> && !detail::PlainNumber<B> && detail::Liftable<A, B>) \
+  auto operator symbol(A&& a, B&& b) {                                                     \
+    return detail::lift(detail::__VA_ARGS__{}, std::forward<A>(a), std::forward<B>(b));    \
+  }                                                                                        \
+  template <detail::Liftable A, detail::PlainNumber B>                                     \
+  auto operator symbol(A&& a, B b) {                                                       \
+    return detail::lift(detail::__VA_ARGS__{}, std::forward<A>(a), b);                     \
+  }                                                                                        \
+  template <detail::PlainNumber A, detail::Liftable B>                                     \
+  auto operator symbol(A a, B&& b) {                                                       \
+    return detail::lift(detail::__VA_ARGS__{}, a, std::forward<B>(b));                     \
   }
 
 #define WEFT_ASSIGNING(symbol, assignment, ...) \
