@@ -1,6 +1,14 @@
 // weft: an array language that fuses C++ lambdas into GPU and CPU kernels. This header is all of it.
 #pragma once
 
+// fmt 9 drops constexpr when it sees nvcc, and then does not compile as C++20. fmt 11 brought base.h.
+#if defined(__NVCC__) && !__has_include(<fmt/base.h>)
+#pragma push_macro("__NVCC__")
+#undef __NVCC__
+#include <fmt/format.h>
+#pragma pop_macro("__NVCC__")
+#endif
+
 // The typestate annotations are for callers: inside weft, handles are checked at run time.
 #ifdef __clang__
 #pragma clang diagnostic push

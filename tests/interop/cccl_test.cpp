@@ -37,3 +37,9 @@ TEST_CASE("an mdspan of any layout goes in and out") {
   CHECK(data == std::vector{0, -1, 2, -3, 4, -5, 6, -7});
   CHECK_ERROR(ShapeError, "cannot copy [3, 2] into [2, 2]", copy_into(run(use(columns)), strided));
 }
+
+TEST_CASE("result types are computed alike by nvcc's front end") {
+  const auto padded = [](Acc<int, Dims<2>> m) -> Acc<int, Dims<2>> { return scanl(concat(m, m), 0, std::plus{}); };
+  const auto m = transpose(replicate(use({1, 2}), 1, weft::all));
+  CHECK(text(slice(padded(m), weft::all, range(1, 3))) == "[[1, 2], [2, 4]]");
+}

@@ -15,9 +15,11 @@ TEST_CASE("random arrays are the generator's words in order") {
   CHECK(values(random_bits(extents(2, 2), 0)) == std::vector<u32>{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8});
   CHECK(values(random_bits<u64>(2, 0)) == std::vector<u64>{0xe169c58d6627e8d5, 0x9b00dbd8bc57ac4c});
   CHECK(values(random_uniform(1, 0)) == std::vector{0x6627e8p-24F});
-  const auto far = slice(random_bits(i64{1} << 40, 0x200000001, 0x400000003), (i64{6} << 34) + 5 * 4 + 2);
-  CHECK(run(far).value() ==
-        get<2>(run(device("reference"), unit(philox4x32(std::tuple(5, 6, 3, 4), std::tuple(1, 2)))).value()));
+  if (default_device().kind() != DeviceKind::reference) {  // which would store all 2^40
+    const auto far = slice(random_bits(i64{1} << 40, 0x200000001, 0x400000003), (i64{6} << 34) + 5 * 4 + 2);
+    CHECK(run(far).value() ==
+          get<2>(run(device("reference"), unit(philox4x32(std::tuple(5, 6, 3, 4), std::tuple(1, 2)))).value()));
+  }
   check_against_reference(random_uniform<double>(1025, 7, 1));
   CHECK(run(maximum(random_uniform<half>(9000, 7))).value() < 1);
 }

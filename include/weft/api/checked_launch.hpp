@@ -81,7 +81,7 @@ class Geometry {
   /// Holds the profile against a real device.
   [[nodiscard]] LaunchShape weft_shape(const DeviceInfo& device) const {
     if (device.compute_capability != 0 &&
-        (device.compute_capability < P::compute_capability || device.shared_bytes < SharedBytes)) {
+        (device.compute_capability < P::compute_capability || std::cmp_less(device.shared_bytes, SharedBytes))) {
       throw LimitError(fmt::format("a launch needs an sm_{} with {} bytes of shared memory, but {} is an sm_{} with {}",
                                    P::compute_capability, SharedBytes, device.name, device.compute_capability,
                                    device.shared_bytes));

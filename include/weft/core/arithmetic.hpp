@@ -10,7 +10,7 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-__extension__ using Wide = unsigned __int128;
+using Wide = __uint128_t;
 
 template <std::integral T>
 constexpr Bits quotient(T a, T b) {

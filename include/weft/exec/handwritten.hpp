@@ -32,7 +32,8 @@ class KernelRun final : public Executable {
                                        [](const Parameter& one) { return one.role == Role::faults; });
     Launcher launcher(*backend_.driver, stream, false);
     const std::shared_ptr<Verdict> verdict = launcher.inherit(bindings.verdicts, may_fault, backend_);
-    LaunchMemory memory{{}, {}, verdict ? verdict->record : Slice{}};
+    LaunchMemory memory;
+    if (verdict) memory.faults = verdict->record;
     // A copy, which cannot change while the threads read it, so that all of a block agree.
     memory.inputs.push_back(bindings.verdicts.empty() ? Slice{stream.zeros().memory, StreamState::counter_bytes}
                                                       : stream.duplicate(verdict->record, sizeof(FaultRecord)));
@@ -83,7 +84,6 @@ class KernelRun final : public Executable {
   const Script& script_;
   const ReadyKernel& ready_;
   std::array<std::int64_t, 3> grid_;
-
   std::uint64_t bytes_;
 };
 

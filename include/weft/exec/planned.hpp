@@ -152,7 +152,8 @@ class PlanRun final : HostValues {
     const std::vector<Bits> arguments = values(step.arguments);
     if (work.size(work.results, arguments) != 0 && try_views(step)) return;
 
-    LaunchMemory memory{{}, {}, verdict_ ? verdict_->record : Slice{}};
+    LaunchMemory memory;
+    if (verdict_) memory.faults = verdict_->record;
     memory.outputs.reserve(work.outputs.size());
     for (std::size_t k = 0; k != step.outputs.size(); ++k) {
       memory.outputs.push_back(work.pattern == Pattern::permute

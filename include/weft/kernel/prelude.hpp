@@ -233,9 +233,10 @@ inline std::string prelude_for(std::string_view body, Dialect dialect) {
     if (body.find(helper->name) == std::string_view::npos && used.find(helper->name) == std::string::npos) continue;
     used.insert(0, dialect == Dialect::host && !helper->host.empty() ? helper->host : helper->cuda);
   }
+  // On a GPU even cold code is inlined, since a call would give the kernel a stack.
   if (!used.empty()) {
     used.insert(0, dialect == Dialect::cuda
-                       ? "#define WEFT_INLINE __device__ __forceinline__\n#define WEFT_COLD __device__ __noinline__\n"
+                       ? "#define WEFT_INLINE __device__ __forceinline__\n#define WEFT_COLD WEFT_INLINE\n"
                        : "#define WEFT_INLINE static inline __attribute__((always_inline))\n#define WEFT_COLD static "
                          "__attribute__((noinline, cold))\n");
   }

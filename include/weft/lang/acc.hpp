@@ -89,15 +89,16 @@ constexpr void require_axis() {
 template <ExtentsType E>
 inline constexpr std::size_t innermost = E::rank() == 0 ? 0 : E::rank() - 1;
 
-template <ExtentsType E, std::size_t K>
-inline constexpr auto extents_without = tabulate<innermost<E>>([](std::size_t axis) {
-  return E::static_extent(axis < K ? axis : axis + 1);
-});
+// These are functions, since nvcc cannot substitute into a variable template in a signature.
+template <ExtentsType E>
+consteval auto extents_without(std::size_t k) {
+  return tabulate<innermost<E>>([k](std::size_t axis) { return E::static_extent(axis < k ? axis : axis + 1); });
+}
 
-template <ExtentsType E, std::size_t K, std::int64_t Value>
-inline constexpr auto extents_with = tabulate<E::rank()>([](std::size_t axis) {
-  return axis == K ? Value : E::static_extent(axis);
-});
+template <ExtentsType E>
+consteval auto extents_with(std::size_t k, std::int64_t value) {
+  return tabulate<E::rank()>([=](std::size_t axis) { return axis == k ? value : E::static_extent(axis); });
+}
 
 constexpr std::int64_t static_sum(std::int64_t a, std::int64_t b) { return a == dyn || b == dyn ? dyn : a + b; }
 

@@ -42,7 +42,7 @@ auto reduced_last(const Acc<T, E>& xs, Whole) {
 template <class T, class E, std::size_t K>
 auto reduced_last(const Acc<T, E>& xs, Axis<K>) {
   require_axis<K, E>();
-  return std::pair(make_innermost(xs.weft_node(), K), ExtentsFrom<extents_without<E, K>>());
+  return std::pair(make_innermost(xs.weft_node(), K), ExtentsFrom<extents_without<E>(K)>());
 }
 
 template <class T, class E, AxisChoice A>

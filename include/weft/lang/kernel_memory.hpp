@@ -122,9 +122,6 @@ struct Subscript {
   Location where;
 };
 
-template <std::size_t>
-using SubscriptFor = Subscript;
-
 template <class Item, class Axes>
 class KernelArray;
 
@@ -143,7 +140,7 @@ class KernelArray<Item, std::index_sequence<Axis...>> {
   [[nodiscard]] KernelExp<std::int64_t> size() const { return in_kernel<std::int64_t>({product_of(shape_)}); }
 
   /// Checked: a bad index is an IndexError, and touches no memory.
-  Item operator()(SubscriptFor<Axis>... each) const {
+  Item operator()(typename OneFor<Subscript, std::index_sequence<Axis>>::Type... each) const {
     const Location where = std::array{each.where..., unknown_location}[0];
     const UserIndex index({each.value...}, shape_, where);
     NodeRef position = make_index_constant(0);

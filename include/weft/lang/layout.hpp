@@ -47,10 +47,11 @@ consteval auto sliced_extents() {
   static_assert(sizeof...(Entry) == E::rank(), "weft: slice needs one entry for each axis of the array.");
   std::array<std::int64_t, (std::size_t{0} + ... + !Operand<Entry>)> result{};
   if constexpr (sizeof...(Entry) == E::rank()) {
-    std::size_t from = 0;
-    std::size_t to = 0;
-    (((Operand<Entry> ? 0 : result[to++] = IsRange<Entry> ? range_length<Entry> : E::static_extent(from)), ++from),
-     ...);
+    constexpr std::array<bool, sizeof...(Entry)> picks{Operand<Entry>...};
+    constexpr std::array<std::int64_t, sizeof...(Entry)> lengths{range_length<Entry>...};
+    for (std::size_t from = 0, to = 0; from != picks.size(); ++from) {
+      if (!picks[from]) result[to++] = lengths[from] >= dyn ? lengths[from] : E::static_extent(from);
+    }
   }
   return result;
 }
@@ -69,13 +70,16 @@ NodeList slice_entry(const X& entry) {
 }
 
 template <class E, std::size_t... K>
-inline constexpr auto permuted_extents =
-    std::array<std::int64_t, sizeof...(K)>{(K < E::rank() ? E::static_extent(K) : dyn)...};
+consteval auto permuted_extents() {
+  return std::array<std::int64_t, sizeof...(K)>{(K < E::rank() ? E::static_extent(K) : dyn)...};
+}
 
 template <std::size_t K, class A, class B>
-using Concatenated = ExtentsFrom<
-    extents_with<Merged<ExtentsFrom<extents_with<A, K, dyn>>, ExtentsFrom<extents_with<B, K, dyn>>>, K,
-                 (K < std::min(A::rank(), B::rank()) ? static_sum(A::static_extent(K), B::static_extent(K)) : dyn)>>;
+consteval auto concatenated_extents() {
+  using Others = Merged<ExtentsFrom<extents_with<A>(K, dyn)>, ExtentsFrom<extents_with<B>(K, dyn)>>;
+  const bool has_axis = K + 1 <= std::min(A::rank(), B::rank());
+  return extents_with<Others>(K, has_axis ? static_sum(A::static_extent(K), B::static_extent(K)) : dyn);
+}
 
 }  // namespace detail
 
@@ -109,8 +113,8 @@ Acc<T, Extents<E::static_size()>> flatten(Acc<T, E> xs) {
 
 /// Axis `k` of the result is the `k`th of the given axes.
 template <class T, class E, std::size_t First, std::size_t... Rest>
-Acc<T, detail::ExtentsFrom<detail::permuted_extents<E, First, Rest...>>> transpose(Acc<T, E> xs, detail::Axis<First>,
-                                                                                   detail::Axis<Rest>...) {
+Acc<T, detail::ExtentsFrom<detail::permuted_extents<E, First, Rest...>()>> transpose(Acc<T, E> xs, detail::Axis<First>,
+                                                                                     detail::Axis<Rest>...) {
   static_assert(1 + sizeof...(Rest) == E::rank() && ((1U << First) | ... | (1U << Rest)) == (1U << E::rank()) - 1,
                 "weft: transpose needs each axis of the array once.");
   return {detail::Adopt{},
@@ -138,8 +142,9 @@ Acc<T, E> reverse(Acc<T, E> xs, detail::Axis<K> = {}) {
 
 /// `xs` followed by `ys` along one axis. The other extents must be equal.
 template <class T, class A, class U, class B, std::size_t K = detail::innermost<A>>
-Acc<T, detail::Concatenated<K, A, B>> concat(Acc<T, A> xs, Acc<U, B> ys, detail::Axis<K> = {},
-                                             detail::Location where = {}) {
+Acc<T, detail::ExtentsFrom<detail::concatenated_extents<K, A, B>()>> concat(Acc<T, A> xs, Acc<U, B> ys,
+                                                                            detail::Axis<K> = {},
+                                                                            detail::Location where = {}) {
   detail::require_axis<K, A>();
   detail::require_same_element<T, U>();
   return {detail::Adopt{}, detail::make_concat(xs.weft_node(), ys.weft_node(), K, where)};

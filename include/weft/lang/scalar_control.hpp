@@ -10,8 +10,13 @@
 namespace weft::inline WEFT_ABI {
 namespace detail {
 
-template <class>
-using IndexFor = std::int64_t;
+/// A `T` for each item of a pack. Through a class, since nvcc rewrites an alias that ignores its parameter.
+template <class T, class>
+struct OneFor {
+  using Type = T;
+};
+template <class X>
+using IndexFor = typename OneFor<std::int64_t, X>::Type;
 
 struct MakeTuple {
   template <class... X>

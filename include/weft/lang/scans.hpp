@@ -10,7 +10,7 @@ namespace detail {
 
 /// `E` with another innermost extent.
 template <class E, std::int64_t Value>
-using WithInnermost = ExtentsFrom<extents_with<E, innermost<E>, Value>>;
+using WithInnermost = ExtentsFrom<extents_with<E>(innermost<E>, Value)>;
 
 template <class E>
 inline constexpr std::int64_t innermost_extent = E::rank() == 0 ? dyn : E::static_extent(innermost<E>);
@@ -19,7 +19,7 @@ template <class E>
 using OneLonger = WithInnermost<E, static_sum(innermost_extent<E>, 1)>;
 
 template <class T, class E>
-using WithTotal = std::tuple<Acc<T, E>, Acc<T, ExtentsFrom<extents_without<E, innermost<E>>>>>;
+using WithTotal = std::tuple<Acc<T, E>, Acc<T, ExtentsFrom<extents_without<E>(innermost<E>)>>>;
 
 template <class T, class E, class F>
 NodeRef scan(const Acc<T, E>& xs, const NodeList& seed, F& op, bool from_right) {

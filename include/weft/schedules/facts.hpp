@@ -80,7 +80,7 @@ class Facts {
   }
 
  private:
-  __extension__ using Exact = __int128;
+  using Exact = __int128_t;
   static constexpr std::int64_t unknown = std::numeric_limits<std::int64_t>::min();
 
   /// A run is `width` columns from a multiple of `width`. Strides and phases hold clear of a stencil's edges.

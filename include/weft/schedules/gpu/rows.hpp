@@ -46,7 +46,7 @@ class Rows {
       for (int n = 0; n != k_.variant.width; ++n) cells_.push_back(k_.point({row, runs_.back().column + n}, false));
     }
     k_.prefetch_runs(k_.work.roots(), runs_);
-    for (const Phase& phase : k_.work.phases) run(phase);
+    for (const Phase& phase : k_.work.phases) emit_phase(phase);
 
     const Values results = k_.function(k_.work.finish)(cells_[0]);
     const std::vector<Values> elements = at_cells(k_.work.element);
@@ -64,7 +64,7 @@ class Rows {
     return values;
   }
 
-  void run(const Phase& phase) {
+  void emit_phase(const Phase& phase) {
     const std::vector<Values> left =
         phase.kind == Phase::Kind::cells
             ? at_cells(phase.values)
