@@ -100,7 +100,8 @@ TEST_CASE("the host's memory is wrapped and written without a copy") {
   Buffer<int> xs = wrap_memory(host, data->data(), extents(3), data);
   WriteAccess(default_stream(host), xs).data()[0] = 7;
   CHECK(std::exchange(data, nullptr)->front() == 7);
-  CHECK(run(host, use(std::move(xs)) + 1).to_vector() == std::vector{8, 3, 4});
+  const Array<int> result = run(host, use(std::move(xs)) + 1);
+  CHECK(result.to_vector() == std::vector{8, 3, 4});
   CHECK(watched.expired());
   CHECK_ERROR(DeviceError, "null or misaligned", wrap_memory(host, static_cast<int*>(nullptr), extents(3)));
   CHECK_ERROR(DeviceError, "no native streams", wrap_stream(host, nullptr));

@@ -163,7 +163,7 @@ TEST_CASE("the lanes of a warp shuffle, vote, match and reduce") {
        ROW(lockstep_width(), 1),
        ROW(lane_idx(), t % 32),
        ROW(warp_active_mask() >> lane_idx() & 1, 1),
-       ROW(warp_shfl(full_mask, t * 3, 37), (t / 32 * 32 + 5) * 3),
+       ROW(warp_shfl(full_mask, t * 3, 37), (t - t % 32 + 5) * 3),
        ROW(warp_shfl_up(full_mask, cast<i8>(-t), 3), t % 32 < 3 ? -t : 3 - t),
        ROW(warp_shfl_down(full_mask, cast<double>(t), 30), t % 32 < 2 ? t + 30 : t),
        ROW(warp_shfl_xor(mask(t), cast<half>(t), 6), t ^ 6),

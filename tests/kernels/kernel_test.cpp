@@ -40,7 +40,8 @@ TEST_CASE("a kernel takes buffers, pendings, host data and expressions, and chai
   auto second =
       launch(default_device(), Launch1D<dyn, 256>(1000), saxpy, 0.5, std::vector<float>(1000, 4), std::move(first));
   CHECK(second.weft_array()->fields[0].memory.get() == memory);
-  CHECK(text(sum(use(std::move(second)))) == "9000");
+  const std::string total = text(sum(use(std::move(second))));
+  CHECK(total == "9000");
   CHECK(download(x)(999) == 2);
 }
 
@@ -48,7 +49,8 @@ TEST_CASE("a buffer that is both read and written is read as it was") {
   const auto flip = kernel("flip", [](In<int> from, Out<int> to) { to(thread_idx_x()) = from(2 - thread_idx_x()); });
   Buffer<int> xs = upload(default_device(), {1, 2, 3});
   const Buffer<int>& same = xs;
-  CHECK(result_of(Launch1D<3, 3>{}, flip, same, std::move(xs)) == "[3, 2, 1]");
+  const std::string flipped = result_of(Launch1D<3, 3>{}, flip, same, std::move(xs));
+  CHECK(flipped == "[3, 2, 1]");
 }
 
 TEST_CASE("threads know their place on three axes") {

@@ -14,21 +14,21 @@ namespace weft::inline WEFT_ABI::detail {
 class Tracer {
  public:
   explicit Tracer(Script& traced) : script(traced), block_(&traced.body) {
-    if (current_ != nullptr)
+    if (recording != nullptr)
       throw Error("weft: a kernel cannot be defined inside another; share code as a plain function.");
-    current_ = this;
+    recording = this;
   }
   Tracer(const Tracer&) = delete;
   Tracer& operator=(const Tracer&) = delete;
   ~Tracer() {
-    current_ = nullptr;
+    recording = nullptr;
     traced_block = 0;
   }
 
   static Tracer& current() {
-    if (current_ == nullptr)
+    if (recording == nullptr)
       throw Error("weft: this operation has a meaning only inside the function of a weft::kernel.");
-    return *current_;
+    return *recording;
   }
 
   /// Appends a statement, and gives its results.
@@ -98,7 +98,7 @@ class Tracer {
     return nodes;
   }
 
-  static inline thread_local Tracer* current_ = nullptr;
+  static inline thread_local Tracer* recording = nullptr;
   Statement::Block* block_;
   int loops_ = 0;
 };
