@@ -23,7 +23,7 @@ struct Knob {
 std::vector<Knob> knobs_for(weft::DeviceKind kind) {
   if (kind == weft::DeviceKind::cpu) {
     return {{WEFT_KNOB(cpu_task), {1 << 14, 1 << 16, 1 << 18}, {"saxpy", "dot", "histogram"}},
-            {WEFT_KNOB(cpu_tile_bytes), {16 << 10, 64 << 10, 256 << 10}, {"scan", "filter", "segments_64"}},
+            {WEFT_KNOB(cpu_tile_bytes), {64 << 10, 128 << 10, 256 << 10}, {"scan", "filter", "segments_64"}},
             {WEFT_KNOB(cpu_lanes), {16, 32, 64}, {"dot", "stats", "nbody"}},
             {WEFT_KNOB(cpu_stencil_halo), {4, 8, 16}, {"heat_64_steps"}}};
   }

@@ -181,8 +181,8 @@ TEST_CASE("foreign work on a wrapped stream is ordered with weft's, in the calle
     auto after = launch(*theirs, sum(use(bytes)));
     theirs.reset();
     driver.destroy_stream(native);
-    const int late = download(synchronize(std::move(after))).value();
-    const int early = download(synchronize(std::move(before))).value();
+    const auto late = download(synchronize(std::move(after))).value();
+    const auto early = download(synchronize(std::move(before))).value();
     CHECK(late == 250);
     CHECK(early == 100);
   }

@@ -32,9 +32,9 @@ inline constexpr int transposed_bytes = 32;  // of one cell's loads that are tur
 // The CPU's. Task sizes do not depend on the number of threads, so neither do the results.
 inline int cpu_task = 1 << 16;                                // elements of light work
 inline constexpr std::int64_t cpu_loop_task = 1 << 6;         // elements of work with a scalar loop
-inline int cpu_tile_bytes = 64 << 10;                         // of a scan or a filter, held between its two passes
+inline int cpu_tile_bytes = 256 << 10;                        // of a scan or a filter, held between its two passes
 inline constexpr std::int64_t cpu_private_bytes = 256 << 10;  // of a permute's private targets
 inline int cpu_lanes = 32;                                    // independent accumulators of a fold
-inline int cpu_stencil_halo = 8;
+inline int cpu_stencil_halo = 16;
 
 }  // namespace weft::inline WEFT_ABI::detail::tuning

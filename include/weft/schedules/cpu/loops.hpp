@@ -111,6 +111,22 @@ inline Partial fold_range(const Monoid& monoid, Value begin, Value end, bool spr
   return total.get();
 }
 
+/// Starts fetching what an element streams in, some way past `count` columns of the one row. The processor's own
+/// prefetcher falls behind a loop that loads in bursts.
+inline void fetch_ahead(Emitter& k, Value first, int count) {
+  constexpr int line = 64;
+  constexpr int distance = 4096;  // bytes
+  for (const Id id : k.work.graph.reachable(k.work.element)) {
+    const GraphNode& load = k.work.graph[id];
+    if (load.op != Op::load || k.traits.dependence[load.operands[0]] != WorkTraits::Dependence::affine) continue;
+    const auto position = k.function({load.operands[0]});
+    for (int bytes = 0; bytes < count * size_of(load.type); bytes += line) {
+      k.b.perform({Code::prefetch, load.type, k.input(load.attribute).memory, 1},
+                  position(k.point({0, first + (distance + bytes) / size_of(load.type)}, true)));
+    }
+  }
+}
+
 /// What a fold combines of a cell. Its cell outputs are stored on the way.
 inline Values folded_element(Emitter& k, Cell cell, bool interior = false) {
   const Values element = k.element(cell, interior);

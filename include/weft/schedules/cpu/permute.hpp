@@ -1,5 +1,6 @@
 // Permute. A task combines into a private copy of the targets if that fits in cache, and merges it atomically once.
-// Otherwise each element is an atomic update.
+// Few targets get eight copies, used in turn, so that a run of equal keys does not wait for each store. Targets that do
+// not fit get an atomic update for each element.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +12,7 @@ namespace weft::inline WEFT_ABI::detail::cpu {
 
 struct Permute {
   enum Layout : std::uint8_t { private_targets };
-  enum Geometry : std::uint8_t { elements_per_task, lock_mask };
+  enum Geometry : std::uint8_t { elements_per_task, lock_mask, copies_log2 };
 
   static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& target, Launch& launch) {
     const std::int64_t capacity = tuning::cpu_private_bytes / (bytes_of(traits.work.outputs) + 1);
@@ -24,7 +25,8 @@ struct Permute {
         UpdateForm(traits.work).fieldwise
             ? 0
             : std::min(static_cast<std::int64_t>(std::bit_ceil(static_cast<Bits>(sizes.results))), tuning::locks);
-    launch.geometry = {task, launch.zeroed - 1};
+    const bool few = privately && sizes.results <= std::min(capacity / 64, sizes.columns / 256);
+    launch.geometry = {task, launch.zeroed - 1, few ? 3 : 0};
   }
 
   static Kernel build(const WorkTraits& traits, const Variant& variant) {
@@ -38,8 +40,9 @@ struct Permute {
       update_output(update, form, k.outputs, target, element, locks, k.geometry[lock_mask]);
     };
     if (variant.layout[private_targets] == 0) {
-      walk(k, ScalarType::i64, b.index(-1),
-           [&](Value target, const Values& element) { b.when(target >= 0, [&] { publish(target, element); }); });
+      walk(
+          k, ScalarType::i64, [](Value target, Value /*n*/) { return target; },
+          [&](Value target, const Values& element) { b.when(target >= 0, [&] { publish(target, element); }); });
       return b.finish();
     }
 
@@ -50,31 +53,35 @@ struct Permute {
       initial.values[field] = b.constant(monoid.fields[field], form.neutral[field]);
     const Table own(b, Space::local, flagged ? monoid.flattened_fields() : monoid.fields,
                     variant.layout[private_targets] + 1);
-    const auto held = [&](Value target) {
-      return flagged ? unflattened(own.load(target)) : monoid.one(own.load(target));
+    const auto held = [&](Value slot) { return flagged ? unflattened(own.load(slot)) : monoid.one(own.load(slot)); };
+    const auto hold = [&](Value slot, const Partial& total) {
+      own.store(slot, flagged ? flattened(total) : total.values);
     };
-    const auto hold = [&](Value target, const Partial& total) {
-      own.store(target, flagged ? flattened(total) : total.values);
-    };
-    b.for_range(0, k.results + 1, 1, [&](Value target) { hold(target, initial); });
+    const Value copies = k.geometry[copies_log2];
+    b.for_range(0, (k.results + 1) << copies, 1, [&](Value slot) { hold(slot, initial); });
     // Dropped elements go to one more target, which spares a branch; unless combining them could be observed.
-    walk(k, ScalarType::u32, k.results, [&](Value target, const Values& element) {
-      b.when(monoid.has_effects ? target < k.results : b.truth(true),
-             [&] { hold(target, monoid.append(held(target), monoid.one(element))); });
+    const auto slot_of = [&](Value target, Value n) {
+      const auto narrow = [&](Value value) { return b.convert(ScalarType::u32, value); };
+      const Value own_target = narrow(b.select(target < 0, k.results, target));
+      return own_target << narrow(copies) | (narrow(n) & narrow((b.index(1) << copies) - 1));
+    };
+    walk(k, ScalarType::u32, slot_of, [&](Value slot, const Values& element) {
+      b.when(monoid.has_effects ? slot < k.results << copies : b.truth(true),
+             [&] { hold(slot, monoid.append(held(slot), monoid.one(element))); });
     });
-    b.for_range(0, k.results, 1, [&](Value target) {
-      const Partial total = held(target);
-      b.when(total.any, [&] { publish(target, total.values); });
+    b.for_range(0, k.results << copies, 1, [&](Value slot) {
+      const Partial total = held(slot);
+      b.when(total.any, [&] { publish(slot >> copies, total.values); });
     });
     return b.finish();
   }
 
  private:
-  /// Computes a batch of elements in a loop that can be vectorised, and then sends each. A dropped one goes to
-  /// `nowhere`.
-  static void walk(Emitter& k, ScalarType target_type, Value nowhere,
+  /// Computes a batch of elements in a loop that can be vectorised, and then sends each. `route` turns a target, which
+  /// is negative if the element is dropped, and its place in the batch into what `send` is given.
+  static void walk(Emitter& k, ScalarType target_type, const std::function<Value(Value, Value)>& route,
                    const std::function<void(Value, const Values&)>& send) {
-    constexpr int batch = 256;
+    constexpr int batch = 64;
     Builder& b = k.b;
     const Ids roots(k.work.element.begin(), k.work.element.end() - 1);
     const Table values(b, Space::local, k.work.types(roots), batch);
@@ -83,10 +90,11 @@ struct Permute {
     const Value first = b.special(Special::block) * k.geometry[elements_per_task];
     const Value last = least(first + k.geometry[elements_per_task], k.columns);
     b.for_range(first, last, batch, [&](Value start) {
+      fetch_ahead(k, start, batch);
       const Value count = least(last - start, batch);
       const auto compute = [&](Value n) {
         const Values element = k.element({0, start + n});
-        b.store(targets, n, b.convert(target_type, b.select(element.back() < 0, nowhere, element.back())));
+        b.store(targets, n, route(element.back(), n));
         for (std::size_t field = 0; field != roots.size(); ++field) {
           if (!is_constant(field)) b.store(values[field], n, element[field]);
         }
