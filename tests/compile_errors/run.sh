@@ -22,7 +22,7 @@ extern Pending<Buffer<float>> pending;
 extern Device gpu;
 END
 compile=("$@" -std=c++20 -DWEFT_COMPILED -w)
-"${compile[@]}" -x c++-header "$work/scope.hpp" -o "$work/scope.hpp.gch"
+"${compile[@]}" -c -x c++-header "$work/scope.hpp" -o "$work/scope.hpp.gch"
 check() { "${compile[@]}" -include "$work/scope.hpp" -fsyntax-only -x c++ - 2>&1; }
 
 count=0

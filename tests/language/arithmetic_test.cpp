@@ -51,6 +51,19 @@ TEMPLATE_TEST_CASE("integer primitives agree with the reference at their edges",
   }));
 }
 
+TEMPLATE_TEST_CASE("quotients are exact beside a multiple of the divisor", "", i16, u16, i32, u32) {
+  std::vector<TestType> left;
+  std::vector<TestType> right;
+  for (const i64 drawn : random_values<i64>(600, 1, Limits<TestType>::max())) {
+    const i64 divisor = std::max<i64>(1, drawn >> (right.size() / 2 % (8 * sizeof(TestType))));
+    for (const i64 less : {0, 1}) {
+      left.push_back(static_cast<TestType>(Limits<TestType>::max() / divisor * divisor - less));
+      right.push_back(static_cast<TestType>(divisor));
+    }
+  }
+  check_against_reference(zip_with(use(left), use(right), [](auto a, auto b) { return tuple(a / b, a % b, -a / b); }));
+}
+
 TEMPLATE_TEST_CASE("exact float primitives give the reference's bits", "", float, double, half, bfloat16) {
   check_against_reference(on_edge_pairs<TestType>([](Exp<TestType> a, Exp<TestType> b) {
     return std::tuple(a + b, a - b, a * b, a / b, -a, sqrt(a), fma(a, b, a), a % b, remainder(a, b), floor_div(a, b),

@@ -20,6 +20,12 @@ TEST_CASE("the dot product is one kernel with no temporary") {
   }
 }
 
+TEST_CASE("the standard operators work with their type spelled out") {
+  CHECK(text(fold(use({2.F, 3.F}), 1.F, std::multiplies<float>{})) ==
+        "6");                                                       // NOLINT(modernize-use-transparent-functors)
+  CHECK(text(map(use({2, -3}), std::negate<int>{})) == "[-2, 3]");  // NOLINT(modernize-use-transparent-functors)
+}
+
 TEST_CASE("a partly filled block sums right") {
   const std::vector<int> threes(2100, 3);
   for (std::size_t n = 0; n <= threes.size(); ++n)
@@ -60,6 +66,7 @@ TEST_CASE("folds along either axis agree with the reference in every layout") {
   }
   const auto cube = use(random_affines(5 * 40 * 9), extents(5, 40, 9));
   check_against_reference(fold1(cube, compose, axis<1>));
+  check_against_reference(sum(use(random_values<i32>(5 * 7 * 1100, -9, 9), extents(5, 7, 1100)), axis<1>));
   check_against_reference(fold_all(cube, std::tuple(3, 4), compose));
 }
 

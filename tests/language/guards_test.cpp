@@ -34,6 +34,32 @@ TEST_CASE("a loop reads a fused producer that has a loop of its own") {
         })) == "[0, 1, 4, 10, 20]");
 }
 
+TEST_CASE("neighbouring elements loop alike, differently, or not at all") {
+  const auto table = use(random_values<i64>(40, -9, 9));
+  const auto a = use(random_values<i64>(3 * 77, 1, 40));
+  const auto sum_to = [&](const Exp<i64>& count, const Exp<i64>& x) {
+    return for_loop(count, x, [&](auto i, auto total) { return total * 3 + table(i); });
+  };
+  const auto halvings = [](const Exp<i64>& x) {
+    return get<1>(while_loop(
+        std::tuple(x, x), [](auto s) { return get<0>(s) > 1; },
+        [](auto s) { return std::tuple(get<0>(s) >> 1, get<0>(s) + get<1>(s)); }));
+  };
+  const std::array<std::function<Exp<i64>(const Exp<i64>&, const Exp<i64>&)>, 7> functions{
+      [&](auto /*row*/, auto x) { return sum_to(table.size(), x); },
+      [&](auto /*row*/, auto x) { return sum_to(x, 0); },
+      [&](auto row, auto x) { return cond(row == 1, sum_to(row + 4, x), x); },
+      [&](auto /*row*/, auto x) { return halvings(x) + halvings(x + halvings(7)); },
+      [&](auto /*row*/, auto x) { return cond(x % 3 == 0, halvings(x), -1); },
+      [&](auto row, auto x) { return for_loop(row + 1, x, [&](auto i, auto y) { return halvings(y + i) & 63; }); },
+      [&](auto /*row*/, auto x) { return cond(x > 40, sum_to(99, x), x); }};
+  for (const auto& f : functions)
+    check_against_reference(generate(extents(3, 77), [&](auto i, auto j) { return f(i, a(i * 77 + j)); }));
+  CHECK_ERROR(IndexError, "index [40]", run(map(a, [&](auto x) { return sum_to(41, x); })));
+  CHECK_ERROR(IndexError, "index [40]",
+              run(map(a, [&](auto x) { return for_loop(2, x, [&](auto, auto) { return table(x); }); })));
+}
+
 TEST_CASE("a read behind a false guard never faults") {
   for (const auto& [data, wanted] :
        {std::pair(std::vector{3, 4}, "[9, 16, -1, -1, -1]"), std::pair(std::vector<int>{}, "[-1, -1, -1, -1, -1]")}) {

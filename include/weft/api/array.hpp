@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "weft/core/report.hpp"
 #include "weft/lang/acc.hpp"
 
 namespace weft::inline WEFT_ABI {
@@ -160,8 +161,8 @@ template <class T, class E, class Char>
 struct fmt::is_range<weft::Array<T, E>, Char> : std::false_type {};
 
 template <class T, class E>
-struct fmt::formatter<weft::Array<T, E>> : fmt::formatter<std::string_view> {
+struct fmt::formatter<weft::Array<T, E>> : weft::detail::TextFormatter {
   auto format(const weft::Array<T, E>& array, format_context& context) const {
-    return formatter<std::string_view>::format(weft::detail::format_array(array), context);
+    return write(weft::detail::format_array(array), context);
   }
 };

@@ -19,9 +19,9 @@ class Device {
   Device& operator=(const Device&) = default;
   ~Device() = default;
 
-  [[nodiscard]] const DeviceInfo& info() const { return detail::info_of(*state_); }
-  [[nodiscard]] const std::string& name() const { return info().name; }
-  [[nodiscard]] DeviceKind kind() const { return info().kind; }
+  [[nodiscard]] DeviceInfo info() const { return detail::info_of(*state_); }
+  [[nodiscard]] std::string name() const { return detail::info_of(*state_).name; }
+  [[nodiscard]] DeviceKind kind() const { return detail::info_of(*state_).kind; }
   [[nodiscard]] DeviceStatistics statistics() const { return detail::statistics_of(*state_); }
 
   /// Caps the memory that weft holds on this device, in use and cached together.

@@ -45,8 +45,6 @@ std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& o
 }  // namespace weft::inline WEFT_ABI
 
 template <>
-struct fmt::formatter<weft::Profiler> : fmt::formatter<std::string_view> {
-  auto format(const weft::Profiler& profiler, format_context& context) const {
-    return formatter<std::string_view>::format(profiler.text(), context);
-  }
+struct fmt::formatter<weft::Profiler> : weft::detail::TextFormatter {
+  auto format(const weft::Profiler& profiler, format_context& context) const { return write(profiler.text(), context); }
 };

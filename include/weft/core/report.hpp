@@ -53,13 +53,26 @@ std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& o
   return out << report.text;
 }
 
+namespace detail {
+
+/// Takes a string's width and alignment. Unlike a string's formatter, it adds no quotes within a tuple or a range.
+class TextFormatter {
+ public:
+  constexpr auto parse(fmt::format_parse_context& context) { return text_.parse(context); }
+
+ protected:
+  auto write(std::string_view text, fmt::format_context& context) const { return text_.format(text, context); }
+
+ private:
+  fmt::formatter<std::string_view> text_;
+};
+
+}  // namespace detail
 }  // namespace weft::inline WEFT_ABI
 
 template <>
-struct fmt::formatter<weft::Report> : fmt::formatter<std::string_view> {
-  auto format(const weft::Report& report, format_context& context) const {
-    return formatter<std::string_view>::format(report.text, context);
-  }
+struct fmt::formatter<weft::Report> : weft::detail::TextFormatter {
+  auto format(const weft::Report& report, format_context& context) const { return write(report.text, context); }
 };
 
 template <>

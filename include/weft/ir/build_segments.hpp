@@ -141,9 +141,16 @@ inline NodeRef make_expand(const NodeRef& array, const NodeRef& counts, const Sc
                            Location where) {
   const NodeRef offsets = offsets_from_counts(counts, make_index_constant(max_elements), FaultKind::bad_count, where);
   const auto start = [&](const NodeRef& segment) { return make_read(offsets, {segment}, read_repeated)[0]; };
-  const NodeRef& size = shape_of(array)[0];
-  return make_generate(make_list({start(size)}), {}, [&](const Frame& frame) {
-    const NodeRef owner = owning_segment(frame.index(0), size, start);
+  const NodeRef shape = make_list({start(shape_of(array)[0])});
+  // Each element marks its first result with its own position, and a running maximum carries that to the others.
+  const NodeRef marks = make_generate(shape_node(array), {}, [&](const Frame& frame) {
+    const NodeRef first = start(frame.index(0));
+    return NodeList{frame.index(0), make_cond(first < start(frame.index(0) + 1), first, make_index_constant(-1))};
+  });
+  const NodeRef unmarked = make_generate(shape, {}, [](const Frame&) { return NodeList{make_index_constant(0)}; });
+  const NodeRef owners = make_scan(make_permute(marks, unmarked, nullptr), {}, fieldwise(Primitive::max), false);
+  return make_generate(shape, {}, [&](const Frame& frame) {
+    const NodeRef owner = frame.element(owners)[0];
     return function(joined(make_read(array, {owner}, read_repeated), {frame.index(0) - start(owner)}));
   });
 }

@@ -28,13 +28,24 @@ inline constexpr std::array helpers{
 )",
         R"(template <class T, class F> WEFT_INLINE T weft_bits(F from) { return __builtin_bit_cast(T, from); }
 )"},
-    Helper{"weft_divide", R"(template <class T, class U> WEFT_INLINE T weft_divide(T a, T b) {
-  return b == 0 ? T(0) : T(-1) < T(1) && b == T(-1) ? T(0 - U(a)) : T(a / b);
+    // No vector unit divides integers, but a float with more digits gives the same quotient.
+    Helper{"weft_quotient", R"(template <class T> WEFT_INLINE T weft_quotient(T a, T b) { return T(a / b); }
+)",
+           R"(template <class T> WEFT_INLINE T weft_quotient(T a, T b) {
+  if (sizeof(T) == 8 || __builtin_constant_p(b)) return T(a / b);
+  return sizeof(T) == 4 ? T((f64)a / (f64)b) : T((i32)((f32)a / (f32)b));
 }
 )"},
-    Helper{
-        "weft_modulo",
-        R"(template <class T> WEFT_INLINE T weft_modulo(T a, T b) { return b == 0 || (T(-1) < T(1) && b == T(-1)) ? T(0) : T(a % b); }
+    Helper{"weft_divide", R"(template <class T, class U> WEFT_INLINE T weft_divide(T a, T b) {
+  const bool negates = T(-1) < T(1) && b == T(-1);
+  const T quotient = weft_quotient<T>(a, (b == 0) | negates ? T(1) : b);
+  return b == 0 ? T(0) : negates ? T(0 - U(a)) : quotient;
+}
+)"},
+    Helper{"weft_modulo", R"(template <class T> WEFT_INLINE T weft_modulo(T a, T b) {
+  const T safe = (b == 0) | (T(-1) < T(1) && b == T(-1)) ? T(1) : b;
+  return T(a - weft_quotient<T>(a, safe) * safe);
+}
 )"},
     Helper{"weft_min", R"(WEFT_INLINE float weft_min(float a, float b) { return fminf(a, b); }
 WEFT_INLINE double weft_min(double a, double b) { return fmin(a, b); }

@@ -73,6 +73,7 @@ class Emitter {
     return [routine = std::make_shared<Routine>(context_, roots)](Point at) { return (*routine)(std::move(at)); };
   }
 
+  [[nodiscard]] const KernelContext& context() const { return context_; }
   [[nodiscard]] Pointer input(Id which) const { return context_.inputs[which]; }
 
   Point point(Cell cell, bool interior) { return {{b.index(cell.row), b.index(cell.column)}, {}, interior}; }

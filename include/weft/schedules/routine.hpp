@@ -32,6 +32,7 @@ struct Point {
   bool interior = false;  // no stencil reaches an edge from here
   /// Gives the value of a load that the schedule has at hand, or no value.
   std::function<Value(Id)> held = nullptr;
+  Value outer_row = {};  // if the schedule knows it
 };
 
 class Routine {
@@ -68,7 +69,7 @@ class Routine {
     }
   }
 
- private:
+ protected:
   using Instance = Placement::Instance;
 
   void emit_region(Id region) {
@@ -113,7 +114,9 @@ class Routine {
       case Op::load:
         if (const Value held = point_.held ? point_.held(instance.node) : Value(); held.builder != nullptr) return held;
         return b_.load_if(in[1], context_.inputs[node.attribute], in[0]);
-      case Op::quotient: return divide_by_magic(in[0], in[2], in[3]);
+      case Op::quotient:
+        if (instance.node == context_.traits.outer_row && point_.outer_row.builder != nullptr) return point_.outer_row;
+        return divide_by_magic(in[0], in[2], in[3]);
       case Op::residue: return in[0] - in[2] * in[1];
       case Op::neighbour:
         return resolve(is_interior(instance.node) ? Edge::none : static_cast<Edge>(node.attribute),
@@ -151,6 +154,10 @@ class Routine {
     }
   }
 
+  Value has_failed() {
+    return ~same(b_.load(context_.faults, 0, context_.traits.may_fault ? Order::relaxed : Order::plain), 0);
+  }
+
   /// After a fault, values are meaningless and a loop over them might never end, so it stops at once.
   void emit_loop(Id id, const Instance& loop) {
     const auto items = [&](std::size_t list) -> const Ids& {
@@ -160,9 +167,7 @@ class Routine {
     for (const Id initial : items(slot::initial)) state.push_back(b_.variable(values_[initial]));
     variables_[id] = variables_[loop.operands[slot::state]] = state;
     b_.when(predicate(loop.scope), [&] {
-      if (depth_++ == 0)
-        failed_ = b_.variable(
-            ~same(b_.load(context_.faults, 0, context_.traits.may_fault ? Order::relaxed : Order::plain), 0));
+      if (depth_++ == 0) failed_ = b_.variable(has_failed());
       b_.loop([&] {
         emit_region(placement_.scope_of_operand(loop.node, slot::test, loop.scope));
         b_.leave_if(~values_[loop.operands[slot::test]] | b_.get(failed_));

@@ -26,6 +26,7 @@ struct WorkTraits {
       dependence.push_back(dependence_of(node));
       has_loops = has_loops || node.op == Op::loop;
       may_fault = may_fault || node.op == Op::fail;
+      if (node.op == Op::quotient && work.is_coordinate(node.operands[0], at_row)) outer_row = id;
       if (node.op == Op::load && node.open) widest = std::max(widest, size_of(node.type));
     }
     if (work.pattern == Pattern::map || work.pattern == Pattern::scan || work.pattern == Pattern::scan_segments) {
@@ -66,6 +67,7 @@ struct WorkTraits {
   Ids neighbours;           // those that become plain sums where a thread has tested that it is clear of the edges
   std::int64_t margin = 0;  // their furthest reach along a row
   int width = 1;            // of the widest vector access that could serve
+  Id outer_row = no_id;     // where rows are several axes, the quotient that takes off the innermost
   bool has_loops = false;
   bool may_fault = false;
 

@@ -65,25 +65,15 @@ struct Fold {
       b.for_range(first_row, last_row, 1, [&](Value row) { deliver(row, fold_columns(k, monoid, row, begin, end)); });
     } else {
       const Table own(b, Space::local, monoid.fields, tile_size(traits) / 2);
-      const auto each_row = [&](const std::function<void(Value, Value)>& body) {
+      for_each_run_of_rows(k, first_row, last_row, [&](Value from, Value to, Value outer_row) {
+        fold_across(k, monoid, own, {from, begin}, {to, end}, outer_row);
         b.for_range(
-            0, last_row - first_row, 1, [&](Value n) { body(n, first_row + n); }, LoopHint::independent);
-      };
-      each_row([&](Value n, Value row) { own.store(n, k.element_if(begin < end, {row, begin})); });
-      const auto add_columns = [&](Value from, Value to, int count) {
-        b.for_range(from, to, count, [&](Value column) {
-          each_row([&](Value n, Value row) {
-            own.store(n, monoid.combine(own.load(n), fold_unrolled(monoid, 0, count, [&](int next) {
-                                          return k.element({row, column + next});
-                                        })));
-          });
-        });
-      };
-      const int group = group_size(traits);
-      const Value grouped = least(end, begin + 1 + ((end - begin - 1) & (group - 1)));
-      if (group > 1) add_columns(begin + 1, grouped, 1);
-      add_columns(group > 1 ? grouped : begin + 1, end, group);
-      each_row([&](Value n, Value row) { deliver(row, {own.load(n), begin < end}); });
+            from, to, 1,
+            [&](Value row) {
+              deliver(row, {own.load(row - from), begin < end});
+            },
+            LoopHint::independent);
+      });
     }
 
     b.when(spans > 1, [&] {
@@ -100,6 +90,44 @@ struct Fold {
   }
 
  private:
+  /// Where rows are several axes, cuts a band wherever an outer one steps, so that positions within a run are affine.
+  static void for_each_run_of_rows(Emitter& k, Value first, Value last,
+                                   const std::function<void(Value, Value, Value)>& run) {
+    if (k.traits.outer_row == no_id) return run(first, last, {});
+    const Value extent = k.function({k.work.graph[k.traits.outer_row].operands[1]})({})[0];
+    const Value inner = k.b.select(extent > 0, extent, last);  // 0 only behind a guard that never holds
+    k.b.for_range(first / inner, (last - 1) / inner + 1, 1,
+                  [&](Value outer) { run(greatest(first, outer * inner), least(last, (outer + 1) * inner), outer); });
+  }
+
+  /// Leaves the total of each row of a rectangle in `own`, with the inner loop across the rows.
+  static void fold_across(Emitter& k, const Monoid& monoid, const Table& own, Cell begin, Cell end, Value outer_row) {
+    Builder& b = k.b;
+    const auto each_row = [&](const std::function<void(Value)>& body) {
+      b.for_range(0, end.row - begin.row, 1, body, LoopHint::independent);
+    };
+    const auto element = [&](Value n, Value column) {
+      Point at = k.point({begin.row + n, column}, false);
+      at.outer_row = outer_row;
+      return k.element_at(at);
+    };
+    const auto add_columns = [&](Value from, Value to, int count) {
+      b.for_range(from, to, count, [&](Value column) {
+        each_row([&](Value n) {
+          const Values part = fold_unrolled(monoid, 0, count, [&](int next) { return element(n, column + next); });
+          own.store(n, monoid.combine(own.load(n), part));
+        });
+      });
+    };
+    b.when(
+        begin.column < end.column, [&] { each_row([&](Value n) { own.store(n, element(n, begin.column)); }); },
+        [&] { each_row([&](Value n) { own.store(n, monoid.none().values); }); });
+    const int group = group_size(k.traits);
+    const Value grouped = least(end.column, begin.column + 1 + ((end.column - begin.column - 1) & (group - 1)));
+    if (group > 1) add_columns(begin.column + 1, grouped, 1);
+    add_columns(group > 1 ? grouped : begin.column + 1, end.column, group);
+  }
+
   /// Combines `count` lines of `width` into the first. As a tree, which loses less to rounding than a running total
   /// does.
   static void fold_in_pairs(const Monoid& monoid, const Table& table, Value count, Value width) {

@@ -1,6 +1,7 @@
 // Map. A task takes consecutive cells, as one vectorised loop for each row that they touch.
 #pragma once
 
+#include "weft/schedules/cpu/lockstep.hpp"
 #include "weft/schedules/cpu/loops.hpp"
 #include "weft/schedules/transposed.hpp"
 
@@ -25,6 +26,7 @@ struct Map {
     const Value first = b.special(Special::block) * task_size(traits);
     const Value last = least(first + task_size(traits), k.results);
     const auto part_of_row = [&](Value row, Value from, Value to) {
+      if (traits.has_loops) from = write_batches(k, row, from, to);
       split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
         b.for_range(
             begin, end, 1,
@@ -39,6 +41,19 @@ struct Map {
   }
 
  private:
+  /// Writes as many whole batches as can go in lockstep, and returns the column after them.
+  static Value write_batches(Emitter& k, Value row, Value from, Value to) {
+    Lockstep batch(k.context(), k.work.element);
+    if (!batch.applies()) return from;
+    const Value end = to - ((to - from) & (Lockstep::lanes - 1));
+    k.b.for_range(from, end, Lockstep::lanes, [&](Value first) {
+      batch(k.point({row, first}, false), [&](Value lane, const Values& element) {
+        k.write({row, first + lane}, element);
+      });
+    });
+    return end;
+  }
+
   static Kernel build_transposing(const WorkTraits& traits, const Variant& variant) {
     Emitter k(traits, variant, 1);
     Builder& b = k.b;

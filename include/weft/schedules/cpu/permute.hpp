@@ -107,6 +107,13 @@ struct Permute {
         send(b.index(b.load(targets, n)), element);
       };
       b.for_range(0, count, 1, compute, LoopHint::independent);
+      // An atomic update waits for its cache line alone, so the batch's lines are all asked for first.
+      for (std::size_t field = 0; target_type == ScalarType::i64 && field != roots.size(); ++field) {
+        b.for_range(0, count, 1, [&](Value n) {
+          b.perform({Code::prefetch, b.type(k.outputs[field]), k.outputs[field].memory, 1},
+                    {greatest(b.load(targets, n), 0)});
+        });
+      }
       b.for_range(0, count, 1, deliver,
                   target_type == ScalarType::u32 && !k.traits.has_loops ? LoopHint::unrollable : LoopHint::none);
     });

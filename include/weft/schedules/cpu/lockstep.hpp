@@ -1,0 +1,244 @@
+// Lowers a scalar function with loops for a batch of columns at once, so that the host's compiler can vectorise it.
+//
+// The function's loops go outside, and the code between them becomes loops over the batch's lanes. What all lanes share
+// stays scalar; what differs from lane to lane passes from one such loop to the next in an array. A loop whose lanes
+// disagree about going on runs until the last has finished, while the others keep their state.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "weft/schedules/routine.hpp"
+
+namespace weft::inline WEFT_ABI::detail::cpu {
+
+class Lockstep : Routine {
+ public:
+  static constexpr int lanes = 32;
+
+  Lockstep(const KernelContext& context, const Ids& roots) : Routine(context, roots), varies_(instances().size()) {
+    for (bool changed = is_small(); changed;) {
+      changed = false;
+      for (Id id = 0; id != instances().size(); ++id) changed |= spread_variation(id);
+    }
+  }
+
+  /// Finished lanes go on computing, so a loop that they leave at different times may hold only cheap arithmetic.
+  [[nodiscard]] bool applies() {
+    if (!is_small()) return false;
+    for (Id id = 0; id != instances().size(); ++id) {
+      if (node_of(id).op != Op::loop || !diverges(id)) continue;
+      for (const std::size_t part : {slot::test, slot::next}) {
+        const Ids& inside = region_of(id, part);
+        if (!std::all_of(inside.begin(), inside.end(), [&](Id one) { return is_harmless(one); })) return false;
+      }
+    }
+    return true;
+  }
+
+  /// Evaluates `lanes` columns from `first`, and calls `use` with each lane and its results.
+  void operator()(const Point& first, const std::function<void(Value, const Values&)>& use) {
+    point_ = first;
+    first_column_ = first.index[at_column];
+    values_.assign(instances().size(), {});
+    emit_batch(regions_[0], [&](Value lane) {
+      Values results;
+      for (const Id result : placement_.results()) results.push_back(values_[result]);
+      use(lane, results);
+    });
+  }
+
+ private:
+  using LaneCode = std::function<void(Value lane)>;
+
+  /// One value for each lane. A `bool` is widened, since compilers do not vectorise arrays of them.
+  struct Column {
+    Pointer array;
+    ScalarType type;
+  };
+
+  /// A variable of a loop: a column if it varies.
+  struct Slot {
+    Column column;
+    Variable shared;
+  };
+
+  [[nodiscard]] const std::vector<Instance>& instances() const { return placement_.instances(); }
+  [[nodiscard]] const GraphNode& node_of(Id id) const { return graph_[instances()[id].node]; }
+  [[nodiscard]] bool holds(Id id) const { return context_.variant.found(instances()[id].node, Variant::holds); }
+  [[nodiscard]] bool is_small() const { return instances().size() <= 512; }
+  [[nodiscard]] Id operand(Id id, std::size_t k) const { return instances()[id].operands[k]; }
+  [[nodiscard]] const Ids& items(Id loop, std::size_t list) const { return instances()[operand(loop, list)].operands; }
+
+  const Ids& region_of(Id loop, std::size_t part) {
+    return regions_[placement_.scope_of_operand(instances()[loop].node, part, instances()[loop].scope)];
+  }
+
+  /// The state that a variable or a loop's result is part of.
+  [[nodiscard]] Id state_of(Id id) const {
+    return node_of(id).op == Op::variable ? operand(id, 0) : operand(operand(id, 0), slot::state);
+  }
+  [[nodiscard]] bool reads_state(Id id) const {
+    return node_of(id).op == Op::variable || node_of(id).op == Op::loop_result;
+  }
+  [[nodiscard]] bool slot_varies(Id state, std::size_t k) const {
+    return varying_slots_.contains(pair_key(state, static_cast<Id>(k)));
+  }
+
+  [[nodiscard]] bool diverges(Id loop) const {
+    for (Id scope = instances()[loop].scope; placement_.is_side(scope); scope = placement_.scopes()[scope].parent) {
+      if (varies_[guards_[scope]]) return true;
+    }
+    return varies_[operand(loop, slot::test)];
+  }
+
+  /// Returns whether anything more is now known to vary.
+  bool spread_variation(Id id) {
+    const GraphNode& node = node_of(id);
+    if (node.op == Op::loop) {
+      const std::size_t known = varying_slots_.size();
+      for (Id k = 0; k != items(id, slot::initial).size(); ++k) {
+        if (diverges(id) || varies_[items(id, slot::initial)[k]] || varies_[items(id, slot::next)[k]])
+          varying_slots_.insert(pair_key(operand(id, slot::state), k));
+      }
+      return varying_slots_.size() != known;
+    }
+    if (varies_[id] || holds(id) || node.op == Op::fail || !is_scalar(node.op)) return false;
+    const Ids& operands = instances()[id].operands;
+    varies_[id] = node.op == Op::index ? node.attribute == at_column
+                  : reads_state(id)    ? slot_varies(state_of(id), node.attribute)
+                                    : std::any_of(operands.begin(), operands.end(), [&](Id k) { return varies_[k]; });
+    return varies_[id];
+  }
+
+  [[nodiscard]] bool is_harmless(Id id) const {
+    const GraphNode& node = node_of(id);
+    if (node.op == Op::fail) {
+      const Id scope = instances()[id].scope;
+      return placement_.scopes()[scope].kind == Placement::Kind::if_false && holds(guards_[scope]);
+    }
+    const bool divides = node.is(Primitive::divide) || node.is(Primitive::modulo);
+    return node.op != Op::load && node.op != Op::loop &&
+           !(divides && node.type != ScalarType::f64 && size_of(node.type) == 8);
+  }
+
+  Column column(ScalarType type) {
+    return {b_.array(Space::local, type == ScalarType::boolean ? ScalarType::i32 : type, lanes), type};
+  }
+  void store(const Column& to, Value lane, Value value) {
+    b_.store(to.array, lane, b_.convert(b_.type(to.array), value));
+  }
+  Value load(const Column& from, Value lane) { return b_.convert(from.type, b_.load(from.array, lane)); }
+
+  /// Emits instances that have no loop among them, and then `last` for each lane. With `keep`, later code may use them.
+  void emit_straight(const Ids& ids, bool keep, const LaneCode& last) {
+    for (const Id id : ids) {
+      if (node_of(id).op == Op::fail) {
+        values_[id] = b_.truth(false);
+      } else if (!varies_[id]) {
+        values_[id] = holds(id)         ? b_.truth(true)
+                      : reads_state(id) ? b_.get(slots_[state_of(id)][node_of(id).attribute].shared)
+                                        : emit(id, instances()[id], node_of(id));
+      }
+    }
+    const auto each_lane = [&](Value lane) {
+      point_.index[at_column] = first_column_ + lane;
+      predicates_.assign(regions_.size(), {});
+      for (const auto& [id, kept] : kept_) values_[id] = load(kept, lane);
+      for (const Id id : ids) {
+        if (node_of(id).op == Op::fail) emit(id, instances()[id], node_of(id));
+        if (!varies_[id]) continue;
+        values_[id] = reads_state(id) ? load(slots_[state_of(id)][node_of(id).attribute].column, lane)
+                                      : emit(id, instances()[id], node_of(id));
+        if (keep) store(kept_.emplace_back(id, column(b_.type(values_[id]))).second, lane, values_[id]);
+      }
+      last(lane);
+    };
+    b_.for_range(0, lanes, 1, each_lane, LoopHint::independent);
+  }
+
+  void emit_batch(const Ids& region, const LaneCode& last, bool keep = false) {
+    Ids straight;
+    for (const Id id : region) {
+      if (node_of(id).op != Op::loop) {
+        straight.push_back(id);
+        continue;
+      }
+      const Column reached = column(ScalarType::boolean);
+      const std::vector<Slot> state = enter_loop(id, std::exchange(straight, {}), reached);
+      const std::size_t outside = kept_.size();
+      if (depth_++ == 0) failed_ = b_.variable(has_failed());
+      diverges(id) ? emit_divergent(id, state, reached) : emit_uniform(id, state);
+      --depth_;
+      kept_.resize(outside);
+    }
+    emit_straight(straight, keep, last);
+  }
+
+  /// Emits the code `before` a loop, and gives the loop's variables their initial values.
+  std::vector<Slot> enter_loop(Id loop, const Ids& before, const Column& reached) {
+    const Id state = operand(loop, slot::state);
+    const Ids& initial = items(loop, slot::initial);
+    std::vector<Slot> slots(initial.size());
+    emit_straight(before, true, [&](Value lane) {
+      store(reached, lane, predicate(instances()[loop].scope));
+      for (std::size_t k = 0; k != slots.size(); ++k) {
+        if (!slot_varies(state, k)) continue;
+        slots[k].column = column(b_.type(values_[initial[k]]));
+        store(slots[k].column, lane, values_[initial[k]]);
+      }
+    });
+    for (std::size_t k = 0; k != slots.size(); ++k) {
+      if (!slot_varies(state, k)) slots[k].shared = b_.variable(values_[initial[k]]);
+    }
+    return slots_[state] = slots;
+  }
+
+  void emit_uniform(Id loop, const std::vector<Slot>& slots) {
+    const Id state = operand(loop, slot::state);
+    const Ids& next = items(loop, slot::next);
+    const auto round = [&] {
+      emit_batch(
+          region_of(loop, slot::test), [](Value /*lane*/) {}, true);
+      b_.leave_if(~values_[operand(loop, slot::test)] | b_.get(failed_));
+      emit_batch(region_of(loop, slot::next), [&](Value lane) {
+        for (std::size_t k = 0; k != slots.size(); ++k) {
+          if (slot_varies(state, k)) store(slots[k].column, lane, values_[next[k]]);
+        }
+      });
+      for (std::size_t k = 0; k != slots.size(); ++k) {
+        if (!slot_varies(state, k)) b_.set(slots[k].shared, values_[next[k]]);
+      }
+    };
+    predicates_.assign(regions_.size(), {});
+    b_.when(predicate(instances()[loop].scope), [&] { b_.loop(round); });
+  }
+
+  void emit_divergent(Id loop, const std::vector<Slot>& slots, const Column& reached) {
+    Ids body = region_of(loop, slot::test);
+    body.insert(body.end(), region_of(loop, slot::next).begin(), region_of(loop, slot::next).end());
+    b_.loop([&] {
+      const Variable going = b_.variable(b_.constant(ScalarType::i32, 0));
+      emit_straight(body, false, [&](Value lane) {
+        const Value goes = load(reached, lane) & values_[operand(loop, slot::test)];
+        for (std::size_t k = 0; k != slots.size(); ++k)
+          store(slots[k].column, lane,
+                b_.select(goes, values_[items(loop, slot::next)[k]], load(slots[k].column, lane)));
+        b_.set(going, b_.get(going) | b_.convert(ScalarType::i32, goes));
+      });
+      b_.leave_if(same(b_.get(going), 0) | b_.get(failed_));
+    });
+  }
+
+  std::vector<bool> varies_;                         // by instance: whether it differs from lane to lane
+  std::unordered_set<std::uint64_t> varying_slots_;  // the pairs of a state and a variable of it that do
+  std::unordered_map<Id, std::vector<Slot>> slots_;  // by state
+  std::vector<std::pair<Id, Column>> kept_;          // the varying instances of earlier loops over the lanes
+  Value first_column_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail::cpu
