@@ -20,6 +20,7 @@ file(GLOB suite_sources CONFIGURE_DEPENDS language/*_test.cpp engine/*_test.cpp 
 add_executable(weft_tests ${suite_sources})
 target_link_libraries(weft_tests PRIVATE test_main)
 target_precompile_headers(weft_tests PRIVATE support/test.hpp)
+set_target_properties(weft_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)  # the files share many templates
 
 add_subdirectory(driver_double)
 
@@ -43,7 +44,8 @@ add_executable(weft_fuzz fuzz/fuzz.cpp)
 target_link_libraries(weft_fuzz PRIVATE weft::compiled)
 target_compile_options(weft_fuzz PRIVATE ${WEFT_WARNINGS})
 
-# weft_test(NAME COMMAND ... [ENVIRONMENT ...] [LABEL ...] [COST seconds]). Status 77 is a skip.
+# weft_test(NAME COMMAND ... [ENVIRONMENT ...] [LABEL ...] [COST seconds]). Status 77 is a skip, and the label
+# `slow` leaves a test to `./dev test all`.
 function(weft_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "LABEL;COST" "COMMAND;ENVIRONMENT")
   add_test(NAME ${name} COMMAND ${test_COMMAND})
@@ -66,7 +68,8 @@ endforeach()
 # The double keeps every kernel of the suite for the real NVRTC. A cache would hide them from it.
 weft_test(suite_on_driver_double COST 100 ENVIRONMENT ${on_double} DOUBLE_SOURCES=${kernels} WEFT_CACHE_DIR=/dev/null
   COMMAND bash -c "rm -rf \"$DOUBLE_SOURCES\" && mkdir \"$DOUBLE_SOURCES\" && exec \"$0\"" $<TARGET_FILE:weft_tests>)
-weft_test(nvrtc_compiles_every_kernel COMMAND nvrtc_check "${kernels}" COST 90)
+weft_test(nvrtc_compiles_the_workloads COMMAND nvrtc_check)
+weft_test(nvrtc_compiles_every_kernel LABEL slow COMMAND nvrtc_check "${kernels}" COST 90)
 set_tests_properties(suite_on_driver_double PROPERTIES FIXTURES_SETUP kernels)
 set_tests_properties(nvrtc_compiles_every_kernel PROPERTIES FIXTURES_REQUIRED kernels)
 
@@ -81,7 +84,7 @@ weft_test(processes COMMAND process_tests ENVIRONMENT WEFT_DEVICE=reference)
 find_path(WEFT_CUDA_HEADERS nvrtc.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 
 set(here "${CMAKE_CURRENT_SOURCE_DIR}")
-weft_test(compile_errors COST 40 COMMAND "${here}/compile_errors/run.sh" "${CMAKE_CURRENT_BINARY_DIR}/compile_errors"
+weft_test(compile_errors LABEL slow COST 90 COMMAND "${here}/compile_errors/run.sh" "${CMAKE_CURRENT_BINARY_DIR}/compile_errors"
   "${CMAKE_CXX_COMPILER}" "-I${PROJECT_SOURCE_DIR}/include" "-I$<JOIN:$<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>,;-I>")
 find_program(WEFT_CLANG clang++)
 weft_test(typestate_warnings COMMAND "${here}/compile_errors/typestate.sh" "${WEFT_CLANG}" "-I${PROJECT_SOURCE_DIR}/include")
@@ -159,9 +162,8 @@ endif()
 add_executable(strain_tests strain/strain_test.cpp)
 target_link_libraries(strain_tests PRIVATE test_main)
 target_precompile_headers(strain_tests REUSE_FROM weft_tests)
-weft_test(limits_and_long_runs COMMAND prlimit --as=2000000000 --cpu=120 $<TARGET_FILE:strain_tests> ENVIRONMENT WEFT_DEVICE=cpu WEFT_THREADS=2)
+weft_test(limits_and_long_runs LABEL slow COMMAND prlimit --as=2000000000 --cpu=120 $<TARGET_FILE:strain_tests> ENVIRONMENT WEFT_DEVICE=cpu WEFT_THREADS=2)
 
-# Slow, and left to `./dev test all`.
 weft_test(sizes_past_32_bits LABEL slow COMMAND weft_tests [large] ENVIRONMENT WEFT_DEVICE=cpu)
 weft_test(thread_sanitizer LABEL slow COST 80 COMMAND "${here}/threads/run.sh" "${CMAKE_CXX_COMPILER}" "${CMAKE_CURRENT_BINARY_DIR}")
 weft_test(headers_stand_alone LABEL slow COMMAND "${here}/package/headers.sh" "${CMAKE_CXX_COMPILER}")

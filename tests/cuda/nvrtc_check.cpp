@@ -1,4 +1,5 @@
-// Gives the real NVRTC every kernel in a folder, for sm_75 and sm_90, and reads what it makes of the workloads.
+// Gives the real NVRTC every kernel in a folder, for sm_75 and sm_90. With no folder, reads what it makes of the
+// workloads.
 #include <fmt/format.h>
 
 #include <atomic>
@@ -108,7 +109,7 @@ int main(int argc, char** argv) {
   std::optional<Nvrtc> nvrtc;
   try {
     nvrtc.emplace(13000);
-    check_workloads(*nvrtc);
+    if (argc == 1) check_workloads(*nvrtc);
     if (argc > 1)
       fmt::print("NVRTC {} compiled {} kernels for sm_75 and sm_90\n", nvrtc->version(), compile_all(*nvrtc, argv[1]));
     return 0;

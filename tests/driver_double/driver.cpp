@@ -259,7 +259,8 @@ int cuLaunchKernel(void* function, unsigned grid_x, unsigned grid_y, unsigned gr
     if (grid_x == 0 || grid_x >> 31 != 0 || grid_y * grid_z * block_y * block_z != 1 || block_x == 0 ||
         block_x > 1024 || shared_bytes != module->shared_bytes || extra != nullptr)
       violation("a launch is past the limits");
-    if (module->source.find(fmt::format("__launch_bounds__({})", block_x)) == std::string::npos)
+    constexpr std::string_view bounds = "__launch_bounds__(";
+    if (std::strtoul(&module->source.at(module->source.find(bounds) + bounds.size()), nullptr, 10) != block_x)
       violation("a block is not of the size that its kernel was built for");
     if (module->kernel.count > 512) violation("a launch has more than 4096 bytes of arguments");
     std::vector<Pointer> values(static_cast<std::size_t>(module->kernel.count));

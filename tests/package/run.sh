@@ -23,5 +23,11 @@ if [[ $how == find_package || $how == standalone ]]; then
 fi
 cmake -S project -B build -DHOW="$how" -DWEFT_SOURCE="$source" -DCMAKE_PREFIX_PATH="$work/moved" -DBUILD_TESTING=ON
 [[ ! -e build/weft/tests && ! -e build/_deps/weft-build/tests ]]
-cmake --build build
-if [[ $how == standalone ]]; then build/standalone; else build/with_weft && build/with_compiled; fi
+# Each of the two targets is tried from an installed package and from a checkout.
+case $how in
+  standalone) program=standalone ;;
+  add_subdirectory) program=with_compiled ;;
+  *) program=with_weft ;;
+esac
+cmake --build build --target "$program"
+"build/$program"

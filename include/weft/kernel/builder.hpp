@@ -49,6 +49,7 @@ class Builder {
 
   [[nodiscard]] Kernel finish() const { return prune(kernel_); }
   [[nodiscard]] int threads() const { return kernel_.threads; }
+  void forbid_spills() { kernel_.may_spill = false; }
 
   [[nodiscard]] ScalarType type(Value value) const { return at(value).type; }
   [[nodiscard]] ScalarType type(Pointer array) const { return kernel_.memories[array.memory].type; }

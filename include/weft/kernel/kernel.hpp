@@ -151,6 +151,7 @@ struct Kernel {
   /// What the user called it, if it is hand-written. Such a kernel has its threads on the host too.
   std::optional<std::string> title = {};
   std::array<int, 3> block_shape = {};  // if it is hand-written
+  bool may_spill = true;                // whether ptxas may spill registers, to fit more blocks on a multiprocessor
 
   /// Where each shared array starts in one block of memory; and last, that block's size.
   [[nodiscard]] std::vector<std::int64_t> shared_offsets() const {

@@ -101,8 +101,8 @@ class Printer {
       list += cuda() ? fmt::format("{}\n    {} {}", k == 0 ? "" : ",", type, name)
                      : fmt::format("  {} {} = {};\n", type, name, word);
     }
-    text_.body = cuda() ? fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n", kernel_.threads,
-                                      kernel_.name, list)
+    text_.body = cuda()      ? fmt::format("extern \"C\" __global__ void __launch_bounds__({}{}) {}({}) {{\n",
+                                           kernel_.threads, kernel_.may_spill ? "" : ", 1", kernel_.name, list)
                  : suspends_ ? fmt::format("static weft_thread run({}) {{\n{}", thread_parameters, list)
                              : fmt::format("extern \"C\" void {}(const u64* arguments, i64 block, i64 blocks) {{\n{}",
                                            kernel_.name, list);

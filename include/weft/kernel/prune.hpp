@@ -66,7 +66,7 @@ inline Kernel prune(const Kernel& kernel) {
     }
     return numbers;
   };
-  Kernel result{kernel.name, kernel.threads, {}, {}, {}, kernel.title, kernel.block_shape};
+  Kernel result{kernel.name, kernel.threads, {}, {}, {}, kernel.title, kernel.block_shape, kernel.may_spill};
   const Ids parameters = keep(kernel.parameters, used_parameters, result.parameters);
   const Ids memories = keep(kernel.memories, used_memories, result.memories);
   const Ids values = keep(kernel.code, live, result.code);

@@ -38,6 +38,7 @@ class Rounds {
       clear = clear & within(corner.row, k_.rows) & within(corner.column, k_.columns) & k_.is_interior(corner);
     b_.when(
         clear, [&] { in_registers(); }, [&] { cell_by_cell(); });
+    b_.forbid_spills();
     return b_.finish();
   }
 

@@ -22,6 +22,7 @@ struct Segments {
   static Kernel build(const WorkTraits& traits, const Variant& variant) {
     Emitter k(traits, variant, variant.layout[ScanTile::threads_per_block]);
     Builder& b = k.b;
+    b.forbid_spills();
     const Monoid plain = k.monoid();
     const Monoid restarting = plain.restarting();
     const ScanTile tile(k, restarting);
