@@ -81,7 +81,7 @@ struct Script {
   Statement::Block body = {};
   Id statements = 0;
   Id parameters = 0;
-  Ids argument_parameters = {};     // for each scalar argument
+  Ids argument_parameters = {};  // for each scalar argument
   std::vector<Global> globals = {};
   std::vector<Array> arrays = {};
   std::vector<std::string> size_names = {};
