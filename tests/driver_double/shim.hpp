@@ -33,7 +33,7 @@ alignas(16) char shared[DOUBLE_DYNAMIC_SHARED];
 #define __shared__ static
 #endif
 #define __align__(n) __attribute__((aligned(n)))
-#define __launch_bounds__(n)
+#define __launch_bounds__(...)
 #define threadIdx (now->thread)
 #define blockIdx (now->block)
 #define gridDim (now->blocks)
