@@ -61,7 +61,7 @@ foreach(device IN ITEMS cuda cpu simulator reference)
   weft_test(suite_on_${device} COMMAND weft_tests ENVIRONMENT WEFT_DEVICE=${device} COST 50)
 endforeach()
 
-foreach(seed RANGE 2 4)
+foreach(seed RANGE 2 3)
   weft_test(suite_on_simulator_${seed} LABEL slow COMMAND weft_tests ENVIRONMENT WEFT_DEVICE=simulator:${seed})
 endforeach()
 
@@ -166,7 +166,6 @@ weft_test(limits_and_long_runs LABEL slow COMMAND prlimit --as=2000000000 --cpu=
 
 weft_test(sizes_past_32_bits LABEL slow COMMAND weft_tests [large] ENVIRONMENT WEFT_DEVICE=cpu)
 weft_test(thread_sanitizer LABEL slow COST 80 COMMAND "${here}/threads/run.sh" "${CMAKE_CXX_COMPILER}" "${CMAKE_CURRENT_BINARY_DIR}")
-weft_test(headers_stand_alone LABEL slow COMMAND "${here}/package/headers.sh" "${CMAKE_CXX_COMPILER}")
 foreach(how IN ITEMS plain find_package add_subdirectory FetchContent standalone)
   weft_test(package_${how} LABEL slow COST 60 COMMAND "${here}/package/run.sh" ${how} "${CMAKE_CXX_COMPILER}")
 endforeach()

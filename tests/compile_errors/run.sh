@@ -23,7 +23,7 @@ extern Device gpu;
 END
 compile=("$@" -std=c++20 -DWEFT_COMPILED -w)
 "${compile[@]}" -c -x c++-header "$work/scope.hpp" -o "$work/scope.hpp.gch"
-check() { "${compile[@]}" -include "$work/scope.hpp" -fsyntax-only -x c++ - 2>&1; }
+check() { "${compile[@]}" "$@" -include "$work/scope.hpp" -fsyntax-only -x c++ - 2>&1; }
 
 count=0
 failures=0
@@ -31,10 +31,9 @@ twins=
 while read -r sentence && read -r bad && read -r good; do
   count=$((count + 1))
   twins+="void twin_$count() { $good }"$'\n'
-  output=$(check <<<"void bad() { $bad }" || true)
-  first=$(grep -m 1 'error:' <<<"$output" || true)
+  first=$(check -Wfatal-errors <<<"void bad() { $bad }" | grep -m 1 'error:' || true)
   # For a deleted function, the sentence is on the line that the compiler quotes.
-  if [[ $first == *deleted* ]]; then first=$(grep -m 1 '= delete;' <<<"$output" || true); fi
+  if [[ $first == *deleted* ]]; then first=$(check <<<"void bad() { $bad }" | grep -m 1 '= delete;' || true); fi
   if [[ $first != *"weft: "*"$sentence"* ]]; then
     printf '%s\n  wanted: %s\n  got: %s\n' "$bad" "$sentence" "${first:-no error}"
     failures=$((failures + 1))

@@ -82,9 +82,9 @@ class Invocation {
   std::vector<Slice> stage(const HostData& data, const Fields& types) const {
     const bool direct = device_->platform->is_host;
     const auto bytes = [&](ScalarType type) { return static_cast<std::size_t>(data.count * size_of(type)); };
-    if (data.split == nullptr) {
-      return {direct ? Slice{std::make_shared<Allocation>(host_address(data.elements), data.owner)}
-                     : stream_.upload(data.elements, bytes(types[0]))};
+    if (data.split == nullptr) {  // not a conditional within the braces, which crashes nvcc
+      if (direct) return {Slice{std::make_shared<Allocation>(host_address(data.elements), data.owner)}};
+      return {stream_.upload(data.elements, bytes(types[0]))};
     }
     std::vector<Slice> slices;
     std::vector<std::vector<std::byte>> staged;
