@@ -73,6 +73,7 @@ class KernelCompiler final : public KernelDriver {
                                    "-lc",
                                    "-lgcc"};
     if (has_512_bit_vectors()) flags.emplace_back("-mprefer-vector-width=512");
+    if (minds_jump_alignment() && compiler_.is_gnu()) flags.emplace_back("-Wa,-mbranches-within-32B-boundaries");
     Library library = compiler_.load(print_host(kernel), flags);
     if (kernel.title && kernel.cooperates()) return std::make_unique<CooperativeModule>(std::move(library), kernel);
     return std::make_unique<HostModule>(std::move(library), kernel.name);

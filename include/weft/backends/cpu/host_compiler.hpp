@@ -76,6 +76,11 @@ class HostCompiler {
     return start == std::string::npos ? "" : description.substr(start + 2, description.find('\n', start) - start - 2);
   }
 
+  [[nodiscard]] bool is_gnu() const {
+    const std::string name = std::filesystem::canonical(program_).filename();
+    return name.find("g++") != std::string::npos && name.find("clang") == std::string::npos;
+  }
+
   [[nodiscard]] Library load(const std::string& source, const std::vector<std::string>& flags) const {
     std::string key = identity_;
     for (const std::string& flag : flags) key += "\n" + flag;

@@ -40,6 +40,15 @@ inline bool has_512_bit_vectors() {
 #endif
 }
 
+/// Intel's Skylake cores decode a loop afresh each round if one of its jumps crosses a 32-byte boundary.
+inline bool minds_jump_alignment() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("skylake") || __builtin_cpu_is("skylake-avx512") || __builtin_cpu_is("cascadelake");
+#else
+  return false;
+#endif
+}
+
 /// Defines weft_NAME as the C library's function, in vector form if glibc has one.
 inline std::string math_function(const std::string& name, std::size_t arity, ScalarType type) {
   const std::string_view scalar = name_of(type);
