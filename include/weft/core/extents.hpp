@@ -113,12 +113,17 @@ inline constexpr bool is_extents = false;
 template <std::int64_t... Static>
 inline constexpr bool is_extents<Extents<Static...>> = true;
 
+/// A class, since nvcc would print a decltype back into users' declarations, where its operands have no names.
+template <auto Values, class Axes>
+struct Spread;
 template <auto Values, std::size_t... Axis>
-auto extents_from(std::index_sequence<Axis...>) -> Extents<Values[Axis]...>;
+struct Spread<Values, std::index_sequence<Axis...>> {
+  using Type = Extents<Values[Axis]...>;
+};
 
 /// The Extents type for an array of static extents: how operations compute the types of their results.
 template <auto Values>
-using ExtentsFrom = decltype(extents_from<Values>(std::make_index_sequence<Values.size()>{}));
+using ExtentsFrom = typename Spread<Values, std::make_index_sequence<Values.size()>>::Type;
 
 template <std::size_t Rank, class F>
 constexpr std::array<std::int64_t, Rank> tabulate(F extent_of_axis) {

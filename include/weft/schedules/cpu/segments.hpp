@@ -58,7 +58,7 @@ struct Segments {
     });
     b.for_range(first, last, 1, [&](Value segment) {
       const auto [begin, end] = k.bounds(segment);
-      b.when(end - begin >= 32, [&] { fetch_ahead(k, begin, 64); });
+      b.when(end - begin >= 32, [&k, from = begin] { fetch_ahead(k, from, 64); });
       const Accumulator total(plain, within_tile(begin, end));
       b.when(same(segment, first), [&] { total.set(plain.append(earlier.get(), total.get())); });
       k.finish(segment, total.get());
