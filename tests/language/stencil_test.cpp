@@ -43,3 +43,12 @@ TEST_CASE("stencils at rank 3, over two arrays, and fused into consumers agree w
       ShapeError, "[2] and [3]",
       run(stencil2(iota(2), boundary::clamp, iota(3), boundary::clamp, [](auto a, auto b) { return a(0) + b(0); })));
 }
+
+TEST_CASE("rounds of a stencil may also read their state far away") {
+  const auto near = [](const Acc<int>& xs) {
+    return stencil(xs, boundary::clamp, [](auto s) { return s(-1) + s(1); });
+  };
+  const auto start = use(random_values<int>(100, -9, 9));
+  check_against_reference(iterate(5, start, [&](const Acc<int>& xs) { return near(xs) + reverse(xs); }));
+  check_against_reference(iterate(5, start, [&](const Acc<int>& xs) { return near(reverse(xs)); }));
+}

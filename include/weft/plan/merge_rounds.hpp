@@ -103,6 +103,7 @@ class RoundMerger {
         work.feedback.push_back(input == step.inputs.end() ? no_id : static_cast<Id>(input - step.inputs.begin()));
       }
       pays = step.table.empty() && fits_tiles(work);
+      return pays;
     });
     merged.node = splice.test();
     return pays ? std::optional(std::move(merged)) : std::nullopt;

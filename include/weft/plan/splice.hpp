@@ -99,9 +99,9 @@ class Splice {
   }
 
   /// `amend` sees the Work and its step once the inputs are numbered.
-  Step finish(const std::function<void(const Step&)>& amend = nullptr) {
+  Step finish(const std::function<bool(const Step&)>& amend = nullptr) {
     compact(work, step_);
-    if (amend) amend(step_);
+    if (amend && !amend(step_)) return {};  // a refused Work stays out of the plan, all of which is scheduled
     step_.work = plan_.add(std::move(work));
     return std::move(step_);
   }
