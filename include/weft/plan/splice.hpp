@@ -98,7 +98,7 @@ class Splice {
     work.outputs.push_back(plan_.slot_types[slot]);
   }
 
-  /// `amend` sees the Work and its step once the inputs are numbered.
+  /// `amend` sees the Work and its step once the inputs are numbered, and says whether to keep them.
   Step finish(const std::function<bool(const Step&)>& amend = nullptr) {
     compact(work, step_);
     if (amend && !amend(step_)) return {};  // a refused Work stays out of the plan, all of which is scheduled
