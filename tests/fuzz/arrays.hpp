@@ -62,6 +62,9 @@ class ArrayMaker {
   }
 
  private:
+  /// Whether to give an operation what it must refuse.
+  bool goes_wrong() { return faults_ && dice_.one_in(3); }
+
   Fields random_fields() {
     const ScalarType first = random_type(dice_);
     return dice_.one_in(4) ? Fields{first, dice_.one_in(2) ? first : random_type(dice_)} : Fields{first};
@@ -119,9 +122,7 @@ class ArrayMaker {
   Sample zip(const Sample& a) {
     return combine(a, other_.rank() == 0 ? other_.node : fitted(other_, a, other_.node->fields));
   }
-  Sample store(const Sample& a) {
-    return {make_store(a.node), a.bounds};
-  }  // NOLINT(readability-convert-member-functions-to-static)
+  Sample store(const Sample& a) { return {make_store(a.node), a.bounds}; }
   Sample reverse(const Sample& a) { return {make_reverse(a.node, dice_.below(a.rank())), a.bounds}; }
 
   Sample random(const Sample& a) {
@@ -166,7 +167,7 @@ class ArrayMaker {
     const NodeRef begin = minimum_of(number(dice_, dice_.between(0, 5)), a.shape()[axis]);
     const NodeRef end =
         maximum_of(begin, a.shape()[axis] - wrapped(scalars({ScalarType::i64}, {})[0], make_index_constant(3)));
-    entries[axis] = {begin, end, number(dice_, dice_.pick({1, 1, 1, 2, 3}))};
+    entries[axis] = {begin, goes_wrong() ? end + 2 : end, number(dice_, dice_.pick({1, 1, 1, 2, 3}))};
     return {make_slice(a.node, entries, {}), a.bounds};
   }
 
@@ -216,9 +217,11 @@ class ArrayMaker {
   Sample segments(const Sample& a) {
     const NodeRef& length = a.shape().back();
     const std::int64_t count = dice_.pick<std::int64_t>({1, 2, 5, a.bounds.back() / 3 + 1, a.bounds.back() + 1});
-    const NodeRef last = number(dice_, count);
+    const NodeRef last = number(dice_, goes_wrong() ? 0 : count);
+    const bool wrong = goes_wrong();
     const NodeRef starts = make_generate(make_list({last + 1}), {}, [&](const Frame& frame) {
-      return NodeList{frame.index(0) * frame.index(0) * length / (last * last)};
+      return wrong ? scalars({ScalarType::i64}, frame.indices())
+                   : NodeList{frame.index(0) * frame.index(0) * length / (last * last)};
     });
     const NodeRef lengths = make_generate(make_list({last}), {}, [&](const Frame& frame) {
       return NodeList{make_read(starts, {frame.index(0) + 1})[0] - make_read(starts, {frame.index(0)})[0]};
@@ -243,12 +246,13 @@ class ArrayMaker {
     const NodeRef sent = make_map({a.node}, {}, [&](const Frame& frame) {
       const NodeList chosen =
           scalars({ScalarType::boolean, ScalarType::i64}, joined(frame.element(a.node), frame.indices()));
-      const NodeRef position = overwrites ? size + -1 - frame.index(0) : wrapped(chosen[1], size);
+      const NodeRef position = overwrites     ? size + -1 - frame.index(0)
+                               : goes_wrong() ? chosen[1]
+                                              : wrapped(chosen[1], size);
+      const NodeRef is_sent = chosen[0] | equals(frame.index(0) & make_index_constant(1), 0);
       return joined(
           frame.element(a.node),
-          {target_position(
-              {(chosen[0] | equals(frame.index(0) & make_index_constant(1), 0)) & is_inside(position, size), position},
-              {size}, {})});
+          {target_position({goes_wrong() ? is_sent : is_sent & is_inside(position, size), position}, {size}, {})});
     });
     if (dice_.one_in(5)) return {make_histogram(select_fields(sent, a.node->fields.size(), 1), number(dice_, 9)), {9}};
     return {make_permute(sent, defaults, overwrites ? nullptr : random_operator(dice_, a.node->fields, true)),
@@ -258,7 +262,8 @@ class ArrayMaker {
   Sample select(const Sample& given) {
     const Sample a = flat(given);
     const auto count = [&](const NodeList& x) {
-      return NodeList{wrapped(scalars({ScalarType::i32}, x)[0], make_index_constant(3))};
+      const NodeRef few = wrapped(scalars({ScalarType::i32}, x)[0], make_index_constant(3));
+      return NodeList{goes_wrong() ? few + -1 : few};
     };
     switch (dice_.below(5)) {
       case 0: return {make_unique(a.node), a.bounds};

@@ -105,7 +105,7 @@ std::string judge(const Recipe& recipe, Tally& tally) try {
                        at == got->end() ? 0 : *at, other == wanted->end() ? 0 : *other);
   }
   return "";
-} catch (const weft::Error& error) {
+} catch (const std::exception& error) {
   return error.what();
 }
 

@@ -131,7 +131,8 @@ TEST_CASE("explain deduces what a kernel uses") {
     atomic_add(total(0), 1);
   });
   const KernelReport report = explain(Launch1D<2, 2>{}, code);
-  CHECK(report.uses == std::vector{Use::unused, Use::read, Use::unused, Use::written, Use::read_and_written});
+  CHECK(report.uses == std::vector{ParameterUse::unused, ParameterUse::read, ParameterUse::unused,
+                                   ParameterUse::written, ParameterUse::read_and_written});
   CHECK(report.free_arrays == 2);
   CHECK(report.cuda_source.find("kernel_uses(") != std::string::npos);
   CHECK(text(use(std::get<0>(launch(default_device(), Launch1D<2, 2>{}, code, 0, iota(2), iota(100), iota(2),

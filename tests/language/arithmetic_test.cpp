@@ -1,4 +1,5 @@
 #include <bit>
+#include <cfenv>
 
 #include "support/test.hpp"
 
@@ -184,4 +185,18 @@ TEST_CASE("the standard library's min, max and clamp do not capture expressions"
   CHECK(text(zip_with(use({1, 5}), use({4, 2}), [](auto a, auto b) {
           return tuple(min(a, b), max(a, b), clamp(a, b, b));
         })) == "[(1, 4, 4), (2, 5, 2)]");
+}
+
+TEST_CASE("the caller's rounding mode and traps do not reach a kernel, and stay as they were") {
+  const auto xs = fill(is_fast() ? 1'000'000 : 100, 1.F);
+  const auto thirds = map(compute(xs), [](auto x) { return cond(x > 0, x / 3, x / 0); });
+  const std::vector<float> wanted = values(thirds);
+  std::fesetround(FE_DOWNWARD);
+  ::feenableexcept(FE_DIVBYZERO);
+  const Array<float> got = run(thirds);
+  ::fedisableexcept(FE_DIVBYZERO);
+  const int rounding = std::fegetround();
+  std::fesetround(FE_TONEAREST);
+  CHECK(first_difference(got, wanted) == -1);
+  CHECK(rounding == FE_DOWNWARD);
 }

@@ -62,6 +62,15 @@ TEST_CASE("bad segments are errors that give the values") {
   CHECK_ERROR(ShapeError, "at least one entry", sums(offsets(use(std::vector<int>{}))));
   CHECK_ERROR(ShapeError, "empty segment 1", run(fold1_seg(xs, use({4, 0}), std::plus{})));
   CHECK_ERROR(ShapeError, "sum to 3", run(scanl1_seg(xs, use({3}), std::plus{})));
+  for (const bool fuse : {true, false}) {
+    const auto refuses = [&](const auto& segments, const char* why) {
+      CHECK_ERROR(ShapeError, why, run(Options{.fuse = fuse}, scanl_seg(xs, segments, 0, std::plus{})));
+      CHECK_ERROR(ShapeError, why, run(Options{.fuse = fuse}, scanr_seg(xs, segments, 0, std::plus{})));
+    };
+    refuses(use({4, 4, 4}), "sum to 12");
+    refuses(offsets(use({0, -9, 4})), "-9");
+    refuses(filter(xs, [](auto x) { return x > 9; }), "sum to 0");
+  }
   CHECK(sums(use({4}))(0) == 10);
 }
 

@@ -10,7 +10,8 @@
 #include <vector>
 
 #include "weft/api/sources.hpp"
-#include "weft/exec/backend.hpp"
+#include "weft/core/float_mode.hpp"
+#include "weft/exec/device_state.hpp"
 #include "weft/runtime/host_platform.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -127,6 +128,7 @@ class Invocation {
     }
   }
 
+  DefaultFloatMode mode_;
   std::shared_ptr<DeviceState> device_;
   StreamState& stream_;
   std::vector<const Input*> consumed_;

@@ -96,12 +96,12 @@ WEFT_API std::vector<ArrayRef> launch_kernel(const Place& place, KernelDefinitio
   return invocation.run(KernelRun(*place.device->backend, kernel.script, ready, shape.grid, bytes), true);
 }
 
-inline std::vector<Use> uses_of(const Script& script, const Kernel& kernel) {
+inline std::vector<ParameterUse> uses_of(const Script& script, const Kernel& kernel) {
   std::array<Ids, 2> owners{Ids{no_id}, Ids{}};  // the parameter of each input and output
   for (const Script::Array& array : script.arrays) {
     if (array.space == Space::global) owners[array.role == Role::input ? 0 : 1].push_back(array.parameter);
   }
-  std::vector<Use> uses(script.parameters);
+  std::vector<ParameterUse> uses(script.parameters);
   for (const Instruction& instruction : kernel.code) {
     const bool global =
         touches_memory(instruction.code) && kernel.memories[instruction.attribute].space == Space::global;
@@ -118,10 +118,10 @@ inline std::vector<Use> uses_of(const Script& script, const Kernel& kernel) {
       return array.space == Space::global && array.parameter == parameter;
     };
     if (!global && std::any_of(script.arrays.begin(), script.arrays.end(), is_its)) continue;  // just an extent
-    const Use use = instruction.code == Code::atomic  ? Use::read_and_written
-                    : instruction.code == Code::store ? Use::written
-                                                      : Use::read;
-    uses[parameter] = static_cast<Use>(static_cast<int>(uses[parameter]) | static_cast<int>(use));
+    const ParameterUse use = instruction.code == Code::atomic  ? ParameterUse::read_and_written
+                             : instruction.code == Code::store ? ParameterUse::written
+                                                               : ParameterUse::read;
+    uses[parameter] = static_cast<ParameterUse>(static_cast<int>(uses[parameter]) | static_cast<int>(use));
   }
   return uses;
 }
@@ -145,11 +145,11 @@ WEFT_API KernelReport explain_kernel(const KernelDefinition& kernel, const Named
   Drawing drawing;
   const std::size_t body = drawing.add_node("box", kernel.script.name);
   for (std::size_t k = 0; k != report.uses.size(); ++k) {
-    const Use use = report.uses[k];
+    const ParameterUse use = report.uses[k];
     report.text += fmt::format("  parameter {}: {}\n", k + 1, words[static_cast<std::size_t>(use)]);
     const std::size_t parameter = drawing.add_node("ellipse", fmt::format("parameter {}", k + 1));
-    if (use == Use::read || use == Use::read_and_written) drawing.add_edge(parameter, body);
-    if (use >= Use::written) drawing.add_edge(body, parameter);
+    if (use == ParameterUse::read || use == ParameterUse::read_and_written) drawing.add_edge(parameter, body);
+    if (use >= ParameterUse::written) drawing.add_edge(body, parameter);
   }
   report.graphviz = drawing.text();
   for (const auto& [name, size] : sizes) report.text += fmt::format("  size \"{}\": {}\n", name, size);

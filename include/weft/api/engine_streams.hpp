@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "weft/api/waist.hpp"
-#include "weft/exec/backend.hpp"
+#include "weft/exec/device_state.hpp"
 #include "weft/runtime/host_platform.hpp"
 
 // NOLINTBEGIN(misc-definitions-in-headers)

@@ -120,7 +120,7 @@ inline Bits convert_scalar(ScalarType to, ScalarType from, Bits bits) {
   const double value = to_double(from, bits);
   if (to == ScalarType::boolean) return value != 0 ? 1 : 0;
   if (is_floating(to)) return to_floating(to, value);
-  if (std::isnan(value)) return 0;
+  if (without_sign(from, bits) > infinity_of(from)) return 0;
   if (value >= static_cast<double>(highest_of(to))) return highest_of(to);
   if (value <= static_cast<double>(static_cast<std::int64_t>(lowest_of(to)))) return lowest_of(to);
   return is_signed(to) ? static_cast<Bits>(static_cast<std::int64_t>(value)) : static_cast<Bits>(value);

@@ -135,14 +135,6 @@ constexpr std::array<std::int64_t, Rank> tabulate(F extent_of_axis) {
 template <std::size_t Rank>
 inline constexpr auto all_dynamic = tabulate<Rank>([](std::size_t) { return dyn; });
 
-/// Users spell this one, and nvcc misprints an ExtentsFrom in their declarations.
-template <class Axes>
-struct Dynamic;
-template <std::size_t... Axis>
-struct Dynamic<std::index_sequence<Axis...>> {
-  using Type = Extents<(static_cast<void>(Axis), dyn)...>;
-};
-
 }  // namespace detail
 
 /// Any `Extents<...>`.
@@ -151,6 +143,6 @@ concept ExtentsType = detail::is_extents<E>;
 
 /// `Rank` run-time extents.
 template <std::size_t Rank>
-using Dims = typename detail::Dynamic<std::make_index_sequence<Rank>>::Type;
+using Dims = detail::ExtentsFrom<detail::all_dynamic<Rank>>;
 
 }  // namespace weft::inline WEFT_ABI

@@ -27,12 +27,12 @@ struct Report {
 };
 
 /// What a kernel does with one of its parameters.
-enum class Use : std::uint8_t { unused, read, written, read_and_written };
+enum class ParameterUse : std::uint8_t { unused, read, written, read_and_written };
 
 /// What `explain` says about a hand-written kernel.
 struct KernelReport : Report {
-  std::vector<Use> uses;        ///< One for each parameter.
-  std::size_t free_arrays = 0;  ///< The array expressions that its function captured.
+  std::vector<ParameterUse> uses;  ///< One for each parameter.
+  std::size_t free_arrays = 0;     ///< The array expressions that its function captured.
   std::size_t shared_bytes = 0;
   bool failure_tolerant =
       false;  ///< Whether it runs even on the results of a failed launch, since no branch or index depends on data.

@@ -65,6 +65,14 @@ constexpr Bits highest_of(ScalarType integer) {
 }
 constexpr Bits lowest_of(ScalarType integer) { return is_signed(integer) ? ~highest_of(integer) : 0; }
 
+// Infinities and NaNs are made and told by their bits, since the including file may be compiled with -ffast-math.
+constexpr Bits infinity_of(ScalarType floating) {
+  constexpr std::array<Bits, 4> infinities{0x7c00, 0x7f80, 0x7f800000, 0x7ff0000000000000};
+  return infinities[static_cast<std::size_t>(floating) - static_cast<std::size_t>(ScalarType::f16)];
+}
+constexpr Bits nan_of(ScalarType floating) { return highest_of(floating) >> 1; }
+constexpr Bits without_sign(ScalarType floating, Bits bits) { return bits & nan_of(floating); }
+
 template <class T>
 concept ShortFloating = std::same_as<T, half> || std::same_as<T, bfloat16>;
 

@@ -157,7 +157,7 @@ class Explainer final : HostValues {
   }
 
   void kernel(const Step& step, std::size_t depth) {
-    const Work& work = *plan_.works[step.work];
+    const Work& work = plan_.work_of(step);
     const auto is_own = [&](const View& view) {
       return slots_[step.inputs[view.input]] != no_id &&
              std::count(step.releases.begin(), step.releases.end(), step.inputs[view.input]) != 0;

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "weft/exec/device_state.hpp"
 #include "weft/exec/host_values.hpp"
 #include "weft/exec/launcher.hpp"
 #include "weft/plan/planner.hpp"
@@ -196,7 +197,7 @@ class PlanRun final : HostValues {
 
   /// Each array once; but of an input, no more elements than the kernel's cells load.
   std::uint64_t bytes_moved(const Step& step, std::span<const Bits> arguments, std::optional<std::int64_t> kept) {
-    const Work& work = *plan_.works[step.work];
+    const Work& work = plan_.work_of(step);
     const std::int64_t cells = std::max(work.size(work.rows, arguments) * work.size(work.columns, arguments),
                                         work.size(work.segments, arguments));
     std::int64_t bytes = 0;

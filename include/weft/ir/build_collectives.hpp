@@ -19,19 +19,23 @@ inline Combiner fieldwise(Primitive primitive) {
   };
 }
 
+/// What `combiner` gives for two elements of `fields` that are variables of `binder`.
+inline NodeList trace_combiner(const Combiner& combiner, const Fields& fields, Binder binder) {
+  NodeList left;
+  NodeList right;
+  for (NodeList* side : {&left, &right}) {
+    for (const ScalarType type : fields)
+      side->push_back(
+          make_node({Op::operand, type, static_cast<std::uint32_t>(left.size() + right.size())}, {}, binder));
+  }
+  return combiner(left, right);
+}
+
 /// A node of the form: shape, checks, input, operator, `rest`. A null `combiner` gives an empty operator.
 inline NodeRef make_combining(Operation operation, NodeList shape, NodeList checks, const NodeRef& input,
                               const Combiner& combiner, const NodeList& rest) {
   const Binder binder = fresh_binder();
-  NodeList left;
-  NodeList right;
-  for (NodeList* side : {&left, &right}) {
-    for (const ScalarType type : operation.fields) {
-      side->push_back(
-          make_node({Op::operand, type, static_cast<std::uint32_t>(left.size() + right.size())}, {}, binder));
-    }
-  }
-  const NodeRef combine = make_list(combiner ? combiner(left, right) : NodeList{});
+  const NodeRef combine = make_list(combiner ? trace_combiner(combiner, operation.fields, binder) : NodeList{});
   return make_node(std::move(operation),
                    joined({make_list(std::move(shape)), make_list(std::move(checks)), input, combine}, rest), binder);
 }

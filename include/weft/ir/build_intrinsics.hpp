@@ -9,8 +9,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 /// NaN gives 0.
 inline NodeRef make_saturate(const NodeRef& a) {
-  return make_primitive(Primitive::min,
-                        {make_primitive(Primitive::max, {a, constant_like(a, 0)}), constant_like(a, 1)});
+  return minimum_of(maximum_of(a, constant_like(a, 0)), constant_like(a, 1));
 }
 
 inline NodeRef make_find_first_set(const NodeRef& a) {

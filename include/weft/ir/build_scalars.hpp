@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 
 #include <functional>
-#include <limits>
 #include <utility>
 
 #include "weft/core/fault.hpp"
@@ -174,8 +173,7 @@ inline NodeRef make_shift(Primitive shift, const NodeRef& value, const NodeRef& 
   if (shift == Primitive::rotl || size_of(type_of(count)) <= size_of(type))
     return make_primitive(shift, {value, make_convert(type, count)});
   const NodeRef wide = make_convert(unsigned_like(count->type), count);
-  return make_primitive(shift,
-                        {value, make_convert(type, make_primitive(Primitive::min, {wide, constant_like(wide, 64)}))});
+  return make_primitive(shift, {value, make_convert(type, minimum_of(wide, constant_like(wide, 64)))});
 }
 
 inline NodeRef make_signum(const NodeRef& a) {
@@ -184,9 +182,7 @@ inline NodeRef make_signum(const NodeRef& a) {
 
 inline NodeRef make_countr_zero(const NodeRef& a) { return make_primitive(Primitive::popcount, {~a & (a + -1)}); }
 
-inline NodeRef is_finite(const NodeRef& a) {
-  return magnitude(a) < constant_like(a, std::numeric_limits<double>::infinity());
-}
+inline NodeRef is_finite(const NodeRef& a) { return magnitude(a) < make_constant(type_of(a), infinity_of(type_of(a))); }
 
 inline NodeRef make_nextafter(const NodeRef& from, const NodeRef& to) {
   const NodeRef bits = signed_bits(from);
@@ -221,6 +217,16 @@ inline NodeList make_loop(const NodeList& initial, const ScalarFunction& test, c
   return project(
       Op::loop_result,
       make_node({Op::loop}, {state, make_list(initial), test(variables)[0], make_list(step(variables))}, binder));
+}
+
+/// The first position from `low` up to `high` at which `passed` is false, or `high`. It must be true before that only.
+inline NodeRef bisect(const NodeRef& low, const NodeRef& high, const std::function<NodeRef(const NodeRef&)>& passed) {
+  const auto halve = [&](const NodeList& range) {
+    const NodeRef middle = (range[0] + range[1]) >> make_index_constant(1);
+    return make_cond(passed(middle), NodeList{middle + 1, range[1]}, {range[0], middle});
+  };
+  return make_loop(
+      {low, high}, [](const NodeList& range) { return NodeList{range[0] < range[1]}; }, halve)[0];
 }
 
 /// A host integer as a value of `type`, which must be able to hold it.

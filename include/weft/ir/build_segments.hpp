@@ -15,20 +15,9 @@ inline NodeRef offsets_from_counts(const NodeRef& counts, const NodeRef& most, F
     return NodeList{checked(is_inside(count, most + 1), count, make_fail(fault, where, {frame.index(0), count}))};
   });
   const auto saturating_add = [](const NodeList& a, const NodeList& b) {
-    return NodeList{make_primitive(Primitive::min, {a[0] + b[0], make_index_constant(2 * max_elements)})};
+    return NodeList{minimum_of(a[0] + b[0], make_index_constant(2 * max_elements))};
   };
   return make_scan(valid, {make_index_constant(0)}, saturating_add, false);
-}
-
-/// The last of `count` segments, at least one, whose start is not after `position`. Found by bisection.
-inline NodeRef owning_segment(const NodeRef& position, const NodeRef& count,
-                              const std::function<NodeRef(const NodeRef&)>& start) {
-  const auto wide = [](const NodeList& range) { return NodeList{range[0] + 1 < range[1]}; };
-  const auto halve = [&](const NodeList& range) {
-    const NodeRef middle = make_primitive(Primitive::shift_right, {range[0] + range[1], make_index_constant(1)});
-    return make_cond(start(middle) <= position, NodeList{middle, range[1]}, {range[0], middle});
-  };
-  return make_loop({make_index_constant(0), count}, wide, halve)[0];
 }
 
 /// How the innermost axis of an array is cut up. Kernels check the cuts as they read them.
@@ -48,12 +37,16 @@ class Segments {
     return make_convert(ScalarType::i64, make_read(offsets_, {segment}, read_repeated)[0]);
   }
 
+  /// The requirement that elements have a segment to be in, which no kernel can check when there is none.
+  [[nodiscard]] NodeRef covered() const {
+    return requirement(~equals(count_, 0) | equals(extent_, 0),
+                       make_fail(FaultKind::segment_total, where_, {make_index_constant(0), extent_}));
+  }
+
   /// Each segment's begin and end, of shape (count).
   [[nodiscard]] NodeRef bounds(bool may_be_empty) const {
     const NodeRef zero = make_index_constant(0);
-    const NodeRef covered = requirement(~equals(count_, 0) | equals(extent_, 0),
-                                        make_fail(FaultKind::segment_total, where_, {zero, extent_}));
-    return make_generate(make_list({count_}), {covered}, [&](const Frame& frame) {
+    return make_generate(make_list({count_}), {covered()}, [&](const Frame& frame) {
       const NodeRef segment = frame.index(0);
       const NodeRef begin = offset(segment);
       const NodeRef end = offset(segment + 1);
@@ -110,16 +103,18 @@ inline NodeRef make_scan_segments(NodeRef array, const Segments& segments, const
   if (!seed.empty()) {
     // Each segment grows by one, to hold the seed.
     const NodeRef length = shape_of(array).back();
-    array =
-        make_generate(make_list(with_last(shape_of(array), length + segments.count())), {}, [&](const Frame& frame) {
-          const NodeList index = frame.indices();
-          const auto start = [&](const NodeRef& segment) { return segments.offset(segment) + segment; };
-          const NodeRef segment = owning_segment(
-              index.back(), make_primitive(Primitive::max, {segments.count(), make_index_constant(1)}), start);
-          const NodeRef from = from_right ? index.back() - segment : index.back() - segment + -1;
-          const NodeRef is_seed = equals(index.back(), from_right ? start(segment + 1) + -1 : start(segment));
-          return make_cond(is_seed, seed, make_read(array, with_last(index, from), read_guarded));
-        });
+    const NodeRef grown = make_list(with_last(shape_of(array), length + segments.count()));
+    array = make_generate(grown, {segments.covered()}, [&](const Frame& frame) {
+      const NodeList index = frame.indices();
+      const auto start = [&](const NodeRef& segment) { return segments.offset(segment) + segment; };
+      const auto has_begun = [&](const NodeRef& segment) { return start(segment) <= index.back(); };
+      const NodeRef segment = bisect(make_index_constant(1), segments.count(), has_begun) + -1;
+      const NodeRef from = from_right ? index.back() - segment : index.back() - segment + -1;
+      const NodeRef is_seed = equals(index.back(), from_right ? start(segment + 1) + -1 : start(segment));
+      // Bad cuts can lead anywhere. `bounds` reports them.
+      return make_cond(is_seed | ~is_inside(from, length), seed,
+                       make_read(array, with_last(index, from), read_guarded));
+    });
     bounds = make_generate(shape_node(bounds), {}, [&](const Frame& frame) {
       const NodeList range = frame.element(bounds);
       return NodeList{range[0] + frame.index(0), range[1] + frame.index(0) + 1};

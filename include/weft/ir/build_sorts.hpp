@@ -68,16 +68,6 @@ inline NodeRef make_radix_sort(const NodeRef& given, const NodeRef& payload, boo
   return sorted;
 }
 
-/// The first position from `low` up to `high` at which `passed` is false, or `high`. It must be true before that only.
-inline NodeRef bisect(const NodeRef& low, const NodeRef& high, const std::function<NodeRef(const NodeRef&)>& passed) {
-  const auto halve = [&](const NodeList& range) {
-    const NodeRef middle = (range[0] + range[1]) >> make_index_constant(1);
-    return make_cond(passed(middle), NodeList{middle + 1, range[1]}, {range[0], middle});
-  };
-  return make_loop(
-      {low, high}, [](const NodeList& range) { return NodeList{range[0] < range[1]}; }, halve)[0];
-}
-
 /// One round of a merge sort: merges each two neighbouring runs of `width` elements.
 ///
 /// A result is found by bisecting for how many of those before it come from the left run (the merge path of Odeh and

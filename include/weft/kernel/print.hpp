@@ -4,7 +4,6 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
 #include <set>
 #include <string>
 #include <utility>
@@ -27,10 +26,10 @@ struct KernelText {
 inline std::string spell_constant(ScalarType type, Bits bits) {
   if (type == ScalarType::boolean) return bits != 0 ? "true" : "false";
   if (type == ScalarType::f32 || type == ScalarType::f64) {
-    const double value = to_double(type, bits);
-    if (!std::isfinite(value))
+    const Bits size = without_sign(type, bits);
+    if (size >= infinity_of(type))
       return fmt::format("weft_bits<{}>({:#x}{})", name_of(type), bits, type == ScalarType::f32 ? "u" : "ull");
-    return fmt::format(fmt::runtime(std::signbit(value) ? "({:a}{})" : "{:a}{}"), value,
+    return fmt::format(fmt::runtime(size != bits ? "(-{:a}{})" : "{:a}{}"), to_double(type, size),
                        type == ScalarType::f32 ? "f" : "");
   }
   if (bits <= 0x7fffffff && (type == ScalarType::i32 || type == ScalarType::i64))

@@ -7,7 +7,7 @@
 
 #include "weft/core/extents.hpp"
 #include "weft/ir/build_arrays.hpp"
-#include "weft/lang/exp.hpp"
+#include "weft/lang/lambda.hpp"
 
 #define WEFT_STATIC_MISMATCH "weft: the static extents of these arrays differ."
 #define WEFT_RANK_MISMATCH "weft: these arrays must have the same rank."

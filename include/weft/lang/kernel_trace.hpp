@@ -60,14 +60,8 @@ class Tracer {
 
   /// An operator's function of two elements.
   [[nodiscard]] NodeList operator_of(const Fields& fields, const Combiner& combiner) const {
-    NodeList left;
-    NodeList right;
-    for (NodeList* side : {&left, &right}) {
-      for (const ScalarType type : fields)
-        side->push_back(make_node({Op::operand, type, static_cast<Id>(left.size() + right.size())}, {}, script.binder));
-    }
     const Id before = script.statements;
-    NodeList combined = combiner(left, right);
+    NodeList combined = trace_combiner(combiner, fields, script.binder);
     if (script.statements != before)
       throw Error("weft: an operator must be a pure function, with no memory access, variable or thread index.");
     return combined;

@@ -19,7 +19,7 @@ inline NodeRef make_lerp(const NodeRef& a, const NodeRef& b, const NodeRef& t) {
   return make_cond(equals(t, 1), b, a + t * (b - a));
 }
 inline NodeRef make_clamp(const NodeRef& a, const NodeRef& low, const NodeRef& high) {
-  return make_primitive(Primitive::min, {make_primitive(Primitive::max, {a, low}), high});
+  return minimum_of(maximum_of(a, low), high);
 }
 inline NodeRef make_log_base(const NodeRef& base, const NodeRef& a) {
   return make_primitive(Primitive::log, {a}) / make_primitive(Primitive::log, {base});

@@ -12,6 +12,7 @@
 #include <span>
 #include <vector>
 
+#include "weft/core/float_mode.hpp"
 #include "weft/kernel/meeting.hpp"
 #include "weft/machine/memory.hpp"
 
@@ -57,6 +58,7 @@ class Machine {
 
   /// Throws a KernelError at the first bug.
   void run() {
+    const DefaultFloatMode mode;
     std::vector<Block> resident(std::min(resident_blocks, static_cast<std::size_t>(blocks_)));
     // Nothing says that blocks start in order, so half the time they start from the end.
     const bool backwards = random_() % 2 == 0;

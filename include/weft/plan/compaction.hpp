@@ -22,6 +22,13 @@ inline bool is_symmetric(Graph& graph, const Ids& combine, Id width) {
   return std::all_of(combine.begin(), combine.end(), [&](Id root) { return swapped[root] == root; });
 }
 
+/// A scalar of `program` that the host evaluates, as a node of `kernel`. `compact` numbers such arguments.
+inline Id add_host_scalar(Graph& kernel, const Graph& program, Id scalar) {
+  const GraphNode& node = program[scalar];
+  return node.op == Op::constant ? add_constant(kernel, node.type, node.bits)
+                                 : kernel.add({Op::argument, node.type, scalar});
+}
+
 inline Id number_in(Ids& list, Id item) {
   const auto found = std::find(list.begin(), list.end(), item);
   if (found != list.end()) return static_cast<Id>(found - list.begin());

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "weft/ir/simplify.hpp"
+#include "weft/plan/compaction.hpp"
 #include "weft/plan/grouping.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -29,12 +30,7 @@ class Inliner {
         kernel_(kernel),
         places_(1) {}
 
-  /// A scalar of the program that the host evaluates.
-  Id host(Id scalar) {
-    const GraphNode& node = program_[scalar];
-    return node.op == Op::constant ? add_constant(kernel_, node.type, node.bits)
-                                   : kernel_.add({Op::argument, node.type, scalar});
-  }
+  Id host(Id scalar) { return add_host_scalar(kernel_, program_, scalar); }
 
   /// The cell of an array of `shape` at a row-major position.
   Context at_position(Id position, const Ids& shape, bool guarded = false) {

@@ -2,13 +2,10 @@
 #pragma once
 
 #include <unordered_map>
-#include <unordered_set>
 
 #include "weft/plan/plan.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-using SlotSet = std::unordered_set<Id>;
 
 /// Releases, within `block`, the slots that it defines and those in `owned`, except for those in `kept`.
 /// Returns the slots that it reads from outside.
@@ -44,18 +41,9 @@ inline SlotSet mark_releases(Block& block, SlotSet owned, const SlotSet& kept) {
 }
 
 inline void mark_releases(Plan& plan) {
-  SlotSet kept;
-  SlotSet sources;
-  const auto add = [&](SlotSet& set, const Ids& arrays) {
-    for (const Id array : arrays) {
-      for (const Id slot : plan.slots_of(array)) set.insert(slot);
-    }
-  };
-  add(kept, plan.host_reads);  // host scalars are evaluated on demand, at any later step
-  add(sources, plan.sources);
-  mark_releases(plan.steps, std::move(sources), kept);
-  SlotSet results;
-  add(results, plan.program.results);
+  // Host scalars are evaluated on demand, at any later step, so what they read is kept.
+  mark_releases(plan.steps, plan.slots_of_all(plan.sources), plan.slots_of_all(plan.host_reads));
+  const SlotSet results = plan.slots_of_all(plan.program.results);
   for (Step& step : plan.steps) std::erase_if(step.releases, [&](Id slot) { return results.contains(slot); });
 }
 

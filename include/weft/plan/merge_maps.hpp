@@ -2,31 +2,25 @@
 // then one pass.
 #pragma once
 
-#include <unordered_set>
-
 #include "weft/plan/splice.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 class MapMerger {
  public:
-  explicit MapMerger(Plan& plan) : plan_(plan) {
-    for (const Id array : plan.host_reads) {
-      for (const Id slot : plan.slots_of(array)) host_read_.insert(slot);
-    }
-  }
+  explicit MapMerger(Plan& plan) : plan_(plan), host_read_(plan.slots_of_all(plan.host_reads)) {}
 
   void run(Block& block) {
     std::vector<bool> absorbed(block.size());
     for (std::size_t later = 0; later != block.size(); ++later) {
       if (!is_plain_kernel(block[later])) continue;
-      std::unordered_set<Id> read_between;
+      SlotSet read_between;
       const auto cannot_wait = [&](Id slot) { return read_between.contains(slot) || host_read_.contains(slot); };
       for (std::size_t number = later; number-- > 0 && later - number < Splice::max_distance;) {
         const Step& earlier = block[number];
         if (absorbed[number] || earlier.kind == Step::Kind::check) continue;
         if (earlier.kind != Step::Kind::kernel) break;
-        const bool map_first = work_of(earlier).pattern == Pattern::map;
+        const bool map_first = plan_.work_of(earlier).pattern == Pattern::map;
         const Step& map = map_first ? earlier : block[later];
         const Step& fold = map_first ? block[later] : earlier;
         if (is_plain_kernel(earlier) && std::none_of(earlier.outputs.begin(), earlier.outputs.end(), cannot_wait) &&
@@ -43,11 +37,9 @@ class MapMerger {
   }
 
  private:
-  [[nodiscard]] const Work& work_of(const Step& step) const { return *plan_.works[step.work]; }
-
   [[nodiscard]] bool suits(const Step& map, const Step& fold) const {
-    const Work& cells = work_of(map);
-    const Work& work = work_of(fold);
+    const Work& cells = plan_.work_of(map);
+    const Work& work = plan_.work_of(fold);
     if (cells.pattern != Pattern::map || !cells.one_row() || work.pattern != Pattern::fold || work.cell_outputs != 0 ||
         cells.graph.size() + work.graph.size() > Splice::max_nodes)
       return false;
@@ -67,13 +59,13 @@ class MapMerger {
   }
 
   Step merge(const Step& map, const Step& fold) {
-    const Work& work = work_of(fold);
+    const Work& work = plan_.work_of(fold);
     const Id rows = host_size(plan_, fold, &Work::rows);
     const Id columns = host_size(plan_, fold, &Work::columns);
     Splice splice(plan_, Pattern::fold, rows, columns);
     splice.require(Primitive::equal, host_size(plan_, map, &Work::columns),
                    add_product(plan_.program.graph, {rows, columns}));
-    const Ids cells = splice.copy(map, work_of(map).element, {splice.row, splice.work.cell_position, no_id});
+    const Ids cells = splice.copy(map, plan_.work_of(map).element, {splice.row, splice.work.cell_position, no_id});
     for (std::size_t k = 0; k != cells.size(); ++k) splice.computed[map.outputs[k]] = cells[k];
 
     Work& merged = splice.work;
@@ -91,7 +83,7 @@ class MapMerger {
   }
 
   Plan& plan_;
-  std::unordered_set<Id> host_read_;
+  SlotSet host_read_;
 };
 
 inline void merge_maps_into_folds(Plan& plan) {

@@ -26,7 +26,7 @@ class RoundMerger {
     if (!is_counted() || !is_plain_kernel(*kernel) || !std::all_of(kernel + 1, body_.end() - 1, is_check) ||
         !is_steady(*kernel))
       return std::nullopt;
-    const Work& work = *plan_.works[kernel->work];
+    const Work& work = plan_.work_of(*kernel);
     // Cells at a tile's border are computed from the wrong neighbours and thrown away, which must be harmless.
     if (work.pattern != Pattern::map || !work.has(Op::neighbour) || work.has(Op::fail) || work.has(Op::loop))
       return std::nullopt;
@@ -66,7 +66,7 @@ class RoundMerger {
   }
 
   std::optional<Step> merge(const Step& kernel) {
-    const std::size_t rank = plan_.works[kernel.work]->one_row() ? 1 : 2;
+    const std::size_t rank = plan_.work_of(kernel).one_row() ? 1 : 2;
     const auto has_rank = [&](Id array) { return graph_.shape(array).size() == rank; };
     if (!std::all_of(assign_.arrays.begin(), assign_.arrays.end(), has_rank)) return std::nullopt;
     const Id rows = host_size(plan_, kernel, &Work::rows);
@@ -83,7 +83,7 @@ class RoundMerger {
     Work& work = splice.work;
     work.position = work.cell_position;
     work.results = splice.host(add_product(graph_, {rows, columns}));
-    const Ids values = splice.copy(kernel, plan_.works[kernel.work]->element, {splice.row, splice.column, no_id});
+    const Ids values = splice.copy(kernel, plan_.work_of(kernel).element, {splice.row, splice.column, no_id});
     for (const Id slot : assign_.inputs) {
       const auto computed = static_cast<std::size_t>(std::find(kernel.outputs.begin(), kernel.outputs.end(), slot) -
                                                      kernel.outputs.begin());
@@ -96,17 +96,15 @@ class RoundMerger {
       splice.add_output(static_cast<Id>(plan_.slot_types.size() - 1));
     }
 
-    bool pays = false;
-    Step merged = splice.finish([&](const Step& step) {
-      for (const Id slot : assign_.outputs) {
-        const auto input = std::find(step.inputs.begin(), step.inputs.end(), slot);
-        work.feedback.push_back(input == step.inputs.end() ? no_id : static_cast<Id>(input - step.inputs.begin()));
-      }
-      pays = step.table.empty() && fits_tiles(work);
-      return pays;
-    });
+    const Step& step = splice.seal();
+    for (const Id slot : assign_.outputs) {
+      const auto input = std::find(step.inputs.begin(), step.inputs.end(), slot);
+      work.feedback.push_back(input == step.inputs.end() ? no_id : static_cast<Id>(input - step.inputs.begin()));
+    }
+    if (!step.table.empty() || !fits_tiles(work)) return std::nullopt;
+    Step merged = splice.commit();
     merged.node = splice.test();
-    return pays ? std::optional(std::move(merged)) : std::nullopt;
+    return merged;
   }
 
   /// With a wider halo or wider elements, too little of a tile would be left.

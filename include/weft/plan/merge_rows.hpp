@@ -6,7 +6,6 @@
 #include <map>
 #include <optional>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "weft/plan/splice.hpp"
 
@@ -17,27 +16,23 @@ class RowMerger {
   /// A row may have this many bytes: 16 registers in each of 1024 threads.
   static constexpr std::int64_t max_row_bytes = 64 << 10;
 
-  explicit RowMerger(Plan& plan) : plan_(plan), readers_(plan.slot_types.size()) {
+  explicit RowMerger(Plan& plan)
+      : plan_(plan), readers_(plan.slot_types.size()), host_read_(plan.slots_of_all(plan.host_reads)) {
     for_each_block(plan.steps, [&](const Block& block) {
       for (const Step& step : block) {
         for (const Id slot : step.inputs) ++readers_[slot];
       }
     });
-    for (const Id array : plan.program.results) {
-      for (const Id slot : plan.slots_of(array)) ++readers_[slot];
-    }
-    for (const Id array : plan.host_reads) {
-      for (const Id slot : plan.slots_of(array)) host_read_.insert(slot);
-    }
+    for (const Id slot : plan.slots_of_all(plan.program.results)) ++readers_[slot];
   }
 
   void run(Block& block) {
     std::vector<bool> absorbed(block.size());
     for (std::size_t last = block.size(); last-- > 0;) {
-      if (absorbed[last] || !is_mergeable(block[last]) || work_of(block[last]).one_row()) continue;
+      if (absorbed[last] || !is_mergeable(block[last]) || plan_.work_of(block[last]).one_row()) continue;
       const Members members = gather(block, last, absorbed);
       const auto is_earlier_fold = [&](const auto& member) {
-        return member.first != last && work_of(block[member.first]).pattern == Pattern::fold;
+        return member.first != last && plan_.work_of(block[member.first]).pattern == Pattern::fold;
       };
       if (std::none_of(members.begin(), members.end(), is_earlier_fold)) continue;
       for (const auto& [number, grain] : members) absorbed[number] = number != last;
@@ -52,12 +47,10 @@ class RowMerger {
   enum class Grain : std::uint8_t { cell, row, other };
   using Members = std::map<std::size_t, Grain>;  // by the step's number, the grain of its outputs
 
-  [[nodiscard]] const Work& work_of(const Step& step) const { return *plan_.works[step.work]; }
-
   /// A function that multiplies the column reads across the rows, and has a better schedule of its own.
   [[nodiscard]] bool is_mergeable(const Step& step) const {
     if (!is_plain_kernel(step)) return false;
-    const Work& work = work_of(step);
+    const Work& work = plan_.work_of(step);
     for (Id id = 0; id != work.graph.size(); ++id) {
       const Ids& operands = work.graph[id].operands;
       if (work.graph[id].is(Primitive::multiply) &&
@@ -84,7 +77,7 @@ class RowMerger {
       const Step& step = block[number];
       if (absorbed[number] || step.kind == Step::Kind::check) continue;
       if (step.kind != Step::Kind::kernel) break;
-      const Work& work = work_of(step);
+      const Work& work = plan_.work_of(step);
       const Grain natural = work.pattern == Pattern::fold ? Grain::row : Grain::cell;
       const Grain grain = number == last ? natural : wanted_grain(step, wanted);
       const bool joins = grain != Grain::other && is_mergeable(step) && (grain == natural || work.one_row()) &&
@@ -125,7 +118,7 @@ class RowMerger {
     std::unordered_map<Id, int> reads;
     for (const auto& [number, grain] : members) {
       const Step& step = separate.emplace_back(block[number]);
-      const bool flat = work_of(step).one_row();
+      const bool flat = plan_.work_of(step).one_row();
       if (!flat) splice.require(Primitive::equal, host_size(plan_, step, &Work::rows), rows);
       splice.require(Primitive::equal, host_size(plan_, step, &Work::columns),
                      !flat                 ? columns
@@ -159,7 +152,7 @@ class RowMerger {
 
   /// Returns the values of the step's outputs. `kept` counts what the phases have left.
   Ids add_phases(Splice& splice, const Step& step, Grain grain, bool is_last, Id& kept) const {
-    const Work& work = work_of(step);
+    const Work& work = plan_.work_of(step);
     const auto leave = [&](Phase phase) {
       Ids operands;
       for (const ScalarType type : splice.work.types(phase.values))
@@ -192,7 +185,7 @@ class RowMerger {
 
   Plan& plan_;
   std::vector<int> readers_;  // by slot
-  std::unordered_set<Id> host_read_;
+  SlotSet host_read_;
 };
 
 inline void merge_rows(Plan& plan) {

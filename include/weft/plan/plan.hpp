@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "weft/plan/work.hpp"
@@ -14,6 +15,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 struct Step;
 using Block = std::vector<Step>;
+using SlotSet = std::unordered_set<Id>;
 
 /// An output that is just a run of one input, and so needs no kernel.
 struct View {
@@ -100,6 +102,16 @@ struct Plan {
     while (slots.size() != program.graph[array].fields.size()) slots.push_back(first + static_cast<Id>(slots.size()));
     return slots;
   }
+
+  [[nodiscard]] SlotSet slots_of_all(const Ids& arrays) const {
+    SlotSet slots;
+    for (const Id array : arrays) {
+      for (const Id slot : slots_of(array)) slots.insert(slot);
+    }
+    return slots;
+  }
+
+  [[nodiscard]] const Work& work_of(const Step& step) const { return *works[step.work]; }
 };
 
 /// The node under which a bundle's arrays are kept: a finished repeat leaves them in its state.

@@ -12,7 +12,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 /// The host scalar for one of the sizes of a step's Work.
 inline Id host_size(Plan& plan, const Step& step, Id Work::*which) {
-  const Work& work = *plan.works[step.work];
+  const Work& work = plan.work_of(step);
   const GraphNode& size = work.graph[work.*which];
   return size.op == Op::argument ? step.arguments[size.attribute]
                                  : add_constant(plan.program.graph, size.type, size.bits);
@@ -58,10 +58,8 @@ class Splice {
   }
 
   Id host(Id scalar) {
-    if (const auto found = equals_.find(scalar); found != equals_.end()) scalar = found->second;
-    const GraphNode& node = program_[scalar];
-    return node.op == Op::constant ? add_constant(work.graph, node.type, node.bits)
-                                   : work.graph.add({Op::argument, node.type, scalar});
+    const auto found = equals_.find(scalar);
+    return add_host_scalar(work.graph, program_, found == equals_.end() ? scalar : found->second);
   }
 
   /// The merged kernel runs only where this holds of two host scalars.
@@ -76,7 +74,7 @@ class Splice {
 
   /// Copies some functions of a step's Work. With `operands`, those replace the functions' own.
   Ids copy(const Step& from, Ids roots, const Coordinates& coordinates, const Ids& operands = {}) {
-    const Graph& old = plan_.works[from.work]->graph;
+    const Graph& old = plan_.work_of(from).graph;
     Ids copies(old.size(), no_id);
     for (const Id id : old.reachable(roots)) {
       GraphNode node = old[id];
@@ -98,17 +96,22 @@ class Splice {
     work.outputs.push_back(plan_.slot_types[slot]);
   }
 
-  /// `amend` sees the Work and its step once the inputs are numbered, and says whether to keep them.
-  Step finish(const std::function<bool(const Step&)>& amend = nullptr) {
+  /// Numbers the Work's inputs and arguments, and gives the step that lists them. No node may be added afterwards.
+  const Step& seal() {
     compact(work, step_);
-    if (amend && !amend(step_)) return {};  // a refused Work stays out of the plan, all of which is scheduled
+    return step_;
+  }
+
+  /// Adds the sealed Work to the plan, all of whose Works are scheduled.
+  Step commit() {
     step_.work = plan_.add(std::move(work));
     return std::move(step_);
   }
 
   /// The step that stands for `separate`.
   Step finish_in_place_of(Block separate) {
-    Step kernel = finish();
+    seal();
+    Step kernel = commit();
     if (program_.is_constant(test_, 1)) return kernel;
     Step merged{Step::Kind::merged, test_, {}, kernel.outputs};
     merged.blocks.push_back({std::move(kernel)});

@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "weft/runtime/memory_pool.hpp"
+#include "weft/runtime/allocation.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 

@@ -36,10 +36,8 @@ struct UpdateForm {
     switch (primitive) {
       case Primitive::add: return floating ? to_floating(type, -0.0) : 0;
       case Primitive::multiply: return floating ? to_floating(type, 1.0) : 1;
-      case Primitive::min:
-        return floating ? to_floating(type, std::numeric_limits<double>::quiet_NaN()) : highest_of(type);
-      case Primitive::max:
-        return floating ? to_floating(type, std::numeric_limits<double>::quiet_NaN()) : lowest_of(type);
+      case Primitive::min: return floating ? nan_of(type) : highest_of(type);
+      case Primitive::max: return floating ? nan_of(type) : lowest_of(type);
       case Primitive::and_bits: return normalize(type, ~Bits{0});
       case Primitive::or_bits:
       case Primitive::xor_bits: return 0;

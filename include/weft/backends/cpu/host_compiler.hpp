@@ -62,6 +62,8 @@ class HostCompiler {
       throw DeviceError(chosen ? fmt::format("WEFT_CXX names \"{}\", which is not a program", *chosen)
                                : "no C++ compiler (g++, c++ or clang++) is on PATH; install one, or set WEFT_CXX");
     }
+    const std::string file = std::filesystem::canonical(program_).filename();
+    is_gnu_ = file.find("g++") != std::string::npos && file.find("clang") == std::string::npos;
     struct stat status {};
     ::stat(program_.c_str(), &status);
     identity_ = fmt::format("{} {} {}\n{}\n{}\n{}", program_, status.st_size, status.st_mtime,
@@ -76,10 +78,7 @@ class HostCompiler {
     return start == std::string::npos ? "" : description.substr(start + 2, description.find('\n', start) - start - 2);
   }
 
-  [[nodiscard]] bool is_gnu() const {
-    const std::string name = std::filesystem::canonical(program_).filename();
-    return name.find("g++") != std::string::npos && name.find("clang") == std::string::npos;
-  }
+  [[nodiscard]] bool is_gnu() const { return is_gnu_; }
 
   [[nodiscard]] Library load(const std::string& source, const std::vector<std::string>& flags) const {
     std::string key = identity_;
@@ -135,6 +134,7 @@ class HostCompiler {
 
   std::string program_;
   std::string identity_;  // of the compiler, and of the processor that it compiles for
+  bool is_gnu_ = false;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu

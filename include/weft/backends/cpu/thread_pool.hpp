@@ -12,6 +12,7 @@
 #include <mutex>
 #include <thread>
 
+#include "weft/core/float_mode.hpp"
 #include "weft/runtime/system.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
@@ -63,7 +64,8 @@ class ThreadPool {
   explicit ThreadPool(int threads) : threads_(threads) {
     for (int k = 1; k != threads; ++k) {
       std::thread([this] {
-        for (int round = 0;; ++round) {
+        const DefaultFloatMode mode;
+        for (unsigned round = 0;; ++round) {
           round_.wait(round);
           work();
           if (--busy_ == 0) busy_.notify_one();
@@ -82,7 +84,8 @@ class ThreadPool {
   const Task* task_ = nullptr;
   std::int64_t count_ = 0;
   std::atomic<std::int64_t> next_{0};
-  std::atomic<int> round_{0}, busy_{0};
+  std::atomic<unsigned> round_{0};  // it wraps in a long-lived process
+  std::atomic<int> busy_{0};
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu

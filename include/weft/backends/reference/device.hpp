@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "weft/backends/reference/interpreter.hpp"
+#include "weft/exec/device_state.hpp"
 #include "weft/ir/verify.hpp"
 #include "weft/machine/machine.hpp"
 
@@ -60,6 +61,7 @@ class ReferenceBackend final : public Backend {
 };
 
 inline std::shared_ptr<DeviceState> open() {
+  require_exact_floats("reference");
   return std::make_shared<DeviceState>(
       std::make_shared<HostPlatform>(DeviceInfo{DeviceKind::reference, "reference", "sequential interpreter"}),
       std::make_unique<ReferenceBackend>());

@@ -183,6 +183,7 @@ class Loader final : public KernelDriver {
 
 /// `name` is "simulator", or that with a colon and a seed.
 inline std::shared_ptr<DeviceState> open(const std::string& name) {
+  require_exact_floats(name);
   const std::size_t colon = name.find(':');
   const std::string text =
       colon != std::string::npos ? name.substr(colon + 1) : environment("WEFT_SIMULATOR_SEED").value_or("1");

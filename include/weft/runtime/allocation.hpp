@@ -1,0 +1,70 @@
+// Memory that arrays hold: who owns it, and who has it open.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "weft/runtime/memory_pool.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// A block of a pool, or memory that belongs to someone else.
+class Allocation {
+ public:
+  Allocation(std::shared_ptr<MemoryPool> pool, std::size_t bytes, const Queue& queue)
+      : pool_(std::move(pool)), block_(pool_->take(bytes, queue)) {}
+  Allocation(Address foreign, std::shared_ptr<const void> owner) : owner_(std::move(owner)), block_{foreign, 0, {}} {}
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  ~Allocation() {
+    if (pool_) {
+      pool_->give_back(std::move(block_));
+    } else {
+      block_.ledger.finish();  // its owner may free it now
+    }
+  }
+
+  [[nodiscard]] Address address() const { return block_.address; }
+  [[nodiscard]] std::size_t capacity() const { return block_.bytes; }
+  [[nodiscard]] bool is_ours() const { return pool_ != nullptr; }
+
+  /// Foreign code may have many readers or one writer.
+  void open_access(bool writes) {
+    const std::scoped_lock lock(mutex_);
+    if (accesses_ < 0 || (writes && accesses_ > 0))
+      throw LifetimeError(fmt::format("a buffer cannot be {} while a {} to it is open", writes ? "written" : "read",
+                                      accesses_ < 0 ? "WriteAccess" : "ReadAccess"));
+    accesses_ = writes ? -1 : accesses_ + 1;
+  }
+  void close_access() {
+    const std::scoped_lock lock(mutex_);
+    accesses_ = accesses_ < 0 ? 0 : accesses_ - 1;
+  }
+  void require_readable() const {
+    if (accesses_ < 0) throw LifetimeError("a buffer cannot be read while a WriteAccess to it is open");
+  }
+
+  template <class F>
+  void with_ledger(F f) {
+    const std::scoped_lock lock(mutex_);
+    f(block_.ledger);
+  }
+
+ private:
+  std::shared_ptr<MemoryPool> pool_;
+  std::shared_ptr<const void> owner_;
+  std::mutex mutex_;
+  MemoryBlock block_;
+  std::atomic<int> accesses_{0};  // readers, or -1 for a writer
+};
+
+inline Address address_of(const Slice& slice) { return slice.memory->address() + slice.offset; }
+
+/// Whether writing through `slice` can disturb nobody.
+inline bool is_exclusive(const Slice& slice) { return slice.memory.use_count() == 1 && slice.memory->is_ours(); }
+
+}  // namespace weft::inline WEFT_ABI::detail
