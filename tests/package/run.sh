@@ -12,8 +12,12 @@ cp -r "$source/$project" "$work/project"
 cd "$work"
 
 if [[ $how == plain ]]; then
-  "$CXX" -std=c++20 -I"$source/include" -DFMT_HEADER_ONLY project/main.cpp project/dot.cpp -o app
+  "$CXX" -std=c++20 -ffast-math -I"$source/include" -DFMT_HEADER_ONLY project/main.cpp project/dot.cpp -o app
   ./app
+  # These two would compute under the user's flag.
+  for device in reference simulator; do
+    (WEFT_DEVICE=$device ./app || true) 2>&1 | grep "$device would give wrong results under -ffast-math"
+  done
   exit
 fi
 if [[ $how == find_package || $how == standalone ]]; then
