@@ -9,6 +9,7 @@
 
 #include "driver_double/fibers.hpp"
 #include "weft/backends/cpu/host_compiler.hpp"
+#include "weft/core/float_mode.hpp"
 
 namespace driver_double {
 
@@ -22,6 +23,7 @@ struct Stream {
 
   void run_up_to(std::size_t count) {
     while (done < count) {
+      const weft::detail::DefaultFloatMode mode;  // a GPU does not share the mode of the thread that waits for it
       const std::function<void()> next = std::move(work.front());
       work.pop_front();
       ++done;
