@@ -135,7 +135,7 @@ if(WEFT_CUDA_HEADERS AND WEFT_CCCL)
   target_compile_definitions(cccl_tests PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
   weft_test(thrust_and_mdspan COMMAND cccl_tests ENVIRONMENT WEFT_DEVICE=cpu)
   weft_test(included_by_nvcc LABEL slow COST 60 COMMAND "${WEFT_CUDA_HEADERS}/../bin/nvcc" -std=c++20 -x cu -c -o by_nvcc.o
-    -DWEFT_CATCH_MAJOR=${Catch2_VERSION_MAJOR} "-I${here}" ${includes} "${here}/interop/cccl_test.cpp")
+    -Xcompiler -fsyntax-only -DWEFT_CATCH_MAJOR=${Catch2_VERSION_MAJOR} "-I${here}" ${includes} "${here}/interop/cccl_test.cpp")
 else()
   weft_skip(cuda_headers "no CUDA toolkit")
 endif()
