@@ -5,11 +5,14 @@ if(NOT CMAKE_BUILD_TYPE)
   target_compile_options(weft_compiled PRIVATE -O1)
 endif()
 
+add_library(test_harness INTERFACE)
+target_include_directories(test_harness INTERFACE .)
+target_compile_definitions(test_harness INTERFACE WEFT_CATCH_MAJOR=${Catch2_VERSION_MAJOR})
+target_link_libraries(test_harness INTERFACE Catch2::Catch2)
+
 add_library(test_support INTERFACE)
-target_include_directories(test_support INTERFACE .)
-target_compile_definitions(test_support INTERFACE WEFT_CATCH_MAJOR=${Catch2_VERSION_MAJOR})
 target_compile_options(test_support INTERFACE ${WEFT_WARNINGS})
-target_link_libraries(test_support INTERFACE weft::compiled Catch2::Catch2)
+target_link_libraries(test_support INTERFACE weft::compiled test_harness)
 set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON)
 
 add_library(test_main OBJECT support/main.cpp)
@@ -91,10 +94,10 @@ list(TRANSFORM includes PREPEND -I)
 weft_test(compile_errors LABEL slow COST 90 COMMAND "${here}/compile_errors/run.sh" "${CMAKE_CURRENT_BINARY_DIR}/compile_errors"
   "${CMAKE_CXX_COMPILER}" ${includes})
 find_program(WEFT_CLANG clang++)
-weft_test(typestate_warnings COMMAND "${here}/compile_errors/typestate.sh" "${WEFT_CLANG}" "-I${PROJECT_SOURCE_DIR}/include")
+weft_test(typestate_warnings COMMAND "${here}/compile_errors/typestate.sh" "${WEFT_CLANG}" ${includes})
 weft_test(layers COMMAND "${here}/package/layers.sh")
 
-weft_test(manual_has_every_name COMMAND "${here}/docs/names.sh" "${WEFT_CLANG}" "-I${PROJECT_SOURCE_DIR}/include")
+weft_test(manual_has_every_name COMMAND "${here}/docs/names.sh" "${WEFT_CLANG}" ${includes})
 
 # weft_skip(NAME REASON) is a test whose needs are missing, which WEFT_REQUIRE_TOOLKIT makes a failure.
 function(weft_skip name reason)
@@ -173,11 +176,9 @@ weft_test(sizes_past_32_bits LABEL slow COMMAND weft_tests [large] ENVIRONMENT W
 # Header-only, so that the engine is sanitized too. Only its test builds it.
 add_executable(threads_sanitized EXCLUDE_FROM_ALL support/main.cpp engine/threads_test.cpp)
 set_target_properties(threads_sanitized PROPERTIES UNITY_BUILD ON)
-target_include_directories(threads_sanitized PRIVATE .)
-target_compile_definitions(threads_sanitized PRIVATE WEFT_CATCH_MAJOR=${Catch2_VERSION_MAJOR})
 target_compile_options(threads_sanitized PRIVATE -g1 -fsanitize=thread)
 target_link_options(threads_sanitized PRIVATE -fsanitize=thread)
-target_link_libraries(threads_sanitized PRIVATE weft::weft Catch2::Catch2)
+target_link_libraries(threads_sanitized PRIVATE weft::weft test_harness)
 weft_test(thread_sanitizer LABEL slow COST 80 COMMAND "${here}/strain/threads.sh" "${PROJECT_BINARY_DIR}")
 
 foreach(how IN ITEMS plain find_package add_subdirectory FetchContent standalone)
