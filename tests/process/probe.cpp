@@ -16,6 +16,21 @@ thread_local std::optional<weft::Buffer<int>> thread_buffer;
 
 void print_sum() { fmt::print("{}", weft::run(weft::sum(weft::iota(100) + 1))); }
 
+/// The device is chosen twice, which must not repeat a warning.
+void print_default_device() {
+  {
+    const weft::Runtime runtime;
+    static_cast<void>(weft::default_device());
+  }
+  fmt::print("{}", weft::default_device().name());
+}
+
+void print_gpus() {
+  for (const weft::Device& device : weft::devices()) {
+    if (device.kind() == weft::DeviceKind::cuda) fmt::print("{} ", device.name());
+  }
+}
+
 void keep_buffers_until_exit() {
   global_buffer = weft::upload(weft::default_device(), {1, 2});
   thread_buffer = weft::synchronize(weft::launch(weft::use(*global_buffer) + 1));
@@ -59,7 +74,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
       {"sum", print_sum},
       {"fast_sum",
        [] { fmt::print("{}", weft::run(weft::Options{.fast_math = true}, weft::sum(weft::iota(100) + 1))); }},
-      {"default", [] { fmt::print("{}", weft::default_device().name()); }},
+      {"default", print_default_device},
+      {"gpus", print_gpus},
       {"drop",
        [] {
          const auto kept = weft::upload(weft::default_device(), {1, 2});

@@ -80,6 +80,37 @@ TEST_CASE("an NVRTC newer than the driver works, or the error names both") {
   check_says(probe(on_double() + "DOUBLE_DRIVER_VERSION=12040"), "NVRTC 13.0 does not suit a driver for CUDA 12.4");
 }
 
+TEST_CASE("a GPU that NVRTC does not know gets PTX, since the nearest CUBIN may be a Tegra's") {
+  CHECK(probe(on_double() + "DOUBLE_CAPABILITY=103") == "5050");
+}
+
+TEST_CASE("NVRTC is found where conda and pip put it, and one that has dropped the GPU is passed over") {
+  const TemporaryFolder toolkit;
+  fs::create_directory(toolkit.path("lib"));
+  for (const char* name : {"lib/libnvrtc.so.14", "lib/libnvrtc.so.15"})
+    fs::copy_file(beside_us("libdriver_double.so"), toolkit.path(name));
+  for (const char* variable : {"CUDA_HOME", "CONDA_PREFIX"}) {
+    CHECK(probe(fmt::format("{} WEFT_NVRTC= {}={} DOUBLE_DRIVER_VERSION=15000 DOUBLE_CAPABILITY=75", on_double(),
+                            variable, quoted(toolkit.path("")))) == "5050");
+  }
+}
+
+TEST_CASE("a GPU that cannot be used hides no other, and is not passed over in silence") {
+  const std::string unchosen = on_double() + "WEFT_DEVICE= ";
+  const std::string second = probe(unchosen + "DOUBLE_CAPABILITY='61 90'", "default");
+  check_says(second, "weft: passing over a GPU");
+  check_says(second, "cuda:0 is an sm_61");
+  CHECK(second.ends_with("cuda:1"));
+  CHECK(probe(on_double() + "DOUBLE_CAPABILITY='90 61 80'", "gpus") == "cuda:0 cuda:2 ");
+  for (const char* cause : {"WEFT_NVRTC=/missing", "DOUBLE_INIT_STATUS=803"}) {
+    const std::string output = probe(unchosen + cause, "default");
+    check_says(output, "weft: passing over a GPU");
+    CHECK(output.find("passing over") == output.rfind("passing over"));
+    CHECK(output.ends_with("cpu"));
+  }
+  CHECK(probe(unchosen + "DOUBLE_INIT_STATUS=100", "default") == "cpu");
+}
+
 TEST_CASE("the default device is the first that works") {
   CHECK(probe(on_double() + "WEFT_DEVICE=", "default") == "cuda:0");
   CHECK(probe("WEFT_CUDA_DRIVER=/missing", "default") == "cpu");

@@ -1,50 +1,20 @@
-// Compiles C++ source to a shared library with the host's compiler, and loads it. No shell is involved.
+// Compiles C++ source to a shared library with the host's compiler, and loads it.
 #pragma once
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <spawn.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <filesystem>
 #include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
+#include "weft/backends/cpu/process.hpp"
 #include "weft/runtime/disk_cache.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() : path_(environment("TMPDIR").value_or("/tmp") + "/weft-XXXXXX") {
-    if (::mkdtemp(path_.data()) == nullptr)
-      throw DeviceError(fmt::format("cannot make the folder {}: {}", path_, std::generic_category().message(errno)));
-    path_ = std::filesystem::absolute(path_).native();  // so that no path can pass for an option
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  [[nodiscard]] std::string path(std::string_view name) const { return fmt::format("{}/{}", path_, name); }
-
-  [[nodiscard]] std::string write(std::string_view name, std::string_view contents) const {
-    if (!write_file(path(name), contents))
-      throw DeviceError(fmt::format("cannot write {}: {}", path(name), std::generic_category().message(errno)));
-    return path(name);
-  }
-
- private:
-  std::string path_;
-};
 
 struct CloseLibrary {
   void operator()(void* library) const { ::dlclose(library); }
@@ -109,26 +79,10 @@ class HostCompiler {
                                     std::vector<std::string> words) const {
     words.insert(words.begin(),
                  {program_, folder.write("kernel.cpp", source), "-o", folder.path("kernel.so"), "-shared", "-fPIC"});
-    std::vector<char*> arguments;
-    arguments.reserve(words.size() + 1);
-    for (std::string& word : words) arguments.push_back(word.data());
-    arguments.push_back(nullptr);
-    const std::string log = folder.path("log");
-    posix_spawn_file_actions_t actions;
-    ::posix_spawn_file_actions_init(&actions);
-    ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
-    pid_t child = 0;
-    const int error = ::posix_spawn(&child, program_.c_str(), &actions, nullptr, arguments.data(), environ);
-    ::posix_spawn_file_actions_destroy(&actions);
-    if (error != 0)
-      throw DeviceError(fmt::format("cannot run {}: {}", program_, std::generic_category().message(error)));
-    int status = 0;
-    while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
-    }
+    const ProgramResult result = run_program(std::move(words), folder);
     const std::optional<std::string> binary = read_file(folder.path("kernel.so"));
-    if (status != 0 || !binary)
-      throw DeviceError(
-          fmt::format("{} could not compile a kernel:\n{}", program_, read_file(log).value_or("").substr(0, 4000)));
+    if (!result.succeeded || !binary)
+      throw DeviceError(fmt::format("{} could not compile a kernel:\n{}", program_, result.errors.substr(0, 4000)));
     return *binary;
   }
 
