@@ -1,4 +1,5 @@
-// Holds our declarations of the driver, NVRTC and cuBLAS against the toolkit's headers. It passes by compiling.
+// Holds our declarations of the driver, NVRTC and cuBLAS against the toolkit's headers. All but the handles of the
+// default streams are checked while it compiles.
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <nvrtc.h>
@@ -26,6 +27,32 @@ struct Ours<T*> {
                                   typename std::conditional_t<std::is_pointer_v<T>, Ours<T>, Same<T>>::Type>*;
 };
 
+using weft::detail::cuda::KernelNode;
+template <>
+struct Ours<const CUDA_KERNEL_NODE_PARAMS*> {
+  using Type = const KernelNode*;
+};
+template <>
+struct Ours<const CUgraphNode*> {
+  using Type = void* const*;
+};
+template <>
+struct Ours<CUpointer_attribute*> {
+  using Type = int*;
+};
+
+#define WEFT_CHECK_MEMBER(ours, theirs) \
+  static_assert(offsetof(KernelNode, ours) == offsetof(CUDA_KERNEL_NODE_PARAMS, theirs), #theirs)
+static_assert(sizeof(KernelNode) == sizeof(CUDA_KERNEL_NODE_PARAMS) && sizeof(CUpointer_attribute) == sizeof(int));
+WEFT_CHECK_MEMBER(function, func);
+WEFT_CHECK_MEMBER(grid, gridDimX);
+WEFT_CHECK_MEMBER(block, blockDimX);
+WEFT_CHECK_MEMBER(shared_bytes, sharedMemBytes);
+WEFT_CHECK_MEMBER(arguments, kernelParams);
+WEFT_CHECK_MEMBER(extra, extra);
+WEFT_CHECK_MEMBER(library_kernel, kern);
+WEFT_CHECK_MEMBER(context, ctx);
+
 template <class R, class... P>
 auto as_ours(R (*)(P...)) -> typename Ours<R>::Type (*)(typename Ours<P>::Type...);
 
@@ -40,6 +67,8 @@ WEFT_DRIVER_FUNCTIONS(WEFT_CHECK_FUNCTION)
 WEFT_NVRTC_FUNCTIONS(WEFT_CHECK_FUNCTION)
 WEFT_CUBLAS_FUNCTIONS(WEFT_CHECK_FUNCTION)
 static_assert(CUBLAS_OP_N == 0 && CUBLAS_POINTER_MODE_HOST == 0 && CUBLAS_DEFAULT_MATH == 0);
+static_assert(weft::detail::cuda::blas_not_initialized == CUBLAS_STATUS_NOT_INITIALIZED &&
+              weft::detail::cuda::blas_allocation_failed == CUBLAS_STATUS_ALLOC_FAILED);
 
 #define WEFT_CHECK_CONSTANT(ours, theirs, value) static_assert(weft::detail::cuda::ours == (theirs), #theirs);
 WEFT_DRIVER_CONSTANTS(WEFT_CHECK_CONSTANT)
@@ -52,4 +81,8 @@ static_assert(!is_sticky(CUDA_ERROR_OUT_OF_MEMORY) && !is_sticky(CUDA_ERROR_LAUN
 
 }  // namespace
 
-int main() {}
+int main() {
+  const bool same = reinterpret_cast<std::uintptr_t>(CU_STREAM_LEGACY) == weft::detail::cuda::legacy_stream &&
+                    reinterpret_cast<std::uintptr_t>(CU_STREAM_PER_THREAD) == weft::detail::cuda::per_thread_stream;
+  return same ? 0 : 1;
+}

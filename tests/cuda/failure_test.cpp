@@ -13,13 +13,7 @@ struct Double {
     detail::load_symbol(library, "double_live_objects", live_objects);
     detail::load_symbol(library, "double_graph_launches", graph_launches);
     detail::load_symbol(library, "double_products", products);
-    detail::load_symbol(library, "cuCtxPushCurrent_v2", push);
-    detail::load_symbol(library, "cuCtxPopCurrent_v2", pop);
-    detail::load_symbol(library, "cuDevicePrimaryCtxRetain", retain);
-    detail::load_symbol(library, "cuDevicePrimaryCtxRelease_v2", release);
-    detail::load_symbol(library, "cuStreamCreate", create_stream);
-    detail::load_symbol(library, "cuStreamDestroy_v2", destroy_stream);
-    detail::load_symbol(library, "cuMemsetD8Async", set_bytes);
+    detail::load_symbol(library, "double_leave_memory", leave_memory);
     const Runtime forget_open_devices;
   }
 
@@ -27,13 +21,7 @@ struct Double {
   std::size_t (*live_objects)() = nullptr;
   long (*graph_launches)() = nullptr;
   long (*products)() = nullptr;
-  int (*push)(void*) = nullptr;
-  int (*pop)(void**) = nullptr;
-  int (*retain)(void**, int) = nullptr;
-  int (*release)(int) = nullptr;
-  int (*create_stream)(void**, unsigned) = nullptr;
-  int (*destroy_stream)(void*) = nullptr;
-  int (*set_bytes)(const void*, unsigned char, std::size_t, void*) = nullptr;
+  void (*leave_memory)(std::size_t bytes) = nullptr;
 };
 
 Program<Acc<int>(Acc<int>)> five_kernels(const Device& gpu) {
@@ -60,6 +48,10 @@ i64 whole_life() {
   for (int call = 0; call != 6; ++call) discard(program(small));
   i64 total = -6;
   const StreamPool pool(gpu, 1);
+  {
+    const ReadAccess access(other, small);
+    release(wrap_memory(gpu, const_cast<int*>(access.data()), extents(2)));
+  }
   Scheduler scheduler;
   for (int task = 0; task != 3; ++task) scheduler.spawn(add_product(pool, total));
   scheduler.run();
@@ -158,35 +150,44 @@ TEST_CASE("matmul goes through cuBLAS, unless the caller holds every handle") {
   CHECK_ERROR(LifetimeError, "1 tasks wait for leases", scheduler.run());
 }
 
-TEST_CASE("foreign work on a wrapped stream is ordered with weft's, in the caller's own context") {
+TEST_CASE("whatever else takes device memory makes the pool give up its cache too") {
   const Double driver;
-  void* context = nullptr;
-  void* native = nullptr;
-  driver.retain(&context, 0);
-  driver.push(context);
-  driver.create_stream(&native, 1);
-  {
-    const Runtime runtime;
-    const Device gpu = default_device();
-    Buffer<u8> bytes = upload(gpu, std::vector<u8>(100, 1));
-    auto before = launch(gpu, sum(use(bytes)));
-    std::optional<Stream> theirs = wrap_stream(gpu, native);
-    CHECK(theirs->native() == native);
-    driver.set_bytes(WriteAccess(*theirs, bytes).data(), 2, 100, native);
-    {
-      const WriteAccess access(*theirs, bytes);
-      driver.set_bytes(access.data(), 3, 50, native);
-      CHECK(run(gpu, sum(use(wrap_memory(*theirs, access.data() + 49, extents(2))))).value() == 5);
-    }
-    auto after = launch(*theirs, sum(use(bytes)));
-    theirs.reset();
-    driver.destroy_stream(native);
-    const auto late = download(synchronize(std::move(after))).value();
-    const auto early = download(synchronize(std::move(before))).value();
-    CHECK(late == 250);
-    CHECK(early == 100);
+  const Runtime runtime;
+  const Device gpu = default_device();
+  const Buffer<int> small = upload(gpu, {1, 2});
+  const auto program = five_kernels(gpu);
+  REQUIRE(download(synchronize(program(small)))(0) == 7);
+  const auto cache_all_that_is_free = [&] {
+    driver.leave_memory(1 << 30);
+    release(upload(gpu, std::vector<u8>(1 << 20)));
+    driver.leave_memory(0);
+  };
+  cache_all_that_is_free();
+  SECTION("a module") { CHECK(text(use(small) * 3) == "[3, 6]"); }
+  SECTION("a graph") {
+    const long before = driver.graph_launches();
+    for (int call = 0; call != 20; ++call) CHECK(download(synchronize(program(small)))(0) == 7);
+    CHECK(driver.graph_launches() > before);
   }
-  driver.pop(&context);
-  driver.release(0);
-  CHECK(driver.live_objects() == 0);
+  SECTION("a cuBLAS handle") { CHECK(BlasHandle(default_stream(gpu)).native() != nullptr); }
+  CHECK(gpu.statistics().bytes_cached < 1 << 20);
+
+  gpu.trim();
+  driver.leave_memory(1024);
+  CHECK_ERROR(OutOfMemory, "cuModuleLoadData failed on cuda:0", run(use(small) - 1));
+  driver.leave_memory(1 << 30);
+  CHECK(text(use(small) - 1) == "[0, 1]");
+}
+
+TEST_CASE("memory of one GPU is not wrapped on another") {
+  const Double driver;
+  const Runtime runtime;
+  ::setenv("DOUBLE_CAPABILITY", "90 80", 1);
+  const Device second = device("cuda:1");
+  Buffer<int> xs = upload(second, {1, 2});
+  const WriteAccess access(default_stream(second), xs);
+  CHECK_ERROR(DeviceError, "on cuda:0: they are in the memory of cuda:1",
+              wrap_memory(device("cuda:0"), access.data(), extents(2)));
+  CHECK(run(second, sum(use(wrap_memory(second, access.data(), extents(2))))).value() == 3);
+  ::unsetenv("DOUBLE_CAPABILITY");
 }

@@ -108,7 +108,7 @@ std::size_t compile_all(const Nvrtc& nvrtc, const std::filesystem::path& folder)
 int main(int argc, char** argv) {
   std::optional<Nvrtc> nvrtc;
   try {
-    nvrtc.emplace(13000);
+    nvrtc = Nvrtc::find(13000, 90);
     if (argc == 1) check_workloads(*nvrtc);
     if (argc > 1)
       fmt::print("NVRTC {} compiled {} kernels for sm_75 and sm_90\n", nvrtc->version(), compile_all(*nvrtc, argv[1]));

@@ -4,8 +4,14 @@ string(REPLACE "#pragma once" "" shim "${shim}")
 file(CONFIGURE OUTPUT shim_text.hpp CONTENT "inline constexpr const char* shim_text = R\"shim(@shim@)shim\";\n" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS shim.hpp)
 
-add_library(driver_double MODULE cublas.cpp driver.cpp nvrtc.cpp)
-target_include_directories(driver_double PRIVATE .. "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(driver_double PRIVATE weft::weft)
+add_library(driver_entry_points OBJECT cublas.cpp driver.cpp)
+target_include_directories(driver_entry_points PUBLIC ..)
+target_link_libraries(driver_entry_points PUBLIC weft::weft)
+target_compile_options(driver_entry_points PRIVATE ${WEFT_WARNINGS} -O1)
+set_target_properties(driver_entry_points PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+add_library(driver_double MODULE host_compiled.cpp nvrtc.cpp)
+target_include_directories(driver_double PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(driver_double PRIVATE driver_entry_points)
 # A fortified longjmp refuses to switch stacks.
 target_compile_options(driver_double PRIVATE ${WEFT_WARNINGS} -O1 -U_FORTIFY_SOURCE)

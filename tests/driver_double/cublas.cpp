@@ -31,7 +31,7 @@ int gemm(void* handle, int transposed, int m, int n, int k, T alpha, const T* a,
 extern "C" {
 
 int cublasCreate_v2(void** handle) {
-  return api(in_context, [&] { *handle = add(state().blas_handles, {}); });
+  return api(in_context, [&] { return has_room_for(object_bytes) ? (*handle = add(state().blas_handles, {}), 0) : 3; });
 }
 int cublasDestroy_v2(void* handle) {
   return api(cleanup, [&] { remove(state().blas_handles, handle); });

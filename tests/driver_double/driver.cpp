@@ -1,25 +1,48 @@
 // A strict stand-in for the CUDA driver. It checks the current context, handles, pointers and launch limits; runs a
 // stream's work only when something waits for it, so that a missing dependency gives a wrong answer; counts what is
-// alive; and can fail any call. A module is CUDA source, which the host's compiler builds.
-#include "driver_double/state.hpp"
-#include "shim_text.hpp"
+// alive; and can fail any call. How kernels run is left to the Hardware of the library that it is built into.
+#include "driver_double/driver.hpp"
+
+#include <algorithm>
+#include <set>
 
 using namespace driver_double;
 
 namespace {
 
-Module build_module(const std::string& source) {
-  static const weft::detail::cpu::HostCompiler compiler;
-  const std::size_t name = source.find(") ", source.find("__launch_bounds__(")) + 2;
-  const std::string text =
-      fmt::format("#define DOUBLE_KERNEL\n{}{}\n{}\nDOUBLE_ENTRY({})\n",
-                  source.find("extern __shared__") == std::string::npos ? "" : "#define DOUBLE_DYNAMIC_SHARED 65536\n",
-                  shim_text, source, source.substr(name, source.find('(', name) - name));
-  return {compiler.load(text, {"-std=c++17", "-w", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-exceptions",
-                               "-fno-threadsafe-statics",
-                               "-fsanitize=alignment,signed-integer-overflow,shift,integer-divide-by-zero,bounds",
-                               "-fsanitize-undefined-trap-on-error", "-nodefaultlibs", "-lm", "-lc", "-lgcc"}),
-          source};
+constexpr int invalid_value = 1, out_of_memory = 2;
+
+/// Checks a launch and copies its arguments, as the driver does at the call. The result queues it on a stream.
+std::function<void(void*)> prepare_launch(void* handle, const LaunchShape& shape, void** given) {
+  const std::shared_ptr<Function> function = find_function(handle);
+  const auto [grid, block, shared_bytes] = shape;
+  const unsigned threads = block[0] * block[1] * block[2];
+  if (std::ranges::min(grid) == 0 || grid[0] >> 31 != 0 || std::max(grid[1], grid[2]) > 65535 || threads == 0 ||
+      threads > function->max_threads || shared_bytes > function->max_dynamic_shared_bytes)
+    violation("a launch is past the limits");
+  if (function->parameters.size() > 512) violation("a launch has more than 4096 bytes of arguments");
+  std::vector<Argument> arguments;
+  std::vector<Pointer> pointers;
+  for (const auto& [bytes, alignment] : function->parameters) {
+    const auto* const value = static_cast<const std::byte*>(*given++);
+    arguments.emplace_back(value, value + bytes);
+    if (alignment == 0) continue;
+    std::memcpy(&pointers.emplace_back(), value, sizeof(Pointer));
+    if (pointers.back() % alignment != 0) violation("a pointer argument is misaligned");
+  }
+  // A graph may outlive its memory, but may not be launched then.
+  return [=](void* stream) {
+    std::vector<std::shared_ptr<Block>> held;
+    held.reserve(pointers.size());
+    for (const Pointer pointer : pointers) held.push_back(device_block(pointer, 0));
+    enqueue(stream, [=, arguments = arguments, held = std::move(held)]() mutable { function->run(shape, arguments); });
+  };
+}
+
+void enqueue_after_dependencies(const GraphNode& node, void* stream, std::set<const GraphNode*>& queued) {
+  if (!queued.insert(&node).second) return;
+  for (const GraphNode* earlier : node.dependencies) enqueue_after_dependencies(*earlier, stream, queued);
+  node.enqueue(stream);
 }
 
 }  // namespace
@@ -35,10 +58,16 @@ long double_fail(long later, int status) {
   return state().calls;
 }
 
+/// Leaves the device no more free memory than `bytes`.
+void double_leave_memory(std::size_t bytes) {
+  const std::scoped_lock lock(state().mutex);
+  state().memory_limit = std::min(hardware.memory_bytes, memory_in_use() + bytes);
+}
+
 std::size_t double_live_objects() {
   const State& s = state();
-  return static_cast<std::size_t>(s.retained + context_depth) + s.streams.size() + s.events.size() + s.modules.size() +
-         s.graphs.size() + s.blas_handles.size() + s.blocks.size();
+  return static_cast<std::size_t>(s.retained) + context_stack.depth + s.streams.size() + s.events.size() +
+         s.modules.size() + s.graphs.size() + s.blas_handles.size() + s.blocks.size();
 }
 
 long double_graph_launches() { return state().graph_launches; }
@@ -50,29 +79,33 @@ int cuGetErrorName(int status, const char** name) {
   return status == 34 ? 34 : (*name = "CUDA_ERROR_FROM_THE_DOUBLE", 0);
 }
 int cuDeviceGetCount(int* count) {
-  return api(anywhere, [&] { *count = 1; });
+  return api(anywhere, [&] { *count = static_cast<int>(capabilities().size()); });
 }
 int cuDeviceGet(int* device, int ordinal) {
-  return api(anywhere, [&] { return *device = 0, ordinal == 0 ? 0 : 101; });
+  return api(anywhere, [&] { return *device = ordinal, ordinal < std::ssize(capabilities()) ? 0 : 101; });
 }
 int cuDeviceGetName(char* name, int size, int /*device*/) {
-  return api(anywhere, [&] { std::strncpy(name, "Driver double", static_cast<std::size_t>(size)); });
+  return api(anywhere, [&] { std::strncpy(name, hardware.model, static_cast<std::size_t>(size)); });
 }
 int cuDeviceTotalMem_v2(std::size_t* bytes, int /*device*/) {
-  return api(anywhere, [&] { *bytes = std::size_t{1} << 30; });
+  return api(anywhere, [&] { *bytes = hardware.memory_bytes; });
 }
 
-int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
-  const int capability = setting("DOUBLE_CAPABILITY", 90);
-  return api(anywhere, [&] {
-    *value = std::map<int, int>{{16, 2}, {97, 64 << 10}, {75, capability / 10}, {76, capability % 10}}.at(attribute);
-  });
+int cuDeviceGetAttribute(int* value, int attribute, int device) {
+  namespace cuda = weft::detail::cuda;
+  const int capability = capabilities().at(static_cast<std::size_t>(device));
+  const std::map<int, int> attributes{{cuda::attribute_multiprocessors, hardware.multiprocessors},
+                                      {cuda::attribute_shared_bytes, hardware.shared_bytes},
+                                      {cuda::attribute_major, capability / 10},
+                                      {cuda::attribute_minor, capability % 10},
+                                      {cuda::attribute_pageable_access, 0}};
+  return api(anywhere, [&] { *value = attributes.at(attribute); });
 }
 
-int cuDevicePrimaryCtxRetain(void** context, int /*device*/) {
+int cuDevicePrimaryCtxRetain(void** context, int device) {
   return api(anywhere, [&] {
     ++state().retained;
-    *context = &state();
+    *context = &state().contexts.at(static_cast<std::size_t>(device));
   });
 }
 
@@ -84,17 +117,45 @@ int cuDevicePrimaryCtxRelease_v2(int /*device*/) {
 
 int cuCtxPushCurrent_v2(void* context) {
   const std::scoped_lock lock(state().mutex);
-  if (context != &state() || state().retained == 0) violation("a context was pushed that is not retained");
-  return ++context_depth, 0;
+  const Pointer device = reinterpret_cast<Pointer>(context) - reinterpret_cast<Pointer>(state().contexts.data());
+  if (device >= state().contexts.size() || state().retained == 0)
+    violation("a context was pushed that is not retained");
+  context_stack.devices.at(context_stack.depth++) = static_cast<int>(device);
+  return 0;
 }
 
 int cuCtxPopCurrent_v2(void** context) {
-  if (--context_depth < 0) violation("a context was popped that was not pushed");
-  return *context = &state(), 0;
+  if (!has_context()) violation("a context was popped that was not pushed");
+  *context = &state().contexts.at(static_cast<std::size_t>(current_device()));
+  return --context_stack.depth, 0;
+}
+
+/// Only for the address at which the current device sees a pointer. No device has another as its peer.
+int cuPointerGetAttribute(void* answer, int attribute, Pointer pointer) {
+  return api(in_context, [&] {
+    if (attribute != weft::detail::cuda::pointer_device_address) violation("an attribute of a pointer is not modelled");
+    const std::shared_ptr<Block> block = block_at(pointer, 1);
+    if (!block || (!block->pinned && block->device != current_device())) return invalid_value;
+    return *static_cast<Pointer*>(answer) = pointer, 0;
+  });
+}
+
+/// It gives zeros for a pointer that the driver does not know, and so cannot fail.
+int cuPointerGetAttributes(unsigned count, int* attributes, void** answers, Pointer pointer) {
+  namespace cuda = weft::detail::cuda;
+  const std::scoped_lock lock(state().mutex);
+  const std::shared_ptr<Block> block = block_at(pointer, 1);
+  const std::map<int, int> known{{cuda::pointer_memory_type, !block          ? 0
+                                                             : block->pinned ? 1
+                                                                             : cuda::memory_type_device},
+                                 {cuda::pointer_is_managed, 0},
+                                 {cuda::pointer_device_ordinal, block ? block->device : 0}};
+  for (unsigned k = 0; k != count; ++k) *static_cast<int*>(answers[k]) = known.at(attributes[k]);
+  return 0;
 }
 
 int cuMemAlloc_v2(Pointer* pointer, std::size_t bytes) {
-  return api(in_context, [&] { *pointer = allocate(bytes, false); });
+  return api(in_context, [&] { return has_room_for(bytes) ? (*pointer = allocate(bytes, false), 0) : out_of_memory; });
 }
 int cuMemAllocHost_v2(void** pointer, std::size_t bytes) {
   return api(in_context, [&] { *pointer = host(allocate(bytes, true)); });
@@ -118,7 +179,7 @@ int cuMemcpyHtoDAsync_v2(Pointer to, const void* from, std::size_t bytes, void* 
 int cuMemcpyDtoHAsync_v2(void* to, Pointer from, std::size_t bytes, void* stream) {
   return api(in_context, [&] {
     enqueue(stream, [=, held = device_block(from, bytes)] { std::memcpy(to, host(from), bytes); });
-    const auto queue = find(state().streams, stream);
+    const auto queue = find_stream(stream);
     if (!block_at(reinterpret_cast<Pointer>(to), bytes)) queue->run_up_to(queue->end());
   });
 }
@@ -143,18 +204,18 @@ int cuStreamCreate(void** stream, unsigned /*flags*/) {
 int cuStreamDestroy_v2(void* stream) {
   return api(cleanup, [&] {
     const auto queue = find(state().streams, stream);
-    if (!queue->capturing) queue->run_up_to(queue->end());
+    queue->run_up_to(queue->end());
     remove(state().streams, stream);
   });
 }
 
 int cuStreamSynchronize(void* stream) {
-  return api(in_context, [&] { find(state().streams, stream)->run_up_to(find(state().streams, stream)->end()); });
+  return api(in_context, [&] { find_stream(stream)->run_up_to(find_stream(stream)->end()); });
 }
 
 int cuStreamQuery(void* stream) {
   return api(in_context, [&] {
-    const auto queue = find(state().streams, stream);
+    const auto queue = find_stream(stream);
     const bool idle = queue->work.empty();
     queue->run_up_to(queue->done + (queue->work.size() + 1) / 2);
     return idle ? 0 : 600;
@@ -168,35 +229,49 @@ int cuStreamWaitEvent(void* stream, void* event, unsigned /*flags*/) {
   });
 }
 
-int cuStreamBeginCapture_v2(void* stream, int mode) {
-  return api(in_context, [&] {
-    const auto queue = find(state().streams, stream);
-    if (mode != 1 || !queue->work.empty() || std::exchange(queue->capturing, true))
-      violation("a capture could catch other work");
-  });
+int cuStreamBeginCapture_v2(void* /*stream*/, int /*mode*/) {
+  violation("a stream captures, so any other thread's cuCtxSynchronize would fail, and spoil the capture");
 }
 
-int cuStreamEndCapture(void* stream, void** graph) {
+int cuGraphCreate(void** graph, unsigned /*flags*/) {
+  return api(in_context, [&] { *graph = add(state().graphs, {}); });
+}
+
+int cuGraphAddKernelNode_v2(void** node, void* graph, void* const* dependencies, std::size_t count,
+                            const weft::detail::cuda::KernelNode* launch) {
   return api(in_context, [&] {
-    const auto queue = find(state().streams, stream);
-    if (!std::exchange(queue->capturing, false)) violation("a capture ended that had not begun");
-    *graph = add(state().graphs, Graph(queue->work.begin(), queue->work.end()));
-    queue->work.clear();
+    auto& nodes = find(state().graphs, graph)->nodes;
+    GraphNode added{
+        prepare_launch(launch->function, {launch->grid, launch->block, launch->shared_bytes}, launch->arguments), {}};
+    for (void* const earlier : std::span(dependencies, count)) {
+      if (std::ranges::none_of(nodes, [&](const auto& known) { return known.get() == earlier; }))
+        violation("a node depends on one that is not in its graph");
+      added.dependencies.push_back(static_cast<const GraphNode*>(earlier));
+    }
+    *node = nodes.emplace_back(std::make_shared<GraphNode>(std::move(added))).get();
   });
 }
 
 int cuGraphInstantiateWithFlags(void** runnable, void* graph, unsigned long long /*flags*/) {
-  return api(in_context, [&] { *runnable = add(state().graphs, *find(state().graphs, graph)); });
+  return api(in_context, [&] {
+    if (!has_room_for(object_bytes)) return out_of_memory;
+    return *runnable = add(state().graphs, {find(state().graphs, graph)->nodes, true}), 0;
+  });
 }
 int cuGraphDestroy(void* graph) {
   return api(cleanup, [&] { remove(state().graphs, graph); });
 }
 int cuGraphExecDestroy(void* runnable) { return cuGraphDestroy(runnable); }
 
+/// The nodes run last first, as far as their dependencies allow.
 int cuGraphLaunch(void* runnable, void* stream) {
   return api(in_context, [&] {
     ++state().graph_launches;
-    for (const auto& launch : *find(state().graphs, runnable)) enqueue(stream, launch);
+    const std::shared_ptr<Graph> graph = find(state().graphs, runnable);
+    if (!graph->is_instantiated) violation("a graph was launched that is not instantiated");
+    std::set<const GraphNode*> queued;
+    for (auto node = graph->nodes.rbegin(); node != graph->nodes.rend(); ++node)
+      enqueue_after_dependencies(**node, stream, queued);
   });
 }
 
@@ -208,9 +283,7 @@ int cuEventDestroy_v2(void* event) {
 }
 
 int cuEventRecord(void* event, void* stream) {
-  return api(in_context, [&] {
-    *find(state().events, event) = {find(state().streams, stream), find(state().streams, stream)->end()};
-  });
+  return api(in_context, [&] { *find(state().events, event) = {find_stream(stream), find_stream(stream)->end()}; });
 }
 
 int cuEventSynchronize(void* event) {
@@ -221,12 +294,11 @@ int cuEventSynchronize(void* event) {
 
 int cuModuleLoadData(void** module, const void* image) {
   return api(in_context, [&] {
-    const std::string source = static_cast<const char*>(image);
-    if (source.starts_with("// PTX") &&
-        setting("DOUBLE_NVRTC_VERSION", 13000) > setting("DOUBLE_DRIVER_VERSION", 13000))
-      return 222;
-    *module = add(state().modules, build_module(source));
-    return 0;
+    if (!has_room_for(object_bytes)) return out_of_memory;
+    int status = 0;
+    const auto loaded = hardware.load(image, capabilities().at(static_cast<std::size_t>(current_device())), status);
+    if (loaded) *module = state().modules.emplace(loaded.get(), loaded).first->first;
+    return status;
   });
 }
 
@@ -236,18 +308,18 @@ int cuModuleUnload(void* module) {
 
 int cuModuleGetFunction(void** function, void* module, const char* name) {
   return api(in_context, [&] {
-    DoubleKernel (*describe)() = nullptr;
-    weft::detail::load_symbol(find(state().modules, module)->library.get(), fmt::format("describe_{}", name).c_str(),
-                              describe);
-    find(state().modules, module)->kernel = describe();
-    *function = module;
+    const std::shared_ptr<Function> found = find(state().modules, module)->function(name);
+    if (!found) return 500;
+    state().functions[found.get()] = found;
+    return *function = found.get(), 0;
   });
 }
 
 int cuFuncSetAttribute(void* function, int attribute, int value) {
   return api(in_context, [&] {
-    find(state().modules, function)->shared_bytes = static_cast<unsigned>(value);
-    return attribute == 8 && value <= 64 << 10 ? 0 : 1;
+    if (attribute != weft::detail::cuda::function_shared_bytes || std::cmp_greater(value, hardware.shared_bytes))
+      return invalid_value;
+    return find_function(function)->max_dynamic_shared_bytes = static_cast<unsigned>(value), 0;
   });
 }
 
@@ -255,33 +327,8 @@ int cuLaunchKernel(void* function, unsigned grid_x, unsigned grid_y, unsigned gr
                    unsigned block_y, unsigned block_z, unsigned shared_bytes, void* stream, void** arguments,
                    void** extra) {
   return api(in_context, [&] {
-    const auto module = find(state().modules, function);
-    if (grid_x == 0 || grid_x >> 31 != 0 || grid_y * grid_z * block_y * block_z != 1 || block_x == 0 ||
-        block_x > 1024 || shared_bytes != module->shared_bytes || extra != nullptr)
-      violation("a launch is past the limits");
-    constexpr std::string_view bounds = "__launch_bounds__(";
-    if (std::strtoul(&module->source.at(module->source.find(bounds) + bounds.size()), nullptr, 10) != block_x)
-      violation("a block is not of the size that its kernel was built for");
-    if (module->kernel.count > 512) violation("a launch has more than 4096 bytes of arguments");
-    std::vector<Pointer> values(static_cast<std::size_t>(module->kernel.count));
-    std::vector<std::shared_ptr<Block>> held;
-    for (std::size_t k = 0; k != values.size(); ++k) {
-      const int size = module->kernel.sizes[k];
-      std::memcpy(&values[k], arguments[k], size < 0 ? sizeof(Pointer) : static_cast<std::size_t>(size));
-      if (size < 0) held.push_back(device_block(values[k], 0));
-      if (size < 0 && values[k] % static_cast<Pointer>(-size) != 0) violation("a pointer argument is misaligned");
-    }
-
-    if (find(state().streams, stream)->capturing) held.clear();  // a graph may outlive its memory, but not be run then
-    enqueue(stream, [=, held = std::move(held)]() mutable {
-      for (std::size_t k = 0; k != values.size(); ++k) {
-        if (module->kernel.sizes[k] < 0) device_block(values[k], 0);
-      }
-      std::vector<void*> pointers;
-      pointers.reserve(values.size());
-      for (Pointer& value : values) pointers.push_back(&value);
-      driver_double::Grid::run(module->kernel, pointers.data(), grid_x, block_x);
-    });
+    if (extra != nullptr) violation("packed arguments are not modelled");
+    prepare_launch(function, {{grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes}, arguments)(stream);
   });
 }
 

@@ -5,7 +5,6 @@
 
 #include <array>
 #include <csetjmp>
-#include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <memory>
@@ -13,15 +12,10 @@
 #include <utility>
 #include <vector>
 
+#include "driver_double/hardware.hpp"
 #include "driver_double/shim.hpp"
 
 namespace driver_double {
-
-/// A broken contract ends the test at once, since weft might otherwise swallow an error code.
-[[noreturn]] inline void violation(const std::string& what) {
-  static_cast<void>(std::fprintf(stderr, "driver double: %s\n", what.c_str()));
-  std::abort();
-}
 
 class Grid {
  public:

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <functional>
+#include <span>
 #include <string>
 
 #include "weft/runtime/system.hpp"
@@ -18,7 +19,19 @@ struct Program {
   bool ptx = false;
 };
 
-constexpr std::array architectures{75, 80, 86, 90};
+/// A copy of the library that is named as NVRTC is, such as libnvrtc.so.14, has that major version.
+int version() {
+  Dl_info self{};
+  ::dladdr(reinterpret_cast<void*>(&version), &self);
+  const int major = std::atoi(std::strrchr(self.dli_fname, '.') + 1);
+  return major != 0 ? 1000 * major : std::stoi(environment("DOUBLE_NVRTC_VERSION").value_or("13000"));
+}
+
+/// As real ones do, a later version drops the oldest GPUs.
+std::span<const int> architectures() {
+  static constexpr std::array all{75, 80, 86, 90, 100, 101};
+  return std::span(all).subspan(version() >= 15000 ? 1 : 0);
+}
 
 Program& program(void* handle) { return *static_cast<Program*>(handle); }
 
@@ -37,14 +50,13 @@ int copy_binary(void* handle, char* to) {
 extern "C" {
 
 int nvrtcVersion(int* major, int* minor) {
-  const int version = std::stoi(environment("DOUBLE_NVRTC_VERSION").value_or("13000"));
-  *major = version / 1000;
-  *minor = version % 1000 / 10;
+  *major = version() / 1000;
+  *minor = version() % 1000 / 10;
   return 0;
 }
 
-int nvrtcGetNumSupportedArchs(int* count) { return *count = architectures.size(), 0; }
-int nvrtcGetSupportedArchs(int* numbers) { return std::copy(architectures.begin(), architectures.end(), numbers), 0; }
+int nvrtcGetNumSupportedArchs(int* count) { return *count = static_cast<int>(architectures().size()), 0; }
+int nvrtcGetSupportedArchs(int* numbers) { return std::ranges::copy(architectures(), numbers), 0; }
 
 int nvrtcCreateProgram(void** handle, const char* source, const char* /*name*/, int /*headers*/,
                        const char* const* /*texts*/, const char* const* /*names*/) {
@@ -54,9 +66,11 @@ int nvrtcDestroyProgram(void** handle) { return delete &program(*handle), 0; }
 
 int nvrtcCompileProgram(void* handle, int count, const char* const* options) {
   Program& self = program(handle);
-  self.ptx = std::any_of(options, options + count,
-                         [](std::string_view option) { return option.starts_with("--gpu-architecture=compute_"); });
-  self.binary = (self.ptx ? "// PTX\n" : "// CUBIN\n") + self.source;
+  for (std::string_view option : std::span(options, static_cast<std::size_t>(count))) {
+    if (option.starts_with("--gpu-architecture="))
+      self.binary = fmt::format("// {}\n{}", option.substr(option.find('=') + 1), self.source);
+  }
+  self.ptx = self.binary.starts_with("// compute_");
   const auto folder = environment("DOUBLE_SOURCES");
   return !folder || weft::detail::write_file(
                         fmt::format("{}/{:016x}.cu", *folder, std::hash<std::string>{}(self.source)), self.source)

@@ -4,12 +4,14 @@
 #include <cstring>
 #include <deque>
 #include <functional>
+#include <iterator>
 #include <map>
 #include <mutex>
+#include <sstream>
 
-#include "driver_double/fibers.hpp"
-#include "weft/backends/cpu/host_compiler.hpp"
+#include "driver_double/hardware.hpp"
 #include "weft/core/float_mode.hpp"
+#include "weft/runtime/system.hpp"
 
 namespace driver_double {
 
@@ -19,7 +21,6 @@ using Pointer = unsigned long long;
 struct Stream {
   std::deque<std::function<void()>> work;
   std::size_t done = 0;
-  bool capturing = false;
 
   void run_up_to(std::size_t count) {
     while (done < count) {
@@ -33,7 +34,15 @@ struct Stream {
   [[nodiscard]] std::size_t end() const { return done + work.size(); }
 };
 
-using Graph = std::vector<std::function<void()>>;
+struct GraphNode {
+  std::function<void(void* stream)> enqueue;
+  std::vector<const GraphNode*> dependencies;
+};
+
+struct Graph {
+  std::vector<std::shared_ptr<GraphNode>> nodes;
+  bool is_instantiated = false;
+};
 
 struct BlasHandle {
   void* stream = nullptr;
@@ -44,16 +53,10 @@ struct Event {
   std::size_t count = 0;
 };
 
-struct Module {
-  weft::detail::cpu::Library library;
-  std::string source;
-  DoubleKernel kernel{};
-  unsigned shared_bytes = 0;
-};
-
 struct Block {
   std::size_t bytes;
   bool pinned;
+  int device;
 };
 
 // Queued work holds a reference to each block that it uses.
@@ -65,10 +68,14 @@ struct State {
   std::map<void*, std::shared_ptr<Stream>> streams;
   std::map<void*, std::shared_ptr<Event>> events;
   std::map<void*, std::shared_ptr<Module>> modules;
+  std::map<void*, std::weak_ptr<Function>> functions;  // their modules own them
   std::map<void*, std::shared_ptr<Graph>> graphs;
   std::map<void*, std::shared_ptr<BlasHandle>> blas_handles;
   long graph_launches = 0, products = 0;
   std::map<Pointer, std::shared_ptr<Block>> blocks;
+  const std::shared_ptr<Stream> legacy_stream = std::make_shared<Stream>();
+  std::array<char, 8> contexts{};  // the address of each is the primary context of the device with its number
+  std::size_t memory_limit = hardware.memory_bytes;
 };
 
 inline State& state() {
@@ -76,10 +83,24 @@ inline State& state() {
   return *instance;
 }
 
-inline thread_local int context_depth = 0;
+/// The devices whose contexts this thread has pushed. It has no destructor, since destructors of weft's push too.
+struct ContextStack {
+  std::array<int, 8> devices;
+  std::size_t depth;
+};
+inline thread_local ContextStack context_stack{};
+
+inline bool has_context() { return context_stack.depth != 0; }
+inline int current_device() { return context_stack.devices.at(context_stack.depth - 1); }
 
 inline int setting(const char* name, int otherwise) {
   return std::stoi(environment(name).value_or(std::to_string(otherwise)));
+}
+
+/// The compute capability of each GPU, from a list such as "61 90".
+inline std::vector<int> capabilities() {
+  std::istringstream list(environment("DOUBLE_CAPABILITY").value_or("90"));
+  return {std::istream_iterator<int>(list), std::istream_iterator<int>()};
 }
 
 inline void* host(Pointer pointer) { return reinterpret_cast<void*>(pointer); }  // NOLINT(performance-no-int-to-ptr)
@@ -90,7 +111,7 @@ enum Kind { anywhere, in_context, cleanup };
 template <class F>
 int api(Kind kind, F body) {
   const std::scoped_lock lock(state().mutex);
-  if (kind == in_context && context_depth == 0) violation("a call was made with no current context");
+  if (kind == in_context && !has_context()) violation("a call was made with no current context");
   const bool fails = state().calls++ == state().failing_call;
   if (fails && kind != cleanup) return state().failure;
   if constexpr (std::is_void_v<decltype(body())>) {
@@ -103,7 +124,7 @@ int api(Kind kind, F body) {
 
 template <class T>
 std::shared_ptr<T> find(const std::map<void*, std::shared_ptr<T>>& live, void* handle) {
-  if (context_depth == 0) violation("a handle was used with no current context");
+  if (!has_context()) violation("a handle was used with no current context");
   if (!live.contains(handle)) violation("a handle is null, destroyed or of another kind");
   return live.at(handle);
 }
@@ -119,6 +140,37 @@ void remove(std::map<void*, std::shared_ptr<T>>& live, void* handle) {
   live.erase(find(live, handle).get());
 }
 
+/// Streams are made non-blocking, so none waits for the legacy stream, which has the handles 0 and 1.
+inline std::shared_ptr<Stream> find_stream(void* handle) {
+  const auto number = reinterpret_cast<Pointer>(handle);
+  if (number == 2) violation("the per-thread stream was used, which is another stream in each thread");
+  return number < 2 ? state().legacy_stream : find(state().streams, handle);
+}
+
+inline std::shared_ptr<Function> find_function(void* handle) {
+  const auto found = state().functions.find(handle);
+  if (found == state().functions.end() || found->second.expired())
+    violation("a function is null, or its module is gone");
+  return found->second.lock();
+}
+
+inline void finish_all_streams() {
+  state().legacy_stream->run_up_to(state().legacy_stream->end());
+  for (const auto& [handle, stream] : state().streams) stream->run_up_to(stream->end());
+}
+
+/// What a module, an instantiated graph or a cuBLAS handle takes of the device's memory.
+inline constexpr std::size_t object_bytes = 64 << 10;
+
+inline std::size_t memory_in_use() {
+  std::size_t bytes = object_bytes * (state().modules.size() + state().blas_handles.size());
+  for (const auto& [handle, graph] : state().graphs) bytes += graph->is_instantiated ? object_bytes : 0;
+  for (const auto& [pointer, block] : state().blocks) bytes += block->pinned ? 0 : block->bytes;
+  return bytes;
+}
+
+inline bool has_room_for(std::size_t bytes) { return memory_in_use() + bytes <= state().memory_limit; }
+
 inline std::shared_ptr<Block> block_at(Pointer pointer, std::size_t bytes) {
   auto after = state().blocks.upper_bound(pointer);
   if (after == state().blocks.begin()) return nullptr;
@@ -129,6 +181,7 @@ inline std::shared_ptr<Block> block_at(Pointer pointer, std::size_t bytes) {
 inline std::shared_ptr<Block> device_block(Pointer pointer, std::size_t bytes) {
   auto block = block_at(pointer, bytes);
   if (!block || block->pinned) violation("a device pointer is outside every allocation");
+  if (has_context() && block->device != current_device()) violation("a pointer belongs to another device");
   return block;
 }
 
@@ -136,24 +189,21 @@ inline Pointer allocate(std::size_t bytes, bool pinned) {
   if (bytes == 0) violation("an allocation of no bytes");
   void* memory = std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xcd, bytes);
   return state()
-      .blocks.emplace(reinterpret_cast<Pointer>(memory), std::make_shared<Block>(Block{bytes, pinned}))
+      .blocks
+      .emplace(reinterpret_cast<Pointer>(memory), std::make_shared<Block>(Block{bytes, pinned, current_device()}))
       .first->first;
 }
 
 inline void release(Pointer pointer, bool pinned) {
   const auto found = state().blocks.find(pointer);
-  if (context_depth == 0 || found == state().blocks.end() || found->second->pinned != pinned) violation("a bad free");
+  if (!has_context() || found == state().blocks.end() || found->second->pinned != pinned) violation("a bad free");
   // After an injected failure, weft may be unable to wait. The real driver waits here itself.
-  if (state().failing_call >= 0) {
-    for (const auto& [handle, stream] : state().streams) stream->run_up_to(stream->end());
-  }
+  if (state().failing_call >= 0) finish_all_streams();
   if (found->second.use_count() != 1) violation("memory was freed while queued work uses it");
   state().blocks.erase(found);
   std::free(host(pointer));
 }
 
-inline void enqueue(void* stream, std::function<void()> work) {
-  find(state().streams, stream)->work.push_back(std::move(work));
-}
+inline void enqueue(void* stream, std::function<void()> work) { find_stream(stream)->work.push_back(std::move(work)); }
 
 }  // namespace driver_double

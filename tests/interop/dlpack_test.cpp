@@ -21,6 +21,24 @@ struct Foreign {
   int deleted = 0;
 };
 
+/// A device over the host's memory. `cpu` needs a compiler, which a machine that tests a GPU may lack.
+Device host_device() { return device(default_device().kind() == DeviceKind::cpu ? "cpu" : "reference"); }
+
+#ifdef DLPACK_MAJOR_VERSION
+using Versioned = DLManagedTensorVersioned;
+#else
+/// DLManagedTensorVersioned, which an older dlpack.h lacks.
+struct Versioned {
+  struct {
+    u32 major, minor;
+  } version;
+  void* manager_ctx;
+  void (*deleter)(Versioned*);
+  u64 flags;
+  DLTensor dl_tensor;
+};
+#endif
+
 }  // namespace
 
 TEST_CASE("a buffer goes out and comes back as the same memory") {
@@ -44,7 +62,7 @@ TEST_CASE("a buffer goes out and comes back as the same memory") {
 }
 
 TEST_CASE("a foreign tensor is read under any strides, left unchanged, and deleted once") {
-  const Device host = device("cpu");
+  const Device host = host_device();
   const auto read = [&](Foreign&& foreign) {
     std::string shown = fmt::format("{}", run(host, use_dlpack<int, Dims<2>>(host, &foreign.tensor) + 10));
     CHECK(foreign.deleted == 1);
@@ -59,12 +77,38 @@ TEST_CASE("a foreign tensor is read under any strides, left unchanged, and delet
 }
 
 TEST_CASE("a tensor that does not suit is refused, and stays the caller's") {
-  const Device host = device("cpu");
+  const Device host = host_device();
   Foreign foreign({3, 2}, {1, 3});
   CHECK_ERROR(ShapeError, "take it with use_dlpack", from_dlpack<int, Dims<2>>(host, &foreign.tensor));
   CHECK_ERROR(ShapeError, "has rank 2, but rank 1", from_dlpack<int>(host, &foreign.tensor));
   CHECK_ERROR(Error, "but f32 was asked for", from_dlpack<float, Dims<2>>(host, &foreign.tensor));
   foreign.tensor.dl_tensor.device.device_type = kDLCUDA;
-  CHECK_ERROR(DeviceError, "which is not cpu", use_dlpack<int, Dims<2>>(host, &foreign.tensor));
+  CHECK_ERROR(DeviceError, "which is not " + host.name(), use_dlpack<int, Dims<2>>(host, &foreign.tensor));
   CHECK(foreign.deleted == 0);
+}
+
+TEST_CASE("a tensor on the device is read under strides") {
+  DLManagedTensor* const tensor = to_dlpack(upload(default_device(), {0, 1, 2, 3, 4, 5}, extents(2, 3)));
+  std::swap(tensor->dl_tensor.shape[0], tensor->dl_tensor.shape[1]);
+  std::swap(tensor->dl_tensor.strides[0], tensor->dl_tensor.strides[1]);
+  CHECK(text(use_dlpack<int, Dims<2>>(default_device(), tensor)) == "[[0, 3], [1, 4], [2, 5]]");
+}
+
+TEST_CASE("a read-only tensor stays read-only") {
+  const Device on = default_device();
+  Versioned* const given = to_dlpack<Versioned>(upload(on, {1, 2}));
+  const void* const address = given->dl_tensor.data;
+  CHECK(given->flags == 0);
+  given->flags = 1;
+  Buffer<int> borrowed = from_dlpack<int>(on, given);
+  CHECK_ERROR(LifetimeError, "read-only tensor cannot be written", WriteAccess(default_stream(on), borrowed));
+
+  Versioned* const passed_on = to_dlpack<Versioned>(std::move(borrowed));
+  CHECK(passed_on->dl_tensor.data == address);
+  CHECK(passed_on->flags == 1);
+
+  // A tensor with no flags may be written, so it must be a copy.
+  DLManagedTensor* const copy = to_dlpack(from_dlpack<int>(on, passed_on));
+  CHECK(copy->dl_tensor.data != address);
+  CHECK(text(use_dlpack<int>(on, copy)) == "[1, 2]");
 }

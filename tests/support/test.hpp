@@ -133,5 +133,5 @@ inline bool runs_kernels() { return default_device().kind() != DeviceKind::refer
 /// Whether the device is real, and so can take arrays of many millions.
 inline bool is_fast() {
   const DeviceInfo info = default_device().info();
-  return info.kind == DeviceKind::cpu || (info.kind == DeviceKind::cuda && info.model != "Driver double");
+  return info.kind == DeviceKind::cpu || (info.kind == DeviceKind::cuda && !info.model.starts_with("Driver double"));
 }

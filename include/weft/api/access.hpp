@@ -48,6 +48,15 @@ class Access {
   std::int64_t size_;
 };
 
+/// weft's streams do not wait for CUDA's default stream by themselves. A caller who names no stream may have used it.
+template <Destination W, Scalar T, ExtentsType E>
+Buffer<T, E> wrap(const W& on, T* memory, const E& shape, std::shared_ptr<const void> owner, Mutability mutability) {
+  constexpr auto producer =
+      std::same_as<W, Device> ? ForeignMemory::Producer::cuda_default_stream : ForeignMemory::Producer::given_stream;
+  return {Adopt{}, wrap_array(place_of(on), {memory, std::move(owner), producer, mutability}, scalar_type_of<T>,
+                              shape.values())};
+}
+
 }  // namespace detail
 
 /// While it lives, work that foreign code queues on `on` may read the buffer. It is ordered after the buffer's last
@@ -68,17 +77,17 @@ class [[nodiscard]] WriteAccess : public detail::Access<T> {
 };
 
 /// A Stream on the caller's `CUstream` or `cudaStream_t`, of the device's primary context. That must live until the
-/// last copy of the Stream has ended, which waits for weft's work on it.
+/// last copy of the Stream has ended, which waits for weft's work on it. `cudaStreamPerThread` is refused.
 inline Stream wrap_stream(const Device& on, void* native) {
   return Stream(detail::wrap_place(on.weft_state(), native));
 }
 
-/// A Buffer over the caller's memory, as the work queued on `on` so far leaves it. No program writes or frees it. When
-/// the Buffer has ended and the work that reads it has finished, for which the host waits, `owner` is dropped.
+/// A Buffer over the caller's memory, as the work queued on `on` so far leaves it. For a Device, that includes the work
+/// on CUDA's default stream. No program writes or frees it. When the Buffer has ended and the work that reads it has
+/// finished, for which the host waits, `owner` is dropped. Memory that the device cannot reach is a DeviceError.
 template <detail::Destination W, detail::Scalar T, ExtentsType E>
 [[nodiscard]] Buffer<T, E> wrap_memory(const W& on, T* memory, const E& shape, std::shared_ptr<const void> owner = {}) {
-  return {detail::Adopt{}, detail::wrap_array(detail::place_of(on), memory, detail::scalar_type_of<T>, shape.values(),
-                                              std::move(owner))};
+  return detail::wrap(on, memory, shape, std::move(owner), detail::Mutability::writable);
 }
 
 }  // namespace weft::inline WEFT_ABI

@@ -84,7 +84,8 @@ class Invocation {
     const bool direct = device_->platform->is_host;
     const auto bytes = [&](ScalarType type) { return static_cast<std::size_t>(data.count * size_of(type)); };
     if (data.split == nullptr) {  // not a conditional within the braces, which crashes nvcc
-      if (direct) return {Slice{std::make_shared<Allocation>(host_address(data.elements), data.owner)}};
+      if (direct)
+        return {Slice{std::make_shared<Allocation>(host_address(data.elements), data.owner, Mutability::read_only)}};
       return {stream_.upload(data.elements, bytes(types[0]))};
     }
     std::vector<Slice> slices;

@@ -31,7 +31,7 @@ struct KernelDefinition {
     const DeviceInfo& info = device->platform->info;
     for (const Entry& entry : entries) {
       if (entry.device.lock() == device && entry.chosen.block == shape.block && entry.chosen.sizes == sizes) {
-        require_room(entry.ready.shared_bytes, shape, info);
+        require_room(entry.ready.shared_bytes, shape);
         return entry.ready;
       }
     }
@@ -39,20 +39,17 @@ struct KernelDefinition {
     const Specialization chosen{shape.block, sizes, info.kind != DeviceKind::cpu, simulated};
     const Handwritten lowered = ScriptLowering::lower(script, chosen);
     const auto shared_bytes = static_cast<std::size_t>(lowered.kernel.shared_offsets().back());
-    require_room(shared_bytes, shape, info);
+    require_room(shared_bytes, shape);
     const LoadedKernel& loaded =
         device->backend->load_once(key_of(lowered.kernel), options, [&] { return lowered.kernel; });
     return entries.emplace_back(Entry{device, chosen, {&loaded, lowered.free_arrays, lowered.first_site, shared_bytes}})
         .ready;
   }
 
-  void require_room(std::size_t bytes, const LaunchShape& shape, const DeviceInfo& device) const {
+  void require_room(std::size_t bytes, const LaunchShape& shape) const {
     if (bytes > shape.max_shared_bytes)
       throw LimitError(fmt::format("kernel \"{}\" needs {} bytes of shared memory, but the launch's profile has {}",
                                    script.name, bytes, shape.max_shared_bytes));
-    if (device.compute_capability != 0 && bytes > device.shared_bytes)
-      throw LimitError(fmt::format("kernel \"{}\" needs {} bytes of shared memory, but {} has {}", script.name, bytes,
-                                   device.name, device.shared_bytes));
   }
 
   /// Its text, and what else its messages depend on.
@@ -134,7 +131,7 @@ WEFT_API KernelReport explain_kernel(const KernelDefinition& kernel, const Named
                       lowered.free_arrays.size(),
                       static_cast<std::size_t>(lowered.kernel.shared_offsets().back()),
                       lowered.failure_tolerant};
-  kernel.require_room(report.shared_bytes, shape, {});
+  kernel.require_room(report.shared_bytes, shape);
   report.kernels = 1;
   report.cuda_source = print_cuda(lowered.kernel);
   report.text =

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "weft/api/waist.hpp"
+#include "weft/backends/cuda/pointers.hpp"
 #include "weft/exec/device_state.hpp"
 #include "weft/runtime/host_platform.hpp"
 
@@ -101,16 +102,35 @@ WEFT_API std::shared_ptr<const std::vector<void*>> open_access(const Place& plac
   return {access, &access->pointers};
 }
 
-WEFT_API ArrayRef wrap_array(const Place& place, void* memory, ScalarType type, std::span<const std::int64_t> extents,
-                             std::shared_ptr<const void> owner) {
-  const Platform& platform = *place.device->platform;
-  if (platform.info.kind == DeviceKind::simulator) throw DeviceError("the simulator has no memory but its own to wrap");
-  if ((memory == nullptr && checked_size(extents) != 0) ||
-      host_address(memory) % static_cast<Address>(size_of(type)) != 0) {
-    throw DeviceError(fmt::format("cannot wrap {} as {} of {}: it is null or misaligned", memory, format_shape(extents),
-                                  name_of(type)));
+/// Throws unless the device can use the first and the last of `bytes` at `first`.
+inline void require_reachable(const Platform& platform, Address first, std::size_t bytes) {
+  for (const Address address : {first, first + bytes - 1}) {
+    if (!platform.is_host && platform.can_reach(address)) continue;
+    const std::optional<int> gpu = cuda::owning_gpu(address);
+    if (platform.is_host && !gpu) continue;
+    const std::string cause = address != first ? "they run past the end of their allocation"
+                              : gpu            ? fmt::format("they are in the memory of cuda:{}", *gpu)
+                                               : "they are not in memory that the GPU can reach; copy them with upload";
+    throw DeviceError(fmt::format("cannot wrap {} bytes at {:#x} on {}: {}", bytes, first, platform.info.name, cause));
   }
-  const Slice slice{std::make_shared<Allocation>(host_address(memory), std::move(owner))};
+}
+
+WEFT_API bool is_read_only(const DeviceArray& array) { return array.fields[0].memory->is_read_only(); }
+
+WEFT_API ArrayRef wrap_array(const Place& place, ForeignMemory memory, ScalarType type,
+                             std::span<const std::int64_t> extents) {
+  Platform& platform = *place.device->platform;
+  if (platform.info.kind == DeviceKind::simulator) throw DeviceError("the simulator has no memory but its own to wrap");
+  const Address address = host_address(memory.address);
+  const auto bytes = static_cast<std::size_t>(checked_size(extents) * size_of(type));
+  if ((address == 0 && bytes != 0) || address % static_cast<Address>(size_of(type)) != 0) {
+    throw DeviceError(fmt::format("cannot wrap {} as {} of {}: it is null or misaligned", memory.address,
+                                  format_shape(extents), name_of(type)));
+  }
+  if (bytes != 0) require_reachable(platform, address, bytes);
+  if (memory.producer == ForeignMemory::Producer::cuda_default_stream)
+    platform.follow_foreign_default(place.stream->queue());
+  const Slice slice{std::make_shared<Allocation>(address, std::move(memory.owner), memory.mutability)};
   const Milestone filled = place.stream->mark();
   slice.memory->with_ledger([&](Ledger& ledger) { ledger.after_write(filled); });
   return std::make_shared<DeviceArray>(

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "weft/backends/cpu/device.hpp"
@@ -27,7 +28,7 @@ class Registry {
 
   std::shared_ptr<DeviceState> open(std::string_view given) {
     const int ordinal = cuda_ordinal(given);
-    const std::string name = ordinal >= 0 ? fmt::format("cuda:{}", ordinal) : std::string(given);
+    const std::string name = ordinal >= 0 ? gpu_name(ordinal) : std::string(given);
     const std::scoped_lock lock(mutex_);
     if (const auto found = devices_.find(name); found != devices_.end()) return found->second;
     std::shared_ptr<DeviceState> device = ordinal >= 0    ? cuda::open(ordinal)
@@ -53,17 +54,21 @@ class Registry {
     const std::scoped_lock lock(mutex_);
     if (best_) return best_;
     std::string causes;
-    if ((best_ = try_open("cuda", causes)) || (best_ = try_open("cpu", causes))) return best_;
+    const Gpus gpus = find_gpus(causes);
+    for (int ordinal = 0; ordinal != gpus.count && !best_; ++ordinal) best_ = try_open(gpu_name(ordinal), causes);
+    if (gpus.present && !causes.empty() && !std::exchange(warned_of_gpu_, true))
+      fmt::print(stderr, "weft: passing over a GPU; set WEFT_DEVICE to choose a device yourself.\n{}", causes);
+    if (best_ || (best_ = try_open("cpu", causes))) return best_;
     fmt::print(stderr, "weft: running on the slow reference device.\n{}", causes);
     return best_ = open("reference");
   }
 
-  /// The devices that work. A line for each kind that does not is added to `causes`.
+  /// The devices that work. A line for each that does not is added to `causes`.
   std::vector<std::shared_ptr<DeviceState>> open_all(std::string& causes) {
     std::vector<std::shared_ptr<DeviceState>> all;
-    std::string past_the_last;
-    while (auto gpu = try_open(fmt::format("cuda:{}", all.size()), all.empty() ? causes : past_the_last))
-      all.push_back(std::move(gpu));
+    for (int ordinal = 0, count = find_gpus(causes).count; ordinal != count; ++ordinal) {
+      if (auto gpu = try_open(gpu_name(ordinal), causes)) all.push_back(std::move(gpu));
+    }
     for (const char* name : {"cpu", "simulator", "reference"}) {
       if (auto device = try_open(name, causes)) all.push_back(std::move(device));
     }
@@ -78,6 +83,24 @@ class Registry {
   }
 
  private:
+  struct Gpus {
+    int count;
+    bool present;  // even if the driver cannot count them
+  };
+
+  static Gpus find_gpus(std::string& causes) {
+    try {
+      const int count = cuda::device_count();
+      if (count == 0) causes += "  cuda: unavailable: the driver finds no GPU\n";
+      return {count, count != 0};
+    } catch (const DeviceError& error) {
+      causes += fmt::format("  cuda: unavailable: {}\n", error.what());
+      return {0, cuda::hides_a_gpu(error)};
+    }
+  }
+
+  static std::string gpu_name(int ordinal) { return fmt::format("cuda:{}", ordinal); }
+
   static int cuda_ordinal(std::string_view name) {
     if (name == "cuda") return 0;
     if (!name.starts_with("cuda:")) return -1;
@@ -99,6 +122,7 @@ class Registry {
   std::recursive_mutex mutex_;
   std::map<std::string, std::shared_ptr<DeviceState>> devices_;
   std::shared_ptr<DeviceState> best_;
+  bool warned_of_gpu_ = false;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -34,6 +34,17 @@ struct Place {
   std::shared_ptr<StreamState> stream;
 };
 
+/// Memory that belongs to the caller.
+struct ForeignMemory {
+  /// Where the work that fills it may still be queued.
+  enum class Producer : std::uint8_t { given_stream, cuda_default_stream };
+
+  void* address;
+  std::shared_ptr<const void> owner;
+  Producer producer;
+  Mutability mutability;
+};
+
 struct LaunchShape {
   std::array<std::int64_t, 3> grid;
   std::array<int, 3> block;
@@ -75,8 +86,10 @@ WEFT_API std::shared_ptr<void> take_blas(const Place& place, LeaseTicket& ticket
 
 /// Orders `place` after the array's earlier uses. When the result ends, later uses are ordered after `place`.
 WEFT_API std::shared_ptr<const std::vector<void*>> open_access(const Place& place, const ArrayRef& array, bool writes);
-WEFT_API ArrayRef wrap_array(const Place& place, void* memory, ScalarType type, std::span<const std::int64_t> extents,
-                             std::shared_ptr<const void> owner);
+WEFT_API ArrayRef wrap_array(const Place& place, ForeignMemory memory, ScalarType type,
+                             std::span<const std::int64_t> extents);
+/// Whether the array's memory belongs to someone who forbids writing it.
+WEFT_API bool is_read_only(const DeviceArray& array);
 
 /// Queues a program. With `detach`, each result has memory of its own, which it shares with no input or other result.
 WEFT_API std::vector<ArrayRef> launch_arrays(const Place& place, const Options& options, NodeList roots, bool detach);

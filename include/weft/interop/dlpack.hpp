@@ -26,6 +26,15 @@ constexpr DLDataType dlpack_type() {
   return {static_cast<std::uint8_t>(code), 8 * sizeof(T), 1};
 }
 
+/// DLPACK_FLAG_BITMASK_READ_ONLY. Only a versioned tensor has flags.
+inline constexpr std::uint64_t dlpack_read_only = 1;
+
+template <class Managed>
+concept VersionedTensor = requires(Managed tensor) {
+  tensor.version;
+  tensor.flags;
+};
+
 inline DLDevice dlpack_device(const Device& device) {
   if (device.kind() == DeviceKind::simulator)
     throw DeviceError("the simulator's memory cannot be shared through DLPack");
@@ -44,10 +53,11 @@ template <Scalar T, ExtentsType E, class Managed>
 struct Import {
   Import(const Device& on, Managed* given) : managed(given) {
     if (managed == nullptr) throw LifetimeError("the DLPack tensor is null");
-    if constexpr (requires { managed->version; }) {
+    if constexpr (VersionedTensor<Managed>) {
       if (managed->version.major != 1)
         throw DeviceError(
             fmt::format("the DLPack tensor has major version {}, but weft reads 1", managed->version.major));
+      if ((managed->flags & dlpack_read_only) != 0) mutability = Mutability::read_only;
     }
     const DLTensor& tensor = managed->dl_tensor;
     const DLDevice own = dlpack_device(on);
@@ -80,7 +90,7 @@ struct Import {
       if (*held != nullptr && (*held)->deleter != nullptr) (*held)->deleter(*held);
       delete held;
     });
-    Buffer<T, S> buffer = weft::wrap_memory(on, memory, extents, owner);
+    Buffer<T, S> buffer = detail::wrap(on, memory, extents, owner, mutability);
     *owner = managed;
     return buffer;
   }
@@ -89,36 +99,55 @@ struct Import {
   E shape;
   std::vector<std::int64_t> strides;
   T* first;
+  Mutability mutability = Mutability::writable;
 };
 
-}  // namespace detail
-
-/// Consumes a buffer, which lives until the tensor's deleter is called. Work queued on `consumer` may read and write
-/// it, and weft reuses the memory only after the work that is there when the deleter is called.
-template <class Managed = DLManagedTensor, detail::Scalar T, class E, class Limit>
-[[nodiscard]] Managed* to_dlpack(const Stream& consumer, Buffer<T, E, Limit>&& buffer) {
+/// A tensor over a buffer, which holds it open by `Guard`: a ReadAccess or a WriteAccess.
+template <class Managed, class Guard, Scalar T, class E, class Limit>
+Managed* export_tensor(const Stream& consumer, Buffer<T, E, Limit>&& buffer) {
   struct Export {
-    WriteAccess<T> access;
+    Guard access;
     typename E::Values shape;
     std::vector<std::int64_t> strides;
     Managed managed = {};
   };
-  const DLDevice device = detail::dlpack_device(buffer.device());
+  const DLDevice device = dlpack_device(buffer.device());
   const E shape = buffer.extents();
-  auto* const held =
-      new Export{WriteAccess<T>(consumer, buffer), shape.values(), detail::row_major_strides(shape.values())};
+  auto* const held = new Export{Guard(consumer, buffer), shape.values(), row_major_strides(shape.values())};
   weft::release(std::move(buffer));  // the access keeps its memory
-  held->managed.dl_tensor = {shape.size() != 0 ? held->access.data() : nullptr,
+  held->managed.dl_tensor = {shape.size() != 0 ? const_cast<T*>(held->access.data()) : nullptr,
                              device,
                              static_cast<int>(E::rank()),
-                             detail::dlpack_type<T>(),
+                             dlpack_type<T>(),
                              held->shape.data(),
                              held->strides.data(),
                              0};
   held->managed.manager_ctx = held;
   held->managed.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
-  if constexpr (requires { held->managed.version; }) held->managed.version = {1, 0};
+  if constexpr (VersionedTensor<Managed>) {
+    held->managed.version = {1, 0};
+    held->managed.flags = std::same_as<Guard, ReadAccess<T>> ? dlpack_read_only : 0;
+  }
   return &held->managed;
+}
+
+}  // namespace detail
+
+/// Consumes a buffer, which lives until the tensor's deleter is called. Work queued on `consumer` may read and write
+/// it, and weft reuses the memory only after the work that is there when the deleter is called.
+///
+/// A buffer over a read-only tensor gives a read-only one; or a copy, if `Managed` has no flags to say so.
+template <class Managed = DLManagedTensor, detail::Scalar T, class E, class Limit>
+[[nodiscard]] Managed* to_dlpack(const Stream& consumer, Buffer<T, E, Limit>&& buffer) {
+  if (!detail::is_read_only(*buffer.weft_array()))
+    return detail::export_tensor<Managed, WriteAccess<T>>(consumer, std::move(buffer));
+  if constexpr (detail::VersionedTensor<Managed>) {
+    return detail::export_tensor<Managed, ReadAccess<T>>(consumer, std::move(buffer));
+  } else {
+    Managed* const copy = detail::export_tensor<Managed, WriteAccess<T>>(consumer, weft::copy_to(consumer, buffer));
+    weft::release(std::move(buffer));
+    return copy;
+  }
 }
 
 /// The same for a consumer whose stream is not known. The host waits for weft's work on the buffer, and the consumer
@@ -126,13 +155,15 @@ template <class Managed = DLManagedTensor, detail::Scalar T, class E, class Limi
 template <class Managed = DLManagedTensor, detail::Scalar T, class E, class Limit>
 [[nodiscard]] Managed* to_dlpack(Buffer<T, E, Limit>&& buffer) {
   const Stream stream = default_stream(buffer.device());
-  static_cast<void>(WriteAccess<T>(stream, buffer));
+  const auto finish = [](Managed* tensor) { tensor->deleter(tensor); };
+  std::unique_ptr<Managed, decltype(finish)> tensor(to_dlpack<Managed>(stream, std::move(buffer)));
   stream.synchronize();
-  return to_dlpack<Managed>(stream, std::move(buffer));
+  return tensor.release();
 }
 
-/// A Buffer over a row-major tensor, as the work queued on `on` so far leaves it. No program writes it, and its deleter
-/// is called when weft is done with it. After an error it is still the caller's.
+/// A Buffer over a row-major tensor, as the work queued on `on` so far leaves it. For a Device, that includes the work
+/// on CUDA's default stream. No program writes it, and its deleter is called when weft is done with it. After an error
+/// it is still the caller's.
 template <detail::Scalar T, ExtentsType E = Dims<1>, detail::Destination W, class Managed>
 [[nodiscard]] Buffer<T, E> from_dlpack(const W& on, Managed* tensor) {
   const detail::Import<T, E, Managed> given(Device(detail::place_of(on).device), tensor);

@@ -17,7 +17,8 @@ class Allocation {
  public:
   Allocation(std::shared_ptr<MemoryPool> pool, std::size_t bytes, const Queue& queue)
       : pool_(std::move(pool)), block_(pool_->take(bytes, queue)) {}
-  Allocation(Address foreign, std::shared_ptr<const void> owner) : owner_(std::move(owner)), block_{foreign, 0, {}} {}
+  Allocation(Address foreign, std::shared_ptr<const void> owner, Mutability mutability)
+      : owner_(std::move(owner)), mutability_(mutability), block_{foreign, 0, {}} {}
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
   ~Allocation() {
@@ -31,9 +32,12 @@ class Allocation {
   [[nodiscard]] Address address() const { return block_.address; }
   [[nodiscard]] std::size_t capacity() const { return block_.bytes; }
   [[nodiscard]] bool is_ours() const { return pool_ != nullptr; }
+  [[nodiscard]] bool is_read_only() const { return mutability_ == Mutability::read_only; }
 
   /// Foreign code may have many readers or one writer.
   void open_access(bool writes) {
+    if (writes && is_read_only())
+      throw LifetimeError("a buffer over a read-only tensor cannot be written; make a copy with copy_to");
     const std::scoped_lock lock(mutex_);
     if (accesses_ < 0 || (writes && accesses_ > 0))
       throw LifetimeError(fmt::format("a buffer cannot be {} while a {} to it is open", writes ? "written" : "read",
@@ -57,6 +61,7 @@ class Allocation {
  private:
   std::shared_ptr<MemoryPool> pool_;
   std::shared_ptr<const void> owner_;
+  Mutability mutability_ = Mutability::writable;
   std::mutex mutex_;
   MemoryBlock block_;
   std::atomic<int> accesses_{0};  // readers, or -1 for a writer

@@ -15,6 +15,8 @@ class Allocation;
 class DeviceState;
 class Queue;
 
+enum class Mutability : std::uint8_t { writable, read_only };
+
 /// Says that a queue has run up to one of its commands. With no queue, there is nothing to wait for.
 struct Milestone {
   std::shared_ptr<Queue> queue;

@@ -60,6 +60,12 @@ class MemoryPool {
     peak_ = in_use_;
   }
 
+  /// As `trim`, but it leaves the statistics' peak as it is.
+  void release_cache() {
+    const std::scoped_lock lock(mutex_);
+    free_cached();
+  }
+
   void set_limit(std::size_t bytes) {
     const std::scoped_lock lock(mutex_);
     limit_ = bytes;

@@ -103,6 +103,11 @@ class Platform {
     throw DeviceError(info.name + " has no native streams to wrap");
   }
 
+  /// Makes `queue` wait for what other libraries have queued without naming a stream.
+  virtual void follow_foreign_default(Queue& /*queue*/) {}
+  /// Whether a GPU's kernels can use an address that the platform did not allocate. Host platforms are not asked.
+  [[nodiscard]] virtual bool can_reach(Address /*address*/) const { return false; }
+
   [[nodiscard]] virtual Traffic traffic() const { return {}; }
 
   DeviceInfo info;

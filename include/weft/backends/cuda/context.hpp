@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "weft/backends/cuda/driver.hpp"
+#include "weft/runtime/memory_pool.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cuda {
 
@@ -51,6 +52,20 @@ class Context {
     check(entry.name, attempt(entry, arguments...));
   }
 
+  /// For a call that takes device memory of its own, such as a module's load. If there is none, the pool gives up its
+  /// cache and the call is made once more. The pool itself must not come here, since it would wait for its own lock.
+  template <class... Parameters>
+  void invoke_reclaiming(const Entry<Parameters...>& entry, std::type_identity_t<Parameters>... arguments) const {
+    const int status = attempt(entry, arguments...);
+    if (status != error_out_of_memory) return check(entry.name, status);
+    reclaim_memory();
+    invoke(entry, arguments...);
+  }
+
+  void reclaim_memory() const {
+    if (const std::shared_ptr<MemoryPool> alive = pool.lock()) alive->release_cache();
+  }
+
   /// For destructors. The driver may have shut down, or belong to the parent of a fork, and nothing can be done then.
   template <class Handle>
   void destroy(const Entry<Handle>& entry, std::type_identity_t<Handle> handle) const noexcept {
@@ -68,6 +83,8 @@ class Context {
 
   const Driver& driver;
   const std::string name;
+  /// Set once, while the device is being opened.
+  std::weak_ptr<MemoryPool> pool;
 
  private:
   void require_usable() const {
@@ -97,7 +114,7 @@ template <class... Parameters>
 Handle create(const std::shared_ptr<const Context>& context, const Entry<void**, Parameters...>& make,
               const Entry<void*>& destroy, std::type_identity_t<Parameters>... arguments) {
   void* handle = nullptr;
-  context->invoke(make, &handle, arguments...);
+  context->invoke_reclaiming(make, &handle, arguments...);
   return {handle, [context, &destroy](void* owned) { context->destroy(destroy, owned); }};
 }
 

@@ -25,13 +25,17 @@
 
 namespace weft::inline WEFT_ABI::detail::cuda {
 
+inline constexpr int blas_not_initialized = 1, blas_allocation_failed = 3;
+
 class Blas {
  public:
   /// Null if cuBLAS is not installed.
   static std::unique_ptr<Blas> load(const std::shared_ptr<const Context>& context) {
-    std::string causes;
-    void* const library = open_toolkit_library("libcublas", "WEFT_CUBLAS", context->driver.version, causes);
-    return library != nullptr ? std::make_unique<Blas>(context, library) : nullptr;
+    for (const std::string& path : toolkit_library_paths("libcublas", "WEFT_CUBLAS", context->driver.version)) {
+      if (void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL))
+        return std::make_unique<Blas>(context, library);
+    }
+    return nullptr;
   }
 
   Blas(const std::shared_ptr<const Context>& context, void* library) : context_(context) {
@@ -63,10 +67,16 @@ class Blas {
   template <class... Parameters>
   static void invoke(const Context& context, const Entry<Parameters...>& entry,
                      std::type_identity_t<Parameters>... arguments) {
-    if (const int status = context.attempt(entry, arguments...); status != 0) {
-      throw DeviceError(fmt::format("{} failed on {} with status {}", entry.name, context.name, status), entry.name,
-                        status, context.name);
+    int status = context.attempt(entry, arguments...);
+    // cublasCreate reports a full device as either of these.
+    if (status == blas_allocation_failed || status == blas_not_initialized) {
+      context.reclaim_memory();
+      status = context.attempt(entry, arguments...);
     }
+    if (status == 0) return;
+    const std::string message = fmt::format("{} failed on {} with status {}", entry.name, context.name, status);
+    if (status == blas_allocation_failed) throw OutOfMemory(message + ": it could not allocate memory");
+    throw DeviceError(message, entry.name, status, context.name);
   }
 
   /// cuBLAS is column-major, so it sees each matrix transposed, and computes the transpose of C as B A.

@@ -4,13 +4,13 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <limits>
 #include <memory>
 #include <utility>
 
 #include "weft/backends/cuda/cublas.hpp"
 #include "weft/backends/cuda/graphs.hpp"
 #include "weft/backends/cuda/nvrtc.hpp"
+#include "weft/backends/cuda/pointers.hpp"
 #include "weft/backends/cuda/stream.hpp"
 #include "weft/exec/planned.hpp"
 #include "weft/kernel/print.hpp"
@@ -21,11 +21,6 @@ class GpuPlatform final : public Platform {
  public:
   explicit GpuPlatform(std::shared_ptr<const Context> context)
       : context_(std::move(context)), driver_(context_->driver) {
-    const auto attribute = [&](int which) {
-      int value = 0;
-      context_->query(driver_.cuDeviceGetAttribute, &value, which, context_->device());
-      return value;
-    };
     std::array<char, 256> model{};
     context_->query(driver_.cuDeviceGetName, model.data(), static_cast<int>(model.size() - 1), context_->device());
     info = {DeviceKind::cuda,
@@ -53,7 +48,25 @@ class GpuPlatform final : public Platform {
   void free(Address address) noexcept override { context_->destroy(driver_.cuMemFree_v2, address); }
 
   std::shared_ptr<Queue> adopt_queue(void* native) override {
+    if (reinterpret_cast<std::uintptr_t>(native) == per_thread_stream)
+      throw DeviceError(
+          "cudaStreamPerThread cannot be wrapped: it is another stream in each thread, and any thread may use a "
+          "Stream; wrap one from cudaStreamCreate");
     return std::make_shared<StreamQueue>(context_, Handle(Handle(), native));
+  }
+
+  void follow_foreign_default(Queue& queue) override {
+    const std::shared_ptr<Queue> legacy = adopt_queue(std::bit_cast<void*>(legacy_stream));
+    queue.follow(*legacy, legacy->stamp());
+  }
+
+  /// The driver knows of mapped host memory, of managed memory, and of peers that the caller has enabled.
+  [[nodiscard]] bool can_reach(Address address) const override {
+    unsigned long long seen_at = 0;
+    const int status = context_->attempt(driver_.cuPointerGetAttribute, &seen_at, pointer_device_address, address);
+    if (status == error_invalid_value) return attribute(attribute_pageable_access) != 0 && !owning_gpu(address);
+    context_->check(driver_.cuPointerGetAttribute.name, status);
+    return seen_at == address;
   }
 
   std::shared_ptr<Queue> make_queue() override {
@@ -62,46 +75,23 @@ class GpuPlatform final : public Platform {
   }
 
  private:
+  [[nodiscard]] int attribute(int which) const {
+    int value = 0;
+    context_->query(driver_.cuDeviceGetAttribute, &value, which, context_->device());
+    return value;
+  }
+
   std::shared_ptr<const Context> context_;
   const Driver& driver_;
 };
 
-class GpuModule final : public Module {
- public:
-  GpuModule(std::shared_ptr<const Context> context, const std::string& binary, const Kernel& kernel)
-      : context_(std::move(context)),
-        module_(create(context_, context_->driver.cuModuleLoadData, context_->driver.cuModuleUnload, binary.c_str())),
-        threads_(static_cast<unsigned>(kernel.threads)),
-        shared_bytes_(static_cast<int>(kernel.launch_shared_bytes())) {
-    context_->invoke(context_->driver.cuModuleGetFunction, &function_, module_.get(), kernel.name.c_str());
-    if (shared_bytes_ != 0)
-      context_->invoke(context_->driver.cuFuncSetAttribute, function_, function_shared_bytes, shared_bytes_);
-  }
-
-  void launch(Queue& queue, std::int64_t blocks, std::span<Bits> values) const override {
-    if (blocks > std::numeric_limits<int>::max())
-      throw LimitError(fmt::format("a launch of {} blocks is past the GPU's limit of 2^31 - 1", blocks));
-    // The driver reads as many bytes of each value as its parameter has, and the low ones come first.
-    std::array<void*, max_parameters> pointers;
-    for (std::size_t k = 0; k != values.size(); ++k) pointers[k] = &values[k];
-    context_->invoke(context_->driver.cuLaunchKernel, function_, static_cast<unsigned>(blocks), 1, 1, threads_, 1, 1,
-                     static_cast<unsigned>(shared_bytes_), queue.native(), pointers.data(), nullptr);
-  }
-
- private:
-  std::shared_ptr<const Context> context_;
-  Handle module_;
-  void* function_ = nullptr;
-  unsigned threads_;
-  int shared_bytes_;
-};
-
 class GpuDriver final : public KernelDriver {
  public:
-  GpuDriver(std::shared_ptr<const Context> context, int capability)
+  GpuDriver(std::shared_ptr<const Context> context, const DeviceInfo& info)
       : context_(std::move(context)),
-        nvrtc_(context_->driver.version),
-        architecture_(nvrtc_.architecture_for(capability)),
+        shared_bytes_(info.shared_bytes),
+        nvrtc_(Nvrtc::find(context_->driver.version, info.compute_capability)),
+        architecture_(nvrtc_.architecture_for(info.compute_capability)),
         graphs_(context_) {}
 
   [[nodiscard]] bool replays() const override { return true; }
@@ -118,6 +108,7 @@ class GpuDriver final : public KernelDriver {
   void multiply(void* handle, const MatrixProduct& product) const override { blas_->multiply(handle, product); }
 
   [[nodiscard]] std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
+    kernel.require_shared_memory(shared_bytes_, context_->name);
     const std::string binary = nvrtc_.compile_cached(print_cuda(kernel), architecture_, options);
     try {
       return std::make_unique<GpuModule>(context_, binary, kernel);
@@ -134,6 +125,7 @@ class GpuDriver final : public KernelDriver {
 
  private:
   std::shared_ptr<const Context> context_;
+  std::size_t shared_bytes_;
   Nvrtc nvrtc_;
   Architecture architecture_;
   mutable Graphs graphs_;
@@ -142,13 +134,29 @@ class GpuDriver final : public KernelDriver {
   mutable std::unique_ptr<Blas> blas_;
 };
 
+/// How many GPUs the driver finds, whether or not weft can use them.
+inline int device_count() {
+  const Driver& driver = Driver::instance();
+  if (Driver::forked) throw DeviceError("no GPU can be used in a process that was forked after CUDA started");
+  int count = 0;
+  if (const int status = driver.cuDeviceGetCount.call(&count); status != 0)
+    throw driver.error(driver.cuDeviceGetCount.name, status, "cuda");
+  return count;
+}
+
+/// Whether an error of `device_count` says that the machine has a GPU, which a sound driver would find.
+inline bool hides_a_gpu(const DeviceError& error) {
+  return error.code() != 0 && error.code() != error_stub_library && error.code() != error_no_device;
+}
+
 inline std::shared_ptr<DeviceState> open(int ordinal) {
-  const auto context = std::make_shared<const Context>(ordinal);
+  const auto context = std::make_shared<Context>(ordinal);
   auto platform = std::make_shared<GpuPlatform>(context);
-  auto backend =
-      std::make_unique<PlannedBackend>(Target{Target::Kind::gpu, platform->info.processors},
-                                       std::make_unique<GpuDriver>(context, platform->info.compute_capability));
-  return std::make_shared<DeviceState>(std::move(platform), std::move(backend));
+  auto backend = std::make_unique<PlannedBackend>(Target{Target::Kind::gpu, platform->info.processors},
+                                                  std::make_unique<GpuDriver>(context, platform->info));
+  auto device = std::make_shared<DeviceState>(std::move(platform), std::move(backend));
+  context->pool = device->pool;
+  return device;
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::cuda

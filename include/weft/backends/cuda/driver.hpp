@@ -5,8 +5,10 @@
 #include <fmt/format.h>
 #include <pthread.h>
 
+#include <array>
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -31,6 +33,8 @@
   F(cuMemFree_v2, unsigned long long) \
   F(cuMemAllocHost_v2, void**, std::size_t) \
   F(cuMemFreeHost, void*) \
+  F(cuPointerGetAttribute, void*, int, unsigned long long) \
+  F(cuPointerGetAttributes, unsigned, int*, void**, unsigned long long) \
   F(cuMemcpyHtoDAsync_v2, unsigned long long, const void*, std::size_t, void*) \
   F(cuMemcpyDtoHAsync_v2, void*, unsigned long long, std::size_t, void*) \
   F(cuMemcpyDtoDAsync_v2, unsigned long long, unsigned long long, std::size_t, void*) \
@@ -46,8 +50,8 @@
   F(cuEventDestroy_v2, void*) \
   F(cuModuleLoadData, void**, const void*) \
   F(cuModuleUnload, void*) \
-  F(cuStreamBeginCapture_v2, void*, int) \
-  F(cuStreamEndCapture, void*, void**) \
+  F(cuGraphCreate, void**, unsigned) \
+  F(cuGraphAddKernelNode_v2, void**, void*, void* const*, std::size_t, const KernelNode*) \
   F(cuGraphInstantiateWithFlags, void**, void*, unsigned long long) \
   F(cuGraphLaunch, void*, void*) \
   F(cuGraphDestroy, void*) \
@@ -58,6 +62,7 @@
 
 // Our name, the toolkit's, and the value.
 #define WEFT_DRIVER_CONSTANTS(C) \
+  C(error_invalid_value, CUDA_ERROR_INVALID_VALUE, 1) \
   C(error_out_of_memory, CUDA_ERROR_OUT_OF_MEMORY, 2) \
   C(error_stub_library, CUDA_ERROR_STUB_LIBRARY, 34) \
   C(error_no_device, CUDA_ERROR_NO_DEVICE, 100) \
@@ -72,7 +77,12 @@
   C(attribute_minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
   C(attribute_shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
   C(function_shared_bytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
-  C(capture_thread_local, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1) \
+  C(attribute_pageable_access, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 88) \
+  C(pointer_memory_type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
+  C(pointer_device_address, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3) \
+  C(pointer_is_managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8) \
+  C(pointer_device_ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
+  C(memory_type_device, CU_MEMORYTYPE_DEVICE, 2) \
   C(stream_non_blocking, CU_STREAM_NON_BLOCKING, 1) \
   C(event_disable_timing, CU_EVENT_DISABLE_TIMING, 2)
 // clang-format on
@@ -82,6 +92,20 @@ namespace weft::inline WEFT_ABI::detail::cuda {
 #define WEFT_CONSTANT(name, toolkit_name, value) inline constexpr int name = value;
 WEFT_DRIVER_CONSTANTS(WEFT_CONSTANT)
 #undef WEFT_CONSTANT
+
+/// The values of the handles CU_STREAM_LEGACY and CU_STREAM_PER_THREAD.
+inline constexpr std::uintptr_t legacy_stream = 1, per_thread_stream = 2;
+
+/// CUDA_KERNEL_NODE_PARAMS_v2.
+struct KernelNode {
+  void* function;
+  std::array<unsigned, 3> grid, block;
+  unsigned shared_bytes;
+  void** arguments;
+  void** extra = nullptr;
+  void* library_kernel = nullptr;
+  void* context = nullptr;
+};
 
 /// A function of a loaded library, with its name for messages.
 template <class... Parameters>
@@ -107,6 +131,8 @@ class Driver {
     return *driver;
   }
 
+  static std::string library_path() { return environment("WEFT_CUDA_DRIVER").value_or("libcuda.so.1"); }
+
   /// Whether this process is a fork of the one that initialised the driver, and so must not call it.
   static inline std::atomic<bool> forked{false};
 
@@ -125,7 +151,7 @@ class Driver {
 
  private:
   Driver() {
-    const std::string path = environment("WEFT_CUDA_DRIVER").value_or("libcuda.so.1");
+    const std::string path = library_path();
     void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (library == nullptr) throw DeviceError(fmt::format("no CUDA driver: {}", loader_error()));
     WEFT_DRIVER_FUNCTIONS(WEFT_LOAD)
@@ -144,20 +170,18 @@ class Driver {
   }
 };
 
-/// The library that the environment `variable` names, or else the newest that the driver can run. Null if there is
-/// none, with the reasons added to `causes`.
-inline void* open_toolkit_library(const char* stem, const char* variable, int driver_version, std::string& causes) {
+/// Where a library of the toolkit may be: the path that the environment `variable` gives, or else each version that the
+/// driver can run, newest first. NVIDIA's installers keep libraries in lib64, and its conda and pip packages in lib.
+inline std::vector<std::string> toolkit_library_paths(const char* stem, const char* variable, int driver_version) {
+  if (const auto chosen = environment(variable)) return {*chosen};
+  const std::string toolkit = environment("CUDA_HOME").value_or("/usr/local/cuda");
+  std::vector<std::string> folders{"", toolkit + "/lib64/", toolkit + "/lib/"};
+  if (const auto conda = environment("CONDA_PREFIX")) folders.push_back(*conda + "/lib/");
   std::vector<std::string> paths;
   for (int major = driver_version / 1000; major >= 12; --major) {
-    const std::string name = fmt::format("{}.so.{}", stem, major);
-    paths.insert(paths.end(), {name, environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/" + name});
+    for (const std::string& folder : folders) paths.push_back(fmt::format("{}{}.so.{}", folder, stem, major));
   }
-  if (const auto chosen = environment(variable)) paths = {*chosen};
-  for (const std::string& path : paths) {
-    if (void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-    causes += "; " + loader_error();
-  }
-  return nullptr;
+  return paths;
 }
 
 inline std::string format_driver_version(int version) {

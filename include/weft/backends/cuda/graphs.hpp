@@ -8,8 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "weft/backends/cuda/stream.hpp"
-#include "weft/exec/kernel_cache.hpp"
+#include "weft/backends/cuda/module.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cuda {
 
@@ -29,33 +28,22 @@ class Graphs {
     const auto [entry, added] = known_.try_emplace(std::move(key));
     if (added) return false;
     if (!entry->second) entry->second = instantiate(launches);
-    context_->invoke(driver_.cuGraphLaunch, entry->second.get(), queue.native());
+    context_->invoke_reclaiming(driver_.cuGraphLaunch, entry->second.get(), queue.native());
     return true;
   }
 
  private:
   static constexpr std::size_t min_launches = 4, max_known = 256;
 
-  /// Captures on a stream of its own, so that no other thread's work can be caught.
+  /// The nodes are added one by one. Capturing a stream would not be safe: while any stream captures, another thread's
+  /// cudaDeviceSynchronize fails, and spoils the capture.
   Handle instantiate(std::span<ReadyLaunch> launches) {
-    StreamQueue recorder(context_,
-                         create(context_, driver_.cuStreamCreate, driver_.cuStreamDestroy_v2, stream_non_blocking));
-    const auto end_capture = [&] {
-      void* graph = nullptr;
-      context_->invoke(driver_.cuStreamEndCapture, recorder.native(), &graph);
-      return Handle(graph, [this](void* owned) { context_->destroy(driver_.cuGraphDestroy, owned); });
-    };
-    context_->invoke(driver_.cuStreamBeginCapture_v2, recorder.native(), capture_thread_local);
-    try {
-      for (ReadyLaunch& launch : launches) launch.module->launch(recorder, launch.blocks, launch.values);
-    } catch (...) {
-      try {
-        end_capture();
-      } catch (const Error&) {  // a failed launch spoils the capture, and is the error to report
-      }
-      throw;
-    }
-    return create(context_, driver_.cuGraphInstantiateWithFlags, driver_.cuGraphExecDestroy, end_capture().get(), 0);
+    const Handle graph = create(context_, driver_.cuGraphCreate, driver_.cuGraphDestroy, 0);
+    void* last = nullptr;
+    for (ReadyLaunch& launch : launches)
+      last =
+          static_cast<const GpuModule*>(launch.module)->add_to_graph(graph.get(), last, launch.blocks, launch.values);
+    return create(context_, driver_.cuGraphInstantiateWithFlags, driver_.cuGraphExecDestroy, graph.get(), 0);
   }
 
   std::shared_ptr<const Context> context_;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -38,28 +39,48 @@ struct Architecture {
 
 class Nvrtc {
  public:
-  /// The newest NVRTC whose major version the driver can run. It is never unloaded.
-  explicit Nvrtc(int driver_version) {
-    void* const library = open_library(driver_version);
+  /// The newest NVRTC that the driver can run and that still compiles for the GPU. None is ever unloaded.
+  static Nvrtc find(int driver_version, int capability) {
+    std::string causes;
+    for (const std::string& path : toolkit_library_paths("libnvrtc", "WEFT_NVRTC", driver_version)) {
+      void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+      if (library == nullptr) {
+        causes += "; " + loader_error();
+        continue;
+      }
+      Nvrtc nvrtc(library);
+      if (nvrtc.major_ < 12 || nvrtc.major_ > driver_version / 1000) {
+        causes += fmt::format(
+            "; NVRTC {} does not suit a driver for CUDA {}: it must be 12 or later, and of no later major version",
+            nvrtc.version(), format_driver_version(driver_version));
+      } else if (nvrtc.architecture_for(capability).number == 0) {
+        causes += fmt::format("; NVRTC {} cannot compile for sm_{}: an older GPU needs an older NVRTC", nvrtc.version(),
+                              capability);
+      } else {
+        return nvrtc;
+      }
+    }
+    throw DeviceError(fmt::format(
+        "no NVRTC (12 or later) for a driver for CUDA {}: install the CUDA toolkit, or set WEFT_NVRTC to the library{}",
+        format_driver_version(driver_version), causes));
+  }
+
+  explicit Nvrtc(void* library) {
     WEFT_NVRTC_FUNCTIONS(WEFT_LOAD)
     invoke(nvrtcVersion, &major_, &minor_);
-    if (major_ < 12 || major_ > driver_version / 1000) {
-      throw DeviceError(fmt::format(
-          "NVRTC {} does not suit a driver for CUDA {}: it must be 12 or later, and of no later major version",
-          version(), format_driver_version(driver_version)));
-    }
     // NVRTC opens its builtins by bare name, which fails outside the loader's search path unless they are loaded
     // already.
     Dl_info origin{};
     ::dladdr(reinterpret_cast<void*>(nvrtcVersion.call), &origin);
-    const std::string path = origin.dli_fname;
-    ::dlopen(fmt::format("{}libnvrtc-builtins.so.{}", path.substr(0, path.rfind('/') + 1), version()).c_str(),
+    path_ = origin.dli_fname;
+    ::dlopen(fmt::format("{}libnvrtc-builtins.so.{}", path_.substr(0, path_.rfind('/') + 1), version()).c_str(),
              RTLD_NOW | RTLD_LOCAL);
   }
 
   [[nodiscard]] std::string version() const { return fmt::format("{}.{}", major_, minor_); }
 
-  /// A CUBIN runs on later GPUs of its own major version only; PTX runs on any later one.
+  /// A CUBIN is made only for the very same architecture, since a near one may be a Tegra's, as sm_101 is beside
+  /// sm_103. PTX runs on any later GPU. The number is 0 if the GPU is older than all that this NVRTC knows.
   [[nodiscard]] Architecture architecture_for(int capability) const {
     int count = 0;
     invoke(nvrtcGetNumSupportedArchs, &count);
@@ -67,30 +88,30 @@ class Nvrtc {
     invoke(nvrtcGetSupportedArchs, supported.data());
     int best = 0;
     for (const int number : supported) best = number <= capability ? std::max(best, number) : best;
-    if (best == 0)
-      throw DeviceError(
-          fmt::format("NVRTC {} cannot compile for sm_{}; an older GPU needs NVRTC 12", version(), capability));
-    return {best, best / 10 != capability / 10};
+    return {best, best != capability};
   }
 
-  [[nodiscard]] std::vector<std::string> flags(Architecture architecture, const Options& options) const {
+  [[nodiscard]] std::vector<std::string> flags(Architecture architecture, const Options& options,
+                                               std::span<const char* const> extra_flags) const {
     std::vector<std::string> all{
         fmt::format("--gpu-architecture={}_{}", architecture.ptx ? "compute" : "sm", architecture.number),
         "--std=c++17", options.fast_math ? "--use_fast_math" : "--fmad=false"};
     // Without these, NVRTC starts the driver for a cache of its own, and raises the whole process's stack limit.
     if (major_ >= 13) all.insert(all.end(), {"--no-cache", "--modify-stack-limit=false", "--minimal"});
+    all.insert(all.end(), extra_flags.begin(), extra_flags.end());
     return all;
   }
 
-  [[nodiscard]] std::string compile_cached(const std::string& source, Architecture architecture,
-                                           const Options& options) const {
-    std::string key = fmt::format("NVRTC {}", version());
-    for (const std::string& flag : flags(architecture, options)) key += "\n" + flag;
-    return DiskCache::get(key + "\n" + source, [&] { return compile(source, architecture, options); });
+  [[nodiscard]] std::string compile_cached(const std::string& source, Architecture architecture, const Options& options,
+                                           std::span<const char* const> extra_flags = {}) const {
+    // NVRTC gives no patch level, so its path tells two builds of one version apart.
+    std::string key = fmt::format("NVRTC {} {}", version(), path_);
+    for (const std::string& flag : flags(architecture, options, extra_flags)) key += "\n" + flag;
+    return DiskCache::get(key + "\n" + source, [&] { return compile(source, architecture, options, extra_flags); });
   }
 
-  [[nodiscard]] std::string compile(const std::string& source, Architecture architecture,
-                                    const Options& options) const {
+  [[nodiscard]] std::string compile(const std::string& source, Architecture architecture, const Options& options,
+                                    std::span<const char* const> extra_flags = {}) const {
     void* program = nullptr;
     invoke(nvrtcCreateProgram, &program, source.c_str(), "weft.cu", 0, nullptr, nullptr);
     const std::unique_ptr<void*, int (*)(void**)> owner(&program, nvrtcDestroyProgram.call);
@@ -101,7 +122,7 @@ class Nvrtc {
       invoke(get_text, program, text.data());
       return text;
     };
-    const std::vector<std::string> words = flags(architecture, options);
+    const std::vector<std::string> words = flags(architecture, options, extra_flags);
     std::vector<const char*> arguments;
     arguments.reserve(words.size());
     for (const std::string& word : words) arguments.push_back(word.c_str());
@@ -118,20 +139,13 @@ class Nvrtc {
   WEFT_NVRTC_FUNCTIONS(WEFT_ENTRY)
 
  private:
-  static void* open_library(int driver_version) {
-    std::string causes;
-    if (void* const library = open_toolkit_library("libnvrtc", "WEFT_NVRTC", driver_version, causes)) return library;
-    throw DeviceError(fmt::format(
-        "no NVRTC (12 or later) for a driver for CUDA {}: install the CUDA toolkit, or set WEFT_NVRTC to the library{}",
-        format_driver_version(driver_version), causes));
-  }
-
   template <class... Parameters>
   static void invoke(const Entry<Parameters...>& entry, std::type_identity_t<Parameters>... arguments) {
     if (const int status = entry.call(arguments...); status != 0)
       throw DeviceError(fmt::format("{} failed with error {}", entry.name, status), entry.name, status, "cuda");
   }
 
+  std::string path_;
   int major_ = 0, minor_ = 0;
 };
 

@@ -102,10 +102,10 @@ class SimulatedQueue final : public Queue, public std::enable_shared_from_this<S
 class SimulatedPlatform final : public Platform {
  public:
   static constexpr int multiprocessors = 1;
+  static constexpr std::size_t shared_bytes = std::size_t{227} << 10;
 
   SimulatedPlatform(const std::string& name, std::uint32_t seed) {
-    info = {DeviceKind::simulator,   name, "simulated GPU",       multiprocessors,
-            host_memory_bytes() / 8, 90,   std::size_t{227} << 10};
+    info = {DeviceKind::simulator, name, "simulated GPU", multiprocessors, host_memory_bytes() / 8, 90, shared_bytes};
     hardware_->seed = seed;
   }
 
@@ -177,6 +177,7 @@ class SimulatedModule final : public Module {
 class Loader final : public KernelDriver {
  public:
   [[nodiscard]] std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& /*options*/) const override {
+    kernel.require_shared_memory(SimulatedPlatform::shared_bytes, "simulator");
     return std::make_unique<SimulatedModule>(kernel);
   }
 };
