@@ -13,6 +13,8 @@ void check_combiner(const std::vector<T>& data, const T& initial, F combine) {
   }
 }
 
+constexpr auto larger = [](auto a, auto b) { return cond(a < b, b, a); };
+
 }  // namespace
 
 TEST_CASE("permute sends, combines and drops") {
@@ -63,11 +65,52 @@ TEST_CASE("compare-and-swap agrees with the reference") {
 }
 
 TEST_CASE("updates under a lock finish, and agree with the reference") {
-  check_combiner(random_affines(601), Affine{0, 0}, [](auto a, auto b) { return cond(a < b, b, a); });
+  std::vector<std::tuple<u32, u64>> wide;
+  for (const auto& [first, second] : random_affines(601)) wide.emplace_back(first % 5, second);
+  check_combiner(wide, {}, larger);
   const auto pairs = zip(fill(4096, i64{1}), iota(4096));
   const auto add = [](auto a, auto b) { return std::tuple(get<0>(a) + get<0>(b), get<1>(a) + get<1>(b)); };
   CHECK(text(permute(
             pairs, fill(1, std::tuple<i64, i64>()), [](auto) { return 0; }, add)) == "[(4096, 8386560)]");
+}
+
+TEST_CASE("a record that fits one word is updated whole, and its operator is traced once") {
+  check_combiner(random_affines(601), Affine{0, 0}, larger);
+  std::vector<std::tuple<bool, i8, half, float>> mixed;
+  for (const int n : random_values<int>(601, -99, 99)) mixed.emplace_back(n % 2 == 0, n % 7, n % 3, n);
+  check_combiner(mixed, {false, -128, -1, 0}, larger);
+
+  int calls = 0;
+  const auto table = use({2, 0, 1});
+  const auto later_in_table = [&](auto a, auto b) {
+    ++calls;
+    const auto rank = [&](auto x) { return for_loop(2, get<0>(x), [&](auto, auto at) { return table(at); }); };
+    return cond(rank(a) < rank(b), b, a);
+  };
+  const auto winners = scatter(zip(use({1, 0, 2, 0}), use({5.F, 6.F, 7.F, 6.F})), use({0, 0, 1, 1}),
+                               fill(2, std::tuple(2, 7.F)), later_in_table);
+  CHECK(text(winners) == "[(1, 5), (0, 6)]");
+  CHECK(calls == 1);
+}
+
+TEST_CASE("each element reaches a hot target exactly once, however the lanes of a warp share targets") {
+  const auto add = [](auto a, auto b) { return a + b + 0 * a; };  // no instruction does this
+  const auto add_mixing = [](auto a, auto b) {
+    return std::tuple(get<0>(a) + get<0>(b), get<1>(a) + get<1>(b) + get<0>(a) * get<0>(b));
+  };
+  const auto n = iota(3001);
+  for (const i64 targets : {40, 300'000}) {
+    for (const auto& hit : {n * 0, n % 3, n * n % 37}) {
+      CAPTURE(targets);
+      check_against_reference(scatter(cast<u8>(n), hit, fill(targets, u8{1}), add));
+      check_against_reference(scatter(zip(n, n * n), hit, fill(targets, std::tuple<i64, i64>(1, 2)), add_mixing));
+    }
+  }
+}
+
+TEST_CASE("every bit pattern can be a scattered total") {
+  check_against_reference(scatter(cast<u8>(iota(512)), iota(512) % 256, fill(256, u8{0}), larger));
+  check_against_reference(scatter(iota(8) == 1, iota(8) / 2, fill(5, true), [](auto a, auto b) { return !(a != b); }));
 }
 
 TEST_CASE("one whole element wins a collision") {

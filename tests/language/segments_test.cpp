@@ -108,3 +108,13 @@ TEST_CASE("expand gives each element its count of results") {
   CHECK(first_difference(run(repeated(counts)), wanted) == -1);
   CHECK_ERROR(ShapeError, "element 1 expands to -2 results", run(repeated({1, -2})));
 }
+
+TEST_CASE("segments of the widest elements fit the least shared memory") {
+  const auto widened = [](auto x) {
+    return [&]<std::size_t... K>(std::index_sequence<K...>) { return std::tuple((x + i64{K})...); }
+    (std::make_index_sequence<64>());
+  };
+  const auto first = [](auto a, auto) { return a; };
+  const auto heads = fold1_seg(map(iota(300), widened), use({100, 1, 199}), first);
+  CHECK(text(map(compute(heads), [](auto head) { return get<63>(head); })) == "[63, 163, 164]");
+}

@@ -76,3 +76,19 @@ TEST_CASE("reduce_by_key folds each run in order") {
   }
   CHECK_ERROR(ShapeError, "[3] and [2]", run(reduce_by_key(iota(3), iota(2))));
 }
+
+TEST_CASE("records too wide for shared memory sort, as keys and as values") {
+  const std::vector<int> keys = random_values<int>(700, -9, 9);
+  const std::vector<i64> order = stable_order(keys, std::less{});
+  const auto widened = [](auto key, auto position) {
+    return [&]<std::size_t... K>(std::index_sequence<K...>) { return std::tuple(key, (position * i64{K + 1})...); }
+    (std::make_index_sequence<40>());
+  };
+  const auto last = [](auto record) { return get<40>(record) / 40; };
+  const auto records = zip_with(use(keys), iota(700), widened);
+  CHECK(first_difference(run(map(compute(get<1>(sort_by_key(use(keys), records))), last)), order) == -1);
+
+  const auto ties = fill(700, 0.0);
+  const auto wide_keys = zip(ties, ties, ties, ties, ties, ties, ties, use(keys));
+  CHECK(first_difference(run(argsort(wide_keys)), order) == -1);
+}

@@ -83,7 +83,8 @@
   WEFT_MATH_1(ROW, sinh, 30) WEFT_MATH_1(ROW, cosh, 30) WEFT_MATH_1(ROW, tanh, 24) \
   WEFT_MATH_1(ROW, asinh, 40) WEFT_MATH_1(ROW, acosh, 40) WEFT_MATH_1(ROW, atanh, 40) \
   WEFT_MATH_1(ROW, erf, 30) WEFT_MATH_1(ROW, erfc, 40) WEFT_MATH_1(ROW, tgamma, 60) \
-  WEFT_MATH_2(ROW, pow, 60) WEFT_MATH_2(ROW, atan2, 40) WEFT_MATH_2(ROW, hypot, 24)
+  WEFT_MATH_2(ROW, pow, 60) WEFT_MATH_2(ROW, atan2, 40) \
+  ROW(hypot, 2, floating, same, none, 24, 0, "", std::hypot(a, b), "{m}{b}hypot{f}({0}, {1})")
 // clang-format on
 
 namespace weft::inline WEFT_ABI::detail {

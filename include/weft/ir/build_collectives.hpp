@@ -137,36 +137,6 @@ inline NodeRef target_position(NodeList target, const NodeList& shape, Location 
   return keep ? make_cond(keep, position, make_index_constant(-1)) : position;
 }
 
-/// `sent` holds each value followed by its target position. A null `combiner` overwrites.
-inline NodeRef make_permute(const NodeRef& sent, const NodeRef& defaults, const Combiner& combiner) {
-  const NodeRef flat = make_flatten(sent);
-  const NodeList& shape = shape_of(defaults);
-  if (combiner || defaults->fields.size() == 1)
-    return make_combining({Op::permute, {}, 0, 0, defaults->fields}, shape, {}, flat, combiner, {defaults});
-  // Fields are stored apart, so racing writes could mix two elements. The race is between their positions instead.
-  const NodeRef claims = make_generate(shape_node(flat), {}, [&](const Frame& frame) {
-    return NodeList{frame.index(0), frame.element(flat).back()};
-  });
-  const NodeRef nobody =
-      make_generate(shape_node(defaults), {}, [](const Frame&) { return NodeList{make_index_constant(-1)}; });
-  const NodeRef winners = make_permute(claims, nobody, nullptr);
-  return make_generate(shape_node(defaults), {}, [&](const Frame& frame) {
-    const NodeList winner = frame.element(winners);
-    return make_cond(is_negative(winner[0]), frame.element(defaults),
-                     without_last(make_read(flat, winner, read_guarded)));
-  });
-}
-
-inline NodeRef make_histogram(const NodeRef& keys, const NodeRef& bins) {
-  const NodeRef sent = make_map(keys, [&](const NodeList& key) {
-    const NodeRef bin = make_convert(ScalarType::i64, key[0]);
-    return NodeList{make_index_constant(1), make_cond(is_inside(bin, bins), bin, make_index_constant(-1))};
-  });
-  const NodeRef zeros =
-      make_generate(make_list({bins}), {}, [](const Frame&) { return NodeList{make_index_constant(0)}; });
-  return make_permute(sent, zeros, fieldwise(Primitive::add));
-}
-
 /// Array `which` of a bundle or a state. Extents other than `dyn` in `known` are put into the text.
 inline NodeRef make_result(const NodeRef& bundle, std::size_t which, Fields fields,
                            std::span<const std::int64_t> known) {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <utility>
 
-#include "weft/ir/build_collectives.hpp"
+#include "weft/ir/build_permutes.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "weft/ir/build_collectives.hpp"
+#include "weft/ir/build_permutes.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -35,37 +35,60 @@ inline NodeRef with_payload(const NodeRef& keys, const NodeRef& payload, Locatio
                   [&](const Frame& frame) { return joined(frame.element(keys), frame.element(payload)); });
 }
 
-/// Sorts by one byte of the keys after another, from the least significant. One histogram counts all bytes of a field.
+/// Sorts `elements` by their field `field`, one byte after another from the least significant. `keys` is stored, and
+/// has the same values, in any order, as its field `key_field`; one histogram of them counts all their bytes.
+inline NodeRef sort_by_field(NodeRef elements, std::size_t field, const NodeRef& keys, std::size_t key_field,
+                             bool descending) {
+  const NodeRef& size = shape_of(keys)[0];
+  const int bytes = size_of(keys->fields[key_field]);
+  const auto digit = [&](const NodeRef& value, const NodeRef& byte) {
+    const NodeRef key = make_sort_key(value, descending);
+    return make_convert(ScalarType::u8, key >> make_convert(key->type, byte * make_index_constant(8)));
+  };
+  const NodeRef bins = make_generate(make_list({size * make_index_constant(bytes)}), {}, [&](const Frame& frame) {
+    const NodeRef byte = frame.index(0) & make_index_constant(bytes - 1);
+    const NodeList key =
+        make_read(keys, {frame.index(0) >> make_index_constant(std::countr_zero(static_cast<unsigned>(bytes)))});
+    return NodeList{byte * make_index_constant(digit_count) +
+                    make_convert(ScalarType::i64, digit(key[key_field], byte))};
+  });
+  const NodeRef before = make_scan(make_histogram(bins, make_index_constant(bytes * digit_count)),
+                                   {make_index_constant(0)}, fieldwise(Primitive::add), false);
+  for (int pass = 0; pass != bytes; ++pass) {
+    const NodeRef byte = make_literal(ScalarType::i64, to_bits(pass));  // so that the passes share a kernel
+    const NodeRef starts = make_generate(make_list({make_index_constant(digit_count)}), {}, [&](const Frame& frame) {
+      return NodeList{make_read(before, {byte * make_index_constant(digit_count) + frame.index(0)})[0] - byte * size};
+    });
+    const NodeRef digits =
+        make_map(elements, [&](const NodeList& element) { return joined(element, {digit(element[field], byte)}); });
+    elements =
+        make_node({Op::distribute, {}, 0, 0, elements->fields}, {shape_node(keys), make_list({}), digits, starts});
+  }
+  return elements;
+}
+
+/// The widest element that a radix sort moves in each pass. A GPU's pass holds 256 elements at least in shared memory.
+inline constexpr int max_moved_bytes = 64;
+
+/// Sorts by each field of the keys, from the last. Wide elements stay where they are while their positions are sorted,
+/// and are gathered once.
 inline NodeRef make_radix_sort(const NodeRef& given, const NodeRef& payload, bool descending, Location where) {
   // The histogram and the passes must see the very same keys, however those are computed.
   const NodeRef keys = make_store(given);
-  const NodeRef& size = shape_of(keys)[0];
-  NodeRef sorted = with_payload(keys, payload, where);
-  for (std::size_t field = keys->fields.size(); field-- > 0;) {
-    const int bytes = size_of(keys->fields[field]);
-    const auto digit = [&](const NodeList& element, const NodeRef& byte) {
-      const NodeRef key = make_sort_key(element[field], descending);
-      return make_convert(ScalarType::u8, key >> make_convert(key->type, byte * make_index_constant(8)));
-    };
-    const NodeRef bins = make_generate(make_list({size * make_index_constant(bytes)}), {}, [&](const Frame& frame) {
-      const NodeRef byte = frame.index(0) & make_index_constant(bytes - 1);
-      const NodeList element =
-          make_read(keys, {frame.index(0) >> make_index_constant(std::countr_zero(static_cast<unsigned>(bytes)))});
-      return NodeList{byte * make_index_constant(digit_count) + make_convert(ScalarType::i64, digit(element, byte))};
-    });
-    const NodeRef before = make_scan(make_histogram(bins, make_index_constant(bytes * digit_count)),
-                                     {make_index_constant(0)}, fieldwise(Primitive::add), false);
-    for (int pass = 0; pass != bytes; ++pass) {
-      const NodeRef byte = make_literal(ScalarType::i64, to_bits(pass));  // so that the passes share a kernel
-      const NodeRef starts = make_generate(make_list({make_index_constant(digit_count)}), {}, [&](const Frame& frame) {
-        return NodeList{make_read(before, {byte * make_index_constant(digit_count) + frame.index(0)})[0] - byte * size};
-      });
-      const NodeRef digits =
-          make_map(sorted, [&](const NodeList& element) { return joined(element, {digit(element, byte)}); });
-      sorted = make_node({Op::distribute, {}, 0, 0, sorted->fields}, {shape_node(keys), make_list({}), digits, starts});
-    }
+  NodeRef elements = with_payload(keys, payload, where);
+  if (bytes_of(elements->fields) <= max_moved_bytes) {
+    for (std::size_t field = keys->fields.size(); field-- > 0;)
+      elements = sort_by_field(elements, field, keys, field, descending);
+    return elements;
   }
-  return sorted;
+  NodeRef order = make_generate(shape_node(keys), {}, [](const Frame& frame) { return NodeList{frame.index(0)}; });
+  for (std::size_t field = keys->fields.size(); field-- > 0;) {
+    const NodeRef keyed = make_map(order, [&](const NodeList& position) {
+      return NodeList{make_read(keys, position)[field], position[0]};
+    });
+    order = select_fields(sort_by_field(keyed, 0, keys, field, descending), 1, 1);
+  }
+  return make_map(order, [&](const NodeList& position) { return make_read(elements, position); });
 }
 
 /// One round of a merge sort: merges each two neighbouring runs of `width` elements.

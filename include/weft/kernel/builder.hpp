@@ -27,6 +27,9 @@ struct Value {
   Value(Builder* owner, Id instruction) : builder(owner), id(instruction) {}
 };
 
+/// The mask of all the lanes of a warp.
+inline constexpr std::int64_t whole_warp = 0xffffffff;
+
 using Values = std::vector<Value>;
 using Body = std::function<void()>;
 
@@ -178,19 +181,28 @@ class Builder {
     return emit(std::move(instruction));
   }
 
-  /// Among all the lanes of a warp.
-  Value shuffle(Shuffle kind, Value value, Value lane) {
+  /// Among the lanes of the mask `lanes`, or by default all the lanes of a warp.
+  Value shuffle(Shuffle kind, Value value, Value lane, Value lanes = whole_warp) {
     if (at(value).code == Code::constant) return value;
     return emit({Code::shuffle,
                  type(value),
                  0,
                  static_cast<Bits>(kind),
-                 {all_lanes(), value.id, matching(lane, ScalarType::i32)}});
+                 {matching(lanes, ScalarType::u32), value.id, matching(lane, ScalarType::i32)}});
   }
-  Value ballot(Value test) { return emit({Code::ballot, ScalarType::u32, 0, 0, {all_lanes(), test.id}}); }
+  Value ballot(Value test, Value lanes = whole_warp) {
+    return emit({Code::ballot, ScalarType::u32, 0, 0, {matching(lanes, ScalarType::u32), test.id}});
+  }
+  /// Those of `lanes` whose value has the same bits as this lane's.
+  Value match(Value value, Value lanes) {
+    return perform({Code::match, ScalarType::u32}, {lanes, reinterpret(unsigned_like(type(value)), value)});
+  }
+  Value active_lanes() { return emit({Code::active_lanes, ScalarType::u32}); }
   void barrier() { emit({Code::barrier}); }
-  void fence() { emit({Code::fence}); }
-  void pause() { emit({Code::pause, ScalarType::boolean, 0, 0, {constant(ScalarType::u32, 20).id}}); }
+  void fence(Reach reach = Reach::device) { emit({Code::fence, ScalarType::boolean, 0, static_cast<Bits>(reach)}); }
+  void pause(Value nanoseconds = 20) {
+    emit({Code::pause, ScalarType::boolean, 0, 0, {matching(nanoseconds, ScalarType::u32)}});
+  }
 
   /// Any instruction that is not pure and opens no block.
   Value perform(Instruction instruction, const Values& operands) {
@@ -235,7 +247,6 @@ class Builder {
 
  private:
   [[nodiscard]] const Instruction& at(Value value) const { return kernel_.code.at(value.id); }
-  Id all_lanes() { return constant(ScalarType::u32, ~Bits{0}).id; }
   Id place(Value position) { return typed(position, ScalarType::i64).id; }
   Id matching(Value value, ScalarType expected) {
     value = typed(value, expected);

@@ -2,13 +2,17 @@
 // by its position, which is visible to the end of its block.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "weft/core/error.hpp"
 #include "weft/ir/graph.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -41,7 +45,7 @@ enum class Code : std::uint8_t {
   // Effects.
   set,           // variable, value
   store,         // position, value; `bits` is the Order
-  store_vector,  // position, values...
+  store_vector,  // position, values...; to global memory, aligned as load_vector is
   atomic,        // position, value, and for compare_exchange the new value; `bits` is the Atomic; gives the old value
   prefetch,      // position; `bits` is the level of cache
   barrier,       // optionally a test, and then it gives the number of threads for which that holds
@@ -166,6 +170,13 @@ struct Kernel {
   [[nodiscard]] std::int64_t launch_shared_bytes() const {
     const std::int64_t bytes = shared_offsets().back();
     return bytes > 48 << 10 ? bytes : 0;
+  }
+
+  /// Throws unless a block of the device named `device` can have the kernel's shared memory.
+  void require_shared_memory(std::size_t available, const std::string& device) const {
+    if (const std::int64_t bytes = shared_offsets().back(); std::cmp_greater(bytes, available))
+      throw LimitError(fmt::format("kernel \"{}\" needs {} bytes of shared memory, but {} has {}", title.value_or(name),
+                                   bytes, device, available));
   }
 
   /// Whether its threads wait for one another.

@@ -28,6 +28,24 @@ inline constexpr std::array helpers{
 )",
         R"(template <class T, class F> WEFT_INLINE T weft_bits(F from) { return __builtin_bit_cast(T, from); }
 )"},
+    // ptxas splits a plain store of a vector into scalar ones in kernels of rank 2 and up, but leaves inline PTX whole.
+    Helper{
+        "weft_store_vector",
+        R"(template <class T, int N> WEFT_INLINE void weft_store_vector(T* p, weft_vector<T, N> values) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof values == 16) {
+    const auto words = weft_bits<weft_vector<u32, 4>>(values);
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" : : "l"(__cvta_generic_to_global(p)), "r"(words.at[0]), "r"(words.at[1]), "r"(words.at[2]), "r"(words.at[3]) : "memory");
+  } else if constexpr (sizeof values == 8) {
+    const auto words = weft_bits<weft_vector<u32, 2>>(values);
+    asm volatile("st.global.v2.b32 [%0], {%1, %2};" : : "l"(__cvta_generic_to_global(p)), "r"(words.at[0]), "r"(words.at[1]) : "memory");
+  } else
+#endif
+  *(weft_vector<T, N>*)p = values;
+}
+)",
+        R"(template <class T, int N> WEFT_INLINE void weft_store_vector(T* p, weft_vector<T, N> values) { *(weft_vector<T, N>*)p = values; }
+)"},
     // No vector unit divides integers, but a float with more digits gives the same quotient.
     Helper{"weft_quotient", R"(template <class T> WEFT_INLINE T weft_quotient(T a, T b) { return T(a / b); }
 )",
@@ -93,6 +111,12 @@ WEFT_INLINE double weft_fast_div(double a, double b) { return a / b; }
 )",
         R"(WEFT_INLINE float weft_fast_div(float a, float b) { return __builtin_fabsf(b) > 0x1p126f ? a * __builtin_copysignf(0, b) : a / b; }
 WEFT_INLINE double weft_fast_div(double a, double b) { return a / b; }
+)"},
+    // CUDA's hypot may be off by two units in the last place, which rounds the largest double up to infinity.
+    Helper{"weft_bounded_hypot", R"(WEFT_INLINE double weft_bounded_hypot(double a, double b) {
+  const double x = fabs(a), y = fabs(b);
+  return y <= x * 0x1p-27 ? x : x <= y * 0x1p-27 ? y : hypot(a, b);
+}
 )"},
     Helper{"weft_multiply_high", R"(WEFT_INLINE u64 weft_multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
 )",

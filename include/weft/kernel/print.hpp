@@ -162,6 +162,7 @@ class Printer {
       case '!': return type == ScalarType::boolean ? "!" : "~";
       case 'f': return type == ScalarType::f32 ? "f" : "";
       case 'e': return cuda() ? "" : "__builtin_";
+      case 'b': return cuda() && type == ScalarType::f64 ? "weft_bounded_" : "";
       case 'm': return cuda() ? "" : "weft_";
       default: return operand(instruction, static_cast<std::size_t>(letter - '0'));
     }
@@ -291,7 +292,7 @@ class Printer {
         line(fmt::format("const auto v{} = *(const {}*)&{};", id, vector_type(instruction), cell(instruction)));
         break;
       case Code::store_vector:
-        line(fmt::format("*({0}*)&{1} = {0}{{{{{2}}}}};", vector_type(instruction), cell(instruction),
+        line(fmt::format("weft_store_vector(&{}, {}{{{{{}}}}});", cell(instruction), vector_type(instruction),
                          operands_from(instruction, 1)));
         break;
       case Code::store:

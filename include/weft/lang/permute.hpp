@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <tuple>
 
+#include "weft/ir/build_permutes.hpp"
 #include "weft/lang/folds.hpp"
 
 namespace weft::inline WEFT_ABI {

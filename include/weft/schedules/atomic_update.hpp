@@ -7,6 +7,7 @@
 
 #include "weft/plan/work.hpp"
 #include "weft/schedules/monoid.hpp"
+#include "weft/schedules/tunings.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -94,11 +95,7 @@ class AtomicUpdate {
 
   void by_fields(const Table& target, Value position, const Values& element) const {
     for (std::size_t field = 0; field != element.size(); ++field) {
-      const auto* const known = std::find(atomic_primitives.begin(), atomic_primitives.end(), form_.primitives[field]);
-      const auto kind = known == atomic_primitives.end()
-                            ? std::nullopt
-                            : std::optional(static_cast<Atomic>(known - atomic_primitives.begin()));
-      update_atomically(b_, target[field], position, kind, element[field], on_gpu_, [&](Value old) {
+      update_atomically(b_, target[field], position, kind_of(field), element[field], on_gpu_, [&](Value old) {
         Values left = element;
         left[field] = old;
         return monoid_.combine(left, element)[field];
@@ -106,31 +103,62 @@ class AtomicUpdate {
     }
   }
 
+  /// Whether updates of one target that meet make one another retry or wait. Those of an instruction do not, and a
+  /// minimum or a maximum seldom changes its target.
+  [[nodiscard]] bool contends() const {
+    for (std::size_t field = 0; field != form_.primitives.size(); ++field) {
+      const std::optional<Atomic> kind = kind_of(field);
+      if (!form_.fieldwise || !kind) return true;
+      if (kind != Atomic::min && kind != Atomic::max && !has_instruction(*kind, monoid_.fields[field], on_gpu_))
+        return true;
+    }
+    return false;
+  }
+
   /// A lock word is `locked`, or else says whether its target holds an element.
   enum LockState : std::uint8_t { vacant, locked, filled };
 
   /// With `may_be_vacant`, the lock has a target of its own that starts out holding nothing.
   ///
-  /// The holder finishes inside the loop, so the lanes of a warp that wait for it never keep it from running.
+  /// A waiter polls with a load, which leaves the holder's cache line alone, and sleeps twice as long each time. On a
+  /// GPU the lanes leave the loop together, by a vote. Otherwise the compiler would move the holder's work past the
+  /// loop's exit, where the holder would wait to reconverge with the very lanes that wait for its lock.
   void under_lock(const Table& target, Value position, const Values& element, Pointer locks, Value lock,
                   bool may_be_vacant) const {
-    b_.loop([&] {
+    const bool shared = b_.space(locks) == Space::shared;
+    const Reach reach = shared ? Reach::block : Reach::device;
+    const Value lanes = on_gpu_ ? b_.active_lanes() : Value();
+    const Variable waits = b_.variable(b_.truth(true));
+    const Variable sleep = b_.variable(b_.constant(ScalarType::u32, tuning::first_sleep_nanoseconds));
+    const auto try_once = [&] {
       const Value state = b_.atomic(Atomic::exchange, locks, lock, {locked});
       b_.when(~same(state, locked), [&] {
-        b_.fence();
+        b_.fence(reach);
         const Accumulator held(monoid_);
         b_.when(may_be_vacant ? same(state, filled) : b_.truth(true),
                 [&] { held.set(monoid_.one(target.load(position, Order::relaxed))); });
         target.store(position, monoid_.append(held.get(), monoid_.one(element)).values, Order::relaxed);
-        b_.fence();
-        b_.atomic(Atomic::exchange, locks, lock, {filled});
+        b_.fence(reach);
+        b_.store(locks, lock, filled, Order::relaxed);
+        b_.set(waits, b_.truth(false));
       });
-      b_.leave_if(~same(state, locked));
-      b_.pause();
+    };
+    b_.loop([&] {
+      b_.when(b_.get(waits), [&] { b_.when(~same(b_.load(locks, lock, Order::relaxed), locked), try_once); });
+      b_.leave_if(on_gpu_ ? same(b_.ballot(b_.get(waits), lanes), 0) : ~b_.get(waits));
+      b_.pause(b_.get(sleep));
+      b_.set(sleep,
+             least(b_.get(sleep) * 2, shared ? tuning::shared_sleep_nanoseconds : tuning::global_sleep_nanoseconds));
     });
   }
 
  private:
+  [[nodiscard]] std::optional<Atomic> kind_of(std::size_t field) const {
+    const auto* const known = std::find(atomic_primitives.begin(), atomic_primitives.end(), form_.primitives[field]);
+    if (known == atomic_primitives.end()) return std::nullopt;
+    return static_cast<Atomic>(known - atomic_primitives.begin());
+  }
+
   Builder& b_;
   const Monoid& monoid_;
   const UpdateForm& form_;

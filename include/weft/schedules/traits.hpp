@@ -36,7 +36,8 @@ struct WorkTraits {
       widest = std::max(widest, size_of(output));
     const bool by_lanes =
         work.pattern == Pattern::filter || work.pattern == Pattern::distribute || work.pattern == Pattern::rounds;
-    width = has_loops || by_lanes ? 1 : tuning::vector_bytes / widest;
+    const bool wide = element_bytes() > tuning::vectored_element_bytes && !work.combine.empty();
+    width = has_loops || by_lanes || wide ? 1 : tuning::vector_bytes / widest;
     if (work.pattern == Pattern::rounds) taps = taps_of(work).value();
     for (const Id id : graph.reachable(work.element)) {
       const GraphNode& node = graph[id];

@@ -10,6 +10,7 @@ namespace weft::inline WEFT_ABI::detail::tuning {
 // The GPU's numbers follow from keeping about 32 bytes a thread in flight. They have not been swept on hardware.
 // The variables are those that benchmarks/tune.cpp sweeps. Each is a power of two, read when a launch is planned.
 inline constexpr int vector_bytes = 16;
+inline constexpr int vectored_element_bytes = 128;  // a thread combines wider elements one at a time
 inline constexpr int threads = 256;
 inline int blocks_per_multiprocessor = 8;
 inline int map_items = 8;       // elements a thread
@@ -27,6 +28,8 @@ inline constexpr std::int64_t block_row = 2048;  // a row this long may get a wh
 inline constexpr std::int64_t shared_bytes = 32 << 10;
 inline constexpr std::int64_t permute_shared_bytes = 16 << 10;
 inline constexpr std::int64_t locks = 1 << 20;
+// A thread that waits for a lock sleeps for the first of these, and then twice as long each time, up to the others.
+inline constexpr int first_sleep_nanoseconds = 32, shared_sleep_nanoseconds = 256, global_sleep_nanoseconds = 16384;
 inline constexpr int transposed_bytes = 32;  // of one cell's loads that are turned in a tile
 
 // The CPU's. Task sizes do not depend on the number of threads, so neither do the results.

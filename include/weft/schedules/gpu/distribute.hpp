@@ -101,7 +101,7 @@ class Distribute {
     }
     const Value earlier =
         b_.apply(Primitive::popcount, {peers & ((1 << b_.convert(ScalarType::u32, lane_of(b_))) - 1)});
-    const Value all_lanes = b_.constant(ScalarType::u32, ~Bits{0});
+    const Value all_lanes = b_.constant(ScalarType::u32, whole_warp);
     const Value met = b_.load(counts_, counter_of(digit));
     b_.perform({Code::sync_warp}, {all_lanes});
     b_.when(real & same(earlier, 0),

@@ -1,5 +1,6 @@
 // Permute. The grid fits the device and walks the source with 16-byte loads. Few targets would be contended, so each
-// block then combines into its own copy in shared memory, and merges that once.
+// block then combines into its own copy in shared memory, and merges that once. Where updates of one
+// target would retry or wait, the lanes of a warp first combine those that they have for the same target.
 #pragma once
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 
 #include "weft/schedules/atomic_update.hpp"
 #include "weft/schedules/emitter.hpp"
+#include "weft/schedules/gpu/warp.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
 
@@ -20,9 +22,9 @@ class Permute {
     const UpdateForm form(traits.work);
     const int runs =
         form.neutral.empty() && !traits.work.combine.empty() ? 1 : traits.items(tuning::permute_items, width) / width;
+    const int lock_bytes = form.neutral.empty() && traits.work.outputs.size() > 1 ? 4 : 0;
     const std::int64_t capacity =
-        tuning::permute_shared_bytes /
-        (counts(traits.work, form) ? 4 : bytes_of(traits.work.outputs) + (form.neutral.empty() ? 4 : 0));
+        tuning::permute_shared_bytes / (counts(traits.work, form) ? 4 : bytes_of(traits.work.outputs) + lock_bytes);
     const bool privately = !traits.work.combine.empty() && sizes.results <= capacity;
     launch.variant.layout = {runs, privately ? static_cast<int>(capacity) : 0};
     // A block takes several elements for each private target, and fewer than a 32-bit count can hold.
@@ -70,6 +72,8 @@ class Permute {
                 });
     } else if (!form_.neutral.empty()) {
       with_neutral(Table(b_, Space::shared, monoid_.fields, capacity));
+    } else if (monoid_.fields.size() == 1) {
+      with_sentinel(b_.array(Space::shared, monoid_.fields[0], capacity));
     } else {
       with_locks(Table(b_, Space::shared, monoid_.fields, capacity),
                  b_.array(Space::shared, ScalarType::u32, capacity));
@@ -83,6 +87,31 @@ class Permute {
     privately([&](Value target) { own.store(target, neutral); },
               [&](Value target, const Values& element) { update_.by_fields(own, target, element); },
               [&](Value target) { return monoid_.one(own.load(target)); });
+  }
+
+  /// One arbitrary bit pattern stands for a target that holds nothing, so that an update is one compare-and-swap. A
+  /// total that happens to have that pattern is published at once, which leaves its target rightly empty.
+  void with_sentinel(Pointer own) {
+    const ScalarType type = monoid_.fields[0];
+    const ScalarType word = unsigned_like(type);
+    const Value empty = b_.constant(word, type == ScalarType::boolean ? 0 : 0xa5c3'96e1'd2b4'87f9);
+    const auto is_empty = [&](Value held) { return same(b_.reinterpret(word, held), empty); };
+    const auto send = [&](Value target, const Values& element) {
+      const Variable seen = b_.variable(b_.load(own, target, Order::relaxed));
+      const Variables total(b_, element);
+      b_.loop([&] {
+        const Value old = b_.get(seen);
+        total.set(monoid_.append({{old}, ~is_empty(old)}, monoid_.one(element)).values);
+        b_.set(seen, b_.atomic(Atomic::compare_exchange, own, target, {old, total.get()[0]}));
+        b_.leave_if(same(b_.reinterpret(word, b_.get(seen)), b_.reinterpret(word, old)));
+      });
+      b_.when(is_empty(total.get()[0]), [&] { publish(target, total.get()); });
+    };
+    privately([&](Value target) { b_.store(own, target, b_.reinterpret(type, empty)); }, send,
+              [&](Value target) {
+                const Value held = b_.load(own, target);
+                return Partial{{held}, ~is_empty(held)};
+              });
   }
 
   void with_locks(const Table& own, Pointer states) {
@@ -122,7 +151,10 @@ class Permute {
     const auto deliver = [&](Values element) {
       const Value target = element.back();
       element.pop_back();
-      b_.when(target >= 0, [&] { send(target, element); });
+      b_.when(target >= 0, [&] {
+        const Partial total = update_.contends() ? fold_equal_keys(monoid_, target, element) : monoid_.one(element);
+        b_.when(total.any, [&] { send(target, total.values); });
+      });
     };
     b_.for_range(b_.special(Special::block) * tile, k_.columns, b_.special(Special::blocks) * tile, [&](Value at) {
       const auto by_vectors = [&] {

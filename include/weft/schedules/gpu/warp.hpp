@@ -24,6 +24,34 @@ inline Partial fold_lanes(const Monoid& monoid, Partial partial, int lanes) {
   return partial;
 }
 
+/// Folds the elements of those lanes that are here together and have equal keys. The first lane of each such set gets
+/// its total, and the others get nothing. Each round, the lanes of even rank take in the next one's, and the rest
+/// retire.
+inline Partial fold_equal_keys(const Monoid& monoid, Value key, const Values& element) {
+  Builder& b = monoid.b;
+  const auto count = [&](Value mask) { return b.apply(Primitive::popcount, {mask}); };
+  const Value lanes = b.active_lanes();
+  const Value peers = b.match(key, lanes);
+  const Value own = 1 << b.convert(ScalarType::u32, lane_of(b));
+  const Value first_rank = count(peers & (own - 1));
+  const Variable rank = b.variable(first_rank);
+  const Variable later = b.variable(peers & ~(own | (own - 1)));
+  const Variables total(b, element);
+  b.loop([&] {
+    const Value remaining = b.get(later);
+    const Value has_next = ~same(remaining, 0);
+    b.leave_if(same(b.ballot(has_next, lanes), 0));
+    const Value next_lane = b.select(has_next, count(~remaining & (remaining - 1)), lane_of(b));
+    Values next = total.get();
+    for (Value& value : next) value = b.shuffle(Shuffle::from, value, next_lane, lanes);
+    const Value stays = same(b.get(rank) & 1, 0);
+    b.when(has_next & stays, [&] { total.set(monoid.combine(total.get(), next)); });
+    b.set(later, b.select(stays, remaining & b.ballot(stays, lanes), 0));
+    b.set(rank, b.get(rank) >> 1);
+  });
+  return {total.get(), same(first_rank, 0)};
+}
+
 /// Each lane gets the total of the lanes up to and including itself.
 inline Partial scan_lanes(const Monoid& monoid, Partial partial) {
   for (int distance = 1; distance < warp_size; distance *= 2) {
