@@ -25,7 +25,7 @@ target_link_libraries(weft_tests PRIVATE test_main)
 target_precompile_headers(weft_tests PRIVATE support/test.hpp)
 set_target_properties(weft_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)  # the files share many templates
 
-add_subdirectory(driver_double)
+add_dependencies(weft_tests driver_double)
 
 add_executable(probe process/probe.cpp)
 target_link_libraries(probe PRIVATE test_support)
@@ -34,6 +34,9 @@ target_link_libraries(process_tests PRIVATE test_main)
 add_executable(driver_tests cuda/failure_test.cpp)
 target_link_libraries(driver_tests PRIVATE test_main)
 target_precompile_headers(driver_tests REUSE_FROM weft_tests)
+add_executable(foreign_tests cuda/foreign_test.cpp)
+target_link_libraries(foreign_tests PRIVATE test_main)
+target_precompile_headers(foreign_tests REUSE_FROM weft_tests)
 file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/docs/*.md")
 add_custom_command(OUTPUT manual_test.cpp DEPENDS ${pages} docs/extract.cmake VERBATIM
   COMMAND "${CMAKE_COMMAND}" "-DPAGES=${pages}" -DOUTPUT=manual_test.cpp -P "${CMAKE_CURRENT_SOURCE_DIR}/docs/extract.cmake")
@@ -81,10 +84,10 @@ weft_test(random_programs_on_simulator COMMAND weft_fuzz 300 ENVIRONMENT WEFT_DE
 weft_test(random_programs_on_cpu LABEL slow COMMAND weft_fuzz 20 ENVIRONMENT WEFT_DEVICE=cpu)
 weft_test(random_programs_on_driver_double LABEL slow COMMAND weft_fuzz 10 20 ENVIRONMENT ${on_double})
 weft_test(driver_failures COMMAND driver_tests ENVIRONMENT ${on_double})
+weft_test(foreign_code_on_driver_double COMMAND foreign_tests ENVIRONMENT ${on_double})
+weft_test(foreign_code_on_cuda COMMAND foreign_tests ENVIRONMENT WEFT_DEVICE=cuda)
 weft_test(manual COMMAND manual_tests ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(processes COMMAND process_tests ENVIRONMENT WEFT_DEVICE=reference)
-
-find_path(WEFT_CUDA_HEADERS nvrtc.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 
 set(here "${CMAKE_CURRENT_SOURCE_DIR}")
 get_target_property(libraries fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
@@ -109,6 +112,8 @@ function(weft_test_program name source)
   target_link_libraries(${name} PRIVATE test_main ${ARGN})
 endfunction()
 
+add_custom_target(bundled_tests DEPENDS weft_tests weft_fuzz foreign_tests)
+
 find_package(TBB QUIET)
 if(TBB_FOUND)
   weft_test_program(tbb_tests interop/tbb_test.cpp TBB::tbb)
@@ -121,6 +126,7 @@ find_path(WEFT_DLPACK dlpack/dlpack.h)
 if(WEFT_DLPACK)
   weft_test_program(dlpack_tests interop/dlpack_test.cpp)
   target_include_directories(dlpack_tests SYSTEM PRIVATE "${WEFT_DLPACK}")
+  add_dependencies(bundled_tests dlpack_tests)
   weft_test(dlpack_on_cpu COMMAND dlpack_tests ENVIRONMENT WEFT_DEVICE=cpu)
   weft_test(dlpack_on_driver_double COMMAND dlpack_tests ENVIRONMENT ${on_double})
 else()
@@ -137,10 +143,26 @@ if(WEFT_CUDA_HEADERS AND WEFT_CCCL)
   target_include_directories(cccl_tests SYSTEM PRIVATE "${WEFT_CCCL}" "${WEFT_CUDA_HEADERS}")
   target_compile_definitions(cccl_tests PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
   weft_test(thrust_and_mdspan COMMAND cccl_tests ENVIRONMENT WEFT_DEVICE=cpu)
+  # The same file with Thrust's kernels on the device, for the bundle. nvcc must leave its CUBINs readable for a rehearsal.
+  add_custom_command(OUTPUT thrust_tests.o DEPENDS interop/cccl_test.cpp DEPFILE thrust_tests.d VERBATIM
+    COMMAND "${WEFT_CUDA_HEADERS}/../bin/nvcc" -std=c++20 -arch=sm_90 --no-compress -w -x cu -c -o thrust_tests.o
+      -MD -MF thrust_tests.d -DWEFT_COMPILED -DWEFT_CATCH_MAJOR=${Catch2_VERSION_MAJOR} "-I${here}" ${includes}
+      "${here}/interop/cccl_test.cpp")
+  find_library(WEFT_CUDART cudart HINTS "${WEFT_CUDA_HEADERS}/.." PATH_SUFFIXES lib64 lib)
+  add_executable(thrust_tests EXCLUDE_FROM_ALL thrust_tests.o)
+  target_link_libraries(thrust_tests PRIVATE test_main "${WEFT_CUDART}")
+  add_dependencies(bundled_tests thrust_tests)
   weft_test(included_by_nvcc LABEL slow COST 60 COMMAND "${WEFT_CUDA_HEADERS}/../bin/nvcc" -std=c++20 -x cu -c -o by_nvcc.o
     -Xcompiler -fsyntax-only -DWEFT_CATCH_MAJOR=${Catch2_VERSION_MAJOR} "-I${here}" ${includes} "${here}/interop/cccl_test.cpp")
 else()
   weft_skip(cuda_headers "no CUDA toolkit")
+endif()
+
+# Only its test builds the interpreter.
+if(TARGET machine_code)
+  weft_test(suite_as_machine_code LABEL slow COST 200 COMMAND "${here}/machine_code/suite.sh" "${PROJECT_BINARY_DIR}")
+else()
+  weft_skip(suite_as_machine_code "no CUDA toolkit")
 endif()
 
 function(has_numpy result python)

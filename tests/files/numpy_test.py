@@ -7,7 +7,7 @@ import tempfile
 
 import numpy as np
 
-TYPES = "b1 i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16".split()
+TYPES = ["b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
 SHAPES = [(), (0,), (5,), (2, 0, 3), (3, 4), (2, 3, 4)]
 cases = list(itertools.product(TYPES, SHAPES, "<>", "CF", (1, 2, 3))) + [("f4", (700, 501), ">", "F", 1)]
 
@@ -26,6 +26,6 @@ with tempfile.TemporaryDirectory() as folder:
 
     for array, cause in [(np.zeros(2, "f4,i4"), "structured"), (np.array(["a"]), "U1"), (np.array([None]), "O")]:
         np.save(f"{folder}/other.npy", array)
-        refusal = subprocess.run([sys.argv[1], f"{folder}/other.npy"], capture_output=True, text=True)
+        refusal = subprocess.run([sys.argv[1], f"{folder}/other.npy"], capture_output=True, text=True, check=False)
         assert refusal.returncode == 1 and cause in refusal.stderr, refusal
 print(f"{len(cases)} files agree with NumPy {np.__version__}")

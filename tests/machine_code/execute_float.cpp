@@ -1,0 +1,261 @@
+// Instructions on floats, and conversions. The host's rounding mode is the instruction's while one of these runs.
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "machine_code/step.hpp"
+#include "weft/core/half.hpp"
+
+namespace machine_code {
+namespace {
+
+using std::uint16_t, std::uint32_t, std::uint64_t;
+
+float flushed(float value) {
+  return std::abs(value) < std::numeric_limits<float>::min() ? std::copysign(0.F, value) : value;
+}
+
+/// Arithmetic on floats gives only one NaN.
+float canonical(float value) { return std::isnan(value) ? std::bit_cast<float>(0x7fffffff) : value; }
+
+PerLane<float> read_float(const Step& step, std::size_t k) {
+  const PerLane<float> values = step.read<float>(k);
+  return step.has("FTZ") ? tabulate([&](unsigned lane) { return flushed(values[lane]); }) : values;
+}
+
+void write_float(Step& step, PerLane<float> values) {
+  if (step.has("SAT"))
+    values = tabulate([&](unsigned lane) { return values[lane] > 0 ? std::min(values[lane], 1.F) : 0; });
+  if (step.has("FTZ")) values = tabulate([&](unsigned lane) { return flushed(values[lane]); });
+  step.write(tabulate([&](unsigned lane) { return canonical(values[lane]); }));
+}
+
+template <class Operator>
+void combine_floats(Step& step) {
+  const auto a = read_float(step, 1), b = read_float(step, 2);
+  write_float(step, tabulate([&](unsigned lane) { return Operator{}(a[lane], b[lane]); }));
+}
+
+void fused_multiply_add(Step& step) {
+  const auto a = read_float(step, 1), b = read_float(step, 2), c = read_float(step, 3);
+  write_float(step, tabulate([&](unsigned lane) { return std::fma(a[lane], b[lane], c[lane]); }));
+}
+
+/// Whether a minimum takes `a`. As PTX defines it, a NaN is passed over, and -0 is below +0.
+bool is_minimum(double a, double b) { return std::isnan(b) || a < b || (a == b && std::signbit(a)); }
+
+void min_or_max(Step& step) {
+  const auto a = read_float(step, 1), b = read_float(step, 2);
+  const LaneMask lesser = step.condition(0);
+  write_float(step, tabulate([&](unsigned lane) {
+                const float sign = contains(lesser, lane) ? 1 : -1;
+                return is_minimum(sign * a[lane], sign * b[lane]) ? a[lane] : b[lane];
+              }));
+}
+
+/// ptxas moves the halves of doubles with it too, so it keeps every NaN as it is.
+void select(Step& step) {
+  const auto a = read_float(step, 1), b = read_float(step, 2);
+  const LaneMask first = step.condition(0);
+  step.write(tabulate([&](unsigned lane) { return contains(first, lane) ? a[lane] : b[lane]; }));
+}
+
+void compare_to_register(Step& step) {
+  const LaneMask outcome = step.joined(step.compare(read_float(step, 1), read_float(step, 2)));
+  const uint32_t yes = step.has("BF") ? std::bit_cast<uint32_t>(1.F) : ~0U;
+  step.write(tabulate([&](unsigned lane) { return contains(outcome, lane) ? yes : 0; }));
+}
+
+/// .MIN and .MAX say whether to take the first operand, and whether both are NaN.
+void compare_doubles(Step& step) {
+  const auto a = step.read<double>(0), b = step.read<double>(1);
+  if (!step.has("MIN") && !step.has("MAX")) return step.write_comparison(step.compare(a, b));
+  const double sign = step.has("MIN") ? 1 : -1;
+  step.write_predicate(0, lanes_where([&](unsigned lane) { return is_minimum(sign * a[lane], sign * b[lane]); }));
+  step.write_predicate(1, lanes_where([&](unsigned lane) { return std::isnan(a[lane]) && std::isnan(b[lane]); }));
+}
+
+/// Whether a division needs its slow path. That path is right for any operands, so the limits here are cautious.
+void check_division(Step& step) {
+  const auto a = step.read<float>(0), b = step.read<float>(1);
+  const auto is_moderate = [](float value) { return std::abs(value) > 0x1p-60F && std::abs(value) < 0x1p60F; };
+  step.write_predicate(0, lanes_where([&](unsigned lane) { return !is_moderate(a[lane]) || !is_moderate(b[lane]); }));
+}
+
+/// The special function unit. A GPU's results are off by an ulp or two, where these are rounded correctly.
+void special_function(Step& step) {
+  if (step.has("RCP64H") || step.has("RSQ64H")) {  // from and to the high half of a double
+    return step.compute<float>([&](float high) {
+      const auto value = std::bit_cast<double>(uint64_t{std::bit_cast<uint32_t>(high)} << 32);
+      return static_cast<uint32_t>(std::bit_cast<uint64_t>(1 / (step.has("RCP64H") ? value : std::sqrt(value))) >> 32);
+    });
+  }
+  const auto apply = [&](auto f) {
+    step.compute<float>([&](float value) { return canonical(flushed(static_cast<float>(f(double{flushed(value)})))); });
+  };
+  constexpr double turn = 2 * std::numbers::pi;
+  if (step.has("RCP")) return apply([](double x) { return 1 / x; });
+  if (step.has("RSQ")) return apply([](double x) { return 1 / std::sqrt(x); });
+  if (step.has("SQRT")) return apply([](double x) { return std::sqrt(x); });
+  if (step.has("EX2")) return apply([](double x) { return std::exp2(x); });
+  if (step.has("LG2")) return apply([](double x) { return std::log2(x); });
+  if (step.has("SIN")) return apply([](double x) { return std::sin(turn * x); });
+  if (step.has("COS")) return apply([](double x) { return std::cos(turn * x); });
+  apply([](double x) { return std::tanh(x); });
+}
+
+double from_half(uint32_t bits) { return static_cast<float>(std::bit_cast<weft::half>(static_cast<uint16_t>(bits))); }
+
+template <class Short>
+uint32_t to_short_float(double value) {
+  return std::isnan(value) ? 0x7fffU : Short(value).bits();
+}
+
+/// One of the two halves of an operand, after its swizzle. A pair of immediates is printed as two operands.
+PerLane<double> read_half(const Step& step, std::size_t k, unsigned half) {
+  const Operand& source = step.operand(k);
+  if (!source.name.empty()) half = source.name.starts_with("H1") ? 1 : 0;
+  const auto bits = step.read_raw<uint32_t>(k);
+  return tabulate([&](unsigned lane) {
+    const double value = from_half(bits[lane] >> 16 * half);
+    return (source.negated ? -1 : 1) * (source.absolute ? std::abs(value) : value);
+  });
+}
+
+/// ptxas widens a half by adding it to zero in single precision.
+void add_halves(Step& step) {
+  if (!step.has("F32")) throw Fault("HADD2 is known only with the suffix F32");
+  const auto a = read_half(step, 1, 0), b = read_half(step, 2, 0);
+  write_float(step, tabulate([&](unsigned lane) { return static_cast<float>(a[lane] + b[lane]); }));
+}
+
+/// ptxas loads constants with it, as -0 * 0 + c.
+void multiply_add_halves(Step& step) {
+  const std::size_t addend = step.operand(2).kind == Operand::Kind::floating ? 4 : 3;
+  PerLane<uint32_t> results{};
+  for (const unsigned half : {0U, 1U}) {
+    const auto a = read_half(step, 1, half), b = read_half(step, 2, half), c = read_half(step, addend, half);
+    for (unsigned lane = 0; lane != warp_size; ++lane)
+      results[lane] |= to_short_float<weft::half>(a[lane] * b[lane] + c[lane]) << 16 * half;
+  }
+  step.write(results);
+}
+
+void pack_two_floats(Step& step) {
+  const auto narrow = step.has("BF16") ? to_short_float<weft::bfloat16> : to_short_float<weft::half>;
+  step.compute<float, float>([&](float high, float low) { return narrow(high) << 16 | narrow(low); });
+}
+
+/// The suffix that gives the float's type or the integer's, in a conversion that names each only if it is not 32-bit.
+DataType conversion_type(const Step& step, DataType otherwise) {
+  for (const DataType type : step.instruction.types) {
+    if ((type.kind == DataType::Kind::floating) == (otherwise.kind == DataType::Kind::floating)) return type;
+  }
+  return otherwise;
+}
+DataType float_type(const Step& step) { return conversion_type(step, {DataType::Kind::floating, 4}); }
+DataType integer_type(const Step& step) { return conversion_type(step, {DataType::Kind::signed_integer, 4}); }
+
+PerLane<double> read_as_double(const Step& step, DataType type) {
+  if (type.bytes == 8) return step.read<double>(1);
+  if (type.bytes == 2) return read_half(step, 1, 0);
+  const auto values = read_float(step, 1);
+  return tabulate([&](unsigned lane) { return double{values[lane]}; });
+}
+
+template <std::floating_point Wide>
+void write_rounded(Step& step, DataType type, const PerLane<Wide>& values) {
+  if (type.bytes == 8) return step.write(tabulate([&](unsigned lane) { return static_cast<double>(values[lane]); }));
+  if (type.bytes == 4)
+    return write_float(step, tabulate([&](unsigned lane) { return static_cast<float>(values[lane]); }));
+  step.write(tabulate([&](unsigned lane) { return to_short_float<weft::half>(static_cast<double>(values[lane])); }));
+}
+
+void float_to_float(Step& step) {
+  write_rounded(step, step.instruction.types.at(0), read_as_double(step, step.instruction.types.at(1)));
+}
+
+void integer_to_float(Step& step) {
+  static_assert(std::numeric_limits<long double>::digits >= 64, "every integer must be exact before it is rounded");
+  const DataType type = integer_type(step);
+  const Operand& source = step.operand(1);
+  if (source.negated || source.inverted || source.absolute) throw Fault("the conversion takes only a plain integer");
+  const unsigned offset = source.name.empty() ? 0 : 8 * type.bytes * static_cast<unsigned>(source.name[1] - '0');
+  const auto narrow = step.read_raw<uint32_t>(1);
+  const auto bits = type.bytes == 8 ? step.read_raw<uint64_t>(1)
+                                    : tabulate([&](unsigned lane) { return uint64_t{narrow[lane]} >> offset; });
+  const unsigned unused = 64 - 8 * type.bytes;
+  write_rounded(step, float_type(step), tabulate([&](unsigned lane) {
+                  const uint64_t top = bits[lane] << unused;
+                  return type.kind == DataType::Kind::signed_integer
+                             ? static_cast<long double>(static_cast<std::int64_t>(top) >> unused)
+                             : static_cast<long double>(top >> unused);
+                }));
+}
+
+PerLane<double> read_whole_numbers(const Step& step) {
+  const PerLane<double> values = read_as_double(step, float_type(step));
+  return tabulate([&](unsigned lane) {
+    const double value = values[lane];
+    return step.has("FLOOR")   ? std::floor(value)
+           : step.has("CEIL")  ? std::ceil(value)
+           : step.has("TRUNC") ? std::trunc(value)
+                               : std::rint(value);
+  });
+}
+
+/// It saturates. As PTX defines it, NaN becomes 0, or just the highest bit if either type has 64 bits.
+void float_to_integer(Step& step) {
+  const DataType type = integer_type(step);
+  const bool is_signed = type.kind == DataType::Kind::signed_integer;
+  const uint64_t highest_bit = uint64_t{1} << (8 * type.bytes - 1);
+  const double limit = static_cast<double>(highest_bit) * (is_signed ? 1 : 2);
+  const PerLane<double> values = read_whole_numbers(step);
+  const auto results = tabulate([&](unsigned lane) -> uint64_t {
+    const double value = values[lane];
+    if (std::isnan(value)) return type.bytes == 8 || step.has("F64") ? highest_bit : 0;
+    if (value >= limit) return (is_signed ? highest_bit : 2 * highest_bit) - 1;
+    if (value >= 0) return static_cast<uint64_t>(value);
+    return is_signed ? 0 - static_cast<uint64_t>(std::min(-value, limit)) : 0;
+  });
+  if (type.bytes == 8) return step.write(results);
+  step.write(tabulate([&](unsigned lane) { return static_cast<uint32_t>(results[lane]); }));
+}
+
+constexpr std::string_view arithmetic = "FTZ SAT RM RP RZ", roundings = "RM RP RZ";
+constexpr std::string_view comparisons = "LT LE EQ NE GE GT LTU LEU EQU NEU GEU GTU NAN NUM AND OR XOR FTZ BF MIN MAX";
+
+constexpr std::array opcodes{
+    Opcode{"FADD", Pipe::other, arithmetic, combine_floats<std::plus<>>},
+    Opcode{"FMUL", Pipe::other, arithmetic, combine_floats<std::multiplies<>>},
+    Opcode{"FFMA", Pipe::other, arithmetic, fused_multiply_add},
+    Opcode{"FMNMX", Pipe::integer, "FTZ", min_or_max},
+    Opcode{"FSEL", Pipe::integer, "FTZ", select},
+    Opcode{"FSET", Pipe::integer, comparisons, compare_to_register},
+    Opcode{"FSETP", Pipe::integer, comparisons,
+           [](Step& step) { step.write_comparison(step.compare(read_float(step, 0), read_float(step, 1))); }},
+    Opcode{"FCHK", Pipe::other, "", check_division},
+    Opcode{"MUFU", Pipe::other, "RCP RSQ SQRT EX2 LG2 SIN COS TANH RCP64H RSQ64H", special_function},
+    Opcode{"DADD", Pipe::other, roundings, [](Step& step) { step.compute<double, double>(std::plus{}); }},
+    Opcode{"DMUL", Pipe::other, roundings, [](Step& step) { step.compute<double, double>(std::multiplies{}); }},
+    Opcode{"DFMA", Pipe::other, roundings,
+           [](Step& step) {
+             step.compute<double, double, double>([](double a, double b, double c) { return std::fma(a, b, c); });
+           }},
+    Opcode{"DSETP", Pipe::other, comparisons, compare_doubles},
+    Opcode{"HADD2", Pipe::other, "F32", add_halves},
+    Opcode{"HFMA2", Pipe::other, "MMA", multiply_add_halves},
+    Opcode{"F2FP", Pipe::integer, "F16 BF16 F32 PACK_AB", pack_two_floats},
+    Opcode{"F2F", Pipe::other, "F16 F32 F64 FTZ", float_to_float},
+    Opcode{"I2F", Pipe::other, "F64 S8 U8 S16 U16 U32 S64 U64 RM RP RZ", integer_to_float},
+    Opcode{"I2FP", Pipe::integer, "F32 S32 U32 RZ", integer_to_float},
+    Opcode{"F2I", Pipe::other, "F64 S16 U16 U32 S64 U64 FTZ NTZ FLOOR CEIL TRUNC", float_to_integer},
+    Opcode{"FRND", Pipe::other, "F64 FTZ FLOOR CEIL TRUNC",
+           [](Step& step) { write_rounded(step, float_type(step), read_whole_numbers(step)); }},
+};
+
+}  // namespace
+
+std::span<const Opcode> float_opcodes() { return opcodes; }
+
+}  // namespace machine_code
