@@ -11,6 +11,8 @@ set_source_files_properties(openmp_peer.cpp standard_peer.cpp PROPERTIES
 
 add_executable(weft_bench suite.cpp)
 add_executable(weft_tune tune.cpp)
+add_executable(weft_calibrate calibrate.cpp)
+target_link_libraries(weft_calibrate PRIVATE workloads)
 target_link_libraries(weft_bench PRIVATE workloads)
 target_link_libraries(weft_tune PRIVATE workloads)
 
@@ -22,10 +24,20 @@ if(CMAKE_CUDA_COMPILER)
   enable_language(CUDA)
   add_library(gpu_peers STATIC gpu_peers.cu)
   target_compile_features(gpu_peers PRIVATE cuda_std_17)
+  # The interpreter of machine code takes the place of a shared CUDA runtime, and reads the CUBINs as they are.
+  target_compile_options(gpu_peers PRIVATE --no-compress)
   target_link_libraries(weft_bench PRIVATE gpu_peers)
   target_compile_definitions(weft_bench PRIVATE WEFT_GPU_PEERS)
+  set_target_properties(weft_bench PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
+
+  add_executable(weft_counts EXCLUDE_FROM_ALL counts/cases.cpp counts/main.cpp counts/report.cpp counts/vectors.cpp)
+  target_include_directories(weft_counts PRIVATE .)
+  target_link_libraries(weft_counts PRIVATE workloads gpu_peers machine_code)
+  target_compile_definitions(weft_counts PRIVATE WEFT_MACHINE_CODE="$<TARGET_FILE:machine_code>")
+  target_compile_options(weft_counts PRIVATE -O1)  # it spends its time in the interpreter
+  set_target_properties(weft_counts PROPERTIES CUDA_RUNTIME_LIBRARY None)
 else()
-  message(WARNING "No nvcc: the benchmarks will have no GPU peers.")
+  message(WARNING "No nvcc: the benchmarks will have no GPU peers, and there will be no weft_counts.")
 endif()
 
 add_library(null_driver MODULE null_driver.cpp)

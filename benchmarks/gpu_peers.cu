@@ -263,12 +263,13 @@ std::vector<float> results_as(const Memory& memory) {
 
 }  // namespace
 
-std::vector<Contestant> gpu_peers(const Workload& workload) {
+std::vector<Contestant> gpu_peers(const Workload& workload, const std::vector<GpuPeer>& wanted) {
   const auto memory = std::make_shared<Memory>(workload);
   const Kind kind = workload.kind;
   std::vector<Contestant> peers;
   const auto add = [&](const char* name, int (*body)(Kind, const Arrays&)) {
     if (body(kind, memory->arrays) < 0) return;
+    check(cudaDeviceSynchronize());
     const auto run = [=](int count) {
       while (count-- != 0) memory->results = body(kind, memory->arrays);
       check(cudaDeviceSynchronize());
@@ -276,8 +277,10 @@ std::vector<Contestant> gpu_peers(const Workload& workload) {
     peers.push_back(
         {name, run, [=] { return kind == Kind::histogram ? results_as<int>(*memory) : results_as<float>(*memory); }});
   };
-  add("CUDA", by_hand);
-  add("Thrust", by_thrust);
-  add("CUB", by_cub);
+  for (const GpuPeer peer : wanted) {
+    if (peer == GpuPeer::by_hand) add("CUDA", by_hand);
+    if (peer == GpuPeer::thrust) add("Thrust", by_thrust);
+    if (peer == GpuPeer::cub) add("CUB", by_cub);
+  }
   return peers;
 }

@@ -62,9 +62,10 @@ double first_call() {
 void report_raw_launch(const weft::Stream& stream) {
   const auto context = std::make_shared<const cuda::Context>(0);
   const cuda::Driver& driver = context->driver;
-  const cuda::Nvrtc nvrtc(driver.version);
-  const std::string binary = nvrtc.compile("extern \"C\" __global__ void nothing() {}",
-                                           nvrtc.architecture_for(stream.device().info().compute_capability), {});
+  const int capability = stream.device().info().compute_capability;
+  const cuda::Nvrtc nvrtc = cuda::Nvrtc::find(driver.version, capability);
+  const std::string binary =
+      nvrtc.compile("extern \"C\" __global__ void nothing() {}", nvrtc.architecture_for(capability), {});
   const cuda::Handle module = create(context, driver.cuModuleLoadData, driver.cuModuleUnload, binary.c_str());
   void* function = nullptr;
   context->invoke(driver.cuModuleGetFunction, &function, module.get(), "nothing");

@@ -3,6 +3,7 @@
 #include <fmt/os.h>
 #include <getopt.h>
 
+#include <filesystem>
 #include <map>
 #include <weft/weft.hpp>
 
@@ -18,13 +19,16 @@ std::vector<Contestant> peers_for(const Workload& workload) {
   const weft::DeviceKind kind = weft::default_device().kind();
   if (kind == weft::DeviceKind::cpu) return {by_standard_algorithms(workload), by_openmp(workload)};
 #ifdef WEFT_GPU_PEERS
-  if (kind == weft::DeviceKind::cuda) return gpu_peers(workload);
+  if (kind == weft::DeviceKind::cuda) return gpu_peers(workload, {GpuPeer::by_hand, GpuPeer::thrust, GpuPeer::cub});
 #endif
   return {};
 }
 
 class Suite {
  public:
+  /// An empty `json_path` asks for no file.
+  explicit Suite(std::string json_path) : json_path_(std::move(json_path)) {}
+
   void run_size(int log2, const std::vector<std::string>& names) {
     fmt::print("\n2^{} elements on {} ({}); milliseconds, as medians with quartiles; * marks an inexact result\n", log2,
                device_.name(), device_.info().model);
@@ -38,14 +42,18 @@ class Suite {
                  std::exp(logs.first / logs.second), peer);
   }
 
-  void write_json(const std::string& path) const {
-    fmt::output_file(path).print("{{\"device\": \"{}\", \"rows\": [\n{}\n]}}\n", device_.name(),
-                                 fmt::join(rows_, ",\n"));
-  }
-
   bool right = true;
 
  private:
+  /// The file is replaced whole after each workload, so a run that is cut short leaves all that it has measured.
+  void write_json() const {
+    if (json_path_.empty()) return;
+    const std::string draft = json_path_ + ".draft";
+    fmt::output_file(draft).print("{{\"device\": \"{}\", \"rows\": [\n{}\n]}}\n", device_.name(),
+                                  fmt::join(rows_, ",\n"));
+    std::filesystem::rename(draft, json_path_);
+  }
+
   void run_workload(const std::string& name, int log2) {
     const Workload workload = make_workload(name, log2);
     const std::vector<float> expected = expected_result(workload);
@@ -74,10 +82,12 @@ class Suite {
     fmt::print("{} {:6.2f} x floor {:5.2f} x peer\n", line, timings[0].median * bandwidth_ / workload.bytes,
                timings[0].median / best_peer);
     static_cast<void>(std::fflush(stdout));
+    write_json();
     contestants.clear();
     device_.trim();
   }
 
+  std::string json_path_;
   weft::Device device_ = weft::default_device();
   double bandwidth_ = 0;                                  // of the fastest copy
   std::map<std::string, std::pair<double, int>> ratios_;  // by peer: the sum of their logarithms, and their number
@@ -105,9 +115,8 @@ int main(int argc, char** argv) try {
   const std::vector<std::string> names =
       optind == argc ? workload_names() : std::vector<std::string>(argv + optind, argv + argc);
 
-  Suite suite;
+  Suite suite(json);
   for (const int log2 : sizes) suite.run_size(log2, names);
-  if (!json.empty()) suite.write_json(json);
   if (!suite.right) throw std::runtime_error("weft gave a wrong result");
   return 0;
 } catch (const std::exception& error) {

@@ -61,6 +61,8 @@ void sweep(const Knob& knob, int log2) {
     static_cast<void>(std::fflush(stdout));
   }
   *knob.value = knob.choices[static_cast<std::size_t>(std::min_element(scores.begin(), scores.end()) - scores.begin())];
+  fmt::print("{:<26} best: {}\n", knob.name, *knob.value);
+  static_cast<void>(std::fflush(stdout));
 }
 
 }  // namespace

@@ -44,6 +44,12 @@ constexpr std::array table{
     Row{"sort", Kind::sort, 1, 8, exact},
 };
 
+const Row& row_named(const std::string& name) {
+  const auto* const row = std::find_if(table.begin(), table.end(), [&](const Row& one) { return one.name == name; });
+  if (row == table.end()) throw std::runtime_error("there is no workload \"" + name + "\"");
+  return *row;
+}
+
 std::int64_t columns_of(const Row& row, int log2) {
   const std::int64_t size = std::int64_t{1} << log2;
   switch (row.kind) {
@@ -78,26 +84,29 @@ std::vector<std::string> workload_names() {
 }
 
 Workload make_workload(const std::string& name, int log2_elements) {
-  const auto* const row = std::find_if(table.begin(), table.end(), [&](const Row& one) { return one.name == name; });
-  if (row == table.end()) throw std::runtime_error("there is no workload \"" + name + "\"");
-  const std::int64_t columns = columns_of(*row, log2_elements);
-  const bool smaller = row->kind == Kind::black_scholes || row->kind == Kind::nbody;
-  const std::int64_t rows = smaller ? 1 : (std::int64_t{1} << log2_elements) / columns;
+  const Row& row = row_named(name);
+  const std::int64_t columns = columns_of(row, log2_elements);
+  const bool smaller = row.kind == Kind::black_scholes || row.kind == Kind::nbody;
+  return make_workload(name, smaller ? 1 : (std::int64_t{1} << log2_elements) / columns, columns);
+}
+
+Workload make_workload(const std::string& name, std::int64_t rows, std::int64_t columns) {
+  const Row& row = row_named(name);
   const auto size = static_cast<std::size_t>(rows * columns);
-  Workload workload{name, row->kind, rows, columns, row->bytes * static_cast<double>(size), row->tolerance, {}, {}};
+  Workload workload{name, row.kind, rows, columns, row.bytes * static_cast<double>(size), row.tolerance, {}, {}};
 
   std::minstd_rand random(1);
-  const float least = row->kind == Kind::black_scholes ? 1 : 0;
-  for (int k = 0; k != row->inputs; ++k) {
+  const float least = row.kind == Kind::black_scholes ? 1 : 0;
+  for (int k = 0; k != row.inputs; ++k) {
     for (float& value : workload.inputs.emplace_back(size))
       value = least + static_cast<float>(random() >> 7) * 0x1p-24F;
   }
-  if (row->kind == Kind::histogram) {
+  if (row.kind == Kind::histogram) {
     workload.integers.resize(size);
-    for (int& key : workload.integers) key = static_cast<int>(random() >> 7) & static_cast<int>(row->parameter - 1);
+    for (int& key : workload.integers) key = static_cast<int>(random() >> 7) & static_cast<int>(row.parameter - 1);
   }
-  if (row->kind == Kind::segment_sums) {
-    workload.integers = segment_starts(workload.size(), row->parameter, random);
+  if (row.kind == Kind::segment_sums) {
+    workload.integers = segment_starts(workload.size(), row.parameter, random);
     workload.bytes += 8 * static_cast<double>(workload.integers.size());
   }
   return workload;

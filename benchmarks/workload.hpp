@@ -47,11 +47,15 @@ struct Contestant {
   std::function<void(int count)> run;
   /// The last run's results, one array after another.
   std::function<std::vector<float>()> result;
+  /// The text of its kernels, if weft generates them.
+  std::function<std::string()> cuda_source = {};
 };
 
 /// The first is a plain copy, which gives the ceiling on bandwidth.
 std::vector<std::string> workload_names();
 Workload make_workload(const std::string& name, int log2_elements);
+/// In any shape. A workload on vectors takes one row.
+Workload make_workload(const std::string& name, std::int64_t rows, std::int64_t columns);
 
 /// On the default device.
 Contestant by_weft(const Workload& workload);
@@ -59,7 +63,9 @@ Contestant by_weft(const Workload& workload);
 // Each peer is written as its own users would write it.
 Contestant by_standard_algorithms(const Workload& workload);
 Contestant by_openmp(const Workload& workload);
-std::vector<Contestant> gpu_peers(const Workload& workload);
+enum class GpuPeer { by_hand, thrust, cub };
+/// Those of `wanted` that have a way to do the workload.
+std::vector<Contestant> gpu_peers(const Workload& workload, const std::vector<GpuPeer>& wanted);
 
 /// From host loops that add in double precision.
 std::vector<float> expected_result(const Workload& workload);

@@ -4,12 +4,18 @@ set -euo pipefail
 bundle=$1
 rm -rf "$bundle"
 mkdir -p "$bundle"/{bin,lib,examples}
-cp build/test/bin/{weft_tests,weft_fuzz} build/release/bin/{weft_bench,weft_tune,weft_overhead,libnull_driver.so} "$bundle/bin"
+cp build/test/bin/{weft_tests,weft_fuzz,foreign_tests,dlpack_tests} "$bundle/bin"
+cp build/release/bin/{weft_calibrate,weft_bench,weft_tune,weft_overhead,libnull_driver.so} "$bundle/bin"
+# It is built only where there is an nvcc.
+if [[ -e build/test/bin/thrust_tests ]]; then cp build/test/bin/thrust_tests "$bundle/bin"; fi
 for source in examples/*.cpp; do cp "build/release/bin/$(basename "$source" .cpp)" "$bundle/examples"; done
 strip "$bundle"/{bin,examples}/*
-ldd "$bundle"/{bin,examples}/* | awk '/lib(fmt|tbb|gomp|stb|Catch2)/ { print $3 }' | sort -u | xargs -r cp -L -t "$bundle/lib"
+ldd "$bundle"/{bin,examples}/* | awk '/lib(fmt|tbb|gomp|stb|Catch2|cudart)/ { print $3 }' | sort -u |
+  xargs -r cp -L -t "$bundle/lib"
+# Catch2 takes a filter that matches nothing for a failure, so a file whose tests are all hidden is left out.
+grep -lP '^TEST_CASE\((?!.*"\[\.)' tests/{language,engine,kernels}/*_test.cpp | xargs basename -s .cpp >"$bundle/suite.txt"
 cp benchmarks/python_peers.py "$bundle"
 cp cmake/run-bundle.sh "$bundle/run"
-size=$(du -sm "$bundle" | cut -f1)
+size=$(du -sm --apparent-size "$bundle" | cut -f1)
 echo "$bundle is $size MiB; run $bundle/run on a machine with a GPU"
 ((size < 60))
