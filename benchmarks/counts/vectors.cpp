@@ -1,5 +1,6 @@
 #include "counts/vectors.hpp"
 
+#include <algorithm>
 #include <set>
 #include <sstream>
 
@@ -29,16 +30,21 @@ int count_split_vectors(const weft::detail::cuda::Nvrtc& nvrtc, const std::strin
   if (asked.empty()) return 0;
   const std::string cubin = nvrtc.compile_cached(source, {90, false}, {}, std::array{"--generate-line-info"});
 
-  std::set<int> found, split;
+  // Where only some words of a vector are used, the compiler loads just those. That is no split, as any narrower store
+  // is.
+  std::set<int> found;
+  std::map<int, unsigned> bytes_in_pieces;
   for (const auto& [name, kernel] : machine_code::load_cubin(cubin.data())) {
     for (const machine_code::Instruction& instruction : kernel.code) {
       const auto access = asked.find(instruction.source_line);
       if (access == asked.end() || instruction.opcode == nullptr) continue;
       if (instruction.opcode->name != "LDG" && instruction.opcode->name != "STG") continue;
       found.insert(access->first);
-      if (instruction.access_type().bytes < access->second) split.insert(access->first);
+      if (const unsigned bytes = instruction.access_type().bytes; bytes < access->second)
+        bytes_in_pieces[access->first] += instruction.opcode->name == "LDG" ? bytes : access->second;
     }
   }
   if (found.empty()) throw std::runtime_error("no instruction could be traced to a vector access of the source");
-  return static_cast<int>(split.size());
+  return static_cast<int>(
+      std::ranges::count_if(bytes_in_pieces, [&](const auto& line) { return line.second >= asked.at(line.first); }));
 }

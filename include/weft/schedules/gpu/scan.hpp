@@ -109,6 +109,7 @@ struct Scan {
 
   static Kernel build(const WorkTraits& traits, const Variant& variant) {
     Emitter k(traits, variant, variant.layout[ScanTile::threads_per_block]);
+    if (traits.element_bytes() > 4) k.b.forbid_spills();
     const Monoid monoid = k.monoid();
     const ScanTile tile(k, monoid);
     tile.write(tile.scan(tile.read(), k.work.exclusive));
