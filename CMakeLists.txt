@@ -14,7 +14,7 @@ if(NOT TARGET fmt::fmt)
 endif()
 find_package(Threads REQUIRED)
 include(cmake/weft-targets.cmake)
-weft_add_targets("${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/cmake/engine.cpp")
+weft_add_targets("${PROJECT_SOURCE_DIR}/include")
 
 if(WEFT_INSTALL)
   include(cmake/install.cmake)

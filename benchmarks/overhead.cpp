@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-
 #include <filesystem>
 #include <weft/weft.hpp>
 
@@ -39,16 +38,42 @@ auto compile_saxpy(const weft::Device& gpu) {
   return weft::compile(gpu, [](weft::Exp<float> a, weft::Acc<float> u, weft::Acc<float> v) { return a * u + v; });
 }
 
-/// In a child, so that nothing is loaded or compiled yet. Opening the device is not counted.
-double first_call() {
+double first_call_on_gpu() {
+  const weft::Device gpu = weft::device("cuda");
+  const weft::Buffer<float> x = weft::upload(gpu, std::vector<float>(4096));
+  return seconds_of([&] { weft::release(weft::synchronize(compile_saxpy(gpu)(2.F, x, x))); });
+}
+
+/// Five rounds of a stencil, a fold, a scan and a map. Each round has a function of its own, and so do its kernels.
+double first_run_on_cpu() {
+  using Function = weft::Exp<float> (*)(const weft::Exp<float>&);
+  const std::array<Function, 5> functions{[](const auto& x) -> weft::Exp<float> { return abs(x); },
+                                          [](const auto& x) -> weft::Exp<float> { return x * x; },
+                                          [](const auto& x) -> weft::Exp<float> { return sqrt(abs(x)); },
+                                          [](const auto& x) -> weft::Exp<float> { return tanh(x); },
+                                          [](const auto& x) -> weft::Exp<float> { return 1 / (1 + x * x); }};
+  const weft::Device cpu = weft::device("cpu");
+  weft::Acc<float> xs = weft::use(std::vector<float>(100'000, 1));
+  for (const Function f : functions) {
+    const auto through = [f](const weft::Acc<float>& array) { return weft::map(array, [f](auto x) { return f(x); }); };
+    xs = weft::compute(weft::stencil(xs, weft::boundary::clamp, [f](auto at) { return f(at(-1) + at(1)) + 1; }));
+    xs = weft::scanl1(through(xs / weft::maximum(through(weft::reverse(xs)))), std::plus{});
+    xs = weft::compute(through(weft::reverse(xs) - xs));
+  }
+  const double seconds = seconds_of([&] { static_cast<void>(weft::run(cpu, xs)); });
+  if (cpu.statistics().kernels_compiled != 20)
+    throw std::runtime_error(fmt::format("the program has {} kernels", cpu.statistics().kernels_compiled));
+  return seconds;
+}
+
+/// Takes a measurement in a child, so that nothing is loaded or compiled yet.
+double in_a_child(double (*measure)()) {
   std::array<int, 2> ends{};
   if (::pipe(ends.data()) != 0) throw std::runtime_error("cannot make a pipe");
   double seconds = -1;
   static_cast<void>(std::fflush(stdout));
   if (::fork() == 0) {
-    const weft::Device gpu = weft::device("cuda");
-    const weft::Buffer<float> x = weft::upload(gpu, std::vector<float>(4096));
-    seconds = seconds_of([&] { weft::release(weft::synchronize(compile_saxpy(gpu)(2.F, x, x))); });
+    seconds = measure();
     ::_exit(::write(ends[1], &seconds, sizeof seconds) > 0 ? 0 : 1);
   }
   ::close(ends[1]);
@@ -119,9 +144,13 @@ int main() try {
   std::optional<weft::detail::cpu::TemporaryFolder> cache;
   report("first call of a Program, cold disk cache", 1e3, "ms", 9, [&] {
     ::setenv("WEFT_CACHE_DIR", cache.emplace().path("cache").c_str(), 1);
-    return first_call();
+    return in_a_child(first_call_on_gpu);
   });
-  report("first call of a Program, warm disk cache", 1e3, "ms", 9, first_call);
+  report("first call of a Program, warm disk cache", 1e3, "ms", 9, [] { return in_a_child(first_call_on_gpu); });
+  report("first run of 20 kernels on cpu, cold cache", 1, "s", 5, [&] {
+    ::setenv("WEFT_CACHE_DIR", cache.emplace().path("cache").c_str(), 1);
+    return in_a_child(first_run_on_cpu);
+  });
 
   const weft::Device gpu = weft::device("cuda");
   const weft::Stream stream = weft::default_stream(gpu);

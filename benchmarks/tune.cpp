@@ -9,16 +9,16 @@
 
 namespace {
 
-namespace tuning = weft::detail::tuning;
+using weft::detail::Tunings;
 
 struct Knob {
   const char* name;
-  int* value;
+  int Tunings::*value;
   std::vector<int> choices;
   std::vector<std::string> workloads;
 };
 
-#define WEFT_KNOB(name) #name, &tuning::name
+#define WEFT_KNOB(name) #name, &Tunings::name
 
 std::vector<Knob> knobs_for(weft::DeviceKind kind) {
   if (kind == weft::DeviceKind::cpu) {
@@ -41,27 +41,28 @@ std::vector<Knob> knobs_for(weft::DeviceKind kind) {
 }
 
 /// Leaves the knob at the choice whose times have the least geometric mean.
-void sweep(const Knob& knob, int log2) {
+void sweep(const Knob& knob, int log2, Tunings& tunings) {
   std::vector<double> scores(knob.choices.size());
   for (const std::string& name : knob.workloads) {
     const Workload workload = make_workload(name, log2);
     const std::vector<float> expected = expected_result(workload);
     fmt::print("{:<26} {:<19}", knob.name, name);
     for (std::size_t k = 0; k != scores.size(); ++k) {
-      const weft::Runtime fresh;  // so that no kernel is left from another choice
-      *knob.value = knob.choices[k];
+      const weft::Runtime fresh;  // A device can be tuned only before its first program.
+ tunings.*knob.value = knob.choices[k];
+ tunings_of(*weft::default_device().weft_state()) = tunings;
       const Contestant contestant = by_weft(workload);
       if (!is_right(contestant, expected, workload.tolerance))
-        throw std::runtime_error(fmt::format("{} is wrong with {} = {}", name, knob.name, *knob.value));
+        throw std::runtime_error(fmt::format("{} is wrong with {} = {}", name, knob.name, tunings.*knob.value));
       const double seconds = measure({contestant})[0].median;
       scores[k] += std::log(seconds);
-      fmt::print(" {:>6}: {:7.3f} ms", *knob.value, seconds * 1e3);
+      fmt::print(" {:>6}: {:7.3f} ms", tunings.*knob.value, seconds * 1e3);
     }
     fmt::print("\n");
     static_cast<void>(std::fflush(stdout));
   }
-  *knob.value = knob.choices[static_cast<std::size_t>(std::min_element(scores.begin(), scores.end()) - scores.begin())];
-  fmt::print("{:<26} best: {}\n", knob.name, *knob.value);
+  tunings.*knob.value = knob.choices[static_cast<std::size_t>(std::min_element(scores.begin(), scores.end()) - scores.begin())];
+  fmt::print("{:<26} best: {}\n", knob.name, tunings.*knob.value);
   static_cast<void>(std::fflush(stdout));
 }
 
@@ -72,9 +73,10 @@ int main(int argc, char** argv) try {
   const int log2 = argc > 1 ? std::atoi(argv[1]) : default_size(info.kind);
   if (log2 < 10 || log2 > 30) throw std::runtime_error("usage: weft_tune [LOG2_ELEMENTS], from 10 to 30");
   const std::vector<Knob> knobs = knobs_for(info.kind);
-  for (const Knob& knob : knobs) sweep(knob, log2);
+  Tunings tunings;
+ for (const Knob& knob : knobs) sweep(knob, log2, tunings);
   fmt::print("\n// {}, at 2^{} elements\n", info.model, log2);
-  for (const Knob& knob : knobs) fmt::print("inline int {} = {};\n", knob.name, *knob.value);
+  for (const Knob& knob : knobs) fmt::print("int {} = {};\n", knob.name, tunings.*knob.value);
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

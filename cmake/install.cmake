@@ -8,6 +8,6 @@ write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY AnyNewe
 
 install(DIRECTORY include/weft TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
-install(FILES cmake/weft-targets.cmake cmake/engine.cpp
+install(FILES cmake/weft-targets.cmake
   "${PROJECT_BINARY_DIR}/weft-config.cmake" "${PROJECT_BINARY_DIR}/weft-config-version.cmake"
   DESTINATION "${package_dir}")

@@ -15,13 +15,18 @@
 #pragma clang diagnostic ignored "-Wconsumed"
 #endif
 
+#if !defined(WEFT_COMPILED) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__) && !defined(__clang__) && \
+    !defined(__NVCC__)
+#include "weft/engine/header_only.hpp"
+#endif
+
 #include "weft/api/access.hpp"
-#include "weft/api/kernel.hpp"
 #include "weft/api/mdspan.hpp"
 #include "weft/api/npy.hpp"
 #include "weft/api/pools.hpp"
 #include "weft/api/profiler.hpp"
 
+#include "weft/handwritten/kernel.hpp"
 #include "weft/lang/array_control.hpp"
 #include "weft/lang/permute.hpp"
 #include "weft/lang/random.hpp"

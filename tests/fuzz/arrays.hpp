@@ -78,7 +78,7 @@ class ArrayMaker {
   NodeList seed_for(const Sample& a, bool optional = true) {
     return optional && dice_.one_in(3) ? NodeList{} : scalars(a.node->fields, {});
   }
-  Combiner operator_for(const Sample& a) { return random_operator(dice_, a.node->fields, false); }
+  OwnedCombiner operator_for(const Sample& a) { return random_operator(dice_, a.node->fields, false); }
   static Sample flat(const Sample& a) { return {make_flatten(a.node), {a.size()}}; }
 
   static Sample with_axis(Sample a, NodeRef node, std::size_t axis, std::int64_t bound) {
@@ -132,7 +132,7 @@ class ArrayMaker {
 
   Sample reshape(const Sample& a) {
     if (dice_.one_in(2)) return flat(a);
-    return {make_checked_reshape(a.node, {a.shape().rbegin(), a.shape().rend()}, {}),
+    return {make_checked_reshape(a.node, {std::reverse_iterator(a.shape().end()), std::reverse_iterator(a.shape().begin())}, {}),
             {a.bounds.rbegin(), a.bounds.rend()}};
   }
 
@@ -162,7 +162,7 @@ class ArrayMaker {
   }
 
   Sample slice(const Sample& a) {
-    std::vector<NodeList> entries(a.rank());
+    SmallVector<NodeList> entries(a.rank());
     const std::size_t axis = dice_.below(a.rank());
     const NodeRef begin = minimum_of(number(dice_, dice_.between(0, 5)), a.shape()[axis]);
     const NodeRef end =
@@ -210,7 +210,7 @@ class ArrayMaker {
 
   Sample scan(const Sample& a) {
     const NodeList seed = seed_for(a);
-    const Combiner combiner = operator_for(a);
+    const OwnedCombiner combiner = operator_for(a);
     return with_axis(a, make_scan(a.node, seed, combiner, dice_.one_in(2)), a.rank() - 1, a.bounds.back() + 1);
   }
 
@@ -228,7 +228,7 @@ class ArrayMaker {
     });
     const bool by_offsets = dice_.one_in(2);
     const Segments cuts(by_offsets ? starts : lengths, by_offsets, length, {});
-    const Combiner combiner = operator_for(a);
+    const OwnedCombiner combiner = operator_for(a);
     if (dice_.one_in(2))
       return with_axis(a, make_fold_segments(a.node, cuts, seed_for(a, faults_), combiner), a.rank() - 1, count);
     const NodeList seed = seed_for(a);
@@ -255,8 +255,8 @@ class ArrayMaker {
           {target_position({goes_wrong() ? is_sent : is_sent & is_inside(position, size), position}, {size}, {})});
     });
     if (dice_.one_in(5)) return {make_histogram(select_fields(sent, a.node->fields.size(), 1), number(dice_, 9)), {9}};
-    return {make_permute(sent, defaults, overwrites ? nullptr : random_operator(dice_, a.node->fields, true)),
-            target.bounds};
+    if (overwrites) return {make_permute(sent, defaults, nullptr), target.bounds};
+ return {make_permute(sent, defaults, random_operator(dice_, a.node->fields, true)), target.bounds};
   }
 
   Sample select(const Sample& given) {
@@ -286,10 +286,10 @@ class ArrayMaker {
     const NodeRef keys = make_map(a.node, [&](const NodeList& x) { return NodeList{make_convert(narrow[0], x[0])}; });
     const bool descending = dice_.one_in(2);
     const NodeRef sorted = a.size() <= 300 && dice_.one_in(2)
-                               ? make_merge_sort(keys, a.node, natural_order(descending), {})
+                               ? make_merge_sort(keys, a.node, NaturalOrder{descending}, {})
                                : make_radix_sort(keys, a.node, descending, {});
     if (dice_.one_in(4))
-      return {make_search(select_fields(sorted, 0, 1), keys, natural_order(descending), dice_.one_in(2)), a.bounds};
+      return {make_search(select_fields(sorted, 0, 1), keys, NaturalOrder{descending}, dice_.one_in(2)), a.bounds};
     return {select_fields(sorted, 1, a.node->fields.size()), a.bounds};
   }
 
@@ -315,8 +315,9 @@ class ArrayMaker {
   }
 
   Sample branch(const Sample& a) {
-    return result_of(make_node({Op::branch}, {scalars({ScalarType::boolean}, {})[0], make_list({nested(a).node}),
-                                              make_list({nested(a).node})}),
+ const NodeRef test = scalars({ScalarType::boolean}, {})[0];
+ const NodeRef if_true = make_list({nested(a).node});
+    return result_of(make_branch(test, if_true, make_list({nested(a).node})),
                      0, a);
   }
 
@@ -327,8 +328,7 @@ class ArrayMaker {
     const bool two = dice_.one_in(3);
     const NodeRef next = step(now, two ? result_of(state, 1, a) : a);
     const NodeRef test = make_node({Op::counter, ScalarType::i64}, {state}) < number(dice_, dice_.between(1, most));
-    const NodeRef loop = make_node({Op::repeat}, {state, make_list(NodeList(two ? 2 : 1, a.node)), test,
-                                                  make_list(two ? NodeList{next, now.node} : NodeList{next})});
+    const NodeRef loop = make_repeat(state, make_list(NodeList(two ? 2 : 1, a.node)), test, make_list(two ? NodeList{next, now.node} : NodeList{next}));
     return result_of(loop, two ? dice_.below(2) : 0, a);
   }
 

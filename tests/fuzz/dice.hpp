@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <random>
+#include <ranges>
 #include <vector>
 
 class Dice {
@@ -22,8 +23,8 @@ class Dice {
     return items.begin()[below(items.size())];
   }
 
-  template <class T>
-  T pick(const std::vector<T>& items) {
+  template <std::ranges::random_access_range Items>
+  std::ranges::range_value_t<Items> pick(const Items& items) {
     return items[below(items.size())];
   }
 

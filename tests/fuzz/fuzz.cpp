@@ -2,6 +2,8 @@
 // differs. Usage: weft_fuzz COUNT [FIRST_SEED]
 #include <fmt/format.h>
 
+#include <functional>
+#include <unordered_map>
 #include <cstdio>
 #include <optional>
 
@@ -86,20 +88,44 @@ std::optional<std::vector<Bits>> outcome(const weft::Device& device, const NodeL
   return std::nullopt;
 }
 
+/// The arrays under `roots` that are not part of a branch or a loop, nor computed from one. As results, all of their
+/// elements are needed, so no fault among them may go unreported.
+NodeList unconditional_arrays(const NodeList& roots) {
+  NodeList arrays;
+  std::unordered_map<const Node*, bool> is_unconditional;
+  const std::function<bool(const NodeRef&)> visit = [&](const NodeRef& node) {
+    if (const auto known = is_unconditional.find(node.get()); known != is_unconditional.end()) return known->second;
+    bool unconditional = node->op != Op::branch && node->op != Op::repeat;
+    if (unconditional) {
+      for (const NodeRef& operand : node->operands) unconditional = visit(operand) && unconditional;
+    }
+    if (unconditional && is_array(node->op)) arrays.push_back(node);
+    return is_unconditional[node.get()] = unconditional;
+  };
+  for (const NodeRef& root : roots) visit(root);
+  return arrays;
+}
+
 struct Tally {
   std::uint64_t faulting = 0, words = 0;
 };
 
-/// What is wrong, or an empty string. A fault in an element that no result needs may go unreported.
+/// What is wrong, or an empty string.
 std::string judge(const Recipe& recipe, Tally& tally) try {
-  const NodeList roots = recipe.build();
-  const auto wanted = outcome(weft::device("reference"), roots, {});
+  NodeList roots = recipe.build();
+  auto wanted = outcome(weft::device("reference"), roots, {});
+  if (!wanted) {
+    // A fault in an element that no result needs may go unreported, so the program is made to need them all.
+    roots = unconditional_arrays(roots);
+    if (roots.empty()) return "";
+    wanted = outcome(weft::device("reference"), roots, {});
+  }
   wanted ? tally.words += wanted->size() : ++tally.faulting;
   for (const bool fuse : {true, false}) {
     const auto got = outcome(weft::default_device(), roots, {.fuse = fuse});
-    if (!wanted || got == wanted) continue;
+    if (got == wanted) continue;
     const char* const how = fuse ? "fused" : "unfused";
-    if (!got) return fmt::format("{}, it faults", how);
+    if (!got || !wanted) return fmt::format("{}, it {}", how, got ? "misses a fault" : "faults");
     const auto [at, other] = std::mismatch(got->begin(), got->end(), wanted->begin(), wanted->end());
     return fmt::format("{}, word {} of the results is {:#x}, not {:#x}", how, at - got->begin(),
                        at == got->end() ? 0 : *at, other == wanted->end() ? 0 : *other);
@@ -120,8 +146,10 @@ void shrink_and_report(Recipe recipe) {
   }
   const NodeList roots = recipe.build();
   const Trace trace(roots);
-  fmt::print("{}literals:", format_program(trace.program()));
-  for (const Node* literal : trace.literals()) fmt::print(" {}", format_scalar(literal->type, literal->bits));
+ const ArrayProgram program = trace.program();
+  fmt::print("{}results: {}\nhost values:", format_graph(program.graph), fmt::join(program.results, " "));
+  for (const Node* host_value : trace.host_values())
+    fmt::print(" {}", format_scalar(host_value->type, host_value->bits));
   fmt::print(
       "\nshrunk to {} steps: {}\n",
       std::count_if(recipe.steps.begin(), recipe.steps.end(), [](const Recipe::Step& step) { return !step.skipped; }),
@@ -145,7 +173,7 @@ int main(int argc, char** argv) try {
     shrink_and_report(Recipe(seed));
     return 1;
   }
-  fmt::print("{} programs agree on {}: {} words compared, and {} programs fault\n", count, name, tally.words,
+  fmt::print("{} programs agree on {}: {} words compared, and {} fault on both\n", count, name, tally.words,
              tally.faulting);
   return 0;
 } catch (const std::exception& error) {

@@ -15,13 +15,14 @@ plant() {
   text=$(<"include/weft/$2")
   [[ $text == *"$3"* ]] || { echo "$2 no longer has: $3" && exit 1; }
   printf '%s\n' "${text/"$3"/"$4"}" >"$work/include/weft/$2"
-  "${CXX:-c++}" -std=c++20 -DWEFT_COMPILED -I"$work/include" cmake/engine.cpp \
+  find "$work/include" -name '*.ipp' -printf '#include "%p"\n' >"$work/engine.cpp"
+  "${CXX:-c++}" -std=c++20 -DWEFT_COMPILED -I"$work/include" "$work/engine.cpp" \
     build/test/tests/CMakeFiles/weft_fuzz.dir/fuzz/fuzz.cpp.o -lfmt -o "$work/fuzz"
   if WEFT_DEVICE=$1 "$work/fuzz" 2000 >"$work/log"; then echo "missed: $2" && exit 1; fi
   echo "found in $2:"
   grep -E '^(seed|shrunk)' "$work/log"
 }
 
-plant simulator plan/fusion.hpp 'total = apply_operator(core, seed, total);' 'total = apply_operator(core, total, seed);'
+plant simulator collectives/combining.hpp 'total = apply_operator(id, seed, total);' 'total = apply_operator(id, total, seed);'
 plant simulator schedules/gpu/warp.hpp 'lane_of(monoid.b) >= distance' 'lane_of(monoid.b) > distance'
-plant cpu kernel/print.hpp 'return a + " != 0";' 'return a + " > 0";'
+plant cpu codegen/print.ipp 'return a + " != 0";' 'return a + " > 0";'

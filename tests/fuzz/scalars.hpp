@@ -28,7 +28,7 @@ inline Bits random_scalar(Dice& dice, ScalarType type) {
 }
 
 inline NodeRef number(Dice& dice, std::int64_t value) {
-  return (dice.one_in(4) ? make_constant : make_literal)(ScalarType::i64, to_bits(value));
+  return (dice.one_in(4) ? make_constant : make_host_value)(ScalarType::i64, to_bits(value));
 }
 
 /// From 0 up to `extent`, or 0 if that is.
@@ -58,7 +58,7 @@ class ScalarMaker {
  private:
   NodeRef leaf(ScalarType type) {
     if (!leaves_.empty() && !dice_.one_in(5)) return dice_.pick(leaves_);
-    return (dice_.one_in(3) ? make_constant : make_literal)(type, random_scalar(dice_, type));
+    return (dice_.one_in(3) ? make_constant : make_host_value)(type, random_scalar(dice_, type));
   }
 
   NodeRef compound(ScalarType type, int depth) {
@@ -126,8 +126,10 @@ class ScalarMaker {
   bool faults_;
 };
 
+using OwnedCombiner = std::function<NodeList(const NodeList&, const NodeList&)>;
+
 /// An associative operator on elements of these fields.
-inline Combiner random_operator(Dice& dice, const Fields& fields, bool commutes) {
+inline OwnedCombiner random_operator(Dice& dice, const Fields& fields, bool commutes) {
   using enum Primitive;
   const std::size_t form = dice.below(commutes ? 4 : 7);
   if (form == 4) return [](const NodeList& a, const NodeList&) { return a; };

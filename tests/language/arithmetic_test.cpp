@@ -145,8 +145,26 @@ TEST_CASE("fusion changes neither rounding nor NaN") {
   const auto product = values(cast<float>(use({1.F, -1.F}) < 0) * inf_f);
   CHECK(std::isnan(product[0]));
   CHECK(product[1] == inf_f);
-  const float contracted = run(Options{.fast_math = true}, x * x - (1 + 0x1p-11F))(0);
-  CHECK((contracted == 0 || contracted == 0x1p-24F));
+  }
+
+/// Whether the device's compiler and processor have a fused multiply-add. The driver double, when it stands in for
+/// NVRTC too, compiles for a plain host.
+static bool can_contract() {
+  const DeviceKind kind = default_device().kind();
+  const char* const nvrtc = std::getenv("WEFT_NVRTC");
+  if (kind == DeviceKind::cuda) return nvrtc == nullptr || !std::string_view(nvrtc).ends_with("libdriver_double.so");
+#ifdef __x86_64__
+  return kind == DeviceKind::cpu && __builtin_cpu_supports("fma");
+#else
+  return kind == DeviceKind::cpu;
+#endif
+}
+
+TEST_CASE("fast_math contracts a product and a sum wherever kernels are compiled for a processor that can") {
+  const auto x = use({1 + 0x1p-12F});
+  const auto difference = x * x - (1 + 0x1p-11F);
+  CHECK(run(difference)(0) == 0);
+  CHECK(run(Options{.fast_math = true}, difference)(0) == (can_contract() ? 0x1p-24F : 0));
 }
 
 TEST_CASE("constants keep every digit") {

@@ -2,12 +2,15 @@
 # Checks which folder of include/weft may include which. Every folder may include itself and core.
 set -euo pipefail
 cd "$(dirname "$0")/../../include/weft"
-engine='ir plan kernel machine schedules runtime exec'
+running='ir plan kernel codegen machine schedules runtime exec'
 declare -A allowed=(
-  [core]= [files]= [ir]= [runtime]= [lang]='ir kernel' [plan]=ir [kernel]=ir [machine]='ir kernel'
-  [schedules]='ir plan kernel' [exec]=$engine
-  [backends/cuda]=$engine [backends/cpu]=$engine [backends/simulator]=$engine [backends/reference]=$engine
-  [api]="$engine lang backends files" [interop]='lang api weft'
+  [core]= [files]= [ir]= [runtime]= [plan]=ir [kernel]=ir [codegen]=kernel [machine]=kernel
+  [lang]='ops collectives' [ops]='ir collectives' [collectives]='ir ops plan schedules backends/reference'
+  [schedules]='ir plan kernel' [exec]=$running
+  [backends/cuda]="$running backends/backends" [backends/cpu]="$running backends/backends"
+  [backends/simulator]="$running backends/backends" [backends/reference]="$running backends/backends"
+  [engine]='ir ops runtime exec backends handwritten/definition' [api]='lang engine files' [handwritten]="$running ops lang engine api"
+  [interop]='api weft'
 )
 status=0
 for folder in "${!allowed[@]}"; do
@@ -15,4 +18,10 @@ for folder in "${!allowed[@]}"; do
   pattern=${pattern% }
   if grep -r '#include "weft/' "$folder" | grep -Ev "#include \"weft/(${pattern// /|})[/.]"; then status=1; fi
 done
+
+# A system header that was first included under the engine's own optimisation level would pass that on to users.
+if grep -rh --exclude-dir=interop '^#include <' . | grep -vxFf engine/header_only.hpp | sort -u | grep .; then
+  echo "engine/header_only.hpp must list these too"
+  status=1
+fi
 exit $status

@@ -44,6 +44,13 @@ void draw_plans() {
              weft::explain(weft::Launch1D<1, 1>{}, named).graphviz);
 }
 
+/// Four kernels, no two of which are alike.
+void print_pipeline() {
+  const auto totals = weft::scanl1(weft::iota(100), std::plus{});
+  const auto odd = weft::filter(totals, [](auto x) { return x % 2 == 1; });
+  fmt::print("{}", weft::run(weft::sum(weft::compute(odd - weft::minimum(totals + 1)))));
+}
+
 int guarded(const std::function<void()>& scenario) {
   try {
     scenario();
@@ -74,6 +81,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
       {"sum", print_sum},
       {"fast_sum",
        [] { fmt::print("{}", weft::run(weft::Options{.fast_math = true}, weft::sum(weft::iota(100) + 1))); }},
+      {"pipeline", print_pipeline},
       {"default", print_default_device},
       {"gpus", print_gpus},
       {"drop",

@@ -221,3 +221,30 @@ TEST_CASE("a launch's profile is held against the device") {
   CHECK(probe(on_double(), "profile").empty());
   check_says(probe(on_double() + "DOUBLE_CAPABILITY=80", "profile"), "LimitError: a launch needs an sm_90");
 }
+
+TEST_CASE("WEFT_DUMP shows the passes that it lists") {
+  const std::string one = probe("WEFT_DEVICE=simulator WEFT_DUMP=fuse");
+  check_says(one, "weft: pass fuse took");
+  check_says(one, "fold");
+  CHECK(one.find("pass trace") == std::string::npos);
+  const std::string times = probe("WEFT_DEVICE=simulator WEFT_DUMP=times");
+  check_says(times, "weft: pass trace took");
+  check_says(times, "weft: pass mark_releases took");
+  CHECK(times.find("fold") == std::string::npos);
+}
+
+TEST_CASE("a program's kernels are compiled together, and each is cached as if it had been alone") {
+  const TemporaryFolder folder;
+  const std::string compiler =
+      folder.write("compiler", "#!/bin/sh\ncase \"$*\" in *-shared*) echo >>\"$0.runs\";; esac\nexec c++ \"$@\"\n");
+  fs::permissions(compiler, fs::perms::owner_all);
+  const std::string settings = fmt::format("WEFT_DEVICE=cpu WEFT_THREADS=1 WEFT_CXX={} WEFT_CACHE_DIR={}",
+                                           quoted(compiler), quoted(folder.path("cache")));
+  const std::string expected = probe("WEFT_DEVICE=reference", "pipeline");
+  CHECK(probe(settings, "pipeline") == expected);
+  const std::uintmax_t runs = fs::file_size(compiler + ".runs");
+  CHECK(runs <= 2);  // What follows a filter is compiled for a guessed length.
+  CHECK(entries(folder.path("cache")).size() >= 4);
+  CHECK(probe(settings, "pipeline") == expected);
+  CHECK(fs::file_size(compiler + ".runs") == runs);
+}

@@ -4,7 +4,6 @@
 #include <memory>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "weft/api/buffer.hpp"
 
@@ -30,9 +29,9 @@ class Access {
 
   /// The device's pointer to the array of each element's `k`th scalar.
   [[nodiscard]] Void* field(std::size_t k) const {
-    if (!fields_) throw LifetimeError("an access was used after it was moved from");
+    if (!fields_) detail::throw_error<LifetimeError>("an access was used after it was moved from");
     if (k >= fields_->size())
-      throw IndexError(fmt::format("an element of {} scalars has no field {}", fields_->size(), k));
+      detail::throw_error<IndexError>("an element of {} scalars has no field {}", fields_->size(), k);
     return (*fields_)[k];
   }
 
@@ -44,7 +43,7 @@ class Access {
         size_(buffer.weft_array()->size()) {}
 
  private:
-  std::shared_ptr<const std::vector<void*>> fields_;
+  std::shared_ptr<const SmallVector<void*>> fields_;
   std::int64_t size_;
 };
 

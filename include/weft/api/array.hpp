@@ -36,8 +36,8 @@ class Array {
   template <std::ranges::sized_range R = std::initializer_list<T>>
   Array(const E& shape, const R& elements) : Array(shape) {
     if (std::ranges::ssize(elements) != size()) {
-      throw ShapeError(fmt::format("extents {} need {} elements, but {} were given",
-                                   detail::format_shape(shape.values()), size(), std::ranges::size(elements)));
+      detail::throw_error<ShapeError>("extents {} need {} elements, but {} were given",
+                                      detail::format_shape(shape.values()), size(), std::ranges::size(elements));
     }
     std::copy(std::ranges::begin(elements), std::ranges::end(elements), begin());
   }
@@ -100,13 +100,13 @@ class Array {
   template <class... I>
   [[nodiscard]] std::int64_t position(I... each) const {
     static_assert(sizeof...(I) == rank(), WEFT_INDEX_MISMATCH);
-    if (!elements_) throw LifetimeError("an Array was used after it was moved from");
+    if (!elements_) detail::throw_error<LifetimeError>("an Array was used after it was moved from");
     const std::array<std::int64_t, sizeof...(I)> index{static_cast<std::int64_t>(each)...};
     std::int64_t at = 0;
     for (std::size_t k = 0; k != index.size(); ++k) {
       if (index[k] < 0 || index[k] >= extents_.values()[k])
-        throw IndexError(fmt::format("index {} is outside extents {}", detail::format_shape(index),
-                                     detail::format_shape(extents_.values())));
+        detail::throw_error<IndexError>("index {} is outside extents {}", detail::format_shape(index),
+                                        detail::format_shape(extents_.values()));
       at = at * extents_.values()[k] + index[k];
     }
     return at;
@@ -162,7 +162,8 @@ struct fmt::is_range<weft::Array<T, E>, Char> : std::false_type {};
 
 template <class T, class E>
 struct fmt::formatter<weft::Array<T, E>> : weft::detail::TextFormatter {
-  auto format(const weft::Array<T, E>& array, format_context& context) const {
+  template <class Context>
+  auto format(const weft::Array<T, E>& array, Context& context) const {
     return write(weft::detail::format_array(array), context);
   }
 };

@@ -42,7 +42,8 @@ class Handle {
   }
 
   [[nodiscard]] const ArrayRef& weft_array() const {
-    if (!array_) throw LifetimeError("a Buffer or a Pending was used after it was moved from or consumed");
+    if (!array_)
+      detail::throw_error<LifetimeError>("a Buffer or a Pending was used after it was moved from or consumed");
     return array_;
   }
   ArrayRef weft_take() { return static_cast<void>(weft_array()), std::move(array_); }
@@ -52,7 +53,7 @@ class Handle {
 };
 
 template <ExtentsType E>
-E extents_from_values(const std::vector<std::int64_t>& values) {
+E extents_from_values(const ArrayExtents& values) {
   return E(tabulate<E::rank()>([&](std::size_t axis) { return values[axis]; }));
 }
 
@@ -60,7 +61,7 @@ template <class T, class E>
 Array<T, E> to_host(const DeviceArray& array, bool sole_owner) {
   await_array(array);
   const E shape = extents_from_values<E>(array.extents);
-  const std::vector<std::shared_ptr<std::byte>> fields = download_fields(array, sole_owner);
+  const SmallVector<std::shared_ptr<std::byte>> fields = download_fields(array, sole_owner);
   if constexpr (Scalar<T>) {
     return {Adopt{}, shape, {fields[0], reinterpret_cast<T*>(fields[0].get())}};
   } else {
@@ -124,7 +125,7 @@ class [[nodiscard]] WEFT_LINEAR Buffer : public detail::Handle {
           static_cast<std::size_t>(detail::extents_from_values<E>(other.weft_array()->extents).size()) *
           detail::stored_bytes<T>();
       if (bytes > Limit::bytes)
-        throw LimitError(fmt::format("a buffer of {} bytes exceeds its budget of {}", bytes, Limit::bytes));
+        detail::throw_error<LimitError>("a buffer of {} bytes exceeds its budget of {}", bytes, Limit::bytes);
       return other.weft_take();
     }
 };

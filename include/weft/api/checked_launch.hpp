@@ -1,8 +1,6 @@
 // Launches whose geometry is a type, checked at compile time against a device profile and the operands.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <concepts>
@@ -82,9 +80,9 @@ class Geometry {
   [[nodiscard]] LaunchShape weft_shape(const DeviceInfo& device) const {
     if (device.compute_capability != 0 &&
         (device.compute_capability < P::compute_capability || std::cmp_less(device.shared_bytes, SharedBytes))) {
-      throw LimitError(fmt::format("a launch needs an sm_{} with {} bytes of shared memory, but {} is an sm_{} with {}",
-                                   P::compute_capability, SharedBytes, device.name, device.compute_capability,
-                                   device.shared_bytes));
+      detail::throw_error<LimitError>(
+          "a launch needs an sm_{} with {} bytes of shared memory, but {} is an sm_{} with {}", P::compute_capability,
+          SharedBytes, device.name, device.compute_capability, device.shared_bytes);
     }
     return {cover(items_, block_),
             {static_cast<int>(block_[0]), static_cast<int>(block_[1]), static_cast<int>(block_[2])},
@@ -98,7 +96,7 @@ class Geometry {
       const auto text = [&](const Sizes& sizes) {
         return rank == 1 ? std::to_string(sizes[0]) : format_shape(std::span(sizes).first(rank));
       };
-      return LimitError(fmt::format("a launch of {} items in blocks of {} {}", text(items), text(block), why));
+      return LimitError(detail::format_text("a launch of {} items in blocks of {} {}", text(items), text(block), why));
     };
     if (!positive(items, 1)) throw refuse("has no items");
     if (!positive(block, 1)) throw refuse("has no threads");

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "weft/api/waist.hpp"
+#include "weft/engine/engine_api.hpp"
 
 namespace weft::inline WEFT_ABI {
 
@@ -44,10 +44,7 @@ inline Device device(std::string_view name) { return Device(detail::open_device(
 inline Device default_device() { return Device(detail::open_default_device()); }
 
 /// Every device that works, GPUs first.
-inline std::vector<Device> devices() {
-  const std::vector<detail::DeviceRef> states = detail::open_all_devices();
-  return std::vector<Device>(states.begin(), states.end());
-}
+WEFT_API std::vector<Device> devices();
 
 /// The default device and why it is, and each device with its capabilities or the reason that it is unavailable.
 inline std::string describe() { return detail::describe_devices(); }
@@ -56,20 +53,19 @@ inline std::string describe() { return detail::describe_devices(); }
 /// for work that was queued later on the same stream.
 class Completion {
  public:
-  Completion(detail::DeviceRef device, detail::Milestone milestone)
-      : device_(std::move(device)), milestone_(std::move(milestone)) {}
+  Completion(detail::DeviceRef device, detail::Event event) : device_(std::move(device)), event_(std::move(event)) {}
   Completion(const Completion&) = default;
   Completion& operator=(const Completion&) = default;
   ~Completion() = default;
 
-  [[nodiscard]] bool ready() const { return detail::poll_milestone(milestone_); }
-  void wait() const { detail::await_milestone(milestone_); }
+  [[nodiscard]] bool ready() const { return detail::poll_event(event_); }
+  void wait() const { detail::await_event(event_); }
 
  private:
   friend class Stream;
 
   detail::DeviceRef device_;
-  detail::Milestone milestone_;
+  detail::Event event_;
 };
 
 /// A queue of work on one device. Work on different streams may overlap; weft orders it wherever they share a buffer.
@@ -90,7 +86,7 @@ class Stream {
   [[nodiscard]] Completion completion() const { return {place_.device, detail::mark_stream(place_)}; }
   /// Makes later work on this stream wait. The host waits only for a completion of another device.
   void wait(const Completion& earlier) const {
-    earlier.device_ == place_.device ? detail::follow_milestone(place_, earlier.milestone_) : earlier.wait();
+    earlier.device_ == place_.device ? detail::follow_event(place_, earlier.event_) : earlier.wait();
   }
   /// The `CUstream`, or null on other devices.
   [[nodiscard]] void* native() const { return detail::native_stream(place_); }
@@ -127,3 +123,7 @@ inline const Place& place_of(const Stream& on) { return on.weft_place(); }
 
 }  // namespace detail
 }  // namespace weft::inline WEFT_ABI
+
+#ifndef WEFT_COMPILED
+#include "weft/api/device.ipp"
+#endif

@@ -67,8 +67,8 @@ void copy_into(const Array<T, E>& array, const M& view) {
   const auto shape = detail::shape_of_view(view);
   static_assert(ExtentsType<detail::Merged<E, std::remove_const_t<decltype(shape)>>>);
   if (!std::ranges::equal(shape.values(), array.extents().values()) || shape.size() != array.size())
-    throw ShapeError(fmt::format("cannot copy {} into {}", detail::format_shape(array.extents().values()),
-                                 detail::format_shape(shape.values())));
+    detail::throw_error<ShapeError>("cannot copy {} into {}", detail::format_shape(array.extents().values()),
+                                    detail::format_shape(shape.values()));
   const T* next = array.data();
   detail::for_each_element(view, [&](auto&& element) { element = *next++; });
 }

@@ -1,11 +1,11 @@
 // Arrays in NumPy's .npy files.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "weft/api/array.hpp"
-#include "weft/files/npy_reader.hpp"
 
 namespace weft::inline WEFT_ABI {
 
@@ -23,7 +23,7 @@ std::string npy_type() {
   static_assert(
       (Scalar<T> && !std::same_as<T, bfloat16>) || Complex<T>,
       "weft: a .npy file holds numbers that NumPy has; unzip a tuple or a record, and cast a bfloat16 to float.");
-  return fmt::format("{}{}",
+  return format_text("{}{}",
                      std::same_as<T, bool> ? 'b'
                      : Complex<T>          ? 'c'
                      : Floating<T>         ? 'f'
@@ -32,69 +32,42 @@ std::string npy_type() {
                      sizeof(T));
 }
 
-inline std::string dtype_name(const std::string& type) {
-  if (type == "b1") return "bool";
-  for (const std::string_view name : {"int", "uint", "float", "complex"}) {
-    for (const int bytes : {1, 2, 4, 8, 16}) {
-      if (type == fmt::format("{}{}", name[0], bytes)) return fmt::format("{}{}", name, 8 * bytes);
-    }
-  }
-  return type;
-}
+/// NumPy's name for a type such as "f4".
+WEFT_API std::string dtype_name(const std::string& type);
 
-/// Adds the file's name to the errors of `work`.
-template <std::invocable F>
-auto on_file(const char* verb, const std::string& path, F work) {
-  const auto message = [&](const Error& error) {
-    return fmt::format("cannot {} \"{}\": {}", verb, path.c_str(), error.what());
-  };
-  try {
-    return work();
-  } catch (const ShapeError& error) {
-    throw ShapeError(message(error));
-  } catch (const Error& error) {
-    throw FileError(message(error));
-  }
-}
+/// Checks that the file holds an array of this type and rank, and reads it to where `make_room` says for its extents.
+WEFT_API void read_npy(const std::string& path, const std::string& type, std::size_t element_bytes, std::size_t rank,
+                       FunctionRef<void*(std::span<const std::int64_t>)> make_room);
+
+WEFT_API void write_npy(const std::string& path, const std::string& descr, std::span<const std::int64_t> extents,
+                        std::string_view elements);
 
 }  // namespace detail
 
-inline NpyInfo npy_info(const std::string& path) {
-  return detail::on_file("load", path, [&] {
-    const detail::NpyReader reader(path);
-    return NpyInfo{detail::dtype_name(reader.type()), reader.header.shape};
-  });
-}
+WEFT_API NpyInfo npy_info(const std::string& path);
 
 /// The file must hold elements of type `T`, in either byte order and either layout. Other extents than `E` allows are a
 /// ShapeError, and anything else that is wrong a FileError.
 template <Element T, ExtentsType E = Dims<1>>
 Array<T, E> load_npy(const std::string& path) {
-  return detail::on_file("load", path, [&] {
-    const detail::NpyReader reader(path);
-    const std::vector<std::int64_t>& shape = reader.header.shape;
-    if (reader.type() != detail::npy_type<T>())
-      throw FileError(fmt::format("it holds {}, but {} was asked for", detail::dtype_name(reader.type()),
-                                  detail::dtype_name(detail::npy_type<T>())));
-    if (shape.size() != E::rank())
-      throw ShapeError(fmt::format("it has rank {}, but rank {} was asked for", shape.size(), E::rank()));
-    reader.require_elements(sizeof(T));
-    Array<T, E> array(E(detail::tabulate<E::rank()>([&](std::size_t axis) { return shape[axis]; })));
-    reader.read_elements(reinterpret_cast<char*>(array.data()), sizeof(T));
-    return array;
+  std::optional<Array<T, E>> array;
+  detail::read_npy(path, detail::npy_type<T>(), sizeof(T), E::rank(), [&](std::span<const std::int64_t> shape) {
+    return array.emplace(E(detail::tabulate<E::rank()>([&](std::size_t axis) { return shape[axis]; }))).data();
   });
+  return std::move(*array);
 }
 
 /// Writes version 1.0, little-endian and row-major. If it fails, a file that was there stays whole.
 template <class T, class E>
 void save_npy(const std::string& path, const Array<T, E>& array) {
-  if (array.size() != array.extents().size()) throw LifetimeError("an Array was used after it was moved from");
-  detail::on_file("save", path, [&] {
-    detail::replace_file(
-        path,
-        {detail::format_npy_header((sizeof(T) == 1 ? "|" : "<") + detail::npy_type<T>(), array.extents().values()),
-         {reinterpret_cast<const char*>(array.data()), static_cast<std::size_t>(array.size()) * sizeof(T)}});
-  });
+  if (array.size() != array.extents().size())
+    detail::throw_error<LifetimeError>("an Array was used after it was moved from");
+  detail::write_npy(path, (sizeof(T) == 1 ? "|" : "<") + detail::npy_type<T>(), array.extents().values(),
+                    {reinterpret_cast<const char*>(array.data()), static_cast<std::size_t>(array.size()) * sizeof(T)});
 }
 
 }  // namespace weft::inline WEFT_ABI
+
+#ifndef WEFT_COMPILED
+#include "weft/api/npy.ipp"
+#endif

@@ -8,15 +8,6 @@
 #include "weft/api/tasks.hpp"
 
 namespace weft::inline WEFT_ABI {
-namespace detail {
-
-template <class T, class Take>
-Awaitable<T> await_lease(const std::shared_ptr<LeasePool>& pool, Take take) {
-  const std::shared_ptr<LeaseTicket> ticket = join_line(pool);
-  return {[ticket] { return is_served(*ticket, false); }, [ticket, take] { return take(*ticket); }};
-}
-
-}  // namespace detail
 
 /// Lends at most `capacity` streams. A lease is a Stream, and ends with its last copy. The stream is lent again only
 /// when its work has finished, so a pool also bounds the work that is in flight.
@@ -29,20 +20,13 @@ class StreamPool {
   ~StreamPool() = default;
 
   /// Waits for a stream.
-  [[nodiscard]] Stream lease() const { return Stream(detail::take_stream(device_, *detail::join_line(pool_))); }
+  [[nodiscard]] WEFT_API Stream lease() const;
 
   /// A stream, if one is idle and nobody is waiting.
-  [[nodiscard]] std::optional<Stream> try_lease() const {
-    const std::shared_ptr<detail::LeaseTicket> ticket = detail::join_line(pool_);
-    return detail::is_served(*ticket, true) ? std::optional(Stream(detail::take_stream(device_, *ticket)))
-                                            : std::nullopt;
-  }
+  [[nodiscard]] WEFT_API std::optional<Stream> try_lease() const;
 
   /// `co_await pool.acquire()` is `lease` in a Task.
-  detail::Awaitable<Stream> acquire() const {
-    return detail::await_lease<Stream>(
-        pool_, [device = device_](detail::LeaseTicket& ticket) { return Stream(detail::take_stream(device, ticket)); });
-  }
+  WEFT_API detail::Awaitable<Stream> acquire() const;
 
  private:
   detail::DeviceRef device_;
@@ -57,10 +41,7 @@ class BlasHandle {
       : BlasHandle(on, *detail::join_line(detail::blas_pool(on.weft_place().device))) {}
 
   /// `co_await BlasHandle::acquire(stream)` is the constructor in a Task.
-  static detail::Awaitable<BlasHandle> acquire(const Stream& on) {
-    return detail::await_lease<BlasHandle>(detail::blas_pool(on.weft_place().device),
-                                           [on](detail::LeaseTicket& ticket) { return BlasHandle(on, ticket); });
-  }
+  static WEFT_API detail::Awaitable<BlasHandle> acquire(const Stream& on);
 
   /// The `cublasHandle_t`.
   [[nodiscard]] void* native() const { return handle_.get(); }
@@ -72,3 +53,7 @@ class BlasHandle {
 };
 
 }  // namespace weft::inline WEFT_ABI
+
+#ifndef WEFT_COMPILED
+#include "weft/api/pools.ipp"
+#endif

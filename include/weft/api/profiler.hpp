@@ -16,22 +16,16 @@ namespace weft::inline WEFT_ABI {
 /// an idle stream. So a time includes one launch's latency, but not the kernel's compilation.
 class Profiler {
  public:
-  explicit Profiler(const Device& on = default_device()) : read_(detail::watch_kernels(on.weft_state())) {}
+  explicit WEFT_API Profiler(const Device& on = default_device());
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;
-  ~Profiler() = default;
+  WEFT_API ~Profiler();
 
   /// In the order of their first launches.
-  [[nodiscard]] std::vector<KernelTime> kernels() const { return read_(); }
+  [[nodiscard]] WEFT_API std::vector<KernelTime> kernels() const;
 
   /// A table of them. This is what prints.
-  [[nodiscard]] std::string text() const {
-    std::string table = "launches    total ms      GB/s  kernel\n";
-    for (const KernelTime& kernel : kernels())
-      table += fmt::format("{:8} {:11.3f} {:9.1f}  {}\n", kernel.launches, kernel.seconds * 1e3,
-                           kernel.bytes_per_second() / 1e9, kernel.name);
-    return table;
-  }
+  [[nodiscard]] WEFT_API std::string text() const;
 
  private:
   std::function<std::vector<KernelTime>()> read_;
@@ -46,5 +40,12 @@ std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& o
 
 template <>
 struct fmt::formatter<weft::Profiler> : weft::detail::TextFormatter {
-  auto format(const weft::Profiler& profiler, format_context& context) const { return write(profiler.text(), context); }
+  template <class Context>
+  auto format(const weft::Profiler& profiler, Context& context) const {
+    return write(profiler.text(), context);
+  }
 };
+
+#ifndef WEFT_COMPILED
+#include "weft/api/profiler.ipp"
+#endif

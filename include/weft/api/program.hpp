@@ -19,18 +19,20 @@ struct ParameterTraits {
 template <class T>
 struct ParameterTraits<Exp<T>> {
   static Exp<T> placeholder(NodeList& parameters) {
-    NodeList literals;
-    for (const ScalarType type : fields_of<T>()) literals.push_back(make_literal(type, 0));
-    parameters = joined(std::move(parameters), literals);
-    return wrap<T>(literals);
+    NodeList host_values;
+    for (const ScalarType type : fields_of<T>()) host_values.push_back(make_host_value(type, 0));
+    parameters = joined(std::move(parameters), host_values);
+    return wrap<T>(host_values);
   }
 
   template <class X>
   static void bind(Arguments& arguments, const Place& /*place*/, const X& value) {
     static_assert(!Expression<X> && Operand<X>, "weft: a Program takes a host value for each of its Exp parameters.");
-    NodeList literals;
-    lower_into<T>(literals, value);
-    for (const NodeRef& literal : literals) arguments.scalars.push_back(literal->bits);
+    if constexpr (Scalar<T> && HostNumber<X> && OperandFor<X, T>) {
+      arguments.scalars.push_back(host_bits<T>(value));
+    } else {
+      for (const NodeRef& host_value : lower_as<T>(value)) arguments.scalars.push_back(host_value->bits);
+    }
   }
 };
 
@@ -53,7 +55,7 @@ struct ParameterTraits<Acc<T, E>> {
       bind(arguments, place, weft::launch(Stream(place), std::forward<X>(data)));
     } else if constexpr (AnyHandle<X>) {
       using Given = std::remove_cvref_t<X>;
-      const std::vector<std::int64_t>& extents = data.weft_array()->extents;
+      const ArrayExtents& extents = data.weft_array()->extents;
       Input& input = add<typename Given::value_type, typename Given::extents_type>(arguments, [&](std::size_t k) {
                        return extents[k];
                      }).data;
@@ -75,7 +77,7 @@ struct ParameterTraits<Acc<T, E>> {
     require_same_element<T, U>();
     static_assert(ExtentsType<Merged<E, Given>>);
     const E shape(tabulate<E::rank()>(extent));
-    Arguments::Array& added = arguments.arrays.emplace_back();
+    Arguments::Array& added = arguments.arrays.push_back({});
     for (std::size_t k = 0; k != E::rank(); ++k) {
       added.extents[k] = shape.extent(k);
       if (E::static_extent(k) == dyn) arguments.scalars.push_back(to_bits(shape.extent(k)));
@@ -83,14 +85,6 @@ struct ParameterTraits<Acc<T, E>> {
     return added;
   }
 };
-
-template <class... P>
-Arguments room_for_arguments() {
-  Arguments arguments;
-  arguments.scalars.reserve(2 * sizeof...(P));
-  arguments.arrays.reserve(sizeof...(P));
-  return arguments;
-}
 
 template <class R, class... P>
 auto plain_signature(std::function<R(P...)>) -> std::type_identity<std::decay_t<R>(std::remove_cvref_t<P>...)>;
@@ -130,8 +124,8 @@ class Program<R(P...)> {
  private:
   template <class... X>
   auto call(const detail::Place& place, X&&... given) const {
-    if (!compiled_) throw LifetimeError("a Program was used after it was moved from");
-    detail::Arguments arguments = detail::room_for_arguments<P...>();
+    if (!compiled_) detail::throw_error<LifetimeError>("a Program was used after it was moved from");
+    detail::Arguments arguments;
     (detail::ParameterTraits<P>::bind(arguments, place, std::forward<X>(given)), ...);
     return detail::deliver<detail::AsPending, R>(detail::call_program(place, *compiled_, arguments));
   }

@@ -3,7 +3,6 @@
 
 #include <tuple>
 #include <utility>
-#include <vector>
 
 #include "weft/api/use.hpp"
 #include "weft/lang/array_control.hpp"
@@ -45,7 +44,7 @@ using Together = std::conditional_t<sizeof...(S) == 1, std::tuple_element_t<0, s
                                     std::tuple<std::remove_cvref_t<S>...>>;
 
 template <class Make, class S>
-auto deliver(std::vector<ArrayRef> results) {
+auto deliver(ArrayRefs results) {
   ArrayRef* next = results.data();
   return Deliver<Make, S>::from(next);
 }

@@ -1,12 +1,9 @@
 // Coroutines that wait for streams, library handles and results without holding a thread.
 #pragma once
 
-#include <algorithm>
 #include <coroutine>
-#include <deque>
 #include <exception>
 #include <functional>
-#include <list>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -19,14 +16,51 @@ class Scheduler;
 
 namespace detail {
 
+/// An item of a circular list that is threaded through its items. A Link of its own stands for both ends of one.
+struct Link {
+  Link() = default;
+  Link(const Link& /*unlisted*/) {}
+  Link& operator=(const Link&) = delete;
+  ~Link() = default;
+
+  void append(Link& item) {
+    item.previous = std::exchange(previous, &item);
+    item.previous->next = &item;
+    item.next = this;
+  }
+  void unlink() {
+    previous->next = next;
+    next->previous = previous;
+    previous = next = this;
+  }
+
+  Link* previous = this;
+  Link* next = this;
+};
+
 /// A suspended coroutine, and what it waits for.
-struct Waiter {
+struct Waiter : Link {
   /// Whether it waits for nothing but the device. It depends on the host's state alone, never on timing.
   std::function<bool()> can_settle;
   /// Waits for the device, and keeps the outcome for the coroutine.
   std::function<void()> settle;
   std::coroutine_handle<> coroutine = {};
 };
+
+/// The part of a Task's promise that does not depend on its result. A spawned task is in one of its scheduler's lists.
+struct TaskFrame : Link {
+  Scheduler* scheduler = nullptr;
+  std::coroutine_handle<> self = {};
+  std::coroutine_handle<> parent = {};  // the task that awaits this one; a spawned one has none
+  std::uint64_t spawn_number = 0;
+};
+
+/// Resumes `next` in place of `suspended`, whose await_suspend is the caller. However long a chain of these grows, the
+/// stack does not. A returned handle would promise the same, but GCC makes that a tail call only when it optimises.
+WEFT_API void transfer(std::coroutine_handle<> suspended, std::coroutine_handle<> next) noexcept;
+
+/// Passes control from a task that has ended to its parent, or else hands the task to its scheduler to destroy.
+WEFT_API void leave_task(TaskFrame& frame, std::exception_ptr error) noexcept;
 
 /// A value or an error.
 template <class T>
@@ -57,19 +91,20 @@ struct Outcome<void> {
 template <class T = void>
 class [[nodiscard]] Task {
  public:
-  struct promise_type : detail::Outcome<T> {  // NOLINT(readability-identifier-naming)
-    Scheduler* scheduler = nullptr;
-    std::coroutine_handle<> parent = std::noop_coroutine();
-
-    struct ResumeParent : std::suspend_always {
-      std::coroutine_handle<> await_suspend(std::coroutine_handle<promise_type> self) const noexcept {
-        return self.promise().parent;
+  struct promise_type : detail::Outcome<T>, detail::TaskFrame {  // NOLINT(readability-identifier-naming)
+    struct Leave : std::suspend_always {
+      void await_suspend(std::coroutine_handle<promise_type> ended) const noexcept {
+        detail::leave_task(ended.promise(), ended.promise().error);
       }
     };
 
-    Task get_return_object() { return Task(std::coroutine_handle<promise_type>::from_promise(*this)); }
+    Task get_return_object() {
+      const auto coroutine = std::coroutine_handle<promise_type>::from_promise(*this);
+      self = coroutine;
+      return Task(coroutine);
+    }
     std::suspend_always initial_suspend() const noexcept { return {}; }
-    ResumeParent final_suspend() const noexcept { return {}; }
+    Leave final_suspend() const noexcept { return {}; }
     void unhandled_exception() { this->error = std::current_exception(); }
   };
 
@@ -80,16 +115,21 @@ class [[nodiscard]] Task {
   }
 
   [[nodiscard]] bool await_ready() const {
-    if (!coroutine_ || coroutine_.done()) throw LifetimeError("a Task was used after it was moved from or awaited");
+    if (!coroutine_ || coroutine_.promise().parent)
+      detail::throw_error<LifetimeError>("a Task was used after it was moved from or awaited");
     return false;
   }
   template <class Promise>
-  std::coroutine_handle<> await_suspend(std::coroutine_handle<Promise> parent) {
+  void await_suspend(std::coroutine_handle<Promise> parent) {
     coroutine_.promise().scheduler = parent.promise().scheduler;
     coroutine_.promise().parent = parent;
-    return coroutine_;
+    detail::transfer(parent, coroutine_);
   }
-  T await_resume() { return coroutine_.promise().take(); }
+  /// The coroutine's parameters, which may be leases, are destroyed here and not with the Task.
+  T await_resume() {
+    const Task ended(std::move(*this));
+    return ended.coroutine_.promise().take();
+  }
 
  private:
   friend class Scheduler;
@@ -105,29 +145,17 @@ class Scheduler {
   Scheduler() = default;
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
-  virtual ~Scheduler() = default;
+  virtual WEFT_API ~Scheduler();
 
-  void spawn(Task<> task) {
-    static_cast<void>(task.await_ready());
-    const std::scoped_lock lock(mutex_);
-    task.coroutine_.promise().scheduler = this;
-    fresh_.push_back(tasks_.emplace_back(std::move(task)).coroutine_);
-  }
+  /// A task is destroyed as soon as it ends, with its parameters.
+  WEFT_API void spawn(Task<> task);
 
   /// Returns when every task has ended, and then throws the error of the first that failed. If those that are left all
   /// wait for leases that none will return, they are destroyed and it throws a LifetimeError.
-  void run() {
-    while (step() || (join(), step())) {
-    }
-    const std::size_t stuck = std::exchange(waiters_, {}).size();
-    for (Task<>& task : std::exchange(tasks_, {})) task.coroutine_.promise().take();
-    if (stuck != 0) throw LifetimeError(fmt::format("{} tasks wait for leases that no task will return", stuck));
-  }
+  WEFT_API void run();
 
-  void weft_suspend(detail::Waiter& waiter) {
-    const std::scoped_lock lock(mutex_);
-    waiters_.push_back(&waiter);
-  }
+  WEFT_API void weft_suspend(detail::Waiter& waiter);
+  WEFT_API void weft_finish(detail::TaskFrame& task, std::exception_ptr error) noexcept;
 
  protected:
   virtual void resume(std::coroutine_handle<> coroutine) { coroutine.resume(); }
@@ -135,31 +163,16 @@ class Scheduler {
   virtual void join() {}
 
  private:
-  /// New tasks go first, so that they queue their work before the host waits for any.
-  bool step() {
-    std::unique_lock lock(mutex_);
-    if (!fresh_.empty()) {
-      const std::coroutine_handle<> next = fresh_.front();
-      fresh_.pop_front();
-      lock.unlock();
-      resume(next);
-      return true;
-    }
-    const auto found = std::find_if(waiters_.begin(), waiters_.end(),
-                                    [](const detail::Waiter* waiter) { return waiter->can_settle(); });
-    if (found == waiters_.end()) return false;
-    const detail::Waiter& waiter = **found;
-    waiters_.erase(found);
-    lock.unlock();
-    waiter.settle();
-    resume(waiter.coroutine);
-    return true;
-  }
+  WEFT_API bool step();
+  /// Returns how many there were.
+  WEFT_API std::size_t destroy_tasks();
 
   std::mutex mutex_;
-  std::list<Task<>> tasks_;
-  std::deque<std::coroutine_handle<>> fresh_;
-  std::list<detail::Waiter*> waiters_;
+  detail::Link fresh_, started_;  // of TaskFrames
+  detail::Link waiters_;
+  std::uint64_t spawned_ = 0;
+  std::exception_ptr error_;  // of the task that was spawned first, among those that have failed
+  std::uint64_t error_number_ = 0;
 };
 
 namespace detail {
@@ -168,7 +181,7 @@ template <class T>
 class [[nodiscard]] Awaitable {
  public:
   Awaitable(std::function<bool()> can_settle, std::function<T()> settle)
-      : waiter_{std::move(can_settle), {}}, settle_(std::move(settle)) {}
+      : waiter_{{}, std::move(can_settle), {}}, settle_(std::move(settle)) {}
 
   [[nodiscard]] bool await_ready() const { return false; }
 
@@ -199,9 +212,7 @@ class [[nodiscard]] Awaitable {
 
 }  // namespace detail
 
-inline detail::Awaitable<void> operator co_await(const Completion& completion) {
-  return {[] { return true; }, [completion] { completion.wait(); }};
-}
+WEFT_API detail::Awaitable<void> operator co_await(const Completion& completion);
 
 /// As `synchronize`, in a Task.
 template <class B>
@@ -213,3 +224,7 @@ detail::Awaitable<B> operator co_await(Pending<B>&& pending) {
 }
 
 }  // namespace weft::inline WEFT_ABI
+
+#ifndef WEFT_COMPILED
+#include "weft/api/tasks.ipp"
+#endif

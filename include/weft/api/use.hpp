@@ -62,7 +62,8 @@ auto use_contiguous(R& range, std::shared_ptr<const void> owner) {
   } else {
     shape = E(input->host.count);
   }
-  if (shape.size() != input->host.count) throw LifetimeError("an Array was used after it was moved from");
+  if (shape.size() != input->host.count)
+    detail::throw_error<LifetimeError>("an Array was used after it was moved from");
   return Acc<T, E>(Adopt{}, make_source(fields_of<T>(), to_shape(shape).extents, std::move(input)));
 }
 
@@ -95,18 +96,7 @@ auto use_range(R&& range) {
   }
 }
 
-inline NodeRef use_device_array(ArrayRef array, bool consume, std::span<const std::int64_t> static_extents) {
-  NodeList shape;
-  for (const std::int64_t known : static_extents)
-    shape.push_back(known != dyn ? make_index_constant(known)
-                                 : make_literal(ScalarType::i64, to_bits(array->extents[shape.size()])));
-  auto input = std::make_shared<Input>();
-  input->on_device = true;
-  input->borrowed = array;
-  Fields types = array->types;
-  if (consume) input->owned = std::move(array);
-  return make_source(std::move(types), std::move(shape), std::move(input));
-}
+WEFT_API NodeRef use_device_array(ArrayRef array, bool consume, std::span<const std::int64_t> static_extents);
 
 }  // namespace detail
 
@@ -149,3 +139,7 @@ auto use(std::initializer_list<T> data, const S& shape, detail::Location where =
 }
 
 }  // namespace weft::inline WEFT_ABI
+
+#ifndef WEFT_COMPILED
+#include "weft/api/use.ipp"
+#endif

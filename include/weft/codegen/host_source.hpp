@@ -1,12 +1,11 @@
-// The whole source file for a kernel on the host.
+// The whole source file for kernels on the host.
 #pragma once
 
 #include <dlfcn.h>
-#include <fmt/format.h>
 
 #include <string>
 
-#include "weft/kernel/print.hpp"
+#include "weft/codegen/print.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
@@ -53,48 +52,48 @@ inline bool minds_jump_alignment() {
 inline std::string math_function(const std::string& name, std::size_t arity, ScalarType type) {
   const std::string_view scalar = name_of(type);
   const auto parameters = [&](std::string_view of) {
-    return arity == 1 ? fmt::format("{} a", of) : fmt::format("{0} a, {0} b", of);
+    return arity == 1 ? format_text("{} a", of) : format_text("{0} a, {0} b", of);
   };
   const std::string_view arguments = arity == 1 ? "a" : "a, b";
   if (name.starts_with("lgamma")) {
-    return fmt::format(
+    return format_text(
         "extern \"C\" {0} {1}_r({0}, int*) noexcept;\nstatic inline {0} weft_{1}({0} a) {{ int sign; return {1}_r(a, "
         "&sign); }}\n",
         scalar, name);
   }
   // Under another name, so that the compiler does not evaluate it for constants with a library of its own.
-  std::string plain = fmt::format("extern \"C\" {0} weft_{1}({2}) noexcept __asm__(\"{1}\") __attribute__((const));\n",
+  std::string plain = format_text("extern \"C\" {0} weft_{1}({2}) noexcept __asm__(\"{1}\") __attribute__((const));\n",
                                   scalar, name, parameters(scalar));
   const int lanes = 32 / size_of(type);
   const int widest = has_512_bit_vectors() ? 2 * lanes : lanes;
   const std::string operands(arity, 'v');
-  const std::string library = fmt::format("_ZGV{}N{}{}_{}", widest == lanes ? 'd' : 'e', widest, operands, name);
+  const std::string library = format_text("_ZGV{}N{}{}_{}", widest == lanes ? 'd' : 'e', widest, operands, name);
   static void* const libmvec = ::dlopen("libmvec.so.1", RTLD_NOW | RTLD_GLOBAL);
   if (libmvec == nullptr || ::dlsym(libmvec, library.c_str()) == nullptr) return plain;
 
-  const auto vector = [&](int count) { return fmt::format("weft_lanes<{}, {}>::type", scalar, count); };
+  const auto vector = [&](int count) { return format_text("weft_lanes<{}, {}>::type", scalar, count); };
   std::string text =
-      fmt::format("#if defined(WEFT_VECTOR_MATH) && defined({})\nextern \"C\" {} {}({});\n",
+      format_text("#if defined(WEFT_VECTOR_MATH) && defined({})\nextern \"C\" {} {}({});\n",
                   widest == lanes ? "__AVX2__" : "__AVX512F__", vector(widest), library, parameters(vector(widest)));
-  text += fmt::format("extern \"C\" {0} weft_{1}({2}) noexcept __attribute__((const, simd(\"notinbranch\")));\n",
+  text += format_text("extern \"C\" {0} weft_{1}({2}) noexcept __attribute__((const, simd(\"notinbranch\")));\n",
                       scalar, name, parameters(scalar));
   const auto form = [&](const std::string& symbol, std::string_view of) {
-    return fmt::format(
+    return format_text(
         "{0} form_{1}({2}) __asm__(\"{1}\");\n{0} form_{1}({2}) {{ return weft_through<{0}>({3}, {4}); }}\n", of,
         symbol, parameters(of), library, arguments);
   };
   text += form("weft_" + name, scalar);
   for (const auto& [isa, count] :
        {std::pair('b', lanes / 2), std::pair('c', lanes), std::pair('d', lanes), std::pair('e', lanes * 2)}) {
-    const std::string definition = form(fmt::format("_ZGV{}N{}{}_weft_{}", isa, count, operands, name), vector(count));
+    const std::string definition = form(format_text("_ZGV{}N{}{}_weft_{}", isa, count, operands, name), vector(count));
     text += isa == 'e' ? "#ifdef __AVX512F__\n" + definition + "#endif\n" : definition;
   }
   return text + "#else\n" + plain + "#endif\n";
 }
 
-inline std::string print_host(const Kernel& kernel) {
-  const KernelText text = Printer(kernel, Dialect::host).run();
-  std::string source = text.prelude + R"text(extern "C" long clock() noexcept;
+/// One source file for the kernels of `text`.
+inline std::string print_host(const KernelText& text) {
+  std::string source = print_prelude(text.body, Dialect::host) + R"text(extern "C" long clock() noexcept;
 #ifdef __clang__
 #define WEFT_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else

@@ -9,8 +9,6 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-enum class Dialect : unsigned char { cuda, host };
-
 struct Helper {
   std::string_view name;
   std::string_view cuda;
@@ -260,25 +258,5 @@ extern "C" void weft_destroy(void* frame) { std::coroutine_handle<>::from_addres
 }
 )"},
 };
-
-/// Type names, and the helpers that `body` calls.
-inline std::string prelude_for(std::string_view body, Dialect dialect) {
-  std::string used;
-  for (auto helper = helpers.rbegin(); helper != helpers.rend(); ++helper) {
-    if (body.find(helper->name) == std::string_view::npos && used.find(helper->name) == std::string::npos) continue;
-    used.insert(0, dialect == Dialect::host && !helper->host.empty() ? helper->host : helper->cuda);
-  }
-  // On a GPU even cold code is inlined, since a call would give the kernel a stack.
-  if (!used.empty()) {
-    used.insert(0, dialect == Dialect::cuda
-                       ? "#define WEFT_INLINE __device__ __forceinline__\n#define WEFT_COLD WEFT_INLINE\n"
-                       : "#define WEFT_INLINE static inline __attribute__((always_inline))\n#define WEFT_COLD static "
-                         "__attribute__((noinline, cold))\n");
-  }
-  return "using i8 = signed char; using i16 = short; using i32 = int; using i64 = long long;\n"
-         "using u8 = unsigned char; using u16 = unsigned short; using u32 = unsigned; using u64 = unsigned long long;\n"
-         "using f16 = u16; using bf16 = u16; using f32 = float; using f64 = double;\n" +
-         used;
-}
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -1,11 +1,14 @@
 // Every exception that weft throws.
 #pragma once
 
+#include <fmt/format.h>
+
+#include <concepts>
 #include <stdexcept>
 #include <string>
 #include <utility>
 
-#include "weft/core/config.hpp"
+#include "weft/core/text.hpp"
 
 namespace weft::inline WEFT_ABI {
 
@@ -92,8 +95,22 @@ class InternalError : public Error {
 
 namespace detail {
 
+/// Building and throwing an exception takes much code, so it is done out of line.
+template <std::derived_from<Error> Thrown>
+[[noreturn, gnu::cold, gnu::noinline]] void throw_formatted(const char* text, fmt::format_args values) {
+  throw Thrown(format_erased(text, values));
+}
+
+/// Throws a `Thrown` whose message is formatted as by `format_text`.
+template <std::derived_from<Error> Thrown, class... Values>
+[[noreturn, gnu::cold]] void throw_error(FormatString<sizeof...(Values)> format, const Values&... values) {
+  throw_formatted<Thrown>(format.text, fmt::make_format_args(values...));
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void throw_internal(const char* message) { throw InternalError(message); }
+
 inline void ensure(bool invariant, const char* otherwise) {
-  if (!invariant) throw InternalError(otherwise);
+  if (!invariant) throw_internal(otherwise);
 }
 
 }  // namespace detail

@@ -1,8 +1,6 @@
 // Shapes whose extents are known at compile time, at run time, or some of each.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <array>
 #include <concepts>
 #include <cstdint>
@@ -23,25 +21,14 @@ namespace detail {
 template <std::integral T>
 std::string format_list(std::span<const T> values) {
   std::string text = "[";
-  for (const T& value : values) text += fmt::format("{}{}", &value == values.data() ? "" : ", ", value);
+  for (const T& value : values) text += format_text("{}{}", &value == values.data() ? "" : ", ", value);
   return text + "]";
 }
 
-inline std::string format_shape(std::span<const std::int64_t> extents) { return format_list(extents); }
+WEFT_API std::string format_shape(std::span<const std::int64_t> extents);
 
 /// The number of elements of an array of these extents, which must be non-negative and within the limit.
-inline std::int64_t checked_size(std::span<const std::int64_t> extents) {
-  std::int64_t product = 1;  // of the extents other than 0, so that every partial product is in range too
-  bool empty = false;
-  for (const std::int64_t extent : extents) {
-    if (extent < 0) throw ShapeError(fmt::format("extents cannot be negative, but they are {}", format_shape(extents)));
-    empty = empty || extent == 0;
-    if (extent != 0 && (__builtin_mul_overflow(product, extent, &product) || product > max_elements)) {
-      throw LimitError(fmt::format("extents {} are past the limit of 2^56 elements", format_shape(extents)));
-    }
-  }
-  return empty ? 0 : product;
-}
+WEFT_API std::int64_t checked_size(std::span<const std::int64_t> extents);
 
 }  // namespace detail
 
@@ -69,8 +56,8 @@ class Extents {
     detail::checked_size(values_);
     for (std::size_t axis = 0; axis != rank(); ++axis) {
       if (static_extent(axis) != dyn && static_extent(axis) != values_[axis]) {
-        throw ShapeError(fmt::format("extents {} do not match the static extent {} of axis {}",
-                                     detail::format_shape(values_), static_extent(axis), axis));
+        detail::throw_error<ShapeError>("extents {} do not match the static extent {} of axis {}",
+                                        detail::format_shape(values_), static_extent(axis), axis);
       }
     }
   }
@@ -86,7 +73,7 @@ class Extents {
       : Extents(other.values()) {}
 
   [[nodiscard]] std::int64_t extent(std::size_t axis) const {
-    if (axis >= rank()) throw IndexError(fmt::format("an array of rank {} has no axis {}", rank(), axis));
+    if (axis >= rank()) detail::throw_error<IndexError>("an array of rank {} has no axis {}", rank(), axis);
     return values_[axis];
   }
 
@@ -146,3 +133,7 @@ template <std::size_t Rank>
 using Dims = detail::ExtentsFrom<detail::all_dynamic<Rank>>;
 
 }  // namespace weft::inline WEFT_ABI
+
+#ifndef WEFT_COMPILED
+#include "weft/core/extents.ipp"
+#endif

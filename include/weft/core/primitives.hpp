@@ -15,7 +15,8 @@
 //
 // Spellings serve CUDA and host C++ alike. {0} {1} {2} are the operands, {T} their type, {N} its unsigned twin, {U} an
 // unsigned type of at least 32 bits and {W} the width. {S} negates if the type is signed, and {!} complements. {f} is
-// the suffix of a C math function, and {e} or {m} its prefix where the result is exact or approximate.
+// the suffix of a C math function, and {e} or {m} its prefix where the result is exact or approximate. {b} is a
+// further prefix, which keeps CUDA's double from overflowing.
 //
 // Every primitive is total: the language wraps a division in a check, and the division itself gives 0 for a zero
 // divisor. 16-bit floats never reach a row, because they compute as float.

@@ -58,10 +58,17 @@ namespace detail {
 /// Takes a string's width and alignment. Unlike a string's formatter, it adds no quotes within a tuple or a range.
 class TextFormatter {
  public:
-  constexpr auto parse(fmt::format_parse_context& context) { return text_.parse(context); }
+  // These are templates so that only a program which prints instantiates fmt's parser and writer.
+  template <class ParseContext>
+  constexpr auto parse(ParseContext& context) {
+    return text_.parse(context);
+  }
 
  protected:
-  auto write(std::string_view text, fmt::format_context& context) const { return text_.format(text, context); }
+  template <class Context>
+  auto write(std::string_view text, Context& context) const {
+    return text_.format(text, context);
+  }
 
  private:
   fmt::formatter<std::string_view> text_;
@@ -72,7 +79,10 @@ class TextFormatter {
 
 template <>
 struct fmt::formatter<weft::Report> : weft::detail::TextFormatter {
-  auto format(const weft::Report& report, format_context& context) const { return write(report.text, context); }
+  template <class Context>
+  auto format(const weft::Report& report, Context& context) const {
+    return write(report.text, context);
+  }
 };
 
 template <>

@@ -9,16 +9,16 @@
 #include <cstring>
 #include <string_view>
 #include <type_traits>
-#include <vector>
 
 #include "weft/core/half.hpp"
+#include "weft/core/small_vector.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 enum class ScalarType : std::uint8_t { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64 };
 
 /// An element type, flattened: tuples, records and complex numbers are lists of scalars.
-using Fields = std::vector<ScalarType>;
+using Fields = SmallVector<ScalarType, 8>;
 
 /// A scalar value. Signed integers are sign-extended; everything else is zero-extended.
 using Bits = std::uint64_t;

@@ -11,22 +11,22 @@
 #include <string_view>
 #include <vector>
 
-#include "weft/api/sources.hpp"
 #include "weft/core/device_info.hpp"
 #include "weft/core/options.hpp"
 #include "weft/core/report.hpp"
-#include "weft/kernel/script.hpp"
+#include "weft/engine/sources.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 class StreamState;
+struct Tunings;
 class LeasePool;
 class LeaseTicket;
 struct CompiledProgram;
-struct KernelDefinition;
 
 using DeviceRef = std::shared_ptr<DeviceState>;
 using ArrayRef = std::shared_ptr<const DeviceArray>;
+using ArrayRefs = SmallVector<ArrayRef, 2>;
 
 /// Where work is queued.
 struct Place {
@@ -53,7 +53,7 @@ struct LaunchShape {
 
 WEFT_API DeviceRef open_device(std::string_view name);
 WEFT_API DeviceRef open_default_device();
-WEFT_API std::vector<DeviceRef> open_all_devices();
+WEFT_API SmallVector<DeviceRef> open_all_devices();
 WEFT_API std::string describe_devices();
 WEFT_API void close_devices() noexcept;
 
@@ -61,6 +61,9 @@ WEFT_API const DeviceInfo& info_of(const DeviceState& device);
 WEFT_API DeviceStatistics statistics_of(const DeviceState& device);
 WEFT_API void limit_memory(DeviceState& device, std::size_t bytes);
 WEFT_API void trim_memory(DeviceState& device);
+/// The tunings of a device that runs kernels. They may be changed until its first program is planned.
+WEFT_API Tunings& tunings_of(DeviceState& device);
+
 /// Times the device's kernels for as long as a copy of the result lives. Calling it gives the times so far.
 WEFT_API std::function<std::vector<KernelTime>()> watch_kernels(const DeviceRef& device);
 
@@ -70,10 +73,10 @@ WEFT_API void finish_stream(const Place& place);
 WEFT_API Place wrap_place(const DeviceRef& device, void* native);
 WEFT_API void* native_stream(const Place& place);
 
-WEFT_API Milestone mark_stream(const Place& place);
-WEFT_API bool poll_milestone(const Milestone& milestone);
-WEFT_API void await_milestone(const Milestone& milestone);
-WEFT_API void follow_milestone(const Place& place, const Milestone& milestone);
+WEFT_API Event mark_stream(const Place& place);
+WEFT_API bool poll_event(const Event& event);
+WEFT_API void await_event(const Event& event);
+WEFT_API void follow_event(const Place& place, const Event& event);
 
 WEFT_API std::shared_ptr<LeasePool> make_stream_pool(const DeviceRef& device, int capacity);
 WEFT_API std::shared_ptr<LeasePool> blas_pool(const DeviceRef& device);
@@ -85,29 +88,23 @@ WEFT_API Place take_stream(const DeviceRef& device, LeaseTicket& ticket);
 WEFT_API std::shared_ptr<void> take_blas(const Place& place, LeaseTicket& ticket);
 
 /// Orders `place` after the array's earlier uses. When the result ends, later uses are ordered after `place`.
-WEFT_API std::shared_ptr<const std::vector<void*>> open_access(const Place& place, const ArrayRef& array, bool writes);
+WEFT_API std::shared_ptr<const SmallVector<void*>> open_access(const Place& place, const ArrayRef& array, bool writes);
 WEFT_API ArrayRef wrap_array(const Place& place, ForeignMemory memory, ScalarType type,
                              std::span<const std::int64_t> extents);
 /// Whether the array's memory belongs to someone who forbids writing it.
 WEFT_API bool is_read_only(const DeviceArray& array);
 
 /// Queues a program. With `detach`, each result has memory of its own, which it shares with no input or other result.
-WEFT_API std::vector<ArrayRef> launch_arrays(const Place& place, const Options& options, NodeList roots, bool detach);
+WEFT_API ArrayRefs launch_arrays(const Place& place, const Options& options, NodeList roots, bool detach);
 /// For an sm_90 if `device` is null.
 WEFT_API Report explain_arrays(const DeviceState* device, const Options& options, const NodeList& roots);
 
-/// `parameters` are the literals and sources of `roots` that each call replaces.
+/// `parameters` are the host values and sources of `roots` that each call replaces.
 WEFT_API std::shared_ptr<const CompiledProgram> compile_arrays(const DeviceRef& device, const Options& options,
                                                                NodeList roots, const NodeList& parameters);
 
-WEFT_API std::vector<ArrayRef> call_program(const Place& place, const CompiledProgram& program,
-                                            const Arguments& arguments);
+WEFT_API ArrayRefs call_program(const Place& place, const CompiledProgram& program, const Arguments& arguments);
 
-WEFT_API std::shared_ptr<KernelDefinition> define_kernel(Script script, const Options& options);
-
-WEFT_API std::vector<ArrayRef> launch_kernel(const Place& place, KernelDefinition& kernel, const NamedSizes& sizes,
-                                             const LaunchShape& shape, const Arguments& arguments);
-WEFT_API KernelReport explain_kernel(const KernelDefinition& kernel, const NamedSizes& sizes, const LaunchShape& shape);
 WEFT_API ArrayRef allocate_array(const Place& place, Fields types, std::span<const std::int64_t> extents);
 
 /// Called when a handle ends unconsumed.
@@ -115,10 +112,13 @@ WEFT_API void note_dropped(const DeviceArray& array) noexcept;
 /// Waits until an array has been computed, and throws if that failed.
 WEFT_API void await_array(const DeviceArray& array);
 /// Each field on the host. With `sole_owner`, host memory that only `array` holds is handed over instead of copied.
-WEFT_API std::vector<std::shared_ptr<std::byte>> download_fields(const DeviceArray& array, bool sole_owner);
+WEFT_API SmallVector<std::shared_ptr<std::byte>> download_fields(const DeviceArray& array, bool sole_owner);
 
 }  // namespace weft::inline WEFT_ABI::detail
 
 #ifndef WEFT_COMPILED
-#include "weft/api/engine.hpp"
+#include "weft/engine/devices.ipp"
+#include "weft/engine/explain.ipp"
+#include "weft/engine/programs.ipp"
+#include "weft/engine/streams.ipp"
 #endif

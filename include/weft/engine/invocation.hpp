@@ -1,16 +1,13 @@
 // Turns a program's inputs into memory on its device, runs it, and wraps what it gives as arrays.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <memory>
 #include <span>
 #include <utility>
-#include <vector>
 
-#include "weft/api/sources.hpp"
 #include "weft/core/float_mode.hpp"
+#include "weft/engine/engine_api.hpp"
 #include "weft/exec/device_state.hpp"
 #include "weft/runtime/host_platform.hpp"
 
@@ -18,9 +15,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 class Invocation {
  public:
-  Invocation(std::shared_ptr<DeviceState> device, StreamState& stream) : device_(std::move(device)), stream_(stream) {
-    bindings.sources.reserve(8);
-  }
+  Invocation(std::shared_ptr<DeviceState> device, StreamState& stream) : device_(std::move(device)), stream_(stream) {}
 
   /// `is_private` says that nobody but this run can reach the source again.
   void add_source(const Input& input, const Fields& types, bool is_private) {
@@ -30,7 +25,7 @@ class Invocation {
     }
     const std::shared_ptr<const DeviceArray> array = input.borrowed.lock();
     if (!array)
-      throw LifetimeError(
+      throw_error<LifetimeError>(
           "a program borrows a buffer that has been released or consumed since; keep the buffer until the program is "
           "run, or move it into use()");
     add_array(*array);
@@ -39,38 +34,39 @@ class Invocation {
 
   void add_array(const DeviceArray& array) {
     device_->require_own(array);
-    const std::shared_ptr<Verdict>& verdict = array.verdict;
-    if (verdict && verdict->failure && !failure_) failure_ = verdict;
-    if (verdict && !verdict->clean && std::count(bindings.verdicts.begin(), bindings.verdicts.end(), verdict) == 0)
-      bindings.verdicts.push_back(verdict);
+    const std::shared_ptr<FaultStatus>& status = array.status;
+    if (status && status->failure && !failure_) failure_ = status;
+    if (status && !status->clean && !bindings.statuses.contains(status)) bindings.statuses.push_back(status);
     for (const Slice& field : array.fields) field.memory->require_readable();
     bindings.sources.push_back(array.fields);
   }
 
-  void add_result(const Fields& types, std::vector<std::int64_t> extents) {
+  void add_result(const Fields& types, ArrayExtents extents) {
     results_.push_back({device_, types, std::move(extents), {}, {}, {}});
   }
 
   /// The run will say their extents.
   void add_results(const NodeList& roots) {
     for (const NodeRef& root : roots)
-      add_result(root->fields, std::vector<std::int64_t>(root->operands[slot::shape]->operands.size()));
+      add_result(root->fields, ArrayExtents(root->operands[ArrayView::shape_position]->operands.size()));
   }
 
-  std::vector<std::shared_ptr<const DeviceArray>> run(const Executable& executable, bool detach) {
+  ArrayRefs run(const Executable& executable, bool detach) {
     // Only now, because the same buffer may be borrowed as well.
     for (const Input* input : consumed_) input->owned = nullptr;
     try {
-      if (!failure_) executable.run(std::move(bindings), stream_, results_);
+      if (!failure_) executable.run(bindings, stream_, results_);
     } catch (const DeferredFault& fault) {
-      failure_ = std::make_shared<Verdict>();
+      failure_ = share<FaultStatus>(new FaultStatus);
       failure_->failure = fault.error;
     }
+    // Whatever the run has not taken must not count as another holder of a result's memory.
+    bindings.sources.clear();
     if (detach && !failure_) detach_results();
-    std::vector<std::shared_ptr<const DeviceArray>> arrays;
-    arrays.reserve(results_.size());
+    ArrayRefs arrays;
+
     for (DeviceArray& result : results_) {
-      if (failure_) result.verdict = failure_;
+      if (failure_) result.status = failure_;
       result.ready = stream_.now();
       arrays.push_back(std::make_shared<const DeviceArray>(std::move(result)));
     }
@@ -80,7 +76,7 @@ class Invocation {
   Bindings bindings;
 
  private:
-  std::vector<Slice> stage(const HostData& data, const Fields& types) const {
+  Slices stage(const HostData& data, const Fields& types) const {
     const bool direct = device_->platform->is_host;
     const auto bytes = [&](ScalarType type) { return static_cast<std::size_t>(data.count * size_of(type)); };
     if (data.split == nullptr) {  // not a conditional within the braces, which crashes nvcc
@@ -88,14 +84,14 @@ class Invocation {
         return {Slice{std::make_shared<Allocation>(host_address(data.elements), data.owner, Mutability::read_only)}};
       return {stream_.upload(data.elements, bytes(types[0]))};
     }
-    std::vector<Slice> slices;
-    std::vector<std::vector<std::byte>> staged;
-    std::vector<std::byte*> fields;
+    Slices slices;
+    SmallVector<SmallVector<std::byte>> staged;
+    SmallVector<std::byte*> fields;
     for (const ScalarType type : types)
-      fields.push_back(direct ? host_pointer(address_of(slices.emplace_back(stream_.allocate(bytes(type)))))
-                              : staged.emplace_back(bytes(type)).data());
+      fields.push_back(direct ? host_pointer(address_of(slices.push_back(stream_.allocate(bytes(type)))))
+                              : staged.push_back(SmallVector<std::byte>(bytes(type))).data());
     data.split(data.elements, data.count, fields);
-    for (const std::vector<std::byte>& field : staged) slices.push_back(stream_.upload(field.data(), field.size()));
+    for (const SmallVector<std::byte>& field : staged) slices.push_back(stream_.upload(field.data(), field.size()));
     return slices;
   }
 
@@ -107,7 +103,7 @@ class Invocation {
       std::size_t bytes;
       bool copied;
     };
-    std::vector<Part> parts;
+    SmallVector<Part, 4> parts;
     for (DeviceArray& result : results_) {
       for (std::size_t field = 0; field != result.fields.size(); ++field)
         parts.push_back({&result.fields[field], result.bytes(field), false});
@@ -132,9 +128,9 @@ class Invocation {
   DefaultFloatMode mode_;
   std::shared_ptr<DeviceState> device_;
   StreamState& stream_;
-  std::vector<const Input*> consumed_;
-  std::vector<DeviceArray> results_;
-  std::shared_ptr<Verdict> failure_;
+  SmallVector<const Input*> consumed_;
+  SmallVector<DeviceArray, 2> results_;
+  std::shared_ptr<FaultStatus> failure_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -4,17 +4,13 @@
 #include <fmt/format.h>
 
 #include <charconv>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <utility>
-#include <vector>
 
-#include "weft/backends/cpu/device.hpp"
-#include "weft/backends/cuda/device.hpp"
-#include "weft/backends/reference/device.hpp"
-#include "weft/backends/simulator/device.hpp"
+#include "weft/backends/backends.hpp"
+#include "weft/runtime/system.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -30,7 +26,7 @@ class Registry {
     const int ordinal = cuda_ordinal(given);
     const std::string name = ordinal >= 0 ? gpu_name(ordinal) : std::string(given);
     const std::scoped_lock lock(mutex_);
-    if (const auto found = devices_.find(name); found != devices_.end()) return found->second;
+    if (const auto* const found = devices_.find(text_key(name))) return *found;
     std::shared_ptr<DeviceState> device = ordinal >= 0    ? cuda::open(ordinal)
                                           : name == "cpu" ? cpu::open()
                                           : name == "simulator" || name.starts_with("simulator:")
@@ -38,9 +34,9 @@ class Registry {
                                           : name == "reference" ? reference::open()
                                                                 : nullptr;
     if (!device)
-      throw DeviceError(
-          fmt::format(R"(unknown device "{}": the devices are cuda, cuda:N, cpu, simulator and reference)", given));
-    return devices_[name] = device;
+      throw_error<DeviceError>(R"(unknown device "{}": the devices are cuda, cuda:N, cpu, simulator and reference)",
+                               given);
+    return devices_[text_key(name)] = device;
   }
 
   std::shared_ptr<DeviceState> open_default() {
@@ -48,7 +44,7 @@ class Registry {
       try {
         return open(*chosen);
       } catch (const DeviceError& error) {
-        throw DeviceError(fmt::format("WEFT_DEVICE: {}", error.what()), error.call(), error.code(), error.device());
+        throw DeviceError(format_text("WEFT_DEVICE: {}", error.what()), error.call(), error.code(), error.device());
       }
     }
     const std::scoped_lock lock(mutex_);
@@ -64,8 +60,8 @@ class Registry {
   }
 
   /// The devices that work. A line for each that does not is added to `causes`.
-  std::vector<std::shared_ptr<DeviceState>> open_all(std::string& causes) {
-    std::vector<std::shared_ptr<DeviceState>> all;
+  SmallVector<std::shared_ptr<DeviceState>> open_all(std::string& causes) {
+    SmallVector<std::shared_ptr<DeviceState>> all;
     for (int ordinal = 0, count = find_gpus(causes).count; ordinal != count; ++ordinal) {
       if (auto gpu = try_open(gpu_name(ordinal), causes)) all.push_back(std::move(gpu));
     }
@@ -79,7 +75,7 @@ class Registry {
   void close() {
     const std::scoped_lock lock(mutex_);
     best_ = nullptr;
-    devices_.clear();
+    devices_ = {};
   }
 
  private:
@@ -94,12 +90,12 @@ class Registry {
       if (count == 0) causes += "  cuda: unavailable: the driver finds no GPU\n";
       return {count, count != 0};
     } catch (const DeviceError& error) {
-      causes += fmt::format("  cuda: unavailable: {}\n", error.what());
+      causes += format_text("  cuda: unavailable: {}\n", error.what());
       return {0, cuda::hides_a_gpu(error)};
     }
   }
 
-  static std::string gpu_name(int ordinal) { return fmt::format("cuda:{}", ordinal); }
+  static std::string gpu_name(int ordinal) { return format_text("cuda:{}", ordinal); }
 
   static int cuda_ordinal(std::string_view name) {
     if (name == "cuda") return 0;
@@ -114,13 +110,13 @@ class Registry {
     try {
       return open(name);
     } catch (const Error& error) {
-      causes += fmt::format("  {}: unavailable: {}\n", name, error.what());
+      causes += format_text("  {}: unavailable: {}\n", name, error.what());
       return nullptr;
     }
   }
 
   std::recursive_mutex mutex_;
-  std::map<std::string, std::shared_ptr<DeviceState>> devices_;
+  KeyMap<std::shared_ptr<DeviceState>> devices_;  // by name
   std::shared_ptr<DeviceState> best_;
   bool warned_of_gpu_ = false;
 };

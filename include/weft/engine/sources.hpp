@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include "weft/core/limits.hpp"
 #include "weft/ir/node.hpp"
@@ -41,8 +40,8 @@ struct Arguments {
     std::array<std::int64_t, max_rank> extents = {};
   };
 
-  std::vector<Bits> scalars;  // with the extents that are not static
-  std::vector<Array> arrays;
+  SmallVector<Bits, 16> scalars;  // with the extents that are not static
+  SmallVector<Array, 4> arrays;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

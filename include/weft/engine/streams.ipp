@@ -1,18 +1,14 @@
-// Defines the functions of waist.hpp that concern streams, leases and foreign code.
+// Defines the functions of engine_api.hpp that concern streams, leases and foreign code.
 #pragma once
-
-#include <fmt/format.h>
 
 #include <memory>
 #include <utility>
-#include <vector>
 
-#include "weft/api/waist.hpp"
 #include "weft/backends/cuda/pointers.hpp"
+#include "weft/engine/engine_api.hpp"
 #include "weft/exec/device_state.hpp"
 #include "weft/runtime/host_platform.hpp"
 
-// NOLINTBEGIN(misc-definitions-in-headers)
 namespace weft::inline WEFT_ABI::detail {
 
 WEFT_API Place wrap_place(const DeviceRef& device, void* native) {
@@ -28,28 +24,28 @@ WEFT_API Place wrap_place(const DeviceRef& device, void* native) {
 
 WEFT_API void* native_stream(const Place& place) { return place.stream->queue().native(); }
 
-WEFT_API Milestone mark_stream(const Place& place) { return place.stream->mark(); }
-WEFT_API bool poll_milestone(const Milestone& milestone) { return milestone.queue->poll(milestone.command); }
-WEFT_API void await_milestone(const Milestone& milestone) { milestone.queue->finish(milestone.command); }
-WEFT_API void follow_milestone(const Place& place, const Milestone& milestone) {
-  place.stream->queue().follow(*milestone.queue, milestone.command);
+WEFT_API Event mark_stream(const Place& place) { return place.stream->mark(); }
+WEFT_API bool poll_event(const Event& event) { return event.queue->poll(event.command); }
+WEFT_API void await_event(const Event& event) { event.queue->finish(event.command); }
+WEFT_API void follow_event(const Place& place, const Event& event) {
+  place.stream->queue().follow(*event.queue, event.command);
 }
 
 WEFT_API std::shared_ptr<LeasePool> make_stream_pool(const DeviceRef& device, int capacity) {
-  if (capacity < 1) throw LimitError(fmt::format("a stream pool needs at least 1 stream, but was given {}", capacity));
-  return std::make_shared<LeasePool>(capacity, [device] { return device->make_stream(); });
+  if (capacity < 1) throw_error<LimitError>("a stream pool needs at least 1 stream, but was given {}", capacity);
+  return share<LeasePool>(new LeasePool(capacity, [device] { return device->make_stream(); }));
 }
 
 WEFT_API std::shared_ptr<LeasePool> blas_pool(const DeviceRef& device) {
   std::shared_ptr<LeasePool> pool = device->backend->driver->blas_handles();
   if (!pool)
-    throw DeviceError(fmt::format("{} has no cuBLAS; on a GPU, install it or set WEFT_CUBLAS to the library",
-                                  device->platform->info.name));
+    throw_error<DeviceError>("{} has no cuBLAS; on a GPU, install it or set WEFT_CUBLAS to the library",
+                             device->platform->info.name);
   return pool;
 }
 
 WEFT_API std::shared_ptr<LeaseTicket> join_line(const std::shared_ptr<LeasePool>& pool) {
-  return std::make_shared<LeaseTicket>(pool);
+  return share<LeaseTicket>(new LeaseTicket(pool));
 }
 WEFT_API bool is_served(const LeaseTicket& ticket, bool idle) { return ticket.is_served(idle); }
 
@@ -71,7 +67,7 @@ class ForeignAccess {
   ForeignAccess(const ForeignAccess&) = delete;
   ForeignAccess& operator=(const ForeignAccess&) = delete;
   ~ForeignAccess() {
-    const Milestone done = place_.stream->mark();
+    const Event done = place_.stream->mark();
     for (const std::shared_ptr<Allocation>& memory : open_) {
       memory->with_ledger([&](Ledger& ledger) { writes_ ? ledger.after_write(done) : ledger.after_read(done); });
       memory->close_access();
@@ -87,17 +83,17 @@ class ForeignAccess {
     pointers.push_back(host_pointer(address_of(field)));
   }
 
-  std::vector<void*> pointers;
+  SmallVector<void*> pointers;
 
  private:
   Place place_;
   bool writes_;
-  std::vector<std::shared_ptr<Allocation>> open_;
+  SmallVector<std::shared_ptr<Allocation>> open_;
 };
 
-WEFT_API std::shared_ptr<const std::vector<void*>> open_access(const Place& place, const ArrayRef& array, bool writes) {
+WEFT_API std::shared_ptr<const SmallVector<void*>> open_access(const Place& place, const ArrayRef& array, bool writes) {
   place.device->require_own(*array);
-  const auto access = std::make_shared<ForeignAccess>(place, writes);
+  const auto access = share<ForeignAccess>(new ForeignAccess(place, writes));
   for (const Slice& field : array->fields) access->add(field);
   return {access, &access->pointers};
 }
@@ -109,9 +105,9 @@ inline void require_reachable(const Platform& platform, Address first, std::size
     const std::optional<int> gpu = cuda::owning_gpu(address);
     if (platform.is_host && !gpu) continue;
     const std::string cause = address != first ? "they run past the end of their allocation"
-                              : gpu            ? fmt::format("they are in the memory of cuda:{}", *gpu)
+                              : gpu            ? format_text("they are in the memory of cuda:{}", *gpu)
                                                : "they are not in memory that the GPU can reach; copy them with upload";
-    throw DeviceError(fmt::format("cannot wrap {} bytes at {:#x} on {}: {}", bytes, first, platform.info.name, cause));
+    throw_error<DeviceError>("cannot wrap {} bytes at {:#x} on {}: {}", bytes, first, platform.info.name, cause);
   }
 }
 
@@ -120,22 +116,22 @@ WEFT_API bool is_read_only(const DeviceArray& array) { return array.fields[0].me
 WEFT_API ArrayRef wrap_array(const Place& place, ForeignMemory memory, ScalarType type,
                              std::span<const std::int64_t> extents) {
   Platform& platform = *place.device->platform;
-  if (platform.info.kind == DeviceKind::simulator) throw DeviceError("the simulator has no memory but its own to wrap");
+  if (platform.info.kind == DeviceKind::simulator)
+    throw_error<DeviceError>("the simulator has no memory but its own to wrap");
   const Address address = host_address(memory.address);
   const auto bytes = static_cast<std::size_t>(checked_size(extents) * size_of(type));
   if ((address == 0 && bytes != 0) || address % static_cast<Address>(size_of(type)) != 0) {
-    throw DeviceError(fmt::format("cannot wrap {} as {} of {}: it is null or misaligned", memory.address,
-                                  format_shape(extents), name_of(type)));
+    throw_error<DeviceError>("cannot wrap {} as {} of {}: it is null or misaligned", memory.address,
+                             format_shape(extents), name_of(type));
   }
   if (bytes != 0) require_reachable(platform, address, bytes);
   if (memory.producer == ForeignMemory::Producer::cuda_default_stream)
     platform.follow_foreign_default(place.stream->queue());
   const Slice slice{std::make_shared<Allocation>(address, std::move(memory.owner), memory.mutability)};
-  const Milestone filled = place.stream->mark();
+  const Event filled = place.stream->mark();
   slice.memory->with_ledger([&](Ledger& ledger) { ledger.after_write(filled); });
-  return std::make_shared<DeviceArray>(
+  return std::make_shared<const DeviceArray>(
       DeviceArray{place.device, {type}, {extents.begin(), extents.end()}, {slice}, {}, filled});
 }
 
 }  // namespace weft::inline WEFT_ABI::detail
-// NOLINTEND(misc-definitions-in-headers)

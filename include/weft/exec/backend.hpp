@@ -5,10 +5,7 @@
 #include <exception>
 #include <memory>
 #include <mutex>
-#include <optional>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "weft/core/fault.hpp"
 #include "weft/core/options.hpp"
@@ -41,10 +38,10 @@ class StreamState : public Channel {
 
 /// What one run of a program is given, in the order of its Trace. A slice that it alone holds, it may overwrite.
 struct Bindings {
-  std::vector<Bits> literals;
-  std::vector<std::vector<Slice>> sources;
-  std::vector<std::shared_ptr<Verdict>> verdicts;  // of sources that may yet turn out to have failed
-  bool recurring = false;                          // the same launches are likely to come again
+  SmallVector<Bits, 16> host_values;
+  SmallVector<Slices, 4> sources;
+  SmallVector<std::shared_ptr<FaultStatus>> statuses;  // of sources that may yet turn out to have failed
+  bool recurring = false;                              // the same launches are likely to come again
 };
 
 /// Carries a fault that the host met in the middle of a run to where the results are awaited.
@@ -52,56 +49,56 @@ struct DeferredFault {
   std::exception_ptr error;
 };
 
-/// Throws the fault in `verdict`, if there is one. Waits for the kernels that may write it.
-inline void check_verdict(Verdict& verdict, const Channel& channel) {
-  if (verdict.failure) std::rethrow_exception(verdict.failure);
-  if (verdict.clean) return;
+/// Throws the fault in `status`, if there is one. Waits for the kernels that may write it.
+inline void throw_if_faulted(FaultStatus& status, const Channel& channel) {
+  if (status.failure) std::rethrow_exception(status.failure);
+  if (status.clean) return;
   FaultRecord record{};
-  channel.download(record.data(), verdict.record, sizeof record);
+  channel.download(record.data(), status.record, sizeof record);
   if (record[0] != 0) throw_fault(record);
 }
 
 class Executable {
  public:
   virtual ~Executable() = default;
-  /// Fills in the extents, fields and verdict of each result. May be called from several threads at once.
-  virtual void run(Bindings bindings, StreamState& stream, std::span<DeviceArray> results) const = 0;
+  /// Fills in the extents, fields and status of each result. May be called from several threads at once.
+  virtual void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) const = 0;
 };
 
 class Backend {
  public:
-  explicit Backend(std::unique_ptr<const KernelDriver> kernels) : driver(std::move(kernels)) {}
+  explicit Backend(std::shared_ptr<const KernelDriver> kernels) : driver(std::move(kernels)) {}
   virtual ~Backend() = default;
 
-  virtual std::shared_ptr<const Executable> prepare(ArrayProgram program, const Options& options) = 0;
-  /// What its programs are scheduled for, if they have kernels.
-  [[nodiscard]] virtual std::optional<Target> target() const { return std::nullopt; }
+  virtual std::shared_ptr<const Executable> prepare(const Trace& trace, const Options& options) = 0;
+  /// What its programs are scheduled for, or null if they have no kernels. It may be changed only before the first
+  /// program is prepared.
+  [[nodiscard]] virtual Target* target() { return nullptr; }
 
   LoadedKernel load(const Kernel& kernel, const Options& options) {
     if (kernel.parameters.size() > max_parameters)
-      throw LimitError(fmt::format("a kernel needs {} arrays and values, which is past the limit of {}",
-                                   kernel.parameters.size(), max_parameters));
+      throw_error<LimitError>("a kernel needs {} arrays and values, which is past the limit of {}",
+                              kernel.parameters.size(), max_parameters);
     LoadedKernel loaded{kernel.parameters, driver->compile(kernel, options), kernel.title.value_or(kernel.name)};
     ++kernels_compiled;
     return loaded;
   }
 
-  /// The kernel that `key` names. It is built and loaded the first time.
-  template <std::invocable Build>
-  const LoadedKernel& load_once(const std::string& key, const Options& options, Build build) {
+  /// The kernel that `name` stands for. It is built and loaded the first time.
+  const LoadedKernel& load_once(std::string_view name, const Options& options, FunctionRef<Kernel()> build) {
     const std::scoped_lock lock(mutex_);
-    LoadedKernel& loaded = named_[key];
-    if (!loaded.module) loaded = load(build(), options);
-    return loaded;
+    std::shared_ptr<const LoadedKernel>& loaded = named_[text_key(name)];
+    if (!loaded) loaded = share<const LoadedKernel>(new LoadedKernel(load(build(), options)));
+    return *loaded;
   }
 
-  const std::unique_ptr<const KernelDriver> driver;
+  const std::shared_ptr<const KernelDriver> driver;
   std::atomic<std::uint64_t> kernels_compiled{0}, kernels_launched{0};
   TimeLogs time_logs;
 
  private:
   std::mutex mutex_;
-  std::unordered_map<std::string, LoadedKernel> named_;
+  KeyMap<std::shared_ptr<const LoadedKernel>> named_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

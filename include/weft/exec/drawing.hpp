@@ -1,12 +1,9 @@
 // A plan as a graph in Graphviz's language.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "weft/core/config.hpp"
 
@@ -16,14 +13,14 @@ class Drawing {
  public:
   /// Returns the node's number. It belongs to the innermost open frame.
   std::size_t add_node(std::string_view shape, std::string_view label) {
-    nodes_ += fmt::format("  n{} [shape={}, label={}];\n", count_, shape, quoted(label));
+    nodes_ += format_text("  n{} [shape={}, label={}];\n", count_, shape, quoted(label));
     return count_++;
   }
 
-  void add_edge(std::size_t from, std::size_t to) { edges_ += fmt::format("  n{} -> n{};\n", from, to); }
+  void add_edge(std::size_t from, std::size_t to) { edges_ += format_text("  n{} -> n{};\n", from, to); }
 
   void open_frame(std::string_view label) {
-    nodes_ += fmt::format("  subgraph cluster{} {{\n  label={};\n", count_++, quoted(label));
+    nodes_ += format_text("  subgraph cluster{} {{\n  label={};\n", count_++, quoted(label));
   }
   void close_frame() { nodes_ += "  }\n"; }
 

@@ -1,242 +1,226 @@
 // Walks a plan without running it, to say what it would launch and hold.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <set>
 #include <string>
-#include <unordered_map>
-#include <vector>
+#include <utility>
 
+#include "weft/codegen/print.hpp"
 #include "weft/core/report.hpp"
 #include "weft/exec/drawing.hpp"
-#include "weft/exec/host_values.hpp"
-#include "weft/kernel/print.hpp"
-#include "weft/plan/planner.hpp"
-#include "weft/schedules/schedule.hpp"
+#include "weft/exec/walker.hpp"
+#include "weft/ir/print.hpp"
+#include "weft/schedules/selector.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-class Explainer final : HostValues {
+/// It takes each side of a branch, and one round of a loop.
+class Explainer final : DryWalker {
  public:
-  Explainer(const Plan& plan, std::span<const Bits> literals, Target target)
-      : HostValues(plan, literals),
-        plan_(plan),
-        graph_(plan.program.graph),
-        target_(target),
-        slots_(plan.slot_types.size(), no_id),
-        makers_(slots_.size(), nobody) {}
+  Explainer(const Plan& plan, std::span<const Bits> host_values, const Target& target)
+      : DryWalker(plan, host_values), target_(target), makers_(plan.slots.size()), is_on_chip_(plan.slots.size()) {}
 
   Report run() && {
     for (const Id source : plan_.sources) {
       const std::size_t node =
-          drawing_.add_node("ellipse", fmt::format("input {}\n{}", graph_[source].bits + 1, describe(source)));
-      for (const Id slot : plan_.slots_of(source)) makers_[slot] = node;
+          drawing_.add_node("ellipse", format_text("input {}\n{}", graph_[source].bits + 1, describe(source)));
+      for (const Slot slot : plan_.slots_of(source)) {
+        slots_[slot] = pretend(Mutability::read_only);
+        makers_[slot] = node;
+      }
     }
-    walk(plan_.steps, 1);
+    walk(plan_.steps);
     std::size_t number = 0;
     for (const Id result : plan_.program.results)
       draw_inputs(plan_.slots_of(result),
-                  drawing_.add_node("ellipse", fmt::format("result {}\n{}", ++number, describe(result))));
+                  drawing_.add_node("ellipse", format_text("result {}\n{}", ++number, describe(result))));
     report_.graphviz = drawing_.text();
+
     count_temporaries();
-    if (!source_.empty()) report_.cuda_source = prelude_for(source_, Dialect::cuda) + source_;
-    report_.text = fmt::format("kernels: {}, temporary bytes: {}, host syncs: {}\n{}", report_.kernels,
+    if (!source_.empty()) report_.cuda_source = print_prelude(source_, Dialect::cuda) + source_;
+    report_.text = format_text("kernels: {}, temporary bytes: {}, host syncs: {}\n{}", report_.kernels,
                                report_.temporary_bytes, report_.host_syncs, steps_);
-    std::size_t shown = 0;
-    for (const Decision& decision : plan_.decisions) {
-      if (++shown > max_lines) break;
-      report_.text += fmt::format(
-          "  %{} {} of {}, {}\n", decision.array, name_of(graph_[decision.array].op), describe(decision.array),
-          stays_on_chip(decision.array) ? "fused: it stays on chip, with the rest of its row" : decision.reason);
-    }
-    if (shown > max_lines) report_.text += fmt::format("  and {} more arrays\n", plan_.decisions.size() - max_lines);
+    list_decisions();
     return std::move(report_);
   }
 
  private:
-  static constexpr std::size_t max_lines = 200;
-  static constexpr std::size_t nobody = ~std::size_t{0};
+  static constexpr std::size_t max_decisions = 200;
 
-  /// Memory that the run would allocate, and the kernels between which it is held.
+  /// An array that the run would store, and the kernels between which it is held. It counts in full even if it takes
+  /// over the memory of an input, since that depends on who else holds the input when the program runs.
   struct Holding {
     std::size_t bytes, first, last;
   };
 
-  void line(std::size_t depth, const std::string& text) { steps_ += std::string(2 * depth, ' ') + text + "\n"; }
+  struct Built {
+    std::size_t work;
+    Variant variant;
+    Kernel kernel;
+  };
 
+  void line(const std::string& text) { steps_ += std::string(2 * depth_, ' ') + text + "\n"; }
   [[nodiscard]] std::string describe(Id array) const { return format_fields(graph_[array].fields); }
 
-  /// Whether an array has a kernel of its own only in case the merged one does not suit the sizes.
-  [[nodiscard]] bool stays_on_chip(Id array) const {
-    if (!plan_.first_slots.contains(array)) return false;
-    const Ids slots = plan_.slots_of(array);
-    return std::any_of(slots.begin(), slots.end(), [&](Id slot) { return on_chip_.contains(slot); });
+  void list_decisions() {
+    for (std::size_t k = 0; k != std::min(plan_.decisions.size(), max_decisions); ++k) {
+      const auto [array, reason] = plan_.decisions[k];
+      // Such an array has a kernel of its own only in case the merged one does not suit the sizes.
+      const bool stays_on_chip =
+          plan_.first_slots.contains(array) && plan_.slots_of(array).any([&](Slot slot) { return is_on_chip_[slot]; });
+      report_.text += format_text("  %{} {} of {}, {}\n", array, name_of(graph_[array].op), describe(array),
+                                  stays_on_chip ? "fused: it stays on chip, with the rest of its row" : reason);
+    }
+    if (plan_.decisions.size() > max_decisions)
+      report_.text += format_text("  and {} more arrays\n", plan_.decisions.size() - max_decisions);
   }
 
-  void draw_inputs(const Ids& slots, std::size_t node) {
-    for (const Id slot : slots) {
-      if (makers_[slot] != nobody) drawing_.add_edge(makers_[slot], node);
-    }
+  void draw_inputs(const Slots& slots, std::size_t node) {
+    for (const Slot slot : slots) drawing_.add_edge(makers_[slot], node);
   }
+
+  void guess() override { ++report_.host_syncs; }
 
   /// Under a guard, or after a guess at data, an error may be one that the real run would not meet.
-  template <class F>
-  void tolerantly(std::size_t depth, F f) {
+  void attempt(FunctionRef<void()> evaluation) override {
     try {
-      f();
+      evaluation();
     } catch (const Error&) {
-      if (depth == 1 && report_.host_syncs == 0) throw;
+      if (depth_ == 1 && report_.host_syncs == 0) throw;
     }
   }
 
-  void walk(const Block& block, std::size_t depth) {
-    for (const Step& step : block) {
-      switch (step.kind) {
-        case Step::Kind::check: tolerantly(depth, [&] { check(step.node); }); break;
-        case Step::Kind::kernel: kernel(step, depth); break;
-        case Step::Kind::assign: assign(step, depth); break;
-        case Step::Kind::merged: merged(step, depth); break;
-        default: control(step, depth); break;
-      }
-    }
+  /// An error in a test counts as one under its guard.
+  void attempt_test(FunctionRef<void()> evaluation) {
+    ++depth_;
+    attempt(evaluation);
+    --depth_;
   }
 
-  void assign(const Step& step, std::size_t depth) {
-    assign_extents(step, [&](Id array) {
-      std::vector<std::int64_t> shape(graph_.shape(array).size());
-      tolerantly(depth, [&] { shape = extents(array); });
-      return shape;
-    });
-    const auto [holder, added] = holders_.try_emplace(step.node);
-    if (added) holder->second = drawing_.add_node("diamond", graph_[step.node].op == Op::state ? "state" : "choice");
-    draw_inputs(step.inputs, holder->second);
-    for (std::size_t k = 0; k != step.outputs.size(); ++k) {
-      slots_[step.outputs[k]] = touch(step.inputs[k]);
-      makers_[step.outputs[k]] = holder->second;
-    }
-  }
-
-  void merged(const Step& step, std::size_t depth) {
-    bool suits = false;
-    tolerantly(depth, [&] { suits = value(step.node) != 0; });
-    walk(step.blocks[suits ? 0 : 1], depth);
-    if (!suits) return;
-    for (const Step& separate : step.blocks[1]) on_chip_.insert(separate.outputs.begin(), separate.outputs.end());
-    for (const Id slot : step.outputs) on_chip_.erase(slot);
-  }
-
-  void frame(const char* title, const Block& block, std::size_t depth) {
-    line(depth, title + std::string(":"));
+  void frame(const char* title, const Block& block) {
+    line(title + std::string(":"));
     drawing_.open_frame(title);
-    walk(block, depth + 1);
+    ++depth_;
+    walk(block);
+    --depth_;
     drawing_.close_frame();
   }
 
-  void control(const Step& step, std::size_t depth) {
-    const Ids& operands = graph_[step.node].operands;
-    if (step.kind == Step::Kind::branch) {
-      tolerantly(depth + 1, [&] { value(operands[0]); });
-      frame("if the test holds", step.blocks[0], depth);
-      return frame("else", step.blocks[1], depth);
-    }
-    bind_round(operands[slot::state], 0);
-    frame("repeat", step.blocks[0], depth);
-    rounds_ = 0;
-    tolerantly(depth + 1, [&] {
-      value(operands[slot::test]);
-      rounds_ = rounds_to_merge(step, 0);
+  void branch(const BranchStep& step) override {
+    attempt_test([&] { value(step.test); });
+    frame("if the test holds", step.if_true);
+    frame("else", step.if_false);
+  }
+
+  void loop(const LoopStep& step) override {
+    bind_round(step.state, 0);
+    frame("repeat", step.head);
+    const Block* body = &step.body;
+    attempt_test([&] {
+      if (value(step.test) != 0) body = &body_of(step);
     });
-    frame("while the test holds", step.blocks[rounds_ != 0 ? 2 : 1], depth);
+    frame("while the test holds", *body);
   }
 
-  Id touch(Id slot) {
-    if (slots_[slot] != no_id) holdings_[slots_[slot]].last = report_.kernels;
-    return slots_[slot];
+  void viewed(const KernelStep& step) override {
+    for (const Output& output : step.outputs) makers_[output.slot] = makers_[step.inputs[output.viewed_input]];
   }
 
-  void kernel(const Step& step, std::size_t depth) {
-    const Work& work = plan_.work_of(step);
-    const auto is_own = [&](const View& view) {
-      return slots_[step.inputs[view.input]] != no_id &&
-             std::count(step.releases.begin(), step.releases.end(), step.inputs[view.input]) != 0;
-    };
-    if (!step.views.empty() && (!step.will_mutate || std::all_of(step.views.begin(), step.views.end(), is_own))) {
-      for (std::size_t k = 0; k != step.views.size(); ++k) {
-        slots_[step.outputs[k]] = slots_[step.inputs[step.views[k].input]];
-        makers_[step.outputs[k]] = makers_[step.inputs[step.views[k].input]];
-      }
-      return;
+  void assigned(const AssignStep& step) override {
+    if (!holders_.contains(step.holder))
+      holders_[step.holder] = drawing_.add_node("diamond", graph_[step.holder].op == Op::state ? "state" : "choice");
+    draw_inputs(step.from, holders_.at(step.holder));
+    for (const Slot slot : step.to) {
+      touch(slots_[slot]);
+      makers_[slot] = holders_.at(step.holder);
     }
-    std::vector<Bits> arguments(step.arguments.size());
-    tolerantly(depth, [&] { arguments = values(step.arguments); });
+  }
+
+  void merged(const AlternativesStep& step) override {
+    for (const Step& separate : step.separate) {
+      for (const Slot slot : parts_of(separate).outputs) is_on_chip_[slot] = !step.outputs.contains(slot);
+    }
+  }
+
+  /// The array that is now in this memory, or null for an input.
+  Holding* holding_in(const Slice& slice) {
+    const std::size_t* const number = holding_numbers_.find(slice.memory->address());
+    return number != nullptr ? &holdings_[*number] : nullptr;
+  }
+
+  void touch(const Slice& slice) {
+    if (Holding* const holding = holding_in(slice)) holding->last = report_.kernels;
+  }
+
+  std::int64_t launch(const KernelCall& call) override {
+    const Work& work = call.work;
     const auto length = [&](std::size_t output) {
-      return std::clamp<std::int64_t>(work.output_length(output, arguments), 0, max_elements);
+      return std::clamp<std::int64_t>(work.output_length(output, call.arguments), 0, max_elements);
     };
     ++report_.kernels;
-    for (const Id slot : step.inputs) touch(slot);
-    for (std::size_t k = 0; k != step.outputs.size(); ++k) {
-      const Id slot = step.outputs[k];
-      if (work.pattern != Pattern::permute) {
-        slots_[slot] = static_cast<Id>(holdings_.size());
-        holdings_.push_back(
-            {static_cast<std::size_t>(length(k) * size_of(plan_.slot_types[slot])), report_.kernels, 0});
+    for (const Slice& input : call.memory.inputs) touch(input);
+    Slots updated;
+    for (std::size_t k = 0; k != call.step.outputs.size(); ++k) {
+      if (call.step.outputs[k].kind == Output::Kind::update) {
+        updated.push_back(call.step.outputs[k].slot);
+      } else {
+        holding_numbers_[call.memory.outputs[k].memory->address()] = holdings_.size();
+        holdings_.push_back({static_cast<std::size_t>(length(k) * size_of(work.outputs[k])), report_.kernels, 0});
       }
-      touch(slot);
+      touch(call.memory.outputs[k]);
     }
-    if (work.pattern == Pattern::filter) {
-      set_length(step.node, length(0));
-      ++report_.host_syncs;
-    }
-    const std::vector<Bits> aligned(work.inputs.size() + work.outputs.size());
-    const Schedule schedule(plan_.works[step.work], target_);
-    const Launch launch = schedule.plan({arguments, aligned, aligned, rounds_});
-    const auto [name, threads] = add_source(schedule, step.work, launch);
-    std::string outputs = fmt::format("{} of {}", length(0), format_fields(work.outputs));
-    if (work.pattern == Pattern::rounds) outputs += fmt::format(", {} rounds at once", launch.rounds);
-    if (work.pattern == Pattern::rows) outputs += ", each row on chip throughout";
-    if (work.pattern == Pattern::fold && work.cell_outputs != 0)
-      outputs += fmt::format(", the last {} for each cell", work.cell_outputs);
-    line(depth,
-         fmt::format("{}: {} input{} to {}, in {} {}", name, work.inputs.size(), work.inputs.size() == 1 ? "" : "s",
-                     outputs, launch.blocks,
-                     target_.kind == Target::Kind::gpu ? fmt::format("blocks of {} threads", threads) : "tasks"));
 
-    const std::size_t node = drawing_.add_node("box", name + "\n" + outputs);
-    draw_inputs(step.inputs, node);
-    if (work.pattern == Pattern::permute) draw_inputs(step.outputs, node);
-    for (const Id slot : step.outputs) makers_[slot] = node;
+    const ScheduleSelector selector(plan_.works[call.step.work], target_);
+    const auto [variant, chosen] = selector.select(call.values());
+    const Kernel& kernel = kernel_for(selector, call.step.work, variant);
+    count_scratch(kernel, chosen);
+    const std::string outputs =
+        format_text("{} of {}{}", length(0), format_fields(work.outputs), remark_on(work, chosen));
+    line(
+        format_text("{}: {} input{} to {}, in {} {}", kernel.name, work.inputs.size(),
+                    work.inputs.size() == 1 ? "" : "s", outputs, chosen.blocks,
+                    target_.kind == Target::Kind::gpu ? format_text("blocks of {} threads", kernel.threads) : "tasks"));
+    const std::size_t node = drawing_.add_node("box", kernel.name + "\n" + outputs);
+    draw_inputs(call.step.inputs, node);
+    draw_inputs(updated, node);
+    for (const Output& output : call.step.outputs) makers_[output.slot] = node;
+    return chosen.rounds;
   }
 
-  std::pair<std::string, int> add_source(const Schedule& schedule, Id work, const Launch& launch) {
-    auto known = std::find_if(built_.begin(), built_.end(), [&](const Built& built) {
-      return built.work == work && built.variant == launch.variant;
-    });
-    if (known == built_.end()) {
-      Kernel kernel = schedule.build(launch.variant);
-      while (!names_.insert(kernel.name).second) kernel.name += "_" + std::to_string(built_.size());
-      if (target_.kind == Target::Kind::gpu) source_ += "\n" + Printer(kernel, Dialect::cuda).run().body;
-      known = built_.insert(known, {work, launch.variant, std::move(kernel)});
+  static std::string remark_on(const Work& work, const Launch& chosen) {
+    if (work.as<TimeTiledPattern>() != nullptr) return format_text(", {} rounds at once", chosen.rounds);
+    if (work.as<RowsPattern>() != nullptr) return ", each row on chip throughout";
+    const FoldPattern* const fold = work.as<FoldPattern>();
+    return fold != nullptr && fold->cells.count != 0 ? format_text(", the last {} for each cell", fold->cells.count)
+                                                     : "";
+  }
+
+  /// Builds each distinct kernel once, under a name of its own, and adds it to the source.
+  const Kernel& kernel_for(const ScheduleSelector& selector, std::size_t work, const Variant& variant) {
+    const auto is_same = [&](const Built& built) { return built.work == work && built.variant == variant; };
+    if (const Built* const known = built_.find_if(is_same)) return known->kernel;
+    Kernel kernel = selector.build(variant);
+    while (!names_.insert(text_key(kernel.name)).is_new) kernel.name += format_text("_{}", built_.size());
+    if (target_.kind == Target::Kind::gpu) source_ += "\n" + print_kernel(kernel, Dialect::cuda).body;
+    return built_.push_back({work, variant, std::move(kernel)}).kernel;
+  }
+
+  void count_scratch(const Kernel& kernel, const Launch& chosen) {
+    std::int64_t bytes = 0;
+    for (const Parameter& parameter : kernel.parameters) {
+      if (parameter.role == Role::scratch) bytes += chosen.scratch * size_of(parameter.type);
+      if (parameter.role == Role::zeroed) bytes += chosen.zeroed * size_of(parameter.type);
     }
-    std::size_t scratch = 0;
-    for (const Parameter& parameter : known->kernel.parameters) {
-      scratch += static_cast<std::size_t>((parameter.role == Role::scratch  ? launch.scratch
-                                           : parameter.role == Role::zeroed ? launch.zeroed
-                                                                            : 0) *
-                                          size_of(parameter.type));
-    }
-    report_.scratch_bytes = std::max(report_.scratch_bytes, scratch);
-    return {known->kernel.name, known->kernel.threads};
+    report_.scratch_bytes = std::max(report_.scratch_bytes, static_cast<std::size_t>(bytes));
   }
 
   void count_temporaries() {
     for (const Id result : plan_.program.results) {
-      for (const Id slot : plan_.slots_of(result)) {
-        if (slots_[slot] != no_id) holdings_[slots_[slot]].bytes = 0;
+      for (const Slot slot : plan_.slots_of(result)) {
+        if (Holding* const holding = holding_in(slots_[slot])) holding->bytes = 0;
       }
     }
-    std::vector<std::size_t> change(report_.kernels + 2);
+    SmallVector<std::size_t> change(report_.kernels + 2);
     for (const Holding& holding : holdings_) {
       change[holding.first] += holding.bytes;
       change[holding.last + 1] -= holding.bytes;
@@ -245,29 +229,16 @@ class Explainer final : HostValues {
     for (const std::size_t step : change) report_.temporary_bytes = std::max(report_.temporary_bytes, held += step);
   }
 
-  Bits fetch(Id array, std::size_t field, std::int64_t /*position*/) override {
-    ++report_.host_syncs;
-    return convert_scalar(graph_[array].fields[field], ScalarType::boolean, 1);
-  }
-
-  struct Built {
-    Id work;
-    Variant variant;
-    Kernel kernel;
-  };
-
-  const Plan& plan_;
-  const Graph& graph_;
   Target target_;
-  Ids slots_;                                    // the holding of each; none for an input
-  std::vector<std::size_t> makers_;              // the node that each slot comes from in the drawing
-  std::unordered_map<Id, std::size_t> holders_;  // the same for each state and branch
-  std::set<Id> on_chip_;
-  std::int64_t rounds_ = 0;
+  std::size_t depth_ = 1;  // 1 outside every branch and loop
   Drawing drawing_;
-  std::vector<Holding> holdings_;
-  std::vector<Built> built_;
-  std::set<std::string> names_;
+  IndexedVector<Slot, std::size_t> makers_;  // the node of the drawing that each slot comes from
+  KeyMap<std::size_t> holders_;              // the node of the drawing for each state and branch
+  IndexedVector<Slot, bool> is_on_chip_;
+  SmallVector<Holding> holdings_;
+  KeyMap<std::size_t> holding_numbers_;  // by address
+  SmallVector<Built> built_;
+  KeySet names_;
   std::string steps_, source_;
   Report report_;
 };

@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <span>
-#include <vector>
 
 #include "weft/core/options.hpp"
 #include "weft/kernel/kernel.hpp"
@@ -20,15 +19,15 @@ class Module {
 };
 
 struct LoadedKernel {
-  std::vector<Parameter> parameters;
-  std::unique_ptr<const Module> module;
+  SmallVector<Parameter> parameters;
+  std::shared_ptr<const Module> module;
   std::string name;
 };
 
 struct ReadyLaunch {
   const Module* module;
   std::int64_t blocks;
-  std::vector<Bits> values;
+  SmallVector<Bits, 16> values;
 };
 
 /// C = A B, of m x k and k x n matrices, none empty.
@@ -41,7 +40,16 @@ struct MatrixProduct {
 class KernelDriver {
  public:
   virtual ~KernelDriver() = default;
-  virtual std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& options) const = 0;
+  [[nodiscard]] virtual std::shared_ptr<const Module> compile(const Kernel& kernel, const Options& options) const = 0;
+
+  /// Whether `compile_together` is much quicker than to compile each kernel. If not, it is never called.
+  [[nodiscard]] virtual bool compiles_together() const { return false; }
+
+  /// One module for each kernel; or a null one for each that `compile` should be asked for, and may refuse.
+  [[nodiscard]] virtual SmallVector<std::shared_ptr<const Module>> compile_together(
+      const SmallVector<Kernel>& /*kernels*/, const Options& /*options*/) const {
+    return {};
+  }
 
   /// Whether `replay` can be quicker than launching each.
   [[nodiscard]] virtual bool replays() const { return false; }

@@ -6,46 +6,38 @@
 #include <limits>
 #include <span>
 #include <utility>
-#include <vector>
 
-#include "weft/exec/kernel_cache.hpp"
+#include "weft/exec/backend.hpp"
+#include "weft/exec/walker.hpp"
+#include "weft/schedules/fault_merge.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-struct LaunchMemory {
-  std::vector<Slice> inputs, outputs;
-  Slice faults;  // none if nothing can fault
-};
 
 class Launcher {
  public:
   Launcher(const KernelDriver& driver, StreamState& stream, bool recurring)
-      : driver_(driver), stream_(stream), batching_(recurring && driver.replays()) {
-    reads_.reserve(8);
-    writes_.reserve(8);
-    held_.reserve(16);
-  }
+      : driver_(driver), stream_(stream), batching_(recurring && driver.replays()) {}
 
+  /// `status` may be null if nothing can fault.
   void launch(const LoadedKernel& kernel, const Launch& launch, std::span<const Bits> arguments,
-              const LaunchMemory& memory) {
-    std::vector<Bits> values;
-    values.reserve(kernel.parameters.size());
+              const LaunchMemory& memory, const FaultStatus* status) {
+    ReadyLaunch ready{kernel.module.get(), launch.blocks, {}};
     for (const Parameter& parameter : kernel.parameters)
-      values.push_back(value_of(parameter, launch, arguments, memory));
-    batch_.push_back({kernel.module.get(), launch.blocks, std::move(values)});
+      ready.values.push_back(value_of(parameter, launch, arguments, memory, status));
+    batch_.push_back(std::move(ready));
     if (!batching_ || batch_.size() == max_batch || held_bytes_ > max_held_bytes) flush();
   }
 
   /// A run starts with the faults of its inputs, so its loops stop early and its results report them.
-  std::shared_ptr<Verdict> inherit(const std::vector<std::shared_ptr<Verdict>>& verdicts, bool may_fault,
-                                   Backend& backend) {
-    if (!may_fault && verdicts.size() <= 1) return verdicts.empty() ? nullptr : verdicts[0];
-    auto verdict = std::make_shared<Verdict>();
-    verdict->record = verdicts.empty() ? stream_.allocate_zeros(sizeof(FaultRecord))
-                                       : stream_.duplicate(verdicts[0]->record, sizeof(FaultRecord));
-    for (std::size_t k = 1; k < verdicts.size(); ++k)
-      launch(backend.load_once("", {}, build_fault_merge), {{}, 1}, {}, {{verdicts[k]->record}, {}, verdict->record});
-    return verdict;
+  std::shared_ptr<FaultStatus> inherit(const SmallVector<std::shared_ptr<FaultStatus>>& statuses, bool may_fault,
+                                       Backend& backend) {
+    if (!may_fault && statuses.size() <= 1) return statuses.empty() ? nullptr : statuses[0];
+    auto status = share<FaultStatus>(new FaultStatus);
+    status->record = statuses.empty() ? stream_.allocate_zeros(sizeof(FaultRecord))
+                                      : stream_.duplicate(statuses[0]->record, sizeof(FaultRecord));
+    for (std::size_t k = 1; k < statuses.size(); ++k)
+      launch(backend.load_once("", {}, build_fault_merge), {1}, {}, {{statuses[k]->record}, {}}, status.get());
+    return status;
   }
 
   /// Must be called before anything else reads what the kernels write.
@@ -54,8 +46,7 @@ class Launcher {
   }
 
   /// The seconds that the work which `queue_work` launches takes on an idle stream.
-  template <std::invocable F>
-  double time(F queue_work) {
+  double time(FunctionRef<void()> queue_work) {
     const auto settle = [this] {
       flush();
       stream_.queue().finish(stream_.queue().stamp());
@@ -88,8 +79,7 @@ class Launcher {
   // A batch holds all its memory until it is submitted, and kernels over much memory hide the cost of their launch.
   static constexpr std::size_t max_batch = 64, max_held_bytes = std::size_t{16} << 20;
 
-  template <std::invocable F>
-  void submit(F enqueue) {
+  void submit(FunctionRef<void()> enqueue) {
     stream_.submit(reads_, writes_, enqueue);
     batch_.clear();
     reads_.clear();
@@ -106,28 +96,28 @@ class Launcher {
   }
 
   Bits value_of(const Parameter& parameter, const Launch& launch, std::span<const Bits> arguments,
-                const LaunchMemory& memory) {
+                const LaunchMemory& memory, const FaultStatus* status) {
     const auto bytes = [&](std::int64_t count) { return static_cast<std::size_t>(count * size_of(parameter.type)); };
     switch (parameter.role) {
       case Role::argument: return arguments[parameter.index];
-      case Role::geometry: return to_bits(launch.geometry[parameter.index]);
+      case Role::geometry: return to_bits(launch.geometry.words[parameter.index]);
       case Role::input: return pass(memory.inputs[parameter.index], true);
       case Role::output: return pass(memory.outputs[parameter.index], false);
       case Role::scratch: return pass(stream_.allocate(bytes(launch.scratch)), false);
       case Role::zeroed: return pass(stream_.allocate_zeros(bytes(launch.zeroed)), false);
       case Role::counters: return pass(stream_.zeros(), false);
-      default:
-        return memory.faults.memory ? pass(memory.faults, parameter.read_only)
-                                    : pass(stream_.zeros(), true) + StreamState::counter_bytes;
+      case Role::faults: break;
     }
+    return status != nullptr ? pass(status->record, parameter.read_only)
+                             : pass(stream_.zeros(), true) + StreamState::counter_bytes;
   }
 
   const KernelDriver& driver_;
   StreamState& stream_;
   bool batching_;
-  std::vector<ReadyLaunch> batch_;
-  std::vector<Allocation*> reads_, writes_;
-  std::vector<std::shared_ptr<Allocation>> held_;
+  SmallVector<ReadyLaunch, 1> batch_;
+  SmallVector<Allocation*, 8> reads_, writes_;
+  SmallVector<std::shared_ptr<Allocation>, 8> held_;
   std::size_t held_bytes_ = 0;
 };
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -34,7 +33,7 @@ class OpenFile {
   ~OpenFile() { ::close(descriptor_); }
 
   static const char* c_path(const std::string& path) {
-    if (path.find('\0') != std::string::npos) throw FileError("the path has a null character");
+    if (path.find('\0') != std::string::npos) throw_error<FileError>("the path has a null character");
     return path.c_str();
   }
 
@@ -56,7 +55,7 @@ class OpenFile {
   void transfer(Call call, Byte* data, std::size_t bytes) const {
     for (std::size_t done = 0; done != bytes;) {
       const ssize_t count = call(descriptor_, data + done, bytes - done);
-      if (count == 0) throw FileError("it ends early");
+      if (count == 0) throw_error<FileError>("it ends early");
       if (count < 0 && errno != EINTR) throw_system_error();
       done += count < 0 ? 0 : static_cast<std::size_t>(count);
     }
@@ -72,7 +71,7 @@ inline void replace_file(const std::string& path, std::initializer_list<std::str
   const std::string target = old ? old.get() : path;
   const mode_t mode = old ? OpenFile(target, O_WRONLY).status().st_mode : 0;
   static std::atomic<unsigned> drafts{0};
-  const std::string draft = fmt::format("{}.weft-draft-{}-{}-{}", target.substr(0, target.rfind('/') + 1), ::getpid(),
+  const std::string draft = format_text("{}.weft-draft-{}-{}-{}", target.substr(0, target.rfind('/') + 1), ::getpid(),
                                         std::time(nullptr), drafts++);
   const OpenFile file(draft, O_WRONLY | O_CREAT | O_EXCL);
   try {

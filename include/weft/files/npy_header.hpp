@@ -1,8 +1,6 @@
 // The header of a NumPy .npy file: a Python dictionary that gives the type, the order and the shape.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <charconv>
 #include <optional>
 #include <string>
@@ -35,7 +33,7 @@ class NpyHeaderParser {
       const std::string key = string();
       expect(":");
       if (key == "descr") {
-        if (accept("[")) throw FileError("it holds a structured array; save each field as an array of its own");
+        if (accept("[")) throw_error<FileError>("it holds a structured array; save each field as an array of its own");
         descr = string();
       } else if (key == "fortran_order") {
         fortran_order = accept("True") || (expect("False"), false);
@@ -48,13 +46,13 @@ class NpyHeaderParser {
     });
     if (skip_spaces(); at_ != text_.size()) refuse("its end");
     if (!descr || !fortran_order || !shape)
-      throw FileError(fmt::format("its header has no {}", !descr ? "descr" : !shape ? "shape" : "fortran_order"));
+      throw_error<FileError>("its header has no {}", !descr ? "descr" : !shape ? "shape" : "fortran_order");
     return {std::move(*descr), *fortran_order, std::move(*shape)};
   }
 
  private:
   [[noreturn]] void refuse(std::string_view wanted) const {
-    throw FileError(fmt::format("its header is damaged: expected {} at character {}", wanted, at_));
+    throw_error<FileError>("its header is damaged: expected {} at character {}", wanted, at_);
   }
 
   void skip_spaces() { at_ = std::min(text_.find_first_not_of(" \t\r\n", at_), text_.size()); }
@@ -108,7 +106,7 @@ class NpyHeaderParser {
 inline std::string format_npy_header(std::string_view descr, std::span<const std::int64_t> shape) {
   std::string extents = format_shape(shape);
   extents = extents.substr(1, extents.size() - 2) + (shape.size() == 1 ? "," : "");
-  std::string text = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}", descr, extents);
+  std::string text = format_text("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}", descr, extents);
   text.append(63 - (npy_magic.size() + 4 + text.size()) % 64, ' ') += '\n';
   return std::string(npy_magic) + '\1' + '\0' + static_cast<char>(text.size() & 0xff) +
          static_cast<char>(text.size() >> 8) + text;

@@ -17,18 +17,18 @@ class NpyReader {
       : file_(path, O_RDONLY), left_(static_cast<std::size_t>(file_.status().st_size)) {
     const std::string magic = take(std::min(left_, npy_magic.size()), "");
     if (magic.starts_with("PK"))
-      throw FileError("it is a zip archive, as .npz files are; unpack it to get the .npy files");
+      throw_error<FileError>("it is a zip archive, as .npz files are; unpack it to get the .npy files");
     if (magic.empty() || !npy_magic.starts_with(magic))
       throw FileError(magic.empty() ? "it is empty" : "it does not start as a .npy file does");
     const std::string version = take(2, "the version");
     if (version[0] < 1 || version[0] > 3 || version[1] != 0)
-      throw FileError(fmt::format("its format version is {}.{}, but must be 1.0, 2.0 or 3.0", version[0] & 0xff,
-                                  version[1] & 0xff));
+      throw_error<FileError>("its format version is {}.{}, but must be 1.0, 2.0 or 3.0", version[0] & 0xff,
+                             version[1] & 0xff);
     std::size_t length = 0;
     const std::string digits = take(version[0] == 1 ? 2 : 4, "the header's length");
     std::memcpy(&length, digits.data(), digits.size());
     if (length > max_header_bytes)
-      throw FileError(fmt::format("its header of {} bytes is past the limit of {}", length, max_header_bytes));
+      throw_error<FileError>("its header of {} bytes is past the limit of {}", length, max_header_bytes);
     header = NpyHeaderParser(take(length, "the header")).run();
   }
 
@@ -63,7 +63,7 @@ class NpyReader {
 
   void require(std::size_t bytes, std::string_view what) const {
     if (bytes > left_)
-      throw FileError(fmt::format("it is cut short: {} needs {} bytes, but {} are left", what, bytes, left_));
+      throw_error<FileError>("it is cut short: {} needs {} bytes, but {} are left", what, bytes, left_);
   }
 
   std::string take(std::size_t bytes, std::string_view what) {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "weft/lang/kernel_memory.hpp"
+#include "weft/handwritten/memory.hpp"
 
 namespace weft::inline WEFT_ABI {
 
@@ -15,7 +15,7 @@ namespace detail {
 /// With no `kind`, there is no such instruction.
 template <PrimitiveRow::Domain Domain, class T>
 KernelExp<T> atomic(const Reference<T>& element, std::optional<Atomic> kind, const NodeList& values,
-                    const Combiner& combiner) {
+                    Combiner combiner) {
   in_domain<Domain, T>();
   Tracer& tracer = Tracer::current();
   const Spot& spot = element.weft_spot;
@@ -47,12 +47,12 @@ inline NodeList wrapping_decrement(const NodeList& old, const NodeList& bound) {
     return detail::atomic<detail::PrimitiveRow::Domain::domain>(element, detail::Atomic::kind,                    \
                                                                 detail::lower_as<T>(value), detail::__VA_ARGS__); \
   }
-WEFT_ATOMIC(atomic_add, number, add, fieldwise(detail::Primitive::add))
-WEFT_ATOMIC(atomic_min, number, min, fieldwise(detail::Primitive::min))
-WEFT_ATOMIC(atomic_max, number, max, fieldwise(detail::Primitive::max))
-WEFT_ATOMIC(atomic_and, bits, and_bits, fieldwise(detail::Primitive::and_bits))
-WEFT_ATOMIC(atomic_or, bits, or_bits, fieldwise(detail::Primitive::or_bits))
-WEFT_ATOMIC(atomic_xor, bits, xor_bits, fieldwise(detail::Primitive::xor_bits))
+WEFT_ATOMIC(atomic_add, number, add, Fieldwise{detail::Primitive::add})
+WEFT_ATOMIC(atomic_min, number, min, Fieldwise{detail::Primitive::min})
+WEFT_ATOMIC(atomic_max, number, max, Fieldwise{detail::Primitive::max})
+WEFT_ATOMIC(atomic_and, bits, and_bits, Fieldwise{detail::Primitive::and_bits})
+WEFT_ATOMIC(atomic_or, bits, or_bits, Fieldwise{detail::Primitive::or_bits})
+WEFT_ATOMIC(atomic_xor, bits, xor_bits, Fieldwise{detail::Primitive::xor_bits})
 WEFT_ATOMIC(atomic_exchange, any, exchange, second_of)
 // These two count from 0 to the value and round again.
 WEFT_ATOMIC(atomic_inc, integer, increment, wrapping_increment)

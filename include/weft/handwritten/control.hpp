@@ -5,15 +5,15 @@
 #include <string>
 #include <string_view>
 
-#include "weft/lang/kernel_trace.hpp"
+#include "weft/handwritten/tracer.hpp"
 
 namespace weft::inline WEFT_ABI {
 
 namespace detail {
 
-inline KernelExp<int> coordinate(Verb verb, Id axis) {
-  return in_kernel<int>(Tracer::current().add({verb, {}, axis}, {ScalarType::i32}));
-}
+WEFT_API KernelExp<int> coordinate(Verb verb, Id axis);
+
+WEFT_API KernelExp<std::int64_t> global_index(Id axis);
 
 inline NodeRef barrier_count(const NodeRef& test, Location where) {
   return Tracer::current().perform(Code::barrier, ScalarType::i32, {test}, 0, where);
@@ -28,37 +28,22 @@ inline void fence(Reach reach) { Tracer::current().perform(Code::fence, {}, {}, 
   inline auto block_idx_##letter() { return detail::coordinate(detail::Verb::block_index, axis); }   \
   inline auto block_dim_##letter() { return detail::coordinate(detail::Verb::block_size, axis); }    \
   inline auto grid_dim_##letter() { return detail::coordinate(detail::Verb::grid_size, axis); }      \
-  inline detail::KernelExp<std::int64_t> global_idx_##letter() {                                     \
-    const auto first = cast<std::int64_t>(block_idx_##letter());                                     \
-    const auto size = cast<std::int64_t>(block_dim_##letter());                                      \
-    return first * size + cast<std::int64_t>(thread_idx_##letter());                                 \
-  }
+  inline auto global_idx_##letter() { return detail::global_index(axis); }
 WEFT_AXIS(x, 0)
 WEFT_AXIS(y, 1)
 WEFT_AXIS(z, 2)
 #undef WEFT_AXIS
 
-inline Exp<int> warp_size() { return lit<detail::warp_size>; }
+WEFT_API Exp<int> warp_size();
 
 /// How many threads may be assumed to run in step. Since sm_70 that is one: lanes meet only in warp functions.
-inline Exp<int> lockstep_width() { return lit<1>; }
+WEFT_API Exp<int> lockstep_width();
 
 /// The thread's place in its warp. Warps are cut from a block with x running fastest.
-inline detail::KernelExp<int> lane_idx() {
-  return detail::coordinate(detail::Verb::thread_index, 3) & lit<detail::warp_size - 1>;
-}
+WEFT_API detail::KernelExp<int> lane_idx();
 
 /// A constant of the kernel that `Kernel::with` can change.
-inline detail::KernelExp<std::int64_t> named_size(std::string_view name, std::int64_t otherwise) {
-  detail::Tracer& tracer = detail::Tracer::current();
-  const auto entry = tracer.script.sizes.try_emplace(std::string(name), otherwise).first;
-  if (entry->second != otherwise)
-    throw Error(fmt::format("the size \"{}\" has two defaults, {} and {}", name, entry->second, otherwise));
-  tracer.script.size_names.emplace_back(name);
-  return detail::in_kernel<std::int64_t>(
-      tracer.add({detail::Verb::size, {}, static_cast<detail::Id>(tracer.script.size_names.size() - 1)},
-                 {detail::ScalarType::i64}));
-}
+WEFT_API detail::KernelExp<std::int64_t> named_size(std::string_view name, std::int64_t otherwise);
 
 /// Whether `amount` has reached a named size.
 template <detail::Operand X>
@@ -147,7 +132,7 @@ void for_range(const B& begin, const E& end, F body) { for_range(begin, end, lit
 template <detail::Operand C>
 void break_if(const C& test) {
   detail::Tracer& tracer = detail::Tracer::current();
-  if (!tracer.in_loop()) throw Error("weft: break_if needs a for_range or a while_do around it.");
+  if (!tracer.in_loop()) detail::throw_error<Error>("weft: break_if needs a for_range or a while_do around it.");
   tracer.perform(detail::Code::leave, {}, {detail::lower_test(test)});
 }
 
@@ -206,10 +191,7 @@ inline void error_sync(detail::Location where = {}) {
 }
 
 /// A counter that never falls within a thread: cycles on a GPU.
-inline detail::KernelExp<std::int64_t> clock64() {
-  return detail::in_kernel<std::int64_t>(
-      {detail::Tracer::current().perform(detail::Code::clock, detail::ScalarType::i64)});
-}
+WEFT_API detail::KernelExp<std::int64_t> clock64();
 
 /// The same. It is a template so that under `using namespace weft` a plain `clock()` is still the C library's.
 template <class = void>
@@ -224,3 +206,7 @@ void nanosleep(const X& nanoseconds, detail::Location where = {}) {
 }
 
 }  // namespace weft::inline WEFT_ABI
+
+#ifndef WEFT_COMPILED
+#include "weft/handwritten/control.ipp"
+#endif

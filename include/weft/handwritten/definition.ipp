@@ -1,19 +1,16 @@
-// Defines the functions of waist.hpp that concern hand-written kernels.
+// Keeps the compiled forms of a hand-written kernel, and launches and explains it.
 #pragma once
 
-#include <fmt/format.h>
-
-#include <list>
 #include <memory>
 #include <mutex>
 #include <utility>
 #include <vector>
 
-#include "weft/api/binding.hpp"
-#include "weft/api/waist.hpp"
+#include "weft/codegen/print.hpp"
+#include "weft/engine/invocation.hpp"
 #include "weft/exec/drawing.hpp"
-#include "weft/exec/handwritten.hpp"
-#include "weft/kernel/print.hpp"
+#include "weft/handwritten/definition.hpp"
+#include "weft/handwritten/launch.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -29,7 +26,8 @@ struct KernelDefinition {
   const ReadyKernel& ready_for(const DeviceRef& device, const NamedSizes& sizes, const LaunchShape& shape) {
     const std::scoped_lock lock(mutex);
     const DeviceInfo& info = device->platform->info;
-    for (const Entry& entry : entries) {
+    for (const std::shared_ptr<const Entry>& known : entries) {
+      const Entry& entry = *known;
       if (entry.device.lock() == device && entry.chosen.block == shape.block && entry.chosen.sizes == sizes) {
         require_room(entry.ready.shared_bytes, shape);
         return entry.ready;
@@ -42,22 +40,22 @@ struct KernelDefinition {
     require_room(shared_bytes, shape);
     const LoadedKernel& loaded =
         device->backend->load_once(key_of(lowered.kernel), options, [&] { return lowered.kernel; });
-    return entries.emplace_back(Entry{device, chosen, {&loaded, lowered.free_arrays, lowered.first_site, shared_bytes}})
-        .ready;
+    const ReadyKernel ready{&loaded, lowered.free_arrays, lowered.first_site, shared_bytes};
+    return entries.push_back(share<const Entry>(new Entry{device, chosen, ready}))->ready;
   }
 
   void require_room(std::size_t bytes, const LaunchShape& shape) const {
     if (bytes > shape.max_shared_bytes)
-      throw LimitError(fmt::format("kernel \"{}\" needs {} bytes of shared memory, but the launch's profile has {}",
-                                   script.name, bytes, shape.max_shared_bytes));
+      detail::throw_error<LimitError>("kernel \"{}\" needs {} bytes of shared memory, but the launch's profile has {}",
+                                      script.name, bytes, shape.max_shared_bytes);
   }
 
   /// Its text, and what else its messages depend on.
   [[nodiscard]] std::string key_of(const Kernel& kernel) const {
     std::string key =
-        fmt::format("{} {} {} {}\n", options.fast_math, kernel.block_shape[0], kernel.block_shape[1], script.name) +
+        format_text("{} {} {} {}\n", options.fast_math, kernel.block_shape[0], kernel.block_shape[1], script.name) +
         print_cuda(kernel);
-    for (const Instruction& instruction : kernel.code) key += fmt::format(" {}", instruction.site);
+    for (const Instruction& instruction : kernel.code) key += format_text(" {}", instruction.site);
     for (const Memory& memory : kernel.memories) key += memory.label;
     return key;
   }
@@ -65,19 +63,18 @@ struct KernelDefinition {
   const Script script;
   const Options options;
   std::mutex mutex;
-  std::list<Entry> entries;
+  SmallVector<std::shared_ptr<const Entry>> entries;
 };
 
-// NOLINTBEGIN(misc-definitions-in-headers)
 WEFT_API std::shared_ptr<KernelDefinition> define_kernel(Script script, const Options& options) {
-  return std::make_shared<KernelDefinition>(std::move(script), options);
+  return share<KernelDefinition>(new KernelDefinition(std::move(script), options));
 }
 
-WEFT_API std::vector<ArrayRef> launch_kernel(const Place& place, KernelDefinition& kernel, const NamedSizes& sizes,
-                                             const LaunchShape& shape, const Arguments& arguments) {
+WEFT_API ArrayRefs launch_kernel(const Place& place, KernelDefinition& kernel, const NamedSizes& sizes,
+                                 const LaunchShape& shape, const Arguments& arguments) {
   const ReadyKernel& ready = kernel.ready_for(place.device, sizes, shape);
   Invocation invocation(place.device, *place.stream);
-  invocation.bindings.literals = arguments.scalars;
+  invocation.bindings.host_values = arguments.scalars;
   std::uint64_t bytes = 0;
   for (std::size_t k = 0; k != arguments.arrays.size(); ++k) {
     const Script::Global& parameter = kernel.script.globals[k];
@@ -114,7 +111,7 @@ inline std::vector<ParameterUse> uses_of(const Script& script, const Kernel& ker
     const auto is_its = [&](const Script::Array& array) {
       return array.space == Space::global && array.parameter == parameter;
     };
-    if (!global && std::any_of(script.arrays.begin(), script.arrays.end(), is_its)) continue;  // just an extent
+    if (!global && script.arrays.any(is_its)) continue;  // just an extent
     const ParameterUse use = instruction.code == Code::atomic  ? ParameterUse::read_and_written
                              : instruction.code == Code::store ? ParameterUse::written
                                                                : ParameterUse::read;
@@ -135,7 +132,7 @@ WEFT_API KernelReport explain_kernel(const KernelDefinition& kernel, const Named
   report.kernels = 1;
   report.cuda_source = print_cuda(lowered.kernel);
   report.text =
-      fmt::format("kernel \"{}\": {} blocks of {} threads, shared bytes: {}, free arrays: {}, failure tolerant: {}\n",
+      format_text("kernel \"{}\": {} blocks of {} threads, shared bytes: {}, free arrays: {}, failure tolerant: {}\n",
                   kernel.script.name, format_shape(shape.grid), format_list<int>(shape.block), report.shared_bytes,
                   report.free_arrays, report.failure_tolerant);
   constexpr std::array words{"unused", "read", "written", "read and written"};
@@ -143,23 +140,14 @@ WEFT_API KernelReport explain_kernel(const KernelDefinition& kernel, const Named
   const std::size_t body = drawing.add_node("box", kernel.script.name);
   for (std::size_t k = 0; k != report.uses.size(); ++k) {
     const ParameterUse use = report.uses[k];
-    report.text += fmt::format("  parameter {}: {}\n", k + 1, words[static_cast<std::size_t>(use)]);
-    const std::size_t parameter = drawing.add_node("ellipse", fmt::format("parameter {}", k + 1));
+    report.text += format_text("  parameter {}: {}\n", k + 1, words[static_cast<std::size_t>(use)]);
+    const std::size_t parameter = drawing.add_node("ellipse", format_text("parameter {}", k + 1));
     if (use == ParameterUse::read || use == ParameterUse::read_and_written) drawing.add_edge(parameter, body);
     if (use >= ParameterUse::written) drawing.add_edge(body, parameter);
   }
   report.graphviz = drawing.text();
-  for (const auto& [name, size] : sizes) report.text += fmt::format("  size \"{}\": {}\n", name, size);
+  for (const auto& [name, size] : sizes) report.text += format_text("  size \"{}\": {}\n", name, size);
   return report;
 }
-
-WEFT_API ArrayRef allocate_array(const Place& place, Fields types, std::span<const std::int64_t> extents) {
-  DeviceArray array{place.device, std::move(types), {extents.begin(), extents.end()}, {}, {}, {}};
-  while (array.fields.size() != array.types.size())
-    array.fields.push_back(place.stream->allocate(array.bytes(array.fields.size())));
-  array.ready = place.stream->now();
-  return std::make_shared<DeviceArray>(std::move(array));
-}
-// NOLINTEND(misc-definitions-in-headers)
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -1,8 +1,6 @@
 // `kernel`: a hand-written kernel, traced once and launched on buffers.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <memory>
 #include <string>
 #include <string_view>
@@ -11,8 +9,9 @@
 
 #include "weft/api/checked_launch.hpp"
 #include "weft/api/program.hpp"
-#include "weft/lang/kernel_atomics.hpp"
-#include "weft/lang/kernel_warp.hpp"
+#include "weft/handwritten/atomics.hpp"
+#include "weft/handwritten/definition.hpp"
+#include "weft/handwritten/warp.hpp"
 
 namespace weft::inline WEFT_ABI {
 
@@ -46,7 +45,7 @@ P declare_global(Tracer& tracer, Role role) {
   const Id number = tracer.script.parameters++;
   tracer.script.globals.push_back({fields_of<T>(), E::rank(), role == Role::output});
   return {Adopt{},
-          tracer.add_arrays(fields_of<T>(), {Space::global, {}, fmt::format("parameter {}", number + 1), role, number}),
+          tracer.add_arrays(fields_of<T>(), {Space::global, {}, format_text("parameter {}", number + 1), role, number}),
           std::move(shape)};
 }
 
@@ -99,25 +98,19 @@ class Kernel<void(P...)> {
   ~Kernel() = default;
 
   /// The value of a named size or a threshold.
-  [[nodiscard]] std::int64_t size(std::string_view name) const {
-    if (const auto found = sizes_.find(name); found != sizes_.end()) return found->second;
-    std::string known;
-    for (const auto& [other, value] : sizes_) known += fmt::format(" \"{}\"", other);
-    throw Error(fmt::format("the kernel has no size \"{}\"; it has{}", name, known.empty() ? " none" : known));
-  }
+  [[nodiscard]] std::int64_t size(std::string_view name) const { return sizes_[detail::find_size(sizes_, name)].value; }
 
   /// The same kernel with another value for one.
   [[nodiscard]] Kernel with(std::string_view name, std::int64_t value) const {
-    static_cast<void>(size(name));
     Kernel changed = *this;
-    changed.sizes_.find(name)->second = value;
+    changed.sizes_[detail::find_size(sizes_, name)].value = value;
     return changed;
   }
 
   template <class... X>
   auto weft_launch(const detail::Place& place, const detail::LaunchShape& shape, X&&... given) const {
     static_assert(sizeof...(X) == sizeof...(P), "weft: a kernel takes one argument for each of its parameters.");
-    detail::Arguments arguments = detail::room_for_arguments<P...>();
+    detail::Arguments arguments;
     if constexpr (sizeof...(X) == sizeof...(P))
       (detail::KernelParameter<P>::bind(arguments, place, std::forward<X>(given)), ...);
     using Results = typename decltype(detail::together(std::declval<Outputs>()))::type;

@@ -4,10 +4,9 @@
 #include <array>
 #include <span>
 #include <utility>
-#include <vector>
 
 #include "weft/exec/launcher.hpp"
-#include "weft/schedules/handwritten.hpp"
+#include "weft/handwritten/lowering.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -26,27 +25,26 @@ class KernelRun final : public Executable {
             std::uint64_t bytes)
       : backend_(backend), script_(script), ready_(ready), grid_(grid), bytes_(bytes) {}
 
-  void run(Bindings bindings, StreamState& stream, std::span<DeviceArray> results) const override {
-    const std::vector<Parameter>& parameters = ready_.loaded->parameters;
-    const bool may_fault = std::any_of(parameters.begin(), parameters.end(),
-                                       [](const Parameter& one) { return one.role == Role::faults; });
+  void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) const override {
+    const SmallVector<Parameter>& parameters = ready_.loaded->parameters;
+    const bool may_fault = parameters.any([](const Parameter& one) { return one.role == Role::faults; });
     Launcher launcher(*backend_.driver, stream, false);
-    const std::shared_ptr<Verdict> verdict = launcher.inherit(bindings.verdicts, may_fault, backend_);
+    const std::shared_ptr<FaultStatus> status = launcher.inherit(bindings.statuses, may_fault, backend_);
     LaunchMemory memory;
-    if (verdict) memory.faults = verdict->record;
+
     // A copy, which cannot change while the threads read it, so that all of a block agree.
-    memory.inputs.push_back(bindings.verdicts.empty() ? Slice{stream.zeros().memory, StreamState::counter_bytes}
-                                                      : stream.duplicate(verdict->record, sizeof(FaultRecord)));
+    memory.inputs.push_back(bindings.statuses.empty() ? Slice{stream.zeros().memory, StreamState::counter_bytes}
+                                                      : stream.duplicate(status->record, sizeof(FaultRecord)));
 
     std::size_t written = 0;
     for (std::size_t source = 0; source != bindings.sources.size(); ++source) {
-      std::vector<Slice>& fields = bindings.sources[source];
+      Slices& fields = bindings.sources[source];
       if (source >= script_.globals.size() || !script_.globals[source].writable) {
-        memory.inputs.insert(memory.inputs.end(), fields.begin(), fields.end());
+        memory.inputs.append(fields);
         continue;
       }
       DeviceArray& result = results[written++];
-      result.verdict = verdict;
+      result.status = status;
       for (Slice& field : fields) {
         result.fields.push_back(is_exclusive(field) ? std::move(field)
                                                     : stream.duplicate(field, result.bytes(result.fields.size())));
@@ -54,9 +52,8 @@ class KernelRun final : public Executable {
       }
     }
     const auto submit = [&] {
-      launcher.launch(*ready_.loaded,
-                      {{}, grid_[0] * grid_[1] * grid_[2], {grid_[0], grid_[1], grid_[2], ready_.first_site}},
-                      bindings.literals, memory);
+      Launch launch{grid_[0] * grid_[1] * grid_[2], {{grid_[0], grid_[1], grid_[2], ready_.first_site}}};
+      launcher.launch(*ready_.loaded, launch, bindings.host_values, memory, status.get());
     };
     try {
       backend_.time_logs.are_open()
@@ -66,15 +63,15 @@ class KernelRun final : public Executable {
       throw DeferredFault{std::current_exception()};
     }
     ++backend_.kernels_launched;
-    if (verdict && !backend_.target()) settle(*verdict, stream);
+    if (status && backend_.target() == nullptr) settle(*status, stream);
   }
 
  private:
   /// A device with no kernels of its own passes no record on.
-  static void settle(Verdict& verdict, const Channel& channel) {
+  static void settle(FaultStatus& status, const Channel& channel) {
     try {
-      check_verdict(verdict, channel);
-      verdict.clean = true;
+      throw_if_faulted(status, channel);
+      status.clean = true;
     } catch (const Error&) {
       throw DeferredFault{std::current_exception()};
     }

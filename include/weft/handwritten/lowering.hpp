@@ -4,17 +4,14 @@
 // sizes, and the number of the first site. Input 0 is the fault record that the launch inherited.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <string>
 #include <utility>
-#include <vector>
 
+#include "weft/handwritten/values.hpp"
 #include "weft/schedules/atomic_update.hpp"
 #include "weft/schedules/gpu/warp.hpp"
-#include "weft/schedules/script_values.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -34,13 +31,12 @@ struct Handwritten {
 
 /// Whether no branch, loop or position depends on what is in memory. Such a kernel runs safely on any data.
 inline bool is_failure_tolerant(const Kernel& kernel) {
-  std::vector<bool> from_memory(kernel.code.size());
+  SmallVector<bool> from_memory(kernel.code.size());
   for (bool changed = true; std::exchange(changed, false);) {
     for (Id id = 0; id != kernel.code.size(); ++id) {
       const Instruction& instruction = kernel.code[id];
-      const bool given = std::any_of(instruction.operands.begin(), instruction.operands.end(),
-                                     [&](Id operand) { return from_memory[operand]; });
-      const bool placed = touches_memory(instruction.code) || is_meeting(instruction.code);
+      const bool given = instruction.operands.any([&](Id operand) { return from_memory[operand]; });
+      const bool placed = touches_memory(instruction.code) || is_warp_collective(instruction.code);
       if ((given && instruction.code >= Code::begin_if) || (placed && from_memory[instruction.operands[0]]))
         return false;
       const Id changes = instruction.code == Code::set ? instruction.operands[0] : id;
@@ -100,7 +96,7 @@ class ScriptLowering {
     if (checks_inherited)
       b_.perform({Code::exit}, {~same(b_.load(b_.pointer_parameter({Role::input, 0, ScalarType::i64, true}), 0), 0)});
     for (const Statement& statement : script_.body.statements) emit(statement);
-    return {b_.finish(), values_.free_arrays, Sites::number_all(values_.sites), !checks_inherited};
+    return {b_.finish(), values_.free_arrays, site_numbers(values_.sites), !checks_inherited};
   }
 
   void emit_block(const Statement::Block& block) {
@@ -125,7 +121,7 @@ class ScriptLowering {
     const auto unsigned_special = [&](Special which) { return b_.convert(ScalarType::u32, b_.special(which)); };
     switch (s.verb) {
       case Verb::argument: return {b_.scalar_parameter(Role::argument, s.target, s.type)};
-      case Verb::size: return {b_.index(chosen_.sizes.at(script_.size_names[s.target]))};
+      case Verb::size: return {b_.index(chosen_.sizes[find_size(chosen_.sizes, script_.size_names[s.target])].value)};
       case Verb::thread_index: return {on_axis(unsigned_special(Special::thread), chosen_.block, s.target)};
       case Verb::block_index: return {on_axis(unsigned_special(Special::block), grid_, s.target)};
       case Verb::block_size: return {b_.typed(chosen_.block[s.target], ScalarType::i32)};
@@ -148,7 +144,7 @@ class ScriptLowering {
         return {};
       case Verb::atomic: return {atomic(s, in)};
       case Verb::perform:
-        meets_ = meets_ || is_meeting(s.code) || s.code == Code::barrier;
+        synchronises_ = synchronises_ || is_warp_collective(s.code) || s.code == Code::barrier;
         return {b_.perform({s.code, s.type, 0, s.bits}, in)};
       case Verb::branch:
         b_.when(
@@ -165,7 +161,7 @@ class ScriptLowering {
       }
       case Verb::repeat: repeat(s); return {};
       case Verb::error_sync:
-        meets_ = true;
+        synchronises_ = true;
         b_.perform({Code::exit}, {b_.perform({Code::barrier, ScalarType::i32}, {launch_has_faulted()}) > 0});
         return {};
       default: return collective(s, in);
@@ -176,19 +172,19 @@ class ScriptLowering {
 
   void declare(Id which, const Values& extents) {
     const Script::Array& array = script_.arrays[which];
-    std::vector<std::int64_t> sizes;
+    ArrayExtents sizes;
     for (const Value& extent : extents) {
       const std::optional<Bits> known = b_.constant_bits(extent);
       if (!known)
-        throw ShapeError(fmt::format(
+        detail::throw_error<ShapeError>(
             "in kernel \"{}\": the extents of {} may depend only on host numbers, the block's size and named sizes",
-            script_.name, array.label));
+            script_.name, array.label);
       sizes.push_back(static_cast<std::int64_t>(*known));
     }
     const std::int64_t size = checked_size(sizes);
     if (array.space == Space::local && (local_bytes_ += size * size_of(array.type)) > max_local_bytes)
-      throw LimitError(fmt::format("kernel \"{}\" has {} bytes of local arrays, which is past the limit of {}",
-                                   script_.name, local_bytes_, max_local_bytes));
+      detail::throw_error<LimitError>("kernel \"{}\" has {} bytes of local arrays, which is past the limit of {}",
+                                      script_.name, local_bytes_, max_local_bytes);
     arrays_[which] = b_.array(array.space, array.type, size);
     b_.label(arrays_[which], array.label);
   }
@@ -209,7 +205,7 @@ class ScriptLowering {
     waits_ = true;
     const Pointer array = arrays_[s.target];
     if (b_.space(array) == Space::local)
-      throw Error("weft: a local array belongs to one thread, and has no atomic operations.");
+      detail::throw_error<Error>("weft: a local array belongs to one thread, and has no atomic operations.");
     const auto kind = s.bits == ~Bits{0} ? std::nullopt : std::optional(static_cast<Atomic>(s.bits));
     const Variable old = b_.variable(b_.constant(b_.type(array), 0));
     b_.when(in[0], [&] {
@@ -232,25 +228,25 @@ class ScriptLowering {
   /// After a fault the loop might never end, so a thread leaves it, unless others would wait for it there.
   void repeat(const Statement& s) {
     const bool waited = std::exchange(waits_, false);
-    const bool met = std::exchange(meets_, false);
+    const bool synchronised = std::exchange(synchronises_, false);
     b_.loop([&] {
       emit_block(s.body);
       b_.set_site(s.site);
-      if (!meets_) b_.leave_if(waits_ ? launch_has_faulted() : b_.get(values_.faulted));
+      if (!synchronises_) b_.leave_if(waits_ ? launch_has_faulted() : b_.get(values_.faulted));
       if (waits_) b_.perform({Code::pause}, {});
     });
     waits_ = waits_ || waited;
-    meets_ = meets_ || met;
+    synchronises_ = synchronises_ || synchronised;
   }
 
   Values collective(const Statement& s, const Values& element) {
     if (b_.threads() % warp_size != 0)
-      throw LimitError(
-          fmt::format("kernel \"{}\" folds or scans, so its block must be a multiple of 32 threads, but is {}",
-                      script_.name, b_.threads()));
-    meets_ = true;
+      detail::throw_error<LimitError>(
+          "kernel \"{}\" folds or scans, so its block must be a multiple of 32 threads, but is {}", script_.name,
+          b_.threads());
+    synchronises_ = true;
     const Monoid monoid{b_, types_of(s.combine), true, [&](Values left, const Values& right) {
-                          left.insert(left.end(), right.begin(), right.end());
+                          left.append(right);
                           return combine(s, std::move(left));
                         }};
     if (s.verb == Verb::warp_fold) return gpu::fold_for_all(monoid, monoid.one(element), warp_size).values;
@@ -266,11 +262,11 @@ class ScriptLowering {
   Builder b_;
   Pointer faults_;
   ScriptValues values_;
-  std::vector<Pointer> arrays_;
+  SmallVector<Pointer> arrays_;
   std::array<Value, 3> grid_;
   std::int64_t local_bytes_ = 0;
-  bool waits_ = false,
-       meets_ = false;  // whether the current loop reads what others write; whether it waits at a meeting or a barrier
+  bool waits_ = false;         // whether the current loop reads what other threads write
+  bool synchronises_ = false;  // whether it waits at a warp collective or a barrier
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -1,13 +1,11 @@
 // Inside a hand-written kernel: arrays in global, shared and local memory, and their elements.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <concepts>
 #include <string>
 #include <utility>
 
-#include "weft/lang/kernel_control.hpp"
+#include "weft/handwritten/control.hpp"
 
 namespace weft::inline WEFT_ABI {
 
@@ -169,7 +167,7 @@ WritableArray<T, sizeof...(X)> declare_array(Space space, const X&... each) {
                                      [&](const Script::Array& array) { return array.space == space; });
   const Id first = tracer.add_arrays(
       fields_of<T>(),
-      {space, {}, fmt::format("{} array {}", space == Space::shared ? "shared" : "local", earlier + 1)});
+      {space, {}, format_text("{} array {}", space == Space::shared ? "shared" : "local", earlier + 1)});
   for (Id field = 0; field != count_fields<T>(); ++field) tracer.add({Verb::declare, shape, first + field});
   return {Adopt{}, first, shape};
 }

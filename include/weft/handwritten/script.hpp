@@ -2,9 +2,8 @@
 // IR once the shape of a block and the named sizes are known.
 #pragma once
 
-#include <map>
 #include <string>
-#include <vector>
+#include <string_view>
 
 #include "weft/ir/node.hpp"
 #include "weft/kernel/kernel.hpp"
@@ -42,7 +41,7 @@ enum class Verb : std::uint8_t {
 struct Statement {
   struct Block {
     Binder name = 0;
-    std::vector<Statement> statements;
+    SmallVector<Statement> statements;
   };
 
   Verb verb;
@@ -57,7 +56,17 @@ struct Statement {
   Block body = {}, otherwise = {};
 };
 
-using NamedSizes = std::map<std::string, std::int64_t, std::less<>>;
+struct NamedSize {
+  std::string name;
+  std::int64_t value;
+  bool operator==(const NamedSize&) const = default;
+};
+
+/// In the order of their names.
+using NamedSizes = SmallVector<NamedSize>;
+
+/// The position of the size that has this name. Throws if there is none.
+WEFT_API std::size_t find_size(const NamedSizes& sizes, std::string_view name);
 
 struct Script {
   /// An In or an Out parameter.
@@ -82,10 +91,14 @@ struct Script {
   Id statements = 0;
   Id parameters = 0;
   Ids argument_parameters = {};  // for each scalar argument
-  std::vector<Global> globals = {};
-  std::vector<Array> arrays = {};
-  std::vector<std::string> size_names = {};
+  SmallVector<Global> globals = {};
+  SmallVector<Array> arrays = {};
+  SmallVector<std::string> size_names = {};
   NamedSizes sizes = {};  // their defaults
 };
 
 }  // namespace weft::inline WEFT_ABI::detail
+
+#ifndef WEFT_COMPILED
+#include "weft/handwritten/script.ipp"
+#endif

@@ -1,12 +1,9 @@
 // Records the statements of the kernel whose function this thread is calling.
 #pragma once
 
-#include <fmt/format.h>
-
-#include <functional>
 #include <utility>
 
-#include "weft/kernel/script.hpp"
+#include "weft/handwritten/script.hpp"
 #include "weft/lang/folds.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -15,7 +12,7 @@ class Tracer {
  public:
   explicit Tracer(Script& traced) : script(traced), block_(&traced.body) {
     if (recording != nullptr)
-      throw Error("weft: a kernel cannot be defined inside another; share code as a plain function.");
+      detail::throw_error<Error>("weft: a kernel cannot be defined inside another; share code as a plain function.");
     recording = this;
   }
   Tracer(const Tracer&) = delete;
@@ -25,72 +22,32 @@ class Tracer {
     traced_block = 0;
   }
 
-  static Tracer& current() {
-    if (recording == nullptr)
-      throw Error("weft: this operation has a meaning only inside the function of a weft::kernel.");
-    return *recording;
-  }
+  static WEFT_API Tracer& current();
 
   /// Appends a statement, and gives its results.
-  NodeList add(Statement statement, const Fields& results = {}, Location where = unknown_location) {
-    statement.number = script.statements++;
-    statement.site = Sites::number(where);
-    return results_of(block_->statements.emplace_back(std::move(statement)), results);
-  }
+  WEFT_API NodeList add(Statement statement, const Fields& results = {}, Location where = unknown_location);
 
-  NodeRef perform(Code code, ScalarType type, NodeList operands = {}, Bits bits = 0,
-                  Location where = unknown_location) {
-    return add({Verb::perform, std::move(operands), 0, bits, code, type}, {type}, where)[0];
-  }
+  WEFT_API NodeRef perform(Code code, ScalarType type, NodeList operands = {}, Bits bits = 0,
+                           Location where = unknown_location);
 
   /// Traces `body` into a block of the last statement. It is given that statement's counter.
-  void nest(Statement::Block Statement::*which, const std::function<void(const NodeRef&)>& body) {
-    Statement& owner = block_->statements.back();
-    Statement::Block* const outer = std::exchange(block_, &(owner.*which));
-    const int loops = loops_;
-    loops_ += owner.verb == Verb::branch ? 0 : 1;
-    traced_block = block_->name = fresh_binder();
-    body(results_of(owner, {ScalarType::i64})[0]);
-    block_ = outer;
-    traced_block = outer->name;
-    loops_ = loops;
-  }
+  WEFT_API void nest(Statement::Block Statement::*which, FunctionRef<void(const NodeRef&)> body);
 
   [[nodiscard]] bool in_loop() const { return loops_ != 0; }
 
   /// An operator's function of two elements.
-  [[nodiscard]] NodeList operator_of(const Fields& fields, const Combiner& combiner) const {
-    const Id before = script.statements;
-    NodeList combined = trace_combiner(combiner, fields, script.binder);
-    if (script.statements != before)
-      throw Error("weft: an operator must be a pure function, with no memory access, variable or thread index.");
-    return combined;
-  }
+  [[nodiscard]] WEFT_API NodeList operator_of(const Fields& fields, Combiner combiner) const;
 
   /// Adds one array for each field, and gives the first.
-  Id add_arrays(const Fields& fields, Script::Array like) {
-    for (const ScalarType type : fields) {
-      like.type = type;
-      script.arrays.push_back(like);
-    }
-    return static_cast<Id>(script.arrays.size() - fields.size());
-  }
+  WEFT_API Id add_arrays(const Fields& fields, Script::Array like);
 
   /// A scalar argument that belongs to the current parameter.
-  NodeRef add_argument(ScalarType type) {
-    script.argument_parameters.push_back(script.parameters);
-    return add({Verb::argument, {}, static_cast<Id>(script.argument_parameters.size() - 1), 0, {}, type}, {type})[0];
-  }
+  WEFT_API NodeRef add_argument(ScalarType type);
 
   Script& script;
 
  private:
-  [[nodiscard]] NodeList results_of(const Statement& statement, const Fields& types) const {
-    NodeList nodes;
-    for (const ScalarType type : types)
-      nodes.push_back(make_node({Op::argument, type, statement.number, nodes.size()}, {}, script.binder));
-    return nodes;
-  }
+  [[nodiscard]] WEFT_API NodeList results_of(const Statement& statement, const Fields& types) const;
 
   static inline thread_local Tracer* recording = nullptr;
   Statement::Block* block_;
@@ -110,8 +67,12 @@ KernelExp<T> in_kernel(const NodeList& nodes) {
 
 /// An operator, which may mention the kernel's values.
 template <class T, class F>
-Combiner kernel_combiner(F& f) {
+auto kernel_combiner(F& f) {
   return [&f](const NodeList& a, const NodeList& b) { return Lambda<F, T, T>::template call<T>(f, joined(a, b)); };
 }
 
 }  // namespace weft::inline WEFT_ABI::detail
+
+#ifndef WEFT_COMPILED
+#include "weft/handwritten/tracer.ipp"
+#endif

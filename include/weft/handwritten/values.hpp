@@ -1,15 +1,12 @@
 // Lowers the scalar expressions of a hand-written kernel, each where a statement first needs it.
 #pragma once
 
-#include <memory>
 #include <string>
-#include <unordered_map>
-#include <vector>
 
-#include "weft/ir/build_arrays.hpp"
+#include "weft/handwritten/script.hpp"
 #include "weft/ir/verify.hpp"
-#include "weft/kernel/script.hpp"
-#include "weft/schedules/routine.hpp"
+#include "weft/ops/arrays.hpp"
+#include "weft/schedules/scalar_lowering.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -26,7 +23,7 @@ class ScriptValues {
 
   void define(const Statement& statement, Values results) { results_[statement.number] = std::move(results); }
 
-  void within(const Statement::Block& block, const Body& body) {
+  void within(const Statement::Block& block, Body body) {
     scopes_.push_back({block.name, {}});
     body();
     scopes_.pop_back();
@@ -34,19 +31,21 @@ class ScriptValues {
 
   /// `operands` are those of an operator.
   Values operator()(const NodeList& roots, Values operands = {}) {
-    const auto work = std::make_shared<Work>();
-    Copy copy{work->graph};
+    Work work;
+    Copy copy{work.graph};
     Ids ids;
     for (const NodeRef& root : roots) ids.push_back(copy_of(root.get(), copy));
-    verify(work->graph, ids);
-    WorkTraits traits(work);
+    verify(work.graph, ids);
+    const Target target;
+    WorkTraits traits(work, target);
     traits.may_fault = true;
-    const Variant variant{std::string(work->graph.size(), Variant::nothing)};
-    const KernelContext context{b_, traits, variant, copy.leaves, pointers_, faults_, faulted};
-    Routine routine(context, ids);
-    Values values = routine({{}, std::move(operands)});
-    routine.for_each_certain([&](Id id, Value value) {
-      if (!work->graph[id].open && copy.origins.contains(id)) scopes_.back().known.emplace(copy.origins.at(id), value);
+    const Findings nothing_found{SmallVector<std::uint8_t>(work.graph.size())};
+    const KernelContext context{b_, traits, nothing_found, copy.leaves, pointers_, faults_, &faulted};
+    ScalarLowering lowering(context, ids);
+    Values values = lowering({{}, std::move(operands)});
+    lowering.for_each_certain([&](Id id, Value value) {
+      if (!work.graph[id].open && copy.origins.contains(id))
+        scopes_.back().known.find_or_add(copy.origins.at(id), value);
     });
     return values;
   }
@@ -54,19 +53,19 @@ class ScriptValues {
   const Variable faulted;
   NodeList free_arrays;  // that the kernel's function captured; their fields are inputs after its own
   Id first_free_input = 0;
-  std::vector<std::string> sites;  // of its faults; a launch passes the number of the first
+  SmallVector<std::string> sites;  // of its faults; a launch passes the number of the first
 
  private:
   struct Scope {
     Binder name;
-    std::unordered_map<const Node*, Value> known;
+    KeyMap<Value> known;
   };
 
   struct Copy {
     Graph& graph;
     Values leaves = {};
-    std::unordered_map<const Node*, Id> ids = {};
-    std::unordered_map<Id, const Node*> origins = {};
+    KeyMap<Id> ids = {};
+    KeyMap<const Node*> origins = {};
   };
 
   Id leaf(Copy& copy, Value value) {
@@ -79,15 +78,14 @@ class ScriptValues {
   /// The value of a node that needs no evaluation, or no value.
   [[nodiscard]] Value known(const Node& node) const {
     if (node.function != 0 && node.function != script_.binder)
-      throw Error("weft: a kernel mentions a variable of another kernel or scalar function.");
-    if (node.block != 0 &&
-        std::none_of(scopes_.begin(), scopes_.end(), [&](const Scope& scope) { return scope.name == node.block; }))
-      throw Error(
+      detail::throw_error<Error>("weft: a kernel mentions a variable of another kernel or scalar function.");
+    if (node.block != 0 && !scopes_.any([&](const Scope& scope) { return scope.name == node.block; }))
+      detail::throw_error<Error>(
           "weft: a value made inside a kernel's branch or loop is used after it; assign to a Var that is declared "
           "before.");
     if (node.op == Op::argument) return results_[node.attribute][node.bits];
     for (const Scope& scope : scopes_) {
-      if (const auto found = scope.known.find(&node); found != scope.known.end()) return found->second;
+      if (const Value* const found = scope.known.find(&node)) return *found;
     }
     return {};
   }
@@ -103,11 +101,11 @@ class ScriptValues {
       place.push_back(make_generate(make_list({}), {}, itself));
       return place;
     }
-    const NodeList& shape = shape_of(node.operands[0]);
+    const NodeList& shape = shape_of(node.operands.front());
     for (std::size_t axis = 0; axis != shape.size(); ++axis)
       place[0] = place[0] * shape[axis] + node.operands[axis + 1];
     place[1] = is_inside(place[0], product_of(shape));
-    place.push_back(node.operands[0]);
+    place.push_back(node.operands.front());
     return place;
   }
 
@@ -125,22 +123,23 @@ class ScriptValues {
   }
 
   Id make_copy(const Node& node, const NodeList& from, Ids operands, Copy& copy) {
-    if (node.op == Op::literal) return add_constant(copy.graph, node.type, node.bits);
+    if (node.op == Op::host_value) return add_constant(copy.graph, node.type, node.bits);
     if (node.op == Op::read || node.op == Op::extent)
       return copy.graph.add(
           {Op::load, node.type, first_input_of(from.back()) + (node.op == Op::read ? node.attribute : 0)},
           std::move(operands));
-    if (node.op == Op::counter) throw Error("weft: a loop's state is used outside the loop that it belongs to.");
+    if (node.op == Op::counter)
+      detail::throw_error<Error>("weft: a loop's state is used outside the loop that it belongs to.");
     if (node.op == Op::fail) {
       operands[0] = add_primitive(copy.graph, Primitive::add,
                                   {leaf(copy, first_site_), add_index_constant(copy.graph, std::ssize(sites))});
-      sites.push_back(Sites::suffix(static_cast<std::uint32_t>(from[0]->bits)));
+      sites.push_back(site_suffix(static_cast<std::uint32_t>(from[0]->bits)));
     }
     return add_simplified(copy.graph, node, std::move(operands));
   }
 
   Id copy_of(const Node* root, Copy& copy) {
-    for (std::vector<const Node*> stack{root}; !stack.empty();) {
+    for (SmallVector<const Node*> stack{root}; !stack.empty();) {
       const Node& node = *stack.back();
       if (const Value value = copy.ids.contains(&node) ? Value() : known(node); value.builder != nullptr)
         copy.ids[&node] = leaf(copy, value);
@@ -152,12 +151,15 @@ class ScriptValues {
       const NodeList& from = operands_of(node);
       Ids operands;
       for (const NodeRef& operand : from) {
-        if (is_collective(operand->op)) continue;
-        const auto found = copy.ids.find(operand.get());
-        found == copy.ids.end() ? stack.push_back(operand.get()) : operands.push_back(found->second);
+        if (is_array_level(operand->op)) continue;
+        const Id* const found = copy.ids.find(operand.get());
+        if (found == nullptr) stack.push_back(operand.get());
+        if (found != nullptr) operands.push_back(*found);
       }
-      if (stack.size() == depth)
-        copy.origins.emplace(copy.ids[&node] = make_copy(node, from, std::move(operands), copy), &node);
+      if (stack.size() != depth) continue;
+      const Id id = make_copy(node, from, std::move(operands), copy);
+      copy.ids[&node] = id;
+      copy.origins.find_or_add(id, &node);
     }
     return copy.ids.at(root);
   }
@@ -166,10 +168,10 @@ class ScriptValues {
   const Script& script_;
   Pointer faults_;
   Value first_site_;
-  std::vector<Values> results_;  // by statement
-  std::vector<Scope> scopes_;
-  std::vector<Pointer> pointers_;
-  std::unordered_map<const Node*, NodeList> places_;  // of loads: position, guard and array
+  SmallVector<Values> results_;  // by statement
+  SmallVector<Scope> scopes_;
+  SmallVector<Pointer> pointers_;
+  KeyMap<NodeList> places_;  // of loads: position, guard and array
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "weft/lang/kernel_control.hpp"
+#include "weft/handwritten/control.hpp"
 
 namespace weft::inline WEFT_ABI {
 

@@ -37,7 +37,7 @@ concept VersionedTensor = requires(Managed tensor) {
 
 inline DLDevice dlpack_device(const Device& device) {
   if (device.kind() == DeviceKind::simulator)
-    throw DeviceError("the simulator's memory cannot be shared through DLPack");
+    detail::throw_error<DeviceError>("the simulator's memory cannot be shared through DLPack");
   if (device.kind() != DeviceKind::cuda) return {kDLCPU, 0};
   return {kDLCUDA, std::stoi(device.name().substr(device.name().find(':') + 1))};
 }
@@ -52,11 +52,11 @@ inline std::vector<std::int64_t> row_major_strides(std::span<const std::int64_t>
 template <Scalar T, ExtentsType E, class Managed>
 struct Import {
   Import(const Device& on, Managed* given) : managed(given) {
-    if (managed == nullptr) throw LifetimeError("the DLPack tensor is null");
+    if (managed == nullptr) detail::throw_error<LifetimeError>("the DLPack tensor is null");
     if constexpr (VersionedTensor<Managed>) {
       if (managed->version.major != 1)
-        throw DeviceError(
-            fmt::format("the DLPack tensor has major version {}, but weft reads 1", managed->version.major));
+        detail::throw_error<DeviceError>("the DLPack tensor has major version {}, but weft reads 1",
+                                         managed->version.major);
       if ((managed->flags & dlpack_read_only) != 0) mutability = Mutability::read_only;
     }
     const DLTensor& tensor = managed->dl_tensor;
@@ -65,14 +65,15 @@ struct Import {
     if (at.device_type != kDLCUDAManaged &&
         (own.device_type == kDLCPU ? at.device_type != kDLCPU && at.device_type != kDLCUDAHost
                                    : at.device_type != kDLCUDA || at.device_id != own.device_id))
-      throw DeviceError(fmt::format("the DLPack tensor is on device {} of type {}, which is not {}", at.device_id,
-                                    static_cast<int>(at.device_type), on.name()));
+      detail::throw_error<DeviceError>("the DLPack tensor is on device {} of type {}, which is not {}", at.device_id,
+                                       static_cast<int>(at.device_type), on.name());
     if (constexpr DLDataType type = dlpack_type<T>();
         tensor.dtype.code != type.code || tensor.dtype.bits != type.bits || tensor.dtype.lanes != 1)
-      throw Error(fmt::format("the DLPack tensor has type code {}, {} bits and {} lanes, but {} was asked for",
-                              tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes, name_of(scalar_type_of<T>)));
+      detail::throw_error<Error>("the DLPack tensor has type code {}, {} bits and {} lanes, but {} was asked for",
+                                 tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes, name_of(scalar_type_of<T>));
     if (tensor.ndim != static_cast<int>(E::rank()))
-      throw ShapeError(fmt::format("the DLPack tensor has rank {}, but rank {} was asked for", tensor.ndim, E::rank()));
+      detail::throw_error<ShapeError>("the DLPack tensor has rank {}, but rank {} was asked for", tensor.ndim,
+                                      E::rank());
     shape = E(tabulate<E::rank()>([&](std::size_t axis) { return tensor.shape[axis]; }));
     strides = row_major_strides(shape.values());
     for (std::size_t axis = 0; tensor.strides != nullptr && shape.size() != 0 && axis != E::rank(); ++axis) {
@@ -168,9 +169,9 @@ template <detail::Scalar T, ExtentsType E = Dims<1>, detail::Destination W, clas
 [[nodiscard]] Buffer<T, E> from_dlpack(const W& on, Managed* tensor) {
   const detail::Import<T, E, Managed> given(Device(detail::place_of(on).device), tensor);
   if (!given.is_row_major())
-    throw ShapeError(fmt::format(
+    detail::throw_error<ShapeError>(
         "a Buffer is row-major, but the DLPack tensor has extents {} and strides {}; take it with use_dlpack",
-        detail::format_shape(given.shape.values()), detail::format_shape(given.strides)));
+        detail::format_shape(given.shape.values()), detail::format_shape(given.strides));
   return given.adopt(on, given.first, given.shape);
 }
 

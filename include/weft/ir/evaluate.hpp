@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "weft/core/arithmetic.hpp"
 #include "weft/core/fault.hpp"
@@ -23,20 +22,69 @@ inline std::int64_t resolve_edge(Edge edge, std::int64_t moved, std::int64_t ext
       const std::int64_t period = std::max<std::int64_t>(2 * extent - 2, 1);
       return std::min(wrapped(period), period - wrapped(period));
     }
-    default: return moved;
+    case Edge::none: break;
   }
+  return moved;
 }
 
 class Evaluator {
  public:
-  Evaluator(const Graph& graph, std::span<const Bits> literals)
-      : graph_(graph), literals_(literals), cells_(graph.size()) {}
-  virtual ~Evaluator() = default;
+  Evaluator(const Graph& graph, std::span<const Bits> host_values)
+      : graph_(graph), host_values_(host_values), cells_(graph.size()) {}
+  Evaluator(const Evaluator&) = delete;
+  Evaluator& operator=(const Evaluator&) = delete;
 
   /// Evaluates each node that `root` needs, once for each binding of the variables that it mentions.
   Bits value(Id root) {
     const GraphNode& node = graph_[root];
-    if (node.op == Op::literal) return literals_[node.bits];
+    if (node.op == Op::host_value) return host_values_[node.bits];
+    return node.op == Op::constant ? node.bits : evaluate(root);
+  }
+
+  std::int64_t integer(Id id) { return static_cast<std::int64_t>(value(id)); }
+
+  /// Sets the index and row-major position at which a generate is evaluated.
+  void bind_index(const std::int64_t* index, std::int64_t position) {
+    index_ = index;
+    position_ = position;
+    bound_at_ = ++clock_;
+  }
+
+  /// Sets the fields of an operator's left operand followed by those of its right one.
+  void bind_operands(const Bits* operands) {
+    operands_ = operands;
+    bound_at_ = ++clock_;
+  }
+
+  /// Starts a round of the repeat whose state is `state`.
+  void bind_round(Id state, std::int64_t round) { cells_[state] = {static_cast<Bits>(round), ++clock_}; }
+  [[nodiscard]] std::int64_t round_of(Id state) const { return static_cast<std::int64_t>(cells_[state].bits); }
+
+ protected:
+  ~Evaluator() = default;
+
+  /// Field `field` of the element at a row-major position of an array that has been computed.
+  virtual Bits fetch(Id array, std::size_t field, std::int64_t position) = 0;
+
+  /// An extent of one array of a bundle or a state.
+  virtual std::int64_t extent(Id bundle, std::size_t array, std::size_t axis) = 0;
+
+  /// Whether `id` was marked since the variables that it mentions last changed.
+  [[nodiscard]] bool known(Id id) const {
+    const GraphNode& node = graph_[id];
+    const std::uint64_t time = cells_[id].time;
+    return time > (node.open ? bound_at_ : 0) && node.loops.all([&](Id state) { return time > cells_[state].time; });
+  }
+
+  void mark(Id id) { cells_[id].time = ++clock_; }
+
+ private:
+  struct Cell {
+    Bits bits = 0;
+    std::uint64_t time = 0;
+  };
+
+  [[gnu::noinline]] Bits evaluate(Id root) {
     const std::size_t floor = stack_.size();
     if (!known(root)) stack_.push_back(root);
     while (stack_.size() > floor) {
@@ -52,52 +100,13 @@ class Evaluator {
     return cells_[root].bits;
   }
 
-  std::int64_t integer(Id id) { return static_cast<std::int64_t>(value(id)); }
-
-  /// Sets the index and row-major position at which a generate is evaluated.
-  void bind_index(std::span<const std::int64_t> index, std::int64_t position) {
-    index_ = index;
-    position_ = position;
-    bound_at_ = ++clock_;
-  }
-
-  /// Sets the fields of an operator's left operand followed by those of its right one.
-  void bind_operands(std::span<const Bits> operands) {
-    operands_ = operands;
-    bound_at_ = ++clock_;
-  }
-
-  /// Starts a round of the repeat whose state is `state`.
-  void bind_round(Id state, std::int64_t round) { cells_[state] = {static_cast<Bits>(round), ++clock_}; }
-
- protected:
-  /// Field `field` of the element at a row-major position of an array that has been computed.
-  virtual Bits fetch(Id array, std::size_t field, std::int64_t position) = 0;
-  /// An extent of one array of a bundle or a state.
-  virtual std::int64_t extent(Id bundle, std::size_t array, std::size_t axis) = 0;
-
-  /// Whether `id` was marked since the variables that it mentions last changed.
-  [[nodiscard]] bool known(Id id) const {
-    const GraphNode& node = graph_[id];
-    const std::uint64_t time = cells_[id].time;
-    return time > (node.open ? bound_at_ : 0) &&
-           std::all_of(node.loops.begin(), node.loops.end(), [&](Id state) { return time > cells_[state].time; });
-  }
-  void mark(Id id) { cells_[id].time = ++clock_; }
-
- private:
-  struct Cell {
-    Bits bits = 0;
-    std::uint64_t time = 0;
-  };
-
-  [[nodiscard]] Bits operand(const GraphNode& node, std::size_t k) const {
-    return k < node.operands.size() ? cells_[node.operands[k]].bits : 0;
-  }
+  [[nodiscard]] Bits bits_of(Id known_node) const { return cells_[known_node].bits; }
+  [[nodiscard]] std::int64_t integer_of(Id known_node) const { return static_cast<std::int64_t>(bits_of(known_node)); }
 
   [[nodiscard]] Id first_unknown_operand(const GraphNode& node) const {
     if (node.op == Op::cond) {
-      const Id needed = known(node.operands[0]) ? node.operands[operand(node, 0) != 0 ? 1 : 2] : node.operands[0];
+      const ChoiceView cond(node);
+      const Id needed = known(cond.test) ? cond.side(bits_of(cond.test) != 0) : cond.test;
       return known(needed) ? no_id : needed;
     }
     if (node.op == Op::loop) return no_id;
@@ -107,69 +116,81 @@ class Evaluator {
     return no_id;
   }
 
+  /// The operands that the node needs are known.
   Bits compute(Id id, const GraphNode& node) {
-    const auto signed_operand = [&](std::size_t k) { return static_cast<std::int64_t>(operand(node, k)); };
+    const Ids& in = node.operands;
     switch (node.op) {
       case Op::constant: return node.bits;
-      case Op::literal: return literals_[node.bits];
+      case Op::host_value: return host_values_[node.bits];
       case Op::index: return static_cast<Bits>(index_[node.attribute]);
       case Op::operand: return operands_[node.attribute];
-      case Op::primitive:
-        return apply_primitive(node.primitive(), graph_[node.operands[0]].type, operand(node, 0), operand(node, 1),
-                               operand(node, 2));
-      case Op::convert: return convert_scalar(node.type, graph_[node.operands[0]].type, operand(node, 0));
-      case Op::reinterpret: return normalize(node.type, operand(node, 0));
-      case Op::cond: return operand(node, operand(node, 0) != 0 ? 1 : 2);
-      case Op::neighbour:
-        return static_cast<Bits>(resolve_edge(static_cast<Edge>(node.attribute),
-                                              static_cast<std::int64_t>(operand(node, 0) + node.bits),
-                                              signed_operand(1)));
-      case Op::quotient: return quotient(signed_operand(0), signed_operand(1));
-      case Op::residue: return operand(node, 0) - operand(node, 2) * operand(node, 1);
-      case Op::element:
-      case Op::flat_element: return fetch(node.operands[0], node.attribute, position_);
-      case Op::read: {
-        std::int64_t position = 0;
-        const Ids& shape = graph_.shape(node.operands[0]);
-        for (std::size_t axis = 0; axis != shape.size(); ++axis)
-          position = position * integer(shape[axis]) + signed_operand(axis + 1);
-        return fetch(node.operands[0], node.attribute, position);
+      case Op::primitive: {
+        const auto operand = [&](std::size_t k) { return k < in.size() ? bits_of(in[k]) : 0; };
+        return apply_primitive(node.primitive(), graph_[in.front()].type, operand(0), operand(1), operand(2));
       }
-      case Op::variable: return variables_[node.operands[0]][node.attribute];
+      case Op::convert: return convert_scalar(node.type, graph_[only_operand(node)].type, bits_of(only_operand(node)));
+      case Op::reinterpret: return normalize(node.type, bits_of(only_operand(node)));
+      case Op::cond: {
+        const ChoiceView cond(node);
+        return bits_of(cond.side(bits_of(cond.test) != 0));
+      }
+      case Op::neighbour: {
+        const NeighbourView neighbour(node);
+        const auto moved = static_cast<std::int64_t>(bits_of(neighbour.index) + static_cast<Bits>(neighbour.offset));
+        return static_cast<Bits>(resolve_edge(neighbour.edge, moved, integer_of(neighbour.extent)));
+      }
+      case Op::quotient: {
+        const QuotientView division(node);
+        return quotient(integer_of(division.position), integer_of(division.extent));
+      }
+      case Op::residue: {
+        const ResidueView division(node);
+        return bits_of(division.position) - bits_of(division.quotient) * bits_of(division.extent);
+      }
+      case Op::element:
+      case Op::flat_element: return fetch(only_operand(node), node.attribute, position_);
+      case Op::read: {
+        const AccessView read(node);
+        std::int64_t position = 0;
+        for (std::size_t axis = 0; axis != read.indices.size(); ++axis)
+          position = position * integer(graph_.shape(read.array)[axis]) + integer_of(read.indices[axis]);
+        return fetch(read.array, read.field, position);
+      }
+      case Op::variable:
+      case Op::loop_result: return variables_.at(only_operand(node))[node.attribute];
       case Op::loop: run_loop(id); return 0;
-      case Op::loop_result: return variables_[node.operands[0]][node.attribute];
-      case Op::counter: return operand(node, 0);
-      case Op::extent: return static_cast<Bits>(extent(node.operands[0], node.attribute, node.bits));
+      case Op::counter: return bits_of(only_operand(node));
+      case Op::extent: return static_cast<Bits>(extent(only_operand(node), node.attribute, node.bits));
       case Op::fail: {
         FaultRecord record{node.attribute};
-        for (std::size_t k = 0; k != node.operands.size(); ++k) record[k + 1] = signed_operand(k);
+        for (std::size_t k = 0; k != in.size(); ++k) record[k + 1] = integer_of(in[k]);
         throw_fault(record);
       }
-      default: throw InternalError("the evaluator met a node that is not a scalar");
+      default: throw_internal("the evaluator met a node that is not a scalar of a program");
     }
   }
 
-  void run_loop(Id loop) {
-    const Id state = graph_[loop].operands[slot::state];
-    std::vector<Bits> next;
-    for (std::size_t from = slot::initial;; from = slot::next) {
+  void run_loop(Id id) {
+    const LoopView loop(graph_[id]);
+    SmallVector<Bits, 8> next;
+    for (Id from = loop.initial;; from = loop.next) {
       next.clear();
-      for (const Id id : graph_.list(loop, from)) next.push_back(value(id));
-      variables_[state] = next;
-      mark(state);
-      if (value(graph_[loop].operands[slot::test]) == 0) break;
+      for (const Id item : graph_.items(from)) next.push_back(value(item));
+      variables_[loop.state] = next;
+      mark(loop.state);
+      if (value(loop.test) == 0) break;
     }
-    variables_[loop] = next;
+    variables_[id] = next;
   }
 
   const Graph& graph_;
-  std::span<const Bits> literals_;
-  std::vector<Cell> cells_;
-  std::unordered_map<Id, std::vector<Bits>> variables_;  // of states, and of finished loops
-  Ids stack_;
-  std::span<const std::int64_t> index_;
+  std::span<const Bits> host_values_;
+  SmallVector<Cell, 32> cells_;
+  KeyMap<SmallVector<Bits, 8>> variables_;  // of states, and of finished loops
+  SmallVector<Id, 16> stack_;
+  const std::int64_t* index_ = nullptr;
   std::int64_t position_ = 0;
-  std::span<const Bits> operands_;
+  const Bits* operands_ = nullptr;
   std::uint64_t clock_ = 0;
   std::uint64_t bound_at_ = 0;
 };

@@ -2,56 +2,42 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
 #include <span>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
-#include "weft/core/hash.hpp"
-#include "weft/ir/operation.hpp"
+#include "weft/core/function_ref.hpp"
+#include "weft/core/key_map.hpp"
+#include "weft/ir/views.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-using Id = std::uint32_t;
-using Ids = std::vector<Id>;
-
-inline constexpr Id no_id = ~Id{0};
-
-struct GraphNode : Operation {
-  Ids operands;
-  Ids loops;                    // the states whose variables this mentions, sorted
-  bool open = false;            // mentions an index or an operand of its collective
-  bool effects = false;         // evaluating this scalar may fault or loop
-  bool reaches_arrays = false;  // is, or leads to, an array that must be computed
-
-  [[nodiscard]] bool depends_on(Id state) const { return std::binary_search(loops.begin(), loops.end(), state); }
-};
-
-template <class Allocator>
-void append_key(std::vector<std::uint64_t, Allocator>& key, const Operation& operation, std::span<const Id> operands) {
-  key.push_back(operation.header());
+/// Appends words that are equal for two nodes exactly when the nodes are.
+template <std::size_t Inline>
+void append_key(SmallVector<std::uint64_t, Inline>& key, const Operation& operation, const Id* operands,
+                std::size_t count) {
+  const auto small = [](auto value, int shift) { return static_cast<std::uint32_t>(value) << shift; };
+  key.push_back(pair_key(operation.attribute, small(operation.type, 8) | small(operation.op, 0)));
   key.push_back(operation.bits);
-  key.push_back(
-      pair_key(static_cast<std::uint32_t>(operation.fields.size()), static_cast<std::uint32_t>(operands.size())));
+  key.push_back(pair_key(static_cast<std::uint32_t>(operation.fields.size()), static_cast<std::uint32_t>(count)));
   for (const ScalarType field : operation.fields) key.push_back(static_cast<std::uint64_t>(field));
-  key.insert(key.end(), operands.begin(), operands.end());
+  for (std::size_t k = 0; k < count; k += 2) key.push_back(pair_key(operands[k], k + 1 < count ? operands[k + 1] : 0));
 }
 
 class Graph {
  public:
+  using Predicate = FunctionRef<bool(Id)>;
+
   /// The node with this operation and these operands. References to nodes do not survive the call.
-  Id add(Operation operation, Ids operands = {}) {
+  [[gnu::noinline]] Id add(Operation operation, Ids operands = {}) {
     if (operation.op == Op::primitive && row_of(operation.primitive()).traits == PrimitiveRow::Traits::commutes &&
-        operands[0] > operands[1]) {
-      std::swap(operands[0], operands[1]);
+        operands.front() > operands.back()) {
+      std::swap(operands.front(), operands.back());
     }
     const Id id = size();
     if (!has_identity(operation.op)) {
       Key key;
-      append_key(key, operation, operands);
-      const auto [entry, added] = known_.try_emplace(std::move(key), id);
-      if (!added) return entry->second;
+      append_key(key, operation, operands.data(), operands.size());
+      if (const Id known = known_.find_or_add(key, id); known != id) return known;
     }
     GraphNode node{std::move(operation), std::move(operands), {}};
     summarize(node, id);
@@ -62,45 +48,56 @@ class Graph {
   const GraphNode& operator[](Id id) const { return nodes_[id]; }
   [[nodiscard]] Id size() const { return static_cast<Id>(nodes_.size()); }
 
-  /// The items of the list that is operand `position` of `id`.
-  [[nodiscard]] const Ids& list(Id id, std::size_t position) const {
-    return nodes_[nodes_[id].operands[position]].operands;
-  }
-  [[nodiscard]] const Ids& shape(Id array) const { return list(array, slot::shape); }
+  [[nodiscard]] const Ids& items(Id list) const { return nodes_[list].operands; }
+  [[nodiscard]] const Ids& shape(Id array) const { return items(nodes_[array].operands[ArrayView::shape_position]); }
+  [[nodiscard]] std::size_t rank(Id array) const { return shape(array).size(); }
 
   [[nodiscard]] bool is_constant(Id id, Bits bits) const {
     return nodes_[id].op == Op::constant && nodes_[id].bits == bits;
   }
 
-  /// The nodes that `roots` reach, operands first. The search does not look inside a node for which `stop` holds.
-  template <std::predicate<Id> Stop>
-  [[nodiscard]] Ids reachable(std::span<const Id> roots, Stop stop) const {
-    Ids heap(roots.begin(), roots.end());
-    std::make_heap(heap.begin(), heap.end());
-    Ids found;
+  [[nodiscard]] bool has(Op op) const {
+    return nodes_.any([op](const GraphNode& node) { return node.op == op; });
+  }
+
+  [[nodiscard]] Fields types(const Ids& scalars) const {
+    Fields fields;
+    for (const Id scalar : scalars) fields.push_back(nodes_[scalar].type);
+    return fields;
+  }
+
+  /// Whether the host needs results from the device to evaluate the extents or the checks of `array`.
+  [[nodiscard]] bool shape_depends_on_data(Id array) const {
+    const ArrayView view(nodes_[array]);
+    return nodes_[view.shape].reaches_arrays || nodes_[view.checks].reaches_arrays;
+  }
+
+  /// The nodes that `roots` reach, operands first. The search does not look inside a node for which `is_leaf` holds.
+  [[nodiscard, gnu::noinline]] Ids reachable(Ids roots, Predicate is_leaf = nullptr) const {
+    Ids heap;
+    const auto push = [&heap](Id id) {
+      heap.push_back(id);
+      std::push_heap(heap.begin(), heap.end());
+    };
+    for (const Id root : roots) push(root);
+    Ids& found = roots;
+    found.clear();
     while (!heap.empty()) {
       std::pop_heap(heap.begin(), heap.end());
       const Id id = heap.back();
       heap.pop_back();
       if (!found.empty() && found.back() == id) continue;
       found.push_back(id);
-      if (stop(id)) continue;
-      for (const Id operand : nodes_[id].operands) {
-        heap.push_back(operand);
-        std::push_heap(heap.begin(), heap.end());
-      }
+      if (is_leaf && is_leaf(id)) continue;
+      for (const Id operand : nodes_[id].operands) push(operand);
     }
     std::reverse(found.begin(), found.end());
-    return found;
-  }
-
-  [[nodiscard]] Ids reachable(std::span<const Id> roots) const {
-    return reachable(roots, [](Id) { return false; });
+    return roots;
   }
 
   /// Like `reachable`, but stops at the arrays and bundles that the scalars mention.
-  [[nodiscard]] Ids scalars_under(std::span<const Id> roots) const {
-    return reachable(roots, [this](Id id) { return is_collective(nodes_[id].op); });
+  [[nodiscard]] Ids scalars_under(Ids roots) const {
+    return reachable(std::move(roots), [this](Id id) { return is_array_level(nodes_[id].op); });
   }
 
   /// Frees the table that merges nodes, once no more will be added.
@@ -108,32 +105,39 @@ class Graph {
 
  private:
   void summarize(GraphNode& node, Id id) const {
-    node.open = node.op == Op::index || node.op == Op::operand || node.op == Op::element || node.op == Op::flat_element;
-    node.effects = node.op == Op::fail || node.op == Op::loop;
-    node.reaches_arrays = is_collective(node.op) && node.op != Op::source;
-    if (node.op == Op::state) node.loops = {id};
+    node.open = is_bound_variable(node.op);
+    node.effects = has_effect(node.op);
+    node.reaches_arrays = is_array_level(node.op) && node.op != Op::source;
+    if (node.op == Op::state) node.loops.push_back(id);
+    const Id closed_state = node.op == Op::loop || node.op == Op::repeat ? LoopView(node).state : no_id;
     for (const Id operand : node.operands) {
-      const GraphNode& other = nodes_[operand];
+      const GraphNode& other = nodes_.at(operand);
       node.open = node.open || other.open;
       node.effects = node.effects || other.effects;
       node.reaches_arrays = node.reaches_arrays || other.reaches_arrays;
       for (const Id state : other.loops) {
-        if (!node.depends_on(state))
-          node.loops.insert(std::lower_bound(node.loops.begin(), node.loops.end(), state), state);
+        const Id* const place = std::lower_bound(node.loops.begin(), node.loops.end(), state);
+        if (state != closed_state && (place == node.loops.end() || *place != state))
+          node.loops.insert(static_cast<std::size_t>(place - node.loops.begin()), state);
       }
     }
-    if (node.op == Op::loop || node.op == Op::repeat) std::erase(node.loops, node.operands[slot::state]);
-    if (is_collective(node.op)) node.open = node.effects = false;
+    if (is_array_level(node.op)) node.open = node.effects = false;
   }
 
-  std::vector<GraphNode> nodes_;
-  std::unordered_map<Key, Id, KeyHash> known_;
+  SmallVector<GraphNode> nodes_;
+  KeyMap<Id> known_;
 };
 
-/// A graph and the arrays that it is to compute. In it, the `bits` of a literal or a source are its binding's number.
+/// A graph and the arrays that it is to compute. In it, the `bits` of a host value or a source are the number of its
+/// binding.
 struct ArrayProgram {
   Graph graph;
   Ids results;
 };
+
+/// The node under which a bundle's arrays are kept: a finished repeat leaves them in its state.
+inline Id holder_of(const Graph& graph, Id bundle) {
+  return graph[bundle].op == Op::repeat ? LoopView(graph[bundle]).state : bundle;
+}
 
 }  // namespace weft::inline WEFT_ABI::detail

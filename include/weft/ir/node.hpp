@@ -1,12 +1,10 @@
 // The IR as the language builds it: immutable nodes that share their operands by reference count.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <memory>
 #include <utility>
-#include <vector>
 
 #include "weft/core/error.hpp"
 #include "weft/ir/operation.hpp"
@@ -50,7 +48,7 @@ class NodeRef {
   Node* node_ = nullptr;
 };
 
-using NodeList = std::vector<NodeRef>;
+using NodeList = SmallVector<NodeRef, 3>;
 
 /// Names one call of a user's lambda. Later calls get larger numbers, and 0 is none.
 using Binder = std::uint64_t;
@@ -68,7 +66,7 @@ struct Node : Operation {
   Binder function = 0;  // the scalar function of a collective whose variables this mentions
   Binder loop = 0;      // the outermost scalar loop whose variables this mentions
   std::shared_ptr<const Source> source;
-  Binder block = traced_block;  // outside which it has no meaning
+  Binder block = traced_block;  // the branch or loop of a hand-written kernel that made it, and alone may use it
   mutable std::atomic<std::uint32_t> references{1};
   Node* next_dead = nullptr;
 };
@@ -77,46 +75,15 @@ inline NodeRef::NodeRef(const NodeRef& other) : node_(other.node_) {
   if (node_ != nullptr) node_->references.fetch_add(1, std::memory_order_relaxed);
 }
 
-// Dead nodes wait in a list, so that a chain of any depth is destroyed without recursion.
-[[gnu::noinline]] inline void NodeRef::release(Node* node) noexcept {
-  Node* dead = nullptr;
-  const auto drop = [&dead](Node* dropped) {
-    if (dropped->references.fetch_sub(1, std::memory_order_acq_rel) == 1)
-      dropped->next_dead = std::exchange(dead, dropped);
-  };
-  drop(node);
-  while (dead != nullptr) {
-    const std::unique_ptr<Node> current(std::exchange(dead, dead->next_dead));
-    for (NodeRef& operand : current->operands) {
-      if (operand) drop(std::exchange(operand.node_, nullptr));
-    }
-  }
-}
-
 /// Makes a node, and keeps the two levels apart: a node may mention the variables of one scalar function at most, and
 /// a collective only those of `binder`, its own.
 ///
 /// For a scalar node, `binder` says that it is a variable of that function. For a `state` or a `loop`, it is the
 /// scalar loop that they introduce or close.
-[[gnu::noinline]] inline NodeRef make_node(Operation operation, NodeList operands, Binder binder = 0,
-                                           std::shared_ptr<const Source> source = {}) {
-  const Op op = operation.op;
-  Binder function = op == Op::state || op == Op::loop ? 0 : binder;
-  Binder loop = op == Op::state ? binder : 0;
-  for (const NodeRef& operand : operands) {
-    if (!operand) throw LifetimeError("an expression was used after it was moved from");
-    if (operand->function != 0 && operand->function != function) {
-      if (function != 0 || is_collective(op)) throw Error(WEFT_NESTED_PARALLELISM);
-      function = operand->function;
-    }
-    if (operand->loop != 0) loop = loop == 0 ? operand->loop : std::min(loop, operand->loop);
-  }
-  if (op == Op::loop && loop == binder) loop = 0;
-  if (is_collective(op)) {
-    if (loop != 0) throw Error(WEFT_NESTED_PARALLELISM);
-    function = 0;
-  }
-  return NodeRef(new Node{std::move(operation), std::move(operands), function, loop, std::move(source)});
-}
+NodeRef make_node(Operation operation, NodeList operands, Binder binder = 0, std::shared_ptr<const Source> source = {});
 
 }  // namespace weft::inline WEFT_ABI::detail
+
+#ifndef WEFT_COMPILED
+#include "weft/ir/node.ipp"
+#endif

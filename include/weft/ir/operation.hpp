@@ -7,93 +7,121 @@
 
 #include "weft/core/primitives.hpp"
 
-// Each operation with its operands; `attribute` and `bits` are the Operation's.
-// An array node starts with two lists: its extents, and the checks that must pass before it is computed.
-// A bundle is several arrays whose extents are known only once it has run; `result` picks one of them.
-#define WEFT_OPERATIONS(OP)                                                                                 \
-  OP(list)          /* items... */                                                                          \
-  OP(state)         /* the variables of one loop, scalar or array; known by its identity */                 \
-  OP(constant)      /* bits, part of the kernel's text */                                                   \
-  OP(literal)       /* a host value, passed as an argument; known by its identity */                        \
-  OP(index)         /* the enclosing generate's index on axis `attribute` */                                \
-  OP(operand)       /* field `attribute` of an operator's left operand followed by its right one */         \
-  OP(primitive)     /* operands...; `attribute` is the Primitive */                                         \
-  OP(convert)       /* value */                                                                             \
-  OP(reinterpret)   /* value */                                                                             \
-  OP(cond)          /* test, if true, if false; only the chosen side is evaluated */                        \
-  OP(fail)          /* site, values...; faults with FaultCode `attribute` and stands for false */           \
-  OP(neighbour)     /* index, extent; the index moved by `bits`, under Edge `attribute` */                  \
-  OP(element)       /* array of the same shape; its field `attribute` at the current index */               \
-  OP(flat_element)  /* array of the same size; its field `attribute` at the current row-major position */   \
-  OP(read)          /* array, indices...; its field `attribute`; `bits` are ReadFlags */                    \
-  OP(variable)      /* state; its scalar `attribute` */                                                     \
-  OP(loop)          /* state, list of initial values, test, list of next values */                          \
-  OP(loop_result)   /* loop; its final scalar `attribute` */                                                \
-  OP(counter)       /* state of a repeat; how many rounds it has finished */                                \
-  OP(extent)        /* bundle; axis `bits` of its array `attribute` */                                      \
-  OP(argument)      /* kernels only: scalar argument `attribute` */                                         \
-  OP(load)          /* kernels only: position, guard; from input `attribute`, or 0 if the guard is false */ \
-  OP(quotient)      /* kernels only: position, extent, its magic number and shift */                        \
-  OP(residue)       /* kernels only: position, extent, their quotient */                                    \
-  OP(source)        /* shape, checks; data from outside, known by its identity */                           \
-  OP(generate)      /* shape, checks, fields... */                                                          \
-  OP(store)         /* shape, checks, input; a fusion barrier */                                            \
-  OP(fold)          /* shape, checks, input, operator, seed or empty list; `bits` are CombineFlags */       \
-  OP(scan)          /* as fold, over a vector; a seed makes it one longer */                                \
-  OP(fold_segments) /* as fold, over a vector, then the array of each segment's begin and end */            \
-  OP(scan_segments) /* as fold_segments, with no seed */                                                    \
-  OP(permute)       /* shape, checks, input and target position or -1, operator or empty list, defaults */  \
-  OP(distribute)    /* shape, checks, input and its digit, where each digit starts; a stable partition */   \
-  OP(result)        /* shape, checks, bundle or state; its array `attribute` */                             \
-  OP(filter)        /* vector whose last field says whether to keep the others; a bundle of one */          \
-  OP(branch)        /* test, list of arrays if true, list if false; a bundle */                             \
-  OP(repeat)        /* as loop, over arrays; a bundle */
+// OP(name, category, trait). The comment gives the operands in order; `attribute` and `bits` are the Operation's. Code
+// reads them through the typed views of ir/views.hpp, or of the collective's own file, and never by position.
+//
+// The operands of an array start with two lists: its extents, and the checks that must pass before it is computed. A
+// bundle is several arrays whose extents are known only once it has run.
+// clang-format off
+#define WEFT_OPERATIONS(OP) \
+  OP(list, structure, none)             /* items... */ \
+  OP(state, structure, identity)        /* none; stands for the variables of one loop, scalar or array */ \
+  OP(loop, structure, effect)           /* state, list of initial values, test, list of next values */ \
+  OP(constant, scalar, none)            /* none; `bits` become part of the kernel's text */ \
+  OP(host_value, scalar, identity)      /* none; a number of the host's, which kernels take as an argument */ \
+  OP(index, scalar, bound)              /* none; the enclosing generate's index on axis `attribute` */ \
+  OP(operand, scalar, bound)            /* none; field `attribute` of an operator's two operands, left first */ \
+  OP(primitive, scalar, none)           /* operands...; `attribute` is the Primitive */ \
+  OP(convert, scalar, none)             /* value */ \
+  OP(reinterpret, scalar, none)         /* value */ \
+  OP(cond, scalar, none)                /* test, if true, if false; only the chosen side is evaluated */ \
+  OP(fail, scalar, effect)              /* site, values...; faults with FaultCode `attribute`, and is false */ \
+  OP(neighbour, scalar, none)           /* index, extent; the index moved by `bits`, under Edge `attribute` */ \
+  OP(element, access, bound)            /* array of the same shape; its field `attribute` at the current index */ \
+  OP(flat_element, access, bound)       /* array of the same size; the same at the current row-major position */ \
+  OP(read, access, none)                /* array, indices...; its field `attribute`; `bits` are ReadFlags */ \
+  OP(variable, scalar, none)            /* state; its scalar `attribute` */ \
+  OP(loop_result, scalar, none)         /* loop; its final scalar `attribute` */ \
+  OP(counter, scalar, none)             /* state of a repeat; how many rounds it has finished */ \
+  OP(extent, scalar, none)              /* bundle or state; axis `bits` of its array `attribute` */ \
+  OP(argument, scalar, none)            /* in kernels only: none; scalar argument `attribute` */ \
+  OP(load, scalar, none)                /* in kernels only: position, guard; from input `attribute`, or else 0 */ \
+  OP(quotient, scalar, none)            /* in kernels only: position, extent, its magic number and its shift */ \
+  OP(residue, scalar, none)             /* in kernels only: position, extent, their quotient */ \
+  OP(source, array, identity)           /* shape, checks; data from outside */ \
+  OP(generate, array, none)             /* shape, checks, the value of each field... */ \
+  OP(store, array, none)                /* shape, checks, input; a barrier to fusion */ \
+  OP(result, array, none)               /* shape, checks, bundle or state; its array `attribute` */ \
+  OP(branch, bundle, none)              /* test, list of arrays if true, list if false */ \
+  OP(repeat, bundle, none)              /* as loop, over arrays */ \
+  OP(fold, array, collective)           /* shape, checks, input, operator, seed or an empty list */ \
+  OP(contraction, array, collective)    /* as fold, then the two matrices whose products it sums */ \
+  OP(scan, array, collective)           /* as fold, over a vector; a seed makes it one longer */ \
+  OP(fold_segments, array, collective)  /* as fold, over a vector, then the array of each segment's begin and end */ \
+  OP(scan_segments, array, collective)  /* as fold_segments, with no seed */ \
+  OP(permute, array, collective)        /* shape, checks, elements and targets, operator or an empty list, defaults */ \
+  OP(radix_partition, array, collective) /* shape, checks, elements and digits, where each digit starts */ \
+  OP(filter, bundle, collective)        /* vector whose last field says whether to keep the others */
+// clang-format on
 
 namespace weft::inline WEFT_ABI::detail {
 
 enum class Op : std::uint8_t {
-#define WEFT_OP(name) name,
+#define WEFT_OP(name, category, trait) name,
   WEFT_OPERATIONS(WEFT_OP)
 #undef WEFT_OP
 };
 
-constexpr std::string_view name_of(Op op) {
-#define WEFT_OP(name) #name,
-  constexpr std::array names{WEFT_OPERATIONS(WEFT_OP)};
+struct OperationRow {
+  enum class Category : std::uint8_t {
+    structure,  // has no value of its own
+    scalar,
+    access,  // a scalar that is part of an array
+    array,
+    bundle,
+  };
+
+  enum class Trait : std::uint8_t {
+    none,
+    identity,    // two such nodes differ even if they look alike
+    bound,       // a variable of the enclosing scalar function
+    effect,      // evaluating it may fault or never end
+    collective,  // defined by a Collective, which its nodes point to
+  };
+
+  const char* name;
+  Category category;
+  Trait trait;
+};
+
+inline constexpr OperationRow operation_rows[]{
+#define WEFT_OP(name, category, trait) {#name, OperationRow::Category::category, OperationRow::Trait::trait},
+    WEFT_OPERATIONS(WEFT_OP)
 #undef WEFT_OP
-  return names[static_cast<std::size_t>(op)];
-}
+};
 
-constexpr bool is_array(Op op) { return op >= Op::source && op <= Op::result; }
-constexpr bool is_bundle(Op op) { return op >= Op::filter; }
-constexpr bool is_collective(Op op) { return op >= Op::source; }
-constexpr bool is_scalar(Op op) { return op > Op::state && op < Op::source && op != Op::loop; }
-constexpr bool is_array_access(Op op) { return op == Op::element || op == Op::flat_element || op == Op::read; }
-constexpr bool has_identity(Op op) { return op == Op::state || op == Op::literal || op == Op::source; }
+constexpr const OperationRow& row_of(Op op) { return operation_rows[static_cast<std::size_t>(op)]; }
+constexpr std::string_view name_of(Op op) { return row_of(op).name; }
 
-/// Positions among the operands.
-namespace slot {
-inline constexpr std::size_t shape = 0, checks = 1, first_field = 2;                                  // arrays
-inline constexpr std::size_t input = 2, combine = 3, seed = 4, defaults = 4, bounds = 5, starts = 3;  // collectives
-inline constexpr std::size_t state = 0, initial = 1, test = 2, next = 3;                              // loop and repeat
-}  // namespace slot
+constexpr bool is_array_access(Op op) { return row_of(op).category == OperationRow::Category::access; }
+constexpr bool is_scalar(Op op) { return row_of(op).category == OperationRow::Category::scalar || is_array_access(op); }
+constexpr bool is_array(Op op) { return row_of(op).category == OperationRow::Category::array; }
+constexpr bool is_bundle(Op op) { return row_of(op).category == OperationRow::Category::bundle; }
+constexpr bool is_array_level(Op op) { return is_array(op) || is_bundle(op); }
 
-/// The digits of a `distribute`.
+constexpr bool has_identity(Op op) { return row_of(op).trait == OperationRow::Trait::identity; }
+constexpr bool is_bound_variable(Op op) { return row_of(op).trait == OperationRow::Trait::bound; }
+constexpr bool has_effect(Op op) { return row_of(op).trait == OperationRow::Trait::effect; }
+constexpr bool is_collective(Op op) { return row_of(op).trait == OperationRow::Trait::collective; }
+
+/// The digits of a `radix_partition`.
 inline constexpr int digit_count = 256;
 
 enum class Edge : std::uint8_t { none, clamp, mirror, wrap };
 
-/// A read is in range whenever it is evaluated.
+/// A read is in range whenever it is evaluated. These say what its indices do not show.
 enum ReadFlags : Bits {
-  read_guarded = 1,   // only thanks to an enclosing cond
-  read_repeated = 2,  // may fetch one element for many indices
+  read_guarded = 1,   // It is in range only thanks to an enclosing cond.
+  read_repeated = 2,  // It may fetch one element for many indices.
 };
 
+/// The `bits` of a collective that has an operator.
 enum CombineFlags : Bits {
-  combine_commutes = 1,    // promised by the library; the planner finds other cases itself
-  combine_from_right = 2,  // scans only
-  combine_product = 4,     // a fold that is the product of the two matrices that end its operands
+  combine_commutes = 1,    // The library promises it. The planner finds other such operators itself.
+  combine_from_right = 2,  // A scan starts at the last element.
 };
+
+class Extension;
 
 struct Operation {
   Op op = Op::list;
@@ -102,12 +130,12 @@ struct Operation {
   Bits bits = 0;
   Fields fields = {};  // of an array
 
+  /// The code that this operation needs from the engine. It is reached only through nodes, so a program that builds
+  /// none does not compile it.
+  const Extension* extension = nullptr;
+
   [[nodiscard]] Primitive primitive() const { return static_cast<Primitive>(attribute); }
   [[nodiscard]] bool is(Primitive which) const { return op == Op::primitive && primitive() == which; }
-  [[nodiscard]] std::uint64_t header() const {
-    return std::uint64_t{attribute} << 32 | static_cast<std::uint64_t>(type) << 8 | static_cast<std::uint64_t>(op);
-  }
-  bool operator==(const Operation&) const = default;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

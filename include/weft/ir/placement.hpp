@@ -7,13 +7,6 @@
 // `branch` and `repeat` between kernels.
 #pragma once
 
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <span>
-#include <unordered_map>
-#include <vector>
-
 #include "weft/core/error.hpp"
 #include "weft/core/limits.hpp"
 #include "weft/ir/graph.hpp"
@@ -42,40 +35,41 @@ class Placement {
     Id guard = no_id;  // in a side: the instance of its test
   };
 
-  Placement(const Graph& graph, std::span<const Id> roots, Level level)
-      : graph_(graph), level_(level), homes_(graph.size()) {
+  Placement(const Graph& graph, const Ids& roots, Level level) : graph_(graph), level_(level), homes_(graph.size()) {
     for (const Id root : roots) require(root, 0);
     const Ids nodes = graph.reachable(roots);
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-      for (const Id scope : Ids(homes_[*node])) {
-        for (std::size_t k = 0; k != graph[*node].operands.size(); ++k)
-          require(graph[*node].operands[k], scope_of_operand(*node, k, scope));
+    for (std::size_t number = nodes.size(); number-- > 0;) {
+      const Id node = nodes[number];
+      for (const Id scope : Ids(homes_[node])) {
+        for (std::size_t k = 0; k != graph[node].operands.size(); ++k)
+          require(graph[node].operands[k], scope_of_operand(node, k, scope));
       }
     }
   }
 
   /// Lists the instances that `roots`, the constructor's, need.
-  void order(std::span<const Id> roots) {
+  void order(const Ids& roots) {
     for (const Id root : roots) results_.push_back(instantiate(root));
   }
 
   /// Each instance comes after its operands and after the tests of the sides that it is in.
-  [[nodiscard]] const std::vector<Instance>& instances() const { return instances_; }
+  [[nodiscard]] const SmallVector<Instance>& instances() const { return instances_; }
   [[nodiscard]] const Ids& results() const { return results_; }
-  [[nodiscard]] const std::vector<Scope>& scopes() const { return scopes_; }
+  [[nodiscard]] const SmallVector<Scope>& scopes() const { return scopes_; }
   /// The scopes in which a node is evaluated.
   [[nodiscard]] const Ids& homes(Id node) const { return homes_[node]; }
 
   /// The scope in which operand `k` of `node` is needed, when `node` is evaluated in `scope`.
   Id scope_of_operand(Id node, std::size_t k, Id scope) {
     const GraphNode& user = graph_[node];
-    if (user.op == (level_ == Level::scalar ? Op::cond : Op::branch) && k > 0) {
+    if (user.op == (level_ == Level::scalar ? Op::cond : Op::branch) && k != ChoiceView::test_position) {
       // Conds with one test share their sides. Each branch is a step of its own, with blocks of its own.
-      return child(scope, k == 1 ? Kind::if_true : Kind::if_false, level_ == Level::scalar ? user.operands[0] : node);
+      return child(scope, k == ChoiceView::if_true_position ? Kind::if_true : Kind::if_false,
+                   level_ == Level::scalar ? ChoiceView(user).test : node);
     }
-    if (user.op == (level_ == Level::scalar ? Op::loop : Op::repeat) && k != slot::initial) {
+    if (user.op == (level_ == Level::scalar ? Op::loop : Op::repeat) && k != LoopView::initial_position) {
       const Id head = child(scope, Kind::head, node);
-      return k == slot::next ? child(head, Kind::body, node) : head;
+      return k == LoopView::next_position ? child(head, Kind::body, node) : head;
     }
     return scope;
   }
@@ -89,19 +83,19 @@ class Placement {
 
  private:
   Id child(Id parent, Kind kind, Id owner) {
-    const auto [entry, added] =
-        children_.try_emplace(Key{parent, static_cast<Bits>(kind), owner}, static_cast<Id>(scopes_.size()));
-    if (added) {
+    const auto fresh = static_cast<Id>(scopes_.size());
+    const Id scope = children_.find_or_add(Key{parent, static_cast<Bits>(kind), owner}, fresh);
+    if (scope == fresh) {
       const Scope above = scopes_[parent];
       const Scope far = scopes_[above.jump];
       const bool doubles = above.depth - far.depth == far.depth - scopes_[far.jump].depth;
       scopes_.push_back({kind, parent, owner, above.depth + 1, doubles ? far.jump : parent});
-      regions_.push_back(is_side(entry->second) ? regions_[parent] : entry->second);
+      regions_.push_back(is_side(scope) ? regions_[parent] : scope);
       if (level_ == Level::array && above.depth >= max_control_depth) {
-        throw LimitError(fmt::format("acond, awhile and iterate are nested more than {} deep", max_control_depth));
+        throw_error<LimitError>("acond, awhile and iterate are nested more than {} deep", max_control_depth);
       }
     }
-    return entry->second;
+    return scope;
   }
 
   [[nodiscard]] bool covers(Id outer, Id inner) const {
@@ -119,7 +113,7 @@ class Placement {
     for (;;) {
       if (level_ == Level::scalar) scope = regions_[scope];
       const Scope& current = scopes_[scope];
-      if (scope == 0 || is_side(scope) || node.depends_on(graph_[current.owner].operands[slot::state])) return scope;
+      if (scope == 0 || is_side(scope) || node.depends_on(LoopView(graph_[current.owner]).state)) return scope;
       scope = current.parent;
     }
   }
@@ -130,33 +124,32 @@ class Placement {
     Ids& homes = homes_[node];
     for (;;) {
       scope = hoisted(graph_[node], scope);
-      if (std::any_of(homes.begin(), homes.end(), [&](Id home) { return covers(home, scope); })) return;
-      std::erase_if(homes, [&](Id home) { return covers(scope, home); });
+      if (homes.any([&](Id home) { return covers(home, scope); })) return;
+      homes.erase_if([&](Id home) { return covers(scope, home); });
       const auto is_other_side = [&](Id home) {
         return is_side(home) && is_side(scope) && scopes_[home].parent == scopes_[scope].parent &&
                scopes_[home].owner == scopes_[scope].owner;
       };
-      if (std::none_of(homes.begin(), homes.end(), is_other_side)) break;
+      if (!homes.any(is_other_side)) break;
       scope = scopes_[scope].parent;
     }
     homes.push_back(scope);
     if (homes.size() > max_guards) {
-      throw LimitError(
-          fmt::format("a value that may fault or loop is needed under more than {} separate guards", max_guards));
+      throw_error<LimitError>("a value that may fault or loop is needed under more than {} separate guards",
+                              max_guards);
     }
   }
 
   [[nodiscard]] Id home(Id node, Id use) const {
-    const Ids& homes = homes_[node];
-    return *std::find_if(homes.begin(), homes.end(), [&](Id scope) { return covers(scope, use); });
+    return *homes_[node].find_if([&](Id scope) { return covers(scope, use); });
   }
 
   Id instantiate(Id root) {
-    std::vector<Instance> stack;
+    SmallVector<Instance> stack;
     // The instance of `node` that serves a use in `scope`; or none yet, and then it is started.
     const auto find_or_start = [&](Id node, Id scope) {
       scope = home(node, scope);
-      if (const auto found = numbers_.find(pair_key(node, scope)); found != numbers_.end()) return found->second;
+      if (const Id* const found = numbers_.find(pair_key(node, scope))) return *found;
       stack.push_back({node, scope, {}});
       return no_id;
     };
@@ -182,12 +175,12 @@ class Placement {
 
   const Graph& graph_;
   Level level_;
-  std::vector<Scope> scopes_{{Kind::root, 0, no_id, 0, 0}};
+  SmallVector<Scope> scopes_{{Kind::root, 0, no_id, 0, 0}};
   Ids regions_{0};
-  std::unordered_map<Key, Id, KeyHash> children_;
-  std::vector<Ids> homes_;
-  std::unordered_map<std::uint64_t, Id> numbers_;
-  std::vector<Instance> instances_;
+  KeyMap<Id> children_;
+  SmallVector<Ids> homes_;
+  KeyMap<Id> numbers_;
+  SmallVector<Instance> instances_;
   Ids results_;
 };
 

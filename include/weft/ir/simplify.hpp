@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <utility>
 
@@ -11,60 +10,65 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// For an integer or bool operation with one constant operand: whether the result is the other operand (true) or the
-/// constant (false), if it is either.
-inline std::optional<bool> passes_other(Primitive primitive, ScalarType type, Bits constant, bool on_right) {
+/// What an integer or bool operation with one constant operand comes to.
+enum class Shortcut : std::uint8_t { none, other_operand, constant_operand };
+
+inline Shortcut shortcut_for(Primitive primitive, ScalarType type, Bits constant, bool is_on_right) {
+  const auto choose = [](bool is_neutral, bool absorbs) {
+    return is_neutral ? Shortcut::other_operand : absorbs ? Shortcut::constant_operand : Shortcut::none;
+  };
   const Bits ones = normalize(type, ~Bits{0});
   switch (primitive) {
     case Primitive::add:
-    case Primitive::xor_bits: return constant == 0 ? std::optional(true) : std::nullopt;
+    case Primitive::xor_bits: return choose(constant == 0, false);
     case Primitive::subtract:
     case Primitive::shift_left:
-    case Primitive::shift_right: return constant == 0 && on_right ? std::optional(true) : std::nullopt;
-    case Primitive::divide: return constant == 1 && on_right ? std::optional(true) : std::nullopt;
-    case Primitive::multiply: return constant <= 1 ? std::optional(constant == 1) : std::nullopt;
-    case Primitive::and_bits: return constant == 0 || constant == ones ? std::optional(constant != 0) : std::nullopt;
-    case Primitive::or_bits: return constant == 0 || constant == ones ? std::optional(constant == 0) : std::nullopt;
-    default: return std::nullopt;
+    case Primitive::shift_right: return choose(constant == 0 && is_on_right, false);
+    case Primitive::divide: return choose(constant == 1 && is_on_right, false);
+    case Primitive::multiply: return choose(constant == 1, constant == 0);
+    case Primitive::and_bits: return choose(constant == ones, constant == 0);
+    case Primitive::or_bits: return choose(constant == 0, constant == ones);
+    default: return Shortcut::none;
   }
 }
 
-inline Id add_constant(Graph& graph, ScalarType type, Bits bits) { return graph.add({Op::constant, type, 0, bits}); }
+[[gnu::noinline]] inline Id add_constant(Graph& graph, ScalarType type, Bits bits) {
+  return graph.add({Op::constant, type, 0, bits});
+}
 inline Id add_index_constant(Graph& graph, std::int64_t value) {
   return add_constant(graph, ScalarType::i64, to_bits(value));
 }
 
 /// Like Graph::add. Float arithmetic is left alone: it must round on the device that runs it.
-inline Id add_simplified(Graph& graph, Operation operation, Ids operands) {
-  const auto constant = [&](Id id) { return graph[id].op == Op::constant; };
-  if (operation.op == Op::cond && constant(operands[0])) return operands[graph[operands[0]].bits != 0 ? 1 : 2];
-  if (operation.op == Op::convert && constant(operands[0])) {
-    return add_constant(graph, operation.type,
-                        convert_scalar(operation.type, graph[operands[0]].type, graph[operands[0]].bits));
-  }
-  if (operation.op == Op::primitive && !is_floating(graph[operands[0]].type)) {
-    const ScalarType type = graph[operands[0]].type;
-    if (constant(operands.front()) && constant(operands.back())) {
-      return add_constant(
-          graph, operation.type,
-          apply_primitive(operation.primitive(), type, graph[operands.front()].bits, graph[operands.back()].bits));
-    }
-    for (std::size_t k = 0; k != operands.size(); ++k) {
-      const auto passes = constant(operands[k])
-                              ? passes_other(operation.primitive(), type, graph[operands[k]].bits, k == 1)
-                              : std::nullopt;
-      if (passes && (*passes || !graph[operands[1 - k]].effects)) return operands[*passes ? 1 - k : k];
-    }
+[[gnu::noinline]] inline Id add_simplified(Graph& graph, Operation operation, Ids operands) {
+  if (operands.empty()) return graph.add(std::move(operation));
+  const GraphNode& first = graph[operands.front()];
+  const GraphNode& last = graph[operands.back()];
+  if (operation.op == Op::cond && first.op == Op::constant)
+    return ChoiceView({operation, operands}).side(first.bits != 0);
+  if (operation.op == Op::convert && first.op == Op::constant)
+    return add_constant(graph, operation.type, convert_scalar(operation.type, first.type, first.bits));
+  if (operation.op == Op::primitive && !is_floating(first.type) &&
+      (first.op == Op::constant || last.op == Op::constant)) {
+    if (first.op == last.op)
+      return add_constant(graph, operation.type,
+                          apply_primitive(operation.primitive(), first.type, first.bits, last.bits));
+    const bool is_on_right = last.op == Op::constant;
+    const Id constant = is_on_right ? operands.back() : operands.front();
+    const Id other = is_on_right ? operands.front() : operands.back();
+    const Shortcut shortcut = shortcut_for(operation.primitive(), first.type, graph[constant].bits, is_on_right);
+    if (shortcut == Shortcut::other_operand) return other;
+    if (shortcut == Shortcut::constant_operand && !graph[other].effects) return constant;
   }
   return graph.add(std::move(operation), std::move(operands));
 }
 
-inline Id add_primitive(Graph& graph, Primitive primitive, Ids operands) {
-  const ScalarType type = row_of(primitive).result_for(graph[operands[0]].type);
+[[gnu::noinline]] inline Id add_primitive(Graph& graph, Primitive primitive, Ids operands) {
+  const ScalarType type = row_of(primitive).result_for(graph[operands.front()].type);
   return add_simplified(graph, {Op::primitive, type, static_cast<std::uint32_t>(primitive)}, std::move(operands));
 }
 
-inline Id add_product(Graph& graph, const Ids& factors) {
+inline Id add_product(Graph& graph, Ids factors) {
   Id product = add_index_constant(graph, 1);
   for (const Id factor : factors) product = add_primitive(graph, Primitive::multiply, {product, factor});
   return product;

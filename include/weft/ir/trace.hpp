@@ -1,47 +1,52 @@
 // Splits an expression into its structure, which is compiled once, and its host values and data, which change.
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <memory_resource>
-#include <span>
-#include <unordered_map>
-#include <vector>
+#include <utility>
 
 #include "weft/ir/graph.hpp"
 #include "weft/ir/node.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// A walk over the distinct nodes of an expression. It borrows the nodes.
+/// A walk over the distinct nodes of an expression. It borrows the nodes. Every launch makes one, so that of a small
+/// expression needs no heap.
 class Trace {
  public:
-  explicit Trace(std::span<const NodeRef> roots) {
-    nodes_.reserve(128);
-    edges_.reserve(256);
-    key_.reserve(512);
+  using Nodes = SmallVector<const Node*, 64>;
+
+  /// `context` becomes part of the key.
+  explicit Trace(const NodeList& roots, std::uint64_t context = 0) {
+    key_.push_back(context);
     for (const NodeRef& root : roots) {
-      if (!root) throw LifetimeError("an array expression was used after it was moved from");
+      if (!root) throw_error<LifetimeError>("an array expression was used after it was moved from");
       results_.push_back(visit(root.get()));
     }
-    key_.insert(key_.end(), results_.begin(), results_.end());
+    for (const Id result : results_) key_.push_back(result);
     key_.push_back(results_.size());
   }
 
-  /// Equal for two expressions exactly when they differ in their literals and sources alone.
-  [[nodiscard]] std::span<const std::uint64_t> key() const { return key_; }
-  [[nodiscard]] std::span<const Node* const> literals() const { return literals_; }
-  [[nodiscard]] std::span<const Node* const> sources() const { return sources_; }
+  /// Equal for two expressions exactly when they differ in their host values and sources alone.
+  [[nodiscard]] KeyRef key() const { return {key_.data(), key_.size()}; }
+
+  [[nodiscard]] const Nodes& host_values() const { return host_values_; }
+  [[nodiscard]] const Nodes& sources() const { return sources_; }
+
+  [[nodiscard]] SmallVector<Bits, 16> current_host_values() const {
+    SmallVector<Bits, 16> values;
+    for (const Node* node : host_values_) values.push_back(node->bits);
+    return values;
+  }
 
   [[nodiscard]] ArrayProgram program() const {
     ArrayProgram program;
     Ids merged;
-    Bits literals = 0;
+    Bits host_values = 0;
     Bits sources = 0;
     std::size_t edge = 0;
     for (const Node* node : nodes_) {
       Operation operation = *node;
-      if (node->op == Op::literal) operation.bits = literals++;
+      if (node->op == Op::host_value) operation.bits = host_values++;
       if (node->op == Op::source) operation.bits = sources++;
       Ids operands(node->operands.size());
       for (Id& operand : operands) operand = merged[edges_[edge++]];
@@ -52,12 +57,12 @@ class Trace {
   }
 
   /// For each source, whether only the roots lead to it: nobody who holds another expression can read it later.
-  [[nodiscard]] std::vector<bool> private_sources() const {
-    std::vector<std::uint32_t> inside(nodes_.size());
+  [[nodiscard]] SmallVector<bool> private_sources() const {
+    Ids inside(nodes_.size());
     for (const Id id : edges_) ++inside[id];
     for (const Id id : results_) ++inside[id];
-    std::vector<bool> shared(nodes_.size());
-    std::vector<bool> result(sources_.size());
+    SmallVector<bool> shared(nodes_.size());
+    SmallVector<bool> result(sources_.size());
     std::size_t edge = edges_.size();
     std::size_t source = sources_.size();
     for (std::size_t id = nodes_.size(); id-- > 0;) {
@@ -73,63 +78,71 @@ class Trace {
   }
 
  private:
+  using Numbers = SmallVector<Id, 128>;
+
   Id visit(const Node* root) {
-    struct Frame {
+    struct Visit {
       const Node* node;
-      std::size_t next;
-      bool shared;
+      std::size_t next_operand;
+      bool is_shared;
     };
-    std::pmr::vector<Frame> stack(&arena_);
-    std::pmr::vector<Id> values(&arena_);
-    stack.reserve(32);
-    values.reserve(64);
+    SmallVector<Visit, 32> stack;
+    Numbers values;
     const auto enter = [&](const Node* node) {
-      // A node with one owner cannot be met twice, which spares most nodes the table.
-      const bool shared = node->references.load(std::memory_order_relaxed) > 1;
-      if (const auto found = shared ? seen_.find(node) : seen_.end(); found != seen_.end()) {
-        values.push_back(found->second);
+      // A node with one owner cannot be met twice, which spares most nodes the search.
+      const bool is_shared = node->references.load(std::memory_order_relaxed) > 1;
+      if (const Id known = is_shared ? number_of(node) : no_id; known != no_id) {
+        values.push_back(known);
       } else {
-        stack.push_back({node, 0, shared});
+        stack.push_back({node, 0, is_shared});
       }
     };
     enter(root);
     while (!stack.empty()) {
-      const Frame frame = stack.back();
-      const std::size_t count = frame.node->operands.size();
-      if (frame.next < count) {
-        ++stack.back().next;
-        enter(frame.node->operands[frame.next].get());
+      const Visit top = stack.back();
+      const std::size_t count = top.node->operands.size();
+      if (top.next_operand < count) {
+        ++stack.back().next_operand;
+        enter(top.node->operands[top.next_operand].get());
         continue;
       }
-      const Id id = record(*frame.node, std::span(values).last(count));
-      values.resize(values.size() - count);
+      const Id id = record(*top.node, values.end() - count);
+      values.truncate(values.size() - count);
       values.push_back(id);
-      if (frame.shared) seen_.emplace(frame.node, id);
+      if (top.is_shared && id >= searched_nodes) shared_[top.node] = id;
       stack.pop_back();
     }
     return values.back();
   }
 
-  Id record(const Node& node, std::span<const Id> operands) {
-    if (node.op == Op::literal) {
-      append_key(key_, {node.op, node.type}, {});
-      literals_.push_back(&node);
+  /// The first nodes are searched one by one, which is quicker than to make a table for them.
+  static constexpr Id searched_nodes = 48;
+
+  [[nodiscard]] Id number_of(const Node* node) const {
+    for (Id id = 0; id != searched_nodes && id != nodes_.size(); ++id) {
+      if (nodes_[id] == node) return id;
+    }
+    const Id* const known = shared_.find(node);
+    return known != nullptr ? *known : no_id;
+  }
+
+  Id record(const Node& node, const Id* operands) {
+    if (node.op == Op::host_value) {
+      append_key(key_, {node.op, node.type}, nullptr, 0);
+      host_values_.push_back(&node);
     } else {
-      append_key(key_, node, operands);
+      append_key(key_, node, operands, node.operands.size());
     }
     if (node.op == Op::source) sources_.push_back(&node);
-    edges_.insert(edges_.end(), operands.begin(), operands.end());
+    for (std::size_t k = 0; k != node.operands.size(); ++k) edges_.push_back(operands[k]);
     nodes_.push_back(&node);
     return static_cast<Id>(nodes_.size() - 1);
   }
 
-  // Every launch makes a Trace, so a small one needs no heap.
-  std::array<std::byte, 12 << 10> room_;
-  std::pmr::monotonic_buffer_resource arena_{room_.data(), room_.size()};
-  std::pmr::vector<const Node*> nodes_{&arena_}, literals_{&arena_}, sources_{&arena_};
-  std::pmr::vector<Id> edges_{&arena_}, results_{&arena_};
-  std::pmr::vector<std::uint64_t> key_{&arena_};
-  std::pmr::unordered_map<const Node*, Id> seen_{&arena_};
+  Nodes nodes_, host_values_, sources_;
+  Numbers edges_, results_;
+  SmallVector<std::uint64_t, 384> key_;
+  KeyMap<Id> shared_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

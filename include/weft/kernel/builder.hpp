@@ -1,12 +1,9 @@
 // Builds kernel IR from C++ that reads like the kernel. It checks types, folds constants and reuses equal values.
 #pragma once
 
-#include <functional>
 #include <span>
 #include <string>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "weft/core/error.hpp"
 #include "weft/ir/simplify.hpp"
@@ -30,8 +27,8 @@ struct Value {
 /// The mask of all the lanes of a warp.
 inline constexpr std::int64_t whole_warp = 0xffffffff;
 
-using Values = std::vector<Value>;
-using Body = std::function<void()>;
+using Values = SmallVector<Value>;
+using Body = FunctionRef<void()>;
 
 struct Variable {
   Value declaration;
@@ -42,15 +39,16 @@ struct Pointer {
   Id memory = no_id;
 };
 
+/// Schedules call the builder in hundreds of places, so its members are not inlined, which keeps builds short.
 class Builder {
  public:
   Builder(std::string name, int threads) : Builder(Kernel{std::move(name), threads, {}, {}, {}}) {}
   explicit Builder(Kernel empty) : kernel_(std::move(empty)), scopes_(1) {}
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
-  ~Builder() = default;
+  [[gnu::noinline]] ~Builder() = default;
 
-  [[nodiscard]] Kernel finish() const { return prune(kernel_); }
+  [[nodiscard, gnu::noinline]] Kernel finish() const { return prune(kernel_); }
   [[nodiscard]] int threads() const { return kernel_.threads; }
   void forbid_spills() { kernel_.may_spill = false; }
 
@@ -69,30 +67,32 @@ class Builder {
   void set_site(std::uint32_t site) { site_ = site; }
   void label(Pointer array, std::string text) { kernel_.memories[array.memory].label = std::move(text); }
 
-  Value constant(ScalarType type, Bits bits) { return pure({Code::constant, type, 0, normalize(type, bits)}); }
+  [[gnu::noinline]] Value constant(ScalarType type, Bits bits) {
+    return pure({Code::constant, type, 0, normalize(type, bits)});
+  }
   Value truth(bool value) { return constant(ScalarType::boolean, to_bits(value)); }
-  Value typed(Value value, ScalarType type) {
+  [[gnu::noinline]] Value typed(Value value, ScalarType type) {
     return value.builder != nullptr ? value : constant(type, to_bits(value.number));
   }
-  Value index(Value value) { return convert(ScalarType::i64, typed(value, ScalarType::i64)); }
-  Value special(Special which) {
+  [[gnu::noinline]] Value index(Value value) { return convert(ScalarType::i64, typed(value, ScalarType::i64)); }
+  [[gnu::noinline]] Value special(Special which) {
     return pure({Code::special, which == Special::thread ? ScalarType::i32 : ScalarType::i64, static_cast<Id>(which)});
   }
 
-  Value scalar_parameter(Role role, std::size_t index, ScalarType type) {
+  [[gnu::noinline]] Value scalar_parameter(Role role, std::size_t index, ScalarType type) {
     kernel_.parameters.push_back({role, static_cast<Id>(index), type});
     return pure({Code::parameter, type, static_cast<Id>(kernel_.parameters.size() - 1)});
   }
-  Pointer pointer_parameter(Parameter parameter) {
+  [[gnu::noinline]] Pointer pointer_parameter(Parameter parameter) {
     kernel_.parameters.push_back(parameter);
     return array(Space::global, parameter.type, static_cast<std::int64_t>(kernel_.parameters.size() - 1));
   }
-  Pointer array(Space space, ScalarType type, std::int64_t size) {
+  [[gnu::noinline]] Pointer array(Space space, ScalarType type, std::int64_t size) {
     kernel_.memories.push_back({space, type, size});
     return {static_cast<Id>(kernel_.memories.size() - 1)};
   }
 
-  Value apply(Primitive primitive, Values operands) {
+  [[gnu::noinline]] Value apply(Primitive primitive, Values operands) {
     const ScalarType type = this->type(operands[0].builder != nullptr ? operands[0] : operands[1]);
     const PrimitiveRow& row = row_of(primitive);
     Instruction instruction{Code::primitive, row.result_for(type), static_cast<Id>(primitive)};
@@ -105,24 +105,24 @@ class Builder {
       if (const Value simpler = simplify(primitive, operands.front(), operands.back()); simpler.builder != nullptr)
         return simpler;
     }
-    if (row.traits == PrimitiveRow::Traits::commutes)
-      std::sort(instruction.operands.begin(), instruction.operands.end());
+    Ids& ids = instruction.operands;
+    if (row.traits == PrimitiveRow::Traits::commutes && ids.front() > ids.back()) std::swap(ids.front(), ids.back());
     return pure(std::move(instruction));
   }
 
-  Value convert(ScalarType type, Value value) {
+  [[gnu::noinline]] Value convert(ScalarType type, Value value) {
     if (this->type(value) == type) return value;
     if (at(value).code == Code::constant)
       return constant(type, convert_scalar(type, this->type(value), at(value).bits));
     return pure({Code::convert, type, 0, 0, {value.id}});
   }
-  Value reinterpret(ScalarType type, Value value) {
+  [[gnu::noinline]] Value reinterpret(ScalarType type, Value value) {
     if (this->type(value) == type) return value;
     if (!is_floating(type) && !is_floating(this->type(value))) return convert(type, value);
     return pure({Code::reinterpret, type, 0, 0, {value.id}});
   }
 
-  Value select(Value test, Value a, Value b) {
+  [[gnu::noinline]] Value select(Value test, Value a, Value b) {
     const ScalarType type = this->type(a.builder != nullptr ? a : b);
     a = typed(a, type);
     b = typed(b, type);
@@ -133,17 +133,21 @@ class Builder {
     return pure({Code::select, type, 0, 0, {test.id, a.id, b.id}});
   }
 
-  Variable variable(Value initial) { return {emit({Code::variable, type(initial), 0, 0, {initial.id}})}; }
-  Value get(Variable from) { return emit({Code::get, type(from.declaration), 0, 0, {from.declaration.id}}); }
-  void set(Variable to, Value value) {
+  [[gnu::noinline]] Variable variable(Value initial) {
+    return {emit({Code::variable, type(initial), 0, 0, {initial.id}})};
+  }
+  [[gnu::noinline]] Value get(Variable from) {
+    return emit({Code::get, type(from.declaration), 0, 0, {from.declaration.id}});
+  }
+  [[gnu::noinline]] void set(Variable to, Value value) {
     emit({Code::set, type(to.declaration), 0, 0, {to.declaration.id, matching(value, type(to.declaration))}});
   }
 
   /// Equal loads from memory that the kernel never writes are one load.
-  Value load(Pointer array, Value position, Order order = Order::plain) {
+  [[gnu::noinline]] Value load(Pointer array, Value position, Order order = Order::plain) {
     return load_if(truth(true), array, position, order);
   }
-  Value load_if(Value guard, Pointer array, Value position, Order order = Order::plain) {
+  [[gnu::noinline]] Value load_if(Value guard, Pointer array, Value position, Order order = Order::plain) {
     if (is_constant(guard, 0)) return constant(type(array), 0);
     Instruction instruction{Code::load, type(array), array.memory, static_cast<Bits>(order), {place(position)}};
     if (!is_constant(guard, 1)) instruction.operands.push_back(guard.id);
@@ -154,35 +158,35 @@ class Builder {
   }
 
   /// Loads consecutive elements of read-only memory at once. Later loads of the same positions use them.
-  void prefetch(Pointer array, std::span<const Value> positions) {
+  [[gnu::noinline]] void prefetch(Pointer array, const Values& positions) {
     const Value vector = pure({Code::load_vector, type(array), array.memory, positions.size(), {positions[0].id}});
     for (Id k = 0; k != positions.size(); ++k) {
       const Value element = pure({Code::lane, type(array), k, 0, {vector.id}});
-      scopes_.back().try_emplace(key_of({Code::load, type(array), array.memory, 0, {positions[k].id}}), element.id);
+      scopes_.back().find_or_add(key_of({Code::load, type(array), array.memory, 0, {positions[k].id}}), element.id);
     }
   }
 
-  void store(Pointer array, Value position, Value value, Order order = Order::plain) {
+  [[gnu::noinline]] void store(Pointer array, Value position, Value value, Order order = Order::plain) {
     emit({Code::store,
           type(array),
           array.memory,
           static_cast<Bits>(order),
           {place(position), matching(value, type(array))}});
   }
-  void store_vector(Pointer array, Value position, const Values& values) {
+  [[gnu::noinline]] void store_vector(Pointer array, Value position, const Values& values) {
     Instruction instruction{Code::store_vector, type(array), array.memory, values.size(), {position.id}};
     for (const Value& value : values) instruction.operands.push_back(matching(value, type(array)));
     emit(std::move(instruction));
   }
   /// compare_exchange compares bits, and takes the expected value first.
-  Value atomic(Atomic kind, Pointer array, Value position, const Values& values) {
+  [[gnu::noinline]] Value atomic(Atomic kind, Pointer array, Value position, const Values& values) {
     Instruction instruction{Code::atomic, type(array), array.memory, static_cast<Bits>(kind), {place(position)}};
     for (const Value& value : values) instruction.operands.push_back(matching(value, type(array)));
     return emit(std::move(instruction));
   }
 
   /// Among the lanes of the mask `lanes`, or by default all the lanes of a warp.
-  Value shuffle(Shuffle kind, Value value, Value lane, Value lanes = whole_warp) {
+  [[gnu::noinline]] Value shuffle(Shuffle kind, Value value, Value lane, Value lanes = whole_warp) {
     if (at(value).code == Code::constant) return value;
     return emit({Code::shuffle,
                  type(value),
@@ -190,7 +194,7 @@ class Builder {
                  static_cast<Bits>(kind),
                  {matching(lanes, ScalarType::u32), value.id, matching(lane, ScalarType::i32)}});
   }
-  Value ballot(Value test, Value lanes = whole_warp) {
+  [[gnu::noinline]] Value ballot(Value test, Value lanes = whole_warp) {
     return emit({Code::ballot, ScalarType::u32, 0, 0, {matching(lanes, ScalarType::u32), test.id}});
   }
   /// Those of `lanes` whose value has the same bits as this lane's.
@@ -198,14 +202,16 @@ class Builder {
     return perform({Code::match, ScalarType::u32}, {lanes, reinterpret(unsigned_like(type(value)), value)});
   }
   Value active_lanes() { return emit({Code::active_lanes, ScalarType::u32}); }
-  void barrier() { emit({Code::barrier}); }
-  void fence(Reach reach = Reach::device) { emit({Code::fence, ScalarType::boolean, 0, static_cast<Bits>(reach)}); }
+  [[gnu::noinline]] void barrier() { emit({Code::barrier}); }
+  [[gnu::noinline]] void fence(Reach reach = Reach::device) {
+    emit({Code::fence, ScalarType::boolean, 0, static_cast<Bits>(reach)});
+  }
   void pause(Value nanoseconds = 20) {
     emit({Code::pause, ScalarType::boolean, 0, 0, {matching(nanoseconds, ScalarType::u32)}});
   }
 
   /// Any instruction that is not pure and opens no block.
-  Value perform(Instruction instruction, const Values& operands) {
+  [[gnu::noinline]] Value perform(Instruction instruction, const Values& operands) {
     for (const Value& value : operands) instruction.operands.push_back(value.id);
     return emit(std::move(instruction));
   }
@@ -214,9 +220,9 @@ class Builder {
     perform({Code::fault, ScalarType::i64, record.memory, code}, values);
   }
 
-  void when(Value test, const Body& then, const Body& otherwise = nullptr) {
+  [[gnu::noinline]] void when(Value test, Body then, Body otherwise = nullptr) {
     if (at(test).code == Code::constant) {
-      if (const Body& chosen = is_constant(test, 0) ? otherwise : then) chosen();
+      if (Body chosen = is_constant(test, 0) ? otherwise : then) chosen();
       return;
     }
     emit({Code::begin_if, ScalarType::boolean, 0, 0, {test.id}});
@@ -228,8 +234,8 @@ class Builder {
     emit({Code::end});
   }
   /// The counter is an i64. The step must be positive.
-  void for_range(Value begin, Value end, Value step, const std::function<void(Value)>& body,
-                 LoopHint hint = LoopHint::none) {
+  [[gnu::noinline]] void for_range(Value begin, Value end, Value step, FunctionRef<void(Value)> body,
+                                   LoopHint hint = LoopHint::none) {
     const Value counter = emit({Code::begin_for,
                                 ScalarType::i64,
                                 0,
@@ -238,17 +244,17 @@ class Builder {
     scoped([&] { body(counter); });
     emit({Code::end});
   }
-  void loop(const Body& body) {
+  [[gnu::noinline]] void loop(Body body) {
     emit({Code::begin_loop});
     scoped(body);
     emit({Code::end});
   }
-  void leave_if(Value test) { emit({Code::leave, ScalarType::boolean, 0, 0, {test.id}}); }
+  [[gnu::noinline]] void leave_if(Value test) { emit({Code::leave, ScalarType::boolean, 0, 0, {test.id}}); }
 
  private:
   [[nodiscard]] const Instruction& at(Value value) const { return kernel_.code.at(value.id); }
   Id place(Value position) { return typed(position, ScalarType::i64).id; }
-  Id matching(Value value, ScalarType expected) {
+  [[gnu::noinline]] Id matching(Value value, ScalarType expected) {
     value = typed(value, expected);
     ensure(type(value) == expected, "a kernel uses a value of the wrong type");
     return value.id;
@@ -257,28 +263,28 @@ class Builder {
   static Key key_of(const Instruction& instruction) {
     Key key{pair_key(instruction.attribute, static_cast<Id>(instruction.code) << 8 | static_cast<Id>(instruction.type)),
             instruction.bits};
-    key.insert(key.end(), instruction.operands.begin(), instruction.operands.end());
+    for (const Id operand : instruction.operands) key.push_back(operand);
     return key;
   }
 
-  Value emit(Instruction instruction) {
+  [[gnu::noinline]] Value emit(Instruction instruction) {
     instruction.site = site_;
     kernel_.code.push_back(std::move(instruction));
     return {this, static_cast<Id>(kernel_.code.size() - 1)};
   }
 
-  Value pure(Instruction instruction) {
+  [[gnu::noinline]] Value pure(Instruction instruction) {
     Key key = key_of(instruction);
     for (const auto& scope : scopes_) {
-      if (const auto found = scope.find(key); found != scope.end()) return {this, found->second};
+      if (const Id* const found = scope.find(key)) return {this, *found};
     }
     const Value value = emit(std::move(instruction));
-    scopes_.back().emplace(std::move(key), value.id);
+    scopes_.back()[key] = value.id;
     return value;
   }
 
-  void scoped(const Body& body) {
-    scopes_.emplace_back();
+  void scoped(Body body) {
+    scopes_.push_back({});
     body();
     scopes_.pop_back();
   }
@@ -302,8 +308,8 @@ class Builder {
     if (fixed_a && fixed_b)
       return constant(row_of(primitive).result_for(type), apply_primitive(primitive, type, at(a).bits, at(b).bits));
     if (fixed_a || fixed_b) {
-      if (const auto passes = passes_other(primitive, type, at(fixed_a ? a : b).bits, fixed_b))
-        return *passes == fixed_a ? b : a;
+      const Shortcut shortcut = shortcut_for(primitive, type, at(fixed_a ? a : b).bits, fixed_b);
+      if (shortcut != Shortcut::none) return (shortcut == Shortcut::other_operand) == fixed_a ? b : a;
     }
     if (primitive == Primitive::modulo && is_constant(b, 1)) return constant(type, 0);
     for (int k = 0; primitive == Primitive::add && k != 2; ++k, std::swap(a, b)) {
@@ -317,10 +323,10 @@ class Builder {
 
   Kernel kernel_;
   std::uint32_t site_ = 0;
-  std::vector<std::unordered_map<Key, Id, KeyHash>> scopes_;
+  SmallVector<KeyMap<Id>> scopes_;
 };
 
-inline Value binary(Primitive primitive, Value a, Value b) {
+[[gnu::noinline]] inline Value binary(Primitive primitive, Value a, Value b) {
   return (a.builder != nullptr ? a : b).builder->apply(primitive, {a, b});
 }
 

@@ -2,18 +2,15 @@
 // by its position, which is visible to the end of its block.
 #pragma once
 
-#include <fmt/format.h>
-
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "weft/core/error.hpp"
-#include "weft/ir/graph.hpp"
+#include "weft/core/ids.hpp"
+#include "weft/core/primitives.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -36,7 +33,7 @@ enum class Code : std::uint8_t {
   load_vector,   // position; `bits` elements, aligned to their total size
   active_lanes,  // some lanes of the warp that are here together, this one among them
   clock,
-  // Meetings: each waits for the lanes of its mask that have not ended.
+  // Warp collectives: each waits for the lanes of its mask that have not ended.
   shuffle,    // mask, value, lane or distance; `bits` is the Shuffle
   ballot,     // mask, test
   match,      // mask, value; gives the lanes whose values have the same bits
@@ -94,7 +91,7 @@ inline constexpr std::array atomic_primitives{Primitive::add,      Primitive::mi
                                               Primitive::and_bits, Primitive::or_bits, Primitive::xor_bits};
 
 constexpr bool is_pure(Code code) { return code <= Code::lane; }
-constexpr bool is_meeting(Code code) { return code >= Code::shuffle && code <= Code::sync_warp; }
+constexpr bool is_warp_collective(Code code) { return code >= Code::shuffle && code <= Code::sync_warp; }
 constexpr bool has_effect(Code code) { return code >= Code::sync_warp; }
 constexpr bool is_loop(Code code) { return code == Code::begin_for || code == Code::begin_loop; }
 constexpr bool opens_block(Code code) { return code == Code::begin_if || is_loop(code); }
@@ -149,17 +146,17 @@ struct Memory {
 struct Kernel {
   std::string name;
   int threads = 1;  // of a block
-  std::vector<Parameter> parameters;
-  std::vector<Memory> memories;
-  std::vector<Instruction> code;
+  SmallVector<Parameter> parameters;
+  SmallVector<Memory> memories;
+  SmallVector<Instruction> code;
   /// What the user called it, if it is hand-written. Such a kernel has its threads on the host too.
   std::optional<std::string> title = {};
   std::array<int, 3> block_shape = {};  // if it is hand-written
   bool may_spill = true;                // whether ptxas may spill registers, to fit more blocks on a multiprocessor
 
   /// Where each shared array starts in one block of memory; and last, that block's size.
-  [[nodiscard]] std::vector<std::int64_t> shared_offsets() const {
-    std::vector<std::int64_t> offsets{0};
+  [[nodiscard]] SmallVector<std::int64_t> shared_offsets() const {
+    SmallVector<std::int64_t> offsets{0};
     for (const Memory& array : memories)
       offsets.push_back(offsets.back() +
                         (array.space == Space::shared ? ceil_div(array.size * size_of(array.type), 16) * 16 : 0));
@@ -175,16 +172,24 @@ struct Kernel {
   /// Throws unless a block of the device named `device` can have the kernel's shared memory.
   void require_shared_memory(std::size_t available, const std::string& device) const {
     if (const std::int64_t bytes = shared_offsets().back(); std::cmp_greater(bytes, available))
-      throw LimitError(fmt::format("kernel \"{}\" needs {} bytes of shared memory, but {} has {}", title.value_or(name),
-                                   bytes, device, available));
+      throw_error<LimitError>("kernel \"{}\" needs {} bytes of shared memory, but {} has {}", title.value_or(name),
+                              bytes, device, available);
   }
 
   /// Whether its threads wait for one another.
   [[nodiscard]] bool cooperates() const {
-    return std::any_of(code.begin(), code.end(), [](const Instruction& instruction) {
-      return is_meeting(instruction.code) || instruction.code == Code::barrier || instruction.code == Code::pause;
+    return code.any([](const Instruction& instruction) {
+      return is_warp_collective(instruction.code) || instruction.code == Code::barrier ||
+             instruction.code == Code::pause;
     });
   }
 };
+
+/// The last loop among the blocks that are `open`, which a `leave` there refers to.
+inline Id innermost_loop(const Kernel& kernel, const Ids& open) {
+  std::size_t depth = open.size() - 1;
+  while (!is_loop(kernel.code[open.at(depth)].code)) --depth;
+  return open[depth];
+}
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -3,17 +3,16 @@
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "weft/kernel/kernel.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-inline std::vector<bool> live_instructions(const Kernel& kernel) {
-  const std::vector<Instruction>& code = kernel.code;
+inline SmallVector<bool> live_instructions(const Kernel& kernel) {
+  const SmallVector<Instruction>& code = kernel.code;
   // What an instruction needs beside its operands: its block; and for a variable its assignments, for a block its
   // exits.
-  std::vector<Ids> needs(code.size());
+  SmallVector<Ids> needs(code.size());
   Ids open;
   Ids pending;
   for (Id id = 0; id != code.size(); ++id) {
@@ -25,31 +24,30 @@ inline std::vector<bool> live_instructions(const Kernel& kernel) {
       needs[open.back()].push_back(id);
       if (kind == Code::end) open.pop_back();
     } else if (kind == Code::leave) {
-      needs[*std::find_if(open.rbegin(), open.rend(), [&](Id block) { return is_loop(code[block].code); })].push_back(
-          id);
+      needs[innermost_loop(kernel, open)].push_back(id);
     } else if (kind == Code::set) {
       needs[code[id].operands[0]].push_back(id);
-    } else if (has_effect(kind) || (kernel.title && is_meeting(kind))) {
+    } else if (has_effect(kind) || (kernel.title && is_warp_collective(kind))) {
       pending.push_back(id);
     }
   }
-  std::vector<bool> live(code.size());
+  SmallVector<bool> live(code.size());
   while (!pending.empty()) {
     const Id id = pending.back();
     pending.pop_back();
     if (live[id]) continue;
     live[id] = true;
-    pending.insert(pending.end(), needs[id].begin(), needs[id].end());
-    pending.insert(pending.end(), code[id].operands.begin(), code[id].operands.end());
+    pending.append(needs[id]);
+    pending.append(code[id].operands);
   }
   return live;
 }
 
 inline Kernel prune(const Kernel& kernel) {
-  const std::vector<bool> live = live_instructions(kernel);
-  std::vector<bool> used_parameters;
+  const SmallVector<bool> live = live_instructions(kernel);
+  SmallVector<bool> used_parameters;
   for (const Parameter& parameter : kernel.parameters) used_parameters.push_back(parameter.kept);
-  std::vector<bool> used_memories(kernel.memories.size());
+  SmallVector<bool> used_memories(kernel.memories.size());
   for (Id id = 0; id != kernel.code.size(); ++id) {
     const Instruction& instruction = kernel.code[id];
     if (live[id] && instruction.code == Code::parameter) used_parameters[instruction.attribute] = true;
@@ -58,7 +56,7 @@ inline Kernel prune(const Kernel& kernel) {
     const Memory& memory = kernel.memories[instruction.attribute];
     if (memory.space == Space::global) used_parameters[static_cast<std::size_t>(memory.size)] = true;
   }
-  const auto keep = []<class T>(const std::vector<T>& all, const std::vector<bool>& used, std::vector<T>& kept) {
+  const auto keep = []<class T>(const SmallVector<T>& all, const SmallVector<bool>& used, SmallVector<T>& kept) {
     Ids numbers(all.size());
     for (std::size_t k = 0; k != all.size(); ++k) {
       numbers[k] = static_cast<Id>(kept.size());

@@ -1,8 +1,6 @@
 // What shuffles, votes, matches and reductions mean: for the simulator, and for threads that the host runs.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -30,7 +28,7 @@ void for_each_lane(LaneMask lanes, F f) {
 }
 
 /// The requests of one warp.
-class Meetings {
+class WarpCollectives {
  public:
   /// A misuse of a mask, by a lane.
   struct Misuse {
@@ -38,10 +36,11 @@ class Meetings {
     std::string what;
   };
 
-  explicit Meetings(Request* lanes) : lanes_(lanes) {}
+  explicit WarpCollectives(Request* lanes) : lanes_(lanes) {}
 
-  /// Answers each meeting at which every lane of its mask that is `alive` is `waiting`. Returns the lanes that go on.
-  [[nodiscard]] LaneMask hold(LaneMask waiting, LaneMask alive) const {
+  /// Answers each collective at which every lane of its mask that is `alive` is `waiting`. Returns the lanes that go
+  /// on.
+  [[nodiscard]] LaneMask complete(LaneMask waiting, LaneMask alive) const {
     LaneMask answered = 0;
     while (waiting != 0) {
       const auto first = static_cast<std::size_t>(std::countr_zero(waiting));
@@ -53,7 +52,7 @@ class Meetings {
       });
       if (const LaneMask strays = present & ~asked.mask; strays != 0)
         throw Misuse{static_cast<std::size_t>(std::countr_zero(strays)),
-                     fmt::format("is not in its own mask {:#x}", asked.mask)};
+                     format_text("is not in its own mask {:#x}", asked.mask)};
       waiting &= ~present;
       if (present != (asked.mask & alive)) continue;
       answer(present);
@@ -89,7 +88,7 @@ class Meetings {
     const std::array sources{amount, lane - amount, lane + amount, lane ^ amount};
     const std::size_t source = sources[lanes_[lane].kind] < warp_size ? sources[lanes_[lane].kind] : lane;
     if ((present >> source & 1) == 0)
-      throw Misuse{lane, fmt::format("shuffles from lane {}, which is not among the lanes {:#x} that take part", source,
+      throw Misuse{lane, format_text("shuffles from lane {}, which is not among the lanes {:#x} that take part", source,
                                      present)};
     return source;
   }

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "weft/core/extents.hpp"
-#include "weft/ir/build_arrays.hpp"
 #include "weft/lang/lambda.hpp"
+#include "weft/ops/arrays.hpp"
 
 #define WEFT_STATIC_MISMATCH "weft: the static extents of these arrays differ."
 #define WEFT_RANK_MISMATCH "weft: these arrays must have the same rank."
@@ -36,7 +36,8 @@ Shape<E> to_shape(const E& extents) {
   Shape<E> shape;
   for (const std::int64_t extent : extents.values()) {
     const bool is_static = E::static_extent(shape.extents.size()) != dyn;
-    shape.extents.push_back(is_static ? make_index_constant(extent) : make_literal(ScalarType::i64, to_bits(extent)));
+    shape.extents.push_back(is_static ? make_index_constant(extent)
+                                      : make_host_value(ScalarType::i64, to_bits(extent)));
   }
   return shape;
 }

@@ -5,8 +5,8 @@
 #include <tuple>
 #include <utility>
 
-#include "weft/ir/build_collectives.hpp"
 #include "weft/lang/elementwise.hpp"
+#include "weft/ops/control.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {
@@ -107,8 +107,8 @@ NodeRef lower_array_test(const C& test) {
 }
 
 template <class State, Arrays S>
-State make_repeat(const NodeRef& state, const S& initial, const NodeRef& test, const NodeRef& next) {
-  return unpack<State>(make_node({Op::repeat}, {state, array_list(initial), test, next}));
+State repeat_from(const NodeRef& state, const S& initial, const NodeRef& test, const NodeRef& next) {
+  return unpack<State>(make_repeat(state, array_list(initial), test, next));
 }
 
 }  // namespace detail
@@ -116,8 +116,8 @@ State make_repeat(const NodeRef& state, const S& initial, const NodeRef& test, c
 /// `a` if `test` holds, else `b`; each is an array or a `std::tuple` of arrays. The other side is not run.
 template <detail::OperandOrArray C, detail::Arrays A, detail::Arrays B>
 typename detail::Either<A, B>::Type acond(const C& test, A a, B b) {
-  return detail::unpack<typename detail::Either<A, B>::Type>(detail::make_node(
-      {detail::Op::branch}, {detail::lower_array_test(test), detail::array_list(a), detail::array_list(b)}));
+  return detail::unpack<typename detail::Either<A, B>::Type>(
+      detail::make_branch(detail::lower_array_test(test), detail::array_list(a), detail::array_list(b)));
 }
 
 /// Repeats `state = step(state)` while `test(state)` holds. The state is an array or a `std::tuple` of arrays, whose
@@ -128,7 +128,7 @@ auto awhile(S initial, Test test, Step step) {
   const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
   const auto now = detail::unpack<State>(state);
   const detail::NodeRef going = detail::lower_array_test(test(State(now)));
-  return detail::make_repeat<State>(state, initial, going, detail::array_list(step(State(now))));
+  return detail::repeat_from<State>(state, initial, going, detail::array_list(step(State(now))));
 }
 
 /// Repeats `state = step(state)`, or `step(i, state)`, `count` times.
@@ -138,7 +138,7 @@ auto iterate(const N& count, S initial, Step step) {
   const detail::NodeRef round = detail::make_node({detail::Op::counter, detail::ScalarType::i64}, {state});
   const auto build = [&]<class... Counter>(const Counter&... i) {
     using State = typename decltype(detail::settled_state<S, Step, Counter...>())::type;
-    return detail::make_repeat<State>(state, initial, round < detail::lower_extent(count),
+    return detail::repeat_from<State>(state, initial, round < detail::lower_extent(count),
                                       detail::array_list(step(i..., detail::unpack<State>(state))));
   };
   if constexpr (std::invocable<Step&, S>) {

@@ -65,8 +65,8 @@ Acc<detail::Natural<X>, Extents<>> unit(const X& value) {
 /// 0, 1, ..., `count` - 1.
 template <detail::Operand N>
 Acc<std::int64_t, detail::ExtentsOf<N>> iota(const N& count) {
-  return {detail::Adopt{},
-          detail::make_generate(detail::make_list({detail::lower_extent(count)}), {}, &detail::Frame::indices)};
+  return {detail::Adopt{}, detail::make_generate(detail::make_list({detail::lower_extent(count)}), {},
+                                                 [](const detail::Frame& frame) { return frame.indices(); })};
 }
 
 template <class T, class E, class F>

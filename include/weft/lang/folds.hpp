@@ -4,15 +4,16 @@
 #include <cstdint>
 #include <utility>
 
-#include "weft/ir/build_collectives.hpp"
 #include "weft/lang/layout.hpp"
 #include "weft/lang/math.hpp"
+#include "weft/ops/folds.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {
 
+/// A user's operator as something that a Combiner can refer to.
 template <class T, class F>
-Combiner combiner_for(F& f) {
+auto combiner_for(F& f) {
   return
       [&f](const NodeList& a, const NodeList& b) { return ClosedLambda<F, T, T>::template call<T>(f, joined(a, b)); };
 }
@@ -46,15 +47,20 @@ auto reduced_last(const Acc<T, E>& xs, Axis<K>) {
 }
 
 template <class T, class E, AxisChoice A>
-auto reduce(const Acc<T, E>& xs, A along, const NodeList& seed, const Combiner& combiner, Location where) {
+auto reduce(const Acc<T, E>& xs, A along, const NodeList& seed, Combiner combiner, Location where) {
   const auto [input, result] = reduced_last(xs, along);
-  return Acc<T, std::remove_const_t<decltype(result)>>(Adopt{}, make_fold(input, seed, combiner, where));
+  using Result = Acc<T, std::remove_const_t<decltype(result)>>;
+  if constexpr (Result::rank() == 0) {
+    return Result(Adopt{}, make_vector_fold(input, seed, combiner, where));
+  } else {
+    return Result(Adopt{}, make_fold(input, seed, combiner, where));
+  }
 }
 
 template <Primitive P, class T, class E, AxisChoice A>
 auto reduce_extreme(const Acc<T, E>& xs, A along, Location where) {
   in_domain<PrimitiveRow::Domain::any, T>();
-  return reduce(xs, along, {}, fieldwise(P), where);
+  return reduce(xs, along, {}, Fieldwise{P}, where);
 }
 
 template <class T, class E, AxisChoice A>
@@ -81,7 +87,7 @@ auto reduce_arithmetic(const Acc<T, E>& xs, A along, bool seeded, Location where
 template <bool Seed, class T, class E, AxisChoice A>
 auto reduce_logic(const Acc<T, E>& xs, A along) {
   static_assert(std::same_as<T, bool>, "weft: all_of and any_of need an array of bool; compare it with something.");
-  return reduce(xs, along, {make_bool(Seed)}, fieldwise(Seed ? Primitive::and_bits : Primitive::or_bits),
+  return reduce(xs, along, {make_bool(Seed)}, Fieldwise{Seed ? Primitive::and_bits : Primitive::or_bits},
                 unknown_location);
 }
 

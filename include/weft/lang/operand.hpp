@@ -6,8 +6,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "weft/ir/build_scalars.hpp"
 #include "weft/lang/element.hpp"
+#include "weft/ops/scalars.hpp"
 
 #define WEFT_MIXED_TYPES "weft: two expression types never mix silently; convert one with cast<T>(x)."
 #define WEFT_NOT_A_CONDITION "weft: a condition must be a bool; compare the number with something."
@@ -180,7 +180,7 @@ void lower_into(NodeList& out, const X& x) {
   } else if constexpr (is_literal<X>) {
     out.push_back(make_constant(scalar_type_of<T>, host_bits<T>(X::value)));
   } else {
-    out.push_back(make_literal(scalar_type_of<T>, host_bits<T>(x)));
+    out.push_back(make_host_value(scalar_type_of<T>, host_bits<T>(x)));
   }
 }
 

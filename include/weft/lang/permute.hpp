@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <tuple>
 
-#include "weft/ir/build_permutes.hpp"
 #include "weft/lang/folds.hpp"
+#include "weft/ops/permutes.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {
@@ -18,7 +18,7 @@ template <class I, std::size_t Rank>
 inline constexpr bool is_target<std::tuple<bool, I>, Rank> = IndexOfRank<I, Rank>;
 
 template <class T, class F>
-Combiner permute_combiner(F& combine) {
+auto permute_combiner(F& combine) {
   if constexpr (std::same_as<F, Overwrite>) {
     return nullptr;
   } else {

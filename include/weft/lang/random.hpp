@@ -4,8 +4,8 @@
 
 #include <tuple>
 
-#include "weft/ir/build_random.hpp"
 #include "weft/lang/acc.hpp"
+#include "weft/ops/random.hpp"
 
 namespace weft::inline WEFT_ABI {
 

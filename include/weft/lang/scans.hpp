@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "weft/lang/folds.hpp"
+#include "weft/ops/scans.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {

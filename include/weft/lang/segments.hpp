@@ -3,8 +3,8 @@
 
 #include <utility>
 
-#include "weft/ir/build_segments.hpp"
 #include "weft/lang/scans.hpp"
+#include "weft/ops/segments.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {

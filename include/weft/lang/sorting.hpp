@@ -7,10 +7,10 @@
 #include <functional>
 #include <tuple>
 
-#include "weft/ir/build_segments.hpp"
-#include "weft/ir/build_sorts.hpp"
 #include "weft/lang/folds.hpp"
 #include "weft/lang/selection.hpp"
+#include "weft/ops/segments.hpp"
+#include "weft/ops/sorts.hpp"
 
 namespace weft::inline WEFT_ABI {
 
@@ -26,10 +26,10 @@ concept Descending =
     std::same_as<F, std::greater<>> || std::same_as<F, std::greater<T>> || std::same_as<F, std::ranges::greater>;
 
 template <class T, class F>
-Ordering ordering_for(F& before) {
+auto ordering_for(F& before) {
   if constexpr (Ascending<F, T> || Descending<F, T>) {
     static_assert(!Complex<T>, "weft: complex numbers have no order.");
-    return natural_order(Descending<F, T>);
+    return NaturalOrder{Descending<F, T>};
   } else {
     using Function = ClosedLambda<F, T, T>;
     static_assert(std::same_as<typename Function::Result, bool>, WEFT_NOT_A_CONDITION);
@@ -40,9 +40,12 @@ Ordering ordering_for(F& before) {
 template <class T, class E, class F>
 NodeRef sorted(const Acc<T, E>& keys, const NodeRef& payload, F& before, Location where) {
   require_vector<E>();
-  const Ordering order = ordering_for<T>(before);
-  return Ascending<F, T> || Descending<F, T> ? make_radix_sort(keys.weft_node(), payload, Descending<F, T>, where)
-                                             : make_merge_sort(keys.weft_node(), payload, order, where);
+  [[maybe_unused]] const auto order = ordering_for<T>(before);
+  if constexpr (Ascending<F, T> || Descending<F, T>) {
+    return make_radix_sort(keys.weft_node(), payload, order.descending, where);
+  } else {
+    return make_merge_sort(keys.weft_node(), payload, order, where);
+  }
 }
 
 }  // namespace detail
@@ -66,8 +69,8 @@ std::tuple<Acc<K, EK>, Acc<V, EK>> sort_by_key(Acc<K, EK> keys, Acc<V, EV> value
 /// The positions in `xs` of its sorted elements.
 template <class T, class E, class F = std::less<>>
 Acc<std::int64_t, E> argsort(Acc<T, E> xs, F before = {}) {
-  const detail::NodeRef positions =
-      detail::make_generate(detail::shape_node(xs.weft_node()), {}, &detail::Frame::indices);
+  const detail::NodeRef positions = detail::make_generate(detail::shape_node(xs.weft_node()), {},
+                                                          [](const detail::Frame& frame) { return frame.indices(); });
   return {detail::Adopt{}, detail::select_fields(detail::sorted(xs, positions, before, detail::unknown_location),
                                                  detail::count_fields<T>(), 1)};
 }

@@ -2,26 +2,22 @@
 // also for reads of what was never written, and for races.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <cstddef>
-#include <functional>
 #include <optional>
 #include <span>
 #include <string>
-#include <unordered_map>
-#include <vector>
 
 #include "weft/core/arithmetic.hpp"
 #include "weft/core/fault.hpp"
+#include "weft/core/function_ref.hpp"
 #include "weft/machine/races.hpp"
 #include "weft/machine/traffic.hpp"
 
 namespace weft::inline WEFT_ABI::detail::machine {
 
 struct Region {
-  std::vector<std::byte> bytes;
-  std::vector<std::uint8_t> written;  // by byte
+  SmallVector<std::byte> bytes;
+  SmallVector<std::uint8_t> written;  // by byte
   Histories history;                  // during a launch that may write here
 
   void reset(std::size_t size) {
@@ -38,27 +34,28 @@ struct View {
 };
 
 struct Setup {
-  std::function<View(std::uint64_t address)> find;
+  FunctionRef<View(std::uint64_t address)> find;
   Traffic* traffic;
   std::uint32_t seed;
+  std::size_t resident_blocks = 3;
 };
 
 struct BlockMemory {
-  std::vector<Region> arrays;  // shared and local, by memory
+  SmallVector<Region> arrays;  // shared and local, by memory
   BlockOrder order;
 };
 
 inline std::string describe_thread(const Kernel& kernel, std::int64_t block, int thread) {
   const auto [x, y, z] = kernel.block_shape;
-  return fmt::format("thread {} of block {}",
+  return format_text("thread {} of block {}",
                      y * z <= 1 ? std::to_string(thread)
-                     : z == 1   ? fmt::format("({}, {})", thread % x, thread / x)
-                                : fmt::format("({}, {}, {})", thread % x, thread / x % y, thread / x / y),
+                     : z == 1   ? format_text("({}, {})", thread % x, thread / x)
+                                : format_text("({}, {}, {})", thread % x, thread / x % y, thread / x / y),
                      block);
 }
 
 [[noreturn]] inline void report(const Kernel& kernel, const std::string& what) {
-  throw KernelError(fmt::format("in kernel \"{}\": {}", kernel.title.value_or(kernel.name), what));
+  throw_error<KernelError>("in kernel \"{}\": {}", kernel.title.value_or(kernel.name), what);
 }
 
 class MemoryUnit {
@@ -173,16 +170,16 @@ class MemoryUnit {
     const std::size_t offset = view.offset + position * size;
     const Access now = block.order.now(thread, at);
     const auto fail = [&](const char* kind, const std::string& detail) {
-      report(kernel_, fmt::format("{}: {} {} element {} of {}{}{}", kind, describe_thread(kernel_, now.block, thread),
+      report(kernel_, format_text("{}: {} {} element {} of {}{}{}", kind, describe_thread(kernel_, now.block, thread),
                                   writes ? "writes" : "reads", static_cast<std::int64_t>(position),
-                                  array.label.empty() ? fmt::format("memory {}", instruction.attribute) : array.label,
-                                  Sites::suffix(instruction.site), detail));
+                                  array.label.empty() ? format_text("memory {}", instruction.attribute) : array.label,
+                                  site_suffix(instruction.site), detail));
     };
     const std::size_t count =
         global ? (region.bytes.size() - view.offset) / size : static_cast<std::size_t>(array.size);
-    if (position >= count) fail("a stray access", fmt::format(", which has {} elements", count));
+    if (position >= count) fail("a stray access", format_text(", which has {} elements", count));
     if (address % (size * vector) != 0)
-      fail("a misaligned access", fmt::format(", as the first of a vector of {}", vector));
+      fail("a misaligned access", format_text(", as the first of a vector of {}", vector));
     if (!meter_) return region.bytes.data() + offset;
 
     if (region.history.size() != 0) {
@@ -190,9 +187,9 @@ class MemoryUnit {
                                                           writes, atomic, block.order);
       if (earlier != nullptr)
         fail("a data race",
-             fmt::format(", which {} {}{} with nothing to order the two",
+             format_text(", which {} {}{} with nothing to order the two",
                          describe_thread(kernel_, earlier->block, earlier->thread), wrote ? "wrote" : "read",
-                         Sites::suffix(kernel_.code[earlier->instruction].site)));
+                         site_suffix(kernel_.code[earlier->instruction].site)));
     }
     if (!writes && region.written[offset] == 0) fail("an uninitialised read", ", which nothing has written yet");
     if (writes) std::fill_n(region.written.data() + offset, size, 1);
@@ -203,13 +200,13 @@ class MemoryUnit {
 
   void pass_messages(BlockOrder& order, int thread, const std::byte* place, bool writes) {
     if (writes && order.has_fenced()) order.send(thread, mailboxes_[place]);
-    if (const auto box = mailboxes_.find(place); !writes && box != mailboxes_.end()) order.receive(thread, box->second);
+    if (const BlockOrder::Mailbox* const box = writes ? nullptr : mailboxes_.find(place)) order.receive(thread, *box);
   }
 
   const Kernel& kernel_;
-  std::vector<View> globals_;  // by memory
+  SmallVector<View> globals_;  // by memory
   std::optional<TrafficMeter> meter_;
-  std::unordered_map<const std::byte*, BlockOrder::Mailbox> mailboxes_;
+  KeyMap<BlockOrder::Mailbox> mailboxes_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::machine

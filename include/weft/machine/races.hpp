@@ -6,13 +6,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <map>
 #include <memory>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
-#include "weft/core/hash.hpp"
+#include "weft/core/key_map.hpp"
+#include "weft/core/share.hpp"
 #include "weft/kernel/kernel.hpp"
 
 namespace weft::inline WEFT_ABI::detail::machine {
@@ -32,29 +30,39 @@ class Knowledge {
 
   Knowledge() = default;
   Knowledge(std::int32_t block, std::int32_t thread, std::uint32_t time)
-      : times_(std::make_shared<const Times>(Times{{key_of(block, thread), time}})) {}
+      : times_(share<const Times>(new Times{{key_of(block, thread), time}})) {}
 
   [[nodiscard]] bool covers(const Access& access) const {
     const auto after = [&](std::int32_t thread) {
-      const auto found = std::lower_bound(times_->begin(), times_->end(), Entry(key_of(access.block, thread), 0));
-      return found != times_->end() && found->first == key_of(access.block, thread) && access.time < found->second;
+      const std::uint64_t key = key_of(access.block, thread);
+      const Entry* const found =
+          std::partition_point(times_->begin(), times_->end(), [key](const Entry& entry) { return entry.key < key; });
+      return found != times_->end() && found->key == key && access.time < found->time;
     };
     return times_ && (after(whole_block) || after(access.thread));
   }
 
-  void learn(const Knowledge& other) {
+  [[gnu::noinline]] void learn(const Knowledge& other) {
     if (!other.times_ || other.times_ == times_) return;
     if (!times_) return static_cast<void>(times_ = other.times_);
-    Times both(times_->size() + other.times_->size());
-    std::merge(times_->begin(), times_->end(), other.times_->begin(), other.times_->end(), both.begin());
-    const auto same_key = [](const Entry& a, const Entry& b) { return a.first == b.first; };
-    both.erase(both.begin(), std::unique(both.rbegin(), both.rend(), same_key).base());
-    if (both != *times_) times_ = both == *other.times_ ? other.times_ : std::make_shared<const Times>(std::move(both));
+    Times both;
+    both.reserve(times_->size() + other.times_->size());
+    for (const Entry *a = times_->begin(), *b = other.times_->begin();
+         a != times_->end() || b != other.times_->end();) {
+      const Entry next = b == other.times_->end() || (a != times_->end() && a->key < b->key) ? *a++ : *b++;
+      if (both.empty() || both.back().key != next.key) both.push_back(next);
+      both.back().time = std::max(both.back().time, next.time);
+    }
+    if (both != *times_) times_ = both == *other.times_ ? other.times_ : share<const Times>(new Times(std::move(both)));
   }
 
  private:
-  using Entry = std::pair<std::uint64_t, std::uint32_t>;
-  using Times = std::vector<Entry>;
+  struct Entry {
+    std::uint64_t key;
+    std::uint32_t time;
+    bool operator==(const Entry&) const = default;
+  };
+  using Times = SmallVector<Entry>;  // in the order of the keys
 
   static std::uint64_t key_of(std::int32_t block, std::int32_t thread) {
     return pair_key(static_cast<Id>(block), static_cast<Id>(thread));
@@ -74,7 +82,7 @@ class BlockOrder {
   /// What atomic writes have left at one address.
   struct Mailbox {
     Knowledge for_device;
-    std::map<std::int32_t, Knowledge> for_blocks;
+    KeyMap<Knowledge> for_blocks;
   };
 
   explicit BlockOrder(std::int32_t block = 0) : block_(block) {}
@@ -84,13 +92,13 @@ class BlockOrder {
   [[nodiscard]] bool is_before(const Access& earlier, int thread) const {
     if (earlier.block < 0 || (earlier.block == block_ && (earlier.thread == thread || earlier.time < last_barrier_)))
       return true;
-    const auto found = threads_.find(thread);
-    return common_.covers(earlier) || (found != threads_.end() && found->second.known.covers(earlier));
+    const Thread* const found = threads_.find(to_bits(thread));
+    return common_.covers(earlier) || (found != nullptr && found->known.covers(earlier));
   }
 
   void pass_barrier() {
     last_barrier_ = ++clock_;
-    for (auto& [number, thread] : threads_) common_.learn(std::exchange(thread.known, {}));
+    for (Thread& thread : threads_.values()) common_.learn(std::exchange(thread.known, {}));
   }
 
   void join_lanes(int first_thread, std::uint32_t lanes) {
@@ -99,7 +107,7 @@ class BlockOrder {
     for (const bool share : {false, true}) {
       for (int thread = first_thread; thread != first_thread + warp_size; ++thread) {
         if ((lanes >> (thread - first_thread) & 1) == 0) continue;
-        Knowledge& known = threads_[thread].known;
+        Knowledge& known = threads_[to_bits(thread)].known;
         if (share) {
           known = all;
         } else {
@@ -111,7 +119,7 @@ class BlockOrder {
   }
 
   void fence(int number, Reach reach) {
-    Thread& thread = threads_[number];
+    Thread& thread = threads_[to_bits(number)];
     thread.known.learn(thread.received.for_block);
     if (reach != Reach::block) thread.known.learn(thread.received.for_device);
     Knowledge sent(block_, number, ++clock_);
@@ -123,20 +131,19 @@ class BlockOrder {
   }
 
   void send(int number, Mailbox& box) const {
-    const auto found = threads_.find(number);
-    if (found == threads_.end()) return;
-    box.for_device.learn(found->second.sent.for_device);
-    box.for_blocks[block_].learn(found->second.sent.for_block);
+    const Thread* const found = threads_.find(to_bits(number));
+    if (found == nullptr) return;
+    box.for_device.learn(found->sent.for_device);
+    box.for_blocks[to_bits(block_)].learn(found->sent.for_block);
   }
 
   void receive(int number, const Mailbox& box) {
-    Message& received = threads_[number].received;
+    Message& received = threads_[to_bits(number)].received;
     received.for_device.learn(box.for_device);
-    if (const auto own = box.for_blocks.find(block_); own != box.for_blocks.end())
-      received.for_block.learn(own->second);
+    if (const Knowledge* const own = box.for_blocks.find(to_bits(block_))) received.for_block.learn(*own);
   }
 
-  [[nodiscard]] bool has_fenced() const { return !threads_.empty(); }
+  [[nodiscard]] bool has_fenced() const { return threads_.size() != 0; }
 
  private:
   struct Thread {
@@ -147,7 +154,7 @@ class BlockOrder {
   std::int32_t block_;
   std::uint32_t clock_ = 0, last_barrier_ = 0;
   Knowledge common_;
-  std::unordered_map<int, Thread> threads_;  // those that have used more than barriers
+  KeyMap<Thread> threads_;  // those that have used more than barriers
 };
 
 /// The recent accesses to each element of one array. It keeps enough of them to find every race that barriers alone do
@@ -180,7 +187,7 @@ class Histories {
     if (kind == plain_write) return cell.write = now, Conflict{};
     if (cell.others == no_id) {
       cell.others = static_cast<Id>(others_.size());
-      others_.emplace_back();
+      others_.push_back({});
     }
     auto& [newest, other_thread, other_block] = others_[cell.others][kind];
     if (newest.block != now.block) other_block = newest;
@@ -197,8 +204,8 @@ class Histories {
     Id others = no_id;
   };
 
-  std::vector<Cell> cells_;
-  std::vector<std::array<std::array<Access, 3>, plain_write>> others_;
+  SmallVector<Cell> cells_;
+  SmallVector<std::array<std::array<Access, 3>, plain_write>> others_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::machine

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <vector>
 
 #include "weft/core/device_info.hpp"
 #include "weft/kernel/kernel.hpp"
@@ -26,7 +25,7 @@ class TrafficMeter {
 
   void finish_instruction(Space space, bool writes) {
     std::sort(units_.begin(), units_.end());
-    units_.erase(std::unique(units_.begin(), units_.end()), units_.end());
+    units_.truncate(static_cast<std::size_t>(std::unique(units_.begin(), units_.end()) - units_.begin()));
     if (space == Space::global) {
       count_sectors(writes);
     } else if (space == Space::shared && !units_.empty()) {
@@ -53,13 +52,13 @@ class TrafficMeter {
       const bool dirty = hit && *found % 2 == 1;
       if (writes ? !dirty : !hit) total_.moved_bytes += sector_bytes;
       *found = sector * 2 + (writes || dirty ? 1 : 0);
-      std::rotate(set.begin(), found, found + 1);
+      for (auto* line = found; line != set.begin(); --line) std::swap(*line, line[-1]);
     }
   }
 
   Traffic& total_;
-  std::vector<std::uint64_t> units_;  // sectors, or words
-  std::vector<std::array<std::uint64_t, 4>> cache_;
+  SmallVector<std::uint64_t> units_;  // sectors, or words
+  SmallVector<std::array<std::uint64_t, 4>> cache_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::machine

@@ -1,91 +1,105 @@
 // Gives a Work its canonical form, so that equal work from different programs, or rounds, shares one kernel.
 #pragma once
 
-#include <algorithm>
 #include <utility>
 
+#include "weft/ir/rewrite.hpp"
 #include "weft/ir/simplify.hpp"
 #include "weft/ir/verify.hpp"
 #include "weft/plan/plan.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// Whether an operator on elements of `width` fields gives the same graph with its operands swapped.
-inline bool is_symmetric(Graph& graph, const Ids& combine, Id width) {
-  std::unordered_map<Id, Id> swapped;
-  for (const Id id : graph.reachable(combine)) {
-    GraphNode node = graph[id];
-    if (node.op == Op::operand) node.attribute = (node.attribute + width) % (2 * width);
-    for (Id& operand : node.operands) operand = swapped[operand];
-    swapped[id] = graph.add(node, node.operands);
-  }
-  return std::all_of(combine.begin(), combine.end(), [&](Id root) { return swapped[root] == root; });
-}
+// While a Work is being built, the `attribute` of an `argument` is the program's host scalar, and that of a `load` is
+// the slot. Compaction turns both into positions in the step's lists.
 
-/// A scalar of `program` that the host evaluates, as a node of `kernel`. `compact` numbers such arguments.
+/// A scalar of `program` that the host evaluates, as a node of the kernel that is being built.
 inline Id add_host_scalar(Graph& kernel, const Graph& program, Id scalar) {
   const GraphNode& node = program[scalar];
   return node.op == Op::constant ? add_constant(kernel, node.type, node.bits)
                                  : kernel.add({Op::argument, node.type, scalar});
 }
 
-inline Id number_in(Ids& list, Id item) {
-  const auto found = std::find(list.begin(), list.end(), item);
-  if (found != list.end()) return static_cast<Id>(found - list.begin());
-  list.push_back(item);
-  return static_cast<Id>(list.size() - 1);
+inline Id add_load(Graph& kernel, ScalarType type, Slot slot, Id position, Id guard) {
+  return kernel.add({Op::load, type, static_cast<std::uint32_t>(slot)}, {position, guard});
 }
 
-/// Drops unused nodes, and numbers the arguments and inputs, whose host scalars and slots go into `step`.
-/// `column` is replaced by the column index.
-inline void compact(Work& work, Step& step, Id column = no_id) {
-  const Graph old = std::exchange(work.graph, {});
-  Graph& graph = work.graph;
-  const Ids live = old.reachable(work.roots(), [&](Id id) { return id == column; });
-  for (const Id id : live) {
-    if (old[id].op == Op::load && number_in(step.inputs, old[id].attribute) == work.inputs.size())
-      work.inputs.push_back(old[id].type);
+inline Id add_coordinate(Graph& kernel, Coordinate which) { return kernel.add({Op::index, ScalarType::i64, which}); }
+
+class Compaction {
+ public:
+  /// Drops unused nodes, and numbers the arguments and inputs, whose host scalars and slots go into `step`. The node
+  /// `flat_position`, if there is one, becomes the column index.
+  static void run(Work& work, KernelStep& step, Id flat_position = no_id) {
+    Compaction(work, step).copy(flat_position);
   }
-  Ids copies(old.size(), no_id);
-  const auto copy_argument = [&](const GraphNode& node) {
-    if (step.arguments.size() < max_arguments) {
-      step.arguments.push_back(node.attribute);
-      work.arguments.push_back(node.type);
-      return graph.add({Op::argument, node.type, static_cast<Id>(step.arguments.size() - 1)});
+
+ private:
+  Compaction(Work& work, KernelStep& step) : work_(work), step_(step), old_(std::exchange(work.graph, {})) {}
+
+  void copy(Id flat_position) {
+    Graph& graph = work_.graph;
+    const auto is_flat_position = [&](Id id) { return id == flat_position; };
+    for (const Id id : old_.reachable(work_.roots(), is_flat_position)) {
+      if (old_[id].op != Op::load || step_.inputs.contains(static_cast<Slot>(old_[id].attribute))) continue;
+      step_.inputs.push_back(static_cast<Slot>(old_[id].attribute));
+      work_.inputs.push_back(old_[id].type);
     }
-    const Ids place{add_index_constant(graph, static_cast<std::int64_t>(step.table.size())),
-                    add_constant(graph, ScalarType::boolean, 1)};
-    step.table.push_back(node.attribute);
-    const Id word = graph.add({Op::load, ScalarType::u64, static_cast<Id>(step.inputs.size())}, place);
-    return is_floating(node.type)
-               ? graph.add({Op::reinterpret, node.type}, {graph.add({Op::convert, unsigned_like(node.type)}, {word})})
-               : graph.add({Op::convert, node.type}, {word});
-  };
-  // The sizes come first, because they must be true arguments.
-  for (const Id size : {work.rows, work.columns, work.results, work.segments}) {
-    if (copies[size] == no_id && old[size].op == Op::argument) copies[size] = copy_argument(old[size]);
+    // The sizes come first, because they must be true arguments and not entries of the table.
+    const Ranges* const ranges = work_.parts().ranges;
+    for (const Id size : {work_.rows, work_.columns, work_.results, ranges != nullptr ? ranges->count : work_.rows}) {
+      if (old_[size].op == Op::argument) copy_argument(old_[size]);
+    }
+    const auto renumber = [&](Rewritten& node) {
+      Operation& operation = node.operation;
+      if (node.original == flat_position) return add_coordinate(graph, at_column);
+      if (operation.op == Op::argument) return copy_argument(operation);
+      if (operation.op == Op::load)
+        operation.attribute = static_cast<Id>(step_.inputs.index_of(static_cast<Slot>(operation.attribute)));
+      return node.add_to(graph);
+    };
+    work_.set_roots(rewrite(old_, work_.roots(), renumber, is_flat_position));
+    if (!step_.table.empty()) work_.inputs.push_back(ScalarType::u64);
+    find_inputs_to_overwrite();
+    const CellStores* const cells = work_.parts().cells;
+    work_.first_cell_output = work_.outputs.size() - (cells != nullptr ? cells->count : 0);
+    graph.seal();
+    verify(graph, work_.roots());
   }
-  for (const Id id : live) {
-    if (copies[id] != no_id) continue;
-    GraphNode node = old[id];
-    if (node.op == Op::load) node.attribute = number_in(step.inputs, node.attribute);
-    for (Id& operand : node.operands) operand = copies[operand];
-    copies[id] = id == column              ? graph.add({Op::index, ScalarType::i64, at_column})
-                 : node.op == Op::argument ? copy_argument(node)
-                                           : graph.add(node, node.operands);
-  }
-  if (!step.table.empty()) work.inputs.push_back(ScalarType::u64);
-  Work::for_each_root(work, [&](Id& root) { root = copies[root]; });
 
-  work.in_place.assign(work.inputs.size(), work.pattern == Pattern::map);
-  for (Id id = 0; id != graph.size(); ++id) {
-    const GraphNode& load = graph[id];
-    // A guarded load may be of a shorter array.
-    if (load.op == Op::load && (load.operands[0] != work.position || !graph.is_constant(load.operands[1], 1)))
-      work.in_place[load.attribute] = false;
+  Id copy_argument(const Operation& argument) {
+    Graph& graph = work_.graph;
+    const std::size_t number = step_.arguments.index_of(argument.attribute);
+    if (number < max_arguments) {
+      if (number == step_.arguments.size()) {
+        step_.arguments.push_back(argument.attribute);
+        work_.arguments.push_back(argument.type);
+      }
+      return graph.add({Op::argument, argument.type, static_cast<Id>(number)});
+    }
+    const Id position = add_index_constant(graph, static_cast<std::int64_t>(step_.table.size()));
+    step_.table.push_back(argument.attribute);
+    const Id word = graph.add({Op::load, ScalarType::u64, static_cast<Id>(step_.inputs.size())},
+                              {position, add_constant(graph, ScalarType::boolean, 1)});
+    if (!is_floating(argument.type)) return graph.add({Op::convert, argument.type}, {word});
+    return graph.add({Op::reinterpret, argument.type},
+                     {graph.add({Op::convert, unsigned_like(argument.type)}, {word})});
   }
-  graph.seal();
-  verify(graph, work.roots());
-}
+
+  void find_inputs_to_overwrite() {
+    const MapPattern* const map = work_.as<MapPattern>();
+    work_.in_place.assign(work_.inputs.size(), map != nullptr);
+    for (Id id = 0; map != nullptr && id != work_.graph.size(); ++id) {
+      if (work_.graph[id].op != Op::load) continue;
+      // A guarded load may be of a shorter array.
+      const LoadView load(work_.graph[id]);
+      if (load.position != map->cells.position || !work_.is_unguarded(load)) work_.in_place[load.input] = false;
+    }
+  }
+
+  Work& work_;
+  KernelStep& step_;
+  const Graph old_;
+};
 
 }  // namespace weft::inline WEFT_ABI::detail

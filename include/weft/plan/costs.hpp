@@ -1,11 +1,6 @@
 // Estimates what it costs to compute an element of each array again, instead of loading it.
 #pragma once
 
-#include <algorithm>
-#include <set>
-#include <span>
-#include <vector>
-
 #include "weft/ir/graph.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -35,35 +30,37 @@ class Costs {
   [[nodiscard]] bool on_host(Id id) const { return id < on_host_.size() && on_host_[id]; }
 
   /// The scalars that a kernel would evaluate for `roots`, and the arrays and host values at which they end.
-  [[nodiscard]] Ids body(std::span<const Id> roots) const {
-    return graph_.reachable(roots, [this](Id id) { return on_host_[id] || is_collective(graph_[id].op); });
+  [[nodiscard]] Ids body(const Ids& roots) const {
+    return graph_.reachable(roots, [this](Id id) { return on_host_[id] || is_array_level(graph_[id].op); });
   }
 
  private:
   [[nodiscard]] bool is_host_arithmetic(const GraphNode& node) const {
-    if (node.op == Op::literal || node.op == Op::extent || node.op == Op::counter) return true;
+    if (node.op == Op::host_value || node.op == Op::extent || node.op == Op::counter) return true;
     if ((node.op != Op::primitive && node.op != Op::convert && node.op != Op::cond) || is_floating(node.type))
       return false;
     const auto usable = [&](Id id) {
       return !is_floating(graph_[id].type) && (on_host_[id] || graph_[id].op == Op::constant);
     };
-    return std::all_of(node.operands.begin(), node.operands.end(), usable) &&
-           std::any_of(node.operands.begin(), node.operands.end(), [&](Id id) { return on_host_[id]; });
+    return node.operands.all(usable) && node.operands.any([&](Id id) { return on_host_[id]; });
   }
 
   [[nodiscard]] Cost measure(Id array) const {
-    const auto fields = std::span(graph_[array].operands).subspan(slot::first_field);
+    const Ids fields = GenerateView(graph_[array]).values;
     const std::size_t rank = graph_.shape(array).size();
     Cost cost{0, true, false, false};
     int own = 0;
-    std::set<Ids> accesses;
+    KeySet accesses;
     for (const Id id : body(fields)) {
       const GraphNode& node = graph_[id];
       if (node.op == Op::loop) own += loop_cost;
       if (node.op == Op::primitive && !on_host_[id]) own += row_of(node.primitive()).cost;
-      if (!is_array_access(node.op) || !accesses.insert(node.operands).second) continue;
-      const Cost& below = costs_[node.operands[0]];
-      const std::size_t below_rank = graph_.shape(node.operands[0]).size();
+      // The reads of several fields at one index are one access.
+      if (!is_array_access(node.op) || !accesses.insert(Key(node.operands.begin(), node.operands.end())).is_new)
+        continue;
+      const Id read_array = AccessView(node).array;
+      const Cost& below = costs_[read_array];
+      const std::size_t below_rank = graph_.rank(read_array);
       const bool smaller = node.op == Op::read && below_rank < rank;
       // A smaller array is stored, unless it is cheaper than that.
       cost.element += smaller ? std::min(below.element, load_cost) : below.element;
@@ -71,14 +68,14 @@ class Costs {
       cost.broadcasts = cost.broadcasts || (smaller ? below_rank > 0 : below.broadcasts);
     }
     cost.element = std::min(cost.element + own, loop_cost);
-    cost.view = own <= load_cost && accesses.size() == 1 &&
-                std::all_of(fields.begin(), fields.end(), [&](Id id) { return is_array_access(graph_[id].op); });
+    cost.view =
+        own <= load_cost && accesses.size() == 1 && fields.all([&](Id id) { return is_array_access(graph_[id].op); });
     return cost;
   }
 
   const Graph& graph_;
-  std::vector<bool> on_host_;
-  std::vector<Cost> costs_;
+  SmallVector<bool> on_host_;
+  SmallVector<Cost> costs_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

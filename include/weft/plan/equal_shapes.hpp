@@ -2,9 +2,6 @@
 // `x * w` and `y * w` are one pass, although `x` and `y` each brought a size of their own.
 #pragma once
 
-#include <unordered_map>
-#include <unordered_set>
-
 #include "weft/ir/placement.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -34,21 +31,20 @@ class EqualShapes {
 
  private:
   void learn(Id array) {
-    const Ids& operands = graph_[array].operands;
-    if (graph_[operands[slot::shape]].reaches_arrays || graph_[operands[slot::checks]].reaches_arrays) return;
-    const Id scope = placement_.homes(array)[0];
+    if (graph_.shape_depends_on_data(array)) return;
+    const Id scope = placement_.homes(array).front();
     Ids truths;
-    for (const Id check : graph_.list(array, slot::checks)) {
-      const GraphNode& node = graph_[check];
-      if (node.op == Op::cond && graph_[node.operands[2]].op == Op::fail) truths.push_back(node.operands[0]);
+    for (const Id check : graph_.items(ArrayView(graph_[array]).checks)) {
+      if (graph_[check].op != Op::cond) continue;
+      if (const ChoiceView cond(graph_[check]); graph_[cond.if_false].op == Op::fail) truths.push_back(cond.test);
     }
     while (!truths.empty()) {
       const GraphNode& truth = graph_[truths.back()];
       truths.pop_back();
-      if (truth.is(Primitive::and_bits)) truths.insert(truths.end(), truth.operands.begin(), truth.operands.end());
+      if (truth.is(Primitive::and_bits)) truths.append(truth.operands);
       if (!truth.is(Primitive::equal)) continue;
-      const Id a = find(scope, truth.operands[0]);
-      const Id b = find(scope, truth.operands[1]);
+      const Id a = find(scope, BinaryView(truth).left);
+      const Id b = find(scope, BinaryView(truth).right);
       if (a == b) continue;
       parents_[pair_key(scope, std::max(a, b))] = std::min(a, b);
       witnesses_.insert(array);
@@ -58,15 +54,15 @@ class EqualShapes {
   Id find(Id scope, Id extent) const {
     if (scope != 0) extent = find(0, extent);
     Id root = extent;
-    for (auto up = parents_.end(); (up = parents_.find(pair_key(scope, root))) != parents_.end();) root = up->second;
+    while (const Id* const parent = parents_.find(pair_key(scope, root))) root = *parent;
     while (extent != root) extent = std::exchange(parents_[pair_key(scope, extent)], root);
     return root;
   }
 
   const Graph& graph_;
   const Placement& placement_;
-  mutable std::unordered_map<std::uint64_t, Id> parents_;  // by scope and extent; searches shorten the paths
-  std::unordered_set<Id> witnesses_;
+  mutable KeyMap<Id> parents_;  // by scope and extent; searches shorten the paths
+  KeySet witnesses_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -1,12 +1,7 @@
 // Turns reads of arrays into scalar code: the producer's own function where it is fused, and a load where it is stored.
 #pragma once
 
-#include <fmt/format.h>
-
-#include <functional>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "weft/ir/simplify.hpp"
 #include "weft/plan/compaction.hpp"
@@ -21,14 +16,10 @@ class Inliner {
   /// Where a function of the program is being evaluated.
   using Context = Id;
 
-  Inliner(Plan& plan, const Costs& costs, const Grouping& grouping, Id group, Graph& kernel)
-      : plan_(plan),
-        program_(plan.program.graph),
-        costs_(costs),
-        grouping_(grouping),
-        group_(group),
-        kernel_(kernel),
-        places_(1) {}
+  Inliner(Plan& plan, const Costs& costs, const Grouping& grouping, GroupId group, Graph& kernel)
+      : plan_(plan), program_(plan.program.graph), costs_(costs), grouping_(grouping), group_(group), kernel_(kernel) {
+    intern({});  // This is the context `nowhere`.
+  }
 
   Id host(Id scalar) { return add_host_scalar(kernel_, program_, scalar); }
 
@@ -60,7 +51,7 @@ class Inliner {
   }
 
   Id scalar(Id root, Context context) {
-    std::vector<Task> stack{normalized({root, context})};
+    SmallVector<Task> stack{normalized({root, context})};
     while (!stack.empty()) {
       const Task task = stack.back();
       if (copies_.contains(task.key())) {
@@ -69,8 +60,8 @@ class Inliner {
         copies_[task.key()] = copy;
       }
       if (kernel_.size() > max_kernel_nodes) {
-        throw LimitError(fmt::format(
-            "a scalar function has more than {} operations; use for_loop instead of a host loop", max_kernel_nodes));
+        throw_error<LimitError>("a scalar function has more than {} operations; use for_loop instead of a host loop",
+                                max_kernel_nodes);
       }
     }
     return copies_.at(normalized({root, context}).key());
@@ -94,11 +85,11 @@ class Inliner {
 
   Context intern(Place place) {
     Key key{place.position, to_bits(place.guarded), place.index.size()};
-    key.insert(key.end(), place.index.begin(), place.index.end());
-    key.insert(key.end(), place.operands.begin(), place.operands.end());
-    const auto [entry, added] = contexts_.try_emplace(std::move(key), static_cast<Context>(places_.size()));
-    if (added) places_.push_back(std::move(place));
-    return entry->second;
+    for (const Id id : place.index) key.push_back(id);
+    for (const Id id : place.operands) key.push_back(id);
+    const KeySet::Insertion entry = contexts_.insert(key);
+    if (entry.is_new) places_.push_back(std::move(place));
+    return entry.number;
   }
 
   [[nodiscard]] Task normalized(Task task) const {
@@ -125,8 +116,8 @@ class Inliner {
     for (std::size_t axis = 1; axis < index.size(); ++axis) {
       const Id extent = host(shape[axis]);
       const GraphNode& inner = kernel_[index[axis]];
-      if (inner.op == Op::residue && inner.operands[1] == extent && inner.operands[2] == position) {
-        position = inner.operands[0];
+      if (inner.op == Op::residue && ResidueView(inner).extent == extent && ResidueView(inner).quotient == position) {
+        position = ResidueView(inner).position;
       } else {
         position = add_primitive(kernel_, Primitive::add,
                                  {add_primitive(kernel_, Primitive::multiply, {position, extent}), index[axis]});
@@ -138,23 +129,22 @@ class Inliner {
   Task source_of(Id array, std::uint32_t field, Context context) {
     const Grouping::Entry& entry = grouping_[array];
     if (entry.inlined || entry.group == group_) {
-      if (program_[array].op == Op::generate)
-        return normalized({program_[array].operands[slot::first_field + field], context});
-      if (program_[array].op == Op::store) return source_of(program_[array].operands[slot::input], field, context);
+      const GraphNode& node = program_[array];
+      if (node.op == Op::generate) return normalized({GenerateView(node).values[field], context});
+      if (node.op == Op::store) return source_of(StoreView(node).input, field, context);
       return {provided_.at(array)[field], done};
     }
     const Id position = places_[context].position;
-    const Id guard = places_[context].guarded
-                         ? add_primitive(kernel_, Primitive::inside,
-                                         {position, host(add_product(program_, Ids(program_.shape(array))))})
-                         : add_constant(kernel_, ScalarType::boolean, 1);
-    return {
-        kernel_.add({Op::load, program_[array].fields[field], plan_.first_slots.at(array) + field}, {position, guard}),
-        done};
+    const Id guard =
+        places_[context].guarded
+            ? add_primitive(kernel_, Primitive::inside, {position, host(add_product(program_, program_.shape(array)))})
+            : add_constant(kernel_, ScalarType::boolean, 1);
+    return {add_load(kernel_, program_[array].fields[field], plan_.first_slots.at(array) + field, position, guard),
+            done};
   }
 
   /// The copy of `task`; or none yet, and then what it waits for is on the stack.
-  Id try_copy(Task task, std::vector<Task>& stack) {
+  Id try_copy(Task task, SmallVector<Task>& stack) {
     if (costs_.on_host(task.node)) return host(task.node);
     const GraphNode node = program_[task.node];
     if (node.op == Op::index) return places_[task.context].index[node.attribute];
@@ -162,17 +152,17 @@ class Inliner {
     const std::size_t waiting = stack.size();
     const auto copy_of = [&](Task other) {
       if (other.context == done) return other.node;
-      if (const auto found = copies_.find(other.key()); found != copies_.end()) return found->second;
+      if (const Id* const found = copies_.find(other.key())) return *found;
       stack.push_back(other);
       return no_id;
     };
     Ids operands;
-    for (const Id operand : std::span(node.operands).subspan(is_array_access(node.op) ? 1 : 0))
+    for (const Id operand : is_array_access(node.op) ? AccessView(node).indices : node.operands)
       operands.push_back(copy_of(normalized({operand, task.context})));
     if (stack.size() != waiting) return no_id;
     if (!is_array_access(node.op)) return add_simplified(kernel_, node, std::move(operands));
 
-    const Id array = node.operands[0];
+    const Id array = AccessView(node).array;
     const Ids shape = program_.shape(array);
     const bool guarded = places_[task.context].guarded;
     Context inner = task.context;
@@ -186,12 +176,12 @@ class Inliner {
   Graph& program_;
   const Costs& costs_;
   const Grouping& grouping_;
-  Id group_;
+  GroupId group_;
   Graph& kernel_;
-  std::vector<Place> places_;
-  std::unordered_map<Key, Context, KeyHash> contexts_;
-  std::unordered_map<std::uint64_t, Id> copies_;
-  std::unordered_map<Id, Ids> provided_;
+  SmallVector<Place> places_;
+  KeySet contexts_;  // numbered as `places_`
+  KeyMap<Id> copies_;
+  KeyMap<Ids> provided_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -1,6 +1,11 @@
-// Lets a fold store the array of a map that it reads, or that reads what it reads: `r = r - a * p` and `sum(r * r)` are
-// then one pass.
+// The pass that lets a fold store the array of a map that it reads, or that reads what it reads: `r = r - a * p` and
+// `sum(r * r)` are then one pass over memory.
+//
+// It needs steps with no releases yet. The earlier of the two kernels moves down to the later one, so it guarantees
+// that nothing between them reads what the earlier one stores.
 #pragma once
+
+#include <utility>
 
 #include "weft/plan/splice.hpp"
 
@@ -11,79 +16,83 @@ class MapMerger {
   explicit MapMerger(Plan& plan) : plan_(plan), host_read_(plan.slots_of_all(plan.host_reads)) {}
 
   void run(Block& block) {
-    std::vector<bool> absorbed(block.size());
+    SmallVector<bool> absorbed(block.size());
     for (std::size_t later = 0; later != block.size(); ++later) {
-      if (!is_plain_kernel(block[later])) continue;
-      SlotSet read_between;
-      const auto cannot_wait = [&](Id slot) { return read_between.contains(slot) || host_read_.contains(slot); };
-      for (std::size_t number = later; number-- > 0 && later - number < Splice::max_distance;) {
-        const Step& earlier = block[number];
-        if (absorbed[number] || earlier.kind == Step::Kind::check) continue;
-        if (earlier.kind != Step::Kind::kernel) break;
-        const bool map_first = plan_.work_of(earlier).pattern == Pattern::map;
-        const Step& map = map_first ? earlier : block[later];
-        const Step& fold = map_first ? block[later] : earlier;
-        if (is_plain_kernel(earlier) && std::none_of(earlier.outputs.begin(), earlier.outputs.end(), cannot_wait) &&
-            suits(map, fold)) {
+      const KernelStep* const second = plain_kernel(block[later]);
+      KeySet read_between;
+      const auto cannot_wait = [&](const Output& output) {
+        return read_between.contains(output.slot) || host_read_.contains(output.slot);
+      };
+      for (std::size_t earlier = later; second != nullptr && earlier-- > 0 && later - earlier < Splice::max_distance;) {
+        if (absorbed[earlier] || block[earlier].as<CheckStep>() != nullptr) continue;
+        const KernelStep* const first = parts_of(block[earlier]).kernel;
+        if (first == nullptr) break;
+        const bool map_is_first = plan_.work_of(*first).as<MapPattern>() != nullptr;
+        const KernelStep& map = map_is_first ? *first : *second;
+        const KernelStep& fold = map_is_first ? *second : *first;
+        if (plain_kernel(block[earlier]) != nullptr && !first->outputs.any(cannot_wait) && suits(map, fold)) {
           block[later] = merge(map, fold);
-          absorbed[number] = true;
+          absorbed[earlier] = true;
           break;
         }
-        read_between.insert(earlier.inputs.begin(), earlier.inputs.end());
+        for (const Slot slot : first->inputs) read_between.insert(slot);
       }
     }
-    std::size_t number = 0;
-    std::erase_if(block, [&](const Step&) { return absorbed[number++]; });
+    drop_absorbed(block, absorbed);
   }
 
  private:
-  [[nodiscard]] bool suits(const Step& map, const Step& fold) const {
+  [[nodiscard]] bool suits(const KernelStep& map, const KernelStep& fold) const {
     const Work& cells = plan_.work_of(map);
     const Work& work = plan_.work_of(fold);
-    if (cells.pattern != Pattern::map || !cells.one_row() || work.pattern != Pattern::fold || work.cell_outputs != 0 ||
+    const FoldPattern* const pattern = work.as<FoldPattern>();
+    if (cells.as<MapPattern>() == nullptr || !cells.one_row() || pattern == nullptr || pattern->cells.count != 0 ||
         cells.graph.size() + work.graph.size() > Splice::max_nodes)
       return false;
-    if (std::any_of(fold.outputs.begin(), fold.outputs.end(), [&](Id slot) { return contains(map.inputs, slot); }))
-      return false;
-    if (cells.has(Op::loop)) return false;  // it would cost the fold its vector accesses
+    if (fold.outputs.any([&](const Output& output) { return map.inputs.contains(output.slot); })) return false;
+    // A loop would cost the fold its vector accesses.
+    if (cells.graph.has(Op::loop)) return false;
+    const Slots stored = map.output_slots();
     bool shares = false;
     for (Id id = 0; id != work.graph.size(); ++id) {
-      const GraphNode& load = work.graph[id];
-      if (load.op != Op::load) continue;
-      const Id slot = fold.inputs[load.attribute];
-      const bool own_cell = work.is_cell_position(load.operands[0]) && work.graph.is_constant(load.operands[1], 1);
-      if (!own_cell && contains(map.outputs, slot)) return false;
-      shares = shares || (own_cell && (contains(map.outputs, slot) || contains(map.inputs, slot)));
+      if (work.graph[id].op != Op::load) continue;
+      const LoadView load(work.graph[id]);
+      const Slot slot = fold.inputs[load.input];
+      if (!stored.contains(slot) && !map.inputs.contains(slot)) continue;
+      const bool own_cell = work.loads_own_cell(load);
+      if (!own_cell && stored.contains(slot)) return false;
+      shares = shares || own_cell;
     }
     return shares;
   }
 
-  Step merge(const Step& map, const Step& fold) {
+  Step merge(const KernelStep& map, const KernelStep& fold) {
     const Work& work = plan_.work_of(fold);
+    const FoldPattern& pattern = *work.as<FoldPattern>();
     const Id rows = host_size(plan_, fold, &Work::rows);
     const Id columns = host_size(plan_, fold, &Work::columns);
-    Splice splice(plan_, Pattern::fold, rows, columns);
+    Splice splice(plan_, work.schedules, rows, columns);
     splice.require(Primitive::equal, host_size(plan_, map, &Work::columns),
                    add_product(plan_.program.graph, {rows, columns}));
-    const Ids cells = splice.copy(map, plan_.work_of(map).element, {splice.row, splice.work.cell_position, no_id});
-    for (std::size_t k = 0; k != cells.size(); ++k) splice.computed[map.outputs[k]] = cells[k];
+    const Ids cells = splice.copy(map, plan_.work_of(map).element, {splice.row, splice.cell_position, no_id});
+    for (std::size_t k = 0; k != cells.size(); ++k) splice.computed[map.outputs[k].slot] = cells[k];
 
-    Work& merged = splice.work;
-    const Splice::Coordinates own{splice.row, splice.column, merged.position};
-    merged.commutes = work.commutes;
-    merged.element = splice.copy(fold, work.element, own);
-    merged.combine = splice.copy(fold, work.combine, own);
-    merged.finish = splice.copy(fold, work.finish, own);
-    merged.element.insert(merged.element.end(), cells.begin(), cells.end());
-    merged.cell_outputs = cells.size();
-    for (const Step* step : {&fold, &map}) {
-      for (const Id slot : step->outputs) splice.add_output(slot);
-    }
-    return splice.finish_in_place_of({map, fold});
+    const Splice::Coordinates own{splice.row, splice.column, splice.result};
+    splice.work.element = splice.copy(fold, work.element, own);
+    splice.work.element.append(cells);
+    splice.work.pattern = FoldPattern{{splice.copy(fold, pattern.op.combine, own), pattern.op.commutes},
+                                      {splice.result, splice.copy(fold, pattern.epilogue.values, own)},
+                                      {cells.size(), splice.cell_position}};
+    for (const Output& output : fold.outputs) splice.add_output(output.slot);
+    for (const Output& output : map.outputs) splice.add_output(output.slot);
+    Block separate;
+    separate.push_back({map});
+    separate.push_back({fold});
+    return splice.finish_in_place_of(std::move(separate));
   }
 
   Plan& plan_;
-  SlotSet host_read_;
+  KeySet host_read_;
 };
 
 inline void merge_maps_into_folds(Plan& plan) {

@@ -1,11 +1,13 @@
-// Merges kernels that pass each other nothing but values of the same row, as those of a softmax do. The row then stays
-// on chip from the first to the last. The separate kernels remain, for rows that are too long.
+// The pass that merges kernels which pass each other nothing but values of the same row, as those of a softmax do. The
+// row then stays on chip from the first of them to the last.
+//
+// It needs steps with no releases yet. It guarantees that the separate kernels remain as the alternative, for rows that
+// are too long or extents that differ.
 #pragma once
 
+#include <algorithm>
 #include <bit>
-#include <map>
-#include <optional>
-#include <unordered_map>
+#include <utility>
 
 #include "weft/plan/splice.hpp"
 
@@ -16,180 +18,199 @@ class RowMerger {
   /// A row may have this many bytes: 16 registers in each of 1024 threads.
   static constexpr std::int64_t max_row_bytes = 64 << 10;
 
-  explicit RowMerger(Plan& plan)
-      : plan_(plan), readers_(plan.slot_types.size()), host_read_(plan.slots_of_all(plan.host_reads)) {
+  RowMerger(Plan& plan, const Schedules& schedules)
+      : plan_(plan),
+        schedules_(schedules),
+        readers_(plan.slots.size()),
+        host_read_(plan.slots_of_all(plan.host_reads)) {
     for_each_block(plan.steps, [&](const Block& block) {
       for (const Step& step : block) {
-        for (const Id slot : step.inputs) ++readers_[slot];
+        for (const Slot slot : parts_of(step).inputs) ++readers_[slot];
       }
     });
-    for (const Id slot : plan.slots_of_all(plan.program.results)) ++readers_[slot];
+    for (const Id result : plan.program.results) {
+      for (const Slot slot : plan.slots_of(result)) ++readers_[slot];
+    }
   }
 
   void run(Block& block) {
-    std::vector<bool> absorbed(block.size());
+    SmallVector<bool> absorbed(block.size());
     for (std::size_t last = block.size(); last-- > 0;) {
-      if (absorbed[last] || !is_mergeable(block[last]) || plan_.work_of(block[last]).one_row()) continue;
+      if (absorbed[last] || !is_mergeable(block[last]) || plan_.work_of(*plain_kernel(block[last])).one_row()) continue;
       const Members members = gather(block, last, absorbed);
-      const auto is_earlier_fold = [&](const auto& member) {
-        return member.first != last && plan_.work_of(block[member.first]).pattern == Pattern::fold;
+      const auto is_earlier_fold = [&](const Member& member) {
+        return member.number != last && plan_.work_of(*member.step).as<FoldPattern>() != nullptr;
       };
-      if (std::none_of(members.begin(), members.end(), is_earlier_fold)) continue;
-      for (const auto& [number, grain] : members) absorbed[number] = number != last;
-      block[last] = merge(block, members);
+      if (!members.any(is_earlier_fold)) continue;
+      for (const Member& member : members) absorbed[member.number] = member.number != last;
+      block[last] = merge(members);
     }
-    std::size_t number = 0;
-    std::erase_if(block, [&](const Step&) { return absorbed[number++]; });
+    drop_absorbed(block, absorbed);
   }
 
  private:
   /// Whether an array has an element for each cell or for each row, and is read only there.
   enum class Grain : std::uint8_t { cell, row, other };
-  using Members = std::map<std::size_t, Grain>;  // by the step's number, the grain of its outputs
+
+  struct Member {
+    std::size_t number;  // in the block
+    const KernelStep* step;
+    Grain grain;  // of its outputs
+  };
+  using Members = SmallVector<Member>;  // in the block's order
 
   /// A function that multiplies the column reads across the rows, and has a better schedule of its own.
   [[nodiscard]] bool is_mergeable(const Step& step) const {
-    if (!is_plain_kernel(step)) return false;
-    const Work& work = plan_.work_of(step);
+    if (plain_kernel(step) == nullptr) return false;
+    const Work& work = plan_.work_of(*plain_kernel(step));
     for (Id id = 0; id != work.graph.size(); ++id) {
-      const Ids& operands = work.graph[id].operands;
       if (work.graph[id].is(Primitive::multiply) &&
-          (work.is_coordinate(operands[0], at_column) || work.is_coordinate(operands[1], at_column)))
+          work.graph[id].operands.any([&](Id factor) { return work.is_coordinate(factor, at_column); }))
         return false;
     }
-    return (work.pattern == Pattern::map || (work.pattern == Pattern::fold && !work.one_row())) &&
-           !work.has(Op::neighbour);
+    return (work.as<MapPattern>() != nullptr || (work.as<FoldPattern>() != nullptr && !work.one_row())) &&
+           !work.graph.has(Op::neighbour);
   }
 
-  static Grain grain_of(const Work& work, const GraphNode& load, Grain own) {
-    const Id position = load.operands[0];
-    if (!work.graph.is_constant(load.operands[1], 1)) return Grain::other;
-    if (work.is_cell_position(position)) return work.one_row() ? own : Grain::cell;
-    return work.is_coordinate(position, at_row) || work.is_coordinate(position, at_result) ? Grain::row : Grain::other;
+  /// The grain at which a load reads, in a Work whose outputs have the grain `own`.
+  static Grain grain_of(const Work& work, const LoadView& load, Grain own) {
+    if (!work.is_unguarded(load)) return Grain::other;
+    const ReadPattern read = work.classify(load);
+    if (read.kind == ReadPattern::Kind::identity) return work.one_row() ? own : Grain::cell;
+    const IndexPattern& index = read.indices.front();
+    const bool by_row = read.indices.size() == 1 && (index.is_same_as(at_row) || index.is_same_as(at_result));
+    return by_row ? Grain::row : Grain::other;
   }
 
   /// The steps whose outputs step `last` needs, and which can wait for it.
-  [[nodiscard]] Members gather(const Block& block, std::size_t last, const std::vector<bool>& absorbed) const {
+  [[nodiscard]] Members gather(const Block& block, std::size_t last, const SmallVector<bool>& absorbed) const {
     Members members;
-    std::unordered_map<Id, Grain> wanted;
+    KeyMap<Grain> wanted;  // by slot
     std::size_t nodes = 0;
     for (std::size_t number = last + 1; number-- > 0 && last - number < Splice::max_distance;) {
-      const Step& step = block[number];
-      if (absorbed[number] || step.kind == Step::Kind::check) continue;
-      if (step.kind != Step::Kind::kernel) break;
-      const Work& work = plan_.work_of(step);
-      const Grain natural = work.pattern == Pattern::fold ? Grain::row : Grain::cell;
-      const Grain grain = number == last ? natural : wanted_grain(step, wanted);
-      const bool joins = grain != Grain::other && is_mergeable(step) && (grain == natural || work.one_row()) &&
+      if (absorbed[number] || block[number].as<CheckStep>() != nullptr) continue;
+      const KernelStep* const step = parts_of(block[number]).kernel;
+      if (step == nullptr) break;
+      const Work& work = plan_.work_of(*step);
+      const Grain natural = work.as<FoldPattern>() != nullptr ? Grain::row : Grain::cell;
+      const Grain grain = number == last ? natural : wanted_grain(*step, wanted);
+      const bool joins = grain != Grain::other && is_mergeable(block[number]) && (grain == natural || work.one_row()) &&
                          nodes + work.graph.size() <= Splice::max_nodes;
       if (joins) {
-        members[number] = grain;
+        members.insert(0, {number, step, grain});
         nodes += work.graph.size();
       }
       for (Id id = 0; id != work.graph.size(); ++id) {
-        const GraphNode& load = work.graph[id];
-        if (load.op != Op::load || load.attribute >= step.inputs.size()) continue;
+        if (work.graph[id].op != Op::load) continue;
+        const LoadView load(work.graph[id]);
+        if (load.input >= step->inputs.size()) continue;
         const Grain read = joins ? grain_of(work, load, grain) : Grain::other;
-        if (Grain& known = wanted.try_emplace(step.inputs[load.attribute], read).first->second; known != read)
-          known = Grain::other;
+        if (Grain& known = wanted.find_or_add(step->inputs[load.input], read); known != read) known = Grain::other;
       }
     }
     return members;
   }
 
-  [[nodiscard]] Grain wanted_grain(const Step& step, const std::unordered_map<Id, Grain>& wanted) const {
-    std::optional<Grain> grain;
-    for (const Id slot : step.outputs) {
-      const auto found = wanted.find(slot);
-      if (host_read_.contains(slot) || (found != wanted.end() && grain.value_or(found->second) != found->second))
+  /// The one grain at which the later members read a step's outputs.
+  [[nodiscard]] Grain wanted_grain(const KernelStep& step, const KeyMap<Grain>& wanted) const {
+    const Grain* grain = nullptr;
+    for (const Output& output : step.outputs) {
+      const Grain* const found = wanted.find(output.slot);
+      if (host_read_.contains(output.slot) || (found != nullptr && grain != nullptr && *grain != *found))
         return Grain::other;
-      if (found != wanted.end()) grain = found->second;
+      if (found != nullptr) grain = found;
     }
-    return grain.value_or(Grain::other);
+    return grain != nullptr ? *grain : Grain::other;
   }
 
-  Step merge(const Block& block, const Members& members) {
-    const Step& last = block[members.rbegin()->first];
+  Step merge(const Members& members) {
     Graph& program = plan_.program.graph;
-    const Id rows = host_size(plan_, last, &Work::rows);
-    const Id columns = host_size(plan_, last, &Work::columns);
-    Splice splice(plan_, Pattern::rows, rows, columns);
+    const Id rows = host_size(plan_, *members.back().step, &Work::rows);
+    const Id columns = host_size(plan_, *members.back().step, &Work::columns);
+    Splice splice(plan_, &schedules_, rows, columns);
     Block separate;
-    std::unordered_map<Id, int> reads;
-    for (const auto& [number, grain] : members) {
-      const Step& step = separate.emplace_back(block[number]);
-      const bool flat = plan_.work_of(step).one_row();
-      if (!flat) splice.require(Primitive::equal, host_size(plan_, step, &Work::rows), rows);
-      splice.require(Primitive::equal, host_size(plan_, step, &Work::columns),
-                     !flat                 ? columns
-                     : grain == Grain::row ? rows
-                                           : add_product(program, {rows, columns}));
-      for (const Id slot : step.inputs) ++reads[slot];
+    KeyMap<Id> reads;  // by slot, how many of the members read it
+    for (const Member& member : members) {
+      separate.push_back({*member.step});
+      const bool flat = plan_.work_of(*member.step).one_row();
+      if (!flat) splice.require(Primitive::equal, host_size(plan_, *member.step, &Work::rows), rows);
+      splice.require(Primitive::equal, host_size(plan_, *member.step, &Work::columns),
+                     !flat                        ? columns
+                     : member.grain == Grain::row ? rows
+                                                  : add_product(program, {rows, columns}));
+      for (const Slot slot : member.step->inputs) ++reads[slot];
     }
 
-    Id kept = 0;
-    std::array<Ids, 2> stored;  // by grain
-    for (const auto& [number, grain] : members) {
-      const Step& step = block[number];
-      const Ids values = add_phases(splice, step, grain, &step == &last, kept);
+    RowsPattern pattern{{}, {splice.result, {}}, {0, splice.cell_position}};
+    Slots by_row;
+    Slots by_cell;
+    for (const Member& member : members) {
+      const bool is_last = &member == &members.back();
+      const Ids values = add_phases(splice, pattern.phases, member, is_last);
       for (std::size_t k = 0; k != values.size(); ++k) {
-        const Id slot = step.outputs[k];
+        const Slot slot = member.step->outputs[k].slot;
         splice.computed[slot] = values[k];
-        if (&step == &last || readers_[slot] != reads[slot]) stored[static_cast<std::size_t>(grain)].push_back(slot);
+        if (!is_last && readers_[slot] == reads[slot]) continue;
+        (member.grain == Grain::row ? by_row : by_cell).push_back(slot);
+        (member.grain == Grain::row ? pattern.epilogue.values : splice.work.element).push_back(values[k]);
       }
     }
-    for (const Grain grain : {Grain::row, Grain::cell}) {
-      for (const Id slot : stored[static_cast<std::size_t>(grain)]) {
-        (grain == Grain::row ? splice.work.finish : splice.work.element).push_back(splice.computed.at(slot));
-        splice.add_output(slot);
-      }
-    }
-    splice.work.cell_outputs = splice.work.element.size();
+    for (const Slot slot : by_row) splice.add_output(slot);
+    for (const Slot slot : by_cell) splice.add_output(slot);
+    pattern.cells.count = by_cell.size();
     splice.require(Primitive::less, add_index_constant(program, 0), columns);
-    splice.require(Primitive::less_equal, columns, add_index_constant(program, longest_row(splice.work)));
+    splice.require(Primitive::less_equal, columns,
+                   add_index_constant(program, longest_row(splice.work.graph, pattern)));
+    splice.work.pattern = std::move(pattern);
     return splice.finish_in_place_of(std::move(separate));
   }
 
-  /// Returns the values of the step's outputs. `kept` counts what the phases have left.
-  Ids add_phases(Splice& splice, const Step& step, Grain grain, bool is_last, Id& kept) const {
+  /// Adds the phases that compute a member, and returns the values of its outputs.
+  Ids add_phases(Splice& splice, SmallVector<Phase>& phases, const Member& member, bool is_last) const {
+    const KernelStep& step = *member.step;
     const Work& work = plan_.work_of(step);
+    Graph& graph = splice.work.graph;
     const auto leave = [&](Phase phase) {
+      Id number = 0;
+      for (const Phase& earlier : phases) number += static_cast<Id>(earlier.values.size());
       Ids operands;
-      for (const ScalarType type : splice.work.types(phase.values))
-        operands.push_back(splice.work.graph.add({Op::operand, type, kept++}));
-      splice.work.phases.push_back(std::move(phase));
+      for (const ScalarType type : graph.types(phase.values))
+        operands.push_back(graph.add({Op::operand, type, number++}));
+      phases.push_back(std::move(phase));
       return operands;
     };
-    const Id column = !work.one_row() ? splice.column : grain == Grain::row ? splice.row : splice.work.cell_position;
+    const Id column = !work.one_row() ? splice.column : member.grain == Grain::row ? splice.row : splice.cell_position;
     const Splice::Coordinates coordinates{splice.row, column, splice.row};
     Ids values = splice.copy(step, work.element, coordinates);
-    if (work.pattern == Pattern::fold) {
-      Ids total = leave({Phase::Kind::fold, values, splice.copy(step, work.combine, coordinates), work.commutes});
-      total.push_back(add_constant(splice.work.graph, ScalarType::boolean, 1));
-      values = splice.copy(step, work.finish, coordinates, total);
+    if (const FoldPattern* const fold = work.as<FoldPattern>()) {
+      Ids total =
+          leave({Phase::Kind::fold, values, {splice.copy(step, fold->op.combine, coordinates), fold->op.commutes}});
+      total.push_back(add_constant(graph, ScalarType::boolean, 1));
+      values = splice.copy(step, fold->epilogue.values, coordinates, total);
     }
-    return is_last ? values : leave({grain == Grain::row ? Phase::Kind::row : Phase::Kind::cells, values});
+    return is_last ? values : leave({member.grain == Grain::row ? Phase::Kind::row : Phase::Kind::cells, values});
   }
 
-  static std::int64_t longest_row(const Work& work) {
+  static std::int64_t longest_row(const Graph& graph, const RowsPattern& pattern) {
     int loaded = 0;
     int kept = 0;
-    for (Id id = 0; id != work.graph.size(); ++id) {
-      const GraphNode& node = work.graph[id];
-      if (node.op == Op::load && node.operands[0] == work.cell_position) loaded += size_of(node.type);
+    for (Id id = 0; id != graph.size(); ++id) {
+      if (graph[id].op == Op::load && LoadView(graph[id]).position == pattern.cells.position)
+        loaded += size_of(graph[id].type);
     }
-    for (const Phase& phase : work.phases)
-      kept += phase.kind == Phase::Kind::cells ? bytes_of(work.types(phase.values)) : 0;
-    return max_row_bytes / std::bit_ceil(static_cast<unsigned>(std::max({4, loaded, kept})));
+    for (const Phase& phase : pattern.phases)
+      kept += phase.kind == Phase::Kind::cells ? bytes_of(graph.types(phase.values)) : 0;
+    return max_row_bytes / std::bit_ceil(static_cast<unsigned>(std::max(4, std::max(loaded, kept))));
   }
 
   Plan& plan_;
-  std::vector<int> readers_;  // by slot
-  SlotSet host_read_;
+  const Schedules& schedules_;
+  IndexedVector<Slot, Id> readers_;  // how many steps read each slot, with one more for a result
+  KeySet host_read_;
 };
 
-inline void merge_rows(Plan& plan) {
-  RowMerger merger(plan);
+inline void merge_rows(Plan& plan, const Schedules& schedules) {
+  RowMerger merger(plan, schedules);
   for_each_block(plan.steps, [&](Block& block) { merger.run(block); });
 }
 

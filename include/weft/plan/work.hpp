@@ -1,32 +1,15 @@
 // Work: what one kernel computes, after fusion and apart from the program that it came from.
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <string_view>
+#include <span>
+#include <variant>
 
-#include "weft/ir/graph.hpp"
+#include "weft/core/arithmetic.hpp"
+#include "weft/ir/reads.hpp"
+#include "weft/plan/patterns.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-enum class Pattern : std::uint8_t {
-  map,
-  fold,
-  scan,
-  filter,
-  fold_segments,
-  scan_segments,
-  permute,
-  distribute,
-  rows,
-  rounds
-};
-
-constexpr std::string_view name_of(Pattern pattern) {
-  constexpr std::array names{"map",           "fold",    "scan",       "filter", "fold_segments",
-                             "scan_segments", "permute", "distribute", "rows",   "rounds"};
-  return names[static_cast<std::size_t>(pattern)];
-}
 
 /// The `index` nodes of a Work's graph.
 enum Coordinate : std::uint32_t { at_row, at_column, at_result, at_segment };
@@ -34,92 +17,78 @@ enum Coordinate : std::uint32_t { at_row, at_column, at_result, at_segment };
 /// Scalar arguments past this many are loaded from a table instead, to stay within the 4096 bytes of a launch.
 inline constexpr std::size_t max_arguments = 256;
 
-/// One pass over a row that stays on chip. What it leaves, later functions find as `operand`s: the phases' values in
-/// order, with each fold's total in place of its element.
-struct Phase {
-  enum class Kind : std::uint8_t {
-    cells,  // leaves `values` for each cell
-    row,    // leaves them for the row
-    fold,   // leaves their total for the row
-  };
-  Kind kind;
-  Ids values;
-  Ids combine = {};
-  bool commutes = false;
-};
+struct Schedules;
 
-/// A kernel visits `rows` x `columns` cells, evaluates `element` at each, and then, by pattern:
-///
-///   map       stores it.
-///   fold      combines each row, and stores `finish` of the total.
-///   scan      combines each prefix of the one row, and stores `finish` of it. If `exclusive`, the prefixes leave out
-///             their own cell, and there is one more for the whole row.
-///   filter    stores, in order, those whose last field is true; then their count, as one more output.
-///   *_segments  as fold and scan, within the `segments` ranges that `bounds` gives.
-///   permute   combines it into the output at the position in its last field, unless that is -1.
-///   distribute  stores it after all earlier ones with the same digit, its last field; `bounds` gives their starts.
-///   rows      stores it, and `finish` for each row; both after the row's `phases`.
-///   rounds    stores it, as a map does; but several times over, with each output becoming the input in `feedback`.
-///
-/// `combine` takes two elements as its operands. `finish` takes one, and then whether there was any.
+/// A kernel visits `rows` x `columns` cells, evaluates `element` at each, and treats it as its pattern says.
 struct Work {
-  Pattern pattern = Pattern::map;
-  bool commutes = false;
-  bool exclusive = false;
-  bool whole = false;  // a fold of all rows together, for which `rows` counts the cells
+  Pattern pattern;
+  const Schedules* schedules = nullptr;  // the candidates that can run this pattern
+
   Graph graph;
   Fields arguments, inputs, outputs;
-  Id rows = no_id, columns = no_id;
-  Id results = no_id;  // the length of each output
-  Id segments = no_id;
-  Id position = no_id;  // where to store: of at_row and at_column for a map, else of at_result
-  Ids element;          // of at_row and at_column
-  Ids combine;          // empty if a permute overwrites
-  Ids finish;           // of at_result
-  Ids bounds;           // of at_segment
-  /// For a fold or rows: how many of the element's last fields are stored, at `cell_position`, in the last outputs.
-  std::size_t cell_outputs = 0;
-  Id cell_position = no_id;
-  std::vector<Phase> phases;
-  Ids feedback;  // no_id for an output that no round reads
-  /// For each input, whether an output may take over its memory: each cell reads only what it will overwrite.
-  std::vector<bool> in_place;
 
-  /// Calls `f` on every root of the graph.
-  template <class Self, class F>
-  static void for_each_root(Self& work, F f) {
-    for (auto* root : {&work.rows, &work.columns, &work.results, &work.segments, &work.position}) f(*root);
-    if (work.cell_outputs != 0) f(work.cell_position);
-    for (auto& phase : work.phases) {
-      for (auto& root : phase.values) f(root);
-      for (auto& root : phase.combine) f(root);
-    }
-    for (auto* list : {&work.element, &work.combine, &work.finish, &work.bounds}) {
-      for (auto& root : *list) f(root);
-    }
+  // The sizes do not depend on the cell.
+  Id rows = no_id, columns = no_id;
+  Id results = no_id;  // the length of each output that is not stored cell by cell
+
+  Ids element;  // a function of at_row and at_column
+
+  // Compaction derives these two.
+  /// For each input, whether an output may take over its memory, since each cell reads only what it will overwrite.
+  SmallVector<bool> in_place;
+  std::size_t first_cell_output = 0;  // The outputs from here on are stored cell by cell.
+
+  /// The pattern's own payload, or null if it is another pattern.
+  template <class P>
+  [[nodiscard]] const P* as() const {
+    return std::get_if<P>(&pattern);
+  }
+
+  /// Nothing may be changed through the parts of a Work that is const.
+  [[nodiscard, gnu::noinline]] PatternParts parts() const {
+    return std::visit([](auto& payload) { return payload.parts(); }, const_cast<Pattern&>(pattern));
+  }
+
+  /// Where every root of the graph is kept, in a fixed order.
+  [[nodiscard, gnu::noinline]] SmallVector<Id*> root_places() {
+    const PatternParts of = parts();
+    SmallVector<Id*> places{&rows, &columns, &results};
+    const auto add = [&places](Ids& list) {
+      for (Id& root : list) places.push_back(&root);
+    };
+    add(element);
+    if (of.op != nullptr) add(of.op->combine);
+    if (of.epilogue != nullptr) places.push_back(&of.epilogue->position), add(of.epilogue->values);
+    if (of.cells != nullptr && of.cells->count != 0) places.push_back(&of.cells->position);
+    if (of.ranges != nullptr) places.push_back(&of.ranges->count), add(of.ranges->bounds);
+    for (std::size_t k = 0; of.phases != nullptr && k != of.phases->size(); ++k)
+      add((*of.phases)[k].values), add((*of.phases)[k].op.combine);
+    return places;
   }
 
   [[nodiscard]] Ids roots() const {
     Ids all;
-    for_each_root(*this, [&](Id root) { all.push_back(root); });
+    for (const Id* place : const_cast<Work*>(this)->root_places()) all.push_back(*place);
     return all;
   }
 
-  [[nodiscard]] bool has(Op op) const {
-    for (Id id = 0; id != graph.size(); ++id) {
-      if (graph[id].op == op) return true;
-    }
-    return false;
+  /// Replaces each root with the node at the same position in `replacements`, as `roots` lists them.
+  void set_roots(const Ids& replacements) {
+    std::size_t next = 0;
+    for (Id* place : root_places()) *place = replacements[next++];
   }
 
-  /// The value of `rows`, `columns`, `results` or `segments`.
+  /// The value of a size at a launch with these arguments. A size is a constant, an argument, or a quotient of those.
   [[nodiscard]] std::int64_t size(Id which, std::span<const Bits> values) const {
-    return static_cast<std::int64_t>(graph[which].op == Op::argument ? values[graph[which].attribute]
-                                                                     : graph[which].bits);
+    const GraphNode& node = graph[which];
+    if (node.op != Op::primitive)
+      return static_cast<std::int64_t>(node.op == Op::argument ? values[node.attribute] : node.bits);
+    const BinaryView division(node);
+    return static_cast<std::int64_t>(quotient(size(division.left, values), size(division.right, values)));
   }
 
   [[nodiscard]] std::int64_t output_length(std::size_t output, std::span<const Bits> values) const {
-    return output + cell_outputs < outputs.size() ? size(results, values) : size(rows, values) * size(columns, values);
+    return output < first_cell_output ? size(results, values) : size(rows, values) * size(columns, values);
   }
 
   [[nodiscard]] bool one_row() const { return graph.is_constant(rows, 1); }
@@ -128,47 +97,42 @@ struct Work {
     return graph[id].op == Op::index && graph[id].attribute == which;
   }
 
-  /// Whether `id` is the row-major position of the current cell.
-  [[nodiscard]] bool is_cell_position(Id id) const {
-    if (one_row()) return is_coordinate(id, at_column);
-    const auto [row, column] = split_position(id);
-    return row != no_id && is_coordinate(row, at_row) && is_coordinate(column, at_column);
-  }
+  [[nodiscard]] bool is_unguarded(const LoadView& load) const { return graph.is_constant(load.guard, 1); }
 
-  /// `row` and `column`, if `id` is `row * columns + column`.
-  [[nodiscard]] std::pair<Id, Id> split_position(Id id) const {
-    for (std::size_t k = 0; graph[id].is(Primitive::add) && k != 2; ++k) {
-      const GraphNode& product = graph[graph[id].operands[k]];
-      for (std::size_t n = 0; product.is(Primitive::multiply) && n != 2; ++n) {
-        if (product.operands[n] == columns) return {product.operands[1 - n], graph[id].operands[1 - k]};
+  /// How a load's position follows from the cell. It has two indices if it is `row * columns + column`, and else one.
+  [[nodiscard, gnu::noinline]] ReadPattern classify(const LoadView& load) const {
+    Ids indices{load.position};
+    if (const GraphNode& sum = graph[load.position]; !one_row() && sum.is(Primitive::add)) {
+      for (const Id term : sum.operands) {
+        const Id row = graph[term].is(Primitive::multiply) ? BinaryView(graph[term]).other_than(columns) : no_id;
+        if (row != no_id && indices.size() == 1) indices = {row, BinaryView(sum).other_than(term)};
       }
     }
-    return {no_id, no_id};
+    return classify_indices(graph, indices, one_row() ? at_column : at_row, at_result);
   }
 
-  [[nodiscard]] Fields types(const Ids& values) const {
-    Fields fields;
-    for (const Id value : values) fields.push_back(graph[value].type);
-    return fields;
+  /// Whether each cell always loads the element at its own row-major position.
+  [[nodiscard]] bool loads_own_cell(const LoadView& load) const {
+    return is_unguarded(load) && classify(load).kind == ReadPattern::Kind::identity;
   }
 
   /// Equal for two Works exactly when one kernel serves both.
-  [[nodiscard]] Key key() const {
-    Key key{static_cast<Bits>(pattern),
-            to_bits(commutes),
-            to_bits(exclusive),
-            element.size(),
-            combine.size(),
-            finish.size(),
-            bounds.size(),
-            cell_outputs,
-            phases.size(),
-            feedback.size()};
-    for (const Phase& phase : phases)
-      key.insert(key.end(), {static_cast<Bits>(phase.kind), phase.values.size(), to_bits(phase.commutes)});
-    key.insert(key.end(), feedback.begin(), feedback.end());
+  [[nodiscard, gnu::noinline]] Key key() const {
+    const PatternParts of = parts();
+    Key key{pattern.index(), element.size(), of.cells != nullptr ? of.cells->count : 0,
+            of.epilogue != nullptr ? of.epilogue->values.size() : 0, of.settings.size()};
+    if (of.op != nullptr) key.push_back(pair_key(of.op->commutes, static_cast<Id>(of.op->combine.size())));
+    for (std::size_t k = 0; of.phases != nullptr && k != of.phases->size(); ++k) {
+      const Phase& phase = (*of.phases)[k];
+      key.push_back(
+          pair_key(2 * static_cast<Id>(phase.kind) + phase.op.commutes, static_cast<Id>(phase.values.size())));
+    }
+    key.push_back(no_id);
+    for (const Id setting : of.settings) key.push_back(setting);
     for (const Id root : roots()) key.push_back(root);
-    for (Id id = 0; id != graph.size(); ++id) append_key(key, graph[id], graph[id].operands);
+    key.push_back(no_id);
+    for (Id id = 0; id != graph.size(); ++id)
+      append_key(key, graph[id], graph[id].operands.data(), graph[id].operands.size());
     return key;
   }
 };

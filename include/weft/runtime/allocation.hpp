@@ -1,9 +1,8 @@
 // Memory that arrays hold: who owns it, and who has it open.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <atomic>
+#include <concepts>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -37,11 +36,11 @@ class Allocation {
   /// Foreign code may have many readers or one writer.
   void open_access(bool writes) {
     if (writes && is_read_only())
-      throw LifetimeError("a buffer over a read-only tensor cannot be written; make a copy with copy_to");
+      throw_error<LifetimeError>("a buffer over a read-only tensor cannot be written; make a copy with copy_to");
     const std::scoped_lock lock(mutex_);
     if (accesses_ < 0 || (writes && accesses_ > 0))
-      throw LifetimeError(fmt::format("a buffer cannot be {} while a {} to it is open", writes ? "written" : "read",
-                                      accesses_ < 0 ? "WriteAccess" : "ReadAccess"));
+      throw_error<LifetimeError>("a buffer cannot be {} while a {} to it is open", writes ? "written" : "read",
+                                 accesses_ < 0 ? "WriteAccess" : "ReadAccess");
     accesses_ = writes ? -1 : accesses_ + 1;
   }
   void close_access() {
@@ -49,10 +48,10 @@ class Allocation {
     accesses_ = accesses_ < 0 ? 0 : accesses_ - 1;
   }
   void require_readable() const {
-    if (accesses_ < 0) throw LifetimeError("a buffer cannot be read while a WriteAccess to it is open");
+    if (accesses_ < 0) throw_error<LifetimeError>("a buffer cannot be read while a WriteAccess to it is open");
   }
 
-  template <class F>
+  template <std::invocable<Ledger&> F>
   void with_ledger(F f) {
     const std::scoped_lock lock(mutex_);
     f(block_.ledger);

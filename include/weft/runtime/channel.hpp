@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "weft/core/function_ref.hpp"
 #include "weft/runtime/allocation.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -16,17 +17,17 @@ class Channel {
       : pool_(std::move(pool)), queue_(std::move(queue)) {}
 
   [[nodiscard]] Queue& queue() const { return *queue_; }
-  [[nodiscard]] Milestone now() const { return {queue_, queue_->submitted()}; }
+  [[nodiscard]] Event now() const { return {queue_, queue_->submitted()}; }
   /// The same, counting whatever foreign code has put on the native stream.
-  [[nodiscard]] Milestone mark() const { return {queue_, queue_->stamp()}; }
+  [[nodiscard]] Event mark() const { return {queue_, queue_->stamp()}; }
 
   /// Runs `enqueue`, which gives the queue a command that reads and writes this memory.
-  template <std::invocable F>
-  void submit(std::span<Allocation* const> reads, std::span<Allocation* const> writes, F enqueue) const {
+  [[gnu::noinline]] void submit(std::span<Allocation* const> reads, std::span<Allocation* const> writes,
+                                FunctionRef<void()> enqueue) const {
     for (Allocation* memory : reads) memory->with_ledger([&](const Ledger& ledger) { ledger.before_read(*queue_); });
     for (Allocation* memory : writes) memory->with_ledger([&](const Ledger& ledger) { ledger.before_write(*queue_); });
     const auto record = [&] {
-      const Milestone done{queue_, queue_->stamp()};
+      const Event done{queue_, queue_->stamp()};
       for (Allocation* memory : reads) memory->with_ledger([&](Ledger& ledger) { ledger.after_read(done); });
       for (Allocation* memory : writes) memory->with_ledger([&](Ledger& ledger) { ledger.after_write(done); });
     };
@@ -39,9 +40,9 @@ class Channel {
     record();
   }
 
-  [[nodiscard]] Slice allocate(std::size_t bytes) const {
+  [[nodiscard, gnu::noinline]] Slice allocate(std::size_t bytes) const {
     Slice slice{std::make_shared<Allocation>(pool_, bytes, *queue_)};
-    write(slice, [&] { queue_->renew(address_of(slice), bytes); });
+    if (queue_->checks_accesses()) write(slice, [&] { queue_->renew(address_of(slice), bytes); });
     return slice;
   }
 
@@ -72,8 +73,7 @@ class Channel {
   }
 
  private:
-  template <std::invocable F>
-  void write(const Slice& slice, F enqueue) const {
+  void write(const Slice& slice, FunctionRef<void()> enqueue) const {
     Allocation* const target = slice.memory.get();
     submit({}, {&target, 1}, enqueue);
   }

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
-#include <vector>
 
 #include "weft/core/scalar_type.hpp"
 
@@ -18,7 +17,7 @@ class Queue;
 enum class Mutability : std::uint8_t { writable, read_only };
 
 /// Says that a queue has run up to one of its commands. With no queue, there is nothing to wait for.
-struct Milestone {
+struct Event {
   std::shared_ptr<Queue> queue;
   std::uint64_t command = 0;
 };
@@ -30,19 +29,22 @@ struct Slice {
 };
 
 /// Whether a launch, or one whose results it used, went wrong.
-struct Verdict {
+struct FaultStatus {
   Slice record;                    // a FaultRecord on the device
   std::exception_ptr failure;      // or else the error, if the host has seen it already
   std::atomic<bool> clean{false};  // the record has been read, and was empty
 };
 
+using ArrayExtents = SmallVector<std::int64_t, 4>;
+using Slices = SmallVector<Slice, 4>;
+
 struct DeviceArray {
   std::shared_ptr<DeviceState> device;
   Fields types;
-  std::vector<std::int64_t> extents;
-  std::vector<Slice> fields;
-  std::shared_ptr<Verdict> verdict;  // null if nothing could go wrong
-  Milestone ready;
+  ArrayExtents extents;
+  Slices fields;
+  std::shared_ptr<FaultStatus> status;  // null if nothing could go wrong
+  Event ready;
 
   [[nodiscard]] std::int64_t size() const {
     std::int64_t product = 1;

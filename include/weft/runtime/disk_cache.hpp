@@ -3,52 +3,73 @@
 #pragma once
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <charconv>
 #include <cstdint>
 #include <filesystem>
-#include <functional>
+#include <limits>
+#include <optional>
 #include <string>
-#include <tuple>
-#include <vector>
 
+#include "weft/core/function_ref.hpp"
+#include "weft/core/small_vector.hpp"
 #include "weft/runtime/system.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 class DiskCache {
  public:
+  DiskCache() : folder_(private_folder()) {}
+
   /// The binary for `key`, which must name everything that affects it.
-  static std::string get(const std::string& key, const std::function<std::string()>& compile) {
-    const std::string folder = private_folder();
-    if (folder.empty()) return compile();
-    const std::string path = fmt::format("{}/{}{}", folder, checksum(key), extension);
-    const std::string header = fmt::format("weft kernel 1\n{}\n{}", key.size(), key);
-    if (const std::optional<std::string> entry = read_file(path);
-        entry && entry->size() >= header.size() + checksum_size && entry->starts_with(header)) {
-      std::string binary = entry->substr(header.size() + checksum_size);
-      if (entry->compare(header.size(), checksum_size, checksum(binary)) == 0) {
-        ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
-        return binary;
-      }
-    }
+  [[nodiscard]] std::optional<std::string> find(const std::string& key) const {
+    const std::optional<std::string> entry = folder_.empty() ? std::nullopt : read_file(path_for(key));
+    const std::string header = header_for(key);
+    if (!entry || entry->size() < header.size() + checksum_size || !entry->starts_with(header)) return std::nullopt;
+    std::string binary = entry->substr(header.size() + checksum_size);
+    if (entry->compare(header.size(), checksum_size, checksum(binary)) != 0) return std::nullopt;
+    ::utimensat(AT_FDCWD, path_for(key).c_str(), nullptr, 0);
+    return binary;
+  }
+
+  /// Keeps one binary under each of `keys`.
+  void store(const SmallVector<std::string>& keys, const std::string& binary) const {
+    if (folder_.empty()) return;
+    for (const std::string& key : keys) publish(path_for(key), header_for(key) + checksum(binary) + binary);
+    evict(folder_);
+  }
+
+  /// Finds the binary for `key`, or else compiles and stores it.
+  static std::string get(const std::string& key, FunctionRef<std::string()> compile) {
+    const DiskCache cache;
+    if (std::optional<std::string> known = cache.find(key)) return std::move(*known);
     std::string binary = compile();
-    publish(path, header + checksum(binary) + binary);
-    evict(folder);
+    cache.store({key}, binary);
     return binary;
   }
 
  private:
+  struct Entry {
+    std::int64_t used_at;
+    std::uintmax_t bytes;
+    std::string path;
+  };
+
+  [[nodiscard]] std::string path_for(const std::string& key) const {
+    return format_text("{}/{}{}", folder_, checksum(key), extension);
+  }
+  static std::string header_for(const std::string& key) {
+    return format_text("weft kernel 1\n{}\n{}", key.size(), key);
+  }
+
   static constexpr std::string_view extension = ".weft-kernel";
   static constexpr std::size_t checksum_size = 16;
   static constexpr std::uintmax_t default_capacity = std::uintmax_t{256} << 20;
 
   static std::string checksum(std::string_view bytes) {
-    return fmt::format("{:016x}", std::hash<std::string_view>{}(bytes));
+    return format_text("{:016x}", std::hash<std::string_view>{}(bytes));
   }
 
   /// Entries are code that this process will run, so a folder that anyone else may write is not used.
@@ -66,7 +87,7 @@ class DiskCache {
   }
 
   static void publish(const std::string& path, const std::string& contents) {
-    std::string draft = fmt::format("{}.XXXXXX{}", path, extension);
+    std::string draft = format_text("{}.XXXXXX{}", path, extension);
     const int descriptor = ::mkstemps(draft.data(), static_cast<int>(extension.size()));
     if (descriptor < 0) return;
     ::close(descriptor);
@@ -78,7 +99,7 @@ class DiskCache {
     std::uintmax_t capacity = default_capacity;
     if (const auto text = environment("WEFT_CACHE_BYTES"))
       std::from_chars(text->data(), text->data() + text->size(), capacity);
-    std::vector<std::tuple<std::int64_t, std::uintmax_t, std::string>> entries;
+    SmallVector<Entry> entries;
     std::uintmax_t total = 0;
     std::error_code error;
     for (std::filesystem::directory_iterator file(folder, error);
@@ -86,16 +107,20 @@ class DiskCache {
       const std::string& path = file->path().native();
       struct stat status {};
       if (!path.ends_with(extension) || ::stat(path.c_str(), &status) != 0) continue;
-      total += std::get<1>(
-          entries.emplace_back(status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec, status.st_size, path));
+      const std::int64_t used_at = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+      total += entries.push_back({used_at, static_cast<std::uintmax_t>(status.st_size), path}).bytes;
     }
-    if (total <= capacity) return;
-    std::sort(entries.begin(), entries.end());
-    for (auto entry = entries.begin(); total > capacity; ++entry) {
-      ::unlink(std::get<2>(*entry).c_str());
-      total -= std::get<1>(*entry);
+    // The cache is trimmed at each store, so there are seldom more than a few to remove.
+    while (total > capacity) {
+      Entry* oldest = entries.begin();
+      for (Entry& entry : entries) oldest = entry.used_at < oldest->used_at ? &entry : oldest;
+      ::unlink(oldest->path.c_str());
+      total -= oldest->bytes;
+      oldest->used_at = std::numeric_limits<std::int64_t>::max();
     }
   }
+
+  std::string folder_;  // empty if there is none that may be used
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

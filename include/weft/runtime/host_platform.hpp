@@ -53,7 +53,7 @@ class HostPlatform final : public Platform {
     return host_address(memory);
   }
   void free(Address address) noexcept override { std::free(host_pointer(address)); }
-  std::shared_ptr<Queue> make_queue() override { return std::make_shared<HostQueue>(); }
+  std::shared_ptr<Queue> make_queue() override { return share<Queue>(new HostQueue); }
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -28,20 +27,24 @@ class LeasePool {
 
   struct Returned {
     Resource resource;
-    Milestone last_use;
+    Event last_use;
   };
 
   /// With no resource, there is room to make another.
   void give_back(Returned returned) {
     const std::scoped_lock lock(mutex_);
-    returned.resource ? returned_.push_back(std::move(returned)) : static_cast<void>(++unmade_);
+    if (returned.resource) {
+      returned_.push_back(std::move(returned));
+    } else {
+      ++unmade_;
+    }
     changed_.notify_all();
   }
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<const LeaseTicket*> line_;
-  std::deque<Returned> returned_;
+  SmallVector<const LeaseTicket*> line_;
+  SmallVector<Returned> returned_;
   int unmade_;
   std::function<Resource()> make_;
 };
@@ -65,13 +68,13 @@ class LeaseTicket {
     const std::scoped_lock lock(pool_->mutex_);
     if (!has_turn()) return false;
     if (!idle || pool_->unmade_ > 0) return true;
-    return std::any_of(pool_->returned_.begin(), pool_->returned_.end(),
-                       [](const LeasePool::Returned& one) { return one.last_use.queue->poll(one.last_use.command); });
+    return pool_->returned_.any(
+        [](const LeasePool::Returned& one) { return one.last_use.queue->poll(one.last_use.command); });
   }
 
   /// Waits its turn for a resource, to be used on `queue` if that is known. When the last copy of the result ends, the
   /// resource goes back, with `last_use` saying when it will be free.
-  LeasePool::Resource take(const Queue* queue, std::function<Milestone(void*)> last_use) {
+  LeasePool::Resource take(const Queue* queue, std::function<Event(void*)> last_use) {
     LeasePool::Returned taken = choose(queue);
     try {
       if (!taken.resource) taken.resource = pool_->make_();
@@ -94,7 +97,7 @@ class LeaseTicket {
   }
 
   void leave_line() {
-    std::erase(pool_->line_, this);
+    pool_->line_.erase_if([this](const LeaseTicket* ticket) { return ticket == this; });
     pool_->changed_.notify_all();
   }
 
@@ -104,13 +107,13 @@ class LeaseTicket {
     pool_->changed_.wait(lock, [this] { return has_turn(); });
     leave_line();
     auto& returned = pool_->returned_;
-    auto found = std::find_if(returned.begin(), returned.end(), [&](const LeasePool::Returned& one) {
+    const LeasePool::Returned* const free = returned.find_if([&](const LeasePool::Returned& one) {
       return one.last_use.queue.get() == queue || one.last_use.queue->known_finished(one.last_use.command);
     });
-    if (found == returned.end() && pool_->unmade_ > 0) return --pool_->unmade_, LeasePool::Returned{};
-    if (found == returned.end()) found = returned.begin();
-    LeasePool::Returned taken = std::move(*found);
-    returned.erase(found);
+    if (free == nullptr && pool_->unmade_ > 0) return --pool_->unmade_, LeasePool::Returned{};
+    const auto position = static_cast<std::size_t>(free == nullptr ? 0 : free - returned.begin());
+    LeasePool::Returned taken = std::move(returned[position]);
+    returned.erase(position);
     return taken;
   }
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <vector>
 
 #include "weft/runtime/device_array.hpp"
 #include "weft/runtime/platform.hpp"
@@ -19,43 +18,43 @@ class Ledger {
 
   void before_write(Queue& queue) const {
     before_read(queue);
-    for (const Milestone& read : reads_) queue.follow(*read.queue, read.command);
+    for (const Event& read : reads_) queue.follow(*read.queue, read.command);
   }
 
-  void after_read(const Milestone& done) {
-    for (Milestone& read : reads_) {
+  void after_read(const Event& done) {
+    for (Event& read : reads_) {
       if (read.queue != done.queue) continue;
       read.command = std::max(read.command, done.command);
       return;
     }
-    std::erase_if(reads_, [](const Milestone& read) { return read.queue->known_finished(read.command); });
+    reads_.erase_if([](const Event& read) { return read.queue->known_finished(read.command); });
     reads_.push_back(done);
   }
 
-  void after_write(const Milestone& done) {
+  void after_write(const Event& done) {
     write_ = done;
     reads_.clear();
   }
 
   /// Whether `queue` could write without waiting for another.
   [[nodiscard]] bool is_free_for(const Queue& queue) const {
-    const auto harmless = [&](const Milestone& use) {
+    const auto harmless = [&](const Event& use) {
       return !use.queue || use.queue.get() == &queue || use.queue->known_finished(use.command);
     };
-    return harmless(write_) && std::all_of(reads_.begin(), reads_.end(), harmless);
+    return harmless(write_) && reads_.all(harmless);
   }
 
   /// Makes the host wait for every use. An error of the device goes to those who wait for its results instead.
   void finish() const noexcept try {
     if (write_.queue) write_.queue->finish(write_.command);
-    for (const Milestone& read : reads_) read.queue->finish(read.command);
+    for (const Event& read : reads_) read.queue->finish(read.command);
   } catch (const Error&) {
     return;
   }
 
  private:
-  Milestone write_;
-  std::vector<Milestone> reads_;
+  Event write_;
+  SmallVector<Event> reads_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -2,18 +2,15 @@
 // for its earlier users.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
 #include <limits>
 #include <memory>
 #include <mutex>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "weft/core/error.hpp"
+#include "weft/core/key_map.hpp"
 #include "weft/runtime/ledger.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -37,10 +34,10 @@ class MemoryPool {
     MemoryBlock block = take_cached(bytes, queue, false);
     if (block.address == 0) block = take_fresh(bytes, queue);
     if (block.address == 0) {
-      const std::string cap = limit_ == no_limit ? fmt::format("{} in all", platform_->info.memory_bytes)
-                                                 : fmt::format("a cap of {}", limit_);
-      throw OutOfMemory(fmt::format("{} has no room for {} bytes: {} are in use, with {}", platform_->info.name, wanted,
-                                    in_use_, cap));
+      const std::string cap = limit_ == no_limit ? format_text("{} in all", platform_->info.memory_bytes)
+                                                 : format_text("a cap of {}", limit_);
+      throw_error<OutOfMemory>("{} has no room for {} bytes: {} are in use, with {}", platform_->info.name, wanted,
+                               in_use_, cap);
     }
     in_use_ += bytes;
     peak_ = std::max(peak_, in_use_);
@@ -91,14 +88,12 @@ class MemoryPool {
 
   /// A block that another queue still uses would tie the two together, so it is taken only if `any` will do.
   MemoryBlock take_cached(std::size_t bytes, const Queue& queue, bool any) {
-    const auto sized = blocks_.find(bytes);
-    if (sized == blocks_.end()) return {};
-    std::vector<MemoryBlock>& blocks = sized->second;
-    const auto found = std::find_if(blocks.rbegin(), blocks.rend(),
-                                    [&](const MemoryBlock& block) { return any || block.ledger.is_free_for(queue); });
-    if (found == blocks.rend()) return {};
-    std::swap(*found, blocks.back());
-    MemoryBlock block = std::move(blocks.back());
+    SmallVector<MemoryBlock>& blocks = blocks_[bytes];
+    std::size_t end = blocks.size();
+    while (end != 0 && !any && !blocks[end - 1].ledger.is_free_for(queue)) --end;
+    if (end == 0) return {};
+    MemoryBlock block = std::move(blocks[end - 1]);
+    if (end != blocks.size()) blocks[end - 1] = std::move(blocks.back());
     blocks.pop_back();
     cached_ -= bytes;
     return block;
@@ -117,19 +112,19 @@ class MemoryPool {
   }
 
   void free_cached() noexcept {
-    for (const auto& [bytes, blocks] : blocks_) {
+    for (const SmallVector<MemoryBlock>& blocks : blocks_.values()) {
       for (const MemoryBlock& block : blocks) {
         block.ledger.finish();
         platform_->free(block.address);
       }
     }
-    blocks_.clear();
+    blocks_ = {};
     cached_ = 0;
   }
 
   std::shared_ptr<Platform> platform_;
   mutable std::mutex mutex_;
-  std::unordered_map<std::size_t, std::vector<MemoryBlock>> blocks_;
+  KeyMap<SmallVector<MemoryBlock>> blocks_;  // by size
   std::size_t in_use_ = 0, peak_ = 0, cached_ = 0, limit_ = no_limit;
 };
 

@@ -6,10 +6,11 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <unordered_map>
 
 #include "weft/core/device_info.hpp"
 #include "weft/core/error.hpp"
+#include "weft/core/key_map.hpp"
+#include "weft/core/share.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -29,7 +30,9 @@ class Queue {
   virtual void download(void* to, Address from, std::size_t bytes) = 0;
   virtual void copy(Address to, Address from, std::size_t bytes) = 0;
   virtual void zero(Address to, std::size_t bytes) = 0;
-  /// From here on the block at `address` is a new allocation of `bytes`. Only a device that checks accesses cares.
+  /// Whether the device checks each access against its allocation. If not, `renew` is never called.
+  [[nodiscard]] virtual bool checks_accesses() const { return false; }
+  /// From here on the block at `address` is a new allocation of `bytes`.
   virtual void renew(Address /*address*/, std::size_t /*bytes*/) {}
   /// The driver's handle, if there is one.
   [[nodiscard]] virtual void* native() const { return nullptr; }
@@ -66,7 +69,7 @@ class Queue {
     const std::uint64_t covered = other.submitted();
     wait_for(other);
     followed = covered;
-    if (followed_.size() > 64) followed_.clear();
+    if (followed_.size() > 64) followed_ = {};
   }
 
  protected:
@@ -86,7 +89,7 @@ class Queue {
   std::uint64_t identity_ = queues_made.fetch_add(1);
   std::atomic<std::uint64_t> submitted_{0}, finished_{0};
   std::mutex mutex_;
-  std::unordered_map<std::uint64_t, std::uint64_t> followed_;  // by identity
+  KeyMap<std::uint64_t> followed_;  // by identity
 };
 
 class Platform {

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <dlfcn.h>
-#include <fmt/format.h>
 
+#include <charconv>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -12,6 +13,7 @@
 #include <string_view>
 
 #include "weft/core/error.hpp"
+#include "weft/core/small_vector.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -21,15 +23,27 @@ inline std::optional<std::string> environment(const char* name) {
   return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
 }
 
+/// The number that is the whole of `text`, if that is one from `low` to `high`.
+inline std::optional<std::uint64_t> parse_number(const std::string& text, std::uint64_t low, std::uint64_t high) {
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && *end == '\0' && number >= low && number <= high ? std::optional(number) : std::nullopt;
+}
+
 inline std::string loader_error() {
   const char* text = ::dlerror();
   return text != nullptr ? text : "unknown error";
 }
 
+[[gnu::noinline]] inline void* find_symbol(void* library, const char* name) {
+  void* const symbol = ::dlsym(library, name);
+  if (symbol == nullptr) throw_error<DeviceError>("cannot find {}: {}", name, loader_error());
+  return symbol;
+}
+
 template <class Function>
 void load_symbol(void* library, const char* name, Function*& function) {
-  function = reinterpret_cast<Function*>(::dlsym(library, name));
-  if (function == nullptr) throw DeviceError(fmt::format("cannot find {}: {}", name, loader_error()));
+  function = reinterpret_cast<Function*>(find_symbol(library, name));
 }
 
 struct CloseFile {

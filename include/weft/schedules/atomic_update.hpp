@@ -3,26 +3,25 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
-#include "weft/plan/work.hpp"
 #include "weft/schedules/monoid.hpp"
-#include "weft/schedules/tunings.hpp"
+#include "weft/schedules/traits.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 /// The form of a permute's operator.
 struct UpdateForm {
-  explicit UpdateForm(const Work& work) {
-    const std::size_t width = work.combine.size();
+  explicit UpdateForm(const WorkTraits& traits) {
+    const Graph& graph = traits.work.graph;
+    const std::size_t width = traits.op.combine.size();
     for (std::size_t field = 0; field != width; ++field) {
-      const GraphNode& root = work.graph[work.combine[field]];
-      for (const Id id : work.graph.reachable({&work.combine[field], 1})) {
-        if (work.graph[id].op == Op::operand && work.graph[id].attribute % width != field) fieldwise = false;
+      const GraphNode& root = graph[traits.op.combine[field]];
+      for (const Id id : graph.reachable({traits.op.combine[field]})) {
+        if (graph[id].op == Op::operand && graph[id].attribute % width != field) fieldwise = false;
       }
       const bool direct = root.op == Op::primitive && root.operands.size() == 2 &&
-                          root.operands[0] != root.operands[1] && work.graph[root.operands[0]].op == Op::operand &&
-                          work.graph[root.operands[1]].op == Op::operand;
+                          BinaryView(root).left != BinaryView(root).right &&
+                          root.operands.all([&](Id operand) { return graph[operand].op == Op::operand; });
       primitives.push_back(direct ? std::optional(root.primitive()) : std::nullopt);
       if (const std::optional<Bits> value = direct ? neutral_of(root.primitive(), root.type) : std::nullopt)
         neutral.push_back(*value);
@@ -47,8 +46,8 @@ struct UpdateForm {
   }
 
   bool fieldwise = true;                             // each field of the result depends on that field alone
-  std::vector<std::optional<Primitive>> primitives;  // of the fields that are just one
-  std::vector<Bits> neutral;                         // empty unless it is known for every field
+  SmallVector<std::optional<Primitive>> primitives;  // of the fields that are just one
+  SmallVector<Bits> neutral;                         // empty unless it is known for every field
 };
 
 inline bool has_instruction(Atomic kind, ScalarType type, bool on_gpu) {
@@ -61,7 +60,7 @@ inline bool has_instruction(Atomic kind, ScalarType type, bool on_gpu) {
 
 /// Replaces an element with `updated` of it, which is what `kind` does with `value`. Gives the old one.
 inline Value update_atomically(Builder& b, Pointer array, Value position, std::optional<Atomic> kind, Value value,
-                               bool on_gpu, const std::function<Value(Value)>& updated) {
+                               bool on_gpu, FunctionRef<Value(Value)> updated) {
   const ScalarType type = b.type(array);
   const Variable seen = b.variable(b.constant(type, 0));
   const auto direct = [&] { b.set(seen, b.atomic(*kind, array, position, {value})); };
@@ -90,8 +89,12 @@ inline Value update_atomically(Builder& b, Pointer array, Value position, std::o
 
 class AtomicUpdate {
  public:
-  AtomicUpdate(const Monoid& monoid, const UpdateForm& form, bool on_gpu)
-      : b_(monoid.b), monoid_(monoid), form_(form), on_gpu_(on_gpu) {}
+  AtomicUpdate(const Monoid& monoid, const UpdateForm& form, const Target& target)
+      : b_(monoid.b),
+        monoid_(monoid),
+        form_(form),
+        tunings_(target.tunings),
+        on_gpu_(target.kind == Target::Kind::gpu) {}
 
   void by_fields(const Table& target, Value position, const Values& element) const {
     for (std::size_t field = 0; field != element.size(); ++field) {
@@ -129,7 +132,7 @@ class AtomicUpdate {
     const Reach reach = shared ? Reach::block : Reach::device;
     const Value lanes = on_gpu_ ? b_.active_lanes() : Value();
     const Variable waits = b_.variable(b_.truth(true));
-    const Variable sleep = b_.variable(b_.constant(ScalarType::u32, tuning::first_sleep_nanoseconds));
+    const Variable sleep = b_.variable(b_.constant(ScalarType::u32, tunings_.first_sleep_nanoseconds));
     const auto try_once = [&] {
       const Value state = b_.atomic(Atomic::exchange, locks, lock, {locked});
       b_.when(~same(state, locked), [&] {
@@ -148,7 +151,7 @@ class AtomicUpdate {
       b_.leave_if(on_gpu_ ? same(b_.ballot(b_.get(waits), lanes), 0) : ~b_.get(waits));
       b_.pause(b_.get(sleep));
       b_.set(sleep,
-             least(b_.get(sleep) * 2, shared ? tuning::shared_sleep_nanoseconds : tuning::global_sleep_nanoseconds));
+             least(b_.get(sleep) * 2, shared ? tunings_.shared_sleep_nanoseconds : tunings_.global_sleep_nanoseconds));
     });
   }
 
@@ -162,8 +165,22 @@ class AtomicUpdate {
   Builder& b_;
   const Monoid& monoid_;
   const UpdateForm& form_;
+  const Tunings& tunings_;
   bool on_gpu_;
 };
+
+/// The geometry of a permute: what selects a target's lock.
+template <class Number>
+struct LockGeometry {
+  Number lock_mask;
+};
+
+/// How many locks the targets of a permute share.
+inline std::int64_t lock_count(const WorkTraits& traits, std::int64_t targets) {
+  if (UpdateForm(traits).fieldwise) return 0;
+  return std::min<std::int64_t>(static_cast<std::int64_t>(std::bit_ceil(static_cast<Bits>(targets))),
+                                traits.tunings.locks);
+}
 
 /// Combines into the Work's outputs. Targets that need locks share `lock_mask + 1` of them.
 inline void update_output(const AtomicUpdate& update, const UpdateForm& form, const Table& outputs, Value position,

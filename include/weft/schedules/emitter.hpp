@@ -1,15 +1,16 @@
 // A kernel under construction: its parameters, and the Work's functions ready to be emitted wherever a schedule says.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <cstring>
+#include <functional>
 #include <memory>
 #include <utility>
-#include <vector>
 
+#include "weft/core/share.hpp"
+#include "weft/schedules/candidate.hpp"
 #include "weft/schedules/monoid.hpp"
-#include "weft/schedules/routine.hpp"
+#include "weft/schedules/scalar_lowering.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -19,8 +20,10 @@ struct Cell {
 
 /// What a profiler shows: the pattern, its operator, the costliest of its other primitives, and the first type that it
 /// stores.
-inline std::string kernel_name(const Work& work) {
-  std::string name = fmt::format("weft_{}", name_of(work.pattern));
+inline std::string kernel_name(const WorkTraits& traits) {
+  const Work& work = traits.work;
+  const PatternParts parts = work.parts();
+  std::string name = format_text("weft_{}", parts.name);
   const auto add_costliest = [&](const Ids& roots) {
     const PrimitiveRow* costliest = nullptr;
     for (const Id id : work.graph.reachable(
@@ -30,56 +33,79 @@ inline std::string kernel_name(const Work& work) {
           (costliest == nullptr || row_of(node.primitive()).cost >= costliest->cost))
         costliest = &row_of(node.primitive());
     }
-    if (costliest != nullptr) name += fmt::format("_{}", costliest->name);
+    if (costliest != nullptr) name += format_text("_{}", costliest->name);
   };
-  if (work.has(Op::neighbour)) name += "_stencil";
-  for (const Phase& phase : work.phases) add_costliest(phase.combine);
-  add_costliest(work.combine);
+  if (work.graph.has(Op::neighbour)) name += "_stencil";
+  for (std::size_t k = 0; parts.phases != nullptr && k != parts.phases->size(); ++k)
+    add_costliest((*parts.phases)[k].op.combine);
+  add_costliest(traits.op.combine);
   add_costliest(work.element);
-  return fmt::format("{}_{}", name, name_of(work.outputs[0]));
+  return format_text("{}_{}", name, name_of(work.outputs[0]));
 }
 
 class Emitter {
  public:
-  Emitter(const WorkTraits& work_traits, const Variant& chosen, int threads)
-      : b(kernel_name(work_traits.work), threads),
+  /// `fixed_columns`, unless it is 0, is the length of the rows, for a kernel that serves only that length.
+  [[gnu::noinline]] Emitter(const WorkTraits& work_traits, const Findings& found, int threads, int fixed_columns = 0)
+      : b(kernel_name(work_traits), threads),
         traits(work_traits),
         work(work_traits.work),
-        variant(chosen),
-        context_(declare_inputs()),
+        tunings(work_traits.tunings),
+        findings(found),
+        context_(declare_inputs(fixed_columns)),
         outputs(b, declare_outputs()),
         element_(context_, work.element),
-        finish_(context_, work.finish),
-        bounds_(context_, work.bounds) {
-    // Declared at the top, so that every block of the kernel sees them.
-    for (std::size_t k = 0; k != geometry.size(); ++k)
-      geometry[k] = b.scalar_parameter(Role::geometry, k, ScalarType::i64);
-    const Values sizes = Routine(context_, {work.rows, work.columns, work.results, work.segments})({});
-    rows = sizes[0], columns = sizes[1], results = sizes[2], segments = sizes[3];
+        finish_(context_, traits.epilogue.values),
+        bounds_(context_, traits.ranges.bounds) {
+    // These are declared at the top, so that every block of the kernel sees them.
+    for (std::size_t k = 0; k != std::size(geometry_); ++k)
+      geometry_[k] = b.scalar_parameter(Role::geometry, k, ScalarType::i64);
+    rows = evaluate(work.rows, {});
+    columns = evaluate(work.columns, {});
+    results = evaluate(work.results, {});
+    if (traits.ranges.count != no_id) segments = evaluate(traits.ranges.count, {});
   }
 
-  [[nodiscard]] Monoid monoid() { return monoid(work.combine); }
+  Emitter(const Emitter&) = delete;
+  Emitter& operator=(const Emitter&) = delete;
+  [[gnu::noinline]] ~Emitter() = default;
 
-  [[nodiscard]] Monoid monoid(const Ids& combine) {
-    const bool effects = std::any_of(combine.begin(), combine.end(), [&](Id id) { return work.graph[id].effects; });
-    return {b, work.types(combine), effects, [apply = function(combine)](Values left, const Values& right) {
-              left.insert(left.end(), right.begin(), right.end());
-              return apply({{}, std::move(left)});
+  /// What the schedule's `plan` gave to Launch::set_geometry.
+  template <template <class> class Geometry>
+  [[nodiscard]] Geometry<Value> geometry() const {
+    Geometry<Value> values;
+    std::memcpy(static_cast<void*>(&values), geometry_, sizeof values);
+    return values;
+  }
+
+  [[nodiscard]] Monoid monoid() { return monoid(traits.op); }
+
+  [[nodiscard, gnu::noinline]] Monoid monoid(const Operator& op) {
+    const bool effects = op.combine.any([&](Id id) { return work.graph[id].effects; });
+    ScalarLowering* const apply =
+        operators_.push_back(share<ScalarLowering>(new ScalarLowering(context_, op.combine))).get();
+    return {b, work.graph.types(op.combine), effects, [apply](const Values& left, const Values& right) {
+              Point at{{}, left};
+              at.operands.append(right);
+              return (*apply)(std::move(at));
             }};
   }
 
   /// Any function of the Work, to be emitted at each call.
-  [[nodiscard]] std::function<Values(Point)> function(const Ids& roots) const {
-    return [routine = std::make_shared<Routine>(context_, roots)](Point at) { return (*routine)(std::move(at)); };
-  }
+  [[nodiscard]] ScalarLowering function(const Ids& roots) const { return {context_, roots}; }
+
+  /// Emits one node of the Work.
+  [[gnu::noinline]] Value evaluate(Id node, const Point& at) const { return function({node})(at).front(); }
 
   [[nodiscard]] const KernelContext& context() const { return context_; }
   [[nodiscard]] Pointer input(Id which) const { return context_.inputs[which]; }
 
-  Point point(Cell cell, bool interior) { return {{b.index(cell.row), b.index(cell.column)}, {}, interior}; }
+  [[gnu::noinline]] Point point(Cell cell, bool interior) {
+    return {{b.index(cell.row), b.index(cell.column)}, {}, interior};
+  }
 
   Table scratch(const Fields& fields) {
-    std::vector<Pointer> arrays;
+    SmallVector<Pointer> arrays;
     for (const ScalarType type : fields)
       arrays.push_back(b.pointer_parameter({Role::scratch, static_cast<Id>(arrays.size()), type}));
     return {b, arrays};
@@ -87,11 +113,11 @@ class Emitter {
   Pointer zeroed(ScalarType type) { return b.pointer_parameter({Role::zeroed, 0, type}); }
   Pointer counters() { return b.pointer_parameter({Role::counters, 0, ScalarType::u32}); }
 
-  Values element(Cell cell, bool interior = false) { return element_(point(cell, interior)); }
+  [[gnu::noinline]] Values element(Cell cell, bool interior = false) { return element_(point(cell, interior)); }
   Values element_at(const Point& at) { return element_(at); }
   /// The element where `test` holds, and zeros elsewhere.
-  Values element_if(Value test, Cell cell) {
-    const Variables result(b, zeros(b, work.types(work.element)));
+  [[gnu::noinline]] Values element_if(Value test, Cell cell) {
+    const Variables result(b, zeros(b, traits.element_fields()));
     b.when(test, [&] { result.set(element(cell)); });
     return result.get();
   }
@@ -103,76 +129,77 @@ class Emitter {
   }
 
   /// Whether no stencil reaches an edge from `length` columns at `first`. Only the ends are tested where that suffices.
-  Value is_interior(Cell first, int length = 1) {
+  [[gnu::noinline]] Value is_interior(Cell first, int length = 1) {
     Value clear = b.truth(true);
     for (const Id id : traits.neighbours) {
-      const GraphNode& neighbour = work.graph[id];
-      const bool monotonic = traits.dependence[neighbour.operands[0]] <= WorkTraits::Dependence::affine;
-      Routine index_and_extent(context_, neighbour.operands);
+      const NeighbourView neighbour(work.graph[id]);
+      const bool monotonic = traits.dependence[neighbour.index] <= WorkTraits::Dependence::affine;
+      ScalarLowering index_and_extent(context_, {neighbour.index, neighbour.extent});
       for (int lane = 0; lane < length; lane += monotonic ? std::max(length - 1, 1) : 1) {
         const Values at = index_and_extent(point({first.row, first.column + lane}, true));
-        clear = clear & within(at[0] + static_cast<std::int64_t>(neighbour.bits), at[1]);
+        clear = clear & within(at.front() + neighbour.offset, at.back());
       }
     }
     return clear;
   }
 
-  /// Issues the vector loads that `roots` make at whole runs, of the variant's width, that are clear of the edges.
-  void prefetch_runs(const Ids& roots, const std::vector<Cell>& runs) {
+  /// Issues the vector loads that `roots` make at whole runs, of the findings' width, that are clear of the edges.
+  void prefetch_runs(const Ids& roots, const SmallVector<Cell>& runs) {
     for (const Cell& run : runs) prefetch(roots, [&](int lane) { return point({run.row, run.column + lane}, true); });
   }
 
   /// The elements of such runs. All vector loads come first.
-  std::vector<Values> read_interior_runs(const std::vector<Cell>& runs) {
+  SmallVector<Values> read_interior_runs(const SmallVector<Cell>& runs) {
     prefetch_runs(work.element, runs);
     return for_each_cell(runs, [&](Cell cell) { return element(cell, true); });
   }
 
   /// The same for runs anywhere in the array.
-  std::vector<Values> read_runs(const std::vector<Cell>& runs) {
+  SmallVector<Values> read_runs(const SmallVector<Cell>& runs) {
     if (traits.neighbours.empty()) return read_interior_runs(runs);
     Value clear = b.truth(true);
-    for (const Cell& run : runs) clear = clear & is_interior(run, variant.width);
+    for (const Cell& run : runs) clear = clear & is_interior(run, findings.width);
     return read_either(clear, runs, [&](Cell cell) { return element(cell); });
   }
 
   /// Runs of the one row that may pass its end, where the elements are zeros. `whole` says that none does.
-  std::vector<Values> read_padded_runs(const std::vector<Cell>& runs, Value whole) {
-    for (const Cell& run : runs) whole = whole & is_interior(run, variant.width);
+  SmallVector<Values> read_padded_runs(const SmallVector<Cell>& runs, Value whole) {
+    for (const Cell& run : runs) whole = whole & is_interior(run, findings.width);
     return read_either(whole, runs, [&](Cell cell) { return element_if(cell.column < columns, cell); });
   }
 
-  /// Stores the elements of one run: those of a map, or else their cell outputs.
-  void write_run(Cell run, std::span<const Values> elements) {
+  /// Stores the cell outputs of one run, whose elements follow one another from `elements`.
+  void write_run(Cell run, const Values* elements) {
     store_run(elements, [&](int lane) { return point({run.row, run.column + lane}, true); });
   }
 
-  void write(Cell cell, const Values& element) { store(point(cell, false), element); }
+  [[gnu::noinline]] void write(Cell cell, const Values& element) { store(point(cell, false), element); }
 
   /// What is left of a fold's element without its cell outputs.
   [[nodiscard]] Values folded_part(Values element) const {
-    element.resize(element.size() - work.cell_outputs);
+    element.truncate(element.size() - traits.cells.count);
     return element;
   }
 
   /// Stores the result at `index`, from its total.
-  void finish(Value index, const Partial& total) {
+  [[gnu::noinline]] void finish(Value index, const Partial& total) {
     const Point at = result_point(index, total);
-    outputs.store(position(at), finish_(at));
+    outputs.store(evaluate(traits.epilogue.position, at), finish_(at));
   }
 
-  void finish_run(Value first, std::span<const Partial> totals) {
-    const auto at = [&](int lane) { return result_point(first + lane, totals[static_cast<std::size_t>(lane)]); };
-    prefetch(work.finish, at);
-    std::vector<Values> values;
-    for (int lane = 0; lane != variant.width; ++lane) values.push_back(finish_(at(lane)));
-    store_run(values, at);
+  void finish_run(Value first, const Partial* totals) {
+    const auto at = [&](int lane) { return result_point(first + lane, totals[lane]); };
+    prefetch(traits.epilogue.values, at);
+    SmallVector<Values> values;
+    for (int lane = 0; lane != findings.width; ++lane) values.push_back(finish_(at(lane)));
+    store_run(values.data(), at);
   }
 
   Builder b;
   const WorkTraits& traits;
   const Work& work;
-  const Variant& variant;
+  const Tunings& tunings;
+  const Findings& findings;
 
  private:
   KernelContext context_;
@@ -180,25 +207,24 @@ class Emitter {
  public:
   Table outputs;
   Value rows, columns, results, segments;
-  std::array<Value, 4> geometry;
 
  private:
-  using LanePoint = std::function<Point(int)>;
+  using LanePoint = FunctionRef<Point(int)>;
 
-  KernelContext declare_inputs() {
-    KernelContext context{b, traits, variant, {}, {}, {}};
+  KernelContext declare_inputs(int fixed_columns) {
+    KernelContext context{b, traits, findings, {}, {}, {}};
     for (const ScalarType type : work.arguments)
       context.arguments.push_back(b.scalar_parameter(Role::argument, context.arguments.size(), type));
-    if (const GraphNode& length = work.graph[work.columns]; variant.columns != 0 && length.op == Op::argument)
-      context.arguments[length.attribute] = b.index(variant.columns);
+    if (const GraphNode& length = work.graph[work.columns]; fixed_columns != 0 && length.op == Op::argument)
+      context.arguments[length.attribute] = b.index(fixed_columns);
     for (Id k = 0; k != work.inputs.size(); ++k)
       context.inputs.push_back(b.pointer_parameter({Role::input, k, work.inputs[k], true, !work.in_place[k]}));
     context.faults = b.pointer_parameter({Role::faults, 0, ScalarType::i64, !traits.may_fault});
     return context;
   }
 
-  std::vector<Pointer> declare_outputs() {
-    std::vector<Pointer> pointers;
+  SmallVector<Pointer> declare_outputs() {
+    SmallVector<Pointer> pointers;
     for (Id k = 0; k != work.outputs.size(); ++k)
       pointers.push_back(b.pointer_parameter({Role::output, k, work.outputs[k]}));
     return pointers;
@@ -207,71 +233,69 @@ class Emitter {
   Point result_point(Value index, const Partial& total) {
     return {{Value{}, Value{}, b.index(index)}, flattened(total)};
   }
-  Value position(const Point& at) { return Routine(context_, {work.position})(at)[0]; }
-
-  [[nodiscard]] Id store_place() const { return work.cell_outputs != 0 ? work.cell_position : work.position; }
-
   /// Calls `f` with each output that `write` stores, and the field that goes there, counted from the last.
-  template <std::invocable<Pointer, std::ptrdiff_t> F>
-  void for_each_stored(F f) const {
-    for (std::size_t back = work.cell_outputs != 0 ? work.cell_outputs : work.outputs.size(); back != 0; --back)
+  void for_each_stored(FunctionRef<void(Pointer, std::ptrdiff_t)> f) const {
+    for (std::size_t back = traits.cells.count != 0 ? traits.cells.count : work.outputs.size(); back != 0; --back)
       f(outputs[work.outputs.size() - back], -static_cast<std::ptrdiff_t>(back));
   }
 
-  void store(const Point& at, const Values& values) {
-    const Value place = Routine(context_, {store_place()})(at)[0];
+  [[gnu::noinline]] void store(const Point& at, const Values& values) {
+    const Value place = evaluate(traits.store_position(), at);
     for_each_stored([&](Pointer output, std::ptrdiff_t field) { b.store(output, place, values.end()[field]); });
   }
 
-  std::vector<Values> for_each_cell(const std::vector<Cell>& runs, const std::function<Values(Cell)>& read) const {
-    std::vector<Values> elements;
+  SmallVector<Values> for_each_cell(const SmallVector<Cell>& runs, FunctionRef<Values(Cell)> read) const {
+    SmallVector<Values> elements;
     for (const Cell& run : runs) {
-      for (int lane = 0; lane != variant.width; ++lane) elements.push_back(read({run.row, run.column + lane}));
+      for (int lane = 0; lane != findings.width; ++lane) elements.push_back(read({run.row, run.column + lane}));
     }
     return elements;
   }
 
-  std::vector<Values> read_either(Value fast, const std::vector<Cell>& runs, const std::function<Values(Cell)>& slow) {
-    std::vector<Variables> held;
-    while (held.size() != runs.size() * static_cast<std::size_t>(variant.width))
-      held.emplace_back(b, zeros(b, work.types(work.element)));
-    const auto hold = [&](const std::vector<Values>& elements) {
+  SmallVector<Values> read_either(Value fast, const SmallVector<Cell>& runs, FunctionRef<Values(Cell)> slow) {
+    SmallVector<Variables> held;
+    while (held.size() != runs.size() * static_cast<std::size_t>(findings.width))
+      held.push_back({b, zeros(b, traits.element_fields())});
+    const auto hold = [&](const SmallVector<Values>& elements) {
       for (std::size_t k = 0; k != held.size(); ++k) held[k].set(elements[k]);
     };
     b.when(
         fast, [&] { hold(read_interior_runs(runs)); }, [&] { hold(for_each_cell(runs, slow)); });
-    std::vector<Values> elements;
+    SmallVector<Values> elements;
     elements.reserve(held.size());
     for (const Variables& variables : held) elements.push_back(variables.get());
     return elements;
   }
 
-  void prefetch(const Ids& roots, const LanePoint& at) {
+  void prefetch(const Ids& roots, LanePoint at) {
     for (const Id id : work.graph.reachable(roots)) {
-      if (!variant.found(id, Variant::rising | Variant::falling)) continue;
-      Routine address(context_, {work.graph[id].operands[0]});
+      if (!findings.has(id, Findings::rising | Findings::falling)) continue;
+      ScalarLowering address(context_, {LoadView(work.graph[id]).position});
       Values positions;
-      for (int lane = 0; lane != variant.width; ++lane) positions.push_back(address(at(lane))[0]);
-      if (variant.found(id, Variant::falling)) std::reverse(positions.begin(), positions.end());
+      for (int lane = 0; lane != findings.width; ++lane) positions.push_back(address(at(lane))[0]);
+      if (findings.has(id, Findings::falling)) std::reverse(positions.begin(), positions.end());
       b.prefetch(context_.inputs[work.graph[id].attribute], positions);
     }
   }
 
-  void store_run(std::span<const Values> elements, const LanePoint& at) {
-    if (!variant.found(store_place(), Variant::store_rising | Variant::store_falling)) {
-      for (int lane = 0; lane != variant.width; ++lane) store(at(lane), elements[static_cast<std::size_t>(lane)]);
+  void store_run(const Values* elements, LanePoint at) {
+    if (!findings.has(traits.store_position(), Findings::store_rising | Findings::store_falling)) {
+      for (int lane = 0; lane != findings.width; ++lane) store(at(lane), elements[lane]);
       return;
     }
-    const bool falling = variant.found(store_place(), Variant::store_falling);
-    const Value first = Routine(context_, {store_place()})(at(falling ? variant.width - 1 : 0))[0];
+    const bool falling = findings.has(traits.store_position(), Findings::store_falling);
+    const Value first = evaluate(traits.store_position(), at(falling ? findings.width - 1 : 0));
     for_each_stored([&](Pointer output, std::ptrdiff_t field) {
       Values vector;
-      for (const Values& values : elements) vector.insert(falling ? vector.begin() : vector.end(), values.end()[field]);
+      for (int lane = 0; lane != findings.width; ++lane)
+        vector.push_back(elements[falling ? findings.width - 1 - lane : lane].end()[field]);
       b.store_vector(output, first, vector);
     });
   }
 
-  Routine element_, finish_, bounds_;
+  ScalarLowering element_, finish_, bounds_;
+  SmallVector<std::shared_ptr<ScalarLowering>> operators_;  // those that the monoids call
+  Value geometry_[sizeof(ErasedNumbers) / sizeof(std::int64_t)];
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

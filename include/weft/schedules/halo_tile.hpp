@@ -15,31 +15,39 @@ namespace weft::inline WEFT_ABI::detail {
 
 class HaloTile {
  public:
-  enum Layout : std::uint8_t { tile_rows, tile_columns, most_rounds };
-  enum Geometry : std::uint8_t { tiles_per_row, rounds };
+  struct Config {
+    int height, width, most_rounds;
+  };
+
+  template <class Number>
+  struct Geometry {
+    Number tiles_per_row, rounds;
+  };
 
   /// The halo is about `halo` cells wide, and enough for two rounds at least.
-  static void plan(const WorkTraits& traits, const Sizes& sizes, int height, int width, int halo, Launch& launch) {
-    const std::array<std::int64_t, 2> radius = traits.taps.radius;
+  static Config plan(const Problem& problem, int height, int width, int halo, Launch& launch) {
+    const std::array<std::int64_t, 2> radius = taps_of(problem.traits.work).radius;
     const auto most = static_cast<int>(std::max<std::int64_t>(2, halo / std::max(radius[0], radius[1])));
-    launch.variant.layout = {height, width, most};
-    launch.rounds = std::min<std::int64_t>(sizes.rounds, most);
-    launch.geometry = {ceil_div(sizes.columns, width - 2 * most * radius[1]), launch.rounds};
-    launch.blocks = ceil_div(sizes.rows, height - 2 * most * radius[0]) * launch.geometry[tiles_per_row];
+    const std::int64_t tiles_per_row = ceil_div(problem.sizes.columns, width - 2 * most * radius[1]);
+    launch.rounds = std::min<std::int64_t>(problem.call.rounds_left, most);
+    launch.set_geometry<Geometry>({tiles_per_row, launch.rounds});
+    launch.blocks = ceil_div(problem.sizes.rows, height - 2 * most * radius[0]) * tiles_per_row;
+    return {height, width, most};
   }
 
-  HaloTile(Emitter& k, Space space)
-      : taps(k.traits.taps),
-        height(k.variant.layout[tile_rows]),
-        width(k.variant.layout[tile_columns]),
-        halo{k.variant.layout[most_rounds] * taps.radius[0], k.variant.layout[most_rounds] * taps.radius[1]},
-        corner{k.traits.one_row()
-                   ? k.b.index(0)
-                   : k.b.special(Special::block) / k.geometry[tiles_per_row] * (height - 2 * halo[0]) - halo[0],
-               (k.traits.one_row() ? k.b.special(Special::block)
-                                   : k.b.special(Special::block) % k.geometry[tiles_per_row]) *
-                       (width - 2 * halo[1]) -
-                   halo[1]},
+  HaloTile(Emitter& k, const Config& config, Space space)
+      : taps(taps_of(k.work)),
+        geometry(k.geometry<Geometry>()),
+        height(config.height),
+        width(config.width),
+        halo{config.most_rounds * taps.radius[0], config.most_rounds * taps.radius[1]},
+        corner{
+            k.traits.one_row()
+                ? k.b.index(0)
+                : k.b.special(Special::block) / geometry.tiles_per_row * (height - 2 * halo[0]) - halo[0],
+            (k.traits.one_row() ? k.b.special(Special::block) : k.b.special(Special::block) % geometry.tiles_per_row) *
+                    (width - 2 * halo[1]) -
+                halo[1]},
         cells(k.b, space, k.work.outputs, 2 * height * width),
         k_(k),
         b_(k.b) {}
@@ -66,16 +74,17 @@ class HaloTile {
   [[nodiscard]] Values initial(Cell at) const {
     Values values = zeros(b_, k_.work.outputs);
     for (std::size_t field = 0; field != values.size(); ++field) {
-      if (const Id input = k_.work.feedback[field]; input != no_id)
+      if (const Id input = k_.work.as<TimeTiledPattern>()->feedback[field]; input != no_id)
         values[field] = b_.load(k_.input(input), at.row * k_.columns + at.column);
     }
     return values;
   }
 
   /// The next value at a place in the array, given the value of each tap.
-  [[nodiscard]] Values next(Cell at, bool interior, const std::function<Value(const Tap&)>& read) const {
+  [[nodiscard]] Values next(Cell at, bool interior, FunctionRef<Value(const Tap&)> read) const {
     Point point = k_.point(at, interior);
-    point.held = [&](Id load) { return taps.find(load) != nullptr ? read(*taps.find(load)) : Value(); };
+    const auto held = [&](Id load) { return taps.find(load) != nullptr ? read(*taps.find(load)) : Value(); };
+    point.held = held;
     return k_.element_at(point);
   }
 
@@ -83,10 +92,10 @@ class HaloTile {
   [[nodiscard]] Values next_near_edge(Cell cell, Value from) const {
     const Cell at = wrapped_place(cell);
     const auto moved = [&](const Tap& tap, std::size_t axis, Value local, Value index, int size) {
-      if (tap.index[axis] == no_id) return local;
-      const bool wraps = static_cast<Edge>(k_.work.graph[tap.index[axis]].attribute) == Edge::wrap;
+      if (tap.neighbour[axis] == no_id) return local;
+      const bool wraps = NeighbourView(k_.work.graph[tap.neighbour[axis]]).edge == Edge::wrap;
       return greatest(least(local + (wraps ? Value(tap.offset[axis])
-                                           : k_.function({tap.index[axis]})(k_.point(at, false))[0] - index),
+                                           : k_.evaluate(tap.neighbour[axis], k_.point(at, false)) - index),
                             size - 1),
                       0);
     };
@@ -101,7 +110,8 @@ class HaloTile {
            within(b_.index(cell.column) - halo[1], width - 2 * halo[1]);
   }
 
-  const Taps& taps;
+  const Taps taps;
+  const Geometry<Value> geometry;
   const int height, width;
   const std::array<std::int64_t, 2> halo;
   const Cell corner;

@@ -8,74 +8,73 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
-#include <memory_resource>
-#include <unordered_map>
-#include <vector>
 
 #include "weft/schedules/launch.hpp"
 #include "weft/schedules/traits.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-class Facts {
+class IndexAnalysis {
  public:
-  explicit Facts(const WorkTraits& traits) : traits_(traits), work_(traits.work), graph_(work_.graph) {
-    Ids roots{work_.position, work_.cell_outputs != 0 ? work_.cell_position : work_.position};
+  explicit IndexAnalysis(const WorkTraits& traits) : traits_(traits), work_(traits.work), graph_(work_.graph) {
+    Ids roots;
+    if (traits.store_position() != no_id) roots.push_back(traits.store_position());
     for (Id id = 0; id != graph_.size(); ++id) {
       const GraphNode& node = graph_[id];
-      by_row_.push_back(work_.is_coordinate(id, at_row) || std::any_of(node.operands.begin(), node.operands.end(),
-                                                                       [&](Id operand) { return by_row_[operand]; }));
-      if (node.op == Op::loop) find_counter(node, roots);
-      if (node.op == Op::cond && graph_[node.operands[2]].effects) tests_.push_back(node.operands[0]);
+      by_row_.push_back(work_.is_coordinate(id, at_row) || node.operands.any([&](Id one) { return by_row_[one]; }));
+      if (node.op == Op::loop) find_counter(LoopView(node), roots);
+      if (node.op == Op::cond && graph_[ChoiceView(node).if_false].effects) tests_.push_back(ChoiceView(node).test);
       if (node.op != Op::load) continue;
-      tests_.push_back(node.operands[1]);
-      roots.push_back(node.operands[0]);
+      tests_.push_back(LoadView(node).guard);
+      roots.push_back(LoadView(node).position);
       if (node.open && node.loops.empty() && !node.effects) streams_.push_back(id);
     }
-    roots.insert(roots.end(), tests_.begin(), tests_.end());
-    slice_ = graph_.reachable(roots, [this](Id id) { return !is_modelled(graph_[id]); });
-    std::stable_sort(slice_.begin(), slice_.end(),
-                     [this](Id a, Id b) { return graph_[a].loops.size() < graph_[b].loops.size(); });
+    roots.append(tests_);
+    // A counter's bound may come after it in the graph, but is in fewer loops.
+    SmallVector<std::uint64_t> order;
+    for (const Id id : graph_.reachable(roots, [this](Id one) { return !is_modelled(graph_[one]); }))
+      order.push_back(pair_key(static_cast<Id>(graph_[id].loops.size()), id));
+    std::sort(order.begin(), order.end());
+    for (const std::uint64_t depth_and_id : order) slice_.push_back(static_cast<Id>(depth_and_id));
   }
 
-  /// Fills in the findings and the width of `variant`. Vector accesses are sought only if `vectors`.
-  Sizes analyse(const Call& call, bool vectors, Variant& variant) const {
-    const auto size = [&](Id id) { return work_.size(id, call.arguments); };
-    Sizes sizes{size(work_.rows), size(work_.columns), size(work_.results), size(work_.segments), false};
-    if (work_.whole) sizes.rows /= sizes.columns;
-    std::array<std::byte, 4 << 10> stack;
-    std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
-    std::pmr::vector<Fact> facts(graph_.size(), &arena);
+  /// Replaces `findings` with those of one launch. Vector accesses are sought only for a GPU.
+  Sizes analyse(const Call& call, Findings& findings) const {
+    const auto size = [&](Id id) { return id == no_id ? 0 : work_.size(id, call.arguments); };
+    Sizes sizes{size(work_.rows), size(work_.columns), size(work_.results), size(traits_.ranges.count)};
+    Facts facts(graph_.size());
     for (const Id id : slice_) facts[id] = evaluate(id, call, sizes, facts);
 
-    variant.findings.assign(graph_.size(), Variant::nothing);
+    findings = {SmallVector<std::uint8_t>(graph_.size())};
     for (const Id test : tests_) {
-      if (facts[test].low == 1) variant.findings[test] = Variant::holds;
+      if (facts[test].low == 1) findings.flags[test] = Findings::holds;
     }
+
     int along = 0;
     int across = 0;
     int own = 0;
     // A map turns its transposed loads in a tile, if the array is not too thin for one.
-    int room = work_.pattern == Pattern::map && std::min(sizes.rows, sizes.columns) >= 16 && traits_.neighbours.empty()
-                   ? tuning::transposed_bytes
-                   : 0;
+    const bool has_tiles = work_.as<MapPattern>() != nullptr && traits_.neighbours.empty() &&
+                           std::min(sizes.rows, sizes.columns) >= traits_.tunings.transposed_side;
+    int room = has_tiles ? traits_.tunings.transposed_bytes : 0;
     bool transposes = false;
     for (const Id load : streams_) {
-      const Fact& position = facts[graph_[load].operands[0]];
+      const Fact& position = facts[LoadView(graph_[load]).position];
       const bool contiguous = position.stride == 1 || position.stride == -1;
       along += contiguous ? 1 : 0;
       own += position.stride != 0 && by_row_[load] ? 1 : 0;
       if (position.stride == 0 || contiguous || position.row_stride != 1) continue;
       ++across;
       if ((room -= size_of(graph_[load].type)) < 0) continue;
-      variant.findings[load] = Variant::transposed;
+      findings.flags[load] = Findings::transposed;
       transposes = true;
     }
     sizes.column_major = across > 0 && across >= along;
     sizes.all_pairs = along > 0 && own == 0;
-    sizes.rounds = call.rounds;
-    const bool whole_runs = work_.pattern != Pattern::rows || sizes.columns % traits_.width == 0;
-    if (vectors && traits_.width > 1 && whole_runs && !transposes) find_vectors(call, facts, along > 0, variant);
+
+    const bool whole_runs = traits_.vectors != Vectors::whole_rows || sizes.columns % traits_.width == 0;
+    if (traits_.target.kind == Target::Kind::gpu && traits_.width > 1 && whole_runs && !transposes)
+      find_vectors(call, facts, along > 0, findings);
     return sizes;
   }
 
@@ -93,56 +92,59 @@ class Facts {
     [[nodiscard]] bool fixed() const { return low == high; }
   };
 
+  using Facts = SmallVector<Fact>;  // by node
+
   static bool is_modelled(const GraphNode& node) {
     return is_scalar(node.op) && !is_floating(node.type) && node.op != Op::load && node.op != Op::fail;
   }
 
   /// Notes a variable that counts up from 0 while it is below a bound: in the body it is within that bound.
-  void find_counter(const GraphNode& loop, Ids& roots) {
-    const GraphNode& test = graph_[loop.operands[slot::test]];
-    if (!test.is(Primitive::less) || graph_[test.operands[1]].depends_on(loop.operands[slot::state])) return;
-    const Id counter = test.operands[0];
-    if (graph_[counter].op != Op::variable || graph_[counter].operands[0] != loop.operands[slot::state]) return;
-    const GraphNode& next = graph_[graph_[loop.operands[slot::next]].operands[graph_[counter].attribute]];
-    const auto adds_one = [&](std::size_t k) {
-      return next.operands[k] == counter && graph_.is_constant(next.operands[1 - k], 1);
-    };
-    if (graph_.is_constant(graph_[loop.operands[slot::initial]].operands[graph_[counter].attribute], 0) &&
-        next.is(Primitive::add) && (adds_one(0) || adds_one(1))) {
-      bounds_[counter] = test.operands[1];
-      roots.push_back(test.operands[1]);
+  void find_counter(const LoopView& loop, Ids& roots) {
+    if (!graph_[loop.test].is(Primitive::less)) return;
+    const BinaryView test(graph_[loop.test]);
+    const GraphNode& counter = graph_[test.left];
+    if (counter.op != Op::variable || only_operand(counter) != loop.state || graph_[test.right].depends_on(loop.state))
+      return;
+    const GraphNode& next = graph_[graph_.items(loop.next)[counter.attribute]];
+    const Id step = next.is(Primitive::add) ? BinaryView(next).other_than(test.left) : no_id;
+    if (step != no_id && graph_.is_constant(step, 1) &&
+        graph_.is_constant(graph_.items(loop.initial)[counter.attribute], 0)) {
+      bounds_[test.left] = test.right;
+      roots.push_back(test.right);
     }
   }
 
-  /// Variant::rising or falling if a run of `position` is one aligned vector of the array at `address`.
+  /// Findings::rising or falling if a run of `position` is one aligned vector of the array at `address`.
   [[nodiscard]] int direction(const Fact& position, Bits address, ScalarType type) const {
-    if (position.phase == unknown || (position.stride != 1 && position.stride != -1)) return Variant::nothing;
+    if (position.phase == unknown || (position.stride != 1 && position.stride != -1)) return Findings::nothing;
     const auto first = static_cast<Bits>(position.stride == 1 ? position.phase : position.phase + 1);
     if ((address + first * static_cast<Bits>(size_of(type))) % static_cast<Bits>(traits_.width * size_of(type)) != 0)
-      return Variant::nothing;
-    return position.stride == 1 ? Variant::rising : Variant::falling;
+      return Findings::nothing;
+    return position.stride == 1 ? Findings::rising : Findings::falling;
   }
 
-  void find_vectors(const Call& call, std::span<const Fact> facts, bool any_contiguous, Variant& variant) const {
-    const std::size_t first_cell = work_.outputs.size() - work_.cell_outputs;
-    const Id place = work_.cell_outputs != 0 ? work_.cell_position : work_.position;
-    int store = Variant::rising | Variant::falling;
-    for (std::size_t k = work_.cell_outputs != 0 ? first_cell : 0; k != work_.outputs.size(); ++k)
+  void find_vectors(const Call& call, const Facts& facts, bool any_contiguous, Findings& findings) const {
+    const bool is_map = work_.as<MapPattern>() != nullptr;
+    const Id place = traits_.store_position();
+    int store = place != no_id ? Findings::rising | Findings::falling : Findings::nothing;
+    for (std::size_t k = traits_.cells.count != 0 ? work_.first_cell_output : 0;
+         store != Findings::nothing && k != work_.outputs.size(); ++k)
       store &= direction(facts[place], call.outputs[k], work_.outputs[k]);
-    if (work_.pattern == Pattern::map && store == 0) return;
+    if (is_map && store == Findings::nothing) return;
+
     bool any = false;
     for (const Id id : streams_) {
-      const GraphNode& load = graph_[id];
-      const int found = facts[load.operands[1]].low == 1
-                            ? direction(facts[load.operands[0]], call.inputs[load.attribute], load.type)
-                            : 0;
-      variant.findings[id] = static_cast<char>(variant.findings[id] | found);
-      any = any || found != 0;
+      const LoadView load(graph_[id]);
+      if (facts[load.guard].low != 1) continue;
+      const int found = direction(facts[load.position], call.inputs[load.input], graph_[id].type);
+      findings.flags[id] |= static_cast<std::uint8_t>(found);
+      any = any || found != Findings::nothing;
     }
     // Misaligned loads coalesce best one element a thread.
-    if (!any && (any_contiguous || work_.pattern != Pattern::map)) return;
-    variant.width = traits_.width;
-    variant.findings[place] = static_cast<char>(variant.findings[place] | store << 2);
+    if (!any && (any_contiguous || !is_map)) return;
+    findings.width = traits_.width;
+    if (store != Findings::nothing)
+      findings.flags[place] |= store == Findings::rising ? Findings::store_rising : Findings::store_falling;
   }
 
   static Fact anything(ScalarType type) {
@@ -171,8 +173,12 @@ class Facts {
   }
 
   [[nodiscard]] Fact multiply(ScalarType type, const Fact& a, const Fact& b) const {
-    const auto [low, high] =
-        std::minmax({Exact{a.low} * b.low, Exact{a.low} * b.high, Exact{a.high} * b.low, Exact{a.high} * b.high});
+    Exact low = Exact{a.low} * b.low;
+    Exact high = low;
+    for (const Exact corner : {Exact{a.low} * b.high, Exact{a.high} * b.low, Exact{a.high} * b.high}) {
+      low = corner < low ? corner : low;
+      high = corner > high ? corner : high;
+    }
     const auto slope = [&](std::int64_t Fact::*of) -> Exact {
       if (a.*of == unknown || b.*of == unknown) return unknown;
       if (a.*of == 0 && (a.fixed() || b.*of == 0)) return Exact{a.low} * b.*of;
@@ -185,7 +191,7 @@ class Facts {
   }
 
   [[nodiscard]] Fact evaluate_primitive(const GraphNode& node, const Fact& a, const Fact& b) const {
-    const ScalarType type = graph_[node.operands[0]].type;
+    const ScalarType type = graph_[node.operands.front()].type;
     if (is_floating(type) || (type == ScalarType::u64 && (a.low < 0 || b.low < 0))) return anything(node.type);
     const Exact stride = a.stride == 0 && b.stride == 0 ? 0 : unknown;
     const auto range = [&](Exact low, Exact high) { return fitted(node.type, low, high, stride); };
@@ -216,12 +222,10 @@ class Facts {
     }
   }
 
-  [[nodiscard]] Fact evaluate(Id id, const Call& call, const Sizes& sizes, std::span<const Fact> facts) const {
+  [[nodiscard]] Fact evaluate(Id id, const Call& call, const Sizes& sizes, const Facts& facts) const {
     const GraphNode& node = graph_[id];
     if (!is_modelled(node)) return anything(node.type);
-    const auto operand = [&](std::size_t k) -> const Fact& {
-      return facts[node.operands[std::min(k, node.operands.size() - 1)]];
-    };
+
     const auto below = [](std::int64_t extent) { return std::max<std::int64_t>(extent, 1) - 1; };
     switch (node.op) {
       case Op::constant:
@@ -234,37 +238,41 @@ class Facts {
         if (node.attribute == at_row) return {0, below(sizes.rows), 0, 1};
         if (node.attribute == at_segment) return {0, below(sizes.segments)};
         return {0, below(node.attribute == at_column ? sizes.columns : sizes.results), 1, 0, 0};
-      case Op::primitive: return evaluate_primitive(node, operand(0), operand(1));
+      case Op::primitive: return evaluate_primitive(node, facts[node.operands.front()], facts[node.operands.back()]);
       case Op::convert: {
-        const ScalarType from = graph_[node.operands[0]].type;
-        const Fact& a = operand(0);
+        const ScalarType from = graph_[node.operands.front()].type;
+        const Fact& a = facts[only_operand(node)];
         return is_floating(from) || (from == ScalarType::u64 && a.low < 0)
                    ? anything(node.type)
                    : fitted(node.type, a.low, a.high, a.stride, a.row_stride, a.phase);
       }
-      case Op::cond:
-        return operand(0).low == 1 ? operand(1)
-                                   : fitted(node.type, std::min(operand(1).low, operand(2).low),
-                                            std::max(operand(1).high, operand(2).high));
-      case Op::variable:
-        return bounds_.contains(id) && facts[bounds_.at(id)].low >= 0 ? Fact{0, below(facts[bounds_.at(id)].high)}
-                                                                      : anything(node.type);
+      case Op::cond: {
+        const ChoiceView cond(node);
+        const Fact& a = facts[cond.if_true];
+        const Fact& b = facts[cond.if_false];
+        return facts[cond.test].low == 1 ? a : fitted(node.type, std::min(a.low, b.low), std::max(a.high, b.high));
+      }
+      case Op::variable: {
+        const Id* const bound = bounds_.find(id);
+        return bound != nullptr && facts[*bound].low >= 0 ? Fact{0, below(facts[*bound].high)} : anything(node.type);
+      }
       case Op::neighbour: {
-        const Fact& a = operand(0);
-        const auto offset = static_cast<std::int64_t>(node.bits);
-        Fact moved = fitted(node.type, Exact{a.low} + offset, Exact{a.high} + offset, a.stride, a.row_stride,
-                            sum(a.phase, offset, 1));
-        if (static_cast<Edge>(node.attribute) != Edge::none)
-          moved = {0, below(operand(1).high), moved.stride, moved.row_stride, moved.phase};
+        const NeighbourView neighbour(node);
+        const Fact& a = facts[neighbour.index];
+        Fact moved = fitted(node.type, Exact{a.low} + neighbour.offset, Exact{a.high} + neighbour.offset, a.stride,
+                            a.row_stride, sum(a.phase, neighbour.offset, 1));
+        if (neighbour.edge != Edge::none)
+          moved = {0, below(facts[neighbour.extent].high), moved.stride, moved.row_stride, moved.phase};
         return traits_.is_stencil_neighbour(id) ? moved : Fact{moved.low, moved.high};
       }
       case Op::quotient:
       case Op::residue: {
-        const Fact& a = operand(0);
-        const Fact& extent = operand(1);
+        const bool is_quotient = node.op == Op::quotient;
+        const Fact& a = facts[is_quotient ? QuotientView(node).position : ResidueView(node).position];
+        const Fact& extent = facts[is_quotient ? QuotientView(node).extent : ResidueView(node).extent];
         if (a.low < 0 || extent.low <= 0) return {};
         const bool in_one_row = a.stride == 0 || (a.stride == 1 && a.phase == 0 && extent.phase == 0);
-        if (node.op == Op::quotient) return {a.low / extent.high, a.high / extent.low, in_one_row ? 0 : unknown, 0};
+        if (is_quotient) return {a.low / extent.high, a.high / extent.low, in_one_row ? 0 : unknown, 0};
         return {0, extent.high - 1, in_one_row ? a.stride : unknown, a.row_stride,
                 extent.phase == 0 ? a.phase : unknown};
       }
@@ -275,9 +283,11 @@ class Facts {
   const WorkTraits& traits_;
   const Work& work_;
   const Graph& graph_;
-  Ids slice_, tests_, streams_;
-  std::vector<bool> by_row_;           // whether each node depends on the row
-  std::unordered_map<Id, Id> bounds_;  // of loop counters
+  Ids slice_;                 // the nodes that are evaluated, in order
+  Ids tests_;                 // the guards of faults and of loads
+  Ids streams_;               // the loads that are made once for each cell
+  SmallVector<bool> by_row_;  // whether each node depends on the row
+  KeyMap<Id> bounds_;         // of loop counters
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -1,66 +1,103 @@
-// What a schedule decides for one launch: which variant of the kernel, and how many blocks.
+// What a schedule is given for one launch, and what it decides: which variant of the kernel, and how many blocks.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <span>
-#include <string>
+#include <type_traits>
 
+#include "weft/core/ids.hpp"
 #include "weft/core/scalar_type.hpp"
+#include "weft/schedules/tunings.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 struct Target {
   enum class Kind : std::uint8_t { gpu, cpu };
-  Kind kind;
-  int processors;      // multiprocessors, or threads
+  Kind kind = Kind::gpu;
+  int processors = 1;  // multiprocessors, or threads
   int block_size = 0;  // of a map, if the caller chose one
-};
-
-/// Everything beside the Work that the kernel's text depends on.
-struct Variant {
-  /// What the launch's values show about a node. A store's is on its position. A transposed load is contiguous from row
-  /// to row.
-  enum Finding : char {
-    nothing = 0,
-    holds = 1,
-    rising = 2,
-    falling = 4,
-    store_rising = 8,
-    store_falling = 16,
-    transposed = 32
-  };
-
-  std::string findings;         // one a node
-  int width = 1;                // consecutive columns in a vector access
-  std::array<int, 4> layout{};  // the schedule's own
-  int columns = 0;              // if they are so few that the text has their number
-  bool whole = false;           // of the Work that it is for
-
-  [[nodiscard]] bool found(std::uint32_t node, int finding) const { return (findings[node] & finding) != 0; }
-  bool operator==(const Variant&) const = default;
+  Tunings tunings = {};
 };
 
 /// The values of one launch. Pointers are given by their addresses.
 struct Call {
   std::span<const Bits> arguments, inputs, outputs;
-  std::int64_t rounds = 1;  // that a loop has left
+  std::int64_t rounds_left = 1;  // of the loop that a time-tiled Work belongs to
+};
+
+/// What the values of one launch prove about a Work. A kernel may rely on them, since they select its variant.
+struct Findings {
+  enum Flag : std::uint8_t {
+    nothing = 0,
+    holds = 1,           // This test is true wherever it is evaluated.
+    rising = 2,          // A run of this load is one aligned vector.
+    falling = 4,         // The same, with its elements in reverse.
+    store_rising = 8,    // A run of stores at this position is one aligned vector.
+    store_falling = 16,  // The same, with its elements in reverse.
+    transposed = 32,     // This load is contiguous from row to row, and is to be turned in a tile.
+  };
+
+  SmallVector<std::uint8_t> flags;  // by node
+  int width = 1;                    // the consecutive columns of a run
+
+  [[nodiscard]] bool has(Id node, int any_of_flags) const { return (flags[node] & any_of_flags) != 0; }
+  bool operator==(const Findings&) const = default;
 };
 
 struct Sizes {
-  std::int64_t rows, columns, results, segments;
-  bool column_major;       // most loads are contiguous from row to row, not along a row
-  bool all_pairs = false;  // every row loads the same columns
-  std::int64_t rounds = 1;
+  std::int64_t rows, columns, results;
+  std::int64_t segments = 0;
+  bool column_major = false;  // whether most loads are contiguous from row to row, and not along a row
+  bool all_pairs = false;     // whether every row loads the same columns
+};
+
+/// Room for a schedule's own struct of plain numbers, so that the engine can compare and keep it without its type.
+struct ErasedNumbers {
+  std::int64_t words[4]{};
+
+  template <class Numbers>
+  static ErasedNumbers from(const Numbers& numbers) {
+    static_assert(std::is_empty_v<Numbers> || std::has_unique_object_representations_v<Numbers>, "It has padding.");
+    static_assert(sizeof(Numbers) <= sizeof words);
+    ErasedNumbers erased;
+    if constexpr (!std::is_empty_v<Numbers>) std::memcpy(erased.words, &numbers, sizeof numbers);
+    return erased;
+  }
+
+  template <class Numbers>
+  [[nodiscard]] Numbers as() const {
+    Numbers numbers{};
+    if constexpr (!std::is_empty_v<Numbers>) std::memcpy(static_cast<void*>(&numbers), words, sizeof numbers);
+    return numbers;
+  }
+
+  bool operator==(const ErasedNumbers&) const = default;
+};
+
+/// Everything beside the Work and the target that a kernel's text depends on.
+struct Variant {
+  std::size_t candidate = 0;  // its position among the Work's schedules for the target
+  ErasedNumbers config = {};
+  Findings findings = {};
+
+  bool operator==(const Variant&) const = default;
 };
 
 struct Launch {
-  Variant variant;
   std::int64_t blocks = 0;
-  std::array<std::int64_t, 4> geometry{};  // the schedule's own scalar arguments
-  std::int64_t scratch = 0;                // elements in each scratch array
-  std::int64_t zeroed = 0;                 // elements in the zeroed one
-  std::int64_t rounds = 1;                 // of a loop, that it does
+  ErasedNumbers geometry = {};  // the schedule's own scalar arguments, each of 64 bits
+  std::int64_t scratch = 0;     // elements in each scratch array
+  std::int64_t zeroed = 0;      // elements in the zeroed array
+  std::int64_t rounds = 1;      // how many rounds of its loop a time-tiled Work does
+
+  /// A schedule declares its geometry as a template, of which the host fills in one instance and the kernel reads
+  /// another.
+  template <template <class> class Geometry>
+  void set_geometry(const Geometry<std::int64_t>& values) {
+    geometry = ErasedNumbers::from(values);
+  }
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -3,7 +3,6 @@
 
 #include <functional>
 #include <utility>
-#include <vector>
 
 #include "weft/kernel/builder.hpp"
 
@@ -20,40 +19,40 @@ struct Partial {
 /// One mutable variable for each of several values.
 class Variables {
  public:
-  Variables(Builder& b, const Values& initial) : b_(b) {
+  [[gnu::noinline]] Variables(Builder& b, const Values& initial) : b_(b) {
     for (const Value& value : initial) variables_.push_back(b.variable(value));
   }
-  [[nodiscard]] Values get() const {
+  [[nodiscard, gnu::noinline]] Values get() const {
     Values values;
     for (const Variable& variable : variables_) values.push_back(b_.get(variable));
     return values;
   }
-  void set(const Values& values) const {
+  [[gnu::noinline]] void set(const Values& values) const {
     for (std::size_t k = 0; k != values.size(); ++k) b_.set(variables_[k], values[k]);
   }
 
  private:
   Builder& b_;
-  std::vector<Variable> variables_;
+  SmallVector<Variable> variables_;
 };
 
-inline Values zeros(Builder& b, const Fields& fields) {
+[[gnu::noinline]] inline Values zeros(Builder& b, const Fields& fields) {
   Values values;
   for (const ScalarType type : fields) values.push_back(b.constant(type, 0));
   return values;
 }
 
-inline Values select_each(Value test, Values a, const Values& b) {
+[[gnu::noinline]] inline Values select_each(Value test, Values a, const Values& b) {
   for (std::size_t k = 0; k != a.size(); ++k) a[k] = test.builder->select(test, a[k], b[k]);
   return a;
 }
 
-inline Values flattened(Partial partial) {
+[[gnu::noinline]] inline Values flattened(Partial partial) {
   partial.values.push_back(partial.any);
   return std::move(partial.values);
 }
 
-inline Partial unflattened(Values values) {
+[[gnu::noinline]] inline Partial unflattened(Values values) {
   const Value any = values.back();
   values.pop_back();
   return {std::move(values), any};
@@ -66,7 +65,7 @@ struct Monoid {
   bool has_effects;
   std::function<Values(const Values&, const Values&)> combine;
 
-  [[nodiscard]] Partial none() const { return {zeros(b, fields), b.truth(false)}; }
+  [[nodiscard, gnu::noinline]] Partial none() const { return {zeros(b, fields), b.truth(false)}; }
   [[nodiscard]] Partial one(Values element) const { return {std::move(element), b.truth(true)}; }
   [[nodiscard]] Fields flattened_fields() const {
     Fields all = fields;
@@ -75,14 +74,14 @@ struct Monoid {
   }
 
   /// The operator where `test` holds, and anything elsewhere.
-  [[nodiscard]] Values combine_if(Value test, const Values& left, const Values& right) const {
+  [[nodiscard, gnu::noinline]] Values combine_if(Value test, const Values& left, const Values& right) const {
     if (!has_effects || b.is_constant(test, 1)) return combine(left, right);
     const Variables result(b, left);
     b.when(test, [&] { result.set(combine(left, right)); });
     return result.get();
   }
 
-  [[nodiscard]] Partial append(const Partial& left, const Partial& right) const {
+  [[nodiscard, gnu::noinline]] Partial append(const Partial& left, const Partial& right) const {
     const Values both = combine_if(left.any & right.any, left.values, right.values);
     return {select_each(left.any, select_each(right.any, both, left.values), right.values), left.any | right.any};
   }
@@ -106,12 +105,12 @@ inline Monoid counting(Builder& b, ScalarType type) {
 class Accumulator {
  public:
   explicit Accumulator(const Monoid& monoid) : Accumulator(monoid, monoid.none()) {}
-  Accumulator(const Monoid& monoid, const Partial& initial)
+  [[gnu::noinline]] Accumulator(const Monoid& monoid, const Partial& initial)
       : monoid_(monoid), variables_(monoid.b, flattened(initial)) {}
 
-  [[nodiscard]] Partial get() const { return unflattened(variables_.get()); }
-  void set(const Partial& partial) const { variables_.set(flattened(partial)); }
-  void append(const Partial& partial) const { set(monoid_.append(get(), partial)); }
+  [[nodiscard, gnu::noinline]] Partial get() const { return unflattened(variables_.get()); }
+  [[gnu::noinline]] void set(const Partial& partial) const { variables_.set(flattened(partial)); }
+  [[gnu::noinline]] void append(const Partial& partial) const { set(monoid_.append(get(), partial)); }
 
  private:
   const Monoid& monoid_;
@@ -121,24 +120,24 @@ class Accumulator {
 /// An array of elements, kept as one array for each field.
 class Table {
  public:
-  Table(Builder& b, std::vector<Pointer> columns) : b_(b), columns_(std::move(columns)) {}
-  Table(Builder& b, Space space, const Fields& fields, std::int64_t size) : b_(b) {
+  Table(Builder& b, SmallVector<Pointer> columns) : b_(b), columns_(std::move(columns)) {}
+  [[gnu::noinline]] Table(Builder& b, Space space, const Fields& fields, std::int64_t size) : b_(b) {
     for (const ScalarType type : fields) columns_.push_back(b.array(space, type, size));
   }
 
-  [[nodiscard]] Values load(Value position, Order order = Order::plain) const {
+  [[nodiscard, gnu::noinline]] Values load(Value position, Order order = Order::plain) const {
     Values values;
     for (const Pointer column : columns_) values.push_back(b_.load(column, position, order));
     return values;
   }
-  void store(Value position, const Values& values, Order order = Order::plain) const {
+  [[gnu::noinline]] void store(Value position, const Values& values, Order order = Order::plain) const {
     for (std::size_t k = 0; k != values.size(); ++k) b_.store(columns_[k], position, values[k], order);
   }
   Pointer operator[](std::size_t field) const { return columns_[field]; }
 
  private:
   Builder& b_;
-  std::vector<Pointer> columns_;
+  SmallVector<Pointer> columns_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -2,10 +2,7 @@
 // and only faults and loops wait for their guard. That suits a warp and a vector unit alike.
 #pragma once
 
-#include <optional>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "weft/ir/placement.hpp"
 #include "weft/kernel/builder.hpp"
@@ -18,11 +15,11 @@ namespace weft::inline WEFT_ABI::detail {
 struct KernelContext {
   Builder& b;
   const WorkTraits& traits;
-  const Variant& variant;
+  const Findings& findings;
   Values arguments;
-  std::vector<Pointer> inputs;
+  SmallVector<Pointer> inputs;
   Pointer faults;
-  std::optional<Variable> faulted = {};  // set by a thread that faults
+  const Variable* faulted = nullptr;  // a variable that a thread sets when it faults, if there is one
 };
 
 /// The arguments of one evaluation.
@@ -31,13 +28,13 @@ struct Point {
   Values operands;
   bool interior = false;  // no stencil reaches an edge from here
   /// Gives the value of a load that the schedule has at hand, or no value.
-  std::function<Value(Id)> held = nullptr;
+  FunctionRef<Value(Id)> held = nullptr;
   Value outer_row = {};  // if the schedule knows it
 };
 
-class Routine {
+class ScalarLowering {
  public:
-  Routine(const KernelContext& context, const Ids& roots)
+  [[gnu::noinline]] ScalarLowering(const KernelContext& context, const Ids& roots)
       : context_(context), b_(context.b), graph_(context.traits.work.graph), placement_(graph_, roots, Level::scalar) {
     placement_.order(roots);
     regions_.resize(placement_.scopes().size());
@@ -49,7 +46,11 @@ class Routine {
     }
   }
 
-  Values operator()(Point point) {
+  ScalarLowering(ScalarLowering&&) = default;
+  [[gnu::noinline]] ~ScalarLowering() = default;
+
+  /// Emits the function at the builder's current place, and gives its results. It may be called many times.
+  [[gnu::noinline]] Values operator()(Point point) {
     point_ = std::move(point);
     values_.assign(placement_.instances().size(), {});
     predicates_.assign(regions_.size(), {});
@@ -75,7 +76,7 @@ class Routine {
   void emit_region(Id region) {
     for (const Id id : regions_[region]) {
       const Instance& instance = placement_.instances()[id];
-      values_[id] = context_.variant.found(instance.node, Variant::holds) ? b_.truth(true)
+      values_[id] = context_.findings.has(instance.node, Findings::holds) ? b_.truth(true)
                                                                           : emit(id, instance, graph_[instance.node]);
     }
   }
@@ -87,52 +88,75 @@ class Routine {
          scope = placement_.scopes()[scope].parent)
       pending.push_back(scope);
     Value reached = placement_.is_side(scope) ? predicates_[scope] : b_.truth(true);
-    for (auto side = pending.rbegin(); side != pending.rend(); ++side) {
-      const Value test = values_[guards_[*side]];
-      reached = predicates_[*side] =
-          reached & (placement_.scopes()[*side].kind == Placement::Kind::if_true ? test : ~test);
+    for (; !pending.empty(); pending.pop_back()) {
+      const Id side = pending.back();
+      const Value test = values_[guards_[side]];
+      reached = predicates_[side] =
+          reached & (placement_.scopes()[side].kind == Placement::Kind::if_true ? test : ~test);
     }
     return reached;
   }
 
   Value emit(Id id, const Instance& instance, const GraphNode& node) {
-    Values in;
-    for (const Id operand : instance.operands) in.push_back(values_[operand]);
+    // These views give the instances of the operands, and not their nodes.
+    const Operands operands(node, instance.operands);
+    const auto all_values = [&] {
+      Values values;
+      for (const Id operand : instance.operands) values.push_back(values_[operand]);
+      return values;
+    };
     switch (node.op) {
       case Op::constant: return b_.constant(node.type, node.bits);
       case Op::argument: return context_.arguments[node.attribute];
       case Op::index: return point_.index[node.attribute];
       case Op::operand: return point_.operands[node.attribute];
-      case Op::primitive:
-        if (node.is(Primitive::inside) && is_interior(node.operands[0]) &&
-            graph_[node.operands[0]].operands[1] == node.operands[1])
-          return b_.truth(true);
-        return b_.apply(node.primitive(), in);
-      case Op::convert: return b_.convert(node.type, in[0]);
-      case Op::reinterpret: return b_.reinterpret(node.type, in[0]);
-      case Op::cond: return b_.select(in[0], in[1], in[2]);
-      case Op::load:
+      case Op::primitive: return is_interior_test(node) ? b_.truth(true) : b_.apply(node.primitive(), all_values());
+      case Op::convert: return b_.convert(node.type, values_[instance.operands.front()]);
+      case Op::reinterpret: return b_.reinterpret(node.type, values_[instance.operands.front()]);
+      case Op::cond: {
+        const ChoiceView cond(operands);
+        return b_.select(values_[cond.test], values_[cond.if_true], values_[cond.if_false]);
+      }
+      case Op::load: {
         if (const Value held = point_.held ? point_.held(instance.node) : Value(); held.builder != nullptr) return held;
-        return b_.load_if(in[1], context_.inputs[node.attribute], in[0]);
-      case Op::quotient:
+        const LoadView load(operands);
+        return b_.load_if(values_[load.guard], context_.inputs[load.input], values_[load.position]);
+      }
+      case Op::quotient: {
         if (instance.node == context_.traits.outer_row && point_.outer_row.builder != nullptr) return point_.outer_row;
-        return divide_by_magic(in[0], in[2], in[3]);
-      case Op::residue: return in[0] - in[2] * in[1];
-      case Op::neighbour:
-        return resolve(is_interior(instance.node) ? Edge::none : static_cast<Edge>(node.attribute),
-                       in[0] + static_cast<std::int64_t>(node.bits), in[1]);
+        const QuotientView division(operands);
+        return divide_by_magic(values_[division.position], values_[division.magic], values_[division.shift]);
+      }
+      case Op::residue: {
+        const ResidueView division(operands);
+        return values_[division.position] - values_[division.quotient] * values_[division.extent];
+      }
+      case Op::neighbour: {
+        const NeighbourView neighbour(operands);
+        return resolve(is_interior(instance.node) ? Edge::none : neighbour.edge,
+                       values_[neighbour.index] + neighbour.offset, values_[neighbour.extent]);
+      }
       case Op::variable:
-      case Op::loop_result: return b_.get(variables_[instance.operands[0]][node.attribute]);
+      case Op::loop_result: return b_.get(variables_.at(instance.operands.front())[node.attribute]);
       case Op::loop: emit_loop(id, instance); return {};
       case Op::fail:
         b_.when(predicate(instance.scope), [&] {
-          b_.fault(context_.faults, node.attribute, in);
+          b_.fault(context_.faults, node.attribute, all_values());
           if (depth_ > 0) b_.set(failed_, b_.truth(true));
-          if (context_.faulted) b_.set(*context_.faulted, b_.truth(true));
+          if (context_.faulted != nullptr) b_.set(*context_.faulted, b_.truth(true));
         });
         return b_.truth(false);
-      default: return {};
+      case Op::list:
+      case Op::state: return {};
+      default: throw_internal("a kernel has a node that only a program may have");
     }
+  }
+
+  /// Whether `node` tests that a stencil's neighbour is within its axis, at a point where that is known.
+  [[nodiscard]] bool is_interior_test(const GraphNode& node) const {
+    if (!node.is(Primitive::inside)) return false;
+    const BinaryView test(node);
+    return is_interior(test.left) && NeighbourView(graph_[test.left]).extent == test.right;
   }
 
   [[nodiscard]] bool is_interior(Id node) const {
@@ -150,8 +174,9 @@ class Routine {
         const Value period = greatest(extent * 2 - 2, 1);
         return least(wrapped(period), period - wrapped(period));
       }
-      default: return moved;
+      case Edge::none: break;
     }
+    return moved;
   }
 
   Value has_failed() {
@@ -159,20 +184,20 @@ class Routine {
   }
 
   /// After a fault, values are meaningless and a loop over them might never end, so it stops at once.
-  void emit_loop(Id id, const Instance& loop) {
-    const auto items = [&](std::size_t list) -> const Ids& {
-      return placement_.instances()[loop.operands[list]].operands;
-    };
-    std::vector<Variable> state;
-    for (const Id initial : items(slot::initial)) state.push_back(b_.variable(values_[initial]));
-    variables_[id] = variables_[loop.operands[slot::state]] = state;
-    b_.when(predicate(loop.scope), [&] {
+  void emit_loop(Id id, const Instance& instance) {
+    const LoopView loop({graph_[instance.node], instance.operands});
+    const auto items = [&](Id list) -> const Ids& { return placement_.instances()[list].operands; };
+    SmallVector<Variable> state;
+    for (const Id initial : items(loop.initial)) state.push_back(b_.variable(values_[initial]));
+    variables_[id] = state;
+    variables_[loop.state] = state;
+    b_.when(predicate(instance.scope), [&] {
       if (depth_++ == 0) failed_ = b_.variable(has_failed());
       b_.loop([&] {
-        emit_region(placement_.scope_of_operand(loop.node, slot::test, loop.scope));
-        b_.leave_if(~values_[loop.operands[slot::test]] | b_.get(failed_));
-        emit_region(placement_.scope_of_operand(loop.node, slot::next, loop.scope));
-        for (std::size_t k = 0; k != state.size(); ++k) b_.set(state[k], values_[items(slot::next)[k]]);
+        emit_region(placement_.scope_of_operand(instance.node, LoopView::test_position, instance.scope));
+        b_.leave_if(~values_[loop.test] | b_.get(failed_));
+        emit_region(placement_.scope_of_operand(instance.node, LoopView::next_position, instance.scope));
+        for (std::size_t k = 0; k != state.size(); ++k) b_.set(state[k], values_[items(loop.next)[k]]);
       });
       --depth_;
     });
@@ -182,11 +207,11 @@ class Routine {
   Builder& b_;
   const Graph& graph_;
   Placement placement_;
-  std::vector<Ids> regions_;  // the instances of each, in order
+  SmallVector<Ids> regions_;  // the instances of each, in order
   Ids guards_;                // by scope
   Point point_;
   Values values_, predicates_;
-  std::unordered_map<Id, std::vector<Variable>> variables_;  // by the instance of a state or a loop
+  KeyMap<SmallVector<Variable>> variables_;  // by the instance of a state or a loop
   Variable failed_;
   int depth_ = 0;
 };

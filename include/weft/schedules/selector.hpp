@@ -1,95 +1,81 @@
-// Picks the schedule for a Work on a target.
+// Picks the schedule for each launch of one Work on one target.
 #pragma once
 
-#include <array>
 #include <memory>
 #include <utility>
 
-#include "weft/core/fault.hpp"
-#include "weft/schedules/cpu/cut_rows.hpp"
-#include "weft/schedules/cpu/distribute.hpp"
-#include "weft/schedules/cpu/fold.hpp"
-#include "weft/schedules/cpu/map.hpp"
-#include "weft/schedules/cpu/permute.hpp"
-#include "weft/schedules/cpu/rounds.hpp"
-#include "weft/schedules/cpu/rows.hpp"
-#include "weft/schedules/cpu/segments.hpp"
-#include "weft/schedules/facts.hpp"
-#include "weft/schedules/gpu/distribute.hpp"
-#include "weft/schedules/gpu/filter.hpp"
-#include "weft/schedules/gpu/fold.hpp"
-#include "weft/schedules/gpu/map.hpp"
-#include "weft/schedules/gpu/permute.hpp"
-#include "weft/schedules/gpu/rounds.hpp"
-#include "weft/schedules/gpu/rows.hpp"
-#include "weft/schedules/gpu/segments.hpp"
+#include "weft/core/share.hpp"
+#include "weft/schedules/candidate.hpp"
+#include "weft/schedules/index_analysis.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-class Schedule {
+struct Selection {
+  Variant variant;
+  Launch launch;
+};
+
+class ScheduleSelector {
  public:
-  Schedule(std::shared_ptr<const Work> work, Target target)
-      : traits_(std::move(work)), facts_(traits_), target_(target) {
-    // In the order of Pattern.
-    static constexpr std::array on_gpu{
-        entry<gpu::Map>,      entry<gpu::Fold>,    entry<gpu::Scan>,       entry<gpu::Filter>, entry<gpu::Segments>,
-        entry<gpu::Segments>, entry<gpu::Permute>, entry<gpu::Distribute>, entry<gpu::Rows>,   entry<gpu::Rounds>};
-    static constexpr std::array on_cpu{
-        entry<cpu::Map>,      entry<cpu::Fold>,    entry<cpu::Scan>,       entry<cpu::Filter>, entry<cpu::Segments>,
-        entry<cpu::Segments>, entry<cpu::Permute>, entry<cpu::Distribute>, entry<cpu::Rows>,   entry<cpu::Rounds>};
-    entry_ = (target.kind == Target::Kind::gpu ? on_gpu : on_cpu)[static_cast<std::size_t>(traits_.work.pattern)];
-    if (auto by_rows = target.kind == Target::Kind::cpu ? cpu::cut_into_rows(traits_.work) : nullptr)
-      by_rows_ = std::make_unique<Schedule>(std::move(by_rows), target);
+  ScheduleSelector(std::shared_ptr<const Work> work, const Target& target)
+      : target_(target),
+        candidates_(target.kind == Target::Kind::gpu ? work->schedules->on_gpu : work->schedules->on_cpu),
+        given_(std::move(work), target_) {
+    for (const Candidate& candidate : candidates_) {
+      Work restated;
+      const bool has_own = candidate.restate != nullptr && candidate.restate(given_.traits.work, restated);
+      restated_.push_back(
+          has_own ? share<const Form>(new Form(share<const Work>(new Work(std::move(restated))), target_)) : nullptr);
+    }
   }
-  Schedule(const Schedule&) = delete;
-  Schedule& operator=(const Schedule&) = delete;
-  ~Schedule() = default;
 
-  [[nodiscard]] const Work& work() const { return traits_.work; }
+  ScheduleSelector(const ScheduleSelector&) = delete;
+  ScheduleSelector& operator=(const ScheduleSelector&) = delete;
+  ~ScheduleSelector() = default;
 
-  [[nodiscard]] Launch plan(const Call& call) const {
-    if (by_rows_ && by_rows_->has_long_rows(call)) return by_rows_->plan(call);
-    Launch launch;
-    launch.variant.whole = work().whole;
-    const Sizes sizes = facts_.analyse(call, target_.kind == Target::Kind::gpu, launch.variant);
-    entry_.plan(traits_, sizes, target_, launch);
-    return launch;
+  [[nodiscard]] const WorkTraits& traits() const { return given_.traits; }
+
+  [[nodiscard, gnu::noinline]] Selection select(const Call& call) const {
+    Selection selection;
+    Variant& variant = selection.variant;
+    const Form* analysed = nullptr;
+    Sizes sizes{};
+    for (; variant.candidate != candidates_.size(); ++variant.candidate) {
+      const Candidate& candidate = candidates_[variant.candidate];
+      const Form* const form = form_for(variant.candidate);
+      if (form == nullptr) continue;
+      if (std::exchange(analysed, form) != form) sizes = form->analysis.analyse(call, variant.findings);
+      const Problem problem{form->traits, target_.tunings, call, sizes, variant.findings};
+      if (candidate.applies != nullptr && !candidate.applies(problem)) continue;
+      variant.config = candidate.plan(problem, selection.launch);
+      return selection;
+    }
+    throw_internal("no schedule applies to a launch");
   }
 
   [[nodiscard]] Kernel build(const Variant& variant) const {
-    return entry_.build(by_rows_ && variant.whole ? by_rows_->traits_ : traits_, variant);
+    return candidates_[variant.candidate].build(form_for(variant.candidate)->traits, variant.findings, variant.config);
   }
 
  private:
-  [[nodiscard]] bool has_long_rows(const Call& call) const {
-    const std::int64_t columns = work().size(work().columns, call.arguments);
-    return columns >= tuning::cpu_lanes && work().size(work().rows, call.arguments) % columns == 0;
+  /// A Work, as it was given or as a candidate has restated it.
+  struct Form {
+    Form(std::shared_ptr<const Work> owned, const Target& target)
+        : work(std::move(owned)), traits(*work, target), analysis(traits) {}
+    std::shared_ptr<const Work> work;
+    WorkTraits traits;
+    IndexAnalysis analysis;
+  };
+
+  /// Null if the candidate needs to restate the Work and cannot.
+  [[nodiscard]] const Form* form_for(std::size_t candidate) const {
+    return candidates_[candidate].restate == nullptr ? &given_ : restated_[candidate].get();
   }
 
-  struct Entry {
-    void (*plan)(const WorkTraits&, const Sizes&, const Target&, Launch&);
-    Kernel (*build)(const WorkTraits&, const Variant&);
-  };
-  template <class S>
-  static constexpr Entry entry{S::plan, S::build};
-
-  WorkTraits traits_;
-  Facts facts_;
   Target target_;
-  Entry entry_{};
-  std::unique_ptr<const Schedule> by_rows_;
+  std::span<const Candidate> candidates_;
+  Form given_;
+  SmallVector<std::shared_ptr<const Form>> restated_;  // by candidate
 };
-
-/// Copies the fault record in input 0 to the one being written, unless that has a fault already.
-inline Kernel build_fault_merge() {
-  Builder b("weft_inherit_fault", 1);
-  const Pointer from = b.pointer_parameter({Role::input, 0, ScalarType::i64, true});
-  const Pointer to = b.pointer_parameter({Role::faults, 0, ScalarType::i64});
-  b.when(same(b.load(to, 0), 0), [&] {
-    b.for_range(0, static_cast<std::int64_t>(FaultRecord{}.size()), 1,
-                [&](Value word) { b.store(to, word, b.load(from, word)); });
-  });
-  return b.finish();
-}
 
 }  // namespace weft::inline WEFT_ABI::detail

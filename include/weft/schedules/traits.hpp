@@ -1,74 +1,84 @@
-// What can be read off a Work alone, before any launch.
+// What can be read off a Work and its target alone, before any launch.
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
-#include <memory>
-#include <span>
-#include <utility>
-#include <vector>
 
-#include "weft/plan/taps.hpp"
 #include "weft/plan/work.hpp"
-#include "weft/schedules/tunings.hpp"
+#include "weft/schedules/launch.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
+/// It borrows the Work and the target.
 struct WorkTraits {
   /// How a node depends on the column. `opaque` nodes involve data or loops.
   enum class Dependence : std::uint8_t { none, affine, irregular, opaque };
 
-  explicit WorkTraits(std::shared_ptr<const Work> owned) : owner(std::move(owned)), work(*owner) {
+  [[gnu::noinline]] WorkTraits(const Work& described, const Target& chosen)
+      : work(described), target(chosen), tunings(chosen.tunings) {
     const Graph& graph = work.graph;
+    const PatternParts parts = work.parts();
+    vectors = parts.vectors;
+    if (parts.op != nullptr) op = *parts.op;
+    if (parts.epilogue != nullptr) epilogue = *parts.epilogue;
+    if (parts.cells != nullptr) cells = *parts.cells;
+    if (parts.ranges != nullptr) ranges = *parts.ranges;
+
     int widest = 1;
     for (Id id = 0; id != graph.size(); ++id) {
       const GraphNode& node = graph[id];
       dependence.push_back(dependence_of(node));
       has_loops = has_loops || node.op == Op::loop;
       may_fault = may_fault || node.op == Op::fail;
-      if (node.op == Op::quotient && work.is_coordinate(node.operands[0], at_row)) outer_row = id;
+      if (node.op == Op::quotient && work.is_coordinate(QuotientView(node).position, at_row)) outer_row = id;
       if (node.op == Op::load && node.open) widest = std::max(widest, size_of(node.type));
     }
-    if (work.pattern == Pattern::map || work.pattern == Pattern::scan || work.pattern == Pattern::scan_segments) {
-      for (const ScalarType output : work.outputs) widest = std::max(widest, size_of(output));
-    }
-    for (const ScalarType output : std::span(work.outputs).last(work.cell_outputs))
-      widest = std::max(widest, size_of(output));
-    const bool by_lanes =
-        work.pattern == Pattern::filter || work.pattern == Pattern::distribute || work.pattern == Pattern::rounds;
-    const bool wide = element_bytes() > tuning::vectored_element_bytes && !work.combine.empty();
-    width = has_loops || by_lanes || wide ? 1 : tuning::vector_bytes / widest;
-    if (work.pattern == Pattern::rounds) taps = taps_of(work).value();
+    for (std::size_t k = vectors == Vectors::results ? 0 : work.first_cell_output; k != work.outputs.size(); ++k)
+      widest = std::max(widest, size_of(work.outputs[k]));
+    const bool is_wide = element_bytes() > tunings.vectored_element_bytes && !op.combine.empty();
+    width = has_loops || vectors == Vectors::never || is_wide ? 1 : tunings.vector_bytes / widest;
+
     for (const Id id : graph.reachable(work.element)) {
-      const GraphNode& node = graph[id];
-      if (node.op != Op::neighbour || !node.open || dependence[id] == Dependence::opaque) continue;
+      if (graph[id].op != Op::neighbour || !graph[id].open || dependence[id] == Dependence::opaque) continue;
       neighbours.push_back(id);
-      if (dependence[node.operands[0]] != Dependence::none)
-        margin = std::max(margin, std::abs(static_cast<std::int64_t>(node.bits)));
+      if (const NeighbourView neighbour(graph[id]); dependence[neighbour.index] != Dependence::none)
+        margin = std::max(margin, std::abs(neighbour.offset));
     }
   }
 
   /// How many elements a thread takes: up to `most`, but fewer of a long function, and never part of a vector.
   [[nodiscard]] int items(int most, int vector) const {
-    const int affordable = has_loops ? 1 : tuning::unrolled_nodes / static_cast<int>(work.graph.size());
+    const int affordable = has_loops ? 1 : tunings.unrolled_nodes / static_cast<int>(work.graph.size());
     return vector *
            static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(1, std::min(most, affordable) / vector))));
   }
 
   [[nodiscard]] bool one_row() const { return work.one_row(); }
-  [[nodiscard]] bool is_stencil_neighbour(Id id) const {
-    return std::binary_search(neighbours.begin(), neighbours.end(), id);
-  }
-  [[nodiscard]] int element_bytes() const { return bytes_of(work.types(work.element)); }
+  [[nodiscard]] bool is_stencil_neighbour(Id id) const { return neighbours.contains(id); }
+  [[nodiscard]] Fields element_fields() const { return work.graph.types(work.element); }
+  [[nodiscard]] Fields combined_fields() const { return work.graph.types(op.combine); }
+  [[nodiscard]] int element_bytes() const { return bytes_of(element_fields()); }
 
-  std::shared_ptr<const Work> owner;
+  /// The position at which runs are stored: that of the cells, or else of the results. It is no_id if there is neither.
+  [[nodiscard]] Id store_position() const { return cells.count != 0 ? cells.position : epilogue.position; }
+
   const Work& work;
-  std::vector<Dependence> dependence;
-  Taps taps;
-  Ids neighbours;           // those that become plain sums where a thread has tested that it is clear of the edges
-  std::int64_t margin = 0;  // their furthest reach along a row
-  int width = 1;            // of the widest vector access that could serve
-  Id outer_row = no_id;     // where rows are several axes, the quotient that takes off the innermost
+  const Target& target;
+  const Tunings& tunings;
+
+  // The parts of the pattern. Those that it lacks are empty.
+  Vectors vectors;
+  Operator op;
+  Epilogue epilogue;
+  CellStores cells;
+  Ranges ranges;
+
+  SmallVector<Dependence> dependence;  // by node
+  Ids neighbours;                      // those that become plain sums where a thread is clear of the edges
+  std::int64_t margin = 0;             // their furthest reach along a row
+  int width = 1;                       // of the widest vector access that could serve
+  Id outer_row = no_id;                // where rows are several axes, the quotient that takes off the innermost
   bool has_loops = false;
   bool may_fault = false;
 
@@ -79,7 +89,7 @@ struct WorkTraits {
     Dependence worst = Dependence::none;
     int varying = 0;
     for (const Id operand : node.operands) {
-      worst = std::max(worst, dependence[operand]);
+      worst = dependence[operand] > worst ? dependence[operand] : worst;
       varying += dependence[operand] == Dependence::none ? 0 : 1;
     }
     const bool linear =

@@ -2,41 +2,39 @@
 // are then computed along the rows, so that loads and stores are both contiguous.
 #pragma once
 
-#include <vector>
-
 #include "weft/schedules/emitter.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 class TransposedTile {
  public:
-  static Ids loads(const Variant& variant) {
+  template <class Number>
+  struct Geometry {
+    Number tiles_per_row;
+  };
+
+  static Ids loads(const Findings& findings) {
     Ids found;
-    for (Id id = 0; id != variant.findings.size(); ++id) {
-      if (variant.found(id, Variant::transposed)) found.push_back(id);
+    for (Id id = 0; id != findings.flags.size(); ++id) {
+      if (findings.has(id, Findings::transposed)) found.push_back(id);
     }
     return found;
   }
 
-  static int side_for(const WorkTraits& traits, const Variant& variant) {
-    return bytes_of(traits.work.types(loads(variant))) <= 8 ? 64 : 32;
-  }
-
-  static void plan(const WorkTraits& traits, const Sizes& sizes, Launch& launch) {
-    const int side = side_for(traits, launch.variant);
-    launch.geometry = {ceil_div(sizes.columns, side)};
-    launch.blocks = ceil_div(sizes.rows, side) * launch.geometry[0];
+  static int side_for(const WorkTraits& traits, const Findings& findings) {
+    return bytes_of(traits.work.graph.types(loads(findings))) <= 8 ? 64 : 32;
   }
 
   /// Lines of the tile are `padding` elements longer than its side, to keep them in different banks or cache sets.
   TransposedTile(Emitter& k, Space space, int padding)
-      : side(side_for(k.traits, k.variant)),
-        corner{k.b.special(Special::block) / k.geometry[0] * side, k.b.special(Special::block) % k.geometry[0] * side},
+      : side(side_for(k.traits, k.findings)),
+        corner{k.b.special(Special::block) / k.geometry<Geometry>().tiles_per_row * side,
+               k.b.special(Special::block) % k.geometry<Geometry>().tiles_per_row * side},
         k_(k),
-        loads_(loads(k.variant)),
+        loads_(loads(k.findings)),
         line_(side + padding),
         load_(k.function(loads_)),
-        tile_(k.b, space, k.work.types(loads_), side * line_) {}
+        tile_(k.b, space, k.work.graph.types(loads_), side * line_) {}
 
   // Cells are given from the corner.
   [[nodiscard]] Cell place(Cell cell) const {
@@ -48,10 +46,8 @@ class TransposedTile {
   [[nodiscard]] Values element(Cell cell) const {
     const Values kept = tile_.load(cell.column * line_ + cell.row);
     Point at = k_.point(place(cell), false);
-    at.held = [&](Id load) {
-      const auto found = std::find(loads_.begin(), loads_.end(), load);
-      return found == loads_.end() ? Value() : kept[static_cast<std::size_t>(found - loads_.begin())];
-    };
+    const auto held = [&](Id load) { return loads_.contains(load) ? kept[loads_.index_of(load)] : Value(); };
+    at.held = held;
     return k_.element_at(at);
   }
 
@@ -62,8 +58,23 @@ class TransposedTile {
   Emitter& k_;
   Ids loads_;
   int line_;
-  std::function<Values(Point)> load_;
+  mutable ScalarLowering load_;
   Table tile_;
+};
+
+/// The part of a schedule for such a map that does not depend on the target.
+struct TransposingSchedule {
+  using Config = NoConfig;
+
+  static bool applies(const Problem& problem) { return !TransposedTile::loads(problem.findings).empty(); }
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const int side = TransposedTile::side_for(problem.traits, problem.findings);
+    const std::int64_t tiles_per_row = ceil_div(problem.sizes.columns, side);
+    launch.set_geometry<TransposedTile::Geometry>({tiles_per_row});
+    launch.blocks = ceil_div(problem.sizes.rows, side) * tiles_per_row;
+    return {};
+  }
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -1,43 +1,62 @@
-// Every tuned number of the schedules.
+// Every tuned number of the schedules. A Target has its own, and `./dev tune` sweeps those that matter most.
+//
+// The GPU's numbers follow from keeping about 32 bytes a thread in flight. They have not been swept on hardware. The
+// CPU's task sizes do not depend on the number of threads, so neither do its results. Counts of items are powers of
+// two.
 #pragma once
 
 #include <cstdint>
 
 #include "weft/core/config.hpp"
 
-namespace weft::inline WEFT_ABI::detail::tuning {
+namespace weft::inline WEFT_ABI::detail {
 
-// The GPU's numbers follow from keeping about 32 bytes a thread in flight. They have not been swept on hardware.
-// The variables are those that benchmarks/tune.cpp sweeps. Each is a power of two, read when a launch is planned.
-inline constexpr int vector_bytes = 16;
-inline constexpr int vectored_element_bytes = 128;  // a thread combines wider elements one at a time
-inline constexpr int threads = 256;
-inline int blocks_per_multiprocessor = 8;
-inline int map_items = 8;       // elements a thread
-inline int stencil_rows = 4;    // rows a thread, which share their vertical neighbours
-inline int fold_items = 16;     // elements a thread and round
-inline int row_items = 16;      // elements a thread, of a row that stays in registers
-inline int scan_items = 32;     // of 4 bytes; fewer of wider elements
-inline int filter_items = 32;   // the same
-inline int segment_items = 16;  // the same
-inline int permute_items = 8;
-inline int sort_items = 16;
-inline int stencil_halo = 4;                     // cells at each side of a tile that goes through several rounds
-inline constexpr int unrolled_nodes = 640;       // a function of n nodes gets at most this / n copies, or one vector's
-inline constexpr std::int64_t block_row = 2048;  // a row this long may get a whole block
-inline constexpr std::int64_t shared_bytes = 32 << 10;
-inline constexpr std::int64_t permute_shared_bytes = 16 << 10;
-inline constexpr std::int64_t locks = 1 << 20;
-// A thread that waits for a lock sleeps for the first of these, and then twice as long each time, up to the others.
-inline constexpr int first_sleep_nanoseconds = 32, shared_sleep_nanoseconds = 256, global_sleep_nanoseconds = 16384;
-inline constexpr int transposed_bytes = 32;  // of one cell's loads that are turned in a tile
+struct Tunings {
+  int unrolled_nodes = 640;   // A function of n nodes gets at most this / n copies, or those of one vector.
+  int transposed_bytes = 32;  // the most bytes of one cell's loads that are turned in a tile
+  int transposed_side = 16;   // A thinner array is not turned in tiles.
+  int locks = 1 << 20;        // the most locks that the targets of a permute share
 
-// The CPU's. Task sizes do not depend on the number of threads, so neither do the results.
-inline int cpu_task = 1 << 16;                                // elements of light work
-inline constexpr std::int64_t cpu_loop_task = 1 << 6;         // elements of work with a scalar loop
-inline int cpu_tile_bytes = 256 << 10;                        // of a scan or a filter, held between its two passes
-inline constexpr std::int64_t cpu_private_bytes = 256 << 10;  // of a permute's private targets
-inline int cpu_lanes = 32;                                    // independent accumulators of a fold
-inline int cpu_stencil_halo = 16;
+  // The GPU.
+  int vector_bytes = 16;
+  int vectored_element_bytes = 128;  // A thread combines wider elements one at a time.
+  int threads = 256;
+  int blocks_per_multiprocessor = 8;
+  int map_items = 8;       // elements a thread
+  int stencil_rows = 4;    // rows a thread, which share their vertical neighbours
+  int fold_items = 16;     // elements a thread and round
+  int row_items = 16;      // elements a thread, of a row that stays in registers
+  int scan_items = 32;     // elements of 4 bytes a thread, and fewer of wider ones
+  int filter_items = 32;   // likewise
+  int segment_items = 16;  // likewise
+  int permute_items = 8;
+  int sort_items = 16;
+  int block_row = 2048;  // A row this long may get a whole block.
+  int shared_bytes = 32 << 10;
+  int permute_shared_bytes = 16 << 10;
+  int stencil_halo = 4;  // cells at each side of a tile that goes through several rounds
+  int stencil_tile_items = 16;
+  int stencil_tile_columns = 64;
+  int stencil_tile_bytes = 48 << 10;
 
-}  // namespace weft::inline WEFT_ABI::detail::tuning
+  // A thread that waits for a lock sleeps for the first of these, and then twice as long each time, up to the others.
+  int first_sleep_nanoseconds = 32;
+  int shared_sleep_nanoseconds = 256;
+  int global_sleep_nanoseconds = 16384;
+
+  // The CPU.
+  int cpu_task = 1 << 16;             // elements of light work
+  int cpu_loop_task = 1 << 6;         // elements of work that has a scalar loop
+  int cpu_tile_bytes = 256 << 10;     // of a scan or a filter, held between its two passes
+  int cpu_private_bytes = 256 << 10;  // of a permute's private targets
+  int cpu_permute_batch = 64;         // elements that are computed together before they are sent
+  int cpu_lanes = 32;                 // independent accumulators of a fold
+  int cpu_short_row = 16;             // Rows up to this long are unrolled,
+  int cpu_many_rows = 4096;           // if there are at least this many.
+  int cpu_prefetch_bytes = 4096;      // how far ahead of a loop its loads are asked for
+  int cpu_stencil_halo = 16;
+  int cpu_stencil_tile_rows = 80;
+  int cpu_stencil_tile_row_bytes = 2048;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

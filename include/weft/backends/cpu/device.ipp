@@ -4,12 +4,12 @@
 #include <exception>
 #include <memory>
 #include <string>
-#include <vector>
 
+#include "weft/backends/backends.hpp"
 #include "weft/backends/cpu/block.hpp"
 #include "weft/backends/cpu/host_compiler.hpp"
-#include "weft/backends/cpu/source.hpp"
 #include "weft/backends/cpu/thread_pool.hpp"
+#include "weft/codegen/host_source.hpp"
 #include "weft/exec/planned.hpp"
 #include "weft/runtime/host_platform.hpp"
 
@@ -33,8 +33,8 @@ class HostModule final : public Module {
 
 class CooperativeModule final : public Module {
  public:
-  CooperativeModule(Library library, const Kernel& kernel)
-      : library_(std::move(library)), kernel_(library_.get(), kernel) {}
+  CooperativeModule(Library library, const Kernel& kernel, const std::string& symbol)
+      : library_(std::move(library)), kernel_(library_.get(), kernel, symbol) {}
 
   void launch(Queue& /*queue*/, std::int64_t blocks, std::span<Bits> values) const override {
     std::atomic<bool> failed{false};
@@ -56,9 +56,88 @@ class CooperativeModule final : public Module {
 
 class KernelCompiler final : public KernelDriver {
  public:
-  [[nodiscard]] std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
+  [[nodiscard]] std::shared_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
+    const Printed printed = print(kernel);
+    Library library = compiler_.load(print_host(printed.text), flags_for(options));
+    if (kernel.title && kernel.cooperates())
+      return share<const Module>(new CooperativeModule(std::move(library), kernel, printed.symbol));
+    return share<const Module>(new HostModule(std::move(library), printed.symbol));
+  }
+
+  [[nodiscard]] bool compiles_together() const override { return true; }
+
+  /// The kernels that are not on disk are dealt out to one file for each thread. Each kernel's entry in the cache is
+  /// then the library of its whole file, so any other program finds it as if it had been compiled alone.
+  [[nodiscard]] SmallVector<std::shared_ptr<const Module>> compile_together(const SmallVector<Kernel>& kernels,
+                                                                            const Options& options) const override {
+    const SmallVector<std::string> flags = flags_for(options);
+    const DiskCache cache;
+    SmallVector<std::shared_ptr<const Module>> modules(kernels.size());
+    SmallVector<SourceFile> files(
+        std::max(static_cast<std::size_t>(ThreadPool::instance().threads()), kernels.size() / kernels_per_file));
+    for (std::size_t k = 0; k != kernels.size(); ++k) {
+      const Printed printed = print(kernels[k]);
+      const std::string key = compiler_.cache_key(print_host(printed.text), flags);
+      if (const std::optional<std::string> binary = cache.find(key)) {
+        modules[k] = share<const Module>(new HostModule(HostCompiler::load(*binary), printed.symbol));
+        continue;
+      }
+      SourceFile* shortest = files.begin();
+      for (SourceFile& file : files) shortest = file.text.body.size() < shortest->text.body.size() ? &file : shortest;
+      shortest->add(k, printed, key);
+    }
+    ThreadPool::instance().run(static_cast<std::int64_t>(files.size()), [&](std::int64_t number) {
+      const SourceFile& file = files[static_cast<std::size_t>(number)];
+      if (file.kernels.empty()) return;
+      try {
+        const std::string binary = compiler_.compile(print_host(file.text), flags);
+        cache.store(file.keys, binary);
+        const Library library = HostCompiler::load(binary);
+        for (std::size_t k = 0; k != file.kernels.size(); ++k)
+          modules[file.kernels[k]] = share<const Module>(new HostModule(library, file.symbols[k]));
+      } catch (const std::exception&) {
+        // Each of these kernels is compiled alone when it is launched, and that reports what is wrong.
+      }
+    });
+    return modules;
+  }
+
+ private:
+  /// Each entry of the cache holds its whole file, which is why files stay about this small.
+  static constexpr std::size_t kernels_per_file = 12;
+
+  struct Printed {
+    std::string symbol;
+    KernelText text;
+  };
+
+  /// Kernels that are compiled together.
+  struct SourceFile {
+    KernelText text;
+    SmallVector<std::size_t> kernels;
+    SmallVector<std::string> symbols, keys;
+
+    void add(std::size_t kernel, const Printed& printed, const std::string& key) {
+      if (!symbols.contains(printed.symbol)) text.body += printed.text.body;
+      for (const MathFunction& function : printed.text.math) {
+        if (!text.math.contains(function)) text.math.push_back(function);
+      }
+      kernels.push_back(kernel);
+      symbols.push_back(printed.symbol);
+      keys.push_back(key);
+    }
+  };
+
+  /// The kernel's symbol ends in a hash of its text, so that it is the same in any file and differs from all others
+  /// there.
+  static Printed print(Kernel kernel) {
+    kernel.name += format_text("_{:x}", std::hash<std::string_view>{}(print_kernel(kernel, Dialect::host).body));
+    return {kernel.name, print_kernel(kernel, Dialect::host)};
+  }
+
+  [[nodiscard]] SmallVector<std::string> flags_for(const Options& options) const {
     // Aliasing is not strict, because an output may reuse an input of another type.
-    std::vector<std::string> flags{"-std=c++20",
+    SmallVector<std::string> flags{"-std=c++20",
                                    "-O3",
                                    "-march=native",
                                    options.fast_math ? "-ffp-contract=fast" : "-ffp-contract=off",
@@ -72,24 +151,20 @@ class KernelCompiler final : public KernelDriver {
                                    "-lm",
                                    "-lc",
                                    "-lgcc"};
-    if (has_512_bit_vectors()) flags.emplace_back("-mprefer-vector-width=512");
-    if (minds_jump_alignment() && compiler_.is_gnu()) flags.emplace_back("-Wa,-mbranches-within-32B-boundaries");
-    Library library = compiler_.load(print_host(kernel), flags);
-    if (kernel.title && kernel.cooperates()) return std::make_unique<CooperativeModule>(std::move(library), kernel);
-    return std::make_unique<HostModule>(std::move(library), kernel.name);
+    if (has_512_bit_vectors()) flags.push_back("-mprefer-vector-width=512");
+    if (minds_jump_alignment() && compiler_.is_gnu()) flags.push_back("-Wa,-mbranches-within-32B-boundaries");
+    return flags;
   }
 
- private:
   HostCompiler compiler_;
 };
 
-inline std::shared_ptr<DeviceState> open() {
-  auto compiler = std::make_unique<KernelCompiler>();
+WEFT_API std::shared_ptr<DeviceState> open() {
+  const auto compiler = share<const KernelDriver>(new KernelCompiler);
   const int threads = ThreadPool::instance().threads();
-  return std::make_shared<DeviceState>(
-      std::make_shared<HostPlatform>(
-          DeviceInfo{DeviceKind::cpu, "cpu", HostCompiler::processor_line("model name"), threads}),
-      std::make_unique<PlannedBackend>(Target{Target::Kind::cpu, threads}, std::move(compiler)));
+  return make_device(
+      share<Platform>(new HostPlatform({DeviceKind::cpu, "cpu", HostCompiler::processor_line("model name"), threads})),
+      make_planned_backend({Target::Kind::cpu, threads}, compiler));
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu

@@ -2,64 +2,81 @@
 #pragma once
 
 #include <dlfcn.h>
-#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "weft/backends/cpu/process.hpp"
 #include "weft/runtime/disk_cache.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
-struct CloseLibrary {
-  void operator()(void* library) const { ::dlclose(library); }
-};
-using Library = std::unique_ptr<void, CloseLibrary>;
+using Library = std::shared_ptr<void>;
 
 class HostCompiler {
  public:
   HostCompiler() {
     const auto chosen = environment("WEFT_CXX");
-    for (const std::string& name : chosen ? std::vector{*chosen} : std::vector<std::string>{"g++", "c++", "clang++"}) {
+    for (const std::string& name :
+         chosen ? SmallVector<std::string>{*chosen} : SmallVector<std::string>{"g++", "c++", "clang++"}) {
       if (program_.empty()) program_ = find_program(name);
     }
     if (program_.empty()) {
-      throw DeviceError(chosen ? fmt::format("WEFT_CXX names \"{}\", which is not a program", *chosen)
+      throw DeviceError(chosen ? format_text("WEFT_CXX names \"{}\", which is not a program", *chosen)
                                : "no C++ compiler (g++, c++ or clang++) is on PATH; install one, or set WEFT_CXX");
     }
     const std::string file = std::filesystem::canonical(program_).filename();
     is_gnu_ = file.find("g++") != std::string::npos && file.find("clang") == std::string::npos;
     struct stat status {};
     ::stat(program_.c_str(), &status);
-    identity_ = fmt::format("{} {} {}\n{}\n{}\n{}", program_, status.st_size, status.st_mtime,
+    identity_ = format_text("{} {} {}\n{}\n{}\n{}", program_, status.st_size, status.st_mtime,
                             processor_line("model name"), processor_line("flags"), processor_line("Features"));
   }
 
   /// The value of one line of the kernel's description of the processor.
   static std::string processor_line(std::string_view name) {
     static const std::string description = read_file("/proc/cpuinfo").value_or("");
-    const std::size_t line = description.find(fmt::format("\n{}", name));
+    const std::size_t line = description.find(format_text("\n{}", name));
     const std::size_t start = description.find(": ", line);
     return start == std::string::npos ? "" : description.substr(start + 2, description.find('\n', start) - start - 2);
   }
 
   [[nodiscard]] bool is_gnu() const { return is_gnu_; }
 
-  [[nodiscard]] Library load(const std::string& source, const std::vector<std::string>& flags) const {
+  /// Names everything that affects what `source` compiles to.
+  [[nodiscard]] std::string cache_key(const std::string& source, const SmallVector<std::string>& flags) const {
     std::string key = identity_;
     for (const std::string& flag : flags) key += "\n" + flag;
+    return key + "\n" + source;
+  }
+
+  /// The bytes of a shared library.
+  [[nodiscard]] std::string compile(const std::string& source, const SmallVector<std::string>& flags) const {
     const TemporaryFolder folder;
-    const std::string binary = DiskCache::get(key + "\n" + source, [&] { return compile(folder, source, flags); });
-    Library library(::dlopen(folder.write("loaded.so", binary).c_str(), RTLD_NOW | RTLD_LOCAL));
-    if (!library)
-      throw DeviceError(
-          fmt::format("cannot load a compiled kernel; TMPDIR must allow programs to run: {}", loader_error()));
-    return library;
+    SmallVector<std::string> words{
+        program_, folder.write("kernel.cpp", source), "-o", folder.path("kernel.so"), "-shared", "-fPIC", "-pipe"};
+    words.append(flags);
+    const ProgramResult result = run_program(std::move(words), folder);
+    const std::optional<std::string> binary = read_file(folder.path("kernel.so"));
+    if (!result.succeeded || !binary)
+      throw_error<DeviceError>("{} could not compile a kernel:\n{}", program_, result.errors.substr(0, 4000));
+    return *binary;
+  }
+
+  static Library load(const std::string& binary) {
+    const TemporaryFolder folder;
+    void* const library = ::dlopen(folder.write("loaded.so", binary).c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr)
+      throw_error<DeviceError>("cannot load a compiled kernel; TMPDIR must allow programs to run: {}", loader_error());
+    return {library, ::dlclose};
+  }
+
+  /// Compiles `source` unless the disk cache has it, and loads it.
+  [[nodiscard]] Library load(const std::string& source, const SmallVector<std::string>& flags) const {
+    return load(DiskCache::get(cache_key(source, flags), [&] { return compile(source, flags); }));
   }
 
  private:
@@ -73,17 +90,6 @@ class HostCompiler {
       if (std::string path = folders.substr(start, end - start) + "/" + name; runs(path)) return path;
     }
     return "";
-  }
-
-  [[nodiscard]] std::string compile(const TemporaryFolder& folder, const std::string& source,
-                                    std::vector<std::string> words) const {
-    words.insert(words.begin(),
-                 {program_, folder.write("kernel.cpp", source), "-o", folder.path("kernel.so"), "-shared", "-fPIC"});
-    const ProgramResult result = run_program(std::move(words), folder);
-    const std::optional<std::string> binary = read_file(folder.path("kernel.so"));
-    if (!result.succeeded || !binary)
-      throw DeviceError(fmt::format("{} could not compile a kernel:\n{}", program_, result.errors.substr(0, 4000)));
-    return *binary;
   }
 
   std::string program_;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <spawn.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -13,7 +12,6 @@
 #include <string>
 #include <system_error>
 #include <utility>
-#include <vector>
 
 #include "weft/runtime/system.hpp"
 
@@ -23,7 +21,7 @@ class TemporaryFolder {
  public:
   TemporaryFolder() : path_(environment("TMPDIR").value_or("/tmp") + "/weft-XXXXXX") {
     if (::mkdtemp(path_.data()) == nullptr)
-      throw DeviceError(fmt::format("cannot make the folder {}: {}", path_, std::generic_category().message(errno)));
+      throw_error<DeviceError>("cannot make the folder {}: {}", path_, std::generic_category().message(errno));
     path_ = std::filesystem::absolute(path_).native();  // so that no path can pass for an option
   }
   TemporaryFolder(const TemporaryFolder&) = delete;
@@ -33,11 +31,11 @@ class TemporaryFolder {
     std::filesystem::remove_all(path_, ignored);
   }
 
-  [[nodiscard]] std::string path(std::string_view name) const { return fmt::format("{}/{}", path_, name); }
+  [[nodiscard]] std::string path(std::string_view name) const { return format_text("{}/{}", path_, name); }
 
   [[nodiscard]] std::string write(std::string_view name, std::string_view contents) const {
     if (!write_file(path(name), contents))
-      throw DeviceError(fmt::format("cannot write {}: {}", path(name), std::generic_category().message(errno)));
+      throw_error<DeviceError>("cannot write {}: {}", path(name), std::generic_category().message(errno));
     return path(name);
   }
 
@@ -51,8 +49,8 @@ struct ProgramResult {
 };
 
 /// Runs the program that is the first of `words`, and waits for it. What it prints passes through files in `folder`.
-inline ProgramResult run_program(std::vector<std::string> words, const TemporaryFolder& folder) {
-  std::vector<char*> arguments;
+inline ProgramResult run_program(SmallVector<std::string> words, const TemporaryFolder& folder) {
+  SmallVector<char*> arguments;
   arguments.reserve(words.size() + 1);
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
@@ -65,7 +63,7 @@ inline ProgramResult run_program(std::vector<std::string> words, const Temporary
   pid_t child = 0;
   const int error = ::posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
   ::posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw DeviceError(fmt::format("cannot run {}: {}", words[0], std::generic_category().message(error)));
+  if (error != 0) throw_error<DeviceError>("cannot run {}: {}", words[0], std::generic_category().message(error));
   int status = 0;
   while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }

@@ -6,24 +6,21 @@
 
 #include <algorithm>
 #include <atomic>
-#include <charconv>
 #include <cstdint>
-#include <functional>
 #include <mutex>
 #include <thread>
 
 #include "weft/core/float_mode.hpp"
+#include "weft/core/function_ref.hpp"
 #include "weft/runtime/system.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
 inline int thread_count() {
   if (const auto text = environment("WEFT_THREADS")) {
-    int count = 0;
-    const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), count);
-    if (error != std::errc() || *end != '\0' || count < 1 || count > 4096)
-      throw DeviceError(fmt::format("WEFT_THREADS is \"{}\", but must be a number from 1 to 4096", *text));
-    return count;
+    const auto count = parse_number(*text, 1, 4096);
+    if (!count) throw_error<DeviceError>("WEFT_THREADS is \"{}\", but must be a number from 1 to 4096", *text);
+    return static_cast<int>(*count);
   }
   cpu_set_t allowed;
   return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0
@@ -33,7 +30,7 @@ inline int thread_count() {
 
 class ThreadPool {
  public:
-  using Task = std::function<void(std::int64_t)>;
+  using Task = FunctionRef<void(std::int64_t)>;
 
   /// Never destroyed: its threads sleep until the process ends.
   static ThreadPool& instance() {

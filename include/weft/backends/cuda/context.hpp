@@ -1,8 +1,6 @@
 // One GPU's primary context. Every call is made with it pushed, and leaves the caller's own context as it was.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <atomic>
 #include <memory>
 #include <string>
@@ -15,11 +13,11 @@ namespace weft::inline WEFT_ABI::detail::cuda {
 
 class Context {
  public:
-  explicit Context(int ordinal) : driver(Driver::instance()), name(fmt::format("cuda:{}", ordinal)) {
+  explicit Context(int ordinal) : driver(Driver::instance()), name(format_text("cuda:{}", ordinal)) {
     int count = 0;
     query(driver.cuDeviceGetCount, &count);
     if (ordinal >= count)
-      throw DeviceError(fmt::format("there is no {}: the driver finds {} GPU{}", name, count, count == 1 ? "" : "s"));
+      throw_error<DeviceError>("there is no {}: the driver finds {} GPU{}", name, count, count == 1 ? "" : "s");
     query(driver.cuDeviceGet, &device_, ordinal);
     query(driver.cuDevicePrimaryCtxRetain, &context_, device_);
   }
@@ -89,10 +87,10 @@ class Context {
  private:
   void require_usable() const {
     if (Driver::forked)
-      throw DeviceError(fmt::format("{} cannot be used in a process that was forked after CUDA started", name));
+      throw_error<DeviceError>("{} cannot be used in a process that was forked after CUDA started", name);
     if (const int status = sticky_; status != 0)
       throw DeviceError(
-          fmt::format("{} is unusable until the process restarts, after {}", name, driver.describe(status)), "", status,
+          format_text("{} is unusable until the process restarts, after {}", name, driver.describe(status)), "", status,
           name);
   }
 
@@ -110,12 +108,19 @@ class Context {
 /// Owns a handle of the driver's, and keeps its context alive.
 using Handle = std::shared_ptr<void>;
 
+struct DestroyHandle {
+  std::shared_ptr<const Context> context;
+  Entry<void*> destroy;
+
+  void operator()(void* handle) const { context->destroy(destroy, handle); }
+};
+
 template <class... Parameters>
 Handle create(const std::shared_ptr<const Context>& context, const Entry<void**, Parameters...>& make,
               const Entry<void*>& destroy, std::type_identity_t<Parameters>... arguments) {
   void* handle = nullptr;
   context->invoke_reclaiming(make, &handle, arguments...);
-  return {handle, [context, &destroy](void* owned) { context->destroy(destroy, owned); }};
+  return {handle, DestroyHandle{context, destroy}};
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::cuda

@@ -1,14 +1,12 @@
 // cuBLAS, loaded when a matrix product is first run, with a pool of handles for one GPU.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <memory>
 #include <string>
 #include <utility>
 
 #include "weft/backends/cuda/context.hpp"
-#include "weft/exec/kernel_cache.hpp"
+#include "weft/exec/kernel_driver.hpp"
 
 // clang-format off
 #define WEFT_CUBLAS_FUNCTIONS(F) \
@@ -30,21 +28,22 @@ inline constexpr int blas_not_initialized = 1, blas_allocation_failed = 3;
 class Blas {
  public:
   /// Null if cuBLAS is not installed.
-  static std::unique_ptr<Blas> load(const std::shared_ptr<const Context>& context) {
+  static std::shared_ptr<const Blas> load(const std::shared_ptr<const Context>& context) {
     for (const std::string& path : toolkit_library_paths("libcublas", "WEFT_CUBLAS", context->driver.version)) {
       if (void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL))
-        return std::make_unique<Blas>(context, library);
+        return share<const Blas>(new Blas(context, library));
     }
     return nullptr;
   }
 
   Blas(const std::shared_ptr<const Context>& context, void* library) : context_(context) {
     WEFT_CUBLAS_FUNCTIONS(WEFT_LOAD)
-    handles_ = std::make_shared<LeasePool>(max_handles, [context, make = cublasCreate_v2, destroy = cublasDestroy_v2] {
+    const auto make_handle = [context, make = cublasCreate_v2, destroy = cublasDestroy_v2] {
       void* handle = nullptr;
       invoke(*context, make, &handle);
-      return Handle(handle, [context, destroy](void* owned) { context->destroy(destroy, owned); });
-    });
+      return Handle(handle, DestroyHandle{context, destroy});
+    };
+    handles_ = share<LeasePool>(new LeasePool(max_handles, make_handle));
   }
 
   [[nodiscard]] const std::shared_ptr<LeasePool>& handles() const { return handles_; }
@@ -74,7 +73,7 @@ class Blas {
       status = context.attempt(entry, arguments...);
     }
     if (status == 0) return;
-    const std::string message = fmt::format("{} failed on {} with status {}", entry.name, context.name, status);
+    const std::string message = format_text("{} failed on {} with status {}", entry.name, context.name, status);
     if (status == blas_allocation_failed) throw OutOfMemory(message + ": it could not allocate memory");
     throw DeviceError(message, entry.name, status, context.name);
   }

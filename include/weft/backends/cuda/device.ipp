@@ -1,19 +1,18 @@
 // The `cuda` devices: kernels compiled by NVRTC and launched through the Driver API.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <array>
 #include <memory>
 #include <utility>
 
+#include "weft/backends/backends.hpp"
 #include "weft/backends/cuda/cublas.hpp"
 #include "weft/backends/cuda/graphs.hpp"
 #include "weft/backends/cuda/nvrtc.hpp"
 #include "weft/backends/cuda/pointers.hpp"
 #include "weft/backends/cuda/stream.hpp"
+#include "weft/codegen/print.hpp"
 #include "weft/exec/planned.hpp"
-#include "weft/kernel/print.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cuda {
 
@@ -33,8 +32,7 @@ class GpuPlatform final : public Platform {
     context_->query(driver_.cuDeviceTotalMem_v2, &info.memory_bytes, context_->device());
     // Locks and chained scans need the lanes of a warp to make progress independently.
     if (info.compute_capability < 70)
-      throw DeviceError(
-          fmt::format("{} is an sm_{}, but weft needs sm_70 or later", info.name, info.compute_capability));
+      throw_error<DeviceError>("{} is an sm_{}, but weft needs sm_70 or later", info.name, info.compute_capability);
   }
 
   Address allocate(std::size_t bytes) override {
@@ -49,10 +47,10 @@ class GpuPlatform final : public Platform {
 
   std::shared_ptr<Queue> adopt_queue(void* native) override {
     if (reinterpret_cast<std::uintptr_t>(native) == per_thread_stream)
-      throw DeviceError(
+      throw_error<DeviceError>(
           "cudaStreamPerThread cannot be wrapped: it is another stream in each thread, and any thread may use a "
           "Stream; wrap one from cudaStreamCreate");
-    return std::make_shared<StreamQueue>(context_, Handle(Handle(), native));
+    return share<Queue>(new StreamQueue(context_, Handle(Handle(), native)));
   }
 
   void follow_foreign_default(Queue& queue) override {
@@ -70,8 +68,8 @@ class GpuPlatform final : public Platform {
   }
 
   std::shared_ptr<Queue> make_queue() override {
-    return std::make_shared<StreamQueue>(
-        context_, create(context_, driver_.cuStreamCreate, driver_.cuStreamDestroy_v2, stream_non_blocking));
+    return share<Queue>(new StreamQueue(
+        context_, create(context_, driver_.cuStreamCreate, driver_.cuStreamDestroy_v2, stream_non_blocking)));
   }
 
  private:
@@ -107,16 +105,16 @@ class GpuDriver final : public KernelDriver {
   void bind_blas(void* handle, Queue& queue) const override { blas_->bind(handle, queue); }
   void multiply(void* handle, const MatrixProduct& product) const override { blas_->multiply(handle, product); }
 
-  [[nodiscard]] std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
+  [[nodiscard]] std::shared_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
     kernel.require_shared_memory(shared_bytes_, context_->name);
     const std::string binary = nvrtc_.compile_cached(print_cuda(kernel), architecture_, options);
     try {
-      return std::make_unique<GpuModule>(context_, binary, kernel);
+      return share<const Module>(new GpuModule(context_, binary, kernel));
     } catch (const DeviceError& error) {
       if (error.code() != error_unsupported_ptx && error.code() != error_invalid_image &&
           error.code() != error_no_binary)
         throw;
-      throw DeviceError(fmt::format("{}; the driver, for CUDA {}, cannot load what NVRTC {} made: update the driver, "
+      throw DeviceError(format_text("{}; the driver, for CUDA {}, cannot load what NVRTC {} made: update the driver, "
                                     "or set WEFT_NVRTC to an older library",
                                     error.what(), format_driver_version(context_->driver.version), nvrtc_.version()),
                         error.call(), error.code(), error.device());
@@ -131,31 +129,30 @@ class GpuDriver final : public KernelDriver {
   mutable Graphs graphs_;
   mutable std::mutex mutex_;
   mutable bool sought_blas_ = false;
-  mutable std::unique_ptr<Blas> blas_;
+  mutable std::shared_ptr<const Blas> blas_;
 };
 
-/// How many GPUs the driver finds, whether or not weft can use them.
-inline int device_count() {
+WEFT_API int device_count() {
   const Driver& driver = Driver::instance();
-  if (Driver::forked) throw DeviceError("no GPU can be used in a process that was forked after CUDA started");
+  if (Driver::forked) throw_error<DeviceError>("no GPU can be used in a process that was forked after CUDA started");
   int count = 0;
   if (const int status = driver.cuDeviceGetCount.call(&count); status != 0)
     throw driver.error(driver.cuDeviceGetCount.name, status, "cuda");
   return count;
 }
 
-/// Whether an error of `device_count` says that the machine has a GPU, which a sound driver would find.
-inline bool hides_a_gpu(const DeviceError& error) {
+WEFT_API bool hides_a_gpu(const DeviceError& error) {
   return error.code() != 0 && error.code() != error_stub_library && error.code() != error_no_device;
 }
 
-inline std::shared_ptr<DeviceState> open(int ordinal) {
-  const auto context = std::make_shared<Context>(ordinal);
-  auto platform = std::make_shared<GpuPlatform>(context);
-  auto backend = std::make_unique<PlannedBackend>(Target{Target::Kind::gpu, platform->info.processors},
-                                                  std::make_unique<GpuDriver>(context, platform->info));
-  auto device = std::make_shared<DeviceState>(std::move(platform), std::move(backend));
-  context->pool = device->pool;
+WEFT_API std::shared_ptr<DeviceState> open(int ordinal) {
+  auto* const opened = new Context(ordinal);
+  const auto context = share<const Context>(opened);
+  const auto platform = share<Platform>(new GpuPlatform(context));
+  auto device =
+      make_device(platform, make_planned_backend({Target::Kind::gpu, platform->info.processors},
+                                                 share<const KernelDriver>(new GpuDriver(context, platform->info))));
+  opened->pool = device->pool;
   return device;
 }
 

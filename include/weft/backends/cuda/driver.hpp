@@ -2,7 +2,6 @@
 #pragma once
 
 #include <dlfcn.h>
-#include <fmt/format.h>
 #include <pthread.h>
 
 #include <array>
@@ -10,8 +9,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <vector>
 
+#include "weft/core/small_vector.hpp"
 #include "weft/runtime/system.hpp"
 
 // Each returns a status. Handles are opaque pointers, and a device's pointers are 64-bit integers.
@@ -138,12 +137,12 @@ class Driver {
 
   [[nodiscard]] std::string describe(int status) const {
     const char* name = nullptr;
-    return cuGetErrorName.call(status, &name) == 0 && name != nullptr ? fmt::format("{} ({})", name, status)
-                                                                      : fmt::format("error {}", status);
+    return cuGetErrorName.call(status, &name) == 0 && name != nullptr ? format_text("{} ({})", name, status)
+                                                                      : format_text("error {}", status);
   }
 
   [[nodiscard]] DeviceError error(const char* call, int status, const std::string& device) const {
-    return {fmt::format("{} failed on {}: {}", call, device, describe(status)), call, status, device};
+    return {format_text("{} failed on {}: {}", call, device, describe(status)), call, status, device};
   }
 
   WEFT_DRIVER_FUNCTIONS(WEFT_ENTRY)
@@ -153,7 +152,7 @@ class Driver {
   Driver() {
     const std::string path = library_path();
     void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) throw DeviceError(fmt::format("no CUDA driver: {}", loader_error()));
+    if (library == nullptr) throw_error<DeviceError>("no CUDA driver: {}", loader_error());
     WEFT_DRIVER_FUNCTIONS(WEFT_LOAD)
     if (const int status = cuInit.call(0); status != 0) {
       const char* cause = status == error_stub_library ? "the library is the toolkit's stub, not a driver"
@@ -161,7 +160,7 @@ class Driver {
                           : status == error_driver_mismatch || status == error_compat_unsupported
                               ? "the driver's library does not match its kernel module or the GPU"
                               : "the driver did not start";
-      throw DeviceError(fmt::format("no CUDA device: {}; cuInit in {} gave {}", cause, path, describe(status)),
+      throw DeviceError(format_text("no CUDA device: {}; cuInit in {} gave {}", cause, path, describe(status)),
                         "cuInit", status, "cuda");
     }
     if (const int status = cuDriverGetVersion.call(&version); status != 0)
@@ -172,20 +171,20 @@ class Driver {
 
 /// Where a library of the toolkit may be: the path that the environment `variable` gives, or else each version that the
 /// driver can run, newest first. NVIDIA's installers keep libraries in lib64, and its conda and pip packages in lib.
-inline std::vector<std::string> toolkit_library_paths(const char* stem, const char* variable, int driver_version) {
+inline SmallVector<std::string> toolkit_library_paths(const char* stem, const char* variable, int driver_version) {
   if (const auto chosen = environment(variable)) return {*chosen};
   const std::string toolkit = environment("CUDA_HOME").value_or("/usr/local/cuda");
-  std::vector<std::string> folders{"", toolkit + "/lib64/", toolkit + "/lib/"};
+  SmallVector<std::string> folders{"", toolkit + "/lib64/", toolkit + "/lib/"};
   if (const auto conda = environment("CONDA_PREFIX")) folders.push_back(*conda + "/lib/");
-  std::vector<std::string> paths;
+  SmallVector<std::string> paths;
   for (int major = driver_version / 1000; major >= 12; --major) {
-    for (const std::string& folder : folders) paths.push_back(fmt::format("{}{}.so.{}", folder, stem, major));
+    for (const std::string& folder : folders) paths.push_back(format_text("{}{}.so.{}", folder, stem, major));
   }
   return paths;
 }
 
 inline std::string format_driver_version(int version) {
-  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+  return format_text("{}.{}", version / 1000, version % 1000 / 10);
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::cuda

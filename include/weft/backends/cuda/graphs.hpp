@@ -5,7 +5,6 @@
 #include <memory>
 #include <mutex>
 #include <span>
-#include <unordered_map>
 #include <utility>
 
 #include "weft/backends/cuda/module.hpp"
@@ -20,15 +19,17 @@ class Graphs {
     if (launches.size() < min_launches) return false;
     Key key;
     for (const ReadyLaunch& launch : launches) {
-      key.insert(key.end(), {reinterpret_cast<Bits>(launch.module), to_bits(launch.blocks)});
-      key.insert(key.end(), launch.values.begin(), launch.values.end());
+      key.push_back(reinterpret_cast<Bits>(launch.module));
+      key.push_back(to_bits(launch.blocks));
+      key.append(launch.values);
     }
     const std::scoped_lock lock(mutex_);
-    if (known_.size() == max_known) known_.clear();
-    const auto [entry, added] = known_.try_emplace(std::move(key));
-    if (added) return false;
-    if (!entry->second) entry->second = instantiate(launches);
-    context_->invoke_reclaiming(driver_.cuGraphLaunch, entry->second.get(), queue.native());
+    if (known_.size() == max_known) known_ = {};
+    const bool is_new = !known_.contains(key);
+    Handle& graph = known_[key];
+    if (is_new) return false;
+    if (!graph) graph = instantiate(launches);
+    context_->invoke_reclaiming(driver_.cuGraphLaunch, graph.get(), queue.native());
     return true;
   }
 
@@ -49,7 +50,7 @@ class Graphs {
   std::shared_ptr<const Context> context_;
   const Driver& driver_;
   std::mutex mutex_;
-  std::unordered_map<Key, Handle, KeyHash> known_;  // with no graph if seen once
+  KeyMap<Handle> known_;  // with no graph if seen once
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::cuda

@@ -1,8 +1,6 @@
 // A kernel that the driver has loaded.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <array>
 #include <limits>
 #include <memory>
@@ -57,7 +55,7 @@ class GpuModule final : public Module {
 
   static unsigned checked_grid(std::int64_t blocks) {
     if (blocks > std::numeric_limits<int>::max())
-      throw LimitError(fmt::format("a launch of {} blocks is past the GPU's limit of 2^31 - 1", blocks));
+      throw_error<LimitError>("a launch of {} blocks is past the GPU's limit of 2^31 - 1", blocks);
     return static_cast<unsigned>(blocks);
   }
 

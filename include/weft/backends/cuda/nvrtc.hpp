@@ -2,13 +2,11 @@
 #pragma once
 
 #include <dlfcn.h>
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <memory>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "weft/backends/cuda/driver.hpp"
 #include "weft/core/options.hpp"
@@ -50,19 +48,19 @@ class Nvrtc {
       }
       Nvrtc nvrtc(library);
       if (nvrtc.major_ < 12 || nvrtc.major_ > driver_version / 1000) {
-        causes += fmt::format(
+        causes += format_text(
             "; NVRTC {} does not suit a driver for CUDA {}: it must be 12 or later, and of no later major version",
             nvrtc.version(), format_driver_version(driver_version));
       } else if (nvrtc.architecture_for(capability).number == 0) {
-        causes += fmt::format("; NVRTC {} cannot compile for sm_{}: an older GPU needs an older NVRTC", nvrtc.version(),
+        causes += format_text("; NVRTC {} cannot compile for sm_{}: an older GPU needs an older NVRTC", nvrtc.version(),
                               capability);
       } else {
         return nvrtc;
       }
     }
-    throw DeviceError(fmt::format(
+    throw_error<DeviceError>(
         "no NVRTC (12 or later) for a driver for CUDA {}: install the CUDA toolkit, or set WEFT_NVRTC to the library{}",
-        format_driver_version(driver_version), causes));
+        format_driver_version(driver_version), causes);
   }
 
   explicit Nvrtc(void* library) {
@@ -73,39 +71,39 @@ class Nvrtc {
     Dl_info origin{};
     ::dladdr(reinterpret_cast<void*>(nvrtcVersion.call), &origin);
     path_ = origin.dli_fname;
-    ::dlopen(fmt::format("{}libnvrtc-builtins.so.{}", path_.substr(0, path_.rfind('/') + 1), version()).c_str(),
+    ::dlopen(format_text("{}libnvrtc-builtins.so.{}", path_.substr(0, path_.rfind('/') + 1), version()).c_str(),
              RTLD_NOW | RTLD_LOCAL);
   }
 
-  [[nodiscard]] std::string version() const { return fmt::format("{}.{}", major_, minor_); }
+  [[nodiscard]] std::string version() const { return format_text("{}.{}", major_, minor_); }
 
   /// A CUBIN is made only for the very same architecture, since a near one may be a Tegra's, as sm_101 is beside
   /// sm_103. PTX runs on any later GPU. The number is 0 if the GPU is older than all that this NVRTC knows.
   [[nodiscard]] Architecture architecture_for(int capability) const {
     int count = 0;
     invoke(nvrtcGetNumSupportedArchs, &count);
-    std::vector<int> supported(static_cast<std::size_t>(count));
+    SmallVector<int> supported(static_cast<std::size_t>(count));
     invoke(nvrtcGetSupportedArchs, supported.data());
     int best = 0;
     for (const int number : supported) best = number <= capability ? std::max(best, number) : best;
     return {best, best != capability};
   }
 
-  [[nodiscard]] std::vector<std::string> flags(Architecture architecture, const Options& options,
+  [[nodiscard]] SmallVector<std::string> flags(Architecture architecture, const Options& options,
                                                std::span<const char* const> extra_flags) const {
-    std::vector<std::string> all{
-        fmt::format("--gpu-architecture={}_{}", architecture.ptx ? "compute" : "sm", architecture.number),
+    SmallVector<std::string> all{
+        format_text("--gpu-architecture={}_{}", architecture.ptx ? "compute" : "sm", architecture.number),
         "--std=c++17", options.fast_math ? "--use_fast_math" : "--fmad=false"};
     // Without these, NVRTC starts the driver for a cache of its own, and raises the whole process's stack limit.
-    if (major_ >= 13) all.insert(all.end(), {"--no-cache", "--modify-stack-limit=false", "--minimal"});
-    all.insert(all.end(), extra_flags.begin(), extra_flags.end());
+    if (major_ >= 13) all.append(SmallVector<std::string>{"--no-cache", "--modify-stack-limit=false", "--minimal"});
+    for (const char* flag : extra_flags) all.push_back(flag);
     return all;
   }
 
   [[nodiscard]] std::string compile_cached(const std::string& source, Architecture architecture, const Options& options,
                                            std::span<const char* const> extra_flags = {}) const {
     // NVRTC gives no patch level, so its path tells two builds of one version apart.
-    std::string key = fmt::format("NVRTC {} {}", version(), path_);
+    std::string key = format_text("NVRTC {} {}", version(), path_);
     for (const std::string& flag : flags(architecture, options, extra_flags)) key += "\n" + flag;
     return DiskCache::get(key + "\n" + source, [&] { return compile(source, architecture, options, extra_flags); });
   }
@@ -122,14 +120,14 @@ class Nvrtc {
       invoke(get_text, program, text.data());
       return text;
     };
-    const std::vector<std::string> words = flags(architecture, options, extra_flags);
-    std::vector<const char*> arguments;
+    const SmallVector<std::string> words = flags(architecture, options, extra_flags);
+    SmallVector<const char*> arguments;
     arguments.reserve(words.size());
     for (const std::string& word : words) arguments.push_back(word.c_str());
     if (const int status = nvrtcCompileProgram.call(program, static_cast<int>(arguments.size()), arguments.data());
         status != 0) {
       throw DeviceError(
-          fmt::format("NVRTC {} could not compile a kernel for sm_{} (error {}):\n{}", version(), architecture.number,
+          format_text("NVRTC {} could not compile a kernel for sm_{} (error {}):\n{}", version(), architecture.number,
                       status, fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str()),
           "nvrtcCompileProgram", status, "cuda");
     }
@@ -142,7 +140,7 @@ class Nvrtc {
   template <class... Parameters>
   static void invoke(const Entry<Parameters...>& entry, std::type_identity_t<Parameters>... arguments) {
     if (const int status = entry.call(arguments...); status != 0)
-      throw DeviceError(fmt::format("{} failed with error {}", entry.name, status), entry.name, status, "cuda");
+      throw DeviceError(format_text("{} failed with error {}", entry.name, status), entry.name, status, "cuda");
   }
 
   std::string path_;

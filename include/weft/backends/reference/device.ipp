@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "weft/backends/backends.hpp"
 #include "weft/backends/reference/interpreter.hpp"
 #include "weft/exec/device_state.hpp"
 #include "weft/ir/verify.hpp"
@@ -13,12 +14,15 @@ namespace weft::inline WEFT_ABI::detail::reference {
 
 class InterpretedProgram final : public Executable {
  public:
-  explicit InterpretedProgram(ArrayProgram program) : program_(std::move(program)) {}
+  explicit InterpretedProgram(const Trace& trace) : program_(trace.program()) {
+    verify(program_.graph, program_.results);
+    program_.graph.seal();
+  }
 
-  void run(Bindings bindings, StreamState& stream, std::span<DeviceArray> results) const override {
+  void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) const override {
     Interpreter interpreter(program_.graph, bindings, stream);
     for (std::size_t k = 0; k != results.size(); ++k) {
-      const DeviceArray& array = interpreter.array(program_.results[k]);
+      const DeviceArray& array = interpreter.compute(program_.results[k]);
       results[k].extents = array.extents;
       results[k].fields = array.fields;
     }
@@ -35,7 +39,7 @@ class InterpretedKernel final : public Module {
 
   void launch(Queue& /*queue*/, std::int64_t blocks, std::span<Bits> values) const override {
     const auto on_host = [](Address address) { return machine::View{nullptr, 0, address}; };
-    machine::Machine(image_, values, blocks, {on_host, nullptr, 0}).run();
+    machine::run(image_, values, blocks, {on_host, nullptr, 0});
   }
 
  private:
@@ -44,27 +48,24 @@ class InterpretedKernel final : public Module {
 
 class KernelInterpreter final : public KernelDriver {
  public:
-  [[nodiscard]] std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& /*options*/) const override {
-    return std::make_unique<InterpretedKernel>(kernel);
+  [[nodiscard]] std::shared_ptr<const Module> compile(const Kernel& kernel, const Options& /*options*/) const override {
+    return share<const Module>(new InterpretedKernel(kernel));
   }
 };
 
 class ReferenceBackend final : public Backend {
  public:
-  ReferenceBackend() : Backend(std::make_unique<KernelInterpreter>()) {}
+  ReferenceBackend() : Backend(share<const KernelDriver>(new KernelInterpreter)) {}
 
-  std::shared_ptr<const Executable> prepare(ArrayProgram program, const Options& /*options*/) override {
-    verify(program.graph, program.results);
-    program.graph.seal();
-    return std::make_shared<InterpretedProgram>(std::move(program));
+  std::shared_ptr<const Executable> prepare(const Trace& trace, const Options& /*options*/) override {
+    return share<const Executable>(new InterpretedProgram(trace));
   }
 };
 
-inline std::shared_ptr<DeviceState> open() {
+WEFT_API std::shared_ptr<DeviceState> open() {
   require_exact_floats("reference");
-  return std::make_shared<DeviceState>(
-      std::make_shared<HostPlatform>(DeviceInfo{DeviceKind::reference, "reference", "sequential interpreter"}),
-      std::make_unique<ReferenceBackend>());
+  return make_device(share<Platform>(new HostPlatform({DeviceKind::reference, "reference", "sequential interpreter"})),
+                     share<Backend>(new ReferenceBackend));
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::reference

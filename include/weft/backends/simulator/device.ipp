@@ -2,14 +2,13 @@
 // on, so a missing dependency shows.
 #pragma once
 
-#include <charconv>
 #include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <utility>
-#include <vector>
 
+#include "weft/backends/backends.hpp"
 #include "weft/backends/simulator/memory.hpp"
 #include "weft/exec/planned.hpp"
 #include "weft/machine/machine.hpp"
@@ -23,6 +22,7 @@ struct Hardware {
   GlobalMemory memory;
   Traffic traffic;
   std::uint32_t seed = 0;
+  int multiprocessors = 1;
 };
 
 class SimulatedQueue final : public Queue, public std::enable_shared_from_this<SimulatedQueue> {
@@ -39,7 +39,7 @@ class SimulatedQueue final : public Queue, public std::enable_shared_from_this<S
 
   void upload(Address to, const void* from, std::size_t bytes) override {
     const auto* first = static_cast<const std::byte*>(from);
-    enqueue([to, data = std::vector(first, first + bytes)](Hardware& hardware) {
+    enqueue([to, data = SmallVector<std::byte>(first, first + bytes)](Hardware& hardware) {
       hardware.memory.write(to, data.data(), data.size());
     });
   }
@@ -52,13 +52,14 @@ class SimulatedQueue final : public Queue, public std::enable_shared_from_this<S
 
   void copy(Address to, Address from, std::size_t bytes) override {
     enqueue([=](Hardware& hardware) {
-      std::vector<std::byte> data(bytes);
+      SmallVector<std::byte> data(bytes);
       hardware.memory.read(data.data(), from, bytes);
       hardware.memory.write(to, data.data(), bytes);
     });
   }
 
-  void zero(Address to, std::size_t bytes) override { upload(to, std::vector<std::byte>(bytes).data(), bytes); }
+  void zero(Address to, std::size_t bytes) override { upload(to, SmallVector<std::byte>(bytes).data(), bytes); }
+  [[nodiscard]] bool checks_accesses() const override { return true; }
   void renew(Address address, std::size_t bytes) override {
     enqueue([=](Hardware& hardware) { hardware.memory.renew(address, bytes); });
   }
@@ -101,12 +102,12 @@ class SimulatedQueue final : public Queue, public std::enable_shared_from_this<S
 
 class SimulatedPlatform final : public Platform {
  public:
-  static constexpr int multiprocessors = 1;
   static constexpr std::size_t shared_bytes = std::size_t{227} << 10;
 
-  SimulatedPlatform(const std::string& name, std::uint32_t seed) {
+  SimulatedPlatform(const std::string& name, std::uint32_t seed, int multiprocessors) {
     info = {DeviceKind::simulator, name, "simulated GPU", multiprocessors, host_memory_bytes() / 8, 90, shared_bytes};
     hardware_->seed = seed;
+    hardware_->multiprocessors = multiprocessors;
   }
 
   [[nodiscard]] Traffic traffic() const override {
@@ -122,19 +123,19 @@ class SimulatedPlatform final : public Platform {
     const std::scoped_lock lock(hardware_->mutex);
     hardware_->memory.free(address);
   }
-  std::shared_ptr<Queue> make_queue() override { return std::make_shared<SimulatedQueue>(hardware_); }
+  std::shared_ptr<Queue> make_queue() override { return share<SimulatedQueue>(new SimulatedQueue(hardware_)); }
 
  private:
-  std::shared_ptr<Hardware> hardware_ = std::make_shared<Hardware>();
+  std::shared_ptr<Hardware> hardware_ = share<Hardware>(new Hardware);
 };
 
 class SimulatedModule final : public Module {
  public:
-  explicit SimulatedModule(const Kernel& kernel) : image_(std::make_shared<machine::Image>(kernel)) {}
+  explicit SimulatedModule(const Kernel& kernel) : image_(share<const machine::Image>(new machine::Image(kernel))) {}
 
   void launch(Queue& queue, std::int64_t blocks, std::span<Bits> values) const override {
     static_cast<SimulatedQueue&>(queue).enqueue(
-        [image = image_, blocks, copied = std::vector(values.begin(), values.end())](Hardware& hardware) {
+        [image = image_, blocks, copied = SmallVector<Bits>(values.begin(), values.end())](Hardware& hardware) {
           run(*image, blocks, copied, hardware);
         });
   }
@@ -146,27 +147,27 @@ class SimulatedModule final : public Module {
       const auto [region, offset] = hardware.memory.find(address, 0);
       return machine::View{region, offset, address};
     };
-    std::vector<std::string> findings;
+    SmallVector<std::string> findings;
     try {
-      machine::Machine(image, values, blocks, {find, &hardware.traffic, hardware.seed}).run();
+      const std::size_t resident_blocks = 3 * static_cast<std::size_t>(hardware.multiprocessors);
+      machine::run(image, values, blocks, {find, &hardware.traffic, hardware.seed, resident_blocks});
     } catch (const KernelError& error) {
       if (!image.kernel.title) throw;
       findings = {error.what()};
     }
     if (!image.kernel.title) return;
-    const std::vector<Parameter>& parameters = image.kernel.parameters;
+    const SmallVector<Parameter>& parameters = image.kernel.parameters;
     const auto is_record = [](const Parameter& parameter) { return parameter.role == Role::faults; };
-    const Address address = values[static_cast<std::size_t>(
-        std::find_if(parameters.begin(), parameters.end(), is_record) - parameters.begin())];
+    const Address address = values[static_cast<std::size_t>(parameters.find_if(is_record) - parameters.begin())];
     FaultRecord record{};
     hardware.memory.read(record.data(), address, sizeof record);
     if (record[0] == 0 && findings.empty()) return;
-    if (record[0] == 0) record = {FaultCode{FaultKind::diagnosis, 0, 0}.packed(), Sites::number_all(findings)};
+    if (record[0] == 0) record = {FaultCode{FaultKind::diagnosis, 0, 0}.packed(), site_numbers(findings)};
     hardware.memory.write(address, record.data(), sizeof record);
     // What a failed kernel left unwritten is no second bug.
     for (std::size_t k = 0; k != parameters.size(); ++k) {
       if (parameters[k].role != Role::output) continue;
-      std::vector<std::uint8_t>& written = find(values[k]).region->written;
+      SmallVector<std::uint8_t>& written = find(values[k]).region->written;
       std::fill(written.begin(), written.end(), 1);
     }
   }
@@ -176,27 +177,27 @@ class SimulatedModule final : public Module {
 
 class Loader final : public KernelDriver {
  public:
-  [[nodiscard]] std::unique_ptr<const Module> compile(const Kernel& kernel, const Options& /*options*/) const override {
+  [[nodiscard]] std::shared_ptr<const Module> compile(const Kernel& kernel, const Options& /*options*/) const override {
     kernel.require_shared_memory(SimulatedPlatform::shared_bytes, "simulator");
-    return std::make_unique<SimulatedModule>(kernel);
+    return share<const Module>(new SimulatedModule(kernel));
   }
 };
 
-/// `name` is "simulator", or that with a colon and a seed.
-inline std::shared_ptr<DeviceState> open(const std::string& name) {
+WEFT_API std::shared_ptr<DeviceState> open(const std::string& name) {
   require_exact_floats(name);
   const std::size_t colon = name.find(':');
   const std::string text =
       colon != std::string::npos ? name.substr(colon + 1) : environment("WEFT_SIMULATOR_SEED").value_or("1");
-  std::uint32_t seed = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
-  if (error != std::errc() || *end != '\0')
-    throw DeviceError(fmt::format("{} is \"{}\", but must be a number below 2^32",
-                                  colon != std::string::npos ? "the simulator's seed" : "WEFT_SIMULATOR_SEED", text));
-  return std::make_shared<DeviceState>(
-      std::make_shared<SimulatedPlatform>(name, seed),
-      std::make_unique<PlannedBackend>(Target{Target::Kind::gpu, SimulatedPlatform::multiprocessors},
-                                       std::make_unique<Loader>()));
+  const auto seed = parse_number(text, 0, ~std::uint32_t{0});
+  if (!seed)
+    throw_error<DeviceError>("{} is \"{}\", but must be a number below 2^32",
+                             colon != std::string::npos ? "the simulator's seed" : "WEFT_SIMULATOR_SEED", text);
+  const std::string count = environment("WEFT_SIMULATOR_MULTIPROCESSORS").value_or("1");
+  const auto multiprocessors = static_cast<int>(parse_number(count, 1, 1024).value_or(0));
+  if (multiprocessors == 0)
+    throw_error<DeviceError>("WEFT_SIMULATOR_MULTIPROCESSORS is \"{}\", but must be a number from 1 to 1024", count);
+  return make_device(share<Platform>(new SimulatedPlatform(name, static_cast<std::uint32_t>(*seed), multiprocessors)),
+                     make_planned_backend({Target::Kind::gpu, multiprocessors}, share<const KernelDriver>(new Loader)));
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::simulator

@@ -1,8 +1,6 @@
 // The simulator's global memory, which knows what has been written.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 #include <utility>
@@ -27,7 +25,7 @@ class GlobalMemory {
     auto after = regions_.upper_bound(address);
     if (after == regions_.begin() ||
         address + bytes > std::prev(after)->first + std::prev(after)->second.bytes.size()) {
-      throw InternalError(fmt::format("the simulator met {} bytes at {:#x}, outside every allocation", bytes, address));
+      throw_error<InternalError>("the simulator met {} bytes at {:#x}, outside every allocation", bytes, address);
     }
     --after;
     return {&after->second, address - after->first};
@@ -44,7 +42,8 @@ class GlobalMemory {
   void read(void* to, Address from, std::size_t bytes) {
     const auto [region, offset] = find(from, bytes);
     if (std::count(region->written.data() + offset, region->written.data() + offset + bytes, 0) != 0)
-      throw KernelError("an uninitialised read: a buffer is copied or downloaded, but nothing has written some of it");
+      throw_error<KernelError>(
+          "an uninitialised read: a buffer is copied or downloaded, but nothing has written some of it");
     std::copy_n(region->bytes.data() + offset, bytes, static_cast<std::byte*>(to));
   }
 

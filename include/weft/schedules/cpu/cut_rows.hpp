@@ -2,46 +2,53 @@
 // No vector unit divides, so the CPU walks the matrix's own rows instead.
 #pragma once
 
-#include <memory>
+#include <utility>
 
+#include "weft/ir/rewrite.hpp"
 #include "weft/ir/simplify.hpp"
 #include "weft/plan/work.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
-/// The same fold as a `whole` one; or null, if it does not divide its positions.
-inline std::shared_ptr<const Work> cut_into_rows(const Work& flat) {
+/// Restates a fold of one row as a MatrixFoldPattern, if it divides its positions, and returns whether it does. The new
+/// Work's `rows` is the old one's length over the divisor, so it serves only launches where that leaves no remainder.
+inline bool cut_into_rows(const Work& flat, Work& work) {
   const Graph& old = flat.graph;
   const auto divides = [&](Id id) {
-    return old[id].op == Op::quotient && flat.is_coordinate(old[id].operands[0], at_column);
+    return old[id].op == Op::quotient && flat.is_coordinate(QuotientView(old[id]).position, at_column);
   };
   Id quotient = 0;
   while (quotient != old.size() && !divides(quotient)) ++quotient;
-  if (flat.pattern != Pattern::fold || !flat.one_row() || quotient == old.size()) return nullptr;
-  const Id width = old[quotient].operands[1];
-  if (old[width].op != Op::argument && old[width].op != Op::constant) return nullptr;
+  if (!flat.one_row() || quotient == old.size()) return false;
+  const GraphNode& width = old[QuotientView(old[quotient]).extent];
+  if (width.op != Op::argument && width.op != Op::constant) return false;
 
-  Work work = flat;
-  Graph& graph = work.graph = {};
+  work = {MatrixFoldPattern{*flat.as<FoldPattern>()},
+          flat.schedules,
+          {},
+          flat.arguments,
+          flat.inputs,
+          flat.outputs,
+          flat.rows,
+          flat.columns,
+          flat.results,
+          flat.element,
+          flat.in_place,
+          flat.first_cell_output};
+  Graph& graph = work.graph;
   const Id row = graph.add({Op::index, ScalarType::i64, at_row});
   const Id column = graph.add({Op::index, ScalarType::i64, at_column});
-  const Id columns = graph.add(old[width]);
+  const Id columns = graph.add(width);
   const Id position =
       add_primitive(graph, Primitive::add, {add_primitive(graph, Primitive::multiply, {row, columns}), column});
-  Ids copies(old.size());
-  for (Id id = 0; id != old.size(); ++id) {
-    Ids operands = old[id].operands;
-    const bool is_residue = old[id].op == Op::residue && operands[2] == quotient;
-    for (Id& operand : operands) operand = copies[operand];
-    copies[id] = id == quotient                      ? row
-                 : is_residue                        ? column
-                 : flat.is_coordinate(id, at_column) ? position
-                                                     : graph.add(old[id], std::move(operands));
-  }
-  Work::for_each_root(work, [&](Id& root) { root = copies[root]; });
-  work.whole = true;
-  work.rows = std::exchange(work.columns, columns);
-  return std::make_shared<const Work>(std::move(work));
+  work.set_roots(rewrite(old, flat.roots(), [&](Rewritten& node) {
+    if (node.original == quotient) return row;
+    if (node.operation.op == Op::residue && ResidueView(old[node.original]).quotient == quotient) return column;
+    return flat.is_coordinate(node.original, at_column) ? position : node.add_to(graph);
+  }));
+  const Id cells = std::exchange(work.columns, columns);
+  work.rows = graph.add({Op::primitive, ScalarType::i64, static_cast<Id>(Primitive::divide)}, {cells, columns});
+  return true;
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu

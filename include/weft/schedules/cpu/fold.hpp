@@ -4,97 +4,191 @@
 
 #include <algorithm>
 
+#include "weft/schedules/cpu/cut_rows.hpp"
 #include "weft/schedules/cpu/loops.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
-struct Fold {
-  enum Layout : std::uint8_t { across_rows };
-  enum Geometry : std::uint8_t { rows_per_task, columns_per_task, spans_per_row };
+/// One task's share of a fold, and how its totals become results.
+class FoldTask {
+ public:
+  template <class Number>
+  struct Geometry {
+    Number rows_per_task, columns_per_task, spans_per_row;
+  };
 
-  static void plan(const WorkTraits& traits, const Sizes& cells, const Target& /*target*/, Launch& launch) {
-    if (plan_short_rows(traits, cells, launch)) return;
-    const Sizes sizes = traits.work.whole ? Sizes{1, cells.rows * cells.columns, 1, 0, false} : cells;
-    const bool across = sizes.column_major && !traits.one_row() && sizes.rows >= 8 && traits.work.cell_outputs == 0;
-    const std::int64_t task = task_size(traits);
-    const std::int64_t band = across ? std::min(sizes.rows, tile_size(traits) / 2)
-                                     : std::max<std::int64_t>(1, task / std::max<std::int64_t>(sizes.columns, 1));
-    // Enough tasks to share out, but few totals for the last one to combine.
+  /// Cuts the cells into tasks of `band` rows and at least `least_span` columns. There are enough tasks to share out,
+  /// but not many more than `most_tasks` if rows are cut, so that the last has few totals to combine.
+  static void plan(std::int64_t rows, std::int64_t columns, std::int64_t band, std::int64_t least_span,
+                   std::int64_t most_tasks, Launch& launch) {
     const std::int64_t most_spans =
-        std::max<std::int64_t>(1, (across ? 64 : 4096) / std::max<std::int64_t>(1, ceil_div(sizes.rows, band)));
-    const std::int64_t span = std::max(
-        {across ? task / band : task, across ? std::int64_t{256} : 1, ceil_div(sizes.columns, most_spans * 64) * 64});
-    const std::int64_t spans = std::max<std::int64_t>(1, ceil_div(sizes.columns, span));
-    launch.variant.layout = {across ? 1 : 0};
-    launch.geometry = {band, span, spans};
-    launch.blocks = ceil_div(sizes.rows, band) * spans;
-    launch.scratch = spans == 1 ? 1 : sizes.rows * spans;
+        std::max<std::int64_t>(1, most_tasks / std::max<std::int64_t>(1, ceil_div(rows, band)));
+    const std::int64_t span = std::max(least_span, ceil_div(columns, most_spans * 64) * 64);
+    const std::int64_t spans = std::max<std::int64_t>(1, ceil_div(columns, span));
+    launch.set_geometry<Geometry>({band, span, spans});
+    launch.blocks = ceil_div(rows, band) * spans;
+    launch.scratch = spans == 1 ? 1 : rows * spans;
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) {
-    Emitter k(traits, variant, 1);
-    Builder& b = k.b;
-    const Monoid monoid = k.monoid();
-    if (variant.columns != 0) {
-      for_each_short_row(k, [&](Value row) {
-        k.finish(row, monoid.one(fold_unrolled(monoid, 0, variant.columns, [&](int column) {
-          return folded_element(k, {row, column});
-        })));
-      });
-      return b.finish();
-    }
-    const Table partials = k.scratch(monoid.fields);
-    const Value rows = k.work.whole ? b.index(1) : k.rows;
-    const Value spans = k.geometry[spans_per_row];
-    const Value span = b.special(Special::block) % spans;
-    const Value first_row = b.special(Special::block) / spans * k.geometry[rows_per_task];
-    const Value last_row = least(first_row + k.geometry[rows_per_task], rows);
-    const Value begin = span * k.geometry[columns_per_task];
-    const Value end = least(begin + k.geometry[columns_per_task], k.work.whole ? k.rows : k.columns);
-    const auto deliver = [&](Value row, const Partial& total) {
-      b.when(
-          same(spans, 1), [&] { k.finish(row, total); }, [&] { partials.store(span * rows + row, total.values); });
-    };
+  /// Tasks of about equal size for a fold that walks along its rows.
+  static void plan_along_rows(const WorkTraits& traits, std::int64_t rows, std::int64_t columns, Launch& launch) {
+    const std::int64_t task = task_size(traits);
+    plan(rows, columns, std::max<std::int64_t>(1, task / std::max<std::int64_t>(columns, 1)), task, 4096, launch);
+  }
 
-    if (k.work.whole) {
-      const Accumulator total(monoid);
-      for_each_row_part(k, begin, end,
-                        [&](Value row, Value from, Value to) { total.append(fold_columns(k, monoid, row, from, to)); });
-      deliver(first_row, total.get());
-    } else if (variant.layout[across_rows] == 0) {
-      b.for_range(first_row, last_row, 1, [&](Value row) { deliver(row, fold_columns(k, monoid, row, begin, end)); });
-    } else {
-      const Table own(b, Space::local, monoid.fields, tile_size(traits) / 2);
-      for_each_run_of_rows(k, first_row, last_row, [&](Value from, Value to, Value outer_row) {
-        fold_across(k, monoid, own, {from, begin}, {to, end}, outer_row);
-        b.for_range(
-            from, to, 1,
-            [&](Value row) {
-              deliver(row, {own.load(row - from), begin < end});
-            },
-            LoopHint::independent);
-      });
-    }
+  /// The fold has `rows` totals, each of `columns` elements.
+  FoldTask(Emitter& k, Value rows, Value columns)
+      : monoid(k.monoid()), k_(k), b_(k.b), partials_(k.scratch(monoid.fields)), rows_(rows) {
+    const Geometry<Value> geometry = k.geometry<Geometry>();
+    spans_ = geometry.spans_per_row;
+    span_ = b_.special(Special::block) % spans_;
+    begin.row = b_.special(Special::block) / spans_ * geometry.rows_per_task;
+    end.row = least(begin.row + geometry.rows_per_task, rows);
+    begin.column = span_ * geometry.columns_per_task;
+    end.column = least(begin.column + geometry.columns_per_task, columns);
+  }
 
-    b.when(spans > 1, [&] {
-      const Pointer counters = k.counters();
-      b.fence();
-      b.when(same(b.index(b.atomic(Atomic::add, counters, 0, {1})), b.special(Special::blocks) - 1), [&] {
-        b.fence();
-        b.store(counters, 0, 0, Order::relaxed);
-        fold_in_pairs(monoid, partials, spans, rows);
-        b.for_range(0, rows, 1, [&](Value row) { k.finish(row, monoid.one(partials.load(row))); });
+  /// Takes the total of this task's span of `row`.
+  void deliver(Value row, const Partial& total) const {
+    b_.when(
+        same(spans_, 1), [&] { k_.finish(row, total); }, [&] { partials_.store(span_ * rows_ + row, total.values); });
+  }
+
+  /// Ends the kernel, after every total has been delivered.
+  [[nodiscard]] Kernel finish() const {
+    b_.when(spans_ > 1, [&] {
+      const Pointer counters = k_.counters();
+      b_.fence();
+      b_.when(same(b_.index(b_.atomic(Atomic::add, counters, 0, {1})), b_.special(Special::blocks) - 1), [&] {
+        b_.fence();
+        b_.store(counters, 0, 0, Order::relaxed);
+        fold_in_pairs(monoid, partials_, spans_, rows_);
+        b_.for_range(0, rows_, 1, [&](Value row) { k_.finish(row, monoid.one(partials_.load(row))); });
       });
     });
-    return b.finish();
+    return b_.finish();
+  }
+
+  const Monoid monoid;
+  Cell begin, end;
+
+ private:
+  /// Combines `count` lines of `width` into the first. As a tree, which loses less to rounding than a running total
+  /// does.
+  static void fold_in_pairs(const Monoid& monoid, const Table& table, Value count, Value width) {
+    Builder& b = monoid.b;
+    const Variable distance = b.variable(b.index(1));
+    b.loop([&] {
+      const Value step = b.get(distance);
+      b.leave_if(step >= count);
+      b.for_range(0, count - step, step * 2, [&](Value line) {
+        b.for_range(
+            line * width, (line + 1) * width, 1,
+            [&](Value at) { table.store(at, monoid.combine(table.load(at), table.load(at + step * width))); },
+            LoopHint::independent);
+      });
+      b.set(distance, step * 2);
+    });
+  }
+
+  Emitter& k_;
+  Builder& b_;
+  Table partials_;
+  Value rows_, spans_, span_;
+};
+
+struct FoldAlongRows {
+  using Config = NoConfig;
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    FoldTask::plan_along_rows(problem.traits, problem.sizes.rows, problem.sizes.columns, launch);
+    return {};
+  }
+
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+    Emitter k(traits, findings, 1);
+    const FoldTask task(k, k.rows, k.columns);
+    k.b.for_range(task.begin.row, task.end.row, 1, [&](Value row) {
+      task.deliver(row, fold_columns(k, task.monoid, row, task.begin.column, task.end.column));
+    });
+    return task.finish();
+  }
+};
+
+/// A fold over all of a matrix, which walks the matrix's own rows.
+struct MatrixFold {
+  using Config = NoConfig;
+
+  static bool restate(const Work& flat, Work& by_rows) { return cut_into_rows(flat, by_rows); }
+
+  static bool applies(const Problem& problem) {
+    const Work& work = problem.traits.work;
+    const std::int64_t cells = work.size(BinaryView(work.graph[work.rows]).left, problem.call.arguments);
+    return problem.sizes.columns >= problem.tunings.cpu_lanes && cells % problem.sizes.columns == 0;
+  }
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    FoldTask::plan_along_rows(problem.traits, 1, problem.sizes.rows * problem.sizes.columns, launch);
+    return {};
+  }
+
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+    Emitter k(traits, findings, 1);
+    const FoldTask task(k, k.b.index(1), k.rows * k.columns);
+    const Accumulator total(task.monoid);
+    for_each_row_part(k, task.begin.column, task.end.column, [&](Value row, Value from, Value to) {
+      total.append(fold_columns(k, task.monoid, row, from, to));
+    });
+    task.deliver(task.begin.row, total.get());
+    return task.finish();
+  }
+};
+
+struct ShortRowsFold : ShortRowsSchedule {
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+    Emitter k(traits, findings, 1, config.columns);
+    const Monoid monoid = k.monoid();
+    for_each_row(k, config, [&](Value row) {
+      const auto element = [&](int column) { return folded_element(k, {row, column}); };
+      k.finish(row, monoid.one(fold_unrolled(monoid, 0, config.columns, element)));
+    });
+    return k.b.finish();
+  }
+};
+
+struct FoldAcrossRows {
+  using Config = NoConfig;
+
+  static bool applies(const Problem& problem) {
+    return problem.sizes.column_major && problem.sizes.rows >= 8 && problem.traits.cells.count == 0;
+  }
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const std::int64_t band = std::min(problem.sizes.rows, tile_size(problem.traits) / 2);
+    const std::int64_t least_span = std::max<std::int64_t>(task_size(problem.traits) / band, 256);
+    FoldTask::plan(problem.sizes.rows, problem.sizes.columns, band, least_span, 64, launch);
+    return {};
+  }
+
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+    Emitter k(traits, findings, 1);
+    const FoldTask task(k, k.rows, k.columns);
+    const Table own(k.b, Space::local, task.monoid.fields, tile_size(traits) / 2);
+    for_each_run_of_rows(k, task.begin.row, task.end.row, [&](Value from, Value to, Value outer_row) {
+      fold_across(k, task.monoid, own, {from, task.begin.column}, {to, task.end.column}, outer_row);
+      const auto deliver = [&](Value row) {
+        task.deliver(row, {own.load(row - from), task.begin.column < task.end.column});
+      };
+      k.b.for_range(from, to, 1, deliver, LoopHint::independent);
+    });
+    return task.finish();
   }
 
  private:
   /// Where rows are several axes, cuts a band wherever an outer one steps, so that positions within a run are affine.
-  static void for_each_run_of_rows(Emitter& k, Value first, Value last,
-                                   const std::function<void(Value, Value, Value)>& run) {
+  static void for_each_run_of_rows(Emitter& k, Value first, Value last, FunctionRef<void(Value, Value, Value)> run) {
     if (k.traits.outer_row == no_id) return run(first, last, {});
-    const Value extent = k.function({k.work.graph[k.traits.outer_row].operands[1]})({})[0];
+    const Value extent = k.evaluate(QuotientView(k.work.graph[k.traits.outer_row]).extent, {});
     const Value inner = k.b.select(extent > 0, extent, last);  // 0 only behind a guard that never holds
     k.b.for_range(first / inner, (last - 1) / inner + 1, 1,
                   [&](Value outer) { run(greatest(first, outer * inner), least(last, (outer + 1) * inner), outer); });
@@ -103,7 +197,7 @@ struct Fold {
   /// Leaves the total of each row of a rectangle in `own`, with the inner loop across the rows.
   static void fold_across(Emitter& k, const Monoid& monoid, const Table& own, Cell begin, Cell end, Value outer_row) {
     Builder& b = k.b;
-    const auto each_row = [&](const std::function<void(Value)>& body) {
+    const auto each_row = [&](FunctionRef<void(Value)> body) {
       b.for_range(0, end.row - begin.row, 1, body, LoopHint::independent);
     };
     const auto element = [&](Value n, Value column) {
@@ -126,24 +220,6 @@ struct Fold {
     const Value grouped = least(end.column, begin.column + 1 + ((end.column - begin.column - 1) & (group - 1)));
     if (group > 1) add_columns(begin.column + 1, grouped, 1);
     add_columns(group > 1 ? grouped : begin.column + 1, end.column, group);
-  }
-
-  /// Combines `count` lines of `width` into the first. As a tree, which loses less to rounding than a running total
-  /// does.
-  static void fold_in_pairs(const Monoid& monoid, const Table& table, Value count, Value width) {
-    Builder& b = monoid.b;
-    const Variable distance = b.variable(b.index(1));
-    b.loop([&] {
-      const Value step = b.get(distance);
-      b.leave_if(step >= count);
-      b.for_range(0, count - step, step * 2, [&](Value line) {
-        b.for_range(
-            line * width, (line + 1) * width, 1,
-            [&](Value at) { table.store(at, monoid.combine(table.load(at), table.load(at + step * width))); },
-            LoopHint::independent);
-      });
-      b.set(distance, step * 2);
-    });
   }
 };
 

@@ -6,21 +6,18 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
-#include <unordered_map>
-#include <unordered_set>
 #include <utility>
-#include <vector>
 
-#include "weft/schedules/routine.hpp"
+#include "weft/schedules/scalar_lowering.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
-class Lockstep : Routine {
+class Lockstep : ScalarLowering {
  public:
   static constexpr int lanes = 32;
 
-  Lockstep(const KernelContext& context, const Ids& roots) : Routine(context, roots), varies_(instances().size()) {
+  Lockstep(const KernelContext& context, const Ids& roots)
+      : ScalarLowering(context, roots), varies_(instances().size()) {
     for (bool changed = is_small(); changed;) {
       changed = false;
       for (Id id = 0; id != instances().size(); ++id) changed |= spread_variation(id);
@@ -32,16 +29,16 @@ class Lockstep : Routine {
     if (!is_small()) return false;
     for (Id id = 0; id != instances().size(); ++id) {
       if (node_of(id).op != Op::loop || !diverges(id)) continue;
-      for (const std::size_t part : {slot::test, slot::next}) {
+      for (const LoopView::Position part : {LoopView::test_position, LoopView::next_position}) {
         const Ids& inside = region_of(id, part);
-        if (!std::all_of(inside.begin(), inside.end(), [&](Id one) { return is_harmless(one); })) return false;
+        if (!inside.all([&](Id one) { return is_harmless(one); })) return false;
       }
     }
     return true;
   }
 
   /// Evaluates `lanes` columns from `first`, and calls `use` with each lane and its results.
-  void operator()(const Point& first, const std::function<void(Value, const Values&)>& use) {
+  void operator()(const Point& first, FunctionRef<void(Value, const Values&)> use) {
     point_ = first;
     first_column_ = first.index[at_column];
     values_.assign(instances().size(), {});
@@ -53,7 +50,7 @@ class Lockstep : Routine {
   }
 
  private:
-  using LaneCode = std::function<void(Value lane)>;
+  using LaneCode = FunctionRef<void(Value lane)>;
 
   /// One value for each lane. A `bool` is widened, since compilers do not vectorise arrays of them.
   struct Column {
@@ -61,26 +58,33 @@ class Lockstep : Routine {
     ScalarType type;
   };
 
+  struct Kept {
+    Id instance;
+    Column column;
+  };
+
   /// A variable of a loop: a column if it varies.
-  struct Slot {
+  struct LoopVariable {
     Column column;
     Variable shared;
   };
 
-  [[nodiscard]] const std::vector<Instance>& instances() const { return placement_.instances(); }
+  [[nodiscard]] const SmallVector<Instance>& instances() const { return placement_.instances(); }
   [[nodiscard]] const GraphNode& node_of(Id id) const { return graph_[instances()[id].node]; }
-  [[nodiscard]] bool holds(Id id) const { return context_.variant.found(instances()[id].node, Variant::holds); }
+  [[nodiscard]] bool holds(Id id) const { return context_.findings.has(instances()[id].node, Findings::holds); }
   [[nodiscard]] bool is_small() const { return instances().size() <= 512; }
-  [[nodiscard]] Id operand(Id id, std::size_t k) const { return instances()[id].operands[k]; }
-  [[nodiscard]] const Ids& items(Id loop, std::size_t list) const { return instances()[operand(loop, list)].operands; }
+  /// Its members are instances, and not nodes.
+  [[nodiscard]] LoopView loop_at(Id id) const { return LoopView({node_of(id), instances()[id].operands}); }
+  [[nodiscard]] const Ids& items(Id list) const { return instances()[list].operands; }
 
-  const Ids& region_of(Id loop, std::size_t part) {
+  const Ids& region_of(Id loop, LoopView::Position part) {
     return regions_[placement_.scope_of_operand(instances()[loop].node, part, instances()[loop].scope)];
   }
 
   /// The state that a variable or a loop's result is part of.
   [[nodiscard]] Id state_of(Id id) const {
-    return node_of(id).op == Op::variable ? operand(id, 0) : operand(operand(id, 0), slot::state);
+    const Id whole = instances()[id].operands.front();
+    return node_of(id).op == Op::variable ? whole : loop_at(whole).state;
   }
   [[nodiscard]] bool reads_state(Id id) const {
     return node_of(id).op == Op::variable || node_of(id).op == Op::loop_result;
@@ -93,7 +97,7 @@ class Lockstep : Routine {
     for (Id scope = instances()[loop].scope; placement_.is_side(scope); scope = placement_.scopes()[scope].parent) {
       if (varies_[guards_[scope]]) return true;
     }
-    return varies_[operand(loop, slot::test)];
+    return varies_[loop_at(loop).test];
   }
 
   /// Returns whether anything more is now known to vary.
@@ -101,9 +105,9 @@ class Lockstep : Routine {
     const GraphNode& node = node_of(id);
     if (node.op == Op::loop) {
       const std::size_t known = varying_slots_.size();
-      for (Id k = 0; k != items(id, slot::initial).size(); ++k) {
-        if (diverges(id) || varies_[items(id, slot::initial)[k]] || varies_[items(id, slot::next)[k]])
-          varying_slots_.insert(pair_key(operand(id, slot::state), k));
+      for (Id k = 0; k != items(loop_at(id).initial).size(); ++k) {
+        if (diverges(id) || varies_[items(loop_at(id).initial)[k]] || varies_[items(loop_at(id).next)[k]])
+          varying_slots_.insert(pair_key(loop_at(id).state, k));
       }
       return varying_slots_.size() != known;
     }
@@ -111,7 +115,7 @@ class Lockstep : Routine {
     const Ids& operands = instances()[id].operands;
     varies_[id] = node.op == Op::index ? node.attribute == at_column
                   : reads_state(id)    ? slot_varies(state_of(id), node.attribute)
-                                    : std::any_of(operands.begin(), operands.end(), [&](Id k) { return varies_[k]; });
+                                       : operands.any([&](Id k) { return varies_[k]; });
     return varies_[id];
   }
 
@@ -135,7 +139,7 @@ class Lockstep : Routine {
   Value load(const Column& from, Value lane) { return b_.convert(from.type, b_.load(from.array, lane)); }
 
   /// Emits instances that have no loop among them, and then `last` for each lane. With `keep`, later code may use them.
-  void emit_straight(const Ids& ids, bool keep, const LaneCode& last) {
+  void emit_straight(const Ids& ids, bool keep, LaneCode last) {
     for (const Id id : ids) {
       if (node_of(id).op == Op::fail) {
         values_[id] = b_.truth(false);
@@ -154,14 +158,14 @@ class Lockstep : Routine {
         if (!varies_[id]) continue;
         values_[id] = reads_state(id) ? load(slots_[state_of(id)][node_of(id).attribute].column, lane)
                                       : emit(id, instances()[id], node_of(id));
-        if (keep) store(kept_.emplace_back(id, column(b_.type(values_[id]))).second, lane, values_[id]);
+        if (keep) store(kept_.push_back({id, column(b_.type(values_[id]))}).column, lane, values_[id]);
       }
       last(lane);
     };
     b_.for_range(0, lanes, 1, each_lane, LoopHint::independent);
   }
 
-  void emit_batch(const Ids& region, const LaneCode& last, bool keep = false) {
+  void emit_batch(const Ids& region, LaneCode last, bool keep = false) {
     Ids straight;
     for (const Id id : region) {
       if (node_of(id).op != Op::loop) {
@@ -169,21 +173,21 @@ class Lockstep : Routine {
         continue;
       }
       const Column reached = column(ScalarType::boolean);
-      const std::vector<Slot> state = enter_loop(id, std::exchange(straight, {}), reached);
+      const SmallVector<LoopVariable> state = enter_loop(id, std::exchange(straight, {}), reached);
       const std::size_t outside = kept_.size();
       if (depth_++ == 0) failed_ = b_.variable(has_failed());
       diverges(id) ? emit_divergent(id, state, reached) : emit_uniform(id, state);
       --depth_;
-      kept_.resize(outside);
+      kept_.truncate(outside);
     }
     emit_straight(straight, keep, last);
   }
 
   /// Emits the code `before` a loop, and gives the loop's variables their initial values.
-  std::vector<Slot> enter_loop(Id loop, const Ids& before, const Column& reached) {
-    const Id state = operand(loop, slot::state);
-    const Ids& initial = items(loop, slot::initial);
-    std::vector<Slot> slots(initial.size());
+  SmallVector<LoopVariable> enter_loop(Id loop, const Ids& before, const Column& reached) {
+    const Id state = loop_at(loop).state;
+    const Ids& initial = items(loop_at(loop).initial);
+    SmallVector<LoopVariable> slots(initial.size());
     emit_straight(before, true, [&](Value lane) {
       store(reached, lane, predicate(instances()[loop].scope));
       for (std::size_t k = 0; k != slots.size(); ++k) {
@@ -198,14 +202,14 @@ class Lockstep : Routine {
     return slots_[state] = slots;
   }
 
-  void emit_uniform(Id loop, const std::vector<Slot>& slots) {
-    const Id state = operand(loop, slot::state);
-    const Ids& next = items(loop, slot::next);
+  void emit_uniform(Id loop, const SmallVector<LoopVariable>& slots) {
+    const Id state = loop_at(loop).state;
+    const Ids& next = items(loop_at(loop).next);
     const auto round = [&] {
       emit_batch(
-          region_of(loop, slot::test), [](Value /*lane*/) {}, true);
-      b_.leave_if(~values_[operand(loop, slot::test)] | b_.get(failed_));
-      emit_batch(region_of(loop, slot::next), [&](Value lane) {
+          region_of(loop, LoopView::test_position), [](Value /*lane*/) {}, true);
+      b_.leave_if(~values_[loop_at(loop).test] | b_.get(failed_));
+      emit_batch(region_of(loop, LoopView::next_position), [&](Value lane) {
         for (std::size_t k = 0; k != slots.size(); ++k) {
           if (slot_varies(state, k)) store(slots[k].column, lane, values_[next[k]]);
         }
@@ -218,26 +222,26 @@ class Lockstep : Routine {
     b_.when(predicate(instances()[loop].scope), [&] { b_.loop(round); });
   }
 
-  void emit_divergent(Id loop, const std::vector<Slot>& slots, const Column& reached) {
-    Ids body = region_of(loop, slot::test);
-    body.insert(body.end(), region_of(loop, slot::next).begin(), region_of(loop, slot::next).end());
+  void emit_divergent(Id loop, const SmallVector<LoopVariable>& slots, const Column& reached) {
+    Ids body = region_of(loop, LoopView::test_position);
+    body.append(region_of(loop, LoopView::next_position));
     b_.loop([&] {
       const Variable going = b_.variable(b_.constant(ScalarType::i32, 0));
       emit_straight(body, false, [&](Value lane) {
-        const Value goes = load(reached, lane) & values_[operand(loop, slot::test)];
+        const Value goes = load(reached, lane) & values_[loop_at(loop).test];
         for (std::size_t k = 0; k != slots.size(); ++k)
           store(slots[k].column, lane,
-                b_.select(goes, values_[items(loop, slot::next)[k]], load(slots[k].column, lane)));
+                b_.select(goes, values_[items(loop_at(loop).next)[k]], load(slots[k].column, lane)));
         b_.set(going, b_.get(going) | b_.convert(ScalarType::i32, goes));
       });
       b_.leave_if(same(b_.get(going), 0) | b_.get(failed_));
     });
   }
 
-  std::vector<bool> varies_;                         // by instance: whether it differs from lane to lane
-  std::unordered_set<std::uint64_t> varying_slots_;  // the pairs of a state and a variable of it that do
-  std::unordered_map<Id, std::vector<Slot>> slots_;  // by state
-  std::vector<std::pair<Id, Column>> kept_;          // the varying instances of earlier loops over the lanes
+  SmallVector<bool> varies_;                 // by instance: whether it differs from lane to lane
+  KeySet varying_slots_;                     // the pairs of a state and a variable of it that do
+  KeyMap<SmallVector<LoopVariable>> slots_;  // by state
+  SmallVector<Kept> kept_;                   // the varying instances of earlier loops over the lanes
   Value first_column_;
 };
 

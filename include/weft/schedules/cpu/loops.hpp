@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 
 #include "weft/schedules/emitter.hpp"
 #include "weft/schedules/mailbox.hpp"
@@ -11,37 +10,43 @@
 namespace weft::inline WEFT_ABI::detail::cpu {
 
 inline std::int64_t task_size(const WorkTraits& traits) {
-  return traits.has_loops
-             ? tuning::cpu_loop_task
-             : tuning::cpu_task / static_cast<std::int64_t>(std::bit_floor(1 + traits.work.graph.size() / 32));
+  if (traits.has_loops) return traits.tunings.cpu_loop_task;
+  return traits.tunings.cpu_task / static_cast<std::int64_t>(std::bit_floor(1 + traits.work.graph.size() / 32));
 }
 
 /// How many elements a task holds between two passes.
 inline std::int64_t tile_size(const WorkTraits& traits) {
-  return std::min(
-      task_size(traits),
-      static_cast<std::int64_t>(std::bit_floor(static_cast<Bits>(tuning::cpu_tile_bytes / traits.element_bytes()))));
+  const auto fitting = static_cast<Bits>(traits.tunings.cpu_tile_bytes / traits.element_bytes());
+  return std::min(task_size(traits), static_cast<std::int64_t>(std::bit_floor(fitting)));
 }
 
-/// Many rows that are shorter than a vector are unrolled, so that the vectors run across them. Returns whether they
-/// are.
-inline bool plan_short_rows(const WorkTraits& traits, const Sizes& sizes, Launch& launch) {
-  if (sizes.columns < 1 || sizes.columns > traits.items(16, 1) || sizes.rows < 4096 || !traits.neighbours.empty() ||
-      traits.work.whole)
-    return false;
-  launch.variant.columns = static_cast<int>(sizes.columns);
-  launch.blocks = ceil_div(sizes.rows, ceil_div(task_size(traits), sizes.columns));
-  return true;
-}
+/// Many rows that are shorter than a vector are unrolled, so that the vectors run across them. This is what the
+/// schedules for them share.
+struct ShortRowsSchedule {
+  struct Config {
+    int columns;
+  };
 
-inline void for_each_short_row(Emitter& k, const std::function<void(Value)>& body) {
-  const std::int64_t band = ceil_div(task_size(k.traits), k.variant.columns);
-  const Value first = k.b.special(Special::block) * band;
-  k.b.for_range(first, least(first + band, k.rows), 1, body, LoopHint::independent);
-}
+  static bool applies(const Problem& problem) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    return sizes.columns >= 1 && sizes.columns <= traits.items(tunings.cpu_short_row, 1) &&
+           sizes.rows >= tunings.cpu_many_rows && traits.neighbours.empty();
+  }
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    launch.blocks = ceil_div(problem.sizes.rows, ceil_div(task_size(problem.traits), problem.sizes.columns));
+    return {static_cast<int>(problem.sizes.columns)};
+  }
+
+  static void for_each_row(Emitter& k, const Config& config, FunctionRef<void(Value)> body) {
+    const std::int64_t band = ceil_div(task_size(k.traits), config.columns);
+    const Value first = k.b.special(Special::block) * band;
+    k.b.for_range(first, least(first + band, k.rows), 1, body, LoopHint::independent);
+  }
+};
 
 /// The total of `count` elements, as a balanced tree that keeps their order.
-inline Values fold_unrolled(const Monoid& monoid, int first, int count, const std::function<Values(int)>& element) {
+inline Values fold_unrolled(const Monoid& monoid, int first, int count, FunctionRef<Values(int)> element) {
   if (count == 1) return element(first);
   const Values left = fold_unrolled(monoid, first, count / 2, element);
   return monoid.combine(left, fold_unrolled(monoid, first + count / 2, count - count / 2, element));
@@ -50,13 +55,13 @@ inline Values fold_unrolled(const Monoid& monoid, int first, int count, const st
 /// How many elements are combined among themselves before they join a running total.
 inline int group_size(const WorkTraits& traits) { return traits.work.graph.size() <= 80 ? traits.items(4, 1) : 1; }
 
-using ColumnLoop = std::function<void(Value begin, Value end, bool interior)>;
+using ColumnLoop = FunctionRef<void(Value begin, Value end, bool interior)>;
 
 /// Splits columns of a row into those near a stencil's edge and those between, and runs `loop` on each part in order.
-inline void split_at_edges(Emitter& k, Value row, Value begin, Value end, const ColumnLoop& loop) {
+inline void split_at_edges(Emitter& k, Value row, Value begin, Value end, ColumnLoop loop) {
   Builder& b = k.b;
   const auto monotonic = [&](Id id) { return k.traits.dependence[id] <= WorkTraits::Dependence::affine; };
-  if (k.traits.neighbours.empty() || !std::all_of(k.traits.neighbours.begin(), k.traits.neighbours.end(), monotonic)) {
+  if (k.traits.neighbours.empty() || !k.traits.neighbours.all(monotonic)) {
     loop(begin, end, false);
     return;
   }
@@ -72,16 +77,16 @@ inline void split_at_edges(Emitter& k, Value row, Value begin, Value end, const 
   });
 }
 
-/// The total of `element` over a range. If `spreads`, a long one is spread over independent accumulators.
-inline Partial fold_range(const Monoid& monoid, Value begin, Value end, bool spreads, int group,
-                          const std::function<Values(Value)>& element) {
+/// The total of `element` over a range. A long one is spread over `lanes` independent accumulators, unless that is 0.
+inline Partial fold_range(const Monoid& monoid, Value begin, Value end, int lanes, int group,
+                          FunctionRef<Values(Value)> element) {
   Builder& b = monoid.b;
   const Accumulator total(monoid);
   const Variable rest = b.variable(b.index(begin));
-  const auto across = [&](Value count, const std::function<void(Value)>& body) {
+  const auto across = [&](Value count, FunctionRef<void(Value)> body) {
     b.for_range(0, count, 1, body, LoopHint::independent);
   };
-  const auto spread = [&](int lanes) {
+  const auto spread = [&] {
     const Table own(b, Space::local, monoid.fields, lanes);
     across(lanes, [&](Value lane) { own.store(lane, element(begin + lane)); });
     const Value whole_end = end - ((end - begin) & (lanes - 1));
@@ -94,7 +99,7 @@ inline Partial fold_range(const Monoid& monoid, Value begin, Value end, bool spr
     total.set(monoid.one(own.load(0)));
     b.set(rest, whole_end);
   };
-  b.when(spreads ? end - begin >= 2 * tuning::cpu_lanes : b.truth(false), [&] { spread(tuning::cpu_lanes); });
+  if (lanes != 0) b.when(end - begin >= 2 * lanes, spread);
   // What is left goes in groups, whose totals do not wait for one another.
   if (group > 1) {
     b.for_range(b.get(rest), end - (group - 1), group, [&](Value at) {
@@ -114,15 +119,16 @@ inline Partial fold_range(const Monoid& monoid, Value begin, Value end, bool spr
 /// Starts fetching what an element streams in, some way past `count` columns of the one row. The processor's own
 /// prefetcher falls behind a loop that loads in bursts.
 inline void fetch_ahead(Emitter& k, Value first, int count) {
-  constexpr int line = 64;
-  constexpr int distance = 4096;  // bytes
+  constexpr int line = 64;  // the bytes of a cache line
   for (const Id id : k.work.graph.reachable(k.work.element)) {
-    const GraphNode& load = k.work.graph[id];
-    if (load.op != Op::load || k.traits.dependence[load.operands[0]] != WorkTraits::Dependence::affine) continue;
-    const auto position = k.function({load.operands[0]});
-    for (int bytes = 0; bytes < count * size_of(load.type); bytes += line) {
-      k.b.perform({Code::prefetch, load.type, k.input(load.attribute).memory, 1},
-                  position(k.point({0, first + (distance + bytes) / size_of(load.type)}, true)));
+    if (k.work.graph[id].op != Op::load) continue;
+    const LoadView load(k.work.graph[id]);
+    const ScalarType type = k.work.graph[id].type;
+    if (k.traits.dependence[load.position] != WorkTraits::Dependence::affine) continue;
+    for (int bytes = 0; bytes < count * size_of(type); bytes += line) {
+      const Value column = first + (k.tunings.cpu_prefetch_bytes + bytes) / size_of(type);
+      k.b.perform({Code::prefetch, type, k.input(load.input).memory, 1},
+                  {k.evaluate(load.position, k.point({0, column}, true))});
     }
   }
 }
@@ -130,7 +136,7 @@ inline void fetch_ahead(Emitter& k, Value first, int count) {
 /// What a fold combines of a cell. Its cell outputs are stored on the way.
 inline Values folded_element(Emitter& k, Cell cell, bool interior = false) {
   const Values element = k.element(cell, interior);
-  if (k.work.cell_outputs != 0) k.write(cell, element);
+  if (k.traits.cells.count != 0) k.write(cell, element);
   return k.folded_part(element);
 }
 
@@ -138,8 +144,8 @@ inline Values folded_element(Emitter& k, Cell cell, bool interior = false) {
 inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value from, Value to) {
   const Accumulator total(monoid);
   split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
-    const bool spreads = k.work.commutes && !k.traits.has_loops && (interior || k.traits.neighbours.empty());
-    total.append(fold_range(monoid, begin, end, spreads,
+    const bool spreads = k.traits.op.commutes && !k.traits.has_loops && (interior || k.traits.neighbours.empty());
+    total.append(fold_range(monoid, begin, end, spreads ? k.tunings.cpu_lanes : 0,
                             interior || k.traits.neighbours.empty() ? group_size(k.traits) : 1, [&](Value column) {
                               return folded_element(k, {row, column}, interior);
                             }));
@@ -148,8 +154,7 @@ inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value f
 }
 
 /// Calls `part` with each row that the row-major positions from `first` to `last` touch, and its columns among them.
-inline void for_each_row_part(Emitter& k, Value first, Value last,
-                              const std::function<void(Value, Value, Value)>& part) {
+inline void for_each_row_part(Emitter& k, Value first, Value last, FunctionRef<void(Value, Value, Value)> part) {
   if (k.traits.one_row()) return part(k.b.index(0), first, last);
   k.b.for_range(first / k.columns, (last - 1) / k.columns + 1, 1, [&](Value row) {
     part(row, greatest(first - row * k.columns, 0), least(last - row * k.columns, k.columns));

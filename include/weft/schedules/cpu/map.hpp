@@ -8,21 +8,16 @@
 namespace weft::inline WEFT_ABI::detail::cpu {
 
 struct Map {
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
-    if (!TransposedTile::loads(launch.variant).empty()) return TransposedTile::plan(traits, sizes, launch);
-    if (!plan_short_rows(traits, sizes, launch)) launch.blocks = ceil_div(sizes.results, task_size(traits));
+  using Config = NoConfig;
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    launch.blocks = ceil_div(problem.sizes.results, task_size(problem.traits));
+    return {};
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) {
-    if (!TransposedTile::loads(variant).empty()) return build_transposing(traits, variant);
-    Emitter k(traits, variant, 1);
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+    Emitter k(traits, findings, 1);
     Builder& b = k.b;
-    if (variant.columns != 0) {
-      for_each_short_row(k, [&](Value row) {
-        for (int column = 0; column != variant.columns; ++column) k.write({row, column}, k.element({row, column}));
-      });
-      return b.finish();
-    }
     const Value first = b.special(Special::block) * task_size(traits);
     const Value last = least(first + task_size(traits), k.results);
     const auto part_of_row = [&](Value row, Value from, Value to) {
@@ -53,9 +48,21 @@ struct Map {
     });
     return end;
   }
+};
 
-  static Kernel build_transposing(const WorkTraits& traits, const Variant& variant) {
-    Emitter k(traits, variant, 1);
+struct ShortRowsMap : ShortRowsSchedule {
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+    Emitter k(traits, findings, 1, config.columns);
+    for_each_row(k, config, [&](Value row) {
+      for (int column = 0; column != config.columns; ++column) k.write({row, column}, k.element({row, column}));
+    });
+    return k.b.finish();
+  }
+};
+
+struct TransposingMap : TransposingSchedule {
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+    Emitter k(traits, findings, 1);
     Builder& b = k.b;
     const TransposedTile tile(k, Space::local, 16);
     const Value rows = least(k.rows - tile.corner.row, tile.side);

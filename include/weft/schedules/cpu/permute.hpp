@@ -10,85 +10,43 @@
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
-struct Permute {
-  enum Layout : std::uint8_t { private_targets };
-  enum Geometry : std::uint8_t { elements_per_task, lock_mask, copies_log2 };
+/// What both schedules do: walk a task's elements, and update the outputs.
+struct PermuteTask {
+  template <class Number>
+  struct Geometry {
+    Number elements_per_task, lock_mask, copies_log2;
+  };
 
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& target, Launch& launch) {
-    const std::int64_t capacity = tuning::cpu_private_bytes / (bytes_of(traits.work.outputs) + 1);
-    const bool privately = !traits.work.combine.empty() && sizes.results <= capacity;
-    const std::int64_t task = std::max(
-        task_size(traits), privately ? std::max(32 * sizes.results, sizes.columns / target.processors / 16) : 0);
-    launch.variant.layout = {privately ? static_cast<int>(capacity) : 0};
-    launch.blocks = ceil_div(sizes.columns, task);
-    launch.zeroed =
-        UpdateForm(traits.work).fieldwise
-            ? 0
-            : std::min(static_cast<std::int64_t>(std::bit_ceil(static_cast<Bits>(sizes.results))), tuning::locks);
-    const bool few = privately && sizes.results <= std::min(capacity / 64, sizes.columns / 256);
-    launch.geometry = {task, launch.zeroed - 1, few ? 3 : 0};
+  static void plan(const Problem& problem, std::int64_t task, int copies_log2, Launch& launch) {
+    launch.blocks = ceil_div(problem.sizes.columns, task);
+    launch.zeroed = lock_count(problem.traits, problem.sizes.results);
+    launch.set_geometry<Geometry>({task, launch.zeroed - 1, copies_log2});
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) {
-    Emitter k(traits, variant, 1);
-    Builder& b = k.b;
-    const Monoid monoid = k.monoid();
-    const UpdateForm form(k.work);
-    const AtomicUpdate update(monoid, form, false);
-    const Pointer locks = k.zeroed(ScalarType::u32);
-    const auto publish = [&](Value target, const Values& element) {
-      update_output(update, form, k.outputs, target, element, locks, k.geometry[lock_mask]);
-    };
-    if (variant.layout[private_targets] == 0) {
-      walk(
-          k, ScalarType::i64, [](Value target, Value /*n*/) { return target; },
-          [&](Value target, const Values& element) { b.when(target >= 0, [&] { publish(target, element); }); });
-      return b.finish();
-    }
+  explicit PermuteTask(Emitter& emitter)
+      : k(emitter),
+        geometry(k.geometry<Geometry>()),
+        monoid(k.monoid()),
+        form(k.traits),
+        update(monoid, form, k.traits.target),
+        locks(k.zeroed(ScalarType::u32)) {}
 
-    // With a neutral element every private target holds one from the start; else each has a flag.
-    const bool flagged = form.neutral.empty();
-    Partial initial = monoid.none();
-    for (std::size_t field = 0; field != form.neutral.size(); ++field)
-      initial.values[field] = b.constant(monoid.fields[field], form.neutral[field]);
-    const Table own(b, Space::local, flagged ? monoid.flattened_fields() : monoid.fields,
-                    variant.layout[private_targets] + 1);
-    const auto held = [&](Value slot) { return flagged ? unflattened(own.load(slot)) : monoid.one(own.load(slot)); };
-    const auto hold = [&](Value slot, const Partial& total) {
-      own.store(slot, flagged ? flattened(total) : total.values);
-    };
-    const Value copies = k.geometry[copies_log2];
-    b.for_range(0, (k.results + 1) << copies, 1, [&](Value slot) { hold(slot, initial); });
-    // Dropped elements go to one more target, which spares a branch; unless combining them could be observed.
-    const auto slot_of = [&](Value target, Value n) {
-      const auto narrow = [&](Value value) { return b.convert(ScalarType::u32, value); };
-      const Value own_target = narrow(b.select(target < 0, k.results, target));
-      return own_target << narrow(copies) | (narrow(n) & narrow((b.index(1) << copies) - 1));
-    };
-    walk(k, ScalarType::u32, slot_of, [&](Value slot, const Values& element) {
-      b.when(monoid.has_effects ? slot < k.results << copies : b.truth(true),
-             [&] { hold(slot, monoid.append(held(slot), monoid.one(element))); });
-    });
-    b.for_range(0, k.results << copies, 1, [&](Value slot) {
-      const Partial total = held(slot);
-      b.when(total.any, [&] { publish(slot >> copies, total.values); });
-    });
-    return b.finish();
+  void publish(Value target, const Values& element) const {
+    update_output(update, form, k.outputs, target, element, locks, geometry.lock_mask);
   }
 
- private:
   /// Computes a batch of elements in a loop that can be vectorised, and then sends each. `route` turns a target, which
   /// is negative if the element is dropped, and its place in the batch into what `send` is given.
-  static void walk(Emitter& k, ScalarType target_type, const std::function<Value(Value, Value)>& route,
-                   const std::function<void(Value, const Values&)>& send) {
-    constexpr int batch = 64;
+  void walk(ScalarType target_type, FunctionRef<Value(Value, Value)> route,
+            FunctionRef<void(Value, const Values&)> send) const {
+    const int batch = k.tunings.cpu_permute_batch;
     Builder& b = k.b;
     const Ids roots(k.work.element.begin(), k.work.element.end() - 1);
-    const Table values(b, Space::local, k.work.types(roots), batch);
+    const Table values(b, Space::local, k.work.graph.types(roots), batch);
     const Pointer targets = b.array(Space::local, target_type, batch);
     const auto is_constant = [&](std::size_t field) { return k.work.graph[roots[field]].op == Op::constant; };
-    const Value first = b.special(Special::block) * k.geometry[elements_per_task];
-    const Value last = least(first + k.geometry[elements_per_task], k.columns);
+    const Value first = b.special(Special::block) * geometry.elements_per_task;
+    const Value last = least(first + geometry.elements_per_task, k.columns);
     b.for_range(first, last, batch, [&](Value start) {
       fetch_ahead(k, start, batch);
       const Value count = least(last - start, batch);
@@ -117,6 +75,89 @@ struct Permute {
       b.for_range(0, count, 1, deliver,
                   target_type == ScalarType::u32 && !k.traits.has_loops ? LoopHint::unrollable : LoopHint::none);
     });
+  }
+
+  Emitter& k;
+  Geometry<Value> geometry;
+  Monoid monoid;
+  UpdateForm form;
+  AtomicUpdate update;
+  Pointer locks;
+};
+
+struct AtomicPermute {
+  using Config = NoConfig;
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    PermuteTask::plan(problem, task_size(problem.traits), 0, launch);
+    return {};
+  }
+
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+    Emitter k(traits, findings, 1);
+    const PermuteTask sender(k);
+    sender.walk(
+        ScalarType::i64, [](Value target, Value /*n*/) { return target; },
+        [&](Value target, const Values& element) { k.b.when(target >= 0, [&] { sender.publish(target, element); }); });
+    return k.b.finish();
+  }
+};
+
+struct PrivatePermute {
+  using Config = NoConfig;
+
+  /// How many targets a task has room for.
+  static std::int64_t capacity(const WorkTraits& traits) {
+    return traits.tunings.cpu_private_bytes / (bytes_of(traits.work.outputs) + 1);
+  }
+
+  static bool applies(const Problem& problem) {
+    return !problem.traits.op.combine.empty() && problem.sizes.results <= capacity(problem.traits);
+  }
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    const std::int64_t task =
+        std::max(task_size(traits), std::max(32 * sizes.results, sizes.columns / traits.target.processors / 16));
+    const bool few = sizes.results <= std::min(capacity(traits) / 64, sizes.columns / 256);
+    PermuteTask::plan(problem, task, few ? 3 : 0, launch);
+    return {};
+  }
+
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+    Emitter k(traits, findings, 1);
+    Builder& b = k.b;
+    const PermuteTask sender(k);
+    const Monoid& monoid = sender.monoid;
+    const UpdateForm& form = sender.form;
+
+    // With a neutral element every private target holds one from the start; else each has a flag.
+    const bool flagged = form.neutral.empty();
+    Partial initial = monoid.none();
+    for (std::size_t field = 0; field != form.neutral.size(); ++field)
+      initial.values[field] = b.constant(monoid.fields[field], form.neutral[field]);
+    const Table own(b, Space::local, flagged ? monoid.flattened_fields() : monoid.fields, capacity(traits) + 1);
+    const auto held = [&](Value slot) { return flagged ? unflattened(own.load(slot)) : monoid.one(own.load(slot)); };
+    const auto hold = [&](Value slot, const Partial& total) {
+      own.store(slot, flagged ? flattened(total) : total.values);
+    };
+    const Value copies = sender.geometry.copies_log2;
+    b.for_range(0, (k.results + 1) << copies, 1, [&](Value slot) { hold(slot, initial); });
+    // Dropped elements go to one more target, which spares a branch; unless combining them could be observed.
+    const auto slot_of = [&](Value target, Value n) {
+      const auto narrow = [&](Value value) { return b.convert(ScalarType::u32, value); };
+      const Value own_target = narrow(b.select(target < 0, k.results, target));
+      return own_target << narrow(copies) | (narrow(n) & narrow((b.index(1) << copies) - 1));
+    };
+    sender.walk(ScalarType::u32, slot_of, [&](Value slot, const Values& element) {
+      b.when(monoid.has_effects ? slot < k.results << copies : b.truth(true),
+             [&] { hold(slot, monoid.append(held(slot), monoid.one(element))); });
+    });
+    b.for_range(0, k.results << copies, 1, [&](Value slot) {
+      const Partial total = held(slot);
+      b.when(total.any, [&] { sender.publish(slot >> copies, total.values); });
+    });
+    return b.finish();
   }
 };
 

@@ -6,19 +6,23 @@
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
-struct Distribute {
-  static void plan(const WorkTraits& /*traits*/, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
-    launch.blocks = ceil_div(sizes.columns, tuning::cpu_task);
+struct RadixPartition {
+  using Config = NoConfig;
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    launch.blocks = ceil_div(sizes.columns, tunings.cpu_task);
     launch.zeroed = launch.blocks * digit_count * Mailboxes::words_for({ScalarType::i64});
+    return {};
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) {
-    Emitter k(traits, variant, 1);
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+    Emitter k(traits, findings, 1);
     Builder& b = k.b;
     const Value task = b.special(Special::block);
     const Pointer next = b.array(Space::local, ScalarType::i64, digit_count);
-    const auto each_element = [&](const std::function<void(Value, const Values&)>& visit) {
-      b.for_range(task * tuning::cpu_task, least((task + 1) * tuning::cpu_task, k.columns), 1, [&](Value column) {
+    const auto each_element = [&](FunctionRef<void(Value, const Values&)> visit) {
+      b.for_range(task * k.tunings.cpu_task, least((task + 1) * k.tunings.cpu_task, k.columns), 1, [&](Value column) {
         const Partial element = unflattened(k.element({0, column}));
         const Value place = b.load(next, element.any);
         b.store(next, element.any, place + 1);

@@ -2,61 +2,73 @@
 #pragma once
 
 #include <bit>
-#include <vector>
 
 #include "weft/schedules/cpu/loops.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
-struct Rows {
-  enum Layout : std::uint8_t { longest_row };
-  enum Geometry : std::uint8_t { rows_per_task };
+class Rows {
+ public:
+  struct Config {
+    int longest_row;
+  };
 
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
-    launch.variant.layout = {
-        static_cast<int>(std::bit_ceil(static_cast<Bits>(std::max<std::int64_t>(sizes.columns, 4096))))};
-    launch.geometry = {ceil_div(task_size(traits), sizes.columns)};
-    launch.blocks = ceil_div(sizes.rows, launch.geometry[rows_per_task]);
+  template <class Number>
+  struct Geometry {
+    Number rows_per_task;
+  };
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const std::int64_t band = ceil_div(task_size(problem.traits), problem.sizes.columns);
+    launch.set_geometry<Geometry>({band});
+    launch.blocks = ceil_div(problem.sizes.rows, band);
+    return {static_cast<int>(std::bit_ceil(static_cast<Bits>(std::max<std::int64_t>(problem.sizes.columns, 4096))))};
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) {
-    Emitter k(traits, variant, 1);
-    const Value first = k.b.special(Special::block) * k.geometry[rows_per_task];
-    k.b.for_range(first, least(first + k.geometry[rows_per_task], k.rows), 1, [&](Value row) { emit_row(k, row); });
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+    Emitter k(traits, findings, 1);
+    const Value band = k.geometry<Geometry>().rows_per_task;
+    const Value first = k.b.special(Special::block) * band;
+    k.b.for_range(first, least(first + band, k.rows), 1, [&](Value row) { emit_row(k, config, row); });
     return k.b.finish();
   }
 
  private:
-  static void emit_row(Emitter& k, Value row) {
-    std::vector<std::function<Values(Value)>> left;  // by each phase, at a column
+  /// What a phase has left: values for the whole row, or else a table with those of each cell.
+  struct Left {
+    Values for_row;
+    Table for_cells;
+  };
+
+  static void emit_row(Emitter& k, const Config& config, Value row) {
+    SmallVector<Left> left;
     const auto at = [&](Value column) {
       Point point = k.point({row, column}, false);
-      for (const auto& values_at : left) {
-        for (const Value& value : values_at(column)) point.operands.push_back(value);
-      }
+      for (const Left& phase : left)
+        point.operands.append(phase.for_row.empty() ? phase.for_cells.load(column) : phase.for_row);
       return point;
     };
-    const auto each_cell = [&](const std::function<void(Value)>& body) {
+    const auto each_cell = [&](FunctionRef<void(Value)> body) {
       k.b.for_range(0, k.columns, 1, body, LoopHint::independent);
     };
     const Value zero = k.b.index(0);
-    for (const Phase& phase : k.work.phases) {
-      const auto values_at = [&, function = k.function(phase.values)](Value column) { return function(at(column)); };
+    for (const Phase& phase : k.work.as<RowsPattern>()->phases) {
+      ScalarLowering function = k.function(phase.values);
+      const auto values_at = [&](Value column) { return function(at(column)); };
       if (phase.kind == Phase::Kind::cells) {
-        const Table kept(k.b, Space::local, k.work.types(phase.values), k.variant.layout[longest_row]);
+        const Table kept(k.b, Space::local, k.work.graph.types(phase.values), config.longest_row);
         each_cell([&](Value column) { kept.store(column, values_at(column)); });
-        left.emplace_back([kept](Value column) { return kept.load(column); });
+        left.push_back({{}, kept});
       } else {
+        const int lanes = phase.op.commutes && !k.traits.has_loops ? k.tunings.cpu_lanes : 0;
         const Values values = phase.kind == Phase::Kind::row
                                   ? values_at(zero)
-                                  : fold_range(k.monoid(phase.combine), zero, k.columns,
-                                               phase.commutes && !k.traits.has_loops, 1, values_at)
-                                        .values;
-        left.emplace_back([values](Value) { return Values(values); });
+                                  : fold_range(k.monoid(phase.op), zero, k.columns, lanes, 1, values_at).values;
+        left.push_back({values, {k.b, {}}});
       }
     }
-    k.outputs.store(row, k.function(k.work.finish)(at(zero)));
-    if (k.work.cell_outputs != 0) each_cell([&](Value column) { k.write({row, column}, k.element_at(at(column))); });
+    k.outputs.store(row, k.function(k.traits.epilogue.values)(at(zero)));
+    if (k.traits.cells.count != 0) each_cell([&](Value column) { k.write({row, column}, k.element_at(at(column))); });
   }
 };
 

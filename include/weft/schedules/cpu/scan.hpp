@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 
 #include "weft/schedules/cpu/loops.hpp"
 
@@ -22,23 +23,25 @@ struct Tile {
         count(least(k.columns - start, size)),
         is_last(same(k.b.special(Special::block), k.b.special(Special::blocks) - 1)) {}
 
-  /// The element at each offset. A long function is evaluated ahead, in a loop that can be vectorised.
-  [[nodiscard]] std::function<Values(Value)> reader() const {
-    const auto direct = [this](Value n) { return k.element({0, start + n}); };
-    if (k.work.graph.reachable(k.work.element).size() <= 12) return direct;
-    const Table held(k.b, Space::local, k.work.types(k.work.element), size);
+  /// Evaluates a long function ahead for the whole tile, in a loop that can be vectorised. `element` then loads it.
+  void evaluate_ahead() {
+    if (k.work.graph.reachable(k.work.element).size() <= 12) return;
+    const Table held(k.b, Space::local, k.traits.element_fields(), size);
     k.b.for_range(
-        0, count, 1, [&](Value n) { held.store(n, direct(n)); }, LoopHint::independent);
-    return [held](Value n) { return held.load(n); };
+        0, count, 1, [&](Value n) { held.store(n, element(n)); }, LoopHint::independent);
+    ahead.emplace(held);
+  }
+
+  [[nodiscard]] Values element(Value offset) const {
+    return ahead ? ahead->load(offset) : k.element({0, start + offset});
   }
 
   /// Fills `prefixes` with the inclusive scan of the tile alone, and returns the total before the tile.
-  [[nodiscard]] Partial scan(const Monoid& monoid, const Table& prefixes,
-                             const std::function<Values(Value)>& element) const {
+  [[nodiscard]] Partial scan(const Monoid& monoid, const Table& prefixes, FunctionRef<Values(Value)> read) const {
     Builder& b = k.b;
     const Variables running(b, zeros(b, monoid.fields));
     b.when(count > 0, [&] {
-      running.set(element(b.index(0)));
+      running.set(read(b.index(0)));
       prefixes.store(0, running.get());
       // A group's own prefixes do not wait for the running total.
       const auto advance = [&](Value from, Value to, int group) {
@@ -46,7 +49,7 @@ struct Tile {
           const Values before = running.get();
           Values within;
           for (int next = 0; next != group; ++next) {
-            within = next == 0 ? element(n) : monoid.combine(within, element(n + next));
+            within = next == 0 ? read(n) : monoid.combine(within, read(n + next));
             running.set(monoid.combine(before, within));
             prefixes.store(n + next, running.get());
           }
@@ -62,7 +65,7 @@ struct Tile {
 
   /// Calls `write` with each offset and the prefix of the whole row up to it.
   void complete(const Monoid& monoid, const Table& prefixes, const Partial& before,
-                const std::function<void(Value, const Values&)>& write) const {
+                FunctionRef<void(Value, const Values&)> write) const {
     const auto each = [&](const Partial& carried) {
       k.b.for_range(
           0, count, 1, [&](Value n) { write(n, monoid.append(carried, monoid.one(prefixes.load(n))).values); },
@@ -75,22 +78,28 @@ struct Tile {
   Emitter& k;
   std::int64_t size;
   Value start, count, is_last;
+  std::optional<Table> ahead;
 };
 
 struct Scan {
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
-    Tile::plan(traits, traits.work.types(traits.work.combine), sizes, launch);
+  using Config = NoConfig;
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    Tile::plan(traits, traits.combined_fields(), sizes, launch);
+    return {};
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) {
-    Emitter k(traits, variant, 1);
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+    Emitter k(traits, findings, 1);
     const Monoid monoid = k.monoid();
-    const Tile tile(k);
+    Tile tile(k);
     const Table prefixes(k.b, Space::local, monoid.fields, tile.size);
-    const Partial before = tile.scan(monoid, prefixes, tile.reader());
+    tile.evaluate_ahead();
+    const Partial before = tile.scan(monoid, prefixes, [&](Value n) { return tile.element(n); });
     // An exclusive scan is the inclusive one moved up by one, after a first result from no elements.
-    const int shift = k.work.exclusive ? 1 : 0;
-    if (k.work.exclusive) k.b.when(same(tile.start, 0), [&] { k.finish(0, monoid.none()); });
+    const int shift = k.work.as<ScanPattern>()->is_exclusive ? 1 : 0;
+    if (shift != 0) k.b.when(same(tile.start, 0), [&] { k.finish(0, monoid.none()); });
     tile.complete(monoid, prefixes, before,
                   [&](Value n, const Values& prefix) { k.finish(tile.start + n + shift, monoid.one(prefix)); });
     return k.b.finish();
@@ -98,23 +107,27 @@ struct Scan {
 };
 
 struct Filter {
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
+  using Config = NoConfig;
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
     Tile::plan(traits, {ScalarType::i64}, sizes, launch);
+    return {};
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) {
-    Emitter k(traits, variant, 1);
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+    Emitter k(traits, findings, 1);
     Builder& b = k.b;
     const Monoid adding = counting(b, ScalarType::i64);
-    const Tile tile(k);
+    Tile tile(k);
     const Table survivors(b, Space::local, Fields(k.work.outputs.begin(), k.work.outputs.end() - 1), tile.size);
-    const auto element = tile.reader();
+    tile.evaluate_ahead();
     // Every element is written, and the next one overwrites it unless it is kept: no branch to mispredict.
     const Variable kept = b.variable(b.index(0));
     b.for_range(
         0, tile.count, 1,
         [&](Value n) {
-          const Partial candidate = unflattened(element(n));
+          const Partial candidate = unflattened(tile.element(n));
           survivors.store(b.get(kept), candidate.values);
           b.set(kept, b.get(kept) + b.index(candidate.any));
         },

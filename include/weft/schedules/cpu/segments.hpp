@@ -7,18 +7,22 @@
 namespace weft::inline WEFT_ABI::detail::cpu {
 
 struct Segments {
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
-    Fields flagged = traits.work.types(traits.work.combine);
+  using Config = NoConfig;
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    Fields flagged = traits.combined_fields();
     flagged.push_back(ScalarType::boolean);
     Tile::plan(traits, flagged, sizes, launch);
+    return {};
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) {
-    Emitter k(traits, variant, 1);
-    const Tile tile(k);
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+    Emitter k(traits, findings, 1);
+    Tile tile(k);
     const Value first = k.b.select(same(tile.start, 0), 0, first_ending_after(k, tile.start));
     const Value last = k.b.select(tile.is_last, k.segments, first_ending_after(k, tile.start + tile.size));
-    (k.work.pattern == Pattern::fold_segments ? fold : scan)(k, tile, first, last);
+    k.work.as<SegmentedFoldPattern>() != nullptr ? fold(k, tile, first, last) : scan(k, tile, first, last);
     return k.b.finish();
   }
 
@@ -65,7 +69,7 @@ struct Segments {
     });
   }
 
-  static void scan(Emitter& k, const Tile& tile, Value first, Value last) {
+  static void scan(Emitter& k, Tile& tile, Value first, Value last) {
     Builder& b = k.b;
     const Monoid restarting = k.monoid().restarting();
     const Pointer heads = b.array(Space::local, ScalarType::boolean, tile.size);
@@ -75,9 +79,9 @@ struct Segments {
       b.when(within(begin, tile.size), [&] { b.store(heads, begin, b.truth(true)); });
     });
     const Table prefixes(b, Space::local, restarting.fields, tile.size);
-    const auto element = tile.reader();
+    tile.evaluate_ahead();
     const Partial before = tile.scan(restarting, prefixes, [&](Value n) {
-      return flattened({element(n), b.load(heads, n)});
+      return flattened({tile.element(n), b.load(heads, n)});
     });
     tile.complete(restarting, prefixes, before, [&](Value n, const Values& prefix) {
       k.finish(tile.start + n, {unflattened(prefix).values, b.truth(true)});

@@ -8,24 +8,30 @@
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
-class Rounds {
+class TimeTiled {
  public:
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
-    const int width = 2048 / std::max(4, bytes_of(traits.work.outputs)) + 2 * tuning::cpu_stencil_halo;
-    if (traits.one_row()) return HaloTile::plan(traits, sizes, 1, 8 * width, 8 * tuning::cpu_stencil_halo, launch);
-    HaloTile::plan(traits, sizes, 80, width, tuning::cpu_stencil_halo, launch);
+  using Config = HaloTile::Config;
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    const int width =
+        tunings.cpu_stencil_tile_row_bytes / std::max(4, bytes_of(traits.work.outputs)) + 2 * tunings.cpu_stencil_halo;
+    if (traits.one_row()) return HaloTile::plan(problem, 1, 8 * width, 8 * tunings.cpu_stencil_halo, launch);
+    return HaloTile::plan(problem, tunings.cpu_stencil_tile_rows, width, tunings.cpu_stencil_halo, launch);
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) { return Rounds(traits, variant).emit(); }
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+    return TimeTiled(traits, findings, config).emit();
+  }
 
  private:
-  using Visit = std::function<void(Cell cell, Value offset)>;
+  using Visit = FunctionRef<void(Cell cell, Value offset)>;
 
-  Rounds(const WorkTraits& traits, const Variant& variant)
-      : k_(traits, variant, 1), b_(k_.b), tile_(k_, Space::local) {}
+  TimeTiled(const WorkTraits& traits, const Findings& findings, const Config& config)
+      : k_(traits, findings, 1), b_(k_.b), tile_(k_, config, Space::local) {}
 
   Kernel emit() {
-    const Value rounds = k_.geometry[HaloTile::rounds];
+    const Value rounds = tile_.geometry.rounds;
     sweep(
         rounds, [&](Cell cell, Value n) { tile_.cells.store(n, tile_.initial(tile_.place(cell))); },
         [&](Cell cell, Value n) { tile_.cells.store(n, tile_.initial(tile_.wrapped_place(cell))); });
@@ -55,14 +61,14 @@ class Rounds {
     const Value reach = left * tile_.taps.radius[axis];
     const Value begin = tile_.halo[axis] - reach;
     const Value end = least(array_end, (axis == 0 ? tile_.height : tile_.width) - tile_.halo[axis]) + reach;
-    const bool wraps = std::any_of(tile_.taps.all.begin(), tile_.taps.all.end(), [&](const Tap& tap) {
-      return tap.index[axis] != no_id && static_cast<Edge>(k_.work.graph[tap.index[axis]].attribute) == Edge::wrap;
+    const bool wraps = tile_.taps.all.any([&](const Tap& tap) {
+      return tap.neighbour[axis] != no_id && NeighbourView(k_.work.graph[tap.neighbour[axis]]).edge == Edge::wrap;
     });
     return wraps ? std::pair(begin, end) : std::pair(greatest(begin, 0 - corner), least(end, array_end));
   }
 
   /// Visits those cells: with `inner` the ones that are clear of the array's edges, and with `outer` the rest.
-  void sweep(Value left, const Visit& inner, const Visit& outer) {
+  void sweep(Value left, Visit inner, Visit outer) {
     const auto [top, bottom] = needed(0, left);
     const std::pair<Value, Value> columns = needed(1, left);
     const Value first = greatest(columns.first, k_.traits.margin - tile_.corner.column);

@@ -2,23 +2,24 @@
 // consecutive addresses; the count before the warp comes from the scan's chain.
 #pragma once
 
-#include <vector>
-
 #include "weft/schedules/gpu/scan.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
 
 struct Filter {
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
-    ScanTile::plan(traits, {ScalarType::i64}, sizes.columns, tuning::filter_items, launch);
+  using Config = ScanTile::Config;
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    return ScanTile::plan(problem, {ScalarType::i64}, sizes.columns, tunings.filter_items, launch);
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) {
-    Emitter k(traits, variant, variant.layout[ScanTile::threads_per_block]);
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+    Emitter k(traits, findings, config.threads);
     Builder& b = k.b;
     const Monoid adding = counting(b, ScalarType::i64);
-    const ScanTile tile(k, adding);
-    const std::vector<Values> elements = tile.read();
+    const ScanTile tile(k, config, adding);
+    const SmallVector<Values> elements = tile.read();
     const auto count = [&](Value votes) { return b.apply(Primitive::popcount, {votes}); };
 
     Value kept = b.constant(ScalarType::i32, 0);

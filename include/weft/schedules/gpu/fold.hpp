@@ -9,7 +9,6 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
 #include "weft/schedules/emitter.hpp"
 #include "weft/schedules/gpu/warp.hpp"
@@ -18,50 +17,60 @@ namespace weft::inline WEFT_ABI::detail::gpu {
 
 class Fold {
  public:
-  enum Layout : std::uint8_t { lanes_per_team, teams_per_row, runs_per_round };
-  enum Geometry : std::uint8_t { blocks_per_row, span_per_team };
+  struct Config {
+    int lanes_per_team, teams_per_row, runs_per_round;
+  };
 
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& target, Launch& launch) {
-    Variant& variant = launch.variant;
-    const std::int64_t wanted =
-        std::min<std::int64_t>(std::int64_t{target.processors} * tuning::blocks_per_multiprocessor, counter_count);
-    const int warps = tuning::threads / warp_size;
-    int lanes = sizes.columns < 4 * variant.width ? 1 : sizes.columns < warp_size * variant.width ? 4 : warp_size;
+  template <class Number>
+  struct Geometry {
+    Number blocks_per_row, span_per_team;
+  };
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+
+    const std::int64_t wanted = std::min<std::int64_t>(
+        std::int64_t{traits.target.processors} * tunings.blocks_per_multiprocessor, counter_count);
+    const int warps = tunings.threads / warp_size;
+    int lanes = sizes.columns < 4 * findings.width ? 1 : sizes.columns < warp_size * findings.width ? 4 : warp_size;
     int teams = 1;
     const bool side_by_side = sizes.column_major || (sizes.all_pairs && sizes.rows >= warp_size);
-    if (side_by_side && !traits.one_row() && (traits.element_bytes() + 1) * tuning::threads <= tuning::shared_bytes) {
+    if (side_by_side && !traits.one_row() && (traits.element_bytes() + 1) * tunings.threads <= tunings.shared_bytes) {
       lanes = 1;
-      if (sizes.columns >= warp_size && sizes.rows < wanted * tuning::threads)
-        teams = sizes.rows <= 8 ? tuning::threads / 4 : warps;
-    } else if (traits.one_row() || (sizes.columns >= tuning::block_row && sizes.rows < wanted * warps)) {
+      if (sizes.columns >= warp_size && sizes.rows < wanted * tunings.threads)
+        teams = sizes.rows <= 8 ? tunings.threads / 4 : warps;
+    } else if (traits.one_row() || (sizes.columns >= tunings.block_row && sizes.rows < wanted * warps)) {
       lanes = warp_size;
       teams = warps;
     }
-    const bool long_walk = teams > 1 || sizes.columns >= tuning::block_row / 4;
+    const bool long_walk = teams > 1 || sizes.columns >= tunings.block_row / 4;
     const int runs =
-        long_walk ? traits.items(std::min(tuning::fold_items, 8 * variant.width), variant.width) / variant.width : 1;
-    variant.layout = {lanes, teams, runs};
+        long_walk ? traits.items(std::min(tunings.fold_items, 8 * findings.width), findings.width) / findings.width : 1;
 
-    const std::int64_t groups = ceil_div(sizes.rows, tuning::threads / lanes / teams);
-    const std::int64_t tile = std::int64_t{lanes} * variant.width * runs;
+    const std::int64_t groups = ceil_div(sizes.rows, tunings.threads / lanes / teams);
+    const std::int64_t tile = std::int64_t{lanes} * findings.width * runs;
     const std::int64_t tiles = ceil_div(sizes.columns, tile);
     const std::int64_t parts =
         teams == 1 ? 1 : std::max<std::int64_t>(1, std::min(wanted / std::max<std::int64_t>(groups, 1), tiles / teams));
-    launch.geometry = {parts, ceil_div(tiles, parts * teams) * tile};
+    launch.set_geometry<Geometry>({parts, ceil_div(tiles, parts * teams) * tile});
     launch.blocks = groups * parts;
-    launch.scratch = teams == 1 ? 0 : parts == 1 ? 1 : launch.blocks * (tuning::threads / lanes / teams);
+    launch.scratch = teams == 1 ? 0 : parts == 1 ? 1 : launch.blocks * (tunings.threads / lanes / teams);
+    return {lanes, teams, runs};
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) { return Fold(traits, variant).emit(); }
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+    return Fold(traits, findings, config).emit();
+  }
 
  private:
-  Fold(const WorkTraits& traits, const Variant& variant)
-      : k_(traits, variant, tuning::threads),
+  Fold(const WorkTraits& traits, const Findings& findings, const Config& config)
+      : k_(traits, findings, traits.tunings.threads),
         b_(k_.b),
         monoid_(k_.monoid()),
-        lanes_(variant.layout[lanes_per_team]),
-        teams_(variant.layout[teams_per_row]),
-        rows_(tuning::threads / lanes_ / teams_) {}
+        lanes_(config.lanes_per_team),
+        teams_(config.teams_per_row),
+        rows_(b_.threads() / lanes_ / teams_),
+        runs_(config.runs_per_round) {}
 
   Kernel emit() {
     const Value thread = b_.special(Special::thread);
@@ -69,7 +78,7 @@ class Fold {
     lane_ = thread % lanes_;
     slot_ = thread / lanes_ % rows_;
     team_ = teams_ == 1 ? b_.constant(ScalarType::i32, 0) : thread / (lanes_ * rows_);
-    parts_ = teams_ == 1 ? b_.index(1) : k_.geometry[blocks_per_row];
+    parts_ = teams_ == 1 ? b_.index(1) : k_.geometry<Geometry>().blocks_per_row;
     group_ = k_.traits.one_row() ? b_.index(0) : block / parts_;
     part_ = teams_ == 1 ? b_.index(0) : block - group_ * parts_;
     const Value row = group_ * rows_ + b_.index(slot_);
@@ -91,13 +100,13 @@ class Fold {
 
   /// The first lane of the team gets the total of the team's share of `row`.
   Partial walk(Value row, Value stores) {
-    const bool commutes = k_.work.commutes;
-    const int width = k_.variant.width;
-    const int runs = k_.variant.layout[runs_per_round];
+    const bool commutes = k_.traits.op.commutes;
+    const int width = k_.findings.width;
+    const int runs = runs_;
     const int tile = lanes_ * width * runs;
     const Value number = part_ * teams_ + b_.index(team_);
-    const Value begin = number * (commutes ? Value(tile) : k_.geometry[span_per_team]);
-    const Value end = commutes ? k_.columns : least(k_.columns, begin + k_.geometry[span_per_team]);
+    const Value begin = number * (commutes ? Value(tile) : k_.geometry<Geometry>().span_per_team);
+    const Value end = commutes ? k_.columns : least(k_.columns, begin + k_.geometry<Geometry>().span_per_team);
     const Value step = commutes ? parts_ * (teams_ * tile) : b_.index(tile);
     const Value lane = b_.index(lane_);
     const auto in_order = [&](const Partial& partial) {
@@ -110,13 +119,12 @@ class Fold {
     };
     const Variable rest = b_.variable(begin);
     b_.for_range(begin, end - (tile - 1), step, [&](Value at) {
-      std::vector<Cell> starts;
+      SmallVector<Cell> starts;
       for (int run = 0; run != runs; ++run) starts.push_back({row, at + lane * width + run * lanes_ * width});
-      std::vector<Values> elements = k_.read_runs(starts);
+      SmallVector<Values> elements = k_.read_runs(starts);
       when_storing(stores, [&] {
         const auto length = static_cast<std::size_t>(width);
-        for (std::size_t run = 0; run != starts.size(); ++run)
-          k_.write_run(starts[run], std::span(elements).subspan(run * length, length));
+        for (std::size_t run = 0; run != starts.size(); ++run) k_.write_run(starts[run], &elements[run * length]);
       });
       for (Values& element : elements) element = k_.folded_part(element);
       const std::size_t together = commutes || lanes_ == 1 ? elements.size() : static_cast<std::size_t>(width);
@@ -136,8 +144,8 @@ class Fold {
     return commutes ? fold_lanes(monoid_, total.get(), lanes_) : total.get();
   }
 
-  void when_storing(Value test, const Body& store) {
-    if (k_.work.cell_outputs != 0) b_.when(test, store);
+  void when_storing(Value test, Body store) {
+    if (k_.traits.cells.count != 0) b_.when(test, store);
   }
 
   Partial across_teams(const Partial& partial, const Table& shared) {
@@ -178,7 +186,8 @@ class Fold {
   Emitter k_;
   Builder& b_;
   Monoid monoid_;
-  int lanes_, teams_, rows_;  // their product is the block
+  int lanes_, teams_, rows_;  // Their product is the size of the block.
+  int runs_;
   Value lane_, slot_, team_, parts_, group_, part_;
 };
 

@@ -3,60 +3,65 @@
 // that is cut by the array's end, or is near a stencil's edge, goes cell by cell.
 #pragma once
 
-#include <vector>
-
 #include "weft/schedules/emitter.hpp"
 #include "weft/schedules/transposed.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
 
 struct Map {
-  enum Layout : std::uint8_t { runs_per_thread, rows_per_thread, threads_per_block };
-  enum Geometry : std::uint8_t { runs_per_row, magic, shift };
+  struct Config {
+    int runs_per_thread, rows_per_thread, threads;
+  };
 
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& target, Launch& launch) {
-    if (!TransposedTile::loads(launch.variant).empty()) return TransposedTile::plan(traits, sizes, launch);
-    const int width = launch.variant.width;
+  template <class Number>
+  struct Geometry {
+    Number runs_per_row, magic, shift;
+  };
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+
+    const int width = findings.width;
     const bool stencil = !traits.neighbours.empty() && !traits.one_row();
-    const int tall = stencil ? traits.items(tuning::stencil_rows * width, width) / width : 1;
-    const int runs = stencil ? 1 : traits.items(tuning::map_items, width) / width;
+    const int tall = stencil ? traits.items(tunings.stencil_rows * width, width) / width : 1;
+    const int runs = stencil ? 1 : traits.items(tunings.map_items, width) / width;
     const auto per_row = static_cast<Bits>(ceil_div(sizes.columns, width));
-    const int threads = target.block_size != 0 ? target.block_size : tuning::threads;
-    launch.variant.layout = {runs, tall, threads};
-    launch.geometry = {static_cast<std::int64_t>(per_row), static_cast<std::int64_t>(magic_of(per_row)),
-                       static_cast<std::int64_t>(shift_of(per_row))};
-    launch.blocks = ceil_div(ceil_div(sizes.rows, tall) * launch.geometry[runs_per_row], std::int64_t{threads} * runs);
+    const int threads = traits.target.block_size != 0 ? traits.target.block_size : tunings.threads;
+    launch.set_geometry<Geometry>({static_cast<std::int64_t>(per_row), static_cast<std::int64_t>(magic_of(per_row)),
+                                   static_cast<std::int64_t>(shift_of(per_row))});
+    launch.blocks =
+        ceil_div(ceil_div(sizes.rows, tall) * static_cast<std::int64_t>(per_row), std::int64_t{threads} * runs);
+    return {runs, tall, threads};
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) {
-    if (!TransposedTile::loads(variant).empty()) return build_transposing(traits, variant);
-    const int threads = variant.layout[threads_per_block];
-    Emitter k(traits, variant, threads);
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+    const int threads = config.threads;
+    Emitter k(traits, findings, threads);
     Builder& b = k.b;
-    const int width = variant.width;
-    const int runs = variant.layout[runs_per_thread];
-    const int tall = variant.layout[rows_per_thread];
+    const Geometry<Value> geometry = k.geometry<Geometry>();
+    const int width = findings.width;
+    const int runs = config.runs_per_thread;
+    const int tall = config.rows_per_thread;
     const Value first = b.special(Special::block) * (threads * runs) + b.index(b.special(Special::thread));
     const auto corner = [&](Value run) -> Cell {
       const Value item = first + run * threads;
       if (traits.one_row()) return {b.index(0), item * width};
-      const Value band = divide_by_magic(item, k.geometry[magic], k.geometry[shift]);
-      return {band * tall, (item - band * k.geometry[runs_per_row]) * width};
+      const Value band = divide_by_magic(item, geometry.magic, geometry.shift);
+      return {band * tall, (item - band * geometry.runs_per_row) * width};
     };
 
-    std::vector<Cell> starts;
+    SmallVector<Cell> starts;
     Value whole = b.truth(true);
     for (int run = 0; run != runs; ++run) {
       const Cell cell = corner(b.index(run));
       whole = whole & (cell.row + tall <= k.rows) & (cell.column + width <= k.columns);
       for (int row = 0; row != tall; ++row)
-        whole = whole & k.is_interior(starts.emplace_back(Cell{cell.row + row, cell.column}), width);
+        whole = whole & k.is_interior(starts.push_back({cell.row + row, cell.column}), width);
     }
     const auto by_vectors = [&] {
-      const std::vector<Values> elements = k.read_interior_runs(starts);
+      const SmallVector<Values> elements = k.read_interior_runs(starts);
       const auto length = static_cast<std::size_t>(width);
-      for (std::size_t run = 0; run != starts.size(); ++run)
-        k.write_run(starts[run], std::span(elements).subspan(run * length, length));
+      for (std::size_t run = 0; run != starts.size(); ++run) k.write_run(starts[run], &elements[run * length]);
     };
     const auto by_cells = [&] {
       b.for_range(0, runs * tall * width, 1, [&](Value n) {
@@ -69,24 +74,25 @@ struct Map {
     b.when(whole, by_vectors, single ? Body() : by_cells);
     return b.finish();
   }
+};
 
- private:
-  static Kernel build_transposing(const WorkTraits& traits, const Variant& variant) {
-    Emitter k(traits, variant, tuning::threads);
+struct TransposingMap : TransposingSchedule {
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+    Emitter k(traits, findings, traits.tunings.threads);
     Builder& b = k.b;
     const TransposedTile tile(k, Space::shared, 1);
-    const int stride = tuning::threads / tile.side;
+    const int stride = b.threads() / tile.side;
     const int items = tile.side / stride;
     const Value lane = b.special(Special::thread) % tile.side;
     const Value first = b.special(Special::thread) / tile.side;
     const Value whole = (tile.corner.row + tile.side <= k.rows) & (tile.corner.column + tile.side <= k.columns);
     // In a whole tile, a thread reads several of its cells before it writes any.
-    const auto pass = [&](bool across, int together, const std::function<Values(Cell)>& read,
-                          const std::function<void(Cell, const Values&)>& write) {
+    const auto pass = [&](bool across, int together, FunctionRef<Values(Cell)> read,
+                          FunctionRef<void(Cell, const Values&)> write) {
       const auto cell = [&](Value line) { return across ? Cell{lane, line} : Cell{line, lane}; };
       const auto unchecked = [&](Value start) {
         const Value line = b.convert(ScalarType::i32, start);
-        std::vector<Values> values;
+        SmallVector<Values> values;
         for (int n = 0; n != together; ++n) values.push_back(read(cell(first + line + n * stride)));
         for (int n = 0; n != together; ++n) write(cell(first + line + n * stride), values[static_cast<std::size_t>(n)]);
       };

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
 #include "weft/schedules/atomic_update.hpp"
 #include "weft/schedules/emitter.hpp"
@@ -14,43 +13,50 @@ namespace weft::inline WEFT_ABI::detail::gpu {
 
 class Permute {
  public:
-  enum Layout : std::uint8_t { runs_per_round, private_targets };
-  enum Geometry : std::uint8_t { lock_mask };
+  struct Config {
+    int runs_per_round;
+    int private_targets;  // how many the block has room for, or 0 if it updates the outputs directly
+  };
 
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& target, Launch& launch) {
-    const int width = launch.variant.width;
-    const UpdateForm form(traits.work);
-    const int runs =
-        form.neutral.empty() && !traits.work.combine.empty() ? 1 : traits.items(tuning::permute_items, width) / width;
-    const int lock_bytes = form.neutral.empty() && traits.work.outputs.size() > 1 ? 4 : 0;
-    const std::int64_t capacity =
-        tuning::permute_shared_bytes / (counts(traits.work, form) ? 4 : bytes_of(traits.work.outputs) + lock_bytes);
-    const bool privately = !traits.work.combine.empty() && sizes.results <= capacity;
-    launch.variant.layout = {runs, privately ? static_cast<int>(capacity) : 0};
-    // A block takes several elements for each private target, and fewer than a 32-bit count can hold.
-    const std::int64_t share =
-        std::max<std::int64_t>(std::int64_t{tuning::threads} * runs * width, privately ? 4 * sizes.results : 0);
-    launch.blocks = std::min(
-        ceil_div(sizes.columns, share),
-        std::max(std::int64_t{target.processors} * tuning::blocks_per_multiprocessor, (sizes.columns >> 31) + 1));
-    launch.zeroed =
-        form.fieldwise
-            ? 0
-            : std::min(static_cast<std::int64_t>(std::bit_ceil(static_cast<Bits>(sizes.results))), tuning::locks);
-    launch.geometry = {launch.zeroed - 1};
+  static Config plan(const Problem& problem, Launch& launch) { return plan_for(problem, 0, launch); }
+
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+    return Permute(traits, findings, config).emit();
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) { return Permute(traits, variant).emit(); }
+ protected:
+  static Config plan_for(const Problem& problem, int private_targets, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    const bool retries = UpdateForm(traits).neutral.empty() && !traits.op.combine.empty();
+    const int runs = retries ? 1 : traits.items(tunings.permute_items, findings.width) / findings.width;
+    // A block takes several elements for each private target, and fewer than a 32-bit count can hold.
+    const std::int64_t share = std::max<std::int64_t>(std::int64_t{tunings.threads} * runs * findings.width,
+                                                      private_targets != 0 ? 4 * sizes.results : 0);
+    launch.blocks = std::min(ceil_div(sizes.columns, share),
+                             std::max(std::int64_t{traits.target.processors} * tunings.blocks_per_multiprocessor,
+                                      (sizes.columns >> 31) + 1));
+    launch.zeroed = lock_count(traits, sizes.results);
+    launch.set_geometry<LockGeometry>({launch.zeroed - 1});
+    return {runs, private_targets};
+  }
+
+  static int private_capacity(const WorkTraits& traits) {
+    const UpdateForm form(traits);
+    const int lock_bytes = form.neutral.empty() && traits.work.outputs.size() > 1 ? 4 : 0;
+    return traits.tunings.permute_shared_bytes /
+           (counts(traits.work, form) ? 4 : bytes_of(traits.work.outputs) + lock_bytes);
+  }
 
  private:
-  using Send = std::function<void(Value, const Values&)>;
+  using Send = FunctionRef<void(Value, const Values&)>;
 
-  Permute(const WorkTraits& traits, const Variant& variant)
-      : k_(traits, variant, tuning::threads),
+  Permute(const WorkTraits& traits, const Findings& findings, const Config& config)
+      : k_(traits, findings, traits.tunings.threads),
         b_(k_.b),
         monoid_(k_.monoid()),
-        form_(k_.work),
-        update_(monoid_, form_, true),
+        config_(config),
+        form_(traits),
+        update_(monoid_, form_, traits.target),
         locks_(k_.zeroed(ScalarType::u32)) {}
 
   /// Whether it only counts, as a histogram does. Shared memory adds 32-bit integers fastest.
@@ -60,7 +66,7 @@ class Permute {
   }
 
   Kernel emit() {
-    const int capacity = k_.variant.layout[private_targets];
+    const int capacity = config_.private_targets;
     if (capacity == 0) {
       walk([&](Value target, const Values& element) { publish(target, element); });
     } else if (counts(k_.work, form_)) {
@@ -126,27 +132,26 @@ class Permute {
         });
   }
 
-  void privately(const std::function<void(Value)>& clear, const Send& send,
-                 const std::function<Partial(Value)>& collect) {
+  void privately(FunctionRef<void(Value)> clear, Send send, FunctionRef<Partial(Value)> collect) {
     const Value thread = b_.special(Special::thread);
-    b_.for_range(thread, k_.results, tuning::threads, clear);
+    b_.for_range(thread, k_.results, b_.threads(), clear);
     b_.barrier();
     walk(send);
     b_.barrier();
-    b_.for_range(thread, k_.results, tuning::threads, [&](Value target) {
+    b_.for_range(thread, k_.results, b_.threads(), [&](Value target) {
       const Partial total = collect(target);
       b_.when(total.any, [&] { publish(target, total.values); });
     });
   }
 
   void publish(Value target, const Values& element) {
-    update_output(update_, form_, k_.outputs, target, element, locks_, k_.geometry[lock_mask]);
+    update_output(update_, form_, k_.outputs, target, element, locks_, k_.geometry<LockGeometry>().lock_mask);
   }
 
-  void walk(const Send& send) {
-    const int width = k_.variant.width;
-    const int runs = k_.variant.layout[runs_per_round];
-    const int tile = tuning::threads * width * runs;
+  void walk(Send send) {
+    const int width = k_.findings.width;
+    const int runs = config_.runs_per_round;
+    const int tile = b_.threads() * width * runs;
     const Value thread = b_.index(b_.special(Special::thread));
     const auto deliver = [&](Values element) {
       const Value target = element.back();
@@ -158,13 +163,12 @@ class Permute {
     };
     b_.for_range(b_.special(Special::block) * tile, k_.columns, b_.special(Special::blocks) * tile, [&](Value at) {
       const auto by_vectors = [&] {
-        std::vector<Cell> starts;
-        for (int run = 0; run != runs; ++run)
-          starts.push_back({0, at + thread * width + run * tuning::threads * width});
+        SmallVector<Cell> starts;
+        for (int run = 0; run != runs; ++run) starts.push_back({0, at + thread * width + run * b_.threads() * width});
         for (const Values& element : k_.read_runs(starts)) deliver(element);
       };
       b_.when(at + tile <= k_.columns, by_vectors, [&] {
-        b_.for_range(at + thread, k_.columns, tuning::threads, [&](Value column) { deliver(k_.element({0, column})); });
+        b_.for_range(at + thread, k_.columns, b_.threads(), [&](Value column) { deliver(k_.element({0, column})); });
       });
     });
   }
@@ -172,9 +176,21 @@ class Permute {
   Emitter k_;
   Builder& b_;
   Monoid monoid_;
+  Config config_;
   UpdateForm form_;
   AtomicUpdate update_;
   Pointer locks_;
+};
+
+/// The same, where the targets are so few that each block has a copy of them.
+struct PrivatePermute : Permute {
+  static bool applies(const Problem& problem) {
+    return !problem.traits.op.combine.empty() && problem.sizes.results <= private_capacity(problem.traits);
+  }
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    return plan_for(problem, private_capacity(problem.traits), launch);
+  }
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::gpu

@@ -5,36 +5,40 @@
 // elements are put in order in shared memory, so that those of one digit leave for consecutive addresses.
 #pragma once
 
-#include <vector>
-
 #include "weft/schedules/emitter.hpp"
 #include "weft/schedules/gpu/warp.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
 
-class Distribute {
+class RadixPartition {
  public:
-  enum Layout : std::uint8_t { items_per_thread };
+  struct Config {
+    int items_per_thread;
+  };
 
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
     const auto items = static_cast<int>(
-        std::clamp<std::int64_t>(tuning::shared_bytes / digit_count / traits.element_bytes(), 1, tuning::sort_items));
-    launch.variant.layout = {items};
+        std::clamp<std::int64_t>(tunings.shared_bytes / digit_count / traits.element_bytes(), 1, tunings.sort_items));
+
     launch.blocks = ceil_div(sizes.columns, digit_count * items);
     launch.zeroed = 1 + launch.blocks * digit_count;
+    return {items};
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) { return Distribute(traits, variant).emit(); }
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+    return RadixPartition(traits, findings, config).emit();
+  }
 
  private:
   static constexpr int warps = digit_count / warp_size;
   /// A published word is a count, under a flag that says what it counts.
   static constexpr std::int64_t of_tile = std::int64_t{1} << 61, of_prefix = std::int64_t{1} << 62;
 
-  Distribute(const WorkTraits& traits, const Variant& variant)
-      : k_(traits, variant, digit_count),
+  RadixPartition(const WorkTraits& traits, const Findings& findings, const Config& config)
+      : k_(traits, findings, digit_count),
         b_(k_.b),
-        items_(variant.layout[items_per_thread]),
+        items_(config.items_per_thread),
         words_(k_.zeroed(ScalarType::u64)),
         counts_(b_.array(Space::shared, ScalarType::i32, warps * digit_count)),
         thread_(b_.special(Special::thread)) {}
@@ -45,7 +49,7 @@ class Distribute {
     const Value start = tile * (digit_count * items_);
     const Value size = b_.convert(ScalarType::i32, least(k_.columns - start, digit_count * items_));
     const auto offset = [&](int item) { return warp_of(b_) * (warp_size * items_) + lane_of(b_) + item * warp_size; };
-    std::vector<Values> elements;
+    SmallVector<Values> elements;
     for (int item = 0; item != items_; ++item)
       elements.push_back(k_.element({0, start + b_.index(least(offset(item), size - 1))}));
     Values ranks;
@@ -65,7 +69,7 @@ class Distribute {
       b_.store(counts_, thread_ + warp * digit_count, first + before_warp[static_cast<std::size_t>(warp)]);
     b_.barrier();
 
-    const Table ordered(b_, Space::shared, k_.work.types(k_.work.element), digit_count * items_);
+    const Table ordered(b_, Space::shared, k_.traits.element_fields(), digit_count * items_);
     for (std::size_t item = 0; item != elements.size(); ++item) {
       b_.when(offset(static_cast<int>(item)) < size, [&] {
         ordered.store(b_.load(counts_, counter_of(elements[item].back())) + ranks[item], elements[item]);

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <bit>
-#include <vector>
 
 #include "weft/schedules/emitter.hpp"
 #include "weft/schedules/gpu/warp.hpp"
@@ -13,25 +12,32 @@ namespace weft::inline WEFT_ABI::detail::gpu {
 
 class Rows {
  public:
-  enum Layout : std::uint8_t { lanes_per_row, runs_per_thread };
+  struct Config {
+    int lanes_per_row, runs_per_thread;
+  };
 
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
-    const int width = launch.variant.width;
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    const int width = findings.width;
     const int all_runs =
         static_cast<int>(std::bit_ceil(static_cast<Bits>(std::max<std::int64_t>(sizes.columns / width, 4))));
-    const int runs = std::max(std::clamp(all_runs / warp_size, 1, traits.items(tuning::row_items, width) / width),
+    const int runs = std::max(std::clamp(all_runs / warp_size, 1, traits.items(tunings.row_items, width) / width),
                               all_runs / max_block_size);
-    launch.variant.layout = {all_runs / runs, runs};
-    launch.blocks = ceil_div(sizes.rows, std::max(1, tuning::threads * runs / all_runs));
+
+    launch.blocks = ceil_div(sizes.rows, std::max(1, tunings.threads * runs / all_runs));
+    return {all_runs / runs, runs};
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) { return Rows(traits, variant).emit(); }
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+    return Rows(traits, findings, config).emit();
+  }
 
  private:
-  Rows(const WorkTraits& traits, const Variant& variant)
-      : lanes_(variant.layout[lanes_per_row]),
-        width_(static_cast<std::size_t>(variant.width)),
-        k_(traits, variant, std::max(lanes_, tuning::threads)),
+  Rows(const WorkTraits& traits, const Findings& findings, const Config& config)
+      : lanes_(config.lanes_per_row),
+        run_count_(config.runs_per_thread),
+        width_(static_cast<std::size_t>(findings.width)),
+        k_(traits, findings, std::max(lanes_, traits.tunings.threads)),
         b_(k_.b) {}
 
   Kernel emit() {
@@ -39,61 +45,61 @@ class Rows {
     const Value own_row =
         b_.special(Special::block) * (b_.threads() / lanes_) + b_.index(b_.special(Special::thread) / lanes_);
     const Value row = least(own_row, k_.rows - 1);
-    for (int run = 0; run != k_.variant.layout[runs_per_thread]; ++run) {
-      const Value column = (lane + run * lanes_) * k_.variant.width;
-      runs_.push_back({row, least(column, k_.columns - k_.variant.width)});
+    for (int run = 0; run != run_count_; ++run) {
+      const Value column = (lane + run * lanes_) * k_.findings.width;
+      runs_.push_back({row, least(column, k_.columns - k_.findings.width)});
       real_.push_back(column < k_.columns);
-      for (int n = 0; n != k_.variant.width; ++n) cells_.push_back(k_.point({row, runs_.back().column + n}, false));
+      for (int n = 0; n != k_.findings.width; ++n) cells_.push_back(k_.point({row, runs_.back().column + n}, false));
     }
     k_.prefetch_runs(k_.work.roots(), runs_);
-    for (const Phase& phase : k_.work.phases) emit_phase(phase);
+    for (const Phase& phase : k_.work.as<RowsPattern>()->phases) emit_phase(phase);
 
-    const Values results = k_.function(k_.work.finish)(cells_[0]);
-    const std::vector<Values> elements = at_cells(k_.work.element);
+    const Values results = k_.function(k_.traits.epilogue.values)(cells_[0]);
+    const SmallVector<Values> elements = at_cells(k_.work.element);
     b_.when(own_row < k_.rows, [&] {
-      for (std::size_t run = 0; k_.work.cell_outputs != 0 && run != runs_.size(); ++run)
-        b_.when(real_[run], [&] { k_.write_run(runs_[run], std::span(elements).subspan(run * width_, width_)); });
+      for (std::size_t run = 0; k_.traits.cells.count != 0 && run != runs_.size(); ++run)
+        b_.when(real_[run], [&] { k_.write_run(runs_[run], &elements[run * width_]); });
       b_.when(same(lane, 0), [&] { k_.outputs.store(row, results); });
     });
     return b_.finish();
   }
 
-  std::vector<Values> at_cells(const Ids& roots) {
-    std::vector<Values> values(cells_.size());
-    std::transform(cells_.begin(), cells_.end(), values.begin(), k_.function(roots));
+  SmallVector<Values> at_cells(const Ids& roots) {
+    ScalarLowering function = k_.function(roots);
+    SmallVector<Values> values;
+    for (const Point& cell : cells_) values.push_back(function(cell));
     return values;
   }
 
   void emit_phase(const Phase& phase) {
-    const std::vector<Values> left =
+    const SmallVector<Values> left =
         phase.kind == Phase::Kind::cells
             ? at_cells(phase.values)
-            : std::vector(cells_.size(),
-                          phase.kind == Phase::Kind::row ? k_.function(phase.values)(cells_[0]) : fold(phase));
-    for (std::size_t n = 0; n != cells_.size(); ++n)
-      cells_[n].operands.insert(cells_[n].operands.end(), left[n].begin(), left[n].end());
+            : SmallVector<Values>(cells_.size(),
+                                  phase.kind == Phase::Kind::row ? k_.function(phase.values)(cells_[0]) : fold(phase));
+    for (std::size_t n = 0; n != cells_.size(); ++n) cells_[n].operands.append(left[n]);
   }
 
   /// A thread's runs are not neighbours, so unless the operator commutes, the lanes combine each in turn.
   Values fold(const Phase& phase) {
-    const Monoid monoid = k_.monoid(phase.combine);
-    const std::vector<Values> elements = at_cells(phase.values);
+    const Monoid monoid = k_.monoid(phase.op);
+    const SmallVector<Values> elements = at_cells(phase.values);
     Partial total = monoid.none();
     for (std::size_t run = 0; run != runs_.size(); ++run) {
       Partial own{elements[run * width_], real_[run]};
       for (std::size_t n = 1; n != width_; ++n) own.values = monoid.combine(own.values, elements[run * width_ + n]);
-      total = monoid.append(total, phase.commutes ? own : fold_for_all(monoid, own, lanes_));
+      total = monoid.append(total, phase.op.commutes ? own : fold_for_all(monoid, own, lanes_));
     }
-    return (phase.commutes ? fold_for_all(monoid, total, lanes_) : total).values;
+    return (phase.op.commutes ? fold_for_all(monoid, total, lanes_) : total).values;
   }
 
-  int lanes_;
+  int lanes_, run_count_;
   std::size_t width_;
   Emitter k_;
   Builder& b_;
-  std::vector<Cell> runs_;
+  SmallVector<Cell> runs_;
   Values real_;  // whether each run is part of the row
-  std::vector<Point> cells_;
+  SmallVector<Point> cells_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::gpu

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
 #include "weft/schedules/gpu/chain.hpp"
 
@@ -12,28 +11,25 @@ namespace weft::inline WEFT_ABI::detail::gpu {
 /// One block's tile of the one row.
 class ScanTile {
  public:
-  enum Layout : std::uint8_t { runs_per_thread, threads_per_block };
+  struct Config {
+    int runs_per_thread, threads;
+  };
 
   /// Chooses the tile for `count` positions. `most_items` is for elements of 4 bytes.
-  static void plan(const WorkTraits& traits, const Fields& chained, std::int64_t count, int most_items,
-                   Launch& launch) {
-    Variant& variant = launch.variant;
-    const int bytes = std::max(traits.element_bytes(), 4);
-    const int items = traits.items(most_items * 4 / bytes, variant.width);
-    int threads = tuning::threads;
-    while (threads > 2 * warp_size && std::int64_t{threads} * items * bytes > tuning::shared_bytes) threads /= 2;
-    variant.layout = {items / variant.width, threads};
+  static Config plan(const Problem& problem, const Fields& chained, std::int64_t count, int most_items,
+                     Launch& launch) {
+    const int bytes = std::max(problem.traits.element_bytes(), 4);
+    const int items = problem.traits.items(most_items * 4 / bytes, problem.findings.width);
+    int threads = problem.tunings.threads;
+    while (threads > 2 * warp_size && std::int64_t{threads} * items * bytes > problem.tunings.shared_bytes)
+      threads /= 2;
     launch.blocks = std::max<std::int64_t>(1, ceil_div(count, std::int64_t{threads} * items));
     launch.zeroed = Chain::words(chained, launch.blocks, threads);
+    return {items / problem.findings.width, threads};
   }
 
-  ScanTile(Emitter& k, const Monoid& monoid)
-      : k_(k),
-        b_(k.b),
-        monoid_(monoid),
-        width_(k.variant.width),
-        runs_(k.variant.layout[runs_per_thread]),
-        chain_(k, monoid) {}
+  ScanTile(Emitter& k, const Config& config, const Monoid& monoid)
+      : k_(k), b_(k.b), monoid_(monoid), width_(k.findings.width), runs_(config.runs_per_thread), chain_(k, monoid) {}
 
   [[nodiscard]] int items() const { return runs_ * width_; }
   [[nodiscard]] int size() const { return items() * b_.threads(); }
@@ -51,15 +47,15 @@ class ScanTile {
     return start() + b_.index(offset(0)) + (item / width_ * warp_size * width_ + item % width_);
   }
 
-  [[nodiscard]] std::vector<Values> read() const {
-    std::vector<Cell> starts;
+  [[nodiscard]] SmallVector<Values> read() const {
+    SmallVector<Cell> starts;
     for (int run = 0; run != runs_; ++run) starts.push_back({0, column(run * width_)});
     return k_.read_padded_runs(starts, is_whole());
   }
 
   /// The prefix of the row up to each of this thread's elements.
-  [[nodiscard]] std::vector<Partial> scan(const std::vector<Values>& elements, bool exclusive) const {
-    std::vector<Partial> prefixes;
+  [[nodiscard]] SmallVector<Partial> scan(const SmallVector<Values>& elements, bool exclusive) const {
+    SmallVector<Partial> prefixes;
     Partial running = monoid_.none();
     for (int run = 0; run != runs_; ++run) {
       Partial own = monoid_.none();
@@ -73,8 +69,8 @@ class ScanTile {
       }
       const Partial through = scan_lanes(monoid_, own);
       const Partial before = monoid_.append(running, shuffle(b_, Shuffle::up, through, 1).only_if(lane_of(b_) > 0));
-      for (Partial& prefix : std::span(prefixes).last(static_cast<std::size_t>(width_)))
-        prefix = monoid_.append(before, prefix);
+      for (Partial* prefix = prefixes.end() - width_; prefix != prefixes.end(); ++prefix)
+        *prefix = monoid_.append(before, *prefix);
       running = monoid_.append(running, shuffle(b_, Shuffle::from, through, warp_size - 1));
     }
     const Partial before = chain_.before_warp(running);
@@ -82,11 +78,9 @@ class ScanTile {
     return prefixes;
   }
 
-  void write(const std::vector<Partial>& prefixes) const {
+  void write(const SmallVector<Partial>& prefixes) const {
     const auto by_vectors = [&] {
-      for (int item = 0; item != items(); item += width_)
-        k_.finish_run(column(item),
-                      std::span(prefixes).subspan(static_cast<std::size_t>(item), static_cast<std::size_t>(width_)));
+      for (int item = 0; item != items(); item += width_) k_.finish_run(column(item), prefixes.begin() + item);
     };
     b_.when(is_whole(), by_vectors, [&] {
       for (int item = 0; item != items(); ++item)
@@ -103,16 +97,19 @@ class ScanTile {
 };
 
 struct Scan {
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
-    ScanTile::plan(traits, traits.work.types(traits.work.combine), sizes.results, tuning::scan_items, launch);
+  using Config = ScanTile::Config;
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    return ScanTile::plan(problem, traits.combined_fields(), sizes.results, tunings.scan_items, launch);
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) {
-    Emitter k(traits, variant, variant.layout[ScanTile::threads_per_block]);
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+    Emitter k(traits, findings, config.threads);
     if (traits.element_bytes() > 4) k.b.forbid_spills();
     const Monoid monoid = k.monoid();
-    const ScanTile tile(k, monoid);
-    tile.write(tile.scan(tile.read(), k.work.exclusive));
+    const ScanTile tile(k, config, monoid);
+    tile.write(tile.scan(tile.read(), k.work.as<ScanPattern>()->is_exclusive));
     return k.b.finish();
   }
 };

@@ -6,28 +6,29 @@
 // segment's last prefix. Positions from the bounds are tested before use, so bad bounds are reported but do no harm.
 #pragma once
 
-#include <vector>
-
 #include "weft/schedules/gpu/scan.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
 
 struct Segments {
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
-    Fields flagged = traits.work.types(traits.work.combine);
+  using Config = ScanTile::Config;
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    Fields flagged = traits.combined_fields();
     flagged.push_back(ScalarType::boolean);
-    ScanTile::plan(traits, flagged, sizes.columns, tuning::segment_items, launch);
+    return ScanTile::plan(problem, flagged, sizes.columns, tunings.segment_items, launch);
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) {
-    Emitter k(traits, variant, variant.layout[ScanTile::threads_per_block]);
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+    Emitter k(traits, findings, config.threads);
     Builder& b = k.b;
     b.forbid_spills();
     const Monoid plain = k.monoid();
     const Monoid restarting = plain.restarting();
-    const ScanTile tile(k, restarting);
+    const ScanTile tile(k, config, restarting);
     const Value thread = b.index(b.special(Special::thread));
-    std::vector<Values> elements = tile.read();
+    SmallVector<Values> elements = tile.read();
 
     const Pointer heads = b.array(Space::shared, ScalarType::boolean, tile.size());
     const Pointer owned = b.array(Space::shared, ScalarType::i64, 2);
@@ -51,9 +52,9 @@ struct Segments {
 
     for (int item = 0; item != tile.items(); ++item)
       elements[static_cast<std::size_t>(item)].push_back(b.load(heads, tile.offset(item)));
-    std::vector<Partial> prefixes = tile.scan(elements, false);
+    SmallVector<Partial> prefixes = tile.scan(elements, false);
     for (Partial& prefix : prefixes) prefix.values.pop_back();
-    if (k.work.pattern == Pattern::scan_segments) {
+    if (k.work.as<SegmentedScanPattern>() != nullptr) {
       tile.write(prefixes);
       return b.finish();
     }

@@ -2,34 +2,33 @@
 // a strip of a column in registers, and loads only its neighbours to the sides and the strip's two ends.
 #pragma once
 
-#include <map>
-#include <tuple>
-#include <vector>
-
 #include "weft/schedules/halo_tile.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
 
-class Rounds {
+class TimeTiled {
  public:
-  static void plan(const WorkTraits& traits, const Sizes& sizes, const Target& /*target*/, Launch& launch) {
-    const int items = std::min(16, (48 << 10) / (2 * bytes_of(traits.work.outputs) * tuning::threads));
-    if (traits.one_row())
-      return HaloTile::plan(traits, sizes, 1, tuning::threads * items, 8 * tuning::stencil_halo, launch);
-    HaloTile::plan(traits, sizes, tuning::threads / row_width * items, row_width,
-                   std::min(tuning::stencil_halo, items / 2), launch);
+  using Config = HaloTile::Config;
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    const int items = std::min(tunings.stencil_tile_items,
+                               tunings.stencil_tile_bytes / (2 * bytes_of(traits.work.outputs) * tunings.threads));
+    if (traits.one_row()) return HaloTile::plan(problem, 1, tunings.threads * items, 8 * tunings.stencil_halo, launch);
+    return HaloTile::plan(problem, tunings.threads / tunings.stencil_tile_columns * items, tunings.stencil_tile_columns,
+                          std::min(tunings.stencil_halo, items / 2), launch);
   }
 
-  static Kernel build(const WorkTraits& traits, const Variant& variant) { return Rounds(traits, variant).emit(); }
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+    return TimeTiled(traits, findings, config).emit();
+  }
 
  private:
-  static constexpr int row_width = 64;
-
-  Rounds(const WorkTraits& traits, const Variant& variant)
-      : k_(traits, variant, tuning::threads),
+  TimeTiled(const WorkTraits& traits, const Findings& findings, const Config& config)
+      : k_(traits, findings, traits.tunings.threads),
         b_(k_.b),
-        tile_(k_, Space::shared),
-        items_(tile_.height * tile_.width / tuning::threads),
+        tile_(k_, config, Space::shared),
+        items_(tile_.height * tile_.width / b_.threads()),
         thread_(b_.special(Special::thread)) {}
 
   Kernel emit() {
@@ -42,8 +41,8 @@ class Rounds {
     return b_.finish();
   }
 
-  void each_round(const std::function<void(Value from, Value to)>& round) {
-    b_.for_range(0, k_.geometry[HaloTile::rounds], 1, [&](Value done) {
+  void each_round(FunctionRef<void(Value from, Value to)> round) {
+    b_.for_range(0, tile_.geometry.rounds, 1, [&](Value done) {
       b_.barrier();
       round(tile_.copy_after(done), tile_.copy_after(done + 1));
     });
@@ -55,11 +54,11 @@ class Rounds {
       return needed ? greatest(least(index, size - 1), 0) : index;
     };
     if (k_.traits.one_row())
-      return {b_.typed(0, ScalarType::i32), clamped(thread_ + (item * tuning::threads + right),
+      return {b_.typed(0, ScalarType::i32), clamped(thread_ + (item * b_.threads() + right),
                                                     right != 0 && (item == 0 || item == items_ - 1), tile_.width)};
     return {
-        clamped(thread_ / row_width * items_ + (item + down), item + down < 0 || item + down >= items_, tile_.height),
-        clamped(thread_ % row_width + right, right != 0, tile_.width)};
+        clamped(thread_ / tile_.width * items_ + (item + down), item + down < 0 || item + down >= items_, tile_.height),
+        clamped(thread_ % tile_.width + right, right != 0, tile_.width)};
   }
 
   [[nodiscard]] Value offset(Value copy, int item, std::int64_t down = 0, std::int64_t right = 0) const {
@@ -68,19 +67,19 @@ class Rounds {
   }
 
   void in_registers() {
-    std::vector<Variables> held;
-    for (int item = 0; item != items_; ++item) held.emplace_back(b_, tile_.initial(tile_.place(own(item))));
+    SmallVector<Variables> held;
+    for (int item = 0; item != items_; ++item) held.push_back({b_, tile_.initial(tile_.place(own(item)))});
     const auto at = [](const auto& list, std::int64_t item) -> auto& { return list[static_cast<std::size_t>(item)]; };
     for (int item = 0; item != items_; ++item) tile_.cells.store(offset(b_.index(0), item), at(held, item).get());
     each_round([&](Value from, Value to) {
-      std::vector<Values> before;
+      SmallVector<Values> before;
       for (int item = 0; item != items_; ++item) before.push_back(at(held, item).get());
-      std::map<std::tuple<std::size_t, std::int64_t, std::int64_t>, Value> loaded;
+      KeyMap<Value> loaded;
       for (int item = 0; item != items_; ++item) {
         const Values next = tile_.next(tile_.place(own(item)), true, [&](const Tap& tap) {
           const std::int64_t other = item + tap.offset[0];
           if (tap.offset[1] == 0 && other >= 0 && other < items_) return at(before, other)[tap.field];
-          Value& value = loaded[{tap.field, other, tap.offset[1]}];
+          Value& value = loaded[Key{tap.field, to_bits(other), to_bits(tap.offset[1])}];
           if (value.builder == nullptr)
             value = b_.load(tile_.cells[tap.field], offset(from, item, tap.offset[0], tap.offset[1]));
           return value;
@@ -94,8 +93,8 @@ class Rounds {
   }
 
   void cell_by_cell() {
-    const auto each_cell = [&](const std::function<void(Value, Cell)>& body) {
-      b_.for_range(thread_, tile_.height * tile_.width, tuning::threads, [&](Value n) {
+    const auto each_cell = [&](FunctionRef<void(Value, Cell)> body) {
+      b_.for_range(thread_, tile_.height * tile_.width, b_.threads(), [&](Value n) {
         body(n, {n / tile_.width, n % tile_.width});
       });
     };
@@ -106,7 +105,7 @@ class Rounds {
     each_cell([&](Value n, Cell cell) {
       const Cell at = tile_.place(cell);
       b_.when(tile_.is_within_halo(cell) & (at.row < k_.rows) & (at.column < k_.columns),
-              [&] { k_.write(at, tile_.cells.load(tile_.copy_after(k_.geometry[HaloTile::rounds]) + n)); });
+              [&] { k_.write(at, tile_.cells.load(tile_.copy_after(tile_.geometry.rounds) + n)); });
     });
   }
 

@@ -1,2 +1,0 @@
-// The one source file of weft::compiled.
-#include "weft/api/engine.hpp"

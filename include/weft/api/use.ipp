@@ -1,0 +1,21 @@
+// Defines the functions of use.hpp that are not templates.
+#pragma once
+
+#include "weft/api/use.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+WEFT_API NodeRef use_device_array(ArrayRef array, bool consume, std::span<const std::int64_t> static_extents) {
+  NodeList shape;
+  for (const std::int64_t known : static_extents)
+    shape.push_back(known != dyn ? make_index_constant(known)
+                                 : make_host_value(ScalarType::i64, to_bits(array->extents[shape.size()])));
+  auto input = std::make_shared<Input>();
+  input->on_device = true;
+  input->borrowed = array;
+  Fields types = array->types;
+  if (consume) input->owned = std::move(array);
+  return make_source(std::move(types), std::move(shape), std::move(input));
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,45 @@
+// Builds folds.
+#pragma once
+
+#include <utility>
+
+#include "weft/collectives/fold.hpp"
+#include "weft/ops/folds.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+inline NodeRef make_fold_with(const Collective& definition, const NodeRef& array, const NodeList& seed,
+                              Combiner combiner, Location where, Bits flags) {
+  const NodeList& shape = shape_of(array);
+  const NodeList outer = without_last(shape);
+  NodeList checks;
+  if (seed.empty()) {
+    checks.push_back(requirement(~equals(shape.back(), 0) | equals(product_of(outer), 0),
+                                 make_fail(FaultKind::empty_reduction, where, shape)));
+  }
+  return make_combining({Op::fold, {}, 0, flags, array->fields, &definition}, outer, std::move(checks), array, combiner,
+                        {make_list(seed)});
+}
+
+WEFT_API NodeRef make_fold(const NodeRef& array, const NodeList& seed, Combiner combiner, Location where, Bits flags) {
+  static constexpr Fold definition;
+  return make_fold_with(definition, array, seed, combiner, where, flags);
+}
+
+WEFT_API NodeRef make_vector_fold(const NodeRef& vector, const NodeList& seed, Combiner combiner, Location where,
+                                  Bits flags) {
+  static constexpr VectorFold definition;
+  return make_fold_with(definition, vector, seed, combiner, where, flags);
+}
+
+WEFT_API NodeRef make_arg_extreme(const NodeRef& array, bool greatest, Location where) {
+  const NodeRef keyed = make_generate(shape_node(array), {}, [&](const Frame& frame) {
+    return NodeList{make_order_key(frame.element(array)[0], greatest), frame.indices().back()};
+  });
+  const auto earlier = [](const NodeList& a, const NodeList& b) {
+    return make_cond(lexicographic(Primitive::less, b, a), b, a);
+  };
+  return select_fields(make_fold(keyed, {}, earlier, where, combine_commutes), 1, 1);
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

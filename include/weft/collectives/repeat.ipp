@@ -1,0 +1,27 @@
+// Repeat: a loop over arrays. The engine's core plans and runs it, so all that it brings is time tiling.
+#pragma once
+
+#include "weft/ops/control.hpp"
+#include "weft/plan/passes.hpp"
+#include "weft/plan/tile_time.hpp"
+#include "weft/schedules/cpu/time_tiled.hpp"
+#include "weft/schedules/gpu/time_tiled.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class Repeat : public Extension {
+ public:
+  void add_passes(PassList& passes) const override {
+    static constexpr Candidate on_gpu[]{candidate<gpu::TimeTiled>};
+    static constexpr Candidate on_cpu[]{candidate<cpu::TimeTiled>};
+    static constexpr Schedules schedules{on_gpu, on_cpu};
+    passes.add({OptionalPass::Order::tile_time, "tile_time", [](Plan& plan) { tile_time(plan, schedules); }});
+  }
+};
+
+WEFT_API NodeRef make_repeat(const NodeRef& state, const NodeRef& initial, const NodeRef& test, const NodeRef& next) {
+  static constexpr Repeat definition;
+  return make_node({.op = Op::repeat, .extension = &definition}, {state, initial, test, next});
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,69 @@
+// Defines the functions of engine_api.hpp that concern devices.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "weft/engine/engine_api.hpp"
+#include "weft/engine/registry.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+WEFT_API DeviceRef open_device(std::string_view name) { return Registry::instance().open(name); }
+WEFT_API DeviceRef open_default_device() { return Registry::instance().open_default(); }
+WEFT_API void close_devices() noexcept { Registry::instance().close(); }
+
+WEFT_API SmallVector<DeviceRef> open_all_devices() {
+  std::string causes;
+  return Registry::instance().open_all(causes);
+}
+
+WEFT_API std::string describe_devices() {
+  std::string text = format_text(
+      "weft {}.{}.{}, default device {} ({})\n", WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR, WEFT_VERSION_PATCH,
+      info_of(*open_default_device()).name,
+      environment("WEFT_DEVICE") ? "set by WEFT_DEVICE" : "the first of cuda, cpu and reference that works");
+  std::string causes;
+  for (const DeviceRef& device : Registry::instance().open_all(causes)) {
+    const DeviceInfo& info = info_of(*device);
+    const std::string units =
+        info.compute_capability != 0 ? format_text("sm_{}, multiprocessors", info.compute_capability) : "threads";
+    text += format_text("  {}: {}, {}: {}, memory: {} MiB\n", info.name, info.model, units, info.processors,
+                        info.memory_bytes >> 20);
+  }
+  return text + causes;
+}
+
+WEFT_API const DeviceInfo& info_of(const DeviceState& device) { return device.platform->info; }
+WEFT_API void limit_memory(DeviceState& device, std::size_t bytes) { device.pool->set_limit(bytes); }
+WEFT_API void trim_memory(DeviceState& device) { device.pool->trim(); }
+
+WEFT_API DeviceStatistics statistics_of(const DeviceState& device) {
+  DeviceStatistics statistics{device.backend->kernels_compiled, device.backend->kernels_launched};
+  device.pool->report(statistics);
+  statistics.traffic = device.platform->traffic();
+  return statistics;
+}
+
+WEFT_API Tunings& tunings_of(DeviceState& device) {
+  ensure(device.backend->target() != nullptr, "a device with no kernels has no tunings");
+  return device.backend->target()->tunings;
+}
+
+WEFT_API std::function<std::vector<KernelTime>()> watch_kernels(const DeviceRef& device) {
+  TimeLogs& logs = device->backend->time_logs;
+  const std::shared_ptr<TimeLogs::Log> log(new TimeLogs::Log, [device, &logs](TimeLogs::Log* own) {
+    logs.close(*own);
+    delete own;
+  });
+  logs.open(*log);
+  return [log, &logs] { return logs.read(*log); };
+}
+
+WEFT_API Place default_place(const DeviceRef& device) { return {device, device->stream}; }
+WEFT_API Place new_place(const DeviceRef& device) { return {device, device->make_stream()}; }
+WEFT_API void finish_stream(const Place& place) { place.stream->queue().finish(place.stream->queue().stamp()); }
+
+}  // namespace weft::inline WEFT_ABI::detail

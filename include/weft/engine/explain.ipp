@@ -1,0 +1,23 @@
+// Defines the function of engine_api.hpp that explains a program.
+#pragma once
+
+#include "weft/engine/engine_api.hpp"
+#include "weft/exec/device_state.hpp"
+#include "weft/exec/explain.hpp"
+#include "weft/exec/planner.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+WEFT_API Report explain_arrays(const DeviceState* device, const Options& options, const NodeList& roots) {
+  static constexpr Target sm_90{Target::Kind::gpu, 132};
+  const Trace trace(roots, options_key(options));
+  const Target* const own = device != nullptr ? device->backend->target() : &sm_90;
+  // The reference device stores every array, as an unfused plan does.
+  const Plan plan = make_plan(trace, {options.fast_math, options.fuse && own != nullptr});
+  Target target = own != nullptr ? *own : Target{Target::Kind::cpu};
+  target.block_size = options.block_size;
+  const SmallVector<Bits, 16> host_values = trace.current_host_values();
+  return Explainer(plan, host_values, target).run();
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,86 @@
+// The kernels of one Work on one device: one for each variant that a launch has needed.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "weft/exec/backend.hpp"
+#include "weft/schedules/selector.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// All members may be called from several threads at once.
+class KernelFamily {
+ public:
+  struct Member {
+    Variant variant;
+    LoadedKernel kernel = {};               // It has no module until it is compiled.
+    std::atomic<bool> is_in_use = {false};  // whether it has been compiled and counted
+  };
+
+  struct Choice {
+    Member* member = nullptr;
+    Launch launch;
+  };
+
+  KernelFamily(std::shared_ptr<const Work> work, const Target& target, const Options& options)
+      : selector(std::move(work), target), options_(options) {}
+
+  /// The analysis of a launch costs more than all else that the host does for it, so the last choice is kept. It serves
+  /// again while the integer arguments and the alignment of the arrays stay as they were.
+  Choice choose(const Call& call) {
+    SmallVector<Bits, 16> signature{static_cast<Bits>(call.rounds_left)};
+    const Fields& types = selector.traits().work.arguments;
+    for (std::size_t k = 0; k != types.size(); ++k) {
+      if (!is_floating(types[k])) signature.push_back(call.arguments[k]);
+    }
+    for (const Bits address : call.inputs) signature.push_back(address % allocation_granule);
+    for (const Bits address : call.outputs) signature.push_back(address % allocation_granule);
+
+    const std::scoped_lock lock(choosing_);
+    if (signature != last_signature_) {
+      Selection selection = selector.select(call);
+      last_choice_ = {member_for(std::move(selection.variant)), selection.launch};
+      last_signature_ = std::move(signature);
+    }
+    return last_choice_;
+  }
+
+  /// Compiles a member the first time that it is asked for.
+  const LoadedKernel& load(Member& member, Backend& backend) {
+    if (member.is_in_use.load(std::memory_order_acquire)) return member.kernel;
+    const std::scoped_lock lock(compiling_);
+    if (!member.kernel.module) {
+      member.kernel = backend.load(selector.build(member.variant), options_);
+    } else if (!member.is_in_use) {
+      ++backend.kernels_compiled;
+    }
+    member.is_in_use.store(true, std::memory_order_release);
+    return member.kernel;
+  }
+
+  /// Takes a member's kernel that was compiled ahead of its first use.
+  void supply(Member& member, const Kernel& kernel, std::shared_ptr<const Module> module) {
+    const std::scoped_lock lock(compiling_);
+    if (!member.kernel.module) member.kernel = {kernel.parameters, std::move(module), kernel.name};
+  }
+
+  const ScheduleSelector selector;
+
+ private:
+  Member* member_for(Variant variant) {
+    for (const std::shared_ptr<Member>& member : members_) {
+      if (member->variant == variant) return member.get();
+    }
+    return members_.push_back(share<Member>(new Member{std::move(variant)})).get();
+  }
+
+  Options options_;
+  std::mutex choosing_, compiling_;
+  SmallVector<std::shared_ptr<Member>> members_;
+  SmallVector<Bits, 16> last_signature_;
+  Choice last_choice_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

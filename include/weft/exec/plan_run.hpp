@@ -1,0 +1,134 @@
+// One run of a plan on a device.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "weft/exec/kernel_family.hpp"
+#include "weft/exec/launcher.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class PlanRun final : PlanWalker {
+ public:
+  /// `families` are those of the plan's Works. The run takes the memory of the sources out of `bindings`.
+  PlanRun(const Plan& plan, const SmallVector<KernelFamily*>& families, Backend& backend, Bindings& bindings,
+          StreamState& stream)
+      : PlanWalker(plan, bindings.host_values),
+        families_(families),
+        backend_(backend),
+        stream_(stream),
+        launcher_(*backend.driver, stream, bindings.recurring),
+        status_(launcher_.inherit(bindings.statuses, plan.may_fault, backend)) {
+    for (const Id source : plan.sources) {
+      Slot slot = plan.first_slots.at(source);
+      for (Slice& field : bindings.sources[graph_[source].bits])
+        slots_[std::exchange(slot, slot + 1)] = std::move(field);
+    }
+  }
+
+  void run(std::span<DeviceArray> results) {
+    walk(plan_.steps);
+    launcher_.flush();
+    for (std::size_t k = 0; k != results.size(); ++k) {
+      const Id array = plan_.program.results[k];
+      results[k].extents = extents(array);
+      for (const Slot slot : plan_.slots_of(array)) results[k].fields.push_back(slots_[slot]);
+      results[k].status = status_;
+    }
+  }
+
+ private:
+  Slice allocate(std::size_t bytes) override { return stream_.allocate(bytes); }
+  Slice upload(const KernelArguments& words) override {
+    return stream_.upload(words.data(), words.size() * sizeof(Bits));
+  }
+
+  std::int64_t launch(const KernelCall& call) override {
+    KernelFamily& family = *families_[call.step.work];
+    const KernelFamily::Choice choice = family.choose(call.values());
+    if (choice.launch.blocks == 0) return choice.launch.rounds;
+    const LoadedKernel* kernel = nullptr;
+    const auto submit = [&] {
+      if (call.library_call != nullptr && try_library(*call.library_call, call.memory)) return;
+      kernel = &family.load(*choice.member, backend_);
+      launcher_.launch(*kernel, choice.launch, call.arguments, call.memory, status_.get());
+      backend_.kernels_launched.fetch_add(1, std::memory_order_relaxed);
+    };
+    if (!backend_.time_logs.are_open()) {
+      submit();
+    } else {
+      // A kernel's time leaves out its compilation.
+      if (call.library_call == nullptr) family.load(*choice.member, backend_);
+      const double seconds = launcher_.time(submit);
+      backend_.time_logs.add(kernel, kernel != nullptr ? kernel->name : "cublas_gemm", seconds, bytes_moved(call));
+    }
+    return choice.launch.rounds;
+  }
+
+  bool try_library(const LibraryCallStep& step, const LaunchMemory& memory) {
+    const ArrayExtents m_k = extents(step.left);
+    const auto address = [&](Id matrix) { return address_of(slots_[plan_.first_slots.at(matrix)]); };
+    return launcher_.try_multiply(
+        {graph_[step.left].fields.front(), m_k.front(), extents(step.right).back(), m_k.back(), address(step.left),
+         address(step.right), address_of(memory.outputs.front())},
+        memory);
+  }
+
+  /// Each array once; but of an input, no more elements than the kernel's cells load.
+  [[gnu::cold]] std::uint64_t bytes_moved(const KernelCall& call) {
+    const Work& work = call.work;
+    const auto size = [&](Id which) { return work.size(which, call.arguments); };
+    const Ranges* const ranges = work.parts().ranges;
+    const std::int64_t cells =
+        std::max(size(work.rows) * size(work.columns), ranges != nullptr ? size(ranges->count) : 0);
+    const std::int64_t kept = call.step.counted != no_id ? read_count(call) : -1;
+    std::int64_t bytes = 0;
+    for (std::size_t k = 0; k != call.step.outputs.size(); ++k)
+      bytes += (kept >= 0 ? kept : work.output_length(k, call.arguments)) * size_of(work.outputs[k]);
+    for (std::size_t k = 0; k != call.step.inputs.size(); ++k) {
+      const std::int64_t length = checked_size(extents(plan_.slots[call.step.inputs[k]].array));
+      std::int64_t loaded = work.graph.has(Op::loop) ? length : 0;
+      for (Id id = 0; id != work.graph.size(); ++id) {
+        if (work.graph[id].op == Op::load && LoadView(work.graph[id]).input == k)
+          loaded = std::min(loaded + cells, length);
+      }
+      bytes += loaded * size_of(work.inputs[k]);
+    }
+    return static_cast<std::uint64_t>(bytes);
+  }
+
+  /// Waits for one scalar. After a fault it would be meaningless, so the run ends there.
+  Bits read_back(const Slice& slice, ScalarType type) {
+    launcher_.flush();
+    Bits bits = 0;
+    stream_.download(&bits, slice, static_cast<std::size_t>(size_of(type)));
+    try {
+      if (status_) throw_if_faulted(*status_, stream_);
+    } catch (const DeviceError&) {
+      throw;
+    } catch (const Error&) {
+      throw DeferredFault{std::current_exception()};
+    }
+    return normalize(type, bits);
+  }
+
+  std::int64_t read_count(const KernelCall& call) override {
+    return static_cast<std::int64_t>(read_back(call.memory.outputs.back(), ScalarType::i64));
+  }
+
+  Bits fetch(Id array, std::size_t field, std::int64_t position) override {
+    const ScalarType type = graph_[array].fields[field];
+    Slice element = slots_[plan_.first_slots.at(array) + field];
+    element.offset += static_cast<std::size_t>(position * size_of(type));
+    return read_back(element, type);
+  }
+
+  const SmallVector<KernelFamily*>& families_;
+  Backend& backend_;
+  StreamState& stream_;
+  Launcher launcher_;
+  std::shared_ptr<FaultStatus> status_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

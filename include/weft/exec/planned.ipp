@@ -1,0 +1,73 @@
+// Keeps the plans of a device together with the kernels that they share.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "weft/exec/look_ahead.hpp"
+#include "weft/exec/plan_run.hpp"
+#include "weft/exec/planned.hpp"
+#include "weft/exec/planner.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class PlannedProgram final : public Executable {
+ public:
+  PlannedProgram(Backend& backend, const Trace& trace, const Options& options)
+      : plan(make_plan(trace, options)),
+        backend_(backend),
+        options_(options),
+        looks_ahead_(backend.driver->compiles_together()) {}
+
+  void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) const override {
+    if (looks_ahead_.load(std::memory_order_relaxed) && looks_ahead_.exchange(false) && families.size() > 1)
+      LookAhead(plan, families, bindings).compile(*backend_.driver, options_);
+    PlanRun(plan, families, backend_, bindings, stream).run(results);
+  }
+
+  const Plan plan;
+  SmallVector<KernelFamily*> families;  // by Work
+
+ private:
+  Backend& backend_;
+  Options options_;
+  mutable std::atomic<bool> looks_ahead_;
+};
+
+class PlannedBackend final : public Backend {
+ public:
+  PlannedBackend(const Target& target, std::shared_ptr<const KernelDriver> kernels)
+      : Backend(std::move(kernels)), target_(target) {}
+
+  [[nodiscard]] Target* target() override { return &target_; }
+
+  std::shared_ptr<const Executable> prepare(const Trace& trace, const Options& options) override {
+    auto* const prepared = new PlannedProgram(*this, trace, options);
+    auto owner = share<const Executable>(prepared);
+    Target chosen = target_;
+    chosen.block_size = options.block_size;
+    const std::scoped_lock lock(mutex_);
+    for (const std::shared_ptr<const Work>& work : prepared->plan.works) {
+      Key key = work->key();
+      key.push_back(options_key({options.fast_math, true, options.block_size}));
+      std::shared_ptr<KernelFamily>& family = families_[key];
+      if (!family) family = share<KernelFamily>(new KernelFamily(work, chosen, options));
+      prepared->families.push_back(family.get());
+    }
+    return owner;
+  }
+
+ private:
+  Target target_;
+  std::mutex mutex_;
+  KeyMap<std::shared_ptr<KernelFamily>> families_;
+};
+
+WEFT_API std::shared_ptr<Backend> make_planned_backend(const Target& target,
+                                                       std::shared_ptr<const KernelDriver> driver) {
+  return share<Backend>(new PlannedBackend(target, std::move(driver)));
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,16 @@
+// From a traced program to its plan.
+#pragma once
+
+#include "weft/core/options.hpp"
+#include "weft/ir/trace.hpp"
+#include "weft/plan/plan.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+WEFT_API Plan make_plan(const Trace& trace, const Options& options);
+
+}  // namespace weft::inline WEFT_ABI::detail
+
+#ifndef WEFT_COMPILED
+#include "weft/exec/planner.ipp"
+#endif

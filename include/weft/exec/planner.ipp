@@ -1,0 +1,37 @@
+// The pipeline of passes.
+#pragma once
+
+#include "weft/exec/planner.hpp"
+#include "weft/plan/liveness.hpp"
+#include "weft/plan/passes.hpp"
+#include "weft/plan/sequencing.hpp"
+#include "weft/schedules/cpu/map.hpp"
+#include "weft/schedules/gpu/map.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+WEFT_API Plan make_plan(const Trace& trace, const Options& options) {
+  static constexpr Candidate on_gpu[]{candidate<gpu::TransposingMap>, candidate<gpu::Map>};
+  static constexpr Candidate on_cpu[]{candidate<cpu::TransposingMap>, candidate<cpu::ShortRowsMap>,
+                                      candidate<cpu::Map>};
+  static constexpr Schedules map_schedules{on_gpu, on_cpu};
+
+  Plan plan;
+  Graph& graph = plan.program.graph;
+  PassRunner runner(plan);
+  runner.run("trace", [&] { plan.program = trace.program(); });
+
+  PassList optional;
+  for (Id id = 0; options.fuse && id != graph.size(); ++id) {
+    if (graph[id].extension != nullptr) graph[id].extension->add_passes(optional);
+  }
+  runner.run("fuse", [&] { Sequencer(plan, options, map_schedules).run(); });
+  for (const OptionalPass& pass : optional.in_order()) runner.run(pass.name, [&] { pass.run(plan); });
+  runner.run("mark_releases", [&] { mark_releases(plan); });
+
+  plan.work_keys = {};
+  graph.seal();
+  return plan;
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,235 @@
+// Walks a plan: it evaluates the host's scalars, follows the control flow, and decides which memory each output gets.
+// What it means to allocate and to launch is left to a subclass, so running a plan, explaining it and looking ahead for
+// its kernels cannot disagree about the rest.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <variant>
+
+#include "weft/exec/host_values.hpp"
+#include "weft/runtime/allocation.hpp"
+#include "weft/schedules/launch.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+struct LaunchMemory {
+  Slices inputs, outputs;
+};
+
+/// One launch that a walk has come to.
+struct KernelCall {
+  const KernelStep& step;
+  const Work& work;
+  const LibraryCallStep* library_call;  // if a library may take the kernel's place
+  std::int64_t rounds_left;
+  KernelArguments arguments = {};
+  LaunchMemory memory = {};
+  KernelArguments addresses = {};  // of the inputs, and then of the outputs
+
+  [[nodiscard]] Call values() const {
+    const std::size_t inputs = memory.inputs.size();
+    return {{arguments.data(), arguments.size()},
+            {addresses.data(), inputs},
+            {addresses.data() + inputs, memory.outputs.size()},
+            rounds_left};
+  }
+};
+
+class PlanWalker : protected HostValues {
+ protected:
+  PlanWalker(const Plan& walked, std::span<const Bits> host_values)
+      : HostValues(walked, host_values), plan_(walked), graph_(walked.program.graph), slots_(walked.slots.size()) {}
+  ~PlanWalker() = default;
+
+  void walk(const Block& block) {
+    for (const Step& step : block) {
+      std::visit([&](const auto& action) { perform(action, step.releases); }, step.action);
+      for (const Slot slot : step.releases) slots_[slot] = {};
+    }
+  }
+
+  virtual Slice allocate(std::size_t bytes) = 0;
+  virtual Slice upload(const KernelArguments& words) = 0;
+
+  /// Returns how many rounds of its loop the kernel has done.
+  virtual std::int64_t launch(const KernelCall& call) = 0;
+
+  /// The length that a kernel which counts its results has stored in its last output.
+  virtual std::int64_t read_count(const KernelCall& call) = 0;
+
+  /// Whether writing through `slice` can disturb nobody.
+  [[nodiscard]] virtual bool is_unshared(const Slice& slice) const { return is_exclusive(slice); }
+
+  /// Everything that the host evaluates for a step, and that may throw, goes through here.
+  virtual void attempt(FunctionRef<void()> evaluation) { evaluation(); }
+
+  virtual void branch(const BranchStep& step) { walk(value(step.test) != 0 ? step.if_true : step.if_false); }
+
+  virtual void loop(const LoopStep& step) {
+    // A time-tiled body moves the counter on to the last round that it has done.
+    for (std::int64_t round = 0; begin_round(step, round); round = round_of(step.state) + 1) walk(body_of(step));
+  }
+
+  // These tell a subclass of steps that launch nothing.
+  virtual void viewed(const KernelStep& /*step*/) {}
+  virtual void assigned(const AssignStep& /*step*/) {}
+  virtual void merged(const AlternativesStep& /*step*/) {}
+
+  /// Walks the loop's head, and returns whether its body is to follow.
+  bool begin_round(const LoopStep& step, std::int64_t round) {
+    bind_round(step.state, round);
+    walk(step.head);
+    return value(step.test) != 0;
+  }
+
+  const Block& body_of(const LoopStep& step) {
+    return step.time_tiled_test != no_id && value(step.time_tiled_test) != 0 ? step.time_tiled_body : step.body;
+  }
+
+  const Plan& plan_;
+  const Graph& graph_;
+  IndexedVector<Slot, Slice, 8> slots_;
+
+ private:
+  void perform(const CheckStep& step, const Slots& /*dying*/) {
+    attempt([&] { check(step.array); });
+  }
+
+  void perform(const KernelStep& step, const Slots& dying) { run_kernel(step, dying, nullptr, 1); }
+  void perform(const LibraryCallStep& step, const Slots& dying) { run_kernel(step.kernel, dying, &step, 1); }
+  void perform(const BranchStep& step, const Slots& /*dying*/) { branch(step); }
+  void perform(const LoopStep& step, const Slots& /*dying*/) { loop(step); }
+
+  void perform(const TimeTiledStep& step, const Slots& dying) {
+    const std::int64_t done = run_kernel(step.kernel, dying, nullptr, integer(step.rounds_left));
+    bind_round(step.state, round_of(step.state) + done - 1);
+  }
+
+  [[gnu::noinline]] void perform(const AssignStep& step, const Slots& /*dying*/) {
+    // The new contents may be made of the old, so all are read before any is written.
+    SmallVector<ArrayExtents> shapes;
+    for (const Id array : step.arrays) {
+      ArrayExtents& shape = shapes.push_back(ArrayExtents(graph_.rank(array)));
+      attempt([&] { shape = extents(array); });
+    }
+    set_extents(step.holder, std::move(shapes));
+    Slices taken;
+    for (const Slot slot : step.from) taken.push_back(slots_[slot]);
+    for (std::size_t k = 0; k != taken.size(); ++k) slots_[step.to[k]] = std::move(taken[k]);
+    assigned(step);
+  }
+
+  void perform(const AlternativesStep& step, const Slots& /*dying*/) {
+    bool suits = false;
+    attempt([&] { suits = value(step.test) != 0; });
+    walk(suits ? step.merged : step.separate);
+    if (suits) merged(step);
+  }
+
+  [[nodiscard]] bool may_overwrite(Slot slot, const Slots& dying) const {
+    return dying.contains(slot) && is_unshared(slots_[slot]);
+  }
+
+  /// Makes the outputs views, unless a later step will update them and others could see that.
+  bool try_views(const KernelStep& step, const Slots& dying, bool is_empty) {
+    Slots viewed_slots;
+    for (const Output& output : step.outputs) {
+      const Slot slot = step.inputs[output.viewed_input];
+      const bool must_own = step.purpose == KernelStep::Purpose::defaults && !is_empty;
+      if (must_own && (!may_overwrite(slot, dying) || viewed_slots.contains(slot))) return false;
+      viewed_slots.push_back(slot);
+    }
+    for (const Output& output : step.outputs) {
+      Slice slice = is_empty ? allocate(0) : slots_[step.inputs[output.viewed_input]];
+      const auto add_offset = [&] {
+        slice.offset += static_cast<std::size_t>(integer(output.view_offset) * size_of(plan_.slots[output.slot].type));
+      };
+      if (!is_empty) attempt(add_offset);
+      slots_[output.slot] = std::move(slice);
+    }
+    viewed(step);
+    return true;
+  }
+
+  /// An input that dies here and that nobody else holds, or else new memory.
+  Slice fresh_memory(const KernelCall& call, std::size_t output, const Slots& dying) {
+    const Work& work = call.work;
+    const int element_bytes = size_of(work.outputs[output]);
+    const std::int64_t count = work.output_length(output, call.arguments);
+    for (std::size_t k = 0; count != 0 && k != call.step.inputs.size(); ++k) {
+      if (work.in_place[k] && size_of(work.inputs[k]) == element_bytes && may_overwrite(call.step.inputs[k], dying))
+        return slots_[call.step.inputs[k]];
+    }
+    return allocate(static_cast<std::size_t>(count) * static_cast<std::size_t>(element_bytes));
+  }
+
+  /// Returns how many rounds of its loop the kernel has done.
+  [[gnu::noinline]] std::int64_t run_kernel(const KernelStep& step, const Slots& dying,
+                                            const LibraryCallStep* library_call, std::int64_t rounds_left) {
+    KernelCall call{step, plan_.work_of(step), library_call, rounds_left};
+    KernelArguments table;
+    attempt([&] {
+      append_values(step.arguments, call.arguments);
+      append_values(step.table, table);
+    });
+    // If an error was passed over, the rest are zeros.
+    if (call.arguments.size() != step.arguments.size()) call.arguments.assign(step.arguments.size(), 0);
+    if (step.is_view() && try_views(step, dying, call.work.size(call.work.results, call.arguments) == 0)) return 1;
+
+    LaunchMemory& memory = call.memory;
+    for (const Output& output : step.outputs) {
+      memory.outputs.push_back(output.kind == Output::Kind::update ? slots_[output.slot]
+                                                                   : fresh_memory(call, memory.outputs.size(), dying));
+    }
+    if (step.counted != no_id) memory.outputs.push_back(allocate(sizeof(std::int64_t)));
+    for (const Slot slot : step.inputs) memory.inputs.push_back(slots_[slot]);
+    if (!step.table.empty()) memory.inputs.push_back(upload(table));
+    for (const Slice& input : memory.inputs) call.addresses.push_back(address_of(input));
+    for (const Slice& output : memory.outputs) call.addresses.push_back(address_of(output));
+
+    const std::int64_t rounds = launch(call);
+    if (step.counted != no_id) set_extents(step.counted, {ArrayExtents{read_count(call)}});
+    for (std::size_t k = 0; k != step.outputs.size(); ++k) slots_[step.outputs[k].slot] = std::move(memory.outputs[k]);
+    return rounds;
+  }
+};
+
+/// A walk that touches no device. Its memory has addresses and no contents, so it guesses that each element which the
+/// host reads is 1, and that a filter keeps everything.
+class DryWalker : public PlanWalker {
+ protected:
+  using PlanWalker::PlanWalker;
+  ~DryWalker() = default;
+
+  /// Memory at an address of its own, which is aligned as a device's is.
+  [[gnu::noinline]] Slice pretend(Mutability mutability) {
+    return {
+        std::make_shared<Allocation>(last_address_ += allocation_granule, std::shared_ptr<const void>(), mutability)};
+  }
+
+  Slice allocate(std::size_t /*bytes*/) final { return pretend(Mutability::writable); }
+  Slice upload(const KernelArguments& /*words*/) final { return pretend(Mutability::writable); }
+
+  [[nodiscard]] bool is_unshared(const Slice& slice) const final {
+    return slice.memory.use_count() == 1 && !slice.memory->is_read_only();
+  }
+
+  std::int64_t read_count(const KernelCall& call) final {
+    guess();
+    return std::clamp<std::int64_t>(call.work.output_length(0, call.arguments), 0, max_elements);
+  }
+
+  Bits fetch(Id array, std::size_t field, std::int64_t /*position*/) final {
+    guess();
+    return convert_scalar(graph_[array].fields[field], ScalarType::boolean, 1);
+  }
+
+  /// Called at each guess, which stands for a wait for the device.
+  virtual void guess() = 0;
+
+ private:
+  Address last_address_ = 0;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

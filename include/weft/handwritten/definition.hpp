@@ -1,0 +1,23 @@
+// The functions through which a hand-written kernel reaches the engine.
+#pragma once
+
+#include <memory>
+
+#include "weft/engine/engine_api.hpp"
+#include "weft/handwritten/script.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+struct KernelDefinition;
+
+WEFT_API std::shared_ptr<KernelDefinition> define_kernel(Script script, const Options& options);
+
+WEFT_API ArrayRefs launch_kernel(const Place& place, KernelDefinition& kernel, const NamedSizes& sizes,
+                                 const LaunchShape& shape, const Arguments& arguments);
+WEFT_API KernelReport explain_kernel(const KernelDefinition& kernel, const NamedSizes& sizes, const LaunchShape& shape);
+
+}  // namespace weft::inline WEFT_ABI::detail
+
+#ifndef WEFT_COMPILED
+#include "weft/handwritten/definition.ipp"
+#endif

@@ -1,0 +1,118 @@
+// Classifies a read by how its indices follow from those of the loop around it.
+//
+// It serves both levels. In a program, the loop is a generate and the read is an access to another array. In a kernel's
+// Work, the loop is over rows and columns, and the read is a load.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "weft/ir/graph.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// How one index of a read follows from the loop's indices.
+struct IndexPattern {
+  enum class Kind : std::uint8_t {
+    invariant,  // It is the same throughout the loop.
+    same,       // It is the loop's index on `axis`.
+    offset,     // It is that index plus an invariant, perhaps under a stencil's rule for edges.
+    strided,    // It is an invariant multiple of that index, plus an invariant.
+    arbitrary,
+  };
+
+  Kind kind;
+  std::uint32_t axis = 0;
+  Id neighbour = no_id;  // the `neighbour` node, if the index is just that of the loop's own index
+
+  [[nodiscard]] bool is_same_as(std::uint32_t loop_axis) const { return kind == Kind::same && axis == loop_axis; }
+};
+
+inline IndexPattern classify_index(const Graph& graph, Id index) {
+  using Kind = IndexPattern::Kind;
+  const auto varies = [&](Id id) { return graph[id].open || !graph[id].loops.empty(); };
+  if (!varies(index)) return {Kind::invariant};
+  Kind kind = Kind::same;
+  for (Id id = index;;) {
+    const GraphNode& node = graph[id];
+    if (node.op == Op::index) return {kind, node.attribute};
+    if (node.op == Op::neighbour && id == index) {
+      const GraphNode& moved = graph[NeighbourView(node).index];
+      return moved.op == Op::index ? IndexPattern{Kind::offset, moved.attribute, id} : IndexPattern{Kind::arbitrary};
+    }
+    if (!node.is(Primitive::add) && !node.is(Primitive::subtract) && !node.is(Primitive::multiply))
+      return {Kind::arbitrary};
+    const BinaryView operands(node);
+    if (varies(operands.left) && varies(operands.right)) return {Kind::arbitrary};
+    id = varies(operands.left) ? operands.left : operands.right;
+    const bool scales = node.is(Primitive::multiply) || (node.is(Primitive::subtract) && id == operands.right);
+    kind = scales || kind == Kind::strided ? Kind::strided : Kind::offset;
+  }
+}
+
+struct ReadPattern {
+  /// A read has the first of these kinds that describes it.
+  enum class Kind : std::uint8_t {
+    identity,     // Each cell reads the element at its own index.
+    permutation,  // It reads at its own indices in another order.
+    broadcast,    // It reads at some of its own indices, in any order.
+    offset,       // Some indices are moved, or fixed, as in a stencil or a slice.
+    strided,      // Some indices are scaled, or one is used twice, as for a diagonal.
+    arbitrary,
+  };
+
+  Kind kind;
+  SmallVector<IndexPattern, 4> indices;
+
+  /// Whether the indices are known to leave out an axis of the loop, so that one element serves many cells.
+  bool ignores_an_axis = false;
+};
+
+constexpr std::string_view name_of(ReadPattern::Kind kind) {
+  switch (kind) {
+    case ReadPattern::Kind::identity: return "identity";
+    case ReadPattern::Kind::permutation: return "permutation";
+    case ReadPattern::Kind::broadcast: return "broadcast";
+    case ReadPattern::Kind::offset: return "offset";
+    case ReadPattern::Kind::strided: return "strided";
+    case ReadPattern::Kind::arbitrary: break;
+  }
+  return "arbitrary";
+}
+
+/// The pattern of a read at `indices`, in a loop over the axes from `first_axis` up to `end_axis`.
+inline ReadPattern classify_indices(const Graph& graph, const Ids& indices, std::size_t first_axis,
+                                    std::size_t end_axis) {
+  using Kind = ReadPattern::Kind;
+  ReadPattern read{Kind::identity, {}};
+  const auto at_least = [&read](Kind kind) { read.kind = kind > read.kind ? kind : read.kind; };
+  std::uint32_t used_axes = 0;
+  for (const Id id : indices) {
+    const IndexPattern index = read.indices.push_back(classify_index(graph, id));
+    switch (index.kind) {
+      case IndexPattern::Kind::invariant: at_least(Kind::offset); continue;
+      case IndexPattern::Kind::arbitrary: at_least(Kind::arbitrary); continue;
+      case IndexPattern::Kind::same: break;
+      case IndexPattern::Kind::offset: at_least(Kind::offset); break;
+      case IndexPattern::Kind::strided: at_least(Kind::strided); break;
+    }
+    if (index.axis + 1 != first_axis + read.indices.size()) at_least(Kind::permutation);
+    if ((used_axes >> index.axis & 1) != 0) at_least(Kind::strided);
+    used_axes |= 1U << index.axis;
+  }
+  const std::uint32_t all_axes = (1U << end_axis) - (1U << first_axis);
+  read.ignores_an_axis = read.kind != Kind::arbitrary && (used_axes & all_axes) != all_axes;
+  if (read.ignores_an_axis) at_least(Kind::broadcast);
+  return read;
+}
+
+/// The pattern of an access in the function of a generate of `rank` axes. A reshape counts as arbitrary.
+inline ReadPattern classify_read(const Graph& graph, const GraphNode& access, std::size_t rank) {
+  if (access.op == Op::read) return classify_indices(graph, AccessView(access).indices, 0, rank);
+  ReadPattern read{access.op == Op::element ? ReadPattern::Kind::identity : ReadPattern::Kind::arbitrary, {}};
+  for (std::uint32_t axis = 0; access.op == Op::element && axis != rank; ++axis)
+    read.indices.push_back({IndexPattern::Kind::same, axis});
+  return read;
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,40 @@
+// The one way to copy a graph: node by node, operands first, under a rule that says what each node becomes.
+#pragma once
+
+#include <utility>
+
+#include "weft/ir/graph.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// A node on its way to the new graph. Its operands are already those of the new graph, unless it is a leaf.
+struct Rewritten {
+  Id original;
+  Operation operation;
+  Ids operands;
+
+  /// Adds the node as it now stands.
+  Id add_to(Graph& graph) { return graph.add(std::move(operation), std::move(operands)); }
+};
+
+/// Gives the node of the new graph that takes the place of an old one. It may add any nodes there.
+using RewriteRule = FunctionRef<Id(Rewritten&)>;
+
+/// Applies `rule` once to each node that `roots` reach, and gives what the roots have become. The rule may add to
+/// `from` itself. It is called for a node of which `is_leaf` holds, but not for what only such nodes lead to.
+[[gnu::noinline]] inline Ids rewrite(const Graph& from, Ids roots, RewriteRule rule,
+                                     Graph::Predicate is_leaf = nullptr) {
+  KeyMap<Id> replacements;
+  for (const Id id : from.reachable(roots, is_leaf)) {
+    Rewritten node{id, from[id], {}};
+    if (!is_leaf || !is_leaf(id)) {
+      for (const Id operand : from[id].operands) node.operands.push_back(replacements.at(operand));
+    }
+    const Id replacement = rule(node);
+    replacements[id] = replacement;
+  }
+  for (Id& root : roots) root = replacements.at(root);
+  return roots;
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,221 @@
+// Defines the builders of arrays.hpp.
+#pragma once
+
+#include "weft/ops/arrays.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+WEFT_API const NodeRef& shape_node(const NodeRef& array) {
+  if (!array) throw_error<LifetimeError>("an array expression was used after it was moved from");
+  return array->operands[ArrayView::shape_position];
+}
+
+WEFT_API NodeRef product_of(const NodeList& extents) {
+  if (extents.empty()) return make_index_constant(1);
+  NodeRef product = extents[0];
+  for (std::size_t axis = 1; axis != extents.size(); ++axis) product = product * extents[axis];
+  return product;
+}
+
+WEFT_API NodeList with_last(NodeList items, NodeRef last) {
+  items.back() = std::move(last);
+  return items;
+}
+
+WEFT_API NodeList without_last(NodeList items) {
+  items.pop_back();
+  return items;
+}
+
+WEFT_API NodeRef make_source(Fields fields, NodeList shape, std::shared_ptr<const Source> data) {
+  return make_node({Op::source, {}, 0, 0, std::move(fields)}, {make_list(std::move(shape)), make_list({})}, 0,
+                   std::move(data));
+}
+
+WEFT_API NodeList access(Op op, const NodeRef& array, const NodeList& index, Bits flags, Binder binder) {
+  NodeList values;
+  values.reserve(array->fields.size());
+  for (const ScalarType type : array->fields) {
+    values.push_back(
+        make_node({op, type, static_cast<std::uint32_t>(values.size()), flags}, joined({array}, index), binder));
+  }
+  return values;
+}
+
+WEFT_API NodeList make_read(const NodeRef& array, const NodeList& index, Bits flags) {
+  return access(Op::read, array, index, shape_of(array).empty() ? read_repeated : flags, 0);
+}
+
+WEFT_API NodeList make_checked_read(const NodeRef& array, const NodeList& given, Location where) {
+  if (given.empty()) return make_read(array, {});
+  const UserIndex index(given, shape_of(array), where);
+  NodeList values = make_read(array, index.values, read_guarded | read_repeated);
+  for (NodeRef& value : values) value = checked(index.inside, value, index.fail);
+  return values;
+}
+
+WEFT_API NodeRef make_generate(const NodeRef& shape, NodeList checks, Generator generator) {
+  const Frame frame(shape->operands.size());
+  const NodeList values = generator(frame);
+  return make_node({Op::generate, {}, 0, 0, types_of(values)}, joined({shape, make_list(std::move(checks))}, values),
+                   frame.binder());
+}
+
+WEFT_API NodeRef same_shapes(const NodeList& a, const NodeList& b, Location where) {
+  return requirement(all_equal(a, b), make_fail(FaultKind::unequal_shapes, where, a, b));
+}
+
+WEFT_API NodeRef make_map(const NodeList& arrays, Location where, Generator generator) {
+  const NodeRef* shape = &shape_node(arrays[0]);
+  NodeList checks;
+  for (const NodeRef& array : arrays) {
+    if ((*shape)->operands.empty()) shape = &shape_node(array);
+    if (!shape_of(array).empty() && shape_node(array) != *shape)
+      checks.push_back(same_shapes((*shape)->operands, shape_of(array), where));
+  }
+  return make_generate(*shape, std::move(checks), generator);
+}
+
+WEFT_API NodeRef make_map(const NodeRef& array, ScalarFunction function) {
+  return make_generate(shape_node(array), {}, [&](const Frame& frame) { return function(frame.element(array)); });
+}
+
+WEFT_API NodeRef select_fields(const NodeRef& array, std::size_t first, std::size_t count) {
+  return make_map(array, [&](const NodeList& x) { return NodeList(x.begin() + first, x.begin() + first + count); });
+}
+
+WEFT_API NodeRef make_store(const NodeRef& array) {
+  const NodeRef& shape = shape_node(array);
+  return make_node({Op::store, {}, 0, 0, array->fields}, {shape, make_list({}), array});
+}
+
+WEFT_API NodeRef make_reshape(const NodeRef& array, NodeList shape, NodeList checks) {
+  if (checks.empty() && shape_of(array) == shape) return array;
+  return make_generate(make_list(std::move(shape)), std::move(checks),
+                       [&](const Frame& frame) { return access(Op::flat_element, array, {}, 0, frame.binder()); });
+}
+
+WEFT_API NodeRef make_checked_reshape(const NodeRef& array, const NodeList& shape, Location where) {
+  const NodeList& old = shape_of(array);
+  return make_reshape(array, shape,
+                      {requirement(equals(product_of(old), product_of(shape)),
+                                   make_fail(FaultKind::unequal_sizes, where, old, shape))});
+}
+
+WEFT_API NodeRef with_item_count(const NodeRef& array, std::int64_t items, Location where) {
+  const NodeRef count = make_host_value(ScalarType::i64, to_bits(items));
+  const NodeRef fits = requirement(equals(product_of(shape_of(array)), count),
+                                   make_fail(FaultKind::launch_items, where, shape_of(array), {count}));
+  return make_generate(shape_node(array), {fits}, [&](const Frame& frame) { return frame.element(array); });
+}
+
+WEFT_API NodeRef make_transpose(const NodeRef& array, std::span<const std::int64_t> order) {
+  if (std::is_sorted(order.begin(), order.end())) return array;
+  NodeList shape;
+  for (const std::int64_t axis : order) shape.push_back(shape_of(array)[static_cast<std::size_t>(axis)]);
+  return make_generate(make_list(std::move(shape)), {}, [&](const Frame& frame) {
+    NodeList index(order.size());
+    for (std::size_t k = 0; k != order.size(); ++k) index[static_cast<std::size_t>(order[k])] = frame.index(k);
+    return make_read(array, index);
+  });
+}
+
+WEFT_API NodeRef make_innermost(const NodeRef& array, std::size_t axis) {
+  SmallVector<std::int64_t> order;
+  for (std::size_t k = 0; k != shape_of(array).size(); ++k) {
+    if (k != axis) order.push_back(static_cast<std::int64_t>(k));
+  }
+  order.push_back(static_cast<std::int64_t>(axis));
+  return make_transpose(array, order);
+}
+
+WEFT_API NodeRef make_reverse(const NodeRef& array, std::size_t axis) {
+  return make_generate(shape_node(array), {}, [&](const Frame& frame) {
+    NodeList index = frame.indices();
+    index[axis] = (shape_of(array)[axis] + -1) - index[axis];
+    return make_read(array, index);
+  });
+}
+
+WEFT_API NodeRef make_concat(const NodeRef& a, const NodeRef& b, std::size_t axis, Location where) {
+  NodeList shape = shape_of(a);
+  NodeList other = shape_of(b);
+  const NodeRef split = shape[axis];
+  other[axis] = shape[axis] = split + other[axis];
+  const NodeRef check =
+      requirement(all_equal(shape, other), make_fail(FaultKind::concat_shapes, where, shape_of(a), shape_of(b)));
+  return make_generate(make_list(std::move(shape)), {check}, [&](const Frame& frame) {
+    const NodeList index = frame.indices();
+    NodeList shifted = index;
+    shifted[axis] = index[axis] - split;
+    return make_cond(index[axis] < split, make_read(a, index, read_guarded), make_read(b, shifted, read_guarded));
+  });
+}
+
+WEFT_API NodeRef make_replicate(const NodeRef& array, const NodeList& entries) {
+  NodeList shape;
+  std::size_t kept = 0;
+  for (const NodeRef& entry : entries) shape.push_back(entry ? entry : shape_of(array)[kept++]);
+  return make_generate(make_list(std::move(shape)), {}, [&](const Frame& frame) {
+    NodeList index;
+    for (std::size_t axis = 0; axis != entries.size(); ++axis) {
+      if (!entries[axis]) index.push_back(frame.index(axis));
+    }
+    return make_read(array, index);
+  });
+}
+
+WEFT_API NodeRef make_slice(const NodeRef& array, const SmallVector<NodeList>& entries, Location where) {
+  NodeList shape;
+  NodeList checks;
+  for (std::size_t axis = 0; axis != entries.size(); ++axis) {
+    const NodeList& entry = entries[axis];
+    const NodeRef& extent = shape_of(array)[axis];
+    if (entry.empty()) {
+      shape.push_back(extent);
+    } else if (entry.size() == 1) {
+      checks.push_back(requirement(is_inside(entry[0], extent), make_fail(FaultKind::index, where, entry, {extent})));
+    } else {
+      const NodeRef length = entry[1] - entry[0];
+      const NodeRef fits =
+          ~is_negative(entry[0]) & (entry[0] <= entry[1]) & (entry[1] <= extent) & (make_index_constant(0) < entry[2]);
+      const NodeRef count = make_cond(equals(length, 0), length, (length + -1) / entry[2] + 1);
+      shape.push_back(checked(fits, count, make_fail(FaultKind::bad_range, where, entry, {extent})));
+    }
+  }
+  return make_generate(make_list(std::move(shape)), std::move(checks), [&](const Frame& frame) {
+    NodeList index;
+    std::size_t kept = 0;
+    for (const NodeList& entry : entries) {
+      index.push_back(entry.size() == 1 ? entry[0]
+                      : entry.empty()   ? frame.index(kept++)
+                                        : entry[0] + frame.index(kept++) * entry[2]);
+    }
+    return make_read(array, index);
+  });
+}
+
+WEFT_API NodeList make_stencil_read(const Frame& frame, const NodeRef& array, const NodeList& shape,
+                                    std::span<const std::int64_t> offsets, Edge edge, const NodeList& outside) {
+  NodeList index = frame.indices();
+  NodeRef inside;
+  for (std::size_t axis = 0; axis != offsets.size(); ++axis) {
+    if (offsets[axis] == 0) continue;
+    if (offsets[axis] < -max_elements || offsets[axis] > max_elements) {
+      throw_error<LimitError>("the stencil offset {} is past the limit of 2^56", offsets[axis]);
+    }
+    const auto moved = [&](Edge rule) {
+      return make_node({Op::neighbour, ScalarType::i64, static_cast<std::uint32_t>(rule), to_bits(offsets[axis])},
+                       {index[axis], shape[axis]});
+    };
+    if (edge == Edge::none) {
+      const NodeRef on_axis = is_inside(moved(Edge::none), shape[axis]);
+      inside = inside ? inside & on_axis : on_axis;
+    }
+    index[axis] = moved(edge == Edge::none ? Edge::clamp : edge);
+  }
+  const NodeList value = make_read(array, index, read_repeated);
+  return inside ? make_cond(inside, value, outside) : value;
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,26 @@
+// Builds the choices and the loops over arrays.
+#pragma once
+
+#include <span>
+
+#include "weft/ops/arrays.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// Array `which` of a bundle or a state. Extents other than `dyn` in `known` are put into the text.
+WEFT_API NodeRef make_result(const NodeRef& bundle, std::size_t which, Fields fields,
+                             std::span<const std::int64_t> known);
+
+/// A bundle of the arrays in the list `if_true` or in the list `if_false`.
+WEFT_API NodeRef make_branch(const NodeRef& test, const NodeRef& if_true, const NodeRef& if_false);
+
+/// A bundle of the arrays that `state` ends as. It starts as the list `initial`, and becomes the list `next` for as
+/// long as `test` holds.
+WEFT_API NodeRef make_repeat(const NodeRef& state, const NodeRef& initial, const NodeRef& test, const NodeRef& next);
+
+}  // namespace weft::inline WEFT_ABI::detail
+
+#ifndef WEFT_COMPILED
+#include "weft/collectives/repeat.ipp"
+#include "weft/ops/control.ipp"
+#endif

@@ -1,0 +1,24 @@
+// Defines the builders of control.hpp.
+#pragma once
+
+#include "weft/ops/control.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+WEFT_API NodeRef make_result(const NodeRef& bundle, std::size_t which, Fields fields,
+                             std::span<const std::int64_t> known) {
+  const auto attribute = static_cast<std::uint32_t>(which);
+  NodeList shape;
+  for (const std::int64_t extent : known) {
+    shape.push_back(extent != dyn ? make_index_constant(extent)
+                                  : make_node({Op::extent, ScalarType::i64, attribute, shape.size()}, {bundle}));
+  }
+  return make_node({Op::result, {}, attribute, 0, std::move(fields)},
+                   {make_list(std::move(shape)), make_list({}), bundle});
+}
+
+WEFT_API NodeRef make_branch(const NodeRef& test, const NodeRef& if_true, const NodeRef& if_false) {
+  return make_node({Op::branch}, {test, if_true, if_false});
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

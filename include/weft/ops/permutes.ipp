@@ -1,0 +1,150 @@
+// Defines the builders of permutes.hpp.
+#pragma once
+
+#include "weft/ops/permutes.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+WEFT_API NodeRef target_position(NodeList target, const NodeList& shape, Location where) {
+  NodeRef keep;
+  if (!target.empty() && type_of(target[0]) == ScalarType::boolean) {
+    keep = target[0];
+    target.erase(0);
+  }
+  const UserIndex index(target, shape, where);
+  NodeRef position = shape.empty() ? make_index_constant(0) : index.values[0];
+  for (std::size_t axis = 1; axis < shape.size(); ++axis) position = position * shape[axis] + index.values[axis];
+  position = make_cond(index.inside, position, make_convert(ScalarType::i64, index.fail) + -1);
+  return keep ? make_cond(keep, position, make_index_constant(-1)) : position;
+}
+
+/// An operator that has been traced, so that it can be examined before it is applied, and the user's is called once.
+class TracedCombiner {
+ public:
+  TracedCombiner(Combiner combiner, const Fields& fields) : results_(trace_combiner(combiner, fields, binder_)) {}
+
+  /// Whether a field of the result depends on another field of the operands.
+  [[nodiscard]] bool mixes_fields() const {
+    for (std::size_t field = 0; field != results_.size(); ++field) {
+      for (const Node* node : open_nodes({results_[field]})) {
+        if (node->op == Op::operand && node->attribute % results_.size() != field) return true;
+      }
+    }
+    return false;
+  }
+
+  /// A copy of the operator's body over `a` and `b`, which depend on the variables of one other function.
+  NodeList operator()(const NodeList& a, const NodeList& b) const {
+    const NodeList arguments = joined(a, b);
+    KeyMap<NodeRef> copies;
+    const auto copied = [&](NodeList nodes) {
+      for (NodeRef& node : nodes) node = node->function == binder_ ? copies.at(node.get()) : node;
+      return nodes;
+    };
+    for (const Node* node : open_nodes(results_)) {
+      copies[node] = node->op == Op::operand
+                         ? arguments[node->attribute]
+                         : NodeRef(new Node{*node, copied(node->operands), a[0]->function, node->loop, node->source});
+    }
+    return copied(results_);
+  }
+
+ private:
+  /// The nodes under `roots` that depend on the operands, each after its own operands.
+  [[nodiscard]] SmallVector<const Node*> open_nodes(const NodeList& roots) const {
+    struct Visit {
+      const Node* node;
+      bool is_expanded;
+    };
+    SmallVector<const Node*> order;
+    KeySet seen;
+    SmallVector<Visit> pending;
+    for (const NodeRef& root : roots) pending.push_back({root.get(), false});
+    while (!pending.empty()) {
+      const Visit visit = pending.back();
+      pending.pop_back();
+      if (visit.is_expanded) order.push_back(visit.node);
+      if (visit.node->function != binder_ || !seen.insert(visit.node).is_new) continue;
+      pending.push_back({visit.node, true});
+      for (const NodeRef& operand : visit.node->operands) pending.push_back({operand.get(), false});
+    }
+    return order;
+  }
+
+  Binder binder_ = fresh_binder();
+  NodeList results_;
+};
+
+/// The bits of all fields in one u64, with the first field lowest.
+inline NodeRef pack_fields(const NodeList& element) {
+  NodeRef word = make_constant(ScalarType::u64, 0);
+  int shift = 0;
+  for (const NodeRef& field : element) {
+    const NodeRef bits = is_floating(field->type) ? make_reinterpret(unsigned_like(field->type), field)
+                                                  : make_convert(unsigned_like(field->type), field);
+    word = word | make_convert(ScalarType::u64, bits) << constant_like(word, shift);
+    shift += 8 * size_of(field->type);
+  }
+  return word;
+}
+
+inline NodeList unpack_fields(const NodeRef& word, const Fields& fields) {
+  NodeList element;
+  int shift = 0;
+  for (const ScalarType type : fields) {
+    const NodeRef bits = make_convert(unsigned_like(type), word >> constant_like(word, shift));
+    element.push_back(is_floating(type) ? make_reinterpret(type, bits) : make_convert(type, bits));
+    shift += 8 * size_of(type);
+  }
+  return element;
+}
+
+/// Fields are stored apart, so an operator that mixes them would need a lock on each target. Packed into one word, they
+/// need one compare-and-swap.
+inline NodeRef make_packed_permute(const NodeRef& sent, const NodeRef& defaults, Combiner combiner) {
+  const Fields& fields = defaults->fields;
+  const auto pack_sent = [](const NodeList& element) {
+    return NodeList{pack_fields(without_last(element)), element.back()};
+  };
+  const auto pack = [](const NodeList& element) { return NodeList{pack_fields(element)}; };
+  const auto combine_words = [&](const NodeList& a, const NodeList& b) {
+    return pack(combiner(unpack_fields(a[0], fields), unpack_fields(b[0], fields)));
+  };
+  const NodeRef words = make_vector_permute(make_map(sent, pack_sent), make_map(defaults, pack), combine_words);
+  return make_map(words, [&](const NodeList& word) { return unpack_fields(word[0], fields); });
+}
+
+WEFT_API NodeRef make_permute(const NodeRef& sent, const NodeRef& defaults, Combiner combiner) {
+  const NodeRef flat = make_flatten(sent);
+
+  if (combiner && fits_one_word(defaults->fields)) {
+    const TracedCombiner traced(combiner, defaults->fields);
+    return traced.mixes_fields() ? make_packed_permute(flat, defaults, traced)
+                                 : make_vector_permute(flat, defaults, traced);
+  }
+  if (combiner || defaults->fields.size() == 1) return make_vector_permute(flat, defaults, combiner);
+  // Fields are stored apart, so racing writes could mix two elements. The race is between their positions instead.
+  const NodeRef claims = make_generate(shape_node(flat), {}, [&](const Frame& frame) {
+    return NodeList{frame.index(0), frame.element(flat).back()};
+  });
+  const NodeRef nobody =
+      make_generate(shape_node(defaults), {}, [](const Frame&) { return NodeList{make_index_constant(-1)}; });
+  const NodeRef winners = make_permute(claims, nobody, nullptr);
+  return make_generate(shape_node(defaults), {}, [&](const Frame& frame) {
+    const NodeList winner = frame.element(winners);
+    return make_cond(is_negative(winner[0]), frame.element(defaults),
+                     without_last(make_read(flat, winner, read_guarded)));
+  });
+}
+
+WEFT_API NodeRef make_histogram(const NodeRef& keys, const NodeRef& bins) {
+  const NodeRef sent = make_map(keys, [&](const NodeList& key) {
+    const NodeRef bin = make_convert(ScalarType::i64, key[0]);
+    return NodeList{make_index_constant(1), make_cond(is_inside(bin, bins), bin, make_index_constant(-1))};
+  });
+  const NodeRef zeros =
+      make_generate(make_list({bins}), {}, [](const Frame&) { return NodeList{make_index_constant(0)}; });
+  return make_permute(sent, zeros, Fieldwise{Primitive::add});
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

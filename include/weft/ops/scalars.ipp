@@ -1,0 +1,186 @@
+// Defines the builders of scalars.hpp.
+#pragma once
+
+#include "weft/ops/scalars.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// Narrows a double so that rounding the float again, to 16 bits, is the same as rounding the double once.
+inline NodeRef round_to_odd(const NodeRef& wide) {
+  const NodeRef narrow = make_convert(ScalarType::f32, wide);
+  const NodeRef back = magnitude(make_convert(ScalarType::f64, narrow));
+  const NodeRef above = make_convert(ScalarType::i32, magnitude(wide) < back);
+  const NodeRef below = make_convert(ScalarType::i32, back < magnitude(wide));
+  return make_reinterpret(ScalarType::f32, (signed_bits(narrow) - above) | above | below);
+}
+
+WEFT_API ScalarType type_of(const NodeRef& value) {
+  if (!value) throw_error<LifetimeError>("an expression was used after it was moved from");
+  return value->type;
+}
+
+WEFT_API Fields types_of(const NodeList& values) {
+  Fields types;
+  types.reserve(values.size());
+  for (const NodeRef& value : values) types.push_back(type_of(value));
+  return types;
+}
+
+WEFT_API NodeList joined(NodeList first, const NodeList& second) {
+  first.append(second);
+  return first;
+}
+
+WEFT_API NodeRef make_cond(const NodeRef& test, const NodeRef& a, const NodeRef& b) {
+  return make_node({Op::cond, type_of(a)}, {test, a, b});
+}
+
+WEFT_API NodeList make_cond(const NodeRef& test, NodeList a, const NodeList& b) {
+  for (std::size_t k = 0; k != a.size(); ++k) a[k] = make_cond(test, a[k], b[k]);
+  return a;
+}
+
+WEFT_API NodeRef make_reinterpret(ScalarType type, const NodeRef& value) {
+  return type_of(value) == type ? value : make_node({Op::reinterpret, type}, {value});
+}
+
+WEFT_API NodeRef make_convert(ScalarType type, const NodeRef& value) {
+  const ScalarType from = type_of(value);
+  if (from == type) return value;
+  if (from != ScalarType::f32 && type != ScalarType::f32) {
+    if (is_short_float(type) && size_of(from) > 2)
+      return make_convert(type, round_to_odd(make_convert(ScalarType::f64, value)));
+    if (is_short_float(type) || is_short_float(from)) return make_convert(type, make_convert(ScalarType::f32, value));
+  }
+  return make_node({Op::convert, type}, {value});
+}
+
+WEFT_API NodeRef constant_like(const NodeRef& other, double value) {
+  const ScalarType type = type_of(other);
+  if (type == ScalarType::f64) return make_constant(type, to_bits(value));
+  if (is_floating(type)) return make_convert(type, make_constant(ScalarType::f32, to_bits(static_cast<float>(value))));
+  return make_constant(type, normalize(type, to_bits(static_cast<std::int64_t>(value))));
+}
+
+WEFT_API NodeRef make_primitive(Primitive primitive, NodeList operands) {
+  const ScalarType type = type_of(operands[0]);
+  const ScalarType computed = is_short_float(type) ? ScalarType::f32 : type;
+  for (NodeRef& operand : operands) {
+    if (is_short_float(type_of(operand))) operand = make_convert(computed, operand);
+  }
+  const PrimitiveRow& row = row_of(primitive);
+  return make_convert(
+      row.result_for(type),
+      make_node({Op::primitive, row.result_for(computed), static_cast<std::uint32_t>(primitive)}, std::move(operands)));
+}
+
+WEFT_API NodeRef is_inside(const NodeRef& index, const NodeRef& extent) {
+  return make_primitive(Primitive::inside, {index, extent});
+}
+
+WEFT_API NodeRef all_equal(const NodeList& a, const NodeList& b) {
+  if (a.empty()) return make_bool(true);
+  NodeRef same = equals(a[0], b[0]);
+  for (std::size_t k = 1; k != a.size(); ++k) same = same & equals(a[k], b[k]);
+  return same;
+}
+
+WEFT_API NodeRef lexicographic(Primitive last, const NodeList& a, const NodeList& b) {
+  NodeRef result = make_primitive(last, {a.back(), b.back()});
+  for (std::size_t k = a.size() - 1; k-- > 0;) result = (a[k] < b[k]) | (equals(a[k], b[k]) & result);
+  return result;
+}
+
+WEFT_API NodeRef make_fail(FaultKind kind, Location where, const NodeList& first, const NodeList& second) {
+  const FaultCode code{kind, static_cast<std::uint8_t>(first.size()), static_cast<std::uint8_t>(second.size())};
+  NodeList operands{make_host_value(ScalarType::i64, site_number(where))};
+  for (const NodeRef& value : joined(first, second)) operands.push_back(make_convert(ScalarType::i64, value));
+  return make_node({Op::fail, ScalarType::boolean, code.packed()}, std::move(operands));
+}
+
+WEFT_API NodeRef checked(const NodeRef& ok, const NodeRef& value, const NodeRef& fail) {
+  return make_cond(ok, value, make_convert(type_of(value), fail));
+}
+
+WEFT_API NodeRef make_division(Division kind, const NodeRef& a, const NodeRef& b, Location where) {
+  const ScalarType type = type_of(a);
+  const NodeRef rest = make_primitive(Primitive::modulo, {a, b});
+  const auto rounded_up = [&] { return ~equals(rest, 0) & (is_negative(rest) ^ is_negative(b)); };
+  NodeRef value;
+  switch (kind) {
+    case Division::quotient: value = a / b; break;
+    case Division::remainder: value = rest; break;
+    case Division::floor_remainder: value = make_cond(rounded_up(), rest + b, rest); break;
+    case Division::floor_quotient:
+      value = (is_floating(type) ? make_primitive(Primitive::rint, {(a - rest) / b}) : a / b) -
+              make_convert(type, rounded_up());
+      if (is_floating(type)) value = make_cond(equals(b, 0), a / b, value);
+      break;
+  }
+  if (is_floating(type) || (b->op == Op::constant && b->bits != 0)) return value;
+  const FaultKind fault = type == ScalarType::u64 ? FaultKind::unsigned_division : FaultKind::division;
+  return checked(make_primitive(Primitive::not_equal, {b, constant_like(b, 0)}), value, make_fail(fault, where, {a}));
+}
+
+WEFT_API NodeRef make_shift(Primitive shift, const NodeRef& value, const NodeRef& count) {
+  const ScalarType type = type_of(value);
+  if (shift == Primitive::rotl || size_of(type_of(count)) <= size_of(type))
+    return make_primitive(shift, {value, make_convert(type, count)});
+  const NodeRef wide = make_convert(unsigned_like(count->type), count);
+  return make_primitive(shift, {value, make_convert(type, minimum_of(wide, constant_like(wide, 64)))});
+}
+
+WEFT_API NodeRef make_signum(const NodeRef& a) {
+  return make_cond(constant_like(a, 0) < a, constant_like(a, 1), make_cond(is_negative(a), constant_like(a, -1), a));
+}
+
+WEFT_API NodeRef make_nextafter(const NodeRef& from, const NodeRef& to) {
+  const NodeRef bits = signed_bits(from);
+  const NodeRef away = equals(from < to, constant_like(from, 0) < from);
+  const NodeRef smallest = (signed_bits(to) & make_constant(bits->type, lowest_of(bits->type))) + 1;
+  const NodeRef next =
+      make_reinterpret(from->type, make_cond(equals(from, 0), smallest, make_cond(away, bits + 1, bits + -1)));
+  return make_cond(is_nan(from) | is_nan(to), from + to, make_cond(equals(from, to), to, next));
+}
+
+WEFT_API NodeRef make_order_key(const NodeRef& a, bool descending) {
+  if (!is_floating(type_of(a))) return descending ? ~a : a;
+  const NodeRef bits = signed_bits(a);
+  const NodeRef highest = make_constant(bits->type, highest_of(bits->type));
+  const NodeRef key = make_cond(is_negative(bits), bits ^ highest, bits);
+  return make_cond(is_nan(a), highest, descending ? ~key : key);
+}
+
+WEFT_API NodeList make_loop(const NodeList& initial, ScalarFunction test, ScalarFunction step) {
+  const Binder binder = fresh_binder();
+  const NodeRef state = make_node({Op::state}, {}, binder);
+  const auto project = [&](Op op, const NodeRef& from) {
+    NodeList values;
+    for (const NodeRef& value : initial)
+      values.push_back(make_node({op, type_of(value), static_cast<std::uint32_t>(values.size())}, {from}));
+    return values;
+  };
+  const NodeList variables = project(Op::variable, state);
+  return project(
+      Op::loop_result,
+      make_node({Op::loop}, {state, make_list(initial), test(variables)[0], make_list(step(variables))}, binder));
+}
+
+WEFT_API NodeRef bisect(const NodeRef& low, const NodeRef& high, FunctionRef<NodeRef(const NodeRef&)> passed) {
+  const auto halve = [&](const NodeList& range) {
+    const NodeRef middle = (range[0] + range[1]) >> make_index_constant(1);
+    return make_cond(passed(middle), NodeList{middle + 1, range[1]}, {range[0], middle});
+  };
+  return make_loop(
+      {low, high}, [](const NodeList& range) { return NodeList{range[0] < range[1]}; }, halve)[0];
+}
+
+WEFT_API Bits fit_bits(ScalarType type, Bits bits, bool is_negative) {
+  if (is_negative ? !is_signed(type) || bits < lowest_of(type) : bits > highest_of(type)) {
+    throw_error<ArithmeticError>("the number {}{} is out of range for the expression's type, {}",
+                                 is_negative ? "-" : "", is_negative ? 0 - bits : bits, name_of(type));
+  }
+  return bits;
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,71 @@
+// The passes that make a plan, and the runner that verifies, times and dumps what each leaves.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+#include "weft/ir/verify.hpp"
+#include "weft/plan/verify.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// A pass that only some programs need. An operation's Extension adds it.
+struct OptionalPass {
+  /// Passes run in this order. Rows are merged before maps, which would otherwise take their folds.
+  enum class Order : std::uint8_t { tile_time, merge_rows, merge_maps };
+
+  Order order;
+  const char* name;
+  void (*run)(Plan&);
+};
+
+class PassList {
+ public:
+  /// A pass runs once, however often it is added.
+  void add(const OptionalPass& pass) {
+    std::size_t position = 0;
+    while (position != passes_.size() && passes_[position].order < pass.order) ++position;
+    if (position == passes_.size() || passes_[position].order != pass.order) passes_.insert(position, pass);
+  }
+
+  [[nodiscard]] const SmallVector<OptionalPass>& in_order() const { return passes_; }
+
+ private:
+  SmallVector<OptionalPass> passes_;
+};
+
+class PassRunner {
+ public:
+  explicit PassRunner(Plan& plan) : plan_(plan) {
+    if (const char* const names = std::getenv("WEFT_DUMP")) dumped_ = format_text(",{},", names);
+  }
+
+  /// Runs a pass on the graph or on the steps, and then verifies both. If WEFT_DUMP lists the pass or `all`, what the
+  /// pass has left goes to stderr, under its time. If it lists `times`, the time alone does.
+  [[gnu::noinline]] void run(const char* name, FunctionRef<void()> pass) {
+    const auto start = std::chrono::steady_clock::now();
+    pass();
+    const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
+    const bool shows_plan = is_listed(name) || is_listed("all");
+    if (shows_plan || is_listed("times"))
+      fmt::print(stderr, "weft: pass {} took {:.0f} us\n{}", name, time.count(), shows_plan ? format_plan(plan_) : "");
+    const Graph& graph = plan_.program.graph;
+    verify(graph, plan_.program.results, std::exchange(verified_nodes_, graph.size()));
+    if (plan_.slots.size() != 0) PlanVerifier(plan_).run();
+  }
+
+ private:
+  [[nodiscard]] bool is_listed(const char* name) const {
+    return !dumped_.empty() && dumped_.find(format_text(",{},", name)) != std::string::npos;
+  }
+
+  Plan& plan_;
+  std::string dumped_;
+  Id verified_nodes_ = 0;  // Nodes never change, so each is verified once.
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

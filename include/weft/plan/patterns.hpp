@@ -1,0 +1,154 @@
+// Patterns: what a kernel does with the element that it evaluates at each of its cells.
+//
+// Every Id here is a node of the Work's own graph.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "weft/core/key_map.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// An associative function of two elements, whose fields are the graph's `operand` nodes.
+struct Operator {
+  Ids combine;
+  bool commutes = false;
+};
+
+/// What is stored for each result. `values` take the result's total as their operands, followed by whether it is the
+/// total of anything. Both they and `position` are functions of the coordinate `at_result`.
+struct Epilogue {
+  Id position = no_id;
+  Ids values;
+};
+
+/// The last `count` fields of each cell's element are stored in the last `count` outputs, at `position`.
+struct CellStores {
+  std::size_t count = 0;
+  Id position = no_id;
+};
+
+/// A number of segments or digits, and where each begins and perhaps ends, as functions of the coordinate `at_segment`.
+struct Ranges {
+  Id count = no_id;
+  Ids bounds;
+};
+
+/// One pass over a row that stays on chip. Later functions find what the phases have left as their `operand`s, in
+/// order, with each fold's total in place of its element.
+struct Phase {
+  enum class Kind : std::uint8_t {
+    cells,  // It leaves `values` for each cell.
+    row,    // It leaves them once for the row.
+    fold,   // It leaves their total under `op` for the row.
+  };
+  Kind kind;
+  Ids values;
+  Operator op = {};
+};
+
+/// How a GPU's thread may take consecutive cells.
+enum class Vectors : std::uint8_t {
+  never,       // Its lanes vote on each element, so it takes one at a time.
+  loads,       // It loads vectors, and stores them only for its CellStores.
+  results,     // It has a result for each cell too, and stores vectors of those.
+  whole_rows,  // As `loads`, but only if each row is a whole number of vectors.
+};
+
+/// What code that serves every pattern must know of one. The pointers lead into the pattern, or are null.
+struct PatternParts {
+  const char* name;
+  Vectors vectors;
+  Operator* op = nullptr;
+  Epilogue* epilogue = nullptr;
+  CellStores* cells = nullptr;
+  Ranges* ranges = nullptr;
+  SmallVector<Phase>* phases = nullptr;
+  Ids settings = {};  // whatever else tells two kernels of the pattern apart
+};
+
+/// Stores each element.
+struct MapPattern {
+  CellStores cells;
+  PatternParts parts() { return {.name = "map", .vectors = Vectors::loads, .cells = &cells}; }
+};
+
+/// Combines the elements of each row, apart from the fields that it stores for each cell.
+struct FoldPattern {
+  Operator op;
+  Epilogue epilogue;
+  CellStores cells = {};
+  PatternParts parts() { return {"fold", Vectors::loads, &op, &epilogue, &cells}; }
+};
+
+/// The same, but with one total for all the rows together.
+struct MatrixFoldPattern : FoldPattern {};
+
+/// Combines each prefix of the one row. Exclusive prefixes leave out their own cell, and there is one more of them.
+struct ScanPattern {
+  Operator op;
+  Epilogue epilogue;
+  bool is_exclusive;
+  PatternParts parts() {
+    return {.name = "scan", .vectors = Vectors::results, .op = &op, .epilogue = &epilogue, .settings = {is_exclusive}};
+  }
+};
+
+/// Stores, in order, the elements whose last field is true, without that field. One more output gets their number.
+struct FilterPattern {
+  static PatternParts parts() { return {"filter", Vectors::never}; }
+};
+
+/// Combines the elements of each segment of the one row.
+struct SegmentedFoldPattern {
+  Operator op;
+  Epilogue epilogue;
+  Ranges segments;
+  PatternParts parts() { return {"fold_segments", Vectors::loads, &op, &epilogue, nullptr, &segments}; }
+};
+
+/// Combines each prefix of each segment of the one row.
+struct SegmentedScanPattern {
+  Operator op;
+  Epilogue epilogue;
+  Ranges segments;
+  PatternParts parts() { return {"scan_segments", Vectors::results, &op, &epilogue, nullptr, &segments}; }
+};
+
+/// Combines each element into the outputs at the position in its last field, unless that is -1. An empty operator
+/// overwrites.
+struct PermutePattern {
+  Operator op;
+  PatternParts parts() { return {"permute", Vectors::loads, &op}; }
+};
+
+/// Stores each element after all earlier ones with the same digit, which is its last field.
+struct RadixPartitionPattern {
+  Ranges digits;
+  PatternParts parts() { return {.name = "radix_partition", .vectors = Vectors::never, .ranges = &digits}; }
+};
+
+/// Takes each row through its phases, and then stores the epilogue for the row and the element for each cell.
+struct RowsPattern {
+  SmallVector<Phase> phases;
+  Epilogue epilogue;
+  CellStores cells;
+  PatternParts parts() { return {"rows", Vectors::whole_rows, nullptr, &epilogue, &cells, nullptr, &phases}; }
+};
+
+/// A map that is applied several times over. `feedback` gives, for each output, the input that it becomes in the next
+/// round, or no_id if no round reads it.
+struct TimeTiledPattern {
+  CellStores cells;
+  Ids feedback;
+  PatternParts parts() {
+    return {.name = "time_tiled", .vectors = Vectors::never, .cells = &cells, .settings = feedback};
+  }
+};
+
+using Pattern =
+    std::variant<MapPattern, FoldPattern, MatrixFoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern,
+                 SegmentedScanPattern, PermutePattern, RadixPartitionPattern, RowsPattern, TimeTiledPattern>;
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,68 @@
+// A plan as text, for WEFT_DUMP and for the messages of the verifier.
+#pragma once
+
+#include <string>
+
+#include "weft/ir/print.hpp"
+#include "weft/plan/plan.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+inline std::string format_slots(const Slots& slots) {
+  std::string text;
+  for (const Slot slot : slots) text += format_text(" ${}", static_cast<Id>(slot));
+  return text;
+}
+
+inline std::string format_nodes(const Ids& nodes) {
+  std::string text;
+  for (const Id id : nodes) text += format_text(" %{}", id);
+  return text;
+}
+
+struct StepHeading {
+  std::string operator()(const CheckStep& step) const { return format_text("check %{}", step.array); }
+  std::string operator()(const KernelStep& step) const {
+    constexpr const char* verbs[]{"launch", "view or launch", "update by"};
+    return format_text("{} work {} with{}{}", verbs[static_cast<int>(step.outputs.front().kind)], step.work,
+                       format_nodes(step.arguments), format_nodes(step.table));
+  }
+  std::string operator()(const LibraryCallStep& step) const { return "call a library or " + (*this)(step.kernel); }
+  std::string operator()(const TimeTiledStep& step) const { return "for several rounds " + (*this)(step.kernel); }
+  std::string operator()(const AssignStep& step) const { return format_text("assign %{}", step.holder); }
+  std::string operator()(const BranchStep& step) const { return format_text("branch on %{}", step.test); }
+  std::string operator()(const LoopStep& step) const { return format_text("loop while %{}", step.test); }
+  std::string operator()(const AlternativesStep& step) const { return format_text("merged if %{}", step.test); }
+};
+
+/// One line, without the step's inner blocks.
+[[gnu::cold]] inline std::string format_step(const Step& step) {
+  const StepParts parts = parts_of(step);
+  return format_text("{}:{} ->{}{}{}", std::visit(StepHeading{}, step.action), format_slots(parts.inputs),
+                     format_slots(parts.outputs), step.releases.empty() ? "" : "; release",
+                     format_slots(step.releases));
+}
+
+[[gnu::cold]] inline void print_block(std::string& text, const Block& block, std::size_t indent) {
+  for (const Step& step : block) {
+    text += format_text("{:{}}{}\n", "", indent, format_step(step));
+    for (const Block* inner : parts_of(step).blocks) {
+      text += format_text("{:{}}block\n", "", indent + 2);
+      print_block(text, *inner, indent + 4);
+    }
+  }
+}
+
+/// The program's graph, then the steps, then the graph of each Work.
+[[gnu::cold]] inline std::string format_plan(const Plan& plan) {
+  std::string text = format_graph(plan.program.graph) + "results" + format_nodes(plan.program.results) + "\n";
+  print_block(text, plan.steps, 0);
+  for (std::size_t number = 0; number != plan.works.size(); ++number) {
+    const Work& work = *plan.works[number];
+    text += format_text("work {}: {} of{} over %{} x %{}\n{}", number, work.parts().name, format_nodes(work.element),
+                        work.rows, work.columns, format_graph(work.graph, 2));
+  }
+  return text;
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,175 @@
+// The pass that makes a plan's steps: it groups the arrays into kernels, and puts those in order in their blocks.
+//
+// It needs a verified program. It guarantees that each step comes after those whose outputs it reads, and that whatever
+// the host can check without the device is checked before anything in its block is launched.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "weft/plan/fusion.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class Sequencer {
+ public:
+  Sequencer(Plan& plan, const Options& options, const Schedules& map_schedules)
+      : plan_(plan),
+        graph_(plan.program.graph),
+        map_schedules_(map_schedules),
+        costs_(graph_),
+        placement_(graph_, plan.program.results, Level::array),
+        grouping_(plan.program, costs_, placement_, options),
+        items_(placement_.scopes().size()) {}
+
+  void run() {
+    for (Id id = 0; id != graph_.size(); ++id) {
+      if (is_array_level(graph_[id].op) && grouping_[id].stage >= 0) {
+        register_node(id);
+      } else if (grouping_.shapes().relies_on(id)) {
+        add_item({before_all, Item::Kind::check, id}, id);
+      }
+    }
+    for (Id number = 0; number != grouping_.groups().size(); ++number) {
+      const Group& group = grouping_.groups()[GroupId{number}];
+      add_item({group.stage, Item::Kind::kernel, number}, group.leader);
+    }
+    plan_.steps = make_block(0);
+    for (std::size_t k = grouping_.decisions().size(); k-- > 0;) plan_.decisions.push_back(grouping_.decisions()[k]);
+  }
+
+ private:
+  static constexpr int before_all = std::numeric_limits<int>::max();
+
+  struct Item {
+    enum class Kind : std::uint8_t { check, kernel, control };
+    int stage;
+    Kind kind;
+    Id number;  // of a kernel's group, or else of a node
+
+    bool operator<(const Item& other) const {
+      return stage != other.stage ? stage > other.stage
+             : kind != other.kind ? kind < other.kind
+                                  : number < other.number;
+    }
+  };
+
+  void add_item(Item item, Id node) {
+    for (const Id scope : placement_.homes(node)) items_[scope].push_back(item);
+  }
+
+  Slot new_slots(const Fields& fields) {
+    const auto first = static_cast<Slot>(plan_.slots.size());
+    for (const ScalarType type : fields) plan_.slots.add({type});
+    return first;
+  }
+
+  /// The first slot of one array of a bundle or a state.
+  Slot bundle_slots(Id bundle, Id which, const Fields& fields) {
+    const std::uint64_t key = pair_key(holder_of(graph_, bundle), which);
+    const Slot* const known = bundle_slots_.find(key);
+    return known != nullptr ? *known : bundle_slots_.find_or_add(key, new_slots(fields));
+  }
+
+  void give_slots(Id array, Slot first) {
+    plan_.first_slots[array] = first;
+    for (const Slot slot : plan_.slots_of(array)) plan_.slots[slot].array = array;
+  }
+
+  void register_node(Id id) {
+    const GraphNode& node = graph_[id];
+    const Grouping::Entry& entry = grouping_[id];
+    if (entry.host_read) plan_.host_reads.push_back(id);
+    if (node.op == Op::source) plan_.sources.push_back(id);
+    if (node.op == Op::result) {
+      const ResultView result(node);
+      give_slots(id, bundle_slots(result.bundle, result.which, node.fields));
+    } else if (is_array(node.op)) {
+      if (!entry.inlined) give_slots(id, new_slots(node.fields));
+      if (node.op != Op::source && needs_check(id))
+        add_item({graph_.shape_depends_on_data(id) ? entry.stage : before_all, Item::Kind::check, id}, id);
+    } else if (is_collective(node.op)) {
+      plan_.first_slots[id] = bundle_slots(id, 0, node.fields);
+    } else {
+      add_item({entry.stage, Item::Kind::control, id}, id);
+    }
+  }
+
+  /// An array that only passes on the shape of another has nothing of its own to check.
+  [[nodiscard]] bool needs_check(Id array) const {
+    const GraphNode& node = graph_[array];
+    if (node.op != Op::generate) return true;
+    const GenerateView generate(node);
+    return !graph_.items(generate.checks).empty() || !costs_.body(generate.values).any([&](Id id) {
+      return is_array(graph_[id].op) && grouping_[id].stage >= grouping_[array].stage &&
+             ArrayView(graph_[id]).shape == generate.shape;
+    });
+  }
+
+  Block make_block(Id scope) {
+    SmallVector<Item>& items = items_[scope];
+    std::sort(items.begin(), items.end());
+    Block block;
+    for (const Item& item : items) {
+      switch (item.kind) {
+        case Item::Kind::check: block.push_back({CheckStep{item.number}}); break;
+        case Item::Kind::kernel: add_kernel(block, GroupId{item.number}); break;
+        case Item::Kind::control:
+          graph_[item.number].op == Op::branch ? add_branch(block, item.number, scope)
+                                               : add_loop(block, item.number, scope);
+          break;
+      }
+    }
+    return block;
+  }
+
+  /// It is not inlined, so that its large frame is not part of the recursion over nested blocks.
+  [[gnu::noinline]] void add_kernel(Block& block, GroupId group) {
+    block.push_back(Fusion(plan_, costs_, grouping_, group).run(map_schedules_));
+  }
+
+  /// Ends `block` by making the arrays of `list` the contents of `bundle`, and gives the slots that are assigned.
+  [[gnu::noinline]] Slots add_assign(Block& block, Id bundle, Id list) {
+    AssignStep assign{holder_of(graph_, bundle), graph_.items(list)};
+    for (Id which = 0; which != assign.arrays.size(); ++which) {
+      const Slots from = plan_.slots_of(assign.arrays[which]);
+      const Slot first = bundle_slots(bundle, which, graph_[assign.arrays[which]].fields);
+      assign.from.append(from);
+      for (std::size_t field = 0; field != from.size(); ++field) assign.to.push_back(first + field);
+    }
+    Slots assigned = assign.to;
+    block.push_back({std::move(assign)});
+    return assigned;
+  }
+
+  void add_branch(Block& block, Id id, Id scope) {
+    const ChoiceView branch(graph_[id]);
+    BranchStep step{branch.test, {}, {}, {}};
+    step.if_true = make_block(placement_.scope_of_operand(id, ChoiceView::if_true_position, scope));
+    add_assign(step.if_true, id, branch.if_true);
+    step.if_false = make_block(placement_.scope_of_operand(id, ChoiceView::if_false_position, scope));
+    step.outputs = add_assign(step.if_false, id, branch.if_false);
+    block.push_back({std::move(step)});
+  }
+
+  void add_loop(Block& block, Id id, Id scope) {
+    const LoopView loop(graph_[id]);
+    LoopStep step{loop.state, loop.test, {}, {}, add_assign(block, id, loop.initial)};
+    step.head = make_block(placement_.scope_of_operand(id, LoopView::test_position, scope));
+    step.body = make_block(placement_.scope_of_operand(id, LoopView::next_position, scope));
+    add_assign(step.body, id, loop.next);
+    block.push_back({std::move(step)});
+  }
+
+  Plan& plan_;
+  Graph& graph_;
+  const Schedules& map_schedules_;
+  Costs costs_;
+  Placement placement_;
+  Grouping grouping_;
+  SmallVector<SmallVector<Item>> items_;  // by scope
+  KeyMap<Slot> bundle_slots_;             // by the holder and the number of its array
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,152 @@
+// The steps of a plan. They work on slots, each of which holds one field of one array.
+//
+// Every Id here is a node of the program's graph, and every scalar among them is one that the host evaluates.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "weft/core/key_map.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+enum class Slot : std::uint32_t {};
+using Slots = SmallVector<Slot, 4>;
+
+/// The fields of an array are in consecutive slots.
+constexpr Slot operator+(Slot first, std::size_t field) {
+  return static_cast<Slot>(static_cast<std::size_t>(first) + field);
+}
+
+/// Where a kernel's output lives.
+struct Output {
+  enum class Kind : std::uint8_t {
+    fresh,   // It gets memory of its own, which may be that of an input that dies here.
+    view,    // It is a run of one input. If a kernel's outputs are views, it need not be launched.
+    update,  // The slot holds an array already, and the kernel changes that in place.
+  };
+
+  Slot slot;
+  Kind kind = Kind::fresh;
+  std::size_t viewed_input = 0;  // of a view: which of the step's inputs
+  Id view_offset = no_id;        // of a view: the position of its first element there
+};
+
+struct Step;
+using Block = SmallVector<Step>;
+
+/// Evaluates the extents and the checks of an array.
+struct CheckStep {
+  Id array;
+};
+
+/// Launches a Work.
+struct KernelStep {
+  /// Why the outputs must be computed just as they are planned, if they must.
+  enum class Purpose : std::uint8_t {
+    ordinary,
+    barrier,   // The user's `compute` asks for one of them.
+    defaults,  // A later step updates them, so they must share memory with nothing.
+  };
+
+  std::size_t work = 0;  // its number in the plan
+  Slots inputs = {};
+  SmallVector<Output> outputs = {};
+  Ids arguments = {};
+  Ids table = {};  // more arguments, which the kernel loads from one more input
+  Purpose purpose = Purpose::ordinary;
+  Id counted = no_id;  // a bundle whose length the kernel stores in one more output, and the host waits for
+
+  [[nodiscard]] bool is_view() const { return outputs.front().kind == Output::Kind::view; }
+
+  [[nodiscard]] Slots output_slots() const {
+    Slots slots;
+    for (const Output& output : outputs) slots.push_back(output.slot);
+    return slots;
+  }
+};
+
+/// Multiplies two stored matrices with the device's library, or with `kernel` if there is none that takes them.
+struct LibraryCallStep {
+  KernelStep kernel;
+  Id left, right;
+};
+
+/// Launches a Work that does some of the rounds that a loop has left, and advances the loop's counter past them.
+struct TimeTiledStep {
+  KernelStep kernel;
+  Id state, rounds_left;
+};
+
+/// Makes `arrays`, whose fields are in `from`, the contents of a bundle or of a loop's state, whose fields are in `to`.
+struct AssignStep {
+  Id holder;
+  Ids arrays;
+  Slots from = {}, to = {};
+};
+
+/// Runs one of two blocks. Each ends by assigning `outputs`.
+struct BranchStep {
+  Id test;
+  Block if_true, if_false;
+  Slots outputs;
+};
+
+/// Runs `head`, and while the test holds, `body` and then `head` again. The body ends by assigning the state.
+struct LoopStep {
+  Id state, test;
+  Block head, body;
+  Slots state_slots;
+
+  /// If there is a test, this block takes the place of the body in each round that passes it.
+  Id time_tiled_test = no_id;
+  Block time_tiled_body = {};
+};
+
+/// Runs `merged` if the sizes pass the test, and otherwise `separate`. Both give the same outputs.
+struct AlternativesStep {
+  Id test;
+  Block merged, separate;
+  Slots outputs;
+};
+
+struct Step {
+  std::variant<CheckStep, KernelStep, LibraryCallStep, TimeTiledStep, AssignStep, BranchStep, LoopStep,
+               AlternativesStep>
+      action;
+  Slots releases = {};  // the slots that nothing reads after this step
+
+  template <class Action>
+  [[nodiscard]] const Action* as() const {
+    return std::get_if<Action>(&action);
+  }
+};
+
+/// What code that serves every kind of step must know of one. The slots leave out those of its inner blocks.
+struct StepParts {
+  const KernelStep* kernel = nullptr;
+  Slots inputs = {}, outputs = {};
+  SmallVector<Block*> blocks = {};
+};
+
+struct StepPartsVisitor {
+  StepParts operator()(CheckStep& /*step*/) const { return {}; }
+  StepParts operator()(KernelStep& step) const { return {&step, step.inputs, step.output_slots()}; }
+  StepParts operator()(LibraryCallStep& step) const { return (*this)(step.kernel); }
+  StepParts operator()(TimeTiledStep& step) const { return (*this)(step.kernel); }
+  StepParts operator()(AssignStep& step) const { return {nullptr, step.from, step.to}; }
+  StepParts operator()(BranchStep& step) const { return {nullptr, {}, step.outputs, {&step.if_true, &step.if_false}}; }
+  StepParts operator()(LoopStep& step) const {
+    return {nullptr, {}, step.state_slots, {&step.head, &step.body, &step.time_tiled_body}};
+  }
+  StepParts operator()(AlternativesStep& step) const {
+    return {nullptr, {}, step.outputs, {&step.merged, &step.separate}};
+  }
+};
+
+/// Nothing may be changed through the parts of a step that is const.
+[[gnu::noinline]] inline StepParts parts_of(const Step& step) {
+  return std::visit(StepPartsVisitor{}, const_cast<Step&>(step).action);
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,65 @@
+// A schedule is one way to run a pattern on one kind of target. A Work lists several as candidates, and each launch
+// takes the first that applies to it.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+
+#include "weft/kernel/kernel.hpp"
+#include "weft/schedules/traits.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// One launch of a Work, after the analysis of its indices.
+struct Problem {
+  const WorkTraits& traits;
+  const Tunings& tunings;
+  const Call& call;
+  const Sizes& sizes;
+  const Findings& findings;
+};
+
+/// `Config` is a struct of the numbers that the kernel's text depends on: each distinct value costs a compile. `plan`
+/// chooses it, and fills in the rest of the launch. `build` makes the kernel.
+///
+/// A schedule may also have `static bool applies(const Problem&)`, and without that applies to every launch. It may
+/// have `static bool restate(const Work&, Work&)`, to run an equivalent Work of its own making wherever there is one.
+template <class S>
+concept Schedule = requires(const Problem& problem, Launch& launch, const WorkTraits& traits,
+                            const Findings& findings) {
+  { S::plan(problem, launch) } -> std::same_as<typename S::Config>;
+  { S::build(traits, findings, typename S::Config{}) } -> std::same_as<Kernel>;
+};
+
+/// The Config of a schedule whose text depends on nothing but the Work and the findings.
+struct NoConfig {};
+
+/// A Schedule without its type.
+struct Candidate {
+  bool (*restate)(const Work&, Work&);  // or null
+  bool (*applies)(const Problem&);      // or null
+  ErasedNumbers (*plan)(const Problem&, Launch&);
+  Kernel (*build)(const WorkTraits&, const Findings&, const ErasedNumbers&);
+};
+
+template <Schedule S>
+consteval Candidate erase_schedule() {
+  Candidate erased{nullptr, nullptr,
+                   [](const Problem& problem, Launch& launch) { return ErasedNumbers::from(S::plan(problem, launch)); },
+                   [](const WorkTraits& traits, const Findings& findings, const ErasedNumbers& config) {
+                     return S::build(traits, findings, config.as<typename S::Config>());
+                   }};
+  if constexpr (requires { S::restate; }) erased.restate = S::restate;
+  if constexpr (requires { S::applies; }) erased.applies = S::applies;
+  return erased;
+}
+
+template <Schedule S>
+inline constexpr Candidate candidate = erase_schedule<S>();
+
+/// The candidates for one pattern, best first. The last for each target must apply to every launch.
+struct Schedules {
+  std::span<const Candidate> on_gpu, on_cpu;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail
