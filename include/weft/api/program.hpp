@@ -20,7 +20,7 @@ template <class T>
 struct ParameterTraits<Exp<T>> {
   static Exp<T> placeholder(NodeList& parameters) {
     NodeList host_values;
-    for (const ScalarType type : fields_of<T>()) host_values.push_back(make_host_value(type, 0));
+    for (const ScalarType type : fields_of<T>()) host_values.push_back(make_parameter(type));
     parameters = joined(std::move(parameters), host_values);
     return wrap<T>(host_values);
   }
@@ -41,10 +41,12 @@ struct ParameterTraits<Acc<T, E>> {
   static Acc<T, E> placeholder(NodeList& parameters) {
     auto unbound = std::make_shared<Input>();
     unbound->on_device = true;
-    const NodeRef source = make_source(fields_of<T>(), to_shape(E()).extents, std::move(unbound));
-    for (std::size_t k = 0; k != E::rank(); ++k) {
-      if (E::static_extent(k) == dyn) parameters.push_back(shape_of(source)[k]);
-    }
+    unbound->is_parameter = true;
+    NodeList shape;
+    for (const std::int64_t known : static_extents<E>)
+      shape.push_back(known != dyn ? make_index_constant(known)
+                                   : parameters.push_back(make_parameter(ScalarType::i64)));
+    const NodeRef source = make_source(fields_of<T>(), std::move(shape), std::move(unbound));
     parameters.push_back(source);
     return {Adopt{}, source};
   }
@@ -55,10 +57,13 @@ struct ParameterTraits<Acc<T, E>> {
       bind(arguments, place, weft::launch(Stream(place), std::forward<X>(data)));
     } else if constexpr (AnyHandle<X>) {
       using Given = std::remove_cvref_t<X>;
-      const ArrayExtents& extents = data.weft_array()->extents;
-      Input& input = add<typename Given::value_type, typename Given::extents_type>(arguments, [&](std::size_t k) {
-                       return extents[k];
-                     }).data;
+      const DeviceArray& array = *data.weft_array();
+      // A launch that has failed leaves no extents, and it is that failure which the call must report.
+      const bool has_failed = array.status && array.status->failure;
+      const auto extent = [&](std::size_t k) {
+        return has_failed ? std::max<std::int64_t>(E::static_extent(k), 0) : array.extents[k];
+      };
+      Input& input = add<typename Given::value_type, typename Given::extents_type>(arguments, extent).data;
       input.on_device = true;
       input.borrowed = data.weft_array();
       if constexpr (std::same_as<X, Given>) input.owned = data.weft_take();

@@ -35,8 +35,8 @@ WEFT_API NodeRef make_matmul(const NodeRef& left, const NodeRef& right, Location
   static constexpr Contraction definition;
   const NodeList& m_k = shape_of(left);
   const NodeList& k_n = shape_of(right);
-  const NodeRef a = make_store(left);
-  const NodeRef b = make_store(right);
+  const NodeRef a = make_store(left, store_for_library);
+  const NodeRef b = make_store(right, store_for_library);
   const NodeRef fits = requirement(equals(m_k[1], k_n[0]), make_fail(FaultKind::product_shapes, where, m_k, k_n));
   const NodeRef terms = make_generate(make_list({m_k[0], k_n[1], m_k[1]}), {fits}, [&](const Frame& frame) {
     return NodeList{make_read(a, {frame.index(0), frame.index(2)})[0] *

@@ -16,8 +16,11 @@ struct Location {
       : file(file_name), line(line_number) {}
 };
 
-/// For operators, which cannot take a default argument.
+/// For an operation that cannot fail.
 inline constexpr Location unknown_location{nullptr, 0};
+
+/// For a function or an operator that cannot take a default argument. Its messages give its name.
+constexpr Location operands_of(const char* function) { return {function, 0}; }
 
 // A place that may fault is a site. A kernel gets its number as an argument, so no path enters the kernel's text.
 

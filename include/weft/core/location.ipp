@@ -11,7 +11,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 struct Sites {
   /// It is never destroyed, since programs may run from other destructors.
-  static Sites& instance() {
+  WEFT_PROCESS_WIDE static Sites& instance() {
     static auto* const sites = new Sites;
     return *sites;
   }
@@ -29,7 +29,10 @@ WEFT_API std::uint32_t site_number(Location where) {
   const std::scoped_lock lock(sites.mutex);
   const Key key{reinterpret_cast<std::uintptr_t>(where.file), static_cast<std::uint64_t>(where.line)};
   const std::uint32_t number = sites.by_location.find_or_add(key, sites.next());
-  if (number == sites.next()) sites.suffixes.push_back(format_text(" (at {}:{})", where.file, where.line));
+  if (number == sites.next()) {
+    sites.suffixes.push_back(where.line == 0 ? format_text(" (the operands of {})", where.file)
+                                             : format_text(" (at {}:{})", where.file, where.line));
+  }
   return number;
 }
 

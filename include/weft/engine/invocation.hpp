@@ -19,6 +19,7 @@ class Invocation {
 
   /// `is_private` says that nobody but this run can reach the source again.
   void add_source(const Input& input, const Fields& types, bool is_private) {
+    if (input.is_parameter) throw_unbound_parameter();
     if (!input.on_device) {
       bindings.sources.push_back(stage(input.host, types));
       return;
@@ -34,11 +35,14 @@ class Invocation {
 
   void add_array(const DeviceArray& array) {
     device_->require_own(array);
-    const std::shared_ptr<FaultStatus>& status = array.status;
-    if (status && status->failure && !failure_) failure_ = status;
-    if (status && !status->clean && !bindings.statuses.contains(status)) bindings.statuses.push_back(status);
+    add_status(array.status);
     for (const Slice& field : array.fields) field.memory->require_readable();
     bindings.sources.push_back(array.fields);
+  }
+
+  /// The results fail if the launch that made `array` does, although they use only its extents.
+  void add_dependence(const DeviceArray& array) {
+    array.device == device_ ? add_status(array.status) : await_array(array);
   }
 
   void add_result(const Fields& types, ArrayExtents extents) {
@@ -76,6 +80,11 @@ class Invocation {
   Bindings bindings;
 
  private:
+  void add_status(const std::shared_ptr<FaultStatus>& status) {
+    if (status && status->failure && !failure_) failure_ = status;
+    if (status && !status->clean && !bindings.statuses.contains(status)) bindings.statuses.push_back(status);
+  }
+
   Slices stage(const HostData& data, const Fields& types) const {
     const bool direct = device_->platform->is_host;
     const auto bytes = [&](ScalarType type) { return static_cast<std::size_t>(data.count * size_of(type)); };

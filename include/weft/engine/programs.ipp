@@ -18,6 +18,9 @@ WEFT_API ArrayRefs launch_arrays(const Place& place, const Options& options, Nod
   const std::shared_ptr<const Executable> executable = place.device->executable_for(trace, options);
   Invocation invocation(place.device, *place.stream);
   invocation.bindings.host_values = trace.current_host_values();
+  for (const Node* value : trace.host_values()) {
+    if (value->source) invocation.add_dependence(unsettled_array_of(*value));
+  }
   const auto& sources = trace.sources();
   const bool consumes = sources.any([](const Node* node) { return input_of(*node).owned != nullptr; });
   const SmallVector<bool> is_private = consumes ? trace.private_sources() : SmallVector<bool>();
@@ -33,7 +36,8 @@ struct CompiledProgram {
   std::shared_ptr<const Executable> executable;
   SmallVector<Bits, 16> host_values;
   Trace::Nodes sources;
-  Ids host_value_arguments, source_arguments;  // for each, the argument that replaces it, or no_id
+  Ids host_value_arguments, source_arguments;        // for each, the argument that replaces it, or no_id
+  SmallVector<const DeviceArray*> dependences = {};  // the arrays whose extents it has captured, which `roots` hold
 };
 
 WEFT_API std::shared_ptr<const CompiledProgram> compile_arrays(const DeviceRef& device, const Options& options,
@@ -48,17 +52,29 @@ WEFT_API std::shared_ptr<const CompiledProgram> compile_arrays(const DeviceRef& 
     for (const Node* node : nodes) found.push_back(numbered.find(node));
     return found;
   };
-  return share<const CompiledProgram>(new CompiledProgram{
-      device, std::move(roots), device->executable_for(trace, options), trace.current_host_values(), trace.sources(),
-      positions(trace.host_values(), Op::host_value), positions(trace.sources(), Op::source)});
+  CompiledProgram program{device,
+                          std::move(roots),
+                          nullptr,
+                          trace.current_host_values(),
+                          trace.sources(),
+                          positions(trace.host_values(), Op::host_value),
+                          positions(trace.sources(), Op::source)};
+  for (std::size_t k = 0; k != program.host_values.size(); ++k) {
+    const Node& value = *trace.host_values()[k];
+    if (value.source && program.host_value_arguments[k] == no_id)
+      program.dependences.push_back(&unsettled_array_of(value));
+  }
+  program.executable = device->executable_for(trace, options);
+  return share<const CompiledProgram>(new CompiledProgram(std::move(program)));
 }
 
 WEFT_API ArrayRefs call_program(const Place& place, const CompiledProgram& program, const Arguments& arguments) {
   if (place.device != program.device)
-    throw_error<DeviceError>("a program compiled for {} cannot run on a stream of {}", info_of(*program.device).name,
-                             info_of(*place.device).name);
+    throw_error<DeviceError>("a program compiled for {} cannot run on a stream of {}{}", info_of(*program.device).name,
+                             info_of(*place.device).name, place.device->why_apart_from(*program.device));
   Invocation invocation(place.device, *place.stream);
   invocation.bindings.recurring = true;
+  for (const DeviceArray* array : program.dependences) invocation.add_dependence(*array);
   auto& host_values = invocation.bindings.host_values = program.host_values;
   for (std::size_t k = 0; k != host_values.size(); ++k) {
     if (program.host_value_arguments[k] < arguments.scalars.size())

@@ -17,7 +17,7 @@ namespace weft::inline WEFT_ABI::detail {
 class Registry {
  public:
   /// Never destroyed: handles in other static objects may outlive it, and the driver may stop before they do.
-  static Registry& instance() {
+  WEFT_PROCESS_WIDE static Registry& instance() {
     static auto* const registry = new Registry;
     return *registry;
   }
@@ -74,6 +74,7 @@ class Registry {
   /// Lets go of the devices. Each ends when its last handle does.
   void close() {
     const std::scoped_lock lock(mutex_);
+    for (const std::shared_ptr<DeviceState>& device : devices_.values()) device->is_closed = true;
     best_ = nullptr;
     devices_ = {};
   }

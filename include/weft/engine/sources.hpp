@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "weft/core/limits.hpp"
@@ -25,12 +26,32 @@ struct HostData {
 struct Input final : Source {
   HostData host;
   bool on_device = false;
+  bool is_parameter = false;  // of a Program, whose calls replace it
   std::weak_ptr<const DeviceArray> borrowed;
   /// A consumed buffer. The launch that alone can still reach this source takes it.
   mutable std::shared_ptr<const DeviceArray> owned;
 };
 
 inline const Input& input_of(const Node& source) { return static_cast<const Input&>(*source.source); }
+
+/// Why a host value may not be what its bits say.
+struct ValueOrigin final : Source {
+  /// The value is an extent of this array, whose launch may have failed. It has no fields, so it holds no memory.
+  /// Without one, the value is a parameter of a Program, and only a call of that gives it bits.
+  std::optional<DeviceArray> unsettled;
+};
+
+inline const ValueOrigin& origin_of(const Node& host_value) {
+  return static_cast<const ValueOrigin&>(*host_value.source);
+}
+
+/// A host value that each call of a Program replaces.
+WEFT_API NodeRef make_parameter(ScalarType type);
+
+/// The array that a host value with an origin is an extent of. Throws if the value is a parameter.
+WEFT_API const DeviceArray& unsettled_array_of(const Node& host_value);
+
+[[noreturn]] WEFT_API void throw_unbound_parameter();
 
 /// What one call of a Program or a kernel is given, each kind in the order of the parameters.
 struct Arguments {
@@ -45,3 +66,7 @@ struct Arguments {
 };
 
 }  // namespace weft::inline WEFT_ABI::detail
+
+#ifndef WEFT_COMPILED
+#include "weft/engine/sources.ipp"
+#endif

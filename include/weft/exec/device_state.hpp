@@ -30,8 +30,17 @@ class DeviceState {
 
   void require_own(const DeviceArray& array) const {
     if (array.device.get() == this) return;
-    throw_error<DeviceError>("a buffer on {} cannot be used on {}; move it there with copy_to",
-                             array.device->platform->info.name, platform->info.name);
+    throw_error<DeviceError>("a buffer on {} cannot be used on {}{}; move it there with copy_to",
+                             array.device->platform->info.name, platform->info.name, why_apart_from(*array.device));
+  }
+
+  /// For a message about two devices: why they are two, if their names do not show it.
+  [[nodiscard]] const char* why_apart_from(const DeviceState& other) const {
+    if (platform->info.name != other.platform->info.name) return "";
+    return is_closed || other.is_closed
+               ? ": a weft::Runtime ended between the two, and the device was opened anew"
+               : ": two shared libraries have each opened it, because a version script or --exclude-libs hides weft's "
+                 "symbols in one, or the executable does not export them";
   }
 
   /// Plans an expression, unless one of the same structure was planned recently. The context of the trace must be the
@@ -54,6 +63,7 @@ class DeviceState {
   const std::shared_ptr<Backend> backend;
   const std::shared_ptr<MemoryPool> pool;
   const std::shared_ptr<StreamState> stream;  // the default one
+  std::atomic<bool> is_closed{false};         // The registry has let go of it, and it lives only for its handles.
 
  private:
   /// Plans are dropped past this total size of their keys. Their kernels stay.

@@ -115,6 +115,7 @@ class Explainer final : DryWalker {
   void loop(const LoopStep& step) override {
     bind_round(step.state, 0);
     frame("repeat", step.head);
+    if (!step.entry.empty()) frame("once, if there is a round", step.entry);
     const Block* body = &step.body;
     attempt_test([&] {
       if (value(step.test) != 0) body = &body_of(step);
@@ -175,7 +176,7 @@ class Explainer final : DryWalker {
     const Kernel& kernel = kernel_for(selector, call.step.work, variant);
     count_scratch(kernel, chosen);
     const std::string outputs =
-        format_text("{} of {}{}", length(0), format_fields(work.outputs), remark_on(work, chosen));
+        format_text("{} of {}{}", length(0), format_fields(work.outputs), remark_on(call, chosen));
     line(
         format_text("{}: {} input{} to {}, in {} {}", kernel.name, work.inputs.size(),
                     work.inputs.size() == 1 ? "" : "s", outputs, chosen.blocks,
@@ -187,7 +188,10 @@ class Explainer final : DryWalker {
     return chosen.rounds;
   }
 
-  static std::string remark_on(const Work& work, const Launch& chosen) {
+  [[nodiscard]] std::string remark_on(const KernelCall& call, const Launch& chosen) const {
+    const Work& work = call.work;
+    if (call.library_call != nullptr && target_.kind == Target::Kind::gpu && is_floating(work.outputs.front()))
+      return ", unless the device has cuBLAS, which then takes its place";
     if (work.as<TimeTiledPattern>() != nullptr) return format_text(", {} rounds at once", chosen.rounds);
     if (work.as<RowsPattern>() != nullptr) return ", each row on chip throughout";
     const FoldPattern* const fold = work.as<FoldPattern>();

@@ -76,11 +76,13 @@ class PlanWalker : protected HostValues {
   virtual void assigned(const AssignStep& /*step*/) {}
   virtual void merged(const AlternativesStep& /*step*/) {}
 
-  /// Walks the loop's head, and returns whether its body is to follow.
+  /// Walks the loop's head, and its entry before the first round. Returns whether the body is to follow.
   bool begin_round(const LoopStep& step, std::int64_t round) {
     bind_round(step.state, round);
     walk(step.head);
-    return value(step.test) != 0;
+    if (value(step.test) == 0) return false;
+    if (round == 0) walk(step.entry);
+    return true;
   }
 
   const Block& body_of(const LoopStep& step) {
@@ -99,7 +101,11 @@ class PlanWalker : protected HostValues {
   void perform(const KernelStep& step, const Slots& dying) { run_kernel(step, dying, nullptr, 1); }
   void perform(const LibraryCallStep& step, const Slots& dying) { run_kernel(step.kernel, dying, &step, 1); }
   void perform(const BranchStep& step, const Slots& /*dying*/) { branch(step); }
-  void perform(const LoopStep& step, const Slots& /*dying*/) { loop(step); }
+
+  void perform(const LoopStep& step, const Slots& /*dying*/) {
+    loop(step);
+    for (const Slot slot : step.invariants) slots_[slot] = {};
+  }
 
   void perform(const TimeTiledStep& step, const Slots& dying) {
     const std::int64_t done = run_kernel(step.kernel, dying, nullptr, integer(step.rounds_left));

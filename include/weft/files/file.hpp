@@ -66,7 +66,7 @@ class OpenFile {
 
 /// Writes a draft beside the file and renames it, so a failure leaves the old file whole. A link is followed, and the
 /// old file's permissions stay.
-inline void replace_file(const std::string& path, std::initializer_list<std::string_view> parts) {
+WEFT_PROCESS_WIDE inline void replace_file(const std::string& path, std::initializer_list<std::string_view> parts) {
   const std::unique_ptr<char, decltype(&std::free)> old(::realpath(OpenFile::c_path(path), nullptr), std::free);
   const std::string target = old ? old.get() : path;
   const mode_t mode = old ? OpenFile(target, O_WRONLY).status().st_mode : 0;

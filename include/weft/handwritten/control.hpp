@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <limits>
 #include <string>
 #include <string_view>
 
@@ -114,13 +115,22 @@ void for_range(const B& begin, const E& end, const S& step, F body, detail::Loca
   detail::Tracer& tracer = detail::Tracer::current();
   const detail::NodeRef stride = detail::lower_index(step);
   const detail::NodeRef rises = detail::make_index_constant(0) < stride;
-  const detail::NodeRef first = detail::lower_index(begin);
-  const detail::NodeRef last =
-      detail::make_cond(detail::requirement(rises, detail::make_fail(detail::FaultKind::bad_step, where, {stride})),
-                        detail::lower_index(end), first);
+  // The loop counts in signed integers, where unsigned ones of 64 bits keep their order if their top bit is flipped.
+  constexpr bool is_biased =
+      std::is_unsigned_v<detail::Natural<B>> && std::is_unsigned_v<detail::Natural<E>> && sizeof(I) == 8;
+  const auto ordered = [](const detail::NodeRef& value) {
+    return is_biased ? value ^ detail::make_index_constant(std::numeric_limits<std::int64_t>::min()) : value;
+  };
+  const auto bound = [&](const auto& x) {
+    return ordered(is_biased ? detail::make_convert(detail::ScalarType::i64, detail::lower(x)[0])
+                             : detail::lower_index(x));
+  };
+  const detail::NodeRef first = bound(begin);
+  const detail::NodeRef last = detail::make_cond(
+      detail::requirement(rises, detail::make_fail(detail::FaultKind::bad_step, where, {stride})), bound(end), first);
   tracer.add({detail::Verb::count, {first, last, stride}});
   tracer.nest(&detail::Statement::body, [&](const detail::NodeRef& counter) {
-    body(detail::in_kernel<I>({detail::make_convert(detail::scalar_type_of<I>, counter)}));
+    body(detail::in_kernel<I>({detail::make_convert(detail::scalar_type_of<I>, ordered(counter))}));
   });
 }
 

@@ -25,6 +25,7 @@ struct Specialization {
 struct Handwritten {
   Kernel kernel;
   NodeList free_arrays;
+  NodeList obligations;
   std::uint32_t first_site;
   bool failure_tolerant;
 };
@@ -68,8 +69,8 @@ class ScriptLowering {
                   script.name,
                   chosen.block}),
         faults_(b_.pointer_parameter({Role::faults, 0, ScalarType::i64, false, false, chosen.keeps_faults})),
-        values_(b_, script, faults_),
-        arrays_(script.arrays.size()) {
+        arrays_(script.arrays.size()),
+        values_(b_, script, faults_, arrays_) {
     for (std::size_t axis = 0; axis != grid_.size(); ++axis)
       grid_[axis] = b_.convert(ScalarType::u32, b_.scalar_parameter(Role::geometry, axis, ScalarType::i64));
     Id inputs = 1;
@@ -96,7 +97,7 @@ class ScriptLowering {
     if (checks_inherited)
       b_.perform({Code::exit}, {~same(b_.load(b_.pointer_parameter({Role::input, 0, ScalarType::i64, true}), 0), 0)});
     for (const Statement& statement : script_.body.statements) emit(statement);
-    return {b_.finish(), values_.free_arrays, site_numbers(values_.sites), !checks_inherited};
+    return {b_.finish(), values_.free_arrays, values_.obligations, site_numbers(values_.sites), !checks_inherited};
   }
 
   void emit_block(const Statement::Block& block) {
@@ -142,6 +143,7 @@ class ScriptLowering {
             b_.perform({Code::prefetch, b_.type(arrays_[s.target]), arrays_[s.target].memory, s.bits}, {in[1]});
           });
         return {};
+      case Verb::evaluate: return in;
       case Verb::atomic: return {atomic(s, in)};
       case Verb::perform:
         synchronises_ = synchronises_ || is_warp_collective(s.code) || s.code == Code::barrier;
@@ -155,6 +157,11 @@ class ScriptLowering {
         const auto round = [&](Value counter) {
           values_.define(s, {counter});
           emit_block(s.body);
+          // A longer step than 1 could carry the counter past the greatest integer, and so below the end again.
+          if (b_.is_constant(in[2], 1)) return;
+          const Value last_safe = b_.index(std::numeric_limits<std::int64_t>::max()) - in[2];
+          if (const Value is_near = last_safe < in[1]; !b_.is_constant(is_near, 0))
+            b_.leave_if(is_near & (last_safe < counter));
         };
         b_.for_range(in[0], in[1], in[2], round, LoopHint::unrollable);
         return {};
@@ -261,8 +268,8 @@ class ScriptLowering {
   const Specialization& chosen_;
   Builder b_;
   Pointer faults_;
-  ScriptValues values_;
   SmallVector<Pointer> arrays_;
+  ScriptValues values_;
   std::array<Value, 3> grid_;
   std::int64_t local_bytes_ = 0;
   bool waits_ = false;         // whether the current loop reads what other threads write

@@ -24,10 +24,9 @@ struct Spot {
   /// The read is made here and now, but faults only if its value is needed.
   [[nodiscard]] NodeList load(const Fields& fields, Order order = Order::plain) const {
     NodeList values;
-    for (const ScalarType type : fields) {
-      const NodeRef value = Tracer::current().add(
-          {Verb::load, {inside, position}, static_cast<Id>(array + values.size()), static_cast<Bits>(order)}, {type},
-          where)[0];
+    while (values.size() != fields.size()) {
+      const NodeRef value =
+          Tracer::current().load(static_cast<Id>(array + values.size()), inside, position, order, where);
       values.push_back(fail ? checked(inside, value, fail) : value);
     }
     return values;
@@ -126,8 +125,7 @@ class KernelArray;
 template <class Item, std::size_t... Axis>
 class KernelArray<Item, std::index_sequence<Axis...>> {
  public:
-  KernelArray(Adopt, Id first_field, NodeList shape, bool checks = true)
-      : first_(first_field), shape_(std::move(shape)), checks_(checks) {}
+  KernelArray(Adopt, Id first_field, NodeList shape) : first_(first_field), shape_(std::move(shape)) {}
 
   static constexpr std::size_t rank() { return sizeof...(Axis); }
 
@@ -141,18 +139,23 @@ class KernelArray<Item, std::index_sequence<Axis...>> {
   Item operator()(typename OneFor<Subscript, std::index_sequence<Axis>>::Type... each) const {
     const Location where = std::array{each.where..., unknown_location}[0];
     const UserIndex index({each.value...}, shape_, where);
-    NodeRef position = make_index_constant(0);
+    NodeRef position = origin_.get();
     ((position = position * shape_[Axis] + index.values[Axis]), ...);
     return Item({first_, position, checks_ ? index.inside : make_bool(true), checks_ ? index.fail : NodeRef(), where});
   }
 
   /// The same array, with no checks of its indices.
-  [[nodiscard]] KernelArray unchecked() const { return {Adopt{}, first_, shape_, false}; }
+  [[nodiscard]] KernelArray unchecked() const {
+    KernelArray copy = *this;
+    copy.checks_ = false;
+    return copy;
+  }
 
  private:
   Id first_;
   NodeList shape_;
-  bool checks_;
+  bool checks_ = true;
+  AssignableNode origin_{make_index_constant(0)};  // Positions start from it, so an assignment to the handle is traced.
 };
 
 template <class T, std::size_t Rank>

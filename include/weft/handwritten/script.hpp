@@ -27,6 +27,7 @@ enum class Verb : std::uint8_t {
   store,     // guard, position, value
   atomic,    // guard, position, values...; `bits` is the Atomic, and `combine` does the same
   prefetch,  // guard, position
+  evaluate,  // values...; its results are the same, as they are at this point
   perform,   // the instruction `code`
   branch,    // test
   count,     // begin, end, step; its result is the counter

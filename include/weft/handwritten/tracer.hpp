@@ -3,22 +3,19 @@
 
 #include <utility>
 
+#include "weft/core/key_map.hpp"
 #include "weft/handwritten/script.hpp"
 #include "weft/lang/folds.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-class Tracer {
+class Tracer final : KernelObserver {
  public:
-  explicit Tracer(Script& traced) : script(traced), block_(&traced.body) {
-    if (recording != nullptr)
-      detail::throw_error<Error>("weft: a kernel cannot be defined inside another; share code as a plain function.");
-    recording = this;
-  }
+  explicit WEFT_API Tracer(Script& traced);
   Tracer(const Tracer&) = delete;
   Tracer& operator=(const Tracer&) = delete;
   ~Tracer() {
-    recording = nullptr;
+    kernel_observer = nullptr;
     traced_block = 0;
   }
 
@@ -30,10 +27,13 @@ class Tracer {
   WEFT_API NodeRef perform(Code code, ScalarType type, NodeList operands = {}, Bits bits = 0,
                            Location where = unknown_location);
 
+  /// A read of one field's array, which gives 0 unless `guard` holds.
+  WEFT_API NodeRef load(Id array, const NodeRef& guard, const NodeRef& position, Order order, Location where);
+
   /// Traces `body` into a block of the last statement. It is given that statement's counter.
   WEFT_API void nest(Statement::Block Statement::*which, FunctionRef<void(const NodeRef&)> body);
 
-  [[nodiscard]] bool in_loop() const { return loops_ != 0; }
+  [[nodiscard]] bool in_loop() const { return !loops_.empty(); }
 
   /// An operator's function of two elements.
   [[nodiscard]] WEFT_API NodeList operator_of(const Fields& fields, Combiner combiner) const;
@@ -49,9 +49,15 @@ class Tracer {
  private:
   [[nodiscard]] WEFT_API NodeList results_of(const Statement& statement, const Fields& types) const;
 
-  static inline thread_local Tracer* recording = nullptr;
+  WEFT_API void note_read(const void* variable) noexcept override;
+  WEFT_API void note_assignment(const void* variable, Binder made_in) noexcept override;
+  WEFT_API NodeList close_scalar_loop(NodeList results) override;
+
   Statement::Block* block_;
-  int loops_ = 0;
+  SmallVector<Binder> loops_;         // the bodies that are being traced, outermost first
+  KeyMap<Binder> last_reads_;         // by the address of a C++ variable: the block in which it was last read
+  bool carries_a_value_ = false;      // whether a loop has read a C++ variable and then assigned to it
+  bool loop_reads_writable_ = false;  // whether the scalar loop that is being traced reads memory that may change
 };
 
 /// The variables of a kernel, which no collective may mention.

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "weft/engine/engine_api.hpp"
 #include "weft/handwritten/script.hpp"
 #include "weft/ir/verify.hpp"
 #include "weft/ops/arrays.hpp"
@@ -12,11 +13,12 @@ namespace weft::inline WEFT_ABI::detail {
 
 class ScriptValues {
  public:
-  ScriptValues(Builder& b, const Script& script, Pointer faults)
+  ScriptValues(Builder& b, const Script& script, Pointer faults, const SmallVector<Pointer>& arrays)
       : faulted(b.variable(b.truth(false))),
         b_(b),
         script_(script),
         faults_(faults),
+        arrays_(arrays),
         first_site_(b.scalar_parameter(Role::geometry, 3, ScalarType::i64)),
         results_(script.statements),
         scopes_(1) {}
@@ -40,7 +42,7 @@ class ScriptValues {
     WorkTraits traits(work, target);
     traits.may_fault = true;
     const Findings nothing_found{SmallVector<std::uint8_t>(work.graph.size())};
-    const KernelContext context{b_, traits, nothing_found, copy.leaves, pointers_, faults_, &faulted};
+    const KernelContext context{b_, traits, nothing_found, copy.leaves, copy.inputs, faults_, &faulted};
     ScalarLowering lowering(context, ids);
     Values values = lowering({{}, std::move(operands)});
     lowering.for_each_certain([&](Id id, Value value) {
@@ -53,6 +55,7 @@ class ScriptValues {
   const Variable faulted;
   NodeList free_arrays;  // that the kernel's function captured; their fields are inputs after its own
   Id first_free_input = 0;
+  NodeList obligations;            // of the extents that it has captured
   SmallVector<std::string> sites;  // of its faults; a launch passes the number of the first
 
  private:
@@ -64,6 +67,7 @@ class ScriptValues {
   struct Copy {
     Graph& graph;
     Values leaves = {};
+    SmallVector<Pointer> inputs = {};
     KeyMap<Id> ids = {};
     KeyMap<const Node*> origins = {};
   };
@@ -81,7 +85,8 @@ class ScriptValues {
       detail::throw_error<Error>("weft: a kernel mentions a variable of another kernel or scalar function.");
     if (node.block != 0 && !scopes_.any([&](const Scope& scope) { return scope.name == node.block; }))
       detail::throw_error<Error>(
-          "weft: a value made inside a kernel's branch or loop is used after it; assign to a Var that is declared "
+          "weft: a value made or assigned inside a kernel's branch or loop is used after it; assign to a Var that is "
+          "declared "
           "before.");
     if (node.op == Op::argument) return results_[node.attribute][node.bits];
     for (const Scope& scope : scopes_) {
@@ -91,7 +96,7 @@ class ScriptValues {
   }
 
   /// A read of a captured array is a load, and so is an extent that depends on data.
-  const NodeList& operands_of(const Node& node) {
+  const NodeList& scalar_operands(const Node& node) {
     if (node.op != Op::read && node.op != Op::extent) return node.operands;
     NodeList& place = places_[&node];
     if (!place.empty()) return place;
@@ -122,12 +127,27 @@ class ScriptValues {
     return first;
   }
 
+  Id add_load(Copy& copy, Pointer array, Ids operands) {
+    Id input = 0;
+    while (input != copy.inputs.size() && copy.inputs[input].memory != array.memory) ++input;
+    if (input == copy.inputs.size()) copy.inputs.push_back(array);
+    return copy.graph.add({Op::load, b_.type(array), input}, std::move(operands));
+  }
+
   Id make_copy(const Node& node, const NodeList& from, Ids operands, Copy& copy) {
-    if (node.op == Op::host_value) return add_constant(copy.graph, node.type, node.bits);
-    if (node.op == Op::read || node.op == Op::extent)
-      return copy.graph.add(
-          {Op::load, node.type, first_input_of(from.back()) + (node.op == Op::read ? node.attribute : 0)},
-          std::move(operands));
+    if (node.op == Op::alias) {
+      if (node.obligations && !obligations.contains(node.obligations)) obligations.push_back(node.obligations);
+      return operands.front();
+    }
+    if (node.op == Op::host_value) {
+      if (node.source) await_array(unsettled_array_of(node));
+      return add_constant(copy.graph, node.type, node.bits);
+    }
+    if (node.op == Op::load) return add_load(copy, arrays_[node.attribute], std::move(operands));
+    if (node.op == Op::read || node.op == Op::extent) {
+      const Id input = first_input_of(from.back()) + (node.op == Op::read ? node.attribute : 0);
+      return add_load(copy, pointers_[input], std::move(operands));
+    }
     if (node.op == Op::counter)
       detail::throw_error<Error>("weft: a loop's state is used outside the loop that it belongs to.");
     if (node.op == Op::fail) {
@@ -148,7 +168,7 @@ class ScriptValues {
         continue;
       }
       const std::size_t depth = stack.size();
-      const NodeList& from = operands_of(node);
+      const NodeList& from = scalar_operands(node);
       Ids operands;
       for (const NodeRef& operand : from) {
         if (is_array_level(operand->op)) continue;
@@ -167,11 +187,12 @@ class ScriptValues {
   Builder& b_;
   const Script& script_;
   Pointer faults_;
+  const SmallVector<Pointer>& arrays_;  // the script's
   Value first_site_;
   SmallVector<Values> results_;  // by statement
   SmallVector<Scope> scopes_;
-  SmallVector<Pointer> pointers_;
-  KeyMap<NodeList> places_;  // of loads: position, guard and array
+  SmallVector<Pointer> pointers_;  // to the fields of the free arrays
+  KeyMap<NodeList> places_;        // of loads: position, guard and array
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -161,6 +161,12 @@ class Evaluator {
       case Op::loop: run_loop(id); return 0;
       case Op::counter: return bits_of(only_operand(node));
       case Op::extent: return static_cast<Bits>(extent(only_operand(node), node.attribute, node.bits));
+      case Op::valid_shape: {
+        SmallVector<std::int64_t, max_rank> extents;
+        for (const Id extent : in) extents.push_back(integer_of(extent));
+        checked_size(extents);
+        return 1;
+      }
       case Op::fail: {
         FaultRecord record{node.attribute};
         for (std::size_t k = 0; k != in.size(); ++k) record[k + 1] = integer_of(in[k]);

@@ -15,7 +15,7 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// Input data. The IR only carries it.
+/// The data of a `source`, or the origin of a `host_value` that may not be what its bits say. The IR only carries it.
 class Source {
  public:
   virtual ~Source() = default;
@@ -37,6 +37,9 @@ class NodeRef {
     if (node_ != nullptr) release(node_);
   }
 
+  /// Another reference to a node that is alive.
+  static NodeRef to(const Node* node);
+
   const Node* operator->() const { return node_; }
   [[nodiscard]] const Node* get() const { return node_; }
   explicit operator bool() const { return node_ != nullptr; }
@@ -53,23 +56,35 @@ using NodeList = SmallVector<NodeRef, 3>;
 /// Names one call of a user's lambda. Later calls get larger numbers, and 0 is none.
 using Binder = std::uint64_t;
 
-inline Binder fresh_binder() {
+WEFT_PROCESS_WIDE inline Binder fresh_binder() {
   static std::atomic<Binder> last{0};
   return last.fetch_add(1, std::memory_order_relaxed) + 1;
 }
 
 /// The branch or loop of a hand-written kernel that this thread is tracing, or 0.
-inline thread_local Binder traced_block = 0;
+WEFT_PROCESS_WIDE inline thread_local Binder traced_block = 0;
 
 struct Node : Operation {
   NodeList operands;
   Binder function = 0;  // the scalar function of a collective whose variables this mentions
   Binder loop = 0;      // the outermost scalar loop whose variables this mentions
   std::shared_ptr<const Source> source;
+
+  /// Of a scalar or a list: the checks of the arrays whose extents it mentions, as one bool, or null. They join the
+  /// checks of each array that is made from it. They are kept apart from the operands so that equal extents stay one
+  /// node of the graph, which fusion relies on.
+  NodeRef obligations = {};
+
   Binder block = traced_block;  // the branch or loop of a hand-written kernel that made it, and alone may use it
   mutable std::atomic<std::uint32_t> references{1};
+  mutable std::atomic<Node*> validity{nullptr};  // of an array: what `validity_of` has found; it holds a reference
   Node* next_dead = nullptr;
 };
+
+inline NodeRef NodeRef::to(const Node* node) {
+  node->references.fetch_add(1, std::memory_order_relaxed);
+  return NodeRef(const_cast<Node*>(node));
+}
 
 inline NodeRef::NodeRef(const NodeRef& other) : node_(other.node_) {
   if (node_ != nullptr) node_->references.fetch_add(1, std::memory_order_relaxed);
@@ -81,6 +96,16 @@ inline NodeRef::NodeRef(const NodeRef& other) : node_(other.node_) {
 /// For a scalar node, `binder` says that it is a variable of that function. For a `state` or a `loop`, it is the
 /// scalar loop that they introduce or close.
 NodeRef make_node(Operation operation, NodeList operands, Binder binder = 0, std::shared_ptr<const Source> source = {});
+
+/// A node that stands for the scalar `value`, with these obligations in place of its own.
+WEFT_API NodeRef make_alias(const NodeRef& value, NodeRef obligations);
+
+/// A bool that evaluates two checks, either of which may be null. It has no obligations.
+WEFT_API NodeRef both_checks(const NodeRef& a, const NodeRef& b);
+
+/// A check that evaluates those of `array` and of all the arrays that it is computed from, short of bundles. It is a
+/// constant if there are none.
+WEFT_API NodeRef validity_of(const NodeRef& array);
 
 }  // namespace weft::inline WEFT_ABI::detail
 

@@ -34,6 +34,8 @@
   OP(loop_result, scalar, none)         /* loop; its final scalar `attribute` */ \
   OP(counter, scalar, none)             /* state of a repeat; how many rounds it has finished */ \
   OP(extent, scalar, none)              /* bundle or state; axis `bits` of its array `attribute` */ \
+  OP(valid_shape, scalar, effect)       /* in checks only: extents...; true, unless no array can have them */ \
+  OP(alias, scalar, none)               /* in nodes only: value; tracing replaces it with that */ \
   OP(argument, scalar, none)            /* in kernels only: none; scalar argument `attribute` */ \
   OP(load, scalar, none)                /* in kernels only: position, guard; from input `attribute`, or else 0 */ \
   OP(quotient, scalar, none)            /* in kernels only: position, extent, its magic number and its shift */ \
@@ -119,6 +121,16 @@ enum ReadFlags : Bits {
 enum CombineFlags : Bits {
   combine_commutes = 1,    // The library promises it. The planner finds other such operators itself.
   combine_from_right = 2,  // A scan starts at the last element.
+};
+
+/// The `bits` of a `repeat`.
+enum RepeatFlags : Bits {
+  repeat_is_entered = 1,  // It is known to make at least one round.
+};
+
+/// The `bits` of a `store`.
+enum StoreFlags : Bits {
+  store_for_library = 1,  // A library needs the array in memory. Otherwise the user has asked for that.
 };
 
 class Extension;

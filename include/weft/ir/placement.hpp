@@ -5,6 +5,9 @@
 // that cover its uses and no more: a scope covers those below it, and two sides of one conditional add up to their
 // parent. What is left over gets a copy in each scope. The same rule serves `cond` and `loop` within a kernel, and
 // `branch` and `repeat` between kernels.
+//
+// A `repeat` that may make no round has one more scope, between its head and its body: the entry, which is run once,
+// before the first round. What the body needs and does not change is hoisted only that far, since it may fail.
 #pragma once
 
 #include "weft/core/error.hpp"
@@ -17,14 +20,15 @@ enum class Level : std::uint8_t { scalar, array };
 
 class Placement {
  public:
-  enum class Kind : std::uint8_t { root, if_true, if_false, head, body };
+  enum class Kind : std::uint8_t { root, if_true, if_false, head, entry, body };
 
   struct Scope {
     Kind kind;
     Id parent;
     Id owner;  // the test of a cond's side; else the branch or the loop
     Id depth;
-    Id jump;  // a far ancestor, for searches in logarithmic time
+    Id nesting;  // how many choices and loops are around it
+    Id jump;     // a far ancestor, for searches in logarithmic time
   };
 
   /// One evaluation of a node.
@@ -69,7 +73,9 @@ class Placement {
     }
     if (user.op == (level_ == Level::scalar ? Op::loop : Op::repeat) && k != LoopView::initial_position) {
       const Id head = child(scope, Kind::head, node);
-      return k == LoopView::next_position ? child(head, Kind::body, node) : head;
+      if (k != LoopView::next_position) return head;
+      const bool has_entry = level_ == Level::array && (user.bits & repeat_is_entered) == 0;
+      return child(has_entry ? child(head, Kind::entry, node) : head, Kind::body, node);
     }
     return scope;
   }
@@ -89,9 +95,10 @@ class Placement {
       const Scope above = scopes_[parent];
       const Scope far = scopes_[above.jump];
       const bool doubles = above.depth - far.depth == far.depth - scopes_[far.jump].depth;
-      scopes_.push_back({kind, parent, owner, above.depth + 1, doubles ? far.jump : parent});
+      const Id nesting = above.nesting + (kind == Kind::entry || kind == Kind::body ? 0 : 1);
+      scopes_.push_back({kind, parent, owner, above.depth + 1, nesting, doubles ? far.jump : parent});
       regions_.push_back(is_side(scope) ? regions_[parent] : scope);
-      if (level_ == Level::array && above.depth >= max_control_depth) {
+      if (level_ == Level::array && nesting > max_control_depth) {
         throw_error<LimitError>("acond, awhile and iterate are nested more than {} deep", max_control_depth);
       }
     }
@@ -106,14 +113,15 @@ class Placement {
     return inner == outer;
   }
 
-  /// Moves a use outwards as far as is harmless. A scalar with no effects needs no guard, and only a side guards an
-  /// array.
+  /// Moves a use outwards as far as is harmless. A scalar with no effects needs no guard, and only a side or
+  /// an entry guards an array.
   [[nodiscard]] Id hoisted(const GraphNode& node, Id scope) const {
     if (level_ == Level::scalar && node.effects) return scope;
     for (;;) {
       if (level_ == Level::scalar) scope = regions_[scope];
       const Scope& current = scopes_[scope];
-      if (scope == 0 || is_side(scope) || node.depends_on(LoopView(graph_[current.owner]).state)) return scope;
+      if (scope == 0 || is_side(scope) || current.kind == Kind::entry) return scope;
+      if (node.depends_on(LoopView(graph_[current.owner]).state)) return scope;
       scope = current.parent;
     }
   }
@@ -175,7 +183,7 @@ class Placement {
 
   const Graph& graph_;
   Level level_;
-  SmallVector<Scope> scopes_{{Kind::root, 0, no_id, 0, 0}};
+  SmallVector<Scope> scopes_{{Kind::root, 0, no_id, 0, 0, 0}};
   Ids regions_{0};
   KeyMap<Id> children_;
   SmallVector<Ids> homes_;

@@ -50,7 +50,8 @@ class Trace {
       if (node->op == Op::source) operation.bits = sources++;
       Ids operands(node->operands.size());
       for (Id& operand : operands) operand = merged[edges_[edge++]];
-      merged.push_back(program.graph.add(std::move(operation), std::move(operands)));
+      merged.push_back(node->op == Op::alias ? operands.front()
+                                             : program.graph.add(std::move(operation), std::move(operands)));
     }
     for (const Id result : results_) program.results.push_back(merged[result]);
     return program;

@@ -34,6 +34,8 @@ class Verifier {
         const FaultCode code = FaultCode::unpack(node.attribute);
         return in.size() == 1U + code.first + code.second && in.size() < FaultRecord{}.size() && are_indices(in);
       }
+      case Op::valid_shape: return node.type == boolean && are_indices(in);
+      case Op::alias: return false;
       case Op::neighbour: return node.type == i64 && have_types(in, {i64, i64});
       case Op::quotient: return node.type == i64 && have_types(in, {i64, i64, i64, i64});
       case Op::residue: return node.type == i64 && have_types(in, {i64, i64, i64});

@@ -127,7 +127,7 @@ struct ResidueView {
 
 /// The two lists that every array starts with. The views of particular arrays derive from it.
 struct ArrayView {
-  enum Position : std::uint8_t { shape_position };
+  enum Position : std::uint8_t { shape_position, checks_position };
 
   explicit ArrayView(const GraphNode& node) : ArrayView(Operands(node).of(is_array(node.op))) {}
   explicit ArrayView(Operands& in) : shape(in.next()), checks(in.next()) {}

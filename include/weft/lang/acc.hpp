@@ -122,6 +122,61 @@ concept IndexOfRank = count_fields<T>()
 
 struct Adopt {};
 
+// These are defined with the rules of the scalar operators.
+template <class F, class... X>
+auto lift_at(Location where, F f, X&&... x);
+template <Primitive P>
+struct ApplyPrimitive;
+template <Primitive P, bool Swapped>
+struct Compare;
+template <Primitive P, bool Negated>
+struct Shift;
+template <bool Decisive>
+struct ShortCircuit;
+
+/// Applies `Rule`, which is complete by the time that this is instantiated, to each pair of elements.
+template <class Rule, class A, class B>
+auto operate_at(Location where, A a, B&& b) {
+  return lift_at(where, Rule{}, std::move(a), std::forward<B>(b));
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define WEFT_BETWEEN(symbol, ...)                                                    \
+  template <ArrayExpression B>                                                       \
+  friend auto operator symbol(Located<Self> a, B&& b) {                              \
+    return operate_at<__VA_ARGS__>(a.where, std::move(a.value), std::forward<B>(b)); \
+  }
+#define WEFT_UPDATING(symbol, assignment, ...)                                      \
+  WEFT_BETWEEN(symbol, __VA_ARGS__)                                                 \
+  template <ArrayExpression B>                                                      \
+  friend Self& operator assignment(Located<Self&> a, B&& b) {                       \
+    return a.value = operate_at<__VA_ARGS__>(a.where, a.value, std::forward<B>(b)); \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+/// The operators between two arrays, whose shapes may differ. They are friends so that they can learn the caller's
+/// line. `==` and `!=` cannot be among them: their reversed forms would be ambiguous.
+template <class Self>
+struct ArrayOperators : Divisible<Self> {
+  WEFT_UPDATING(+, +=, ApplyPrimitive<Primitive::add>)
+  WEFT_UPDATING(-, -=, ApplyPrimitive<Primitive::subtract>)
+  WEFT_UPDATING(*, *=, ApplyPrimitive<Primitive::multiply>)
+  WEFT_UPDATING(&, &=, ApplyPrimitive<Primitive::and_bits>)
+  WEFT_UPDATING(|, |=, ApplyPrimitive<Primitive::or_bits>)
+  WEFT_UPDATING(^, ^=, ApplyPrimitive<Primitive::xor_bits>)
+  WEFT_UPDATING(<<, <<=, Shift<Primitive::shift_left, false>)
+  WEFT_UPDATING(>>, >>=, Shift<Primitive::shift_right, false>)
+  WEFT_BETWEEN(<, Compare<Primitive::less, false>)
+  WEFT_BETWEEN(<=, Compare<Primitive::less_equal, false>)
+  WEFT_BETWEEN(>, Compare<Primitive::less, true>)
+  WEFT_BETWEEN(>=, Compare<Primitive::less_equal, true>)
+  WEFT_BETWEEN(&&, ShortCircuit<false>)
+  WEFT_BETWEEN(||, ShortCircuit<true>)
+};
+
+#undef WEFT_UPDATING
+#undef WEFT_BETWEEN
+
 }  // namespace detail
 
 /// Names an axis: `sum(xs, axis<0>)`.
@@ -149,7 +204,7 @@ auto extents(const X&... each) {
 
 /// An array expression: immutable, cheap to copy, and evaluated only when it is run.
 template <class T, ExtentsType E = Dims<1>>
-class Acc : detail::Divisible<Acc<T, E>> {
+class Acc : detail::ArrayOperators<Acc<T, E>> {
   static_assert(Element<T>, WEFT_UNSUPPORTED_ELEMENT);
 
  public:
@@ -179,12 +234,12 @@ class Acc : detail::Divisible<Acc<T, E>> {
 
   [[nodiscard]] Exp<std::int64_t> extent(std::size_t k) const {
     static_cast<void>(E().extent(k));  // throws if there is no such axis
-    return detail::wrap<std::int64_t>({detail::shape_of(node_)[k]});
+    return detail::wrap<std::int64_t>({detail::checked_shape_of(node_)[k]});
   }
   [[nodiscard]] Exp<std::int64_t> size() const {
-    return detail::wrap<std::int64_t>({detail::product_of(detail::shape_of(node_))});
+    return detail::wrap<std::int64_t>({detail::product_of(detail::checked_shape_of(node_))});
   }
-  [[nodiscard]] detail::Shape<E> extents() const { return {detail::shape_of(node_)}; }
+  [[nodiscard]] detail::Shape<E> extents() const { return {detail::checked_shape_of(node_)}; }
 
   // A checked read: `xs(i, j)` or `xs(index(i, j))`. A default argument cannot follow a deduced pack, so each count of
   // indices has an overload.

@@ -106,11 +106,6 @@ NodeRef lower_array_test(const C& test) {
   }
 }
 
-template <class State, Arrays S>
-State repeat_from(const NodeRef& state, const S& initial, const NodeRef& test, const NodeRef& next) {
-  return unpack<State>(make_repeat(state, array_list(initial), test, next));
-}
-
 }  // namespace detail
 
 /// `a` if `test` holds, else `b`; each is an array or a `std::tuple` of arrays. The other side is not run.
@@ -128,7 +123,8 @@ auto awhile(S initial, Test test, Step step) {
   const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
   const auto now = detail::unpack<State>(state);
   const detail::NodeRef going = detail::lower_array_test(test(State(now)));
-  return detail::repeat_from<State>(state, initial, going, detail::array_list(step(State(now))));
+  return detail::unpack<State>(
+      detail::make_repeat(state, detail::array_list(initial), going, detail::array_list(step(State(now)))));
 }
 
 /// Repeats `state = step(state)`, or `step(i, state)`, `count` times.
@@ -138,8 +134,9 @@ auto iterate(const N& count, S initial, Step step) {
   const detail::NodeRef round = detail::make_node({detail::Op::counter, detail::ScalarType::i64}, {state});
   const auto build = [&]<class... Counter>(const Counter&... i) {
     using State = typename decltype(detail::settled_state<S, Step, Counter...>())::type;
-    return detail::repeat_from<State>(state, initial, round < detail::lower_extent(count),
-                                      detail::array_list(step(i..., detail::unpack<State>(state))));
+    const detail::NodeRef next = detail::array_list(step(i..., detail::unpack<State>(state)));
+    return detail::unpack<State>(
+        detail::make_iterate(state, detail::array_list(initial), detail::lower_extent(count), next));
   };
   if constexpr (std::invocable<Step&, S>) {
     return build();

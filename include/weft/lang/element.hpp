@@ -14,18 +14,22 @@ struct WeftRecordTag {};
 
 /// Lets arrays hold a struct: `WEFT_RECORD(Body, x, y, mass)`, in the struct's namespace or the global one, naming
 /// every member. Inside a scalar function, a `Body` has the same members as expressions.
-#define WEFT_RECORD(Type, ...)                                                        \
-  [[maybe_unused]] constexpr auto weft_record_members(::WeftRecordTag, const Type*) { \
-    return std::tuple{WEFT_DETAIL_EACH(WEFT_DETAIL_POINTER, Type, __VA_ARGS__)};      \
-  }                                                                                   \
-  template <class WeftMember>                                                         \
-  auto weft_record_view(::WeftRecordTag, const Type*, WeftMember) {                   \
-    struct WeftView {                                                                 \
-      WEFT_DETAIL_EACH(WEFT_DETAIL_MEMBER, Type, __VA_ARGS__)                         \
-      auto weft_parts() { return std::tie(__VA_ARGS__); }                             \
-      auto weft_parts() const { return std::tie(__VA_ARGS__); }                       \
-    };                                                                                \
-    return WeftView{};                                                                \
+#define WEFT_RECORD(Type, ...)                                                                           \
+  [[maybe_unused]] constexpr auto weft_record_members(::WeftRecordTag, const Type*) {                    \
+    return std::tuple{WEFT_DETAIL_EACH(WEFT_DETAIL_POINTER, Type, __VA_ARGS__)};                         \
+  }                                                                                                      \
+  template <class WeftRecord>                                                                            \
+  void weft_record_must_name_every_member(::WeftRecordTag, const Type*, const WeftRecord& weft_record) { \
+    [[maybe_unused]] const auto& [__VA_ARGS__] = weft_record;                                            \
+  }                                                                                                      \
+  template <class WeftMember>                                                                            \
+  auto weft_record_view(::WeftRecordTag, const Type*, WeftMember) {                                      \
+    struct WeftView {                                                                                    \
+      WEFT_DETAIL_EACH(WEFT_DETAIL_MEMBER, Type, __VA_ARGS__)                                            \
+      auto weft_parts() { return std::tie(__VA_ARGS__); }                                                \
+      auto weft_parts() const { return std::tie(__VA_ARGS__); }                                          \
+    };                                                                                                   \
+    return WeftView{};                                                                                   \
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -139,7 +143,21 @@ consteval bool names_every_member(TypeList<Part...>) {
   if constexpr (std::is_aggregate_v<T>) {
     return !requires { T{std::conditional_t<true, AnyPart, Part>{}..., AnyPart{}}; };
   } else {
-    return true;
+    // No order of the members leaves more padding than this.
+    return std::is_polymorphic_v<T> ||
+           sizeof(T) <= (std::size_t{0} + ... + ((sizeof(Part) + alignof(T) - 1) / alignof(T) * alignof(T)));
+  }
+}
+
+/// Where a class with constructors has padding, a member may hide in it. Only a structured binding can count the
+/// members of such a class, and the error is then the compiler's own.
+template <class T, class... Part>
+constexpr void count_members(TypeList<Part...>) {
+  if constexpr (!std::is_aggregate_v<T> && std::is_standard_layout_v<T> && !requires { std::tuple_size<T>::value; } &&
+                sizeof(T) != (std::size_t{0} + ... + sizeof(Part))) {
+    [[maybe_unused]] const auto instantiate = [](const T& record) {
+      weft_record_must_name_every_member(::WeftRecordTag{}, &record, record);
+    };
   }
 }
 
@@ -158,8 +176,10 @@ void append_fields(Fields& fields) {
   if constexpr (Scalar<T>) {
     fields.push_back(scalar_type_of<T>);
   } else {
-    static_assert(!Record<T> || names_every_member<T>(PartsOf<T>{}),
-                  "weft: WEFT_RECORD must name every member of the struct.");
+    if constexpr (Record<T>) {
+      static_assert(names_every_member<T>(PartsOf<T>{}), "weft: WEFT_RECORD must name every member of the struct.");
+      count_members<T>(PartsOf<T>{});
+    }
     [&]<class... Part>(TypeList<Part...>) { (append_fields<Part>(fields), ...); }(PartsOf<T>{});
   }
 }

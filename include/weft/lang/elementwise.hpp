@@ -86,7 +86,8 @@ template <class... Arguments>
 auto zip_with(Arguments... arrays_then_function) {
   std::tuple<Arguments&...> all(arrays_then_function...);
   return [&]<std::size_t... K>(std::index_sequence<K...>) {
-    return detail::zip_arrays(std::get<sizeof...(K)>(all), detail::unknown_location, std::move(std::get<K>(all))...);
+    return detail::zip_arrays(std::get<sizeof...(K)>(all), detail::operands_of("zip_with"),
+                              std::move(std::get<K>(all))...);
   }
   (std::make_index_sequence<sizeof...(Arguments) - 1>{});
 }
@@ -97,7 +98,7 @@ template <class... T, class... E>
 Acc < std::tuple<T...>,
 typename detail::MergeAll<E...>::Type > zip(Acc<T, E>... arrays) {
   detail::MakeTuple join;
-  return detail::zip_arrays(join, detail::unknown_location, std::move(arrays)...);
+  return detail::zip_arrays(join, detail::operands_of("zip"), std::move(arrays)...);
 }
 
 /// A `std::tuple` of arrays, one for each part of a tuple, a record or a complex number.

@@ -85,7 +85,17 @@ struct Cursor {
 
 template <class T>
 struct ScalarBody {
-  NodeRef weft_node;
+  ScalarBody() = default;
+  ScalarBody(const ScalarBody&) = default;
+  ScalarBody& operator=(const ScalarBody& other) noexcept {  // NOLINT(bugprone-unhandled-self-assignment)
+    weft_node.assign(other.weft_value());
+    return *this;
+  }
+  ~ScalarBody() = default;
+
+  [[nodiscard]] NodeRef weft_value() const { return value_or_zero(weft_node, scalar_type_of<T>); }
+
+  AssignableNode weft_node;
 };
 
 template <class Mentioned>
@@ -187,7 +197,7 @@ class Exp : public detail::BodyOf<T, Mentioned>::Type, detail::Divisible<Exp<T, 
     if constexpr (detail::Compound<T>) {
       std::apply([&](auto&... part) { (part.weft_assign(cursor), ...); }, this->weft_parts());
     } else {
-      this->weft_node = *cursor.next++;
+      this->weft_node.initialize(*cursor.next++);
     }
   }
 
@@ -195,7 +205,7 @@ class Exp : public detail::BodyOf<T, Mentioned>::Type, detail::Divisible<Exp<T, 
     if constexpr (detail::Compound<T>) {
       std::apply([&](const auto&... part) { (part.weft_lower(out), ...); }, this->weft_parts());
     } else if constexpr (detail::Scalar<T>) {
-      out.push_back(this->weft_node ? this->weft_node : detail::make_constant(detail::scalar_type_of<T>, 0));
+      out.push_back(this->weft_value());
     }
   }
 };

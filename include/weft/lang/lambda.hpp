@@ -66,6 +66,7 @@ struct Lambda {
     if constexpr (requires(Exp<T, Free<F>> & ... x) {
                     { function(x...) } -> Operand;
                   }) {
+      const ScalarFunctionCall open;
       [[maybe_unused]] Cursor cursor{nodes.data()};
       std::tuple<Exp<T, Free<F>>...> variables{next_exp<T, Free<F>>(cursor)...};
       return lower_as<R>(std::apply(function, variables));

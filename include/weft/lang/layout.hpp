@@ -69,6 +69,12 @@ NodeList slice_entry(const X& entry) {
   return {};
 }
 
+template <class T, class E, SliceEntry... Entry>
+Acc<T, ExtentsFrom<sliced_extents<E, Entry...>()>> slice_at(Location where, const Acc<T, E>& xs,
+                                                            const Entry&... entries) {
+  return {Adopt{}, make_slice(xs.weft_node(), {slice_entry(entries)...}, where)};
+}
+
 template <class E, std::size_t... K>
 consteval auto permuted_extents() {
   return std::array<std::int64_t, sizeof...(K)>{(K < E::rank() ? E::static_extent(K) : dyn)...};
@@ -157,11 +163,28 @@ Acc<T, detail::ExtentsFrom<detail::replicated_extents<E, Entry...>()>> replicate
   return {detail::Adopt{}, detail::make_replicate(xs.weft_node(), {detail::replicate_entry(entries)...})};
 }
 
-/// One entry for each axis of `xs`: `all`, a `range`, or a number, which picks a position and removes the axis.
-template <class T, class E, detail::SliceEntry... Entry>
-Acc<T, detail::ExtentsFrom<detail::sliced_extents<E, Entry...>()>> slice(Acc<T, E> xs, const Entry&... entries) {
-  return {detail::Adopt{},
-          detail::make_slice(xs.weft_node(), {detail::slice_entry(entries)...}, detail::unknown_location)};
+// `slice` takes one entry for each axis of `xs`: `all`, a `range`, or a number, which picks a position and removes the
+// axis. A default argument cannot follow a deduced pack, so each count of entries has an overload.
+#define WEFT_SLICE_ENTRY(unused, name) const detail::SliceEntry auto &name,
+#define WEFT_SLICE(...)                                                                                     \
+  template <class T, class E>                                                                               \
+  auto slice(Acc<T, E> xs, WEFT_DETAIL_EACH(WEFT_SLICE_ENTRY, , __VA_ARGS__) detail::Location where = {}) { \
+    return detail::slice_at(where, xs, __VA_ARGS__);                                                        \
+  }
+WEFT_SLICE(a)
+WEFT_SLICE(a, b)
+WEFT_SLICE(a, b, c)
+WEFT_SLICE(a, b, c, d)
+WEFT_SLICE(a, b, c, d, e)
+WEFT_SLICE(a, b, c, d, e, f)
+WEFT_SLICE(a, b, c, d, e, f, g)
+WEFT_SLICE(a, b, c, d, e, f, g, h)
+#undef WEFT_SLICE
+#undef WEFT_SLICE_ENTRY
+
+template <class T, class E>
+auto slice(Acc<T, E> xs) {
+  return detail::slice_at(detail::unknown_location, xs);
 }
 
 /// The array whose element at each index is `xs(f(i, j, ...))`.

@@ -48,13 +48,20 @@ auto lift_over_arrays(F f, Location where, X... x) {
       Adopt{}, make_map(arrays, where, [&](const Frame& frame) { return lower(f(element_or_self(frame, x)...)); }));
 }
 
+/// `where` is for the error that arrays of different shapes give.
 template <class F, class... X>
-auto lift(F f, X&&... x) {
+auto lift_at(Location where, F f, X&&... x) {
   if constexpr ((ArrayExpression<X> || ...)) {
-    return lift_over_arrays(f, unknown_location, std::forward<X>(x)...);
+    return lift_over_arrays(f, where, std::forward<X>(x)...);
   } else {
     return f(x...);
   }
+}
+
+/// For operands among which is one array at most.
+template <class F, class... X>
+auto lift(F f, X&&... x) {
+  return lift_at(unknown_location, f, std::forward<X>(x)...);
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

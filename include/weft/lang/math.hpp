@@ -101,10 +101,12 @@ struct MakeComplex {
 
 }  // namespace detail
 
-#define WEFT_FUNCTION(name, arity, ...)                         \
-  template <class... X>                                         \
-    requires(sizeof...(X) == (arity) && detail::Liftable<X...>) \
-  auto name(X&&... x) { return detail::lift(detail::__VA_ARGS__{}, std::forward<X>(x)...); }
+#define WEFT_FUNCTION(name, arity, ...)                                                               \
+  template <class... X>                                                                               \
+    requires(sizeof...(X) == (arity) && detail::Liftable<X...>)                                       \
+  auto name(X&&... x) {                                                                               \
+    return detail::lift_at(detail::operands_of(#name), detail::__VA_ARGS__{}, std::forward<X>(x)...); \
+  }
 #define WEFT_ALIAS(name, primitive) \
   WEFT_FUNCTION(name, row_of(detail::Primitive::primitive).arity, ApplyPrimitive<detail::Primitive::primitive>)
 #define WEFT_PRIMITIVE(name) WEFT_ALIAS(name, name)
@@ -181,15 +183,16 @@ WEFT_FUNCTION(byte_perm, 3, PairAndCount<detail::make_byte_permutation, 4>)
     // constrained.
     template <detail::Liftable X>
     auto min(const X& a, const X& b) {
-  return detail::lift(detail::ApplyPrimitive<detail::Primitive::min>{}, a, b);
+  return detail::lift_at(detail::operands_of("min"), detail::ApplyPrimitive<detail::Primitive::min>{}, a, b);
 }
 template <detail::Liftable X>
 auto max(const X& a, const X& b) {
-  return detail::lift(detail::ApplyPrimitive<detail::Primitive::max>{}, a, b);
+  return detail::lift_at(detail::operands_of("max"), detail::ApplyPrimitive<detail::Primitive::max>{}, a, b);
 }
 template <detail::Liftable X>
 auto clamp(const X& a, const X& low, const X& high) {
-  return detail::lift(detail::ApplyDerived<detail::PrimitiveRow::Domain::any, detail::make_clamp>{}, a, low, high);
+  return detail::lift_at(detail::operands_of("clamp"),
+                         detail::ApplyDerived<detail::PrimitiveRow::Domain::any, detail::make_clamp>{}, a, low, high);
 }
 
 /// The quotient rounded towards minus infinity.

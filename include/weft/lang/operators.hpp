@@ -1,11 +1,23 @@
-// C++'s operators, on scalar expressions and on whole arrays. `/` and `%` are in Divisible.
+// C++'s operators, on scalar expressions and on whole arrays. `/` and `%` are in Divisible, and most of those between
+// two arrays in ArrayOperators.
 #pragma once
 
+#include <string_view>
 #include <utility>
 
 #include "weft/lang/scalar_rules.hpp"
 
 namespace weft::inline WEFT_ABI {
+
+namespace detail {
+
+/// Whether an operator between these is one of ArrayOperators.
+template <class A, class B>
+consteval bool has_located_form(std::string_view symbol) {
+  return ArrayExpression<A> && ArrayExpression<B> && symbol != "==" && symbol != "!=";
+}
+
+}  // namespace detail
 
 #define WEFT_UNARY(symbol, ...)                                     \
   template <detail::Liftable X>                                     \
@@ -13,25 +25,28 @@ namespace weft::inline WEFT_ABI {
     return detail::lift(detail::__VA_ARGS__{}, std::forward<X>(x)); \
   }
 
-#define WEFT_BINARY(symbol, ...)                                                           \
-  template <class A, class B>                                                              \
-    requires(!detail::PlainNumber<A> && !detail::PlainNumber<B> && detail::Liftable<A, B>) \
-  auto operator symbol(A&& a, B&& b) {                                                     \
-    return detail::lift(detail::__VA_ARGS__{}, std::forward<A>(a), std::forward<B>(b));    \
-  }                                                                                        \
-  template <detail::Liftable A, detail::PlainNumber B>                                     \
-  auto operator symbol(A&& a, B b) {                                                       \
-    return detail::lift(detail::__VA_ARGS__{}, std::forward<A>(a), b);                     \
-  }                                                                                        \
-  template <detail::PlainNumber A, detail::Liftable B>                                     \
-  auto operator symbol(A a, B&& b) {                                                       \
-    return detail::lift(detail::__VA_ARGS__{}, a, std::forward<B>(b));                     \
+#define WEFT_BINARY(symbol, ...)                                                                    \
+  template <class A, class B>                                                                       \
+    requires(!detail::PlainNumber<A> && !detail::PlainNumber<B> && detail::Liftable<A, B> &&        \
+             !detail::has_located_form<A, B>(#symbol))                                              \
+  auto operator symbol(A&& a, B&& b) {                                                              \
+    return detail::lift_at(detail::operands_of(#symbol), detail::__VA_ARGS__{}, std::forward<A>(a), \
+                           std::forward<B>(b));                                                     \
+  }                                                                                                 \
+  template <detail::Liftable A, detail::PlainNumber B>                                              \
+  auto operator symbol(A&& a, B b) {                                                                \
+    return detail::lift(detail::__VA_ARGS__{}, std::forward<A>(a), b);                              \
+  }                                                                                                 \
+  template <detail::PlainNumber A, detail::Liftable B>                                              \
+  auto operator symbol(A a, B&& b) {                                                                \
+    return detail::lift(detail::__VA_ARGS__{}, a, std::forward<B>(b));                              \
   }
 
-#define WEFT_ASSIGNING(symbol, assignment, ...) \
-  WEFT_BINARY(symbol, __VA_ARGS__)              \
-  template <detail::Liftable A, class B>        \
-  requires detail::Liftable<A, B> A& operator assignment(A& a, B&& b) { return a = a symbol std::forward<B>(b); }
+#define WEFT_ASSIGNING(symbol, assignment, ...)                                  \
+  WEFT_BINARY(symbol, __VA_ARGS__)                                               \
+  template <detail::Liftable A, class B>                                         \
+    requires(detail::Liftable<A, B> && !detail::has_located_form<A, B>(#symbol)) \
+  A& operator assignment(A& a, B&& b) { return a = a symbol std::forward<B>(b); }
 
 WEFT_UNARY(-, ApplyPrimitive<detail::Primitive::negate>)
 WEFT_UNARY(~, ApplyPrimitive<detail::Primitive::not_bits>)

@@ -50,23 +50,27 @@ concept OperandOrArray = Operand<X> || ArrayExpression<X>;
 
 /// `a` where `test` holds and `b` elsewhere. Only the chosen side can fault.
 template <detail::OperandOrArray C, detail::OperandOrArray A, detail::OperandOrArray B>
-auto cond(C&& test, A&& a, B&& b) {
-  return detail::lift(detail::Choose{}, std::forward<C>(test), std::forward<A>(a), std::forward<B>(b));
+auto cond(C&& test, A&& a, B&& b, detail::Location where = {}) {
+  return detail::lift_at(where, detail::Choose{}, std::forward<C>(test), std::forward<A>(a), std::forward<B>(b));
 }
 
 template <detail::OperandOrArray... X>
   requires(sizeof...(X) > 0)
-auto tuple(X&&... parts) { return detail::lift(detail::MakeTuple{}, std::forward<X>(parts)...); }
+auto tuple(X&&... parts) {
+  return detail::lift_at(detail::operands_of("tuple"), detail::MakeTuple{}, std::forward<X>(parts)...);
+}
 
 /// An index into an array, from one integer for each axis.
 template <detail::OperandOrArray... X>
   requires(sizeof...(X) > 0)
-auto index(X&&... each) { return detail::lift(detail::MakeIndex{}, std::forward<X>(each)...); }
+auto index(X&&... each) {
+  return detail::lift_at(detail::operands_of("index"), detail::MakeIndex{}, std::forward<X>(each)...);
+}
 
 /// A target for `permute` or `scatter` that is dropped, and not evaluated, where `test` is false.
 template <detail::OperandOrArray C, detail::OperandOrArray I>
-auto when(C&& test, I&& target) {
-  return detail::lift(detail::When{}, std::forward<C>(test), std::forward<I>(target));
+auto when(C&& test, I&& target, detail::Location where = {}) {
+  return detail::lift_at(where, detail::When{}, std::forward<C>(test), std::forward<I>(target));
 }
 
 /// Repeats `state = step(state)` while `test(state)` holds, and gives the last state.

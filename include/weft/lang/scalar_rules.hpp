@@ -97,11 +97,22 @@ struct ApplyDerived {
   }
 };
 
+/// The type in which `A` is shifted by `B`. A host number keeps its own, and a shift promotes a narrow one as C++ does.
+/// But a plain `int` says nothing of width, so in `1 << n` it takes the type of a count that is at least as wide.
+template <Primitive P, class A, class B>
+consteval auto shifted_type() {
+  using Own = Natural<A>;
+  constexpr bool is_plain =
+      std::same_as<Own, int> || (P != Primitive::rotl && std::integral<Own> && sizeof(Own) < sizeof(int));
+  using Widened = std::conditional_t<(sizeof(Natural<B>) >= sizeof(int)), Natural<B>, int>;
+  return std::type_identity<std::conditional_t<is_plain && !Expression<A>, Widened, Own>>{};
+}
+
 template <Primitive P, bool Negated = false>
 struct Shift {
   template <class A, class B>
   auto operator()(const A& a, const B& count) const {
-    using T = Common<A, B>;
+    using T = typename decltype(shifted_type<P, A, B>())::type;
     in_domain<PrimitiveRow::Domain::integer, T>();
     in_domain<PrimitiveRow::Domain::integer, Natural<B>>();
     const NodeRef amount = lower(count)[0];
@@ -164,7 +175,7 @@ struct Divide {
 
 template <Division Kind, class A, class B>
 auto divide(A&& a, B&& b, Location where) {
-  return lift(Divide<Kind>{where}, std::forward<A>(a), std::forward<B>(b));
+  return lift_at(where, Divide<Kind>{where}, std::forward<A>(a), std::forward<B>(b));
 }
 
 /// Converts field by field. A real number becomes a complex one with no imaginary part.

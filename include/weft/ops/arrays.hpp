@@ -12,6 +12,9 @@ namespace weft::inline WEFT_ABI::detail {
 WEFT_API const NodeRef& shape_node(const NodeRef& array);
 inline const NodeList& shape_of(const NodeRef& array) { return shape_node(array)->operands; }
 
+/// The shape as users get it: whatever is made from one of these extents fails if the checks of `array` do.
+WEFT_API NodeList checked_shape_of(const NodeRef& array);
+
 WEFT_API NodeRef product_of(const NodeList& extents);
 
 WEFT_API NodeList with_last(NodeList items, NodeRef last);
@@ -83,7 +86,8 @@ WEFT_API NodeRef make_map(const NodeRef& array, ScalarFunction function);
 
 WEFT_API NodeRef select_fields(const NodeRef& array, std::size_t first, std::size_t count);
 
-WEFT_API NodeRef make_store(const NodeRef& array);
+/// `flags` are StoreFlags.
+WEFT_API NodeRef make_store(const NodeRef& array, Bits flags = 0);
 
 WEFT_API NodeRef make_reshape(const NodeRef& array, NodeList shape, NodeList checks = {});
 

@@ -10,6 +10,14 @@ WEFT_API const NodeRef& shape_node(const NodeRef& array) {
   return array->operands[ArrayView::shape_position];
 }
 
+WEFT_API NodeList checked_shape_of(const NodeRef& array) {
+  NodeList extents = shape_of(array);
+  if (const NodeRef validity = validity_of(array); validity->op != Op::constant) {
+    for (NodeRef& extent : extents) extent = make_alias(extent, validity);
+  }
+  return extents;
+}
+
 WEFT_API NodeRef product_of(const NodeList& extents) {
   if (extents.empty()) return make_index_constant(1);
   NodeRef product = extents[0];
@@ -84,9 +92,9 @@ WEFT_API NodeRef select_fields(const NodeRef& array, std::size_t first, std::siz
   return make_map(array, [&](const NodeList& x) { return NodeList(x.begin() + first, x.begin() + first + count); });
 }
 
-WEFT_API NodeRef make_store(const NodeRef& array) {
+WEFT_API NodeRef make_store(const NodeRef& array, Bits flags) {
   const NodeRef& shape = shape_node(array);
-  return make_node({Op::store, {}, 0, 0, array->fields}, {shape, make_list({}), array});
+  return make_node({Op::store, {}, 0, flags, array->fields}, {shape, make_list({}), array});
 }
 
 WEFT_API NodeRef make_reshape(const NodeRef& array, NodeList shape, NodeList checks) {

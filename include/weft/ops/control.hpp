@@ -18,6 +18,12 @@ WEFT_API NodeRef make_branch(const NodeRef& test, const NodeRef& if_true, const 
 /// long as `test` holds.
 WEFT_API NodeRef make_repeat(const NodeRef& state, const NodeRef& initial, const NodeRef& test, const NodeRef& next);
 
+/// The same for `count` rounds.
+WEFT_API NodeRef make_iterate(const NodeRef& state, const NodeRef& initial, const NodeRef& count, const NodeRef& next);
+
+/// `value`, evaluated after its obligations. A bundle has no checks, so that is how its test meets them.
+WEFT_API NodeRef after_obligations(const NodeRef& value);
+
 }  // namespace weft::inline WEFT_ABI::detail
 
 #ifndef WEFT_COMPILED

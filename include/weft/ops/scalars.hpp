@@ -6,6 +6,7 @@
 #include "weft/core/fault.hpp"
 #include "weft/core/function_ref.hpp"
 #include "weft/ir/node.hpp"
+#include "weft/ops/assignable.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -14,6 +15,8 @@ inline NodeRef make_constant(ScalarType type, Bits bits) { return make_node({Op:
 inline NodeRef make_host_value(ScalarType type, Bits bits) { return make_node({Op::host_value, type, 0, bits}, {}); }
 inline NodeRef make_index_constant(std::int64_t value) { return make_constant(ScalarType::i64, to_bits(value)); }
 inline NodeRef make_bool(bool value) { return make_constant(ScalarType::boolean, to_bits(value)); }
+
+WEFT_API NodeRef value_or_zero(const AssignableNode& variable, ScalarType type);
 
 WEFT_API ScalarType type_of(const NodeRef& value);
 

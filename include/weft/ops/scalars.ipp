@@ -14,6 +14,11 @@ inline NodeRef round_to_odd(const NodeRef& wide) {
   return make_reinterpret(ScalarType::f32, (signed_bits(narrow) - above) | above | below);
 }
 
+WEFT_API NodeRef value_or_zero(const AssignableNode& variable, ScalarType type) {
+  NodeRef value = variable.get();
+  return value ? value : make_constant(type, 0);
+}
+
 WEFT_API ScalarType type_of(const NodeRef& value) {
   if (!value) throw_error<LifetimeError>("an expression was used after it was moved from");
   return value->type;
@@ -161,9 +166,10 @@ WEFT_API NodeList make_loop(const NodeList& initial, ScalarFunction test, Scalar
     return values;
   };
   const NodeList variables = project(Op::variable, state);
-  return project(
+  NodeList results = project(
       Op::loop_result,
       make_node({Op::loop}, {state, make_list(initial), test(variables)[0], make_list(step(variables))}, binder));
+  return kernel_observer != nullptr ? kernel_observer->close_scalar_loop(std::move(results)) : results;
 }
 
 WEFT_API NodeRef bisect(const NodeRef& low, const NodeRef& high, FunctionRef<NodeRef(const NodeRef&)> passed) {

@@ -157,7 +157,8 @@ class Grouping {
       case Op::generate: decide_generate(id); break;
       case Op::store:
         use_all_fields(StoreView(node).input, settle(id, choose_group(id, 1)), result_path);
-        decisions_.push_back({id, "stored: compute() asks for it"});
+        decisions_.push_back({id, (node.bits & store_for_library) != 0 ? "stored: matmul reads its operands from memory"
+                                                                       : "stored: compute() asks for it"});
         break;
       case Op::result:
         settle(id, no_group);

@@ -8,6 +8,8 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+inline Slots mark_releases_in_loop(LoopStep& loop, const KeySet& kept);
+
 /// Releases, within `block`, the slots that it defines and those in `owned`, except for those in `kept`. Returns the
 /// slots that it reads from outside.
 inline Slots mark_releases_in(Block& block, KeySet owned, const KeySet& kept) {
@@ -21,17 +23,14 @@ inline Slots mark_releases_in(Block& block, KeySet owned, const KeySet& kept) {
       for (const Slot slot : slots) last_uses[slot] = {slot, &step};
     };
     const StepParts parts = parts_of(step);
-    const LoopStep* const loop = step.as<LoopStep>();
-    const bool passes_outputs_on = step.as<AlternativesStep>() != nullptr;
-    for (Block* inner : parts.blocks) {
-      const bool is_loop_body = loop != nullptr && inner != &loop->head;
-      KeySet inner_owned;
-      KeySet inner_kept = passes_outputs_on ? kept : KeySet();
-      for (const Slot slot : parts.outputs) {
-        if (is_loop_body) inner_owned.insert(slot);
-        if (passes_outputs_on) inner_kept.insert(slot);
-      }
-      use(mark_releases_in(*inner, std::move(inner_owned), passes_outputs_on ? inner_kept : kept));
+    if (LoopStep* const loop = std::get_if<LoopStep>(&step.action)) {
+      use(mark_releases_in_loop(*loop, kept));
+    } else {
+      const bool passes_outputs_on = step.as<AlternativesStep>() != nullptr;
+      KeySet with_outputs = passes_outputs_on ? kept : KeySet();
+      for (std::size_t k = 0; passes_outputs_on && k != parts.outputs.size(); ++k)
+        with_outputs.insert(parts.outputs[k]);
+      for (Block* inner : parts.blocks) use(mark_releases_in(*inner, {}, passes_outputs_on ? with_outputs : kept));
     }
     use(parts.inputs);
     // What is assigned belongs to the branch or the loop that it serves.
@@ -48,6 +47,28 @@ inline Slots mark_releases_in(Block& block, KeySet owned, const KeySet& kept) {
       last.step->releases.push_back(last.slot);
     }
   }
+  return outer;
+}
+
+/// The same for the blocks of a loop.
+inline Slots mark_releases_in_loop(LoopStep& loop, const KeySet& kept) {
+  KeySet state;
+  for (const Slot slot : loop.state_slots) state.insert(slot);
+  Slots outer = mark_releases_in(loop.body, state, kept);
+  outer.append(mark_releases_in(loop.time_tiled_body, state, kept));
+  if (!loop.entry.empty()) {
+    KeySet from_entry;
+    for (const Step& step : loop.entry) {
+      for (const Slot slot : parts_of(step).outputs) from_entry.insert(slot);
+    }
+    KeySet still_needed = kept;
+    outer.erase_if([&](Slot slot) {
+      if (from_entry.contains(slot) && still_needed.insert(slot).is_new) loop.invariants.push_back(slot);
+      return from_entry.contains(slot);
+    });
+    outer.append(mark_releases_in(loop.entry, {}, still_needed));
+  }
+  outer.append(mark_releases_in(loop.head, {}, kept));
   return outer;
 }
 

@@ -157,7 +157,10 @@ class Sequencer {
     const LoopView loop(graph_[id]);
     LoopStep step{loop.state, loop.test, {}, {}, add_assign(block, id, loop.initial)};
     step.head = make_block(placement_.scope_of_operand(id, LoopView::test_position, scope));
-    step.body = make_block(placement_.scope_of_operand(id, LoopView::next_position, scope));
+    const Id body = placement_.scope_of_operand(id, LoopView::next_position, scope);
+    if (const Id above = placement_.scopes()[body].parent; placement_.scopes()[above].kind == Placement::Kind::entry)
+      step.entry = make_block(above);
+    step.body = make_block(body);
     add_assign(step.body, id, loop.next);
     block.push_back({std::move(step)});
   }

@@ -98,6 +98,11 @@ struct LoopStep {
   Block head, body;
   Slots state_slots;
 
+  /// This block runs once, between the first head and the first body. `invariants` are those of its slots that the
+  /// rounds read, and are released when the loop ends.
+  Block entry = {};
+  Slots invariants = {};
+
   /// If there is a test, this block takes the place of the body in each round that passes it.
   Id time_tiled_test = no_id;
   Block time_tiled_body = {};
@@ -137,7 +142,7 @@ struct StepPartsVisitor {
   StepParts operator()(AssignStep& step) const { return {nullptr, step.from, step.to}; }
   StepParts operator()(BranchStep& step) const { return {nullptr, {}, step.outputs, {&step.if_true, &step.if_false}}; }
   StepParts operator()(LoopStep& step) const {
-    return {nullptr, {}, step.state_slots, {&step.head, &step.body, &step.time_tiled_body}};
+    return {nullptr, {}, step.state_slots, {&step.head, &step.entry, &step.body, &step.time_tiled_body}};
   }
   StepParts operator()(AlternativesStep& step) const {
     return {nullptr, {}, step.outputs, {&step.merged, &step.separate}};

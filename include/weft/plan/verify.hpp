@@ -50,17 +50,24 @@ class PlanVerifier {
       if (parts.kernel != nullptr) check_kernel(step, *parts.kernel);
       if (step.as<AssignStep>() != nullptr)
         require(types_of(parts.inputs) == types_of(parts.outputs), step, "the slots differ in type");
-      for (const Block* inner : parts.blocks) check_inner_block(step, *inner, parts.outputs);
+      if (const LoopStep* const loop = step.as<LoopStep>()) {
+        check_inner_blocks(step, {&loop->head}, parts.outputs);
+        check_inner_blocks(step, {&loop->entry, &loop->body}, parts.outputs);
+        if (!loop->time_tiled_body.empty())
+          check_inner_blocks(step, {&loop->entry, &loop->time_tiled_body}, parts.outputs);
+      } else {
+        for (const Block* inner : parts.blocks) check_inner_blocks(step, {inner}, parts.outputs);
+      }
       fill(parts.outputs, true);
       require(are_filled(step.releases), step, "an empty slot is released");
       fill(step.releases, false);
     }
   }
 
-  /// What an inner block does is undone afterwards, since it may not run.
-  void check_inner_block(const Step& step, const Block& inner, const Slots& outputs) {
+  /// Checks blocks that run one after another. What they do is undone afterwards, since they may not run.
+  void check_inner_blocks(const Step& step, std::initializer_list<const Block*> blocks, const Slots& outputs) {
     const std::size_t outer_changes = changes_.size();
-    check_block(inner);
+    for (const Block* inner : blocks) check_block(*inner);
     require(are_filled(outputs), step, "a block does not leave the step's outputs");
     Slots emptied;
     for (std::size_t k = outer_changes; k != changes_.size(); ++k) {

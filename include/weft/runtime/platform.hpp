@@ -84,7 +84,7 @@ class Queue {
     }
   }
 
-  static inline std::atomic<std::uint64_t> queues_made{0};
+  WEFT_PROCESS_WIDE static inline std::atomic<std::uint64_t> queues_made{0};
 
   std::uint64_t identity_ = queues_made.fetch_add(1);
   std::atomic<std::uint64_t> submitted_{0}, finished_{0};

@@ -33,7 +33,7 @@ class ThreadPool {
   using Task = FunctionRef<void(std::int64_t)>;
 
   /// Never destroyed: its threads sleep until the process ends.
-  static ThreadPool& instance() {
+  WEFT_PROCESS_WIDE static ThreadPool& instance() {
     static auto* const pool = new ThreadPool(thread_count());
     return *pool;
   }

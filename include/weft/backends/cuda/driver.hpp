@@ -125,7 +125,7 @@ constexpr bool is_sticky(int status) {
 class Driver {
  public:
   /// Loads and initialises the driver, or says why there is no GPU. It is never unloaded.
-  static const Driver& instance() {
+  WEFT_PROCESS_WIDE static const Driver& instance() {
     static const Driver* const driver = new Driver;
     return *driver;
   }
@@ -133,7 +133,7 @@ class Driver {
   static std::string library_path() { return environment("WEFT_CUDA_DRIVER").value_or("libcuda.so.1"); }
 
   /// Whether this process is a fork of the one that initialised the driver, and so must not call it.
-  static inline std::atomic<bool> forked{false};
+  WEFT_PROCESS_WIDE static inline std::atomic<bool> forked{false};
 
   [[nodiscard]] std::string describe(int status) const {
     const char* name = nullptr;
