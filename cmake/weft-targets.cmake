@@ -5,6 +5,12 @@ function(weft_add_targets include_dir)
   add_library(weft::weft ALIAS weft_weft)
   target_include_directories(weft_weft INTERFACE "${include_dir}")
   target_compile_features(weft_weft INTERFACE cxx_std_20)
+  # CMake learnt nvcc's flag for C++20 in 3.25.2.
+  if(CMAKE_VERSION VERSION_LESS 3.25.2)
+    target_compile_options(weft_weft INTERFACE "$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-std=c++20>")
+  else()
+    target_compile_features(weft_weft INTERFACE cuda_std_20)
+  endif()
   target_link_libraries(weft_weft INTERFACE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
   # Each .ipp file is a part of the engine. Parts share many templates, so they are dealt out to as few source files as
@@ -22,9 +28,13 @@ function(weft_add_targets include_dir)
 
   add_library(weft_compiled STATIC EXCLUDE_FROM_ALL ${sources})
   set_target_properties(weft_compiled PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${batch})
-  add_library(weft::compiled ALIAS weft_compiled)
   target_compile_definitions(weft_compiled PUBLIC WEFT_COMPILED)
   target_compile_options(weft_compiled PRIVATE -fno-fast-math)
   target_link_libraries(weft_compiled PUBLIC weft::weft)
   set_target_properties(weft_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON NO_SYSTEM_FROM_IMPORTED ON)
+
+  # A user's library that links an imported target can be exported: its own users then find weft again. With the static
+  # library's name in its place, CMake would ask for that to be exported too.
+  add_library(weft::compiled INTERFACE IMPORTED GLOBAL)
+  target_link_libraries(weft::compiled INTERFACE weft_compiled)
 endfunction()

@@ -128,8 +128,7 @@ std::string disassemble(std::string_view image) {
     const weft::detail::cpu::TemporaryFolder folder;
     const weft::detail::cpu::ProgramResult result =
         weft::detail::cpu::run_program({program, "--print-code", "--print-instruction-encoding",
-                                        "--print-line-info-inline", folder.write("module.cubin", image)},
-                                       folder);
+                                        "--print-line-info-inline", folder.write("module.cubin", image)});
     if (!result.succeeded) throw Fault(fmt::format("{} failed:\n{}", program, result.errors));
     return result.output;
   });

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <iosfwd>
 #include <memory>
+#include <new>
 #include <ranges>
 #include <string>
 #include <utility>
@@ -31,7 +32,12 @@ class Array {
 
   Array() : Array(E()) {}
   /// Zeros.
-  explicit Array(const E& shape) : extents_(shape), elements_(new T[static_cast<std::size_t>(shape.size())]()) {}
+  explicit Array(const E& shape)
+      : extents_(shape), elements_(new (std::nothrow) T[static_cast<std::size_t>(shape.size())]()) {
+    if (!elements_)
+      detail::throw_error<OutOfMemory>("the host has no room for an array of {} elements of {} bytes", shape.size(),
+                                       sizeof(T));
+  }
 
   template <std::ranges::sized_range R = std::initializer_list<T>>
   Array(const E& shape, const R& elements) : Array(shape) {

@@ -21,4 +21,7 @@ inline constexpr std::size_t max_guards = 256;
 /// Nested `acond`, `awhile` and `iterate`.
 inline constexpr std::size_t max_control_depth = 1'000;
 
+/// Each of a device's caches of plans and kernels holds at least this many of the latest, and at most twice as many.
+inline constexpr std::size_t cached_kernels = 512;
+
 }  // namespace weft::inline WEFT_ABI::detail

@@ -6,6 +6,7 @@
 
 #include "weft/core/key_map.hpp"
 #include "weft/core/location.hpp"
+#include "weft/core/mutex.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -18,7 +19,7 @@ struct Sites {
 
   [[nodiscard]] std::uint32_t next() const { return static_cast<std::uint32_t>(suffixes.size()); }
 
-  std::mutex mutex;
+  Mutex mutex;
   KeyMap<std::uint32_t> by_location, by_texts;
   SmallVector<std::string> suffixes{""};
 };

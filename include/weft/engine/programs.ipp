@@ -95,7 +95,7 @@ inline Channel channel_of(const DeviceArray& array) {
 }
 
 WEFT_API void note_dropped(const DeviceArray& array) noexcept {
-  static const bool strict = environment("WEFT_STRICT").value_or("0") != "0";
+  static const bool strict = is_switched_on("WEFT_STRICT");
   if (!strict || std::uncaught_exceptions() != 0) return;
   const std::string text =
       format_text("weft: a handle to {} of {} on {} was dropped without being consumed\n", format_shape(array.extents),
@@ -117,10 +117,12 @@ WEFT_API SmallVector<std::shared_ptr<std::byte>> download_fields(const DeviceArr
     slice.memory->require_readable();
     const std::size_t bytes = array.bytes(fields.size());
     if (sole_owner && array.device->platform->is_host && is_exclusive(slice) && bytes > slice.memory->capacity() / 2) {
+      slice.memory->hand_over();
       fields.push_back({slice.memory, host_pointer(address_of(slice))});
     } else {
-      channel.download(fields.push_back({new std::byte[bytes], std::default_delete<std::byte[]>()}).get(), slice,
-                       bytes);
+      std::byte* const copy = new (std::nothrow) std::byte[bytes];
+      if (copy == nullptr) throw_error<OutOfMemory>("the host has no room for an array of {} bytes", bytes);
+      channel.download(fields.push_back({copy, std::default_delete<std::byte[]>()}).get(), slice, bytes);
     }
   }
   return fields;

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "weft/backends/backends.hpp"
+#include "weft/core/mutex.hpp"
 #include "weft/runtime/system.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -80,6 +81,8 @@ class Registry {
   }
 
  private:
+  Registry() { ForkGate::install(); }
+
   struct Gpus {
     int count;
     bool present;  // even if the driver cannot count them
@@ -116,7 +119,7 @@ class Registry {
     }
   }
 
-  std::recursive_mutex mutex_;
+  RecursiveMutex mutex_;
   KeyMap<std::shared_ptr<DeviceState>> devices_;  // by name
   std::shared_ptr<DeviceState> best_;
   bool warned_of_gpu_ = false;

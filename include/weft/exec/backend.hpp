@@ -8,7 +8,9 @@
 #include <utility>
 
 #include "weft/core/fault.hpp"
+#include "weft/core/mutex.hpp"
 #include "weft/core/options.hpp"
+#include "weft/core/recent_map.hpp"
 #include "weft/exec/kernel_driver.hpp"
 #include "weft/exec/time_logs.hpp"
 #include "weft/ir/trace.hpp"
@@ -22,6 +24,9 @@ namespace weft::inline WEFT_ABI::detail {
 class StreamState : public Channel {
  public:
   using Channel::Channel;
+  StreamState(const StreamState&) = delete;
+  StreamState& operator=(const StreamState&) = delete;
+  ~StreamState() { queue().shed(); }
 
   /// The counters that this stream's kernels share, followed by a FaultRecord that stays empty.
   const Slice& zeros() {
@@ -32,7 +37,7 @@ class StreamState : public Channel {
   static constexpr std::size_t counter_bytes = counter_count * sizeof(std::uint32_t);
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   Slice zeros_;
 };
 
@@ -63,6 +68,8 @@ class Executable {
   virtual ~Executable() = default;
   /// Fills in the extents, fields and status of each result. May be called from several threads at once.
   virtual void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) const = 0;
+  /// How many distinct kernels it keeps loaded, not counting their variants.
+  [[nodiscard]] virtual std::size_t kernel_count() const { return 0; }
 };
 
 class Backend {
@@ -84,12 +91,20 @@ class Backend {
     return loaded;
   }
 
-  /// The kernel that `name` stands for. It is built and loaded the first time.
-  const LoadedKernel& load_once(std::string_view name, const Options& options, FunctionRef<Kernel()> build) {
+  /// The kernel that `name` stands for. It is built and loaded unless it was used recently.
+  std::shared_ptr<const LoadedKernel> load_named(std::string_view name, const Options& options,
+                                                 FunctionRef<Kernel()> build) {
+    const Key key = text_key(name);
+    const auto find = [&] {
+      const std::scoped_lock lock(mutex_);
+      return named_.find(key);
+    };
+    if (std::shared_ptr<const LoadedKernel> known = find()) return known;
+    const std::scoped_lock alone(compiling_);
+    if (std::shared_ptr<const LoadedKernel> known = find()) return known;
+    auto loaded = share<const LoadedKernel>(new LoadedKernel(load(build(), options)));
     const std::scoped_lock lock(mutex_);
-    std::shared_ptr<const LoadedKernel>& loaded = named_[text_key(name)];
-    if (!loaded) loaded = share<const LoadedKernel>(new LoadedKernel(load(build(), options)));
-    return *loaded;
+    return named_.add(key, std::move(loaded));
   }
 
   const std::shared_ptr<const KernelDriver> driver;
@@ -97,8 +112,9 @@ class Backend {
   TimeLogs time_logs;
 
  private:
-  std::mutex mutex_;
-  KeyMap<std::shared_ptr<const LoadedKernel>> named_;
+  Mutex mutex_;
+  WorkLock compiling_;
+  RecentMap<const LoadedKernel> named_{cached_kernels};
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

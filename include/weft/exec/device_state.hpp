@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "weft/core/mutex.hpp"
 #include "weft/exec/backend.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -48,15 +49,12 @@ class DeviceState {
   std::shared_ptr<const Executable> executable_for(const Trace& trace, const Options& options) {
     {
       const std::scoped_lock lock(mutex_);
-      if (const auto* const known = executables_.find(trace.key())) return *known;
+      if (std::shared_ptr<const Executable> known = executables_.find(trace.key())) return known;
     }
     std::shared_ptr<const Executable> executable = backend->prepare(trace, options);
     const std::scoped_lock lock(mutex_);
-    if ((cached_words_ += trace.key().size()) > max_cached_words) {
-      executables_ = {};
-      cached_words_ = trace.key().size();
-    }
-    return executables_.find_or_add(trace.key(), executable);
+    const std::size_t weight = std::max(executable->kernel_count(), 1 + trace.key().size() / key_words_per_kernel);
+    return executables_.add(trace.key(), std::move(executable), weight);
   }
 
   const std::shared_ptr<Platform> platform;
@@ -66,12 +64,11 @@ class DeviceState {
   std::atomic<bool> is_closed{false};         // The registry has let go of it, and it lives only for its handles.
 
  private:
-  /// Plans are dropped past this total size of their keys. Their kernels stay.
-  static constexpr std::size_t max_cached_words = std::size_t{1} << 21;
+  /// A plan weighs as much as the kernels that it keeps alive, or more if its key is long.
+  static constexpr std::size_t key_words_per_kernel = 2048;
 
-  std::mutex mutex_;
-  KeyMap<std::shared_ptr<const Executable>> executables_;
-  std::size_t cached_words_ = 0;
+  Mutex mutex_;
+  RecentMap<const Executable> executables_{cached_kernels};
 };
 
 inline std::shared_ptr<DeviceState> make_device(std::shared_ptr<Platform> platform, std::shared_ptr<Backend> backend) {

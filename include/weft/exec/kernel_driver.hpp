@@ -16,6 +16,12 @@ class Module {
   virtual ~Module() = default;
   /// One value for each parameter. They are copied before this returns.
   virtual void launch(Queue& queue, std::int64_t blocks, std::span<Bits> values) const = 0;
+
+  /// No other module of the process has this number, though one may come to have this address. It is never 0.
+  const std::uint64_t serial = ++modules_made;
+
+ private:
+  WEFT_PROCESS_WIDE static inline std::atomic<std::uint64_t> modules_made{0};
 };
 
 struct LoadedKernel {

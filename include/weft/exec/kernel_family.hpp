@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "weft/core/mutex.hpp"
 #include "weft/exec/backend.hpp"
 #include "weft/schedules/selector.hpp"
 
@@ -50,19 +51,19 @@ class KernelFamily {
   /// Compiles a member the first time that it is asked for.
   const LoadedKernel& load(Member& member, Backend& backend) {
     if (member.is_in_use.load(std::memory_order_acquire)) return member.kernel;
-    const std::scoped_lock lock(compiling_);
-    if (!member.kernel.module) {
-      member.kernel = backend.load(selector.build(member.variant), options_);
-    } else if (!member.is_in_use) {
-      ++backend.kernels_compiled;
-    }
-    member.is_in_use.store(true, std::memory_order_release);
+    const std::scoped_lock alone(compiling_);
+    const bool is_supplied = member.kernel.module != nullptr;
+    LoadedKernel compiled = is_supplied ? LoadedKernel() : backend.load(selector.build(member.variant), options_);
+    const std::scoped_lock lock(choosing_);
+    if (!is_supplied) member.kernel = std::move(compiled);
+    if (!member.is_in_use.exchange(true) && is_supplied) ++backend.kernels_compiled;
     return member.kernel;
   }
 
   /// Takes a member's kernel that was compiled ahead of its first use.
   void supply(Member& member, const Kernel& kernel, std::shared_ptr<const Module> module) {
-    const std::scoped_lock lock(compiling_);
+    const std::scoped_lock alone(compiling_);
+    const std::scoped_lock lock(choosing_);
     if (!member.kernel.module) member.kernel = {kernel.parameters, std::move(module), kernel.name};
   }
 
@@ -77,10 +78,14 @@ class KernelFamily {
   }
 
   Options options_;
-  std::mutex choosing_, compiling_;
+  Mutex choosing_;
+  WorkLock compiling_;
   SmallVector<std::shared_ptr<Member>> members_;
   SmallVector<Bits, 16> last_signature_;
   Choice last_choice_;
 };
+
+/// Those of a plan, by Work.
+using KernelFamilies = SmallVector<std::shared_ptr<KernelFamily>>;
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -35,8 +35,9 @@ class Launcher {
     auto status = share<FaultStatus>(new FaultStatus);
     status->record = statuses.empty() ? stream_.allocate_zeros(sizeof(FaultRecord))
                                       : stream_.duplicate(statuses[0]->record, sizeof(FaultRecord));
+    if (statuses.size() > 1) fault_merge_ = backend.load_named("", {}, build_fault_merge);
     for (std::size_t k = 1; k < statuses.size(); ++k)
-      launch(backend.load_once("", {}, build_fault_merge), {1}, {}, {{statuses[k]->record}, {}}, status.get());
+      launch(*fault_merge_, {1}, {}, {{statuses[k]->record}, {}}, status.get());
     return status;
   }
 
@@ -115,6 +116,7 @@ class Launcher {
   const KernelDriver& driver_;
   StreamState& stream_;
   bool batching_;
+  std::shared_ptr<const LoadedKernel> fault_merge_;  // It must outlive the batch that it is in.
   SmallVector<ReadyLaunch, 1> batch_;
   SmallVector<Allocation*, 8> reads_, writes_;
   SmallVector<std::shared_ptr<Allocation>, 8> held_;

@@ -14,7 +14,7 @@ namespace weft::inline WEFT_ABI::detail {
 class LookAhead final : DryWalker {
  public:
   /// `families` are those of the plan's Works.
-  LookAhead(const Plan& plan, const SmallVector<KernelFamily*>& families, const Bindings& bindings)
+  LookAhead(const Plan& plan, const KernelFamilies& families, const Bindings& bindings)
       : DryWalker(plan, bindings.host_values), families_(families) {
     for (const Id source : plan.sources) {
       Slot slot = plan.first_slots.at(source);
@@ -47,7 +47,7 @@ class LookAhead final : DryWalker {
   }
 
   std::int64_t launch(const KernelCall& call) override {
-    KernelFamily* const family = families_[call.step.work];
+    KernelFamily* const family = families_[call.step.work].get();
     const KernelFamily::Choice choice = family->choose(call.values());
     if (choice.launch.blocks == 0 || choice.member->is_in_use || members_.size() == max_kernels ||
         members_.contains(choice.member))
@@ -60,7 +60,7 @@ class LookAhead final : DryWalker {
     return 1;
   }
 
-  const SmallVector<KernelFamily*>& families_;
+  const KernelFamilies& families_;
 
   // These three go together.
   SmallVector<Kernel> kernels_;

@@ -12,8 +12,7 @@ namespace weft::inline WEFT_ABI::detail {
 class PlanRun final : PlanWalker {
  public:
   /// `families` are those of the plan's Works. The run takes the memory of the sources out of `bindings`.
-  PlanRun(const Plan& plan, const SmallVector<KernelFamily*>& families, Backend& backend, Bindings& bindings,
-          StreamState& stream)
+  PlanRun(const Plan& plan, const KernelFamilies& families, Backend& backend, Bindings& bindings, StreamState& stream)
       : PlanWalker(plan, bindings.host_values),
         families_(families),
         backend_(backend),
@@ -61,7 +60,8 @@ class PlanRun final : PlanWalker {
       // A kernel's time leaves out its compilation.
       if (call.library_call == nullptr) family.load(*choice.member, backend_);
       const double seconds = launcher_.time(submit);
-      backend_.time_logs.add(kernel, kernel != nullptr ? kernel->name : "cublas_gemm", seconds, bytes_moved(call));
+      backend_.time_logs.add(kernel != nullptr ? kernel->module->serial : 0,
+                             kernel != nullptr ? kernel->name : "cublas_gemm", seconds, bytes_moved(call));
     }
     return choice.launch.rounds;
   }
@@ -124,7 +124,7 @@ class PlanRun final : PlanWalker {
     return read_back(element, type);
   }
 
-  const SmallVector<KernelFamily*>& families_;
+  const KernelFamilies& families_;
   Backend& backend_;
   StreamState& stream_;
   Launcher launcher_;

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <utility>
 
+#include "weft/core/mutex.hpp"
 #include "weft/exec/look_ahead.hpp"
 #include "weft/exec/plan_run.hpp"
 #include "weft/exec/planned.hpp"
@@ -27,8 +28,10 @@ class PlannedProgram final : public Executable {
     PlanRun(plan, families, backend_, bindings, stream).run(results);
   }
 
+  [[nodiscard]] std::size_t kernel_count() const override { return families.size(); }
+
   const Plan plan;
-  SmallVector<KernelFamily*> families;  // by Work
+  KernelFamilies families;  // by Work
 
  private:
   Backend& backend_;
@@ -52,17 +55,17 @@ class PlannedBackend final : public Backend {
     for (const std::shared_ptr<const Work>& work : prepared->plan.works) {
       Key key = work->key();
       key.push_back(options_key({options.fast_math, true, options.block_size}));
-      std::shared_ptr<KernelFamily>& family = families_[key];
-      if (!family) family = share<KernelFamily>(new KernelFamily(work, chosen, options));
-      prepared->families.push_back(family.get());
+      std::shared_ptr<KernelFamily> family = families_.find(key);
+      if (!family) family = families_.add(key, share<KernelFamily>(new KernelFamily(work, chosen, options)));
+      prepared->families.push_back(std::move(family));
     }
     return owner;
   }
 
  private:
   Target target_;
-  std::mutex mutex_;
-  KeyMap<std::shared_ptr<KernelFamily>> families_;
+  Mutex mutex_;
+  RecentMap<KernelFamily> families_{cached_kernels};
 };
 
 WEFT_API std::shared_ptr<Backend> make_planned_backend(const Target& target,

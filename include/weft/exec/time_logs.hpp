@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "weft/core/mutex.hpp"
 #include "weft/core/report.hpp"
 #include "weft/core/small_vector.hpp"
 
@@ -14,7 +15,7 @@ namespace weft::inline WEFT_ABI::detail {
 class TimeLogs {
  public:
   struct Log {
-    SmallVector<const void*> kernels;
+    SmallVector<std::uint64_t> kernels;
     SmallVector<KernelTime> times;
   };
 
@@ -39,7 +40,7 @@ class TimeLogs {
   }
 
   /// `kernel` tells apart those of one name.
-  void add(const void* kernel, const std::string& name, double seconds, std::uint64_t bytes) {
+  void add(std::uint64_t kernel, const std::string& name, double seconds, std::uint64_t bytes) {
     const std::scoped_lock lock(mutex_);
     for (Log* const open_log : logs_) {
       Log& log = *open_log;
@@ -55,7 +56,7 @@ class TimeLogs {
   }
 
  private:
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   SmallVector<Log*> logs_;
   std::atomic<bool> open_{false};
 };

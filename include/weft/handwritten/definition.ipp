@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "weft/codegen/print.hpp"
+#include "weft/core/mutex.hpp"
 #include "weft/engine/invocation.hpp"
 #include "weft/exec/drawing.hpp"
 #include "weft/handwritten/definition.hpp"
@@ -15,33 +16,54 @@
 namespace weft::inline WEFT_ABI::detail {
 
 struct KernelDefinition {
+  /// The device owns the loaded kernel, and may forget it or end.
   struct Entry {
     std::weak_ptr<DeviceState> device;
     Specialization chosen;
-    ReadyKernel ready;
+    std::weak_ptr<const LoadedKernel> loaded;
+    ReadyKernel ready;  // without its `loaded`
   };
+
+  static constexpr std::size_t max_entries = 256;
 
   KernelDefinition(Script traced, const Options& chosen) : script(std::move(traced)), options(chosen) {}
 
-  const ReadyKernel& ready_for(const DeviceRef& device, const NamedSizes& sizes, const LaunchShape& shape) {
+  ReadyKernel ready_for(const Place& place, const NamedSizes& sizes, const LaunchShape& shape) {
+    ReadyKernel ready = find(place.device, sizes, shape);
+    if (!ready.loaded) ready = prepare(place, sizes, shape);
+    require_room(ready.shared_bytes, shape);
+    return ready;
+  }
+
+  ReadyKernel find(const DeviceRef& device, const NamedSizes& sizes, const LaunchShape& shape) {
     const std::scoped_lock lock(mutex);
-    const DeviceInfo& info = device->platform->info;
-    for (const std::shared_ptr<const Entry>& known : entries) {
-      const Entry& entry = *known;
-      if (entry.device.lock() == device && entry.chosen.block == shape.block && entry.chosen.sizes == sizes) {
-        require_room(entry.ready.shared_bytes, shape);
-        return entry.ready;
-      }
+    for (const Entry& entry : entries) {
+      if (entry.chosen.block != shape.block || entry.chosen.sizes != sizes || entry.device.lock() != device) continue;
+      ReadyKernel ready = entry.ready;
+      if ((ready.loaded = entry.loaded.lock())) return ready;
     }
-    const bool simulated = info.kind == DeviceKind::simulator;
-    const Specialization chosen{shape.block, sizes, info.kind != DeviceKind::cpu, simulated};
+    return {};
+  }
+
+  ReadyKernel prepare(const Place& place, const NamedSizes& sizes, const LaunchShape& shape) {
+    const DeviceKind kind = place.device->platform->info.kind;
+    const Specialization chosen{shape.block, sizes, kind != DeviceKind::cpu, kind == DeviceKind::simulator};
     const Handwritten lowered = ScriptLowering::lower(script, chosen);
-    const auto shared_bytes = static_cast<std::size_t>(lowered.kernel.shared_offsets().back());
-    require_room(shared_bytes, shape);
-    const LoadedKernel& loaded =
-        device->backend->load_once(key_of(lowered.kernel), options, [&] { return lowered.kernel; });
-    const ReadyKernel ready{&loaded, lowered.free_arrays, lowered.first_site, shared_bytes};
-    return entries.push_back(share<const Entry>(new Entry{device, chosen, ready}))->ready;
+    if (!lowered.obligations.empty()) {
+      const NodeRef checked = make_generate(make_list({make_index_constant(0)}), lowered.obligations,
+                                            [](const Frame& frame) { return frame.indices(); });
+      await_array(*launch_arrays(place, options, {checked}, false).front());
+    }
+    ReadyKernel ready{nullptr, lowered.free_arrays, lowered.first_site,
+                      static_cast<std::size_t>(lowered.kernel.shared_offsets().back())};
+    require_room(ready.shared_bytes, shape);
+    auto loaded = place.device->backend->load_named(key_of(lowered.kernel), options, [&] { return lowered.kernel; });
+    const std::scoped_lock lock(mutex);
+    entries.erase_if([](const Entry& entry) { return entry.loaded.expired(); });
+    if (entries.size() == max_entries) entries.erase(0);
+    entries.push_back({place.device, chosen, loaded, ready});
+    ready.loaded = std::move(loaded);
+    return ready;
   }
 
   void require_room(std::size_t bytes, const LaunchShape& shape) const {
@@ -62,8 +84,8 @@ struct KernelDefinition {
 
   const Script script;
   const Options options;
-  std::mutex mutex;
-  SmallVector<std::shared_ptr<const Entry>> entries;
+  Mutex mutex;
+  SmallVector<Entry> entries;
 };
 
 WEFT_API std::shared_ptr<KernelDefinition> define_kernel(Script script, const Options& options) {
@@ -72,7 +94,7 @@ WEFT_API std::shared_ptr<KernelDefinition> define_kernel(Script script, const Op
 
 WEFT_API ArrayRefs launch_kernel(const Place& place, KernelDefinition& kernel, const NamedSizes& sizes,
                                  const LaunchShape& shape, const Arguments& arguments) {
-  const ReadyKernel& ready = kernel.ready_for(place.device, sizes, shape);
+  const ReadyKernel ready = kernel.ready_for(place, sizes, shape);
   Invocation invocation(place.device, *place.stream);
   invocation.bindings.host_values = arguments.scalars;
   std::uint64_t bytes = 0;

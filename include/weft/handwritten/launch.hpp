@@ -12,7 +12,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 /// A kernel for one device, shape of block and choice of sizes.
 struct ReadyKernel {
-  const LoadedKernel* loaded;
+  std::shared_ptr<const LoadedKernel> loaded;
   NodeList free_arrays;
   std::uint32_t first_site;
   std::size_t shared_bytes;
@@ -57,7 +57,7 @@ class KernelRun final : public Executable {
     };
     try {
       backend_.time_logs.are_open()
-          ? backend_.time_logs.add(ready_.loaded, ready_.loaded->name, launcher.time(submit), bytes_)
+          ? backend_.time_logs.add(ready_.loaded->module->serial, ready_.loaded->name, launcher.time(submit), bytes_)
           : submit();
     } catch (const KernelError&) {
       throw DeferredFault{std::current_exception()};

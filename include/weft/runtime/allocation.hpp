@@ -7,6 +7,7 @@
 #include <mutex>
 #include <utility>
 
+#include "weft/core/mutex.hpp"
 #include "weft/runtime/memory_pool.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -21,7 +22,9 @@ class Allocation {
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
   ~Allocation() {
-    if (pool_) {
+    if (is_handed_over_) {
+      pool_->take_back(std::move(block_));
+    } else if (pool_) {
       pool_->give_back(std::move(block_));
     } else {
       block_.ledger.finish();  // its owner may free it now
@@ -32,6 +35,12 @@ class Allocation {
   [[nodiscard]] std::size_t capacity() const { return block_.bytes; }
   [[nodiscard]] bool is_ours() const { return pool_ != nullptr; }
   [[nodiscard]] bool is_read_only() const { return mutability_ == Mutability::read_only; }
+
+  /// Makes a pool's block of host memory that of a host array.
+  void hand_over() {
+    pool_->hand_over(block_);
+    is_handed_over_ = true;
+  }
 
   /// Foreign code may have many readers or one writer.
   void open_access(bool writes) {
@@ -61,7 +70,8 @@ class Allocation {
   std::shared_ptr<MemoryPool> pool_;
   std::shared_ptr<const void> owner_;
   Mutability mutability_ = Mutability::writable;
-  std::mutex mutex_;
+  bool is_handed_over_ = false;
+  Mutex mutex_;
   MemoryBlock block_;
   std::atomic<int> accesses_{0};  // readers, or -1 for a writer
 };

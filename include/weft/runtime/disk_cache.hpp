@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <cstdint>
 #include <filesystem>
 #include <limits>
@@ -21,7 +20,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 class DiskCache {
  public:
-  DiskCache() : folder_(private_folder()) {}
+  DiskCache() : folder_(private_folder()), capacity_(capacity()) {}
 
   /// The binary for `key`, which must name everything that affects it.
   [[nodiscard]] std::optional<std::string> find(const std::string& key) const {
@@ -38,7 +37,7 @@ class DiskCache {
   void store(const SmallVector<std::string>& keys, const std::string& binary) const {
     if (folder_.empty()) return;
     for (const std::string& key : keys) publish(path_for(key), header_for(key) + checksum(binary) + binary);
-    evict(folder_);
+    evict();
   }
 
   /// Finds the binary for `key`, or else compiles and stores it.
@@ -86,6 +85,16 @@ class DiskCache {
     return usable ? folder : "";
   }
 
+  static std::uintmax_t capacity() {
+    const std::optional<std::string> text = environment("WEFT_CACHE_BYTES");
+    const std::optional<std::uint64_t> bytes = text ? parse_bytes(*text) : default_capacity;
+    if (!bytes)
+      throw_error<DeviceError>(
+          "WEFT_CACHE_BYTES is \"{}\", but must be a whole number of bytes, such as 1000000, 512M or 1G",
+          text.value_or(""));
+    return *bytes;
+  }
+
   static void publish(const std::string& path, const std::string& contents) {
     std::string draft = format_text("{}.XXXXXX{}", path, extension);
     const int descriptor = ::mkstemps(draft.data(), static_cast<int>(extension.size()));
@@ -95,14 +104,11 @@ class DiskCache {
   }
 
   /// Removes the entries that were used longest ago, and never a file that is not an entry.
-  static void evict(const std::string& folder) {
-    std::uintmax_t capacity = default_capacity;
-    if (const auto text = environment("WEFT_CACHE_BYTES"))
-      std::from_chars(text->data(), text->data() + text->size(), capacity);
+  void evict() const {
     SmallVector<Entry> entries;
     std::uintmax_t total = 0;
     std::error_code error;
-    for (std::filesystem::directory_iterator file(folder, error);
+    for (std::filesystem::directory_iterator file(folder_, error);
          !error && file != std::filesystem::directory_iterator(); file.increment(error)) {
       const std::string& path = file->path().native();
       struct stat status {};
@@ -111,7 +117,7 @@ class DiskCache {
       total += entries.push_back({used_at, static_cast<std::uintmax_t>(status.st_size), path}).bytes;
     }
     // The cache is trimmed at each store, so there are seldom more than a few to remove.
-    while (total > capacity) {
+    while (total > capacity_) {
       Entry* oldest = entries.begin();
       for (Entry& entry : entries) oldest = entry.used_at < oldest->used_at ? &entry : oldest;
       ::unlink(oldest->path.c_str());
@@ -121,6 +127,7 @@ class DiskCache {
   }
 
   std::string folder_;  // empty if there is none that may be used
+  std::uintmax_t capacity_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -10,6 +10,8 @@
 #include <mutex>
 #include <utility>
 
+#include "weft/core/mutex.hpp"
+#include "weft/runtime/control_group.hpp"
 #include "weft/runtime/platform.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -18,18 +20,21 @@ inline std::byte* host_pointer(Address address) { return std::bit_cast<std::byte
 inline Address host_address(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
 inline std::size_t host_memory_bytes() {
-  return static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  return std::min<std::size_t>(static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)),
+                               ControlGroup().memory_bytes());
 }
 
 class HostQueue final : public Queue {
  public:
+  HostQueue() { make_synchronous(); }
+
   void upload(Address to, const void* from, std::size_t bytes) override { std::memcpy(host_pointer(to), from, bytes); }
   void download(void* to, Address from, std::size_t bytes) override { std::memcpy(to, host_pointer(from), bytes); }
   void copy(Address to, Address from, std::size_t bytes) override { upload(to, host_pointer(from), bytes); }
   void zero(Address to, std::size_t bytes) override { std::memset(host_pointer(to), 0, bytes); }
 
   /// Held while a kernel runs: those of one queue share its counters.
-  std::mutex running;
+  Mutex running;
 
  private:
   void drain() override {}

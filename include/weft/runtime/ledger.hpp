@@ -27,7 +27,11 @@ class Ledger {
       read.command = std::max(read.command, done.command);
       return;
     }
-    reads_.erase_if([](const Event& read) { return read.queue->known_finished(read.command); });
+    // Nobody may ever wait for a stream that has been dropped, so once there are many, the device is asked.
+    const bool asks = reads_.size() >= many_reads;
+    reads_.erase_if([asks](const Event& read) {
+      return asks ? read.queue->has_finished(read.command) : read.queue->known_finished(read.command);
+    });
     reads_.push_back(done);
   }
 
@@ -53,6 +57,8 @@ class Ledger {
   }
 
  private:
+  static constexpr std::size_t many_reads = 16;
+
   Event write_;
   SmallVector<Event> reads_;
 };

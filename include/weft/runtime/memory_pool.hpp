@@ -11,6 +11,7 @@
 
 #include "weft/core/error.hpp"
 #include "weft/core/key_map.hpp"
+#include "weft/core/mutex.hpp"
 #include "weft/runtime/ledger.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -51,6 +52,20 @@ class MemoryPool {
     blocks_[block.bytes].push_back(std::move(block));
   }
 
+  /// A block of the host's memory becomes a host array's, and no longer counts as the device's.
+  void hand_over(const MemoryBlock& block) {
+    const std::scoped_lock lock(mutex_);
+    in_use_ -= block.bytes;
+  }
+
+  /// Such a block is free again. It is cached if there is room, which spares the next result its page faults.
+  void take_back(MemoryBlock block) {
+    const std::scoped_lock lock(mutex_);
+    if (is_hoarding() || in_use_ + cached_ + block.bytes > limit_) return platform_->free(block.address);
+    cached_ += block.bytes;
+    blocks_[block.bytes].push_back(std::move(block));
+  }
+
   void trim() {
     const std::scoped_lock lock(mutex_);
     free_cached();
@@ -78,6 +93,7 @@ class MemoryPool {
 
  private:
   static constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
+  static constexpr std::size_t max_passed_over = 64;
   static constexpr std::size_t always_cached = std::size_t{64} << 20;
 
   /// Sizes are rounded up by at most an eighth, or 2 MiB.
@@ -86,26 +102,29 @@ class MemoryPool {
     return (std::max<std::size_t>(bytes, 1) + step - 1) / step * step;
   }
 
-  /// A block that another queue still uses would tie the two together, so it is taken only if `any` will do.
+  /// A block that another queue may still use would tie the two together, so it is taken only if `any` will do, or if
+  /// many are like that. Otherwise each stream that is dropped with nobody waiting for it would strand its blocks.
   MemoryBlock take_cached(std::size_t bytes, const Queue& queue, bool any) {
     SmallVector<MemoryBlock>& blocks = blocks_[bytes];
+    const std::size_t first = blocks.size() - std::min(blocks.size(), max_passed_over);
     std::size_t end = blocks.size();
-    while (end != 0 && !any && !blocks[end - 1].ledger.is_free_for(queue)) --end;
-    if (end == 0) return {};
-    MemoryBlock block = std::move(blocks[end - 1]);
-    if (end != blocks.size()) blocks[end - 1] = std::move(blocks.back());
-    blocks.pop_back();
+    while (end != first && !blocks[end - 1].ledger.is_free_for(queue)) --end;
+    if (end == first && (blocks.empty() || (!any && blocks.size() < max_passed_over))) return {};
+    const std::size_t taken = end == first ? first : end - 1;
+    MemoryBlock block = std::move(blocks[taken]);
+    blocks.erase(taken);
     cached_ -= bytes;
     return block;
   }
+
+  [[nodiscard]] bool is_hoarding() const { return cached_ > std::max(2 * peak_, always_cached); }
 
   MemoryBlock take_fresh(std::size_t bytes, const Queue& queue) {
     const auto allocate = [&] {
       return in_use_ + cached_ + bytes > std::min(limit_, platform_->info.memory_bytes) ? 0
                                                                                         : platform_->allocate(bytes);
     };
-    const bool hoarding = cached_ > std::max(2 * peak_, always_cached);
-    if (const Address address = hoarding ? 0 : allocate()) return {address, bytes, {}};
+    if (const Address address = is_hoarding() ? 0 : allocate()) return {address, bytes, {}};
     if (MemoryBlock block = take_cached(bytes, queue, true); block.address != 0) return block;
     free_cached();
     return {allocate(), bytes, {}};
@@ -123,7 +142,7 @@ class MemoryPool {
   }
 
   std::shared_ptr<Platform> platform_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   KeyMap<SmallVector<MemoryBlock>> blocks_;  // by size
   std::size_t in_use_ = 0, peak_ = 0, cached_ = 0, limit_ = no_limit;
 };

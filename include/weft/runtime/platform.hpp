@@ -10,6 +10,7 @@
 #include "weft/core/device_info.hpp"
 #include "weft/core/error.hpp"
 #include "weft/core/key_map.hpp"
+#include "weft/core/mutex.hpp"
 #include "weft/core/share.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -34,6 +35,8 @@ class Queue {
   [[nodiscard]] virtual bool checks_accesses() const { return false; }
   /// From here on the block at `address` is a new allocation of `bytes`.
   virtual void renew(Address /*address*/, std::size_t /*bytes*/) {}
+  /// Nothing more will be uploaded, so it may give up what it keeps for that. Ledgers may hold on to it for long.
+  virtual void shed() noexcept {}
   /// The driver's handle, if there is one.
   [[nodiscard]] virtual void* native() const { return nullptr; }
 
@@ -60,6 +63,11 @@ class Queue {
     return known_finished(command);
   }
 
+  /// As `poll`, but it leaves an error of the device to those who wait for its results.
+  bool has_finished(std::uint64_t command) noexcept try { return poll(command); } catch (const Error&) {
+    return false;
+  }
+
   /// Makes later commands of this queue wait for `command` of `other`. The host does not wait.
   void follow(Queue& other, std::uint64_t command) {
     if (&other == this || other.known_finished(command)) return;
@@ -73,6 +81,9 @@ class Queue {
   }
 
  protected:
+  /// For a queue whose commands have all finished by the time that they are numbered.
+  void make_synchronous() { finished_ = ~std::uint64_t{0}; }
+
   virtual void drain() = 0;
   virtual bool is_drained() = 0;
   /// For everything that `other`, a queue of the same platform, has been given so far.
@@ -88,7 +99,7 @@ class Queue {
 
   std::uint64_t identity_ = queues_made.fetch_add(1);
   std::atomic<std::uint64_t> submitted_{0}, finished_{0};
-  std::mutex mutex_;
+  Mutex mutex_;
   KeyMap<std::uint64_t> followed_;  // by identity
 };
 

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <strings.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdint>
 #include <cstdio>
@@ -30,6 +32,31 @@ inline std::optional<std::uint64_t> parse_number(const std::string& text, std::u
   return error == std::errc() && *end == '\0' && number >= low && number <= high ? std::optional(number) : std::nullopt;
 }
 
+/// Whether a variable is set, to anything but a word for "off".
+inline bool is_switched_on(const char* name) {
+  const std::string value = environment(name).value_or("0");
+  for (const char* off : {"0", "false", "no", "off"}) {
+    if (::strcasecmp(value.c_str(), off) == 0) return false;
+  }
+  return true;
+}
+
+/// A number of bytes, which may end in K, M, G or T for powers of 1024, and then in B or iB, in either case.
+inline std::optional<std::uint64_t> parse_bytes(const std::string& text) {
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  const char* const unit = text.c_str() + digits + (text[digits] == ' ' ? 1 : 0);
+  int shift = 0;
+  for (const char* prefix : {"", "K", "M", "G", "T"}) {
+    for (const char* ending : {"", "B", shift != 0 ? "iB" : ""}) {
+      if (::strcasecmp(unit, format_text("{}{}", prefix, ending).c_str()) != 0) continue;
+      const std::optional<std::uint64_t> count = parse_number(text.substr(0, digits), 0, ~std::uint64_t{0} >> shift);
+      return count ? std::optional(*count << shift) : std::nullopt;
+    }
+    shift += 10;
+  }
+  return std::nullopt;
+}
+
 inline std::string loader_error() {
   const char* text = ::dlerror();
   return text != nullptr ? text : "unknown error";
@@ -51,20 +78,25 @@ struct CloseFile {
 };
 using File = std::unique_ptr<std::FILE, CloseFile>;
 
-inline std::optional<std::string> read_file(const std::string& path) {
-  const File file(std::fopen(path.c_str(), "rbe"));
-  if (!file) return std::nullopt;
+inline std::string read_all(std::FILE* file) {
   std::string contents;
   std::string chunk(1 << 16, '\0');
-  while (const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get()))
-    contents.append(chunk, 0, count);
+  while (const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), file)) contents.append(chunk, 0, count);
   return contents;
+}
+
+[[nodiscard]] inline bool write_all(std::FILE* file, std::string_view contents) {
+  return std::fwrite(contents.data(), 1, contents.size(), file) == contents.size() && std::fflush(file) == 0;
+}
+
+inline std::optional<std::string> read_file(const std::string& path) {
+  const File file(std::fopen(path.c_str(), "rbe"));
+  return file ? std::optional(read_all(file.get())) : std::nullopt;
 }
 
 [[nodiscard]] inline bool write_file(const std::string& path, std::string_view contents) {
   const File file(std::fopen(path.c_str(), "wbe"));
-  return file && std::fwrite(contents.data(), 1, contents.size(), file.get()) == contents.size() &&
-         std::fflush(file.get()) == 0;
+  return file && write_all(file.get(), contents);
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

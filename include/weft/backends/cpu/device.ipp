@@ -86,18 +86,15 @@ class KernelCompiler final : public KernelDriver {
       for (SourceFile& file : files) shortest = file.text.body.size() < shortest->text.body.size() ? &file : shortest;
       shortest->add(k, printed, key);
     }
-    ThreadPool::instance().run(static_cast<std::int64_t>(files.size()), [&](std::int64_t number) {
-      const SourceFile& file = files[static_cast<std::size_t>(number)];
-      if (file.kernels.empty()) return;
-      try {
-        const std::string binary = compiler_.compile(print_host(file.text), flags);
-        cache.store(file.keys, binary);
-        const Library library = HostCompiler::load(binary);
-        for (std::size_t k = 0; k != file.kernels.size(); ++k)
-          modules[file.kernels[k]] = share<const Module>(new HostModule(library, file.symbols[k]));
-      } catch (const std::exception&) {
-        // Each of these kernels is compiled alone when it is launched, and that reports what is wrong.
-      }
+    for_each_file(files,
+                  [&](SourceFile& file) { file.assembly = compiler_.to_assembly(print_host(file.text), flags); });
+    const DeferredInterrupts deferred;  // for the folders of the other threads too
+    for_each_file(files, [&](SourceFile& file) {
+      const std::string binary = compiler_.link(file.assembly, flags);
+      cache.store(file.keys, binary);
+      const Library library = HostCompiler::load(binary);
+      for (std::size_t k = 0; k != file.kernels.size(); ++k)
+        modules[file.kernels[k]] = share<const Module>(new HostModule(library, file.symbols[k]));
     });
     return modules;
   }
@@ -116,6 +113,7 @@ class KernelCompiler final : public KernelDriver {
     KernelText text;
     SmallVector<std::size_t> kernels;
     SmallVector<std::string> symbols, keys;
+    std::string assembly;
 
     void add(std::size_t kernel, const Printed& printed, const std::string& key) {
       if (!symbols.contains(printed.symbol)) text.body += printed.text.body;
@@ -127,6 +125,19 @@ class KernelCompiler final : public KernelDriver {
       keys.push_back(key);
     }
   };
+
+  /// A file that fails is left out from then on. Each of its kernels is compiled alone when it is launched, and that
+  /// reports what is wrong.
+  static void for_each_file(SmallVector<SourceFile>& files, FunctionRef<void(SourceFile&)> step) {
+    ThreadPool::instance().run(static_cast<std::int64_t>(files.size()), [&](std::int64_t number) {
+      SourceFile& file = files[static_cast<std::size_t>(number)];
+      try {
+        if (!file.kernels.empty()) step(file);
+      } catch (const std::exception&) {
+        file.kernels.clear();
+      }
+    });
+  }
 
   /// The kernel's symbol ends in a hash of its text, so that it is the same in any file and differs from all others
   /// there.

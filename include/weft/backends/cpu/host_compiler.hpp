@@ -1,4 +1,7 @@
 // Compiles C++ source to a shared library with the host's compiler, and loads it.
+//
+// The long part, from source to assembly, uses no named file. The short parts that need a folder hold back interrupts
+// until it is gone. So a program that is interrupted leaves nothing behind.
 #pragma once
 
 #include <dlfcn.h>
@@ -10,6 +13,7 @@
 #include <utility>
 
 #include "weft/backends/cpu/process.hpp"
+#include "weft/core/mutex.hpp"
 #include "weft/runtime/disk_cache.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
@@ -18,17 +22,23 @@ using Library = std::shared_ptr<void>;
 
 class HostCompiler {
  public:
+  /// Takes the first compiler that can build a library which this process can load.
   HostCompiler() {
     const auto chosen = environment("WEFT_CXX");
+    std::string causes;
     for (const std::string& name :
          chosen ? SmallVector<std::string>{*chosen} : SmallVector<std::string>{"g++", "c++", "clang++"}) {
-      if (program_.empty()) program_ = find_program(name);
+      for (const std::string& program : find_programs(name)) {
+        if (program_.empty()) try_program(program, causes);
+      }
     }
     if (program_.empty()) {
-      throw DeviceError(chosen ? format_text("WEFT_CXX names \"{}\", which is not a program", *chosen)
-                               : "no C++ compiler (g++, c++ or clang++) is on PATH; install one, or set WEFT_CXX");
+      throw DeviceError(!causes.empty() ? causes
+                        : chosen        ? format_text("WEFT_CXX names \"{}\", which is not a program", *chosen)
+                                 : "no C++ compiler (g++, c++ or clang++) is on PATH; install one, or set WEFT_CXX");
     }
-    const std::string file = std::filesystem::canonical(program_).filename();
+    std::error_code ignored;
+    const std::string file = std::filesystem::canonical(program_, ignored).filename();
     is_gnu_ = file.find("g++") != std::string::npos && file.find("clang") == std::string::npos;
     struct stat status {};
     ::stat(program_.c_str(), &status);
@@ -53,43 +63,74 @@ class HostCompiler {
     return key + "\n" + source;
   }
 
+  [[nodiscard]] std::string to_assembly(const std::string& source, const SmallVector<std::string>& flags) const {
+    return run({"-x", "c++", "-", "-S", "-o", "-"}, flags, source);
+  }
+
   /// The bytes of a shared library.
-  [[nodiscard]] std::string compile(const std::string& source, const SmallVector<std::string>& flags) const {
+  [[nodiscard]] std::string link(const std::string& assembly, const SmallVector<std::string>& flags) const {
+    const DeferredInterrupts deferred;
     const TemporaryFolder folder;
-    SmallVector<std::string> words{
-        program_, folder.write("kernel.cpp", source), "-o", folder.path("kernel.so"), "-shared", "-fPIC", "-pipe"};
-    words.append(flags);
-    const ProgramResult result = run_program(std::move(words), folder);
+    run({folder.write("kernel.s", assembly), "-shared", "-o", folder.path("kernel.so")}, flags, "");
     const std::optional<std::string> binary = read_file(folder.path("kernel.so"));
-    if (!result.succeeded || !binary)
-      throw_error<DeviceError>("{} could not compile a kernel:\n{}", program_, result.errors.substr(0, 4000));
+    if (!binary) throw_error<DeviceError>("{} could not compile a kernel: it wrote no library", program_);
     return *binary;
   }
 
   static Library load(const std::string& binary) {
+    const DeferredInterrupts deferred;
     const TemporaryFolder folder;
+    const ForkGate::Pass pass;  // A child would find the loader's lists half changed.
     void* const library = ::dlopen(folder.write("loaded.so", binary).c_str(), RTLD_NOW | RTLD_LOCAL);
     if (library == nullptr)
       throw_error<DeviceError>("cannot load a compiled kernel; TMPDIR must allow programs to run: {}", loader_error());
-    return {library, ::dlclose};
+    return {library, unload};
   }
 
   /// Compiles `source` unless the disk cache has it, and loads it.
   [[nodiscard]] Library load(const std::string& source, const SmallVector<std::string>& flags) const {
-    return load(DiskCache::get(cache_key(source, flags), [&] { return compile(source, flags); }));
+    return load(DiskCache::get(cache_key(source, flags), [&] { return link(to_assembly(source, flags), flags); }));
   }
 
  private:
-  static std::string find_program(const std::string& name) {
-    const auto runs = [](const std::string& path) {
-      return ::access(path.c_str(), X_OK) == 0 && !std::filesystem::is_directory(path);
+  static void unload(void* library) {
+    const ForkGate::Pass pass;
+    ::dlclose(library);
+  }
+
+  /// Each program of this name, in the order of PATH.
+  static SmallVector<std::string> find_programs(const std::string& name) {
+    SmallVector<std::string> found;
+    const auto consider = [&](const std::string& path) {
+      std::error_code ignored;
+      if (::access(path.c_str(), X_OK) == 0 && !std::filesystem::is_directory(path, ignored)) found.push_back(path);
     };
-    if (name.find('/') != std::string::npos) return runs(name) ? name : "";
+    if (name.find('/') != std::string::npos) return consider(name), found;
     const std::string folders = environment("PATH").value_or("/usr/bin:/bin") + ":";
-    for (std::size_t start = 0, end = 0; (end = folders.find(':', start)) != std::string::npos; start = end + 1) {
-      if (std::string path = folders.substr(start, end - start) + "/" + name; runs(path)) return path;
+    for (std::size_t start = 0, end = 0; (end = folders.find(':', start)) != std::string::npos; start = end + 1)
+      consider(folders.substr(start, end - start) + "/" + name);
+    return found;
+  }
+
+  /// Makes it the compiler if it works. Otherwise the reason is added to `causes`.
+  void try_program(const std::string& program, std::string& causes) {
+    const SmallVector<std::string> flags{"-std=c++20", "-w", "-nodefaultlibs", "-lc"};
+    program_ = program;
+    try {
+      load(link(to_assembly("template <class> concept any = true; int weft_probe = any<int>;", flags), flags));
+    } catch (const DeviceError& error) {
+      if (causes.empty()) causes = error.what();
+      program_.clear();
     }
-    return "";
+  }
+
+  std::string run(SmallVector<std::string> words, const SmallVector<std::string>& flags, std::string_view input) const {
+    words.insert(0, program_);
+    words.push_back("-fPIC");
+    words.append(flags);
+    ProgramResult result = run_program(std::move(words), input);
+    if (!result.succeeded) throw_error<DeviceError>("{} could not compile a kernel:\n{}", program_, result.errors);
+    return std::move(result.output);
   }
 
   std::string program_;

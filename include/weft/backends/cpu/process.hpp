@@ -1,13 +1,14 @@
-// Runs another program, with a temporary folder for its files. No shell is involved.
+// Runs another program, and keeps its temporary files. No shell is involved.
 #pragma once
 
-#include <fcntl.h>
 #include <spawn.h>
-#include <sys/stat.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
+#include <cstring>
 #include <filesystem>
 #include <string>
 #include <system_error>
@@ -17,12 +18,51 @@
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
+/// While it lives, the signals that ask a process to end are not delivered to this thread, or to those that it starts.
+class DeferredInterrupts {
+ public:
+  DeferredInterrupts() {
+    sigset_t interrupts;
+    ::sigemptyset(&interrupts);
+    for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::sigaddset(&interrupts, signal);
+    ::pthread_sigmask(SIG_BLOCK, &interrupts, &before_);
+  }
+  DeferredInterrupts(const DeferredInterrupts&) = delete;
+  DeferredInterrupts& operator=(const DeferredInterrupts&) = delete;
+  ~DeferredInterrupts() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_;
+};
+
+/// A file in memory. It has no name, so nothing is left of it however the process ends.
+class MemoryFile {
+ public:
+  explicit MemoryFile(std::string_view contents = {}) : file_(::fdopen(::memfd_create("weft", MFD_CLOEXEC), "r+")) {
+    if (!file_ || (!contents.empty() && !write_all(file_.get(), contents)))
+      throw_error<DeviceError>("cannot make a file in memory: {}", std::generic_category().message(errno));
+    std::rewind(file_.get());
+  }
+
+  [[nodiscard]] int descriptor() const { return ::fileno(file_.get()); }
+
+  /// All that has been written through the descriptor.
+  [[nodiscard]] std::string contents() const {
+    std::rewind(file_.get());
+    return read_all(file_.get());
+  }
+
+ private:
+  File file_;
+};
+
 class TemporaryFolder {
  public:
   TemporaryFolder() : path_(environment("TMPDIR").value_or("/tmp") + "/weft-XXXXXX") {
     if (::mkdtemp(path_.data()) == nullptr)
-      throw_error<DeviceError>("cannot make the folder {}: {}", path_, std::generic_category().message(errno));
-    path_ = std::filesystem::absolute(path_).native();  // so that no path can pass for an option
+      throw_error<DeviceError>("cannot make the folder {} (TMPDIR says where): {}", path_,
+                               std::generic_category().message(errno));
+    if (!path_.starts_with('/')) path_.insert(0, "./");  // so that no path can pass for an option
   }
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
@@ -45,29 +85,42 @@ class TemporaryFolder {
 
 struct ProgramResult {
   bool succeeded;
-  std::string output, errors;
+  std::string output;
+  std::string errors;  // What it printed there, followed by how it ended unless it succeeded.
 };
 
-/// Runs the program that is the first of `words`, and waits for it. What it prints passes through files in `folder`.
-inline ProgramResult run_program(SmallVector<std::string> words, const TemporaryFolder& folder) {
+/// Runs the program that is the first of `words` on `input`, and waits for it.
+inline ProgramResult run_program(SmallVector<std::string> words, std::string_view input = {}) {
   SmallVector<char*> arguments;
-  arguments.reserve(words.size() + 1);
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
-  const std::string output = folder.path("output");
-  const std::string errors = folder.path("errors");
+  const MemoryFile given(input);
+  const MemoryFile output;
+  const MemoryFile errors;
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
-  ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, errors.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
+  ::posix_spawn_file_actions_adddup2(&actions, given.descriptor(), STDIN_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, errors.descriptor(), STDERR_FILENO);
+  sigset_t none;
+  ::sigemptyset(&none);
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setsigmask(&attributes, &none);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
   pid_t child = 0;
-  const int error = ::posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  const int error = ::posix_spawnp(&child, arguments[0], &actions, &attributes, arguments.data(), environ);
+  ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw_error<DeviceError>("cannot run {}: {}", words[0], std::generic_category().message(error));
   int status = 0;
   while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
-  return {status == 0, read_file(output).value_or(""), read_file(errors).value_or("")};
+  const std::string ending = status == 0           ? ""
+                             : WIFSIGNALED(status) ? format_text("It was ended by signal {} ({}).", WTERMSIG(status),
+                                                                 ::strsignal(WTERMSIG(status)))
+                                                   : format_text("It exited with status {}.", WEXITSTATUS(status));
+  return {status == 0, output.contents(), errors.contents().substr(0, 4000) + ending};
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu

@@ -8,10 +8,13 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <system_error>
 #include <thread>
 
+#include "weft/backends/cpu/process.hpp"
 #include "weft/core/float_mode.hpp"
 #include "weft/core/function_ref.hpp"
+#include "weft/runtime/control_group.hpp"
 #include "weft/runtime/system.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
@@ -23,9 +26,10 @@ inline int thread_count() {
     return static_cast<int>(*count);
   }
   cpu_set_t allowed;
-  return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0
-             ? CPU_COUNT(&allowed)
-             : static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+  const auto cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                         ? static_cast<unsigned>(CPU_COUNT(&allowed))
+                         : std::max(1U, std::thread::hardware_concurrency());
+  return static_cast<int>(std::min<std::uint64_t>(cores, ControlGroup().cores()));
 }
 
 class ThreadPool {
@@ -58,16 +62,35 @@ class ThreadPool {
   }
 
  private:
-  explicit ThreadPool(int threads) : threads_(threads) {
-    for (int k = 1; k != threads; ++k) {
-      std::thread([this] {
-        const DefaultFloatMode mode;
-        for (unsigned round = 0;; ++round) {
-          round_.wait(round);
-          work();
-          if (--busy_ == 0) busy_.notify_one();
-        }
-      }).detach();
+  explicit ThreadPool(int wanted) : threads_(wanted) {
+    const DeferredInterrupts inherited;  // Interrupts are for the user's own threads.
+    SmallVector<std::thread> workers;
+    workers.reserve(static_cast<std::size_t>(wanted));
+    try {
+      for (int number = 1; number != wanted; ++number) workers.push_back(std::thread(serve, this, number));
+    } catch (const std::exception& error) {
+      // Their stacks may have taken all that the process may map, so most of them end again.
+      threads_ = 1 + static_cast<int>(workers.size()) / 4;
+      static_cast<void>(
+          std::fputs(format_text("weft: cpu uses {} threads, since it could not start {} (WEFT_THREADS): {}\n",
+                                 threads_, wanted, error.what())
+                         .c_str(),
+                     stderr));
+    }
+    round_ = 1;
+    round_.notify_all();
+    for (std::size_t k = 0; k != workers.size(); ++k)
+      static_cast<int>(k) + 1 < threads_ ? workers[k].detach() : workers[k].join();
+  }
+
+  /// Round 1 only says that the number of threads is settled.
+  static void serve(ThreadPool* pool, int number) {
+    const DefaultFloatMode mode;
+    pool->round_.wait(0);
+    for (unsigned round = 1; number < pool->threads_; ++round) {
+      pool->round_.wait(round);
+      pool->work();
+      if (--pool->busy_ == 0) pool->busy_.notify_one();
     }
   }
 

@@ -79,6 +79,24 @@ class Context {
     throw driver.error(call, status, name);
   }
 
+  /// A queue is listed for as long as it lives.
+  void add_queue(Queue& queue) const {
+    const std::scoped_lock lock(mutex_);
+    queues_.push_back(&queue);
+  }
+  void remove_queue(Queue& queue) const {
+    const std::scoped_lock lock(mutex_);
+    queues_.erase(queues_.index_of(&queue));
+  }
+
+  /// Waits for all that weft has queued. Unlike cuCtxSynchronize, it does not disturb a stream that others capture.
+  void finish_queues() const noexcept try {
+    const std::scoped_lock lock(mutex_);
+    for (Queue* const queue : queues_) queue->finish(queue->submitted());
+  } catch (const Error&) {
+    return;  // The error goes to those who wait for the results.
+  }
+
   const Driver& driver;
   const std::string name;
   /// Set once, while the device is being opened.
@@ -103,6 +121,8 @@ class Context {
   int device_ = 0;
   void* context_ = nullptr;
   mutable std::atomic<int> sticky_{0};
+  mutable Mutex mutex_;
+  mutable SmallVector<Queue*> queues_;
 };
 
 /// Owns a handle of the driver's, and keeps its context alive.

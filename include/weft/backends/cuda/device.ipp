@@ -12,6 +12,7 @@
 #include "weft/backends/cuda/pointers.hpp"
 #include "weft/backends/cuda/stream.hpp"
 #include "weft/codegen/print.hpp"
+#include "weft/core/mutex.hpp"
 #include "weft/exec/planned.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cuda {
@@ -127,7 +128,7 @@ class GpuDriver final : public KernelDriver {
   Nvrtc nvrtc_;
   Architecture architecture_;
   mutable Graphs graphs_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable bool sought_blas_ = false;
   mutable std::shared_ptr<const Blas> blas_;
 };

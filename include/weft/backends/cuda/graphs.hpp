@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "weft/backends/cuda/module.hpp"
+#include "weft/core/mutex.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cuda {
 
@@ -19,7 +20,7 @@ class Graphs {
     if (launches.size() < min_launches) return false;
     Key key;
     for (const ReadyLaunch& launch : launches) {
-      key.push_back(reinterpret_cast<Bits>(launch.module));
+      key.push_back(launch.module->serial);
       key.push_back(to_bits(launch.blocks));
       key.append(launch.values);
     }
@@ -49,7 +50,7 @@ class Graphs {
 
   std::shared_ptr<const Context> context_;
   const Driver& driver_;
-  std::mutex mutex_;
+  Mutex mutex_;
   KeyMap<Handle> known_;  // with no graph if seen once
 };
 

@@ -27,6 +27,11 @@ class GpuModule final : public Module {
       context_->invoke(driver_.cuFuncSetAttribute, function_, function_shared_bytes, static_cast<int>(shared_bytes_));
   }
 
+  GpuModule(const GpuModule&) = delete;
+  GpuModule& operator=(const GpuModule&) = delete;
+  /// A launch may still be queued, and the driver does not promise that an unload waits for it.
+  ~GpuModule() override { context_->finish_queues(); }
+
   void launch(Queue& queue, std::int64_t blocks, std::span<Bits> values) const override {
     ArgumentPointers pointers;
     context_->invoke_reclaiming(driver_.cuLaunchKernel, function_, checked_grid(blocks), 1, 1, threads_, 1, 1,

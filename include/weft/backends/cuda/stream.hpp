@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "weft/backends/cuda/context.hpp"
+#include "weft/core/mutex.hpp"
 #include "weft/runtime/platform.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cuda {
@@ -17,15 +18,23 @@ namespace weft::inline WEFT_ABI::detail::cuda {
 class StreamQueue final : public Queue {
  public:
   StreamQueue(std::shared_ptr<const Context> context, Handle stream)
-      : context_(std::move(context)), driver_(context_->driver), stream_(std::move(stream)) {}
+      : context_(std::move(context)), driver_(context_->driver), stream_(std::move(stream)) {
+    context_->add_queue(*this);
+  }
   StreamQueue(const StreamQueue&) = delete;
   StreamQueue& operator=(const StreamQueue&) = delete;
   ~StreamQueue() override {
+    context_->remove_queue(*this);
     if (stages_[0].memory && !retired)
       context_->destroy(driver_.cuStreamSynchronize, native());  // copies may still read the ring
   }
 
   [[nodiscard]] void* native() const override { return stream_.get(); }
+
+  void shed() noexcept override {
+    const std::scoped_lock lock(mutex_);
+    if (stages_[0].memory && has_finished(submitted())) stages_ = {};
+  }
 
   void upload(Address to, const void* from, std::size_t bytes) override {
     const std::scoped_lock lock(mutex_);
@@ -96,7 +105,7 @@ class StreamQueue final : public Queue {
   std::shared_ptr<const Context> context_;
   const Driver& driver_;
   Handle stream_, handover_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::array<Stage, 4> stages_;
   std::size_t current_ = 0, used_ = 0;
 };

@@ -10,6 +10,7 @@
 
 #include "weft/backends/backends.hpp"
 #include "weft/backends/simulator/memory.hpp"
+#include "weft/core/mutex.hpp"
 #include "weft/exec/planned.hpp"
 #include "weft/machine/machine.hpp"
 #include "weft/runtime/host_platform.hpp"
@@ -18,7 +19,7 @@
 namespace weft::inline WEFT_ABI::detail::simulator {
 
 struct Hardware {
-  std::recursive_mutex mutex;
+  RecursiveMutex mutex;
   GlobalMemory memory;
   Traffic traffic;
   std::uint32_t seed = 0;
