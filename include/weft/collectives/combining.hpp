@@ -40,27 +40,71 @@ inline KernelNeeds seeded_needs(const GraphNode& node, KernelNeeds::Sharing shar
   return {view.input, sharing, {view.combine, view.seed}};
 }
 
-/// The seed, followed by the input's elements from `begin` up to `end`, combined from the left.
+/// A total that takes one element after another, at its left end for a scan from the right.
+///
+/// A plain running total of floats would drift, and then stop growing. So those go in short runs, and runs of equal
+/// length are combined in pairs, as the digits of a binary counter carry.
+class RunningTotal {
+ public:
+  using Element = Interpreter::Element;
+
+  RunningTotal(Interpreter& run, const SeededView& view)
+      : run_(run),
+        view_(view),
+        is_exact_(!run.graph()[view.input].fields.any(is_floating)),
+        open_(run.evaluate(view.seed)) {}
+
+  [[gnu::noinline]] void add(const Element& element) {
+    open_ = combine(open_, element);
+    if (is_exact_ || ++count_ % run_length != 0) return;
+    for (std::int64_t runs = count_ / run_length; runs % 2 == 0; runs /= 2) {
+      open_ = combine(closed_.back().own, open_);
+      closed_.pop_back();
+    }
+    closed_.push_back({open_, total()});
+    open_.clear();
+  }
+
+  [[gnu::noinline]] Element total() { return closed_.empty() ? open_ : combine(closed_.back().with_earlier, open_); }
+
+ private:
+  static constexpr std::int64_t run_length = 16;
+
+  struct Closed {
+    Element own, with_earlier;
+  };
+
+  Element combine(const Element& earlier, const Element& later) {
+    return view_.is_from_right ? run_.combine(view_.combine, later, earlier)
+                               : run_.combine(view_.combine, earlier, later);
+  }
+
+  Interpreter& run_;
+  const SeededView& view_;
+  bool is_exact_;
+  Element open_;
+  SmallVector<Closed> closed_;
+  std::int64_t count_ = 0;
+};
+
+/// The total of the seed and the input's elements from `begin` up to `end`.
 inline Interpreter::Element interpret_fold(Interpreter& run, const SeededView& fold, std::int64_t begin,
                                            std::int64_t end) {
-  Interpreter::Element total = run.evaluate(fold.seed);
-  for (std::int64_t i = begin; i != end; ++i) total = run.combine(fold.combine, total, run.element(fold.input, i));
-  return total;
+  RunningTotal running(run, fold);
+  for (std::int64_t i = begin; i != end; ++i) running.add(run.element(fold.input, i));
+  return running.total();
 }
 
 /// Stores the running totals of the input's elements from `begin` up to `end`. A seed is one more of them.
 inline void interpret_scan(Interpreter& run, const SeededView& scan, std::int64_t begin, std::int64_t end,
                            const DeviceArray& result) {
-  Interpreter::Element total = run.evaluate(scan.seed);
-  const bool is_seeded = !total.empty();
-  if (is_seeded) Interpreter::put(result, scan.is_from_right ? end : begin, total);
-  if (scan.is_from_right) {
-    for (std::int64_t i = end; i-- != begin;)
-      Interpreter::put(result, i, total = run.combine(scan.combine, run.element(scan.input, i), total));
-  } else {
-    for (std::int64_t i = begin; i != end; ++i)
-      Interpreter::put(result, is_seeded ? i + 1 : i,
-                       total = run.combine(scan.combine, total, run.element(scan.input, i)));
+  RunningTotal running(run, scan);
+  const bool is_seeded = !running.total().empty();
+  if (is_seeded) Interpreter::put(result, scan.is_from_right ? end : begin, running.total());
+  for (std::int64_t done = 0; done != end - begin; ++done) {
+    const std::int64_t i = scan.is_from_right ? end - 1 - done : begin + done;
+    running.add(run.element(scan.input, i));
+    Interpreter::put(result, is_seeded && !scan.is_from_right ? i + 1 : i, running.total());
   }
 }
 

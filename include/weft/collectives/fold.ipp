@@ -5,6 +5,7 @@
 
 #include "weft/collectives/fold.hpp"
 #include "weft/ops/folds.hpp"
+#include "weft/ops/wide_sums.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -17,8 +18,11 @@ inline NodeRef make_fold_with(const Collective& definition, const NodeRef& array
     checks.push_back(requirement(~equals(shape.back(), 0) | equals(product_of(outer), 0),
                                  make_fail(FaultKind::empty_reduction, where, shape)));
   }
-  return make_combining({Op::fold, {}, 0, flags, array->fields, &definition}, outer, std::move(checks), array, combiner,
-                        {make_list(seed)});
+  const auto build = [&](const NodeRef& input, const NodeList& starts, Combiner op) {
+    return make_combining({Op::fold, {}, 0, flags, input->fields, &definition}, outer, checks, input, op,
+                          {make_list(starts)});
+  };
+  return with_wide_sums(ScalarType::f32, array->fields, array, seed, combiner, build);
 }
 
 WEFT_API NodeRef make_fold(const NodeRef& array, const NodeList& seed, Combiner combiner, Location where, Bits flags) {

@@ -19,7 +19,7 @@ class ShortFloat {
   ShortFloat() = default;
   template <class T>
     requires std::is_arithmetic_v<T>
-  constexpr ShortFloat(T value) : bits_(encode(static_cast<double>(value))) {}
+  constexpr ShortFloat(T value) : bits_(encode(to_odd_double(value))) {}
 
   constexpr operator float() const {
     const std::uint32_t sign = (bits_ & 0x8000U) << 16;
@@ -37,6 +37,19 @@ class ShortFloat {
  private:
   static constexpr int bias = (1 << (14 - FractionBits)) - 1;
   static constexpr std::uint32_t infinity = 0x7fffU >> FractionBits << FractionBits;
+
+  /// A double that rounds to 16 bits as `value` does. If `value` has more digits, the last of the double is set.
+  template <class T>
+  static constexpr double to_odd_double(T value) {
+    const auto nearest = static_cast<double>(value);
+    if constexpr (std::numeric_limits<T>::digits > std::numeric_limits<double>::digits) {
+      const auto exact = static_cast<long double>(value);
+      const auto bits = std::bit_cast<std::uint64_t>(nearest);
+      if (exact < nearest || exact > nearest)
+        return std::bit_cast<double>((bits - ((exact < nearest) == (exact > 0) ? 1 : 0)) | 1);
+    }
+    return nearest;
+  }
 
   static constexpr std::uint16_t encode(double value) {
     const auto wide = std::bit_cast<std::uint64_t>(value);

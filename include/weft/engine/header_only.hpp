@@ -88,4 +88,5 @@
 #include "weft/ops/segments.hpp"
 #include "weft/ops/selection.hpp"
 #include "weft/ops/sorts.hpp"
+#include "weft/ops/wide_sums.hpp"
 #pragma GCC pop_options

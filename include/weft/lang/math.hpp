@@ -14,15 +14,9 @@ namespace detail {
 inline NodeRef make_isinf(const NodeRef& a) { return ~is_finite(a) & ~is_nan(a); }
 inline NodeRef make_signbit(const NodeRef& a) { return is_negative(signed_bits(a)); }
 inline NodeRef make_recip(const NodeRef& a) { return constant_like(a, 1) / a; }
-inline NodeRef make_rsqrt(const NodeRef& a) { return make_recip(make_primitive(Primitive::sqrt, {a})); }
-inline NodeRef make_lerp(const NodeRef& a, const NodeRef& b, const NodeRef& t) {
-  return make_cond(equals(t, 1), b, a + t * (b - a));
-}
+
 inline NodeRef make_clamp(const NodeRef& a, const NodeRef& low, const NodeRef& high) {
   return minimum_of(maximum_of(a, low), high);
-}
-inline NodeRef make_log_base(const NodeRef& base, const NodeRef& a) {
-  return make_primitive(Primitive::log, {a}) / make_primitive(Primitive::log, {base});
 }
 
 struct IsNormal {

@@ -7,7 +7,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 inline NodeRef imaginary_part(const NodeList& z) { return z.size() == 2 ? z[1] : constant_like(z[0], 0); }
 
-/// Smith's method, which squares nothing and so does not overflow early.
+/// By Smith's method, with the operands scaled where they are near either end of the range.
 WEFT_API NodeList complex_divide(const NodeList& a, const NodeList& b);
 
 inline NodeRef complex_abs(const NodeList& z) { return make_primitive(Primitive::hypot, {z[0], imaginary_part(z)}); }

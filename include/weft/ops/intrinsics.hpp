@@ -1,4 +1,4 @@
-// CUDA's scalar intrinsics that the IR spells out, so that they serve every type and device.
+// The scalar functions and CUDA's intrinsics that the IR spells out, so that they serve every type and device.
 #pragma once
 
 #include <numbers>
@@ -6,6 +6,10 @@
 #include "weft/ops/scalars.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
+
+WEFT_API NodeRef make_rsqrt(const NodeRef& a);
+WEFT_API NodeRef make_lerp(const NodeRef& a, const NodeRef& b, const NodeRef& t);
+WEFT_API NodeRef make_log_base(const NodeRef& base, const NodeRef& a);
 
 /// NaN gives 0.
 WEFT_API NodeRef make_saturate(const NodeRef& a);

@@ -5,6 +5,27 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+WEFT_API NodeRef make_rsqrt(const NodeRef& a) {
+  return in_float({a}, [](const NodeList& x) { return constant_like(x[0], 1) / make_primitive(Primitive::sqrt, x); });
+}
+
+WEFT_API NodeRef make_lerp(const NodeRef& a, const NodeRef& b, const NodeRef& t) {
+  return in_float({a, b, t}, [](const NodeList& x) {
+    const auto between = [&](const NodeRef& from, const NodeRef& to) { return from + x[2] * (to - from); };
+    // At half the size, no step overflows unless the result does.
+    const NodeRef one_half = constant_like(x[0], 0.5);
+    const NodeRef plain = between(x[0], x[1]);
+    const NodeRef halved = between(x[0] * one_half, x[1] * one_half);
+    return make_cond(equals(x[2], 1), x[1], make_cond(is_finite(plain), plain, halved + halved));
+  });
+}
+
+WEFT_API NodeRef make_log_base(const NodeRef& base, const NodeRef& a) {
+  return in_float({a, base}, [](const NodeList& x) {
+    return make_primitive(Primitive::log, {x[0]}) / make_primitive(Primitive::log, {x[1]});
+  });
+}
+
 WEFT_API NodeRef make_saturate(const NodeRef& a) {
   return minimum_of(maximum_of(a, constant_like(a, 0)), constant_like(a, 1));
 }

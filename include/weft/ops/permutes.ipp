@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/ops/permutes.hpp"
+#include "weft/ops/wide_sums.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -17,63 +18,6 @@ WEFT_API NodeRef target_position(NodeList target, const NodeList& shape, Locatio
   position = make_cond(index.inside, position, make_convert(ScalarType::i64, index.fail) + -1);
   return keep ? make_cond(keep, position, make_index_constant(-1)) : position;
 }
-
-/// An operator that has been traced, so that it can be examined before it is applied, and the user's is called once.
-class TracedCombiner {
- public:
-  TracedCombiner(Combiner combiner, const Fields& fields) : results_(trace_combiner(combiner, fields, binder_)) {}
-
-  /// Whether a field of the result depends on another field of the operands.
-  [[nodiscard]] bool mixes_fields() const {
-    for (std::size_t field = 0; field != results_.size(); ++field) {
-      for (const Node* node : open_nodes({results_[field]})) {
-        if (node->op == Op::operand && node->attribute % results_.size() != field) return true;
-      }
-    }
-    return false;
-  }
-
-  /// A copy of the operator's body over `a` and `b`, which depend on the variables of one other function.
-  NodeList operator()(const NodeList& a, const NodeList& b) const {
-    const NodeList arguments = joined(a, b);
-    KeyMap<NodeRef> copies;
-    const auto copied = [&](NodeList nodes) {
-      for (NodeRef& node : nodes) node = node->function == binder_ ? copies.at(node.get()) : node;
-      return nodes;
-    };
-    for (const Node* node : open_nodes(results_)) {
-      copies[node] = node->op == Op::operand
-                         ? arguments[node->attribute]
-                         : NodeRef(new Node{*node, copied(node->operands), a[0]->function, node->loop, node->source});
-    }
-    return copied(results_);
-  }
-
- private:
-  /// The nodes under `roots` that depend on the operands, each after its own operands.
-  [[nodiscard]] SmallVector<const Node*> open_nodes(const NodeList& roots) const {
-    struct Visit {
-      const Node* node;
-      bool is_expanded;
-    };
-    SmallVector<const Node*> order;
-    KeySet seen;
-    SmallVector<Visit> pending;
-    for (const NodeRef& root : roots) pending.push_back({root.get(), false});
-    while (!pending.empty()) {
-      const Visit visit = pending.back();
-      pending.pop_back();
-      if (visit.is_expanded) order.push_back(visit.node);
-      if (visit.node->function != binder_ || !seen.insert(visit.node).is_new) continue;
-      pending.push_back({visit.node, true});
-      for (const NodeRef& operand : visit.node->operands) pending.push_back({operand.get(), false});
-    }
-    return order;
-  }
-
-  Binder binder_ = fresh_binder();
-  NodeList results_;
-};
 
 /// The bits of all fields in one u64, with the first field lowest.
 inline NodeRef pack_fields(const NodeList& element) {
@@ -114,7 +58,8 @@ inline NodeRef make_packed_permute(const NodeRef& sent, const NodeRef& defaults,
   return make_map(words, [&](const NodeList& word) { return unpack_fields(word[0], fields); });
 }
 
-WEFT_API NodeRef make_permute(const NodeRef& sent, const NodeRef& defaults, Combiner combiner) {
+/// The same as `make_permute`, in the types that it is given.
+inline NodeRef make_plain_permute(const NodeRef& sent, const NodeRef& defaults, Combiner combiner) {
   const NodeRef flat = make_flatten(sent);
 
   if (combiner && fits_one_word(defaults->fields)) {
@@ -129,12 +74,19 @@ WEFT_API NodeRef make_permute(const NodeRef& sent, const NodeRef& defaults, Comb
   });
   const NodeRef nobody =
       make_generate(shape_node(defaults), {}, [](const Frame&) { return NodeList{make_index_constant(-1)}; });
-  const NodeRef winners = make_permute(claims, nobody, nullptr);
+  const NodeRef winners = make_vector_permute(claims, nobody, nullptr);
   return make_generate(shape_node(defaults), {}, [&](const Frame& frame) {
     const NodeList winner = frame.element(winners);
     return make_cond(is_negative(winner[0]), frame.element(defaults),
                      without_last(make_read(flat, winner, read_guarded)));
   });
+}
+
+WEFT_API NodeRef make_permute(const NodeRef& sent, const NodeRef& defaults, Combiner combiner) {
+  return with_wide_sums(ScalarType::f64, defaults->fields, sent, {defaults}, combiner,
+                        [](const NodeRef& input, const NodeList& starts, Combiner op) {
+                          return make_plain_permute(input, starts.front(), op);
+                        });
 }
 
 WEFT_API NodeRef make_histogram(const NodeRef& keys, const NodeRef& bins) {

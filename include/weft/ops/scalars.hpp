@@ -39,6 +39,9 @@ WEFT_API NodeRef constant_like(const NodeRef& other, double value);
 /// 16-bit floats compute as float, and round after each operation.
 WEFT_API NodeRef make_primitive(Primitive primitive, NodeList operands);
 
+/// Applies a function of several steps so that 16-bit floats round only once, at its end.
+WEFT_API NodeRef in_float(const NodeList& operands, FunctionRef<NodeRef(const NodeList&)> function);
+
 inline NodeRef operator+(const NodeRef& a, const NodeRef& b) { return make_primitive(Primitive::add, {a, b}); }
 inline NodeRef operator-(const NodeRef& a, const NodeRef& b) { return make_primitive(Primitive::subtract, {a, b}); }
 inline NodeRef operator*(const NodeRef& a, const NodeRef& b) { return make_primitive(Primitive::multiply, {a, b}); }

@@ -14,6 +14,40 @@ inline NodeRef round_to_odd(const NodeRef& wide) {
   return make_reinterpret(ScalarType::f32, (signed_bits(narrow) - above) | above | below);
 }
 
+/// A 64-bit integer that a double holds exactly, and that rounds to 16 bits as the given one does.
+inline NodeRef with_sticky_bit(const NodeRef& integer) {
+  const NodeRef low = integer & constant_like(integer, 0x7ff);
+  const NodeRef is_exact = make_primitive(Primitive::abs, {integer}) >> constant_like(integer, 53);
+  return make_cond(equals(is_exact, 0) | equals(low, 0), integer, (integer ^ low) | constant_like(integer, 0x800));
+}
+
+/// The product of 16-bit floats is exact in double, and so is the sum, unless one term is far smaller. If that is the
+/// addend, only its sign matters, to break a tie, so it is raised to where the sum keeps it.
+inline NodeRef short_fma(const NodeList& operands) {
+  const auto wide = [&](std::size_t k) { return make_convert(ScalarType::f64, operands[k]); };
+  const NodeRef product = wide(0) * wide(1);
+  const NodeRef least = magnitude(product) * constant_like(product, 0x1p-28);
+  const NodeRef is_lost = ~equals(wide(2), 0) & (magnitude(wide(2)) < least) & is_finite(product);
+  return make_convert(operands[0]->type,
+                      product + make_cond(is_lost, make_primitive(Primitive::copysign, {least, wide(2)}), wide(2)));
+}
+
+/// `a / b` may round up to a whole number, and then the exact residual has the wrong sign.
+inline NodeRef floor_quotient_of_floats(const NodeRef& a, const NodeRef& b) {
+  const NodeRef guess = make_primitive(Primitive::floor, {a / b});
+  const NodeRef residual = make_cond(equals(guess, 0), a, make_primitive(Primitive::fma, {-guess, b, a}));
+  const NodeRef is_over = make_cond(is_negative(b), constant_like(a, 0) < residual, is_negative(residual));
+  return make_cond(is_finite(a) | equals(b, 0), make_cond(is_over, guess + -1, guess), a - a);
+}
+
+WEFT_API NodeRef in_float(const NodeList& operands, FunctionRef<NodeRef(const NodeList&)> function) {
+  const ScalarType type = type_of(operands[0]);
+  if (!is_short_float(type)) return function(operands);
+  NodeList wide;
+  for (const NodeRef& operand : operands) wide.push_back(make_convert(ScalarType::f32, operand));
+  return make_convert(type, function(wide));
+}
+
 WEFT_API NodeRef value_or_zero(const AssignableNode& variable, ScalarType type) {
   NodeRef value = variable.get();
   return value ? value : make_constant(type, 0);
@@ -53,8 +87,11 @@ WEFT_API NodeRef make_convert(ScalarType type, const NodeRef& value) {
   const ScalarType from = type_of(value);
   if (from == type) return value;
   if (from != ScalarType::f32 && type != ScalarType::f32) {
-    if (is_short_float(type) && size_of(from) > 2)
-      return make_convert(type, round_to_odd(make_convert(ScalarType::f64, value)));
+    if (is_short_float(type) && size_of(from) > 2) {
+      const bool rounds_twice = type == ScalarType::bf16 && is_integer(from) && size_of(from) == 8;
+      return make_convert(type,
+                          round_to_odd(make_convert(ScalarType::f64, rounds_twice ? with_sticky_bit(value) : value)));
+    }
     if (is_short_float(type) || is_short_float(from)) return make_convert(type, make_convert(ScalarType::f32, value));
   }
   return make_node({Op::convert, type}, {value});
@@ -69,6 +106,7 @@ WEFT_API NodeRef constant_like(const NodeRef& other, double value) {
 
 WEFT_API NodeRef make_primitive(Primitive primitive, NodeList operands) {
   const ScalarType type = type_of(operands[0]);
+  if (primitive == Primitive::fma && is_short_float(type)) return short_fma(operands);
   const ScalarType computed = is_short_float(type) ? ScalarType::f32 : type;
   for (NodeRef& operand : operands) {
     if (is_short_float(type_of(operand))) operand = make_convert(computed, operand);
@@ -109,18 +147,19 @@ WEFT_API NodeRef checked(const NodeRef& ok, const NodeRef& value, const NodeRef&
 
 WEFT_API NodeRef make_division(Division kind, const NodeRef& a, const NodeRef& b, Location where) {
   const ScalarType type = type_of(a);
+  if (is_floating(type) && kind == Division::floor_quotient)
+    return in_float({a, b}, [](const NodeList& x) { return floor_quotient_of_floats(x[0], x[1]); });
   const NodeRef rest = make_primitive(Primitive::modulo, {a, b});
   const auto rounded_up = [&] { return ~equals(rest, 0) & (is_negative(rest) ^ is_negative(b)); };
   NodeRef value;
   switch (kind) {
     case Division::quotient: value = a / b; break;
     case Division::remainder: value = rest; break;
-    case Division::floor_remainder: value = make_cond(rounded_up(), rest + b, rest); break;
-    case Division::floor_quotient:
-      value = (is_floating(type) ? make_primitive(Primitive::rint, {(a - rest) / b}) : a / b) -
-              make_convert(type, rounded_up());
-      if (is_floating(type)) value = make_cond(equals(b, 0), a / b, value);
+    case Division::floor_remainder:
+      value =
+          make_cond(rounded_up(), rest + b, is_floating(type) ? make_primitive(Primitive::copysign, {rest, b}) : rest);
       break;
+    case Division::floor_quotient: value = a / b - make_convert(type, rounded_up()); break;
   }
   if (is_floating(type) || (b->op == Op::constant && b->bits != 0)) return value;
   const FaultKind fault = type == ScalarType::u64 ? FaultKind::unsigned_division : FaultKind::division;

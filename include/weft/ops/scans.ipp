@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/ops/scans.hpp"
+#include "weft/ops/wide_sums.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -16,10 +17,11 @@ inline NodeRef seeded_rows(const NodeRef& array, const NodeList& seed, bool afte
   });
 }
 
-WEFT_API NodeRef make_scan(const NodeRef& array, const NodeList& seed, Combiner combiner, bool from_right) {
+/// The same as `make_scan`, in the types that it is given.
+inline NodeRef make_plain_scan(const NodeRef& array, const NodeList& seed, Combiner combiner, bool from_right) {
   const NodeList& shape = shape_of(array);
   if (shape.size() == 1) return make_vector_scan(array, seed, combiner, from_right);
-  if (!seed.empty()) return make_scan(seeded_rows(array, seed, from_right), {}, combiner, from_right);
+  if (!seed.empty()) return make_plain_scan(seeded_rows(array, seed, from_right), {}, combiner, from_right);
   // All rows as one vector, whose elements carry a flag at which the scan starts again.
   const NodeRef flagged = make_generate(shape_node(array), {}, [&](const Frame& frame) {
     return joined(frame.element(array),
@@ -31,7 +33,15 @@ WEFT_API NodeRef make_scan(const NodeRef& array, const NodeList& seed, Combiner 
                   {a.back() | b.back()});
   };
   return make_reshape(
-      select_fields(make_scan(make_flatten(flagged), {}, restarting, from_right), 0, array->fields.size()), shape);
+      select_fields(make_vector_scan(make_flatten(flagged), {}, restarting, from_right), 0, array->fields.size()),
+      shape);
+}
+
+WEFT_API NodeRef make_scan(const NodeRef& array, const NodeList& seed, Combiner combiner, bool from_right) {
+  return with_wide_sums(ScalarType::f32, array->fields, array, seed, combiner,
+                        [&](const NodeRef& input, const NodeList& starts, Combiner op) {
+                          return make_plain_scan(input, starts, op, from_right);
+                        });
 }
 
 WEFT_API std::pair<NodeRef, NodeRef> split_total(const NodeRef& scanned, const NodeList& shape, bool from_right) {

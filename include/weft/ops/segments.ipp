@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/ops/segments.hpp"
+#include "weft/ops/wide_sums.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -30,11 +31,13 @@ inline NodeRef make_segmented(Op op, const NodeRef& array, const NodeRef& bounds
         }));
   }
   const NodeList result_shape = with_last(shape, length);
-  const NodeRef flat =
-      op == Op::fold_segments
-          ? make_vector_fold_segments(make_flatten(array), all_bounds, product_of(result_shape), seed, combiner)
-          : make_vector_scan_segments(make_flatten(array), all_bounds, product_of(result_shape), combiner);
-  return make_reshape(flat, result_shape);
+  const auto build = [&](const NodeRef& input, const NodeList& starts, Combiner wide) {
+    return op == Op::fold_segments
+               ? make_vector_fold_segments(input, all_bounds, product_of(result_shape), starts, wide)
+               : make_vector_scan_segments(input, all_bounds, product_of(result_shape), wide);
+  };
+  return make_reshape(with_wide_sums(ScalarType::f32, array->fields, make_flatten(array), seed, combiner, build),
+                      result_shape);
 }
 
 WEFT_API NodeRef make_fold_segments(const NodeRef& array, const Segments& segments, const NodeList& seed,

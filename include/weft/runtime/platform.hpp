@@ -35,7 +35,8 @@ class Queue {
   [[nodiscard]] virtual bool checks_accesses() const { return false; }
   /// From here on the block at `address` is a new allocation of `bytes`.
   virtual void renew(Address /*address*/, std::size_t /*bytes*/) {}
-  /// Nothing more will be uploaded, so it may give up what it keeps for that. Ledgers may hold on to it for long.
+  /// Its stream has been dropped, though ledgers may hold on to it for long. If it is idle, it notes that, so that
+  /// others may take its memory, and gives up what it keeps for uploads.
   virtual void shed() noexcept {}
   /// The driver's handle, if there is one.
   [[nodiscard]] virtual void* native() const { return nullptr; }

@@ -67,6 +67,9 @@ struct Monoid {
 
   [[nodiscard, gnu::noinline]] Partial none() const { return {zeros(b, fields), b.truth(false)}; }
   [[nodiscard]] Partial one(Values element) const { return {std::move(element), b.truth(true)}; }
+  /// Whether the association may change a result.
+  [[nodiscard]] bool rounds() const { return fields.any(is_floating); }
+
   [[nodiscard]] Fields flattened_fields() const {
     Fields all = fields;
     all.push_back(ScalarType::boolean);

@@ -17,6 +17,10 @@ struct Tunings {
   int transposed_side = 16;   // A thinner array is not turned in tiles.
   int locks = 1 << 20;        // the most locks that the targets of a permute share
 
+  // Each rounding of a running total of floats adds to its error, so a new one is started after about this many. The
+  // manual's bound on the error of a sum follows from it.
+  int longest_chain = 1024;
+
   // The GPU.
   int vector_bytes = 16;
   int vectored_element_bytes = 128;  // A thread combines wider elements one at a time.

@@ -33,7 +33,7 @@ class StreamQueue final : public Queue {
 
   void shed() noexcept override {
     const std::scoped_lock lock(mutex_);
-    if (stages_[0].memory && has_finished(submitted())) stages_ = {};
+    if (has_finished(submitted())) stages_ = {};
   }
 
   void upload(Address to, const void* from, std::size_t bytes) override {

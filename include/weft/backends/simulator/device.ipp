@@ -60,6 +60,11 @@ class SimulatedQueue final : public Queue, public std::enable_shared_from_this<S
   }
 
   void zero(Address to, std::size_t bytes) override { upload(to, SmallVector<std::byte>(bytes).data(), bytes); }
+  void shed() noexcept override {
+    const std::scoped_lock lock(hardware_->mutex);
+    if (commands_.empty()) has_finished(submitted());
+  }
+
   [[nodiscard]] bool checks_accesses() const override { return true; }
   void renew(Address address, std::size_t bytes) override {
     enqueue([=](Hardware& hardware) { hardware.memory.renew(address, bytes); });

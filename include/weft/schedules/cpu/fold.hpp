@@ -17,13 +17,21 @@ class FoldTask {
     Number rows_per_task, columns_per_task, spans_per_row;
   };
 
+  struct Cuts {
+    std::int64_t band, least_span, longest_span, most_tasks;
+  };
+
   /// Cuts the cells into tasks of `band` rows and at least `least_span` columns. There are enough tasks to share out,
-  /// but not many more than `most_tasks` if rows are cut, so that the last has few totals to combine.
-  static void plan(std::int64_t rows, std::int64_t columns, std::int64_t band, std::int64_t least_span,
-                   std::int64_t most_tasks, Launch& launch) {
+  /// but not many more than `most_tasks` if rows are cut, so that the last has few totals to combine. Only the
+  /// accuracy of floats, which needs a `longest_span`, goes before that.
+  static void plan(const WorkTraits& traits, std::int64_t rows, std::int64_t columns, const Cuts& cuts,
+                   Launch& launch) {
+    const auto [band, least_span, longest_span, most_tasks] = cuts;
     const std::int64_t most_spans =
         std::max<std::int64_t>(1, most_tasks / std::max<std::int64_t>(1, ceil_div(rows, band)));
-    const std::int64_t span = std::max(least_span, ceil_div(columns, most_spans * 64) * 64);
+    const std::int64_t even_span = ceil_div(columns, most_spans * 64) * 64;
+    const std::int64_t span =
+        std::max(least_span, traits.combined_fields().any(is_floating) ? std::min(even_span, longest_span) : even_span);
     const std::int64_t spans = std::max<std::int64_t>(1, ceil_div(columns, span));
     launch.set_geometry<Geometry>({band, span, spans});
     launch.blocks = ceil_div(rows, band) * spans;
@@ -33,7 +41,8 @@ class FoldTask {
   /// Tasks of about equal size for a fold that walks along its rows.
   static void plan_along_rows(const WorkTraits& traits, std::int64_t rows, std::int64_t columns, Launch& launch) {
     const std::int64_t task = task_size(traits);
-    plan(rows, columns, std::max<std::int64_t>(1, task / std::max<std::int64_t>(columns, 1)), task, 4096, launch);
+    const std::int64_t band = std::max<std::int64_t>(1, task / std::max<std::int64_t>(columns, 1));
+    plan(traits, rows, columns, {band, task, traits.tunings.cpu_task, 4096}, launch);
   }
 
   /// The fold has `rows` totals, each of `columns` elements.
@@ -166,7 +175,9 @@ struct FoldAcrossRows {
   static Config plan(const Problem& problem, Launch& launch) {
     const std::int64_t band = std::min(problem.sizes.rows, tile_size(problem.traits) / 2);
     const std::int64_t least_span = std::max<std::int64_t>(task_size(problem.traits) / band, 256);
-    FoldTask::plan(problem.sizes.rows, problem.sizes.columns, band, least_span, 64, launch);
+    const std::int64_t longest_span = std::int64_t{2} * problem.tunings.longest_chain * group_size(problem.traits);
+    FoldTask::plan(problem.traits, problem.sizes.rows, problem.sizes.columns,
+                   {band, std::min(least_span, longest_span), longest_span, 64}, launch);
     return {};
   }
 

@@ -116,6 +116,18 @@ inline Partial fold_range(const Monoid& monoid, Value begin, Value end, int lane
   return total.get();
 }
 
+/// The same for an operator that does not commute, in pieces that are short enough for floats.
+inline Partial fold_in_order(const Emitter& k, const Monoid& monoid, Value begin, Value end, int group,
+                             FunctionRef<Values(Value)> element) {
+  if (!monoid.rounds()) return fold_range(monoid, begin, end, 0, group, element);
+  const Accumulator total(monoid);
+  const int piece = k.tunings.longest_chain;
+  monoid.b.for_range(begin, end, piece, [&](Value from) {
+    total.append(fold_range(monoid, from, least(from + piece, end), 0, group, element));
+  });
+  return total.get();
+}
+
 /// Starts fetching what an element streams in, some way past `count` columns of the one row. The processor's own
 /// prefetcher falls behind a loop that loads in bursts.
 inline void fetch_ahead(Emitter& k, Value first, int count) {
@@ -145,10 +157,10 @@ inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value f
   const Accumulator total(monoid);
   split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
     const bool spreads = k.traits.op.commutes && !k.traits.has_loops && (interior || k.traits.neighbours.empty());
-    total.append(fold_range(monoid, begin, end, spreads ? k.tunings.cpu_lanes : 0,
-                            interior || k.traits.neighbours.empty() ? group_size(k.traits) : 1, [&](Value column) {
-                              return folded_element(k, {row, column}, interior);
-                            }));
+    const int group = interior || k.traits.neighbours.empty() ? group_size(k.traits) : 1;
+    const auto element = [&](Value column) { return folded_element(k, {row, column}, interior); };
+    total.append(spreads ? fold_range(monoid, begin, end, k.tunings.cpu_lanes, group, element)
+                         : fold_in_order(k, monoid, begin, end, group, element));
   });
   return total.get();
 }
@@ -163,18 +175,32 @@ inline void for_each_row_part(Emitter& k, Value first, Value last, FunctionRef<v
 
 /// Zeroed words for `before_task`.
 inline std::int64_t chain_words(const Fields& fields, std::int64_t tasks) {
-  return tasks * (Mailboxes::words_for(fields) + 1);
+  return tasks * (Mailboxes::words_for(fields) + 1) * (fields.any(is_floating) ? 2 : 1);
 }
 
 /// The total of all earlier tasks. Each task waits for the one before it, and passes on that total with its own added.
+/// One of floats goes in two parts, that of the finished groups of tasks and that of the open one, so neither drifts.
 inline Partial before_task(Emitter& k, const Monoid& monoid, const Partial& own) {
   Builder& b = k.b;
+  const int parts = monoid.rounds() ? 2 : 1;
   const Mailboxes boxes(b, k.zeroed(ScalarType::u64), 0, monoid.flattened_fields());
   const Value task = b.special(Special::block);
-  const Accumulator before(monoid);
-  b.when(task > 0, [&] { before.set(unflattened(boxes.await(task - 1))); });
-  boxes.publish(task, flattened(monoid.append(before.get(), own)));
-  return before.get();
+  const auto receive = [&](int part) {
+    const Accumulator received(monoid);
+    b.when(task > 0, [&] { received.set(unflattened(boxes.await((task - 1) * parts + part))); });
+    return received.get();
+  };
+  const Partial open = receive(0);
+  const Partial with_own = monoid.append(open, own);
+  if (parts == 1) {
+    boxes.publish(task, flattened(with_own));
+    return open;
+  }
+  const Partial finished = receive(1);
+  const Value closes = same((task + 1) & (k.tunings.longest_chain - 1), 0);
+  boxes.publish(task * parts, flattened(with_own.only_if(~closes)));
+  boxes.publish(task * parts + 1, flattened(monoid.append(finished, with_own.only_if(closes))));
+  return monoid.append(finished, open);
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu

@@ -60,10 +60,11 @@ class Rows {
         each_cell([&](Value column) { kept.store(column, values_at(column)); });
         left.push_back({{}, kept});
       } else {
-        const int lanes = phase.op.commutes && !k.traits.has_loops ? k.tunings.cpu_lanes : 0;
-        const Values values = phase.kind == Phase::Kind::row
-                                  ? values_at(zero)
-                                  : fold_range(k.monoid(phase.op), zero, k.columns, lanes, 1, values_at).values;
+        const bool spreads = phase.op.commutes && !k.traits.has_loops;
+        const Values values =
+            phase.kind == Phase::Kind::row ? values_at(zero)
+            : spreads ? fold_range(k.monoid(phase.op), zero, k.columns, k.tunings.cpu_lanes, 1, values_at).values
+                      : fold_in_order(k, k.monoid(phase.op), zero, k.columns, 1, values_at).values;
         left.push_back({values, {k.b, {}}});
       }
     }

@@ -36,43 +36,61 @@ struct Tile {
     return ahead ? ahead->load(offset) : k.element({0, start + offset});
   }
 
-  /// Fills `prefixes` with the inclusive scan of the tile alone, and returns the total before the tile.
-  [[nodiscard]] Partial scan(const Monoid& monoid, const Table& prefixes, FunctionRef<Values(Value)> read) const {
+  /// Calls `write` with each offset and the prefix of the whole row up to it.
+  ///
+  /// The first pass scans each piece of the tile alone, and the second adds what comes before the piece. Only floats
+  /// need more than one piece, to keep their running total short.
+  void scan(const Monoid& monoid, FunctionRef<Values(Value)> read,
+            FunctionRef<void(Value, const Values&)> write) const {
     Builder& b = k.b;
-    const Variables running(b, zeros(b, monoid.fields));
-    b.when(count > 0, [&] {
-      running.set(read(b.index(0)));
-      prefixes.store(0, running.get());
-      // A group's own prefixes do not wait for the running total.
-      const auto advance = [&](Value from, Value to, int group) {
-        b.for_range(from, to, group, [&](Value n) {
-          const Values before = running.get();
-          Values within;
-          for (int next = 0; next != group; ++next) {
-            within = next == 0 ? read(n) : monoid.combine(within, read(n + next));
-            running.set(monoid.combine(before, within));
-            prefixes.store(n + next, running.get());
-          }
-        });
+    const std::int64_t piece = monoid.rounds() ? std::min<std::int64_t>(size, k.tunings.longest_chain) : size;
+    const Table prefixes(b, Space::local, monoid.fields, size);
+    const auto for_each_piece = [&](FunctionRef<void(Value, Value)> body) {
+      b.for_range(0, count, piece, [&](Value from) { body(from, least(from + piece, count)); });
+    };
+
+    const Accumulator total(monoid);
+    for_each_piece(
+        [&](Value from, Value to) { total.append(monoid.one(scan_piece(monoid, prefixes, from, to, read))); });
+    const Partial before_tile = before_task(k, monoid, total.get());
+
+    total.set(monoid.none());
+    for_each_piece([&](Value from, Value to) {
+      const auto complete = [&](const Partial& carried) {
+        b.for_range(
+            from, to, 1, [&](Value n) { write(n, monoid.append(carried, monoid.one(prefixes.load(n))).values); },
+            LoopHint::independent);
       };
-      const int group = is_floating(monoid.fields[0]) ? group_size(k.traits) : 1;
-      const Value grouped = count - ((count - 1) & (group - 1));
-      advance(1, grouped, group);
-      if (group > 1) advance(grouped, count, 1);
+      const Partial before = monoid.append(before_tile, total.get());
+      b.when(
+          before.any, [&] { complete(monoid.one(before.values)); }, [&] { complete(monoid.none()); });
+      total.append(monoid.one(prefixes.load(to - 1)));
     });
-    return before_task(k, monoid, {running.get(), count > 0});
   }
 
-  /// Calls `write` with each offset and the prefix of the whole row up to it.
-  void complete(const Monoid& monoid, const Table& prefixes, const Partial& before,
-                FunctionRef<void(Value, const Values&)> write) const {
-    const auto each = [&](const Partial& carried) {
-      k.b.for_range(
-          0, count, 1, [&](Value n) { write(n, monoid.append(carried, monoid.one(prefixes.load(n))).values); },
-          LoopHint::independent);
+  /// Fills `prefixes` with the inclusive scan of a range that is not empty, and returns its total.
+  [[nodiscard]] Values scan_piece(const Monoid& monoid, const Table& prefixes, Value first, Value last,
+                                  FunctionRef<Values(Value)> read) const {
+    Builder& b = k.b;
+    const Variables running(b, read(first));
+    prefixes.store(first, running.get());
+    // A group's own prefixes do not wait for the running total.
+    const auto advance = [&](Value from, Value to, int group) {
+      b.for_range(from, to, group, [&](Value n) {
+        const Values before = running.get();
+        Values within;
+        for (int next = 0; next != group; ++next) {
+          within = next == 0 ? read(n) : monoid.combine(within, read(n + next));
+          running.set(monoid.combine(before, within));
+          prefixes.store(n + next, running.get());
+        }
+      });
     };
-    k.b.when(
-        before.any, [&] { each(monoid.one(before.values)); }, [&] { each(monoid.none()); });
+    const int group = is_floating(monoid.fields[0]) ? group_size(k.traits) : 1;
+    const Value grouped = last - ((last - first - 1) & (group - 1));
+    advance(first + 1, grouped, group);
+    if (group > 1) advance(grouped, last, 1);
+    return running.get();
   }
 
   Emitter& k;
@@ -94,14 +112,13 @@ struct Scan {
     Emitter k(traits, findings, 1);
     const Monoid monoid = k.monoid();
     Tile tile(k);
-    const Table prefixes(k.b, Space::local, monoid.fields, tile.size);
     tile.evaluate_ahead();
-    const Partial before = tile.scan(monoid, prefixes, [&](Value n) { return tile.element(n); });
     // An exclusive scan is the inclusive one moved up by one, after a first result from no elements.
     const int shift = k.work.as<ScanPattern>()->is_exclusive ? 1 : 0;
     if (shift != 0) k.b.when(same(tile.start, 0), [&] { k.finish(0, monoid.none()); });
-    tile.complete(monoid, prefixes, before,
-                  [&](Value n, const Values& prefix) { k.finish(tile.start + n + shift, monoid.one(prefix)); });
+    tile.scan(
+        monoid, [&](Value n) { return tile.element(n); },
+        [&](Value n, const Values& prefix) { k.finish(tile.start + n + shift, monoid.one(prefix)); });
     return k.b.finish();
   }
 };

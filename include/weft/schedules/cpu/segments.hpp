@@ -78,12 +78,9 @@ struct Segments {
       const Value begin = k.bounds(segment).first - tile.start;
       b.when(within(begin, tile.size), [&] { b.store(heads, begin, b.truth(true)); });
     });
-    const Table prefixes(b, Space::local, restarting.fields, tile.size);
     tile.evaluate_ahead();
-    const Partial before = tile.scan(restarting, prefixes, [&](Value n) {
-      return flattened({tile.element(n), b.load(heads, n)});
-    });
-    tile.complete(restarting, prefixes, before, [&](Value n, const Values& prefix) {
+    const auto read = [&](Value n) { return flattened({tile.element(n), b.load(heads, n)}); };
+    tile.scan(restarting, read, [&](Value n, const Values& prefix) {
       k.finish(tile.start + n, {unflattened(prefix).values, b.truth(true)});
     });
   }

@@ -19,6 +19,7 @@ class Fold {
  public:
   struct Config {
     int lanes_per_team, teams_per_row, runs_per_round;
+    int rounds_per_piece;  // after which a thread starts a new running total; or 0 if it needs only one
   };
 
   template <class Number>
@@ -55,7 +56,8 @@ class Fold {
     launch.set_geometry<Geometry>({parts, ceil_div(tiles, parts * teams) * tile});
     launch.blocks = groups * parts;
     launch.scratch = teams == 1 ? 0 : parts == 1 ? 1 : launch.blocks * (tunings.threads / lanes / teams);
-    return {lanes, teams, runs};
+    const bool drifts = traits.combined_fields().any(is_floating) && tiles > parts * teams * tunings.longest_chain;
+    return {lanes, teams, runs, drifts ? tunings.longest_chain : 0};
   }
 
   static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
@@ -70,7 +72,8 @@ class Fold {
         lanes_(config.lanes_per_team),
         teams_(config.teams_per_row),
         rows_(b_.threads() / lanes_ / teams_),
-        runs_(config.runs_per_round) {}
+        runs_(config.runs_per_round),
+        rounds_per_piece_(config.rounds_per_piece) {}
 
   Kernel emit() {
     const Value thread = b_.special(Special::thread);
@@ -118,7 +121,7 @@ class Fold {
       total.append(!commutes && monoid_.has_effects ? partial.only_if(same(lane_, 0)) : partial);
     };
     const Variable rest = b_.variable(begin);
-    b_.for_range(begin, end - (tile - 1), step, [&](Value at) {
+    const auto round = [&](Value at) {
       SmallVector<Cell> starts;
       for (int run = 0; run != runs; ++run) starts.push_back({row, at + lane * width + run * lanes_ * width});
       SmallVector<Values> elements = k_.read_runs(starts);
@@ -134,7 +137,19 @@ class Fold {
         add(in_order(monoid_.one(own)));
       }
       b_.set(rest, at + step);
-    });
+    };
+    const Value whole_end = end - (tile - 1);
+    if (rounds_per_piece_ == 0) {
+      b_.for_range(begin, whole_end, step, round);
+    } else {
+      const Accumulator pieces(monoid_);
+      b_.for_range(begin, whole_end, step * rounds_per_piece_, [&](Value from) {
+        b_.for_range(from, least(from + step * rounds_per_piece_, whole_end), step, round);
+        pieces.append(total.get());
+        total.set(monoid_.none());
+      });
+      total.set(pieces.get());
+    }
     b_.for_range(b_.get(rest), end, lanes_, [&](Value at) {
       const Value real = at + lane < end;
       const Values element = k_.element_if(real, {row, at + lane});
@@ -187,7 +202,7 @@ class Fold {
   Builder& b_;
   Monoid monoid_;
   int lanes_, teams_, rows_;  // Their product is the size of the block.
-  int runs_;
+  int runs_, rounds_per_piece_;
   Value lane_, slot_, team_, parts_, group_, part_;
 };
 
