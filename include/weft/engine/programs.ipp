@@ -75,6 +75,11 @@ WEFT_API ArrayRefs call_program(const Place& place, const CompiledProgram& progr
   Invocation invocation(place.device, *place.stream);
   invocation.bindings.recurring = true;
   for (const DeviceArray* array : program.dependences) invocation.add_dependence(*array);
+  // The function may use nothing of an argument but its extents.
+  for (const Arguments::Array& argument : arguments.arrays) {
+    const ArrayRef array = argument.data.borrowed.lock();
+    if (array && array->status) invocation.add_dependence(*array);
+  }
   auto& host_values = invocation.bindings.host_values = program.host_values;
   for (std::size_t k = 0; k != host_values.size(); ++k) {
     if (program.host_value_arguments[k] < arguments.scalars.size())

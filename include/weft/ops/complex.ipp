@@ -72,7 +72,7 @@ class SplitExponent {
 
   /// `coefficient` times a function of the whole exponent, given that function of `rest`.
   [[nodiscard]] NodeRef times(const NodeRef& coefficient, const NodeRef& of_rest) const {
-    return coefficient * of_rest * factors_[0] * factors_[1];
+    return coefficient * factors_[0] * factors_[1] * of_rest;
   }
 
   NodeRef rest;
