@@ -121,7 +121,12 @@ WEFT_INLINE double weft_fast_div(double a, double b) { return a / b; }
            R"(WEFT_INLINE u64 weft_multiply_high(u64 a, u64 b) { return (u64)((unsigned __int128)a * b >> 64); }
 )"},
     Helper{"weft_saturate", R"(template <class T, class F> WEFT_INLINE T weft_saturate(F a, T low, T high) {
-  return a != a ? T(0) : a <= F(low) ? low : a >= F(high) ? high : T(a);
+#ifdef __CUDA_ARCH__
+  const bool is_zero = a != a;
+#else
+  const bool is_zero = !(a * a >= F(1));  // GCC turns a conversion there and back into trunc, which would keep a -0.
+#endif
+  return is_zero ? T(0) : a <= F(low) ? low : a >= F(high) ? high : T(a);
 }
 )"},
     Helper{"weft_from_f16", R"(WEFT_INLINE float weft_from_f16(f16 a) {
