@@ -196,10 +196,35 @@ else()
   weft_skip(graphviz_reads_plans "no Graphviz")
 endif()
 
-add_executable(strain_tests strain/strain_test.cpp)
+add_executable(strain_tests EXCLUDE_FROM_ALL strain/strain_test.cpp strain/service_test.cpp)
 target_link_libraries(strain_tests PRIVATE test_main)
 target_precompile_headers(strain_tests REUSE_FROM weft_tests)
 weft_test(limits_and_long_runs LABEL slow COMMAND prlimit --as=2000000000 --cpu=120 $<TARGET_FILE:strain_tests> ENVIRONMENT WEFT_DEVICE=cpu WEFT_THREADS=2)
+
+# weft_service_test(TAG DEVICE) runs one test of a long-running process under caps.
+function(weft_service_test tag device)
+  weft_test(many_${tag}_on_${device} LABEL slow COST 30 COMMAND prlimit --as=2000000000 --cpu=240 $<TARGET_FILE:strain_tests> [${tag}]
+    ENVIRONMENT WEFT_DEVICE=${device} WEFT_THREADS=2 ${ARGN})
+endfunction()
+weft_service_test(streams cpu)
+weft_service_test(streams simulator)
+weft_service_test(programs simulator)
+weft_service_test(modules cpu)
+weft_service_test(modules driver_double ${on_double})
+
+add_executable(accuracy_tests EXCLUDE_FROM_ALL accuracy/functions_test.cpp accuracy/sums_test.cpp)
+target_link_libraries(accuracy_tests PRIVATE test_main)
+target_precompile_headers(accuracy_tests REUSE_FROM weft_tests)
+foreach(device IN ITEMS cuda cpu)
+  weft_test(accuracy_on_${device} LABEL slow COST 60 COMMAND accuracy_tests [functions],[sums],[all_sums] ENVIRONMENT WEFT_DEVICE=${device})
+endforeach()
+foreach(device IN ITEMS simulator reference)
+  weft_test(accuracy_on_${device} LABEL slow COST 100 COMMAND accuracy_tests ENVIRONMENT WEFT_DEVICE=${device})
+endforeach()
+add_custom_target(slow_tests DEPENDS strain_tests accuracy_tests)
+
+weft_test(front_end_against_plain_cpp LABEL slow COST 40 ENVIRONMENT WEFT_DEVICE=simulator COMMAND python3 "${here}/fuzz/front_end.py" 100 0
+  "${CMAKE_CXX_COMPILER}" -DWEFT_COMPILED ${includes} $<TARGET_FILE:weft_compiled> $<TARGET_FILE:fmt::fmt>)
 
 weft_test(sizes_past_32_bits LABEL slow COMMAND weft_tests [large] ENVIRONMENT WEFT_DEVICE=cpu)
 

@@ -13,6 +13,12 @@ struct Whole { int a, b; };
 WEFT_RECORD(Whole, a, b)
 struct Forgetful { int a, b; };
 WEFT_RECORD(Forgetful, a)
+struct Built { Built() {} float x, y, z; };
+WEFT_RECORD(Built, x, y)
+struct Padded { Padded() {} double x; float y; };
+WEFT_RECORD(Padded, x, y)
+struct Hiding { Hiding() {} double x; float y, z; };
+WEFT_RECORD(Hiding, x, y)
 extern Acc<float> xs;
 extern Acc<int> ks;
 extern Acc<float, Dims<2>> grid;
@@ -40,5 +46,10 @@ while read -r sentence && read -r bad && read -r good; do
   fi
 done < <(grep -v -e '^#' -e '^$' "$cases")
 check <<<"$twins"
+# A member that hides in what could be padding is counted by the compiler, which then names the rule.
+if [[ $(check <<<'auto bad = use(std::vector<Hiding>(2));' || true) != *weft_record_must_name_every_member*error* ]]; then
+  echo "a record may leave out a member that looks like padding"
+  failures=$((failures + 1))
+fi
 echo "$failures of $count cases failed"
 ((failures == 0))

@@ -197,3 +197,19 @@ TEST_CASE("devices are found by name, or the error says why not") {
 }
 
 // NOLINTEND(bugprone-use-after-move,clang-analyzer-cplusplus.Move)
+
+TEST_CASE("results on the host do not count against the device's cap") {
+  const Device on = default_device();
+  const std::size_t in_use = on.statistics().bytes_in_use;
+  on.set_memory_limit(in_use + (1 << 20));
+  std::vector<Array<i64>> kept(20);
+  const std::string complaint = message_of<OutOfMemory>([&] {
+    for (Array<i64>& result : kept) result = run(iota(16 << 10));
+  });
+  CHECK(kept.back().size() == 16 << 10);
+  kept.clear();
+  CHECK(on.statistics().bytes_cached <= 1 << 20);
+  on.set_memory_limit(Limits<std::size_t>::max());
+  CHECK(complaint == "nothing was thrown");
+  CHECK_ERROR(OutOfMemory, "the host has no room", Array<u8>(extents(i64{1} << 55)));
+}

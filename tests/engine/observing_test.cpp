@@ -49,3 +49,28 @@ TEST_CASE("a profiler has each kernel's launches, bytes and time") {
   CHECK(outer.kernels()[0].bytes == 20);
   CHECK(fmt::format("{}", outer).find("  ones\n") != std::string::npos);
 }
+
+TEST_CASE("a mismatch names its line, or else its operation") {
+  const auto three = use({1, 2, 3});
+  auto two = use({1, 2});
+  const auto here = [](int line) { return fmt::format("observing_test.cpp:{})", line); };
+  CHECK_ERROR(ShapeError, here(__LINE__), run(three + two));
+  CHECK_ERROR(ShapeError, here(__LINE__), run(three / two));
+  CHECK_ERROR(ShapeError, here(__LINE__), run(three < two));
+  CHECK_ERROR(ShapeError, here(__LINE__), run(cond(three > 0, two, 0)));
+  CHECK_ERROR(IndexError, here(__LINE__), run(slice(three, range(1, 4))));
+  CHECK_ERROR(IndexError, here(__LINE__), run(slice(three, 3)));
+  CHECK_ERROR(ShapeError, "(the operands of ==)", run(three == two));
+  CHECK_ERROR(ShapeError, "(the operands of min)", run(min(three, two)));
+  CHECK_ERROR(ShapeError, "(the operands of zip)", run(zip(three, two)));
+  CHECK_ERROR(ShapeError, here(__LINE__), run(two *= three));
+}
+
+TEST_CASE("explain says what matmul stores, and what goes to cuBLAS") {
+  const auto m = fill(extents(4, 4), 1.F);
+  const std::string floats = explain(matmul(m, m + 1)).text;
+  CHECK(floats.find("matmul reads its operands from memory") != std::string::npos);
+  CHECK(floats.find("compute()") == std::string::npos);
+  CHECK(floats.find("cuBLAS") != std::string::npos);
+  CHECK(explain(matmul(cast<int>(m), cast<int>(m))).text.find("cuBLAS") == std::string::npos);
+}

@@ -121,3 +121,62 @@ TEMPLATE_TEST_CASE("matmul agrees with a host loop", "", float, double, int) {
   CHECK_ERROR(ShapeError, "matrices [2, 3] and [2, 3]",
               run(matmul(fill(extents(2, 3), TestType(1)), fill(extents(2, 3), TestType(1)))));
 }
+
+namespace {
+
+Task<> hold(Stream lease, int& finished) {
+  co_await lease.completion();
+  ++finished;
+}
+
+Task<> spawn_holders(Scheduler& scheduler, StreamPool pool, int& finished) {
+  for (int k = 0; k != 5; ++k) scheduler.spawn(hold(co_await pool.acquire(), finished));
+  Task<> first = hold(co_await pool.acquire(), finished);
+  Task<> second = hold(co_await pool.acquire(), finished);
+  co_await first;
+  co_await second;
+  co_await hold(co_await pool.acquire(), finished);
+}
+
+Task<int> depth_of(int depth) {
+  if (depth == 0) co_return 0;
+  co_return 1 + co_await depth_of(depth - 1);
+}
+
+Task<> await_many(int& total) {
+  for (int k = 0; k != 100'000; ++k) total += co_await depth_of(1);
+  total += co_await depth_of(200'000);
+}
+
+}  // namespace
+
+TEST_CASE("a task gives up its parameters when it ends") {
+  Scheduler scheduler;
+  int finished = 0;
+  scheduler.spawn(spawn_holders(scheduler, StreamPool(default_device(), 2), finished));
+  scheduler.run();
+  CHECK(finished == 8);
+}
+
+TEST_CASE("awaiting does not use the stack, in a loop or in depth") {
+  Scheduler scheduler;
+  int total = 0;
+  scheduler.spawn(await_many(total));
+  scheduler.run();
+  CHECK(total == 300'000);
+}
+
+TEST_CASE("streams that come and go strand no memory") {
+  const Device on = default_device();
+  const Buffer<i64> xs = upload(on, {i64{1}, i64{2}});
+  const auto held_after = [&](int streams) {
+    for (int k = 0; k != streams; ++k) {
+      static_cast<void>(run(Stream(on), use(xs) + k));
+      discard(launch(Stream(on), use(xs) + k));
+    }
+    return on.statistics().bytes_in_use + on.statistics().bytes_cached;
+  };
+  on.trim();
+  const std::size_t held = held_after(100);
+  CHECK(held_after(100) == held);
+}

@@ -28,9 +28,10 @@ class ArrayMaker {
     std::vector<std::int64_t> extents(dice_.pick<std::size_t>({0, 1, 1, 1, 2, 2, 2, 2, 3, 4}));
     std::int64_t left = room_;
     for (auto extent = extents.rbegin(); extent != extents.rend(); ++extent) {
-      *extent = dice_.one_in(25) ? 0
-                                 : std::min(left, dice_.pick<std::int64_t>({1, 2, 3, 4, 7, 16, 31, 32, 33, 64, 130, 257,
-                                                                            dice_.between(1, left), left}));
+      *extent = dice_.one_in(faults_ ? 8 : 25)
+                    ? 0
+                    : std::min(left, dice_.pick<std::int64_t>(
+                                         {1, 2, 3, 4, 7, 16, 31, 32, 33, 64, 130, 257, dice_.between(1, left), left}));
       left /= std::max<std::int64_t>(*extent, 1);
     }
     NodeList shape;
@@ -55,7 +56,7 @@ class ArrayMaker {
         dice_.pick({&M::map,       &M::map,       &M::zip,       &M::zip,      &M::store,   &M::reshape, &M::transpose,
                     &M::reverse,   &M::concat,    &M::replicate, &M::slice,    &M::stencil, &M::fold,    &M::fold,
                     &M::fold_back, &M::fold_back, &M::scan,      &M::segments, &M::permute, &M::select,  &M::sort,
-                    &M::product,   &M::branch,    &M::loop,      &M::rounds,   &M::random});
+                    &M::product,   &M::branch,    &M::loop,      &M::rounds,   &M::random,  &M::sized,   &M::lopsided});
     const Sample result =
         (this->*operation)(a.rank() == 0 && operation != &M::map && operation != &M::replicate ? flat(a) : a);
     return result.size() > 4 * room_ || result.rank() > 5 ? a : result;
@@ -130,9 +131,25 @@ class ArrayMaker {
         a, make_random(a.shape(), ScalarType::f32, {number(dice_, 5), number(dice_, 0)}, &RandomWords::uniform));
   }
 
+  /// Uses nothing of another array but its size.
+  Sample sized(const Sample& a) {
+    const NodeRef size = product_of(checked_shape_of(other_.node));
+    return {make_map(a.node,
+                     [&](const NodeList& x) {
+                       return scalars(random_fields(), joined(x, {size, size}));
+                     }),
+            a.bounds};
+  }
+
+  /// Zips two arrays whose shapes may differ.
+  Sample lopsided(const Sample& a) {
+    return goes_wrong() && other_.rank() == a.rank() ? combine(a, other_.node) : zip(a);
+  }
+
   Sample reshape(const Sample& a) {
     if (dice_.one_in(2)) return flat(a);
-    return {make_checked_reshape(a.node, {std::reverse_iterator(a.shape().end()), std::reverse_iterator(a.shape().begin())}, {}),
+    return {make_checked_reshape(
+                a.node, {std::reverse_iterator(a.shape().end()), std::reverse_iterator(a.shape().begin())}, {}),
             {a.bounds.rbegin(), a.bounds.rend()}};
   }
 
@@ -256,7 +273,7 @@ class ArrayMaker {
     });
     if (dice_.one_in(5)) return {make_histogram(select_fields(sent, a.node->fields.size(), 1), number(dice_, 9)), {9}};
     if (overwrites) return {make_permute(sent, defaults, nullptr), target.bounds};
- return {make_permute(sent, defaults, random_operator(dice_, a.node->fields, true)), target.bounds};
+    return {make_permute(sent, defaults, random_operator(dice_, a.node->fields, true)), target.bounds};
   }
 
   Sample select(const Sample& given) {
@@ -315,20 +332,24 @@ class ArrayMaker {
   }
 
   Sample branch(const Sample& a) {
- const NodeRef test = scalars({ScalarType::boolean}, {})[0];
- const NodeRef if_true = make_list({nested(a).node});
-    return result_of(make_branch(test, if_true, make_list({nested(a).node})),
-                     0, a);
+    const NodeRef test = scalars({ScalarType::boolean}, {})[0];
+    const NodeRef if_true = make_list({nested(a).node});
+    return result_of(make_branch(test, if_true, make_list({nested(a).node})), 0, a);
   }
 
-  /// Makes at least one round, since what a loop does not change may fault even in none.
+  /// One loop in four makes no round. Half are built as `awhile` is, with a count that the planner does not know.
   Sample repeat(const Sample& a, std::int64_t most, const std::function<NodeRef(const Sample&, const Sample&)>& step) {
     const NodeRef state = make_node({Op::state}, {});
     const Sample now = result_of(state, 0, a);
     const bool two = dice_.one_in(3);
     const NodeRef next = step(now, two ? result_of(state, 1, a) : a);
-    const NodeRef test = make_node({Op::counter, ScalarType::i64}, {state}) < number(dice_, dice_.between(1, most));
-    const NodeRef loop = make_repeat(state, make_list(NodeList(two ? 2 : 1, a.node)), test, make_list(two ? NodeList{next, now.node} : NodeList{next}));
+    const NodeRef count = number(dice_, dice_.one_in(4) ? 0 : dice_.between(1, most));
+    const NodeRef initial = make_list(NodeList(two ? 2 : 1, a.node));
+    const NodeRef nexts = make_list(two ? NodeList{next, now.node} : NodeList{next});
+    const NodeRef loop =
+        dice_.one_in(2)
+            ? make_iterate(state, initial, count, nexts)
+            : make_repeat(state, initial, make_node({Op::counter, ScalarType::i64}, {state}) < count, nexts);
     return result_of(loop, two ? dice_.below(2) : 0, a);
   }
 

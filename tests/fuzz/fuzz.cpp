@@ -2,12 +2,10 @@
 // differs. Usage: weft_fuzz COUNT [FIRST_SEED]
 #include <fmt/format.h>
 
-#include <functional>
-#include <unordered_map>
 #include <cstdio>
 #include <optional>
 
-#include "arrays.hpp"
+#include "launches.hpp"
 #include "weft/ir/print.hpp"
 #include "weft/ir/trace.hpp"
 
@@ -19,28 +17,34 @@ struct Recipe {
     std::uint64_t seed;
     std::size_t first, second;  // earlier steps
     bool is_source, is_result;
+    enum class Timing : std::uint8_t { with_the_rest, launched, called } timing;
     bool skipped = false;  // it passes on its first operand
   };
 
   explicit Recipe(std::uint64_t seed) {
     Dice dice(seed);
     room = dice.one_in(12) ? 20'000 : dice.pick({10, 70, 300, 1100});
-    faults = dice.one_in(8);
+    faults = dice.one_in(4);
     for (std::size_t k = 0, count = 2 + dice.below(room > 2000 ? 4 : 9); k != count; ++k) {
       const std::size_t earlier = std::max<std::size_t>(k, 1);
       steps.push_back({dice.bits(), dice.one_in(3) ? dice.below(earlier) : earlier - 1, dice.below(earlier),
-                       k == 0 || dice.one_in(10), k + 1 == count || dice.one_in(5)});
+                       k == 0 || dice.one_in(10), k + 1 == count || dice.one_in(5),
+                       dice.one_in(faults ? 4 : 12) ? dice.pick({Step::Timing::launched, Step::Timing::called})
+                                                    : Step::Timing::with_the_rest});
     }
   }
 
-  [[nodiscard]] NodeList build() const {
+  [[nodiscard]] NodeList build(const weft::Device& device) const {
     std::vector<Sample> made;
     NodeList results;
     for (const Step& step : steps) {
       ArrayMaker maker(step.seed, room, faults);
-      made.push_back(step.skipped     ? made[step.first]
-                     : step.is_source ? maker.source()
-                                      : maker.apply(made[step.first], made[step.second]));
+      const auto apply = [&](const Sample& first) { return maker.apply(first, made[step.second]); };
+      const Sample result = step.skipped                          ? made[step.first]
+                            : step.is_source                      ? maker.source()
+                            : step.timing == Step::Timing::called ? called(device, made[step.first], apply)
+                                                                  : apply(made[step.first]);
+      made.push_back(step.timing == Step::Timing::launched && !step.skipped ? launched(device, result) : result);
       if (step.is_result) results.push_back(made.back().node);
     }
     return results;
@@ -88,41 +92,25 @@ std::optional<std::vector<Bits>> outcome(const weft::Device& device, const NodeL
   return std::nullopt;
 }
 
-/// The arrays under `roots` that are not part of a branch or a loop, nor computed from one. As results, all of their
-/// elements are needed, so no fault among them may go unreported.
-NodeList unconditional_arrays(const NodeList& roots) {
-  NodeList arrays;
-  std::unordered_map<const Node*, bool> is_unconditional;
-  const std::function<bool(const NodeRef&)> visit = [&](const NodeRef& node) {
-    if (const auto known = is_unconditional.find(node.get()); known != is_unconditional.end()) return known->second;
-    bool unconditional = node->op != Op::branch && node->op != Op::repeat;
-    if (unconditional) {
-      for (const NodeRef& operand : node->operands) unconditional = visit(operand) && unconditional;
-    }
-    if (unconditional && is_array(node->op)) arrays.push_back(node);
-    return is_unconditional[node.get()] = unconditional;
-  };
-  for (const NodeRef& root : roots) visit(root);
-  return arrays;
-}
-
 struct Tally {
   std::uint64_t faulting = 0, words = 0;
 };
 
 /// What is wrong, or an empty string.
 std::string judge(const Recipe& recipe, Tally& tally) try {
-  NodeList roots = recipe.build();
-  auto wanted = outcome(weft::device("reference"), roots, {});
+  const weft::Device reference = weft::device("reference");
+  auto wanted = outcome(reference, recipe.build(reference), {});
+  // A fault in an element that no result needs may go unreported, so a program that has one is made to need them all.
+  const auto roots_on = [&, needs_all = !wanted](const weft::Device& device) {
+    return needs_all ? unconditional_arrays(recipe.build(device)) : recipe.build(device);
+  };
   if (!wanted) {
-    // A fault in an element that no result needs may go unreported, so the program is made to need them all.
-    roots = unconditional_arrays(roots);
-    if (roots.empty()) return "";
-    wanted = outcome(weft::device("reference"), roots, {});
+    if (roots_on(reference).empty()) return "";
+    wanted = outcome(reference, roots_on(reference), {});
   }
   wanted ? tally.words += wanted->size() : ++tally.faulting;
   for (const bool fuse : {true, false}) {
-    const auto got = outcome(weft::default_device(), roots, {.fuse = fuse});
+    const auto got = outcome(weft::default_device(), roots_on(weft::default_device()), {.fuse = fuse});
     if (got == wanted) continue;
     const char* const how = fuse ? "fused" : "unfused";
     if (!got || !wanted) return fmt::format("{}, it {}", how, got ? "misses a fault" : "faults");
@@ -144,9 +132,9 @@ void shrink_and_report(Recipe recipe) {
     shrunk = found != candidates.end();
     if (shrunk) recipe = *found;
   }
-  const NodeList roots = recipe.build();
+  const NodeList roots = recipe.build(weft::default_device());
   const Trace trace(roots);
- const ArrayProgram program = trace.program();
+  const ArrayProgram program = trace.program();
   fmt::print("{}results: {}\nhost values:", format_graph(program.graph), fmt::join(program.results, " "));
   for (const Node* host_value : trace.host_values())
     fmt::print(" {}", format_scalar(host_value->type, host_value->bits));

@@ -14,9 +14,10 @@ NodeList varied_program() {
   const auto smooth = [](Acc<int> a) { return stencil(a, boundary::clamp, [](auto at) { return at(-1) + at(1); }); };
   const auto spread = replicate(sum(exp(m), axis<1>), all, m.extent(1));
   const auto count_up = [](auto x) { return for_loop(x, 0, [](auto i, auto total) { return total + cast<int>(i); }); };
-  return roots_of(sum(xs), scanl(xs, 0, std::plus{}), fold_seg(xs, use({1, 3}), 0, std::plus{}), scanl1_seg(xs, use({4}), std::plus{}),
-                  sort(xs), filter(xs, [](auto x) { return x > 1; }), matmul(m, m), m / spread, weft::map(xs, count_up),
-                  acond(sum(xs) > 2, xs, xs + 1), iterate(4, xs, smooth));
+  return roots_of(sum(xs), scanl(xs, 0, std::plus{}), fold_seg(xs, use({1, 3}), 0, std::plus{}),
+                  scanl1_seg(xs, use({4}), std::plus{}), sort(xs), filter(xs, [](auto x) { return x > 1; }),
+                  matmul(m, m), m / spread, weft::map(xs, count_up), acond(sum(xs) > 2, xs, xs + 1),
+                  iterate(4, xs, smooth));
 }
 
 std::string complaint_about(const Plan& plan) {
@@ -47,7 +48,7 @@ TEST_CASE("the verifier rejects every operation with an operand too few, or with
     const GraphNode& node = graph[id];
     CAPTURE(format_node(graph, id));
     REQUIRE(Verifier(graph).accepts(node));
-    if (node.op == Op::list || node.operands.empty()) continue;
+    if (node.op == Op::list || node.op == Op::valid_shape || node.operands.empty()) continue;
     tried.insert(node.op);
     GraphNode shorter = node;
     shorter.operands.pop_back();
@@ -72,12 +73,15 @@ TEST_CASE("the verifier rejects mixed types, and names the node") {
     const Id root = build(make);
     return message_of<Error>([&] { verify(graph, {root}); });
   };
-  CHECK(complaint([](GraphMaker& make) { return make.apply(Primitive::add, make.argument(0), make.argument(0)); }) == "nothing was thrown");
+  CHECK(complaint([](GraphMaker& make) { return make.apply(Primitive::add, make.argument(0), make.argument(0)); }) ==
+        "nothing was thrown");
   CHECK(complaint([](GraphMaker& make) {
           const Id wide = make.argument(0);
           return make.apply(Primitive::add, wide, make.argument(1, ScalarType::i32));
         }) == "internal error in weft: ill-formed IR: %2: i64 = add %0 %1");
-  CHECK(complaint([](GraphMaker& make) { return make.cond(make.argument(0), make.argument(0), make.argument(0)); }).ends_with("cond %0 %0 %0"));
+  CHECK(complaint([](GraphMaker& make) {
+          return make.cond(make.argument(0), make.argument(0), make.argument(0));
+        }).ends_with("cond %0 %0 %0"));
   CHECK(complaint([](GraphMaker& make) {
           return make.graph.add({Op::source, {}, 0, 0, {ScalarType::f32}}, {make.list({make.index(0)}), make.list({})});
         }).find("= source") != std::string::npos);
@@ -101,11 +105,15 @@ TEST_CASE("the verifier of plans rejects steps that do not fit together") {
   check("nothing was thrown", [](Plan&) {});
   check("an input is not computed yet", [](Plan& plan) { plan.steps.insert(0, {first_step<LibraryCallStep>(plan)}); });
   check("or is released", [](Plan& plan) { plan.steps.front().releases = plan.slots_of(plan.sources.front()); });
-  check("a result is not computed", [](Plan& plan) { plan.steps.back().releases.append(plan.slots_of(plan.program.results.front())); });
-  check("differ in type from its Work's", [](Plan& plan) { first_step<LibraryCallStep>(plan).kernel.inputs.pop_back(); });
-  check("it updates an empty slot", [](Plan& plan) { first_step<LibraryCallStep>(plan).kernel.outputs.front().kind = Output::Kind::update; });
+  check("a result is not computed",
+        [](Plan& plan) { plan.steps.back().releases.append(plan.slots_of(plan.program.results.front())); });
+  check("differ in type from its Work's",
+        [](Plan& plan) { first_step<LibraryCallStep>(plan).kernel.inputs.pop_back(); });
+  check("it updates an empty slot",
+        [](Plan& plan) { first_step<LibraryCallStep>(plan).kernel.outputs.front().kind = Output::Kind::update; });
   check("does not leave the step's outputs", [](Plan& plan) { first_step<BranchStep>(plan).if_true.clear(); });
-  check("does not leave the step's outputs", [](Plan& plan) { first_step<AlternativesStep>(plan).separate.pop_back(); });
+  check("does not leave the step's outputs",
+        [](Plan& plan) { first_step<AlternativesStep>(plan).separate.pop_back(); });
   check("a block releases an outer slot", [](Plan& plan) {
     AssignStep& assign = *std::get_if<AssignStep>(&first_step<BranchStep>(plan).if_true.back().action);
     first_step<BranchStep>(plan).if_true.back().releases = assign.from;

@@ -61,3 +61,29 @@ TEST_CASE("what a loop does not change is computed once") {
   CHECK(text(program) == "30");
   CHECK(default_device().statistics().kernels_launched - before <= 7);
 }
+
+TEST_CASE("a loop that makes no round runs nothing of its step") {
+  const auto none = use(std::vector<int>{});
+  const auto start = use({5, 6});
+  const auto add_greatest = [&](auto xs) { return xs + maximum(none); };
+  CHECK(text(iterate(none.size(), start, add_greatest)) == "[5, 6]");
+  CHECK(text(iterate(the(sum(none)), start, [&](auto xs) { return xs + gather(start, use({0, 9})); })) == "[5, 6]");
+  CHECK(text(awhile(
+            start, [](auto xs) { return sum(xs) < 0; }, [&](auto xs) { return xs + (start + none); })) == "[5, 6]");
+  CHECK(text(iterate(2, start, [&](auto xs) { return iterate(-1, xs + 1, add_greatest); })) == "[7, 8]");
+  const auto rounds = compile([&](Exp<int> count) { return iterate(count, start, add_greatest); });
+  CHECK(download(synchronize(rounds(0))).to_vector() == std::vector{5, 6});
+  CHECK_ERROR(ShapeError, "empty axis", synchronize(rounds(1)));
+}
+
+TEST_CASE("what a loop of unknown length does not change is computed once, and released") {
+  const Device on = default_device();
+  const auto rounds = compile([](Exp<int> count, Acc<i64> xs) {
+    const auto sums = scanl1(xs, std::plus{});
+    return iterate(count, xs, [&](auto now) { return now + sums; });
+  });
+  const DeviceStatistics before = on.statistics();
+  CHECK(download(synchronize(rounds(6, std::vector<i64>{1, 2}))).to_vector() == std::vector<i64>{7, 20});
+  CHECK(on.statistics().kernels_launched - before.kernels_launched == (runs_kernels() ? 7 : 0));
+  CHECK(on.statistics().bytes_in_use <= before.bytes_in_use + 8192);  // A stream's counters are made at its first use.
+}

@@ -17,3 +17,33 @@ foreach(target IN ITEMS weft compiled)
   set_target_properties(with_${target} PROPERTIES UNITY_BUILD ON)  # for a short wait
   target_link_libraries(with_${target} PRIVATE weft::${target})
 endforeach()
+
+# Two shared libraries that hide their symbols must still agree on the devices.
+foreach(part IN ITEMS maker reader)
+  add_library(${part} SHARED shared_${part}.cpp)
+  set_target_properties(${part} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_link_libraries(${part} PRIVATE weft::weft)
+endforeach()
+add_executable(with_shared shared_main.cpp)
+target_link_libraries(with_shared PRIVATE maker reader)
+
+# A library that links weft can be exported.
+add_library(exported STATIC dot.cpp)
+target_link_libraries(exported PRIVATE weft::compiled PUBLIC weft::weft)
+install(TARGETS exported EXPORT consumer)
+install(EXPORT consumer DESTINATION cmake)
+
+if(HOW STREQUAL "find_package")
+  foreach(version IN ITEMS 0.0 0.2)
+    find_package(weft ${version} QUIET)
+    if(weft_FOUND)
+      message(FATAL_ERROR "weft ${weft_VERSION} was taken for ${version}")
+    endif()
+  endforeach()
+endif()
+
+if(CMAKE_CUDA_COMPILER)
+  enable_language(CUDA)
+  add_library(by_nvcc OBJECT standard.cu)
+  target_link_libraries(by_nvcc PRIVATE weft::weft)
+endif()

@@ -25,13 +25,17 @@ if [[ $how == find_package || $how == standalone ]]; then
   cmake --install staging --prefix installed
   mv installed moved
 fi
-cmake -S project -B build -DHOW="$how" -DWEFT_SOURCE="$source" -DCMAKE_PREFIX_PATH="$work/moved" -DBUILD_TESTING=ON
+cuda=()
+if [[ $how == find_package ]] && command -v nvcc; then cuda=(-DCMAKE_CUDA_COMPILER=nvcc -DCMAKE_CUDA_ARCHITECTURES=90); fi
+cmake -S project -B build -DHOW="$how" -DWEFT_SOURCE="$source" -DCMAKE_PREFIX_PATH="$work/moved" -DBUILD_TESTING=ON "${cuda[@]}"
 [[ ! -e build/weft/tests && ! -e build/_deps/weft-build/tests ]]
 # Each of the two targets is tried from an installed package and from a checkout.
 case $how in
   standalone) program=standalone ;;
   add_subdirectory) program=with_compiled ;;
+  FetchContent) program=with_shared ;;
   *) program=with_weft ;;
 esac
 cmake --build build --target "$program"
 "build/$program"
+if ((${#cuda[@]} != 0)); then cmake --build build --target by_nvcc; fi

@@ -2,11 +2,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <functional>
 #include <map>
 #include <optional>
 #include <string>
+#include <thread>
 #include <weft/weft.hpp>
 
 namespace {
@@ -74,6 +77,38 @@ void sum_in_a_fork() {
   guarded([&] { fmt::print("{}", weft::run(total)); });
 }
 
+/// Each child runs what another thread is then compiling, or running.
+void fork_beside_a_thread() {
+  const auto total = weft::sum(weft::iota(300'000));
+  const weft::Device on = weft::default_device();
+  std::atomic<bool> is_done = false;
+  std::thread other([&] {
+    while (!is_done) static_cast<void>(weft::run(on, total));
+  });
+  int right = 0;
+  for (int round = 0; round != 50; ++round) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(round == 0 ? 20 : 1));
+    const pid_t child = ::fork();
+    if (child == 0) {
+      ::alarm(20);
+      ::_exit(weft::run(on, total).value() == 44'999'850'000 ? 0 : 1);
+    }
+    int status = 1;
+    ::waitpid(child, &status, 0);
+    if (status != 0) break;
+    ++right;
+  }
+  is_done = true;
+  other.join();
+  fmt::print("{}", right);
+}
+
+void use_a_buffer_after_its_runtime() {
+  const weft::Buffer<int> kept = weft::upload(weft::default_device(), {1});
+  { const weft::Runtime ended; }
+  static_cast<void>(weft::run(weft::use(kept)));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
@@ -101,6 +136,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
        }},
       {"draw", draw_plans},
       {"exit", keep_buffers_until_exit},
+      {"fork_beside_a_thread", fork_beside_a_thread},
+      {"after_runtime", use_a_buffer_after_its_runtime},
       {"fork", sum_in_a_fork},
   };
   return guarded(scenarios.at(argc > 1 ? argv[1] : "sum"));

@@ -49,6 +49,14 @@ std::vector<fs::path> entries(const std::string& folder) {
   return {fs::directory_iterator(folder), fs::directory_iterator()};
 }
 
+/// A program in `folder` that does `action` where the source is a kernel's, and is otherwise the C++ compiler.
+std::string compiler_that(const TemporaryFolder& folder, const std::string& action) {
+  const std::string path =
+      folder.write("g++", fmt::format("#!/bin/sh\ncase \"$*\" in *-S*-O3*) {};; esac\nexec c++ \"$@\"\n", action));
+  fs::permissions(path, fs::perms::owner_all);
+  return path;
+}
+
 ino_t inode(const fs::path& path) {
   struct stat status {};
   ::stat(path.c_str(), &status);
@@ -235,9 +243,7 @@ TEST_CASE("WEFT_DUMP shows the passes that it lists") {
 
 TEST_CASE("a program's kernels are compiled together, and each is cached as if it had been alone") {
   const TemporaryFolder folder;
-  const std::string compiler =
-      folder.write("compiler", "#!/bin/sh\ncase \"$*\" in *-shared*) echo >>\"$0.runs\";; esac\nexec c++ \"$@\"\n");
-  fs::permissions(compiler, fs::perms::owner_all);
+  const std::string compiler = compiler_that(folder, R"(echo >>"$0.runs")");
   const std::string settings = fmt::format("WEFT_DEVICE=cpu WEFT_THREADS=1 WEFT_CXX={} WEFT_CACHE_DIR={}",
                                            quoted(compiler), quoted(folder.path("cache")));
   const std::string expected = probe("WEFT_DEVICE=reference", "pipeline");
@@ -247,4 +253,53 @@ TEST_CASE("a program's kernels are compiled together, and each is cached as if i
   CHECK(entries(folder.path("cache")).size() >= 4);
   CHECK(probe(settings, "pipeline") == expected);
   CHECK(fs::file_size(compiler + ".runs") == runs);
+}
+
+TEST_CASE("a setting is read whole, or the error names it") {
+  const TemporaryFolder folder;
+  const std::string settings = "WEFT_DEVICE=cpu WEFT_CACHE_DIR=" + quoted(folder.path("cache"));
+  CHECK(probe(settings + " WEFT_CACHE_BYTES=1G") == "5050");
+  CHECK(entries(folder.path("cache")).size() == 1);
+  check_says(probe(settings + " WEFT_CACHE_BYTES=1.5G", "pipeline"), "WEFT_CACHE_BYTES is \"1.5G\"");
+  CHECK(probe("WEFT_DEVICE=reference WEFT_STRICT=false", "drop").empty());
+}
+
+TEST_CASE("cpu opens only if it works") {
+  const std::string no_folder = probe("WEFT_CUDA_DRIVER=/missing TMPDIR=/missing");
+  check_says(no_folder, "cpu: unavailable: cannot make the folder /missing/");
+  CHECK(no_folder.ends_with("5050"));
+
+  const TemporaryFolder folder;
+  const std::string old = folder.write("g++", "#!/bin/sh\necho 'unrecognized option -std=c++20' >&2\nexit 1\n");
+  fs::permissions(old, fs::perms::owner_all);
+  CHECK(probe(fmt::format("WEFT_DEVICE=cpu PATH={}:\"$PATH\"", quoted(folder.path("")))) == "5050");
+  check_says(probe("WEFT_DEVICE=cpu WEFT_CXX=" + quoted(old), "default"), "unrecognized option -std=c++20");
+}
+
+TEST_CASE("cpu works with the threads that it can start") {
+  const std::string output =
+      probe("WEFT_DEVICE=cpu WEFT_THREADS=4096 prlimit --as=4294967296 --stack=8388608", "pipeline");
+  check_says(output, "could not start 4096 (WEFT_THREADS)");
+  CHECK(output.ends_with(probe("WEFT_DEVICE=reference", "pipeline")));
+}
+
+TEST_CASE("a child does not wait for a thread that it has not inherited") {
+  CHECK(probe("WEFT_DEVICE=cpu WEFT_CACHE_DIR=/dev/null", "fork_beside_a_thread") == "50");
+}
+
+TEST_CASE("a compiler that is killed is said to be, and an interrupt leaves nothing behind") {
+  const TemporaryFolder folder;
+  fs::create_directory(folder.path("tmp"));
+  const auto with = [&](const std::string& action) {
+    return probe(fmt::format("WEFT_DEVICE=cpu WEFT_CACHE_DIR=/dev/null TMPDIR={} WEFT_CXX={}",
+                             quoted(folder.path("tmp")), quoted(compiler_that(folder, action))));
+  };
+  check_says(with("kill -KILL $$"), "ended by signal 9 (Killed)");
+  check_says(with("kill -TERM $PPID; exit 1"), "[status ");
+  check_says(with(":;; *-shared*-O3*) kill -TERM $PPID"), "[status ");
+  CHECK(entries(folder.path("tmp")).empty());
+}
+
+TEST_CASE("a buffer of a device that has been opened anew says so") {
+  check_says(probe("WEFT_DEVICE=cpu", "after_runtime"), "cannot be used on cpu: a weft::Runtime ended");
 }

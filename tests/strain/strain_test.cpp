@@ -45,6 +45,15 @@ TEST_CASE("past each limit, the refusal names it and the device stays usable") {
   CHECK(text(sum(xs)) == "6");
 }
 
+TEST_CASE("loops nest as deep as the limit says") {
+  const std::function<Acc<int>(const Acc<int>&, int)> nest = [&](const Acc<int>& xs, int depth) -> Acc<int> {
+    return depth == 0 ? xs + 1
+                      : iterate(1, xs, [&](const Acc<int>& inner) -> Acc<int> { return nest(inner, depth - 1); });
+  };
+  CHECK(text(nest(use({1}), 1000)) == "[2]");
+  CHECK_ERROR(LimitError, "nested more than 1000 deep", run(nest(use({1}), 1001)));
+}
+
 TEST_CASE("memory stays flat over a million launches") {
   const Device on = default_device();
   const auto add = compile([](Exp<int> k, Acc<int> xs) { return xs + k; });
