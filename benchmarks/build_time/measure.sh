@@ -35,7 +35,7 @@ compare() {
 thrust=$(compile_time nvcc -arch=sm_90 benchmarks/build_time/dot_by_thrust.cu)
 printf '%-32s %5.1f processor seconds\n' 'dot product by Thrust' "$thrust"
 compare 'dot product, weft::compiled' 0.2 -DWEFT_COMPILED
-compare 'dot product, header-only' 1.5
+compare 'dot product, header-only' 2.2
 
 git ls-files -z | xargs -0 cp --parents -t "$work"
 demo=$(seconds '%R' env WEFT_CACHE_DIR="$work/cache" "$work/dev" demo)
