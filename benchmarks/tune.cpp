@@ -49,8 +49,8 @@ void sweep(const Knob& knob, int log2, Tunings& tunings) {
     fmt::print("{:<26} {:<19}", knob.name, name);
     for (std::size_t k = 0; k != scores.size(); ++k) {
       const weft::Runtime fresh;  // A device can be tuned only before its first program.
- tunings.*knob.value = knob.choices[k];
- tunings_of(*weft::default_device().weft_state()) = tunings;
+      tunings.*knob.value = knob.choices[k];
+      tunings_of(*weft::default_device().weft_state()) = tunings;
       const Contestant contestant = by_weft(workload);
       if (!is_right(contestant, expected, workload.tolerance))
         throw std::runtime_error(fmt::format("{} is wrong with {} = {}", name, knob.name, tunings.*knob.value));
@@ -61,7 +61,8 @@ void sweep(const Knob& knob, int log2, Tunings& tunings) {
     fmt::print("\n");
     static_cast<void>(std::fflush(stdout));
   }
-  tunings.*knob.value = knob.choices[static_cast<std::size_t>(std::min_element(scores.begin(), scores.end()) - scores.begin())];
+  tunings.*knob.value =
+      knob.choices[static_cast<std::size_t>(std::min_element(scores.begin(), scores.end()) - scores.begin())];
   fmt::print("{:<26} best: {}\n", knob.name, tunings.*knob.value);
   static_cast<void>(std::fflush(stdout));
 }
@@ -74,7 +75,7 @@ int main(int argc, char** argv) try {
   if (log2 < 10 || log2 > 30) throw std::runtime_error("usage: weft_tune [LOG2_ELEMENTS], from 10 to 30");
   const std::vector<Knob> knobs = knobs_for(info.kind);
   Tunings tunings;
- for (const Knob& knob : knobs) sweep(knob, log2, tunings);
+  for (const Knob& knob : knobs) sweep(knob, log2, tunings);
   fmt::print("\n// {}, at 2^{} elements\n", info.model, log2);
   for (const Knob& knob : knobs) fmt::print("int {} = {};\n", knob.name, tunings.*knob.value);
   return 0;

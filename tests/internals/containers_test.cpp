@@ -49,7 +49,8 @@ TEST_CASE("a KeyMap behaves as a std::map, for keys of any length") {
     Key key(dice.below(12));
     for (std::uint64_t& word : key) word = dice.below(3) << dice.pick({0, 32});
     const std::vector<std::uint64_t> same(key.begin(), key.end());
-    if (ours.contains(key) != theirs.contains(same) || ours.find_or_add(key, step) != theirs.try_emplace(same, step).first->second)
+    if (ours.contains(key) != theirs.contains(same) ||
+        ours.find_or_add(key, step) != theirs.try_emplace(same, step).first->second)
       FAIL("at step " << step);
   }
   CHECK(ours.size() == theirs.size());

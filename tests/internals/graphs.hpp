@@ -15,7 +15,9 @@ struct GraphMaker {
   Id constant(std::int64_t value) { return add_index_constant(graph, value); }
   Id truth(bool value) { return add_constant(graph, ScalarType::boolean, to_bits(value)); }
   Id index(std::uint32_t axis) { return graph.add({Op::index, ScalarType::i64, axis}); }
-  Id argument(std::uint32_t number, ScalarType type = ScalarType::i64) { return graph.add({Op::argument, type, number}); }
+  Id argument(std::uint32_t number, ScalarType type = ScalarType::i64) {
+    return graph.add({Op::argument, type, number});
+  }
   Id list(Ids items) { return graph.add({Op::list}, std::move(items)); }
   Id convert(ScalarType type, Id value) { return graph.add({Op::convert, type}, {value}); }
   Id cond(Id test, Id a, Id b) { return graph.add({Op::cond, graph[a].type}, {test, a, b}); }
@@ -30,7 +32,8 @@ struct GraphMaker {
 
   /// A fault that is told from others by its site.
   Id fail(std::int64_t site) {
-    return graph.add({Op::fail, ScalarType::boolean, FaultCode{FaultKind::no_offsets, 0, 0}.packed()}, {constant(site)});
+    return graph.add({Op::fail, ScalarType::boolean, FaultCode{FaultKind::no_offsets, 0, 0}.packed()},
+                     {constant(site)});
   }
 
   Graph& graph;

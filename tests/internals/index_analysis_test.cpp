@@ -50,12 +50,14 @@ class RandomLoad : GraphMaker {
     if (depth == 0 || dice_.one_in(5)) return leaf();
     const Id a = integer(depth - 1);
     const Id b = integer(depth - 1);
-    const Primitive primitive = dice_.pick({add, add, subtract, multiply, min, max, and_bits, divide, modulo, shift_right});
+    const Primitive primitive =
+        dice_.pick({add, add, subtract, multiply, min, max, and_bits, divide, modulo, shift_right});
     const Id extent = argument(dice_.pick({rows_argument, columns_argument}));
     switch (dice_.below(9)) {
       case 0: return cond(test(depth - 1), a, b);
       case 1: {
-        const ScalarType narrow = dice_.pick({ScalarType::i8, ScalarType::u8, ScalarType::i32, ScalarType::u32, ScalarType::u64});
+        const ScalarType narrow =
+            dice_.pick({ScalarType::i8, ScalarType::u8, ScalarType::i32, ScalarType::u32, ScalarType::u64});
         const Id left = convert(narrow, a);
         return convert(ScalarType::i64, apply(primitive, left, convert(narrow, b)));
       }
@@ -78,7 +80,8 @@ class RandomLoad : GraphMaker {
 };
 
 /// The value of every integer node at one cell, by the arithmetic of the reference device.
-std::vector<Bits> evaluate_cell(const Graph& graph, const std::vector<Bits>& arguments, std::int64_t row, std::int64_t column) {
+std::vector<Bits> evaluate_cell(const Graph& graph, const std::vector<Bits>& arguments, std::int64_t row,
+                                std::int64_t column) {
   std::vector<Bits> values(graph.size());
   for (Id id = 0; id != graph.size(); ++id) {
     const GraphNode& node = graph[id];
@@ -88,7 +91,9 @@ std::vector<Bits> evaluate_cell(const Graph& graph, const std::vector<Bits>& arg
       case Op::constant: values[id] = node.bits; break;
       case Op::argument: values[id] = arguments[node.attribute]; break;
       case Op::index: values[id] = to_bits(node.attribute == at_row ? row : column); break;
-      case Op::primitive: values[id] = apply_primitive(node.primitive(), graph[node.operands[0]].type, in(0), in(1)); break;
+      case Op::primitive:
+        values[id] = apply_primitive(node.primitive(), graph[node.operands[0]].type, in(0), in(1));
+        break;
       case Op::convert: values[id] = convert_scalar(node.type, graph[node.operands[0]].type, in(0)); break;
       case Op::cond: values[id] = in(in(0) != 0 ? 1 : 2); break;
       case Op::quotient: values[id] = to_bits(number(0) / number(1)); break;
@@ -123,8 +128,9 @@ TEST_CASE("every test that the index analysis drops is true, and every vector is
     const std::int64_t columns = dice.pick({1, 3, 4, 8, 12, 13});
     std::vector<Bits> arguments{to_bits(rows), to_bits(columns)};
     while (arguments.size() != argument_count)
-      arguments.push_back(to_bits(dice.one_in(6) ? dice.pick<i64>({Limits<i64>::max(), Limits<i64>::min(), 1LL << 31, 127, 255})
-                                                 : dice.between(-4, 60)));
+      arguments.push_back(to_bits(dice.one_in(6)
+                                      ? dice.pick<i64>({Limits<i64>::max(), Limits<i64>::min(), 1LL << 31, 127, 255})
+                                      : dice.between(-4, 60)));
     const std::array<Bits, 1> address{1024 + 4 * dice.below(4)};
 
     const Target target;
@@ -154,7 +160,8 @@ TEST_CASE("every test that the index analysis drops is true, and every vector is
           is_sound = is_sound && run[falls ? width - 1 - lane : lane][made.position] == lowest + lane;
       }
     }
-    if (!is_sound) FAIL(fmt::format("seed {}, arguments {}:\n{}", seed, fmt::join(arguments, " "), format_graph(work.graph)));
+    if (!is_sound)
+      FAIL(fmt::format("seed {}, arguments {}:\n{}", seed, fmt::join(arguments, " "), format_graph(work.graph)));
   }
   // An analysis that claimed nothing would pass the above.
   CHECK(dropped > 500);

@@ -52,7 +52,9 @@ TEST_CASE("a placed fault is met exactly when lazy evaluation meets it") {
       const Id test = made[dice.below(made.size())];
       const Id a = made[dice.below(made.size())];
       const Id b = made[dice.below(made.size())];
-      made.push_back(dice.one_in(4) ? make.fail(step) : dice.one_in(4) ? make.apply(Primitive::xor_bits, a, b) : make.cond(test, a, b));
+      made.push_back(dice.one_in(4)   ? make.fail(step)
+                     : dice.one_in(4) ? make.apply(Primitive::xor_bits, a, b)
+                                      : make.cond(test, a, b));
     }
     const Ids roots{made.back(), made[made.size() - 2]};
     Placement placement(graph, roots, Level::scalar);
@@ -61,7 +63,8 @@ TEST_CASE("a placed fault is met exactly when lazy evaluation meets it") {
     bool agrees = true;
     for (Id id = 0; id != placement.instances().size(); ++id) {
       const Placement::Instance& instance = placement.instances()[id];
-      agrees = agrees && instance.operands.all([id](Id operand) { return operand < id; }) && (instance.scope == 0 || instance.guard < id);
+      agrees = agrees && instance.operands.all([id](Id operand) { return operand < id; }) &&
+               (instance.scope == 0 || instance.guard < id);
       guarded += instance.scope != 0 ? 1 : 0;
     }
     for (unsigned inputs = 0; inputs != 1U << input_count; ++inputs) {
@@ -82,7 +85,8 @@ TEST_CASE("what both sides need, and what has no effect, is placed once and outs
   const Id harmless = make.apply(Primitive::xor_bits, test, make.argument(1, ScalarType::boolean));
   const Id on_both = make.fail(1);
   const Id on_one = make.fail(2);
-  const Ids roots{make.cond(test, make.apply(Primitive::xor_bits, on_both, harmless), make.apply(Primitive::xor_bits, on_both, on_one))};
+  const Ids roots{make.cond(test, make.apply(Primitive::xor_bits, on_both, harmless),
+                            make.apply(Primitive::xor_bits, on_both, on_one))};
   const Placement placement(graph, roots, Level::scalar);
   CHECK(placement.homes(harmless) == Ids{0});
   CHECK(placement.homes(on_both) == Ids{0});

@@ -145,7 +145,7 @@ TEST_CASE("fusion changes neither rounding nor NaN") {
   const auto product = values(cast<float>(use({1.F, -1.F}) < 0) * inf_f);
   CHECK(std::isnan(product[0]));
   CHECK(product[1] == inf_f);
-  }
+}
 
 /// Whether the device's compiler and processor have a fused multiply-add. The driver double, when it stands in for
 /// NVRTC too, compiles for a plain host.
