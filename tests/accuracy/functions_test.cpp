@@ -102,7 +102,7 @@ Operands<T> edge_pairs() {
 }
 
 template <class T>
-struct Row {
+struct FunctionCase {
   const char* name;
   Real ulps;
   Exp<T> (*function)(const Exp<T>&, const Exp<T>&, const Exp<T>&);
@@ -111,11 +111,11 @@ struct Row {
 };
 
 template <class T>
-void check_rows(const Operands<T>& in, const std::vector<Row<T>>& rows) {
+void check_rows(const Operands<T>& in, const std::vector<FunctionCase<T>>& rows) {
   const auto as = upload(default_device(), in.a);
   const auto bs = upload(default_device(), in.b);
   const auto cs = upload(default_device(), in.c);
-  for (const Row<T>& row : rows) {
+  for (const FunctionCase<T>& row : rows) {
     const std::vector<T> got =
         values(zip_with(use(as), use(bs), use(cs), [&](auto a, auto b, auto c) { return row.function(a, b, c); }));
     // A 16-bit result is a float's, rounded once.
@@ -166,7 +166,7 @@ Real floor_quotient(Real a, Real b) {
 #define OPERANDS(Type) [[maybe_unused]] Type a, [[maybe_unused]] Type b, [[maybe_unused]] Type c
 #define ON_HOST(...) [](OPERANDS(Real)) -> Real { return static_cast<Real>(__VA_ARGS__); }
 #define ROW(ulps, ours, wanted, ...)                                                                              \
-  Row<T> {                                                                                                        \
+  FunctionCase<T> {                                                                                               \
 #ours, ulps, [](OPERANDS(const Exp <T>&)) -> Exp < T> { return cast<T>(ours); }, ON_HOST(wanted), __VA_ARGS__ \
   }
 #define AS_IN_C(ulps, call) ROW(ulps, call, std::call)

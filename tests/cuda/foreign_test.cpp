@@ -17,17 +17,17 @@ std::optional<std::size_t> live_objects() {
 }
 
 /// Another library, which has the primary context current while it lives. It ends after all of weft's objects have.
-class Foreign {
+class OtherLibrary {
  public:
-  Foreign() {
+  OtherLibrary() {
     { const Runtime forget_open_devices; }
     alive_before_ = live_objects();
     call(driver.cuDevicePrimaryCtxRetain, &context_, 0);
     call(driver.cuCtxPushCurrent_v2, context_);
   }
-  Foreign(const Foreign&) = delete;
-  Foreign& operator=(const Foreign&) = delete;
-  ~Foreign() {
+  OtherLibrary(const OtherLibrary&) = delete;
+  OtherLibrary& operator=(const OtherLibrary&) = delete;
+  ~OtherLibrary() {  // NOLINT(bugprone-exception-escape): a failure here should end the test
     { const Runtime close_devices; }
     for (const unsigned long long address : memory_) driver.cuMemFree_v2.call(address);
     void* current = nullptr;
@@ -63,9 +63,9 @@ class Foreign {
 }  // namespace
 
 TEST_CASE("foreign work on a wrapped stream is ordered with weft's, in the caller's own context") {
-  const Foreign foreign;
+  const OtherLibrary foreign;
   void* native = nullptr;
-  Foreign::call(foreign.driver.cuStreamCreate, &native, cuda::stream_non_blocking);
+  OtherLibrary::call(foreign.driver.cuStreamCreate, &native, cuda::stream_non_blocking);
   const Device gpu = default_device();
   Buffer<u8> bytes = upload(gpu, std::vector<u8>(100, 1));
   auto before = launch(gpu, sum(use(bytes)));
@@ -79,7 +79,7 @@ TEST_CASE("foreign work on a wrapped stream is ordered with weft's, in the calle
   }
   auto after = launch(*theirs, sum(use(bytes)));
   theirs.reset();
-  Foreign::call(foreign.driver.cuStreamDestroy_v2, native);
+  OtherLibrary::call(foreign.driver.cuStreamDestroy_v2, native);
   const auto late = download(synchronize(std::move(after))).value();
   const auto early = download(synchronize(std::move(before))).value();
   CHECK(late == 250);
@@ -87,7 +87,7 @@ TEST_CASE("foreign work on a wrapped stream is ordered with weft's, in the calle
 }
 
 TEST_CASE("memory that is wrapped on a device is read after the work on CUDA's default stream") {
-  Foreign foreign;
+  OtherLibrary foreign;
   const std::size_t size = is_fast() ? 1 << 28 : 1000;
   u8* const memory = foreign.allocate(size);
   for (const u8 value : {u8{1}, u8{2}}) {  // the second time, compiling does not delay the kernel
@@ -97,14 +97,14 @@ TEST_CASE("memory that is wrapped on a device is read after the work on CUDA's d
 }
 
 TEST_CASE("the legacy default stream can be wrapped, and the per-thread one cannot") {
-  const Foreign foreign;
+  const OtherLibrary foreign;
   CHECK(run(wrap_stream(default_device(), nullptr), sum(iota(4))).value() == 6);
   CHECK_ERROR(DeviceError, "cudaStreamPerThread cannot be wrapped",
               wrap_stream(default_device(), std::bit_cast<void*>(cuda::per_thread_stream)));
 }
 
 TEST_CASE("memory that a device cannot reach is refused, and the device stays usable") {
-  Foreign foreign;
+  OtherLibrary foreign;
   const Device gpu = default_device();
   u8* const memory = foreign.allocate(1000);
   CHECK_ERROR(DeviceError, "on reference: they are in the memory of cuda:0",
@@ -112,7 +112,7 @@ TEST_CASE("memory that a device cannot reach is refused, and the device stays us
 
   // With heterogeneous memory management, a GPU can follow any pointer of the host's.
   int reaches_pageable = 0;
-  Foreign::call(foreign.driver.cuDeviceGetAttribute, &reaches_pageable, cuda::attribute_pageable_access, 0);
+  OtherLibrary::call(foreign.driver.cuDeviceGetAttribute, &reaches_pageable, cuda::attribute_pageable_access, 0);
   std::vector<u8> pageable(1000, 1);
   if (reaches_pageable != 0) {
     CHECK(run(sum(use(wrap_memory(gpu, pageable.data(), extents(1000))))).value() == 1000);
@@ -124,7 +124,7 @@ TEST_CASE("memory that a device cannot reach is refused, and the device stays us
 }
 
 TEST_CASE("a recurring program keeps its order, beside a thread that synchronises the device") {
-  const Foreign foreign;
+  const OtherLibrary foreign;
   const auto program = compile(default_device(), [](Acc<int> xs) {
     return iterate(6, xs, [](auto now) { return 2 * reverse(now) + cast<int>(iota(now.size())); });
   });
@@ -145,7 +145,7 @@ TEST_CASE("a recurring program keeps its order, beside a thread that synchronise
 }
 
 TEST_CASE("a leased cuBLAS handle works on its stream") {
-  const Foreign foreign;
+  const OtherLibrary foreign;
   const Stream stream(default_device());
   const BlasHandle handle(stream);
   void* library = nullptr;

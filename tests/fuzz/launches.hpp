@@ -52,7 +52,7 @@ inline Sample launched(const weft::Device& device, const Sample& a) {
 /// pending results, such as those of earlier Programs.
 inline Sample called(const weft::Device& device, const Sample& a,
                      const std::function<Sample(const Sample&)>& function) {
-  const Sample given = launched(device, a);
+  Sample given = launched(device, a);
   if (given.node == a.node) return a;
   NodeList parameters;
   Arguments arguments;

@@ -21,7 +21,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 template <class T, std::size_t Count>
 struct InlineStorage {
-  alignas(T) unsigned char bytes[Count * sizeof(T)];
+  alignas(T) unsigned char bytes[Count * sizeof(T)];  // NOLINT(bugprone-sizeof-expression)
 };
 
 template <class T>

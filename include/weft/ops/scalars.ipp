@@ -37,7 +37,8 @@ inline NodeRef floor_quotient_of_floats(const NodeRef& a, const NodeRef& b) {
   const NodeRef guess = make_primitive(Primitive::floor, {a / b});
   const NodeRef residual = make_cond(equals(guess, 0), a, make_primitive(Primitive::fma, {-guess, b, a}));
   const NodeRef is_over = make_cond(is_negative(b), constant_like(a, 0) < residual, is_negative(residual));
-  return make_cond(is_finite(a) | equals(b, 0), make_cond(is_over, guess + -1, guess), a - a);
+  return make_cond(is_finite(a) | equals(b, 0), make_cond(is_over, guess + -1, guess),
+                   make_constant(a->type, nan_of(a->type)));
 }
 
 WEFT_API NodeRef in_float(const NodeList& operands, FunctionRef<NodeRef(const NodeList&)> function) {

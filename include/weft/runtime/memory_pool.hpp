@@ -48,8 +48,7 @@ class MemoryPool {
   void give_back(MemoryBlock block) {
     const std::scoped_lock lock(mutex_);
     in_use_ -= block.bytes;
-    cached_ += block.bytes;
-    blocks_[block.bytes].push_back(std::move(block));
+    cache(std::move(block));
   }
 
   /// A block of the host's memory becomes a host array's, and no longer counts as the device's.
@@ -62,8 +61,7 @@ class MemoryPool {
   void take_back(MemoryBlock block) {
     const std::scoped_lock lock(mutex_);
     if (is_hoarding() || in_use_ + cached_ + block.bytes > limit_) return platform_->free(block.address);
-    cached_ += block.bytes;
-    blocks_[block.bytes].push_back(std::move(block));
+    cache(std::move(block));
   }
 
   void trim() {
@@ -115,6 +113,12 @@ class MemoryPool {
     blocks.erase(taken);
     cached_ -= bytes;
     return block;
+  }
+
+  void cache(MemoryBlock block) {
+    cached_ += block.bytes;
+    SmallVector<MemoryBlock>& of_its_size = blocks_[block.bytes];
+    of_its_size.push_back(std::move(block));
   }
 
   [[nodiscard]] bool is_hoarding() const { return cached_ > std::max(2 * peak_, always_cached); }

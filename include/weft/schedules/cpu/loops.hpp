@@ -190,7 +190,7 @@ inline Partial before_task(Emitter& k, const Monoid& monoid, const Partial& own)
     b.when(task > 0, [&] { received.set(unflattened(boxes.await((task - 1) * parts + part))); });
     return received.get();
   };
-  const Partial open = receive(0);
+  Partial open = receive(0);
   const Partial with_own = monoid.append(open, own);
   if (parts == 1) {
     boxes.publish(task, flattened(with_own));
