@@ -5,6 +5,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <type_traits>
 
 #include <cstddef>
 #include <string>
@@ -30,12 +31,16 @@ struct FormatString {
   const char* text;
 };
 
+/// nvcc tries to deduce the count from the literal unless the type is hidden from deduction.
+template <class... Values>
+using FormatStringFor = std::type_identity_t<FormatString<sizeof...(Values)>>;
+
 [[gnu::noinline]] inline std::string format_erased(const char* text, fmt::format_args values) {
   return fmt::vformat(text, values);
 }
 
 template <class... Values>
-std::string format_text(FormatString<sizeof...(Values)> format, const Values&... values) {
+std::string format_text(FormatStringFor<Values...> format, const Values&... values) {
   return format_erased(format.text, fmt::make_format_args(values...));
 }
 

@@ -102,7 +102,9 @@ class Backend {
     if (std::shared_ptr<const LoadedKernel> known = find()) return known;
     const std::scoped_lock alone(compiling_);
     if (std::shared_ptr<const LoadedKernel> known = find()) return known;
-    auto loaded = share<const LoadedKernel>(new LoadedKernel(load(build(), options)));
+    // nvcc aborts with no message if the call is the initialiser of the `new`.
+    LoadedKernel kernel = load(build(), options);
+    auto loaded = share<const LoadedKernel>(new LoadedKernel(std::move(kernel)));
     const std::scoped_lock lock(mutex_);
     return named_.add(key, std::move(loaded));
   }
