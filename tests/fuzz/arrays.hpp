@@ -133,7 +133,7 @@ class ArrayMaker {
 
   /// Uses nothing of another array but its size.
   Sample sized(const Sample& a) {
-    const NodeRef size = product_of(checked_shape_of(other_.node));
+    const NodeRef size = checked_size_of(other_.node);
     return {make_map(a.node,
                      [&](const NodeList& x) {
                        return scalars(random_fields(), joined(x, {size, size}));

@@ -28,6 +28,21 @@ TEST_CASE("a size fails if the checks of its array do") {
   CHECK(text(acond(false, unit(unequal.size()), unit(i64{7}))) == "7");
 }
 
+TEST_CASE("an array is checked even if nothing reads its elements") {
+  const auto three = use({3, 1, 2});
+  const auto unequal = three + use({1, 2});
+  CHECK_ERROR(ShapeError, "[3] and [2]", run(map(unequal, [](auto) { return 1; })));
+  CHECK_ERROR(ShapeError, "[3] and [2]", run(zip_with(unequal, three, [](auto, auto y) { return y; })));
+  CHECK_ERROR(ShapeError, "[3] and [2]", run(stencil(unequal, boundary::wrap, [](auto at) { return at.index(0); })));
+  CHECK_ERROR(ShapeError, "[3] and [2]", run(get<1>(unzip(zip(unequal, three)))));
+  CHECK_ERROR(ShapeError, "[3] and [2]", run(unit(sum(unequal).size())));
+  const auto second_of = [&](int end) {
+    return get<1>(unzip(zip(slice(iota(3), range(0, the(use({end}, extents())))), three)));
+  };
+  CHECK(text(second_of(3)) == "[3, 1, 2]");
+  CHECK_ERROR(IndexError, "range(0, 4, 1)", run(second_of(4)));
+}
+
 TEST_CASE("a size needs neither the elements of its array nor their memory") {
   Buffer<int> buffer = upload(device("reference"), {1, 0, 3});
   const auto size = (6 / use(buffer) + use({1, 2, 3})).size();

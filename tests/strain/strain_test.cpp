@@ -45,6 +45,16 @@ TEST_CASE("past each limit, the refusal names it and the device stays usable") {
   CHECK(text(sum(xs)) == "6");
 }
 
+TEST_CASE("an element may be as wide as the limit says, in a scan of rows too") {
+  const auto rows = fill(extents(2, 3), wide_element(std::make_index_sequence<64>()));
+  CHECK(std::get<63>(run(scanl1(rows, [](auto, auto b) { return b; }))(1, 2)) == 63);
+}
+
+TEST_CASE("the host's own lack of memory is a typed error") {
+  CHECK_ERROR(OutOfMemory, " has no ", run(device("simulator:9"), sum(compute(iota(i64{3} << 26)))));
+  CHECK(run(device("simulator:9"), sum(iota(3))).value() == 3);
+}
+
 TEST_CASE("loops nest as deep as the limit says") {
   const std::function<Acc<int>(const Acc<int>&, int)> nest = [&](const Acc<int>& xs, int depth) -> Acc<int> {
     return depth == 0 ? xs + 1

@@ -125,7 +125,9 @@ class CombiningLowering {
     const Fusion::Context cell = fusion.enter_cells(input, oriented(at_column, input));
 
     for (const Id id : collectives_) width_ += static_cast<Id>(program_[id].fields.size());
-    if (width_ > max_combined_fields) {
+    // A scan of several rows adds a flag of its own to each element.
+    const bool may_have_flag = first.op == Op::scan && first.fields.back() == ScalarType::boolean;
+    if (width_ > max_combined_fields + (may_have_flag ? 1 : 0)) {
       throw_error<LimitError>("an element of {} scalars is past the limit of {} for a fold, a scan or a permute",
                               width_, max_combined_fields);
     }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <new>
 #include <string>
 #include <utility>
 
@@ -13,7 +14,12 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-WEFT_API ArrayRefs launch_arrays(const Place& place, const Options& options, NodeList roots, bool detach) {
+/// Planning, staging and the interpreting devices use the host's heap, which may run out.
+[[noreturn, gnu::cold]] inline void throw_host_is_full() {
+  throw_error<OutOfMemory>("the host has no memory left for a program");
+}
+
+WEFT_API ArrayRefs launch_arrays(const Place& place, const Options& options, NodeList roots, bool detach) try {
   const Trace trace(roots, options_key(options));
   const std::shared_ptr<const Executable> executable = place.device->executable_for(trace, options);
   Invocation invocation(place.device, *place.stream);
@@ -28,6 +34,8 @@ WEFT_API ArrayRefs launch_arrays(const Place& place, const Options& options, Nod
     invocation.add_source(input_of(*sources[k]), sources[k]->fields, consumes && is_private[k]);
   invocation.add_results(roots);
   return invocation.run(*executable, detach);
+} catch (const std::bad_alloc&) {
+  throw_host_is_full();
 }
 
 struct CompiledProgram {
@@ -41,7 +49,7 @@ struct CompiledProgram {
 };
 
 WEFT_API std::shared_ptr<const CompiledProgram> compile_arrays(const DeviceRef& device, const Options& options,
-                                                               NodeList roots, const NodeList& parameters) {
+                                                               NodeList roots, const NodeList& parameters) try {
   const Trace trace(roots, options_key(options));
   const auto positions = [&](const Trace::Nodes& nodes, Op kind) {
     KeySet numbered;
@@ -66,9 +74,11 @@ WEFT_API std::shared_ptr<const CompiledProgram> compile_arrays(const DeviceRef& 
   }
   program.executable = device->executable_for(trace, options);
   return share<const CompiledProgram>(new CompiledProgram(std::move(program)));
+} catch (const std::bad_alloc&) {
+  throw_host_is_full();
 }
 
-WEFT_API ArrayRefs call_program(const Place& place, const CompiledProgram& program, const Arguments& arguments) {
+WEFT_API ArrayRefs call_program(const Place& place, const CompiledProgram& program, const Arguments& arguments) try {
   if (place.device != program.device)
     throw_error<DeviceError>("a program compiled for {} cannot run on a stream of {}{}", info_of(*program.device).name,
                              info_of(*place.device).name, place.device->why_apart_from(*program.device));
@@ -92,6 +102,8 @@ WEFT_API ArrayRefs call_program(const Place& place, const CompiledProgram& progr
   }
   invocation.add_results(program.roots);
   return invocation.run(*program.executable, true);
+} catch (const std::bad_alloc&) {
+  throw_host_is_full();
 }
 
 /// The stream that computed an array, unless that has been given back to its owner.
@@ -108,11 +120,13 @@ WEFT_API void note_dropped(const DeviceArray& array) noexcept {
   static_cast<void>(std::fputs(text.c_str(), stderr));
 }
 
-WEFT_API void await_array(const DeviceArray& array) {
+WEFT_API void await_array(const DeviceArray& array) try {
   array.ready.queue->finish(array.ready.command);
   if (!array.status) return;
   throw_if_faulted(*array.status, channel_of(array));
   array.status->clean = true;
+} catch (const std::bad_alloc&) {
+  throw_host_is_full();
 }
 
 WEFT_API SmallVector<std::shared_ptr<std::byte>> download_fields(const DeviceArray& array, bool sole_owner) {

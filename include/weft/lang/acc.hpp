@@ -236,9 +236,7 @@ class Acc : detail::ArrayOperators<Acc<T, E>> {
     static_cast<void>(E().extent(k));  // throws if there is no such axis
     return detail::wrap<std::int64_t>({detail::checked_shape_of(node_)[k]});
   }
-  [[nodiscard]] Exp<std::int64_t> size() const {
-    return detail::wrap<std::int64_t>({detail::product_of(detail::checked_shape_of(node_))});
-  }
+  [[nodiscard]] Exp<std::int64_t> size() const { return detail::wrap<std::int64_t>({detail::checked_size_of(node_)}); }
   [[nodiscard]] detail::Shape<E> extents() const { return {detail::checked_shape_of(node_)}; }
 
   // A checked read: `xs(i, j)` or `xs(index(i, j))`. A default argument cannot follow a deduced pack, so each count of

@@ -14,6 +14,7 @@ inline const NodeList& shape_of(const NodeRef& array) { return shape_node(array)
 
 /// The shape as users get it: whatever is made from one of these extents fails if the checks of `array` do.
 WEFT_API NodeList checked_shape_of(const NodeRef& array);
+WEFT_API NodeRef checked_size_of(const NodeRef& array);
 
 WEFT_API NodeRef product_of(const NodeList& extents);
 

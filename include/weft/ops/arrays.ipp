@@ -10,13 +10,18 @@ WEFT_API const NodeRef& shape_node(const NodeRef& array) {
   return array->operands[ArrayView::shape_position];
 }
 
+inline NodeRef obliged_by(const NodeRef& array, const NodeRef& value) {
+  const NodeRef validity = validity_of(array);
+  return validity->op != Op::constant ? make_alias(value, validity) : value;
+}
+
 WEFT_API NodeList checked_shape_of(const NodeRef& array) {
   NodeList extents = shape_of(array);
-  if (const NodeRef validity = validity_of(array); validity->op != Op::constant) {
-    for (NodeRef& extent : extents) extent = make_alias(extent, validity);
-  }
+  for (NodeRef& extent : extents) extent = obliged_by(array, extent);
   return extents;
 }
+
+WEFT_API NodeRef checked_size_of(const NodeRef& array) { return obliged_by(array, product_of(shape_of(array))); }
 
 WEFT_API NodeRef product_of(const NodeList& extents) {
   if (extents.empty()) return make_index_constant(1);
@@ -62,11 +67,14 @@ WEFT_API NodeList make_checked_read(const NodeRef& array, const NodeList& given,
   return values;
 }
 
-WEFT_API NodeRef make_generate(const NodeRef& shape, NodeList checks, Generator generator) {
-  const Frame frame(shape->operands.size());
-  const NodeList values = generator(frame);
+inline NodeRef generate_from(const NodeRef& shape, NodeList checks, const Frame& frame, const NodeList& values) {
   return make_node({Op::generate, {}, 0, 0, types_of(values)}, joined({shape, make_list(std::move(checks))}, values),
                    frame.binder());
+}
+
+WEFT_API NodeRef make_generate(const NodeRef& shape, NodeList checks, Generator generator) {
+  const Frame frame(shape->operands.size());
+  return generate_from(shape, std::move(checks), frame, generator(frame));
 }
 
 WEFT_API NodeRef same_shapes(const NodeList& a, const NodeList& b, Location where) {
@@ -81,11 +89,22 @@ WEFT_API NodeRef make_map(const NodeList& arrays, Location where, Generator gene
     if (!shape_of(array).empty() && shape_node(array) != *shape)
       checks.push_back(same_shapes((*shape)->operands, shape_of(array), where));
   }
-  return make_generate(*shape, std::move(checks), generator);
+
+  // An array that the function does not read is no operand of the result, which must still fail if its checks do. Each
+  // read holds a reference to its array.
+  SmallVector<std::uint32_t, 4> references;
+  for (const NodeRef& array : arrays) references.push_back(array->references.load(std::memory_order_relaxed));
+  const Frame frame((*shape)->operands.size());
+  const NodeList values = generator(frame);
+  for (std::size_t k = 0; k != arrays.size(); ++k) {
+    if (arrays[k]->references.load(std::memory_order_relaxed) > references[k]) continue;
+    if (NodeRef validity = validity_of(arrays[k]); validity->op != Op::constant) checks.push_back(std::move(validity));
+  }
+  return generate_from(*shape, std::move(checks), frame, values);
 }
 
 WEFT_API NodeRef make_map(const NodeRef& array, ScalarFunction function) {
-  return make_generate(shape_node(array), {}, [&](const Frame& frame) { return function(frame.element(array)); });
+  return make_map({array}, unknown_location, [&](const Frame& frame) { return function(frame.element(array)); });
 }
 
 WEFT_API NodeRef select_fields(const NodeRef& array, std::size_t first, std::size_t count) {

@@ -26,9 +26,6 @@ class EqualShapes {
     return key;
   }
 
-  /// Whether the checks of `array` must be made even if nothing reads it.
-  [[nodiscard]] bool relies_on(Id array) const { return witnesses_.contains(array); }
-
  private:
   void learn(Id array) {
     if (graph_.shape_depends_on_data(array)) return;
@@ -47,7 +44,6 @@ class EqualShapes {
       const Id b = find(scope, BinaryView(truth).right);
       if (a == b) continue;
       parents_[pair_key(scope, std::max(a, b))] = std::min(a, b);
-      witnesses_.insert(array);
     }
   }
 
@@ -62,7 +58,6 @@ class EqualShapes {
   const Graph& graph_;
   const Placement& placement_;
   mutable KeyMap<Id> parents_;  // by scope and extent; searches shorten the paths
-  KeySet witnesses_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -42,7 +42,8 @@ class Grouping {
     GroupId group = no_group;
     bool inlined = false;
     bool host_read = false;
-    SmallVector<bool> stored;  // by field
+    bool is_only_checked = false;  // Nothing needs its elements.
+    SmallVector<bool> stored;      // by field
   };
 
   Grouping(const ArrayProgram& program, const Costs& costs, const Placement& placement, const Options& options)
@@ -55,8 +56,9 @@ class Grouping {
         demands_(graph_.size()) {
     for (const Id result : program.results) demand_whole(result, 0);
     for (Id id = graph_.size(); id-- > 0;) {
-      if (entries_[id].stage < 0 && demands_[id].uses.empty()) continue;
-      if (is_array_level(graph_[id].op)) {
+      if (entries_[id].stage < 0 && demands_[id].uses.empty()) {
+        keep_checks(id);
+      } else if (is_array_level(graph_[id].op)) {
         decide(id);
       } else {
         pass_to_host_operands(id);
@@ -92,6 +94,16 @@ class Grouping {
   void demand_whole(Id array, int stage) {
     need(array, stage);
     demands_[array].whole = true;
+  }
+
+  /// The checks of an array that nothing needs are still made, unless they would have the device compute something.
+  void keep_checks(Id id) {
+    if (!is_array(graph_[id].op) || placement_.homes(id).empty() || graph_.shape_depends_on_data(id)) return;
+    const ArrayView array(graph_[id]);
+    if (graph_.items(array.checks).empty()) return;
+    entries_[id].is_only_checked = true;
+    need(array.shape, 0);
+    need(array.checks, 0);
   }
 
   void pass_to_host_operands(Id scalar) {

@@ -27,7 +27,7 @@ class Sequencer {
     for (Id id = 0; id != graph_.size(); ++id) {
       if (is_array_level(graph_[id].op) && grouping_[id].stage >= 0) {
         register_node(id);
-      } else if (grouping_.shapes().relies_on(id)) {
+      } else if (grouping_[id].is_only_checked) {
         add_item({before_all, Item::Kind::check, id}, id);
       }
     }

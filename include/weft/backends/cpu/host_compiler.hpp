@@ -114,7 +114,7 @@ class HostCompiler {
 
   /// Makes it the compiler if it works. Otherwise the reason is added to `causes`.
   void try_program(const std::string& program, std::string& causes) {
-    const SmallVector<std::string> flags{"-std=c++20", "-w", "-nodefaultlibs", "-lc"};
+    const SmallVector<std::string> flags{"-std=c++20", "-march=native", "-w", "-nodefaultlibs", "-lc"};
     program_ = program;
     try {
       load(link(to_assembly("template <class> concept any = true; int weft_probe = any<int>;", flags), flags));

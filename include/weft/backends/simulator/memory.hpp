@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <new>
 #include <utility>
 
 #include "weft/machine/memory.hpp"
@@ -13,10 +14,15 @@ namespace weft::inline WEFT_ABI::detail::simulator {
 /// Addresses are made up, with gaps, so that the host cannot use one by mistake.
 class GlobalMemory {
  public:
-  Address allocate(std::size_t bytes) {
-    const Address address = std::exchange(next_, next_ + bytes + allocation_granule);
-    regions_[address];
-    return address;
+  /// 0 if the host has no room. It is taken now, since a queued command could not report that.
+  Address allocate(std::size_t bytes) try {
+    machine::Region region;
+    region.bytes.reserve(bytes);
+    region.written.reserve(bytes);
+    regions_[next_] = std::move(region);
+    return std::exchange(next_, next_ + bytes + allocation_granule);
+  } catch (const std::bad_alloc&) {
+    return 0;
   }
   void free(Address address) { regions_.erase(address); }
 
