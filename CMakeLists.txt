@@ -26,6 +26,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
   set(WEFT_WARNINGS -Wall -Wextra -Wconversion -Werror)
   target_compile_options(weft_compiled PRIVATE ${WEFT_WARNINGS})
+  add_link_options(-Wl,--gc-sections)  # Each program takes only the part of the engine that it uses, so the bundle fits.
   option(BUILD_TESTING "Build the tests" OFF)
   find_path(WEFT_CUDA_HEADERS nvrtc.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
   if(BUILD_TESTING OR WEFT_BENCHMARKS)

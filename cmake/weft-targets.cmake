@@ -29,7 +29,7 @@ function(weft_add_targets include_dir)
   add_library(weft_compiled STATIC EXCLUDE_FROM_ALL ${sources})
   set_target_properties(weft_compiled PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${batch})
   target_compile_definitions(weft_compiled PUBLIC WEFT_COMPILED)
-  target_compile_options(weft_compiled PRIVATE -fno-fast-math)
+  target_compile_options(weft_compiled PRIVATE -fno-fast-math -ffunction-sections -fdata-sections)
   target_link_libraries(weft_compiled PUBLIC weft::weft)
   set_target_properties(weft_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON NO_SYSTEM_FROM_IMPORTED ON)
 

@@ -30,9 +30,11 @@
 #include "weft/lang/array_control.hpp"
 #include "weft/lang/permute.hpp"
 #include "weft/lang/random.hpp"
+#include "weft/lang/recurrences.hpp"
 #include "weft/lang/segments.hpp"
 #include "weft/lang/sorting.hpp"
 #include "weft/lang/stencil.hpp"
+#include "weft/lang/vmap.hpp"
 
 #ifdef __clang__
 #pragma clang diagnostic pop

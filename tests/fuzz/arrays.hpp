@@ -18,6 +18,9 @@ struct Sample {
   }
 };
 
+/// While this is set, a `vmap` is built as one copy of its function for each row, which is what it must equal.
+inline bool unrolls_vmaps = false;
+
 class ArrayMaker {
  public:
   /// Arrays stay at about `room` elements.
@@ -56,7 +59,8 @@ class ArrayMaker {
         dice_.pick({&M::map,       &M::map,       &M::zip,       &M::zip,      &M::store,   &M::reshape, &M::transpose,
                     &M::reverse,   &M::concat,    &M::replicate, &M::slice,    &M::stencil, &M::fold,    &M::fold,
                     &M::fold_back, &M::fold_back, &M::scan,      &M::segments, &M::permute, &M::select,  &M::sort,
-                    &M::product,   &M::branch,    &M::loop,      &M::rounds,   &M::random,  &M::sized,   &M::lopsided});
+                    &M::product,   &M::branch,    &M::loop,      &M::rounds,   &M::random,  &M::sized,   &M::lopsided,
+                    &M::update,    &M::update,    &M::sweep,     &M::unfold,   &M::vmap,    &M::vmap,    &M::shift});
     const Sample result =
         (this->*operation)(a.rank() == 0 && operation != &M::map && operation != &M::replicate ? flat(a) : a);
     return result.size() > 4 * room_ || result.rank() > 5 ? a : result;
@@ -190,14 +194,18 @@ class ArrayMaker {
 
   NodeRef stencil_of(const NodeRef& array, const Fields& fields, const NodeList& beside, std::int64_t radius) {
     return make_map(joined({array}, beside), {}, [&](const Frame& frame) {
-      const auto edge = static_cast<Edge>(dice_.below(4));
-      const NodeList outside = ScalarMaker(dice_, {}, {}, false).make(array->fields, 0);
+      const auto draw = [&] {
+        return AxisBoundary{static_cast<Edge>(dice_.below(4)),
+                            ScalarMaker(dice_, {}, {}, false).make(array->fields, 0)};
+      };
+      Boundaries boundaries(shape_of(array).size(), draw());
+      if (!boundaries.empty() && dice_.one_in(3)) boundaries[dice_.below(boundaries.size())] = draw();
       NodeList taps;
       for (const NodeRef& one : beside) taps.push_back(frame.element(one)[0]);
       for (int tap = 0; tap != 3; ++tap) {
         std::vector<std::int64_t> offsets(shape_of(array).size());
         for (std::int64_t& offset : offsets) offset = dice_.between(-radius, radius);
-        taps = joined(taps, make_stencil_read(frame, array, shape_of(array), offsets, edge, outside));
+        taps = joined(taps, make_stencil_read(frame, array, shape_of(array), offsets, boundaries));
       }
       return ScalarMaker(dice_, taps, {}, false).make(fields, 2);
     });
@@ -366,6 +374,14 @@ class ArrayMaker {
                         dice_.pick({1, 1, 2}));
     });
   }
+
+  // These are defined in recurrences.hpp.
+  SliceEntries random_slice(const Sample& a, const NodeList& counts, const NodeList& steps);
+  Sample update(const Sample& a);
+  Sample shift(const Sample& a);
+  Sample sweep(const Sample& a);
+  Sample unfold(const Sample& a);
+  Sample vmap(const Sample& a);
 
   Dice dice_;
   std::int64_t room_;

@@ -100,6 +100,13 @@ struct Tally {
 std::string judge(const Recipe& recipe, Tally& tally) try {
   const weft::Device reference = weft::device("reference");
   auto wanted = outcome(reference, recipe.build(reference), {});
+  // `vmap` is a rewrite that `reference` runs too, so it is held against a loop over the rows.
+  if (wanted) {
+    unrolls_vmaps = true;
+    const NodeList unrolled = recipe.build(reference);
+    unrolls_vmaps = false;
+    if (outcome(reference, unrolled, {}) != wanted) return "a vmap differs from its function on each row";
+  }
   // A fault in an element that no result needs may go unreported, so a program that has one is made to need them all.
   const auto roots_on = [&, needs_all = !wanted](const weft::Device& device) {
     return needs_all ? unconditional_arrays(recipe.build(device)) : recipe.build(device);

@@ -4,7 +4,7 @@
 #include <functional>
 #include <unordered_map>
 
-#include "arrays.hpp"
+#include "recurrences.hpp"
 
 /// The arrays under `roots` that are not part of a branch or a loop, nor computed from one. As results, all of their
 /// elements are needed, so no fault among them may go unreported.

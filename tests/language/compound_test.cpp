@@ -81,3 +81,67 @@ TEST_CASE("wide elements fold and scan") {
   CHECK(sums(4999) == times(5000));
   CHECK(sums(9999) == times(10'000));
 }
+
+namespace geometry {
+
+struct Vector {
+  float x, y;
+};
+WEFT_RECORD(Vector, x, y)
+
+inline Exp<Vector> operator+(const Exp<Vector>& a, const Exp<Vector>& b) { return {a.x + b.x, a.y + b.y}; }
+inline Exp<Vector> operator/(const Exp<Vector>& a, const Exp<float>& b) { return {a.x / b, a.y / b}; }
+inline Exp<bool> operator<(const Exp<Vector>& a, const Exp<Vector>& b) { return a.y < b.y; }
+
+template <class Mentioned>
+Exp<Vector> operator*(float scale, const Exp<Vector, Mentioned>& a) {
+  return {scale * a.x, scale * a.y};
+}
+
+}  // namespace geometry
+
+TEST_CASE("a user's own operators on records win") {
+  const auto vectors = use(std::vector<geometry::Vector>{{1, 4}, {3, 2}});
+  CHECK(text(map(vectors, [](auto v) { return (v += 2.F * v).y + (v / 2.F).x; })) == "[13.5, 10.5]");
+  CHECK(run(fold1(vectors, std::plus{}))().y == 6);
+  CHECK(text(unit(tuple(vectors(0) < vectors(1), vectors(0) <= vectors(1), vectors(0) == vectors(0)))) ==
+        "(false, true, true)");
+}
+
+TEST_CASE("a std::array is an element") {
+  using Triple = std::array<int, 3>;
+  const auto triples = use(std::vector<Triple>{{1, 2, 3}, {4, 5, 6}});
+  const auto changed = map(triples, [](auto v) {
+    for (std::size_t k = 1; k != v.size(); ++k) v[k] += v[k - 1];
+    return v;
+  });
+  CHECK(values(changed) == std::vector<Triple>{{1, 3, 6}, {4, 9, 15}});
+  CHECK(text(changed) == "[[1, 3, 6], [4, 9, 15]]");
+  CHECK(text(zip_with(triples, iota(2), [](auto v, auto k) { return v[k + 1]; })) == "[2, 6]");
+  CHECK(values(map(iota(2), [](auto i) {
+          return std::array{i, i};
+        })) == std::vector<std::array<i64, 2>>{{0, 0}, {1, 1}});
+  CHECK(text(map(iota(3), [](auto i) { return Exp<Triple>(Triple{7, 8, 9})[i]; })) == "[7, 8, 9]");
+  CHECK_ERROR(IndexError, "index [3] is outside extents [3]",
+              run(zip_with(triples, iota(2), [](auto v, auto k) { return v[k + 2]; })));
+  CHECK_ERROR(IndexError, "index 3 is outside a std::array of 3", map(triples, [](auto v) { return v[3]; }));
+}
+
+TEST_CASE("a std::vector of arrays is a program, a state and a parameter") {
+  using Fields = std::vector<Acc<i64>>;
+  const auto rotated = [](Fields fields) {
+    std::rotate(fields.begin(), fields.begin() + 1, fields.end());
+    fields.back() += 10;
+    return fields;
+  };
+  const Fields start{iota(1), iota(2), iota(3)};
+  const std::vector<Array<i64>> results = run(iterate(2, start, rotated));
+  CHECK(fmt::format("{} {} {}", results.at(0), results.at(1), results.at(2)) == "[0, 1, 2] [10] [10, 11]");
+  CHECK(run(Fields{}).empty());
+  const auto program = compile(rotated);
+  CHECK(fmt::format("{}", download(synchronize(std::move(program(start).back())))) == "[10]");
+  auto twice = program(program(std::vector<std::vector<i64>>{{1}, {2, 3}}));
+  CHECK(fmt::format("{} {}", download(synchronize(std::move(twice.at(0)))),
+                    download(synchronize(std::move(twice.at(1))))) == "[11] [12, 13]");
+  CHECK_ERROR(ShapeError, "they have 3 and 1 arrays", iterate(1, start, [](Fields) { return Fields{iota(1)}; }));
+}

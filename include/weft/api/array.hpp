@@ -128,9 +128,10 @@ template <Element T>
 std::string format_element(const T& element) {
   if constexpr (Compound<T>) {
     std::string text;
-    apply_parts(element,
-                [&](const auto&... part) { ((text += (text.empty() ? "(" : ", ") + format_element(part)), ...); });
-    return text + ")";
+    apply_parts(element, [&](const auto&... part) {
+      ((text += (!text.empty() ? ", " : is_std_array<T> ? "[" : "(") + format_element(part)), ...);
+    });
+    return text + (is_std_array<T> ? "]" : ")");
   } else if constexpr (ShortFloating<T>) {
     return fmt::format("{}", static_cast<float>(element));
   } else {

@@ -77,13 +77,17 @@ class Geometry {
   [[nodiscard]] constexpr std::int64_t grid(std::size_t axis = 0) const { return cover(items_, block_).at(axis); }
 
   /// Holds the profile against a real device.
-  [[nodiscard]] LaunchShape weft_shape(const DeviceInfo& device) const {
+  static void weft_check(const DeviceInfo& device) {
     if (device.compute_capability != 0 &&
         (device.compute_capability < P::compute_capability || std::cmp_less(device.shared_bytes, SharedBytes))) {
       detail::throw_error<LimitError>(
           "a launch needs an sm_{} with {} bytes of shared memory, but {} is an sm_{} with {}", P::compute_capability,
           SharedBytes, device.name, device.compute_capability, device.shared_bytes);
     }
+  }
+
+  [[nodiscard]] LaunchShape weft_shape(const DeviceInfo& device) const {
+    weft_check(device);
     return {cover(items_, block_),
             {static_cast<int>(block_[0]), static_cast<int>(block_[1]), static_cast<int>(block_[2])},
             P::max_shared_bytes};

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <tuple>
 #include <utility>
 
@@ -91,6 +92,68 @@ struct ParameterTraits<Acc<T, E>> {
   }
 };
 
+template <class T, class E>
+struct ParameterTraits<std::vector<Acc<T, E>>> {
+  using Item = ParameterTraits<Acc<T, E>>;
+
+  template <class X>
+  static void bind(Arguments& arguments, const Place& place, X&& items) {
+    for (auto& item : items) {
+      if constexpr (std::is_lvalue_reference_v<X> || std::ranges::view<X>) {
+        Item::bind(arguments, place, item);
+      } else {
+        Item::bind(arguments, place, std::move(item));
+      }
+    }
+  }
+};
+
+template <class P>
+inline constexpr bool is_vector_parameter = false;
+template <class T, class E>
+inline constexpr bool is_vector_parameter<std::vector<Acc<T, E>>> = true;
+
+template <class P>
+P placeholder_for(NodeList& parameters, const std::size_t*& length) {
+  if constexpr (is_vector_parameter<P>) {
+    P items;
+    for (const std::size_t count = *length++; items.size() != count;)
+      items.push_back(ParameterTraits<P>::Item::placeholder(parameters));
+    return items;
+  } else {
+    return ParameterTraits<P>::placeholder(parameters);
+  }
+}
+
+template <class P, class X>
+void append_length(Lengths& lengths, const X& argument) {
+  if constexpr (is_vector_parameter<P>) lengths.push_back(std::ranges::size(argument));
+}
+
+/// A function, traced and planned for vectors of certain lengths.
+struct TracedFunction {
+  Lengths parameter_lengths, result_lengths;
+  std::shared_ptr<const CompiledProgram> compiled;
+};
+
+/// A function with vectors among its parameters, which is traced when it first meets each combination of lengths.
+class TracedOnDemand {
+ public:
+  explicit TracedOnDemand(std::function<TracedFunction(const Lengths&)> trace) : trace_(std::move(trace)) {}
+
+  TracedFunction for_lengths(const Lengths& lengths) {
+    const std::scoped_lock lock(mutex_);
+    const TracedFunction* const known =
+        traced_.find_if([&](const TracedFunction& one) { return one.parameter_lengths == lengths; });
+    return known != nullptr ? *known : traced_.push_back(trace_(lengths));
+  }
+
+ private:
+  std::function<TracedFunction(const Lengths&)> trace_;
+  std::mutex mutex_;
+  SmallVector<TracedFunction> traced_;
+};
+
 template <class R, class... P>
 auto plain_signature(std::function<R(P...)>) -> std::type_identity<std::decay_t<R>(std::remove_cvref_t<P>...)>;
 
@@ -106,14 +169,18 @@ class Program<R(P...)> {
   template <class F>
   Program(const Device& on, const Options& options, F f) : place_(detail::place_of(on)) {
     static_assert(detail::Arrays<R>, "weft: a compiled function must return an array or a std::tuple of arrays.");
-    detail::NodeList parameters;
-    std::tuple<P...> placeholders{detail::ParameterTraits<P>::placeholder(parameters)...};
-    compiled_ =
-        detail::compile_arrays(place_.device, options, detail::roots_of(R(std::apply(f, placeholders))), parameters);
+    if constexpr (has_vectors) {
+      on_demand_ = std::make_shared<detail::TracedOnDemand>(
+          [device = place_.device, options, f](const detail::Lengths& lengths) mutable {
+            return trace(device, options, f, lengths);
+          });
+    } else {
+      traced_ = trace(place_.device, options, f, {});
+    }
   }
 
   /// Queues a call, and gives a Pending for each result. An Exp parameter takes a host value. An Acc parameter takes
-  /// what `use` does, or an array expression, which is launched first.
+  /// what `use` does, or an array expression, which is launched first. A vector of them takes a range of those.
   template <class... X>
     requires(sizeof...(X) == sizeof...(P))
   [[nodiscard]] auto operator()(X&&... arguments WEFT_MAKES_LIVE) const {
@@ -127,19 +194,46 @@ class Program<R(P...)> {
   }
 
  private:
+  static constexpr bool has_vectors = (detail::is_vector_parameter<P> || ...);
+
+  template <class F>
+  static detail::TracedFunction trace(const detail::DeviceRef& device, const Options& options, F& f,
+                                      const detail::Lengths& lengths) {
+    detail::NodeList parameters;
+    [[maybe_unused]] const std::size_t* length = lengths.data();
+    std::tuple<P...> placeholders{detail::placeholder_for<P>(parameters, length)...};
+    detail::FlatArrays results = detail::flat_arrays(R(std::apply(f, placeholders)));
+    return {lengths, results.lengths, detail::compile_arrays(device, options, std::move(results.nodes), parameters)};
+  }
+
   template <class... X>
   auto call(const detail::Place& place, X&&... given) const {
-    if (!compiled_) detail::throw_error<LifetimeError>("a Program was used after it was moved from");
+    if (!traced_.compiled && !on_demand_)
+      detail::throw_error<LifetimeError>("a Program was used after it was moved from");
+    if constexpr (has_vectors) {
+      detail::Lengths lengths;
+      (detail::append_length<P>(lengths, given), ...);
+      return call_traced(on_demand_->for_lengths(lengths), place, std::forward<X>(given)...);
+    } else {
+      return call_traced(traced_, place, std::forward<X>(given)...);
+    }
+  }
+
+  template <class... X>
+  static auto call_traced(const detail::TracedFunction& traced, const detail::Place& place, X&&... given) {
     detail::Arguments arguments;
     (detail::ParameterTraits<P>::bind(arguments, place, std::forward<X>(given)), ...);
-    return detail::deliver<detail::AsPending, R>(detail::call_program(place, *compiled_, arguments));
+    return detail::deliver<detail::AsPending, R>(detail::call_program(place, *traced.compiled, arguments),
+                                                 traced.result_lengths);
   }
 
   detail::Place place_;
-  std::shared_ptr<const detail::CompiledProgram> compiled_;
+  detail::TracedFunction traced_;
+  std::shared_ptr<detail::TracedOnDemand> on_demand_;
 };
 
-/// Calls `f` once, with placeholders for its parameters, which are declared as `Exp` and `Acc`.
+/// Calls `f` once, with placeholders for its parameters, which are declared as `Exp` and `Acc`. If one is a
+/// `std::vector` of `Acc`, `f` is kept instead, and is called when the Program first meets each length.
 template <class F>
 [[nodiscard]] auto compile(const Device& on, const Options& options, F f) {
   constexpr bool typed = requires { std::function(f); };

@@ -10,30 +10,22 @@
 namespace weft::inline WEFT_ABI {
 namespace detail {
 
-/// What each array of `S` becomes: `Make::one<T, E>` of the next result.
-template <class Make, class S>
-struct Deliver {
-  static auto from(ArrayRef*& next) {
-    return Make::template one<ElementOf<S>, typename S::extents_type>(std::move(*next++));
-  }
-};
-template <class Make, class... S>
-struct Deliver<Make, std::tuple<S...>> {
-  static auto from(ArrayRef*& next) {
-    return std::tuple<decltype(Deliver<Make, S>::from(next))...>{Deliver<Make, S>::from(next)...};
-  }
-};
-
+/// These two hand out the results of a launch in order.
 struct AsPending {
+  ArrayRef* result;
+
   template <class T, class E>
-  static Pending<Buffer<T, E>> one(ArrayRef array) {
-    return {Adopt{}, std::move(array)};
+  Pending<Buffer<T, E>> next() {
+    return {Adopt{}, std::move(*result++)};
   }
 };
 
 struct AsArray {
+  ArrayRef* result;
+
   template <class T, class E>
-  static Array<T, E> one(const ArrayRef& array) {
+  Array<T, E> next() {
+    const ArrayRef array = std::move(*result++);
     return to_host<T, E>(*array, true);
   }
 };
@@ -44,16 +36,13 @@ using Together = std::conditional_t<sizeof...(S) == 1, std::tuple_element_t<0, s
                                     std::tuple<std::remove_cvref_t<S>...>>;
 
 template <class Make, class S>
-auto deliver(ArrayRefs results) {
-  ArrayRef* next = results.data();
-  return Deliver<Make, S>::from(next);
+auto deliver(ArrayRefs results, const Lengths& lengths = {}) {
+  return assemble<S>(Make{results.data()}, lengths);
 }
 
 template <Arrays... S>
 NodeList roots_of(S&&... programs) {
-  NodeList roots;
-  (append_arrays(roots, std::forward<S>(programs)), ...);
-  return roots;
+  return flat_arrays(std::forward<S>(programs)...).nodes;
 }
 
 template <class... S>
@@ -75,14 +64,16 @@ auto upload_data(const Place& place, D&& data, const S&... shape) {
 
 }  // namespace detail
 
-// A program is an array expression or a std::tuple of them. Several programs are planned together, and give a tuple.
+// A program is an array expression, or a std::tuple or std::vector of them. Several programs are planned together, and
+// give a tuple.
 
 /// Computes programs and gives their results as host Arrays.
 template <detail::Destination W, class... S>
   requires detail::Programs<S...>
 auto run(const W& on, const Options& options, S&&... programs) {
+  detail::FlatArrays flat = detail::flat_arrays(std::forward<S>(programs)...);
   return detail::deliver<detail::AsArray, detail::Together<S...>>(
-      detail::launch_arrays(detail::place_of(on), options, detail::roots_of(std::forward<S>(programs)...), false));
+      detail::launch_arrays(detail::place_of(on), options, std::move(flat.nodes), false), flat.lengths);
 }
 template <detail::Destination W, class... S>
   requires detail::Programs<S...>
@@ -100,8 +91,9 @@ auto run(S&&... programs) { return weft::run(default_device(), Options{}, std::f
 template <detail::Destination W, class... S>
   requires detail::Programs<S...>
 [[nodiscard]] auto launch(const W& on, const Options& options, S&&... programs) {
+  detail::FlatArrays flat = detail::flat_arrays(std::forward<S>(programs)...);
   return detail::deliver<detail::AsPending, detail::Together<S...>>(
-      detail::launch_arrays(detail::place_of(on), options, detail::roots_of(std::forward<S>(programs)...), true));
+      detail::launch_arrays(detail::place_of(on), options, std::move(flat.nodes), true), flat.lengths);
 }
 template <detail::Destination W, class... S>
   requires detail::Programs<S...>

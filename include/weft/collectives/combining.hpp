@@ -4,27 +4,12 @@
 #include <utility>
 
 #include "weft/backends/reference/interpreter.hpp"
+#include "weft/collectives/views.hpp"
 #include "weft/ir/verify.hpp"
 #include "weft/ops/combiner.hpp"
 #include "weft/plan/fusion.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-/// `combine` is a list, with the operator's value for each field.
-struct CombiningView : ArrayView {
-  explicit CombiningView(const GraphNode& node) : CombiningView(Operands(node).of(is_collective(node.op))) {}
-  explicit CombiningView(Operands& in) : ArrayView(in), input(in.next()), combine(in.next()) {}
-  Id input, combine;
-};
-
-/// A fold or a scan of any kind. `seed` is a list, which is empty if there is none.
-struct SeededView : CombiningView {
-  explicit SeededView(const GraphNode& node) : SeededView(Operands(node).of(is_collective(node.op))) {}
-  explicit SeededView(Operands& in)
-      : CombiningView(in), seed(in.next()), is_from_right((in.operation.bits & combine_from_right) != 0) {}
-  Id seed;
-  bool is_from_right;
-};
 
 /// Whether a fold or a scan has `count` operands, of which those of a SeededView fit its fields and an input of `rank`.
 inline bool is_well_seeded(const Verifier& verifier, const GraphNode& node, std::size_t count, std::size_t rank) {

@@ -2,17 +2,12 @@
 #pragma once
 
 #include "weft/collectives/combining.hpp"
+#include "weft/collectives/views.hpp"
 #include "weft/ops/permutes.hpp"
 #include "weft/schedules/cpu/permute.hpp"
 #include "weft/schedules/gpu/permute.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-/// The last field of the input is the target's position, or -1 for none. An empty operator overwrites.
-struct PermuteView : CombiningView {
-  explicit PermuteView(Operands in) : CombiningView(in.of(Op::permute)), defaults(in.next()) {}
-  Id defaults;
-};
 
 class Permute : public Collective {
  public:
@@ -21,7 +16,7 @@ class Permute : public Collective {
     const PermuteView permute(node);
     return verifier.is_tagged_vector(permute.input, node.fields, ScalarType::i64) &&
            verifier.is_array_of(permute.defaults, node.fields) &&
-           verifier.is_list_of(permute.combine, node.fields, node.fields.size() == 1);
+           verifier.is_list_of(permute.combine, node.fields, true);
   }
 
   void interpret(Interpreter& run, const GraphNode& node, DeviceArray& result) const override {

@@ -29,22 +29,8 @@ WEFT_API NodeRef make_repeat(const NodeRef& state, const NodeRef& initial, const
                    {state, initial, after_obligations(test), next});
 }
 
-/// The value of an integer that is a few operations on numbers which are fixed already, or else nothing.
-inline std::optional<Bits> fixed_value(const Node& node, int depth) {
-  if (depth == 0 || is_floating(node.type)) return std::nullopt;
-  if (node.op == Op::constant || (node.op == Op::host_value && !node.source)) return node.bits;
-  if (node.op != Op::alias && node.op != Op::convert && node.op != Op::primitive) return std::nullopt;
-  const std::optional<Bits> first = fixed_value(*node.operands.front().get(), depth - 1);
-  const std::optional<Bits> last =
-      node.operands.size() == 1 ? first : fixed_value(*node.operands.back().get(), depth - 1);
-  if (!first || !last) return std::nullopt;
-  const ScalarType from = node.operands.front()->type;
-  return node.op == Op::primitive ? apply_primitive(node.primitive(), from, *first, *last)
-                                  : convert_scalar(node.type, from, *first);
-}
-
 WEFT_API NodeRef make_iterate(const NodeRef& state, const NodeRef& initial, const NodeRef& count, const NodeRef& next) {
-  const bool is_entered = static_cast<std::int64_t>(fixed_value(*count.get(), 8).value_or(0)) > 0;
+  const bool is_entered = static_cast<std::int64_t>(fixed_value(*count.get()).value_or(0)) > 0;
   const NodeRef test = make_node({Op::counter, ScalarType::i64}, {state}) < after_obligations(count);
   return make_node(
       {.op = Op::repeat, .bits = is_entered ? repeat_is_entered : Bits{0}, .extension = &repeat_definition},

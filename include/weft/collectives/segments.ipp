@@ -2,19 +2,12 @@
 #pragma once
 
 #include "weft/collectives/combining.hpp"
+#include "weft/collectives/views.hpp"
 #include "weft/ops/segments.hpp"
 #include "weft/schedules/cpu/segments.hpp"
 #include "weft/schedules/gpu/segments.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-/// `bounds` is a vector with the begin and the end of each segment.
-struct SegmentedView : SeededView {
-  explicit SegmentedView(Operands in)
-      : SeededView(in.of(in.operation.op == Op::fold_segments || in.operation.op == Op::scan_segments)),
-        bounds(in.next()) {}
-  Id bounds;
-};
 
 class Segmented : public Collective {
  public:

@@ -30,6 +30,9 @@ enum class FaultKind : std::uint8_t {
   launch_items,       // extents; items
   product_shapes,     // extents; extents
   bad_step,           // step
+  unequal_batches,    // extent; extent
+  unequal_rows,       // extents; extents
+  too_many_rows,      // count
   diagnosis,          // none: the site is the whole message
 };
 

@@ -45,6 +45,15 @@ namespace weft::inline WEFT_ABI::detail {
       throw shape_error(format_text("a launch of {} items cannot compute extents {}", values[code.first], first));
     case FaultKind::product_shapes: throw shape_error(format_text("cannot multiply matrices {} and {}", first, second));
     case FaultKind::bad_step: throw_error<ArithmeticError>("a loop's step is {}, but must be positive{}", a, site);
+    case FaultKind::unequal_batches:
+      throw shape_error(
+          format_text("the arguments of vmap must have equally many rows, but they have {} and {}", a, b));
+    case FaultKind::unequal_rows:
+      throw shape_error(format_text(
+          "an array in vmap must have the same extents for every row, but it has {} for one and {} for another", first,
+          second));
+    case FaultKind::too_many_rows:
+      throw_error<LimitError>("a sort in vmap has {} rows, which is past the limit of 2^32{}", a, site);
     case FaultKind::diagnosis: throw KernelError(site);
     case FaultKind::no_offsets: throw shape_error("offsets need at least one entry, but there are none");
     case FaultKind::empty_segment:

@@ -15,7 +15,9 @@ namespace weft::inline WEFT_ABI::detail {
 
 class Invocation {
  public:
-  Invocation(std::shared_ptr<DeviceState> device, StreamState& stream) : device_(std::move(device)), stream_(stream) {}
+  Invocation(std::shared_ptr<DeviceState> device, StreamState& stream) : device_(std::move(device)), stream_(stream) {
+    bindings.device = &device_;
+  }
 
   /// `is_private` says that nobody but this run can reach the source again.
   void add_source(const Input& input, const Fields& types, bool is_private) {

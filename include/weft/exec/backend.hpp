@@ -43,10 +43,11 @@ class StreamState : public Channel {
 
 /// What one run of a program is given, in the order of its Trace. A slice that it alone holds, it may overwrite.
 struct Bindings {
-  SmallVector<Bits, 16> host_values;
-  SmallVector<Slices, 4> sources;
-  SmallVector<std::shared_ptr<FaultStatus>> statuses;  // of sources that may yet turn out to have failed
-  bool recurring = false;                              // the same launches are likely to come again
+  SmallVector<Bits, 16> host_values = {};
+  SmallVector<Slices, 4> sources = {};
+  SmallVector<std::shared_ptr<FaultStatus>> statuses = {};  // of sources that may yet turn out to have failed
+  const std::shared_ptr<DeviceState>* device = nullptr;
+  bool recurring = false;  // the same launches are likely to come again
 };
 
 /// Carries a fault that the host met in the middle of a run to where the results are awaited.
@@ -70,6 +71,17 @@ class Executable {
   virtual void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) const = 0;
   /// How many distinct kernels it keeps loaded, not counting their variants.
   [[nodiscard]] virtual std::size_t kernel_count() const { return 0; }
+};
+
+/// A hand-written kernel with its launch, as a `call` in a program has it. The first three host values are the grid.
+class CalledKernel : public Executable, public Source {
+ public:
+  /// One line for `explain`. The kernel's text is appended to `cuda_source`.
+  [[nodiscard]] virtual std::string describe(std::string& cuda_source) const = 0;
+
+  static const CalledKernel& of(const ArrayProgram& program, const GraphNode& call) {
+    return static_cast<const CalledKernel&>(*program.kernels.at(call.bits));
+  }
 };
 
 class Backend {

@@ -7,6 +7,7 @@
 
 #include "weft/codegen/print.hpp"
 #include "weft/core/report.hpp"
+#include "weft/exec/backend.hpp"
 #include "weft/exec/drawing.hpp"
 #include "weft/exec/walker.hpp"
 #include "weft/ir/print.hpp"
@@ -127,6 +128,34 @@ class Explainer final : DryWalker {
     for (const Output& output : step.outputs) makers_[output.slot] = makers_[step.inputs[output.viewed_input]];
   }
 
+  void call(const CallStep& step, const Slots& dying) override {
+    std::string source;
+    const std::string text = CalledKernel::of(plan_.program, graph_[step.call]).describe(source);
+    attempt([&] {
+      for (const Id scalar : graph_.items(CallView(graph_[step.call]).scalars)) value(scalar);
+    });
+    if (target_.kind == Target::Kind::gpu && names_.insert(text_key(source)).is_new) source_ += "\n" + source;
+    ++report_.kernels;
+    for (const Slot slot : step.inputs) touch(slots_[slot]);
+    DryWalker::call(step, dying);
+    line(text);
+    const std::size_t node = drawing_.add_node("box", text);
+    draw_inputs(step.inputs, node);
+    for (const Slot slot : step.outputs) makers_[slot] = node;
+  }
+
+  void allocated(const KernelCall& call) override { hold_outputs(call); }
+
+  void copying(Slot old_array, bool is_dead) override {
+    const Id array = plan_.slots[old_array].array;
+    const char* const reason = slots_[old_array].memory->is_read_only()
+                                   ? "it is an input of the program, which only a buffer that is moved in spares"
+                               : plan_.host_reads.contains(array) ? "the host reads it, for an extent or a test"
+                               : !is_dead                         ? "the old array is needed afterwards"
+                                          : "it shares its memory with an array that is needed afterwards";
+    line(format_text("copy of %{} before it is updated: {}", array, reason));
+  }
+
   void assigned(const AssignStep& step) override {
     if (!holders_.contains(step.holder))
       holders_[step.holder] = drawing_.add_node("diamond", graph_[step.holder].op == Op::state ? "state" : "choice");
@@ -153,30 +182,37 @@ class Explainer final : DryWalker {
     if (Holding* const holding = holding_in(slice)) holding->last = report_.kernels;
   }
 
-  std::int64_t launch(const KernelCall& call) override {
-    const Work& work = call.work;
-    const auto length = [&](std::size_t output) {
-      return std::clamp<std::int64_t>(work.output_length(output, call.arguments), 0, max_elements);
-    };
-    ++report_.kernels;
-    for (const Slice& input : call.memory.inputs) touch(input);
+  static std::int64_t length_of(const KernelCall& call, std::size_t output) {
+    return std::clamp<std::int64_t>(call.work.output_length(output, call.arguments), 0, max_elements);
+  }
+
+  /// Notes the memory that the outputs take, and gives those that had theirs already.
+  Slots hold_outputs(const KernelCall& call) {
     Slots updated;
     for (std::size_t k = 0; k != call.step.outputs.size(); ++k) {
       if (call.step.outputs[k].kind == Output::Kind::update) {
         updated.push_back(call.step.outputs[k].slot);
       } else {
         holding_numbers_[call.memory.outputs[k].memory->address()] = holdings_.size();
-        holdings_.push_back({static_cast<std::size_t>(length(k) * size_of(work.outputs[k])), report_.kernels, 0});
+        holdings_.push_back(
+            {static_cast<std::size_t>(length_of(call, k) * size_of(call.work.outputs[k])), report_.kernels, 0});
       }
       touch(call.memory.outputs[k]);
     }
+    return updated;
+  }
 
+  std::int64_t launch(const KernelCall& call) override {
+    const Work& work = call.work;
+    ++report_.kernels;
+    for (const Slice& input : call.memory.inputs) touch(input);
+    const Slots updated = hold_outputs(call);
     const ScheduleSelector selector(plan_.works[call.step.work], target_);
     const auto [variant, chosen] = selector.select(call.values());
     const Kernel& kernel = kernel_for(selector, call.step.work, variant);
     count_scratch(kernel, chosen);
     const std::string outputs =
-        format_text("{} of {}{}", length(0), format_fields(work.outputs), remark_on(call, chosen));
+        format_text("{} of {}{}", length_of(call, 0), format_fields(work.outputs), remark_on(call, chosen));
     line(
         format_text("{}: {} input{} to {}, in {} {}", kernel.name, work.inputs.size(),
                     work.inputs.size() == 1 ? "" : "s", outputs, chosen.blocks,
@@ -193,6 +229,7 @@ class Explainer final : DryWalker {
     if (call.library_call != nullptr && target_.kind == Target::Kind::gpu && is_floating(work.outputs.front()))
       return ", unless the device has cuBLAS, which then takes its place";
     if (work.as<TimeTiledPattern>() != nullptr) return format_text(", {} rounds at once", chosen.rounds);
+    if (work.as<UpdatePattern>() != nullptr) return ", in place";
     if (work.as<RowsPattern>() != nullptr) return ", each row on chip throughout";
     const FoldPattern* const fold = work.as<FoldPattern>();
     return fold != nullptr && fold->cells.count != 0 ? format_text(", the last {} for each cell", fold->cells.count)

@@ -46,6 +46,13 @@ class Launcher {
     if (!batch_.empty()) submit([&] { driver_.replay(stream_.queue(), batch_); });
   }
 
+  /// How many references to this memory the launches that wait in the batch have.
+  [[nodiscard]] long holds_on(const Slice& slice) const {
+    long count = 0;
+    for (const std::shared_ptr<Allocation>& memory : held_) count += memory == slice.memory ? 1 : 0;
+    return count;
+  }
+
   /// The seconds that the work which `queue_work` launches takes on an idle stream.
   double time(FunctionRef<void()> queue_work) {
     const auto settle = [this] {

@@ -17,6 +17,7 @@ class PlanRun final : PlanWalker {
         families_(families),
         backend_(backend),
         stream_(stream),
+        device_(bindings.device),
         launcher_(*backend.driver, stream, bindings.recurring),
         status_(launcher_.inherit(bindings.statuses, plan.may_fault, backend)) {
     for (const Id source : plan.sources) {
@@ -43,6 +44,11 @@ class PlanRun final : PlanWalker {
     return stream_.upload(words.data(), words.size() * sizeof(Bits));
   }
 
+  /// A batch runs in order, so its own hold on memory does not count.
+  [[nodiscard]] bool is_unshared(const Slice& slice) const override {
+    return slice.memory->is_ours() && slice.memory.use_count() == 1 + launcher_.holds_on(slice);
+  }
+
   std::int64_t launch(const KernelCall& call) override {
     KernelFamily& family = *families_[call.step.work];
     const KernelFamily::Choice choice = family.choose(call.values());
@@ -64,6 +70,27 @@ class PlanRun final : PlanWalker {
                              kernel != nullptr ? kernel->name : "cublas_gemm", seconds, bytes_moved(call));
     }
     return choice.launch.rounds;
+  }
+
+  [[gnu::cold]] void call(const CallStep& step, const Slots& dying) override {
+    const CallView call(graph_[step.call]);
+    Bindings given{.statuses = {status_}, .device = device_};
+    append_values(graph_.items(call.scalars), given.host_values);
+    for (const Id array : graph_.items(call.arrays)) {
+      Slices& fields = given.sources.push_back({});
+      for (const Slot slot : plan_.slots_of(array)) fields.push_back(slots_[slot]);
+    }
+    SmallVector<DeviceArray> results;
+    for (const Id array : graph_.items(call.written))
+      results.push_back({{}, graph_[array].fields, extents(array), {}, {}, {}});
+    for (const Slot slot : dying) slots_[slot] = {};
+    launcher_.flush();
+    CalledKernel::of(plan_.program, graph_[step.call]).run(given, stream_, {results.data(), results.size()});
+    status_ = results.front().status;
+    const Slot* output = step.outputs.data();
+    for (DeviceArray& result : results) {
+      for (Slice& field : result.fields) slots_[*output++] = std::move(field);
+    }
   }
 
   bool try_library(const LibraryCallStep& step, const LaunchMemory& memory) {
@@ -127,6 +154,7 @@ class PlanRun final : PlanWalker {
   const KernelFamilies& families_;
   Backend& backend_;
   StreamState& stream_;
+  const std::shared_ptr<DeviceState>* device_;
   Launcher launcher_;
   std::shared_ptr<FaultStatus> status_;
 };

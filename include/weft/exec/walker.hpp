@@ -55,6 +55,9 @@ class PlanWalker : protected HostValues {
   /// Returns how many rounds of its loop the kernel has done.
   virtual std::int64_t launch(const KernelCall& call) = 0;
 
+  /// Fills the step's outputs. The slots that are `dying` may be emptied first.
+  virtual void call(const CallStep& step, const Slots& dying) = 0;
+
   /// The length that a kernel which counts its results has stored in its last output.
   virtual std::int64_t read_count(const KernelCall& call) = 0;
 
@@ -73,7 +76,11 @@ class PlanWalker : protected HostValues {
 
   // These tell a subclass of steps that launch nothing.
   virtual void viewed(const KernelStep& /*step*/) {}
+  virtual void allocated(const KernelCall& /*call*/) {}
   virtual void assigned(const AssignStep& /*step*/) {}
+  /// This one comes before the launch that copies an array which is about to be updated. `is_dead` says that no later
+  /// step reads the slot.
+  virtual void copying(Slot /*old_array*/, bool /*is_dead*/) {}
   virtual void merged(const AlternativesStep& /*step*/) {}
 
   /// Walks the loop's head, and its entry before the first round. Returns whether the body is to follow.
@@ -100,6 +107,7 @@ class PlanWalker : protected HostValues {
 
   void perform(const KernelStep& step, const Slots& dying) { run_kernel(step, dying, nullptr, 1); }
   void perform(const LibraryCallStep& step, const Slots& dying) { run_kernel(step.kernel, dying, &step, 1); }
+  void perform(const CallStep& step, const Slots& dying) { call(step, dying); }
   void perform(const BranchStep& step, const Slots& /*dying*/) { branch(step); }
 
   void perform(const LoopStep& step, const Slots& /*dying*/) {
@@ -143,7 +151,10 @@ class PlanWalker : protected HostValues {
     for (const Output& output : step.outputs) {
       const Slot slot = step.inputs[output.viewed_input];
       const bool must_own = step.purpose == KernelStep::Purpose::defaults && !is_empty;
-      if (must_own && (!may_overwrite(slot, dying) || viewed_slots.contains(slot))) return false;
+      if (must_own && (!may_overwrite(slot, dying) || viewed_slots.contains(slot))) {
+        copying(slot, dying.contains(slot));
+        return false;
+      }
       viewed_slots.push_back(slot);
     }
     for (const Output& output : step.outputs) {
@@ -188,6 +199,11 @@ class PlanWalker : protected HostValues {
       memory.outputs.push_back(output.kind == Output::Kind::update ? slots_[output.slot]
                                                                    : fresh_memory(call, memory.outputs.size(), dying));
     }
+    if (step.purpose == KernelStep::Purpose::allocation) {
+      for (std::size_t k = 0; k != step.outputs.size(); ++k) slots_[step.outputs[k].slot] = memory.outputs[k];
+      allocated(call);
+      return 1;
+    }
     if (step.counted != no_id) memory.outputs.push_back(allocate(sizeof(std::int64_t)));
     for (const Slot slot : step.inputs) memory.inputs.push_back(slots_[slot]);
     if (!step.table.empty()) memory.inputs.push_back(upload(table));
@@ -215,6 +231,10 @@ class DryWalker : public PlanWalker {
   }
 
   Slice allocate(std::size_t /*bytes*/) final { return pretend(Mutability::writable); }
+  void call(const CallStep& step, const Slots& /*dying*/) override {
+    for (const Slot slot : step.outputs) slots_[slot] = pretend(Mutability::writable);
+  }
+
   Slice upload(const KernelArguments& /*words*/) final { return pretend(Mutability::writable); }
 
   [[nodiscard]] bool is_unshared(const Slice& slice) const final {

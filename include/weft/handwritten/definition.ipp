@@ -12,6 +12,7 @@
 #include "weft/exec/drawing.hpp"
 #include "weft/handwritten/definition.hpp"
 #include "weft/handwritten/launch.hpp"
+#include "weft/ops/control.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -22,6 +23,15 @@ struct KernelDefinition {
     Specialization chosen;
     std::weak_ptr<const LoadedKernel> loaded;
     ReadyKernel ready;  // without its `loaded`
+  };
+
+  /// Calls that differ in their arguments and their grid alone have one number, so that their programs share a plan.
+  struct KnownCall {
+    NamedSizes sizes;
+    LaunchShape shape;
+    ProfileCheck check;
+    Bits number;
+    NodeList free_arrays;
   };
 
   static constexpr std::size_t max_entries = 256;
@@ -86,6 +96,7 @@ struct KernelDefinition {
   const Options options;
   Mutex mutex;
   SmallVector<Entry> entries;
+  SmallVector<KnownCall> calls;
 };
 
 WEFT_API std::shared_ptr<KernelDefinition> define_kernel(Script script, const Options& options) {
@@ -110,6 +121,71 @@ WEFT_API ArrayRefs launch_kernel(const Place& place, KernelDefinition& kernel, c
       invocation.add_array(*array);
   }
   return invocation.run(KernelRun(*place.device->backend, kernel.script, ready, shape.grid, bytes), true);
+}
+
+class KernelCallSite final : public CalledKernel {
+ public:
+  KernelCallSite(std::shared_ptr<KernelDefinition> kernel, KernelDefinition::KnownCall call)
+      : kernel_(std::move(kernel)), call_(std::move(call)) {}
+
+  void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) const override {
+    const DeviceRef& device = *bindings.device;
+    call_.check(device->platform->info);
+    const ReadyKernel ready = kernel_->ready_for({device, device->stream}, call_.sizes, call_.shape);
+    ensure(ready.free_arrays == call_.free_arrays, "a kernel captures other arrays on one device than on another");
+    std::array<std::int64_t, 3> grid{};
+    for (std::int64_t& blocks : grid) {
+      blocks = static_cast<std::int64_t>(bindings.host_values.front());
+      bindings.host_values.erase(0);
+    }
+    std::uint64_t bytes = 0;
+    for (const DeviceArray& result : results)
+      bytes += static_cast<std::uint64_t>(result.size() * bytes_of(result.types));
+    KernelRun(*device->backend, kernel_->script, ready, grid, bytes).run(bindings, stream, results);
+  }
+
+  [[nodiscard]] std::string describe(std::string& cuda_source) const override {
+    cuda_source +=
+        print_kernel(ScriptLowering::lower(kernel_->script, {call_.shape.block, call_.sizes}).kernel, Dialect::cuda)
+            .body;
+    return format_text("kernel \"{}\", hand-written, in blocks of {} threads", kernel_->script.name,
+                       format_list<int>(call_.shape.block));
+  }
+
+ private:
+  std::shared_ptr<KernelDefinition> kernel_;
+  KernelDefinition::KnownCall call_;
+};
+
+WEFT_API NodeList make_kernel_call(const std::shared_ptr<KernelDefinition>& kernel, const NamedSizes& sizes,
+                                   const LaunchShape& shape, ProfileCheck check, const NodeList& scalars,
+                                   NodeList arrays) {
+  const auto find_or_add = [&]() -> KernelDefinition::KnownCall {
+    {
+      const std::scoped_lock lock(kernel->mutex);
+      for (const KernelDefinition::KnownCall& known : kernel->calls) {
+        if (known.sizes == sizes && known.shape.block == shape.block && known.check == check) return known;
+      }
+    }
+    const Handwritten lowered = ScriptLowering::lower(kernel->script, {shape.block, sizes});
+    const std::scoped_lock lock(kernel->mutex);
+    if (kernel->calls.size() == KernelDefinition::max_entries) kernel->calls.erase(0);
+    return kernel->calls.push_back({sizes, shape, check, fresh_binder(), lowered.free_arrays});
+  };
+  KernelDefinition::KnownCall call = find_or_add();
+  NodeList values;
+  for (const std::int64_t blocks : shape.grid) values.push_back(make_host_value(ScalarType::i64, to_bits(blocks)));
+  for (const NodeRef& scalar : scalars) values.push_back(after_obligations(scalar));
+  NodeList written;
+  for (std::size_t k = 0; k != arrays.size(); ++k) {
+    if (kernel->script.globals[k].writable) written.push_back(arrays[k]);
+  }
+  arrays.append(call.free_arrays);
+  const Bits number = call.number;
+  const NodeRef bundle =
+      make_node({.op = Op::call, .bits = number}, {make_list(values), make_list(arrays), make_list(written)}, 0,
+                share<const Source>(new KernelCallSite(kernel, std::move(call))));
+  return results_of_call(bundle);
 }
 
 inline std::vector<ParameterUse> uses_of(const Script& script, const Kernel& kernel) {

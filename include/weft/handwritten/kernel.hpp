@@ -34,6 +34,12 @@ struct KernelParameter<Exp<T>> : ParameterTraits<Exp<T>> {
     ++tracer.script.parameters;
     return wrap<T>(nodes);
   }
+
+  template <class X>
+  static void pass(NodeList& scalars, NodeList& /*arrays*/, const X& value, Location /*where*/) {
+    require_closed<X>();
+    lower_into<T>(scalars, value);
+  }
 };
 
 template <class P, class T, class E>
@@ -49,14 +55,43 @@ P declare_global(Tracer& tracer, Role role) {
           std::move(shape)};
 }
 
+/// How `call_kernel` passes an array: its dynamic extents are scalar arguments too.
 template <class T, class E>
-struct KernelParameter<In<T, E>> : ParameterTraits<Acc<T, E>> {
+struct PassedArray {
+  template <class X>
+  static void pass(NodeList& scalars, NodeList& arrays, const X& given, Location where) {
+    static_assert(ArrayExpression<X>,
+                  "weft: call_kernel takes an array expression for each In and Out; wrap data in use().");
+    require_same_element<T, ElementOf<X>>();
+    static_assert(ExtentsType<Merged<E, typename X::extents_type>>);
+    if constexpr (std::convertible_to<X, Acc<T, E>>) {
+      arrays.push_back(given.weft_node());
+    } else {
+      arrays.push_back(Acc<T, E>(given, where).weft_node());
+    }
+    for (std::size_t axis = 0; axis != E::rank(); ++axis) {
+      if (E::static_extent(axis) == dyn) scalars.push_back(shape_of(arrays.back())[axis]);
+    }
+  }
+};
+
+struct FromNodes {
+  const NodeRef* node;
+
+  template <class T, class E>
+  Acc<T, E> next() {
+    return {Adopt{}, *node++};
+  }
+};
+
+template <class T, class E>
+struct KernelParameter<In<T, E>> : ParameterTraits<Acc<T, E>>, PassedArray<T, E> {
   using Results = std::tuple<>;
   static In<T, E> declare(Tracer& tracer) { return declare_global<In<T, E>, T, E>(tracer, Role::input); }
 };
 
 template <class T, class E>
-struct KernelParameter<Out<T, E>> {
+struct KernelParameter<Out<T, E>> : PassedArray<T, E> {
   using Results = std::tuple<Acc<T, E>>;
   static Out<T, E> declare(Tracer& tracer) { return declare_global<Out<T, E>, T, E>(tracer, Role::output); }
 
@@ -118,6 +153,19 @@ class Kernel<void(P...)> {
         detail::launch_kernel(place, *definition_, sizes_, shape, arguments));
   }
 
+  template <class... X>
+  auto weft_call(const detail::LaunchShape& shape, detail::ProfileCheck check, const X&... given) const {
+    static_assert(sizeof...(X) == sizeof...(P), "weft: a kernel takes one argument for each of its parameters.");
+    detail::NodeList scalars;
+    detail::NodeList arrays;
+    if constexpr (sizeof...(X) == sizeof...(P))
+      (detail::KernelParameter<P>::pass(scalars, arrays, given, detail::operands_of("call_kernel")), ...);
+    const detail::NodeList results =
+        detail::make_kernel_call(definition_, sizes_, shape, check, scalars, std::move(arrays));
+    return detail::assemble<typename decltype(detail::together(std::declval<Outputs>()))::type>(
+        detail::FromNodes{results.data()}, {});
+  }
+
   [[nodiscard]] KernelReport weft_explain(const detail::LaunchShape& shape) const {
     return detail::explain_kernel(*definition_, sizes_, shape);
   }
@@ -152,6 +200,13 @@ template <detail::Destination W, detail::AnyLaunch G, class Signature, class... 
                           X&&... arguments WEFT_MAKES_LIVE) {
   const detail::Place& place = detail::place_of(on);
   return code.weft_launch(place, geometry.weft_shape(detail::info_of(*place.device)), std::forward<X>(arguments)...);
+}
+
+/// A kernel as an array expression: an Acc for each Out, as a tuple if there are several. An Exp takes a scalar
+/// expression, an In an array expression, and an Out one that gives its first contents.
+template <detail::AnyLaunch G, class Signature, class... X>
+[[nodiscard]] auto call_kernel(const G& geometry, const Kernel<Signature>& code, X... arguments) {
+  return code.weft_call(geometry.weft_shape({}), G::weft_check, arguments...);
 }
 
 template <detail::AnyLaunch G, class Signature>

@@ -39,6 +39,7 @@ struct KernelNeeds {
   Ids functions = {};    // lists of scalars that it evaluates at will, such as an operator and a seed
   Ids side_arrays = {};  // arrays that it reads at positions of its own
   Id defaults = no_id;   // the contents that the result must have beforehand, if the kernel updates it in place
+  bool reads_defaults_in_place = false;  // The kernel finds the old contents in the result, wherever it reads them.
   const char* reason = "stored: it starts a kernel";  // what `explain` says if the kernel is the collective's own
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <span>
 #include <utility>
 
@@ -128,11 +129,14 @@ class Graph {
   KeyMap<Id> known_;
 };
 
+class Source;
+
 /// A graph and the arrays that it is to compute. In it, the `bits` of a host value or a source are the number of its
 /// binding.
 struct ArrayProgram {
   Graph graph;
   Ids results;
+  KeyMap<std::shared_ptr<const Source>> kernels = {};  // of the calls, by their `bits`
 };
 
 /// The node under which a bundle's arrays are kept: a finished repeat leaves them in its state.

@@ -11,11 +11,12 @@
 
 #define WEFT_NESTED_PARALLELISM                                                                          \
   "weft: a collective may not mention a variable of an enclosing scalar function (nested parallelism); " \
-  "use replicate, or a sequential for_loop or while_loop."
+  "use replicate, or a sequential for_loop or while_loop, or apply a function of arrays to each row with vmap."
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// The data of a `source`, or the origin of a `host_value` that may not be what its bits say. The IR only carries it.
+/// The data of a `source`, the origin of a `host_value` that may not be what its bits say, the kernel of a `call`, or
+/// what a sort was made from. The IR only carries it.
 class Source {
  public:
   virtual ~Source() = default;
@@ -75,6 +76,8 @@ struct Node : Operation {
   /// node of the graph, which fusion relies on.
   NodeRef obligations = {};
 
+  /// When the newest state that it leads to was made. It cannot depend on a state with a later one.
+  Binder epoch = 0;
   Binder block = traced_block;  // the branch or loop of a hand-written kernel that made it, and alone may use it
   mutable std::atomic<std::uint32_t> references{1};
   mutable std::atomic<Node*> validity{nullptr};  // of an array: what `validity_of` has found; it holds a reference

@@ -33,9 +33,11 @@ namespace weft::inline WEFT_ABI::detail {
   const Op op = operation.op;
   Binder function = op == Op::state || op == Op::loop ? 0 : binder;
   Binder loop = op == Op::state ? binder : 0;
+  Binder epoch = op == Op::state && binder == 0 ? fresh_binder() : 0;
   NodeRef obligations;
   for (const NodeRef& operand : operands) {
     if (!operand) throw_error<LifetimeError>("an expression was used after it was moved from");
+    epoch = std::max(epoch, operand->epoch);
     if (operand->function != 0 && operand->function != function) {
       if (function != 0 || is_array_level(op)) throw_error<Error>(WEFT_NESTED_PARALLELISM);
       function = operand->function;
@@ -52,21 +54,23 @@ namespace weft::inline WEFT_ABI::detail {
       NodeRef& checks = operands[ArrayView::checks_position];
       NodeList all = checks->operands;
       all.push_back(std::exchange(obligations, {}));
-      checks = NodeRef(new Node{{Op::list}, std::move(all), 0, 0, {}});
+      checks = NodeRef(new Node{{Op::list}, std::move(all), 0, 0, {}, {}, epoch});
     }
   }
-  return NodeRef(
-      new Node{std::move(operation), std::move(operands), function, loop, std::move(source), std::move(obligations)});
+  return NodeRef(new Node{std::move(operation), std::move(operands), function, loop, std::move(source),
+                          std::move(obligations), epoch});
 }
 
 WEFT_API NodeRef make_alias(const NodeRef& value, NodeRef obligations) {
-  return NodeRef(new Node{{Op::alias, value->type}, {value}, value->function, value->loop, {}, std::move(obligations)});
+  const Binder epoch = std::max(value->epoch, obligations ? obligations->epoch : 0);
+  return NodeRef(
+      new Node{{Op::alias, value->type}, {value}, value->function, value->loop, {}, std::move(obligations), epoch});
 }
 
 WEFT_API NodeRef both_checks(const NodeRef& a, const NodeRef& b) {
   if (!a || !b || a == b) return a ? a : b;
   const Operation conjunction{Op::primitive, ScalarType::boolean, static_cast<std::uint32_t>(Primitive::and_bits)};
-  return NodeRef(new Node{conjunction, {a, b}, 0, 0, {}});
+  return NodeRef(new Node{conjunction, {a, b}, 0, 0, {}, {}, std::max(a->epoch, b->epoch)});
 }
 
 /// The arrays whose elements `array` reads.

@@ -46,12 +46,15 @@
   OP(result, array, none)               /* shape, checks, bundle or state; its array `attribute` */ \
   OP(branch, bundle, none)              /* test, list of arrays if true, list if false */ \
   OP(repeat, bundle, none)              /* as loop, over arrays */ \
+  OP(call, bundle, none)                /* lists of scalars, of arrays, and of those that it writes; kernel `bits` */ \
   OP(fold, array, collective)           /* shape, checks, input, operator, seed or an empty list */ \
   OP(contraction, array, collective)    /* as fold, then the two matrices whose products it sums */ \
   OP(scan, array, collective)           /* as fold, over a vector; a seed makes it one longer */ \
   OP(fold_segments, array, collective)  /* as fold, over a vector, then the array of each segment's begin and end */ \
   OP(scan_segments, array, collective)  /* as fold_segments, with no seed */ \
   OP(permute, array, collective)        /* shape, checks, elements and targets, operator or an empty list, defaults */ \
+  OP(update, array, collective)         /* shape, checks, elements and their distinct indices, the old array */ \
+  OP(sweep, array, collective)          /* shape, checks, input, step, first states; along axis `attribute` */ \
   OP(radix_partition, array, collective) /* shape, checks, elements and digits, where each digit starts */ \
   OP(filter, bundle, collective)        /* vector whose last field says whether to keep the others */
 // clang-format on
@@ -121,6 +124,12 @@ enum ReadFlags : Bits {
 enum CombineFlags : Bits {
   combine_commutes = 1,    // The library promises it. The planner finds other such operators itself.
   combine_from_right = 2,  // A scan starts at the last element.
+};
+
+/// The `bits` of a `generate`.
+enum GenerateFlags : Bits {
+  generate_is_undefined = 1,  // It is the defaults of an update or a permute, and no element is read before it is set.
+  generate_is_concat = 2,     // It joins two arrays along axis `attribute`.
 };
 
 /// The `bits` of a `repeat`.

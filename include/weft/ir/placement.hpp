@@ -114,9 +114,13 @@ class Placement {
   }
 
   /// Moves a use outwards as far as is harmless. A scalar with no effects needs no guard, and only a side or
-  /// an entry guards an array.
+  /// an entry guards an array. A loop's head runs at least once, so anything that does not change may leave it.
   [[nodiscard]] Id hoisted(const GraphNode& node, Id scope) const {
-    if (level_ == Level::scalar && node.effects) return scope;
+    if (level_ == Level::scalar && node.effects) {
+      while (scopes_[scope].kind == Kind::head && !node.depends_on(LoopView(graph_[scopes_[scope].owner]).state))
+        scope = scopes_[scope].parent;
+      return scope;
+    }
     for (;;) {
       if (level_ == Level::scalar) scope = regions_[scope];
       const Scope& current = scopes_[scope];

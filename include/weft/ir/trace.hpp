@@ -48,6 +48,7 @@ class Trace {
       Operation operation = *node;
       if (node->op == Op::host_value) operation.bits = host_values++;
       if (node->op == Op::source) operation.bits = sources++;
+      if (node->op == Op::call) program.kernels[node->bits] = node->source;
       Ids operands(node->operands.size());
       for (Id& operand : operands) operand = merged[edges_[edge++]];
       merged.push_back(node->op == Op::alias ? operands.front()

@@ -51,6 +51,13 @@ class Verifier {
       case Op::generate: return have_types(GenerateView(node).values, node.fields);
       case Op::store: return in.size() == 3 && is_array_of(StoreView(node).input, node.fields);
       case Op::result: return in.size() == 3 && holds_arrays(ResultView(node).bundle);
+      case Op::call: {
+        if (in.size() != 3) return false;
+        const CallView call(node);
+        return graph.items(call.scalars).all([this](Id id) { return is_scalar(graph[id].op); }) &&
+               graph.items(call.arrays).all([this](Id id) { return is_array(graph[id].op); }) &&
+               graph.items(call.written).all([&](Id id) { return graph.items(call.arrays).contains(id); });
+      }
       case Op::branch: {
         if (in.size() != 3) return false;
         const ChoiceView branch(node);

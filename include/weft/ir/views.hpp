@@ -150,4 +150,11 @@ struct ResultView : ArrayView {
   std::uint32_t which;
 };
 
+/// Its members are lists. The bundle's arrays start as those of `written`, which are among `arrays`.
+struct CallView {
+  explicit CallView(Operands in) : scalars(in.of(Op::call).next()), arrays(in.next()), written(in.next()) {}
+
+  Id scalars, arrays, written;
+};
+
 }  // namespace weft::inline WEFT_ABI::detail

@@ -105,7 +105,7 @@ constexpr std::int64_t static_sum(std::int64_t a, std::int64_t b) { return a == 
 
 template <class T>
 consteval std::size_t count_integers() {
-  if constexpr (is_tuple<T>) {
+  if constexpr (is_tuple<T> || is_std_array<T>) {
     return
         []<class... Part>(TypeList<Part...>) { return (std::size_t{0} + ... + count_integers<Part>()); }(PartsOf<T>{});
   } else {
@@ -157,7 +157,18 @@ auto operate_at(Location where, A a, B&& b) {
 /// The operators between two arrays, whose shapes may differ. They are friends so that they can learn the caller's
 /// line. `==` and `!=` cannot be among them: their reversed forms would be ambiguous.
 template <class Self>
-struct ArrayOperators : Divisible<Self> {
+struct ArrayComparisons {
+  WEFT_BETWEEN(<, Compare<Primitive::less, false>)
+  WEFT_BETWEEN(<=, Compare<Primitive::less_equal, false>)
+  WEFT_BETWEEN(>, Compare<Primitive::less, true>)
+  WEFT_BETWEEN(>=, Compare<Primitive::less_equal, true>)
+};
+
+template <class Self>
+struct RecordArrayOperators : ArrayComparisons<Self>, NoArithmetic {};
+
+template <class Self>
+struct ArrayOperators : ArrayComparisons<Self>, Divisible<Self> {
   WEFT_UPDATING(+, +=, ApplyPrimitive<Primitive::add>)
   WEFT_UPDATING(-, -=, ApplyPrimitive<Primitive::subtract>)
   WEFT_UPDATING(*, *=, ApplyPrimitive<Primitive::multiply>)
@@ -166,10 +177,6 @@ struct ArrayOperators : Divisible<Self> {
   WEFT_UPDATING(^, ^=, ApplyPrimitive<Primitive::xor_bits>)
   WEFT_UPDATING(<<, <<=, Shift<Primitive::shift_left, false>)
   WEFT_UPDATING(>>, >>=, Shift<Primitive::shift_right, false>)
-  WEFT_BETWEEN(<, Compare<Primitive::less, false>)
-  WEFT_BETWEEN(<=, Compare<Primitive::less_equal, false>)
-  WEFT_BETWEEN(>, Compare<Primitive::less, true>)
-  WEFT_BETWEEN(>=, Compare<Primitive::less_equal, true>)
   WEFT_BETWEEN(&&, ShortCircuit<false>)
   WEFT_BETWEEN(||, ShortCircuit<true>)
 };
@@ -204,7 +211,8 @@ auto extents(const X&... each) {
 
 /// An array expression: immutable, cheap to copy, and evaluated only when it is run.
 template <class T, ExtentsType E = Dims<1>>
-class Acc : detail::ArrayOperators<Acc<T, E>> {
+class Acc : std::conditional_t<detail::Record<T> || detail::is_std_array<T>, detail::RecordArrayOperators<Acc<T, E>>,
+                               detail::ArrayOperators<Acc<T, E>>> {
   static_assert(Element<T>, WEFT_UNSUPPORTED_ELEMENT);
 
  public:

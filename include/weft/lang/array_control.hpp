@@ -5,54 +5,30 @@
 #include <tuple>
 #include <utility>
 
+#include "weft/lang/array_sets.hpp"
 #include "weft/lang/elementwise.hpp"
 #include "weft/ops/control.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {
 
-template <class S>
-inline constexpr bool is_arrays = ArrayExpression<S>;
-template <class... S>
-inline constexpr bool is_arrays<std::tuple<S...>> = (is_arrays<S> && ...);
-
-/// An array, or a `std::tuple` of them.
-template <class S>
-concept Arrays = is_arrays<std::remove_cvref_t<S>>;
-
-template <Arrays S>
-void append_arrays(NodeList& out, S&& arrays) {
-  if constexpr (ArrayExpression<S>) {
-    out.push_back(std::forward<S>(arrays).weft_node());
-  } else {
-    std::apply([&]<class... X>(X&&... each) { (append_arrays(out, std::forward<X>(each)), ...); },
-               std::forward<S>(arrays));
-  }
-}
-
-template <Arrays S>
-NodeRef array_list(const S& arrays) {
-  NodeList nodes;
-  append_arrays(nodes, arrays);
-  return make_list(std::move(nodes));
-}
-
-template <class S>
+/// The arrays of a bundle or a state, in order.
 struct Unpack {
-  static S from(const NodeRef& bundle, std::size_t& next) {
-    return {Adopt{}, make_result(bundle, next++, fields_of<ElementOf<S>>(), static_extents<typename S::extents_type>)};
+  const NodeRef& bundle;
+  std::size_t taken = 0;
+
+  template <class T, class E>
+  Acc<T, E> next() {
+    return {Adopt{}, make_result(bundle, taken++, fields_of<T>(), static_extents<E>)};
   }
-};
-template <class... S>
-struct Unpack<std::tuple<S...>> {
-  static std::tuple<S...> from(const NodeRef& bundle, std::size_t& next) { return {Unpack<S>::from(bundle, next)...}; }
 };
 
 template <Arrays S>
-S unpack(const NodeRef& bundle) {
-  std::size_t next = 0;
-  return Unpack<S>::from(bundle, next);
+S unpack(const NodeRef& bundle, const FlatArrays& like) {
+  return assemble<S>(Unpack{bundle}, like.lengths);
 }
+
+inline constexpr const char* state_and_step = "a loop's state and its step";
 
 template <class A, class B>
 inline constexpr auto shared_extents = tabulate<A::rank()>([](std::size_t k) {
@@ -76,6 +52,11 @@ template <class... A, class... B>
   requires(sizeof...(A) == sizeof...(B))
 struct Either<std::tuple<A...>, std::tuple<B...>> {
   using Type = std::tuple<typename Either<A, B>::Type...>;
+};
+
+template <class A, class B>
+struct Either<std::vector<A>, std::vector<B>> {
+  using Type = std::vector<typename Either<A, B>::Type>;
 };
 
 /// The type of a loop's state: `S`, without the static extents that `Step` does not keep.
@@ -108,23 +89,28 @@ NodeRef lower_array_test(const C& test) {
 
 }  // namespace detail
 
-/// `a` if `test` holds, else `b`; each is an array or a `std::tuple` of arrays. The other side is not run.
+/// `a` if `test` holds, else `b`; each is an array, or a `std::tuple` or `std::vector` of arrays. The other side is not
+/// run.
 template <detail::OperandOrArray C, detail::Arrays A, detail::Arrays B>
 typename detail::Either<A, B>::Type acond(const C& test, A a, B b) {
+  const detail::FlatArrays if_true = detail::flat_arrays(a);
   return detail::unpack<typename detail::Either<A, B>::Type>(
-      detail::make_branch(detail::lower_array_test(test), detail::array_list(a), detail::array_list(b)));
+      detail::make_branch(detail::lower_array_test(test), detail::make_list(if_true.nodes),
+                          detail::flat_arrays(b).list_like(if_true, "the two sides of acond")),
+      if_true);
 }
 
-/// Repeats `state = step(state)` while `test(state)` holds. The state is an array or a `std::tuple` of arrays, whose
-/// extents may change.
+/// Repeats `state = step(state)` while `test(state)` holds. The state is an array, or a `std::tuple` or `std::vector`
+/// of arrays, whose extents may change.
 template <detail::Arrays S, class Test, class Step>
 auto awhile(S initial, Test test, Step step) {
   using State = typename decltype(detail::settled_state<S, Step>())::type;
   const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
-  const auto now = detail::unpack<State>(state);
+  const detail::FlatArrays first = detail::flat_arrays(initial);
+  const auto now = detail::unpack<State>(state, first);
   const detail::NodeRef going = detail::lower_array_test(test(State(now)));
-  return detail::unpack<State>(
-      detail::make_repeat(state, detail::array_list(initial), going, detail::array_list(step(State(now)))));
+  const detail::NodeRef next = detail::flat_arrays(step(State(now))).list_like(first, detail::state_and_step);
+  return detail::unpack<State>(detail::make_repeat(state, detail::make_list(first.nodes), going, next), first);
 }
 
 /// Repeats `state = step(state)`, or `step(i, state)`, `count` times.
@@ -132,11 +118,13 @@ template <detail::Operand N, detail::Arrays S, class Step>
 auto iterate(const N& count, S initial, Step step) {
   const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
   const detail::NodeRef round = detail::make_node({detail::Op::counter, detail::ScalarType::i64}, {state});
+  const detail::FlatArrays first = detail::flat_arrays(initial);
   const auto build = [&]<class... Counter>(const Counter&... i) {
     using State = typename decltype(detail::settled_state<S, Step, Counter...>())::type;
-    const detail::NodeRef next = detail::array_list(step(i..., detail::unpack<State>(state)));
+    const detail::NodeRef next =
+        detail::flat_arrays(step(i..., detail::unpack<State>(state, first))).list_like(first, detail::state_and_step);
     return detail::unpack<State>(
-        detail::make_iterate(state, detail::array_list(initial), detail::lower_extent(count), next));
+        detail::make_iterate(state, detail::make_list(first.nodes), detail::lower_extent(count), next), first);
   };
   if constexpr (std::invocable<Step&, S>) {
     return build();

@@ -1,6 +1,7 @@
 // The types that an array can hold, and how each breaks into scalars.
 #pragma once
 
+#include <array>
 #include <complex>
 #include <cstddef>
 #include <tuple>
@@ -63,6 +64,11 @@ inline constexpr bool is_tuple<std::tuple<T...>> = true;
 template <class A, class B>
 inline constexpr bool is_tuple<std::pair<A, B>> = true;
 
+template <class>
+inline constexpr bool is_std_array = false;
+template <class T, std::size_t N>
+inline constexpr bool is_std_array<std::array<T, N>> = true;
+
 template <class T>
 concept Complex = std::same_as<T, std::complex<float>> || std::same_as<T, std::complex<double>>;
 
@@ -72,14 +78,14 @@ concept Record = std::is_class_v<T> && requires(const T* record) {
 };
 
 template <class T>
-concept Compound = is_tuple<T> || Complex<T> || Record<T>;
+concept Compound = is_tuple<T> || is_std_array<T> || Complex<T> || Record<T>;
 
 /// Calls `f` with the direct parts of a compound value, by reference.
 template <class T, class F>
   requires Compound<std::remove_const_t<T>>
 constexpr auto apply_parts(T& value, F f) {
   using Plain = std::remove_const_t<T>;
-  if constexpr (is_tuple<Plain>) {
+  if constexpr (is_tuple<Plain> || is_std_array<Plain>) {
     return std::apply(f, value);
   } else if constexpr (Complex<Plain>) {
     using Part = std::conditional_t<std::is_const_v<T>, const typename Plain::value_type, typename Plain::value_type>;
@@ -164,7 +170,7 @@ constexpr void count_members(TypeList<Part...>) {
 }  // namespace detail
 
 /// `bool`, `char`, an integer of 8 to 64 bits, `float`, `double`, `half`, `bfloat16`, a `std::complex`, or a
-/// `std::tuple`, `std::pair` or WEFT_RECORD of elements.
+/// `std::tuple`, `std::pair`, `std::array` or WEFT_RECORD of elements.
 template <class T>
 concept Element = detail::count_fields<T>()
 > 0;

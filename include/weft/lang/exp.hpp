@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "weft/lang/operand.hpp"
+#include "weft/lang/record_operators.hpp"
 
 namespace weft::inline WEFT_ABI {
 
@@ -125,6 +126,53 @@ struct ComplexBody : TupleBody<Mentioned, Part, Part> {
   [[nodiscard]] Exp<Part, Mentioned> imag() const { return std::get<1>(this->weft_items); }
 };
 
+/// An index that is an expression, with the caller's line, which `operator[]` cannot take as a default argument.
+struct LocatedIndex {
+  template <Expression X>
+  LocatedIndex(const X& index, Location caller = {}) : value(lower_index(index)), where(caller) {}
+
+  NodeRef value;
+  Location where;
+};
+
+template <class T, class Mentioned = Free<>>
+Exp<T, Mentioned> wrap(const NodeList& nodes);
+
+template <class Mentioned, class Part, std::size_t N>
+struct ArrayBody {
+  std::array<Exp<Part, Mentioned>, N> weft_items;
+
+  auto& weft_parts() { return weft_items; }
+  const auto& weft_parts() const { return weft_items; }
+
+  static constexpr std::size_t size() { return N; }
+  auto begin() { return weft_items.begin(); }
+  auto end() { return weft_items.end(); }
+  auto begin() const { return weft_items.begin(); }
+  auto end() const { return weft_items.end(); }
+
+  Exp<Part, Mentioned>& operator[](std::integral auto k) & { return weft_items[weft_position(k)]; }
+  Exp<Part, Mentioned> operator[](std::integral auto k) const& { return weft_items[weft_position(k)]; }
+
+  template <std::int64_t K>
+  Exp<Part, Mentioned> operator[](Literal<K> /*k*/) const& {
+    return weft_items[weft_position(K)];
+  }
+
+  /// A checked read, which costs one selection for each item.
+  Exp<Part, Mentioned> operator[](const LocatedIndex& k) const& {
+    SmallVector<NodeList> items;
+    for (const auto& item : weft_items) items.push_back(lower(item));
+    return wrap<Part, Mentioned>(make_pick(items, k.value, k.where));
+  }
+
+ private:
+  static std::size_t weft_position(std::integral auto k) {
+    if (static_cast<std::size_t>(k) >= N) throw_error<IndexError>("index {} is outside a std::array of {}", +k, N);
+    return static_cast<std::size_t>(k);
+  }
+};
+
 /// What an Exp inherits its data from. A scalar one that mentions variables is an `Exp<T>` too, so that it suits a
 /// parameter from which `T` is deduced.
 template <class T, class Mentioned>
@@ -143,6 +191,10 @@ template <class Part, class Mentioned>
 struct BodyOf<std::complex<Part>, Mentioned> {
   using Type = ComplexBody<Mentioned, Part>;
 };
+template <class Part, std::size_t N, class Mentioned>
+struct BodyOf<std::array<Part, N>, Mentioned> {
+  using Type = ArrayBody<Mentioned, Part, N>;
+};
 template <Record T, class Mentioned>
 struct BodyOf<T, Mentioned> {
   using Type = decltype(weft_record_view(::WeftRecordTag{}, static_cast<const T*>(nullptr), MemberExp<Mentioned>{}));
@@ -156,7 +208,9 @@ struct BodyOf<T, Mentioned> {
 /// A scalar expression of element type `T`. Any other expression of that type converts to it, and so does a host value.
 /// By default it is zero. The second parameter is weft's own record of the variables that it mentions.
 template <class T, class Mentioned>
-class Exp : public detail::BodyOf<T, Mentioned>::Type, detail::Divisible<Exp<T, Mentioned>> {
+class Exp : public detail::BodyOf<T, Mentioned>::Type,
+            std::conditional_t<detail::Record<T> || detail::is_std_array<T>, detail::RecordOperators<T>,
+                               detail::Divisible<Exp<T, Mentioned>>> {
   static_assert(Element<T>, WEFT_UNSUPPORTED_ELEMENT);
 
  public:
@@ -235,7 +289,7 @@ Exp<T, Mentioned> next_exp(Cursor& cursor) {
   return result;
 }
 
-template <class T, class Mentioned = Free<>>
+template <class T, class Mentioned>
 Exp<T, Mentioned> wrap(const NodeList& nodes) {
   Cursor cursor{nodes.data()};
   return next_exp<T, Mentioned>(cursor);

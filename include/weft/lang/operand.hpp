@@ -106,7 +106,7 @@ using Natural = typename OperandTraits<std::remove_cvref_t<X>>::Natural;
 template <class... X>
 using VariablesOf = typename Union<typename OperandTraits<std::remove_cvref_t<X>>::Variables...>::Type;
 
-/// An expression, a host value, a `lit`, or a `std::tuple` or `std::pair` of operands.
+/// An expression, a host value, a `lit`, or a `std::tuple`, `std::pair` or `std::array` of operands.
 template <class X>
 concept Operand = requires {
   typename Natural<X>;
@@ -118,6 +118,16 @@ struct OperandTraits<Tuple<X...>> {
   using Natural = Tuple<detail::Natural<X>...>;
   using Variables = VariablesOf<X...>;
 };
+
+template <Operand X, std::size_t N>
+struct OperandTraits<std::array<X, N>> {
+  using Natural = std::array<detail::Natural<X>, N>;
+  using Variables = VariablesOf<X>;
+};
+
+/// A scalar or an array expression whose elements are of a type for which users may define their own operators.
+template <class X>
+concept RecordExpression = (Expression<X> || ArrayExpression<X>)&&(Record<ElementOf<X>> || is_std_array<ElementOf<X>>);
 
 template <class X>
 concept IntegerOperand = Integer<Natural<X>>;
@@ -133,7 +143,7 @@ consteval Fit fit_of() {
     if (std::integral<T>) return std::integral<Natural<X>> ? Fit::fits : Fit::float_for_integer;
     return Floating<T> || Complex<T> ? Fit::fits : Fit::mixes_types;
   } else if constexpr (Compound<T> && Compound<X> &&
-                       (is_tuple<X> || std::same_as<T, X> || (Complex<T> && Complex<X>))) {
+                       (is_tuple<X> || is_std_array<X> || std::same_as<T, X> || (Complex<T> && Complex<X>))) {
     return []<class... A, class... B>(TypeList<A...>, TypeList<B...>) {
       Fit worst = sizeof...(A) == sizeof...(B) ? Fit::fits : Fit::mixes_types;
       if constexpr (sizeof...(A) == sizeof...(B)) ((worst = std::max(worst, fit_of<A, B>())), ...);

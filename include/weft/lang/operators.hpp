@@ -17,35 +17,41 @@ consteval bool has_located_form(std::string_view symbol) {
   return ArrayExpression<A> && ArrayExpression<B> && symbol != "==" && symbol != "!=";
 }
 
+/// Whether an operator between these is the user's own, or else one of RecordOperators. Comparisons of whole arrays are
+/// not.
+template <class A, class B>
+consteval bool is_record_operator(std::string_view symbol) {
+  const bool compares =
+      symbol == "==" || symbol == "!=" || symbol == "<" || symbol == "<=" || symbol == ">" || symbol == ">=";
+  return (RecordExpression<A> || RecordExpression<B>)&&!(compares && (ArrayExpression<A> || ArrayExpression<B>));
+}
+
 }  // namespace detail
 
-#define WEFT_UNARY(symbol, ...)                                     \
-  template <detail::Liftable X>                                     \
-  auto operator symbol(X&& x) {                                     \
-    return detail::lift(detail::__VA_ARGS__{}, std::forward<X>(x)); \
-  }
+#define WEFT_UNARY(symbol, ...)            \
+  template <detail::Liftable X>            \
+    requires(!detail::RecordExpression<X>) \
+  auto operator symbol(X&& x) { return detail::lift(detail::__VA_ARGS__{}, std::forward<X>(x)); }
 
-#define WEFT_BINARY(symbol, ...)                                                                    \
-  template <class A, class B>                                                                       \
-    requires(!detail::PlainNumber<A> && !detail::PlainNumber<B> && detail::Liftable<A, B> &&        \
-             !detail::has_located_form<A, B>(#symbol))                                              \
-  auto operator symbol(A&& a, B&& b) {                                                              \
-    return detail::lift_at(detail::operands_of(#symbol), detail::__VA_ARGS__{}, std::forward<A>(a), \
-                           std::forward<B>(b));                                                     \
-  }                                                                                                 \
-  template <detail::Liftable A, detail::PlainNumber B>                                              \
-  auto operator symbol(A&& a, B b) {                                                                \
-    return detail::lift(detail::__VA_ARGS__{}, std::forward<A>(a), b);                              \
-  }                                                                                                 \
-  template <detail::PlainNumber A, detail::Liftable B>                                              \
-  auto operator symbol(A a, B&& b) {                                                                \
-    return detail::lift(detail::__VA_ARGS__{}, a, std::forward<B>(b));                              \
-  }
+#define WEFT_BINARY(symbol, ...)                                                                          \
+  template <class A, class B>                                                                             \
+    requires(!detail::PlainNumber<A> && !detail::PlainNumber<B> && detail::Liftable<A, B> &&              \
+             !detail::has_located_form<A, B>(#symbol) && !detail::is_record_operator<A, B>(#symbol))      \
+  auto operator symbol(A&& a, B&& b) {                                                                    \
+    return detail::lift_at(detail::operands_of(#symbol), detail::__VA_ARGS__{}, std::forward<A>(a),       \
+                           std::forward<B>(b));                                                           \
+  }                                                                                                       \
+  template <detail::Liftable A, detail::PlainNumber B>                                                    \
+    requires(!detail::RecordExpression<A>)                                                                \
+  auto operator symbol(A&& a, B b) { return detail::lift(detail::__VA_ARGS__{}, std::forward<A>(a), b); } \
+  template <detail::PlainNumber A, detail::Liftable B>                                                    \
+    requires(!detail::RecordExpression<B>)                                                                \
+  auto operator symbol(A a, B&& b) { return detail::lift(detail::__VA_ARGS__{}, a, std::forward<B>(b)); }
 
-#define WEFT_ASSIGNING(symbol, assignment, ...)                                  \
-  WEFT_BINARY(symbol, __VA_ARGS__)                                               \
-  template <detail::Liftable A, class B>                                         \
-    requires(detail::Liftable<A, B> && !detail::has_located_form<A, B>(#symbol)) \
+#define WEFT_ASSIGNING(symbol, assignment, ...)                                                                   \
+  WEFT_BINARY(symbol, __VA_ARGS__)                                                                                \
+  template <detail::Liftable A, class B>                                                                          \
+    requires(detail::Liftable<A, B> && (detail::RecordExpression<A> || !detail::has_located_form<A, B>(#symbol))) \
   A& operator assignment(A& a, B&& b) { return a = a symbol std::forward<B>(b); }
 
 WEFT_UNARY(-, ApplyPrimitive<detail::Primitive::negate>)
@@ -73,6 +79,11 @@ WEFT_BINARY(||, ShortCircuit<true>)
 #undef WEFT_ASSIGNING
 #undef WEFT_BINARY
 #undef WEFT_UNARY
+
+template <detail::RecordExpression A, class B>
+A& operator/=(A& a, B&& b) {
+  return a = a / std::forward<B>(b);
+}
 
 template <detail::Liftable X>
 X operator+(X x) {

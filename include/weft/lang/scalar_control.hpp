@@ -87,18 +87,24 @@ auto while_loop(const S& state, Test test, Step step) {
       [&](const detail::NodeList& now) { return Next::template call<T>(step, now); }));
 }
 
-/// Repeats `state = step(i, state)` for `i` from 0 up to `count`, and gives the last state.
-template <detail::Operand N, detail::Operand S, class Step>
-auto for_loop(const N& count, const S& state, Step step) {
+/// Repeats `state = step(i, state)` for `i` from `begin` up to `end`, and gives the last state.
+template <detail::Operand B, detail::Operand N, detail::Operand S, class Step>
+auto for_loop(const B& begin, const N& end, const S& state, Step step) {
   using T = detail::Natural<S>;
   using Next = detail::Lambda<Step, std::int64_t, T>;
-  using Variables = typename detail::Union<detail::VariablesOf<N, S>, typename Next::Variables>::Type;
-  const detail::NodeRef end = detail::lower_index(count);
+  using Variables = typename detail::Union<detail::VariablesOf<B, N, S>, typename Next::Variables>::Type;
+  const detail::NodeRef bound = detail::lower_index(end);
   const detail::NodeList last = detail::make_loop(
-      detail::joined({detail::make_index_constant(0)}, detail::lower(state)),
-      [&](const detail::NodeList& now) { return detail::NodeList{now[0] < end}; },
+      detail::joined({detail::lower_index(begin)}, detail::lower(state)),
+      [&](const detail::NodeList& now) { return detail::NodeList{now[0] < bound}; },
       [&](const detail::NodeList& now) { return detail::joined({now[0] + 1}, Next::template call<T>(step, now)); });
   return detail::wrap<T, Variables>({last.begin() + 1, last.end()});
+}
+
+/// The same from 0 up to `count`.
+template <detail::Operand N, detail::Operand S, class Step>
+auto for_loop(const N& count, const S& state, Step step) {
+  return weft::for_loop(lit<0>, count, state, std::move(step));
 }
 
 }  // namespace weft::inline WEFT_ABI

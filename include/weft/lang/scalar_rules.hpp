@@ -67,6 +67,15 @@ struct ApplyPrimitive {
 };
 
 /// Tuples and records compare as `std::tuple` does. `Swapped` turns < into >.
+template <Primitive P>
+auto compare_records(const NodeList& a, const NodeList& b) {
+  if constexpr (P == Primitive::equal || P == Primitive::not_equal) {
+    return wrap<bool>({P == Primitive::equal ? all_equal(a, b) : ~all_equal(a, b)});
+  } else {
+    return wrap<bool>({lexicographic(P, a, b)});
+  }
+}
+
 template <Primitive P, bool Swapped = false>
 struct Compare {
   template <class A, class B>

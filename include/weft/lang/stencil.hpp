@@ -15,13 +15,37 @@ struct ConstantBoundary {
   X value;
 };
 
+template <class... B>
+struct BoundaryByAxis {
+  std::tuple<B...> each;
+};
+
 template <class B>
-inline constexpr bool is_boundary = std::same_as<B, Edge>;
+inline constexpr bool is_axis_boundary = std::same_as<B, Edge>;
 template <class X>
-inline constexpr bool is_boundary<ConstantBoundary<X>> = true;
+inline constexpr bool is_axis_boundary<ConstantBoundary<X>> = true;
+
+template <class B>
+inline constexpr bool is_boundary = is_axis_boundary<B>;
+template <class... B>
+inline constexpr bool is_boundary<BoundaryByAxis<B...>> = true;
 
 template <class B>
 concept Boundary = is_boundary<B>;
+
+template <class T, std::size_t Rank, Boundary B>
+Boundaries lower_boundary(const B& boundary) {
+  if constexpr (std::same_as<B, Edge>) {
+    return Boundaries(Rank, {boundary});
+  } else if constexpr (is_axis_boundary<B>) {
+    return Boundaries(Rank, {Edge::none, lower_as<T>(boundary.value)});
+  } else {
+    static_assert(std::tuple_size_v<decltype(boundary.each)> == Rank,
+                  "weft: boundary::by_axis needs one boundary for each axis of the array.");
+    return std::apply([](const auto&... one) { return Boundaries{lower_boundary<T, 1>(one).front()...}; },
+                      boundary.each);
+  }
+}
 
 /// What a stencil's function is given: the cells around the current one.
 template <class T, std::size_t Rank, class Tag>
@@ -29,14 +53,12 @@ class Neighbourhood {
  public:
   using value_type = T;
 
-  Neighbourhood(const Frame& frame, NodeRef array, NodeList shape, Edge edge)
-      : frame_(frame), array_(std::move(array)), shape_(std::move(shape)), edge_(edge) {}
-
-  template <class X>
-  Neighbourhood(const Frame& frame, NodeRef array, NodeList shape, const ConstantBoundary<X>& boundary)
-      : Neighbourhood(frame, std::move(array), std::move(shape), Edge::none) {
-    outside_ = lower_as<T>(boundary.value);
-  }
+  template <Boundary B>
+  Neighbourhood(const Frame& frame, NodeRef array, NodeList shape, const B& boundary)
+      : frame_(frame),
+        array_(std::move(array)),
+        shape_(std::move(shape)),
+        boundaries_(lower_boundary<T, Rank>(boundary)) {}
 
   /// The cell at these offsets from the current one.
   template <class... I>
@@ -44,9 +66,8 @@ class Neighbourhood {
     constexpr bool valid = sizeof...(I) == Rank && (std::integral<I> && ...);
     static_assert(valid, "weft: a stencil is read at one host integer offset for each axis.");
     if constexpr (valid) {
-      return wrap<T, Free<Tag>>(make_stencil_read(frame_, array_, shape_,
-                                                  std::array<std::int64_t, Rank>{static_cast<std::int64_t>(offsets)...},
-                                                  edge_, outside_));
+      return wrap<T, Free<Tag>>(make_stencil_read(
+          frame_, array_, shape_, std::array<std::int64_t, Rank>{static_cast<std::int64_t>(offsets)...}, boundaries_));
     } else {
       return {};
     }
@@ -61,8 +82,8 @@ class Neighbourhood {
  private:
   Frame frame_;
   NodeRef array_;
-  NodeList shape_, outside_;
-  Edge edge_;
+  NodeList shape_;
+  Boundaries boundaries_;
 };
 
 template <class E, class F, class... T, class... B>
@@ -95,6 +116,11 @@ detail::ConstantBoundary<X> constant(const X& v) {
   detail::require_closed<X>();
   return {v};
 }
+/// One boundary for each axis. A cell that is past several constant edges has the constant of the last such axis.
+template <class... B>
+  requires(detail::is_axis_boundary<B>&&...)
+detail::BoundaryByAxis<B...> by_axis(const B&... each) { return {{each...}}; }
+
 }  // namespace boundary
 
 /// `f(s)` at each cell, where `s(di, dj, ...)` is a neighbour and `s.index(k)` the cell's position.

@@ -108,16 +108,43 @@ WEFT_API NodeRef make_reverse(const NodeRef& array, std::size_t axis);
 
 WEFT_API NodeRef make_concat(const NodeRef& a, const NodeRef& b, std::size_t axis, Location where);
 
-/// `entries` has one entry for each axis of `array`: an index, which drops the axis, a start, an end and a stride, or
-/// nothing for the whole axis.
-WEFT_API NodeRef make_slice(const NodeRef& array, const SmallVector<NodeList>& entries, Location where);
+/// One entry for each axis of an array: an index, which drops the axis; a start, an end and a stride; or nothing for
+/// the whole axis.
+using SliceEntries = SmallVector<NodeList>;
+
+WEFT_API NodeRef make_slice(const NodeRef& array, const SliceEntries& entries, Location where);
+
+/// The extents of a slice, and the checks that it lies within its array.
+struct SliceBounds {
+  NodeList shape, checks;
+};
+
+WEFT_API SliceBounds bounds_of_slice(const NodeRef& array, const SliceEntries& entries, Location where);
+
+/// Where the current cell of a slice lies in its array.
+WEFT_API NodeList index_of_slice(const SliceEntries& entries, const Frame& frame);
+
+/// An array for an update or a permute to start from, of which no element is read before it is set.
+WEFT_API NodeRef make_undefined(const NodeRef& shape, const Fields& fields);
+
+WEFT_API NodeList zeros_of(const Fields& fields);
+
+WEFT_API NodeRef make_zeros(NodeList shape, const Fields& fields);
 
 /// One entry a result axis: the extent of a new axis, or null to keep the next axis of `array`.
 WEFT_API NodeRef make_replicate(const NodeRef& array, const NodeList& entries);
 
-/// The cell at `offsets` from the current one. With Edge::none, cells off the array have the value `outside`.
+/// What a stencil sees past the ends of one axis. With Edge::none, that is the element `outside`.
+struct AxisBoundary {
+  Edge edge;
+  NodeList outside = {};
+};
+
+using Boundaries = SmallVector<AxisBoundary>;
+
+/// The cell at `offsets` from the current one. One that is past several constant edges has the last axis's constant.
 WEFT_API NodeList make_stencil_read(const Frame& frame, const NodeRef& array, const NodeList& shape,
-                                    std::span<const std::int64_t> offsets, Edge edge, const NodeList& outside);
+                                    std::span<const std::int64_t> offsets, const Boundaries& boundaries);
 
 }  // namespace weft::inline WEFT_ABI::detail
 

@@ -192,7 +192,7 @@ WEFT_API NodeRef make_replicate(const NodeRef& array, const NodeList& entries) {
   });
 }
 
-WEFT_API NodeRef make_slice(const NodeRef& array, const SmallVector<NodeList>& entries, Location where) {
+WEFT_API SliceBounds bounds_of_slice(const NodeRef& array, const SliceEntries& entries, Location where) {
   NodeList shape;
   NodeList checks;
   for (std::size_t axis = 0; axis != entries.size(); ++axis) {
@@ -210,23 +210,47 @@ WEFT_API NodeRef make_slice(const NodeRef& array, const SmallVector<NodeList>& e
       shape.push_back(checked(fits, count, make_fail(FaultKind::bad_range, where, entry, {extent})));
     }
   }
-  return make_generate(make_list(std::move(shape)), std::move(checks), [&](const Frame& frame) {
-    NodeList index;
-    std::size_t kept = 0;
-    for (const NodeList& entry : entries) {
-      index.push_back(entry.size() == 1 ? entry[0]
-                      : entry.empty()   ? frame.index(kept++)
-                                        : entry[0] + frame.index(kept++) * entry[2]);
-    }
-    return make_read(array, index);
-  });
+  return {std::move(shape), std::move(checks)};
+}
+
+WEFT_API NodeList index_of_slice(const SliceEntries& entries, const Frame& frame) {
+  NodeList index;
+  std::size_t kept = 0;
+  for (const NodeList& entry : entries) {
+    index.push_back(entry.size() == 1 ? entry[0]
+                    : entry.empty()   ? frame.index(kept++)
+                                      : entry[0] + frame.index(kept++) * entry[2]);
+  }
+  return index;
+}
+
+WEFT_API NodeRef make_slice(const NodeRef& array, const SliceEntries& entries, Location where) {
+  SliceBounds bounds = bounds_of_slice(array, entries, where);
+  return make_generate(make_list(std::move(bounds.shape)), std::move(bounds.checks),
+                       [&](const Frame& frame) { return make_read(array, index_of_slice(entries, frame)); });
+}
+
+WEFT_API NodeList zeros_of(const Fields& fields) {
+  NodeList zeros;
+  for (const ScalarType type : fields) zeros.push_back(make_constant(type, 0));
+  return zeros;
+}
+
+WEFT_API NodeRef make_undefined(const NodeRef& shape, const Fields& fields) {
+  return make_node({Op::generate, {}, 0, generate_is_undefined, fields},
+                   joined({shape, make_list({})}, zeros_of(fields)));
+}
+
+WEFT_API NodeRef make_zeros(NodeList shape, const Fields& fields) {
+  return make_generate(make_list(std::move(shape)), {}, [&](const Frame&) { return zeros_of(fields); });
 }
 
 WEFT_API NodeList make_stencil_read(const Frame& frame, const NodeRef& array, const NodeList& shape,
-                                    std::span<const std::int64_t> offsets, Edge edge, const NodeList& outside) {
+                                    std::span<const std::int64_t> offsets, const Boundaries& boundaries) {
   NodeList index = frame.indices();
-  NodeRef inside;
+  NodeList inside(offsets.size());
   for (std::size_t axis = 0; axis != offsets.size(); ++axis) {
+    const Edge edge = boundaries[axis].edge;
     if (offsets[axis] == 0) continue;
     if (offsets[axis] < -max_elements || offsets[axis] > max_elements) {
       throw_error<LimitError>("the stencil offset {} is past the limit of 2^56", offsets[axis]);
@@ -235,14 +259,20 @@ WEFT_API NodeList make_stencil_read(const Frame& frame, const NodeRef& array, co
       return make_node({Op::neighbour, ScalarType::i64, static_cast<std::uint32_t>(rule), to_bits(offsets[axis])},
                        {index[axis], shape[axis]});
     };
-    if (edge == Edge::none) {
-      const NodeRef on_axis = is_inside(moved(Edge::none), shape[axis]);
-      inside = inside ? inside & on_axis : on_axis;
-    }
+    if (edge == Edge::none) inside[axis] = is_inside(moved(Edge::none), shape[axis]);
     index[axis] = moved(edge == Edge::none ? Edge::clamp : edge);
   }
-  const NodeList value = make_read(array, index, read_repeated);
-  return inside ? make_cond(inside, value, outside) : value;
+  NodeList value = make_read(array, index, read_repeated);
+  // Axes with the same constant share one test.
+  NodeRef test;
+  for (std::size_t axis = 0, tested = 0; axis <= offsets.size(); ++axis) {
+    if (axis != offsets.size() && !inside[axis]) continue;
+    if (test && (axis == offsets.size() || boundaries[axis].outside != boundaries[tested].outside))
+      value = make_cond(std::exchange(test, {}), std::move(value), boundaries[tested].outside);
+    if (axis != offsets.size()) test = test ? test & inside[axis] : inside[axis];
+    tested = axis;
+  }
+  return value;
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

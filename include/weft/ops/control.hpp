@@ -11,6 +11,9 @@ namespace weft::inline WEFT_ABI::detail {
 WEFT_API NodeRef make_result(const NodeRef& bundle, std::size_t which, Fields fields,
                              std::span<const std::int64_t> known);
 
+/// The arrays of a `call`, which keep the shapes of those that it was given to write.
+WEFT_API NodeList results_of_call(const NodeRef& call);
+
 /// A bundle of the arrays in the list `if_true` or in the list `if_false`.
 WEFT_API NodeRef make_branch(const NodeRef& test, const NodeRef& if_true, const NodeRef& if_false);
 

@@ -17,6 +17,15 @@ WEFT_API NodeRef make_result(const NodeRef& bundle, std::size_t which, Fields fi
                    {make_list(std::move(shape)), make_list({}), bundle});
 }
 
+WEFT_API NodeList results_of_call(const NodeRef& call) {
+  NodeList results;
+  for (const NodeRef& first : call->operands.back()->operands) {
+    results.push_back(make_node({Op::result, {}, static_cast<std::uint32_t>(results.size()), 0, first->fields},
+                                {shape_node(first), make_list({}), call}));
+  }
+  return results;
+}
+
 WEFT_API NodeRef after_obligations(const NodeRef& value) {
   return value->obligations ? make_alias(make_cond(value->obligations, value, value), {}) : value;
 }

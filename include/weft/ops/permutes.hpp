@@ -7,7 +7,7 @@
 namespace weft::inline WEFT_ABI::detail {
 
 /// The primitive. `sent` is a vector of values, each followed by its target position or -1. A null `combiner`
-/// overwrites, and then an element must be one scalar.
+/// overwrites, and then elements of several scalars must have distinct targets.
 WEFT_API NodeRef make_vector_permute(const NodeRef& sent, const NodeRef& defaults, Combiner combiner);
 
 /// The row-major position that `target` names in `shape`. If its first value is a bool, false there gives -1.

@@ -68,18 +68,21 @@ inline NodeRef make_plain_permute(const NodeRef& sent, const NodeRef& defaults, 
                                  : make_vector_permute(flat, defaults, traced);
   }
   if (combiner || defaults->fields.size() == 1) return make_vector_permute(flat, defaults, combiner);
-  // Fields are stored apart, so racing writes could mix two elements. The race is between their positions instead.
+  // Fields are stored apart, so racing writes could mix two elements. The race is between their positions instead, and
+  // then the winners alone are sent.
   const NodeRef claims = make_generate(shape_node(flat), {}, [&](const Frame& frame) {
     return NodeList{frame.index(0), frame.element(flat).back()};
   });
-  const NodeRef nobody =
-      make_generate(shape_node(defaults), {}, [](const Frame&) { return NodeList{make_index_constant(-1)}; });
-  const NodeRef winners = make_vector_permute(claims, nobody, nullptr);
-  return make_generate(shape_node(defaults), {}, [&](const Frame& frame) {
-    const NodeList winner = frame.element(winners);
-    return make_cond(is_negative(winner[0]), frame.element(defaults),
-                     without_last(make_read(flat, winner, read_guarded)));
+  const NodeRef winners = make_vector_permute(
+      claims, make_undefined(make_list({product_of(shape_of(defaults))}), {ScalarType::i64}), nullptr);
+  const NodeRef won = make_generate(shape_node(flat), {}, [&](const Frame& frame) {
+    const NodeList element = frame.element(flat);
+    const NodeRef& target = element.back();
+    const NodeRef is_winner = equals(make_read(winners, {target}, read_guarded)[0], frame.index(0));
+    return with_last(element,
+                     make_cond(is_negative(target), target, make_cond(is_winner, target, make_index_constant(-1))));
   });
+  return make_vector_permute(won, defaults, nullptr);
 }
 
 WEFT_API NodeRef make_permute(const NodeRef& sent, const NodeRef& defaults, Combiner combiner) {

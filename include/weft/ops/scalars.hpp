@@ -1,6 +1,7 @@
 // Builds scalar nodes. Operations that the IR does not have are spelled out here, once for every device.
 #pragma once
 
+#include <optional>
 #include <utility>
 
 #include "weft/core/fault.hpp"
@@ -77,6 +78,12 @@ WEFT_API NodeRef checked(const NodeRef& ok, const NodeRef& value, const NodeRef&
 
 /// One of an array's checks.
 inline NodeRef requirement(const NodeRef& ok, const NodeRef& fail) { return make_cond(ok, ok, fail); }
+
+/// The one of `items` at `index`, which is checked.
+WEFT_API NodeList make_pick(const SmallVector<NodeList>& items, const NodeRef& index, Location where);
+
+/// The value of a scalar that is a few operations on numbers which are fixed already, or else nothing.
+WEFT_API std::optional<Bits> fixed_value(const Node& node, int depth = 8);
 
 enum class Division : std::uint8_t { quotient, remainder, floor_quotient, floor_remainder };
 

@@ -1,6 +1,7 @@
 // Defines the builders of scalars.hpp.
 #pragma once
 
+#include "weft/core/arithmetic.hpp"
 #include "weft/ops/scalars.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -39,6 +40,24 @@ inline NodeRef floor_quotient_of_floats(const NodeRef& a, const NodeRef& b) {
   const NodeRef is_over = make_cond(is_negative(b), constant_like(a, 0) < residual, is_negative(residual));
   return make_cond(is_finite(a) | equals(b, 0), make_cond(is_over, guess + -1, guess),
                    make_constant(a->type, nan_of(a->type)));
+}
+
+/// `base` to a power that is a small whole number or a half, by multiplying; or else null. No intermediate value
+/// overflows or underflows unless the result does, and the error stays below 6 units in the last place.
+inline NodeRef multiplied_out(const NodeRef& base, const NodeRef& exponent) {
+  const std::optional<Bits> fixed = exponent->obligations ? std::nullopt : fixed_value(*exponent.get());
+  const double power = fixed ? to_double(exponent->type, *fixed) : 0;
+  if (power == 0.5) {
+    const NodeRef infinity = make_constant(base->type, infinity_of(base->type));
+    return make_cond(equals(magnitude(base), infinity), infinity, magnitude(make_primitive(Primitive::sqrt, {base})));
+  }
+  if (!(power >= -3 && power <= 7) || power == 0 || power != static_cast<int>(power)) return {};
+  NodeRef product;
+  NodeRef square = power < 0 ? constant_like(base, 1) / base : base;
+  for (int bits = std::abs(static_cast<int>(power)); bits != 0; bits /= 2, square = square * square) {
+    if (bits % 2 == 1) product = product ? product * square : square;
+  }
+  return product;
 }
 
 WEFT_API NodeRef in_float(const NodeList& operands, FunctionRef<NodeRef(const NodeList&)> function) {
@@ -112,6 +131,8 @@ WEFT_API NodeRef make_primitive(Primitive primitive, NodeList operands) {
   for (NodeRef& operand : operands) {
     if (is_short_float(type_of(operand))) operand = make_convert(computed, operand);
   }
+  if (const NodeRef power = primitive == Primitive::pow ? multiplied_out(operands[0], operands[1]) : NodeRef())
+    return make_convert(type, power);
   const PrimitiveRow& row = row_of(primitive);
   return make_convert(
       row.result_for(type),
@@ -144,6 +165,30 @@ WEFT_API NodeRef make_fail(FaultKind kind, Location where, const NodeList& first
 
 WEFT_API NodeRef checked(const NodeRef& ok, const NodeRef& value, const NodeRef& fail) {
   return make_cond(ok, value, make_convert(type_of(value), fail));
+}
+
+WEFT_API NodeList make_pick(const SmallVector<NodeList>& items, const NodeRef& index, Location where) {
+  NodeList picked = items.front();
+  for (std::size_t k = 1; k != items.size(); ++k)
+    picked = make_cond(equals(index, static_cast<int>(k)), items[k], picked);
+  const NodeRef count = make_index_constant(static_cast<std::int64_t>(items.size()));
+  const NodeRef inside = is_inside(index, count);
+  const NodeRef fail = make_fail(FaultKind::index, where, {index}, {count});
+  for (NodeRef& value : picked) value = checked(inside, value, fail);
+  return picked;
+}
+
+WEFT_API std::optional<Bits> fixed_value(const Node& node, int depth) {
+  if (node.op == Op::constant || (node.op == Op::host_value && !node.source)) return node.bits;
+  if (depth == 0 || (node.op != Op::alias && node.op != Op::convert && node.op != Op::primitive)) return std::nullopt;
+  const ScalarType from = node.operands.front()->type;
+  if (node.op == Op::primitive && is_floating(from)) return std::nullopt;
+  const std::optional<Bits> first = fixed_value(*node.operands.front().get(), depth - 1);
+  const std::optional<Bits> last =
+      node.operands.size() == 1 ? first : fixed_value(*node.operands.back().get(), depth - 1);
+  if (!first || !last) return std::nullopt;
+  return node.op == Op::primitive ? apply_primitive(node.primitive(), from, *first, *last)
+                                  : convert_scalar(node.type, from, *first);
 }
 
 WEFT_API NodeRef make_division(Division kind, const NodeRef& a, const NodeRef& b, Location where) {

@@ -7,7 +7,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 WEFT_API NodeRef starts_run(const Frame& frame, const NodeRef& array) {
   const NodeList before =
-      make_stencil_read(frame, array, shape_of(array), std::array{std::int64_t{-1}}, Edge::clamp, {});
+      make_stencil_read(frame, array, shape_of(array), std::array{std::int64_t{-1}}, {{Edge::clamp}});
   return equals(frame.index(0), 0) | ~all_equal(before, frame.element(array));
 }
 

@@ -34,6 +34,17 @@ WEFT_API NodeRef with_payload(const NodeRef& keys, const NodeRef& payload, Locat
 /// The widest element that a radix sort moves in each pass. A GPU's pass holds 256 elements at least in shared memory.
 inline constexpr int max_moved_bytes = 64;
 
+/// What the last node of a radix sort carries, so that `vmap` can sort all rows as one vector, where it could not pass
+/// by pass. The node leads to both arrays, and so keeps them alive. The first fields of `elements` are the keys.
+struct SortOrigin : Source {
+  SortOrigin(const Node* sorted_keys, const Node* sorted_elements, bool is_descending)
+      : keys(sorted_keys), elements(sorted_elements), descending(is_descending) {}
+
+  const Node* keys;
+  const Node* elements;
+  bool descending;
+};
+
 /// Sorts by each field of the keys, from the last. Wide elements stay where they are while their positions are sorted,
 /// and are gathered once.
 WEFT_API NodeRef make_radix_sort(const NodeRef& given, const NodeRef& payload, bool descending, Location where);

@@ -1,6 +1,7 @@
 // Defines the builders of sorts.hpp.
 #pragma once
 
+#include "weft/core/share.hpp"
 #include "weft/ops/sorts.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -53,10 +54,14 @@ WEFT_API NodeRef make_radix_sort(const NodeRef& given, const NodeRef& payload, b
   // The histogram and the passes must see the very same keys, however those are computed.
   const NodeRef keys = make_store(given);
   NodeRef elements = with_payload(keys, payload, where);
+  const auto origin = share<const Source>(new SortOrigin(keys.get(), elements.get(), descending));
+  const auto with_origin = [&](const NodeRef& last) {
+    return make_node(*last.get(), last->operands, last->operands.back()->function, origin);
+  };
   if (bytes_of(elements->fields) <= max_moved_bytes) {
     for (std::size_t field = keys->fields.size(); field-- > 0;)
       elements = sort_by_field(elements, field, keys, field, descending);
-    return elements;
+    return with_origin(elements);
   }
   NodeRef order = make_generate(shape_node(keys), {}, [](const Frame& frame) { return NodeList{frame.index(0)}; });
   for (std::size_t field = keys->fields.size(); field-- > 0;) {
@@ -65,7 +70,7 @@ WEFT_API NodeRef make_radix_sort(const NodeRef& given, const NodeRef& payload, b
     });
     order = select_fields(sort_by_field(keyed, 0, keys, field, descending), 1, 1);
   }
-  return make_map(order, [&](const NodeList& position) { return make_read(elements, position); });
+  return with_origin(make_map(order, [&](const NodeList& position) { return make_read(elements, position); }));
 }
 
 /// One round of a merge sort: merges each two neighbouring runs of `width` elements.

@@ -88,12 +88,19 @@ class Compaction {
 
   void find_inputs_to_overwrite() {
     const MapPattern* const map = work_.as<MapPattern>();
-    work_.in_place.assign(work_.inputs.size(), map != nullptr);
-    for (Id id = 0; map != nullptr && id != work_.graph.size(); ++id) {
+    const Id stored_at = map != nullptr                        ? map->cells.position
+                         : work_.as<SweepPattern>() != nullptr ? work_.element.back()
+                                                               : no_id;
+    work_.in_place.assign(work_.inputs.size(), stored_at != no_id);
+    for (Id id = 0; stored_at != no_id && id != work_.graph.size(); ++id) {
       if (work_.graph[id].op != Op::load) continue;
       // A guarded load may be of a shorter array.
       const LoadView load(work_.graph[id]);
-      if (load.position != map->cells.position || !work_.is_unguarded(load)) work_.in_place[load.input] = false;
+      if (load.position != stored_at || !work_.is_unguarded(load)) work_.in_place[load.input] = false;
+    }
+    for (const Output& output : step_.outputs) {
+      const std::size_t input = step_.inputs.index_of(output.slot);
+      if (input != step_.inputs.size()) work_.in_place[input] = true;
     }
   }
 

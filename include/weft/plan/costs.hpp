@@ -13,6 +13,7 @@ struct Cost {
   bool view = false;        // it only moves elements
   bool loads = true;        // it loads from an array as large as itself
   bool broadcasts = false;  // it reads arrays of lower rank
+  Id viewed = no_id;        // of a view: the array whose elements it moves
 };
 
 class Costs {
@@ -59,6 +60,7 @@ class Costs {
       if (!is_array_access(node.op) || !accesses.insert(Key(node.operands.begin(), node.operands.end())).is_new)
         continue;
       const Id read_array = AccessView(node).array;
+      cost.viewed = read_array;
       const Cost& below = costs_[read_array];
       const std::size_t below_rank = graph_.rank(read_array);
       const bool smaller = node.op == Op::read && below_rank < rank;

@@ -20,7 +20,9 @@ class Fusion {
         program(plan.program.graph),
         group(grouping.groups()[id]),
         inliner(plan, costs, grouping, id, work.graph),
-        grouping_(grouping) {}
+        costs_(costs),
+        grouping_(grouping),
+        id_(id) {}
 
   /// Adds the Work to the plan, and gives the step that launches it.
   Step run(const Schedules& map_schedules) && {
@@ -36,7 +38,26 @@ class Fusion {
     step.work = plan.add(std::move(work));
     if (!factors_.empty() && factors_.all([this](Id matrix) { return is_input(matrix); }))
       return {LibraryCallStep{std::move(step), factors_.front(), factors_.back()}};
+    if (test_ == no_id) return {std::move(step)};
+    const Slots outputs = step.output_slots();
+    AlternativesStep alternatives{test_, {}, std::move(fallback_), outputs};
+    alternatives.merged.push_back({std::move(step)});
+    return {std::move(alternatives)};
+  }
+
+  /// Starts another kernel for the same group. `finish` gives the step that launches it.
+  [[nodiscard]] Fusion another() const { return {plan, costs_, grouping_, id_}; }
+
+  Step finish() && {
+    Compaction::run(work, step);
+    step.work = plan.add(std::move(work));
     return {std::move(step)};
+  }
+
+  /// Says that the kernel is right only where the host scalar `test` holds, and that `fallback` serves elsewhere.
+  void require(Id test, Block fallback) {
+    test_ = test;
+    fallback_ = std::move(fallback);
   }
 
   Id coordinate(Coordinate which) { return add_coordinate(work.graph, which); }
@@ -114,7 +135,9 @@ class Fusion {
     if (group.defaults != no_id) {
       work.element = all_fields(group.defaults, context);
       for (const Slot slot : plan.slots_of(group.leader)) add_output(slot);
-      step.purpose = KernelStep::Purpose::defaults;
+      const GraphNode& defaults = program[group.defaults];
+      const bool is_undefined = defaults.op == Op::generate && (defaults.bits & generate_is_undefined) != 0;
+      step.purpose = is_undefined ? KernelStep::Purpose::allocation : KernelStep::Purpose::defaults;
     } else {
       work.element = output_values(context);
     }
@@ -142,14 +165,22 @@ class Fusion {
                                      : no_id;
   }
 
+  /// Whether a view of this input could keep it from being updated in place, and is only a part of it.
+  [[nodiscard]] bool would_pin(Slot input) const {
+    const Id array = plan.slots[input].array;
+    return group.defaults == no_id && grouping_.overwrites().is_changed_in_place(array) &&
+           (program.rank(group.leader) < program.rank(array) || grouping_.overwrites().deadline(group.leader) != no_id);
+  }
+
   /// Marks a map's outputs as views, if every one is.
   void find_views() {
+    if (step.purpose == KernelStep::Purpose::allocation) return;
     SmallVector<Output> views;
     for (const Id value : work.element) {
       if (work.graph[value].op != Op::load) return;
       const LoadView load(work.graph[value]);
       const Id offset = work.is_unguarded(load) && load.input < step.inputs.size() ? view_offset(load.position) : no_id;
-      if (offset == no_id) return;
+      if (offset == no_id || would_pin(step.inputs[load.input])) return;
       views.push_back({step.outputs[views.size()].slot, Output::Kind::view, load.input, offset});
     }
     step.outputs = std::move(views);
@@ -160,8 +191,12 @@ class Fusion {
     return slot != nullptr && step.inputs.contains(*slot);
   }
 
+  const Costs& costs_;
   const Grouping& grouping_;
+  GroupId id_;
   Ids factors_;
+  Id test_ = no_id;
+  Block fallback_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

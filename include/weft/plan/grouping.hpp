@@ -13,6 +13,7 @@
 #include "weft/ir/placement.hpp"
 #include "weft/plan/costs.hpp"
 #include "weft/plan/equal_shapes.hpp"
+#include "weft/plan/overwrites.hpp"
 #include "weft/plan/plan.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -28,6 +29,7 @@ struct Group {
   Ids collectives = {};    // none for a map, and several only if they are siblings
   Ids outputs = {};        // the arrays that it computes and that are not inlined
   Id defaults = no_id;     // if it prepares the array that its leader will update: what to fill that with
+  Id overwritten = no_id;  // an array that it reads from its leader's memory, which has taken that array's place
   std::size_t weight = 0;  // its scalar nodes so far
 };
 
@@ -51,11 +53,13 @@ class Grouping {
         costs_(costs),
         placement_(placement),
         shapes_(graph_, placement),
+        overwrites_(graph_),
         fuse_(options.fuse),
         entries_(graph_.size()),
         demands_(graph_.size()) {
     for (const Id result : program.results) demand_whole(result, 0);
-    for (Id id = graph_.size(); id-- > 0;) {
+    for (Ids order = overwrites_.order(); !order.empty(); order.pop_back()) {
+      const Id id = order.back();
       if (entries_[id].stage < 0 && demands_[id].uses.empty()) {
         keep_checks(id);
       } else if (is_array_level(graph_[id].op)) {
@@ -70,6 +74,7 @@ class Grouping {
   [[nodiscard]] const Entry& operator[](Id array) const { return entries_[array]; }
   [[nodiscard]] const IndexedVector<GroupId, Group>& groups() const { return groups_; }
   [[nodiscard]] const SmallVector<Decision>& decisions() const { return decisions_; }
+  [[nodiscard]] const Overwrites& overwrites() const { return overwrites_; }
   [[nodiscard]] const EqualShapes& shapes() const { return shapes_; }
 
  private:
@@ -126,6 +131,7 @@ class Grouping {
       if (costs_.on_host(id)) need(id, groups_[from.group].stage + 1);
       if (!is_array_access(node.op)) continue;
       const AccessView access(node);
+      if (access.array == groups_[from.group].overwritten) continue;
       Use use{from.group, from.path, from.repeated, access.field};
       if (node.op == Op::read) {
         use.repeated =
@@ -168,6 +174,7 @@ class Grouping {
       case Op::source: settle(id, no_group); break;
       case Op::generate: decide_generate(id); break;
       case Op::store:
+        meet_deadline(id);
         use_all_fields(StoreView(node).input, settle(id, choose_group(id, 1)), result_path);
         decisions_.push_back({id, (node.bits & store_for_library) != 0 ? "stored: matmul reads its operands from memory"
                                                                        : "stored: compute() asks for it"});
@@ -177,6 +184,7 @@ class Grouping {
         need(ResultView(node).bundle, entries_[id].stage);
         return;
       case Op::branch:
+      case Op::call:
       case Op::repeat: decide_control(id); return;
       default: decide_collective(id, collective_of(node).needs(graph_, node)); break;
     }
@@ -191,9 +199,34 @@ class Grouping {
       if (graph_[operand].op != Op::list) {
         need(operand, inner);
       } else {
-        for (const Id array : graph_.items(operand)) demand_whole(array, inner);
+        for (const Id item : graph_.items(operand))
+          is_array(graph_[item].op) ? demand_whole(item, inner) : need(item, inner);
       }
     }
+  }
+
+  void meet_deadline(Id array) {
+    if (const Id overwriter = overwrites_.deadline(array); overwriter != no_id)
+      need(array, entries_[overwriter].stage + 1);
+  }
+
+  /// Whether to store a generate costs less than to inline it, which would have the array that it reads copied.
+  [[nodiscard]] bool is_needed_too_late(Id id, const SmallVector<Use>& sites) const {
+    const Id overwriter = overwrites_.deadline(id);
+    if (overwriter == no_id) return false;
+    const Id old_array = overwrites_.old_array_of(overwriter);
+    const bool is_part =
+        graph_.rank(id) < graph_.rank(old_array) ||
+        (costs_[id].view && costs_[id].viewed == old_array && graph_.shape(id) != graph_.shape(old_array));
+    return sites.any([&](const Use& site) {
+      const Group& group = groups_[site.group];
+      if (group.stage > entries_[overwriter].stage || group.overwritten == old_array) return false;
+      // The input of an update is mostly indices, and what it reads is stored instead.
+      if (group.overwritten != no_id &&
+          collective_of(graph_[group.leader]).needs(graph_, graph_[group.leader]).input == id)
+        return false;
+      return is_part || (group.leader == overwriter && group.defaults == no_id);
+    });
   }
 
   /// Why a generate must be stored, or null.
@@ -201,6 +234,7 @@ class Grouping {
     if (demands_[id].whole)
       return entries_[id].host_read ? "stored: the host reads it" : "stored: it is a result or a loop's state";
     if (!fuse_) return "stored: fusion is off";
+    if (is_needed_too_late(id, sites)) return "stored: what it reads is updated before it is needed";
     const Cost& cost = costs_[id];
     const bool repeated = sites.any([](const Use& use) { return use.repeated; });
     const bool overweight = sites.any([&](const Use& use) { return groups_[use.group].weight + weight > max_weight; });
@@ -216,6 +250,7 @@ class Grouping {
     const Ids body = live_body(id);
     const SmallVector<Use> sites = sites_of(id);
     if (const char* reason = obstacle(id, sites, body.size())) {
+      meet_deadline(id);
       use_body(body, graph_.rank(id), {settle(id, choose_group(id, body.size())), result_path, false, 0});
       decisions_.push_back({id, reason});
       return;
@@ -232,10 +267,12 @@ class Grouping {
 
   void decide_collective(Id id, const KernelNeeds& needs) {
     const Ids body = costs_.body(needs.functions);
+    meet_deadline(id);
     const GroupId group =
         settle(id, needs.sharing == KernelNeeds::Sharing::alone ? groups_.add({id, stage_when_stored(id), true})
                                                                 : choose_group(id, body.size()));
     groups_[group].collectives.push_back(id);
+    if (needs.reads_defaults_in_place) groups_[group].overwritten = needs.defaults;
     use_body(body, 0, {group, side_path, true, 0});
     use_all_fields(needs.input, group, element_path);
     for (const Id array : needs.side_arrays) use_all_fields(array, group, side_path);
@@ -317,6 +354,7 @@ class Grouping {
   const Costs& costs_;
   const Placement& placement_;
   EqualShapes shapes_;
+  Overwrites overwrites_;
   bool fuse_;
   SmallVector<Entry> entries_;
   SmallVector<Demand> demands_;

@@ -36,10 +36,18 @@ class Inliner {
     return intern({flatten(index, shape), index, {}, false});
   }
 
+  /// The cell at `index`, which is at the row-major `position`.
+  Context at_index(Id position, Ids index) { return intern({position, std::move(index), {}, false}); }
+
   /// For an operator, or with no operands for a seed.
   Context with_operands(Ids operands) { return intern({no_id, {}, std::move(operands), false}); }
 
   [[nodiscard]] Id position(Context context) const { return places_[context].position; }
+
+  [[nodiscard]] const Ids& index(Context context) const { return places_[context].index; }
+
+  /// The cells at which the kernel reads the array that it overwrites.
+  [[nodiscard]] const SmallVector<Context>& overwritten_reads() const { return overwritten_reads_; }
 
   /// Says that the kernel has computed `array` at the position of its results.
   void provide(Id array, Ids fields) { provided_[array] = std::move(fields); }
@@ -65,6 +73,35 @@ class Inliner {
       }
     }
     return copies_.at(normalized({root, context}).key());
+  }
+
+  Ids unflatten(Id position, const Ids& shape) {
+    Ids index(shape.size());
+    for (std::size_t axis = shape.size(); axis-- > 1;) {
+      const Id extent = host(shape[axis]);
+      const Id magic = host(add_primitive(program_, Primitive::divisor_magic, {shape[axis]}));
+      const Id shift = host(add_primitive(program_, Primitive::divisor_shift, {shape[axis]}));
+      const Id outer = kernel_.add({Op::quotient, ScalarType::i64}, {position, extent, magic, shift});
+      index[axis] = kernel_.add({Op::residue, ScalarType::i64}, {position, extent, outer});
+      position = outer;
+    }
+    if (!index.empty()) index[0] = position;
+    return index;
+  }
+
+  Id flatten(const Ids& index, const Ids& shape) {
+    Id position = index.empty() ? add_index_constant(kernel_, 0) : index[0];
+    for (std::size_t axis = 1; axis < index.size(); ++axis) {
+      const Id extent = host(shape[axis]);
+      const GraphNode& inner = kernel_[index[axis]];
+      if (inner.op == Op::residue && ResidueView(inner).extent == extent && ResidueView(inner).quotient == position) {
+        position = ResidueView(inner).position;
+      } else {
+        position = add_primitive(kernel_, Primitive::add,
+                                 {add_primitive(kernel_, Primitive::multiply, {position, extent}), index[axis]});
+      }
+    }
+    return position;
   }
 
  private:
@@ -97,38 +134,12 @@ class Inliner {
     return {task.node, node.open || !node.loops.empty() ? task.context : nowhere};
   }
 
-  Ids unflatten(Id position, const Ids& shape) {
-    Ids index(shape.size());
-    for (std::size_t axis = shape.size(); axis-- > 1;) {
-      const Id extent = host(shape[axis]);
-      const Id magic = host(add_primitive(program_, Primitive::divisor_magic, {shape[axis]}));
-      const Id shift = host(add_primitive(program_, Primitive::divisor_shift, {shape[axis]}));
-      const Id outer = kernel_.add({Op::quotient, ScalarType::i64}, {position, extent, magic, shift});
-      index[axis] = kernel_.add({Op::residue, ScalarType::i64}, {position, extent, outer});
-      position = outer;
-    }
-    if (!index.empty()) index[0] = position;
-    return index;
-  }
-
-  Id flatten(const Ids& index, const Ids& shape) {
-    Id position = index.empty() ? add_index_constant(kernel_, 0) : index[0];
-    for (std::size_t axis = 1; axis < index.size(); ++axis) {
-      const Id extent = host(shape[axis]);
-      const GraphNode& inner = kernel_[index[axis]];
-      if (inner.op == Op::residue && ResidueView(inner).extent == extent && ResidueView(inner).quotient == position) {
-        position = ResidueView(inner).position;
-      } else {
-        position = add_primitive(kernel_, Primitive::add,
-                                 {add_primitive(kernel_, Primitive::multiply, {position, extent}), index[axis]});
-      }
-    }
-    return position;
-  }
-
   Task source_of(Id array, std::uint32_t field, Context context) {
     const Grouping::Entry& entry = grouping_[array];
-    if (entry.inlined || entry.group == group_) {
+    if (const Group& group = grouping_.groups()[group_]; array == group.overwritten) {
+      if (!overwritten_reads_.contains(context)) overwritten_reads_.push_back(context);
+      array = group.leader;
+    } else if (entry.inlined || entry.group == group_) {
       const GraphNode& node = program_[array];
       if (node.op == Op::generate) return normalized({GenerateView(node).values[field], context});
       if (node.op == Op::store) return source_of(StoreView(node).input, field, context);
@@ -182,6 +193,7 @@ class Inliner {
   KeySet contexts_;  // numbered as `places_`
   KeyMap<Id> copies_;
   KeyMap<Ids> provided_;
+  SmallVector<Context> overwritten_reads_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -1,7 +1,8 @@
 // The pass that marks the step after which each slot is dead, so that its memory can be reused.
 //
 // It needs the steps in their final order. It guarantees that no block releases a slot that was filled outside it,
-// except that the body of a loop releases the state, which it then assigns anew.
+// except that the body of a loop releases the state, which it then assigns anew, and a side of a branch what dies with
+// the branch.
 #pragma once
 
 #include "weft/plan/plan.hpp"
@@ -72,11 +73,33 @@ inline Slots mark_releases_in_loop(LoopStep& loop, const KeySet& kept) {
   return outer;
 }
 
+inline bool is_read_in(const Step& step, Slot slot) {
+  const StepParts parts = parts_of(step);
+  return parts.inputs.contains(slot) || parts.blocks.any([&](const Block* block) {
+    return block->any([&](const Step& inner) { return is_read_in(inner, slot); });
+  });
+}
+
+/// Each side of a branch runs once at most, so it may release what dies with the branch, and then update that in place.
+inline void release_within_branches(Block& block) {
+  for (Step& step : block) {
+    for (Block* inner : parts_of(step).blocks) {
+      for (std::size_t k = 0; step.as<BranchStep>() != nullptr && k != step.releases.size(); ++k) {
+        std::size_t last = inner->size();
+        while (last != 0 && !is_read_in((*inner)[last - 1], step.releases[k])) --last;
+        if (last != 0) (*inner)[last - 1].releases.push_back(step.releases[k]);
+      }
+      release_within_branches(*inner);
+    }
+  }
+}
+
 inline void mark_releases(Plan& plan) {
   // Host scalars are evaluated on demand, at any later step, so what they read is kept.
   mark_releases_in(plan.steps, plan.slots_of_all(plan.sources), plan.slots_of_all(plan.host_reads));
   const KeySet results = plan.slots_of_all(plan.program.results);
   for (Step& step : plan.steps) step.releases.erase_if([&](Slot slot) { return results.contains(slot); });
+  if (plan.program.graph.has(Op::update) || plan.program.graph.has(Op::permute)) release_within_branches(plan.steps);
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -26,7 +26,8 @@ class MapMerger {
       for (std::size_t earlier = later; second != nullptr && earlier-- > 0 && later - earlier < Splice::max_distance;) {
         if (absorbed[earlier] || block[earlier].as<CheckStep>() != nullptr) continue;
         const KernelStep* const first = parts_of(block[earlier]).kernel;
-        if (first == nullptr) break;
+        // A map that moved past an update would keep the old array alive.
+        if (first == nullptr || (first->purpose == KernelStep::Purpose::defaults && first->is_view())) break;
         const bool map_is_first = plan_.work_of(*first).as<MapPattern>() != nullptr;
         const KernelStep& map = map_is_first ? *first : *second;
         const KernelStep& fold = map_is_first ? *second : *first;

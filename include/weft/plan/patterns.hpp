@@ -65,6 +65,7 @@ struct PatternParts {
   CellStores* cells = nullptr;
   Ranges* ranges = nullptr;
   SmallVector<Phase>* phases = nullptr;
+  Ids* first_state = nullptr;
   Ids settings = {};  // whatever else tells two kernels of the pattern apart
 };
 
@@ -72,6 +73,33 @@ struct PatternParts {
 struct MapPattern {
   CellStores cells;
   PatternParts parts() { return {.name = "map", .vectors = Vectors::loads, .cells = &cells}; }
+};
+
+/// Stores each element at a position of its own in outputs that have their other elements already.
+struct UpdatePattern {
+  CellStores cells;
+
+  PatternParts parts() { return {.name = "update", .vectors = Vectors::loads, .cells = &cells}; }
+};
+
+/// Each cell is a line, which takes `steps.count` steps, numbered by the coordinate `at_segment`. The element is the
+/// next state, as a function of the last one, which is its operands; and then the position at which the fields `stored`
+/// of that are stored.
+struct SweepPattern {
+  Ids first_state;
+  Ranges steps;
+  Ids stored;
+  bool is_along_rows;  // Successive steps, and not successive lines, are neighbours in memory.
+
+  PatternParts parts() {
+    Ids settings = stored;
+    settings.push_back(is_along_rows);
+    return {.name = "sweep",
+            .vectors = Vectors::never,
+            .ranges = &steps,
+            .first_state = &first_state,
+            .settings = settings};
+  }
 };
 
 /// Combines the elements of each row, apart from the fields that it stores for each cell.
@@ -147,8 +175,8 @@ struct TimeTiledPattern {
   }
 };
 
-using Pattern =
-    std::variant<MapPattern, FoldPattern, MatrixFoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern,
-                 SegmentedScanPattern, PermutePattern, RadixPartitionPattern, RowsPattern, TimeTiledPattern>;
+using Pattern = std::variant<MapPattern, FoldPattern, MatrixFoldPattern, ScanPattern, FilterPattern,
+                             SegmentedFoldPattern, SegmentedScanPattern, PermutePattern, RadixPartitionPattern,
+                             RowsPattern, TimeTiledPattern, UpdatePattern, SweepPattern>;
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -29,6 +29,7 @@ struct StepHeading {
   }
   std::string operator()(const LibraryCallStep& step) const { return "call a library or " + (*this)(step.kernel); }
   std::string operator()(const TimeTiledStep& step) const { return "for several rounds " + (*this)(step.kernel); }
+  std::string operator()(const CallStep& step) const { return format_text("call %{}", step.call); }
   std::string operator()(const AssignStep& step) const { return format_text("assign %{}", step.holder); }
   std::string operator()(const BranchStep& step) const { return format_text("branch on %{}", step.test); }
   std::string operator()(const LoopStep& step) const { return format_text("loop while %{}", step.test); }

@@ -117,6 +117,7 @@ class Sequencer {
         case Item::Kind::kernel: add_kernel(block, GroupId{item.number}); break;
         case Item::Kind::control:
           graph_[item.number].op == Op::branch ? add_branch(block, item.number, scope)
+          : graph_[item.number].op == Op::call ? add_call(block, item.number)
                                                : add_loop(block, item.number, scope);
           break;
       }
@@ -141,6 +142,19 @@ class Sequencer {
     Slots assigned = assign.to;
     block.push_back({std::move(assign)});
     return assigned;
+  }
+
+  [[gnu::noinline]] void add_call(Block& block, Id id) {
+    const CallView call(graph_[id]);
+    CallStep step{id};
+    for (const Id array : graph_.items(call.arrays)) step.inputs.append(plan_.slots_of(array));
+    for (Id which = 0; which != graph_.items(call.written).size(); ++which) {
+      const Fields& fields = graph_[graph_.items(call.written)[which]].fields;
+      for (std::size_t field = 0; field != fields.size(); ++field)
+        step.outputs.push_back(bundle_slots(id, which, fields) + field);
+    }
+    plan_.may_fault = true;
+    block.push_back({std::move(step)});
   }
 
   void add_branch(Block& block, Id id, Id scope) {

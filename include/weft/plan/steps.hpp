@@ -45,8 +45,9 @@ struct KernelStep {
   /// Why the outputs must be computed just as they are planned, if they must.
   enum class Purpose : std::uint8_t {
     ordinary,
-    barrier,   // The user's `compute` asks for one of them.
-    defaults,  // A later step updates them, so they must share memory with nothing.
+    barrier,     // The user's `compute` asks for one of them.
+    defaults,    // A later step updates them, so they must share memory with nothing.
+    allocation,  // Later steps set whatever is read of them, so the kernel is not launched.
   };
 
   std::size_t work = 0;  // its number in the plan
@@ -76,6 +77,12 @@ struct LibraryCallStep {
 struct TimeTiledStep {
   KernelStep kernel;
   Id state, rounds_left;
+};
+
+/// Launches a hand-written kernel. The slots are those of the call's arrays, and of its bundle.
+struct CallStep {
+  Id call;
+  Slots inputs = {}, outputs = {};
 };
 
 /// Makes `arrays`, whose fields are in `from`, the contents of a bundle or of a loop's state, whose fields are in `to`.
@@ -116,7 +123,7 @@ struct AlternativesStep {
 };
 
 struct Step {
-  std::variant<CheckStep, KernelStep, LibraryCallStep, TimeTiledStep, AssignStep, BranchStep, LoopStep,
+  std::variant<CheckStep, KernelStep, LibraryCallStep, TimeTiledStep, CallStep, AssignStep, BranchStep, LoopStep,
                AlternativesStep>
       action;
   Slots releases = {};  // the slots that nothing reads after this step
@@ -139,6 +146,7 @@ struct StepPartsVisitor {
   StepParts operator()(KernelStep& step) const { return {&step, step.inputs, step.output_slots()}; }
   StepParts operator()(LibraryCallStep& step) const { return (*this)(step.kernel); }
   StepParts operator()(TimeTiledStep& step) const { return (*this)(step.kernel); }
+  StepParts operator()(CallStep& step) const { return {nullptr, step.inputs, step.outputs}; }
   StepParts operator()(AssignStep& step) const { return {nullptr, step.from, step.to}; }
   StepParts operator()(BranchStep& step) const { return {nullptr, {}, step.outputs, {&step.if_true, &step.if_false}}; }
   StepParts operator()(LoopStep& step) const {

@@ -75,6 +75,7 @@ class PlanVerifier {
     }
     for (; changes_.size() != outer_changes; changes_.pop_back())
       is_filled_[changes_.back().slot] = changes_.back().was_filled;
+    if (step.as<BranchStep>() != nullptr) emptied.erase_if([&](Slot slot) { return step.releases.contains(slot); });
     require(!emptied.any([this](Slot slot) { return is_filled_[slot]; }), step, "a block releases an outer slot");
   }
 

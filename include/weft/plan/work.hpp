@@ -34,7 +34,7 @@ struct Work {
   Ids element;  // a function of at_row and at_column
 
   // Compaction derives these two.
-  /// For each input, whether an output may take over its memory, since each cell reads only what it will overwrite.
+  /// For each input, whether an output may have its memory, since no cell reads what another writes.
   SmallVector<bool> in_place;
   std::size_t first_cell_output = 0;  // The outputs from here on are stored cell by cell.
 
@@ -61,6 +61,7 @@ struct Work {
     if (of.epilogue != nullptr) places.push_back(&of.epilogue->position), add(of.epilogue->values);
     if (of.cells != nullptr && of.cells->count != 0) places.push_back(&of.cells->position);
     if (of.ranges != nullptr) places.push_back(&of.ranges->count), add(of.ranges->bounds);
+    if (of.first_state != nullptr) add(*of.first_state);
     for (std::size_t k = 0; of.phases != nullptr && k != of.phases->size(); ++k)
       add((*of.phases)[k].values), add((*of.phases)[k].op.combine);
     return places;
@@ -128,6 +129,7 @@ struct Work {
           pair_key(2 * static_cast<Id>(phase.kind) + phase.op.commutes, static_cast<Id>(phase.values.size())));
     }
     key.push_back(no_id);
+    for (const bool is_aliased : in_place) key.push_back(is_aliased);
     for (const Id setting : of.settings) key.push_back(setting);
     for (const Id root : roots()) key.push_back(root);
     key.push_back(no_id);

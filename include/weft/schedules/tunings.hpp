@@ -35,7 +35,8 @@ struct Tunings {
   int segment_items = 16;  // likewise
   int permute_items = 8;
   int sort_items = 16;
-  int block_row = 2048;  // A row this long may get a whole block.
+  int sweep_threads = 64;  // A sweep has few threads, which small blocks spread over more multiprocessors.
+  int block_row = 2048;    // A row this long may get a whole block.
   int shared_bytes = 32 << 10;
   int permute_shared_bytes = 16 << 10;
   int stencil_halo = 4;  // cells at each side of a tile that goes through several rounds
@@ -49,15 +50,17 @@ struct Tunings {
   int global_sleep_nanoseconds = 16384;
 
   // The CPU.
-  int cpu_task = 1 << 16;             // elements of light work
-  int cpu_loop_task = 1 << 6;         // elements of work that has a scalar loop
-  int cpu_tile_bytes = 256 << 10;     // of a scan or a filter, held between its two passes
-  int cpu_private_bytes = 256 << 10;  // of a permute's private targets
-  int cpu_permute_batch = 64;         // elements that are computed together before they are sent
-  int cpu_lanes = 32;                 // independent accumulators of a fold
-  int cpu_short_row = 16;             // Rows up to this long are unrolled,
-  int cpu_many_rows = 4096;           // if there are at least this many.
-  int cpu_prefetch_bytes = 4096;      // how far ahead of a loop its loads are asked for
+  int cpu_task = 1 << 16;                // elements of light work
+  int cpu_loop_task = 1 << 6;            // elements of work that has a scalar loop
+  int cpu_tile_bytes = 256 << 10;        // of a scan or a filter, held between its two passes
+  int cpu_private_bytes = 256 << 10;     // of a permute's private targets
+  int cpu_permute_batch = 64;            // elements that are computed together before they are sent
+  int cpu_lanes = 32;                    // independent accumulators of a fold
+  int cpu_short_row = 16;                // Rows up to this long are unrolled,
+  int cpu_many_rows = 4096;              // if there are at least this many.
+  int cpu_prefetch_bytes = 4096;         // how far ahead of a loop its loads are asked for
+  int cpu_sweep_state_bytes = 16 << 10;  // of the lines of a sweep that one task takes across
+  int cpu_sweep_lines = 4;               // lines of a sweep along rows whose steps are interleaved
   int cpu_stencil_halo = 16;
   int cpu_stencil_tile_rows = 80;
   int cpu_stencil_tile_row_bytes = 2048;

@@ -20,7 +20,7 @@ class InterpretedProgram final : public Executable {
   }
 
   void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) const override {
-    Interpreter interpreter(program_.graph, bindings, stream);
+    Interpreter interpreter(program_, bindings, stream);
     for (std::size_t k = 0; k != results.size(); ++k) {
       const DeviceArray& array = interpreter.compute(program_.results[k]);
       results[k].extents = array.extents;

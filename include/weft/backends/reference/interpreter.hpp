@@ -17,12 +17,13 @@ class Interpreter final : Evaluator {
   /// One scalar for each field. An empty element stands for none.
   using Element = SmallVector<Bits, 8>;
 
-  Interpreter(const Graph& graph, const Bindings& bindings, const Channel& channel)
-      : Evaluator(graph, bindings.host_values),
-        graph_(graph),
+  Interpreter(const ArrayProgram& program, const Bindings& bindings, StreamState& stream)
+      : Evaluator(program.graph, bindings.host_values),
+        program_(program),
+        graph_(program.graph),
         bindings_(bindings),
-        channel_(channel),
-        values_(graph.size()) {}
+        stream_(stream),
+        values_(graph_.size()) {}
 
   /// Computes `root` after the arrays that it mentions. Of a branch, only the chosen side counts.
   const DeviceArray& compute(Id root) {
@@ -69,7 +70,7 @@ class Interpreter final : Evaluator {
   [[nodiscard]] DeviceArray allocate(const Fields& types, const ArrayExtents& extents) const {
     DeviceArray result{{}, types, extents, {}, {}, {}};
     while (result.fields.size() != result.types.size())
-      result.fields.push_back(channel_.allocate(result.bytes(result.fields.size())));
+      result.fields.push_back(stream_.allocate(result.bytes(result.fields.size())));
     return result;
   }
 
@@ -105,6 +106,7 @@ class Interpreter final : Evaluator {
   Arrays value_of(const GraphNode& node) {
     if (node.op == Op::branch) return arrays_of(chosen_side(node));
     if (node.op == Op::repeat) return repeat(LoopView(node));
+    if (node.op == Op::call) return call(node);
     Arrays one;
     one.push_back(node.op == Op::result ? values_[ResultView(node).bundle][ResultView(node).which] : make_array(node));
     return one;
@@ -129,6 +131,17 @@ class Interpreter final : Evaluator {
       throw DeferredFault{std::current_exception()};
     }
     return result;
+  }
+
+  Arrays call(const GraphNode& node) {
+    const CallView call(node);
+    Bindings given{.device = bindings_.device};
+    given.host_values.append(evaluate(call.scalars));
+    for (const Id array : graph_.items(call.arrays)) given.sources.push_back(computed(array).fields);
+    Arrays results = arrays_of(call.written);
+    for (DeviceArray& result : results) result.fields.clear();
+    CalledKernel::of(program_, node).run(given, stream_, {results.data(), results.size()});
+    return results;
   }
 
   Arrays repeat(const LoopView& loop) {
@@ -168,9 +181,10 @@ class Interpreter final : Evaluator {
     return values_[bundle][which].extents[axis];
   }
 
+  const ArrayProgram& program_;
   const Graph& graph_;
   const Bindings& bindings_;
-  const Channel& channel_;
+  StreamState& stream_;
   SmallVector<Arrays> values_;  // by node: one for an array, and several for a bundle or a state
 };
 

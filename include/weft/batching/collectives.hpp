@@ -1,0 +1,250 @@
+// Lifts the arrays of a row function to all rows, each as the same program flattened by hand would have it.
+#pragma once
+
+#include "weft/batching/lifting.hpp"
+#include "weft/collectives/views.hpp"
+#include "weft/ops/permutes.hpp"
+#include "weft/ops/scans.hpp"
+#include "weft/ops/segments.hpp"
+#include "weft/ops/selection.hpp"
+#include "weft/ops/sweeps.hpp"
+#include "weft/ops/updates.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// The rest of the fields of a sort's `elements`, after those of its keys; or null.
+inline NodeRef payload_of(const NodeRef& elements, std::size_t key_fields) {
+  return elements->fields.size() == key_fields
+             ? NodeRef()
+             : select_fields(elements, key_fields, elements->fields.size() - key_fields);
+}
+
+/// An array's elements under another list of extents, which has the same values unless there are no rows.
+inline NodeRef with_shape(const NodeRef& array, NodeList shape, NodeList checks = {}) {
+  if (checks.empty() && shape_of(array) == shape) return array;
+  return make_generate(make_list(std::move(shape)), std::move(checks),
+                       [&](const Frame& frame) { return frame.element(array); });
+}
+
+/// Makes an array or a bundle again that is the same for all rows, but mentions an extent or a round that is new.
+inline void copy_invariant(Lifting& lifting, Id id, Id scope) {
+  const Graph& graph = lifting.graph;
+  const auto copy = [&](Id operand) {
+    return is_array_level(graph[operand].op) || graph[operand].op == Op::state
+               ? lifting.arrays_of(operand, scope).front()
+               : lifting.invariant(operand, scope);
+  };
+  NodeList operands;
+  for (const Id operand : graph[id].operands) {
+    NodeList items;
+    for (std::size_t k = 0; graph[operand].op == Op::list && k != graph.items(operand).size(); ++k)
+      items.push_back(copy(graph.items(operand)[k]));
+    operands.push_back(graph[operand].op == Op::list ? make_list(std::move(items)) : copy(operand));
+  }
+  const NodeRef original = lifting.function.original(id);
+  if (graph[id].op != Op::radix_partition)
+    return lifting.define(id, scope, {make_node(graph[id], std::move(operands), lifting.binder, original->source)});
+  const NodeRef& keys = operands[operands.size() - 2];
+  const bool descending = static_cast<const SortOrigin&>(*original->source).descending;
+  lifting.define(id, scope,
+                 {make_radix_sort(keys, payload_of(operands.back(), keys->fields.size()), descending, lifting.where)});
+}
+
+class CollectiveLifting {
+ public:
+  CollectiveLifting(Lifting& lifting, Id id, Id scope)
+      : all_(lifting), graph_(lifting.graph), node_(graph_[id]), id_(id), scope_(scope) {}
+
+  NodeList run() {
+    if (node_.op == Op::filter) return {filter()};
+    shape_ = all_.shape(id_, scope_);
+    checks_ = all_.checks(id_, scope_);
+    switch (node_.op) {
+      case Op::generate: return {all_.generate(scope_, shape_, checks_, GenerateView(node_).values)};
+      case Op::store: return {make_store(input(StoreView(node_).input), node_.bits)};
+      case Op::result:
+        return {with_shape(all_.arrays_of(ResultView(node_).bundle, scope_)[ResultView(node_).which], shape_, checks_)};
+      case Op::fold:
+      case Op::contraction:
+      case Op::scan:
+      case Op::fold_segments:
+      case Op::scan_segments: return {seeded()};
+      case Op::permute: return {permute()};
+      case Op::update: return {update()};
+      case Op::sweep: return {sweep()};
+      case Op::radix_partition: return {sort()};
+      default: throw_internal("vmap has no rule for an operation");
+    }
+  }
+
+ private:
+  /// A collective's input, which takes on the collective's checks.
+  NodeRef input(Id array) {
+    const NodeRef lifted = all_.batched(array, scope_);
+    return with_shape(lifted, shape_of(lifted), checks_);
+  }
+
+  /// `array` with more fields, which `extend` gives from an element and its row.
+  static NodeRef extended(const NodeRef& array, FunctionRef<NodeList(NodeList, const NodeRef&)> extend) {
+    return make_generate(shape_node(array), {},
+                         [&](const Frame& frame) { return extend(frame.element(array), frame.index(0)); });
+  }
+
+  [[nodiscard]] bool needs_row(Id function) const {
+    return all_.function.varies(function) || (all_.mask(scope_) && graph_[function].effects);
+  }
+
+  /// Applies a list of scalars to operands. If it needs no row, `row` is null. A row that is masked out keeps `left`.
+  NodeList apply(Id function, const NodeRef& row, const NodeList& left, const NodeList& right) {
+    Lifting::Context context{scope_, row ? row : make_index_constant(0), joined(left, right)};
+    const NodeList values = all_.lift(graph_.items(function), context);
+    return row ? all_.masked(scope_, row, values, left) : values;
+  }
+
+  /// The operator on elements that are followed by their row, and by whether they are anything at all.
+  NodeList combine_tagged(Id function, const NodeList& a, const NodeList& b) {
+    const NodeList left = without_last(without_last(a));
+    const NodeRef& row = a[left.size()];
+    const NodeList both = joined(apply(function, row, left, without_last(without_last(b))), {row, a.back()});
+    return make_cond(a.back() & b.back(), both, make_cond(a.back(), a, b));
+  }
+
+  /// A fold or a scan of any kind. If the operator or the seed depends on the row, the seed is applied afterwards.
+  NodeRef seeded() {
+    const SeededView view(node_);
+    const NodeRef elements = input(view.input);
+    if (!needs_row(view.combine) && !needs_row(view.seed)) {
+      const auto combine = [&](const NodeList& a, const NodeList& b) { return apply(view.combine, {}, a, b); };
+      return combine_rows(elements, all_.invariant(view.seed, scope_)->operands, combine);
+    }
+    const bool has_seed = !graph_.items(view.seed).empty();
+    const NodeRef tagged = extended(elements, [](NodeList element, const NodeRef& row) {
+      return joined(std::move(element), {row, make_bool(true)});
+    });
+    const NodeList nothing = has_seed ? zeros_of(tagged->fields) : NodeList();
+    const auto combine = [&](const NodeList& a, const NodeList& b) { return combine_tagged(view.combine, a, b); };
+    const NodeRef totals = combine_rows(tagged, nothing, combine);
+    if (!has_seed) return select_fields(totals, 0, node_.fields.size());
+    const NodeRef seeds = all_.generate(scope_, {all_.count}, {}, graph_.items(view.seed));
+    return extended(totals, [&](const NodeList& total, const NodeRef& row) {
+      const NodeList seed = joined(make_read(seeds, {row}), {row, make_bool(true)});
+      return without_last(without_last(view.is_from_right ? combine(total, seed) : combine(seed, total)));
+    });
+  }
+
+  NodeRef combine_rows(const NodeRef& elements, const NodeList& seed, Combiner combine) {
+    if (node_.op == Op::scan) return make_scan(elements, seed, combine, SeededView(node_).is_from_right);
+    if (node_.op == Op::fold || node_.op == Op::contraction)
+      return make_fold(elements, seed, combine, all_.where, node_.bits);
+    const NodeRef own_bounds = all_.batched(SegmentedView(node_).bounds, scope_);
+    const NodeRef& length = shape_of(elements).back();
+    const NodeRef bounds = make_flatten(make_generate(shape_node(own_bounds), {}, [&](const Frame& frame) {
+      // A row that is masked out is covered too, by segments that are not empty if they can help it.
+      const NodeRef next = frame.index(1) + 1;
+      const NodeList cover{minimum_of(frame.index(1), length),
+                           make_cond(equals(next, shape_of(own_bounds).back()), length, minimum_of(next, length))};
+      const NodeList range = all_.masked(scope_, frame.index(0), frame.element(own_bounds), cover);
+      return NodeList{frame.index(0) * length + range[0], frame.index(0) * length + range[1]};
+    }));
+    return make_reshape(
+        node_.op == Op::fold_segments
+            ? make_vector_fold_segments(make_flatten(elements), bounds, product_of(shape_), seed, combine)
+            : make_vector_scan_segments(make_flatten(elements), bounds, product_of(shape_), combine),
+        shape_);
+  }
+
+  /// A position within a row as one within all rows, or -1 if it is that already or the row is masked out.
+  NodeRef target_among_rows(const NodeRef& row, const NodeRef& target) {
+    const NodeRef position = row * product_of({shape_.begin() + 1, shape_.end()}) + target;
+    return all_.masked(scope_, row, {make_cond(is_negative(target), target, position)}, {make_index_constant(-1)})
+        .front();
+  }
+
+  NodeRef permute() {
+    const PermuteView view(node_);
+    const bool is_tagged = needs_row(view.combine);
+    const auto tag = [&](NodeList element, const NodeRef& row) {
+      return is_tagged ? joined(std::move(element), {row, make_bool(true)}) : element;
+    };
+    const NodeRef sent = make_flatten(extended(input(view.input), [&](const NodeList& element, const NodeRef& row) {
+      return joined(tag(without_last(element), row), {target_among_rows(row, element.back())});
+    }));
+    const NodeRef defaults = all_.batched(view.defaults, scope_);
+    if (graph_.items(view.combine).empty()) return make_vector_permute(sent, defaults, nullptr);
+    const auto combine = [&](const NodeList& a, const NodeList& b) {
+      return is_tagged ? combine_tagged(view.combine, a, b) : apply(view.combine, {}, a, b);
+    };
+    return is_tagged
+               ? select_fields(make_vector_permute(sent, extended(defaults, tag), combine), 0, node_.fields.size())
+               : make_vector_permute(sent, defaults, combine);
+  }
+
+  NodeRef update() {
+    const UpdateView view(node_);
+    const std::size_t fields = node_.fields.size();
+    const NodeRef old_array = all_.batched(view.old_array, scope_);
+    if (!all_.mask(scope_)) {
+      return make_indexed_update(old_array, extended(input(view.input), [&](NodeList element, const NodeRef& row) {
+                                   element.insert(fields, row);
+                                   return element;
+                                 }));
+    }
+    const NodeRef sent = extended(input(view.input), [&](NodeList element, const NodeRef& row) {
+      NodeRef position = make_index_constant(0);
+      for (std::size_t k = fields; k != element.size(); ++k) position = position * shape_[k - fields + 1] + element[k];
+      element.truncate(fields);
+      return joined(std::move(element), {target_among_rows(row, position)});
+    });
+    return make_vector_permute(make_flatten(sent), old_array, nullptr);
+  }
+
+  NodeRef sweep() {
+    const SweepView view(node_);
+    const NodeRef elements = extended(
+        input(view.input), [](NodeList element, const NodeRef& row) { return joined(std::move(element), {row}); });
+    const auto step = [&](const NodeList& operands) {
+      const NodeRef* const element = operands.begin() + node_.fields.size();
+      return apply(view.step, needs_row(view.step) ? operands.back() : NodeRef(), {operands.begin(), element},
+                   {element, operands.end() - 1});
+    };
+    return make_sweep(elements, view.axis + 1, view.is_from_right, all_.batched(view.first_states, scope_), step, {});
+  }
+
+  /// All rows are sorted as one vector, by their row before their keys.
+  NodeRef sort() {
+    const bool descending = static_cast<const SortOrigin&>(*all_.function.original(id_)->source).descending;
+    const Id keys = node_.operands[node_.operands.size() - 2];
+    const Bits rows = fixed_value(*all_.count.get()).value_or(~Bits{0});
+    const ScalarType row_type = rows <= 1U << 8 ? ScalarType::u8 : rows <= 1U << 16 ? ScalarType::u16 : ScalarType::u32;
+    checks_.push_back(requirement(all_.count <= make_index_constant(std::int64_t{1} << 32),
+                                  make_fail(FaultKind::too_many_rows, all_.where, {all_.count})));
+    const NodeRef by_row = extended(input(keys), [&](const NodeList& key, const NodeRef& row) {
+      return joined({make_convert(row_type, descending ? ~row : row)}, key);
+    });
+    const NodeRef payload =
+        payload_of(make_flatten(all_.batched(node_.operands.back(), scope_)), graph_[keys].fields.size());
+    const NodeRef sorted = make_radix_sort(make_flatten(by_row), payload, descending, all_.where);
+    return make_reshape(select_fields(sorted, 1, node_.fields.size()), shape_);
+  }
+
+  NodeRef filter() {
+    const NodeRef flagged = all_.batched(only_operand(node_), scope_);
+    const NodeRef ones = make_map(
+        flagged, [](const NodeList& element) { return NodeList{make_convert(ScalarType::i64, element.back())}; });
+    const NodeRef kept =
+        all_.common_extent(make_fold(ones, {make_index_constant(0)}, Fieldwise{Primitive::add}, all_.where), scope_);
+    const NodeRef alike = make_generate(shape_node(flagged), {}, [&](const Frame& frame) {
+      const NodeList element = frame.element(flagged);
+      return with_last(element, all_.masked(scope_, frame.index(0), {element.back()}, {frame.index(1) < kept}).front());
+    });
+    return make_reshape(make_filter(make_flatten(alike)), {all_.count, kept});
+  }
+
+  Lifting& all_;
+  const Graph& graph_;
+  const GraphNode& node_;
+  Id id_, scope_;
+  NodeList shape_, checks_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,115 @@
+// Update: an array with some of its elements replaced, each by a different element of the input.
+//
+// The result takes over the old array's memory where it can, and then the kernel visits the input's cells alone.
+#pragma once
+
+#include "weft/backends/reference/interpreter.hpp"
+#include "weft/collectives/views.hpp"
+#include "weft/ir/verify.hpp"
+#include "weft/ops/updates.hpp"
+#include "weft/plan/overlap.hpp"
+#include "weft/schedules/cpu/map.hpp"
+#include "weft/schedules/gpu/map.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class Update : public Collective {
+ public:
+  [[nodiscard]] bool is_well_formed(const Verifier& verifier, const GraphNode& node) const override {
+    if (node.operands.size() != 4) return false;
+    const UpdateView update(node);
+    Fields indexed = node.fields;
+    indexed.append(Fields(verifier.graph.items(update.shape).size(), ScalarType::i64));
+    return verifier.is_array_of(update.input, indexed) && verifier.is_array_of(update.old_array, node.fields);
+  }
+
+  void interpret(Interpreter& run, const GraphNode& node, DeviceArray& result) const override {
+    const UpdateView update(node);
+    for (std::int64_t i = 0; i != result.size(); ++i) Interpreter::put(result, i, run.element(update.old_array, i));
+    for (std::int64_t i = 0; i != run.computed(update.input).size(); ++i) {
+      const Interpreter::Element element = run.element(update.input, i);
+      std::int64_t target = 0;
+      for (std::size_t axis = 0; axis != result.extents.size(); ++axis)
+        target = target * result.extents[axis] + static_cast<std::int64_t>(element[node.fields.size() + axis]);
+      Interpreter::put(result, target, element);
+    }
+  }
+
+  [[nodiscard]] KernelNeeds needs(const Graph& /*graph*/, const GraphNode& node) const override {
+    const UpdateView update(node);
+    return {.input = update.input,
+            .sharing = KernelNeeds::Sharing::alone,
+            .defaults = update.old_array,
+            .reads_defaults_in_place = true,
+            .reason = "stored: it replaces a slice of the old array"};
+  }
+
+  /// If one cell may read what another writes, the new elements are all computed before any is stored.
+  void lower(Fusion& fusion, const GraphNode& node) const override {
+    const Id input = UpdateView(node).input;
+    const Fusion::Context cell = enter(fusion, node);
+    fusion.work.element = fields(fusion, node, cell, 0, node.fields.size());
+    const Ids target = store_in_place(fusion, node, cell);
+    OverlapTest overlap(fusion, fusion.program.shape(input), fusion.inliner.index(cell), target);
+    Id is_safe = add_constant(fusion.program, ScalarType::boolean, 1);
+    for (const Fusion::Context read : fusion.inliner.overwritten_reads())
+      is_safe = overlap.both(is_safe, overlap.is_safe(fusion.inliner.index(read)));
+    if (!fusion.program.is_constant(is_safe, 1)) fusion.require(is_safe, in_two_kernels(fusion, node));
+  }
+
+ private:
+  static Fusion::Context enter(Fusion& fusion, const GraphNode& node) {
+    static constexpr Candidate on_gpu[]{candidate<gpu::Map>};
+    static constexpr Candidate on_cpu[]{candidate<cpu::ShortRowsMap>, candidate<cpu::Map>};
+    static constexpr Schedules schedules{on_gpu, on_cpu};
+    const Id input = UpdateView(node).input;
+    fusion.work.schedules = &schedules;
+    fusion.work.results = fusion.size_of_array(input);
+    return fusion.enter_cells(input, fusion.coordinate(at_column));
+  }
+
+  static Ids fields(Fusion& fusion, const GraphNode& node, Fusion::Context cell, std::size_t first, std::size_t count) {
+    Ids values;
+    while (values.size() != count)
+      values.push_back(fusion.inliner.field(UpdateView(node).input, static_cast<Id>(first + values.size()), cell));
+    return values;
+  }
+
+  /// Has the kernel store its element in the result, and gives the index.
+  static Ids store_in_place(Fusion& fusion, const GraphNode& node, Fusion::Context cell) {
+    const Ids shape = fusion.program.shape(fusion.group.leader);
+    Ids target = fields(fusion, node, cell, node.fields.size(), shape.size());
+    fusion.work.pattern = UpdatePattern{{node.fields.size(), fusion.inliner.flatten(target, shape)}};
+    for (const Slot slot : fusion.plan.slots_of(fusion.group.leader)) fusion.add_output(slot, Output::Kind::update);
+    return target;
+  }
+
+  static Block in_two_kernels(const Fusion& fusion, const GraphNode& node) {
+    Fusion compute = fusion.another();
+    Fusion store = fusion.another();
+    const Fusion::Context computed = enter(compute, node);
+    const Fusion::Context stored = enter(store, node);
+    compute.work.element = fields(compute, node, computed, 0, node.fields.size());
+    compute.work.pattern = MapPattern{{node.fields.size(), compute.inliner.position(computed)}};
+    for (const ScalarType type : node.fields) {
+      const Slot slot = compute.plan.slots.add({type, UpdateView(node).input});
+      compute.add_output(slot);
+      store.work.element.push_back(add_load(store.work.graph, type, slot, store.inliner.position(stored),
+                                            add_constant(store.work.graph, ScalarType::boolean, 1)));
+    }
+    store_in_place(store, node, stored);
+    Block block;
+    block.push_back(std::move(compute).finish());
+    block.push_back(std::move(store).finish());
+    return block;
+  }
+};
+
+inline constexpr Update update_definition;
+
+WEFT_API NodeRef make_indexed_update(const NodeRef& old_array, const NodeRef& indexed) {
+  return make_node({Op::update, {}, 0, 0, old_array->fields, &update_definition},
+                   {shape_node(old_array), make_list({}), indexed, old_array});
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,60 @@
+// Names for the operands of the collectives that other code takes apart too.
+#pragma once
+
+#include "weft/ir/views.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// `combine` is a list, with the operator's value for each field.
+struct CombiningView : ArrayView {
+  explicit CombiningView(const GraphNode& node) : CombiningView(Operands(node).of(is_collective(node.op))) {}
+  explicit CombiningView(Operands& in) : ArrayView(in), input(in.next()), combine(in.next()) {}
+  Id input, combine;
+};
+
+/// A fold or a scan of any kind. `seed` is a list, which is empty if there is none.
+struct SeededView : CombiningView {
+  explicit SeededView(const GraphNode& node) : SeededView(Operands(node).of(is_collective(node.op))) {}
+  explicit SeededView(Operands& in)
+      : CombiningView(in), seed(in.next()), is_from_right((in.operation.bits & combine_from_right) != 0) {}
+  Id seed;
+  bool is_from_right;
+};
+
+/// `bounds` is a vector with the begin and the end of each segment.
+struct SegmentedView : SeededView {
+  explicit SegmentedView(Operands in)
+      : SeededView(in.of(in.operation.op == Op::fold_segments || in.operation.op == Op::scan_segments)),
+        bounds(in.next()) {}
+  Id bounds;
+};
+
+/// The last field of the input is the target's position, or -1 for none. An empty operator overwrites.
+struct PermuteView : CombiningView {
+  explicit PermuteView(Operands in) : CombiningView(in.of(Op::permute)), defaults(in.next()) {}
+  Id defaults;
+};
+
+/// Each element of `input` is followed by its index in the result, which is in range.
+struct UpdateView : ArrayView {
+  explicit UpdateView(Operands in) : ArrayView(in.of(Op::update)), input(in.next()), old_array(in.next()) {}
+
+  Id input, old_array;
+};
+
+/// `step` is a list, whose operands are the fields of the state and then those of an element.
+struct SweepView : ArrayView {
+  explicit SweepView(Operands in)
+      : ArrayView(in.of(Op::sweep)),
+        input(in.next()),
+        step(in.next()),
+        first_states(in.next()),
+        axis(in.operation.attribute),
+        is_from_right((in.operation.bits & combine_from_right) != 0) {}
+
+  Id input, step, first_states;
+  std::size_t axis;
+  bool is_from_right;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,137 @@
+// Replacing slices, and recurrences: along an axis, and over the rounds of a loop.
+#pragma once
+
+#include "weft/lang/array_control.hpp"
+#include "weft/lang/layout.hpp"
+#include "weft/ops/sweeps.hpp"
+#include "weft/ops/updates.hpp"
+
+namespace weft::inline WEFT_ABI {
+
+namespace detail {
+
+/// An array of elements `T`, from such an array or from a scalar, which gives rank 0. Its extents must suit `E`.
+template <class T, class E, OperandOrArray X>
+NodeRef array_or_unit(const X& x) {
+  if constexpr (ArrayExpression<X>) {
+    require_same_element<T, ElementOf<X>>();
+    if constexpr (X::rank() != 0) static_assert(ExtentsType<Merged<E, typename X::extents_type>>);
+    return x.weft_node();
+  } else {
+    require_closed<X>();
+    return make_generate(make_list({}), {}, [&](const Frame&) { return lower_as<T>(x); });
+  }
+}
+
+template <class T, class E, class V, SliceEntry... Entry>
+Acc<T, E> update_at(Location where, const Acc<T, E>& xs, const V& values, const Entry&... entries) {
+  using Slice = ExtentsFrom<sliced_extents<E, Entry...>()>;
+  return {Adopt{}, make_update(xs.weft_node(), {slice_entry(entries)...}, array_or_unit<T, Slice>(values), where)};
+}
+
+/// The type of a sweep's state. A plain `int` takes the type of the elements, so that 0 starts a sweep of floats.
+template <class S, class T>
+consteval auto sweep_state() {
+  if constexpr (ArrayExpression<S>) {
+    return std::type_identity<ElementOf<S>>{};
+  } else if constexpr (Scalar<T> && OperandFor<S, T> && (std::same_as<S, int> || is_literal<S>)) {
+    return std::type_identity<T>{};
+  } else {
+    return std::type_identity<Natural<S>>{};
+  }
+}
+
+template <std::size_t K, class T, class E, class S, class Step>
+auto sweep(const Acc<T, E>& xs, const S& state, Step& step, bool from_right, Location where) {
+  require_axis<K, E>();
+  using State = typename decltype(sweep_state<S, T>())::type;
+  const auto next = [&](const NodeList& operands) {
+    return ClosedLambda<Step, State, T>::template call<State>(step, operands);
+  };
+  const NodeRef first = array_or_unit<State, ExtentsFrom<extents_without<E>(K)>>(state);
+  return Acc<State, E>(Adopt{}, make_checked_sweep(xs.weft_node(), K, from_right, first, next, where));
+}
+
+/// The part of an unfold's step that gives the next state.
+template <class Step>
+struct NextOfUnfold {
+  template <class I, class S>
+    requires std::invocable<Step&, I, S>
+  auto operator()(I round, S state) const {
+    using Result = std::decay_t<std::invoke_result_t<Step&, I, S>>;
+    static_assert(
+        is_tuple<Result> && Arrays<Result> && requires { requires std::tuple_size<Result>::value == 2; },
+        "weft: the step of unfold must return a std::tuple of the next state and the output.");
+    return std::get<0>(step(round, state));
+  }
+
+  Step& step;
+};
+
+/// The arrays of a bundle from `taken` on, each with one more leading axis.
+template <std::int64_t Rounds>
+struct UnpackStacks : Unpack {
+  template <class T, class E>
+  auto next() {
+    return Unpack::next<T, ExtentsFrom<extents_after<Rounds, E>()>>();
+  }
+};
+
+}  // namespace detail
+
+// `update` gives `xs` with one slice replaced. The entries are those of `slice`, and `values` has that slice's shape or
+// is a scalar. Each count of entries has an overload, as for `slice`.
+#define WEFT_SLICE_ENTRY(unused, name) const detail::SliceEntry auto &name,
+#define WEFT_UPDATE(...)                                                                     \
+  template <class T, class E, detail::OperandOrArray V>                                      \
+  Acc<T, E> update(Acc<T, E> xs, WEFT_DETAIL_EACH(WEFT_SLICE_ENTRY, , __VA_ARGS__) V values, \
+                   detail::Location where = {}) {                                            \
+    return detail::update_at(where, xs, values, __VA_ARGS__);                                \
+  }
+
+WEFT_UPDATE(a)
+WEFT_UPDATE(a, b)
+WEFT_UPDATE(a, b, c)
+WEFT_UPDATE(a, b, c, d)
+WEFT_UPDATE(a, b, c, d, e)
+WEFT_UPDATE(a, b, c, d, e, f)
+WEFT_UPDATE(a, b, c, d, e, f, g)
+WEFT_UPDATE(a, b, c, d, e, f, g, h)
+
+#undef WEFT_UPDATE
+#undef WEFT_SLICE_ENTRY
+
+/// The state after each element of each line along an axis, where `step(state, x)` gives the next. `state` is a scalar,
+/// or an array with one element for each line.
+template <class T, class E, detail::OperandOrArray S, class Step, std::size_t K = detail::innermost<E>>
+auto sweepl(Acc<T, E> xs, S state, Step step, detail::Axis<K> = {}, detail::Location where = {}) {
+  return detail::sweep<K>(xs, state, step, false, where);
+}
+
+/// The same, from the last element of each line to the first.
+template <class T, class E, detail::OperandOrArray S, class Step, std::size_t K = detail::innermost<E>>
+auto sweepr(Acc<T, E> xs, S state, Step step, detail::Axis<K> = {}, detail::Location where = {}) {
+  return detail::sweep<K>(xs, state, step, true, where);
+}
+
+/// As `iterate`, but `step(i, state)` gives `std::tuple(next, output)`. The result is a `std::tuple` of the last state
+/// and the outputs, which are stacked along a new leading axis.
+template <detail::Operand N, detail::Arrays S, class Step>
+auto unfold(const N& count, S initial, Step step, detail::Location where = {}) {
+  using State = typename decltype(detail::settled_state<S, detail::NextOfUnfold<Step>, Exp<std::int64_t>>())::type;
+  const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
+  const auto round =
+      detail::wrap<std::int64_t>({detail::make_node({detail::Op::counter, detail::ScalarType::i64}, {state})});
+  const detail::FlatArrays first = detail::flat_arrays(initial);
+  const auto stepped = step(round, detail::unpack<State>(state, first));
+  const detail::NodeRef next = detail::flat_arrays(std::get<0>(stepped)).list_like(first, detail::state_and_step);
+  const detail::FlatArrays outputs = detail::flat_arrays(std::get<1>(stepped));
+  const detail::NodeRef bundle =
+      detail::make_unfold(state, first.nodes, detail::lower_extent(count), next->operands, outputs.nodes, where);
+  constexpr std::int64_t rounds = detail::static_value<N> < dyn ? 0 : detail::static_value<N>;
+  auto stacks = detail::assemble<std::remove_cvref_t<decltype(std::get<1>(stepped))>>(
+      detail::UnpackStacks<rounds>{{bundle, first.nodes.size()}}, outputs.lengths);
+  return std::tuple<State, decltype(stacks)>(detail::unpack<State>(bundle, first), std::move(stacks));
+}
+
+}  // namespace weft::inline WEFT_ABI
