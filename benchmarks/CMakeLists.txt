@@ -6,7 +6,7 @@ target_link_libraries(workloads PUBLIC weft::compiled PRIVATE TBB::tbb OpenMP::O
 target_compile_options(workloads PUBLIC ${WEFT_WARNINGS})
 # Without errno, the peers' square roots can be vectorised too. A bundle sets another architecture than the builder's.
 set(WEFT_PEER_ARCHITECTURE native CACHE STRING "-march for the peers on the host")
-set_source_files_properties(openmp_peer.cpp standard_peer.cpp PROPERTIES
+set_source_files_properties(openmp_peer.cpp standard_peer.cpp applications/by_openmp.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-march=${WEFT_PEER_ARCHITECTURE};-fno-math-errno")
 
 add_executable(weft_bench suite.cpp)
@@ -15,6 +15,14 @@ add_executable(weft_calibrate calibrate.cpp)
 target_link_libraries(weft_calibrate PRIVATE workloads)
 target_link_libraries(weft_bench PRIVATE workloads)
 target_link_libraries(weft_tune PRIVATE workloads)
+
+add_executable(weft_applications applications/main.cpp applications/by_weft.cpp applications/by_openmp.cpp)
+add_executable(weft_spellings spellings.cpp)
+foreach(program IN ITEMS weft_applications weft_spellings)
+  target_include_directories(${program} PRIVATE .)
+  target_link_libraries(${program} PRIVATE weft::compiled OpenMP::OpenMP_CXX)
+  target_compile_options(${program} PRIVATE ${WEFT_WARNINGS})
+endforeach()
 
 # nvcc builds the Thrust and CUB peers, and nothing else.
 include(CheckLanguage)
@@ -47,4 +55,4 @@ target_link_libraries(weft_overhead PRIVATE weft::compiled)
 target_compile_options(weft_overhead PRIVATE ${WEFT_WARNINGS})
 add_dependencies(weft_overhead null_driver)
 
-add_custom_target(benchmarks DEPENDS weft_bench weft_tune weft_overhead)
+add_custom_target(benchmarks DEPENDS weft_bench weft_tune weft_overhead weft_applications weft_spellings)

@@ -38,9 +38,13 @@ class Sweep : public Collective {
     }
   }
 
-  [[nodiscard]] KernelNeeds needs(const Graph& /*graph*/, const GraphNode& node) const override {
+  [[nodiscard]] KernelNeeds needs(const Graph& graph, const GraphNode& node) const override {
     const SweepView sweep(node);
-    return {sweep.input, KernelNeeds::Sharing::alone, {sweep.step}, {sweep.first_states}};
+    return {.input = sweep.input,
+            .sharing = KernelNeeds::Sharing::alone,
+            .functions = {sweep.step},
+            .side_arrays = {sweep.first_states},
+            .is_serial = sweep.axis + 1 == graph.rank(sweep.input)};
   }
 
   /// The rows are the axes before the swept one, and the columns those after it. If there are none after it, the

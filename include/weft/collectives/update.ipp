@@ -7,7 +7,9 @@
 #include "weft/collectives/views.hpp"
 #include "weft/ir/verify.hpp"
 #include "weft/ops/updates.hpp"
+#include "weft/plan/join_pieces.hpp"
 #include "weft/plan/overlap.hpp"
+#include "weft/plan/passes.hpp"
 #include "weft/schedules/cpu/map.hpp"
 #include "weft/schedules/gpu/map.hpp"
 
@@ -110,6 +112,32 @@ inline constexpr Update update_definition;
 WEFT_API NodeRef make_indexed_update(const NodeRef& old_array, const NodeRef& indexed) {
   return make_node({Op::update, {}, 0, 0, old_array->fields, &update_definition},
                    {shape_node(old_array), make_list({}), indexed, old_array});
+}
+
+class Concat : public Extension {
+ public:
+  void add_passes(PassList& passes) const override {
+    passes.add({OptionalPass::Order::join_pieces, "join_pieces",
+                [](Plan& plan) { PieceJoiner(plan.program, update_definition).run(); }});
+  }
+};
+
+WEFT_API NodeRef make_concat(const NodeRef& a, const NodeRef& b, std::size_t axis, Location where) {
+  static constexpr Concat definition;
+  NodeList shape = shape_of(a);
+  NodeList other = shape_of(b);
+  const NodeRef split = shape[axis];
+  other[axis] = shape[axis] = split + other[axis];
+  const NodeRef check =
+      requirement(all_equal(shape, other), make_fail(FaultKind::concat_shapes, where, shape_of(a), shape_of(b)));
+  const Frame frame(shape.size());
+  const NodeList index = frame.indices();
+  NodeList shifted = index;
+  shifted[axis] = index[axis] - split;
+  const NodeList values =
+      make_cond(index[axis] < split, make_read(a, index, read_guarded), make_read(b, shifted, read_guarded));
+  return make_node({Op::generate, {}, static_cast<std::uint32_t>(axis), generate_is_concat, a->fields, &definition},
+                   joined({make_list(std::move(shape)), make_list({check})}, values), frame.binder());
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -18,6 +18,14 @@ constexpr Bits quotient(T a, T b) {
   return std::cmp_equal(b, -1) ? 0 - static_cast<Bits>(a) : static_cast<Bits>(a / b);
 }
 
+/// The remainder that has the divisor's sign.
+template <std::integral T>
+constexpr Bits floor_remainder(T a, T b) {
+  const auto rest = static_cast<T>(static_cast<Bits>(a) - quotient(a, b) * static_cast<Bits>(b));
+  return static_cast<Bits>(rest) +
+         (rest != 0 && std::cmp_less(rest, 0) != std::cmp_less(b, 0) ? static_cast<Bits>(b) : 0);
+}
+
 /// The smaller number, skipping NaN and ordering -0 below +0.
 template <std::floating_point T>
 T lesser(T a, T b) {

@@ -38,6 +38,7 @@
   ROW(divide, 2, number, same, none, 8, quotient(a, b), "weft_divide<{T}, {U}>({0}, {1})", a / b, "{0} / {1}") \
   ROW(modulo, 2, number, same, none, 8, ua - quotient(a, b) * ub, "weft_modulo<{T}>({0}, {1})", \
       std::fmod(a, b), "{e}fmod{f}({0}, {1})") \
+  ROW(floor_modulo, 2, integer, same, none, 8, floor_remainder(a, b), "", 0, "") /* The kernel builder expands it. */ \
   ROW(abs, 1, number, same, none, 1, std::cmp_less(a, 0) ? 0 - ua : ua, "({T})({0} > 0 ? ({U}){0} : {S}({U}){0})", \
       std::fabs(a), "{e}fabs{f}({0})") \
   ROW(min, 2, any, same, commutes, 1, a < b ? a : b, "{0} < {1} ? {0} : {1}", lesser(a, b), "weft_min({0}, {1})") \

@@ -107,9 +107,19 @@ class Explainer final : DryWalker {
     drawing_.close_frame();
   }
 
-  void branch(const BranchStep& step) override {
+  void branch(const BranchStep& step, const Slots& dying) override {
+    // The first side may release these, and must find them as unshared as a run would.
+    Slices stand_ins;
+    for (const Slot slot : dying) {
+      const Slice& slice = slots_[slot];
+      stand_ins.push_back(
+          slice.memory && is_unshared(slice)
+              ? Slice{std::make_shared<Allocation>(slice.memory->address(), nullptr, Mutability::writable)}
+              : slice);
+    }
     attempt_test([&] { value(step.test); });
     frame("if the test holds", step.if_true);
+    for (std::size_t k = 0; k != dying.size(); ++k) slots_[dying[k]] = std::move(stand_ins[k]);
     frame("else", step.if_false);
   }
 

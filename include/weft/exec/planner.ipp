@@ -25,8 +25,14 @@ WEFT_API Plan make_plan(const Trace& trace, const Options& options) {
   for (Id id = 0; options.fuse && id != graph.size(); ++id) {
     if (graph[id].extension != nullptr) graph[id].extension->add_passes(optional);
   }
+  const auto run_optional = [&](bool before_fusion) {
+    for (const OptionalPass& pass : optional.in_order()) {
+      if ((pass.order < OptionalPass::Order::fuse) == before_fusion) runner.run(pass.name, [&] { pass.run(plan); });
+    }
+  };
+  run_optional(true);
   runner.run("fuse", [&] { Sequencer(plan, options, map_schedules).run(); });
-  for (const OptionalPass& pass : optional.in_order()) runner.run(pass.name, [&] { pass.run(plan); });
+  run_optional(false);
   runner.run("mark_releases", [&] { mark_releases(plan); });
 
   plan.work_keys = {};

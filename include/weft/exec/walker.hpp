@@ -67,7 +67,9 @@ class PlanWalker : protected HostValues {
   /// Everything that the host evaluates for a step, and that may throw, goes through here.
   virtual void attempt(FunctionRef<void()> evaluation) { evaluation(); }
 
-  virtual void branch(const BranchStep& step) { walk(value(step.test) != 0 ? step.if_true : step.if_false); }
+  virtual void branch(const BranchStep& step, const Slots& /*dying*/) {
+    walk(value(step.test) != 0 ? step.if_true : step.if_false);
+  }
 
   virtual void loop(const LoopStep& step) {
     // A time-tiled body moves the counter on to the last round that it has done.
@@ -108,7 +110,7 @@ class PlanWalker : protected HostValues {
   void perform(const KernelStep& step, const Slots& dying) { run_kernel(step, dying, nullptr, 1); }
   void perform(const LibraryCallStep& step, const Slots& dying) { run_kernel(step.kernel, dying, &step, 1); }
   void perform(const CallStep& step, const Slots& dying) { call(step, dying); }
-  void perform(const BranchStep& step, const Slots& /*dying*/) { branch(step); }
+  void perform(const BranchStep& step, const Slots& dying) { branch(step, dying); }
 
   void perform(const LoopStep& step, const Slots& /*dying*/) {
     loop(step);

@@ -75,15 +75,6 @@ struct PassedArray {
   }
 };
 
-struct FromNodes {
-  const NodeRef* node;
-
-  template <class T, class E>
-  Acc<T, E> next() {
-    return {Adopt{}, *node++};
-  }
-};
-
 template <class T, class E>
 struct KernelParameter<In<T, E>> : ParameterTraits<Acc<T, E>>, PassedArray<T, E> {
   using Results = std::tuple<>;
@@ -154,7 +145,7 @@ class Kernel<void(P...)> {
   }
 
   template <class... X>
-  auto weft_call(const detail::LaunchShape& shape, detail::ProfileCheck check, const X&... given) const {
+  auto weft_call(const detail::LaunchShape& shape, detail::ProfileCheck check, X... given) const {
     static_assert(sizeof...(X) == sizeof...(P), "weft: a kernel takes one argument for each of its parameters.");
     detail::NodeList scalars;
     detail::NodeList arrays;
@@ -206,7 +197,7 @@ template <detail::Destination W, detail::AnyLaunch G, class Signature, class... 
 /// expression, an In an array expression, and an Out one that gives its first contents.
 template <detail::AnyLaunch G, class Signature, class... X>
 [[nodiscard]] auto call_kernel(const G& geometry, const Kernel<Signature>& code, X... arguments) {
-  return code.weft_call(geometry.weft_shape({}), G::weft_check, arguments...);
+  return code.weft_call(geometry.weft_shape({}), G::weft_check, std::move(arguments)...);
 }
 
 template <detail::AnyLaunch G, class Signature>

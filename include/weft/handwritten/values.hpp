@@ -41,7 +41,7 @@ class ScriptValues {
     const Target target;
     WorkTraits traits(work, target);
     traits.may_fault = true;
-    const Findings nothing_found{SmallVector<std::uint8_t>(work.graph.size())};
+    const Findings nothing_found{SmallVector<std::uint16_t>(work.graph.size())};
     const KernelContext context{b_, traits, nothing_found, copy.leaves, copy.inputs, faults_, &faulted};
     ScalarLowering lowering(context, ids);
     Values values = lowering({{}, std::move(operands)});

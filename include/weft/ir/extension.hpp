@@ -36,9 +36,10 @@ struct KernelNeeds {
 
   Id input;  // the array whose cells the kernel visits
   Sharing sharing;
-  Ids functions = {};    // lists of scalars that it evaluates at will, such as an operator and a seed
-  Ids side_arrays = {};  // arrays that it reads at positions of its own
-  Id defaults = no_id;   // the contents that the result must have beforehand, if the kernel updates it in place
+  Ids functions = {};      // lists of scalars that it evaluates at will, such as an operator and a seed
+  Ids side_arrays = {};    // arrays that it reads at positions of its own
+  Id defaults = no_id;     // the contents that the result must have beforehand, if the kernel updates it in place
+  bool is_serial = false;  // It takes one cell of the input at a time, so a costly input is better stored first.
   bool reads_defaults_in_place = false;  // The kernel finds the old contents in the result, wherever it reads them.
   const char* reason = "stored: it starts a kernel";  // what `explain` says if the kernel is the collective's own
 };

@@ -312,6 +312,12 @@ class Builder {
       if (shortcut != Shortcut::none) return (shortcut == Shortcut::other_operand) == fixed_a ? b : a;
     }
     if (primitive == Primitive::modulo && is_constant(b, 1)) return constant(type, 0);
+    if (primitive == Primitive::floor_modulo) {
+      const Value rest = apply(Primitive::modulo, {a, b});
+      const Value is_short =
+          select(apply(Primitive::less, {b, 0}), apply(Primitive::less, {0, rest}), apply(Primitive::less, {rest, 0}));
+      return select(is_short, apply(Primitive::add, {rest, b}), rest);
+    }
     for (int k = 0; primitive == Primitive::add && k != 2; ++k, std::swap(a, b)) {
       const auto [offset, rest] = split_sum(a);
       if (offset.builder == nullptr) continue;

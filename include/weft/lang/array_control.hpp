@@ -106,7 +106,7 @@ template <detail::Arrays S, class Test, class Step>
 auto awhile(S initial, Test test, Step step) {
   using State = typename decltype(detail::settled_state<S, Step>())::type;
   const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
-  const detail::FlatArrays first = detail::flat_arrays(initial);
+  const detail::FlatArrays first = detail::flat_arrays(std::move(initial));
   const auto now = detail::unpack<State>(state, first);
   const detail::NodeRef going = detail::lower_array_test(test(State(now)));
   const detail::NodeRef next = detail::flat_arrays(step(State(now))).list_like(first, detail::state_and_step);
@@ -118,7 +118,7 @@ template <detail::Operand N, detail::Arrays S, class Step>
 auto iterate(const N& count, S initial, Step step) {
   const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
   const detail::NodeRef round = detail::make_node({detail::Op::counter, detail::ScalarType::i64}, {state});
-  const detail::FlatArrays first = detail::flat_arrays(initial);
+  const detail::FlatArrays first = detail::flat_arrays(std::move(initial));
   const auto build = [&]<class... Counter>(const Counter&... i) {
     using State = typename decltype(detail::settled_state<S, Step, Counter...>())::type;
     const detail::NodeRef next =

@@ -98,6 +98,16 @@ auto assemble(Make&& make, const Lengths& lengths) {
   return Assemble<S>::from(make, length);
 }
 
+/// Hands out arrays from a list of nodes, in order.
+struct FromNodes {
+  const NodeRef* node;
+
+  template <class T, class E>
+  Acc<T, E> next() {
+    return {Adopt{}, *node++};
+  }
+};
+
 template <std::int64_t First, ExtentsType E>
 consteval auto extents_after() {
   return tabulate<E::rank() + 1>([](std::size_t axis) { return axis == 0 ? First : E::static_extent(axis - 1); });

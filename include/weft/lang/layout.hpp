@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "weft/lang/elementwise.hpp"
+#include "weft/ops/updates.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {

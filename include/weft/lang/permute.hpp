@@ -46,7 +46,8 @@ Acc<T, D> permute(Acc<T, E> xs, Acc<U, D> defaults, F f, C combine, detail::Loca
                               {detail::target_position(Function::call(f, frame.indices()),
                                                        detail::shape_of(defaults.weft_node()), where)});
       });
-  return {detail::Adopt{}, detail::make_permute(sent, defaults.weft_node(), detail::permute_combiner<T>(combine))};
+  return {detail::Adopt{},
+          detail::make_permute(sent, std::move(defaults).weft_node(), detail::permute_combiner<T>(combine))};
 }
 
 /// `defaults`, with each of `values` written at the matching one of `indices`, or combined into it.
@@ -62,7 +63,8 @@ Acc<T, D> scatter(Acc<T, E> values, Acc<I, EI> indices, Acc<U, D> defaults, C co
                               {detail::target_position(frame.element(indices.weft_node()),
                                                        detail::shape_of(defaults.weft_node()), where)});
       });
-  return {detail::Adopt{}, detail::make_permute(sent, defaults.weft_node(), detail::permute_combiner<T>(combine))};
+  return {detail::Adopt{},
+          detail::make_permute(sent, std::move(defaults).weft_node(), detail::permute_combiner<T>(combine))};
 }
 
 /// How often each integer from 0 up to `bins` occurs. Other keys are not counted.

@@ -24,7 +24,7 @@ NodeRef array_or_unit(const X& x) {
 }
 
 template <class T, class E, class V, SliceEntry... Entry>
-Acc<T, E> update_at(Location where, const Acc<T, E>& xs, const V& values, const Entry&... entries) {
+Acc<T, E> update_at(Location where, Acc<T, E> xs, V values, const Entry&... entries) {
   using Slice = ExtentsFrom<sliced_extents<E, Entry...>()>;
   return {Adopt{}, make_update(xs.weft_node(), {slice_entry(entries)...}, array_or_unit<T, Slice>(values), where)};
 }
@@ -42,7 +42,7 @@ consteval auto sweep_state() {
 }
 
 template <std::size_t K, class T, class E, class S, class Step>
-auto sweep(const Acc<T, E>& xs, const S& state, Step& step, bool from_right, Location where) {
+auto sweep(Acc<T, E> xs, const S& state, Step& step, bool from_right, Location where) {
   require_axis<K, E>();
   using State = typename decltype(sweep_state<S, T>())::type;
   const auto next = [&](const NodeList& operands) {
@@ -86,7 +86,7 @@ struct UnpackStacks : Unpack {
   template <class T, class E, detail::OperandOrArray V>                                      \
   Acc<T, E> update(Acc<T, E> xs, WEFT_DETAIL_EACH(WEFT_SLICE_ENTRY, , __VA_ARGS__) V values, \
                    detail::Location where = {}) {                                            \
-    return detail::update_at(where, xs, values, __VA_ARGS__);                                \
+    return detail::update_at(where, std::move(xs), std::move(values), __VA_ARGS__);          \
   }
 
 WEFT_UPDATE(a)
@@ -105,13 +105,13 @@ WEFT_UPDATE(a, b, c, d, e, f, g, h)
 /// or an array with one element for each line.
 template <class T, class E, detail::OperandOrArray S, class Step, std::size_t K = detail::innermost<E>>
 auto sweepl(Acc<T, E> xs, S state, Step step, detail::Axis<K> = {}, detail::Location where = {}) {
-  return detail::sweep<K>(xs, state, step, false, where);
+  return detail::sweep<K>(std::move(xs), state, step, false, where);
 }
 
 /// The same, from the last element of each line to the first.
 template <class T, class E, detail::OperandOrArray S, class Step, std::size_t K = detail::innermost<E>>
 auto sweepr(Acc<T, E> xs, S state, Step step, detail::Axis<K> = {}, detail::Location where = {}) {
-  return detail::sweep<K>(xs, state, step, true, where);
+  return detail::sweep<K>(std::move(xs), state, step, true, where);
 }
 
 /// As `iterate`, but `step(i, state)` gives `std::tuple(next, output)`. The result is a `std::tuple` of the last state
@@ -122,7 +122,7 @@ auto unfold(const N& count, S initial, Step step, detail::Location where = {}) {
   const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
   const auto round =
       detail::wrap<std::int64_t>({detail::make_node({detail::Op::counter, detail::ScalarType::i64}, {state})});
-  const detail::FlatArrays first = detail::flat_arrays(initial);
+  const detail::FlatArrays first = detail::flat_arrays(std::move(initial));
   const auto stepped = step(round, detail::unpack<State>(state, first));
   const detail::NodeRef next = detail::flat_arrays(std::get<0>(stepped)).list_like(first, detail::state_and_step);
   const detail::FlatArrays outputs = detail::flat_arrays(std::get<1>(stepped));

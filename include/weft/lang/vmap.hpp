@@ -33,8 +33,7 @@ auto map_rows(F& f, Location where, const Acc<T, E>&... arrays) {
   static_assert(callable, "weft: the function of vmap must take one array for each argument, and return arrays.");
   if constexpr (callable) {
     const Batch batch = begin_batch({arrays.weft_node()...});
-    const NodeRef* row = batch.rows.data();
-    std::tuple<RowOf<T, E>...> given{RowOf<T, E>(Adopt{}, *row++)...};
+    auto given = assemble<std::tuple<RowOf<T, E>...>>(FromNodes{batch.rows.data()}, {});
     const auto results = std::apply(f, given);
     const FlatArrays flat = flat_arrays(results);
     const NodeList lifted = finish_batch(batch, flat.nodes, where);

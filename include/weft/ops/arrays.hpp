@@ -106,8 +106,6 @@ WEFT_API NodeRef make_innermost(const NodeRef& array, std::size_t axis);
 
 WEFT_API NodeRef make_reverse(const NodeRef& array, std::size_t axis);
 
-WEFT_API NodeRef make_concat(const NodeRef& a, const NodeRef& b, std::size_t axis, Location where);
-
 /// One entry for each axis of an array: an index, which drops the axis; a start, an end and a stride; or nothing for
 /// the whole axis.
 using SliceEntries = SmallVector<NodeList>;

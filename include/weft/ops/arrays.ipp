@@ -164,21 +164,6 @@ WEFT_API NodeRef make_reverse(const NodeRef& array, std::size_t axis) {
   });
 }
 
-WEFT_API NodeRef make_concat(const NodeRef& a, const NodeRef& b, std::size_t axis, Location where) {
-  NodeList shape = shape_of(a);
-  NodeList other = shape_of(b);
-  const NodeRef split = shape[axis];
-  other[axis] = shape[axis] = split + other[axis];
-  const NodeRef check =
-      requirement(all_equal(shape, other), make_fail(FaultKind::concat_shapes, where, shape_of(a), shape_of(b)));
-  return make_generate(make_list(std::move(shape)), {check}, [&](const Frame& frame) {
-    const NodeList index = frame.indices();
-    NodeList shifted = index;
-    shifted[axis] = index[axis] - split;
-    return make_cond(index[axis] < split, make_read(a, index, read_guarded), make_read(b, shifted, read_guarded));
-  });
-}
-
 WEFT_API NodeRef make_replicate(const NodeRef& array, const NodeList& entries) {
   NodeList shape;
   std::size_t kept = 0;

@@ -202,12 +202,12 @@ WEFT_API NodeRef make_division(Division kind, const NodeRef& a, const NodeRef& b
     case Division::quotient: value = a / b; break;
     case Division::remainder: value = rest; break;
     case Division::floor_remainder:
-      value =
-          make_cond(rounded_up(), rest + b, is_floating(type) ? make_primitive(Primitive::copysign, {rest, b}) : rest);
+      value = is_floating(type) ? make_cond(rounded_up(), rest + b, make_primitive(Primitive::copysign, {rest, b}))
+                                : make_primitive(Primitive::floor_modulo, {a, b});
       break;
     case Division::floor_quotient: value = a / b - make_convert(type, rounded_up()); break;
   }
-  if (is_floating(type) || (b->op == Op::constant && b->bits != 0)) return value;
+  if (is_floating(type) || fixed_value(*b.get()).value_or(0) != 0) return value;
   const FaultKind fault = type == ScalarType::u64 ? FaultKind::unsigned_division : FaultKind::division;
   return checked(make_primitive(Primitive::not_equal, {b, constant_like(b, 0)}), value, make_fail(fault, where, {a}));
 }

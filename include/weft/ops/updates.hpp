@@ -12,6 +12,9 @@ WEFT_API NodeRef make_indexed_update(const NodeRef& old_array, const NodeRef& in
 /// `values` has the slice's shape, or rank 0.
 WEFT_API NodeRef make_update(const NodeRef& array, const SliceEntries& entries, const NodeRef& values, Location where);
 
+/// A generate, which planning turns into updates if it joins many arrays.
+WEFT_API NodeRef make_concat(const NodeRef& a, const NodeRef& b, std::size_t axis, Location where);
+
 /// As `make_iterate`, from lists of arrays. After the arrays of the state, the bundle has one for each of `outputs`,
 /// which holds its value in each round.
 WEFT_API NodeRef make_unfold(const NodeRef& state, NodeList initial, const NodeRef& count, NodeList next,

@@ -1,7 +1,9 @@
 // Estimates what it costs to compute an element of each array again, instead of loading it.
 #pragma once
 
+#include "weft/core/fault.hpp"
 #include "weft/ir/graph.hpp"
+#include "weft/ir/reads.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -9,18 +11,23 @@ namespace weft::inline WEFT_ABI::detail {
 inline constexpr int load_cost = 4, loop_cost = 1000, cheap_cost = 12;
 
 struct Cost {
-  int element = load_cost;  // with every generate below it fused in
-  bool view = false;        // it only moves elements
-  bool loads = true;        // it loads from an array as large as itself
-  bool broadcasts = false;  // it reads arrays of lower rank
-  Id viewed = no_id;        // of a view: the array whose elements it moves
+  int element = load_cost;    // with every generate below it fused in
+  int own = 0;                // of its own arithmetic
+  bool view = false;          // it only moves elements
+  bool loads = true;          // it loads from an array as large as itself
+  bool broadcasts = false;    // it reads arrays of lower rank
+  bool is_scattered = false;  // it transposes, or joins pieces, so that a reader cannot count on contiguous loads
+  // A stage is a stored array of its rank that it reads, directly or not. These are the most stages on any path from
+  // the inputs, and the fewest up to any stage that it would load if all between were inlined.
+  int newest_stage = 0, oldest_stage = 0;
+  Id viewed = no_id;  // of a view: the array whose elements it moves
 };
 
 class Costs {
  public:
   explicit Costs(const Graph& graph) : graph_(graph), on_host_(graph.size()), costs_(graph.size()) {
     for (Id id = 0; id != graph.size(); ++id) {
-      on_host_[id] = is_host_arithmetic(graph[id]);
+      on_host_[id] = is_host_arithmetic(graph[id]) || is_length_of_slice(graph[id]);
       if (graph[id].op == Op::generate) costs_[id] = measure(id);
     }
   }
@@ -46,12 +53,30 @@ class Costs {
     return node.operands.all(usable) && node.operands.any([&](Id id) { return on_host_[id]; });
   }
 
+  /// The host has made this check before any kernel that mentions the length, so no kernel need make it again.
+  [[nodiscard]] bool is_length_of_slice(const GraphNode& node) const {
+    if (node.op != Op::cond || !node.effects || node.reaches_arrays) return false;
+    const GraphNode& otherwise = graph_[ChoiceView(node).if_false];
+    if (otherwise.op != Op::convert) return false;
+    const GraphNode& fail = graph_[only_operand(otherwise)];
+    return fail.op == Op::fail && !node.open && FaultCode::unpack(fail.attribute).kind == FaultKind::bad_range;
+  }
+
+  void add_stage(Cost& cost, Id array, int reads) const {
+    const Cost& below = costs_[array];
+    const bool is_stage = reads > 1 && below.element > cheap_cost;
+    const int oldest = is_stage ? below.newest_stage + 1 : below.oldest_stage;
+    cost.newest_stage = std::max(cost.newest_stage, below.newest_stage + (is_stage ? 1 : 0));
+    if (oldest != 0) cost.oldest_stage = cost.oldest_stage == 0 ? oldest : std::min(cost.oldest_stage, oldest);
+  }
+
   [[nodiscard]] Cost measure(Id array) const {
     const Ids fields = GenerateView(graph_[array]).values;
     const std::size_t rank = graph_.shape(array).size();
-    Cost cost{0, true, false, false};
-    int own = 0;
+    Cost cost{.element = 0, .loads = false};
+    int& own = cost.own;
     KeySet accesses;
+    KeyMap<int> reads;  // by array: how often each of its elements is read, at least
     for (const Id id : body(fields)) {
       const GraphNode& node = graph_[id];
       if (node.op == Op::loop) own += loop_cost;
@@ -63,12 +88,19 @@ class Costs {
       cost.viewed = read_array;
       const Cost& below = costs_[read_array];
       const std::size_t below_rank = graph_.rank(read_array);
+      reads[read_array] += (node.bits & read_repeated) != 0 ? 2 : 1;
+      const IndexPattern last =
+          node.op == Op::read && below_rank > 1 ? classify_index(graph_, node.operands.back()) : IndexPattern{};
+      cost.is_scattered =
+          cost.is_scattered || (last.kind == IndexPattern::Kind::same && last.axis + 1 != rank && below_rank == rank);
+      if (below_rank == rank) add_stage(cost, read_array, reads[read_array]);
       const bool smaller = node.op == Op::read && below_rank < rank;
       // A smaller array is stored, unless it is cheaper than that.
       cost.element += smaller ? std::min(below.element, load_cost) : below.element;
       cost.loads = cost.loads || (!smaller && below.loads);
       cost.broadcasts = cost.broadcasts || (smaller ? below_rank > 0 : below.broadcasts);
     }
+    cost.is_scattered = cost.is_scattered || (graph_[array].bits & generate_is_concat) != 0;
     cost.element = std::min(cost.element + own, loop_cost);
     cost.view =
         own <= load_cost && accesses.size() == 1 && fields.all([&](Id id) { return is_array_access(graph_[id].op); });

@@ -168,6 +168,7 @@ class Fusion {
   /// Whether a view of this input could keep it from being updated in place, and is only a part of it.
   [[nodiscard]] bool would_pin(Slot input) const {
     const Id array = plan.slots[input].array;
+    if (group.defaults == no_id && grouping_.is_line_of_state(group.leader)) return true;
     return group.defaults == no_id && grouping_.overwrites().is_changed_in_place(array) &&
            (program.rank(group.leader) < program.rank(array) || grouping_.overwrites().deadline(group.leader) != no_id);
   }

@@ -29,6 +29,7 @@ struct Group {
   Ids collectives = {};    // none for a map, and several only if they are siblings
   Ids outputs = {};        // the arrays that it computes and that are not inlined
   Id defaults = no_id;     // if it prepares the array that its leader will update: what to fill that with
+  bool is_serial = false;  // as in KernelNeeds
   Id overwritten = no_id;  // an array that it reads from its leader's memory, which has taken that array's place
   std::size_t weight = 0;  // its scalar nodes so far
 };
@@ -74,6 +75,13 @@ class Grouping {
   [[nodiscard]] const Entry& operator[](Id array) const { return entries_[array]; }
   [[nodiscard]] const IndexedVector<GroupId, Group>& groups() const { return groups_; }
   [[nodiscard]] const SmallVector<Decision>& decisions() const { return decisions_; }
+  /// Whether an array is a slice of lower rank of a loop's state.
+  [[nodiscard]] bool is_line_of_state(Id array) const {
+    const Id whole = costs_[array].viewed;
+    return costs_[array].view && graph_[whole].op == Op::result &&
+           graph_[ResultView(graph_[whole]).bundle].op == Op::state && graph_.rank(array) < graph_.rank(whole);
+  }
+
   [[nodiscard]] const Overwrites& overwrites() const { return overwrites_; }
   [[nodiscard]] const EqualShapes& shapes() const { return shapes_; }
 
@@ -87,6 +95,7 @@ class Grouping {
     Path path;
     bool repeated;
     std::uint32_t field;
+    bool broadcast = false;  // It is repeated for each position on an axis.
   };
 
   struct Demand {
@@ -132,10 +141,11 @@ class Grouping {
       if (!is_array_access(node.op)) continue;
       const AccessView access(node);
       if (access.array == groups_[from.group].overwritten) continue;
-      Use use{from.group, from.path, from.repeated, access.field};
+      Use use{from.group, from.path, from.repeated, access.field, from.broadcast};
       if (node.op == Op::read) {
-        use.repeated =
-            use.repeated || (node.bits & read_repeated) != 0 || classify_read(graph_, node, rank).ignores_an_axis;
+        const bool ignores_an_axis = classify_read(graph_, node, rank).ignores_an_axis;
+        use.broadcast = use.broadcast || (ignores_an_axis && graph_.rank(access.array) < rank && node.open);
+        use.repeated = use.repeated || (node.bits & read_repeated) != 0 || ignores_an_axis;
         Key key(access.indices.begin(), access.indices.end());
         key.push_back(node.open ? from.path : side_path);
         use.path = side_path + 1 + paths_.insert(key).number;
@@ -148,12 +158,14 @@ class Grouping {
   [[nodiscard]] SmallVector<Use> sites_of(Id array) const {
     SmallVector<std::uint64_t> places;  // each as its group, its path and whether it is repeated, to sort by
     for (const Use& use : demands_[array].uses)
-      places.push_back(pair_key(static_cast<Id>(use.group), 2 * use.path + use.repeated));
+      places.push_back(pair_key(static_cast<Id>(use.group), 4 * use.path + 2 * use.repeated + use.broadcast));
     std::sort(places.begin(), places.end());
     SmallVector<Use> sites;
     for (const std::uint64_t place : places) {
-      const Use use{static_cast<GroupId>(place >> 32), static_cast<Id>(place) / 2, place % 2 == 1, 0};
+      const Use use{static_cast<GroupId>(place >> 32), static_cast<Id>(place) / 4, (place & 2) != 0, 0,
+                    (place & 1) != 0};
       if (sites.empty() || sites.back().group != use.group || sites.back().path != use.path) sites.push_back(use);
+      sites.back().broadcast = use.broadcast;
       // What a loop reads from outside, it reads in every round.
       sites.back().repeated = use.repeated || placement_.homes(groups_[use.group].leader) != placement_.homes(array);
     }
@@ -240,7 +252,19 @@ class Grouping {
     const bool overweight = sites.any([&](const Use& use) { return groups_[use.group].weight + weight > max_weight; });
     if (sites.size() > max_copies || (overweight && !cost.view && !(cost.broadcasts && !cost.loads)))
       return "stored: its consumer's kernel is full";
+    if (cost.is_scattered && sites.any([](const Use& use) { return use.broadcast; }))
+      return "stored: it transposes or joins arrays, and each element is read many times";
+    if (is_line_of_state(id) && sites.any([](const Use& use) { return use.broadcast; }))
+      return "stored: so that the rest of the loop's state may be overwritten in place";
+    const auto is_later = [&](const Use& use) {
+      return costs_[groups_[use.group].leader].newest_stage > cost.newest_stage;
+    };
+    if (cost.oldest_stage != 0 && cost.newest_stage - cost.oldest_stage >= 2 && sites.any(is_later))
+      return "stored: it gathers the arrays of several steps, which need not all be kept";
     if (cost.view || cost.element <= cheap_cost) return nullptr;
+    if (cost.own > load_cost &&
+        sites.any([&](const Use& use) { return groups_[use.group].is_serial && use.path == element_path; }))
+      return "stored: it is costly, and a sweep would compute it one element at a time";
     if (repeated) return "stored: it is costly, and each element is read many times";
     if (sites.size() == 1 || (cost.broadcasts && !cost.loads && sites.size() <= 4)) return nullptr;
     return "stored: it is costly, and is read in several places";
@@ -272,6 +296,7 @@ class Grouping {
         settle(id, needs.sharing == KernelNeeds::Sharing::alone ? groups_.add({id, stage_when_stored(id), true})
                                                                 : choose_group(id, body.size()));
     groups_[group].collectives.push_back(id);
+    groups_[group].is_serial = needs.is_serial;
     if (needs.reads_defaults_in_place) groups_[group].overwritten = needs.defaults;
     use_body(body, 0, {group, side_path, true, 0});
     use_all_fields(needs.input, group, element_path);

@@ -89,18 +89,26 @@ class Inliner {
     return index;
   }
 
+  /// Neighbouring indices that are the quotient and the residue of one position are first put together again.
   Id flatten(const Ids& index, const Ids& shape) {
-    Id position = index.empty() ? add_index_constant(kernel_, 0) : index[0];
-    for (std::size_t axis = 1; axis < index.size(); ++axis) {
-      const Id extent = host(shape[axis]);
-      const GraphNode& inner = kernel_[index[axis]];
-      if (inner.op == Op::residue && ResidueView(inner).extent == extent && ResidueView(inner).quotient == position) {
-        position = ResidueView(inner).position;
-      } else {
-        position = add_primitive(kernel_, Primitive::add,
-                                 {add_primitive(kernel_, Primitive::multiply, {position, extent}), index[axis]});
-      }
+    Ids parts;
+    Ids extents;
+    for (std::size_t axis = 0; axis != index.size(); ++axis) {
+      parts.push_back(index[axis]);
+      extents.push_back(shape[axis]);
+      if (axis == 0 || kernel_[index[axis]].op != Op::residue) continue;
+      const ResidueView inner(kernel_[index[axis]]);
+      if (inner.quotient != parts[parts.size() - 2] || inner.extent != host(shape[axis])) continue;
+      parts.pop_back();
+      extents.pop_back();
+      parts.back() = inner.position;
+      if (parts.size() > 1)
+        extents.back() = add_primitive(program_, Primitive::multiply, {extents.back(), shape[axis]});
     }
+    Id position = parts.empty() ? add_index_constant(kernel_, 0) : parts.front();
+    for (std::size_t k = 1; k < parts.size(); ++k)
+      position = add_primitive(kernel_, Primitive::add,
+                               {add_primitive(kernel_, Primitive::multiply, {position, host(extents[k])}), parts[k]});
     return position;
   }
 

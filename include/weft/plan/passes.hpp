@@ -15,8 +15,9 @@ namespace weft::inline WEFT_ABI::detail {
 
 /// A pass that only some programs need. An operation's Extension adds it.
 struct OptionalPass {
-  /// Passes run in this order. Rows are merged before maps, which would otherwise take their folds.
-  enum class Order : std::uint8_t { tile_time, merge_rows, merge_maps };
+  /// Passes run in this order. Rows are merged before maps, which would otherwise take their folds. `fuse`
+  /// is no optional pass, and marks where the steps are made.
+  enum class Order : std::uint8_t { join_pieces, fuse, tile_time, merge_rows, merge_maps };
 
   Order order;
   const char* name;

@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 #include <unistd.h>
+#include <atomic>
 
 #include <cstdlib>
 #include <cstring>
@@ -50,15 +51,31 @@ class HostPlatform final : public Platform {
     is_host = true;
   }
 
+  /// Large arrays start at staggered offsets. Otherwise the elements that a kernel takes from each at once would all
+  /// fall in one set of the cache. The word before an array says where its block starts.
   Address allocate(std::size_t bytes) override {
-    constexpr std::size_t huge_page = std::size_t{2} << 20;
-    void* memory = nullptr;
-    if (::posix_memalign(&memory, bytes >= 2 * huge_page ? huge_page : allocation_granule, bytes) != 0) return 0;
-    if (bytes >= 2 * huge_page) ::madvise(memory, bytes, MADV_HUGEPAGE);
-    return host_address(memory);
+    constexpr std::size_t huge_page = std::size_t{2} << 20, large = std::size_t{64} << 10;
+    const std::size_t offset = allocation_granule * (bytes >= large ? 1 + large_arrays_++ % 32 * 17 : 1);
+    void* block = nullptr;
+    if (bytes + offset < bytes ||
+        ::posix_memalign(&block, bytes >= 2 * huge_page ? huge_page : allocation_granule, bytes + offset) != 0)
+      return 0;
+    if (bytes >= 2 * huge_page) ::madvise(block, bytes + offset, MADV_HUGEPAGE);
+    const Address address = host_address(block) + offset;
+    std::memcpy(host_pointer(address) - sizeof block, static_cast<const void*>(&block), sizeof block);
+    return address;
   }
-  void free(Address address) noexcept override { std::free(host_pointer(address)); }
+
+  void free(Address address) noexcept override {
+    void* block = nullptr;
+    std::memcpy(static_cast<void*>(&block), host_pointer(address) - sizeof block, sizeof block);
+    std::free(block);
+  }
+
   std::shared_ptr<Queue> make_queue() override { return share<Queue>(new HostQueue); }
+
+ private:
+  std::atomic<std::size_t> large_arrays_{0};
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

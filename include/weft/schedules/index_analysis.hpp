@@ -10,6 +10,7 @@
 #include <limits>
 
 #include "weft/schedules/launch.hpp"
+#include "weft/schedules/slope_analysis.hpp"
 #include "weft/schedules/traits.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -24,6 +25,8 @@ class IndexAnalysis {
       by_row_.push_back(work_.is_coordinate(id, at_row) || node.operands.any([&](Id one) { return by_row_[one]; }));
       if (node.op == Op::loop) find_counter(LoopView(node), roots);
       if (node.op == Op::cond && graph_[ChoiceView(node).if_false].effects) tests_.push_back(ChoiceView(node).test);
+      if (node.op == Op::cond && traits.target.kind == Target::Kind::cpu) roots.push_back(ChoiceView(node).test);
+      if (is_integer_division(node) && (node.open || !node.loops.empty())) roots.push_back(divisions_.push_back(id));
       if (node.op != Op::load) continue;
       tests_.push_back(LoadView(node).guard);
       roots.push_back(LoadView(node).position);
@@ -45,11 +48,12 @@ class IndexAnalysis {
     Facts facts(graph_.size());
     for (const Id id : slice_) facts[id] = evaluate(id, call, sizes, facts);
 
-    findings = {SmallVector<std::uint8_t>(graph_.size())};
+    findings = {SmallVector<std::uint16_t>(graph_.size())};
     for (const Id test : tests_) {
       if (facts[test].low == 1) findings.flags[test] = Findings::holds;
     }
 
+    for (const Id id : divisions_) findings.flags[id] = classify_division(graph_[id], facts);
     int along = 0;
     int across = 0;
     int own = 0;
@@ -75,6 +79,12 @@ class IndexAnalysis {
     const bool whole_runs = traits_.vectors != Vectors::whole_rows || sizes.columns % traits_.width == 0;
     if (traits_.target.kind == Target::Kind::gpu && traits_.width > 1 && whole_runs && !transposes)
       find_vectors(call, facts, along > 0, findings);
+    const bool is_map = work_.as<MapPattern>() != nullptr || work_.as<UpdatePattern>() != nullptr;
+    if (traits_.target.kind == Target::Kind::cpu && is_map && !traits_.has_loops && !transposes &&
+        sizes.columns > traits_.tunings.cpu_short_row) {
+      const auto range = [&](Id id) { return Interval{facts[id].low, facts[id].high}; };
+      SlopeAnalysis(traits_, slice_, range, sizes.columns).run(findings);
+    }
     return sizes;
   }
 
@@ -94,11 +104,28 @@ class IndexAnalysis {
 
   using Facts = SmallVector<Fact>;  // by node
 
+  struct CounterBounds {
+    Id begin, end;
+  };
+
   static bool is_modelled(const GraphNode& node) {
     return is_scalar(node.op) && !is_floating(node.type) && node.op != Op::load && node.op != Op::fail;
   }
 
-  /// Notes a variable that counts up from 0 while it is below a bound: in the body it is within that bound.
+  static std::uint16_t classify_division(const GraphNode& node, const Facts& facts) {
+    const Fact& a = facts[BinaryView(node).left];
+    const Fact& b = facts[BinaryView(node).right];
+    if (b.low <= 0 || (node.type == ScalarType::u64 && a.low < 0)) return Findings::nothing;
+    const std::uint16_t natural = a.low >= 0 ? Findings::natural : Findings::nothing;
+    const bool is_power = b.fixed() && std::has_single_bit(static_cast<Bits>(b.low));
+    if (!node.is(Primitive::divide) && a.low >= -b.low && a.high - Exact{b.low} < b.low) return Findings::wraps_once;
+    if (is_power && (a.low >= 0 || node.is(Primitive::floor_modulo))) return Findings::by_power_of_two;
+    const bool is_narrow = std::in_range<std::int32_t>(a.low) && std::in_range<std::int32_t>(a.high) &&
+                           std::in_range<std::int32_t>(b.high);
+    return natural | (is_narrow && size_of(node.type) == 8 ? Findings::narrow : Findings::nothing);
+  }
+
+  /// Notes a variable that counts up while it is below a bound: in the body it is within that bound.
   void find_counter(const LoopView& loop, Ids& roots) {
     if (!graph_[loop.test].is(Primitive::less)) return;
     const BinaryView test(graph_[loop.test]);
@@ -107,11 +134,9 @@ class IndexAnalysis {
       return;
     const GraphNode& next = graph_[graph_.items(loop.next)[counter.attribute]];
     const Id step = next.is(Primitive::add) ? BinaryView(next).other_than(test.left) : no_id;
-    if (step != no_id && graph_.is_constant(step, 1) &&
-        graph_.is_constant(graph_.items(loop.initial)[counter.attribute], 0)) {
-      bounds_[test.left] = test.right;
-      roots.push_back(test.right);
-    }
+    if (step == no_id || !graph_.is_constant(step, 1) || counter.type != ScalarType::i64) return;
+    bounds_[test.left] = {roots.push_back(graph_.items(loop.initial)[counter.attribute]), test.right};
+    roots.push_back(test.right);
   }
 
   /// Findings::rising or falling if a run of `position` is one aligned vector of the array at `address`.
@@ -137,7 +162,7 @@ class IndexAnalysis {
       const LoadView load(graph_[id]);
       if (facts[load.guard].low != 1) continue;
       const int found = direction(facts[load.position], call.inputs[load.input], graph_[id].type);
-      findings.flags[id] |= static_cast<std::uint8_t>(found);
+      findings.flags[id] |= static_cast<std::uint16_t>(found);
       any = any || found != Findings::nothing;
     }
     // Misaligned loads coalesce best one element a thread.
@@ -214,8 +239,13 @@ class IndexAnalysis {
                                       : range(0, a.low < 0   ? b.high
                                                  : b.low < 0 ? a.high
                                                              : std::min(a.high, b.high));
-      case Primitive::divide: return a.low >= 0 && b.low > 0 ? range(a.low / b.high, a.high / b.low) : anything(type);
+      case Primitive::divide:
+        return b.low > 0 ? range(a.low / (a.low >= 0 ? b.high : b.low), a.high / (a.high >= 0 ? b.low : b.high))
+                         : anything(type);
       case Primitive::modulo: return b.low > 0 ? range(a.low >= 0 ? 0 : 1 - b.high, b.high - 1) : anything(type);
+      case Primitive::floor_modulo: return b.low > 0 ? range(0, b.high - 1) : anything(type);
+      case Primitive::negate: return fitted(type, -Exact{a.high}, -Exact{a.low}, sum(0, a.stride, -1));
+      case Primitive::abs: return range(a.low >= 0 ? a.low : 0, std::max(-Exact{a.low}, Exact{a.high}));
       case Primitive::shift_right:
         return a.low >= 0 ? range(0, b.low >= 0 && b.low < 64 ? a.high >> b.low : a.high) : anything(type);
       default: return anything(node.type);
@@ -253,8 +283,10 @@ class IndexAnalysis {
         return facts[cond.test].low == 1 ? a : fitted(node.type, std::min(a.low, b.low), std::max(a.high, b.high));
       }
       case Op::variable: {
-        const Id* const bound = bounds_.find(id);
-        return bound != nullptr && facts[*bound].low >= 0 ? Fact{0, below(facts[*bound].high)} : anything(node.type);
+        const CounterBounds* const bounds = bounds_.find(id);
+        if (bounds == nullptr) return anything(node.type);
+        const std::int64_t low = facts[bounds->begin].low;
+        return {low, facts[bounds->end].high > low ? facts[bounds->end].high - 1 : low};
       }
       case Op::neighbour: {
         const NeighbourView neighbour(node);
@@ -283,11 +315,12 @@ class IndexAnalysis {
   const WorkTraits& traits_;
   const Work& work_;
   const Graph& graph_;
-  Ids slice_;                 // the nodes that are evaluated, in order
-  Ids tests_;                 // the guards of faults and of loads
-  Ids streams_;               // the loads that are made once for each cell
-  SmallVector<bool> by_row_;  // whether each node depends on the row
-  KeyMap<Id> bounds_;         // of loop counters
+  Ids slice_;                     // the nodes that are evaluated, in order
+  Ids tests_;                     // the guards of faults and of loads
+  Ids streams_;                   // the loads that are made once for each cell
+  SmallVector<bool> by_row_;      // whether each node depends on the row
+  Ids divisions_;                 // of integers, that differ from cell to cell
+  KeyMap<CounterBounds> bounds_;  // of loop counters
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <span>
 #include <type_traits>
 
@@ -29,7 +30,7 @@ struct Call {
 
 /// What the values of one launch prove about a Work. A kernel may rely on them, since they select its variant.
 struct Findings {
-  enum Flag : std::uint8_t {
+  enum Flag : std::uint16_t {
     nothing = 0,
     holds = 1,           // This test is true wherever it is evaluated.
     rising = 2,          // A run of this load is one aligned vector.
@@ -37,10 +38,21 @@ struct Findings {
     store_rising = 8,    // A run of stores at this position is one aligned vector.
     store_falling = 16,  // The same, with its elements in reverse.
     transposed = 32,     // This load is contiguous from row to row, and is to be turned in a tile.
+    // These are for a division or a remainder, whose divisor is then positive.
+    natural = 64,           // Its dividend is not negative.
+    narrow = 128,           // Both operands fit in 32 bits.
+    by_power_of_two = 256,  // Its divisor is one and the same power of two throughout.
+    wraps_once = 512,       // Its dividend is less than one divisor away from the remainder's range.
   };
 
-  SmallVector<std::uint8_t> flags;  // by node
-  int width = 1;                    // the consecutive columns of a run
+  static constexpr std::int8_t irregular = std::numeric_limits<std::int8_t>::min();
+
+  SmallVector<std::uint16_t> flags;  // by node
+  int width = 1;                     // the consecutive columns of a run
+  /// For a CPU that is to take its rows in linear pieces: by node, how much it grows within a piece when the column
+  /// grows by `period`, or `irregular`. It is empty otherwise.
+  SmallVector<std::int8_t> slopes = {};
+  int period = 1;
 
   [[nodiscard]] bool has(Id node, int any_of_flags) const { return (flags[node] & any_of_flags) != 0; }
   bool operator==(const Findings&) const = default;

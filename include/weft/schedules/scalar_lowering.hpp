@@ -71,14 +71,18 @@ class ScalarLowering {
   }
 
  protected:
+  friend class ChunkedLoop;
+
   using Instance = Placement::Instance;
 
   void emit_region(Id region) {
-    for (const Id id : regions_[region]) {
-      const Instance& instance = placement_.instances()[id];
-      values_[id] = context_.findings.has(instance.node, Findings::holds) ? b_.truth(true)
-                                                                          : emit(id, instance, graph_[instance.node]);
-    }
+    for (const Id id : regions_[region]) values_[id] = emit_unless_known(id);
+  }
+
+  Value emit_unless_known(Id id) {
+    const Instance& instance = placement_.instances()[id];
+    return context_.findings.has(instance.node, Findings::holds) ? b_.truth(true)
+                                                                 : emit(id, instance, graph_[instance.node]);
   }
 
   /// Whether `scope` is reached, given that its region is.
@@ -110,7 +114,10 @@ class ScalarLowering {
       case Op::argument: return context_.arguments[node.attribute];
       case Op::index: return point_.index[node.attribute];
       case Op::operand: return point_.operands[node.attribute];
-      case Op::primitive: return is_interior_test(node) ? b_.truth(true) : b_.apply(node.primitive(), all_values());
+      case Op::primitive:
+        if (is_integer_division(node))
+          return divide(instance.node, values_[BinaryView(operands).left], values_[BinaryView(operands).right]);
+        return is_interior_test(node) ? b_.truth(true) : b_.apply(node.primitive(), all_values());
       case Op::convert: return b_.convert(node.type, values_[instance.operands.front()]);
       case Op::reinterpret: return b_.reinterpret(node.type, values_[instance.operands.front()]);
       case Op::cond: {
@@ -152,6 +159,26 @@ class ScalarLowering {
     }
   }
 
+  /// No vector unit divides integers, and a GPU takes about a hundred instructions for those of 64 bits.
+  Value divide(Id node, Value a, Value divisor) {
+    const auto has = [&](Findings::Flag flag) { return context_.findings.has(node, flag); };
+    const ScalarType type = graph_[node].type;
+    Primitive primitive = graph_[node].primitive();
+    if (has(Findings::wraps_once)) {
+      const Value lowered = b_.select(a >= divisor, a - divisor, a);
+      return primitive == Primitive::floor_modulo ? b_.select(a < 0, a + divisor, lowered)
+                                                  : b_.select(same(a + divisor, 0), 0, lowered);
+    }
+    if (has(Findings::by_power_of_two)) {
+      return primitive != Primitive::divide ? a & (divisor - 1)
+                                            : a >> b_.convert(type, b_.apply(Primitive::popcount, {divisor - 1}));
+    }
+    if (has(Findings::natural) && primitive == Primitive::floor_modulo) primitive = Primitive::modulo;
+    const bool is_unsigned = has(Findings::natural) && context_.traits.target.kind == Target::Kind::gpu;
+    const ScalarType computed = !has(Findings::narrow) ? type : is_unsigned ? ScalarType::u32 : ScalarType::i32;
+    return b_.convert(type, b_.apply(primitive, {b_.convert(computed, a), b_.convert(computed, divisor)}));
+  }
+
   /// Whether `node` tests that a stencil's neighbour is within its axis, at a point where that is known.
   [[nodiscard]] bool is_interior_test(const GraphNode& node) const {
     if (!node.is(Primitive::inside)) return false;
@@ -183,6 +210,9 @@ class ScalarLowering {
     return ~same(b_.load(context_.faults, 0, context_.traits.may_fault ? Order::relaxed : Order::plain), 0);
   }
 
+  /// Emits the rounds of a loop as a ChunkedLoop, if that suits them.
+  bool try_in_chunks(const Instance& instance, const SmallVector<Variable>& state);
+
   /// After a fault, values are meaningless and a loop over them might never end, so it stops at once.
   void emit_loop(Id id, const Instance& instance) {
     const LoopView loop({graph_[instance.node], instance.operands});
@@ -193,12 +223,13 @@ class ScalarLowering {
     variables_[loop.state] = state;
     b_.when(predicate(instance.scope), [&] {
       if (depth_++ == 0) failed_ = b_.variable(has_failed());
-      b_.loop([&] {
-        emit_region(placement_.scope_of_operand(instance.node, LoopView::test_position, instance.scope));
-        b_.leave_if(~values_[loop.test] | b_.get(failed_));
-        emit_region(placement_.scope_of_operand(instance.node, LoopView::next_position, instance.scope));
-        for (std::size_t k = 0; k != state.size(); ++k) b_.set(state[k], values_[items(loop.next)[k]]);
-      });
+      if (!try_in_chunks(instance, state))
+        b_.loop([&] {
+          emit_region(placement_.scope_of_operand(instance.node, LoopView::test_position, instance.scope));
+          b_.leave_if(~values_[loop.test] | b_.get(failed_));
+          emit_region(placement_.scope_of_operand(instance.node, LoopView::next_position, instance.scope));
+          for (std::size_t k = 0; k != state.size(); ++k) b_.set(state[k], values_[items(loop.next)[k]]);
+        });
       --depth_;
     });
   }
@@ -217,3 +248,5 @@ class ScalarLowering {
 };
 
 }  // namespace weft::inline WEFT_ABI::detail
+
+#include "weft/schedules/cpu/chunked_loop.hpp"

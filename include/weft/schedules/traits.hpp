@@ -10,6 +10,11 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+inline bool is_integer_division(const GraphNode& node) {
+  return (node.is(Primitive::divide) || node.is(Primitive::modulo) || node.is(Primitive::floor_modulo)) &&
+         !is_floating(node.type);
+}
+
 /// It borrows the Work and the target.
 struct WorkTraits {
   /// How a node depends on the column. `opaque` nodes involve data or loops.

@@ -17,17 +17,21 @@ namespace weft::inline WEFT_ABI::detail::cpu {
 
 class HostModule final : public Module {
  public:
-  HostModule(Library library, const std::string& name) : library_(std::move(library)) {
+  HostModule(Library library, const Kernel& kernel, const std::string& name)
+      : library_(std::move(library)),
+        dealing_(kernel.title || kernel.cooperates() ? ThreadPool::Dealing::in_order : ThreadPool::Dealing::in_shares) {
     load_symbol(library_.get(), name.c_str(), entry_);
   }
 
   void launch(Queue& queue, std::int64_t blocks, std::span<Bits> values) const override {
     const std::scoped_lock lock(static_cast<HostQueue&>(queue).running);
-    ThreadPool::instance().run(blocks, [&](std::int64_t block) { entry_(values.data(), block, blocks); });
+    ThreadPool::instance().run(
+        blocks, [&](std::int64_t block) { entry_(values.data(), block, blocks); }, dealing_);
   }
 
  private:
   Library library_;
+  ThreadPool::Dealing dealing_;
   void (*entry_)(const Bits*, std::int64_t, std::int64_t) = nullptr;
 };
 
@@ -61,7 +65,7 @@ class KernelCompiler final : public KernelDriver {
     Library library = compiler_.load(print_host(printed.text), flags_for(options));
     if (kernel.title && kernel.cooperates())
       return share<const Module>(new CooperativeModule(std::move(library), kernel, printed.symbol));
-    return share<const Module>(new HostModule(std::move(library), printed.symbol));
+    return share<const Module>(new HostModule(std::move(library), kernel, printed.symbol));
   }
 
   [[nodiscard]] bool compiles_together() const override { return true; }
@@ -79,7 +83,7 @@ class KernelCompiler final : public KernelDriver {
       const Printed printed = print(kernels[k]);
       const std::string key = compiler_.cache_key(print_host(printed.text), flags);
       if (const std::optional<std::string> binary = cache.find(key)) {
-        modules[k] = share<const Module>(new HostModule(HostCompiler::load(*binary), printed.symbol));
+        modules[k] = share<const Module>(new HostModule(HostCompiler::load(*binary), kernels[k], printed.symbol));
         continue;
       }
       SourceFile* shortest = files.begin();
@@ -94,7 +98,8 @@ class KernelCompiler final : public KernelDriver {
       cache.store(file.keys, binary);
       const Library library = HostCompiler::load(binary);
       for (std::size_t k = 0; k != file.kernels.size(); ++k)
-        modules[file.kernels[k]] = share<const Module>(new HostModule(library, file.symbols[k]));
+        modules[file.kernels[k]] =
+            share<const Module>(new HostModule(library, kernels[file.kernels[k]], file.symbols[k]));
     });
     return modules;
   }

@@ -1,8 +1,9 @@
-// Runs a kernel's tasks on all cores. Tasks start in the order of their numbers, so one may wait for an earlier one.
+// Runs a kernel's tasks on all cores.
 #pragma once
 
 #include <sched.h>
 #include <unistd.h>
+#include <chrono>
 
 #include <algorithm>
 #include <atomic>
@@ -36,6 +37,11 @@ class ThreadPool {
  public:
   using Task = FunctionRef<void(std::int64_t)>;
 
+  enum class Dealing : std::uint8_t {
+    in_order,   // Tasks start in the order of their numbers, so one may wait for an earlier one.
+    in_shares,  // Each thread starts on a share of its own, and so finds in its cache what it left there the last time.
+  };
+
   /// Never destroyed: its threads sleep until the process ends.
   WEFT_PROCESS_WIDE static ThreadPool& instance() {
     static auto* const pool = new ThreadPool(thread_count());
@@ -44,7 +50,7 @@ class ThreadPool {
 
   [[nodiscard]] int threads() const { return threads_; }
 
-  void run(std::int64_t count, const Task& task) {
+  void run(std::int64_t count, const Task& task, Dealing dealing = Dealing::in_order) {
     // The workers did not survive a fork, and another caller may have them.
     std::unique_lock lock(mutex_, std::defer_lock);
     if (count == 1 || ::getpid() != process_ || !lock.try_lock()) {
@@ -52,17 +58,20 @@ class ThreadPool {
       return;
     }
     task_ = &task;
-    count_ = count;
-    next_ = 0;
+    share_count_ = dealing == Dealing::in_shares ? threads_ : 1;
+    for (int k = 0; k != share_count_; ++k) {
+      shares_[static_cast<std::size_t>(k)].next = count * k / share_count_;
+      shares_[static_cast<std::size_t>(k)].end = count * (k + 1) / share_count_;
+    }
     busy_ = threads_ - 1;
     ++round_;
     round_.notify_all();
-    work();
-    for (int busy = busy_; busy != 0; busy = busy_) busy_.wait(busy);
+    work(0);
+    for (int busy = busy_; busy != 0; busy = busy_) await_change(busy_, busy);
   }
 
  private:
-  explicit ThreadPool(int wanted) : threads_(wanted) {
+  explicit ThreadPool(int wanted) : threads_(wanted), shares_(new Share[static_cast<std::size_t>(wanted)]) {
     const DeferredInterrupts inherited;  // Interrupts are for the user's own threads.
     SmallVector<std::thread> workers;
     workers.reserve(static_cast<std::size_t>(wanted));
@@ -88,22 +97,39 @@ class ThreadPool {
     const DefaultFloatMode mode;
     pool->round_.wait(0);
     for (unsigned round = 1; number < pool->threads_; ++round) {
-      pool->round_.wait(round);
-      pool->work();
+      await_change(pool->round_, round);
+      pool->work(number);
       if (--pool->busy_ == 0) pool->busy_.notify_one();
     }
   }
 
-  void work() {
-    for (std::int64_t number = next_++; number < count_; number = next_++) (*task_)(number);
+  /// To wake a thread takes longer than a small kernel does, so each polls for a while before it sleeps.
+  template <class T>
+  static void await_change(const std::atomic<T>& value, T old) {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+    while (value == old && std::chrono::steady_clock::now() < deadline) ::sched_yield();
+    value.wait(old);
   }
 
+  /// A thread that has finished its own share helps with the others.
+  void work(int thread) {
+    for (int k = 0; k != share_count_; ++k) {
+      Share& share = shares_[static_cast<std::size_t>((thread + k) % share_count_)];
+      for (std::int64_t number = 0; share.next < share.end && (number = share.next++) < share.end;) (*task_)(number);
+    }
+  }
+
+  struct alignas(64) Share {
+    std::atomic<std::int64_t> next{0};
+    std::int64_t end = 0;
+  };
+
   int threads_;
+  Share* shares_;  // one for each thread
+  int share_count_ = 1;
   pid_t process_ = ::getpid();
   std::mutex mutex_;
   const Task* task_ = nullptr;
-  std::int64_t count_ = 0;
-  std::atomic<std::int64_t> next_{0};
   std::atomic<unsigned> round_{0};  // it wraps in a long-lived process
   std::atomic<int> busy_{0};
 };

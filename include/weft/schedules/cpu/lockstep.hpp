@@ -125,9 +125,8 @@ class Lockstep : ScalarLowering {
       const Id scope = instances()[id].scope;
       return placement_.scopes()[scope].kind == Placement::Kind::if_false && holds(guards_[scope]);
     }
-    const bool divides = node.is(Primitive::divide) || node.is(Primitive::modulo);
-    return node.op != Op::load && node.op != Op::loop &&
-           !(divides && node.type != ScalarType::f64 && size_of(node.type) == 8);
+    const bool divides = is_integer_division(node);
+    return node.op != Op::load && node.op != Op::loop && !(divides && size_of(node.type) == 8);
   }
 
   Column column(ScalarType type) {

@@ -1,5 +1,5 @@
 // The loops that the CPU's schedules are made of, shaped so that the host's compiler vectorises them.
-// A block is a task: one call on one thread. Tasks start in the order of their numbers.
+// A block is a task: one call on one thread. Those of a kernel that waits start in the order of their numbers.
 #pragma once
 
 #include <algorithm>

@@ -1,8 +1,10 @@
-// Map. A task takes consecutive cells, as one vectorised loop for each row that they touch.
+// Map. A task takes consecutive cells, as one vectorised loop for each row that they touch, or for each linear piece of
+// one.
 #pragma once
 
 #include "weft/schedules/cpu/lockstep.hpp"
 #include "weft/schedules/cpu/loops.hpp"
+#include "weft/schedules/cpu/pieces.hpp"
 #include "weft/schedules/transposed.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
@@ -21,6 +23,12 @@ struct Map {
     const Value first = b.special(Special::block) * task_size(traits);
     const Value last = least(first + task_size(traits), k.results);
     const auto part_of_row = [&](Value row, Value from, Value to) {
+      if (!findings.slopes.empty()) {
+        const Value rest = write_pieces(k, row, from, to);
+        if (findings.period > 1)
+          b.for_range(rest, to, 1, [&](Value column) { k.write({row, column}, k.element({row, column})); });
+        return;
+      }
       if (traits.has_loops) from = write_batches(k, row, from, to);
       split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
         b.for_range(

@@ -1,0 +1,189 @@
+// Times spellings that mean the same against one another, on the default device. Usage: weft_spellings [WORD]
+#include <weft/weft.hpp>
+
+#include "timing.hpp"
+
+namespace {
+
+using namespace weft;
+using Index = std::int64_t;
+using Vector = Acc<float>;
+using Matrix = Acc<float, Dims<2>>;
+
+std::string_view wanted;
+
+auto stored(const auto& program) { return synchronize(launch(program)); }
+auto noise(const auto& shape) { return stored(random_uniform<float>(shape, 1, 0)); }
+
+/// Builds and launches a program anew each time, as a user's loop would.
+double seconds_for(const auto& make) {
+  const auto once = [&] { static_cast<void>(stored(make())); };
+  once();
+  std::vector<double> samples(9);
+  for (double& sample : samples) sample = seconds_of(once);
+  return summary(samples).median;
+}
+
+void row(std::string_view spelling, std::string_view against, const auto& measure, const auto& measure_other) {
+  if (spelling.find(wanted) == std::string_view::npos) return;
+  const double figure = measure();
+  const double other = measure_other();
+  fmt::print("| {} | {} | {:.3g} | {:.3g} | {:.2f} |\n", spelling, against, figure, other, figure / other);
+  static_cast<void>(std::fflush(stdout));
+}
+
+auto milliseconds(auto make) {
+  return [=] { return 1e3 * seconds_for(make); };
+}
+
+auto kernels_compiled(auto make) {
+  return [=] {
+    const auto before = default_device().statistics().kernels_compiled;
+    static_cast<void>(stored(make()));
+    return static_cast<double>(default_device().statistics().kernels_compiled - before);
+  };
+}
+
+auto first_call_seconds(auto make) {
+  return [=] { return seconds_of([&] { static_cast<void>(stored(make())); }); };
+}
+
+void shifts() {
+  const Index n = 1 << 22;
+  const auto buffer = noise(n);
+  const Vector xs = use(buffer);
+  const auto by_concat = [=](const Vector& u) {
+    return 0.5F * (concat(slice(u, range(1, n)), slice(u, range(0, 1))) +
+                   concat(slice(u, range(n - 1, n)), slice(u, range(0, n - 1))));
+  };
+  const auto by_index = [=](const Vector& u) {
+    return 0.5F * (backpermute(u, n, [=](auto i) { return floor_mod(i + 1, n); }) +
+                   backpermute(u, n, [=](auto i) { return floor_mod(i - 1, n); }));
+  };
+  const auto by_stencil = [](const Vector& u) {
+    return stencil(u, boundary::wrap, [](auto s) { return 0.5F * (s(1) + s(-1)); });
+  };
+  const auto steps = [=](int count, auto step) {
+    return [=] {
+      Vector u = xs;
+      for (int k = 0; k != count; ++k) u = step(u);
+      return u;
+    };
+  };
+  row("`pow(x, 2)`, ms", "`x * x`", milliseconds([=] { return pow(xs, 2); }), milliseconds([=] { return xs * xs; }));
+  row("16 periodic steps by `concat` in a host loop, kernels compiled", "By `stencil`",
+      kernels_compiled(steps(16, by_concat)), kernels_compiled(steps(16, by_stencil)));
+  row("A periodic shift by `concat`, ms", "`stencil` with `wrap`", milliseconds(steps(1, by_concat)),
+      milliseconds(steps(1, by_stencil)));
+  row("A periodic shift by `floor_mod`, ms", "`stencil` with `wrap`", milliseconds(steps(1, by_index)),
+      milliseconds(steps(1, by_stencil)));
+
+  const auto accumulated = [=] {
+    Vector u = xs;
+    Vector total = xs;
+    for (int k = 0; k != 400; ++k)
+      total += u = stencil(u, boundary::wrap, [](auto s) { return (s(1) + s(0) + s(-1)) / 3; });
+    return total;
+  };
+  const auto peak = [=](bool fuse) {
+    return [=] {
+      return static_cast<double>(explain(default_device(), Options{.fuse = fuse}, accumulated()).temporary_bytes) /
+             (1 << 20);
+    };
+  };
+  row("400 steps of `u = stencil(u); s += u`, MiB of temporaries", "`fuse = false`", peak(true), peak(false));
+
+  const auto one_shift = [](const Vector& u) { return stencil(u, boundary::clamp, [](auto s) { return s(1); }); };
+  row("The first call of 1,000 chained shifts, s", "Of one", first_call_seconds(steps(1000, one_shift)),
+      first_call_seconds(steps(1, one_shift)));
+}
+
+void pieces() {
+  const Index length = 1 << 16;
+  std::vector<Buffer<float>> parts;
+  while (parts.size() != 300) parts.push_back(noise(length));
+  const auto joined = [&] {
+    Vector whole = use(parts.front());
+    for (std::size_t k = 1; k != parts.size(); ++k) whole = concat(whole, use(parts[k]));
+    return whole;
+  };
+  const auto buffer = noise(300 * length);
+  row("`concat` of 300 vectors, ms", "A copy", milliseconds(joined), milliseconds([&] { return -use(buffer); }));
+}
+
+void scatters() {
+  const auto overwrites = [](Index size) {
+    return [=] {
+      auto tuples = stored(fill(size, std::tuple(1.F, 2)));
+      const auto once = [&] {
+        tuples = stored(scatter(fill(1, std::tuple(3.F, 4)), fill(1, 5), use(std::move(tuples))));
+      };
+      once();
+      return 1e3 * seconds_of([&] {
+               for (int k = 0; k != 1000; ++k) once();
+             });
+    };
+  };
+  row("Overwriting one tuple among 2^20, µs", "Among 2^14", overwrites(1 << 20), overwrites(1 << 14));
+
+  const Index n = 1 << 22;
+  const Index slots = 1024;
+  const auto buffer = noise(n);
+  const auto key_buffer = stored(cast<int>(use(buffer) * (slots - 1)));
+  const Vector xs = use(buffer);
+  const auto keys = use(key_buffer);
+  const auto apart = [&] {
+    const auto total = [&](float scale) { return scatter(xs * scale, keys, fill(slots, 0.F), std::plus{}); };
+    return zip(total(1), total(2), total(3), total(4), total(5), total(6));
+  };
+  const auto together = [&] {
+    const auto add = [](auto a, auto b) {
+      for (std::size_t k = 0; k != a.size(); ++k) a[k] += b[k];
+      return a;
+    };
+    return scatter(map(xs, [](auto x) { return std::array{x * 1, x * 2, x * 3, x * 4, x * 5, x * 6}; }), keys,
+                   fill(slots, std::array<float, 6>{}), add);
+  };
+  row("Six `scatter`s by one key, ms", "One of a record", milliseconds(apart), milliseconds(together));
+}
+
+void products() {
+  const Index n = 384;
+  const auto buffer = noise(extents(n, n));
+  const Matrix a = use(buffer);
+  const auto times = [=](const Matrix& b) {
+    return sum(replicate(a, all, n, all) * replicate(b, n, all, all), axis<2>);
+  };
+  const Matrix halves = concat(slice(a, all, range(n / 2, n)), slice(a, all, range(0, n / 2)));
+  row("A product with a `transpose`, ms", "After `compute`", milliseconds([=] { return times(transpose(a)); }),
+      milliseconds([=] { return times(compute(transpose(a))); }));
+  row("A product with a `concat`, ms", "After `compute`", milliseconds([=] { return times(halves); }),
+      milliseconds([=] { return times(compute(halves)); }));
+
+  const auto box = [=](int radius) {
+    return [=] {
+      return stencil(a, boundary::clamp, [=](auto s) {
+        Exp<float> total = 0;
+        for (int i = -radius; i <= radius; ++i)
+          for (int j = -radius; j <= radius; ++j) total += s(i, j);
+        return total;
+      });
+    };
+  };
+  row("The first call of a 15×15 stencil, s", "Of a 3×3 one", first_call_seconds(box(7)), first_call_seconds(box(1)));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  if (argc > 1) wanted = argv[1];
+  ::setenv("WEFT_CACHE_DIR", "/dev/null", 1);  // Some rows time the compiler.
+  fmt::print("| Spelling | Against | Its figure | The other's | Ratio |\n|---|---|--:|--:|--:|\n");
+  shifts();
+  pieces();
+  scatters();
+  products();
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
