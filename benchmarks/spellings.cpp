@@ -12,28 +12,30 @@ using Matrix = Acc<float, Dims<2>>;
 
 std::string_view wanted;
 
-auto stored(const auto& program) { return synchronize(launch(program)); }
+auto stored(auto program) { return synchronize(launch(std::move(program))); }
 auto noise(const auto& shape) { return stored(random_uniform<float>(shape, 1, 0)); }
 
-/// Builds and launches a program anew each time, as a user's loop would.
-double seconds_for(const auto& make) {
-  const auto once = [&] { static_cast<void>(stored(make())); };
-  once();
-  std::vector<double> samples(9);
-  for (double& sample : samples) sample = seconds_of(once);
-  return summary(samples).median;
-}
+using Measurement = std::function<double()>;
 
-void row(std::string_view spelling, std::string_view against, const auto& measure, const auto& measure_other) {
+/// Takes the median of `samples` of each, in turn, so that drift hits both alike.
+void row(std::string_view spelling, std::string_view against, const Measurement& own, const Measurement& other,
+         int samples = 41) {
   if (spelling.find(wanted) == std::string_view::npos) return;
-  const double figure = measure();
-  const double other = measure_other();
-  fmt::print("| {} | {} | {:.3g} | {:.3g} | {:.2f} |\n", spelling, against, figure, other, figure / other);
+  std::vector<double> figures;
+  std::vector<double> others;
+  for (int k = 0; k != samples; ++k) {
+    figures.push_back(own());
+    others.push_back(other());
+  }
+  const double figure = summary(figures).median;
+  const double beside = summary(others).median;
+  fmt::print("| {} | {} | {:.3g} | {:.3g} | {:.2f} |\n", spelling, against, figure, beside, figure / beside);
   static_cast<void>(std::fflush(stdout));
 }
 
+/// Builds and launches a program anew each time, as a user's loop would.
 auto milliseconds(auto make) {
-  return [=] { return 1e3 * seconds_for(make); };
+  return [=] { return 1e3 * seconds_of([&] { static_cast<void>(stored(make())); }); };
 }
 
 auto kernels_compiled(auto make) {
@@ -42,10 +44,6 @@ auto kernels_compiled(auto make) {
     static_cast<void>(stored(make()));
     return static_cast<double>(default_device().statistics().kernels_compiled - before);
   };
-}
-
-auto first_call_seconds(auto make) {
-  return [=] { return seconds_of([&] { static_cast<void>(stored(make())); }); };
 }
 
 void shifts() {
@@ -72,7 +70,7 @@ void shifts() {
   };
   row("`pow(x, 2)`, ms", "`x * x`", milliseconds([=] { return pow(xs, 2); }), milliseconds([=] { return xs * xs; }));
   row("16 periodic steps by `concat` in a host loop, kernels compiled", "By `stencil`",
-      kernels_compiled(steps(16, by_concat)), kernels_compiled(steps(16, by_stencil)));
+      kernels_compiled(steps(16, by_concat)), kernels_compiled(steps(16, by_stencil)), 1);
   row("A periodic shift by `concat`, ms", "`stencil` with `wrap`", milliseconds(steps(1, by_concat)),
       milliseconds(steps(1, by_stencil)));
   row("A periodic shift by `floor_mod`, ms", "`stencil` with `wrap`", milliseconds(steps(1, by_index)),
@@ -91,11 +89,11 @@ void shifts() {
              (1 << 20);
     };
   };
-  row("400 steps of `u = stencil(u); s += u`, MiB of temporaries", "`fuse = false`", peak(true), peak(false));
+  row("400 steps of `u = stencil(u); s += u`, MiB of temporaries", "`fuse = false`", peak(true), peak(false), 1);
 
   const auto one_shift = [](const Vector& u) { return stencil(u, boundary::clamp, [](auto s) { return s(1); }); };
-  row("The first call of 1,000 chained shifts, s", "Of one", first_call_seconds(steps(1000, one_shift)),
-      first_call_seconds(steps(1, one_shift)));
+  row("The first call of 1,000 chained shifts, ms", "Of one", milliseconds(steps(1000, one_shift)),
+      milliseconds(steps(1, one_shift)), 1);
 }
 
 void pieces() {
@@ -120,7 +118,7 @@ void scatters() {
       };
       once();
       return 1e3 * seconds_of([&] {
-               for (int k = 0; k != 1000; ++k) once();
+               for (int k = 0; k != 100; ++k) once();
              });
     };
   };
@@ -170,7 +168,7 @@ void products() {
       });
     };
   };
-  row("The first call of a 15×15 stencil, s", "Of a 3×3 one", first_call_seconds(box(7)), first_call_seconds(box(1)));
+  row("The first call of a 15×15 stencil, ms", "Of a 3×3 one", milliseconds(box(7)), milliseconds(box(1)), 1);
 }
 
 }  // namespace

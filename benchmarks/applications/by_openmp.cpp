@@ -364,3 +364,40 @@ Solver in_openmp::ray_tracer() {
     return digest(image);
   };
 }
+
+Solver in_openmp::red_black_relaxation() {
+  using namespace relaxation;
+  return [f = Values<float>(sources()), u = Values<float>(side * side)]() mutable {
+    std::ranges::fill(u, 0);
+    for (Index colour = 0; colour != 2 * sweeps; ++colour) {
+#pragma omp parallel for
+      for (Index i = 1; i < side - 1; ++i) {
+        float* const row = &u[i * side];
+        const float* const source = &f[i * side];
+#pragma omp simd
+        for (Index j = 2 - (i + colour) % 2; j < side - 1; j += 2)
+          row[j] = 0.25F * (row[j - side] + row[j + side] + row[j - 1] + row[j + 1] + source[j]);
+      }
+    }
+    return digest(u);
+  };
+}
+
+Solver in_openmp::american_options() {
+  using namespace options;
+  return [strike = Values<float>(strikes()), price = Values<float>(prices())] {
+    Values<float> values(count);
+#pragma omp parallel for
+    for (Index option = 0; option < count; ++option) {
+      const float k = strike[option];
+      float v[levels + 1];
+      for (Index j = 0; j <= levels; ++j) v[j] = std::max(k - price[2 * j], 1e-3F);
+      for (Index level = levels - 1; level >= 0; --level) {
+        for (Index j = 0; j <= level; ++j)
+          v[j] = std::max(fall * v[j] + rise * v[j + 1], k - price[levels - level + 2 * j]);
+      }
+      values[option] = v[0];
+    }
+    return digest(values);
+  };
+}

@@ -249,3 +249,35 @@ Solver in_weft::ray_tracer() {
     return digest(run(generate(extents(side, side), pixel)));
   };
 }
+
+Solver in_weft::red_black_relaxation() {
+  using namespace relaxation;
+  return [f = use(sources(), extents(side, side))] {
+    const auto sweep = [&](Field u) {
+      for (const auto& [i, j] : corners) {
+        const auto from = [](Index first) { return range(first, first + side - 3, 2); };
+        u = update(
+            u, from(i), from(j),
+            0.25F * (slice(u, from(i - 1), from(j)) + slice(u, from(i + 1), from(j)) + slice(u, from(i), from(j - 1)) +
+                     slice(u, from(i), from(j + 1)) + slice(f, from(i), from(j))));
+      }
+      return u;
+    };
+    return digest(run(iterate(sweeps, fill(f.extents(), 0.F), sweep)));
+  };
+}
+
+Solver in_weft::american_options() {
+  using namespace options;
+  return [strike = use(strikes()), price = use(prices())] {
+    const auto value = [&](auto k) {
+      const auto exercised = [&](auto level) { return k - slice(price, range(levels - level, levels + level + 1, 2)); };
+      const auto back = [&](auto round, Acc<float> v) {
+        const auto level = levels - 1 - round;
+        return max(fall * slice(v, range(0, level + 1)) + rise * slice(v, range(1, level + 2)), exercised(level));
+      };
+      return slice(iterate(levels, max(exercised(levels), 1e-3F), back), 0);
+    };
+    return digest(run(vmap(strike, value)));
+  };
+}

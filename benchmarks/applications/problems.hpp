@@ -151,13 +151,41 @@ inline std::vector<float> centres(int axis) {
 
 }  // namespace rays
 
+/// Gauss-Seidel sweeps for Poisson's equation, on the four interleaved grids of a chessboard.
+namespace relaxation {
+
+inline constexpr Index side = 1026, sweeps = 100;
+inline constexpr std::array<std::array<Index, 2>, 4> corners{{{1, 1}, {2, 2}, {1, 2}, {2, 1}}};
+
+inline std::vector<float> sources() { return uniform_values<float>(side * side, 0, 1, 13); }
+
+}  // namespace relaxation
+
+/// American puts of many strikes, each on a binomial tree of its own.
+namespace options {
+
+inline constexpr Index count = 1024, levels = 512;
+inline constexpr float spot = 100, up = 1.01F, rise = 0.5002F, fall = 0.4997F;
+
+inline std::vector<float> strikes() { return uniform_values<float>(count, 80, 120, 14); }
+
+/// The share's price after each net number of rises, from `-levels` on.
+inline std::vector<float> prices() {
+  std::vector<float> all;
+  for (Index net = -levels; net <= levels; ++net) all.push_back(spot * std::pow(up, static_cast<float>(net)));
+  return all;
+}
+
+}  // namespace options
+
 /// Each of these puts its inputs in place, and gives the solver.
-#define WEFT_APPLICATIONS(APPLICATION)                                                         \
-  APPLICATION(multigrid_cycles)                                                                \
-  APPLICATION(boltzmann_fields)                                                                \
-  APPLICATION(boltzmann_one_array) APPLICATION(molecular_dynamics) APPLICATION(wave_receivers) \
-      APPLICATION(tridiagonal_solves) APPLICATION(lu_pivoting) APPLICATION(shortest_paths)     \
-          APPLICATION(sequence_alignment) APPLICATION(ray_tracer)
+#define WEFT_APPLICATIONS(APPLICATION)                                                                                 \
+  APPLICATION(multigrid_cycles)                                                                                        \
+  APPLICATION(boltzmann_fields)                                                                                        \
+  APPLICATION(boltzmann_one_array)                                                                                     \
+  APPLICATION(molecular_dynamics) APPLICATION(wave_receivers) APPLICATION(tridiagonal_solves) APPLICATION(lu_pivoting) \
+      APPLICATION(shortest_paths) APPLICATION(sequence_alignment) APPLICATION(ray_tracer)                              \
+          APPLICATION(red_black_relaxation) APPLICATION(american_options)
 
 #define WEFT_DECLARE(name) \
   namespace in_weft {      \

@@ -354,10 +354,16 @@ class ArrayMaker {
     const NodeRef count = number(dice_, dice_.one_in(4) ? 0 : dice_.between(1, most));
     const NodeRef initial = make_list(NodeList(two ? 2 : 1, a.node));
     const NodeRef nexts = make_list(two ? NodeList{next, now.node} : NodeList{next});
+    // A test that reads the step's own array has the loop's head compute that.
+    const auto test = [&] {
+      const NodeRef has_rounds = make_node({Op::counter, ScalarType::i64}, {state}) < count;
+      if (faults_ || dice_.one_in(2)) return has_rounds;
+      const NodeRef flags = make_map(make_flatten(next), [&](const NodeList& x) { return NodeList{equals(x[0], 0)}; });
+      return has_rounds &
+             make_read(make_fold(flags, {make_bool(dice_.one_in(2))}, Fieldwise{Primitive::xor_bits}, {}), {})[0];
+    };
     const NodeRef loop =
-        dice_.one_in(2)
-            ? make_iterate(state, initial, count, nexts)
-            : make_repeat(state, initial, make_node({Op::counter, ScalarType::i64}, {state}) < count, nexts);
+        dice_.one_in(2) ? make_iterate(state, initial, count, nexts) : make_repeat(state, initial, test(), nexts);
     return result_of(loop, two ? dice_.below(2) : 0, a);
   }
 

@@ -87,3 +87,11 @@ TEST_CASE("what a loop of unknown length does not change is computed once, and r
   CHECK(on.statistics().kernels_launched - before.kernels_launched == (runs_kernels() ? 7 : 0));
   CHECK(on.statistics().bytes_in_use <= before.bytes_in_use + 8192);  // A stream's counters are made at its first use.
 }
+
+TEST_CASE("a loop's step may use the arrays that its test has computed") {
+  const auto running = [](auto xs) { return scanl1(xs, std::plus{}); };
+  const auto grown = awhile(
+      iota(4), [&](auto xs) { return maximum(running(xs)) < 30; },
+      [&](auto xs) { return reverse(running(xs)) + maximum(running(xs)); });
+  CHECK(text(grown) == "[12, 9, 7, 6]");
+}

@@ -102,7 +102,7 @@ Exp<Vector> operator*(float scale, const Exp<Vector, Mentioned>& a) {
 
 TEST_CASE("a user's own operators on records win") {
   const auto vectors = use(std::vector<geometry::Vector>{{1, 4}, {3, 2}});
-  CHECK(text(map(vectors, [](auto v) { return (v += 2.F * v).y + (v / 2.F).x; })) == "[13.5, 10.5]");
+  CHECK(text(map(vectors, [](auto v) { return ((v += 2.F * v) / 2.F).x; })) == "[1.5, 4.5]");
   CHECK(run(fold1(vectors, std::plus{}))().y == 6);
   CHECK(text(unit(tuple(vectors(0) < vectors(1), vectors(0) <= vectors(1), vectors(0) == vectors(0)))) ==
         "(false, true, true)");

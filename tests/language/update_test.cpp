@@ -26,6 +26,8 @@ TEST_CASE("an update may read what it overwrites") {
     std::iota(up.begin() + 1, up.end(), 0);
     CHECK(first_difference(values(update(xs, range(1, n), slice(xs, range(0, n - 1)))), up) == -1);
     check_against_reference(update(xs, range(0, n), reverse(xs)));
+    const auto m = compute(replicate(xs, 2, all));
+    check_against_reference(update(m, m(0, 0), all, reverse(xs)));
     check_against_reference(update(xs, range(0, n - 1, 2), slice(xs, range(1, n, 2)) + slice(xs, range(0, n - 1, 2))));
     check_against_reference(update(xs, range(0, n), xs + xs(0) + 1));
   }

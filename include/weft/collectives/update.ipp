@@ -51,7 +51,8 @@ class Update : public Collective {
     const Id input = UpdateView(node).input;
     const Fusion::Context cell = enter(fusion, node);
     fusion.work.element = fields(fusion, node, cell, 0, node.fields.size());
-    const Ids target = store_in_place(fusion, node, cell);
+    const Ids target = target_of(fusion, node, cell);
+    store_in_place(fusion, target);
     OverlapTest overlap(fusion, fusion.program.shape(input), fusion.inliner.index(cell), target);
     Id is_safe = add_constant(fusion.program, ScalarType::boolean, 1);
     for (const Fusion::Context read : fusion.inliner.overwritten_reads())
@@ -77,13 +78,15 @@ class Update : public Collective {
     return values;
   }
 
-  /// Has the kernel store its element in the result, and gives the index.
-  static Ids store_in_place(Fusion& fusion, const GraphNode& node, Fusion::Context cell) {
-    const Ids shape = fusion.program.shape(fusion.group.leader);
-    Ids target = fields(fusion, node, cell, node.fields.size(), shape.size());
-    fusion.work.pattern = UpdatePattern{{node.fields.size(), fusion.inliner.flatten(target, shape)}};
+  static Ids target_of(Fusion& fusion, const GraphNode& node, Fusion::Context cell) {
+    return fields(fusion, node, cell, node.fields.size(), fusion.program.rank(fusion.group.leader));
+  }
+
+  /// Has the kernel store its element at this index of the result.
+  static void store_in_place(Fusion& fusion, const Ids& target) {
+    const Id position = fusion.inliner.flatten(target, Ids(fusion.program.shape(fusion.group.leader)));
+    fusion.work.pattern = UpdatePattern{{fusion.work.element.size(), position}};
     for (const Slot slot : fusion.plan.slots_of(fusion.group.leader)) fusion.add_output(slot, Output::Kind::update);
-    return target;
   }
 
   static Block in_two_kernels(const Fusion& fusion, const GraphNode& node) {
@@ -91,15 +94,21 @@ class Update : public Collective {
     Fusion store = fusion.another();
     const Fusion::Context computed = enter(compute, node);
     const Fusion::Context stored = enter(store, node);
-    compute.work.element = fields(compute, node, computed, 0, node.fields.size());
-    compute.work.pattern = MapPattern{{node.fields.size(), compute.inliner.position(computed)}};
-    for (const ScalarType type : node.fields) {
+    Ids target = target_of(store, node, stored);
+    // Indices that come from the old array must be read before it changes too.
+    const bool stages_target = !store.inliner.overwritten_reads().empty();
+    compute.work.element = fields(compute, node, computed, 0, node.fields.size() + (stages_target ? target.size() : 0));
+    compute.work.pattern = MapPattern{{compute.work.element.size(), compute.inliner.position(computed)}};
+    Ids staged;
+    for (const ScalarType type : compute.work.graph.types(compute.work.element)) {
       const Slot slot = compute.plan.slots.add({type, UpdateView(node).input});
       compute.add_output(slot);
-      store.work.element.push_back(add_load(store.work.graph, type, slot, store.inliner.position(stored),
-                                            add_constant(store.work.graph, ScalarType::boolean, 1)));
+      staged.push_back(add_load(store.work.graph, type, slot, store.inliner.position(stored),
+                                add_constant(store.work.graph, ScalarType::boolean, 1)));
     }
-    store_in_place(store, node, stored);
+    store.work.element = {staged.begin(), staged.begin() + node.fields.size()};
+    if (stages_target) target = {staged.begin() + node.fields.size(), staged.end()};
+    store_in_place(store, target);
     Block block;
     block.push_back(std::move(compute).finish());
     block.push_back(std::move(store).finish());

@@ -51,6 +51,7 @@
 #include <mutex>
 #include <new>
 #include <numbers>
+#include <numeric>
 #include <optional>
 #include <ranges>
 #include <span>

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "weft/core/arithmetic.hpp"
+#include "weft/core/limits.hpp"
 #include "weft/ir/graph.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -46,6 +47,17 @@ inline Id add_index_constant(Graph& graph, std::int64_t value) {
   const GraphNode& last = graph[operands.back()];
   if (operation.op == Op::cond && first.op == Op::constant)
     return ChoiceView({operation, operands}).side(first.bits != 0);
+  if (operation.op == Op::neighbour && first.op == Op::neighbour) {
+    const NeighbourView outer({operation, operands});
+    const NeighbourView inner(first);
+    const bool compose =
+        outer.edge == Edge::wrap || (outer.edge == Edge::clamp && (outer.offset < 0) == (inner.offset < 0));
+    if (compose && outer.edge == inner.edge && outer.extent == inner.extent &&
+        std::abs(outer.offset + inner.offset) <= max_elements) {
+      operation.bits = to_bits(outer.offset + inner.offset);
+      return graph.add(std::move(operation), {inner.index, inner.extent});
+    }
+  }
   if (operation.op == Op::convert && first.op == Op::constant)
     return add_constant(graph, operation.type, convert_scalar(operation.type, first.type, first.bits));
   if (operation.op == Op::primitive && !is_floating(first.type) &&

@@ -54,7 +54,8 @@ class Verifier {
       case Op::call: {
         if (in.size() != 3) return false;
         const CallView call(node);
-        return graph.items(call.scalars).all([this](Id id) { return is_scalar(graph[id].op); }) &&
+        return in.all([this](Id id) { return graph[id].op == Op::list; }) &&
+               graph.items(call.scalars).all([this](Id id) { return is_scalar(graph[id].op); }) &&
                graph.items(call.arrays).all([this](Id id) { return is_array(graph[id].op); }) &&
                graph.items(call.written).all([&](Id id) { return graph.items(call.arrays).contains(id); });
       }

@@ -241,6 +241,15 @@ class Grouping {
     });
   }
 
+  /// Whether a generate is a running total over the steps of a host loop. Inlined, it would keep all their arrays
+  /// alive.
+  [[nodiscard]] bool gathers_stages(Id id, const SmallVector<Use>& sites) const {
+    const Cost& cost = costs_[id];
+    return cost.oldest_stage != 0 && cost.newest_stage - cost.oldest_stage >= 2 && sites.any([&](const Use& use) {
+      return costs_[groups_[use.group].leader].newest_stage > cost.newest_stage;
+    });
+  }
+
   /// Why a generate must be stored, or null.
   [[nodiscard]] const char* obstacle(Id id, const SmallVector<Use>& sites, std::size_t weight) const {
     if (demands_[id].whole)
@@ -256,11 +265,7 @@ class Grouping {
       return "stored: it transposes or joins arrays, and each element is read many times";
     if (is_line_of_state(id) && sites.any([](const Use& use) { return use.broadcast; }))
       return "stored: so that the rest of the loop's state may be overwritten in place";
-    const auto is_later = [&](const Use& use) {
-      return costs_[groups_[use.group].leader].newest_stage > cost.newest_stage;
-    };
-    if (cost.oldest_stage != 0 && cost.newest_stage - cost.oldest_stage >= 2 && sites.any(is_later))
-      return "stored: it gathers the arrays of several steps, which need not all be kept";
+    if (gathers_stages(id, sites)) return "stored: it gathers the arrays of several steps, which need not all be kept";
     if (cost.view || cost.element <= cheap_cost) return nullptr;
     if (cost.own > load_cost &&
         sites.any([&](const Use& use) { return groups_[use.group].is_serial && use.path == element_path; }))
@@ -275,6 +280,7 @@ class Grouping {
     const SmallVector<Use> sites = sites_of(id);
     if (const char* reason = obstacle(id, sites, body.size())) {
       meet_deadline(id);
+      if (gathers_stages(id, sites)) need(id, stage_when_stored(id));
       use_body(body, graph_.rank(id), {settle(id, choose_group(id, body.size())), result_path, false, 0});
       decisions_.push_back({id, reason});
       return;

@@ -55,21 +55,26 @@ inline Slots mark_releases_in(Block& block, KeySet owned, const KeySet& kept) {
 inline Slots mark_releases_in_loop(LoopStep& loop, const KeySet& kept) {
   KeySet state;
   for (const Slot slot : loop.state_slots) state.insert(slot);
+  const auto defined_in = [](const Block& block) {
+    KeySet slots;
+    for (const Step& step : block) {
+      for (const Slot slot : parts_of(step).outputs) slots.insert(slot);
+    }
+    return slots;
+  };
   Slots outer = mark_releases_in(loop.body, state, kept);
   outer.append(mark_releases_in(loop.time_tiled_body, state, kept));
-  if (!loop.entry.empty()) {
-    KeySet from_entry;
-    for (const Step& step : loop.entry) {
-      for (const Slot slot : parts_of(step).outputs) from_entry.insert(slot);
-    }
+  // What the entry or the head leaves for a later block is kept until the loop ends, or the next head replaces it.
+  for (Block* earlier : {&loop.entry, &loop.head}) {
+    if (earlier->empty()) continue;
+    const KeySet defined = defined_in(*earlier);
     KeySet still_needed = kept;
     outer.erase_if([&](Slot slot) {
-      if (from_entry.contains(slot) && still_needed.insert(slot).is_new) loop.invariants.push_back(slot);
-      return from_entry.contains(slot);
+      if (defined.contains(slot) && still_needed.insert(slot).is_new) loop.invariants.push_back(slot);
+      return defined.contains(slot);
     });
-    outer.append(mark_releases_in(loop.entry, {}, still_needed));
+    outer.append(mark_releases_in(*earlier, {}, still_needed));
   }
-  outer.append(mark_releases_in(loop.head, {}, kept));
   return outer;
 }
 

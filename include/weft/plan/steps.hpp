@@ -105,8 +105,8 @@ struct LoopStep {
   Block head, body;
   Slots state_slots;
 
-  /// This block runs once, between the first head and the first body. `invariants` are those of its slots that the
-  /// rounds read, and are released when the loop ends.
+  /// This block runs once, between the first head and the first body. `invariants` are those of its slots, and of the
+  /// head's, that the rounds read, and are released when the loop ends.
   Block entry = {};
   Slots invariants = {};
 

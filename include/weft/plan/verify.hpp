@@ -51,8 +51,7 @@ class PlanVerifier {
       if (step.as<AssignStep>() != nullptr)
         require(types_of(parts.inputs) == types_of(parts.outputs), step, "the slots differ in type");
       if (const LoopStep* const loop = step.as<LoopStep>()) {
-        check_inner_blocks(step, {&loop->head}, parts.outputs);
-        check_inner_blocks(step, {&loop->entry, &loop->body}, parts.outputs);
+        check_inner_blocks(step, {&loop->head, &loop->entry, &loop->body}, parts.outputs);
         if (!loop->time_tiled_body.empty())
           check_inner_blocks(step, {&loop->entry, &loop->time_tiled_body}, parts.outputs);
       } else {

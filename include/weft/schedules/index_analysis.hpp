@@ -54,6 +54,13 @@ class IndexAnalysis {
     }
 
     for (const Id id : divisions_) findings.flags[id] = classify_division(graph_[id], facts);
+    for (const Id id : traits_.neighbours) {
+      const NeighbourView neighbour(graph_[id]);
+      const Fact& index = facts[neighbour.index];
+      const std::int64_t extent = facts[neighbour.extent].low;
+      if (neighbour.edge == Edge::wrap && index.low >= 0 && index.high < extent && std::abs(neighbour.offset) <= extent)
+        findings.flags[id] = Findings::wraps_once;
+    }
     int along = 0;
     int across = 0;
     int own = 0;

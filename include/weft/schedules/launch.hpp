@@ -42,7 +42,8 @@ struct Findings {
     natural = 64,           // Its dividend is not negative.
     narrow = 128,           // Both operands fit in 32 bits.
     by_power_of_two = 256,  // Its divisor is one and the same power of two throughout.
-    wraps_once = 512,       // Its dividend is less than one divisor away from the remainder's range.
+    wraps_once =
+        512,  // Its dividend is within one divisor of the remainder's range. Likewise for a neighbour that wraps.
   };
 
   static constexpr std::int8_t irregular = std::numeric_limits<std::int8_t>::min();

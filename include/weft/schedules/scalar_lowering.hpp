@@ -29,7 +29,8 @@ struct Point {
   bool interior = false;  // no stencil reaches an edge from here
   /// Gives the value of a load that the schedule has at hand, or no value.
   FunctionRef<Value(Id)> held = nullptr;
-  Value outer_row = {};  // if the schedule knows it
+  bool clear_of_row_ends = false;  // no stencil reaches either end of the row from here
+  Value outer_row = {};            // if the schedule knows it
 };
 
 class ScalarLowering {
@@ -140,8 +141,12 @@ class ScalarLowering {
       }
       case Op::neighbour: {
         const NeighbourView neighbour(operands);
-        return resolve(is_interior(instance.node) ? Edge::none : neighbour.edge,
-                       values_[neighbour.index] + neighbour.offset, values_[neighbour.extent]);
+        const Value moved = values_[neighbour.index] + neighbour.offset;
+        const Value extent = values_[neighbour.extent];
+        if (is_interior(instance.node)) return moved;
+        if (!context_.findings.has(instance.node, Findings::wraps_once)) return resolve(neighbour.edge, moved, extent);
+        return neighbour.offset < 0 ? b_.select(moved < 0, moved + extent, moved)
+                                    : b_.select(moved >= extent, moved - extent, moved);
       }
       case Op::variable:
       case Op::loop_result: return b_.get(variables_.at(instance.operands.front())[node.attribute]);
@@ -187,7 +192,8 @@ class ScalarLowering {
   }
 
   [[nodiscard]] bool is_interior(Id node) const {
-    return point_.interior && context_.traits.is_stencil_neighbour(node);
+    return (point_.interior && context_.traits.is_stencil_neighbour(node)) ||
+           (point_.clear_of_row_ends && context_.traits.moves_along_row(node));
   }
 
   Value resolve(Edge edge, Value moved, Value extent) {

@@ -61,6 +61,15 @@ struct WorkTraits {
 
   [[nodiscard]] bool one_row() const { return work.one_row(); }
   [[nodiscard]] bool is_stencil_neighbour(Id id) const { return neighbours.contains(id); }
+
+  /// Whether a node is a stencil's neighbour of the column itself, which is within the row if that is `margin` from its
+  /// ends.
+  [[nodiscard]] bool moves_along_row(Id id) const {
+    if (!is_stencil_neighbour(id)) return false;
+    const NeighbourView neighbour(work.graph[id]);
+    return work.is_coordinate(neighbour.index, at_column) && neighbour.extent == work.columns;
+  }
+
   [[nodiscard]] Fields element_fields() const { return work.graph.types(work.element); }
   [[nodiscard]] Fields combined_fields() const { return work.graph.types(op.combine); }
   [[nodiscard]] int element_bytes() const { return bytes_of(element_fields()); }

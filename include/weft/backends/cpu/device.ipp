@@ -168,6 +168,8 @@ class KernelCompiler final : public KernelDriver {
                                    "-lc",
                                    "-lgcc"};
     if (has_512_bit_vectors()) flags.push_back("-mprefer-vector-width=512");
+    // This pass takes seconds for a loop with hundreds of unrelated addresses, as at the edge of a wide stencil.
+    if (compiler_.is_gnu()) flags.push_back("--param=iv-max-considered-uses=64");
     if (minds_jump_alignment() && compiler_.is_gnu()) flags.push_back("-Wa,-mbranches-within-32B-boundaries");
     return flags;
   }

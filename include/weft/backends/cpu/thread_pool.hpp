@@ -63,11 +63,12 @@ class ThreadPool {
       shares_[static_cast<std::size_t>(k)].next = count * k / share_count_;
       shares_[static_cast<std::size_t>(k)].end = count * (k + 1) / share_count_;
     }
-    busy_ = threads_ - 1;
+    helpers_ = 0;
     ++round_;
     round_.notify_all();
     work(0);
-    for (int busy = busy_; busy != 0; busy = busy_) await_change(busy_, busy);
+    // Every task has been taken, so a worker that has not come yet is not waited for.
+    for (unsigned helpers = helpers_ |= closed; helpers != closed; helpers = helpers_) await_change(helpers_, helpers);
   }
 
  private:
@@ -96,16 +97,20 @@ class ThreadPool {
   static void serve(ThreadPool* pool, int number) {
     const DefaultFloatMode mode;
     pool->round_.wait(0);
-    for (unsigned round = 1; number < pool->threads_; ++round) {
+    for (unsigned round = 1; number < pool->threads_;) {
       await_change(pool->round_, round);
+      round = pool->round_;
+      unsigned helpers = pool->helpers_;
+      while ((helpers & closed) == 0 && !pool->helpers_.compare_exchange_weak(helpers, helpers + 1)) {
+      }
+      if ((helpers & closed) != 0) continue;
       pool->work(number);
-      if (--pool->busy_ == 0) pool->busy_.notify_one();
+      if (--pool->helpers_ == closed) pool->helpers_.notify_one();
     }
   }
 
   /// To wake a thread takes longer than a small kernel does, so each polls for a while before it sleeps.
-  template <class T>
-  static void await_change(const std::atomic<T>& value, T old) {
+  static void await_change(const std::atomic<unsigned>& value, unsigned old) {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
     while (value == old && std::chrono::steady_clock::now() < deadline) ::sched_yield();
     value.wait(old);
@@ -124,14 +129,16 @@ class ThreadPool {
     std::int64_t end = 0;
   };
 
+  static constexpr unsigned closed = 1U << 31;
+
   int threads_;
   Share* shares_;  // one for each thread
   int share_count_ = 1;
   pid_t process_ = ::getpid();
   std::mutex mutex_;
   const Task* task_ = nullptr;
-  std::atomic<unsigned> round_{0};  // it wraps in a long-lived process
-  std::atomic<int> busy_{0};
+  std::atomic<unsigned> round_{0};         // it wraps in a long-lived process
+  std::atomic<unsigned> helpers_{closed};  // the workers that are in a round, and whether it is closed to more
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu

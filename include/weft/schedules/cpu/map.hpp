@@ -12,23 +12,30 @@ namespace weft::inline WEFT_ABI::detail::cpu {
 struct Map {
   using Config = NoConfig;
 
+  template <class Number>
+  struct Geometry {
+    Number cells_per_task;
+  };
+
+  /// A map's results do not depend on its tasks, so a small array is cut finer, to give each thread a part.
   static Config plan(const Problem& problem, Launch& launch) {
-    launch.blocks = ceil_div(problem.sizes.results, task_size(problem.traits));
+    const std::int64_t most = task_size(problem.traits);
+    const std::int64_t share =
+        ceil_div(problem.sizes.results, std::int64_t{64} * problem.traits.target.processors) * 64;
+    const std::int64_t task = problem.traits.has_loops ? most : std::clamp(share, most / 8, most);
+    launch.set_geometry<Geometry>({task});
+    launch.blocks = ceil_div(problem.sizes.results, task);
     return {};
   }
 
   static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
     Emitter k(traits, findings, 1);
     Builder& b = k.b;
-    const Value first = b.special(Special::block) * task_size(traits);
-    const Value last = least(first + task_size(traits), k.results);
+    const Value task = k.geometry<Geometry>().cells_per_task;
+    const Value first = b.special(Special::block) * task;
+    const Value last = least(first + task, k.results);
     const auto part_of_row = [&](Value row, Value from, Value to) {
-      if (!findings.slopes.empty()) {
-        const Value rest = write_pieces(k, row, from, to);
-        if (findings.period > 1)
-          b.for_range(rest, to, 1, [&](Value column) { k.write({row, column}, k.element({row, column})); });
-        return;
-      }
+      if (!findings.slopes.empty()) return write_in_pieces(k, row, from, to);
       if (traits.has_loops) from = write_batches(k, row, from, to);
       split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
         b.for_range(

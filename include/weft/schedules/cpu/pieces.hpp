@@ -90,6 +90,7 @@ class LinearPiece : ScalarLowering {
   Value cut(Id id, const Instance& instance, Value length) {
     const GraphNode& node = graph_[instance.node];
     if (instance.operands.all([&](Id operand) { return slope_at(operand) == 0; })) return length;
+    if (is_interior(instance.node) || is_interior_test(node)) return length;
     const Operands operands(node, instance.operands);
     switch (node.op) {
       case Op::primitive:
@@ -148,8 +149,8 @@ class LinearPiece : ScalarLowering {
   Values bases_;  // by instance
 };
 
-/// Stores the cells of a row from `from` on, piece by piece. Returns the column after the last whole period before
-/// `to`.
+/// Stores cells of a row, from which no stencil reaches its ends, piece by piece. Returns the column after the last
+/// whole period before `to`.
 inline Value write_pieces(Emitter& k, Value row, Value from, Value to) {
   Builder& b = k.b;
   const int period = k.findings.period;
@@ -163,8 +164,11 @@ inline Value write_pieces(Emitter& k, Value row, Value from, Value to) {
     const Value column = b.get(next);
     Value length = (to - column) / period;
     b.leave_if(length <= 0);
-    for (int phase = 0; phase != period; ++phase)
-      length = phases[static_cast<std::size_t>(phase)]->begin(k.point({row, column + phase}, false), length);
+    for (int phase = 0; phase != period; ++phase) {
+      Point first = k.point({row, column + phase}, false);
+      first.clear_of_row_ends = true;
+      length = phases[static_cast<std::size_t>(phase)]->begin(first, length);
+    }
     const auto write = [&](Value periods) {
       SmallVector<Values> cells;
       for (const std::shared_ptr<LinearPiece>& phase : phases) cells.push_back(phase->at(periods));
@@ -180,6 +184,19 @@ inline Value write_pieces(Emitter& k, Value row, Value from, Value to) {
     b.set(next, column + length * period);
   });
   return b.get(next);
+}
+
+/// Stores the cells of a row from `from` up to `to`: in pieces, but for the few at either end that are left over.
+inline void write_in_pieces(Emitter& k, Value row, Value from, Value to) {
+  const bool has_ends = k.traits.neighbours.any([&](Id id) { return k.traits.moves_along_row(id); });
+  const std::int64_t margin = has_ends ? k.traits.margin : 0;
+  const Value begin = has_ends ? least(greatest(from, margin), to) : from;
+  const Value end = write_pieces(k, row, begin, has_ends ? least(to, k.columns - margin) : to);
+  if (!has_ends && k.findings.period == 1) return;
+  k.b.for_range(from, to - (end - begin), 1, [&](Value n) {
+    const Cell cell{row, k.b.select(n < begin, n, n + (end - begin))};
+    k.write(cell, k.element(cell));
+  });
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu
