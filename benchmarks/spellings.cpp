@@ -117,7 +117,7 @@ void scatters() {
         tuples = stored(scatter(fill(1, std::tuple(3.F, 4)), fill(1, 5), use(std::move(tuples))));
       };
       once();
-      return 1e3 * seconds_of([&] {
+      return 1e4 * seconds_of([&] {
                for (int k = 0; k != 100; ++k) once();
              });
     };

@@ -151,6 +151,19 @@ void add_scatters(std::vector<Case>& cases) {
        program("scatter_hot_word", size, 8, winner(0)), program("scatter_hot_lock", size, 8, winner(Index{0}))});
 }
 
+/// Index arithmetic and powers as users first write them.
+void add_spellings(std::vector<Case>& cases) {
+  static constexpr Index size = share / 4;
+  const auto at = [](auto position) {
+    return [=](Data& data) { return backpermute(data.numbers(size), size, position); };
+  };
+  cases.insert(cases.end(),
+               {program("square_by_pow", size, 8, [](Data& data) { return pow(data.numbers(size), 2); }),
+                program("shift_by_floor_mod", size, 8, at([](auto i) { return floor_mod(i - 1, size); })),
+                program("halved_index", size, 6, at([](auto i) { return i / 2; })),
+                program("index_by_thirds", size, 8, at([](auto i) { return i / 3 + i % 3 * (size / 3); }))});
+}
+
 void add_other_types(std::vector<Case>& cases) {
   const auto half_saxpy = [](Data& data) {
     const Acc<half> x = data.numbers<half>(share);
@@ -198,7 +211,8 @@ Job hand_written_sums() {
 
 std::vector<Case> all_cases() {
   std::vector<Case> cases;
-  for (const auto add : {add_benchmarks, add_awkward_widths, add_other_programs, add_scatters, add_other_types})
+  for (const auto add :
+       {add_benchmarks, add_awkward_widths, add_other_programs, add_scatters, add_spellings, add_other_types})
     add(cases);
   cases.push_back({"hand_written", hand_written_sums});
   return cases;

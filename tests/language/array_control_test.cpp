@@ -95,3 +95,8 @@ TEST_CASE("a loop's step may use the arrays that its test has computed") {
       [&](auto xs) { return reverse(running(xs)) + maximum(running(xs)); });
   CHECK(text(grown) == "[12, 9, 7, 6]");
 }
+
+TEST_CASE("a profiler leaves the result of a loop whose extents change as it is") {
+  const Profiler profiler(default_device());
+  CHECK(text(iterate(3, iota(5), [](auto xs) { return slice(xs, range(1, xs.size())) * 2; }) + 1) == "[25, 33]");
+}

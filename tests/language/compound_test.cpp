@@ -140,8 +140,8 @@ TEST_CASE("a std::vector of arrays is a program, a state and a parameter") {
   CHECK(run(Fields{}).empty());
   const auto program = compile(rotated);
   CHECK(fmt::format("{}", download(synchronize(std::move(program(start).back())))) == "[10]");
-  auto twice = program(program(std::vector<std::vector<i64>>{{1}, {2, 3}}));
-  CHECK(fmt::format("{} {}", download(synchronize(std::move(twice.at(0)))),
-                    download(synchronize(std::move(twice.at(1))))) == "[11] [12, 13]");
+  auto twice = synchronize(program(program(std::vector<std::vector<i64>>{{1}, {2, 3}})));
+  discard(launch(start));
+  CHECK(fmt::format("{} {}", download(twice.at(0)), download(twice.at(1))) == "[11] [12, 13]");
   CHECK_ERROR(ShapeError, "they have 3 and 1 arrays", iterate(1, start, [](Fields) { return Fields{iota(1)}; }));
 }

@@ -129,3 +129,14 @@ TEST_CASE("histogram counts the keys in range") {
     CHECK(first_difference(run(histogram(use(keys), bins)), counts) == -1);
   }
 }
+
+TEST_CASE("scatters by one key share a kernel, if their targets are equally many") {
+  const auto keys = use(random_values<int>(999, 0, 6));
+  const auto xs = use(random_values<int>(999, -9, 9));
+  const auto totals = [&](int most) {
+    return std::tuple(scatter(xs, keys, fill(7, 0), std::plus{}), scatter(xs * 2, keys, fill(most, 1), ops::max));
+  };
+  CHECK(explain(totals(7)).kernels + 1 == explain(totals(8)).kernels);
+  for (const int most : {7, 8}) CHECK(run(totals(most)) == run(device("reference"), totals(most)));
+  CHECK_ERROR(IndexError, "outside extents [6]", run(totals(6)));
+}

@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <ranges>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "weft/api/array.hpp"
 #include "weft/api/device.hpp"
@@ -161,6 +163,8 @@ template <class B>
 inline constexpr bool is_pending<Pending<B>> = true;
 template <class... H>
 inline constexpr bool is_pending<std::tuple<H...>> = (is_pending<H> && ...);
+template <class H>
+inline constexpr bool is_pending<std::vector<H>> = is_pending<H>;
 
 template <class H>
 concept AnyHandle = std::derived_from<std::remove_cvref_t<H>, Handle>;
@@ -182,28 +186,41 @@ B settle(Pending<B> pending) {
   return {Adopt{}, std::move(array)};
 }
 
+template <class H>
+auto settle(std::vector<H> all);
+
 template <class... H>
 auto settle(std::tuple<H...> all) {
   return std::apply(
       [](H&... each) { return std::tuple<decltype(settle(std::move(each)))...>{settle(std::move(each))...}; }, all);
 }
 
+template <class H>
+auto settle(std::vector<H> all) {
+  std::vector<decltype(settle(std::declval<H>()))> settled;
+  settled.reserve(all.size());
+  for (H& each : all) settled.push_back(settle(std::move(each)));
+  return settled;
+}
+
 }  // namespace detail
 
-/// Waits for a Pending, or a tuple of them, and gives the buffers. A fault of the launch, or of one that it used, is
-/// thrown here.
+/// Waits for a Pending, or a tuple or a vector of them, and gives the buffers. A fault of the launch, or of one that it
+/// used, is thrown here.
 template <detail::AnyPending P>
 [[nodiscard]] auto synchronize(P&& pending) {
   if constexpr (detail::consumable<P>()) return detail::settle(std::forward<P>(pending));
 }
 
-/// Abandons a Pending, or a tuple of them, without waiting. Its memory is reused once the work has run.
+/// Abandons a Pending, or a tuple or a vector of them, without waiting. Its memory is reused once the work has run.
 template <detail::AnyPending P>
 void discard(P&& pending) {
   if constexpr (!detail::consumable<P>()) {
     return;
   } else if constexpr (detail::AnyHandle<P>) {
     pending.weft_take();
+  } else if constexpr (std::ranges::range<P>) {
+    for (auto& each : pending) weft::discard(std::move(each));
   } else {
     std::apply([](auto&... each) { (weft::discard(std::move(each)), ...); }, pending);
   }

@@ -321,6 +321,7 @@ class Printer {
         print_hint(static_cast<LoopHint>(instruction.bits));
         line(format_text("for (i64 v{0} = {1}; v{0} < {2}; v{0} += {3}) {{", id, operand(instruction, 0),
                          operand(instruction, 1), operand(instruction, 2)));
+        if (!cuda() && static_cast<LoopHint>(instruction.bits) == LoopHint::brief) line("  __asm__ volatile(\"\");");
         break;
       case Code::begin_loop: line("for (;;) {"); break;
       case Code::leave: line(format_text("if ({}) break;", operand(instruction, 0))); break;

@@ -4,6 +4,8 @@
 #include "weft/collectives/combining.hpp"
 #include "weft/collectives/views.hpp"
 #include "weft/ops/permutes.hpp"
+#include "weft/plan/merge_permutes.hpp"
+#include "weft/plan/passes.hpp"
 #include "weft/schedules/cpu/permute.hpp"
 #include "weft/schedules/gpu/permute.hpp"
 
@@ -45,6 +47,10 @@ class Permute : public Collective {
     fusion.work.schedules = &schedules;
     fusion.work.pattern = PermutePattern{CombiningLowering(fusion, node).op};
     for (const Slot slot : fusion.plan.slots_of(fusion.group.leader)) fusion.add_output(slot, Output::Kind::update);
+  }
+
+  void add_passes(PassList& passes) const override {
+    passes.add({OptionalPass::Order::merge_permutes, "merge_permutes", merge_permutes});
   }
 };
 

@@ -12,10 +12,10 @@ WEFT_API Report explain_arrays(const DeviceState* device, const Options& options
   static constexpr Target sm_90{Target::Kind::gpu, 132};
   const Trace trace(roots, options_key(options));
   const Target* const own = device != nullptr ? device->backend->target() : &sm_90;
-  // The reference device stores every array, as an unfused plan does.
-  const Plan plan = make_plan(trace, {options.fast_math, options.fuse && own != nullptr});
   Target target = own != nullptr ? *own : Target{Target::Kind::cpu};
   target.block_size = options.block_size;
+  // The reference device stores every array, as an unfused plan does.
+  const Plan plan = make_plan(trace, {options.fast_math, options.fuse && own != nullptr}, target);
   const SmallVector<Bits, 16> host_values = trace.current_host_values();
   return Explainer(plan, host_values, target).run();
 }

@@ -17,7 +17,7 @@ namespace weft::inline WEFT_ABI::detail {
 class PlannedProgram final : public Executable {
  public:
   PlannedProgram(Backend& backend, const Trace& trace, const Options& options)
-      : plan(make_plan(trace, options)),
+      : plan(make_plan(trace, options, *backend.target())),
         backend_(backend),
         options_(options),
         looks_ahead_(backend.driver->compiles_together()) {}

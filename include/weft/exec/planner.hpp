@@ -4,10 +4,11 @@
 #include "weft/core/options.hpp"
 #include "weft/ir/trace.hpp"
 #include "weft/plan/plan.hpp"
+#include "weft/schedules/launch.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-WEFT_API Plan make_plan(const Trace& trace, const Options& options);
+WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target& target = {});
 
 }  // namespace weft::inline WEFT_ABI::detail
 

@@ -10,13 +10,15 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-WEFT_API Plan make_plan(const Trace& trace, const Options& options) {
+WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target& target) {
   static constexpr Candidate on_gpu[]{candidate<gpu::TransposingMap>, candidate<gpu::Map>};
   static constexpr Candidate on_cpu[]{candidate<cpu::TransposingMap>, candidate<cpu::ShortRowsMap>,
                                       candidate<cpu::Map>};
   static constexpr Schedules map_schedules{on_gpu, on_cpu};
 
   Plan plan;
+  plan.private_bytes =
+      target.kind == Target::Kind::gpu ? target.tunings.permute_shared_bytes : target.tunings.cpu_private_bytes;
   Graph& graph = plan.program.graph;
   PassRunner runner(plan);
   runner.run("trace", [&] { plan.program = trace.program(); });

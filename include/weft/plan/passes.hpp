@@ -17,7 +17,7 @@ namespace weft::inline WEFT_ABI::detail {
 struct OptionalPass {
   /// Passes run in this order. Rows are merged before maps, which would otherwise take their folds. `fuse`
   /// is no optional pass, and marks where the steps are made.
-  enum class Order : std::uint8_t { join_pieces, fuse, tile_time, merge_rows, merge_maps };
+  enum class Order : std::uint8_t { join_pieces, fuse, tile_time, merge_rows, merge_maps, merge_permutes };
 
   Order order;
   const char* name;

@@ -74,7 +74,8 @@ class Sequencer {
 
   void give_slots(Id array, Slot first) {
     plan_.first_slots[array] = first;
-    for (const Slot slot : plan_.slots_of(array)) plan_.slots[slot].array = array;
+    // A loop's result shares its slots with the state, which comes first, and alone has extents while the loop runs.
+    for (const Slot slot : plan_.slots_of(array)) plan_.slots[slot].array = std::min(plan_.slots[slot].array, array);
   }
 
   void register_node(Id id) {

@@ -84,8 +84,8 @@ class Splice {
     });
   }
 
-  void add_output(Slot slot) {
-    step_.outputs.push_back({slot});
+  void add_output(Slot slot, Output::Kind kind = Output::Kind::fresh) {
+    step_.outputs.push_back({slot, kind});
     work.outputs.push_back(plan_.slots[slot].type);
   }
 

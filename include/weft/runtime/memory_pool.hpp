@@ -33,6 +33,10 @@ class MemoryPool {
     const std::size_t bytes = size_class(wanted);
     const std::scoped_lock lock(mutex_);
     MemoryBlock block = take_cached(bytes, queue, false);
+    // An array that shrinks round by round would otherwise leave a block in each class on its way.
+    for (std::size_t larger = bytes;
+         block.address == 0 && cached_ > peak_ && (larger = size_class(larger + 1)) <= std::min(2 * bytes, peak_);)
+      block = blocks_.contains(larger) ? take_cached(larger, queue, false) : MemoryBlock();
     if (block.address == 0) block = take_fresh(bytes, queue);
     if (block.address == 0) {
       const std::string cap = limit_ == no_limit ? format_text("{} in all", platform_->info.memory_bytes)
@@ -40,7 +44,7 @@ class MemoryPool {
       throw_error<OutOfMemory>("{} has no room for {} bytes: {} are in use, with {}", platform_->info.name, wanted,
                                in_use_, cap);
     }
-    in_use_ += bytes;
+    in_use_ += block.bytes;
     peak_ = std::max(peak_, in_use_);
     return block;
   }

@@ -1,0 +1,126 @@
+// The pass that merges neighbouring permutes which send their elements to the same targets, as `scatter`s by one key
+// do.
+//
+// It needs steps with no releases yet. Each scatter has host numbers of its own, so the host tests that they are equal.
+#pragma once
+
+#include "weft/plan/splice.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class PermuteMerger {
+ public:
+  explicit PermuteMerger(Plan& plan) : plan_(plan), program_(plan.program.graph) {}
+
+  void run(Block& block) {
+    SmallVector<bool> absorbed(block.size());
+    for (std::size_t first = 0, end = 0; first != block.size(); first = end) {
+      end = first + 1;
+      if (!is_fieldwise_permute(block[first])) continue;
+      SmallVector<KernelStep> steps{*block[first].as<KernelStep>()};
+      equal_.clear();
+      while (end != block.size() && steps.size() != max_merged && is_fieldwise_permute(block[end]) &&
+             may_join(steps, *block[end].as<KernelStep>())) {
+        steps.push_back(*block[end].as<KernelStep>());
+        absorbed[end++] = true;
+      }
+      if (steps.size() > 1) block[first] = merge(steps);
+    }
+    drop_absorbed(block, absorbed);
+  }
+
+ private:
+  static constexpr std::size_t max_merged = 16;
+
+  /// Operators that mix fields would have all the merged ones taken under a lock.
+  [[nodiscard]] bool is_fieldwise_permute(const Step& step) const {
+    const KernelStep* const kernel = plain_kernel(step);
+    if (kernel == nullptr || plan_.work_of(*kernel).as<PermutePattern>() == nullptr) return false;
+    const Graph& graph = plan_.work_of(*kernel).graph;
+    const Ids& combine = plan_.work_of(*kernel).as<PermutePattern>()->op.combine;
+    return combine.size() == 1 && graph[combine.front()].op == Op::primitive &&
+           graph[combine.front()].operands.all([&](Id id) { return graph[id].op == Op::operand; });
+  }
+
+  bool may_join(const SmallVector<KernelStep>& steps, const KernelStep& next) {
+    std::size_t nodes = plan_.work_of(next).graph.size();
+    for (const KernelStep& step : steps) {
+      if (next.inputs.contains(step.outputs.front().slot)) return false;
+      nodes += plan_.work_of(step).graph.size();
+    }
+    const std::size_t known = equal_.size();
+    compared_ = {};
+    const bool joins =
+        nodes <= Splice::max_nodes &&
+        are_alike(steps.front(), plan_.work_of(steps.front()).element.back(), next, plan_.work_of(next).element.back());
+    if (!joins) equal_.truncate(known);
+    return joins;
+  }
+
+  /// Whether two nodes have one value, given that the pairs of host scalars which this adds to `equal_` do.
+  bool are_alike(const KernelStep& one, Id a, const KernelStep& other, Id b) {
+    if (!compared_.insert(pair_key(a, b)).is_new) return true;
+    const GraphNode& x = plan_.work_of(one).graph[a];
+    const GraphNode& y = plan_.work_of(other).graph[b];
+    if (x.op != y.op || x.type != y.type || x.bits != y.bits || x.operands.size() != y.operands.size() ||
+        !x.loops.empty())
+      return false;
+    if (x.op == Op::argument) {
+      equal_.push_back({other.arguments[y.attribute], one.arguments[x.attribute]});
+      return !is_floating(x.type) || equal_.back().first == equal_.back().second;
+    }
+    if (x.op == Op::load ? one.inputs[x.attribute] != other.inputs[y.attribute] : x.attribute != y.attribute)
+      return false;
+    // A fault's first operand is its line, and the first of the permutes is the one to report it.
+    for (std::size_t k = x.op == Op::fail ? 1 : 0; k != x.operands.size(); ++k) {
+      if (!are_alike(one, x.operands[k], other, y.operands[k])) return false;
+    }
+    return true;
+  }
+
+  Step merge(const SmallVector<KernelStep>& steps) {
+    const KernelStep& first = steps.front();
+    const Id columns = host_size(plan_, first, &Work::columns);
+    const Id targets = host_size(plan_, first, &Work::results);
+    Splice splice(plan_, plan_.work_of(first).schedules, add_index_constant(program_, 1), columns);
+    splice.work.results = splice.host(targets);
+    for (const auto& [own, firsts] : equal_) splice.require(Primitive::equal, own, firsts);
+    const Splice::Coordinates cell{splice.row, splice.column, no_id};
+    const auto width = static_cast<Id>(steps.size());
+    Operator op{{}, true};
+    Block separate;
+    int bytes = 0;
+    for (const KernelStep& step : steps) {
+      const Work& work = plan_.work_of(step);
+      splice.require(Primitive::equal, host_size(plan_, step, &Work::columns), columns);
+      splice.require(Primitive::equal, host_size(plan_, step, &Work::results), targets);
+      const auto field = static_cast<Id>(op.combine.size());
+      const ScalarType type = work.outputs.front();
+      const Ids operands{splice.work.graph.add({Op::operand, type, field}),
+                         splice.work.graph.add({Op::operand, type, width + field})};
+      op.combine.append(splice.copy(step, work.as<PermutePattern>()->op.combine, cell, operands));
+      op.commutes = op.commutes && work.as<PermutePattern>()->op.commutes;
+      splice.work.element.append(splice.copy(step, {work.element.front()}, cell));
+      splice.add_output(step.outputs.front().slot, Output::Kind::update);
+      separate.push_back({step});
+      bytes += size_of(type);
+    }
+    splice.work.element.append(splice.copy(first, {plan_.work_of(first).element.back()}, cell));
+    splice.work.pattern = PermutePattern{op};
+    // Targets that fit in fast memory only apart are better left so.
+    splice.require(Primitive::less, targets, add_index_constant(program_, plan_.private_bytes / (bytes + 4)));
+    return splice.finish_in_place_of(std::move(separate));
+  }
+
+  Plan& plan_;
+  Graph& program_;
+  SmallVector<std::pair<Id, Id>> equal_;
+  KeySet compared_;
+};
+
+inline void merge_permutes(Plan& plan) {
+  PermuteMerger merger(plan);
+  for_each_block(plan.steps, [&](Block& block) { merger.run(block); });
+}
+
+}  // namespace weft::inline WEFT_ABI::detail
