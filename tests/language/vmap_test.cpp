@@ -70,6 +70,10 @@ TEST_CASE("vmap nests, and takes and gives several arrays") {
   CHECK(run(vmap(random_rows(0, 4), [](auto row) { return scanl1(row, std::plus{}); })).extents() == extents(0, 4));
 }
 
+TEST_CASE("a vmap of no rows keeps the extents of a row") {
+  CHECK(run(vmap(random_rows(0, 4), [](auto row) { return acond(row(0) > 0, row, -row); })).extents() == extents(0, 4));
+}
+
 TEST_CASE("unequal batches and rows of differing extents are errors that give the values") {
   const auto xs = use(std::vector<i64>{1, 4});
   CHECK_ERROR(ShapeError, "equally many rows, but they have 2 and 3", run(vmap(xs, iota(3), std::plus{})));
@@ -91,7 +95,7 @@ TEST_CASE("a hand-written kernel is an array expression") {
     if_then(i < xs.size(), [&] { out(i) += xs(i) + amount; });
   });
   const Launch1D<64, 32> threads;
-  CHECK(text(call_kernel(threads, add, iota(3) * 2, 5, iota(3)) + 1) == "[6, 9, 12]");
+  CHECK(text(call_kernel(threads, add, std::vector<i64>{0, 2, 4}, 5, iota(3)) + 1) == "[6, 9, 12]");
   const auto rounds = [&](Exp<i64> count, Acc<i64> xs) {
     return iterate(count, xs, [&](auto i, auto ys) { return call_kernel(threads, add, ys, i, ys); });
   };

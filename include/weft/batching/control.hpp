@@ -69,6 +69,11 @@ class ControlLifting {
       const NodeRef& a = if_true.arrays[k];
       const NodeRef& b = if_false.arrays[k];
       NodeList shape = make_cond(if_true.is_taken, shape_of(a), shape_of(b));
+      // An extent that both sides share holds even if there are no rows.
+      for (std::size_t axis = 0; axis != shape.size(); ++axis) {
+        const NodeRef& extent = shape_of(if_true.if_taken[k])[axis];
+        if (extent == shape_of(if_false.if_taken[k])[axis]) shape[axis] = extent;
+      }
       shape.front() = all_.count;
       const NodeRef agree =
           requirement(~(if_true.is_taken & if_false.is_taken) | all_equal(shape_of(a), shape_of(b)), unequal(a, b));
@@ -86,6 +91,7 @@ class ControlLifting {
   struct Side {
     NodeRef is_taken;  // by any row
     NodeList arrays;   // They have no rows unless it is.
+    NodeList if_taken;
   };
 
   Side lift_side(Id scope, const NodeRef& rows, Id list) {
@@ -95,8 +101,10 @@ class ControlLifting {
     for (const NodeRef& array : arrays)
       empty.push_back(make_zeros(NodeList(shape_of(array).size(), zero), array->fields));
     const NodeRef is_taken = all_.any(rows);
-    return {is_taken, arrays_of(make_branch(is_taken, make_list(arrays), make_list(empty)), arrays,
-                                make_cond(is_taken, all_.count, zero))};
+    return {is_taken,
+            arrays_of(make_branch(is_taken, make_list(arrays), make_list(empty)), arrays,
+                      make_cond(is_taken, all_.count, zero)),
+            arrays};
   }
 
   /// A loop goes on while any row does. A row that has finished keeps its state, and so fails the test again.

@@ -59,9 +59,14 @@ P declare_global(Tracer& tracer, Role role) {
 template <class T, class E>
 struct PassedArray {
   template <class X>
-  static void pass(NodeList& scalars, NodeList& arrays, const X& given, Location where) {
-    static_assert(ArrayExpression<X>,
-                  "weft: call_kernel takes an array expression for each In and Out; wrap data in use().");
+    requires(!ArrayExpression<X>)
+  static void pass(NodeList& scalars, NodeList& arrays, X&& data, Location where) {
+    pass(scalars, arrays, weft::use(std::forward<X>(data)), where);
+  }
+
+  /// It takes the array by value, so that a temporary gives up its node.
+  template <ArrayExpression X>
+  static void pass(NodeList& scalars, NodeList& arrays, X given, Location where) {
     require_same_element<T, ElementOf<X>>();
     static_assert(ExtentsType<Merged<E, typename X::extents_type>>);
     if constexpr (std::convertible_to<X, Acc<T, E>>) {
@@ -145,12 +150,13 @@ class Kernel<void(P...)> {
   }
 
   template <class... X>
-  auto weft_call(const detail::LaunchShape& shape, detail::ProfileCheck check, X... given) const {
+  auto weft_call(const detail::LaunchShape& shape, detail::ProfileCheck check, X&&... given) const {
     static_assert(sizeof...(X) == sizeof...(P), "weft: a kernel takes one argument for each of its parameters.");
     detail::NodeList scalars;
     detail::NodeList arrays;
     if constexpr (sizeof...(X) == sizeof...(P))
-      (detail::KernelParameter<P>::pass(scalars, arrays, given, detail::operands_of("call_kernel")), ...);
+      (detail::KernelParameter<P>::pass(scalars, arrays, std::forward<X>(given), detail::operands_of("call_kernel")),
+       ...);
     const detail::NodeList results =
         detail::make_kernel_call(definition_, sizes_, shape, check, scalars, std::move(arrays));
     return detail::assemble<typename decltype(detail::together(std::declval<Outputs>()))::type>(
@@ -194,10 +200,10 @@ template <detail::Destination W, detail::AnyLaunch G, class Signature, class... 
 }
 
 /// A kernel as an array expression: an Acc for each Out, as a tuple if there are several. An Exp takes a scalar
-/// expression, an In an array expression, and an Out one that gives its first contents.
+/// expression, and an In an array expression or what `use` does. An Out takes the same as its first contents.
 template <detail::AnyLaunch G, class Signature, class... X>
-[[nodiscard]] auto call_kernel(const G& geometry, const Kernel<Signature>& code, X... arguments) {
-  return code.weft_call(geometry.weft_shape({}), G::weft_check, std::move(arguments)...);
+[[nodiscard]] auto call_kernel(const G& geometry, const Kernel<Signature>& code, X&&... arguments WEFT_MAKES_LIVE) {
+  return code.weft_call(geometry.weft_shape({}), G::weft_check, std::forward<X>(arguments)...);
 }
 
 template <detail::AnyLaunch G, class Signature>

@@ -29,22 +29,19 @@ Acc<T, E> update_at(Location where, Acc<T, E> xs, V values, const Entry&... entr
   return {Adopt{}, make_update(xs.weft_node(), {slice_entry(entries)...}, array_or_unit<T, Slice>(values), where)};
 }
 
-/// The type of a sweep's state. A plain `int` takes the type of the elements, so that 0 starts a sweep of floats.
-template <class S, class T>
-consteval auto sweep_state() {
-  if constexpr (ArrayExpression<S>) {
-    return std::type_identity<ElementOf<S>>{};
-  } else if constexpr (Scalar<T> && OperandFor<S, T> && (std::same_as<S, int> || is_literal<S>)) {
-    return std::type_identity<T>{};
-  } else {
-    return std::type_identity<Natural<S>>{};
-  }
-}
+template <class S>
+struct SweepState {
+  using Type = Natural<S>;
+};
+template <class T, class E>
+struct SweepState<Acc<T, E>> {
+  using Type = T;
+};
 
 template <std::size_t K, class T, class E, class S, class Step>
 auto sweep(Acc<T, E> xs, const S& state, Step& step, bool from_right, Location where) {
   require_axis<K, E>();
-  using State = typename decltype(sweep_state<S, T>())::type;
+  using State = typename SweepState<S>::Type;
   const auto next = [&](const NodeList& operands) {
     return ClosedLambda<Step, State, T>::template call<State>(step, operands);
   };
