@@ -164,7 +164,7 @@ class Lifting {
   };
 
   [[nodiscard]] NodeRef index(std::uint32_t axis) const {
-    return make_node({Op::index, ScalarType::i64, axis}, {}, binder);
+    return make_node({Op::index, ScalarType::i64, axis, 0, {}, index_extension()}, {}, binder);
   }
 
   [[nodiscard]] NodeList find(const KeyMap<NodeList>& defined, Id id, Id scope) const {

@@ -10,8 +10,6 @@
 #include "weft/plan/join_pieces.hpp"
 #include "weft/plan/overlap.hpp"
 #include "weft/plan/passes.hpp"
-#include "weft/schedules/cpu/map.hpp"
-#include "weft/schedules/gpu/map.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -62,11 +60,8 @@ class Update : public Collective {
 
  private:
   static Fusion::Context enter(Fusion& fusion, const GraphNode& node) {
-    static constexpr Candidate on_gpu[]{candidate<gpu::Map>};
-    static constexpr Candidate on_cpu[]{candidate<cpu::ShortRowsMap>, candidate<cpu::Map>};
-    static constexpr Schedules schedules{on_gpu, on_cpu};
     const Id input = UpdateView(node).input;
-    fusion.work.schedules = &schedules;
+    fusion.work.schedules = index_extension()->map_schedules();
     fusion.work.results = fusion.size_of_array(input);
     return fusion.enter_cells(input, fusion.coordinate(at_column));
   }

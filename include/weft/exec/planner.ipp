@@ -11,10 +11,9 @@
 namespace weft::inline WEFT_ABI::detail {
 
 WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target& target) {
-  static constexpr Candidate on_gpu[]{candidate<gpu::TransposingMap>, candidate<gpu::Map>};
-  static constexpr Candidate on_cpu[]{candidate<cpu::TransposingMap>, candidate<cpu::ShortRowsMap>,
-                                      candidate<cpu::Map>};
-  static constexpr Schedules map_schedules{on_gpu, on_cpu};
+  static constexpr Candidate on_gpu[]{candidate<gpu::Map>};
+  static constexpr Candidate on_cpu[]{candidate<cpu::Map>};
+  static constexpr Schedules plain_maps{on_gpu, on_cpu};
 
   Plan plan;
   plan.private_bytes =
@@ -24,8 +23,11 @@ WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target
   runner.run("trace", [&] { plan.program = trace.program(); });
 
   PassList optional;
-  for (Id id = 0; options.fuse && id != graph.size(); ++id) {
-    if (graph[id].extension != nullptr) graph[id].extension->add_passes(optional);
+  const Schedules* map_schedules = &plain_maps;
+  for (Id id = 0; id != graph.size(); ++id) {
+    const Extension* const extension = graph[id].extension;
+    if (extension != nullptr && options.fuse) extension->add_passes(optional);
+    if (extension != nullptr && extension->map_schedules() != nullptr) map_schedules = extension->map_schedules();
   }
   const auto run_optional = [&](bool before_fusion) {
     for (const OptionalPass& pass : optional.in_order()) {
@@ -33,7 +35,7 @@ WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target
     }
   };
   run_optional(true);
-  runner.run("fuse", [&] { Sequencer(plan, options, map_schedules).run(); });
+  runner.run("fuse", [&] { Sequencer(plan, options, *map_schedules).run(); });
   run_optional(false);
   runner.run("mark_releases", [&] { mark_releases(plan); });
 

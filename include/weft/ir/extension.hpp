@@ -15,12 +15,16 @@ class Interpreter;
 class PassList;
 class Verifier;
 struct DeviceArray;
+struct Schedules;
 
 /// Extensions are constants that live as long as the process, and are never destroyed through this class.
 class Extension {
  public:
   /// Adds the passes that can improve a plan only if it has this operation.
   virtual void add_passes(PassList& /*passes*/) const {}
+
+  /// The candidates for the maps of a program that has this operation, if it needs more than the plain ones.
+  [[nodiscard]] virtual const Schedules* map_schedules() const { return nullptr; }
 
  protected:
   ~Extension() = default;

@@ -100,6 +100,10 @@ inline NodeRef::NodeRef(const NodeRef& other) : node_(other.node_) {
 /// scalar loop that they introduce or close.
 NodeRef make_node(Operation operation, NodeList operands, Binder binder = 0, std::shared_ptr<const Source> source = {});
 
+/// The extensions of `index` and of `loop` nodes. The planner defines them.
+WEFT_API const Extension* index_extension();
+WEFT_API const Extension* loop_extension();
+
 /// A node that stands for the scalar `value`, with these obligations in place of its own.
 WEFT_API NodeRef make_alias(const NodeRef& value, NodeRef obligations);
 

@@ -43,7 +43,13 @@ auto reduced_last(const Acc<T, E>& xs, Whole) {
 template <class T, class E, std::size_t K>
 auto reduced_last(const Acc<T, E>& xs, Axis<K>) {
   require_axis<K, E>();
-  return std::pair(make_innermost(xs.weft_node(), K), ExtentsFrom<extents_without<E>(K)>());
+  using Result = ExtentsFrom<extents_without<E>(K)>;
+  // A program that never transposes then compiles nothing for it.
+  if constexpr (K + 1 == E::rank()) {
+    return std::pair(xs.weft_node(), Result());
+  } else {
+    return std::pair(make_innermost(xs.weft_node(), K), Result());
+  }
 }
 
 template <class T, class E, AxisChoice A>

@@ -57,7 +57,8 @@ class Frame {
 
   [[nodiscard]] Binder binder() const { return binder_; }
   [[nodiscard]] NodeRef index(std::size_t axis) const {
-    return make_node({Op::index, ScalarType::i64, static_cast<std::uint32_t>(axis)}, {}, binder_);
+    return make_node({Op::index, ScalarType::i64, static_cast<std::uint32_t>(axis), 0, {}, index_extension()}, {},
+                     binder_);
   }
   [[nodiscard]] NodeList indices() const {
     NodeList all;

@@ -252,8 +252,8 @@ WEFT_API NodeList make_loop(const NodeList& initial, ScalarFunction test, Scalar
   };
   const NodeList variables = project(Op::variable, state);
   NodeList results = project(
-      Op::loop_result,
-      make_node({Op::loop}, {state, make_list(initial), test(variables)[0], make_list(step(variables))}, binder));
+      Op::loop_result, make_node({.op = Op::loop, .extension = loop_extension()},
+                                 {state, make_list(initial), test(variables)[0], make_list(step(variables))}, binder));
   return kernel_observer != nullptr ? kernel_observer->close_scalar_loop(std::move(results)) : results;
 }
 

@@ -60,6 +60,9 @@ inline constexpr Candidate candidate = erase_schedule<S>();
 /// The candidates for one pattern, best first. The last for each target must apply to every launch.
 struct Schedules {
   std::span<const Candidate> on_gpu, on_cpu;
+  /// Adds to the findings, from the bounds of the `indices` in one launch. It may be null.
+  void (*analyse_further)(const WorkTraits&, const Ids& indices, FunctionRef<Interval(Id)> range, const Sizes&,
+                          Findings&) = nullptr;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -9,8 +9,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "weft/schedules/candidate.hpp"
 #include "weft/schedules/launch.hpp"
-#include "weft/schedules/slope_analysis.hpp"
 #include "weft/schedules/traits.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -86,11 +86,9 @@ class IndexAnalysis {
     const bool whole_runs = traits_.vectors != Vectors::whole_rows || sizes.columns % traits_.width == 0;
     if (traits_.target.kind == Target::Kind::gpu && traits_.width > 1 && whole_runs && !transposes)
       find_vectors(call, facts, along > 0, findings);
-    const bool is_map = work_.as<MapPattern>() != nullptr || work_.as<UpdatePattern>() != nullptr;
-    if (traits_.target.kind == Target::Kind::cpu && is_map && !traits_.has_loops && !transposes &&
-        sizes.columns > traits_.tunings.cpu_short_row) {
+    if (work_.schedules != nullptr && work_.schedules->analyse_further != nullptr && !transposes) {
       const auto range = [&](Id id) { return Interval{facts[id].low, facts[id].high}; };
-      SlopeAnalysis(traits_, slice_, range, sizes.columns).run(findings);
+      work_.schedules->analyse_further(traits_, slice_, range, sizes, findings);
     }
     return sizes;
   }

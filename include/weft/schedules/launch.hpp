@@ -59,6 +59,10 @@ struct Findings {
   bool operator==(const Findings&) const = default;
 };
 
+struct Interval {
+  std::int64_t low, high;
+};
+
 struct Sizes {
   std::int64_t rows, columns, results;
   std::int64_t segments = 0;

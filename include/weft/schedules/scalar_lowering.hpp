@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "weft/ir/extension.hpp"
 #include "weft/ir/placement.hpp"
 #include "weft/kernel/builder.hpp"
 #include "weft/schedules/launch.hpp"
@@ -31,6 +32,19 @@ struct Point {
   FunctionRef<Value(Id)> held = nullptr;
   bool clear_of_row_ends = false;  // no stencil reaches either end of the row from here
   Value outer_row = {};            // if the schedule knows it
+};
+
+class ScalarLowering;
+
+/// What a scalar loop brings: a better way to lower some of its kind.
+class LoopExtension : public Extension {
+ public:
+  /// Emits the rounds of a loop whose variables are `state`, or else returns false.
+  virtual bool try_to_emit(ScalarLowering& lowering, const Placement::Instance& instance,
+                           const SmallVector<Variable>& state) const = 0;
+
+ protected:
+  ~LoopExtension() = default;
 };
 
 class ScalarLowering {
@@ -216,9 +230,6 @@ class ScalarLowering {
     return ~same(b_.load(context_.faults, 0, context_.traits.may_fault ? Order::relaxed : Order::plain), 0);
   }
 
-  /// Emits the rounds of a loop as a ChunkedLoop, if that suits them.
-  bool try_in_chunks(const Instance& instance, const SmallVector<Variable>& state);
-
   /// After a fault, values are meaningless and a loop over them might never end, so it stops at once.
   void emit_loop(Id id, const Instance& instance) {
     const LoopView loop({graph_[instance.node], instance.operands});
@@ -229,7 +240,8 @@ class ScalarLowering {
     variables_[loop.state] = state;
     b_.when(predicate(instance.scope), [&] {
       if (depth_++ == 0) failed_ = b_.variable(has_failed());
-      if (!try_in_chunks(instance, state))
+      const auto* const extension = static_cast<const LoopExtension*>(graph_[instance.node].extension);
+      if (extension == nullptr || !extension->try_to_emit(*this, instance, state))
         b_.loop([&] {
           emit_region(placement_.scope_of_operand(instance.node, LoopView::test_position, instance.scope));
           b_.leave_if(~values_[loop.test] | b_.get(failed_));
@@ -254,5 +266,3 @@ class ScalarLowering {
 };
 
 }  // namespace weft::inline WEFT_ABI::detail
-
-#include "weft/schedules/cpu/chunked_loop.hpp"

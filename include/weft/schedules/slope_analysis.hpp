@@ -13,10 +13,6 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-struct Interval {
-  std::int64_t low, high;
-};
-
 class SlopeAnalysis {
  public:
   /// `indices` are the nodes of the index arithmetic, and `range` gives their bounds in this launch.
@@ -169,5 +165,11 @@ class SlopeAnalysis {
   SmallVector<std::int8_t> slopes_;
   bool gains_ = false;  // whether the compiler would not have found one of them
 };
+
+inline void find_slopes(const WorkTraits& traits, const Ids& indices, FunctionRef<Interval(Id)> range,
+                        const Sizes& sizes, Findings& findings) {
+  if (traits.target.kind == Target::Kind::cpu && !traits.has_loops && sizes.columns > traits.tunings.cpu_short_row)
+    SlopeAnalysis(traits, indices, range, sizes.columns).run(findings);
+}
 
 }  // namespace weft::inline WEFT_ABI::detail

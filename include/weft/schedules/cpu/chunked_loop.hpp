@@ -27,7 +27,7 @@ class ChunkedLoop {
   /// Classifies the round. The loop must count up by one to a fixed end, and the part that can go ahead must be worth
   /// it.
   [[nodiscard]] bool applies() {
-    if (!node(loop_.test).is(Primitive::less)) return false;
+    if (in_.context_.traits.target.kind != Target::Kind::cpu || !node(loop_.test).is(Primitive::less)) return false;
     counter_ = instances_[loop_.test].operands.front();
     end_ = instances_[loop_.test].operands.back();
     if (!round_.contains(counter_) || round_.contains(end_) || node(counter_).op != Op::variable ||
@@ -147,11 +147,5 @@ class ChunkedLoop {
   SmallVector<Kind> kinds_;
   Id counter_ = no_id, end_ = no_id;
 };
-
-inline bool ScalarLowering::try_in_chunks(const Instance& instance, const SmallVector<Variable>& state) {
-  if (context_.traits.target.kind != Target::Kind::cpu) return false;
-  ChunkedLoop loop(*this, instance);
-  return loop.applies() && (loop.emit(state), true);
-}
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/schedules/cpu/map.hpp"
 #include "weft/schedules/scalar_lowering.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
@@ -242,6 +243,28 @@ class Lockstep : ScalarLowering {
   KeyMap<SmallVector<LoopVariable>> slots_;  // by state
   SmallVector<Kept> kept_;                   // the varying instances of earlier loops over the lanes
   Value first_column_;
+};
+
+/// A map whose function has loops. Whole batches go in lockstep if they can, and the rest cell by cell.
+struct LockstepMap : Map {
+  static bool applies(const Problem& problem) { return problem.traits.has_loops; }
+
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+    return build_from(traits, findings, write_batches);
+  }
+
+ private:
+  static void write_batches(Emitter& k, Value row, Value from, Value to) {
+    Lockstep batch(k.context(), k.work.element);
+    if (!batch.applies()) return write_cells(k, row, from, to);
+    const Value end = to - ((to - from) & (Lockstep::lanes - 1));
+    k.b.for_range(from, end, Lockstep::lanes, [&](Value first) {
+      batch(k.point({row, first}, false), [&](Value lane, const Values& element) {
+        k.write({row, first + lane}, element);
+      });
+    });
+    write_cells(k, row, end, to);
+  }
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu

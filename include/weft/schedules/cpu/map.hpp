@@ -1,10 +1,7 @@
-// Map. A task takes consecutive cells, as one vectorised loop for each row that they touch, or for each linear piece of
-// one.
+// Map. A task takes consecutive cells, as one vectorised loop for each row that they touch.
 #pragma once
 
-#include "weft/schedules/cpu/lockstep.hpp"
 #include "weft/schedules/cpu/loops.hpp"
-#include "weft/schedules/cpu/pieces.hpp"
 #include "weft/schedules/transposed.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
@@ -29,39 +26,26 @@ struct Map {
   }
 
   static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
-    Emitter k(traits, findings, 1);
-    Builder& b = k.b;
-    const Value task = k.geometry<Geometry>().cells_per_task;
-    const Value first = b.special(Special::block) * task;
-    const Value last = least(first + task, k.results);
-    const auto part_of_row = [&](Value row, Value from, Value to) {
-      if (!findings.slopes.empty()) return write_in_pieces(k, row, from, to);
-      if (traits.has_loops) from = write_batches(k, row, from, to);
-      split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
-        b.for_range(
-            begin, end, 1,
-            [&](Value column) {
-              k.write({row, column}, k.element({row, column}, interior));
-            },
-            LoopHint::independent);
-      });
-    };
-    for_each_row_part(k, first, last, part_of_row);
-    return b.finish();
+    return build_from(traits, findings, write_cells);
   }
 
- private:
-  /// Writes as many whole batches as can go in lockstep, and returns the column after them.
-  static Value write_batches(Emitter& k, Value row, Value from, Value to) {
-    Lockstep batch(k.context(), k.work.element);
-    if (!batch.applies()) return from;
-    const Value end = to - ((to - from) & (Lockstep::lanes - 1));
-    k.b.for_range(from, end, Lockstep::lanes, [&](Value first) {
-      batch(k.point({row, first}, false), [&](Value lane, const Values& element) {
-        k.write({row, first + lane}, element);
-      });
+ protected:
+  using RowWriter = void (*)(Emitter& k, Value row, Value from, Value to);
+
+  static Kernel build_from(const WorkTraits& traits, const Findings& findings, RowWriter write) {
+    Emitter k(traits, findings, 1);
+    const Value task = k.geometry<Geometry>().cells_per_task;
+    const Value first = k.b.special(Special::block) * task;
+    for_each_row_part(k, first, least(first + task, k.results),
+                      [&](Value row, Value from, Value to) { write(k, row, from, to); });
+    return k.b.finish();
+  }
+
+  static void write_cells(Emitter& k, Value row, Value from, Value to) {
+    split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
+      const auto write = [&](Value column) { k.write({row, column}, k.element({row, column}, interior)); };
+      k.b.for_range(begin, end, 1, write, LoopHint::independent);
     });
-    return end;
   }
 };
 

@@ -5,7 +5,8 @@
 // settle.
 #pragma once
 
-#include "weft/schedules/emitter.hpp"
+#include "weft/schedules/cpu/map.hpp"
+#include "weft/schedules/slope_analysis.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
@@ -201,5 +202,13 @@ inline void write_in_pieces(Emitter& k, Value row, Value from, Value to) {
       },
       LoopHint::brief);
 }
+
+struct PiecewiseMap : Map {
+  static bool applies(const Problem& problem) { return !problem.findings.slopes.empty(); }
+
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+    return build_from(traits, findings, write_in_pieces);
+  }
+};
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu
