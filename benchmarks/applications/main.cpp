@@ -66,6 +66,17 @@ Outcome in_own_process(Solver (*prepare)(), bool profiles) {
   return *shared;
 }
 
+/// The contestants take five turns, and each keeps its best: on a shared machine, a whole turn may be disturbed.
+std::pair<Outcome, Outcome> best_of_turns(const Application& application, bool profiles) {
+  Outcome own = in_own_process(application.by_weft, profiles);
+  Outcome twin = in_own_process(application.by_openmp, false);
+  for (int turn = 1; turn != 5; ++turn) {
+    own.seconds = std::min(own.seconds, in_own_process(application.by_weft, false).seconds);
+    twin.seconds = std::min(twin.seconds, in_own_process(application.by_openmp, false).seconds);
+  }
+  return {own, twin};
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -83,8 +94,7 @@ int main(int argc, char** argv) try {
   for (const Application& application : applications) {
     if (!names.empty() && std::ranges::count(names, application.name) == 0) continue;
     static_cast<void>(std::fflush(stdout));
-    const Outcome own = in_own_process(application.by_weft, profiles);
-    const Outcome twin = in_own_process(application.by_openmp, false);
+    const auto [own, twin] = best_of_turns(application, profiles);
     const auto is_near = [](double got, double wanted, double tolerance) {
       return std::abs(got - wanted) <= tolerance * std::abs(wanted);
     };

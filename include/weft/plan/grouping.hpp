@@ -31,7 +31,7 @@ struct Group {
   Id defaults = no_id;     // if it prepares the array that its leader will update: what to fill that with
   bool is_serial = false;  // as in KernelNeeds
   Id overwritten = no_id;  // an array that it reads from its leader's memory, which has taken that array's place
-  std::size_t weight = 0;  // its scalar nodes so far
+  std::size_t weight = 0;  // its scalar nodes and its outputs so far
 };
 
 class Grouping {
@@ -132,9 +132,16 @@ class Grouping {
       demands_[array].uses.push_back({group, path, false, field});
   }
 
+  /// The arrays at which a body ends are no nodes of a kernel.
+  [[nodiscard]] std::size_t weight_of(const Ids& body) const {
+    std::size_t weight = 0;
+    for (const Id id : body) weight += is_array_level(graph_[id].op) ? 0U : 1U;
+    return weight;
+  }
+
   /// Records what `body`, a function of `rank` indices, reads when it is evaluated along `from`.
   void use_body(const Ids& body, std::size_t rank, const Use& from) {
-    groups_[from.group].weight += body.size();
+    groups_[from.group].weight += weight_of(body);
     for (const Id id : body) {
       const GraphNode& node = graph_[id];
       if (costs_.on_host(id)) need(id, groups_[from.group].stage + 1);
@@ -278,10 +285,10 @@ class Grouping {
   void decide_generate(Id id) {
     const Ids body = live_body(id);
     const SmallVector<Use> sites = sites_of(id);
-    if (const char* reason = obstacle(id, sites, body.size())) {
+    if (const char* reason = obstacle(id, sites, weight_of(body))) {
       meet_deadline(id);
       if (gathers_stages(id, sites)) need(id, stage_when_stored(id));
-      use_body(body, graph_.rank(id), {settle(id, choose_group(id, body.size())), result_path, false, 0});
+      use_body(body, graph_.rank(id), {settle(id, choose_group(id, weight_of(body))), result_path, false, 0});
       decisions_.push_back({id, reason});
       return;
     }
@@ -300,7 +307,7 @@ class Grouping {
     meet_deadline(id);
     const GroupId group =
         settle(id, needs.sharing == KernelNeeds::Sharing::alone ? groups_.add({id, stage_when_stored(id), true})
-                                                                : choose_group(id, body.size()));
+                                                                : choose_group(id, weight_of(body)));
     groups_[group].collectives.push_back(id);
     groups_[group].is_serial = needs.is_serial;
     if (needs.reads_defaults_in_place) groups_[group].overwritten = needs.defaults;
@@ -375,7 +382,9 @@ class Grouping {
     for (const Use& use : demands_[array].uses) {
       if (use.group != group) entry.stored[use.field] = true;
     }
-    if (group != no_group) groups_[group].outputs.push_back(array);
+    if (group == no_group) return group;
+    groups_[group].outputs.push_back(array);
+    groups_[group].weight += entry.stored.size();
     return group;
   }
 
