@@ -183,9 +183,10 @@ inline std::vector<float> prices() {
   APPLICATION(multigrid_cycles)                                                                                        \
   APPLICATION(boltzmann_fields)                                                                                        \
   APPLICATION(boltzmann_one_array)                                                                                     \
-  APPLICATION(molecular_dynamics) APPLICATION(wave_receivers) APPLICATION(tridiagonal_solves) APPLICATION(lu_pivoting) \
-      APPLICATION(shortest_paths) APPLICATION(sequence_alignment) APPLICATION(ray_tracer)                              \
-          APPLICATION(red_black_relaxation) APPLICATION(american_options)
+  APPLICATION(molecular_dynamics)                                                                                      \
+  APPLICATION(wave_receivers)                                                                                          \
+  APPLICATION(tridiagonal_solves) APPLICATION(lu_pivoting) APPLICATION(shortest_paths) APPLICATION(sequence_alignment) \
+      APPLICATION(ray_tracer) APPLICATION(red_black_relaxation) APPLICATION(american_options)
 
 #define WEFT_DECLARE(name) \
   namespace in_weft {      \

@@ -41,6 +41,19 @@ TEST_CASE("indices that are divided by small numbers agree with reference") {
       generate(101, [&](auto i) { return xs((i - 3 + 8) >> 1) + xs(i & 3) + xs(cast<int>(i) / 2); }));
 }
 
+TEST_CASE("every byte divides by every kind of divisor as reference has it") {
+  const auto check_type = []<class T>(T /*type*/) {
+    const auto bytes = compute(cast<T>(iota(256)));
+    for (const int divisor : {1, 3, 64, 127, 128, 200, 255}) {
+      CAPTURE(divisor);
+      const auto d = static_cast<T>(divisor);
+      check_against_reference(zip(bytes / d, bytes % d, floor_div(bytes, d), floor_mod(bytes, d)));
+    }
+  };
+  check_type(u8{});
+  check_type(i8{});
+}
+
 TEST_CASE("a read that leaves its array in the middle of a piece is reported") {
   const auto xs = compute(iota(100));
   CHECK_ERROR(IndexError, "index [100] is outside extents [100]",

@@ -185,6 +185,7 @@ class ScalarLowering {
     Primitive primitive = graph_[node].primitive();
     if (has(Findings::wraps_once)) {
       const Value lowered = b_.select(a >= divisor, a - divisor, a);
+      if (!is_signed(type)) return lowered;
       return primitive == Primitive::floor_modulo ? b_.select(a < 0, a + divisor, lowered)
                                                   : b_.select(same(a + divisor, 0), 0, lowered);
     }
