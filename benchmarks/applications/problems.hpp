@@ -178,15 +178,14 @@ inline std::vector<float> prices() {
 
 }  // namespace options
 
-/// Each of these puts its inputs in place, and gives the solver.
-#define WEFT_APPLICATIONS(APPLICATION)                                                                                 \
-  APPLICATION(multigrid_cycles)                                                                                        \
-  APPLICATION(boltzmann_fields)                                                                                        \
-  APPLICATION(boltzmann_one_array)                                                                                     \
-  APPLICATION(molecular_dynamics)                                                                                      \
-  APPLICATION(wave_receivers)                                                                                          \
-  APPLICATION(tridiagonal_solves) APPLICATION(lu_pivoting) APPLICATION(shortest_paths) APPLICATION(sequence_alignment) \
-      APPLICATION(ray_tracer) APPLICATION(red_black_relaxation) APPLICATION(american_options)
+// Each of these puts its inputs in place, and gives the solver.
+// clang-format off
+#define WEFT_APPLICATIONS(APPLICATION) \
+  APPLICATION(multigrid_cycles) APPLICATION(boltzmann_fields) APPLICATION(boltzmann_one_array) \
+  APPLICATION(molecular_dynamics) APPLICATION(wave_receivers) APPLICATION(tridiagonal_solves) \
+  APPLICATION(lu_pivoting) APPLICATION(shortest_paths) APPLICATION(sequence_alignment) APPLICATION(ray_tracer) \
+  APPLICATION(red_black_relaxation) APPLICATION(american_options)
+// clang-format on
 
 #define WEFT_DECLARE(name) \
   namespace in_weft {      \
