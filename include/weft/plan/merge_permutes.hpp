@@ -71,9 +71,14 @@ class PermuteMerger {
     }
     if (x.op == Op::load ? one.inputs[x.attribute] != other.inputs[y.attribute] : x.attribute != y.attribute)
       return false;
+    // Operands that commute are in the order of their numbers, which two Works need not share.
+    Ids counterparts = y.operands;
+    if (x.op == Op::primitive && row_of(x.primitive()).traits == PrimitiveRow::Traits::commutes &&
+        plan_.work_of(one).graph[x.operands.front()].op != plan_.work_of(other).graph[y.operands.front()].op)
+      std::swap(counterparts.front(), counterparts.back());
     // A fault's first operand is its line, and the first of the permutes is the one to report it.
     for (std::size_t k = x.op == Op::fail ? 1 : 0; k != x.operands.size(); ++k) {
-      if (!are_alike(one, x.operands[k], other, y.operands[k])) return false;
+      if (!are_alike(one, x.operands[k], other, counterparts[k])) return false;
     }
     return true;
   }
