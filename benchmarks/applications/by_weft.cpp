@@ -31,7 +31,7 @@ Grid convolve(const multigrid::Weights& weights, const Grid& u) {
     std::array<Exp<double>, 4> sums{};
     for (int i = -1; i <= 1; ++i)
       for (int j = -1; j <= 1; ++j)
-        for (int k = -1; k <= 1; ++k) sums[static_cast<std::size_t>(i * i + j * j + k * k)] += s(i, j, k);
+        for (int k = -1; k <= 1; ++k) sums[static_cast<unsigned>(i * i + j * j + k * k)] += s(i, j, k);
     return weights[0] * sums[0] + weights[1] * sums[1] + weights[2] * sums[2] + weights[3] * sums[3];
   });
 }

@@ -356,7 +356,7 @@ class ArrayMaker {
     const NodeRef nexts = make_list(two ? NodeList{next, now.node} : NodeList{next});
     // A test that reads the step's own array has the loop's head compute that.
     const auto test = [&] {
-      const NodeRef has_rounds = make_node({Op::counter, ScalarType::i64}, {state}) < count;
+      NodeRef has_rounds = make_node({Op::counter, ScalarType::i64}, {state}) < count;
       if (faults_ || dice_.one_in(2)) return has_rounds;
       const NodeRef flags = make_map(make_flatten(next), [&](const NodeList& x) { return NodeList{equals(x[0], 0)}; });
       return has_rounds &

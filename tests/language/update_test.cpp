@@ -45,7 +45,8 @@ TEST_CASE("an update leaves a borrowed buffer alone, and takes over one that is 
   CHECK(text(update(use(buffer), 1, 9)) == "[1, 9, 3]");
   CHECK(fmt::format("{}", download(buffer)) == "[1, 2, 3]");
   const auto before = default_device().statistics().kernels_launched;
-  CHECK(fmt::format("{}", run(update(use(std::move(buffer)), 0, 9))) == "[9, 2, 3]");
+  const auto changed = run(update(use(std::move(buffer)), 0, 9));
+  CHECK(fmt::format("{}", changed) == "[9, 2, 3]");
   if (runs_kernels()) CHECK(default_device().statistics().kernels_launched - before == 1);
 }
 

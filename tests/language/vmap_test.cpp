@@ -22,7 +22,7 @@ TEST_CASE("vmap applies any collective to each row") {
   const auto rows = random_rows(5, 37);
   const auto table = iota(37) * 3;
   check_rows(rows, [&](auto row) { return row * table - the(sum(row)); });
-  check_rows(rows, [&](auto) { return table; });
+  check_rows(rows, [&](auto) { return table + 1; });
   check_rows(rows, [](auto row) { return scanr(row, row(0), [=](auto a, auto b) { return max(max(a, b), row(1)); }); });
   check_rows(rows, [](auto row) { return concat(argsort(row), sort(row, std::greater{})); });
   check_rows(rows, [](auto row) { return sort(row, [](auto a, auto b) { return a % 7 < b % 7; }); });

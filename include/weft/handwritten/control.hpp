@@ -55,7 +55,7 @@ detail::KernelExp<bool> threshold(std::string_view name, std::int64_t otherwise,
 /// A variable of one thread. Unlike an Exp, which names a value, it can be assigned in a branch or a loop and read
 /// after.
 template <class T>
-class Var : detail::Divisible<Var<T>> {
+class Var : detail::OperatorsOf<T, Var<T>> {
  public:
   using value_type = T;
   using Variables = detail::InKernel;

@@ -79,6 +79,10 @@ struct Divisible {
   }
 };
 
+/// The base from which a scalar expression `Self`, whose elements are `T`, gets the operators that are its friends.
+template <class T, class Self>
+using OperatorsOf = std::conditional_t<Record<T> || is_std_array<T>, RecordOperators<T>, Divisible<Self>>;
+
 /// Hands out the scalars of a flattened element in order.
 struct Cursor {
   const NodeRef* next;
@@ -208,9 +212,7 @@ struct BodyOf<T, Mentioned> {
 /// A scalar expression of element type `T`. Any other expression of that type converts to it, and so does a host value.
 /// By default it is zero. The second parameter is weft's own record of the variables that it mentions.
 template <class T, class Mentioned>
-class Exp : public detail::BodyOf<T, Mentioned>::Type,
-            std::conditional_t<detail::Record<T> || detail::is_std_array<T>, detail::RecordOperators<T>,
-                               detail::Divisible<Exp<T, Mentioned>>> {
+class Exp : public detail::BodyOf<T, Mentioned>::Type, detail::OperatorsOf<T, Exp<T, Mentioned>> {
   static_assert(Element<T>, WEFT_UNSUPPORTED_ELEMENT);
 
  public:

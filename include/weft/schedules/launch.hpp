@@ -46,13 +46,13 @@ struct Findings {
         512,  // Its dividend is within one divisor of the remainder's range. Likewise for a neighbour that wraps.
   };
 
-  static constexpr std::int8_t irregular = std::numeric_limits<std::int8_t>::min();
+  static constexpr std::int16_t irregular = std::numeric_limits<std::int16_t>::min();
 
   SmallVector<std::uint16_t> flags;  // by node
   int width = 1;                     // the consecutive columns of a run
   /// For a CPU that is to take its rows in linear pieces: by node, how much it grows within a piece when the column
   /// grows by `period`, or `irregular`. It is empty otherwise.
-  SmallVector<std::int8_t> slopes = {};
+  SmallVector<std::int16_t> slopes = {};
   int period = 1;
 
   [[nodiscard]] bool has(Id node, int any_of_flags) const { return (flags[node] & any_of_flags) != 0; }

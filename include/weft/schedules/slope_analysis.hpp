@@ -34,7 +34,7 @@ class SlopeAnalysis {
       gains_ = false;
       for (Id id = 0; id != graph_.size(); ++id) {
         const int slope = findings.has(id, Findings::holds) ? 0 : slope_of(id);
-        slopes_.push_back(static_cast<std::int8_t>(std::abs(slope) <= max_slope ? slope : irregular));
+        slopes_.push_back(static_cast<std::int16_t>(std::abs(slope) <= max_slope ? slope : irregular));
       }
     }
     if (!gains_) return;
@@ -162,7 +162,7 @@ class SlopeAnalysis {
   SmallVector<bool> is_index_;  // by node
   int longest_period_;
   int period_ = 0, wanted_period_ = 1;
-  SmallVector<std::int8_t> slopes_;
+  SmallVector<std::int16_t> slopes_;
   bool gains_ = false;  // whether the compiler would not have found one of them
 };
 

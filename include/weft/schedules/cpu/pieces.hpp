@@ -146,7 +146,7 @@ class LinearPiece : ScalarLowering {
     }
   }
 
-  const SmallVector<std::int8_t>& slopes_;
+  const SmallVector<std::int16_t>& slopes_;
   Values bases_;  // by instance
 };
 
