@@ -66,6 +66,14 @@ double first_run_on_cpu() {
   return seconds;
 }
 
+/// A machine that the bundle is carried to may have no compiler, and then it has no such device.
+double count_cpu_devices() try {
+  static_cast<void>(weft::device("cpu"));
+  return 1;
+} catch (const weft::DeviceError&) {
+  return 0;
+}
+
 /// Takes a measurement in a child, so that nothing is loaded or compiled yet.
 double in_a_child(double (*measure)()) {
   std::array<int, 2> ends{};
@@ -147,10 +155,14 @@ int main() try {
     return in_a_child(first_call_on_gpu);
   });
   report("first call of a Program, warm disk cache", 1e3, "ms", 9, [] { return in_a_child(first_call_on_gpu); });
-  report("first run of 20 kernels on cpu, cold cache", 1, "s", 5, [&] {
-    ::setenv("WEFT_CACHE_DIR", cache.emplace().path("cache").c_str(), 1);
-    return in_a_child(first_run_on_cpu);
-  });
+  if (in_a_child(count_cpu_devices) == 0) {
+    fmt::print("first run of 20 kernels on cpu: skipped, since there is no C++ compiler\n");
+  } else {
+    report("first run of 20 kernels on cpu, cold cache", 1, "s", 5, [&] {
+      ::setenv("WEFT_CACHE_DIR", cache.emplace().path("cache").c_str(), 1);
+      return in_a_child(first_run_on_cpu);
+    });
+  }
 
   const weft::Device gpu = weft::device("cuda");
   const weft::Stream stream = weft::default_stream(gpu);
