@@ -21,6 +21,7 @@
 #endif
 
 #include "weft/api/access.hpp"
+#include "weft/api/format.hpp"
 #include "weft/api/mdspan.hpp"
 #include "weft/api/npy.hpp"
 #include "weft/api/pools.hpp"
@@ -28,6 +29,9 @@
 
 #include "weft/handwritten/kernel.hpp"
 #include "weft/lang/array_control.hpp"
+#include "weft/lang/assembly.hpp"
+#include "weft/lang/contractions.hpp"
+#include "weft/lang/order_statistics.hpp"
 #include "weft/lang/permute.hpp"
 #include "weft/lang/random.hpp"
 #include "weft/lang/recurrences.hpp"

@@ -4,7 +4,7 @@ string(REPLACE "#pragma once" "" shim "${shim}")
 file(CONFIGURE OUTPUT shim_text.hpp CONTENT "inline constexpr const char* shim_text = R\"shim(@shim@)shim\";\n" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS shim.hpp)
 
-add_library(driver_entry_points OBJECT cublas.cpp driver.cpp)
+add_library(driver_entry_points OBJECT cublas.cpp cufft.cpp driver.cpp)
 target_include_directories(driver_entry_points PUBLIC ..)
 target_link_libraries(driver_entry_points PUBLIC weft::weft)
 target_compile_options(driver_entry_points PRIVATE ${WEFT_WARNINGS} -O1)

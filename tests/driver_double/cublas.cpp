@@ -1,28 +1,58 @@
 // A stand-in for cuBLAS: column-major products, queued on the handle's stream.
 #include "driver_double/state.hpp"
+#include "weft/core/arithmetic.hpp"
 
 using namespace driver_double;
 
 namespace {
 
-template <class T>
-int gemm(void* handle, int transposed, int m, int n, int k, T alpha, const T* a, int lda, const T* b, int ldb, T beta,
-         T* c, int ldc) {
+/// Column-major, with its rows or its columns `leading` elements apart.
+struct Matrix {
+  const void* memory;
+  weft::detail::ScalarType type;
+  bool is_transposed;
+  int rows, columns, leading;
+  long long stride;
+
+  [[nodiscard]] std::int64_t position(int batch, int row, int column) const {
+    return batch * stride +
+           (is_transposed ? column + std::int64_t{row} * leading : row + std::int64_t{column} * leading);
+  }
+
+  [[nodiscard]] auto hold(int batches) const {
+    if (leading < (is_transposed ? columns : rows)) violation("a product has a leading dimension that is too small");
+    return device_block(reinterpret_cast<Pointer>(memory),
+                        static_cast<std::size_t>((position(batches - 1, rows - 1, columns - 1) + 1) * size_of(type)));
+  }
+
+  [[nodiscard]] double at(int batch, int row, int column) const {
+    return to_double(type, load_scalar(type, static_cast<const std::byte*>(memory), position(batch, row, column)));
+  }
+};
+
+int gemm(void* handle, int batches, double alpha, const Matrix& a, const Matrix& b, double beta, const Matrix& c) {
   return api(in_context, [&] {
-    if (transposed != 0 || beta != 0 || lda < m || ldb < k || ldc < m) violation("a product has bad arguments");
-    const auto block = [](const T* matrix, int count) {
-      return device_block(reinterpret_cast<Pointer>(matrix), sizeof(T) * static_cast<std::size_t>(count));
-    };
+    if (beta != 0 || a.type != b.type || std::min({batches, a.rows, a.columns, b.columns}) < 1)
+      violation("a product has bad arguments");
     ++state().products;
-    enqueue(find(state().blas_handles, handle)->stream,
-            [=, held = std::array{block(a, lda * k), block(b, ldb * n), block(c, ldc * n)}] {
-              for (int cell = 0; cell != m * n; ++cell) {
-                T total = 0;
-                for (int i = 0; i != k; ++i) total += a[cell % m + i * lda] * b[i + cell / m * ldb];
-                c[cell % m + cell / m * ldc] = alpha * total;
-              }
-            });
+    enqueue(find(state().blas_handles, handle)->stream, [=, held = std::array{a.hold(batches), b.hold(batches),
+                                                                              c.hold(batches)}] {
+      for (int batch = 0; batch != batches; ++batch) {
+        for (int cell = 0; cell != c.rows * c.columns; ++cell) {
+          double total = 0;
+          for (int k = 0; k != a.columns; ++k) total += a.at(batch, cell % c.rows, k) * b.at(batch, k, cell / c.rows);
+          store_scalar(c.type, static_cast<std::byte*>(const_cast<void*>(c.memory)),
+                       c.position(batch, cell % c.rows, cell / c.rows),
+                       convert_scalar(c.type, weft::detail::ScalarType::f64, weft::detail::to_bits(alpha * total)));
+        }
+      }
+    });
   });
+}
+
+weft::detail::ScalarType type_of(int data_type) {
+  using enum weft::detail::ScalarType;
+  return data_type == 0 ? f32 : data_type == 1 ? f64 : data_type == 2 ? f16 : bf16;
 }
 
 }  // namespace
@@ -44,13 +74,24 @@ int cublasSetPointerMode_v2(void* handle, int /*mode*/) {
 }
 int cublasSetMathMode(void* handle, int mode) { return cublasSetPointerMode_v2(handle, mode); }
 
+int cublasGemmStridedBatchedEx(void* handle, int op_a, int op_b, int m, int n, int k, const void* alpha, const void* a,
+                               int a_type, int lda, long long a_stride, const void* b, int b_type, int ldb,
+                               long long b_stride, const void* beta, void* c, int c_type, int ldc, long long c_stride,
+                               int batches, int compute_type, int /*algorithm*/) {
+  const bool is_double = compute_type == 70;
+  if (is_double != (a_type == 1) || c_type != (is_double ? 1 : 0)) return 15;  // not supported
+  const auto scalar = [&](const void* value) {
+    return is_double ? *static_cast<const double*>(value) : *static_cast<const float*>(value);
+  };
+  return gemm(handle, batches, scalar(alpha), {a, type_of(a_type), op_a != 0, m, k, lda, a_stride},
+              {b, type_of(b_type), op_b != 0, k, n, ldb, b_stride}, scalar(beta),
+              {c, type_of(c_type), false, m, n, ldc, c_stride});
+}
+
 int cublasSgemm_v2(void* handle, int op_a, int op_b, int m, int n, int k, const float* alpha, const float* a, int lda,
                    const float* b, int ldb, const float* beta, float* c, int ldc) {
-  return gemm(handle, op_a | op_b, m, n, k, *alpha, a, lda, b, ldb, *beta, c, ldc);
-}
-int cublasDgemm_v2(void* handle, int op_a, int op_b, int m, int n, int k, const double* alpha, const double* a, int lda,
-                   const double* b, int ldb, const double* beta, double* c, int ldc) {
-  return gemm(handle, op_a | op_b, m, n, k, *alpha, a, lda, b, ldb, *beta, c, ldc);
+  return cublasGemmStridedBatchedEx(handle, op_a, op_b, m, n, k, alpha, a, 0, lda, 0, b, 0, ldb, 0, beta, c, 0, ldc, 0,
+                                    1, 68, -1);
 }
 
 }  // extern "C"

@@ -84,6 +84,8 @@ static inline unsigned long long __brevll(unsigned long long a) {
   return result;
 }
 static inline unsigned __brev(unsigned a) { return __brevll(a) >> 32; }
+static inline float rsqrtf(float a) { return 1 / sqrtf(a); }
+static inline double rsqrt(double a) { return 1 / sqrt(a); }
 static inline float __fdividef(float a, float b) { return fabsf(b) > 0x1p126f ? a * copysignf(0, b) : a / b; }
 static inline long long clock64() {
   static long long cycles;

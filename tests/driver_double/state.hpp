@@ -1,4 +1,4 @@
-// What the doubles of the driver and of cuBLAS know: the live objects, and the work that streams have yet to run.
+// What the doubles of the driver, cuBLAS and cuFFT know: the live objects, and the work that streams have yet to run.
 #pragma once
 
 #include <cstring>
@@ -44,6 +44,12 @@ struct Graph {
   bool is_instantiated = false;
 };
 
+struct FftPlan {
+  int type = 0;
+  long long points = 0, lines = 0, input_stride = 0, input_distance = 0, output_stride = 0, output_distance = 0;
+  void *stream = nullptr, *work = nullptr;
+};
+
 struct BlasHandle {
   void* stream = nullptr;
 };
@@ -71,6 +77,7 @@ struct State {
   std::map<void*, std::weak_ptr<Function>> functions;  // their modules own them
   std::map<void*, std::shared_ptr<Graph>> graphs;
   std::map<void*, std::shared_ptr<BlasHandle>> blas_handles;
+  std::map<int, FftPlan> fft_plans;
   long graph_launches = 0, products = 0;
   std::map<Pointer, std::shared_ptr<Block>> blocks;
   const std::shared_ptr<Stream> legacy_stream = std::make_shared<Stream>();

@@ -5,7 +5,7 @@ namespace {
 
 template <class T, std::size_t... Rank>
 bool copy_as(const std::string& path, const weft::NpyInfo& info, std::index_sequence<Rank...> /*ranks*/) {
-  if (info.dtype != weft::detail::dtype_name(weft::detail::npy_type<T>())) return false;
+  if (info.dtype != weft::detail::npy_type_of<T>().name()) return false;
   return ((info.shape.size() == Rank &&
            (weft::save_npy(path + ".copy", weft::load_npy<T, weft::Dims<Rank>>(path)), true)) ||
           ...);

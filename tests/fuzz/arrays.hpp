@@ -321,7 +321,7 @@ class ArrayMaker {
   Sample product(const Sample& a) {
     if (a.rank() != 2 || a.bounds[0] * a.size() > 16 * room_) return map(a);
     const NodeRef m = make_map(a.node, [](const NodeList& x) { return NodeList{make_convert(ScalarType::i32, x[0])}; });
-    return {make_matmul(m, make_innermost(m, 0), {}), {a.bounds[0], a.bounds[0]}};
+    return {make_matmul({m, 0}, {make_innermost(m, 0), 0}, {}), {a.bounds[0], a.bounds[0]}};
   }
 
   /// A few more operations on `a`, which give an array of its fields, and for a matrix of its shape.

@@ -3,6 +3,7 @@
 
 #include "internals/graphs.hpp"
 #include "weft/exec/planner.hpp"
+#include "weft/fft.hpp"
 #include "weft/plan/verify.hpp"
 
 namespace {
@@ -16,7 +17,7 @@ NodeList varied_program() {
   const auto count_up = [](auto x) { return for_loop(x, 0, [](auto i, auto total) { return total + cast<int>(i); }); };
   return roots_of(sum(xs), scanl(xs, 0, std::plus{}), fold_seg(xs, use({1, 3}), 0, std::plus{}),
                   scanl1_seg(xs, use({4}), std::plus{}), sort(xs), filter(xs, [](auto x) { return x > 1; }),
-                  matmul(m, m), m / spread, weft::map(xs, count_up), acond(sum(xs) > 2, xs, xs + 1),
+                  matmul(m, m), rfft(m), m / spread, weft::map(xs, count_up), acond(sum(xs) > 2, xs, xs + 1),
                   iterate(4, xs, smooth), update(-xs, 0, 1), sweepl(xs, 0, std::minus{}),
                   call_kernel(Launch1D<1, 1>(), kernel("set", [](Out<int> out) { out(0) = 1; }), xs));
 }
@@ -108,10 +109,9 @@ TEST_CASE("the verifier of plans rejects steps that do not fit together") {
   check("or is released", [](Plan& plan) { plan.steps.front().releases = plan.slots_of(plan.sources.front()); });
   check("a result is not computed",
         [](Plan& plan) { plan.steps.back().releases.append(plan.slots_of(plan.program.results.front())); });
-  check("differ in type from its Work's",
-        [](Plan& plan) { first_step<LibraryCallStep>(plan).kernel.inputs.pop_back(); });
+  check("differ in type from its Work's", [](Plan& plan) { first_step<KernelStep>(plan).inputs.pop_back(); });
   check("it updates an empty slot",
-        [](Plan& plan) { first_step<LibraryCallStep>(plan).kernel.outputs.front().kind = Output::Kind::update; });
+        [](Plan& plan) { first_step<KernelStep>(plan).outputs.front().kind = Output::Kind::update; });
   check("does not leave the step's outputs", [](Plan& plan) { first_step<BranchStep>(plan).if_true.clear(); });
   check("does not leave the step's outputs",
         [](Plan& plan) { first_step<AlternativesStep>(plan).separate.pop_back(); });

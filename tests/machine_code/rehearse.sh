@@ -19,5 +19,5 @@ echo "A rehearsal on the interpreter of machine code, with a stand-in for comput
 
 limits=()
 for step in calibrate tests examples bench tune sanitizer python; do limits+=(--limit "$step=3600"); done
-PATH=$tools LD_PRELOAD=$library WEFT_CUDA_DRIVER=$library WEFT_CUBLAS=$library WEFT_PYTHON_PEERS=NumPy \
+PATH=$tools LD_PRELOAD=$library WEFT_CUDA_DRIVER=$library WEFT_CUBLAS=$library WEFT_CUFFT=$library WEFT_PYTHON_PEERS=NumPy \
   "$bundle/run" --size 12 "${limits[@]}" "${@:3}"

@@ -7,6 +7,7 @@ if ! command -v "${WEFT_NVDISASM:-nvdisasm}" >/dev/null; then
 fi
 cmake --build "$1" --target machine_code
 export WEFT_DEVICE=cuda WEFT_CUDA_DRIVER=$1/bin/libmachine_code.so WEFT_CUBLAS=$1/bin/libmachine_code.so
+export WEFT_CUFFT=$WEFT_CUBLAS
 "$1/bin/weft_tests"
 "$1/bin/foreign_tests"
 "$1/bin/weft_fuzz" 10 40

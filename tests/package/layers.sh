@@ -4,13 +4,14 @@ set -euo pipefail
 cd "$(dirname "$0")/../../include/weft"
 running='ir plan kernel codegen machine schedules runtime exec'
 declare -A allowed=(
-  [core]= [files]= [ir]= [runtime]= [plan]=ir [kernel]=ir [codegen]=kernel [machine]=kernel
-  [lang]='ops collectives batching' [batching]='ir ops collectives/views' [ops]='ir collectives' [collectives]='ir ops plan schedules backends/reference'
+  [core]= [files]=runtime/system [ir]= [runtime]= [plan]=ir [kernel]=ir [codegen]=kernel [machine]=kernel
+  [lang]='ops collectives batching' [batching]='ir ops collectives/views' [ops]='ir collectives' [collectives]='ir ops plan schedules libraries backends/reference'
+  [libraries]="$running backends/cpu backends/cuda"
   [schedules]='ir plan kernel' [exec]=$running
   [backends/cuda]="$running backends/backends" [backends/cpu]="$running backends/backends"
   [backends/simulator]="$running backends/backends" [backends/reference]="$running backends/backends"
-  [engine]='ir ops runtime exec backends handwritten/definition' [api]='lang engine files' [handwritten]="$running ops lang engine api"
-  [interop]='api weft'
+  [engine]='ir ops runtime exec backends handwritten/definition' [api]='lang engine files runtime/host_platform' [handwritten]="$running ops lang engine api"
+  [interop]='api files weft'
 )
 status=0
 for folder in "${!allowed[@]}"; do

@@ -65,10 +65,11 @@ class CollectiveLifting {
       case Op::result:
         return {with_shape(all_.arrays_of(ResultView(node_).bundle, scope_)[ResultView(node_).which], shape_, checks_)};
       case Op::fold:
-      case Op::contraction:
       case Op::scan:
       case Op::fold_segments:
       case Op::scan_segments: return {seeded()};
+      case Op::contraction: return {contraction()};
+      case Op::fourier: return {fourier()};
       case Op::permute: return {permute()};
       case Op::update: return {update()};
       case Op::sweep: return {sweep()};
@@ -134,8 +135,7 @@ class CollectiveLifting {
 
   NodeRef combine_rows(const NodeRef& elements, const NodeList& seed, Combiner combine) {
     if (node_.op == Op::scan) return make_scan(elements, seed, combine, SeededView(node_).is_from_right);
-    if (node_.op == Op::fold || node_.op == Op::contraction)
-      return make_fold(elements, seed, combine, all_.where, node_.bits);
+    if (node_.op == Op::fold) return make_fold(elements, seed, combine, all_.where, node_.bits);
     const NodeRef own_bounds = all_.batched(SegmentedView(node_).bounds, scope_);
     const NodeRef& length = shape_of(elements).back();
     const NodeRef bounds = make_flatten(make_generate(shape_node(own_bounds), {}, [&](const Frame& frame) {
@@ -151,6 +151,36 @@ class CollectiveLifting {
             ? make_vector_fold_segments(make_flatten(elements), bounds, product_of(shape_), seed, combine)
             : make_vector_scan_segments(make_flatten(elements), bounds, product_of(shape_), combine),
         shape_);
+  }
+
+  /// The new axis joins the batch if both operands vary, and otherwise the rows or the columns of the one that does.
+  /// The node is made again, and not by a builder, so that a program with no contraction compiles none.
+  NodeRef contraction() {
+    const ContractionView view(node_);
+    const bool is_left = !all_.function.varies(view.right);
+    const bool joins_batch = all_.function.varies(view.left) == all_.function.varies(view.right);
+    const auto move_axis = [](const NodeRef& array, std::size_t from, std::size_t to) {
+      return move_innermost_to(make_innermost(array, from), to);
+    };
+    const auto operand = [&](Id array) {
+      if (!joins_batch && !all_.function.varies(array)) return all_.arrays_of(array, scope_).front();
+      return joins_batch || view.batch_axes == 0 ? input(array) : move_axis(input(array), 0, view.batch_axes);
+    };
+    const std::size_t place = joins_batch ? 0 : is_left ? view.batch_axes : graph_.rank(view.left) - view.summed_axes;
+    NodeList shape(shape_.begin() + 1, shape_.end());
+    shape.insert(place, shape_.front());
+    Operation operation = node_;
+    operation.attribute = ContractionView::attribute_for(view.batch_axes + (joins_batch ? 1 : 0), view.summed_axes);
+    const NodeRef product =
+        make_node(operation, {make_list(shape), make_list({}), operand(view.left), operand(view.right)});
+    return place == 0 ? product : move_axis(product, place, 0);
+  }
+
+  NodeRef fourier() {
+    Operation operation = node_;
+    ++operation.attribute;
+    return make_node(operation, {make_list(shape_), make_list(checks_),
+                                 make_store(input(FourierView(node_).input), store_for_library)});
   }
 
   /// A position within a row as one within all rows, or -1 if it is that already or the row is masked out.
@@ -210,21 +240,11 @@ class CollectiveLifting {
     return make_sweep(elements, view.axis + 1, view.is_from_right, all_.batched(view.first_states, scope_), step, {});
   }
 
-  /// All rows are sorted as one vector, by their row before their keys.
   NodeRef sort() {
     const bool descending = static_cast<const SortOrigin&>(*all_.function.original(id_)->source).descending;
     const Id keys = node_.operands[node_.operands.size() - 2];
-    const Bits rows = fixed_value(*all_.count.get()).value_or(~Bits{0});
-    const ScalarType row_type = rows <= 1U << 8 ? ScalarType::u8 : rows <= 1U << 16 ? ScalarType::u16 : ScalarType::u32;
-    checks_.push_back(requirement(all_.count <= make_index_constant(std::int64_t{1} << 32),
-                                  make_fail(FaultKind::too_many_rows, all_.where, {all_.count})));
-    const NodeRef by_row = extended(input(keys), [&](const NodeList& key, const NodeRef& row) {
-      return joined({make_convert(row_type, descending ? ~row : row)}, key);
-    });
-    const NodeRef payload =
-        payload_of(make_flatten(all_.batched(node_.operands.back(), scope_)), graph_[keys].fields.size());
-    const NodeRef sorted = make_radix_sort(make_flatten(by_row), payload, descending, all_.where);
-    return make_reshape(select_fields(sorted, 1, node_.fields.size()), shape_);
+    const NodeRef payload = payload_of(all_.batched(node_.operands.back(), scope_), graph_[keys].fields.size());
+    return with_shape(make_row_sort(input(keys), payload, descending, all_.where), shape_);
   }
 
   NodeRef filter() {

@@ -39,6 +39,14 @@ inline bool has_512_bit_vectors() {
 #endif
 }
 
+inline int host_vector_bytes() {
+#ifdef __x86_64__
+  return has_512_bit_vectors() ? 64 : __builtin_cpu_supports("avx") ? 32 : 16;
+#else
+  return 16;
+#endif
+}
+
 /// Intel's Skylake cores decode a loop afresh each round if one of its jumps crosses a 32-byte boundary.
 inline bool minds_jump_alignment() {
 #ifdef __x86_64__

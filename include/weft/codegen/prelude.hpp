@@ -110,6 +110,12 @@ WEFT_INLINE double weft_fast_div(double a, double b) { return a / b; }
         R"(WEFT_INLINE float weft_fast_div(float a, float b) { return __builtin_fabsf(b) > 0x1p126f ? a * __builtin_copysignf(0, b) : a / b; }
 WEFT_INLINE double weft_fast_div(double a, double b) { return a / b; }
 )"},
+    Helper{"weft_fast_rsqrt", R"(WEFT_INLINE float weft_fast_rsqrt(float a) { return rsqrtf(a); }
+WEFT_INLINE double weft_fast_rsqrt(double a) { return rsqrt(a); }
+)",
+           R"(WEFT_INLINE float weft_fast_rsqrt(float a) { return 1 / __builtin_sqrtf(a); }
+WEFT_INLINE double weft_fast_rsqrt(double a) { return 1 / __builtin_sqrt(a); }
+)"},
     // CUDA's hypot may be off by two units in the last place, which rounds the largest double up to infinity.
     Helper{"weft_bounded_hypot", R"(WEFT_INLINE double weft_bounded_hypot(double a, double b) {
   const double x = fabs(a), y = fabs(b);
@@ -204,6 +210,35 @@ WEFT_INLINE double weft_fast_div(double a, double b) { return a / b; }
 }
 )",
         R"(template <int Level> WEFT_INLINE void weft_prefetch(const void* p) { __builtin_prefetch(p, 0, 4 - Level); }
+)"},
+    // The sums stay in vector registers. This is the one place where products and sums are contracted unasked.
+    Helper{"weft_multiply_panels", "",
+           R"(template <class T, int Rows, int Vectors, int Lanes, int RowStride, int TermStride>
+#ifndef __clang__
+__attribute__((optimize("fp-contract=fast")))
+#endif
+__attribute__((noinline)) static void weft_multiply_panels(void* memory, i64 left, i64 right, i64 sums, i64 pitch, i64 terms, bool adds) {
+#ifdef __clang__
+#pragma clang fp contract(on)
+#endif
+  typedef T V __attribute__((vector_size(sizeof(T) * Lanes), aligned(sizeof(T))));
+  const T* a = (T*)memory + left;
+  const V* b = (V*)((T*)memory + right);
+  T* c = (T*)memory + sums;
+  V block[Rows][Vectors];
+#pragma GCC unroll 32
+  for (int k = 0; k != Rows * Vectors; ++k) block[k / Vectors][k % Vectors] = V{}, __builtin_prefetch(c + k / Vectors * pitch + k % Vectors * Lanes, 1);
+#pragma GCC unroll 2
+  for (; terms > 0; --terms, a += TermStride, b += Vectors) {
+#pragma GCC unroll 32
+    for (int k = 0; k != Rows * Vectors; ++k) block[k / Vectors][k % Vectors] += a[k / Vectors * RowStride] * b[k % Vectors];
+  }
+#pragma GCC unroll 32
+  for (int k = 0; k != Rows * Vectors; ++k) {
+    V* const place = (V*)(c + k / Vectors * pitch) + k % Vectors;
+    *place = adds ? *place + block[k / Vectors][k % Vectors] : block[k / Vectors][k % Vectors];
+  }
+}
 )"},
     // Cold, or a float that lives across the call would be kept in memory throughout.
     Helper{"weft_yield", "", R"(extern "C" int sched_yield() noexcept;

@@ -294,6 +294,13 @@ class Printer {
                                operand(instruction, 1))
                  : format_text("{} = {};", cell(instruction), operand(instruction, 1)));
         break;
+      case Code::multiply_panels:
+        line(format_text("weft_multiply_panels<{}, {}, {}, {}, {}, {}>({}, {});",
+                         name_of(is_floating(instruction.type) ? instruction.type : unsigned_like(instruction.type)),
+                         operand(instruction, 0), operand(instruction, 1), operand(instruction, 2),
+                         operand(instruction, 3), operand(instruction, 4), memory_name(instruction.attribute),
+                         operands_from(instruction, 5)));
+        break;
       case Code::prefetch: line(format_text("weft_prefetch<{}>(&{});", instruction.bits, cell(instruction))); break;
       case Code::sync_warp: line(format_text("__syncwarp({});", operand(instruction, 0))); break;
       case Code::barrier:

@@ -30,14 +30,18 @@ class VectorFold : public Collective {
     return seeded_needs(node, KernelNeeds::Sharing::siblings);
   }
 
-  void lower(Fusion& fusion, const GraphNode& node) const override {
+  static const Schedules& schedules() {
     static constexpr Candidate on_gpu[]{candidate<gpu::Fold>};
     static constexpr Candidate on_cpu[]{candidate<cpu::MatrixFold>, candidate<cpu::ShortRowsFold>,
                                         candidate<cpu::FoldAcrossRows>, candidate<cpu::FoldAlongRows>};
-    static constexpr Schedules schedules{on_gpu, on_cpu};
+    static constexpr Schedules all{on_gpu, on_cpu};
+    return all;
+  }
+
+  void lower(Fusion& fusion, const GraphNode& node) const override {
     CombiningLowering lowering(fusion, node);
     fusion.work.pattern = FoldPattern{lowering.op, lowering.epilogue()};
-    fusion.work.schedules = &schedules;
+    fusion.work.schedules = &schedules();
   }
 
   void add_passes(PassList& passes) const override {

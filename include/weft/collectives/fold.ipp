@@ -46,4 +46,21 @@ WEFT_API NodeRef make_arg_extreme(const NodeRef& array, bool greatest, Location 
   return select_fields(make_fold(keyed, {}, earlier, where, combine_commutes), 1, 1);
 }
 
+WEFT_API NodeRef make_fold_of_axes(const NodeRef& array, AxisSet axes, const NodeList& seed, Combiner combiner,
+                                   Location where) {
+  NodeRef rest = array;
+  while (axes != 0) {
+    const std::size_t end = std::bit_width(axes);
+    std::size_t begin = end - 1;
+    while (begin != 0 && has_axis(axes, begin - 1)) --begin;
+    const NodeList& shape = shape_of(rest);
+    NodeList merged(shape.begin(), shape.begin() + begin);
+    merged.push_back(product_of({shape.begin() + begin, shape.begin() + end}));
+    merged.append(shape.begin() + end, shape.size() - end);
+    rest = make_fold(make_innermost(make_reshape(rest, std::move(merged)), begin), seed, combiner, where);
+    axes &= first_axes(begin);
+  }
+  return rest;
+}
+
 }  // namespace weft::inline WEFT_ABI::detail

@@ -57,4 +57,34 @@ struct SweepView : ArrayView {
   bool is_from_right;
 };
 
+/// The axes of a contraction come in groups, of any number each. `left` has the batch's, its own and the summed ones,
+/// and so has `right`. The result has the batch's, then those of `left`, then those of `right`.
+struct ContractionView : ArrayView {
+  explicit ContractionView(Operands in)
+      : ArrayView(in.of(Op::contraction)),
+        left(in.next()),
+        right(in.next()),
+        batch_axes(in.operation.attribute & 0xff),
+        summed_axes(in.operation.attribute >> 8) {}
+
+  static std::uint32_t attribute_for(std::size_t batch_axes, std::size_t summed_axes) {
+    return static_cast<std::uint32_t>(batch_axes | summed_axes << 8);
+  }
+
+  Id left, right;
+  std::size_t batch_axes, summed_axes;
+};
+
+struct FourierView : ArrayView {
+  explicit FourierView(Operands in)
+      : ArrayView(in.of(Op::fourier)),
+        input(in.next()),
+        axis(in.operation.attribute),
+        kind(static_cast<FourierKind>(in.operation.bits)) {}
+
+  Id input;
+  std::size_t axis;
+  FourierKind kind;
+};
+
 }  // namespace weft::inline WEFT_ABI::detail

@@ -33,6 +33,12 @@ enum class FaultKind : std::uint8_t {
   unequal_batches,    // extent; extent
   unequal_rows,       // extents; extents
   too_many_rows,      // count
+  no_broadcast,       // extents; extents
+  bad_padding,        // before, after; extent
+  bad_top_count,      // k; extent
+  bad_quantile,       // the bits of a double
+  bad_transform,      // length
+  unequal_labels,     // subscript, extent, extent
   diagnosis,          // none: the site is the whole message
 };
 

@@ -1,6 +1,7 @@
 // Defines the messages for the faults of fault.hpp.
 #pragma once
 
+#include <bit>
 #include "weft/core/fault.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -14,6 +15,14 @@ namespace weft::inline WEFT_ABI::detail {
   const std::int64_t a = values[0];
   const std::int64_t b = values[1];
   const auto shape_error = [&](const std::string& message) { return ShapeError(message + site); };
+  // NumPy would have stretched an extent of 1, so a user who has one most likely expects that.
+  const auto advice = [&] {
+    for (std::size_t back = 1; back <= std::min(code.first, code.second); ++back) {
+      if ((values[code.first - back] == 1) != (values[std::size_t{code.first} + code.second - back] == 1))
+        return "; only an extent that is 1 by its type stretches, so use keepdims, newaxis or broadcast_to";
+    }
+    return "";
+  };
   switch (code.kind) {
     case FaultKind::unsigned_index:
       first = format_list<std::uint64_t>(SmallVector<std::uint64_t>(values.begin(), values.begin() + code.first));
@@ -23,7 +32,22 @@ namespace weft::inline WEFT_ABI::detail {
     case FaultKind::unsigned_division:
       throw_error<ArithmeticError>("integer division by zero ({} / 0){}", static_cast<std::uint64_t>(a), site);
     case FaultKind::unequal_shapes:
-      throw shape_error(format_text("shapes must be equal, but they are {} and {}", first, second));
+      throw ShapeError(format_text("shapes must be equal, but they are {} and {}{}{}", first, second, site, advice()));
+    case FaultKind::no_broadcast:
+      throw ShapeError(format_text("cannot broadcast {} to {}{}{}", second, first, site, advice()));
+    case FaultKind::bad_padding:
+      throw shape_error(format_text(
+          "cannot pad extent {} by {} and {}: neither may be negative, and only a constant can pad an empty axis",
+          values[2], a, b));
+    case FaultKind::bad_top_count:
+      throw shape_error(format_text("top_k got k = {}, but it must be from 0 to the extent, {}", a, b));
+    case FaultKind::bad_quantile:
+      throw_error<ArithmeticError>("a quantile must be from 0 to 1, but it is {}{}", std::bit_cast<double>(a), site);
+    case FaultKind::bad_transform:
+      throw shape_error(format_text("a Fourier transform needs at least one point, but it has {}", a));
+    case FaultKind::unequal_labels:
+      throw shape_error(
+          format_text("the subscript '{}' stands for extents {} and {}", static_cast<char>(a), b, values[2]));
     case FaultKind::unequal_sizes:
       throw shape_error(format_text("cannot reshape {} to {}: the sizes differ", first, second));
     case FaultKind::concat_shapes:
@@ -53,7 +77,7 @@ namespace weft::inline WEFT_ABI::detail {
           "an array in vmap must have the same extents for every row, but it has {} for one and {} for another", first,
           second));
     case FaultKind::too_many_rows:
-      throw_error<LimitError>("a sort in vmap has {} rows, which is past the limit of 2^32{}", a, site);
+      throw_error<LimitError>("a sort has {} rows, which is past the limit of 2^32{}", a, site);
     case FaultKind::diagnosis: throw KernelError(site);
     case FaultKind::no_offsets: throw shape_error("offsets need at least one entry, but there are none");
     case FaultKind::empty_segment:

@@ -73,6 +73,7 @@
   ROW(ilogb, 1, floating, count, none, 8, 0, "", a == 0 || a != a ? INT32_MIN : std::ilogb(a), \
       "{0} == 0 || {0} != {0} ? -2147483647 - 1 : {e}ilogb{f}({0})") \
   ROW(fast_div, 2, floating, same, none, 2, 0, "", quick_quotient(a, b), "weft_fast_div({0}, {1})") \
+  ROW(fast_rsqrt, 1, floating, same, none, 4, 0, "", 1 / std::sqrt(a), "weft_fast_rsqrt({0})") \
   ROW(exp10, 1, floating, same, none, 16, 0, "", ::exp10(a), "{m}exp10{f}({0})") \
   ROW(lgamma, 1, floating, same, none, 60, 0, "", log_gamma(a), "{m}lgamma{f}({0})") \
   WEFT_EXACT_1(ROW, sqrt, 8) WEFT_EXACT_1(ROW, floor, 1) WEFT_EXACT_1(ROW, ceil, 1) WEFT_EXACT_1(ROW, trunc, 1) \

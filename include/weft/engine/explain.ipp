@@ -17,7 +17,7 @@ WEFT_API Report explain_arrays(const DeviceState* device, const Options& options
   // The reference device stores every array, as an unfused plan does.
   const Plan plan = make_plan(trace, {options.fast_math, options.fuse && own != nullptr}, target);
   const SmallVector<Bits, 16> host_values = trace.current_host_values();
-  return Explainer(plan, host_values, target).run();
+  return Explainer(plan, host_values, target, device != nullptr ? device->backend->driver.get() : nullptr).run();
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -9,6 +9,7 @@
 #include "weft/core/report.hpp"
 #include "weft/exec/backend.hpp"
 #include "weft/exec/drawing.hpp"
+#include "weft/exec/library.hpp"
 #include "weft/exec/walker.hpp"
 #include "weft/ir/print.hpp"
 #include "weft/schedules/selector.hpp"
@@ -18,8 +19,13 @@ namespace weft::inline WEFT_ABI::detail {
 /// It takes each side of a branch, and one round of a loop.
 class Explainer final : DryWalker {
  public:
-  Explainer(const Plan& plan, std::span<const Bits> host_values, const Target& target)
-      : DryWalker(plan, host_values), target_(target), makers_(plan.slots.size()), is_on_chip_(plan.slots.size()) {}
+  /// With no `driver`, it shows weft's own kernel where the device might have a library for it.
+  Explainer(const Plan& plan, std::span<const Bits> host_values, const Target& target, const KernelDriver* driver)
+      : DryWalker(plan, host_values),
+        target_(target),
+        driver_(driver),
+        makers_(plan.slots.size()),
+        is_on_chip_(plan.slots.size()) {}
 
   Report run() && {
     for (const Id source : plan_.sources) {
@@ -154,6 +160,29 @@ class Explainer final : DryWalker {
     for (const Slot slot : step.outputs) makers_[slot] = node;
   }
 
+  bool takes_library(const LibraryRoutine& routine, const KernelArguments& parameters) override {
+    const char* const library = routine.library_for(target_, driver_, parameters);
+    if (driver_ == nullptr) rival_ = library;
+    return driver_ != nullptr && library != nullptr;
+  }
+
+  void call_library(const LibraryCallStep& step, const KernelArguments& parameters,
+                    const LaunchMemory& memory) override {
+    ++report_.kernels;
+    std::int64_t length = 0;
+    attempt([&] { length = std::clamp<std::int64_t>(integer(step.length), 0, max_elements); });
+    Fields types;
+    for (const Slice& input : memory.inputs) touch(input);
+    for (const Slot slot : step.outputs) hold(slots_[slot], length * size_of(types.push_back(plan_.slots[slot].type)));
+    const std::string text =
+        format_text("{}: {} input{} to {} of {}", step.use.routine->library_for(target_, driver_, parameters),
+                    step.inputs.size(), step.inputs.size() == 1 ? "" : "s", length, format_fields(types));
+    line(text);
+    const std::size_t node = drawing_.add_node("box", text);
+    draw_inputs(step.inputs, node);
+    for (const Slot slot : step.outputs) makers_[slot] = node;
+  }
+
   void allocated(const KernelCall& call) override { hold_outputs(call); }
 
   void copying(Slot old_array, bool is_dead) override {
@@ -196,6 +225,11 @@ class Explainer final : DryWalker {
     return std::clamp<std::int64_t>(call.work.output_length(output, call.arguments), 0, max_elements);
   }
 
+  void hold(const Slice& slice, std::int64_t bytes) {
+    holding_numbers_[slice.memory->address()] = holdings_.size();
+    holdings_.push_back({static_cast<std::size_t>(bytes), report_.kernels, report_.kernels});
+  }
+
   /// Notes the memory that the outputs take, and gives those that had theirs already.
   Slots hold_outputs(const KernelCall& call) {
     Slots updated;
@@ -203,9 +237,7 @@ class Explainer final : DryWalker {
       if (call.step.outputs[k].kind == Output::Kind::update) {
         updated.push_back(call.step.outputs[k].slot);
       } else {
-        holding_numbers_[call.memory.outputs[k].memory->address()] = holdings_.size();
-        holdings_.push_back(
-            {static_cast<std::size_t>(length_of(call, k) * size_of(call.work.outputs[k])), report_.kernels, 0});
+        hold(call.memory.outputs[k], length_of(call, k) * size_of(call.work.outputs[k]));
       }
       touch(call.memory.outputs[k]);
     }
@@ -234,10 +266,10 @@ class Explainer final : DryWalker {
     return chosen.rounds;
   }
 
-  [[nodiscard]] std::string remark_on(const KernelCall& call, const Launch& chosen) const {
+  [[nodiscard]] std::string remark_on(const KernelCall& call, const Launch& chosen) {
     const Work& work = call.work;
-    if (call.library_call != nullptr && target_.kind == Target::Kind::gpu && is_floating(work.outputs.front()))
-      return ", unless the device has cuBLAS, which then takes its place";
+    if (const char* const rival = std::exchange(rival_, nullptr))
+      return format_text(", unless the device has {}, with which matmul reads its operands from memory", rival);
     if (work.as<TimeTiledPattern>() != nullptr) return format_text(", {} rounds at once", chosen.rounds);
     if (work.as<UpdatePattern>() != nullptr) return ", in place";
     if (work.as<RowsPattern>() != nullptr) return ", each row on chip throughout";
@@ -281,7 +313,9 @@ class Explainer final : DryWalker {
   }
 
   Target target_;
-  std::size_t depth_ = 1;  // 1 outside every branch and loop
+  const KernelDriver* driver_;
+  const char* rival_ = nullptr;  // a library that may take the place of the next kernel
+  std::size_t depth_ = 1;        // 1 outside every branch and loop
   Drawing drawing_;
   IndexedVector<Slot, std::size_t> makers_;  // the node of the drawing that each slot comes from
   KeyMap<std::size_t> holders_;              // the node of the drawing for each state and branch

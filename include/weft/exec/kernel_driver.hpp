@@ -36,12 +36,9 @@ struct ReadyLaunch {
   SmallVector<Bits, 16> values;
 };
 
-/// C = A B, of m x k and k x n matrices, none empty.
-struct MatrixProduct {
-  ScalarType type;
-  std::int64_t m, n, k;
-  Address a, b, c;
-};
+namespace cuda {
+class Libraries;
+}  // namespace cuda
 
 class KernelDriver {
  public:
@@ -63,10 +60,12 @@ class KernelDriver {
     for (ReadyLaunch& launch : launches) launch.module->launch(queue, launch.blocks, launch.values);
   }
 
-  /// Null if there is no cuBLAS; and then the other two are not called.
+  /// Null if there is no cuBLAS; and then `bind_blas` is not called.
   [[nodiscard]] virtual std::shared_ptr<LeasePool> blas_handles() const { return nullptr; }
   virtual void bind_blas(void* /*handle*/, Queue& /*queue*/) const {}
-  virtual void multiply(void* /*handle*/, const MatrixProduct& /*product*/) const {}
+
+  /// Null unless the device is a GPU.
+  [[nodiscard]] virtual const cuda::Libraries* cuda_libraries() const { return nullptr; }
 };
 
 /// The values that fit a launch's 4096 bytes of parameters.

@@ -65,22 +65,12 @@ class Launcher {
     return std::chrono::duration<double>(settle() - start).count();
   }
 
-  /// Computes a product with cuBLAS, if that is there and takes it.
-  bool try_multiply(const MatrixProduct& product, const LaunchMemory& memory) {
-    const bool suits = is_floating(product.type) && product.k != 0 &&
-                       std::max({product.m, product.n, product.k}) <= std::numeric_limits<int>::max();
-    const std::shared_ptr<LeasePool> handles = suits ? driver_.blas_handles() : nullptr;
-    if (!handles) return false;
-    // If the caller's own code holds every handle, waiting could be for ever.
-    LeaseTicket ticket(handles);
-    if (!ticket.is_served(false)) return false;
+  /// Has `enqueue` put work on the stream that is no kernel of ours, after all that has been launched.
+  void submit_foreign(const LaunchMemory& memory, FunctionRef<void()> enqueue) {
     flush();
-    const LeasePool::Resource handle = ticket.take(&stream_.queue(), [this](void*) { return stream_.now(); });
-    driver_.bind_blas(handle.get(), stream_.queue());
     for (const Slice& input : memory.inputs) pass(input, true);
-    pass(memory.outputs[0], false);
-    submit([&] { driver_.multiply(handle.get(), product); });
-    return true;
+    for (const Slice& output : memory.outputs) pass(output, false);
+    submit(enqueue);
   }
 
  private:

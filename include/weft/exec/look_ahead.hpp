@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "weft/exec/kernel_family.hpp"
+#include "weft/exec/library.hpp"
 #include "weft/exec/walker.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -14,22 +15,22 @@ namespace weft::inline WEFT_ABI::detail {
 class LookAhead final : DryWalker {
  public:
   /// `families` are those of the plan's Works.
-  LookAhead(const Plan& plan, const KernelFamilies& families, const Bindings& bindings)
-      : DryWalker(plan, bindings.host_values), families_(families) {
+  LookAhead(const Plan& plan, const KernelFamilies& families, const Bindings& bindings, Backend& backend)
+      : DryWalker(plan, bindings.host_values), families_(families), backend_(backend) {
     for (const Id source : plan.sources) {
       Slot slot = plan.first_slots.at(source);
       for (const Slice& field : bindings.sources[graph_[source].bits]) slots_[std::exchange(slot, slot + 1)] = field;
     }
   }
 
-  void compile(const KernelDriver& driver, const Options& options) && {
+  void compile(const Options& options) && {
     try {
       walk(plan_.steps);
     } catch (const Error&) {
       // The run will report the error, unless it came of a guess. The kernels before it are needed either way.
     }
     if (kernels_.size() < 2) return;
-    SmallVector<std::shared_ptr<const Module>> modules = driver.compile_together(kernels_, options);
+    SmallVector<std::shared_ptr<const Module>> modules = backend_.driver->compile_together(kernels_, options);
     for (std::size_t k = 0; k != modules.size(); ++k)
       owners_[k]->supply(*members_[k], kernels_[k], std::move(modules[k]));
   }
@@ -40,6 +41,13 @@ class LookAhead final : DryWalker {
   void guess() override {
     if (graph_.has(Op::loop)) throw_error<Error>("a scalar loop on the host might never end on guessed data");
   }
+
+  bool takes_library(const LibraryRoutine& routine, const KernelArguments& parameters) override {
+    return routine.library_for(*backend_.target(), backend_.driver.get(), parameters) != nullptr;
+  }
+
+  void call_library(const LibraryCallStep& /*step*/, const KernelArguments& /*parameters*/,
+                    const LaunchMemory& /*memory*/) override {}
 
   /// A loop's later rounds mostly launch what its first does.
   void loop(const LoopStep& step) override {
@@ -61,6 +69,7 @@ class LookAhead final : DryWalker {
   }
 
   const KernelFamilies& families_;
+  Backend& backend_;
 
   // These three go together.
   SmallVector<Kernel> kernels_;

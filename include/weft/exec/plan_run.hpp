@@ -6,6 +6,7 @@
 
 #include "weft/exec/kernel_family.hpp"
 #include "weft/exec/launcher.hpp"
+#include "weft/exec/library.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -53,23 +54,42 @@ class PlanRun final : PlanWalker {
     KernelFamily& family = *families_[call.step.work];
     const KernelFamily::Choice choice = family.choose(call.values());
     if (choice.launch.blocks == 0) return choice.launch.rounds;
-    const LoadedKernel* kernel = nullptr;
+    const LoadedKernel& kernel = family.load(*choice.member, backend_);
     const auto submit = [&] {
-      if (call.library_call != nullptr && try_library(*call.library_call, call.memory)) return;
-      kernel = &family.load(*choice.member, backend_);
-      launcher_.launch(*kernel, choice.launch, call.arguments, call.memory, status_.get());
+      launcher_.launch(kernel, choice.launch, call.arguments, call.memory, status_.get());
       backend_.kernels_launched.fetch_add(1, std::memory_order_relaxed);
     };
     if (!backend_.time_logs.are_open()) {
       submit();
     } else {
-      // A kernel's time leaves out its compilation.
-      if (call.library_call == nullptr) family.load(*choice.member, backend_);
       const double seconds = launcher_.time(submit);
-      backend_.time_logs.add(kernel != nullptr ? kernel->module->serial : 0,
-                             kernel != nullptr ? kernel->name : "cublas_gemm", seconds, bytes_moved(call));
+      backend_.time_logs.add(kernel.module->serial, kernel.name, seconds, bytes_moved(call));
     }
     return choice.launch.rounds;
+  }
+
+  bool takes_library(const LibraryRoutine& routine, const KernelArguments& parameters) override {
+    return routine.library_for(*backend_.target(), backend_.driver.get(), parameters) != nullptr &&
+           routine.reserve(*backend_.driver, stream_, reservation_);
+  }
+
+  [[gnu::cold]] void call_library(const LibraryCallStep& step, const KernelArguments& parameters,
+                                  const LaunchMemory& memory) override {
+    const std::shared_ptr<void> reservation = std::move(reservation_);
+    const std::int64_t length = integer(step.length);
+    if (length == 0) return;
+    const LibraryRoutine& routine = *step.use.routine;
+    const auto submit = [&] { routine.run({backend_, stream_, launcher_, parameters, memory, reservation.get()}); };
+    if (!backend_.time_logs.are_open()) return submit();
+    const double seconds = launcher_.time(submit);
+    std::int64_t bytes = 0;
+    for (const Slot slot : step.inputs)
+      bytes += checked_size(extents(plan_.slots[slot].array)) * size_of(plan_.slots[slot].type);
+    for (const Slot slot : step.outputs) bytes += length * size_of(plan_.slots[slot].type);
+    // No module has a number as large as an address.
+    backend_.time_logs.add(reinterpret_cast<std::uintptr_t>(&routine),
+                           routine.library_for(*backend_.target(), backend_.driver.get(), parameters), seconds,
+                           static_cast<std::uint64_t>(bytes));
   }
 
   [[gnu::cold]] void call(const CallStep& step, const Slots& dying) override {
@@ -93,22 +113,15 @@ class PlanRun final : PlanWalker {
     }
   }
 
-  bool try_library(const LibraryCallStep& step, const LaunchMemory& memory) {
-    const ArrayExtents m_k = extents(step.left);
-    const auto address = [&](Id matrix) { return address_of(slots_[plan_.first_slots.at(matrix)]); };
-    return launcher_.try_multiply(
-        {graph_[step.left].fields.front(), m_k.front(), extents(step.right).back(), m_k.back(), address(step.left),
-         address(step.right), address_of(memory.outputs.front())},
-        memory);
-  }
-
   /// Each array once; but of an input, no more elements than the kernel's cells load.
   [[gnu::cold]] std::uint64_t bytes_moved(const KernelCall& call) {
     const Work& work = call.work;
     const auto size = [&](Id which) { return work.size(which, call.arguments); };
     const Ranges* const ranges = work.parts().ranges;
     const std::int64_t cells =
-        std::max(size(work.rows) * size(work.columns), ranges != nullptr ? size(ranges->count) : 0);
+        work.as<ContractionPattern>() != nullptr
+            ? max_elements
+            : std::max(size(work.rows) * size(work.columns), ranges != nullptr ? size(ranges->count) : 0);
     const std::int64_t kept = call.step.counted != no_id ? read_count(call) : -1;
     std::int64_t bytes = 0;
     for (std::size_t k = 0; k != call.step.outputs.size(); ++k)
@@ -157,6 +170,7 @@ class PlanRun final : PlanWalker {
   const std::shared_ptr<DeviceState>* device_;
   Launcher launcher_;
   std::shared_ptr<FaultStatus> status_;
+  std::shared_ptr<void> reservation_;  // for the next call of a library
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -24,7 +24,7 @@ class PlannedProgram final : public Executable {
 
   void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) const override {
     if (looks_ahead_.load(std::memory_order_relaxed) && looks_ahead_.exchange(false) && families.size() > 1)
-      LookAhead(plan, families, bindings).compile(*backend_.driver, options_);
+      LookAhead(plan, families, bindings, backend_).compile(options_);
     PlanRun(plan, families, backend_, bindings, stream).run(results);
   }
 

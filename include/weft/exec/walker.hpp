@@ -21,7 +21,6 @@ struct LaunchMemory {
 struct KernelCall {
   const KernelStep& step;
   const Work& work;
-  const LibraryCallStep* library_call;  // if a library may take the kernel's place
   std::int64_t rounds_left;
   KernelArguments arguments = {};
   LaunchMemory memory = {};
@@ -57,6 +56,11 @@ class PlanWalker : protected HostValues {
 
   /// Fills the step's outputs. The slots that are `dying` may be emptied first.
   virtual void call(const CallStep& step, const Slots& dying) = 0;
+
+  /// Whether the library is to be called, in the block that follows.
+  virtual bool takes_library(const LibraryRoutine& routine, const KernelArguments& parameters) = 0;
+  virtual void call_library(const LibraryCallStep& step, const KernelArguments& parameters,
+                            const LaunchMemory& memory) = 0;
 
   /// The length that a kernel which counts its results has stored in its last output.
   virtual std::int64_t read_count(const KernelCall& call) = 0;
@@ -107,8 +111,7 @@ class PlanWalker : protected HostValues {
     attempt([&] { check(step.array); });
   }
 
-  void perform(const KernelStep& step, const Slots& dying) { run_kernel(step, dying, nullptr, 1); }
-  void perform(const LibraryCallStep& step, const Slots& dying) { run_kernel(step.kernel, dying, &step, 1); }
+  void perform(const KernelStep& step, const Slots& dying) { run_kernel(step, dying, 1); }
   void perform(const CallStep& step, const Slots& dying) { call(step, dying); }
   void perform(const BranchStep& step, const Slots& dying) { branch(step, dying); }
 
@@ -118,7 +121,7 @@ class PlanWalker : protected HostValues {
   }
 
   void perform(const TimeTiledStep& step, const Slots& dying) {
-    const std::int64_t done = run_kernel(step.kernel, dying, nullptr, integer(step.rounds_left));
+    const std::int64_t done = run_kernel(step.kernel, dying, integer(step.rounds_left));
     bind_round(step.state, round_of(step.state) + done - 1);
   }
 
@@ -136,9 +139,30 @@ class PlanWalker : protected HostValues {
     assigned(step);
   }
 
+  [[gnu::cold]] void perform(const LibraryCallStep& step, const Slots& /*dying*/) {
+    KernelArguments parameters;
+    std::int64_t length = 0;
+    attempt([&] {
+      append_values(step.use.parameters, parameters);
+      length = integer(step.length);
+    });
+    parameters.resize(step.use.parameters.size());
+    LaunchMemory memory;
+    for (const Slot slot : step.inputs) memory.inputs.push_back(slots_[slot]);
+    for (const Slot slot : step.outputs)
+      memory.outputs.push_back(slots_[slot] =
+                                   allocate(static_cast<std::size_t>(length * size_of(plan_.slots[slot].type))));
+    call_library(step, parameters, memory);
+  }
+
   void perform(const AlternativesStep& step, const Slots& /*dying*/) {
     bool suits = false;
-    attempt([&] { suits = value(step.test) != 0; });
+    KernelArguments parameters;
+    attempt([&] {
+      append_values(step.library.parameters, parameters);
+      suits = value(step.test) != 0;
+    });
+    if (suits && step.library.routine != nullptr) suits = takes_library(*step.library.routine, parameters);
     walk(suits ? step.merged : step.separate);
     if (suits) merged(step);
   }
@@ -184,9 +208,8 @@ class PlanWalker : protected HostValues {
   }
 
   /// Returns how many rounds of its loop the kernel has done.
-  [[gnu::noinline]] std::int64_t run_kernel(const KernelStep& step, const Slots& dying,
-                                            const LibraryCallStep* library_call, std::int64_t rounds_left) {
-    KernelCall call{step, plan_.work_of(step), library_call, rounds_left};
+  [[gnu::noinline]] std::int64_t run_kernel(const KernelStep& step, const Slots& dying, std::int64_t rounds_left) {
+    KernelCall call{step, plan_.work_of(step), rounds_left};
     KernelArguments table;
     attempt([&] {
       append_values(step.arguments, call.arguments);

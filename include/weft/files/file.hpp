@@ -17,6 +17,7 @@
 #include <system_error>
 
 #include "weft/core/error.hpp"
+#include "weft/core/function_ref.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -64,19 +65,21 @@ class OpenFile {
   int descriptor_;
 };
 
-/// Writes a draft beside the file and renames it, so a failure leaves the old file whole. A link is followed, and the
-/// old file's permissions stay.
-WEFT_PROCESS_WIDE inline void replace_file(const std::string& path, std::initializer_list<std::string_view> parts) {
+/// Has `write` fill a draft beside the file, whose path it gets, and renames that, so a failure leaves the old file
+/// whole. A link is followed, and the old file's permissions stay.
+WEFT_PROCESS_WIDE inline void replace_file(const std::string& path, FunctionRef<void(const std::string&)> write) {
   const std::unique_ptr<char, decltype(&std::free)> old(::realpath(OpenFile::c_path(path), nullptr), std::free);
   const std::string target = old ? old.get() : path;
   const mode_t mode = old ? OpenFile(target, O_WRONLY).status().st_mode : 0;
   static std::atomic<unsigned> drafts{0};
   const std::string draft = format_text("{}.weft-draft-{}-{}-{}", target.substr(0, target.rfind('/') + 1), ::getpid(),
                                         std::time(nullptr), drafts++);
-  const OpenFile file(draft, O_WRONLY | O_CREAT | O_EXCL);
+  const OpenFile reserved(draft, O_WRONLY | O_CREAT | O_EXCL);
   try {
+    if (old && ::fchmod(reserved.descriptor(), (mode & 0777) | S_IRUSR | S_IWUSR) != 0) throw_system_error();
+    write(draft);
+    const OpenFile file(draft, O_RDONLY);
     if (old && ::fchmod(file.descriptor(), mode & 0777) != 0) throw_system_error();
-    for (const std::string_view part : parts) file.write(part);
     if (::fsync(file.descriptor()) != 0 || std::rename(draft.c_str(), target.c_str()) != 0) throw_system_error();
   } catch (...) {
     ::unlink(draft.c_str());

@@ -9,11 +9,12 @@
 
 #include "weft/core/error.hpp"
 #include "weft/core/extents.hpp"
+#include "weft/files/npy_type.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 struct NpyHeader {
-  std::string descr;  // such as "<f4"
+  NpyType type;
   bool fortran_order = false;
   std::vector<std::int64_t> shape;
 };
@@ -26,20 +27,18 @@ class NpyHeaderParser {
   explicit NpyHeaderParser(std::string_view text) : text_(text) {}
 
   NpyHeader run() && {
-    std::optional<std::string> descr;
+    std::optional<NpyType> descr;
     std::optional<bool> fortran_order;
     std::optional<std::vector<std::int64_t>> shape;
     sequence("{", "}", [&] {
       const std::string key = string();
       expect(":");
       if (key == "descr") {
-        if (accept("[")) throw_error<FileError>("it holds a structured array; save each field as an array of its own");
-        descr = string();
+        descr = type(0);
       } else if (key == "fortran_order") {
         fortran_order = accept("True") || (expect("False"), false);
       } else if (key == "shape") {
-        shape.emplace();
-        sequence("(", ")", [&] { shape->push_back(extent()); });
+        shape = extents();
       } else {
         refuse("the key descr, fortran_order or shape");
       }
@@ -51,6 +50,9 @@ class NpyHeaderParser {
   }
 
  private:
+  static constexpr std::size_t max_name_bytes = 1024;
+  static constexpr int max_depth = 32;
+
   [[noreturn]] void refuse(std::string_view wanted) const {
     throw_error<FileError>("its header is damaged: expected {} at character {}", wanted, at_);
   }
@@ -77,16 +79,50 @@ class NpyHeaderParser {
     }
   }
 
-  /// Python 2 wrote a `u` before strings and an `L` after integers.
+  bool comes_next(char c) {
+    skip_spaces();
+    return at_ != text_.size() && text_[at_] == c;
+  }
+
+  /// Python 2 wrote a `u` before strings and an `L` after integers. Escapes stay as they are, since no C++ name has
+  /// any.
   std::string string() {
     accept("u");
     if (!accept("'") && !accept("\"")) refuse("a string");
     const std::size_t first = at_;
-    while (at_ != text_.size() && at_ - first < 64 && text_[at_] >= ' ' && text_[at_] <= '~' &&
+    while (at_ < text_.size() && at_ - first < max_name_bytes && (text_[at_] & 0xff) >= ' ' &&
            text_[at_] != text_[first - 1])
-      ++at_;
-    if (at_ == text_.size() || text_[at_] != text_[first - 1]) refuse("the end of a string");
+      at_ += text_[at_] == '\\' ? 2U : 1U;
+    if (at_ >= text_.size() || text_[at_] != text_[first - 1]) refuse("the end of a string");
     return std::string(text_.substr(first, at_++ - first));
+  }
+
+  /// A string, or a list of fields. A field is a name or a pair of a title and a name, a type, and perhaps extents.
+  NpyType type(int depth) {
+    if (!comes_next('[')) return NpyType::from_descr(string());
+    if (depth == max_depth) refuse("fields that are less deeply nested");
+    NpyType record;
+    sequence("[", "]", [&] {
+      NpyField field;
+      expect("(");
+      if (comes_next('(')) {
+        sequence("(", ")", [&] { field.name = string(); });
+      } else {
+        field.name = string();
+      }
+      expect(",");
+      field.type = type(depth + 1);
+      if (accept(",") && comes_next('(')) field.shape = extents();
+      expect(")");
+      record.append(std::move(field));
+    });
+    return record;
+  }
+
+  std::vector<std::int64_t> extents() {
+    std::vector<std::int64_t> all;
+    sequence("(", ")", [&] { all.push_back(extent()); });
+    return all;
   }
 
   std::int64_t extent() {
@@ -102,14 +138,31 @@ class NpyHeaderParser {
   std::size_t at_ = 0;
 };
 
-/// All that comes before the elements in a file of version 1, as NumPy pads it.
-inline std::string format_npy_header(std::string_view descr, std::span<const std::int64_t> shape) {
-  std::string extents = format_shape(shape);
-  extents = extents.substr(1, extents.size() - 2) + (shape.size() == 1 ? "," : "");
-  std::string text = format_text("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}", descr, extents);
-  text.append(63 - (npy_magic.size() + 4 + text.size()) % 64, ' ') += '\n';
-  return std::string(npy_magic) + '\1' + '\0' + static_cast<char>(text.size() & 0xff) +
-         static_cast<char>(text.size() >> 8) + text;
+inline std::string format_python_tuple(std::span<const std::int64_t> shape) {
+  const std::string list = format_shape(shape);
+  return format_text("({}{})", list.substr(1, list.size() - 2), shape.size() == 1 ? "," : "");
+}
+
+/// The fields must have no gaps between them.
+inline std::string format_descr(const NpyType& type) {
+  if (!type.is_record()) return format_text("'{}{}'", type.bytes == 1 ? '|' : '<', type.code);
+  std::string text;
+  for (const NpyField& field : type.fields) {
+    text += format_text("{}('{}', {}{})", text.empty() ? "" : ", ", field.name, format_descr(field.type),
+                        field.shape.empty() ? "" : ", " + format_python_tuple(field.shape));
+  }
+  return "[" + text + "]";
+}
+
+/// All that comes before the elements, as NumPy pads it. It is version 1, unless only version 3 can hold the names.
+inline std::string format_npy_header(const NpyType& type, std::span<const std::int64_t> shape) {
+  std::string text = format_text("{{'descr': {}, 'fortran_order': False, 'shape': {}, }}", format_descr(type),
+                                 format_python_tuple(shape));
+  const bool is_plain = text.size() < 0xff00 && std::ranges::none_of(text, [](char c) { return (c & 0x80) != 0; });
+  std::string length(is_plain ? 2 : 4, '\0');
+  text.append(63 - (npy_magic.size() + 2 + length.size() + text.size()) % 64, ' ') += '\n';
+  for (std::size_t k = 0; k != length.size(); ++k) length[k] = static_cast<char>(text.size() >> 8 * k & 0xff);
+  return std::string(npy_magic) + (is_plain ? '\1' : '\3') + '\0' + length + text;
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

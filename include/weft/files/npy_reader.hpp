@@ -6,18 +6,37 @@
 #include <cstring>
 
 #include "weft/files/file.hpp"
+#include "weft/files/npy_conversion.hpp"
 #include "weft/files/npy_header.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
+/// The bytes of a file, or of an entry of an archive, from the first on.
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+  [[nodiscard]] virtual std::size_t size() const = 0;
+  /// Throws a FileError unless there are that many more.
+  virtual void read(char* to, std::size_t bytes) = 0;
+};
+
+class FileSource final : public ByteSource {
+ public:
+  explicit FileSource(const std::string& path) : file_(path, O_RDONLY) {}
+  [[nodiscard]] std::size_t size() const override { return static_cast<std::size_t>(file_.status().st_size); }
+  void read(char* to, std::size_t bytes) override { file_.read(to, bytes); }
+
+ private:
+  OpenFile file_;
+};
+
 /// Errors do not name the file.
 class NpyReader {
  public:
-  explicit NpyReader(const std::string& path)
-      : file_(path, O_RDONLY), left_(static_cast<std::size_t>(file_.status().st_size)) {
+  explicit NpyReader(ByteSource& source) : source_(source), left_(source.size()) {
     const std::string magic = take(std::min(left_, npy_magic.size()), "");
     if (magic.starts_with("PK"))
-      throw_error<FileError>("it is a zip archive, as .npz files are; unpack it to get the .npy files");
+      throw_error<FileError>("it is a zip archive, as .npz files are; load it with load_npz");
     if (magic.empty() || !npy_magic.starts_with(magic))
       throw FileError(magic.empty() ? "it is empty" : "it does not start as a .npy file does");
     const std::string version = take(2, "the version");
@@ -32,34 +51,36 @@ class NpyReader {
     header = NpyHeaderParser(take(length, "the header")).run();
   }
 
-  /// As "f4": without the byte order.
-  [[nodiscard]] std::string type() const {
-    return header.descr.substr(header.descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  }
-
-  void require_elements(std::size_t element_bytes) const {
-    require(static_cast<std::size_t>(checked_size(header.shape)) * element_bytes,
+  void require_elements() const {
+    if (header.type.holds_objects()) throw_error<FileError>("it holds Python objects, which only Python can read");
+    const auto count = static_cast<std::size_t>(checked_size(header.shape));
+    const std::size_t bytes = header.type.bytes;
+    require(count > ~std::size_t{0} / std::max<std::size_t>(bytes, 1) ? ~std::size_t{0} : count * bytes,
             "the array " + format_shape(header.shape));
   }
 
-  /// Gives the elements in the host's byte order, and row-major.
-  void read_elements(char* to, std::size_t element_bytes) const {
-    const std::size_t bytes = static_cast<std::size_t>(checked_size(header.shape)) * element_bytes;
-    if (header.fortran_order && header.shape.size() > 1) {
-      read_column_major(to, bytes, element_bytes);
-    } else {
-      file_.read(to, bytes);
+  /// Gives the elements row-major, each of `element_bytes`.
+  void read_elements(const NpyConversion& conversion, char* to, std::size_t element_bytes) const {
+    const std::vector<std::int64_t>& shape = header.shape;
+    const auto count = static_cast<std::size_t>(checked_size(shape));
+    const bool is_column_major = header.fortran_order && shape.size() > 1;
+    if (conversion.is_copy() && !is_column_major) return source_.read(to, count * element_bytes);
+    const std::size_t bytes = header.type.bytes;
+    const std::size_t per_chunk = std::min(count, chunk_bytes / std::max<std::size_t>(bytes, 1) + 1);
+    std::string chunk(per_chunk * bytes, '\0');
+    std::vector<std::int64_t> index(shape.size());
+    for (std::size_t done = 0, in_chunk = 0; done != count;
+         ++done, in_chunk = in_chunk + 1 == per_chunk ? 0 : in_chunk + 1) {
+      if (in_chunk == 0) source_.read(chunk.data(), std::min(per_chunk, count - done) * bytes);
+      const std::size_t position = is_column_major ? next_position(index) : done;
+      conversion.apply(&chunk[in_chunk * bytes], to + position * element_bytes);
     }
-    const std::size_t scalar_bytes = type().starts_with('c') ? element_bytes / 2 : element_bytes;
-    for (std::size_t at = 0; header.descr.starts_with('>') && at != bytes; at += scalar_bytes)
-      std::reverse(to + at, to + at + scalar_bytes);
-    if (type() == "b1") std::transform(to, to + bytes, to, [](char byte) { return byte != 0; });
   }
 
   NpyHeader header;
 
  private:
-  static constexpr std::size_t max_header_bytes = std::size_t{1} << 20;
+  static constexpr std::size_t max_header_bytes = std::size_t{1} << 20, chunk_bytes = std::size_t{1} << 20;
 
   void require(std::size_t bytes, std::string_view what) const {
     if (bytes > left_)
@@ -69,25 +90,21 @@ class NpyReader {
   std::string take(std::size_t bytes, std::string_view what) {
     require(bytes, what);
     std::string text(bytes, '\0');
-    file_.read(text.data(), bytes);
+    source_.read(text.data(), bytes);
     left_ -= bytes;
     return text;
   }
 
-  void read_column_major(char* to, std::size_t bytes, std::size_t element_bytes) const {
+  /// The row-major position of `index`, which then steps on in column-major order.
+  std::size_t next_position(std::vector<std::int64_t>& index) const {
     const std::vector<std::int64_t>& shape = header.shape;
-    std::vector<std::int64_t> index(shape.size());
-    std::string chunk(std::min(bytes, std::size_t{1} << 20), '\0');
-    for (std::size_t done = 0; done != bytes; done += element_bytes) {
-      if (done % chunk.size() == 0) file_.read(chunk.data(), std::min(chunk.size(), bytes - done));
-      std::int64_t position = 0;
-      for (std::size_t axis = 0; axis != shape.size(); ++axis) position = position * shape[axis] + index[axis];
-      std::memcpy(to + static_cast<std::size_t>(position) * element_bytes, &chunk[done % chunk.size()], element_bytes);
-      for (std::size_t axis = 0; axis != shape.size() && ++index[axis] == shape[axis]; ++axis) index[axis] = 0;
-    }
+    std::int64_t position = 0;
+    for (std::size_t axis = 0; axis != shape.size(); ++axis) position = position * shape[axis] + index[axis];
+    for (std::size_t axis = 0; axis != shape.size() && ++index[axis] == shape[axis]; ++axis) index[axis] = 0;
+    return static_cast<std::size_t>(position);
   }
 
-  OpenFile file_;
+  ByteSource& source_;
   std::size_t left_;
 };
 

@@ -38,13 +38,14 @@ struct KernelNeeds {
     siblings,  // It may also run more collectives of this kind over inputs of the same shape.
   };
 
-  Id input;  // the array whose cells the kernel visits
+  Id input;  // the array whose cells the kernel visits, or no_id
   Sharing sharing;
   Ids functions = {};      // lists of scalars that it evaluates at will, such as an operator and a seed
   Ids side_arrays = {};    // arrays that it reads at positions of its own
   Id defaults = no_id;     // the contents that the result must have beforehand, if the kernel updates it in place
   bool is_serial = false;  // It takes one cell of the input at a time, so a costly input is better stored first.
   bool reads_defaults_in_place = false;  // The kernel finds the old contents in the result, wherever it reads them.
+  Ids tiled_arrays = {};                 // arrays of which it reads each element once for every tile of its results
   const char* reason = "stored: it starts a kernel";  // what `explain` says if the kernel is the collective's own
 };
 

@@ -48,13 +48,14 @@
   OP(repeat, bundle, none)              /* as loop, over arrays */ \
   OP(call, bundle, none)                /* lists of scalars, of arrays, and of those that it writes; kernel `bits` */ \
   OP(fold, array, collective)           /* shape, checks, input, operator, seed or an empty list */ \
-  OP(contraction, array, collective)    /* as fold, then the two matrices whose products it sums */ \
+  OP(contraction, array, collective)    /* shape, checks, left, right; `attribute` counts their groups of axes */ \
   OP(scan, array, collective)           /* as fold, over a vector; a seed makes it one longer */ \
   OP(fold_segments, array, collective)  /* as fold, over a vector, then the array of each segment's begin and end */ \
   OP(scan_segments, array, collective)  /* as fold_segments, with no seed */ \
   OP(permute, array, collective)        /* shape, checks, elements and targets, operator or an empty list, defaults */ \
   OP(update, array, collective)         /* shape, checks, elements and their distinct indices, the old array */ \
   OP(sweep, array, collective)          /* shape, checks, input, step, first states; along axis `attribute` */ \
+  OP(fourier, array, collective)        /* shape, checks, input; the FourierKind `bits` along axis `attribute` */ \
   OP(radix_partition, array, collective) /* shape, checks, elements and digits, where each digit starts */ \
   OP(filter, bundle, collective)        /* vector whose last field says whether to keep the others */
 // clang-format on
@@ -125,6 +126,14 @@ enum CombineFlags : Bits {
   combine_commutes = 1,    // The library promises it. The planner finds other such operators itself.
   combine_from_right = 2,  // A scan starts at the last element.
 };
+
+/// The `bits` of a `contraction`.
+enum ContractionFlags : Bits {
+  contraction_is_sum = 1,  // It was written as a `sum`, whose stated accuracy it must keep.
+};
+
+/// The `bits` of a `fourier`. The inverses divide by the length.
+enum class FourierKind : Bits { forward, inverse, from_real, to_real };
 
 /// The `bits` of a `generate`.
 enum GenerateFlags : Bits {

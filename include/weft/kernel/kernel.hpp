@@ -44,11 +44,16 @@ enum class Code : std::uint8_t {
   store,         // position, value; `bits` is the Order
   store_vector,  // position, values...; to global memory, aligned as load_vector is
   atomic,        // position, value, and for compare_exchange the new value; `bits` is the Atomic; gives the old value
-  prefetch,      // position; `bits` is the level of cache
-  barrier,       // optionally a test, and then it gives the number of threads for which that holds
-  fence,         // `bits` is the Reach
-  pause,         // in a loop that waits for another thread; optionally the nanoseconds to sleep
-  fault,         // site, values...; records FaultCode `bits` unless a fault is there already
+  // On the host only: the rows, vectors and lanes of a block of sums, and the strides of a row and of a term in the
+  // left
+  // panel, all constants; the positions of the left panel, the right one and the sums; the stride of a row of sums; the
+  // number of terms; and whether to add to the old sums.
+  multiply_panels,
+  prefetch,  // position; `bits` is the level of cache
+  barrier,   // optionally a test, and then it gives the number of threads for which that holds
+  fence,     // `bits` is the Reach
+  pause,     // in a loop that waits for another thread; optionally the nanoseconds to sleep
+  fault,     // site, values...; records FaultCode `bits` unless a fault is there already
   // Control.
   begin_if,    // test
   begin_else,  //
@@ -98,7 +103,7 @@ constexpr bool is_loop(Code code) { return code == Code::begin_for || code == Co
 constexpr bool opens_block(Code code) { return code == Code::begin_if || is_loop(code); }
 constexpr bool touches_memory(Code code) {
   return code == Code::load || code == Code::load_vector || code == Code::store || code == Code::store_vector ||
-         code == Code::atomic || code == Code::prefetch || code == Code::fault;
+         code == Code::atomic || code == Code::multiply_panels || code == Code::prefetch || code == Code::fault;
 }
 
 struct Instruction {

@@ -78,15 +78,18 @@ consteval auto merged_extents() {
 template <ExtentsType A, ExtentsType B>
 using Merged = ExtentsFrom<merged_extents<A, B>()>;
 
-template <std::size_t K>
+/// A negative number counts from the end.
+template <std::int64_t K>
 struct Axis {};
 
-template <std::size_t K, ExtentsType E>
-constexpr void require_axis() {
-  static_assert(K < E::rank(), "weft: the array has no such axis.");
+template <std::int64_t K, ExtentsType E>
+consteval std::size_t number_of_axis() {
+  constexpr auto rank = static_cast<std::int64_t>(E::rank());
+  static_assert(K >= -rank && K < rank, "weft: the array has no such axis.");
+  return K < -rank || K >= rank ? 0 : static_cast<std::size_t>(K < 0 ? K + rank : K);
 }
 
-/// The number of the innermost axis; 0 at rank 0, where `require_axis` then objects.
+/// The number of the innermost axis; 0 at rank 0, where `number_of_axis` then objects.
 template <ExtentsType E>
 inline constexpr std::size_t innermost = E::rank() == 0 ? 0 : E::rank() - 1;
 
@@ -99,6 +102,26 @@ consteval auto extents_without(std::size_t k) {
 template <ExtentsType E>
 consteval auto extents_with(std::size_t k, std::int64_t value) {
   return tabulate<E::rank()>([=](std::size_t axis) { return axis == k ? value : E::static_extent(axis); });
+}
+
+/// `E` without the axes of a set.
+template <ExtentsType E, AxisSet Dropped>
+consteval auto extents_except() {
+  std::array<std::int64_t, E::rank() - std::size_t{std::popcount(Dropped)}> kept{};
+  for (std::size_t from = 0, to = 0; from != E::rank(); ++from) {
+    if (!has_axis(Dropped, from)) kept[to++] = E::static_extent(from);
+  }
+  return kept;
+}
+
+/// `E` with the axes of `Inner` in the place of `count` of its own, from `first` on.
+template <ExtentsType E, ExtentsType Inner, std::size_t Count>
+consteval auto extents_spliced(std::size_t first) {
+  return tabulate<std::max(E::rank(), Count) - Count + Inner::rank()>([first](std::size_t axis) {
+    return axis < first                   ? E::static_extent(axis)
+           : axis < first + Inner::rank() ? Inner::static_extent(axis - first)
+                                          : E::static_extent(axis - Inner::rank() + Count);
+  });
 }
 
 constexpr std::int64_t static_sum(std::int64_t a, std::int64_t b) { return a == dyn || b == dyn ? dyn : a + b; }
@@ -186,8 +209,8 @@ struct ArrayOperators : ArrayComparisons<Self>, Divisible<Self> {
 
 }  // namespace detail
 
-/// Names an axis: `sum(xs, axis<0>)`.
-template <std::size_t K>
+/// Names an axis: `sum(xs, axis<0>)`. `axis<-1>` is the innermost.
+template <std::int64_t K>
 inline constexpr detail::Axis<K> axis{};
 
 /// A shape. It is an `Extents` if all its extents are host integers or `lit`s; any may be a scalar expression instead.

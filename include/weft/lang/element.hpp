@@ -15,22 +15,23 @@ struct WeftRecordTag {};
 
 /// Lets arrays hold a struct: `WEFT_RECORD(Body, x, y, mass)`, in the struct's namespace or the global one, naming
 /// every member. Inside a scalar function, a `Body` has the same members as expressions.
-#define WEFT_RECORD(Type, ...)                                                                           \
-  [[maybe_unused]] constexpr auto weft_record_members(::WeftRecordTag, const Type*) {                    \
-    return std::tuple{WEFT_DETAIL_EACH(WEFT_DETAIL_POINTER, Type, __VA_ARGS__)};                         \
-  }                                                                                                      \
-  template <class WeftRecord>                                                                            \
-  void weft_record_must_name_every_member(::WeftRecordTag, const Type*, const WeftRecord& weft_record) { \
-    [[maybe_unused]] const auto& [__VA_ARGS__] = weft_record;                                            \
-  }                                                                                                      \
-  template <class WeftMember>                                                                            \
-  auto weft_record_view(::WeftRecordTag, const Type*, WeftMember) {                                      \
-    struct WeftView {                                                                                    \
-      WEFT_DETAIL_EACH(WEFT_DETAIL_MEMBER, Type, __VA_ARGS__)                                            \
-      auto weft_parts() { return std::tie(__VA_ARGS__); }                                                \
-      auto weft_parts() const { return std::tie(__VA_ARGS__); }                                          \
-    };                                                                                                   \
-    return WeftView{};                                                                                   \
+#define WEFT_RECORD(Type, ...)                                                                                    \
+  [[maybe_unused]] constexpr auto weft_record_members(::WeftRecordTag, const Type*) {                             \
+    return std::tuple{WEFT_DETAIL_EACH(WEFT_DETAIL_POINTER, Type, __VA_ARGS__)};                                  \
+  }                                                                                                               \
+  [[maybe_unused]] constexpr const char* weft_record_names(::WeftRecordTag, const Type*) { return #__VA_ARGS__; } \
+  template <class WeftRecord>                                                                                     \
+  void weft_record_must_name_every_member(::WeftRecordTag, const Type*, const WeftRecord& weft_record) {          \
+    [[maybe_unused]] const auto& [__VA_ARGS__] = weft_record;                                                     \
+  }                                                                                                               \
+  template <class WeftMember>                                                                                     \
+  auto weft_record_view(::WeftRecordTag, const Type*, WeftMember) {                                               \
+    struct WeftView {                                                                                             \
+      WEFT_DETAIL_EACH(WEFT_DETAIL_MEMBER, Type, __VA_ARGS__)                                                     \
+      auto weft_parts() { return std::tie(__VA_ARGS__); }                                                         \
+      auto weft_parts() const { return std::tie(__VA_ARGS__); }                                                   \
+    };                                                                                                            \
+    return WeftView{};                                                                                            \
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)

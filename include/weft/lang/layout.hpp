@@ -13,6 +13,7 @@ namespace weft::inline WEFT_ABI {
 namespace detail {
 
 struct All {};
+struct NewAxis {};
 
 template <std::int64_t Length>
 struct Range {
@@ -32,7 +33,7 @@ template <class X>
 concept ReplicateEntry = std::same_as<X, All> || Operand<X>;
 
 template <class X>
-concept SliceEntry = ReplicateEntry<X> || IsRange<X>;
+concept SliceEntry = ReplicateEntry<X> || IsRange<X> || std::same_as<X, NewAxis>;
 
 template <class E, class... Entry>
 consteval auto replicated_extents() {
@@ -45,16 +46,27 @@ consteval auto replicated_extents() {
 
 template <class E, class... Entry>
 consteval auto sliced_extents() {
-  static_assert(sizeof...(Entry) == E::rank(), "weft: slice needs one entry for each axis of the array.");
+  constexpr bool fits = (std::size_t{0} + ... + !std::same_as<Entry, NewAxis>) == E::rank();
+  static_assert(fits, "weft: slice needs one entry for each axis of the array.");
   std::array<std::int64_t, (std::size_t{0} + ... + !Operand<Entry>)> result{};
-  if constexpr (sizeof...(Entry) == E::rank()) {
+  if constexpr (fits) {
     constexpr std::array<bool, sizeof...(Entry)> picks{Operand<Entry>...};
+    constexpr std::array<bool, sizeof...(Entry)> adds{std::same_as<Entry, NewAxis>...};
     constexpr std::array<std::int64_t, sizeof...(Entry)> lengths{range_length<Entry>...};
-    for (std::size_t from = 0, to = 0; from != picks.size(); ++from) {
-      if (!picks[from]) result[to++] = lengths[from] >= dyn ? lengths[from] : E::static_extent(from);
+    for (std::size_t k = 0, from = 0, to = 0; k != picks.size(); from += adds[k++] ? 0U : 1U) {
+      if (!picks[k]) result[to++] = adds[k] ? 1 : lengths[k] >= dyn ? lengths[k] : E::static_extent(from);
     }
   }
   return result;
+}
+
+/// The axes of a slice that its `newaxis` entries add.
+template <class... Entry>
+consteval AxisSet new_axes() {
+  AxisSet axes = 0;
+  [[maybe_unused]] int to = 0;
+  ((axes |= AxisSet{std::same_as<Entry, NewAxis>} << to, to += Operand<Entry> ? 0 : 1), ...);
+  return axes;
 }
 
 template <ReplicateEntry X>
@@ -63,35 +75,51 @@ NodeRef replicate_entry(const X& entry) {
   return {};
 }
 
-template <SliceEntry X>
-NodeList slice_entry(const X& entry) {
-  if constexpr (Operand<X>) return {lower_extent(entry)};
-  if constexpr (IsRange<X>) return entry.begin_end_step;
-  return {};
+/// The entries that stand for an axis of the array.
+template <SliceEntry... Entry>
+SliceEntries slice_entries(const Entry&... entries) {
+  SliceEntries lowered;
+  [[maybe_unused]] const auto add = [&lowered]<class X>([[maybe_unused]] const X& entry) {
+    if constexpr (Operand<X>) lowered.push_back({lower_extent(entry)});
+    if constexpr (IsRange<X>) lowered.push_back(entry.begin_end_step);
+    if constexpr (std::same_as<X, All>) lowered.push_back({});
+  };
+  (add(entries), ...);
+  return lowered;
 }
 
 template <class T, class E, SliceEntry... Entry>
 Acc<T, ExtentsFrom<sliced_extents<E, Entry...>()>> slice_at(Location where, const Acc<T, E>& xs,
                                                             const Entry&... entries) {
-  return {Adopt{}, make_slice(xs.weft_node(), {slice_entry(entries)...}, where)};
+  if constexpr (new_axes<Entry...>() == 0) {
+    return {Adopt{}, make_slice(xs.weft_node(), slice_entries(entries...), where)};
+  } else if constexpr (((Operand<Entry> || IsRange<Entry>) || ...)) {
+    return {Adopt{}, add_unit_axes(make_slice(xs.weft_node(), slice_entries(entries...), where), new_axes<Entry...>())};
+  } else {
+    return {Adopt{}, add_unit_axes(xs.weft_node(), new_axes<Entry...>())};
+  }
 }
 
-template <class E, std::size_t... K>
+template <class E, std::int64_t... K>
 consteval auto permuted_extents() {
-  return std::array<std::int64_t, sizeof...(K)>{(K < E::rank() ? E::static_extent(K) : dyn)...};
+  return std::array<std::int64_t, sizeof...(K)>{(E::rank() != 0 ? E::static_extent(number_of_axis<K, E>()) : dyn)...};
 }
 
-template <std::size_t K, class A, class B>
+template <std::int64_t Along, class A, class B>
 consteval auto concatenated_extents() {
-  using Others = Merged<ExtentsFrom<extents_with<A>(K, dyn)>, ExtentsFrom<extents_with<B>(K, dyn)>>;
-  const bool has_axis = K + 1 <= std::min(A::rank(), B::rank());
-  return extents_with<Others>(K, has_axis ? static_sum(A::static_extent(K), B::static_extent(K)) : dyn);
+  constexpr std::size_t k = number_of_axis<Along, A>();
+  using Others = Merged<ExtentsFrom<extents_with<A>(k, dyn)>, ExtentsFrom<extents_with<B>(k, dyn)>>;
+  const bool both_have_it = k + 1 <= std::min(A::rank(), B::rank());
+  return extents_with<Others>(k, both_have_it ? static_sum(A::static_extent(k), B::static_extent(k)) : dyn);
 }
 
 }  // namespace detail
 
 /// In `replicate` and `slice`: the whole of an axis.
 inline constexpr detail::All all{};
+
+/// In `slice`: adds an axis of static extent 1, which broadcasts.
+inline constexpr detail::NewAxis newaxis{};
 
 /// In `slice`: the positions `begin`, `begin + step`, ... below `end`.
 template <detail::Operand B, detail::Operand E, detail::Operand S = detail::Literal<1>>
@@ -119,13 +147,16 @@ Acc<T, Extents<E::static_size()>> flatten(Acc<T, E> xs) {
 }
 
 /// Axis `k` of the result is the `k`th of the given axes.
-template <class T, class E, std::size_t First, std::size_t... Rest>
+template <class T, class E, std::int64_t First, std::int64_t... Rest>
 Acc<T, detail::ExtentsFrom<detail::permuted_extents<E, First, Rest...>()>> transpose(Acc<T, E> xs, detail::Axis<First>,
                                                                                      detail::Axis<Rest>...) {
-  static_assert(1 + sizeof...(Rest) == E::rank() && ((1U << First) | ... | (1U << Rest)) == (1U << E::rank()) - 1,
+  using detail::number_of_axis;
+  constexpr detail::AxisSet given = ((1U << number_of_axis<First, E>()) | ... | (1U << number_of_axis<Rest, E>()));
+  static_assert(1 + sizeof...(Rest) == E::rank() && given == detail::first_axes(E::rank()),
                 "weft: transpose needs each axis of the array once.");
-  return {detail::Adopt{},
-          detail::make_transpose(xs.weft_node(), std::array<std::int64_t, 1 + sizeof...(Rest)>{First, Rest...})};
+  constexpr std::array<std::int64_t, 1 + sizeof...(Rest)> order{number_of_axis<First, E>(),
+                                                                number_of_axis<Rest, E>()...};
+  return {detail::Adopt{}, detail::make_transpose(xs.weft_node(), order)};
 }
 
 /// Reverses the order of the axes.
@@ -141,20 +172,18 @@ auto transpose(Acc<T, E> xs) {
   }
 }
 
-template <class T, class E, std::size_t K = detail::innermost<E>>
+template <class T, class E, std::int64_t K = -1>
 Acc<T, E> reverse(Acc<T, E> xs, detail::Axis<K> = {}) {
-  detail::require_axis<K, E>();
-  return {detail::Adopt{}, detail::make_reverse(xs.weft_node(), K)};
+  return {detail::Adopt{}, detail::make_reverse(xs.weft_node(), detail::number_of_axis<K, E>())};
 }
 
 /// `xs` followed by `ys` along one axis. The other extents must be equal.
-template <class T, class A, class U, class B, std::size_t K = detail::innermost<A>>
+template <class T, class A, class U, class B, std::int64_t K = -1>
 Acc<T, detail::ExtentsFrom<detail::concatenated_extents<K, A, B>()>> concat(Acc<T, A> xs, Acc<U, B> ys,
                                                                             detail::Axis<K> = {},
                                                                             detail::Location where = {}) {
-  detail::require_axis<K, A>();
   detail::require_same_element<T, U>();
-  return {detail::Adopt{}, detail::make_concat(xs.weft_node(), ys.weft_node(), K, where)};
+  return {detail::Adopt{}, detail::make_concat(xs.weft_node(), ys.weft_node(), detail::number_of_axis<K, A>(), where)};
 }
 
 /// One entry for each axis of the result: `all` keeps the next axis of `xs`, and a number adds an axis of that extent.
@@ -164,24 +193,30 @@ Acc<T, detail::ExtentsFrom<detail::replicated_extents<E, Entry...>()>> replicate
   return {detail::Adopt{}, detail::make_replicate(xs.weft_node(), {detail::replicate_entry(entries)...})};
 }
 
+/// `xs` lined up with the trailing axes of `shape`. Any extent of 1 stretches, even one that is not static.
+template <class T, class E, detail::ShapeLike S>
+Acc<T, detail::ExtentsOf<S>> broadcast_to(Acc<T, E> xs, const S& shape, detail::Location where = {}) {
+  detail::require_stretchable<E, detail::ExtentsOf<S>>();
+  return {detail::Adopt{}, detail::make_broadcast(detail::stretchable(xs), detail::to_shape(shape).extents, where)};
+}
+
+// A default argument cannot follow a deduced pack, so a function of slice entries has an overload for each count.
+#define WEFT_DETAIL_ENTRY(unused, name) const detail::SliceEntry auto &name,
+// clang-format off
+#define WEFT_DETAIL_FOR_EACH_RANK(OVERLOAD) \
+  OVERLOAD(a) OVERLOAD(a, b) OVERLOAD(a, b, c) OVERLOAD(a, b, c, d) OVERLOAD(a, b, c, d, e) \
+  OVERLOAD(a, b, c, d, e, f) OVERLOAD(a, b, c, d, e, f, g) OVERLOAD(a, b, c, d, e, f, g, h)
+// clang-format on
+
 // `slice` takes one entry for each axis of `xs`: `all`, a `range`, or a number, which picks a position and removes the
-// axis. A default argument cannot follow a deduced pack, so each count of entries has an overload.
-#define WEFT_SLICE_ENTRY(unused, name) const detail::SliceEntry auto &name,
-#define WEFT_SLICE(...)                                                                                     \
-  template <class T, class E>                                                                               \
-  auto slice(Acc<T, E> xs, WEFT_DETAIL_EACH(WEFT_SLICE_ENTRY, , __VA_ARGS__) detail::Location where = {}) { \
-    return detail::slice_at(where, xs, __VA_ARGS__);                                                        \
+// axis. `newaxis` may stand between them.
+#define WEFT_SLICE(...)                                                                                      \
+  template <class T, class E>                                                                                \
+  auto slice(Acc<T, E> xs, WEFT_DETAIL_EACH(WEFT_DETAIL_ENTRY, , __VA_ARGS__) detail::Location where = {}) { \
+    return detail::slice_at(where, xs, __VA_ARGS__);                                                         \
   }
-WEFT_SLICE(a)
-WEFT_SLICE(a, b)
-WEFT_SLICE(a, b, c)
-WEFT_SLICE(a, b, c, d)
-WEFT_SLICE(a, b, c, d, e)
-WEFT_SLICE(a, b, c, d, e, f)
-WEFT_SLICE(a, b, c, d, e, f, g)
-WEFT_SLICE(a, b, c, d, e, f, g, h)
+WEFT_DETAIL_FOR_EACH_RANK(WEFT_SLICE)
 #undef WEFT_SLICE
-#undef WEFT_SLICE_ENTRY
 
 template <class T, class E>
 auto slice(Acc<T, E> xs) {

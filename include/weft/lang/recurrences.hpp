@@ -26,7 +26,16 @@ NodeRef array_or_unit(const X& x) {
 template <class T, class E, class V, SliceEntry... Entry>
 Acc<T, E> update_at(Location where, Acc<T, E> xs, V values, const Entry&... entries) {
   using Slice = ExtentsFrom<sliced_extents<E, Entry...>()>;
-  return {Adopt{}, make_update(xs.weft_node(), {slice_entry(entries)...}, array_or_unit<T, Slice>(values), where)};
+  static_assert(new_axes<Entry...>() == 0, "weft: update takes no newaxis; give it to a slice of the values.");
+  const SliceEntries lowered = slice_entries(entries...);
+  if constexpr (is_stretched<V, Slice>) {
+    require_same_element<T, ElementOf<V>>();
+    require_stretchable<typename V::extents_type, Slice>();
+    const NodeList shape = bounds_of_slice(xs.weft_node(), lowered, where).shape;
+    return {Adopt{}, make_update(xs.weft_node(), lowered, make_stretched(stretchable(values), shape, where), where)};
+  } else {
+    return {Adopt{}, make_update(xs.weft_node(), lowered, array_or_unit<T, Slice>(values), where)};
+  }
 }
 
 template <class S>
@@ -38,15 +47,15 @@ struct SweepState<Acc<T, E>> {
   using Type = T;
 };
 
-template <std::size_t K, class T, class E, class S, class Step>
+template <std::int64_t Along, class T, class E, class S, class Step>
 auto sweep(Acc<T, E> xs, const S& state, Step& step, bool from_right, Location where) {
-  require_axis<K, E>();
+  constexpr std::size_t k = number_of_axis<Along, E>();
   using State = typename SweepState<S>::Type;
   const auto next = [&](const NodeList& operands) {
     return ClosedLambda<Step, State, T>::template call<State>(step, operands);
   };
-  const NodeRef first = array_or_unit<State, ExtentsFrom<extents_without<E>(K)>>(state);
-  return Acc<State, E>(Adopt{}, make_checked_sweep(xs.weft_node(), K, from_right, first, next, where));
+  const NodeRef first = array_or_unit<State, ExtentsFrom<extents_without<E>(k)>>(state);
+  return Acc<State, E>(Adopt{}, make_checked_sweep(xs.weft_node(), k, from_right, first, next, where));
 }
 
 /// The part of an unfold's step that gives the next state.
@@ -76,37 +85,27 @@ struct UnpackStacks : Unpack {
 
 }  // namespace detail
 
-// `update` gives `xs` with one slice replaced. The entries are those of `slice`, and `values` has that slice's shape or
-// is a scalar. Each count of entries has an overload, as for `slice`.
-#define WEFT_SLICE_ENTRY(unused, name) const detail::SliceEntry auto &name,
-#define WEFT_UPDATE(...)                                                                     \
-  template <class T, class E, detail::OperandOrArray V>                                      \
-  Acc<T, E> update(Acc<T, E> xs, WEFT_DETAIL_EACH(WEFT_SLICE_ENTRY, , __VA_ARGS__) V values, \
-                   detail::Location where = {}) {                                            \
-    return detail::update_at(where, std::move(xs), std::move(values), __VA_ARGS__);          \
+// `update` gives `xs` with one slice replaced. The entries are those of `slice`, and `values` is a scalar, or an
+// array that broadcasts to that slice's shape.
+#define WEFT_UPDATE(...)                                                                      \
+  template <class T, class E, detail::OperandOrArray V>                                       \
+  Acc<T, E> update(Acc<T, E> xs, WEFT_DETAIL_EACH(WEFT_DETAIL_ENTRY, , __VA_ARGS__) V values, \
+                   detail::Location where = {}) {                                             \
+    return detail::update_at(where, std::move(xs), std::move(values), __VA_ARGS__);           \
   }
 
-WEFT_UPDATE(a)
-WEFT_UPDATE(a, b)
-WEFT_UPDATE(a, b, c)
-WEFT_UPDATE(a, b, c, d)
-WEFT_UPDATE(a, b, c, d, e)
-WEFT_UPDATE(a, b, c, d, e, f)
-WEFT_UPDATE(a, b, c, d, e, f, g)
-WEFT_UPDATE(a, b, c, d, e, f, g, h)
-
+WEFT_DETAIL_FOR_EACH_RANK(WEFT_UPDATE)
 #undef WEFT_UPDATE
-#undef WEFT_SLICE_ENTRY
 
 /// The state after each element of each line along an axis, where `step(state, x)` gives the next. `state` is a scalar,
 /// or an array with one element for each line.
-template <class T, class E, detail::OperandOrArray S, class Step, std::size_t K = detail::innermost<E>>
+template <class T, class E, detail::OperandOrArray S, class Step, std::int64_t K = -1>
 auto sweepl(Acc<T, E> xs, S state, Step step, detail::Axis<K> = {}, detail::Location where = {}) {
   return detail::sweep<K>(std::move(xs), state, step, false, where);
 }
 
 /// The same, from the last element of each line to the first.
-template <class T, class E, detail::OperandOrArray S, class Step, std::size_t K = detail::innermost<E>>
+template <class T, class E, detail::OperandOrArray S, class Step, std::int64_t K = -1>
 auto sweepr(Acc<T, E> xs, S state, Step step, detail::Axis<K> = {}, detail::Location where = {}) {
   return detail::sweep<K>(std::move(xs), state, step, true, where);
 }

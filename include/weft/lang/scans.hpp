@@ -1,9 +1,9 @@
-// Scans along the innermost axis. Operands keep their left-to-right order in both directions.
+// Scans along one axis, by default the innermost. Operands keep their left-to-right order in both directions.
 #pragma once
 
 #include <tuple>
 
-#include "weft/lang/folds.hpp"
+#include "weft/lang/reductions.hpp"
 #include "weft/ops/scans.hpp"
 
 namespace weft::inline WEFT_ABI {
@@ -16,59 +16,81 @@ using WithInnermost = ExtentsFrom<extents_with<E>(innermost<E>, Value)>;
 template <class E>
 inline constexpr std::int64_t innermost_extent = E::rank() == 0 ? dyn : E::static_extent(innermost<E>);
 
-template <class E>
-using OneLonger = WithInnermost<E, static_sum(innermost_extent<E>, 1)>;
-
-template <class T, class E>
-using WithTotal = std::tuple<Acc<T, E>, Acc<T, ExtentsFrom<extents_without<E>(innermost<E>)>>>;
-
-template <class T, class E, class F>
-NodeRef scan(const Acc<T, E>& xs, const NodeList& seed, F& op, bool from_right) {
-  require_axis<0, E>();
-  return make_scan(xs.weft_node(), seed, combiner_for<T>(op), from_right);
+template <class E, std::int64_t K>
+consteval auto one_longer() {
+  constexpr std::size_t k = number_of_axis<K, E>();
+  return extents_with<E>(k, E::rank() == 0 ? dyn : static_sum(E::static_extent(k), 1));
 }
 
-template <class T, class E, class F>
-WithTotal<T, E> scan_with_total(const Acc<T, E>& xs, const NodeList& seed, F& op, bool from_right) {
-  const auto [partial, total] = split_total(scan(xs, seed, op, from_right), shape_of(xs.weft_node()), from_right);
+template <class T, class E, std::int64_t K>
+using WithTotal = std::tuple<Acc<T, E>, Acc<T, ExtentsFrom<extents_without<E>(number_of_axis<K, E>())>>>;
+
+/// Applies a builder that works along the innermost axis to axis `K`. A program that never needs to transpose compiles
+/// nothing for it.
+template <std::int64_t K, class T, class E, class Build>
+NodeRef along(const Acc<T, E>& xs, Build build) {
+  constexpr std::size_t k = number_of_axis<K, E>();
+  if constexpr (k == innermost<E>) {
+    return build(xs.weft_node());
+  } else {
+    return move_innermost_to(build(make_innermost(xs.weft_node(), k)), k);
+  }
+}
+
+template <std::int64_t K, class T, class E, class F>
+NodeRef scan(const Acc<T, E>& xs, const NodeList& seed, F& op, bool from_right) {
+  return along<K>(xs, [&](const NodeRef& rows) { return make_scan(rows, seed, combiner_for<T>(op), from_right); });
+}
+
+template <std::int64_t K, class T, class E, class F>
+WithTotal<T, E, K> scan_with_total(const Acc<T, E>& xs, const NodeList& seed, F& op, bool from_right) {
+  const auto [partial, total] =
+      split_total(scan<K>(xs, seed, op, from_right), shape_of(xs.weft_node()), number_of_axis<K, E>(), from_right);
   return {{Adopt{}, partial}, {Adopt{}, total}};
 }
 
 }  // namespace detail
 
 /// seed, op(seed, x0), op(op(seed, x0), x1), ...: one longer than `xs`.
-template <class T, class E, detail::Operand S, class F>
-Acc<T, detail::OneLonger<E>> scanl(Acc<T, E> xs, const S& seed, F op) {
-  return {detail::Adopt{}, detail::scan(xs, detail::lower_seed<T>(seed), op, false)};
+template <class T, class E, detail::Operand S, class F, std::int64_t K = -1>
+Acc<T, detail::ExtentsFrom<detail::one_longer<E, K>()>> scanl(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {}) {
+  return {detail::Adopt{}, detail::scan<K>(xs, detail::lower_seed<T>(seed), op, false)};
 }
 
 /// x0, op(x0, x1), ...
-template <class T, class E, class F>
-Acc<T, E> scanl1(Acc<T, E> xs, F op) {
-  return {detail::Adopt{}, detail::scan(xs, {}, op, false)};
+template <class T, class E, class F, std::int64_t K = -1>
+Acc<T, E> scanl1(Acc<T, E> xs, F op, detail::Axis<K> = {}) {
+  return {detail::Adopt{}, detail::scan<K>(xs, {}, op, false)};
 }
 
 /// `scanl` in two parts: all but its last element, and the last.
-template <class T, class E, detail::Operand S, class F>
-detail::WithTotal<T, E> scanl_total(Acc<T, E> xs, const S& seed, F op) {
-  return detail::scan_with_total(xs, detail::lower_seed<T>(seed), op, false);
+template <class T, class E, detail::Operand S, class F, std::int64_t K = -1>
+detail::WithTotal<T, E, K> scanl_total(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {}) {
+  return detail::scan_with_total<K>(xs, detail::lower_seed<T>(seed), op, false);
 }
 
 /// ..., op(xn, seed), seed: one longer than `xs`.
-template <class T, class E, detail::Operand S, class F>
-Acc<T, detail::OneLonger<E>> scanr(Acc<T, E> xs, const S& seed, F op) {
-  return {detail::Adopt{}, detail::scan(xs, detail::lower_seed<T>(seed), op, true)};
+template <class T, class E, detail::Operand S, class F, std::int64_t K = -1>
+Acc<T, detail::ExtentsFrom<detail::one_longer<E, K>()>> scanr(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {}) {
+  return {detail::Adopt{}, detail::scan<K>(xs, detail::lower_seed<T>(seed), op, true)};
 }
 
-template <class T, class E, class F>
-Acc<T, E> scanr1(Acc<T, E> xs, F op) {
-  return {detail::Adopt{}, detail::scan(xs, {}, op, true)};
+template <class T, class E, class F, std::int64_t K = -1>
+Acc<T, E> scanr1(Acc<T, E> xs, F op, detail::Axis<K> = {}) {
+  return {detail::Adopt{}, detail::scan<K>(xs, {}, op, true)};
 }
 
 /// `scanr` in two parts: all but its first element, and the first.
-template <class T, class E, detail::Operand S, class F>
-detail::WithTotal<T, E> scanr_total(Acc<T, E> xs, const S& seed, F op) {
-  return detail::scan_with_total(xs, detail::lower_seed<T>(seed), op, true);
+template <class T, class E, detail::Operand S, class F, std::int64_t K = -1>
+detail::WithTotal<T, E, K> scanr_total(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {}) {
+  return detail::scan_with_total<K>(xs, detail::lower_seed<T>(seed), op, true);
+}
+
+/// The running sums, in the type of `sum`.
+template <class T, class E, std::int64_t K = -1>
+Acc<detail::SumOf<T>, E> cumsum(Acc<T, E> xs, detail::Axis<K> along = {}) {
+  return weft::scanl1(weft::cast<detail::SumOf<T>>(std::move(xs)), detail::ApplyPrimitive<detail::Primitive::add>{},
+                      along);
 }
 
 }  // namespace weft::inline WEFT_ABI

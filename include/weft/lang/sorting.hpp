@@ -1,4 +1,4 @@
-// Stable sorts of vectors, and what is done with their results.
+// Stable sorts along one axis, and what is done with their results.
 //
 // The order is `std::less`, `std::greater`, or any function that is a strict weak order. The first two go by radix,
 // compare tuples and records field by field, and put NaN last.
@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "weft/lang/folds.hpp"
+#include "weft/lang/scans.hpp"
 #include "weft/lang/selection.hpp"
 #include "weft/ops/segments.hpp"
 #include "weft/ops/sorts.hpp"
@@ -37,42 +38,60 @@ auto ordering_for(F& before) {
   }
 }
 
-template <class T, class E, class F>
-NodeRef sorted(const Acc<T, E>& keys, const NodeRef& payload, F& before, Location where) {
-  require_vector<E>();
+/// Sorts each row of `keys`. The result has their fields, and then those of `payload`, which may be null.
+template <class T, std::size_t Rank, class F>
+NodeRef sorted(const NodeRef& keys, const NodeRef& payload, F& before, Location where) {
   [[maybe_unused]] const auto order = ordering_for<T>(before);
-  if constexpr (Ascending<F, T> || Descending<F, T>) {
-    return make_radix_sort(keys.weft_node(), payload, order.descending, where);
+  if constexpr (!Ascending<F, T> && !Descending<F, T>) {
+    return make_merge_sort(keys, payload, order, where);
+  } else if constexpr (Rank == 1) {
+    return make_radix_sort(keys, payload, order.descending, where);
   } else {
-    return make_merge_sort(keys.weft_node(), payload, order, where);
+    return make_row_sort(keys, payload, order.descending, where);
   }
 }
 
+template <class F>
+concept SortOrder = !is_axis<F>;
+
 }  // namespace detail
 
-template <class T, class E, class F = std::less<>>
-Acc<T, E> sort(Acc<T, E> xs, F before = {}) {
-  return {detail::Adopt{}, detail::sorted(xs, {}, before, detail::unknown_location)};
+template <class T, class E, detail::SortOrder F = std::less<>, std::int64_t K = -1>
+Acc<T, E> sort(Acc<T, E> xs, F before = {}, detail::Axis<K> = {}) {
+  return {detail::Adopt{}, detail::along<K>(xs, [&](const detail::NodeRef& rows) {
+            return detail::sorted<T, E::rank()>(rows, {}, before, detail::unknown_location);
+          })};
 }
 
-/// The sorted keys, and the values in the same order.
+template <class T, class E, std::int64_t K>
+Acc<T, E> sort(Acc<T, E> xs, detail::Axis<K> along) {
+  return weft::sort(std::move(xs), std::less{}, along);
+}
+
+/// The sorted keys, and the values in the same order. It sorts along the innermost axis.
 template <class K, class EK, class V, class EV, class F = std::less<>>
 std::tuple<Acc<K, EK>, Acc<V, EK>> sort_by_key(Acc<K, EK> keys, Acc<V, EV> values, F before = {},
                                                detail::Location where = {}) {
-  static_assert(ExtentsType<detail::Merged<EK, EV>>);
-  const detail::NodeRef both = detail::sorted(keys, values.weft_node(), before, where);
+  detail::number_of_axis<-1, detail::Merged<EK, EV>>();
+  const detail::NodeRef both = detail::sorted<K, EK::rank()>(keys.weft_node(), values.weft_node(), before, where);
   constexpr std::size_t width = detail::count_fields<K>();
   return {{detail::Adopt{}, detail::select_fields(both, 0, width)},
           {detail::Adopt{}, detail::select_fields(both, width, detail::count_fields<V>())}};
 }
 
-/// The positions in `xs` of its sorted elements.
-template <class T, class E, class F = std::less<>>
-Acc<std::int64_t, E> argsort(Acc<T, E> xs, F before = {}) {
-  const detail::NodeRef positions = detail::make_generate(detail::shape_node(xs.weft_node()), {},
-                                                          [](const detail::Frame& frame) { return frame.indices(); });
-  return {detail::Adopt{}, detail::select_fields(detail::sorted(xs, positions, before, detail::unknown_location),
-                                                 detail::count_fields<T>(), 1)};
+/// The positions along the axis that the sorted elements had.
+template <class T, class E, detail::SortOrder F = std::less<>, std::int64_t K = -1>
+Acc<std::int64_t, E> argsort(Acc<T, E> xs, F before = {}, detail::Axis<K> = {}) {
+  return {detail::Adopt{}, detail::along<K>(xs, [&](const detail::NodeRef& rows) {
+            const detail::NodeRef both =
+                detail::sorted<T, E::rank()>(rows, detail::make_columns(rows), before, detail::unknown_location);
+            return detail::select_fields(both, detail::count_fields<T>(), 1);
+          })};
+}
+
+template <class T, class E, std::int64_t K>
+Acc<std::int64_t, E> argsort(Acc<T, E> xs, detail::Axis<K> along) {
+  return weft::argsort(std::move(xs), std::less{}, along);
 }
 
 /// For each of `values`, the position at which it could be put into `sorted` and keep the order.

@@ -9,6 +9,12 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+/// A set of axes, with a bit for each.
+using AxisSet = std::uint32_t;
+
+constexpr bool has_axis(AxisSet axes, std::size_t axis) { return (axes >> axis & 1) != 0; }
+constexpr AxisSet first_axes(std::size_t count) { return (AxisSet{1} << count) - 1; }
+
 WEFT_API const NodeRef& shape_node(const NodeRef& array);
 inline const NodeList& shape_of(const NodeRef& array) { return shape_node(array)->operands; }
 
@@ -104,6 +110,8 @@ inline NodeRef make_flatten(const NodeRef& array) { return make_reshape(array, {
 WEFT_API NodeRef make_transpose(const NodeRef& array, std::span<const std::int64_t> order);
 
 WEFT_API NodeRef make_innermost(const NodeRef& array, std::size_t axis);
+/// The inverse of `make_innermost`.
+WEFT_API NodeRef move_innermost_to(const NodeRef& array, std::size_t axis);
 
 WEFT_API NodeRef make_reverse(const NodeRef& array, std::size_t axis);
 

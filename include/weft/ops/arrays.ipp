@@ -156,6 +156,13 @@ WEFT_API NodeRef make_innermost(const NodeRef& array, std::size_t axis) {
   return make_transpose(array, order);
 }
 
+WEFT_API NodeRef move_innermost_to(const NodeRef& array, std::size_t axis) {
+  SmallVector<std::int64_t> order;
+  while (order.size() + 1 != shape_of(array).size()) order.push_back(static_cast<std::int64_t>(order.size()));
+  order.insert(axis, static_cast<std::int64_t>(order.size()));
+  return make_transpose(array, order);
+}
+
 WEFT_API NodeRef make_reverse(const NodeRef& array, std::size_t axis) {
   return make_generate(shape_node(array), {}, [&](const Frame& frame) {
     NodeList index = frame.indices();

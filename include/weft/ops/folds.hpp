@@ -1,6 +1,7 @@
-// Builds folds along the innermost axis, and matrix products.
+// Builds folds. All but one go along the innermost axis.
 #pragma once
 
+#include "weft/ops/broadcast.hpp"
 #include "weft/ops/combiner.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -16,11 +17,12 @@ WEFT_API NodeRef make_vector_fold(const NodeRef& vector, const NodeList& seed, C
 /// The position of the first least, or greatest, element on the innermost axis.
 WEFT_API NodeRef make_arg_extreme(const NodeRef& array, bool greatest, Location where);
 
-WEFT_API NodeRef make_matmul(const NodeRef& left, const NodeRef& right, Location where);
+/// One fold for each run of neighbours among `axes`, from the innermost. With several runs the seed must be neutral.
+WEFT_API NodeRef make_fold_of_axes(const NodeRef& array, AxisSet axes, const NodeList& seed, Combiner combiner,
+                                   Location where);
 
 }  // namespace weft::inline WEFT_ABI::detail
 
 #ifndef WEFT_COMPILED
-#include "weft/collectives/contraction.ipp"
 #include "weft/collectives/fold.ipp"
 #endif

@@ -44,15 +44,23 @@ WEFT_API NodeRef make_scan(const NodeRef& array, const NodeList& seed, Combiner 
                         });
 }
 
-WEFT_API std::pair<NodeRef, NodeRef> split_total(const NodeRef& scanned, const NodeList& shape, bool from_right) {
+WEFT_API std::pair<NodeRef, NodeRef> split_total(const NodeRef& scanned, const NodeList& shape, std::size_t axis,
+                                                 bool from_right) {
   const auto view = [&](const NodeList& extents, ScalarFunction index) {
     return make_generate(make_list(extents), {},
                          [&](const Frame& frame) { return make_read(scanned, index(frame.indices())); });
   };
-  return {view(shape, [&](const NodeList& index) { return from_right ? with_last(index, index.back() + 1) : index; }),
-          view(without_last(shape), [&](const NodeList& index) {
-            return joined(index, {from_right ? make_index_constant(0) : shape.back()});
-          })};
+  const auto partial = [&](NodeList index) {
+    if (from_right) index[axis] = index[axis] + 1;
+    return index;
+  };
+  const auto total = [&](NodeList index) {
+    index.insert(axis, from_right ? make_index_constant(0) : shape[axis]);
+    return index;
+  };
+  NodeList others = shape;
+  others.erase(axis);
+  return {view(shape, partial), view(others, total)};
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -49,7 +49,13 @@ struct SortOrigin : Source {
 /// and are gathered once.
 WEFT_API NodeRef make_radix_sort(const NodeRef& given, const NodeRef& payload, bool descending, Location where);
 
-/// `before` takes the fields of two keys.
+/// The same for each row of an array of any rank.
+WEFT_API NodeRef make_row_sort(const NodeRef& keys, const NodeRef& payload, bool descending, Location where);
+
+/// The innermost index of each element of `array`.
+WEFT_API NodeRef make_columns(const NodeRef& array);
+
+/// Sorts each row. `before` takes the fields of two keys.
 WEFT_API NodeRef make_merge_sort(const NodeRef& keys, const NodeRef& payload, Ordering before, Location where);
 
 /// For each of `values`, how many elements of the vector `sorted` go before it; with `after_equals`, or equal it.

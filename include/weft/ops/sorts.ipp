@@ -73,12 +73,40 @@ WEFT_API NodeRef make_radix_sort(const NodeRef& given, const NodeRef& payload, b
   return with_origin(make_map(order, [&](const NodeList& position) { return make_read(elements, position); }));
 }
 
-/// One round of a merge sort: merges each two neighbouring runs of `width` elements.
+// All rows are sorted as one vector, by their row before their keys.
+WEFT_API NodeRef make_row_sort(const NodeRef& keys, const NodeRef& payload, bool descending, Location where) {
+  const NodeList& shape = shape_of(keys);
+  if (shape.size() == 1) return make_radix_sort(keys, payload, descending, where);
+  const NodeRef rows = product_of(without_last(shape));
+  const Bits known_rows = fixed_value(*rows.get()).value_or(~Bits{0});
+  const ScalarType row_type = known_rows <= 1U << 8    ? ScalarType::u8
+                              : known_rows <= 1U << 16 ? ScalarType::u16
+                                                       : ScalarType::u32;
+  const NodeRef fits = requirement((rows <= make_index_constant(std::int64_t{1} << 32)) | equals(shape.back(), 0),
+                                   make_fail(FaultKind::too_many_rows, where, {rows}));
+  const NodeRef all = with_payload(keys, payload, where);
+  const NodeRef matrix = make_reshape(all, {rows, shape.back()});
+  const NodeRef tagged = make_flatten(make_generate(shape_node(matrix), {fits}, [&](const Frame& frame) {
+    return joined({make_convert(row_type, descending ? ~frame.index(0) : frame.index(0))}, frame.element(matrix));
+  }));
+  const std::size_t key_fields = 1 + keys->fields.size();
+  const NodeRef sorted = make_radix_sort(
+      select_fields(tagged, 0, key_fields),
+      payload ? select_fields(tagged, key_fields, payload->fields.size()) : NodeRef(), descending, where);
+  return make_reshape(select_fields(sorted, 1, all->fields.size()), shape);
+}
+
+WEFT_API NodeRef make_columns(const NodeRef& array) {
+  return make_generate(shape_node(array), {}, [](const Frame& frame) { return NodeList{frame.indices().back()}; });
+}
+
+/// One round of a merge sort: merges each two neighbouring runs of `width` elements in each row.
 ///
 /// A result is found by bisecting for how many of those before it come from the left run (the merge path of Odeh and
 /// others, 2012). The whole search is made once a tile, and leaves the tile's elements a short one. Whatever `before`
 /// says, no read leaves the array.
-inline NodeRef merge_runs(const NodeRef& runs, const NodeRef& size, const NodeRef& width, Ordering before) {
+inline NodeRef merge_runs(const NodeRef& runs, const NodeList& shape, const NodeRef& width, Ordering before) {
+  const NodeRef& size = shape.back();
   const NodeRef tile = make_index_constant(16);
   struct Pair {
     NodeRef left, right, end, done;  // where the runs start and end, and how many results come before this one
@@ -89,22 +117,26 @@ inline NodeRef merge_runs(const NodeRef& runs, const NodeRef& size, const NodeRe
     const NodeRef left = position & -(width + width);
     return Pair{left, minimum_of(left + width, size), minimum_of(left + width + width, size), position - left};
   };
-  const auto at = [&](const NodeRef& position) { return make_read(runs, {position}, read_repeated); };
+  NodeList cell;  // of the generate that is being built
+  const auto at = [&](const NodeRef& position) { return make_read(runs, with_last(cell, position), read_repeated); };
   const auto taken_from_left = [&](const Pair& pair, const NodeRef& low, const NodeRef& high) {
     return bisect(low, high, [&](const NodeRef& taken) {
       return ~before(at(pair.right + pair.done - taken + -1), at(pair.left + taken));
     });
   };
 
-  const NodeRef cuts = make_generate(make_list({(size + tile + -1) / tile}), {}, [&](const Frame& frame) {
-    const Pair pair = pair_at(frame.index(0) * tile);
-    return NodeList{taken_from_left(pair, pair.fewest(), pair.most())};
-  });
-  return make_generate(make_list({size}), {}, [&](const Frame& frame) {
-    const Pair pair = pair_at(frame.index(0));
-    const NodeRef cut = make_read(cuts, {frame.index(0) / tile}, read_repeated)[0];
+  const NodeRef cuts =
+      make_generate(make_list(with_last(shape, (size + tile + -1) / tile)), {}, [&](const Frame& frame) {
+        cell = frame.indices();
+        const Pair pair = pair_at(cell.back() * tile);
+        return NodeList{taken_from_left(pair, pair.fewest(), pair.most())};
+      });
+  return make_generate(make_list(shape), {}, [&](const Frame& frame) {
+    cell = frame.indices();
+    const Pair pair = pair_at(cell.back());
+    const NodeRef cut = make_read(cuts, with_last(cell, cell.back() / tile), read_repeated)[0];
     const NodeRef taken = taken_from_left(pair, maximum_of(pair.fewest(), cut),
-                                          minimum_of(pair.most(), cut + (frame.index(0) & (tile + -1))));
+                                          minimum_of(pair.most(), cut + (cell.back() & (tile + -1))));
     const NodeRef left = pair.left + taken;
     const NodeRef right = pair.right + pair.done - taken;
     const NodeList a = at(minimum_of(left, size + -1));
@@ -115,18 +147,19 @@ inline NodeRef merge_runs(const NodeRef& runs, const NodeRef& size, const NodeRe
 
 WEFT_API NodeRef make_merge_sort(const NodeRef& keys, const NodeRef& payload, Ordering before, Location where) {
   const NodeRef all = with_payload(keys, payload, where);
-  const NodeRef& size = shape_of(keys)[0];
+  const NodeList& shape = shape_of(keys);
+  const SmallVector<std::int64_t> unknown(shape.size(), dyn);
   const NodeRef state = make_node({Op::state}, {});
   const NodeRef round = make_node({Op::counter, ScalarType::i64}, {state});
   const NodeRef width = make_index_constant(1) << round;
   const NodeRef next =
-      merge_runs(make_result(state, 0, all->fields, all_dynamic<1>), size, width, [&](NodeList a, NodeList b) {
+      merge_runs(make_result(state, 0, all->fields, unknown), shape, width, [&](NodeList a, NodeList b) {
         a.resize(keys->fields.size());
         b.resize(keys->fields.size());
         return before(a, b);
       });
-  const NodeRef repeat = make_repeat(state, make_list({all}), width < size, make_list({next}));
-  return make_reshape(make_result(repeat, 0, all->fields, all_dynamic<1>), {size});
+  const NodeRef repeat = make_repeat(state, make_list({all}), width < shape.back(), make_list({next}));
+  return make_reshape(make_result(repeat, 0, all->fields, unknown), shape);
 }
 
 WEFT_API NodeRef make_search(const NodeRef& sorted, const NodeRef& values, Ordering before, bool after_equals) {

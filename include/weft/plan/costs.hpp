@@ -16,6 +16,7 @@ struct Cost {
   bool view = false;          // it only moves elements
   bool loads = true;          // it loads from an array as large as itself
   bool broadcasts = false;    // it reads arrays of lower rank
+  bool is_window = false;     // it only finds and checks the indices of a smaller array, as a convolution does
   bool is_scattered = false;  // it transposes, or joins pieces, so that a reader cannot count on contiguous loads
   // A stage is a stored array of its rank that it reads, directly or not. These are the most stages on any path from
   // the inputs, and the fewest up to any stage that it would load if all between were inlined.
@@ -75,11 +76,13 @@ class Costs {
     const std::size_t rank = graph_.shape(array).size();
     Cost cost{.element = 0, .loads = false};
     int& own = cost.own;
+    bool only_indexes = true;
     KeySet accesses;
     KeyMap<int> reads;  // by array: how often each of its elements is read, at least
     for (const Id id : body(fields)) {
       const GraphNode& node = graph_[id];
       if (node.op == Op::loop) own += loop_cost;
+      if (node.op == Op::loop || (node.op == Op::primitive && is_floating(node.type))) only_indexes = false;
       if (node.op == Op::primitive && !on_host_[id]) own += row_of(node.primitive()).cost;
       // The reads of several fields at one index are one access.
       if (!is_array_access(node.op) || !accesses.insert(Key(node.operands.begin(), node.operands.end())).is_new)
@@ -102,6 +105,8 @@ class Costs {
     }
     cost.is_scattered = cost.is_scattered || (graph_[array].bits & generate_is_concat) != 0;
     cost.element = std::min(cost.element + own, loop_cost);
+    cost.is_window =
+        only_indexes && accesses.size() == 1 && (graph_.rank(cost.viewed) < rank || costs_[cost.viewed].is_window);
     cost.view =
         own <= load_cost && accesses.size() == 1 && fields.all([&](Id id) { return is_array_access(graph_[id].op); });
     return cost;

@@ -26,18 +26,20 @@ class Fusion {
 
   /// Adds the Work to the plan, and gives the step that launches it.
   Step run(const Schedules& map_schedules) && {
-    if (group.collectives.empty()) {
-      work.schedules = &map_schedules;
-      Compaction::run(work, step, lower_map());
-      find_views();
-    } else {
-      const GraphNode node = program[group.collectives.front()];  // It is a copy, because the program may grow.
-      collective_of(node).lower(*this, node);
-      Compaction::run(work, step);
-    }
+    if (group.collectives.empty()) return std::move(*this).finish_as_map(map_schedules);
+    const GraphNode node = program[group.collectives.front()];  // It is a copy, because the program may grow.
+    collective_of(node).lower(*this, node);
+    if (!substitute_.empty()) return std::move(substitute_.front());
+    return std::move(*this).finish();
+  }
+
+  /// Starts another kernel for the same group.
+  [[nodiscard]] Fusion another() const { return {plan, costs_, grouping_, id_}; }
+
+  /// Gives the step that launches the Work.
+  [[gnu::noinline]] Step finish() && {
+    Compaction::run(work, step);
     step.work = plan.add(std::move(work));
-    if (!factors_.empty() && factors_.all([this](Id matrix) { return is_input(matrix); }))
-      return {LibraryCallStep{std::move(step), factors_.front(), factors_.back()}};
     if (test_ == no_id) return {std::move(step)};
     const Slots outputs = step.output_slots();
     AlternativesStep alternatives{test_, {}, std::move(fallback_), outputs};
@@ -45,14 +47,17 @@ class Fusion {
     return {std::move(alternatives)};
   }
 
-  /// Starts another kernel for the same group. `finish` gives the step that launches it.
-  [[nodiscard]] Fusion another() const { return {plan, costs_, grouping_, id_}; }
-
-  Step finish() && {
-    Compaction::run(work, step);
+  /// Makes the Work a map to the group's arrays. The inliner must have been provided with any collective's values.
+  [[gnu::noinline]] Step finish_as_map(const Schedules& map_schedules) && {
+    work.schedules = &map_schedules;
+    Compaction::run(work, step, lower_map());
+    find_views();
     step.work = plan.add(std::move(work));
     return {std::move(step)};
   }
+
+  /// Says that the group is computed by a step of the collective's own making, and that this Work is not used.
+  void substitute(Step own) { substitute_.push_back(std::move(own)); }
 
   /// Says that the kernel is right only where the host scalar `test` holds, and that `fallback` serves elsewhere.
   void require(Id test, Block fallback) {
@@ -98,8 +103,11 @@ class Fusion {
     return {position, output_values(inliner.at_position(position, Ids(program.shape(group.leader))))};
   }
 
-  /// Says that the result is the product of two matrices. If both are stored, a library may compute it.
-  void offer_to_library(Id left, Id right) { factors_ = {left, right}; }
+  /// The same at a cell of one of the group's arrays.
+  Epilogue epilogue_in(Context cell, Id array) {
+    return {inliner.position(cell),
+            output_values(inliner.reshaped(cell, program.shape(array), Ids(program.shape(group.leader))))};
+  }
 
   Plan& plan;
   Graph& program;
@@ -187,15 +195,10 @@ class Fusion {
     step.outputs = std::move(views);
   }
 
-  [[nodiscard]] bool is_input(Id array) const {
-    const Slot* const slot = plan.first_slots.find(array);
-    return slot != nullptr && step.inputs.contains(*slot);
-  }
-
   const Costs& costs_;
   const Grouping& grouping_;
   GroupId id_;
-  Ids factors_;
+  Block substitute_;  // one step at most
   Id test_ = no_id;
   Block fallback_;
 };

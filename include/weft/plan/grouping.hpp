@@ -30,6 +30,7 @@ struct Group {
   Ids outputs = {};        // the arrays that it computes and that are not inlined
   Id defaults = no_id;     // if it prepares the array that its leader will update: what to fill that with
   bool is_serial = false;  // as in KernelNeeds
+  bool is_tiled = false;   // It has `tiled_arrays`.
   Id overwritten = no_id;  // an array that it reads from its leader's memory, which has taken that array's place
   std::size_t weight = 0;  // its scalar nodes and its outputs so far
 };
@@ -127,9 +128,9 @@ class Grouping {
     }
   }
 
-  void use_all_fields(Id array, GroupId group, Path path) {
+  void use_all_fields(Id array, GroupId group, Path path, bool repeated = false) {
     for (std::uint32_t field = 0; field != graph_[array].fields.size(); ++field)
-      demands_[array].uses.push_back({group, path, false, field});
+      demands_[array].uses.push_back({group, path, repeated, field});
   }
 
   /// The arrays at which a body ends are no nodes of a kernel.
@@ -195,8 +196,9 @@ class Grouping {
       case Op::store:
         meet_deadline(id);
         use_all_fields(StoreView(node).input, settle(id, choose_group(id, 1)), result_path);
-        decisions_.push_back({id, (node.bits & store_for_library) != 0 ? "stored: matmul reads its operands from memory"
-                                                                       : "stored: compute() asks for it"});
+        decisions_.push_back({id, (node.bits & store_for_library) != 0
+                                      ? "stored: a Fourier transform reads it from memory"
+                                      : "stored: compute() asks for it"});
         break;
       case Op::result:
         settle(id, no_group);
@@ -274,6 +276,7 @@ class Grouping {
       return "stored: so that the rest of the loop's state may be overwritten in place";
     if (gathers_stages(id, sites)) return "stored: it gathers the arrays of several steps, which need not all be kept";
     if (cost.view || cost.element <= cheap_cost) return nullptr;
+    if (cost.is_window && sites.all([&](const Use& use) { return groups_[use.group].is_tiled; })) return nullptr;
     if (cost.own > load_cost &&
         sites.any([&](const Use& use) { return groups_[use.group].is_serial && use.path == element_path; }))
       return "stored: it is costly, and a sweep would compute it one element at a time";
@@ -312,7 +315,9 @@ class Grouping {
     groups_[group].is_serial = needs.is_serial;
     if (needs.reads_defaults_in_place) groups_[group].overwritten = needs.defaults;
     use_body(body, 0, {group, side_path, true, 0});
-    use_all_fields(needs.input, group, element_path);
+    groups_[group].is_tiled = !needs.tiled_arrays.empty();
+    if (needs.input != no_id) use_all_fields(needs.input, group, element_path);
+    for (const Id array : needs.tiled_arrays) use_all_fields(array, group, side_path, true);
     for (const Id array : needs.side_arrays) use_all_fields(array, group, side_path);
     if (needs.defaults != no_id) {
       entries_[id].stored.assign(graph_[id].fields.size(), true);

@@ -39,6 +39,40 @@ class Inliner {
   /// The cell at `index`, which is at the row-major `position`.
   Context at_index(Id position, Ids index) { return intern({position, std::move(index), {}, false}); }
 
+  /// The same cell under another shape of the same size. The axes that both shapes have at either end keep their
+  /// indices, so only those between them cost a division.
+  [[gnu::noinline]] Context reshaped(Context context, Ids from, const Ids& to) {
+    Place place = places_[context];
+    Ids& old_index = place.index;
+    for (std::size_t axis = from.size(); axis-- > 0;) {
+      if (program_.is_constant(from[axis], 1)) from.erase(axis), old_index.erase(axis);
+    }
+    Ids middle = to;
+    middle.erase_if([this](Id extent) { return program_.is_constant(extent, 1); });
+    const auto are_equal = [this](Id a, Id b) {
+      const Key both = grouping_.shapes().key({a, b}, grouping_.groups()[group_].leader);
+      return both.front() == both.back();
+    };
+    Ids index;
+    Ids trailing;
+    for (; !from.empty() && !middle.empty() && are_equal(from.back(), middle.back());
+         from.pop_back(), middle.pop_back()) {
+      trailing.insert(0, old_index.back());
+      old_index.pop_back();
+    }
+    for (; !from.empty() && !middle.empty() && are_equal(from.front(), middle.front());
+         from.erase(0), middle.erase(0)) {
+      index.push_back(old_index.front());
+      old_index.erase(0);
+    }
+    index.append(unflatten(index.empty() && trailing.empty() ? place.position : flatten(old_index, from), middle));
+    index.append(trailing);
+    for (std::size_t axis = 0; axis != to.size(); ++axis) {
+      if (program_.is_constant(to[axis], 1)) index.insert(axis, add_index_constant(kernel_, 0));
+    }
+    return intern({place.position, std::move(index), {}, place.guarded});
+  }
+
   /// For an operator, or with no operands for a seed.
   Context with_operands(Ids operands) { return intern({no_id, {}, std::move(operands), false}); }
 
@@ -142,7 +176,19 @@ class Inliner {
     return {task.node, node.open || !node.loops.empty() ? task.context : nowhere};
   }
 
+  [[nodiscard]] bool is_fused_reshape(Id array, std::uint32_t field) const {
+    return (grouping_[array].inlined || grouping_[array].group == group_) &&
+           array != grouping_.groups()[group_].overwritten && program_[array].op == Op::generate &&
+           program_[GenerateView(program_[array]).values[field]].op == Op::flat_element;
+  }
+
   Task source_of(Id array, std::uint32_t field, Context context) {
+    while (is_fused_reshape(array, field)) {
+      const AccessView access(program_[GenerateView(program_[array]).values[field]]);
+      context = reshaped(context, program_.shape(array), Ids(program_.shape(access.array)));
+      array = access.array;
+      field = access.field;
+    }
     const Grouping::Entry& entry = grouping_[array];
     if (const Group& group = grouping_.groups()[group_]; array == group.overwritten) {
       if (!overwritten_reads_.contains(context)) overwritten_reads_.push_back(context);

@@ -113,6 +113,18 @@ struct FoldPattern {
 /// The same, but with one total for all the rows together.
 struct MatrixFoldPattern : FoldPattern {};
 
+/// For each batch, row and column, sums the products of the element's two fields over `terms.count` terms, which the
+/// coordinate `at_segment` numbers. The first field does not depend on the column, nor the second on the row. The
+/// epilogue is a function of `at_batch`, `at_row` and `at_column` here, and its only operand is the total.
+struct ContractionPattern {
+  Epilogue epilogue;
+  Ranges terms;
+
+  PatternParts parts() {
+    return {.name = "contraction", .vectors = Vectors::never, .epilogue = &epilogue, .ranges = &terms};
+  }
+};
+
 /// Combines each prefix of the one row. Exclusive prefixes leave out their own cell, and there is one more of them.
 struct ScanPattern {
   Operator op;
@@ -177,6 +189,6 @@ struct TimeTiledPattern {
 
 using Pattern = std::variant<MapPattern, FoldPattern, MatrixFoldPattern, ScanPattern, FilterPattern,
                              SegmentedFoldPattern, SegmentedScanPattern, PermutePattern, RadixPartitionPattern,
-                             RowsPattern, TimeTiledPattern, UpdatePattern, SweepPattern>;
+                             RowsPattern, TimeTiledPattern, UpdatePattern, SweepPattern, ContractionPattern>;
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -31,6 +31,7 @@ struct Plan {
   Ids host_reads;  // the arrays that extents, checks or tests read on the host
   SmallVector<Decision> decisions;
   bool may_fault = false;  // whether any kernel may
+  int thin_side = 0;       // A contraction with fewer rows or columns is a fold.
   int private_bytes = 0;   // how much of a permute's targets the device can keep in fast memory
   KeySet work_keys;        // in the order of `works`, while the plan is being made
 

@@ -27,7 +27,9 @@ struct StepHeading {
     return format_text("{} work {} with{}{}", verbs[static_cast<int>(step.outputs.front().kind)], step.work,
                        format_nodes(step.arguments), format_nodes(step.table));
   }
-  std::string operator()(const LibraryCallStep& step) const { return "call a library or " + (*this)(step.kernel); }
+  std::string operator()(const LibraryCallStep& step) const {
+    return "call a library with" + format_nodes(step.use.parameters);
+  }
   std::string operator()(const TimeTiledStep& step) const { return "for several rounds " + (*this)(step.kernel); }
   std::string operator()(const CallStep& step) const { return format_text("call %{}", step.call); }
   std::string operator()(const AssignStep& step) const { return format_text("assign %{}", step.holder); }

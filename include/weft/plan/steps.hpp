@@ -67,10 +67,19 @@ struct KernelStep {
   }
 };
 
-/// Multiplies two stored matrices with the device's library, or with `kernel` if there is none that takes them.
+class LibraryRoutine;
+
+/// A routine outside weft's kernels, and the integers that it takes.
+struct LibraryUse {
+  const LibraryRoutine* routine = nullptr;
+  Ids parameters = {};
+};
+
+/// Has a routine fill `outputs`, each of which gets `length` elements of fresh memory.
 struct LibraryCallStep {
-  KernelStep kernel;
-  Id left, right;
+  LibraryUse use;
+  Slots inputs, outputs;
+  Id length;
 };
 
 /// Launches a Work that does some of the rounds that a loop has left, and advances the loop's counter past them.
@@ -120,6 +129,7 @@ struct AlternativesStep {
   Id test;
   Block merged, separate;
   Slots outputs;
+  LibraryUse library = {};  // If `merged` calls a library, the device must also have that, and it must take the call.
 };
 
 struct Step {
@@ -144,7 +154,7 @@ struct StepParts {
 struct StepPartsVisitor {
   StepParts operator()(CheckStep& /*step*/) const { return {}; }
   StepParts operator()(KernelStep& step) const { return {&step, step.inputs, step.output_slots()}; }
-  StepParts operator()(LibraryCallStep& step) const { return (*this)(step.kernel); }
+  StepParts operator()(LibraryCallStep& step) const { return {nullptr, step.inputs, step.outputs}; }
   StepParts operator()(TimeTiledStep& step) const { return (*this)(step.kernel); }
   StepParts operator()(CallStep& step) const { return {nullptr, step.inputs, step.outputs}; }
   StepParts operator()(AssignStep& step) const { return {nullptr, step.from, step.to}; }

@@ -12,7 +12,7 @@
 namespace weft::inline WEFT_ABI::detail {
 
 /// The `index` nodes of a Work's graph.
-enum Coordinate : std::uint32_t { at_row, at_column, at_result, at_segment };
+enum Coordinate : std::uint32_t { at_row, at_column, at_result, at_segment, at_batch };
 
 /// Scalar arguments past this many are loaded from a table instead, to stay within the 4096 bytes of a launch.
 inline constexpr std::size_t max_arguments = 256;

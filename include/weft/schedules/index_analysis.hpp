@@ -72,6 +72,8 @@ class IndexAnalysis {
     for (const Id load : streams_) {
       const Fact& position = facts[LoadView(graph_[load]).position];
       const bool contiguous = position.stride == 1 || position.stride == -1;
+      if (work_.as<ContractionPattern>() != nullptr && (contiguous || position.row_stride == 1))
+        findings.flags[load] = Findings::along_lines;
       along += contiguous ? 1 : 0;
       own += position.stride != 0 && by_row_[load] ? 1 : 0;
       if (position.stride == 0 || contiguous || position.row_stride != 1) continue;
@@ -177,6 +179,9 @@ class IndexAnalysis {
       findings.flags[place] |= store == Findings::rising ? Findings::store_rising : Findings::store_falling;
   }
 
+  /// The stride of `at_segment`, which only a contraction holds fixed while the row and the column move.
+  [[nodiscard]] std::int64_t fixed_stride() const { return work_.as<ContractionPattern>() != nullptr ? 0 : unknown; }
+
   static Fact anything(ScalarType type) {
     if (is_floating(type) || size_of(type) == 8) return {};
     return {static_cast<std::int64_t>(lowest_of(type)), static_cast<std::int64_t>(highest_of(type))};
@@ -271,7 +276,10 @@ class IndexAnalysis {
       }
       case Op::index:
         if (node.attribute == at_row) return {0, below(sizes.rows), 0, 1};
-        if (node.attribute == at_segment) return {0, below(sizes.segments)};
+        if (node.attribute == at_segment)
+          return {0, below(sizes.segments), fixed_stride(), fixed_stride(), fixed_stride()};
+        if (node.attribute == at_batch)
+          return {0, below(sizes.results / std::max<std::int64_t>(sizes.rows * sizes.columns, 1)), 0, 0, 0};
         return {0, below(node.attribute == at_column ? sizes.columns : sizes.results), 1, 0, 0};
       case Op::primitive: return evaluate_primitive(node, facts[node.operands.front()], facts[node.operands.back()]);
       case Op::convert: {

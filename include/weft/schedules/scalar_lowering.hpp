@@ -25,10 +25,10 @@ struct KernelContext {
 
 /// The arguments of one evaluation.
 struct Point {
-  std::array<Value, 4> index;  // by Coordinate
+  std::array<Value, 5> index;  // by Coordinate
   Values operands;
   bool interior = false;  // no stencil reaches an edge from here
-  /// Gives the value of a load that the schedule has at hand, or no value.
+  /// Gives the value of a load, or of a quotient, that the schedule has at hand, or no value.
   FunctionRef<Value(Id)> held = nullptr;
   bool clear_of_row_ends = false;  // no stencil reaches either end of the row from here
   Value outer_row = {};            // if the schedule knows it
@@ -146,6 +146,7 @@ class ScalarLowering {
       }
       case Op::quotient: {
         if (instance.node == context_.traits.outer_row && point_.outer_row.builder != nullptr) return point_.outer_row;
+        if (const Value held = point_.held ? point_.held(instance.node) : Value(); held.builder != nullptr) return held;
         const QuotientView division(operands);
         return divide_by_magic(values_[division.position], values_[division.magic], values_[division.shift]);
       }

@@ -39,6 +39,9 @@ struct Tunings {
   int block_row = 2048;    // A row this long may get a whole block.
   int shared_bytes = 32 << 10;
   int permute_shared_bytes = 16 << 10;
+  int thin_side = 8;  // A contraction with fewer rows or columns is a fold.
+  int library_side =
+      128;               // cuBLAS is worth a pass over an operand, or over the result, that serves this many products.
   int stencil_halo = 4;  // cells at each side of a tile that goes through several rounds
   int stencil_tile_items = 16;
   int stencil_tile_columns = 64;
@@ -64,6 +67,12 @@ struct Tunings {
   int cpu_prefetch_bytes = 4096;      // how far ahead of a loop its loads are asked for
   int cpu_sweep_state_bytes = 16 << 10;  // of the lines of a sweep that one task takes across
   int cpu_sweep_lines = 4;               // lines of a sweep along rows whose steps are interleaved
+  int cpu_vector_bytes = 32;             // The device sets this for its processor.
+  int cpu_panel_bytes = 1024;            // of the terms of a contraction that are packed at once, for one row or column
+  int cpu_product_rows = 768;            // of a contraction's largest tile
+  int cpu_product_row_bytes = 2048;      // likewise
+  int cpu_longest_split = 1 << 20;       // terms that one task sums, which keeps floats within their stated accuracy
+  int cpu_library_side = 256;            // OpenBLAS gets products with at least this many rows, columns and terms.
   int cpu_stencil_halo = 16;
   int cpu_stencil_tile_rows = 80;
   int cpu_stencil_tile_row_bytes = 2048;

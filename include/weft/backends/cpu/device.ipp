@@ -180,9 +180,11 @@ class KernelCompiler final : public KernelDriver {
 WEFT_API std::shared_ptr<DeviceState> open() {
   const auto compiler = share<const KernelDriver>(new KernelCompiler);
   const int threads = ThreadPool::instance().threads();
+  Target target{Target::Kind::cpu, threads};
+  target.tunings.cpu_vector_bytes = host_vector_bytes();
   return make_device(
       share<Platform>(new HostPlatform({DeviceKind::cpu, "cpu", HostCompiler::processor_line("model name"), threads})),
-      make_planned_backend({Target::Kind::cpu, threads}, compiler));
+      make_planned_backend(target, compiler));
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu

@@ -14,11 +14,7 @@
   F(cublasDestroy_v2, void*) \
   F(cublasSetStream_v2, void*, void*) \
   F(cublasSetPointerMode_v2, void*, int) \
-  F(cublasSetMathMode, void*, int) \
-  F(cublasSgemm_v2, void*, int, int, int, int, int, const float*, const float*, int, const float*, int, const float*, \
-    float*, int) \
-  F(cublasDgemm_v2, void*, int, int, int, int, int, const double*, const double*, int, const double*, int, \
-    const double*, double*, int)
+  F(cublasSetMathMode, void*, int)
 // clang-format on
 
 namespace weft::inline WEFT_ABI::detail::cuda {
@@ -36,7 +32,7 @@ class Blas {
     return nullptr;
   }
 
-  Blas(const std::shared_ptr<const Context>& context, void* library) : context_(context) {
+  Blas(const std::shared_ptr<const Context>& context, void* loaded) : library(loaded), context_(context) {
     WEFT_CUBLAS_FUNCTIONS(WEFT_LOAD)
     const auto make_handle = [context, make = cublasCreate_v2, destroy = cublasDestroy_v2] {
       void* handle = nullptr;
@@ -55,14 +51,6 @@ class Blas {
     invoke(*context_, cublasSetMathMode, handle, 0);
   }
 
-  void multiply(void* handle, const MatrixProduct& product) const {
-    product.type == ScalarType::f32 ? gemm<float>(cublasSgemm_v2, handle, product)
-                                    : gemm<double>(cublasDgemm_v2, handle, product);
-  }
-
- private:
-  static constexpr int max_handles = 4;
-
   template <class... Parameters>
   static void invoke(const Context& context, const Entry<Parameters...>& entry,
                      std::type_identity_t<Parameters>... arguments) {
@@ -78,17 +66,10 @@ class Blas {
     throw DeviceError(message, entry.name, status, context.name);
   }
 
-  /// cuBLAS is column-major, so it sees each matrix transposed, and computes the transpose of C as B A.
-  template <class T, class Gemm>
-  void gemm(const Gemm& entry, void* handle, const MatrixProduct& p) const {
-    const auto matrix = [](Address address) { return std::bit_cast<T*>(address); };
-    const T one = 1;
-    const T zero = 0;
-    const auto n = static_cast<int>(p.n);
-    const auto k = static_cast<int>(p.k);
-    invoke(*context_, entry, handle, 0, 0, n, static_cast<int>(p.m), k, &one, matrix(p.b), n, matrix(p.a), k, &zero,
-           matrix(p.c), n);
-  }
+  void* const library;
+
+ private:
+  static constexpr int max_handles = 4;
 
   WEFT_CUBLAS_FUNCTIONS(WEFT_ENTRY)
   std::shared_ptr<const Context> context_;

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "weft/backends/backends.hpp"
-#include "weft/backends/cuda/cublas.hpp"
 #include "weft/backends/cuda/graphs.hpp"
+#include "weft/backends/cuda/libraries.hpp"
 #include "weft/backends/cuda/nvrtc.hpp"
 #include "weft/backends/cuda/pointers.hpp"
 #include "weft/backends/cuda/stream.hpp"
@@ -91,7 +91,8 @@ class GpuDriver final : public KernelDriver {
         shared_bytes_(info.shared_bytes),
         nvrtc_(Nvrtc::find(context_->driver.version, info.compute_capability)),
         architecture_(nvrtc_.architecture_for(info.compute_capability)),
-        graphs_(context_) {}
+        graphs_(context_),
+        libraries_(context_, info.compute_capability) {}
 
   [[nodiscard]] bool replays() const override { return true; }
   void replay(Queue& queue, std::span<ReadyLaunch> launches) const override {
@@ -99,12 +100,12 @@ class GpuDriver final : public KernelDriver {
   }
 
   [[nodiscard]] std::shared_ptr<LeasePool> blas_handles() const override {
-    const std::scoped_lock lock(mutex_);
-    if (!std::exchange(sought_blas_, true)) blas_ = Blas::load(context_);
-    return blas_ ? blas_->handles() : nullptr;
+    const Blas* const blas = libraries_.blas();
+    return blas != nullptr ? blas->handles() : nullptr;
   }
-  void bind_blas(void* handle, Queue& queue) const override { blas_->bind(handle, queue); }
-  void multiply(void* handle, const MatrixProduct& product) const override { blas_->multiply(handle, product); }
+
+  void bind_blas(void* handle, Queue& queue) const override { libraries_.blas()->bind(handle, queue); }
+  [[nodiscard]] const Libraries* cuda_libraries() const override { return &libraries_; }
 
   [[nodiscard]] std::shared_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
     kernel.require_shared_memory(shared_bytes_, context_->name);
@@ -128,9 +129,7 @@ class GpuDriver final : public KernelDriver {
   Nvrtc nvrtc_;
   Architecture architecture_;
   mutable Graphs graphs_;
-  mutable Mutex mutex_;
-  mutable bool sought_blas_ = false;
-  mutable std::shared_ptr<const Blas> blas_;
+  Libraries libraries_;
 };
 
 WEFT_API int device_count() {

@@ -171,14 +171,15 @@ class Driver {
 
 /// Where a library of the toolkit may be: the path that the environment `variable` gives, or else each version that the
 /// driver can run, newest first. NVIDIA's installers keep libraries in lib64, and its conda and pip packages in lib.
-inline SmallVector<std::string> toolkit_library_paths(const char* stem, const char* variable, int driver_version) {
+inline SmallVector<std::string> toolkit_library_paths(const char* stem, const char* variable, int driver_version,
+                                                      int lag = 0) {
   if (const auto chosen = environment(variable)) return {*chosen};
   const std::string toolkit = environment("CUDA_HOME").value_or("/usr/local/cuda");
   SmallVector<std::string> folders{"", toolkit + "/lib64/", toolkit + "/lib/"};
   if (const auto conda = environment("CONDA_PREFIX")) folders.push_back(*conda + "/lib/");
   SmallVector<std::string> paths;
   for (int major = driver_version / 1000; major >= 12; --major) {
-    for (const std::string& folder : folders) paths.push_back(format_text("{}{}.so.{}", folder, stem, major));
+    for (const std::string& folder : folders) paths.push_back(format_text("{}{}.so.{}", folder, stem, major - lag));
   }
   return paths;
 }

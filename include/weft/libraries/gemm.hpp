@@ -1,0 +1,111 @@
+// Decides which matrix products go to a library, and calls it: cuBLAS on a GPU, and OpenBLAS on the CPU.
+#pragma once
+
+#include "weft/backends/cuda/libraries.hpp"
+#include "weft/exec/library.hpp"
+#include "weft/libraries/openblas.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+namespace cuda {
+
+using GemmEntry = Entry<void*, int, int, int, int, int, const void*, const void*, int, int, long long, const void*, int,
+                        int, long long, const void*, void*, int, int, long long, int, int, int>;
+inline constexpr int blas_compute_f32 = 68, blas_compute_f64 = 70, blas_default_algorithm = -1;
+
+/// The toolkit's cudaDataType.
+constexpr int data_type(ScalarType type) {
+  return type == ScalarType::f32 ? 0 : type == ScalarType::f64 ? 1 : type == ScalarType::f16 ? 2 : 14;
+}
+
+}  // namespace cuda
+
+class Gemm : public LibraryRoutine {
+ public:
+  [[nodiscard]] const char* library_for(const Target& target, const KernelDriver* driver,
+                                        std::span<const Bits> parameters) const override {
+    const auto product = parameters_as<MatrixProduct>(parameters);
+    if (!fits_blas(product)) return nullptr;
+    if (target.kind == Target::Kind::cpu)
+      return suits_cpu(product, target.tunings) && cpu::OpenBlas::instance() != nullptr ? "OpenBLAS" : nullptr;
+    if (!suits_gpu(product, target.tunings)) return nullptr;
+    if (driver == nullptr) return "cuBLAS";
+    const cuda::Libraries* const libraries = driver->cuda_libraries();
+    const bool needs_sm_80 = static_cast<ScalarType>(product.operand_type) == ScalarType::bf16;
+    return libraries != nullptr && (!needs_sm_80 || libraries->compute_capability >= 80) && libraries->blas() != nullptr
+               ? "cuBLAS"
+               : nullptr;
+  }
+
+  /// If the caller's own code holds every handle, waiting could be for ever.
+  bool reserve(const KernelDriver& driver, StreamState& stream, std::shared_ptr<void>& held) const override {
+    if (driver.cuda_libraries() == nullptr) return true;
+    LeaseTicket ticket(driver.blas_handles());
+    if (!ticket.is_served(false)) return false;
+    held = ticket.take(&stream.queue(), [&stream](void*) { return stream.now(); });
+    return true;
+  }
+
+  void run(const LibraryCall& call) const override {
+    const auto product = parameters_as<MatrixProduct>(call.parameters);
+    const Address left = address_of(call.memory.inputs.front());
+    const Address right = address_of(call.memory.inputs.back());
+    const Address result = address_of(call.memory.outputs.front());
+    const cuda::Libraries* const gpu = call.backend.driver->cuda_libraries();
+    if (gpu != nullptr) gpu->blas()->bind(call.reservation, call.stream.queue());
+    call.launcher.submit_foreign(call.memory, [&] {
+      gpu != nullptr ? by_cublas(*gpu, call.reservation, product, left, right, result)
+                     : cpu::OpenBlas::instance()->multiply(product, left, right, result);
+    });
+  }
+
+ private:
+  /// Our own kernel fuses its operands and its epilogue, and splits a long sum among the threads. The library is left
+  /// with the products that gain from none of that.
+  static bool suits_cpu(const MatrixProduct& product, const Tunings& tunings) {
+    return product.staged == 0 && product.operand_type == product.result_type &&
+           std::min({product.rows, product.columns, product.terms}) >= tunings.cpu_library_side &&
+           product.terms <= tunings.cpu_longest_split;
+  }
+
+  /// A pass before or after the library must be small beside the product.
+  static bool suits_gpu(const MatrixProduct& product, const Tunings& tunings) {
+    const std::int64_t side = std::min(product.rows, product.columns);
+    const bool is_small =
+        product.batches == 1 && std::max({product.rows, product.columns, product.terms}) <= tunings.thin_side;
+    // cuBLAS does not say in which order it adds.
+    if (product.is_sum != 0 && product.terms > std::int64_t{4} * tunings.longest_chain) return false;
+    return is_small ||
+           ((product.staged == 0 || side >= tunings.library_side) &&
+            (product.has_epilogue == 0 || (product.terms >= tunings.library_side && side >= tunings.thin_side)) &&
+            (product.batches == 1 || side >= tunings.thin_side));
+  }
+
+  /// cuBLAS is column-major, so it sees each matrix transposed, and computes the transpose of A B as B A.
+  static void by_cublas(const cuda::Libraries& gpu, void* handle, const MatrixProduct& product, Address left,
+                        Address right, Address result) {
+    cuda::GemmEntry gemm{"cublasGemmStridedBatchedEx"};
+    load_symbol(gpu.blas()->library, gemm.name, gemm.call);
+    const auto type = static_cast<ScalarType>(product.operand_type);
+    const auto start = [type](Address memory, const MatrixProduct::Operand& operand) {
+      return std::bit_cast<const void*>(memory + static_cast<Address>(operand.offset * size_of(type)));
+    };
+    const BlasLayout a(product.left, product.rows, product.terms);
+    const BlasLayout b(product.right, product.columns, product.terms);
+    const bool is_double = type == ScalarType::f64;
+    const float one = 1;
+    const double wide_one = 1;
+    const double zero = 0;  // Its first bytes are a float's zero too.
+    cuda::Blas::invoke(
+        *gpu.context, gemm, handle, b.is_along_terms ? 1 : 0, a.is_along_terms ? 0 : 1,
+        static_cast<int>(product.columns), static_cast<int>(product.rows), static_cast<int>(product.terms),
+        is_double ? static_cast<const void*>(&wide_one) : &one, start(right, product.right), cuda::data_type(type),
+        static_cast<int>(b.leading_dimension), product.right.batch_stride, start(left, product.left),
+        cuda::data_type(type), static_cast<int>(a.leading_dimension), product.left.batch_stride, &zero,
+        std::bit_cast<void*>(result), cuda::data_type(static_cast<ScalarType>(product.result_type)),
+        static_cast<int>(product.columns), product.rows * product.columns, static_cast<int>(product.batches),
+        is_double ? cuda::blas_compute_f64 : cuda::blas_compute_f32, cuda::blas_default_algorithm);
+  }
+};
+
+}  // namespace weft::inline WEFT_ABI::detail
