@@ -24,6 +24,14 @@ foreach(program IN ITEMS weft_applications weft_spellings)
   target_compile_options(${program} PRIVATE ${WEFT_WARNINGS})
 endforeach()
 
+find_package(nlohmann_json QUIET)
+if(nlohmann_json_FOUND)
+  add_executable(weft_numpy_applications EXCLUDE_FROM_ALL numpy/by_weft.cpp)
+  target_include_directories(weft_numpy_applications PRIVATE . ../examples)
+  target_link_libraries(weft_numpy_applications PRIVATE weft::compiled nlohmann_json::nlohmann_json)
+  target_compile_options(weft_numpy_applications PRIVATE ${WEFT_WARNINGS})
+endif()
+
 # nvcc builds the Thrust and CUB peers, and nothing else.
 include(CheckLanguage)
 check_language(CUDA)

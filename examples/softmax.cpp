@@ -1,4 +1,4 @@
-// The softmax of each row, written from folds and replicates. It is one kernel, and each row stays on chip.
+// The softmax of each row, written as in NumPy. It is one kernel, and each row stays on chip.
 // Usage: softmax [INPUT.npy OUTPUT.npy], for a matrix of float32
 #include <weft/weft.hpp>
 
@@ -6,9 +6,8 @@ using namespace weft;
 using Matrix = Acc<float, Dims<2>>;
 
 Matrix softmax(Matrix scores) {
-  const auto along_rows = [&](Acc<float> column) { return replicate(column, all, scores.extent(1)); };
-  const Matrix powers = exp(scores - along_rows(maximum(scores, axis<1>)));
-  return powers / along_rows(sum(powers, axis<1>));
+  const Matrix powers = exp(scores - maximum(scores, axis<-1>, keepdims));
+  return powers / sum(powers, axis<-1>, keepdims);
 }
 
 int main(int argc, char** argv) try {

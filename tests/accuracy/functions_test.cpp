@@ -189,6 +189,7 @@ TEMPLATE_TEST_CASE("functions of one float", "[functions]", float, double, half,
        ROW(exact, clamp(ilogb(a), -2000, 2000), std::isnan(a) ? -2000 : std::clamp(std::ilogb(a), -2000, 2000)),
        ROW(exact, recip(a), 1 / a),
        ROW(1.5, rsqrt(a), 1 / std::sqrt(a)),
+       ROW(2, fast_rsqrt(a), 1 / std::sqrt(a)),
        ROW(exact, signum(a),
            a > 0   ? 1
            : a < 0 ? -1

@@ -1,13 +1,15 @@
-// Holds our declarations of the driver, NVRTC and cuBLAS against the toolkit's headers. All but the handles of the
-// default streams are checked while it compiles.
+// Holds our declarations of the driver, NVRTC, cuBLAS and cuFFT against the toolkit's headers. All but the handles of
+// the default streams are checked while it compiles.
 #include <cublas_v2.h>
 #include <cuda.h>
+#include <cufftXt.h>
 #include <nvrtc.h>
 
 #include <type_traits>
 
-#include "weft/backends/cuda/cublas.hpp"
 #include "weft/backends/cuda/nvrtc.hpp"
+#include "weft/libraries/cufft.hpp"
+#include "weft/libraries/gemm.hpp"
 
 namespace {
 
@@ -69,6 +71,28 @@ WEFT_CUBLAS_FUNCTIONS(WEFT_CHECK_FUNCTION)
 static_assert(CUBLAS_OP_N == 0 && CUBLAS_POINTER_MODE_HOST == 0 && CUBLAS_DEFAULT_MATH == 0);
 static_assert(weft::detail::cuda::blas_not_initialized == CUBLAS_STATUS_NOT_INITIALIZED &&
               weft::detail::cuda::blas_allocation_failed == CUBLAS_STATUS_ALLOC_FAILED);
+
+WEFT_CUFFT_FUNCTIONS(WEFT_CHECK_FUNCTION)
+
+namespace ours = weft::detail::cuda;
+using weft::detail::FourierKind;
+using weft::detail::ScalarType;
+
+// C++ has a second overload, which takes the type of the sums as a cudaDataType.
+constexpr cublasStatus_t (*gemm)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void*,
+                                 const void*, cudaDataType, int, long long, const void*, cudaDataType, int, long long,
+                                 const void*, void*, cudaDataType, int, long long, int, cublasComputeType_t,
+                                 cublasGemmAlgo_t) = cublasGemmStridedBatchedEx;
+static_assert(std::is_same_v<decltype(as_ours(gemm)), decltype(ours::GemmEntry::call)>);
+static_assert(CUBLAS_OP_T == 1 && CUBLAS_COMPUTE_32F == ours::blas_compute_f32 &&
+              CUBLAS_COMPUTE_64F == ours::blas_compute_f64 && CUBLAS_GEMM_DEFAULT == ours::blas_default_algorithm);
+static_assert(CUDA_R_32F == ours::data_type(ScalarType::f32) && CUDA_R_64F == ours::data_type(ScalarType::f64) &&
+              CUDA_R_16F == ours::data_type(ScalarType::f16) && CUDA_R_16BF == ours::data_type(ScalarType::bf16));
+static_assert(CUFFT_ALLOC_FAILED == ours::fft_allocation_failed && CUFFT_FORWARD == ours::fft_forward &&
+              CUFFT_INVERSE == ours::fft_inverse);
+static_assert(CUFFT_C2C == ours::fft_type(FourierKind::inverse, ScalarType::f32) &&
+              CUFFT_R2C == ours::fft_type(FourierKind::from_real, ScalarType::f32) &&
+              CUFFT_Z2D == ours::fft_type(FourierKind::to_real, ScalarType::f64));
 
 #define WEFT_CHECK_CONSTANT(ours, theirs, value) static_assert(weft::detail::cuda::ours == (theirs), #theirs);
 WEFT_DRIVER_CONSTANTS(WEFT_CHECK_CONSTANT)

@@ -35,6 +35,7 @@ foreach(page IN LISTS PAGES)
 endforeach()
 
 file(WRITE "${OUTPUT}" "#include \"support/test.hpp\"
+#include <weft/fft.hpp>
 #undef assert
 #define assert(...) CHECK((__VA_ARGS__))
 #pragma GCC diagnostic ignored \"-Wunused-variable\"

@@ -56,11 +56,12 @@ class ArrayMaker {
     using M = ArrayMaker;
     other_ = b;
     const auto operation =
-        dice_.pick({&M::map,       &M::map,       &M::zip,       &M::zip,      &M::store,   &M::reshape, &M::transpose,
-                    &M::reverse,   &M::concat,    &M::replicate, &M::slice,    &M::stencil, &M::fold,    &M::fold,
-                    &M::fold_back, &M::fold_back, &M::scan,      &M::segments, &M::permute, &M::select,  &M::sort,
-                    &M::product,   &M::branch,    &M::loop,      &M::rounds,   &M::random,  &M::sized,   &M::lopsided,
-                    &M::update,    &M::update,    &M::sweep,     &M::unfold,   &M::vmap,    &M::vmap,    &M::shift});
+        dice_.pick({&M::map,       &M::map,        &M::zip,       &M::zip,      &M::store,   &M::reshape, &M::transpose,
+                    &M::reverse,   &M::concat,     &M::replicate, &M::slice,    &M::stencil, &M::fold,    &M::fold,
+                    &M::fold_back, &M::fold_back,  &M::scan,      &M::segments, &M::permute, &M::select,  &M::sort,
+                    &M::product,   &M::branch,     &M::loop,      &M::rounds,   &M::random,  &M::sized,   &M::lopsided,
+                    &M::update,    &M::update,     &M::sweep,     &M::unfold,   &M::vmap,    &M::vmap,    &M::shift,
+                    &M::product,   &M::along_axis, &M::along_axis});
     const Sample result =
         (this->*operation)(a.rank() == 0 && operation != &M::map && operation != &M::replicate ? flat(a) : a);
     return result.size() > 4 * room_ || result.rank() > 5 ? a : result;
@@ -318,12 +319,6 @@ class ArrayMaker {
     return {select_fields(sorted, 1, a.node->fields.size()), a.bounds};
   }
 
-  Sample product(const Sample& a) {
-    if (a.rank() != 2 || a.bounds[0] * a.size() > 16 * room_) return map(a);
-    const NodeRef m = make_map(a.node, [](const NodeList& x) { return NodeList{make_convert(ScalarType::i32, x[0])}; });
-    return {make_matmul({m, 0}, {make_innermost(m, 0), 0}, {}), {a.bounds[0], a.bounds[0]}};
-  }
-
   /// A few more operations on `a`, which give an array of its fields, and for a matrix of its shape.
   Sample nested(const Sample& a) {
     Sample result = a;
@@ -380,6 +375,10 @@ class ArrayMaker {
                         dice_.pick({1, 1, 2}));
     });
   }
+
+  // These are defined in axes.hpp.
+  Sample along_axis(const Sample& a);
+  Sample product(const Sample& a);
 
   // These are defined in recurrences.hpp.
   SliceEntries random_slice(const Sample& a, const NodeList& counts, const NodeList& steps);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <unordered_map>
 
+#include "axes.hpp"
 #include "recurrences.hpp"
 
 /// The arrays under `roots` that are not part of a branch or a loop, nor computed from one. As results, all of their

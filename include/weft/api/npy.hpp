@@ -45,7 +45,8 @@ void describe_field(NpyField& field) {
 /// How a `T` lies in the host's memory.
 template <Element T>
 NpyType npy_type_of() {
-  NpyType type{.bytes = sizeof(T)};
+  NpyType type;
+  type.bytes = sizeof(T);
   if constexpr (Scalar<T> || Complex<T>) {
     const char kind = std::same_as<T, bool> ? 'b'
                       : Complex<T>          ? 'c'

@@ -166,13 +166,13 @@ class CollectiveLifting {
       if (!joins_batch && !all_.function.varies(array)) return all_.arrays_of(array, scope_).front();
       return joins_batch || view.batch_axes == 0 ? input(array) : move_axis(input(array), 0, view.batch_axes);
     };
-    const std::size_t place = joins_batch ? 0 : is_left ? view.batch_axes : graph_.rank(view.left) - view.summed_axes;
+    const NodeRef left = operand(view.left);
+    const std::size_t place = joins_batch ? 0 : is_left ? view.batch_axes : shape_of(left).size() - view.summed_axes;
     NodeList shape(shape_.begin() + 1, shape_.end());
     shape.insert(place, shape_.front());
     Operation operation = node_;
     operation.attribute = ContractionView::attribute_for(view.batch_axes + (joins_batch ? 1 : 0), view.summed_axes);
-    const NodeRef product =
-        make_node(operation, {make_list(shape), make_list({}), operand(view.left), operand(view.right)});
+    const NodeRef product = make_node(operation, {make_list(shape), make_list({}), left, operand(view.right)});
     return place == 0 ? product : move_axis(product, place, 0);
   }
 

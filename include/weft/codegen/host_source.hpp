@@ -85,10 +85,19 @@ inline std::string math_function(const std::string& name, std::size_t arity, Sca
                   widest == lanes ? "__AVX2__" : "__AVX512F__", vector(widest), library, parameters(vector(widest)));
   text += format_text("extern \"C\" {0} weft_{1}({2}) noexcept __attribute__((const, simd(\"notinbranch\")));\n",
                       scalar, name, parameters(scalar));
+  std::string called = library;
+  // glibc takes each lane that underflows through its scalar function, and a masked softmax has many that give 0.
+  if (name == "exp" || name == "expf") {
+    called = "weft_quick_" + name;
+    text += format_text(
+        "static inline {0} {1}({0} a) {{ const auto is_zero = a < {2}; const {0} power = {3}(is_zero ? 0 : a); return "
+        "is_zero ? 0 : power; }}\n",
+        vector(widest), called, type == ScalarType::f32 ? -105 : -746, library);
+  }
   const auto form = [&](const std::string& symbol, std::string_view of) {
     return format_text(
         "{0} form_{1}({2}) __asm__(\"{1}\");\n{0} form_{1}({2}) {{ return weft_through<{0}>({3}, {4}); }}\n", of,
-        symbol, parameters(of), library, arguments);
+        symbol, parameters(of), called, arguments);
   };
   text += form("weft_" + name, scalar);
   for (const auto& [isa, count] :

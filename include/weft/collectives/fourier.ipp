@@ -111,9 +111,8 @@ class Fourier : public Collective {
     const auto parameters = std::bit_cast<std::array<Id, sizeof(TransformOf<Id>) / sizeof(Id)>>(
         TransformOf<Id>{number(view.kind), number(node.fields.front()), add_product(program, {shape.begin(), length}),
                         add_product(program, {length + 1, shape.end()}), input_length, *length});
-    fusion.substitute({LibraryCallStep{{&routine, {parameters.begin(), parameters.end()}},
-                                       fusion.plan.slots_of(view.input),
-                                       fusion.plan.slots_of(fusion.group.leader),
+    const LibraryUse use{&routine, {parameters.begin(), parameters.end()}};
+    fusion.substitute({LibraryCallStep{use, fusion.plan.slots_of(view.input), fusion.plan.slots_of(fusion.group.leader),
                                        add_product(program, shape)}});
   }
 };

@@ -18,17 +18,10 @@ struct NpyType {
   std::string code = {};  // of a number, such as "f4"; or of a type that weft does not have, such as "U3"
   bool is_big_endian = false;
   std::size_t bytes = 0;
-  std::vector<NpyField> fields = {};
+  std::vector<NpyField> fields;
 
   /// From NumPy's spelling, such as "<f4".
-  static NpyType from_descr(const std::string& descr) {
-    NpyType type{descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0), descr.starts_with('>')};
-    if (type.code.empty()) throw_error<FileError>("its header has an empty type");
-    std::uint32_t count = 0;
-    std::from_chars(type.code.data() + 1, type.code.data() + type.code.size(), count);
-    type.bytes = std::size_t{count} * (type.code.front() == 'U' ? 4 : 1);
-    return type;
-  }
+  static NpyType from_descr(const std::string& descr);
 
   [[nodiscard]] bool is_record() const { return code.empty(); }
   [[nodiscard]] bool is_complex() const { return code == "c8" || code == "c16"; }
@@ -54,10 +47,19 @@ struct NpyType {
 
 struct NpyField {
   std::string name = {};  // Padding has none.
-  NpyType type = {};
+  NpyType type;
   std::vector<std::int64_t> shape = {};  // if the field is an array
   std::size_t offset = 0;
 };
+
+inline NpyType NpyType::from_descr(const std::string& descr) {
+  NpyType type{descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0), descr.starts_with('>'), 0, {}};
+  if (type.code.empty()) throw_error<FileError>("its header has an empty type");
+  std::uint32_t count = 0;
+  std::from_chars(type.code.data() + 1, type.code.data() + type.code.size(), count);
+  type.bytes = std::size_t{count} * (type.code.front() == 'U' ? 4 : 1);
+  return type;
+}
 
 inline bool NpyType::holds_objects() const {
   return code.starts_with('O') ||

@@ -40,7 +40,7 @@ concept Segmentation = requires {
 
 template <class T, class E, Segmentation G>
 Segments segments_of(const Acc<T, E>& xs, const G& given, Location where) {
-  number_of_axis<-1, E>();
+  static_cast<void>(number_of_axis<-1, E>());
   return SegmentTraits<G>::cut(given, shape_of(xs.weft_node()).back(), where);
 }
 

@@ -72,7 +72,7 @@ Acc<T, E> sort(Acc<T, E> xs, detail::Axis<K> along) {
 template <class K, class EK, class V, class EV, class F = std::less<>>
 std::tuple<Acc<K, EK>, Acc<V, EK>> sort_by_key(Acc<K, EK> keys, Acc<V, EV> values, F before = {},
                                                detail::Location where = {}) {
-  detail::number_of_axis<-1, detail::Merged<EK, EV>>();
+  static_cast<void>(detail::number_of_axis<-1, detail::Merged<EK, EV>>());
   const detail::NodeRef both = detail::sorted<K, EK::rank()>(keys.weft_node(), values.weft_node(), before, where);
   constexpr std::size_t width = detail::count_fields<K>();
   return {{detail::Adopt{}, detail::select_fields(both, 0, width)},

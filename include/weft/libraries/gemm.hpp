@@ -61,11 +61,10 @@ class Gemm : public LibraryRoutine {
 
  private:
   /// Our own kernel fuses its operands and its epilogue, and splits a long sum among the threads. The library is left
-  /// with the products that gain from none of that.
+  /// with the products that gain from none of that, and that need not have the same bits for any number of threads.
   static bool suits_cpu(const MatrixProduct& product, const Tunings& tunings) {
     return product.staged == 0 && product.operand_type == product.result_type &&
-           std::min({product.rows, product.columns, product.terms}) >= tunings.cpu_library_side &&
-           product.terms <= tunings.cpu_longest_split;
+           std::min({product.rows, product.columns, product.terms}) >= tunings.cpu_library_side && product.is_sum == 0;
   }
 
   /// A pass before or after the library must be small beside the product.

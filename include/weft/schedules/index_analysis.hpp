@@ -23,6 +23,8 @@ class IndexAnalysis {
     for (Id id = 0; id != graph_.size(); ++id) {
       const GraphNode& node = graph_[id];
       by_row_.push_back(work_.is_coordinate(id, at_row) || node.operands.any([&](Id one) { return by_row_[one]; }));
+      by_column_.push_back(work_.is_coordinate(id, at_column) ||
+                           node.operands.any([&](Id one) { return by_column_[one]; }));
       if (node.op == Op::loop) find_counter(LoopView(node), roots);
       if (node.op == Op::cond && graph_[ChoiceView(node).if_false].effects) tests_.push_back(ChoiceView(node).test);
       if (node.op == Op::cond && traits.target.kind == Target::Kind::cpu) roots.push_back(ChoiceView(node).test);
@@ -69,11 +71,15 @@ class IndexAnalysis {
                            std::min(sizes.rows, sizes.columns) >= traits_.tunings.transposed_side;
     int room = has_tiles ? traits_.tunings.transposed_bytes : 0;
     bool transposes = false;
+    bool any_contiguous = false;
     for (const Id load : streams_) {
       const Fact& position = facts[LoadView(graph_[load]).position];
       const bool contiguous = position.stride == 1 || position.stride == -1;
       if (work_.as<ContractionPattern>() != nullptr && (contiguous || position.row_stride == 1))
         findings.flags[load] = Findings::along_lines;
+      any_contiguous = any_contiguous || contiguous;
+      // A fold's epilogue runs once for a row, and has no say in how the cells are walked.
+      if (work_.as<FoldPattern>() != nullptr && !by_column_[load]) continue;
       along += contiguous ? 1 : 0;
       own += position.stride != 0 && by_row_[load] ? 1 : 0;
       if (position.stride == 0 || contiguous || position.row_stride != 1) continue;
@@ -87,7 +93,7 @@ class IndexAnalysis {
 
     const bool whole_runs = traits_.vectors != Vectors::whole_rows || sizes.columns % traits_.width == 0;
     if (traits_.target.kind == Target::Kind::gpu && traits_.width > 1 && whole_runs && !transposes)
-      find_vectors(call, facts, along > 0, findings);
+      find_vectors(call, facts, any_contiguous, findings);
     if (work_.schedules != nullptr && work_.schedules->analyse_further != nullptr && !transposes) {
       const auto range = [&](Id id) { return Interval{facts[id].low, facts[id].high}; };
       work_.schedules->analyse_further(traits_, slice_, range, sizes, findings);
@@ -328,12 +334,12 @@ class IndexAnalysis {
   const WorkTraits& traits_;
   const Work& work_;
   const Graph& graph_;
-  Ids slice_;                     // the nodes that are evaluated, in order
-  Ids tests_;                     // the guards of faults and of loads
-  Ids streams_;                   // the loads that are made once for each cell
-  SmallVector<bool> by_row_;      // whether each node depends on the row
-  Ids divisions_;                 // of integers, that differ from cell to cell
-  KeyMap<CounterBounds> bounds_;  // of loop counters
+  Ids slice_;                             // the nodes that are evaluated, in order
+  Ids tests_;                             // the guards of faults and of loads
+  Ids streams_;                           // the loads that are made once for each cell
+  SmallVector<bool> by_row_, by_column_;  // whether each node depends on them
+  Ids divisions_;                         // of integers, that differ from cell to cell
+  KeyMap<CounterBounds> bounds_;          // of loop counters
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -78,8 +78,9 @@ class ContractionKernel {
     const auto place = [&](Value block, Cell cell) {
       return block * (tile_ * tile_) + b_.index(cell.row * tile_ + cell.column);
     };
-    through_shared(sums,
-                   [&](Cell cell, Value total) { b_.store(partials, place(b_.special(Special::block), cell), total); });
+    through_shared(sums, [&](Cell cell, Value total) {
+      b_.store(partials, place(b_.special(Special::block), cell), total, Order::relaxed);
+    });
     const Pointer is_last = b_.array(Space::shared, ScalarType::boolean, 1);
     const Pointer tickets = k_.zeroed(ScalarType::u32);
     b_.fence();

@@ -1,4 +1,4 @@
-"""NumPy writes each kind of .npy file, weft copies it, and NumPy reads the copy. Usage: numpy_test.py NPY_COPY"""
+"""NumPy writes each kind of .npy file, weft copies it, and NumPy reads the copy. Usage: files_test.py NPY_COPY"""
 
 import itertools
 import subprocess
@@ -24,7 +24,7 @@ with tempfile.TemporaryDirectory() as folder:
         copy = np.load(path + ".copy")
         assert copy.dtype == array.dtype.newbyteorder("<") and np.array_equal(copy, array), case
 
-    for array, cause in [(np.zeros(2, "f4,i4"), "structured"), (np.array(["a"]), "U1"), (np.array([None]), "O")]:
+    for array, cause in [(np.zeros(2, "f4,i4"), "{f0: float32, f1: int32}"), (np.array(["a"]), "U1"), (np.array([None]), "O")]:
         np.save(f"{folder}/other.npy", array)
         refusal = subprocess.run([sys.argv[1], f"{folder}/other.npy"], capture_output=True, text=True, check=False)
         assert refusal.returncode == 1 and cause in refusal.stderr, refusal
