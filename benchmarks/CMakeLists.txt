@@ -26,10 +26,10 @@ endforeach()
 
 find_package(nlohmann_json QUIET)
 if(nlohmann_json_FOUND)
-  add_executable(weft_numpy_applications EXCLUDE_FROM_ALL numpy/by_weft.cpp)
-  target_include_directories(weft_numpy_applications PRIVATE . ../examples)
-  target_link_libraries(weft_numpy_applications PRIVATE weft::compiled nlohmann_json::nlohmann_json)
-  target_compile_options(weft_numpy_applications PRIVATE ${WEFT_WARNINGS})
+  add_executable(weft_arrays EXCLUDE_FROM_ALL arrays/by_weft.cpp)
+  target_include_directories(weft_arrays PRIVATE . ../examples)
+  target_link_libraries(weft_arrays PRIVATE weft::compiled nlohmann_json::nlohmann_json)
+  target_compile_options(weft_arrays PRIVATE ${WEFT_WARNINGS})
 endif()
 
 # nvcc builds the Thrust and CUB peers, and nothing else.

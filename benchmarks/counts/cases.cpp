@@ -123,8 +123,7 @@ void add_other_programs(std::vector<Case>& cases) {
        program("nbody_fast_math", 1024 * 1024, 0, bodies, {.fast_math = true}),
        program("stencil_3d", 2 * share, 8, seven_points),
        program("row_scan", share / 2, 8, [](Data& data) { return scanl1(data.matrix(64, side), std::plus{}); }),
-       program("column_scan", share / 2, 8,
-               [](Data& data) { return transpose(scanl1(transpose(data.matrix(side, 64)), std::plus{})); }),
+       program("column_scan", share / 2, 8, [](Data& data) { return cumsum(data.matrix(side, 64), axis<0>); }),
        program("argmax", share, 4, [](Data& data) { return argmax(data.numbers(share)); }),
        program("matvec", share, 4, matrix_by_vector)});
 }

@@ -237,7 +237,11 @@ class ArrayMaker {
   Sample scan(const Sample& a) {
     const NodeList seed = seed_for(a);
     const OwnedCombiner combiner = operator_for(a);
-    return with_axis(a, make_scan(a.node, seed, combiner, dice_.one_in(2)), a.rank() - 1, a.bounds.back() + 1);
+    const std::size_t axis = dice_.below(a.rank());
+    const bool from_right = dice_.one_in(2);
+    const NodeRef scanned = a.rank() == 1 ? make_scan(a.node, seed, combiner, from_right)
+                                          : make_axis_scan(a.node, axis, seed, combiner, from_right);
+    return with_axis(a, scanned, axis, a.bounds[axis] + 1);
   }
 
   Sample segments(const Sample& a) {

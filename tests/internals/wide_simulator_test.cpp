@@ -42,6 +42,7 @@ TEST_CASE("deep look-backs and folds in many parts are right, and have no race")
   check(fold1(maps, compose));
   check(sum(numbers));
   check(scanl1(maps, compose));
+  check(scanl1(reshape(slice(maps, range(0, 40'002)), extents(13'334, 3)), compose, axis<0>));
   check(filter(numbers, [](auto x) { return x % 3 == 0; }));
   check(fold_seg(maps, use({1, 0, 30'000, 10'002}), Affine{1, 0}, compose));
   check(sort(cast<u8>(numbers)));

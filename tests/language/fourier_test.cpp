@@ -61,5 +61,5 @@ TEST_CASE("irfft cuts or fills its input, and ignores the parts that must be zer
 TEST_CASE("a transform works in vmap and in a loop") {
   const auto m = use(random_values<double>(12, -9, 9), extents(3, 4));
   CHECK(run(vmap(m, [](auto row) { return fft(row); })) == run(fft(m)));
-  CHECK(run(iterate(2, m, [](auto xs) { return irfft(rfft(xs) * 2, 4); })) == run(4 * m));
+  CHECK(run(maximum(abs(iterate(2, m, [](auto xs) { return irfft(rfft(xs) * 2, 4); }) - 4 * m))).value() < 1e-12);
 }

@@ -1,5 +1,14 @@
 #include "support/test.hpp"
 
+TEST_CASE("many elements are combined into more targets than a cache holds") {
+  const i64 count = is_fast() ? 3'000'000 : 3000;
+  const i64 targets = count / 75;
+  const std::vector<i64> keys = random_values<i64>(count, 0, targets - 1);
+  std::vector<i64> wanted(static_cast<std::size_t>(targets), 7);
+  for (const i64 key : keys) wanted[static_cast<std::size_t>(key)] += key % 5;
+  CHECK(first_difference(run(scatter(use(keys) % 5, use(keys), fill(targets, i64{7}), std::plus{})), wanted) == -1);
+}
+
 namespace {
 
 /// Few targets are combined privately, and many in place.

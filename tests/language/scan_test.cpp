@@ -44,6 +44,25 @@ TEST_CASE("scans of rows keep operands in order, at every rank") {
         "([[[2, 0]], [[4, 0]]], [[3], [7]])");
 }
 
+TEST_CASE("scans down columns keep operands in order, however wide or long the columns are") {
+  for (const auto& shape :
+       {extents(0, 2, 3), extents(2, 1, 70), extents(3, 40, 5), extents(1, 700, 33), extents(1, 9000, 2)}) {
+    CAPTURE(shape.values());
+    const std::vector<Affine> maps = random_affines(shape.size());
+    std::vector<Affine> down = maps;
+    const auto width = static_cast<std::size_t>(shape.extent(2));
+    for (std::size_t k = 0; k != down.size(); ++k) {
+      if (static_cast<i64>(k / width) % shape.extent(1) != 0) down[k] = compose(down[k - width], maps[k]);
+    }
+    CHECK(first_difference(run(scanl1(use(maps, shape), compose, axis<1>)), down) == -1);
+    const auto numbers = use(random_values<float>(shape.size(), -9, 9), shape);
+    check_against_reference(scanr(numbers, 5, std::plus{}, axis<1>) * 2);
+    check_against_reference(
+        scanl1(reshape(numbers, extents(shape.extent(2), shape.extent(0) * shape.extent(1))), ops::max));
+  }
+  CHECK(cost(sqrt(cumsum(fill(extents(9, 9), 1.F) * 2, axis<0>))) == one_pass);
+}
+
 TEMPLATE_TEST_CASE("scans agree with the reference for each width", "", u8, i16, float, double) {
   for (const i64 n : {1000, 20'011})
     check_against_reference(scanl1(use(random_values<TestType>(n, 0, 9)) * 2, std::plus{}) + 1);
@@ -53,6 +72,9 @@ TEST_CASE("a scan's operator sees only real elements") {
   const auto table = iota(9000);
   const auto larger = [&](auto a, auto b) { return cond(table(a - 1) < table(b - 1), b, a); };
   for (const i64 n : {33, 9000}) CHECK(values(scanl1(iota(n) + 1, larger)) == values(iota(n) + 1));
+  const auto rising = reshape(iota(i64{70} * 33) + 1, extents(70, 33));
+  CHECK(values(scanl1(rising, larger)) == values(rising));
+  CHECK(values(scanl1(rising, larger, axis<0>)) == values(rising));
 }
 
 TEST_CASE("a long scan passes its prefix from group to group") {

@@ -134,7 +134,8 @@ class CollectiveLifting {
   }
 
   NodeRef combine_rows(const NodeRef& elements, const NodeList& seed, Combiner combine) {
-    if (node_.op == Op::scan) return make_scan(elements, seed, combine, SeededView(node_).is_from_right);
+    if (node_.op == Op::scan)
+      return make_axis_scan(elements, node_.attribute + 1, seed, combine, SeededView(node_).is_from_right);
     if (node_.op == Op::fold) return make_fold(elements, seed, combine, all_.where, node_.bits);
     const NodeRef own_bounds = all_.batched(SegmentedView(node_).bounds, scope_);
     const NodeRef& length = shape_of(elements).back();

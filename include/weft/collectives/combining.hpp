@@ -98,8 +98,8 @@ inline void interpret_scan(Interpreter& run, const SeededView& scan, std::int64_
 /// A scan from the right becomes a scan from the left of the mirrored vector, with the operands swapped.
 class CombiningLowering {
  public:
-  /// Sets the Work's sizes and its element, and makes `op`.
-  [[gnu::noinline]] CombiningLowering(Fusion& fusion, const GraphNode& first)
+  /// Sets the Work's element, and makes `op`. Unless it is given the `cell` of the input, it sets the sizes too.
+  [[gnu::noinline]] CombiningLowering(Fusion& fusion, const GraphNode& first, Fusion::Context cell = no_id)
       : fusion_(fusion),
         program_(fusion.program),
         kernel_(fusion.work.graph),
@@ -107,12 +107,10 @@ class CombiningLowering {
         is_from_right_((first.bits & combine_from_right) != 0) {
     const Id input = CombiningView(first).input;
     fusion.work.results = fusion.size_of_array(collectives_.front());
-    const Fusion::Context cell = fusion.enter_cells(input, oriented(at_column, input));
+    if (cell == no_id) cell = fusion.enter_cells(input, oriented(at_column, input));
 
     for (const Id id : collectives_) width_ += static_cast<Id>(program_[id].fields.size());
-    // A scan of several rows adds a flag of its own to each element.
-    const bool may_have_flag = first.op == Op::scan && first.fields.back() == ScalarType::boolean;
-    if (width_ > max_combined_fields + (may_have_flag ? 1 : 0)) {
+    if (width_ > max_combined_fields) {
       throw_error<LimitError>("an element of {} scalars is past the limit of {} for a fold, a scan or a permute",
                               width_, max_combined_fields);
     }

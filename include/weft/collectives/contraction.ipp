@@ -110,7 +110,7 @@ class ContractionLowering {
                      {first_row, first_row + rows_.size()},
                      {first_row + rows_.size(), cell.end()},
                      fusion.inliner.unflatten(fusion.coordinate(at_column), terms_)};
-    work.schedules = &VectorFold::schedules();
+    work.schedules = &Fold().schedules();
     work.rows = work.results = fusion.size_of_array(id_);
     work.columns = size(fusion, terms_);
     work.element = {add_primitive(work.graph, Primitive::multiply,

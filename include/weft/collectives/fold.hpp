@@ -30,10 +30,9 @@ class VectorFold : public Collective {
     return seeded_needs(node, KernelNeeds::Sharing::siblings);
   }
 
-  static const Schedules& schedules() {
+  [[nodiscard]] virtual const Schedules& schedules() const {
     static constexpr Candidate on_gpu[]{candidate<gpu::Fold>};
-    static constexpr Candidate on_cpu[]{candidate<cpu::MatrixFold>, candidate<cpu::ShortRowsFold>,
-                                        candidate<cpu::FoldAcrossRows>, candidate<cpu::FoldAlongRows>};
+    static constexpr Candidate on_cpu[]{candidate<cpu::MatrixFold>, candidate<cpu::FoldAlongRows>};
     static constexpr Schedules all{on_gpu, on_cpu};
     return all;
   }
@@ -52,6 +51,14 @@ class VectorFold : public Collective {
 /// The fold of an array of any rank.
 class Fold : public VectorFold {
  public:
+  [[nodiscard]] const Schedules& schedules() const override {
+    static constexpr Candidate on_gpu[]{candidate<gpu::ShortRowsFold>, candidate<gpu::Fold>};
+    static constexpr Candidate on_cpu[]{candidate<cpu::MatrixFold>, candidate<cpu::ShortRowsFold>,
+                                        candidate<cpu::FoldAcrossRows>, candidate<cpu::FoldAlongRows>};
+    static constexpr Schedules all{on_gpu, on_cpu};
+    return all;
+  }
+
   void add_passes(PassList& passes) const override {
     static constexpr Candidate on_gpu[]{candidate<gpu::Rows>};
     static constexpr Candidate on_cpu[]{candidate<cpu::Rows>};

@@ -49,7 +49,7 @@
   OP(call, bundle, none)                /* lists of scalars, of arrays, and of those that it writes; kernel `bits` */ \
   OP(fold, array, collective)           /* shape, checks, input, operator, seed or an empty list */ \
   OP(contraction, array, collective)    /* shape, checks, left, right; `attribute` counts their groups of axes */ \
-  OP(scan, array, collective)           /* as fold, over a vector; a seed makes it one longer */ \
+  OP(scan, array, collective)           /* as fold, along axis `attribute`; a seed makes a vector one longer */ \
   OP(fold_segments, array, collective)  /* as fold, over a vector, then the array of each segment's begin and end */ \
   OP(scan_segments, array, collective)  /* as fold_segments, with no seed */ \
   OP(permute, array, collective)        /* shape, checks, elements and targets, operator or an empty list, defaults */ \

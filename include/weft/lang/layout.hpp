@@ -100,6 +100,18 @@ Acc<T, ExtentsFrom<sliced_extents<E, Entry...>()>> slice_at(Location where, cons
   }
 }
 
+/// Applies a builder that works along the innermost axis to axis `K`. A program that never needs to transpose compiles
+/// nothing for it.
+template <std::int64_t K, class T, class E, class Build>
+NodeRef along(const Acc<T, E>& xs, Build build) {
+  constexpr std::size_t k = number_of_axis<K, E>();
+  if constexpr (k == innermost<E>) {
+    return build(xs.weft_node());
+  } else {
+    return move_innermost_to(build(make_innermost(xs.weft_node(), k)), k);
+  }
+}
+
 template <class E, std::int64_t... K>
 consteval auto permuted_extents() {
   return std::array<std::int64_t, sizeof...(K)>{(E::rank() != 0 ? E::static_extent(number_of_axis<K, E>()) : dyn)...};

@@ -5,6 +5,7 @@
 
 #include "weft/lang/reductions.hpp"
 #include "weft/ops/scans.hpp"
+#include "weft/ops/segments.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {
@@ -25,21 +26,14 @@ consteval auto one_longer() {
 template <class T, class E, std::int64_t K>
 using WithTotal = std::tuple<Acc<T, E>, Acc<T, ExtentsFrom<extents_without<E>(number_of_axis<K, E>())>>>;
 
-/// Applies a builder that works along the innermost axis to axis `K`. A program that never needs to transpose compiles
-/// nothing for it.
-template <std::int64_t K, class T, class E, class Build>
-NodeRef along(const Acc<T, E>& xs, Build build) {
-  constexpr std::size_t k = number_of_axis<K, E>();
-  if constexpr (k == innermost<E>) {
-    return build(xs.weft_node());
-  } else {
-    return move_innermost_to(build(make_innermost(xs.weft_node(), k)), k);
-  }
-}
-
 template <std::int64_t K, class T, class E, class F>
 NodeRef scan(const Acc<T, E>& xs, const NodeList& seed, F& op, bool from_right) {
-  return along<K>(xs, [&](const NodeRef& rows) { return make_scan(rows, seed, combiner_for<T>(op), from_right); });
+  [[maybe_unused]] constexpr std::size_t k = number_of_axis<K, E>();
+  if constexpr (E::rank() == 1) {
+    return make_scan(xs.weft_node(), seed, combiner_for<T>(op), from_right);
+  } else {
+    return make_axis_scan(xs.weft_node(), k, seed, combiner_for<T>(op), from_right);
+  }
 }
 
 template <std::int64_t K, class T, class E, class F>

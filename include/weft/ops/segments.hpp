@@ -87,6 +87,7 @@ WEFT_API std::pair<NodeRef, NodeRef> make_reduce_by_key(const NodeRef& keys, con
 }  // namespace weft::inline WEFT_ABI::detail
 
 #ifndef WEFT_COMPILED
+#include "weft/collectives/column_scan.ipp"
 #include "weft/collectives/segments.ipp"
 #include "weft/ops/segments.ipp"
 #endif

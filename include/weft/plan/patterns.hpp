@@ -135,6 +135,16 @@ struct ScanPattern {
   }
 };
 
+/// Each cell is a line of `steps.count` elements, which the coordinate `at_segment` numbers, and neighbouring columns
+/// are neighbours in memory. It combines each prefix of each line. The epilogue is a function of the cell and the step.
+struct ColumnScanPattern {
+  Operator op;
+  Epilogue epilogue;
+  Ranges steps;
+
+  PatternParts parts() { return {"scan_columns", Vectors::never, &op, &epilogue, nullptr, &steps}; }
+};
+
 /// Stores, in order, the elements whose last field is true, without that field. One more output gets their number.
 struct FilterPattern {
   static PatternParts parts() { return {"filter", Vectors::never}; }
@@ -187,8 +197,9 @@ struct TimeTiledPattern {
   }
 };
 
-using Pattern = std::variant<MapPattern, FoldPattern, MatrixFoldPattern, ScanPattern, FilterPattern,
-                             SegmentedFoldPattern, SegmentedScanPattern, PermutePattern, RadixPartitionPattern,
-                             RowsPattern, TimeTiledPattern, UpdatePattern, SweepPattern, ContractionPattern>;
+using Pattern =
+    std::variant<MapPattern, FoldPattern, MatrixFoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern,
+                 SegmentedScanPattern, PermutePattern, RadixPartitionPattern, RowsPattern, TimeTiledPattern,
+                 UpdatePattern, SweepPattern, ContractionPattern, ColumnScanPattern>;
 
 }  // namespace weft::inline WEFT_ABI::detail

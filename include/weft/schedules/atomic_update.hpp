@@ -5,13 +5,14 @@
 #include <optional>
 
 #include "weft/schedules/monoid.hpp"
+#include "weft/schedules/neutral.hpp"
 #include "weft/schedules/traits.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 /// The form of a permute's operator.
 struct UpdateForm {
-  explicit UpdateForm(const WorkTraits& traits) {
+  explicit UpdateForm(const WorkTraits& traits) : neutral(neutral_element(traits.work.graph, traits.op)) {
     const Graph& graph = traits.work.graph;
     const std::size_t width = traits.op.combine.size();
     for (std::size_t field = 0; field != width; ++field) {
@@ -23,25 +24,8 @@ struct UpdateForm {
                           BinaryView(root).left != BinaryView(root).right &&
                           root.operands.all([&](Id operand) { return graph[operand].op == Op::operand; });
       primitives.push_back(direct ? std::optional(root.primitive()) : std::nullopt);
-      if (const std::optional<Bits> value = direct ? neutral_of(root.primitive(), root.type) : std::nullopt)
-        neutral.push_back(*value);
       // Each field's update would evaluate the others' functions on values that are not there.
       if (root.effects && width > 1) fieldwise = false;
-    }
-    if (!fieldwise || neutral.size() != width) neutral.clear();
-  }
-
-  static std::optional<Bits> neutral_of(Primitive primitive, ScalarType type) {
-    const bool floating = is_floating(type);
-    switch (primitive) {
-      case Primitive::add: return floating ? to_floating(type, -0.0) : 0;
-      case Primitive::multiply: return floating ? to_floating(type, 1.0) : 1;
-      case Primitive::min: return floating ? nan_of(type) : highest_of(type);
-      case Primitive::max: return floating ? nan_of(type) : lowest_of(type);
-      case Primitive::and_bits: return normalize(type, ~Bits{0});
-      case Primitive::or_bits:
-      case Primitive::xor_bits: return 0;
-      default: return std::nullopt;
     }
   }
 

@@ -10,6 +10,7 @@
 #include "weft/core/share.hpp"
 #include "weft/schedules/candidate.hpp"
 #include "weft/schedules/monoid.hpp"
+#include "weft/schedules/neutral.hpp"
 #include "weft/schedules/scalar_lowering.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -84,11 +85,15 @@ class Emitter {
     const bool effects = op.combine.any([&](Id id) { return work.graph[id].effects; });
     ScalarLowering* const apply =
         operators_.push_back(share<ScalarLowering>(new ScalarLowering(context_, op.combine))).get();
-    return {b, work.graph.types(op.combine), effects, [apply](const Values& left, const Values& right) {
-              Point at{{}, left};
-              at.operands.append(right);
-              return (*apply)(std::move(at));
-            }};
+    const auto combine = [apply](const Values& left, const Values& right) {
+      Point at{{}, left};
+      at.operands.append(right);
+      return (*apply)(std::move(at));
+    };
+    Values neutral;
+    for (const Bits bits : neutral_element(work.graph, op))
+      neutral.push_back(b.constant(work.graph[op.combine[neutral.size()]].type, bits));
+    return {b, work.graph.types(op.combine), effects, combine, neutral};
   }
 
   /// Any function of the Work, to be emitted at each call.
@@ -152,6 +157,24 @@ class Emitter {
   SmallVector<Values> read_interior_runs(const SmallVector<Cell>& runs) {
     prefetch_runs(work.element, runs);
     return for_each_cell(runs, [&](Cell cell) { return element(cell, true); });
+  }
+
+  /// The elements of one run in each of `height` rows, which may be at the array's edges but lie within it, and have
+  /// one `outer_row`. Only a neighbour outside those cells has its boundary resolved. No vector load may have such a
+  /// column.
+  SmallVector<Values> read_band(Cell corner, int height, Value outer_row) {
+    const auto at = [&](int row, int lane) {
+      Point cell = point({corner.row + row, corner.column + lane}, false);
+      cell.in_row = {lane, findings.width};
+      cell.in_column = {row, height};
+      cell.outer_row = outer_row;
+      return cell;
+    };
+    for (int row = 0; row != height; ++row) prefetch(work.element, [&](int lane) { return at(row, lane); });
+    SmallVector<Values> elements;
+    for (int cell = 0; cell != height * findings.width; ++cell)
+      elements.push_back(element_(at(cell / findings.width, cell % findings.width)));
+    return elements;
   }
 
   /// The same for runs anywhere in the array.

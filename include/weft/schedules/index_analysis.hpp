@@ -60,7 +60,9 @@ class IndexAnalysis {
       const NeighbourView neighbour(graph_[id]);
       const Fact& index = facts[neighbour.index];
       const std::int64_t extent = facts[neighbour.extent].low;
-      if (neighbour.edge == Edge::wrap && index.low >= 0 && index.high < extent && std::abs(neighbour.offset) <= extent)
+      const std::int64_t furthest = neighbour.edge == Edge::mirror ? extent - 1 : extent;
+      if (neighbour.edge != Edge::none && index.low >= 0 && index.high < extent &&
+          std::abs(neighbour.offset) <= furthest)
         findings.flags[id] = Findings::wraps_once;
     }
     int along = 0;

@@ -42,7 +42,8 @@ struct Findings {
     natural = 64,           // Its dividend is not negative.
     narrow = 128,           // Both operands fit in 32 bits.
     by_power_of_two = 256,  // Its divisor is one and the same power of two throughout.
-    wraps_once = 512,       // Its dividend is within one divisor of the remainder's range. Or it is such a neighbour.
+    wraps_once = 512,  // Its dividend is within one divisor of the remainder's range. Or it is a neighbour that meets
+                       // an edge once at most.
     // This load of a contraction's operand is contiguous from row to row, or from column to column.
     along_lines = 1024,
   };

@@ -64,6 +64,9 @@ struct Monoid {
   /// Whether the operator may fault or loop. Otherwise applying it to padding cannot be observed, and costs no branch.
   bool has_effects;
   std::function<Values(const Values&, const Values&)> combine;
+  /// An element that changes no total, or nothing if none is known. It then stands for the total of no elements, and
+  /// spares each total its flag.
+  Values neutral = {};
 
   [[nodiscard, gnu::noinline]] Partial none() const { return {zeros(b, fields), b.truth(false)}; }
   [[nodiscard]] Partial one(Values element) const { return {std::move(element), b.truth(true)}; }
@@ -76,6 +79,20 @@ struct Monoid {
     return all;
   }
 
+  /// The same total as a flagless one, if the neutral element is known.
+  [[nodiscard, gnu::noinline]] Partial filled(const Partial& partial) const {
+    return neutral.empty() ? partial : one(select_each(partial.any, partial.values, neutral));
+  }
+
+  /// What a table holds of a total.
+  [[nodiscard]] Fields held_fields() const { return neutral.empty() ? flattened_fields() : fields; }
+  [[nodiscard, gnu::noinline]] Values held(const Partial& partial) const {
+    return neutral.empty() ? flattened(partial) : filled(partial).values;
+  }
+  [[nodiscard, gnu::noinline]] Partial from_held(Values values) const {
+    return neutral.empty() ? unflattened(std::move(values)) : one(std::move(values));
+  }
+
   /// The operator where `test` holds, and anything elsewhere.
   [[nodiscard, gnu::noinline]] Values combine_if(Value test, const Values& left, const Values& right) const {
     if (!has_effects || b.is_constant(test, 1)) return combine(left, right);
@@ -85,34 +102,39 @@ struct Monoid {
   }
 
   [[nodiscard, gnu::noinline]] Partial append(const Partial& left, const Partial& right) const {
+    if (!neutral.empty() && !b.is_constant(left.any, 0) && !b.is_constant(right.any, 0))
+      return one(combine(filled(left).values, filled(right).values));
     const Values both = combine_if(left.any & right.any, left.values, right.values);
     return {select_each(left.any, select_each(right.any, both, left.values), right.values), left.any | right.any};
   }
 
   /// The same operator on elements with one more field, at which the total starts again.
   [[nodiscard]] Monoid restarting() const {
-    return {b, flattened_fields(), has_effects, [plain = *this](const Values& left, const Values& right) {
-              const Partial earlier = unflattened(left);
-              const Partial later = unflattened(right);
-              return flattened(
-                  {select_each(later.any, later.values, plain.combine_if(~later.any, earlier.values, later.values)),
-                   earlier.any | later.any});
-            }};
+    const auto restart = [plain = *this](const Values& left, const Values& right) {
+      const Partial earlier = unflattened(left);
+      const Partial later = unflattened(right);
+      return flattened(
+          {select_each(later.any, later.values, plain.combine_if(~later.any, earlier.values, later.values)),
+           earlier.any | later.any});
+    };
+    return {b, flattened_fields(), has_effects, restart,
+            neutral.empty() ? neutral : flattened({neutral, b.truth(false)})};
   }
 };
 
 inline Monoid counting(Builder& b, ScalarType type) {
-  return {b, {type}, false, [](const Values& x, const Values& y) { return Values{x[0] + y[0]}; }};
+  return {
+      b, {type}, false, [](const Values& x, const Values& y) { return Values{x[0] + y[0]}; }, {b.constant(type, 0)}};
 }
 
 class Accumulator {
  public:
   explicit Accumulator(const Monoid& monoid) : Accumulator(monoid, monoid.none()) {}
   [[gnu::noinline]] Accumulator(const Monoid& monoid, const Partial& initial)
-      : monoid_(monoid), variables_(monoid.b, flattened(initial)) {}
+      : monoid_(monoid), variables_(monoid.b, monoid.held(initial)) {}
 
-  [[nodiscard, gnu::noinline]] Partial get() const { return unflattened(variables_.get()); }
-  [[gnu::noinline]] void set(const Partial& partial) const { variables_.set(flattened(partial)); }
+  [[nodiscard, gnu::noinline]] Partial get() const { return monoid_.from_held(variables_.get()); }
+  [[gnu::noinline]] void set(const Partial& partial) const { variables_.set(monoid_.held(partial)); }
   [[gnu::noinline]] void append(const Partial& partial) const { set(monoid_.append(get(), partial)); }
 
  private:

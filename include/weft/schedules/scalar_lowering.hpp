@@ -23,6 +23,13 @@ struct KernelContext {
   const Variable* faulted = nullptr;  // a variable that a thread sets when it faults, if there is one
 };
 
+/// A cell's place among some consecutive columns, or rows, which all lie within the array.
+struct PlaceInRun {
+  int place = 0, length = 0;
+
+  [[nodiscard]] bool reaches(std::int64_t offset) const { return place + offset >= 0 && place + offset < length; }
+};
+
 /// The arguments of one evaluation.
 struct Point {
   std::array<Value, 5> index;  // by Coordinate
@@ -31,7 +38,8 @@ struct Point {
   /// Gives the value of a load, or of a quotient, that the schedule has at hand, or no value.
   FunctionRef<Value(Id)> held = nullptr;
   bool clear_of_row_ends = false;  // no stencil reaches either end of the row from here
-  Value outer_row = {};            // if the schedule knows it
+  PlaceInRun in_row = {}, in_column = {};
+  Value outer_row = {};  // if the schedule knows it
 };
 
 class ScalarLowering;
@@ -152,7 +160,8 @@ class ScalarLowering {
       }
       case Op::residue: {
         const ResidueView division(operands);
-        return values_[division.position] - values_[division.quotient] * values_[division.extent];
+        // As a sum, whose constants the builder moves outside, so that it sees which rows of a band are the same.
+        return values_[division.position] + (0 - values_[division.quotient] * values_[division.extent]);
       }
       case Op::neighbour: {
         const NeighbourView neighbour(operands);
@@ -160,8 +169,11 @@ class ScalarLowering {
         const Value extent = values_[neighbour.extent];
         if (is_interior(instance.node)) return moved;
         if (!context_.findings.has(instance.node, Findings::wraps_once)) return resolve(neighbour.edge, moved, extent);
-        return neighbour.offset < 0 ? b_.select(moved < 0, moved + extent, moved)
-                                    : b_.select(moved >= extent, moved - extent, moved);
+        if (neighbour.edge == Edge::clamp) return neighbour.offset < 0 ? greatest(moved, 0) : least(moved, extent - 1);
+        const bool wraps = neighbour.edge == Edge::wrap;
+        return neighbour.offset < 0
+                   ? b_.select(moved < 0, wraps ? moved + extent : 0 - moved, moved)
+                   : b_.select(moved >= extent, wraps ? moved - extent : extent * 2 - 2 - moved, moved);
       }
       case Op::variable:
       case Op::loop_result: return b_.get(variables_.at(instance.operands.front())[node.attribute]);
@@ -208,8 +220,12 @@ class ScalarLowering {
   }
 
   [[nodiscard]] bool is_interior(Id node) const {
-    return (point_.interior && context_.traits.is_stencil_neighbour(node)) ||
-           (point_.clear_of_row_ends && context_.traits.moves_along_row(node));
+    const WorkTraits& traits = context_.traits;
+    if (!traits.is_stencil_neighbour(node)) return false;
+    const std::int64_t offset = NeighbourView(graph_[node]).offset;
+    return point_.interior ||
+           ((point_.clear_of_row_ends || point_.in_row.reaches(offset)) && traits.moves_along_row(node)) ||
+           (point_.in_column.reaches(offset) && traits.moves_along_column(node));
   }
 
   Value resolve(Edge edge, Value moved, Value extent) {

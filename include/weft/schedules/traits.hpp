@@ -30,6 +30,10 @@ struct WorkTraits {
     if (parts.cells != nullptr) cells = *parts.cells;
     if (parts.ranges != nullptr) ranges = *parts.ranges;
 
+    nodes_per_cell = graph.size();
+    if (work.as<SegmentedFoldPattern>() != nullptr)
+      nodes_per_cell = graph.reachable(work.element).size() + graph.reachable(op.combine).size();
+
     int widest = 1;
     for (Id id = 0; id != graph.size(); ++id) {
       const GraphNode& node = graph[id];
@@ -54,7 +58,7 @@ struct WorkTraits {
 
   /// How many elements a thread takes: up to `most`, but fewer of a long function, and never part of a vector.
   [[nodiscard]] int items(int most, int vector) const {
-    const int affordable = has_loops ? 1 : tunings.unrolled_nodes / static_cast<int>(work.graph.size());
+    const int affordable = has_loops ? 1 : tunings.unrolled_nodes / static_cast<int>(nodes_per_cell);
     return vector *
            static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(1, std::min(most, affordable) / vector))));
   }
@@ -68,6 +72,15 @@ struct WorkTraits {
     if (!is_stencil_neighbour(id)) return false;
     const NeighbourView neighbour(work.graph[id]);
     return work.is_coordinate(neighbour.index, at_column) && neighbour.extent == work.columns;
+  }
+
+  /// Whether a node is a stencil's neighbour on the innermost of the axes that the rows stand for.
+  [[nodiscard]] bool moves_along_column(Id id) const {
+    if (!is_stencil_neighbour(id)) return false;
+    const NeighbourView neighbour(work.graph[id]);
+    const GraphNode& index = work.graph[neighbour.index];
+    if (index.op != Op::residue) return work.is_coordinate(neighbour.index, at_row) && neighbour.extent == work.rows;
+    return ResidueView(index).quotient == outer_row && ResidueView(index).extent == neighbour.extent;
   }
 
   [[nodiscard]] Fields element_fields() const { return work.graph.types(work.element); }
@@ -93,6 +106,7 @@ struct WorkTraits {
   std::int64_t margin = 0;             // their furthest reach along a row
   int width = 1;                       // of the widest vector access that could serve
   Id outer_row = no_id;                // where rows are several axes, the quotient that takes off the innermost
+  std::size_t nodes_per_cell;          // those that are emitted again for each cell that a thread takes
   bool has_loops = false;
   bool may_fault = false;
 

@@ -32,10 +32,11 @@ struct Tunings {
   int row_items = 16;      // elements a thread, of a row that stays in registers
   int scan_items = 32;     // elements of 4 bytes a thread, and fewer of wider ones
   int filter_items = 32;   // likewise
-  int segment_items = 16;  // likewise
+  int segment_items = 32;  // likewise
   int permute_items = 8;
   int sort_items = 16;
   int sweep_threads = 64;  // A sweep has few threads, which small blocks spread over more multiprocessors.
+  int many_rows = 4096;    // From this many short rows on, a fold has a kernel for their very length.
   int block_row = 2048;    // A row this long may get a whole block.
   int shared_bytes = 32 << 10;
   int permute_shared_bytes = 16 << 10;

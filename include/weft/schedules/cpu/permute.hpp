@@ -1,6 +1,7 @@
 // Permute. A task combines into a private copy of the targets if that fits in cache, and merges it atomically once.
 // Few targets get eight copies, used in turn, so that a run of equal keys does not wait for each store. Targets that do
-// not fit get an atomic update for each element.
+// not fit get a copy in scratch memory for each thread, if the elements are many more. Otherwise each element is an
+// atomic update.
 #pragma once
 
 #include <algorithm>
@@ -104,45 +105,48 @@ struct AtomicPermute {
 };
 
 struct PrivatePermute {
-  using Config = NoConfig;
+  struct Config {
+    int is_in_scratch;
+  };
 
-  /// How many targets a task has room for.
+  /// How many targets a task has room for in cache.
   static std::int64_t capacity(const WorkTraits& traits) {
     return traits.tunings.cpu_private_bytes / (bytes_of(traits.work.outputs) + 1);
   }
 
   static bool applies(const Problem& problem) {
-    return !problem.traits.op.combine.empty() && problem.sizes.results <= capacity(problem.traits);
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    const bool repays_copies =
+        sizes.results * traits.target.processors <= sizes.columns / 4 && std::in_range<std::int32_t>(sizes.results);
+    return !traits.op.combine.empty() && (sizes.results <= capacity(traits) || repays_copies);
   }
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
+    const bool is_in_scratch = sizes.results > capacity(traits);
     const std::int64_t task =
-        std::max(task_size(traits), std::max(32 * sizes.results, sizes.columns / traits.target.processors / 16));
+        is_in_scratch
+            ? ceil_div(sizes.columns, traits.target.processors)
+            : std::max(task_size(traits), std::max(32 * sizes.results, sizes.columns / traits.target.processors / 16));
     const bool few = sizes.results <= std::min(capacity(traits) / 64, sizes.columns / 256);
     PermuteTask::plan(problem, task, few ? 3 : 0, launch);
-    return {};
+    launch.scratch = launch.blocks * (sizes.results + 1);
+    return {is_in_scratch};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
     Emitter k(traits, findings, 1);
     Builder& b = k.b;
     const PermuteTask sender(k);
     const Monoid& monoid = sender.monoid;
-    const UpdateForm& form = sender.form;
 
-    // With a neutral element every private target holds one from the start; else each has a flag.
-    const bool flagged = form.neutral.empty();
-    Partial initial = monoid.none();
-    for (std::size_t field = 0; field != form.neutral.size(); ++field)
-      initial.values[field] = b.constant(monoid.fields[field], form.neutral[field]);
-    const Table own(b, Space::local, flagged ? monoid.flattened_fields() : monoid.fields, capacity(traits) + 1);
-    const auto held = [&](Value slot) { return flagged ? unflattened(own.load(slot)) : monoid.one(own.load(slot)); };
-    const auto hold = [&](Value slot, const Partial& total) {
-      own.store(slot, flagged ? flattened(total) : total.values);
-    };
+    const Table own = config.is_in_scratch != 0 ? k.scratch(monoid.held_fields())
+                                                : Table(b, Space::local, monoid.held_fields(), capacity(traits) + 1);
+    const Value first = config.is_in_scratch != 0 ? b.special(Special::block) * (k.results + 1) : b.index(0);
+    const auto held = [&](Value slot) { return monoid.from_held(own.load(first + slot)); };
+    const auto hold = [&](Value slot, const Partial& total) { own.store(first + slot, monoid.held(total)); };
     const Value copies = sender.geometry.copies_log2;
-    b.for_range(0, (k.results + 1) << copies, 1, [&](Value slot) { hold(slot, initial); });
+    b.for_range(0, (k.results + 1) << copies, 1, [&](Value slot) { hold(slot, monoid.none()); });
     // Dropped elements go to one more target, which spares a branch; unless combining them could be observed.
     const auto slot_of = [&](Value target, Value n) {
       const auto narrow = [&](Value value) { return b.convert(ScalarType::u32, value); };

@@ -71,6 +71,49 @@ struct Tile {
   /// Fills `prefixes` with the inclusive scan of a range that is not empty, and returns its total.
   [[nodiscard]] Values scan_piece(const Monoid& monoid, const Table& prefixes, Value first, Value last,
                                   FunctionRef<Values(Value)> read) const {
+    // A running total of integers keeps up with memory as it is.
+    if (monoid.neutral.empty() || !monoid.rounds() || k.traits.has_loops)
+      return scan_in_order(monoid, prefixes, first, last, read);
+    k.b.when(
+        last - first >= 4 * window, [&] { scan_by_windows(monoid, prefixes, first, last, read); },
+        [&] { static_cast<void>(scan_in_order(monoid, prefixes, first, last, read)); });
+    return prefixes.load(last - 1);
+  }
+
+  /// Each prefix is the one 16 places before it, and the total of the window between them. The windows double in length
+  /// from pass to pass, so every loop is vectorised. The range has at most `longest_chain` elements.
+  void scan_by_windows(const Monoid& monoid, const Table& prefixes, Value first, Value last,
+                       FunctionRef<Values(Value)> read) const {
+    Builder& b = k.b;
+    const auto each = [&](Value from, Value to, FunctionRef<void(Value)> body) {
+      b.for_range(from, to, 1, body, LoopHint::independent);
+    };
+    const Value count = last - first;
+    const std::int64_t room = k.tunings.longest_chain + window;
+    const std::array buffers{Table(b, Space::local, monoid.fields, room), Table(b, Space::local, monoid.fields, room)};
+    for (const Table& buffer : buffers) each(0, window, [&](Value n) { buffer.store(n, monoid.neutral); });
+    each(0, count, [&](Value n) { buffers[0].store(n + window, read(first + n)); });
+    std::size_t from = 0;
+    const auto doubled = [&](Value n, int length) {
+      return monoid.combine(buffers[from].load(n + (window - length)), buffers[from].load(n + window));
+    };
+    for (int length = 1; length != window / 2; length *= 2, from = 1 - from)
+      each(0, count, [&](Value n) { buffers[1 - from].store(n + window, doubled(n, length)); });
+    const Table running(b, Space::local, monoid.fields, window);
+    each(0, window, [&](Value lane) { running.store(lane, monoid.neutral); });
+    const auto advance = [&](Value start, Value lanes) {
+      each(0, lanes, [&](Value lane) {
+        const Values prefix = monoid.combine(running.load(lane), doubled(start + lane, window / 2));
+        running.store(lane, prefix);
+        prefixes.store(first + start + lane, prefix);
+      });
+    };
+    b.for_range(0, count & -window, window, [&](Value start) { advance(start, window); });
+    advance(count & -window, count & (window - 1));
+  }
+
+  [[nodiscard]] Values scan_in_order(const Monoid& monoid, const Table& prefixes, Value first, Value last,
+                                     FunctionRef<Values(Value)> read) const {
     Builder& b = k.b;
     const Variables running(b, read(first));
     prefixes.store(first, running.get());
@@ -92,6 +135,8 @@ struct Tile {
     if (group > 1) advance(grouped, last, 1);
     return running.get();
   }
+
+  static constexpr int window = 16;
 
   Emitter& k;
   std::int64_t size;

@@ -69,20 +69,52 @@ struct Segments {
     });
   }
 
+  /// Each segment's part of the tile is scanned alone, in pieces that are short enough for floats. Only the part of a
+  /// segment that began earlier waits for the task before.
   static void scan(Emitter& k, Tile& tile, Value first, Value last) {
     Builder& b = k.b;
-    const Monoid restarting = k.monoid().restarting();
-    const Pointer heads = b.array(Space::local, ScalarType::boolean, tile.size);
-    b.for_range(0, tile.count, 1, [&](Value n) { b.store(heads, n, b.truth(false)); });
-    b.for_range(first, least(last + 1, k.segments), 1, [&](Value segment) {
-      const Value begin = k.bounds(segment).first - tile.start;
-      b.when(within(begin, tile.size), [&] { b.store(heads, begin, b.truth(true)); });
-    });
+    const Monoid plain = k.monoid();
+    const Table prefixes(b, Space::local, plain.fields, tile.size);
+    const std::int64_t piece = plain.rounds() ? std::min<std::int64_t>(tile.size, k.tunings.longest_chain) : tile.size;
+    const auto within_tile = [&](Value position) { return least(greatest(position - tile.start, 0), tile.count); };
+    const auto each = [&](Value from, Value to, FunctionRef<void(Value)> body) {
+      b.for_range(from, to, 1, body, LoopHint::independent);
+    };
+    const auto scan_part = [&](Value begin, Value end) {
+      b.for_range(begin, end, piece, [&](Value from) {
+        const Value to = least(from + piece, end);
+        static_cast<void>(tile.scan_piece(plain, prefixes, from, to, [&](Value n) { return tile.element(n); }));
+        b.when(from > begin, [&] {
+          const Values earlier = prefixes.load(from - 1);
+          each(from, to, [&](Value n) { prefixes.store(n, plain.combine(earlier, prefixes.load(n))); });
+        });
+      });
+    };
     tile.evaluate_ahead();
-    const auto read = [&](Value n) { return flattened({tile.element(n), b.load(heads, n)}); };
-    tile.scan(restarting, read, [&](Value n, const Values& prefix) {
-      k.finish(tile.start + n, {unflattened(prefix).values, b.truth(true)});
+    // The parts end where the next begins, so they cover the tile even if the bounds are bad.
+    const Variable begin = b.variable(b.index(0));
+    const Variable continued = b.variable(tile.count);
+    b.for_range(first, least(last + 1, k.segments) + 1, 1, [&](Value segment) {
+      const Variable head = b.variable(tile.count);
+      b.when(segment < least(last + 1, k.segments), [&] {
+        const Value position = k.bounds(segment).first;
+        b.set(head, greatest(within_tile(position), b.get(begin)));
+        b.when(position >= tile.start, [&] { b.set(continued, least(b.get(continued), b.get(head))); });
+      });
+      scan_part(b.get(begin), b.get(head));
+      b.set(begin, b.get(head));
     });
+
+    const Monoid carrying = plain.restarting();
+    const Accumulator open(carrying);
+    b.when(tile.count > 0, [&] {
+      open.set(carrying.one(flattened({prefixes.load(tile.count - 1), b.get(continued) < tile.count})));
+    });
+    const Partial before = before_task(k, carrying, open.get());
+    const Values carried = unflattened(before.values).values;
+    each(0, b.select(before.any, b.get(continued), 0),
+         [&](Value n) { prefixes.store(n, plain.combine(carried, prefixes.load(n))); });
+    each(0, tile.count, [&](Value n) { k.finish(tile.start + n, plain.one(prefixes.load(n))); });
   }
 };
 

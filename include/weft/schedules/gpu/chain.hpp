@@ -28,47 +28,54 @@ class Chain {
   [[nodiscard]] Partial before_warp(const Partial& warp_total) const {
     const int threads = b_.threads();
     const int warps = threads / warp_size;
-    const Value thread = b_.index(b_.special(Special::thread));
-    const Value warp = b_.index(warp_of(b_));
-    const Value group = tile_ / threads;
-    const Value place = tile_ % threads;
+    const Value thread = b_.special(Special::thread);
+    const Value lane = lane_of(b_);
+    const Value warp = warp_of(b_);
+    const Value place = b_.convert(ScalarType::i32, tile_ & (threads - 1));
+    const Value group = tile_ >> std::countr_zero(static_cast<unsigned>(threads));
     const Value first_group_box = b_.special(Special::blocks);
     const Mailboxes boxes(b_, words_, 1, monoid_.fields, first_group_box + first_group_box / threads);
-    const Table own(b_, Space::shared, monoid_.flattened_fields(), warps);
-    const Table earlier(b_, Space::shared, monoid_.flattened_fields(), warps + 1);
+    const Table own(b_, Space::shared, monoid_.held_fields(), warps);
+    const Table seen_by_warps(b_, Space::shared, monoid_.held_fields(), warps + 1);
+    const Table before(b_, Space::shared, monoid_.held_fields(), warps);
+    const auto of_lane = [&](const Table& table) {
+      return monoid_.from_held(table.load(lane & (warps - 1)))
+          .only_if(monoid_.has_effects ? lane < warps : b_.truth(true));
+    };
 
-    b_.when(same(lane_of(b_), warp_size - 1), [&] { own.store(warp, flattened(warp_total)); });
+    // The first warp does the block's own sums, with a lane for each warp.
+    b_.when(same(lane, warp_size - 1), [&] { own.store(warp, monoid_.held(warp_total)); });
     b_.barrier();
-    // Thread 0 adds up the tile; the others, the warps before their own.
-    const Partial within = fold_table(own, b_.select(same(thread, 0), b_.index(warps), warp));
-    b_.when(same(thread, 0), [&] { boxes.publish(tile_, within.values); });
+    const Accumulator through(monoid_);
+    b_.when(same(warp, 0), [&] {
+      through.set(scan_lanes(monoid_, of_lane(own), warps));
+      b_.when(same(lane, warps - 1), [&] { boxes.publish(tile_, through.get().values); });
+    });
 
     const Accumulator seen(monoid_);
     const Value carries = same(thread, threads - 1);
     b_.when((thread < place) | (carries & (group > 0)), [&] {
-      seen.set(monoid_.one(boxes.await(b_.select(carries, first_group_box + group - 1, group * threads + thread))));
+      seen.set(
+          monoid_.one(boxes.await(b_.select(carries, first_group_box + group - 1, tile_ - b_.index(place - thread)))));
     });
-    b_.when(carries, [&] { earlier.store(0, flattened(seen.get())); });
+    b_.when(carries, [&] { seen_by_warps.store(warps, monoid_.held(seen.get())); });
     const Partial seen_by_warp = fold_lanes(monoid_, seen.get().only_if(~carries), warp_size);
-    b_.when(same(lane_of(b_), 0), [&] { earlier.store(warp + 1, flattened(seen_by_warp)); });
+    b_.when(same(lane, 0), [&] { seen_by_warps.store(warp, monoid_.held(seen_by_warp)); });
     b_.barrier();
 
-    const Partial before_tile = fold_table(earlier, b_.index(warps + 1));
-    const Accumulator through(monoid_, monoid_.append(before_tile, within));
-    b_.when(same(thread, 0), [&] {
-      b_.when(same(place, threads - 1), [&] { boxes.publish(first_group_box + group, through.get().values); });
-      through.set(before_tile);
+    b_.when(same(warp, 0), [&] {
+      const Partial in_group = shuffle(b_, Shuffle::from, fold_lanes(monoid_, of_lane(seen_by_warps), warps), 0);
+      const Partial before_tile = monoid_.append(monoid_.from_held(seen_by_warps.load(warps)), in_group);
+      const Partial earlier_warps = shuffle(b_, Shuffle::up, through.get(), 1).only_if(lane > 0);
+      b_.when(lane < warps, [&] { before.store(lane, monoid_.held(monoid_.append(before_tile, earlier_warps))); });
+      b_.when(same(lane, warps - 1) & same(place, threads - 1),
+              [&] { boxes.publish(first_group_box + group, monoid_.append(before_tile, through.get()).values); });
     });
-    return through.get();
+    b_.barrier();
+    return monoid_.from_held(before.load(warp));
   }
 
  private:
-  [[nodiscard]] Partial fold_table(const Table& table, Value count) const {
-    const Accumulator total(monoid_);
-    b_.for_range(0, count, 1, [&](Value n) { total.append(unflattened(table.load(n))); });
-    return total.get();
-  }
-
   Builder& b_;
   const Monoid& monoid_;
   Pointer words_;

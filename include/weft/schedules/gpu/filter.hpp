@@ -1,5 +1,5 @@
-// Filter, in a single pass. Ranks within a warp come from ballots, so the survivors of 32 consecutive elements go to
-// consecutive addresses; the count before the warp comes from the scan's chain.
+// Filter, in a single pass. Each warp ranks its survivors by ballots and packs them in shared memory. It learns the
+// count before it from the scan's chain, and then copies them out to consecutive addresses.
 #pragma once
 
 #include "weft/schedules/gpu/scan.hpp"
@@ -8,6 +8,7 @@ namespace weft::inline WEFT_ABI::detail::gpu {
 
 struct Filter {
   using Config = ScanTile::Config;
+  static constexpr int together = 4;  // rounds of the copy that are skipped, or made, as one
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
@@ -19,22 +20,45 @@ struct Filter {
     Builder& b = k.b;
     const Monoid adding = counting(b, ScalarType::i64);
     const ScanTile tile(k, config, adding);
-    const SmallVector<Values> elements = tile.read();
+    const int per_warp = tile.items() * warp_size;
+    const Table survivors(b, Space::shared, Fields(k.work.outputs.begin(), k.work.outputs.end() - 1), tile.size());
     const auto count = [&](Value votes) { return b.apply(Primitive::popcount, {votes}); };
-
-    Value kept = b.constant(ScalarType::i32, 0);
-    for (const Values& element : elements) kept = kept + count(b.ballot(element.back()));
-    const Partial before = tile.chain().before_warp(adding.one({b.index(kept)}));
-    Value at = b.select(before.any, before.values[0], 0);
     const Value earlier_lanes = (1 << b.convert(ScalarType::u32, lane_of(b))) - 1;
-    for (const Values& element : elements) {
-      const Partial survivor = unflattened(element);
-      const Value votes = b.ballot(survivor.any);
-      b.when(survivor.any, [&] { k.outputs.store(at + b.index(count(votes & earlier_lanes)), survivor.values); });
-      at = at + b.index(count(votes));
+    const Value first = warp_of(b) * per_warp;
+    const Variable end = b.variable(first);
+    // Each side packs its own elements, so that their flags stay predicates.
+    const auto pack = [&](int batch, FunctionRef<Values(Cell)> read) {
+      b.for_range(0, per_warp, batch * warp_size, [&](Value done) {
+        SmallVector<Values> elements;
+        for (int item = 0; item != batch; ++item) elements.push_back(read({0, tile.column(item) + done}));
+        Value at = b.get(end);
+        for (const Values& element : elements) {
+          const Partial survivor = unflattened(element);
+          const Value votes = b.ballot(survivor.any);
+          const Value place = at + count(votes & earlier_lanes);
+          b.when(survivor.any, [&] { survivors.store(place, survivor.values); });
+          at = at + count(votes);
+        }
+        b.set(end, at);
+      });
+    };
+    b.when(
+        tile.is_whole(), [&] { pack((tile.items() + 1) / 2, [&](Cell cell) { return k.element(cell); }); },
+        [&] { pack(1, [&](Cell cell) { return k.element_if(cell.column < k.columns, cell); }); });
+    const Value kept = b.get(end) - first;
+    const Value before = tile.chain().before_warp(adding.one({b.index(kept)})).values[0];
+    const Value own = before + b.index(lane_of(b));
+    for (int group = 0; group < tile.items(); group += together) {
+      b.when(kept > group * warp_size, [&] {
+        for (int item = group; item != std::min(group + together, tile.items()); ++item) {
+          b.when(lane_of(b) < kept - item * warp_size, [&] {
+            k.outputs.store(own + item * warp_size, survivors.load(first + lane_of(b) + item * warp_size));
+          });
+        }
+      });
     }
     b.when(same(tile.number(), b.special(Special::blocks) - 1) & same(b.special(Special::thread), b.threads() - 1),
-           [&] { b.store(k.outputs[k.work.outputs.size() - 1], 0, at); });
+           [&] { b.store(k.outputs[k.work.outputs.size() - 1], 0, before + b.index(kept)); });
     return b.finish();
   }
 };

@@ -206,4 +206,59 @@ class Fold {
   Value lane_, slot_, team_, parts_, group_, part_;
 };
 
+/// Many short rows under an operator that commutes. The kernel serves one length, so a team's loads are unrolled, and
+/// each team takes several rows to spread its fixed cost.
+struct ShortRowsFold {
+  struct Config {
+    int columns, lanes_per_row, rows_per_team;
+  };
+
+  static bool applies(const Problem& problem) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    return traits.op.commutes && traits.cells.count == 0 && traits.neighbours.empty() && !traits.has_loops &&
+           !traits.may_fault && !sizes.column_major && !sizes.all_pairs && findings.width == 1 &&
+           sizes.rows >= tunings.many_rows && sizes.columns >= 1 && sizes.columns <= 8 * traits.items(8, 1);
+  }
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto columns = static_cast<int>(problem.sizes.columns);
+    const int lanes = static_cast<int>(std::min(std::bit_floor(static_cast<unsigned>(std::max(columns / 2, 1))), 8U));
+    const int rows = std::max(1, problem.traits.items(problem.tunings.fold_items, 1) / ((columns + lanes - 1) / lanes));
+    launch.blocks = ceil_div(problem.sizes.rows, std::int64_t{rows} * (problem.tunings.threads / lanes));
+    return {columns, lanes, rows};
+  }
+
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+    const int lanes = config.lanes_per_row;
+    Emitter k(traits, findings, traits.tunings.threads, config.columns);
+    Builder& b = k.b;
+    const Monoid monoid = k.monoid();
+    const int teams = b.threads() / lanes;
+    const Value lane = b.special(Special::thread) % lanes;
+    const Value first = b.special(Special::block) * (teams * config.rows_per_team);
+    const Value own = first + b.index(b.special(Special::thread) / lanes);
+    // In the last block, teams past the last row repeat it, so that every lane reaches every shuffle.
+    const auto fold_rows = [&](Value from, int count, bool is_whole) {
+      SmallVector<Partial> totals;
+      for (int n = 0; n != count; ++n) {
+        const Value row = is_whole ? from + n * teams : least(from, k.rows - 1);
+        Partial total = monoid.none();
+        for (int column = 0; column < config.columns; column += lanes) {
+          const Value is_real = column + lanes <= config.columns ? b.truth(true) : lane < config.columns - column;
+          total = monoid.append(total, {k.element_if(is_real, {row, b.index(lane) + column}), is_real});
+        }
+        totals.push_back(total);
+      }
+      for (Partial& total : totals) total = fold_lanes(monoid, total, lanes);
+      b.when(same(lane, 0) & (is_whole ? b.truth(true) : from < k.rows), [&] {
+        for (int n = 0; n != count; ++n) k.finish(from + n * teams, totals[static_cast<std::size_t>(n)]);
+      });
+    };
+    b.when(
+        first + teams * config.rows_per_team <= k.rows, [&] { fold_rows(own, config.rows_per_team, true); },
+        [&] { b.for_range(0, config.rows_per_team, 1, [&](Value n) { fold_rows(own + n * teams, 1, false); }); });
+    return b.finish();
+  }
+};
+
 }  // namespace weft::inline WEFT_ABI::detail::gpu

@@ -1,6 +1,7 @@
 // Map. A thread takes a few runs of consecutive columns, a block's width apart, and issues all its 16-byte loads before
-// its first store. Under a stencil it takes one run in several rows instead, and loads each neighbour once. A thread
-// that is cut by the array's end, or is near a stencil's edge, goes cell by cell.
+// its first store. Under a stencil it takes one run in several rows instead, and loads each neighbour once. The
+// boundary is then resolved once for each side of that band, so threads at an edge take the same path as the others. A
+// thread that is cut by the array's end goes cell by cell.
 #pragma once
 
 #include "weft/schedules/emitter.hpp"
@@ -50,16 +51,26 @@ struct Map {
       return {band * tall, (item - band * geometry.runs_per_row) * width};
     };
 
+    const bool is_banded = runs == 1 && has_bands(traits, findings);
     SmallVector<Cell> starts;
     Value whole = b.truth(true);
     for (int run = 0; run != runs; ++run) {
       const Cell cell = corner(b.index(run));
       whole = whole & (cell.row + tall <= k.rows) & (cell.column + width <= k.columns);
-      for (int row = 0; row != tall; ++row)
-        whole = whole & k.is_interior(starts.push_back({cell.row + row, cell.column}), width);
+      for (int row = 0; row != tall; ++row) {
+        starts.push_back({cell.row + row, cell.column});
+        if (!is_banded) whole = whole & k.is_interior(starts.back(), width);
+      }
+    }
+    Value outer_row;
+    if (is_banded && traits.outer_row != no_id) {
+      outer_row = k.evaluate(traits.outer_row, k.point(starts.front(), false));
+      whole = whole & (starts.back().row <
+                       (outer_row + 1) * k.evaluate(QuotientView(k.work.graph[traits.outer_row]).extent, {}));
     }
     const auto by_vectors = [&] {
-      const SmallVector<Values> elements = k.read_interior_runs(starts);
+      const SmallVector<Values> elements =
+          is_banded ? k.read_band(starts.front(), tall, outer_row) : k.read_interior_runs(starts);
       const auto length = static_cast<std::size_t>(width);
       for (std::size_t run = 0; run != starts.size(); ++run) k.write_run(starts[run], &elements[run * length]);
     };
@@ -73,6 +84,23 @@ struct Map {
     const bool single = runs * tall * width == 1 && traits.neighbours.empty();
     b.when(whole, by_vectors, single ? Body() : by_cells);
     return b.finish();
+  }
+
+ private:
+  /// Whether every neighbour that depends on the column is a plain one, and is loaded as no vector.
+  static bool has_bands(const WorkTraits& traits, const Findings& findings) {
+    return !traits.neighbours.empty() && traits.neighbours.all([&](Id id) {
+      return traits.moves_along_row(id) || traits.dependence[id] == WorkTraits::Dependence::none;
+    }) && (findings.width == 1 || !shifts_a_vector(traits, findings));
+  }
+
+  static bool shifts_a_vector(const WorkTraits& traits, const Findings& findings) {
+    for (Id id = 0; id != findings.flags.size(); ++id) {
+      if (findings.has(id, Findings::rising | Findings::falling) &&
+          traits.work.graph.reachable({id}).any([&](Id below) { return traits.moves_along_row(below); }))
+        return true;
+    }
+    return false;
   }
 };
 

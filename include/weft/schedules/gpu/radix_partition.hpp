@@ -49,12 +49,30 @@ class RadixPartition {
     const Value start = tile * (digit_count * items_);
     const Value size = b_.convert(ScalarType::i32, least(k_.columns - start, digit_count * items_));
     const auto offset = [&](int item) { return warp_of(b_) * (warp_size * items_) + lane_of(b_) + item * warp_size; };
+    // What stands past the end has the last digit. It is ranked after everything real, and is never copied out.
+    SmallVector<Variables> held;
+    Fields fields = k_.traits.element_fields();
+    fields.back() = ScalarType::i32;
+    while (std::cmp_less(held.size(), items_)) held.push_back({b_, zeros(b_, fields)});
+    const auto read = [&](bool is_whole) {
+      for (int item = 0; item != items_; ++item) {
+        const Value column =
+            is_whole ? b_.index(offset(0)) + item * warp_size : b_.index(least(offset(item), size - 1));
+        Values element = k_.element({0, start + column});
+        element.back() = b_.select(is_whole ? b_.truth(true) : offset(item) < size,
+                                   b_.convert(ScalarType::i32, element.back()), digit_count - 1);
+        held[static_cast<std::size_t>(item)].set(element);
+      }
+    };
+    const Value is_whole = same(size, digit_count * items_);
+    b_.when(
+        is_whole, [&] { read(true); }, [&] { read(false); });
+    // An element's digit and its rank share a register.
     SmallVector<Values> elements;
-    for (int item = 0; item != items_; ++item)
-      elements.push_back(k_.element({0, start + b_.index(least(offset(item), size - 1))}));
-    Values ranks;
-    for (const Values& element : elements)
-      ranks.push_back(rank_in_warp(element.back(), offset(static_cast<int>(ranks.size())) < size));
+    for (const Variables& element : held) {
+      Value& digit = elements.push_back(element.get()).back();
+      digit = rank_in_warp(digit) << 8 | digit;
+    }
     b_.barrier();
 
     // From here to the next barrier, each thread serves the digit of its own number.
@@ -70,10 +88,9 @@ class RadixPartition {
     b_.barrier();
 
     const Table ordered(b_, Space::shared, k_.traits.element_fields(), digit_count * items_);
-    for (std::size_t item = 0; item != elements.size(); ++item) {
-      b_.when(offset(static_cast<int>(item)) < size, [&] {
-        ordered.store(b_.load(counts_, counter_of(elements[item].back())) + ranks[item], elements[item]);
-      });
+    for (Values& element : elements) {
+      const Value ranked = std::exchange(element.back(), b_.convert(ScalarType::u8, element.back()));
+      ordered.store(b_.load(counts_, counter_of(ranked & (digit_count - 1))) + (ranked >> 8), element);
     }
     const Pointer shifts = b_.array(Space::shared, ScalarType::i64, digit_count);
     const Value before = look_back(tile);
@@ -81,13 +98,16 @@ class RadixPartition {
     b_.store(shifts, thread_, k_.bounds(b_.index(thread_)).first + before - b_.index(first));
     b_.barrier();
 
-    b_.for_range(
-        thread_, size, digit_count,
-        [&](Value n) {
-          const Partial element = unflattened(ordered.load(n));
-          k_.outputs.store(b_.load(shifts, element.any) + n, element.values);
+    const auto send = [&](Value first, int item) {
+      const Partial element = unflattened(ordered.load(first + item * digit_count));
+      k_.outputs.store(b_.load(shifts, element.any) + b_.index(first) + item * digit_count, element.values);
+    };
+    b_.when(
+        is_whole,
+        [&] {
+          for (int item = 0; item != items_; ++item) send(thread_, item);
         },
-        LoopHint::unrollable);
+        [&] { b_.for_range(thread_, size, digit_count, [&](Value n) { send(n, 0); }); });
     return b_.finish();
   }
 
@@ -95,22 +115,21 @@ class RadixPartition {
     return warp_of(b_) * digit_count + b_.convert(ScalarType::i32, digit);
   }
 
-  /// How many real elements with this digit the warp has met before.
-  Value rank_in_warp(Value digit, Value real) {
-    Value peers = b_.ballot(real);
-    for (int bit = 1; bit != digit_count; bit *= 2) {
-      const Value clear = same(b_.convert(ScalarType::u32, digit) & bit, 0);
-      const Value votes = b_.ballot(clear);
-      peers = peers & b_.select(clear, votes, ~votes);
+  /// How many elements with this digit the warp has met before.
+  Value rank_in_warp(Value digit) {
+    Value peers = b_.constant(ScalarType::u32, whole_warp);
+    for (int bit = 0; bit != 8; ++bit) {
+      // All ones where the bit is set.
+      const Value spread = digit << (31 - bit) >> 31;
+      peers = peers & ~b_.apply(Primitive::xor_bits, {b_.ballot(spread < 0), b_.convert(ScalarType::u32, spread)});
     }
     const Value earlier =
         b_.apply(Primitive::popcount, {peers & ((1 << b_.convert(ScalarType::u32, lane_of(b_))) - 1)});
-    const Value all_lanes = b_.constant(ScalarType::u32, whole_warp);
     const Value met = b_.load(counts_, counter_of(digit));
-    b_.perform({Code::sync_warp}, {all_lanes});
-    b_.when(real & same(earlier, 0),
+    sync_warp(b_);
+    b_.when(same(earlier, 0),
             [&] { b_.store(counts_, counter_of(digit), met + b_.apply(Primitive::popcount, {peers})); });
-    b_.perform({Code::sync_warp}, {all_lanes});
+    sync_warp(b_);
     return met + earlier;
   }
 

@@ -41,14 +41,18 @@ class Rows {
         b_(k_.b) {}
 
   Kernel emit() {
-    const Value lane = b_.index(b_.special(Special::thread) % lanes_);
+    const Value lane = b_.special(Special::thread) % lanes_;
+    const Value columns = b_.convert(ScalarType::i32, k_.columns);  // A row that stays on chip is short.
     const Value own_row =
         b_.special(Special::block) * (b_.threads() / lanes_) + b_.index(b_.special(Special::thread) / lanes_);
     const Value row = least(own_row, k_.rows - 1);
     for (int run = 0; run != run_count_; ++run) {
       const Value column = (lane + run * lanes_) * k_.findings.width;
-      runs_.push_back({row, least(column, k_.columns - k_.findings.width)});
-      real_.push_back(column < k_.columns);
+      // The schedule's row is less than twice the real one, so its first half is all real.
+      const bool is_certain = 2 * (run + 1) <= run_count_;
+      runs_.push_back({row, is_certain ? b_.index(lane * k_.findings.width) + run * lanes_ * k_.findings.width
+                                       : b_.index(least(column, columns - k_.findings.width))});
+      real_.push_back(is_certain ? b_.truth(true) : column < columns);
       for (int n = 0; n != k_.findings.width; ++n) cells_.push_back(k_.point({row, runs_.back().column + n}, false));
     }
     k_.prefetch_runs(k_.work.roots(), runs_);

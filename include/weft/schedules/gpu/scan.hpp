@@ -1,5 +1,6 @@
 // Scan, in a single pass, for any associative operator. Each warp owns consecutive runs of the tile, so its 16-byte
-// loads coalesce with no transposition through shared memory, and the tile waits for its prefix in registers.
+// loads coalesce, and the tile waits for its prefix in registers. Only the runs' totals go through shared memory, where
+// a lane takes consecutive ones, so that a warp needs one scan across its lanes for all its runs.
 #pragma once
 
 #include <algorithm>
@@ -18,8 +19,9 @@ class ScanTile {
   /// Chooses the tile for `count` positions. `most_items` is for elements of 4 bytes.
   static Config plan(const Problem& problem, const Fields& chained, std::int64_t count, int most_items,
                      Launch& launch) {
-    const int bytes = std::max(problem.traits.element_bytes(), 4);
-    const int items = problem.traits.items(most_items * 4 / bytes, problem.findings.width);
+    // A filter's flag takes no register.
+    const int bytes = std::max(problem.traits.element_bytes() - (problem.traits.op.combine.empty() ? 1 : 0), 4);
+    const int items = problem.traits.items(std::min(most_items * 4 / bytes, warp_size), problem.findings.width);
     int threads = problem.tunings.threads;
     while (threads > 2 * warp_size && std::int64_t{threads} * items * bytes > problem.tunings.shared_bytes)
       threads /= 2;
@@ -55,26 +57,50 @@ class ScanTile {
 
   /// The prefix of the row up to each of this thread's elements.
   [[nodiscard]] SmallVector<Partial> scan(const SmallVector<Values>& elements, bool exclusive) const {
+    // Padding comes only after the real elements, so it matters only to an operator with effects.
+    const auto is_real = [&](Value position) { return monoid_.has_effects ? position < k_.columns : b_.truth(true); };
+    const Table totals(b_, Space::shared, monoid_.fields, padded_size(std::int64_t{runs_} * b_.threads()));
+    const Value first_of_warp = warp_of(b_) * (runs_ * warp_size);
+    const Value as_read = padded(first_of_warp + lane_of(b_));
+    const Value in_order = padded(first_of_warp + lane_of(b_) * runs_);
+    constexpr int next_run = warp_size + 1;
+
     SmallVector<Partial> prefixes;
-    Partial running = monoid_.none();
     for (int run = 0; run != runs_; ++run) {
       Partial own = monoid_.none();
       for (int item = run * width_; item != (run + 1) * width_; ++item) {
-        // Padding comes only after the real elements, so it matters only to an operator with effects.
-        const Partial element{elements[static_cast<std::size_t>(item)],
-                              monoid_.has_effects ? column(item) < k_.columns : b_.truth(true)};
         if (exclusive) prefixes.push_back(own);
-        own = monoid_.append(own, element);
+        own = monoid_.append(own, {elements[static_cast<std::size_t>(item)], is_real(column(item))});
         if (!exclusive) prefixes.push_back(own);
       }
-      const Partial through = scan_lanes(monoid_, own);
-      const Partial before = monoid_.append(running, shuffle(b_, Shuffle::up, through, 1).only_if(lane_of(b_) > 0));
-      for (Partial* prefix = prefixes.end() - width_; prefix != prefixes.end(); ++prefix)
-        *prefix = monoid_.append(before, *prefix);
-      running = monoid_.append(running, shuffle(b_, Shuffle::from, through, warp_size - 1));
+      totals.store(as_read + run * next_run, own.values);
     }
-    const Partial before = chain_.before_warp(running);
-    for (Partial& prefix : prefixes) prefix = monoid_.append(before, prefix);
+    sync_warp(b_);
+    const auto total_of = [&](int run) {
+      return Partial{totals.load(in_order + run),
+                     is_real(start() + b_.index(first_of_warp + lane_of(b_) * runs_ + run) * width_)};
+    };
+    Partial of_lane = monoid_.none();
+    for (int run = 0; run != runs_; ++run) of_lane = monoid_.append(of_lane, total_of(run));
+    const Partial through = scan_lanes(monoid_, of_lane);
+    const Partial earlier_lanes = shuffle(b_, Shuffle::up, through, 1).only_if(lane_of(b_) > 0);
+
+    // Each total makes way for that of all before its run. Only the row's first run has nothing there.
+    Partial before = monoid_.append(chain_.before_warp(through), earlier_lanes);
+    for (int run = 0; run != runs_; ++run) {
+      const Partial own = total_of(run);
+      totals.store(in_order + run, monoid_.filled(before).values);
+      before = monoid_.append(before, own);
+    }
+    sync_warp(b_);
+    for (int run = 0; run != runs_; ++run) {
+      const Partial carried{totals.load(as_read + run * next_run),
+                            run == 0 && monoid_.neutral.empty() ? column(0) > 0 : b_.truth(true)};
+      for (int item = run * width_; item != (run + 1) * width_; ++item) {
+        Partial& prefix = prefixes[static_cast<std::size_t>(item)];
+        prefix = monoid_.append(carried, prefix);
+      }
+    }
     return prefixes;
   }
 

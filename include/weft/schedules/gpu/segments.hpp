@@ -1,16 +1,19 @@
 // Segmented folds and scans. Tiles cut the elements, not the segments, so one huge segment costs what many tiny ones
 // do.
 //
-// A tile owns the segments that end in it. Two warps find the first and the last by 32-way search; the block marks in
-// shared memory where segments begin, and runs a scan that starts again at each mark. A fold then picks each owned
-// segment's last prefix. Positions from the bounds are tested before use, so bad bounds are reported but do no harm.
+// A tile owns the segments that end in it. Two warps find the first and the last by 32-way search, and the block sets a
+// bit for each position at which one begins. The elements go through shared memory, so that a thread scans consecutive
+// ones, with their bits in one register. The threads' totals are scanned once, and what comes before a thread is added
+// only where a result is taken. Positions from the bounds are tested before use, so bad bounds are reported but do no
+// harm.
 #pragma once
 
 #include "weft/schedules/gpu/scan.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
 
-struct Segments {
+class Segments {
+ public:
   using Config = ScanTile::Config;
 
   static Config plan(const Problem& problem, Launch& launch) {
@@ -21,60 +24,117 @@ struct Segments {
   }
 
   static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
-    Emitter k(traits, findings, config.threads);
-    Builder& b = k.b;
-    b.forbid_spills();
-    const Monoid plain = k.monoid();
-    const Monoid restarting = plain.restarting();
-    const ScanTile tile(k, config, restarting);
-    const Value thread = b.index(b.special(Special::thread));
-    SmallVector<Values> elements = tile.read();
-
-    const Pointer heads = b.array(Space::shared, ScalarType::boolean, tile.size());
-    const Pointer owned = b.array(Space::shared, ScalarType::i64, 2);
-    b.for_range(thread, tile.size(), b.threads(), [&](Value at) { b.store(heads, at, b.truth(false)); });
-    b.when(warp_of(b) < 2, [&] {
-      const Value cut = tile.number() + b.index(warp_of(b));
-      const Value found = first_ending_after(k, cut * tile.size());
-      b.when(same(lane_of(b), 0), [&] {
-        b.store(owned, warp_of(b),
-                b.select(same(cut, 0), 0, b.select(same(cut, b.special(Special::blocks)), k.segments, found)));
-      });
-    });
-    b.barrier();
-    const Value first = b.load(owned, 0);
-    const Value last = b.load(owned, 1);
-    b.for_range(first + thread, least(last + 1, k.segments), b.threads(), [&](Value segment) {
-      const Value begin = k.bounds(segment).first - tile.start();
-      b.when(within(begin, tile.size()), [&] { b.store(heads, begin, b.truth(true), Order::relaxed); });
-    });
-    b.barrier();
-
-    for (int item = 0; item != tile.items(); ++item)
-      elements[static_cast<std::size_t>(item)].push_back(b.load(heads, tile.offset(item)));
-    SmallVector<Partial> prefixes = tile.scan(elements, false);
-    for (Partial& prefix : prefixes) prefix.values.pop_back();
-    if (k.work.as<SegmentedScanPattern>() != nullptr) {
-      tile.write(prefixes);
-      return b.finish();
-    }
-
-    // One spare element in each 32 keeps the lanes, which are a run or a segment apart, in different banks.
-    const auto padded = [](Value at) { return at + (at >> 5); };
-    const Table totals(b, Space::shared, plain.fields, tile.size() + tile.size() / 32);
-    for (int item = 0; item != tile.items(); ++item)
-      totals.store(padded(tile.offset(item)), prefixes[static_cast<std::size_t>(item)].values);
-    b.barrier();
-    b.for_range(first + thread, last, b.threads(), [&](Value segment) {
-      const auto [begin, end] = k.bounds(segment);
-      const Value at = end - 1 - tile.start();
-      const Value any = (begin < end) & within(at, tile.size());
-      k.finish(segment, {totals.load(padded(b.select(any, at, 0))), any});
-    });
-    return b.finish();
+    return Segments(traits, findings, config).emit();
   }
 
  private:
+  Segments(const WorkTraits& traits, const Findings& findings, const Config& config)
+      : k_(traits, findings, config.threads),
+        b_(k_.b),
+        plain_(k_.monoid()),
+        restarting_(plain_.restarting()),
+        tile_(k_, config, restarting_),
+        items_(tile_.items()),
+        thread_(b_.special(Special::thread)),
+        prefixes_(b_, Space::shared, plain_.fields, padded_size(tile_.size())),
+        heads_(b_.array(Space::shared, ScalarType::u32, b_.threads())) {}
+
+  Kernel emit() {
+    b_.store(heads_, thread_, 0);
+    const SmallVector<Values> elements = tile_.read();
+    for (int item = 0; item != items_; ++item)
+      prefixes_.store(place_of(item), elements[static_cast<std::size_t>(item)]);
+    const auto [first, last] = mark_heads();
+
+    // Padding starts again at each position, so no operator sees it.
+    const Value real = b_.convert(ScalarType::i32, least(k_.columns - tile_.start(), tile_.size())) - thread_ * items_;
+    const Value all = b_.constant(ScalarType::u32, ~Bits{0} >> (64 - items_));
+    const Value heads = b_.load(heads_, thread_) | (all & all << b_.convert(ScalarType::u32, greatest(real, 0)));
+    const Value own = padded(thread_ * items_);
+    const auto is_head = [&](int item) { return ~same(heads & std::int64_t{1} << item, 0); };
+    Values running = prefixes_.load(own);
+    for (int item = 1; item != items_; ++item) {
+      const Values element = prefixes_.load(own + item);
+      running = select_each(is_head(item), element, plain_.combine_if(~is_head(item), running, element));
+      prefixes_.store(own + item, running);
+    }
+
+    const Partial through = scan_lanes(restarting_, restarting_.one(flattened({running, ~same(heads, 0)})));
+    const Partial earlier_lanes = shuffle(b_, Shuffle::up, through, 1).only_if(lane_of(b_) > 0);
+    const Partial before = restarting_.append(tile_.chain().before_warp(through), earlier_lanes);
+    const Partial carried{unflattened(before.values).values, before.any};
+    const bool is_scan = k_.work.as<SegmentedScanPattern>() != nullptr;
+    // A table of what is carried would be as large as the tile, if a thread has one element.
+    if (is_scan || items_ == 1) add_to_prefixes(carried, heads);
+    is_scan ? store_prefixes() : store_totals(carried, first, last);
+    return b_.finish();
+  }
+
+  /// Where an item that this thread has read lies in `prefixes_`. A warp's runs start at multiples of 32.
+  [[nodiscard]] Value place_of(int item) const {
+    const int width = k_.findings.width;
+    return padded(tile_.offset(0)) + (padded_size(std::int64_t{item / width} * warp_size * width) + item % width);
+  }
+
+  /// Gives the first segment that the tile owns, and the first that it does not.
+  std::pair<Value, Value> mark_heads() {
+    const Pointer owned = b_.array(Space::shared, ScalarType::i64, 2);
+    b_.when(warp_of(b_) < 2, [&] {
+      const Value cut = tile_.number() + b_.index(warp_of(b_));
+      const Value found = first_ending_after(k_, cut * tile_.size());
+      b_.when(same(lane_of(b_), 0), [&] {
+        b_.store(owned, warp_of(b_),
+                 b_.select(same(cut, 0), 0, b_.select(same(cut, b_.special(Special::blocks)), k_.segments, found)));
+      });
+    });
+    b_.barrier();
+    const Value first = b_.load(owned, 0);
+    const Value last = b_.load(owned, 1);
+    b_.for_range(first + b_.index(thread_), least(last + 1, k_.segments), b_.threads(), [&](Value segment) {
+      const Value begin = k_.bounds(segment).first - tile_.start();
+      b_.when(within(begin, tile_.size()), [&] {
+        const Value at = b_.convert(ScalarType::u32, begin);
+        b_.atomic(Atomic::or_bits, heads_, at / items_, {1 << at % items_});
+      });
+    });
+    b_.barrier();
+    return {first, last};
+  }
+
+  void store_totals(const Partial& carried, Value first, Value last) {
+    const Table carries(b_, Space::shared, plain_.fields, b_.threads());
+    if (items_ > 1) carries.store(thread_, carried.values);
+    b_.barrier();
+    b_.for_range(first + b_.index(thread_), last, b_.threads(), [&](Value segment) {
+      const auto [begin, end] = k_.bounds(segment);
+      const Value any = (begin < end) & within(end - 1 - tile_.start(), tile_.size());
+      const Value at = b_.select(any, b_.convert(ScalarType::u32, end - 1 - tile_.start()), 0);
+      const Values tail = prefixes_.load(padded(at));
+      if (items_ == 1) return k_.finish(segment, {tail, any});
+      const Value began_earlier = any & (end - begin > b_.index(at % items_ + 1));
+      k_.finish(
+          segment,
+          {select_each(began_earlier, plain_.combine_if(began_earlier, carries.load(at / items_), tail), tail), any});
+    });
+  }
+
+  /// What is carried reaches a thread's elements up to its first head.
+  void add_to_prefixes(const Partial& carried, Value heads) {
+    const Value own = padded(thread_ * items_);
+    const Value reached = b_.select(carried.any, ~heads & (heads - 1), 0);
+    for (int item = 0; item != items_; ++item) {
+      b_.when(~same(reached & std::int64_t{1} << item, 0),
+              [&] { prefixes_.store(own + item, plain_.combine(carried.values, prefixes_.load(own + item))); });
+    }
+  }
+
+  void store_prefixes() {
+    sync_warp(b_);
+    SmallVector<Partial> results;
+    for (int item = 0; item != items_; ++item) results.push_back(plain_.one(prefixes_.load(place_of(item))));
+    tile_.write(results);
+  }
+
   /// The first segment whose end is past `position`. A whole warp must call it.
   static Value first_ending_after(Emitter& k, Value position) {
     Builder& b = k.b;
@@ -90,6 +150,15 @@ struct Segments {
     });
     return range.get()[0];
   }
+
+  Emitter k_;
+  Builder& b_;
+  Monoid plain_, restarting_;
+  ScanTile tile_;
+  int items_;
+  Value thread_;
+  Table prefixes_;  // of each thread's own elements
+  Pointer heads_;   // a word for each thread
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::gpu

@@ -16,6 +16,7 @@ inline Partial shuffle(Builder& b, Shuffle kind, const Partial& partial, Value l
 
 /// The first lane of each aligned team of `lanes` gets the team's total. Every lane of the warp must call it.
 inline Partial fold_lanes(const Monoid& monoid, Partial partial, int lanes) {
+  if (lanes > 1) partial = monoid.filled(partial);
   for (int distance = 1; distance < lanes; distance *= 2) {
     Partial next = shuffle(monoid.b, Shuffle::down, partial, distance);
     if (monoid.has_effects) next = next.only_if(same(lane_of(monoid.b) & (2 * distance - 1), 0));
@@ -52,9 +53,10 @@ inline Partial fold_equal_keys(const Monoid& monoid, Value key, const Values& el
   return {total.get(), same(first_rank, 0)};
 }
 
-/// Each lane gets the total of the lanes up to and including itself.
-inline Partial scan_lanes(const Monoid& monoid, Partial partial) {
-  for (int distance = 1; distance < warp_size; distance *= 2) {
+/// Each of the first `lanes` gets the total of the lanes up to and including itself.
+inline Partial scan_lanes(const Monoid& monoid, Partial partial, int lanes = warp_size) {
+  partial = monoid.filled(partial);
+  for (int distance = 1; distance < lanes; distance *= 2) {
     partial = monoid.append(shuffle(monoid.b, Shuffle::up, partial, distance).only_if(lane_of(monoid.b) >= distance),
                             partial);
   }
@@ -120,5 +122,12 @@ inline Value take_ticket(Builder& b, Pointer words) {
   b.barrier();
   return b.index(b.load(ticket, 0));
 }
+
+inline void sync_warp(Builder& b) { b.perform({Code::sync_warp}, {b.constant(ScalarType::u32, whole_warp)}); }
+
+/// A position in a shared array that has one spare element after each 32. Lanes that are a power of two apart then fall
+/// in different banks.
+inline Value padded(Value position) { return position + (position >> 5); }
+constexpr std::int64_t padded_size(std::int64_t size) { return size + size / 32; }
 
 }  // namespace weft::inline WEFT_ABI::detail::gpu

@@ -1,5 +1,5 @@
-// weft's side of the applications that are timed beside NumPy. by_numpy.py writes their inputs, and runs this.
-// Usage: weft_numpy_applications NAME INPUTS.npz ANSWER.npy [--profile]
+// weft's side of the programs in applications.py and patterns.py. harness.py writes their inputs, and runs this.
+// Usage: weft_arrays NAME INPUTS.npz ANSWER.npy [--profile]
 //
 // It prints the seconds of the first run, and the median of the later ones.
 #include <weft/fft.hpp>
@@ -104,17 +104,92 @@ Application language_model(const Inputs& inputs, std::size_t piece) {
 Application gpt2_prompt(const Inputs& inputs) { return language_model(inputs, 1024); }
 Application gpt2_tokens(const Inputs& inputs) { return language_model(inputs, 1); }
 
+Application perceptron(const Inputs& inputs) {
+  const Matrix x = inputs.get<2>("x");
+  const Matrix wanted = inputs.get<2>("wanted");
+  return timed(get<0>(iterate(10, std::tuple(inputs.get<2>("first"), inputs.get<2>("second")), [&](auto weights) {
+    const auto& [u, v] = weights;
+    const Matrix hidden = tanh(matmul(x, u));
+    const Matrix error = (matmul(hidden, v) - wanted) / cast<float>(x.extent(0));
+    return std::tuple(u - 0.1F * matmul(transpose(x), matmul(error, transpose(v)) * (1 - hidden * hidden)),
+                      v - 0.1F * matmul(transpose(hidden), error));
+  })));
+}
+
+Application nearest_neighbours(const Inputs& inputs) {
+  const Matrix points = inputs.get<2>("points");
+  return timed(
+      get<0>(top_k(matmul(2 * inputs.get<2>("queries"), transpose(points)) - sum(points * points, axis<1>), 10)));
+}
+
+Application softmax(const Inputs& inputs) {
+  const Matrix m = inputs.get<2>("m");
+  const Matrix powers = exp(m - maximum(m, axis<-1>, keepdims));
+  return timed(powers / sum(powers, axis<-1>, keepdims));
+}
+
+Application stencil_3d(const Inputs& inputs) {
+  return timed(stencil(inputs.get<3>("cube"), boundary::clamp, [](auto s) {
+    return 0.125F * (s(0, 0, 0) + s(-1, 0, 0) + s(1, 0, 0) + s(0, -1, 0) + s(0, 1, 0) + s(0, 0, -1) + s(0, 0, 1));
+  }));
+}
+
+Application blur(const Inputs& inputs) {
+  const auto along = [](int down, int across) {
+    return [=](auto s) {
+      return (s(-2 * down, -2 * across) + s(2 * down, 2 * across) + 4 * (s(-down, -across) + s(down, across)) +
+              6 * s(0, 0)) /
+             16;
+    };
+  };
+  return timed(stencil(stencil(inputs.get<2>("m"), boundary::clamp, along(0, 1)), boundary::clamp, along(1, 0)));
+}
+
+Application scatter_add(const Inputs& inputs) {
+  return timed(scatter(inputs.get<1>("x"), inputs.get<1, int>("keys"), fill(1 << 18, 0.F), std::plus{}));
+}
+
+Application sums_by_key(const Inputs& inputs) {
+  const auto both = reduce_by_key(inputs.get<1, int>("keys"), inputs.get<1>("x"));
+  return {[=] { static_cast<void>(synchronize(launch(both))); }, timed(get<1>(both)).answer};
+}
+
+Application half_saxpy(const Inputs& inputs) {
+  const Acc<half> x = inputs.get<1, half>("x");
+  return timed(2.5F * x + reverse(x));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
 #define WEFT_ROW(name) \
   { #name, name }
   const std::map<std::string, Application (*)(const Inputs&)> applications{
-      WEFT_ROW(matrix_product), WEFT_ROW(matrix_by_vector), WEFT_ROW(logistic_regression), WEFT_ROW(convolution),
-      WEFT_ROW(poisson),        WEFT_ROW(gpt2_prompt),      WEFT_ROW(gpt2_tokens)};
+      WEFT_ROW(matrix_product),
+      WEFT_ROW(matrix_by_vector),
+      WEFT_ROW(logistic_regression),
+      WEFT_ROW(convolution),
+      WEFT_ROW(poisson),
+      WEFT_ROW(gpt2_prompt),
+      WEFT_ROW(gpt2_tokens),
+      WEFT_ROW(perceptron),
+      WEFT_ROW(nearest_neighbours),
+      WEFT_ROW(softmax),
+      WEFT_ROW(stencil_3d),
+      WEFT_ROW(blur),
+      WEFT_ROW(scatter_add),
+      WEFT_ROW(half_saxpy),
+      {"reduce_by_key", sums_by_key},
+      {"transpose", [](const Inputs& inputs) { return timed(transpose(inputs.get<2>("m"))); }},
+      {"reversed_axes", [](const Inputs& inputs) { return timed(transpose(inputs.get<3>("cube"))); }},
+      {"sort", [](const Inputs& inputs) { return timed(sort(inputs.get<1>("x"))); }},
+      {"row_sort", [](const Inputs& inputs) { return timed(sort(inputs.get<2>("m"))); }},
+      {"column_scan", [](const Inputs& inputs) { return timed(cumsum(inputs.get<2>("m"), axis<0>)); }},
+      {"row_scan", [](const Inputs& inputs) { return timed(cumsum(inputs.get<2>("m"))); }},
+      {"running_maximum", [](const Inputs& inputs) { return timed(scanl1(inputs.get<1>("x"), ops::max)); }}};
 #undef WEFT_ROW
   if (argc < 4 || !applications.contains(argv[1]))
-    throw std::runtime_error("usage: weft_numpy_applications NAME INPUTS.npz ANSWER.npy [--profile]");
+    throw std::runtime_error("usage: weft_arrays NAME INPUTS.npz ANSWER.npy [--profile]");
   const Application application = applications.at(argv[1])(Inputs(argv[2]));
   const double first = seconds_of(application.solve);
   std::vector<double> samples(7);
