@@ -82,7 +82,12 @@ class ArrayMaker {
   }
 
   NodeList seed_for(const Sample& a, bool optional = true) {
-    return optional && dice_.one_in(3) ? NodeList{} : scalars(a.node->fields, {});
+    if (optional && dice_.one_in(3)) return {};
+    NodeList seed = scalars(a.node->fields, {});
+    // A fault in a seed that the operator ignores may go unreported. As an array, it is among those that are all
+    // needed.
+    return faults_ ? make_read(make_generate(make_list({}), {}, [&](const Frame& /*frame*/) { return seed; }), {})
+                   : seed;
   }
   OwnedCombiner operator_for(const Sample& a) { return random_operator(dice_, a.node->fields, false); }
   static Sample flat(const Sample& a) { return {make_flatten(a.node), {a.size()}}; }

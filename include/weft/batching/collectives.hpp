@@ -70,6 +70,8 @@ class CollectiveLifting {
       case Op::scan_segments: return {seeded()};
       case Op::contraction: return {contraction()};
       case Op::fourier: return {fourier()};
+      case Op::order_rows:
+        return {make_node(node_, {make_list(shape_), make_list({}), input(OrderRowsView(node_).keys)})};
       case Op::permute: return {permute()};
       case Op::update: return {update()};
       case Op::sweep: return {sweep()};

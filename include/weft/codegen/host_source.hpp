@@ -31,6 +31,24 @@ template <class V, class W, class... P, class... A> static inline V weft_through
 #endif
 )";
 
+// Softmaxes, sigmoids and Gaussians spend most of their time here, and a call would spill every vector register. The
+// argument is reduced by a multiple of log 2, and the power of two is applied in halves, so that each is a normal
+// number.
+inline constexpr std::string_view inline_exp = R"(#ifdef __FMA__
+static inline __attribute__((always_inline)) f32 weft_expf(f32 a) {
+  const f32 x = a < -105.f ? 0.f : a > 89.f ? 89.f : a;
+  const f32 shifted = __builtin_fmaf(x, 0x1.715476p0f, 0x1.8p23f), n = shifted - 0x1.8p23f;
+  const f32 r = __builtin_fmaf(n, -0x1.7f7d1cp-20f, __builtin_fmaf(n, -0x1.62e4p-1f, x));
+  f32 p = __builtin_fmaf(r, 1.f / 5040, 1.f / 720);
+  p = __builtin_fmaf(p, r, 1.f / 120), p = __builtin_fmaf(p, r, 1.f / 24), p = __builtin_fmaf(p, r, 1.f / 6);
+  p = __builtin_fmaf(__builtin_fmaf(__builtin_fmaf(p, r, 0.5f), r, 1.f), r, 1.f);
+  const u32 twice_biased = __builtin_bit_cast(u32, shifted) - 0x4b400000u + 254, first = twice_biased >> 1;
+  const f32 power = p * __builtin_bit_cast(f32, first << 23) * __builtin_bit_cast(f32, (twice_biased - first) << 23);
+  return a < -105.f ? 0.f : power;
+}
+#else
+)";
+
 inline bool has_512_bit_vectors() {
 #ifdef __x86_64__
   return __builtin_cpu_supports("avx512dq");
@@ -87,12 +105,12 @@ inline std::string math_function(const std::string& name, std::size_t arity, Sca
                       scalar, name, parameters(scalar));
   std::string called = library;
   // glibc takes each lane that underflows through its scalar function, and a masked softmax has many that give 0.
-  if (name == "exp" || name == "expf") {
+  if (name == "exp") {
     called = "weft_quick_" + name;
     text += format_text(
-        "static inline {0} {1}({0} a) {{ const auto is_zero = a < {2}; const {0} power = {3}(is_zero ? 0 : a); return "
+        "static inline {0} {1}({0} a) {{ const auto is_zero = a < -746; const {0} power = {2}(is_zero ? 0 : a); return "
         "is_zero ? 0 : power; }}\n",
-        vector(widest), called, type == ScalarType::f32 ? -105 : -746, library);
+        vector(widest), called, library);
   }
   const auto form = [&](const std::string& symbol, std::string_view of) {
     return format_text(
@@ -118,7 +136,10 @@ inline std::string print_host(const KernelText& text) {
 #endif
 )text";
   if (!text.math.empty()) source += vector_math;
-  for (const auto& [name, arity, type] : text.math) source += math_function(name, arity, type);
+  for (const auto& [name, arity, type] : text.math) {
+    source += name == "expf" ? std::string(inline_exp) + math_function(name, arity, type) + "#endif\n"
+                             : math_function(name, arity, type);
+  }
   return source + text.body;
 }
 

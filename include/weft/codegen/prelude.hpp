@@ -271,6 +271,23 @@ template <int Kind, class T> WEFT_INLINE T weft_reduce(u32 mask, T value) {
   return total;
 }
 )"},
+    // A ballot for each of a few bits is quicker than the instruction, whose time grows with the number of distinct
+    // values. From C++, each bit would cost twice the instructions.
+    Helper{"weft_match", R"(template <int Bits> WEFT_INLINE u32 weft_match(u32 mask, u32 value) {
+#ifdef __CUDA_ARCH__
+  u32 peers = mask;
+#pragma unroll
+  for (int bit = 0; bit != Bits; ++bit) {
+    u32 alike;
+    asm volatile("{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0; vote.sync.ballot.b32 %0, set, %3; @!set not.b32 %0, %0; }" : "=&r"(alike) : "r"(value), "r"(1u << bit), "r"(mask));
+    peers &= alike;
+  }
+  return peers;
+#else
+  return __match_any_sync(mask, value);
+#endif
+}
+)"},
     Helper{"weft_thread", "", R"(#include <coroutine>
 struct weft_request { u8 code, kind, type; u32 mask; u64 value, operand; };
 struct weft_thread {

@@ -234,7 +234,10 @@ class Printer {
                            operand(instruction, 0), operands_from(instruction, 1));
       }
       case Code::ballot: return format_text("__ballot_sync({})", operands_from(instruction, 0));
-      case Code::match: return format_text("__match_any_sync({})", operands_from(instruction, 0));
+      case Code::match:
+        return instruction.bits == 0
+                   ? format_text("__match_any_sync({})", operands_from(instruction, 0))
+                   : format_text("weft_match<{}>({})", instruction.bits, operands_from(instruction, 0));
       case Code::reduce:
         return format_text("weft_reduce<{}, {}>({})", instruction.bits, name_of(instruction.type),
                            operands_from(instruction, 0));

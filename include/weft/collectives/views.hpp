@@ -87,4 +87,10 @@ struct FourierView : ArrayView {
   FourierKind kind;
 };
 
+struct OrderRowsView : ArrayView {
+  explicit OrderRowsView(Operands in) : ArrayView(in.of(Op::order_rows)), keys(in.next()) {}
+
+  Id keys;
+};
+
 }  // namespace weft::inline WEFT_ABI::detail

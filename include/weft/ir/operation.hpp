@@ -56,6 +56,8 @@
   OP(update, array, collective)         /* shape, checks, elements and their distinct indices, the old array */ \
   OP(sweep, array, collective)          /* shape, checks, input, step, first states; along axis `attribute` */ \
   OP(fourier, array, collective)        /* shape, checks, input; the FourierKind `bits` along axis `attribute` */ \
+  OP(count_digits, array, collective)   /* shape, checks, unsigned keys, zeros; how often each byte has each value */ \
+  OP(order_rows, array, collective)     /* shape, checks, unsigned keys; the positions that sort each short row */ \
   OP(radix_partition, array, collective) /* shape, checks, elements and digits, where each digit starts */ \
   OP(filter, bundle, collective)        /* vector whose last field says whether to keep the others */
 // clang-format on
@@ -112,6 +114,9 @@ constexpr bool is_collective(Op op) { return row_of(op).trait == OperationRow::T
 
 /// The digits of a `radix_partition`.
 inline constexpr int digit_count = 256;
+
+/// The longest row of an `order_rows`. A GPU's block holds its keys and their 16-bit positions in 48 KiB.
+constexpr int longest_ordered_row(int key_bytes) { return key_bytes <= 4 ? 8192 : 4096; }
 
 enum class Edge : std::uint8_t { none, clamp, mirror, wrap };
 

@@ -96,6 +96,11 @@ class Verifier {
     return is_array_of(id, fields) && graph.rank(id) == 1;
   }
 
+  /// Whether it is an array of unsigned integers.
+  [[nodiscard]] bool is_array_of_keys(Id id) const {
+    return !graph[id].fields.empty() && is_array_of(id, {unsigned_like(graph[id].fields.front())});
+  }
+
   const Graph& graph;
 
  private:

@@ -201,6 +201,10 @@ class Builder {
   Value match(Value value, Value lanes) {
     return perform({Code::match, ScalarType::u32}, {lanes, reinterpret(unsigned_like(type(value)), value)});
   }
+  /// The same among a whole warp, for a value below 256.
+  Value match_byte(Value value) {
+    return perform({Code::match, ScalarType::u32, 0, 8}, {constant(ScalarType::u32, whole_warp), value});
+  }
   Value active_lanes() { return emit({Code::active_lanes, ScalarType::u32}); }
   [[gnu::noinline]] void barrier() { emit({Code::barrier}); }
   [[gnu::noinline]] void fence(Reach reach = Reach::device) {

@@ -36,7 +36,7 @@ enum class Code : std::uint8_t {
   // Warp collectives: each waits for the lanes of its mask that have not ended.
   shuffle,    // mask, value, lane or distance; `bits` is the Shuffle
   ballot,     // mask, test
-  match,      // mask, value; gives the lanes whose values have the same bits
+  match,      // mask, value; gives the lanes whose values have the same bits, of which there are `bits` if not 0
   reduce,     // mask, value; `bits` is the Atomic that combines them
   sync_warp,  // mask; also orders the lanes' memory accesses
   // Effects.

@@ -54,10 +54,9 @@ class Segments {
       };
       if (!may_be_empty) insist(begin < end, make_fail(FaultKind::empty_segment, where_, {segment}));
       if (are_offsets_) {
-        const NodeRef starts = make_cond(equals(segment, 0), equals(begin, 0), zero <= begin);
-        const NodeRef ends = make_cond(equals(segment + 1, count_), equals(end, extent_), end <= extent_);
-        insist(starts & (begin <= end) & ends,
-               make_fail(FaultKind::bad_offsets, where_, {segment, begin, end}, {extent_}));
+        const NodeRef starts = is_inside(begin, end + 1) & ((zero < segment) | equals(begin, 0));
+        const NodeRef ends = is_inside(end, extent_ + 1) & ((segment < count_ + -1) | equals(end, extent_));
+        insist(starts & ends, make_fail(FaultKind::bad_offsets, where_, {segment, begin, end}, {extent_}));
       } else {
         insist(equals(offset(count_), extent_), make_fail(FaultKind::segment_total, where_, {offset(count_), extent_}));
       }

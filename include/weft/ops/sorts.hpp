@@ -14,6 +14,12 @@ using Ordering = FunctionRef<NodeRef(const NodeList&, const NodeList&)>;
 /// dropped. `starts` says where the elements of each digit start.
 WEFT_API NodeRef make_radix_partition(const NodeRef& digits, const NodeRef& starts, const NodeRef& shape);
 
+/// The primitive that counts, for each byte of a vector of unsigned keys, how many have each of its values.
+WEFT_API NodeRef make_count_digits(const NodeRef& keys);
+
+/// The primitive that gives the positions which sort each row of unsigned keys. No row is past `longest_ordered_row`.
+WEFT_API NodeRef make_order_rows(const NodeRef& keys);
+
 /// An unsigned integer that orders as `a` does. The two zeros are equal, and NaN comes last in both directions.
 WEFT_API NodeRef make_sort_key(const NodeRef& a, bool descending);
 
@@ -64,6 +70,8 @@ WEFT_API NodeRef make_search(const NodeRef& sorted, const NodeRef& values, Order
 }  // namespace weft::inline WEFT_ABI::detail
 
 #ifndef WEFT_COMPILED
+#include "weft/collectives/count_digits.ipp"
+#include "weft/collectives/order_rows.ipp"
 #include "weft/collectives/radix_partition.ipp"
 #include "weft/ops/sorts.ipp"
 #endif

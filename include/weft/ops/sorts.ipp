@@ -29,15 +29,9 @@ inline NodeRef sort_by_field(NodeRef elements, std::size_t field, const NodeRef&
     const NodeRef key = make_sort_key(value, descending);
     return make_convert(ScalarType::u8, key >> make_convert(key->type, byte * make_index_constant(8)));
   };
-  const NodeRef bins = make_generate(make_list({size * make_index_constant(bytes)}), {}, [&](const Frame& frame) {
-    const NodeRef byte = frame.index(0) & make_index_constant(bytes - 1);
-    const NodeList key =
-        make_read(keys, {frame.index(0) >> make_index_constant(std::countr_zero(static_cast<unsigned>(bytes)))});
-    return NodeList{byte * make_index_constant(digit_count) +
-                    make_convert(ScalarType::i64, digit(key[key_field], byte))};
-  });
-  const NodeRef before = make_scan(make_histogram(bins, make_index_constant(bytes * digit_count)),
-                                   {make_index_constant(0)}, Fieldwise{Primitive::add}, false);
+  const NodeRef counts = make_count_digits(
+      make_map(keys, [&](const NodeList& key) { return NodeList{make_sort_key(key[key_field], descending)}; }));
+  const NodeRef before = make_scan(counts, {make_index_constant(0)}, Fieldwise{Primitive::add}, false);
   for (int pass = 0; pass != bytes; ++pass) {
     const NodeRef byte = make_host_value(ScalarType::i64, to_bits(pass));  // so that the passes share a kernel
     const NodeRef starts = make_generate(make_list({make_index_constant(digit_count)}), {}, [&](const Frame& frame) {
@@ -73,10 +67,9 @@ WEFT_API NodeRef make_radix_sort(const NodeRef& given, const NodeRef& payload, b
   return with_origin(make_map(order, [&](const NodeList& position) { return make_read(elements, position); }));
 }
 
-// All rows are sorted as one vector, by their row before their keys.
-WEFT_API NodeRef make_row_sort(const NodeRef& keys, const NodeRef& payload, bool descending, Location where) {
+/// Sorts all rows as one vector, by their row before their keys.
+inline NodeRef sort_long_rows(const NodeRef& keys, const NodeRef& payload, bool descending, Location where) {
   const NodeList& shape = shape_of(keys);
-  if (shape.size() == 1) return make_radix_sort(keys, payload, descending, where);
   const NodeRef rows = product_of(without_last(shape));
   const Bits known_rows = fixed_value(*rows.get()).value_or(~Bits{0});
   const ScalarType row_type = known_rows <= 1U << 8    ? ScalarType::u8
@@ -94,6 +87,39 @@ WEFT_API NodeRef make_row_sort(const NodeRef& keys, const NodeRef& payload, bool
       select_fields(tagged, 0, key_fields),
       payload ? select_fields(tagged, key_fields, payload->fields.size()) : NodeRef(), descending, where);
   return make_reshape(select_fields(sorted, 1, all->fields.size()), shape);
+}
+
+/// The fields of a key are joined in one word, and the elements are gathered where the row is sorted.
+inline NodeRef sort_short_rows(const NodeRef& given, const NodeRef& payload, bool descending, Location where) {
+  // The order and the gather must see the very same keys, however those are computed.
+  const NodeRef keys = make_store(given);
+  const ScalarType type =
+      integer_type(static_cast<int>(std::bit_ceil(static_cast<unsigned>(bytes_of(keys->fields)))), false);
+  const NodeRef order = make_order_rows(make_map(keys, [&](const NodeList& key) {
+    NodeRef word;
+    for (const NodeRef& field : key) {
+      const NodeRef bits = make_convert(type, make_sort_key(field, descending));
+      word = word ? word << constant_like(word, 8 * size_of(type_of(field))) | bits : bits;
+    }
+    return NodeList{word};
+  }));
+  const NodeRef elements = with_payload(keys, payload, where);
+  return make_generate(shape_node(keys), {}, [&](const Frame& frame) {
+    return make_read(elements, with_last(frame.indices(), frame.element(order).front()));
+  });
+}
+
+WEFT_API NodeRef make_row_sort(const NodeRef& keys, const NodeRef& payload, bool descending, Location where) {
+  const NodeList& shape = shape_of(keys);
+  if (shape.size() == 1) return make_radix_sort(keys, payload, descending, where);
+  const int bytes = bytes_of(keys->fields);
+  const NodeRef is_short = shape.back() <= make_index_constant(longest_ordered_row(bytes));
+  const std::optional<Bits> known = bytes > 8 ? 0 : fixed_value(*is_short.get());
+  if (known) return (*known != 0 ? sort_short_rows : sort_long_rows)(keys, payload, descending, where);
+  const NodeRef on_chip = sort_short_rows(keys, payload, descending, where);
+  const NodeRef either =
+      make_branch(is_short, make_list({on_chip}), make_list({sort_long_rows(keys, payload, descending, where)}));
+  return make_reshape(make_result(either, 0, on_chip->fields, SmallVector<std::int64_t>(shape.size(), dyn)), shape);
 }
 
 WEFT_API NodeRef make_columns(const NodeRef& array) {

@@ -179,6 +179,19 @@ struct RadixPartitionPattern {
   PatternParts parts() { return {.name = "radix_partition", .vectors = Vectors::never, .ranges = &digits}; }
 };
 
+/// Adds to the output, for each byte of the one row's elements and each of its values, how often that occurs.
+struct DigitCountPattern {
+  static PatternParts parts() { return {"count_digits", Vectors::loads}; }
+};
+
+/// Sorts the elements of each row, which are unsigned keys, and stably. The epilogue is a function of the row and of a
+/// column of the sorted row, and its only operand is the column that the element came from.
+struct RowOrderPattern {
+  Epilogue epilogue;
+
+  PatternParts parts() { return {.name = "order_rows", .vectors = Vectors::never, .epilogue = &epilogue}; }
+};
+
 /// Takes each row through its phases, and then stores the epilogue for the row and the element for each cell.
 struct RowsPattern {
   SmallVector<Phase> phases;
@@ -197,9 +210,9 @@ struct TimeTiledPattern {
   }
 };
 
-using Pattern =
-    std::variant<MapPattern, FoldPattern, MatrixFoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern,
-                 SegmentedScanPattern, PermutePattern, RadixPartitionPattern, RowsPattern, TimeTiledPattern,
-                 UpdatePattern, SweepPattern, ContractionPattern, ColumnScanPattern>;
+using Pattern = std::variant<MapPattern, FoldPattern, MatrixFoldPattern, ScanPattern, FilterPattern,
+                             SegmentedFoldPattern, SegmentedScanPattern, PermutePattern, RadixPartitionPattern,
+                             RowsPattern, TimeTiledPattern, UpdatePattern, SweepPattern, ContractionPattern,
+                             ColumnScanPattern, DigitCountPattern, RowOrderPattern>;
 
 }  // namespace weft::inline WEFT_ABI::detail

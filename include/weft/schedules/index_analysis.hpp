@@ -65,6 +65,12 @@ class IndexAnalysis {
           std::abs(neighbour.offset) <= furthest)
         findings.flags[id] = Findings::wraps_once;
     }
+    if (traits_.outer_row != no_id) {
+      const Fact& extent = facts[QuotientView(graph_[traits_.outer_row]).extent];
+      sizes.inner_rows = extent.fixed() && extent.low > 0 && sizes.rows % extent.low == 0 ? extent.low : 0;
+    }
+    const bool has_outer_tiles =
+        sizes.inner_rows != 0 && sizes.rows / sizes.inner_rows >= traits_.tunings.transposed_side;
     int along = 0;
     int across = 0;
     int own = 0;
@@ -84,9 +90,13 @@ class IndexAnalysis {
       if (work_.as<FoldPattern>() != nullptr && !by_column_[load]) continue;
       along += contiguous ? 1 : 0;
       own += position.stride != 0 && by_row_[load] ? 1 : 0;
-      if (position.stride == 0 || contiguous || position.row_stride != 1) continue;
-      ++across;
-      if ((room -= size_of(graph_[load].type)) < 0) continue;
+      const bool is_across_outer =
+          has_outer_tiles && position.row_stride != 1 && steps_with_outer_row(LoadView(graph_[load]).position) == 1;
+      if (position.stride == 0 || contiguous || (position.row_stride != 1 && !is_across_outer)) continue;
+      across += is_across_outer ? 0 : 1;
+      if ((transposes && is_across_outer != sizes.turns_outer_rows) || (room -= size_of(graph_[load].type)) < 0)
+        continue;
+      sizes.turns_outer_rows = is_across_outer;
       findings.flags[load] = Findings::transposed;
       transposes = true;
     }
@@ -185,6 +195,20 @@ class IndexAnalysis {
     findings.width = traits_.width;
     if (store != Findings::nothing)
       findings.flags[place] |= store == Findings::rising ? Findings::store_rising : Findings::store_falling;
+  }
+
+  /// How much a position grows with `outer_row` alone, mostly.
+  [[nodiscard]] std::int64_t steps_with_outer_row(Id id, int depth = 12) const {
+    const GraphNode& node = graph_[id];
+    if (id == traits_.outer_row || !by_row_[id] || traits_.outer_row == no_id) return id == traits_.outer_row ? 1 : 0;
+    if (node.op == Op::residue) return ResidueView(node).position == traits_.outer_row ? 1 : 0;
+    if (node.op == Op::quotient) return 0;
+    if (depth == 0 || (!node.is(Primitive::add) && !node.is(Primitive::multiply))) return unknown;
+    const BinaryView operands(node);
+    const std::int64_t left = steps_with_outer_row(operands.left, depth - 1);
+    const std::int64_t right = steps_with_outer_row(operands.right, depth - 1);
+    if (left == unknown || right == unknown || (left != 0 && right != 0)) return unknown;
+    return node.is(Primitive::add) || left + right == 0 ? left + right : unknown;
   }
 
   /// The stride of `at_segment`, which only a contraction holds fixed while the row and the column move.

@@ -74,6 +74,7 @@ struct Tunings {
   int cpu_product_row_bytes = 2048;      // likewise
   int cpu_longest_split = 1 << 20;       // terms that one task sums, which keeps floats within their stated accuracy
   int cpu_library_side = 256;            // OpenBLAS gets products with at least this many rows, columns and terms.
+  int cpu_ranked_row = 128;              // A row up to this long is sorted by comparing all pairs.
   int cpu_stencil_halo = 16;
   int cpu_stencil_tile_rows = 80;
   int cpu_stencil_tile_row_bytes = 2048;

@@ -60,11 +60,11 @@ struct ShortRowsMap : ShortRowsSchedule {
 };
 
 struct TransposingMap : TransposingSchedule {
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
     Emitter k(traits, findings, 1);
     Builder& b = k.b;
-    const TransposedTile tile(k, Space::local, 16);
-    const Value rows = least(k.rows - tile.corner.row, tile.side);
+    const TransposedTile tile(k, config, Space::local, 16);
+    const Value rows = least(tile.rows - tile.corner.row, tile.side);
     const Value columns = least(k.columns - tile.corner.column, tile.side);
     b.for_range(0, columns, 1, [&](Value column) {
       b.for_range(

@@ -80,7 +80,8 @@ struct Segments {
     const auto each = [&](Value from, Value to, FunctionRef<void(Value)> body) {
       b.for_range(from, to, 1, body, LoopHint::independent);
     };
-    const auto scan_part = [&](Value begin, Value end) {
+    const auto write = [&](Value n, const Values& prefix) { k.finish(tile.start + n, plain.one(prefix)); };
+    const auto scan_part = [&](Value begin, Value end, Value is_final) {
       b.for_range(begin, end, piece, [&](Value from) {
         const Value to = least(from + piece, end);
         static_cast<void>(tile.scan_piece(plain, prefixes, from, to, [&](Value n) { return tile.element(n); }));
@@ -88,6 +89,7 @@ struct Segments {
           const Values earlier = prefixes.load(from - 1);
           each(from, to, [&](Value n) { prefixes.store(n, plain.combine(earlier, prefixes.load(n))); });
         });
+        b.when(is_final, [&] { each(from, to, [&](Value n) { write(n, prefixes.load(n)); }); });
       });
     };
     tile.evaluate_ahead();
@@ -101,7 +103,7 @@ struct Segments {
         b.set(head, greatest(within_tile(position), b.get(begin)));
         b.when(position >= tile.start, [&] { b.set(continued, least(b.get(continued), b.get(head))); });
       });
-      scan_part(b.get(begin), b.get(head));
+      scan_part(b.get(begin), b.get(head), b.get(begin) >= b.get(continued));
       b.set(begin, b.get(head));
     });
 
@@ -112,9 +114,9 @@ struct Segments {
     });
     const Partial before = before_task(k, carrying, open.get());
     const Values carried = unflattened(before.values).values;
-    each(0, b.select(before.any, b.get(continued), 0),
-         [&](Value n) { prefixes.store(n, plain.combine(carried, prefixes.load(n))); });
-    each(0, tile.count, [&](Value n) { k.finish(tile.start + n, plain.one(prefixes.load(n))); });
+    each(0, b.get(continued), [&](Value n) {
+      write(n, plain.append({carried, before.any}, plain.one(prefixes.load(n))).values);
+    });
   }
 };
 

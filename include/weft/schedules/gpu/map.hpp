@@ -105,15 +105,15 @@ struct Map {
 };
 
 struct TransposingMap : TransposingSchedule {
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
     Emitter k(traits, findings, traits.tunings.threads);
     Builder& b = k.b;
-    const TransposedTile tile(k, Space::shared, 1);
+    const TransposedTile tile(k, config, Space::shared, 1);
     const int stride = b.threads() / tile.side;
     const int items = tile.side / stride;
     const Value lane = b.special(Special::thread) % tile.side;
     const Value first = b.special(Special::thread) / tile.side;
-    const Value whole = (tile.corner.row + tile.side <= k.rows) & (tile.corner.column + tile.side <= k.columns);
+    const Value whole = (tile.corner.row + tile.side <= tile.rows) & (tile.corner.column + tile.side <= k.columns);
     // In a whole tile, a thread reads several of its cells before it writes any.
     const auto pass = [&](bool across, int together, FunctionRef<Values(Cell)> read,
                           FunctionRef<void(Cell, const Values&)> write) {

@@ -117,12 +117,7 @@ class RadixPartition {
 
   /// How many elements with this digit the warp has met before.
   Value rank_in_warp(Value digit) {
-    Value peers = b_.constant(ScalarType::u32, whole_warp);
-    for (int bit = 0; bit != 8; ++bit) {
-      // All ones where the bit is set.
-      const Value spread = digit << (31 - bit) >> 31;
-      peers = peers & ~b_.apply(Primitive::xor_bits, {b_.ballot(spread < 0), b_.convert(ScalarType::u32, spread)});
-    }
+    const Value peers = b_.match_byte(b_.convert(ScalarType::u32, digit));
     const Value earlier =
         b_.apply(Primitive::popcount, {peers & ((1 << b_.convert(ScalarType::u32, lane_of(b_))) - 1)});
     const Value met = b_.load(counts_, counter_of(digit));

@@ -111,7 +111,7 @@ class Segments {
       const Value at = b_.select(any, b_.convert(ScalarType::u32, end - 1 - tile_.start()), 0);
       const Values tail = prefixes_.load(padded(at));
       if (items_ == 1) return k_.finish(segment, {tail, any});
-      const Value began_earlier = any & (end - begin > b_.index(at % items_ + 1));
+      const Value began_earlier = any & same(b_.load(heads_, at / items_) << (31 - at % items_), 0);
       k_.finish(
           segment,
           {select_each(began_earlier, plain_.combine_if(began_earlier, carries.load(at / items_), tail), tail), any});
