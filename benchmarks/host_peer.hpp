@@ -8,6 +8,15 @@
 #include "formulas.hpp"
 #include "workload.hpp"
 
+// glibc declares its vector math only under -ffast-math, which would also change the peers' sums.
+#if defined(__x86_64__) && !defined(__clang__)
+extern "C" {
+[[gnu::simd("notinbranch")]] float expf(float) noexcept;
+[[gnu::simd("notinbranch")]] float logf(float) noexcept;
+[[gnu::simd("notinbranch")]] float erff(float) noexcept;
+}
+#endif
+
 struct HostArrays {
   explicit HostArrays(const Workload& given)
       : workload(given),

@@ -70,7 +70,8 @@ def language_model(length: int, piece: int) -> Problem:
     def solve() -> np.ndarray:
         return [model.forward(tokens[start : start + piece], start) for start in range(0, length, piece)][-1]
 
-    return Problem({"folder": np.frombuffer(os.fsencode(os.environ["WEFT_GPT2"]), np.int8), "tokens": tokens}, {"NumPy": solve})
+    folder = np.frombuffer(os.fsencode(os.environ["WEFT_GPT2"]), np.int8)
+    return Problem({"folder": folder, "tokens": tokens}, {"NumPy": solve})
 
 
 def perceptron() -> Problem:

@@ -71,8 +71,8 @@ def stencil_3d() -> Problem:
     def define(image: Any) -> Any:
         x, y, z = hl.Var(), hl.Var(), hl.Var()
         at, out = hl.BoundaryConditions.repeat_edge(image), hl.Func()
-        around = at[x, y, z - 1] + at[x, y, z + 1] + at[x, y - 1, z] + at[x, y + 1, z] + at[x - 1, y, z] + at[x + 1, y, z]
-        out[x, y, z] = hl.f32(0.125) * (at[x, y, z] + around)
+        around = at[x, y, z - 1] + at[x, y, z + 1] + at[x, y - 1, z] + at[x, y + 1, z]
+        out[x, y, z] = hl.f32(0.125) * (at[x, y, z] + around + at[x - 1, y, z] + at[x + 1, y, z])
         return out.vectorize(x, LANES).parallel(z, 8)
 
     return Problem({"cube": cube}, {"Halide": by_halide(define, cube, np.empty_like(cube))})

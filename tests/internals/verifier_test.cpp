@@ -16,7 +16,7 @@ NodeList varied_program() {
   const auto spread = replicate(sum(exp(m), axis<1>), all, m.extent(1));
   const auto count_up = [](auto x) { return for_loop(x, 0, [](auto i, auto total) { return total + cast<int>(i); }); };
   return roots_of(sum(xs), scanl(xs, 0, std::plus{}), fold_seg(xs, use({1, 3}), 0, std::plus{}),
-                  scanl1_seg(xs, use({4}), std::plus{}), sort(xs), sort(m), cumsum(m, axis<0>),
+                  scanl1_seg(xs, use({4}), std::plus{}), sort(xs), sort(m), histogram(xs, 4), cumsum(m, axis<0>),
                   filter(xs, [](auto x) { return x > 1; }), matmul(m, m), rfft(m), m / spread, weft::map(xs, count_up),
                   acond(sum(xs) > 2, xs, xs + 1), iterate(4, xs, smooth), update(-xs, 0, 1),
                   sweepl(xs, 0, std::minus{}),

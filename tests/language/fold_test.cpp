@@ -75,6 +75,13 @@ TEST_CASE("many short rows fit the grid") {
   CHECK(text(all_of(compute(fold(compute(fill(extents(rows, 2), 1)), 0, std::plus{})) == 2)) == "true");
 }
 
+TEST_CASE("many short rows of an odd length sum right") {
+  for (const int columns : {1, 3, 17, 63}) {
+    CAPTURE(columns);
+    check_against_reference(sum(use(random_values<int>(i64{4099} * columns, -99, 99), extents(4099, columns))));
+  }
+}
+
 TEST_CASE("empty axes give the seed, or an error where there is none") {
   CHECK(text(fold(fill(extents(0, 4), 1), 9, std::plus{})) == "[]");
   CHECK(text(fold(fill(extents(3, 0), 1), 9, std::plus{})) == "[9, 9, 9]");

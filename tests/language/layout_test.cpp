@@ -52,3 +52,13 @@ TEST_CASE("chains of layouts agree with the reference") {
     check_against_reference(sum(flatten(concat(reverse(xs, axis<0>), xs + 1))));
   }
 }
+
+TEST_CASE("three axes are permuted in tiles, whole and partial") {
+  for (const auto& [depth, rows, columns] : {std::tuple(64, 3, 64), {37, 5, 70}, {1, 40, 33}}) {
+    CAPTURE(depth, rows, columns);
+    const auto cube = use(random_values<int>(i64{depth} * rows * columns, -99, 99), extents(depth, rows, columns));
+    check_against_reference(transpose(cube, axis<2>, axis<1>, axis<0>));
+    check_against_reference(transpose(cube, axis<2>, axis<0>, axis<1>) + 1);
+    check_against_reference(transpose(cube, axis<1>, axis<2>, axis<0>));
+  }
+}

@@ -21,6 +21,21 @@ TEST_CASE("a radix sort is stable at awkward sizes") {
   }
 }
 
+TEST_CASE("rows sort stably on chip and off it, also where their length is a Program's to find") {
+  auto order_of = compile([](Acc<int, Extents<dyn, dyn>> keys) { return argsort(keys); });
+  for (const auto& [rows, columns] : {std::pair<i64, i64>(70, 1), {70, 9}, {3, 300}, {2, 8192}, {2, 8193}}) {
+    CAPTURE(rows, columns);
+    std::vector<int> keys = random_values<int>(rows * columns, -300, 300);
+    for (int& key : keys) key *= 7'000'001;
+    std::vector<i64> wanted;
+    for (auto row = keys.begin(); row != keys.end(); row += columns)
+      for (const i64 column : stable_order(std::vector(row, row + columns), std::less{})) wanted.push_back(column);
+    const auto matrix = use(keys, extents(rows, columns));
+    CHECK(first_difference(run(flatten(argsort(matrix))), wanted) == -1);
+    CHECK(first_difference(run(flatten(use(order_of(matrix)))), wanted) == -1);
+  }
+}
+
 TEST_CASE("every kind of key sorts, in both directions") {
   CHECK(text(sort(use({2.F, nan_f, 0.F, -inf_f, -0.F, -nan_f, -3.F, 0.F}))) == "[-inf, -3, 0, -0, 0, 2, nan, -nan]");
   CHECK(text(sort(use<half>({1, nan_f, -2, 3}), std::greater{})) == "[3, 1, -2, nan]");
