@@ -3,19 +3,14 @@
 #include "counts/cases.hpp"
 
 #include <map>
-#include <random>
 
 #include "by_weft.hpp"
-#include "programs.hpp"
+#include "counts/program.hpp"
 
 namespace {
 
 using namespace weft;
-using Index = std::int64_t;
-using programs::Matrix, programs::Vector;
-
-constexpr int share_log2 = 21;
-constexpr Index share = Index{1} << share_log2, side = 1 << 14;
+using namespace counted;
 
 Job job_for(Workload given) {
   const auto workload = std::make_shared<const Workload>(std::move(given));
@@ -60,42 +55,6 @@ void add_awkward_widths(std::vector<Case>& cases) {
                 shaped("column_sums_odd", "column_sums", side, 127), shaped("softmax_odd", "softmax", 256, 4095),
                 shaped("transpose_odd", "transpose", 2047, 1023), shaped("heat_1024_wide", "heat", 2048, 1024),
                 shaped("heat_odd", "heat", 128, side - 1)});
-}
-
-/// Draws the inputs of one case, the same in every run.
-class Data {
- public:
-  /// From `least` up to one more.
-  template <class T = float>
-  Acc<T> numbers(Index count, float least = 0) {
-    std::vector<T> values(static_cast<std::size_t>(count));
-    for (T& value : values) value = static_cast<T>(least + static_cast<float>(random_() >> 7) * 0x1p-24F);
-    return use(std::move(values));
-  }
-  Matrix matrix(Index rows, Index columns) { return reshape(numbers(rows * columns), extents(rows, columns)); }
-  Acc<int> keys(Index count, int limit) {
-    std::vector<int> values(static_cast<std::size_t>(count));
-    for (int& value : values) value = static_cast<int>(random_() >> 7) % limit;
-    return use(std::move(values));
-  }
-
- private:
-  std::minstd_rand random_{1};
-};
-
-/// A program that no benchmark has, which is checked against the `cpu` device.
-template <std::invocable<Data&> Make>
-Case program(std::string name, Index elements, double bytes_each, Make make, Options options = {}) {
-  const auto prepare = [=] {
-    Data data;
-    const auto arrays = make(data);
-    const Contestant on_host = contestant_for(arrays, device("cpu"));
-    on_host.run(1);
-    const auto count = static_cast<double>(elements);
-    return Job{count, bytes_each * count, contestant_for(arrays, default_device(), options), on_host.result(), 1e-3,
-               {}};
-  };
-  return {std::move(name), prepare};
 }
 
 // Each input is drawn in a statement of its own, since the order of a call's arguments is up to the compiler.
@@ -210,8 +169,8 @@ Job hand_written_sums() {
 
 std::vector<Case> all_cases() {
   std::vector<Case> cases;
-  for (const auto add :
-       {add_benchmarks, add_awkward_widths, add_other_programs, add_scatters, add_spellings, add_other_types})
+  for (const auto add : {add_benchmarks, add_awkward_widths, add_other_programs, add_scatters, add_spellings,
+                         add_other_types, add_variants})
     add(cases);
   cases.push_back({"hand_written", hand_written_sums});
   return cases;

@@ -91,6 +91,33 @@ TEST_CASE("stencil steps are fused across time, with the bits of step by step") 
   CHECK(default_device().statistics().kernels_launched - before <= steps / 4);
 }
 
+TEST_CASE("stencil steps of rank 3 are fused across time, with the bits of step by step") {
+  const auto check = [](const auto& edge, i64 planes, i64 rows, i64 columns, int rounds) {
+    CAPTURE(planes, rows, columns, rounds);
+    const auto start = reshape(matrix<float>(planes * rows, columns), extents(planes, rows, columns));
+    const auto program = iterate(rounds, start, [&](auto m) {
+      return stencil(m, edge,
+                     [](auto s) { return 0.3F * (s(-1, 0, 0) + s(1, 1, -1)) + 0.2F * (s(0, -1, 1) + s(0, 0, 0)); });
+    });
+    CHECK(explain(program).text.find("rounds at once") != std::string::npos);
+    check_against_reference(program);
+  };
+  check(boundary::clamp, 3, 60, 125, 2);
+  check(boundary::wrap, 35, 3, 2, 7);
+  check(boundary::wrap, 1, 33, 5, 4);
+  check(boundary::mirror, 67, 2, 3, 6);
+  check(boundary::constant(1), 4, 5, 530, 3);
+
+  // A wave has two arrays, and this one's stencil stays within each plane.
+  const auto speed = reshape(matrix<int>(5 * 20, 70), extents(5, 20, 70));
+  const auto [now, before] = iterate(5, std::tuple(speed + 1, speed), [&](auto state) {
+    const auto& [u, old] = state;
+    return std::tuple(speed * stencil(u, boundary::mirror, [](auto s) { return s(0, -1, 0) + s(0, 0, 1); }) - old, u);
+  });
+  CHECK(explain(now).text.find("rounds at once") != std::string::npos);
+  check_against_reference(zip(now, before));
+}
+
 TEST_CASE("fused steps may have several arrays, and read others") {
   const auto speed = use(random_values<int>(9000, 1, 3));
   const auto wave = [&](auto state) {

@@ -6,7 +6,8 @@
 #include "weft/ir/verify.hpp"
 #include "weft/ops/sweeps.hpp"
 #include "weft/plan/fusion.hpp"
-#include "weft/schedules/sweep.hpp"
+#include "weft/schedules/cpu/sweep.hpp"
+#include "weft/schedules/gpu/sweep.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -50,7 +51,7 @@ class Sweep : public Collective {
   /// The rows are the axes before the swept one, and the columns those after it. If there are none after it, the
   /// columns are those before it.
   void lower(Fusion& fusion, const GraphNode& node) const override {
-    static constexpr Candidate on_gpu[]{candidate<gpu::Sweep>};
+    static constexpr Candidate on_gpu[]{candidate<gpu::StagedSweep>, candidate<gpu::Sweep>};
     static constexpr Candidate on_cpu[]{candidate<cpu::SweepAcrossLines>, candidate<cpu::SweepAlongLines>};
     static constexpr Schedules schedules{on_gpu, on_cpu};
     const SweepView sweep(node);

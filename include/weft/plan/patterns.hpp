@@ -205,8 +205,16 @@ struct RowsPattern {
 struct TimeTiledPattern {
   CellStores cells;
   Ids feedback;
+  Ranges planes = {};  // At rank 3, the count is the extent of the outermost axis.
+
+  [[nodiscard]] bool has_planes() const { return planes.count != no_id; }
+
   PatternParts parts() {
-    return {.name = "time_tiled", .vectors = Vectors::never, .cells = &cells, .settings = feedback};
+    return {.name = "time_tiled",
+            .vectors = Vectors::never,
+            .cells = &cells,
+            .ranges = has_planes() ? &planes : nullptr,
+            .settings = feedback};
   }
 };
 

@@ -16,12 +16,15 @@ inline const KernelStep* plain_kernel(const Step& step) {
   return is_plain ? kernel : nullptr;
 }
 
-/// The host scalar for one of the sizes of a step's Work.
+/// The host scalar for a node of a step's Work that is an argument or a constant.
+inline Id host_scalar(Plan& plan, const KernelStep& step, Id node) {
+  const GraphNode& scalar = plan.work_of(step).graph[node];
+  return scalar.op == Op::argument ? step.arguments[scalar.attribute]
+                                   : add_constant(plan.program.graph, scalar.type, scalar.bits);
+}
+
 inline Id host_size(Plan& plan, const KernelStep& step, Id Work::*which) {
-  const Work& work = plan.work_of(step);
-  const GraphNode& size = work.graph[work.*which];
-  return size.op == Op::argument ? step.arguments[size.attribute]
-                                 : add_constant(plan.program.graph, size.type, size.bits);
+  return host_scalar(plan, step, plan.work_of(step).*which);
 }
 
 /// Drops the steps of `block` whose flag in `absorbed` is set.

@@ -9,51 +9,111 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+/// The axes of a time-tiled array. One of rank 2 has a single plane, and one of rank 1 a single row.
+enum TileAxis : std::uint8_t { plane_axis, row_axis, column_axis };
+
+template <class T>
+using ByTileAxis = std::array<T, 3>;
+
 /// A load from an output of the round before.
 struct Tap {
   Id load;
   std::size_t field;
-  std::array<Id, 2> neighbour;  // by axis, the `neighbour` node; or no_id for the cell's own index
-  std::array<std::int64_t, 2> offset;
+  ByTileAxis<Id> neighbour;  // the `neighbour` node, or no_id for the cell's own index
+  ByTileAxis<std::int64_t> offset;
 };
 
 struct Taps {
   SmallVector<Tap> all;
-  std::array<std::int64_t, 2> radius{};
+  ByTileAxis<std::int64_t> radius{};
+  ByTileAxis<bool> wraps{};
 
   [[nodiscard]] const Tap* find(Id load) const {
     return all.find_if([&](const Tap& tap) { return tap.load == load; });
   }
+
+  [[nodiscard]] std::int64_t widest_radius() const { return *std::max_element(radius.begin(), radius.end()); }
 };
 
-/// The taps of a time-tiled Work. There are none unless every such load is at a fixed offset from the cell.
-inline Taps taps_of(const Work& work) {
-  const Ids& feedback = work.as<TimeTiledPattern>()->feedback;
-  const auto moves_along = [&](Id id, Coordinate axis) {
-    const NeighbourView neighbour(work.graph[id]);
-    return work.is_coordinate(neighbour.index, axis) && neighbour.extent == (axis == at_row ? work.rows : work.columns);
-  };
-  Taps taps;
+/// The one node that divides the row by the height of a plane, or no_id if there is none or there are several.
+inline Id plane_of(const Work& work) {
+  Ids found;
   for (Id id = 0; id != work.graph.size(); ++id) {
-    const GraphNode& node = work.graph[id];
-    if (node.op == Op::neighbour && !moves_along(id, at_row) && !moves_along(id, at_column)) return {};
-    if (node.op != Op::load || !feedback.contains(node.attribute)) continue;
-    const LoadView load(node);
-    const ReadPattern read = work.classify(load);
-    const std::uint32_t first_axis = work.one_row() ? at_column : at_row;
-    if (!work.is_unguarded(load) || first_axis + read.indices.size() != 2) return {};
-    Tap tap{id, feedback.index_of(load.input), {no_id, no_id}, {}};
-    for (std::uint32_t axis = first_axis; axis != 2; ++axis) {
-      const IndexPattern& index = read.indices[axis - first_axis];
-      if (index.is_same_as(axis)) continue;
-      if (index.neighbour == no_id || index.axis != axis) return {};
-      tap.neighbour[axis] = index.neighbour;
-      tap.offset[axis] = NeighbourView(work.graph[index.neighbour]).offset;
-      taps.radius[axis] = std::max(taps.radius[axis], std::abs(tap.offset[axis]));
-    }
-    taps.all.push_back(tap);
+    if (work.graph[id].op == Op::quotient && work.is_coordinate(QuotientView(work.graph[id]).position, at_row))
+      found.push_back(id);
   }
-  return taps;
+  return found.size() == 1 ? found.front() : no_id;
 }
+
+/// Finds the cell's own indices, and their neighbours, in a time-tiled Work.
+class TapReader {
+ public:
+  explicit TapReader(const Work& work)
+      : work_(work),
+        pattern_(*work.as<TimeTiledPattern>()),
+        plane_(pattern_.has_planes() ? plane_of(work) : no_id),
+        extents_{pattern_.planes.count, plane_ != no_id ? QuotientView(work.graph[plane_]).extent : work.rows,
+                 work.columns} {}
+
+  /// There are none unless every load from the round before is at a fixed offset from the cell.
+  [[nodiscard]] Taps read() const {
+    Taps taps;
+    for (Id id = 0; id != work_.graph.size(); ++id) {
+      const GraphNode& node = work_.graph[id];
+      if (node.op == Op::neighbour && !moves_along(id, plane_axis) && !moves_along(id, row_axis) &&
+          !moves_along(id, column_axis))
+        return {};
+      if (node.op != Op::load || !pattern_.feedback.contains(node.attribute)) continue;
+      const LoadView load(node);
+      Tap tap{id, pattern_.feedback.index_of(load.input), {no_id, no_id, no_id}, {}};
+      if (!work_.is_unguarded(load) || !read_position(load.position, tap)) return {};
+      for (const TileAxis axis : {plane_axis, row_axis, column_axis}) {
+        taps.radius[axis] = std::max(taps.radius[axis], std::abs(tap.offset[axis]));
+        if (tap.neighbour[axis] != no_id && NeighbourView(work_.graph[tap.neighbour[axis]]).edge == Edge::wrap)
+          taps.wraps[axis] = true;
+      }
+      taps.all.push_back(tap);
+    }
+    return taps;
+  }
+
+ private:
+  [[nodiscard]] bool is_own(Id index, TileAxis axis) const {
+    if (axis == column_axis) return work_.is_coordinate(index, at_column);
+    if (axis == plane_axis) return index == plane_;
+    if (plane_ == no_id) return !pattern_.has_planes() && work_.is_coordinate(index, at_row);
+    return work_.graph[index].op == Op::residue && ResidueView(work_.graph[index]).quotient == plane_;
+  }
+
+  [[nodiscard]] bool moves_along(Id index, TileAxis axis) const {
+    if (work_.graph[index].op != Op::neighbour) return false;
+    const NeighbourView neighbour(work_.graph[index]);
+    return is_own(neighbour.index, axis) && neighbour.extent == extents_[axis];
+  }
+
+  bool read_index(Id index, TileAxis axis, Tap& tap) const {
+    if (!moves_along(index, axis)) return is_own(index, axis);
+    tap.neighbour[axis] = index;
+    tap.offset[axis] = NeighbourView(work_.graph[index]).offset;
+    return true;
+  }
+
+  bool read_position(Id position, Tap& tap) const {
+    if (work_.one_row()) return read_index(position, column_axis, tap);
+    const Ids cell = work_.split(position, work_.columns);
+    if (cell.size() != 2 || !read_index(cell.back(), column_axis, tap)) return false;
+    if (plane_ == no_id) return read_index(cell.front(), row_axis, tap);
+    const Ids row = work_.split(cell.front(), extents_[row_axis]);
+    if (row.size() != 2) return work_.is_coordinate(cell.front(), at_row);
+    return read_index(row.front(), plane_axis, tap) && read_index(row.back(), row_axis, tap);
+  }
+
+  const Work& work_;
+  const TimeTiledPattern& pattern_;
+  Id plane_;
+  ByTileAxis<Id> extents_;
+};
+
+inline Taps taps_of(const Work& work) { return TapReader(work).read(); }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -65,19 +65,30 @@ class TimeTiler {
     });
   }
 
+  /// The extents, as host scalars, that every array of the state must have for the kernel's cells to be its elements.
+  [[nodiscard]] Ids shape_of(const KernelStep& kernel, Id rows, Id columns) const {
+    const Work& work = plan_.work_of(kernel);
+    if (work.one_row()) return {columns};
+    const Id plane = plane_of(work);
+    if (plane == no_id || graph_.rank(assign_.arrays.front()) != 3) return {rows, columns};
+    return {graph_.shape(assign_.arrays.front()).front(),
+            host_scalar(plan_, kernel, QuotientView(work.graph[plane]).extent), columns};
+  }
+
   void tile(const KernelStep& kernel, Block body) {
-    const std::size_t rank = plan_.work_of(kernel).one_row() ? 1 : 2;
-    if (!assign_.arrays.all([&](Id array) { return graph_.rank(array) == rank; })) return;
     const Id rows = host_size(plan_, kernel, &Work::rows);
     const Id columns = host_size(plan_, kernel, &Work::columns);
+    const Ids shape = shape_of(kernel, rows, columns);
+    if (!assign_.arrays.all([&](Id array) { return graph_.rank(array) == shape.size(); })) return;
     Splice splice(plan_, &schedules_, rows, columns);
     for (Id which = 0; which != assign_.arrays.size(); ++which) {
-      for (std::size_t axis = 0; axis != rank; ++axis) {
-        const Id extent = axis + 1 == rank ? columns : rows;
-        splice.require(Primitive::equal, graph_.add({Op::extent, ScalarType::i64, which, axis}, {loop_.state}), extent);
-        splice.require(Primitive::equal, graph_.shape(assign_.arrays[which])[axis], extent);
+      for (std::size_t axis = 0; axis != shape.size(); ++axis) {
+        const Id held = graph_.add({Op::extent, ScalarType::i64, which, axis}, {loop_.state});
+        splice.require(Primitive::equal, held, shape[axis]);
+        splice.require(Primitive::equal, graph_.shape(assign_.arrays[which])[axis], shape[axis]);
       }
     }
+    if (shape.size() == 3) splice.require(Primitive::equal, add_product(graph_, {shape[0], shape[1]}), rows);
 
     // The kernel stores the whole of the next state, even the fields that a round only passes on.
     Work& work = splice.work;
@@ -91,7 +102,8 @@ class TimeTiler {
                                                                   add_constant(work.graph, ScalarType::boolean, 1)));
       splice.add_output(plan_.slots.add({type}));
     }
-    work.pattern = TimeTiledPattern{{work.outputs.size(), splice.cell_position}, {}};
+    work.pattern = TimeTiledPattern{
+        {work.outputs.size(), splice.cell_position}, {}, {shape.size() == 3 ? splice.host(shape[0]) : no_id, {}}};
     const KernelStep& step = splice.seal();
     for (const Slot slot : assign_.to) {
       std::get_if<TimeTiledPattern>(&work.pattern)
@@ -112,8 +124,9 @@ class TimeTiler {
   /// With a wider halo or wider elements, too little of a tile would be left.
   static bool fits_tiles(const Work& work) {
     const Taps taps = taps_of(work);
-    const std::int64_t radius = std::max(taps.radius[at_row], taps.radius[at_column]);
+    const std::int64_t radius = taps.widest_radius();
     const int bytes = bytes_of(work.outputs);
+    if (work.as<TimeTiledPattern>()->has_planes()) return radius == 1 && bytes <= 8;
     return radius > 0 && bytes <= 16 && radius <= (work.one_row() ? 16 : bytes <= 8 ? 2 : 1);
   }
 

@@ -100,15 +100,20 @@ struct Work {
 
   [[nodiscard]] bool is_unguarded(const LoadView& load) const { return graph.is_constant(load.guard, 1); }
 
-  /// How a load's position follows from the cell. It has two indices if it is `row * columns + column`, and else one.
-  [[nodiscard, gnu::noinline]] ReadPattern classify(const LoadView& load) const {
-    Ids indices{load.position};
-    if (const GraphNode& sum = graph[load.position]; !one_row() && sum.is(Primitive::add)) {
+  /// The two terms of a position that is `outer * extent + inner`, or else the position alone.
+  [[nodiscard]] Ids split(Id position, Id extent) const {
+    if (const GraphNode& sum = graph[position]; sum.is(Primitive::add)) {
       for (const Id term : sum.operands) {
-        const Id row = graph[term].is(Primitive::multiply) ? BinaryView(graph[term]).other_than(columns) : no_id;
-        if (row != no_id && indices.size() == 1) indices = {row, BinaryView(sum).other_than(term)};
+        const Id outer = graph[term].is(Primitive::multiply) ? BinaryView(graph[term]).other_than(extent) : no_id;
+        if (outer != no_id) return {outer, BinaryView(sum).other_than(term)};
       }
     }
+    return {position};
+  }
+
+  /// How a load's position follows from the cell. It has two indices if it is `row * columns + column`, and else one.
+  [[nodiscard, gnu::noinline]] ReadPattern classify(const LoadView& load) const {
+    const Ids indices = one_row() ? Ids{load.position} : split(load.position, columns);
     return classify_indices(graph, indices, one_row() ? at_column : at_row, at_result);
   }
 

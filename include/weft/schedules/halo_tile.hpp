@@ -2,11 +2,14 @@
 // radius wrong; what is within the halo is right after the last round, and is stored. Each cell is computed by the same
 // function from the same values as it would be round by round, so the bits are the same.
 //
-// Past the array's edge the tile goes on from the other side, which serves `wrap`. The other boundaries never look
-// there.
+// At rank 3 the tile marches through the planes. Each round keeps a ring of the few planes that the next one reads, and
+// runs one radius behind the round before, so the planes need a halo only at the two ends of the march.
+//
+// Past an edge that wraps, the tile goes on from the other side. The other boundaries never look there.
 #pragma once
 
-#include <array>
+#include <algorithm>
+#include <optional>
 
 #include "weft/plan/taps.hpp"
 #include "weft/schedules/emitter.hpp"
@@ -21,105 +24,267 @@ class HaloTile {
 
   template <class Number>
   struct Geometry {
-    Number tiles_per_row, rounds;
+    Number tiles_per_row, tiles_per_plane, planes_per_block, rounds;
   };
+
+  /// Where the first round finds the cells that it reads.
+  enum class Input : std::uint8_t { in_array, in_tile };
+
+  /// One round, on one plane of the tile.
+  struct Round {
+    Value plane;  // its place in the array, if that has planes
+    Value left;   // how many rounds are to come after it
+    /// Where the copy that a tap reads starts in `cells`. If it is null, the round reads the array.
+    FunctionRef<Value(const Tap&)> from;
+    std::optional<Value> to;  // Likewise for the copy that it writes. The last round writes the array.
+  };
+
+  static bool has_planes(const WorkTraits& traits) { return traits.work.as<TimeTiledPattern>()->has_planes(); }
 
   /// The halo is about `halo` cells wide, and enough for two rounds at least.
   static Config plan(const Problem& problem, int height, int width, int halo, Launch& launch) {
-    const std::array<std::int64_t, 2> radius = taps_of(problem.traits.work).radius;
-    const auto most = static_cast<int>(std::max<std::int64_t>(2, halo / std::max(radius[0], radius[1])));
-    const std::int64_t tiles_per_row = ceil_div(problem.sizes.columns, width - 2 * most * radius[1]);
-    launch.rounds = std::min<std::int64_t>(problem.call.rounds_left, most);
-    launch.set_geometry<Geometry>({tiles_per_row, launch.rounds});
-    launch.blocks = ceil_div(problem.sizes.rows, height - 2 * most * radius[0]) * tiles_per_row;
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    const Taps taps = taps_of(traits.work);
+    const auto most = static_cast<int>(std::max<std::int64_t>(2, halo / taps.widest_radius()));
+    const std::int64_t planes = has_planes(traits) ? sizes.segments : 1;
+    const std::int64_t per_row = ceil_div(sizes.columns, width - 2 * most * taps.radius[column_axis]);
+    const std::int64_t per_plane =
+        per_row * ceil_div(sizes.rows / std::max<std::int64_t>(planes, 1), height - 2 * most * taps.radius[row_axis]);
+    // A march is cut only to keep the processors busy, and stays long beside the halos at its ends.
+    const std::int64_t wanted = traits.target.processors * tunings.stencil_marches_per_processor;
+    const std::int64_t per_block = std::max<std::int64_t>(
+        ceil_div(planes, ceil_div(wanted, std::max<std::int64_t>(per_plane, 1))), tunings.stencil_shortest_march);
+    launch.rounds = std::min<std::int64_t>(call.rounds_left, most);
+    launch.set_geometry<Geometry>({per_row, per_plane, per_block, launch.rounds});
+    launch.blocks = per_plane * ceil_div(planes, per_block);
     return {height, width, most};
   }
 
-  HaloTile(Emitter& k, const Config& config, Space space)
+  HaloTile(Emitter& k, const Config& config, Space space, Input input)
       : taps(taps_of(k.work)),
         geometry(k.geometry<Geometry>()),
         height(config.height),
         width(config.width),
-        halo{config.most_rounds * taps.radius[0], config.most_rounds * taps.radius[1]},
-        corner{
-            k.traits.one_row()
-                ? k.b.index(0)
-                : k.b.special(Special::block) / geometry.tiles_per_row * (height - 2 * halo[0]) - halo[0],
-            (k.traits.one_row() ? k.b.special(Special::block) : k.b.special(Special::block) % geometry.tiles_per_row) *
-                    (width - 2 * halo[1]) -
-                halo[1]},
-        cells(k.b, space, k.work.outputs, 2 * height * width),
+        extent{k.segments,
+               has_planes(k.traits) ? k.evaluate(QuotientView(k.work.graph[plane_of(k.work)]).extent, {}) : k.rows,
+               k.columns},
+        halo{0, config.most_rounds * taps.radius[row_axis], config.most_rounds * taps.radius[column_axis]},
+        corner(corner_of_block(k)),
+        cells(k.b, space, k.work.outputs, copies(k, config, input) * height * width),
         k_(k),
-        b_(k.b) {}
+        b_(k.b),
+        input_(input),
+        most_rounds_(config.most_rounds) {}
 
-  /// Where the cells are after `done` rounds: the rounds go back and forth between two copies.
+  /// Calls `advance` for each round and plane in turn. If the input is in the tile, `load` first puts it there.
+  void run(FunctionRef<void(const Round&)> load, FunctionRef<void(const Round&)> advance) const {
+    has_planes(k_.traits) ? march(load, advance) : alternate(load, advance);
+  }
+
+  /// Where the cells of a single plane are after `done` rounds: the rounds go back and forth between two copies.
   [[nodiscard]] Value copy_after(Value done) const { return (done & 1) * (height * width); }
 
-  // Cells are given from the corner.
+  // Cells are given from the corner, and places from the corner of the array's plane.
   [[nodiscard]] Cell place(Cell cell) const {
     return {corner.row + b_.index(cell.row), corner.column + b_.index(cell.column)};
   }
 
-  [[nodiscard]] Value wrapped(Value index, Value extent) const {
-    const Variable inside = b_.variable(index);
-    b_.when(~within(index, extent), [&] { b_.set(inside, (index % extent + extent) % extent); });
-    return b_.get(inside);
+  /// The index in the array that one which may be past its edge stands for.
+  [[nodiscard]] Value inside(TileAxis axis, Value index) const {
+    if (!taps.wraps[axis]) return greatest(least(index, extent[axis] - 1), 0);
+    const Variable wrapped = b_.variable(index);
+    b_.when(~within(index, extent[axis]),
+            [&] { b_.set(wrapped, (index % extent[axis] + extent[axis]) % extent[axis]); });
+    return b_.get(wrapped);
   }
 
-  [[nodiscard]] Cell wrapped_place(Cell cell) const {
-    return {wrapped(place(cell).row, k_.rows), wrapped(place(cell).column, k_.columns)};
+  /// Whether the stencil reaches neither end of an axis from this index.
+  [[nodiscard]] Value is_clear(TileAxis axis, Value index) const {
+    std::int64_t reach = 0;
+    for (const Id id : k_.traits.neighbours) {
+      if (axis == column_axis ? k_.traits.moves_along_row(id) : k_.traits.moves_along_column(id))
+        reach = std::max(reach, std::abs(NeighbourView(k_.work.graph[id]).offset));
+    }
+    return (index >= reach) & (index < extent[axis] - reach);
   }
 
-  /// The state before the first round, at a place in the array.
-  [[nodiscard]] Values initial(Cell at) const {
+  /// The state before the first round.
+  [[nodiscard]] Values initial(Value plane, Cell at) const {
     Values values = zeros(b_, k_.work.outputs);
     for (std::size_t field = 0; field != values.size(); ++field) {
       if (const Id input = k_.work.as<TimeTiledPattern>()->feedback[field]; input != no_id)
-        values[field] = b_.load(k_.input(input), at.row * k_.columns + at.column);
+        values[field] = b_.load(k_.input(input), row_in_array(plane, at) * k_.columns + at.column);
     }
     return values;
   }
 
-  /// The next value at a place in the array, given the value of each tap.
-  [[nodiscard]] Values next(Cell at, bool interior, FunctionRef<Value(const Tap&)> read) const {
-    Point point = k_.point(at, interior);
-    const auto held = [&](Id load) { return taps.find(load) != nullptr ? read(*taps.find(load)) : Value(); };
-    point.held = held;
-    return k_.element_at(point);
+  /// The next value at a place that is clear of its plane's edges, given the value of each tap.
+  [[nodiscard]] Values next(Value plane, Cell at, FunctionRef<Value(const Tap&)> read) const {
+    Point clear = point(plane, at);
+    clear.in_row = clear.in_column = PlaceInRun::far_from_ends();
+    return evaluate(std::move(clear), read);
   }
 
-  /// The same for any cell, from the copy at `from`.
-  [[nodiscard]] Values next_near_edge(Cell cell, Value from) const {
-    const Cell at = wrapped_place(cell);
-    const auto moved = [&](const Tap& tap, std::size_t axis, Value local, Value index, int size) {
-      if (tap.neighbour[axis] == no_id) return local;
-      const bool wraps = NeighbourView(k_.work.graph[tap.neighbour[axis]]).edge == Edge::wrap;
-      return greatest(least(local + (wraps ? Value(tap.offset[axis])
-                                           : k_.evaluate(tap.neighbour[axis], k_.point(at, false)) - index),
-                            size - 1),
-                      0);
+  /// The next value of a cell that stands for the place `at`, and is clear of the ends of its row in both.
+  [[nodiscard]] Values next_along_row(const Round& round, Cell cell, Cell at) const {
+    Point here = point(round.plane, at);
+    here.in_row = PlaceInRun::far_from_ends();
+    const auto read = [&](const Tap& tap) {
+      return b_.load(cells[tap.field], round.from(tap) +
+                                           b_.index(moved(tap, row_axis, cell.row, here, at.row)) * width +
+                                           cell.column + tap.offset[column_axis]);
     };
-    return next(at, false, [&](const Tap& tap) {
-      return b_.load(cells[tap.field], from + moved(tap, 0, cell.row, at.row, height) * width +
-                                           moved(tap, 1, cell.column, at.column, width));
-    });
+    return round.from ? evaluate(here, read) : evaluate(here, nullptr);
+  }
+
+  /// The same for any cell.
+  [[nodiscard]] Values next_near_edge(const Round& round, Cell cell, Cell at) const {
+    const Point here = point(round.plane, at);
+    const auto read = [&](const Tap& tap) {
+      return b_.load(cells[tap.field], b_.convert(ScalarType::i32, round.from(tap)) +
+                                           moved(tap, row_axis, cell.row, here, at.row) * width +
+                                           moved(tap, column_axis, cell.column, here, at.column));
+    };
+    return round.from ? evaluate(here, read) : evaluate(here, nullptr);
+  }
+
+  void write(Value plane, Cell at, const Values& values) const {
+    k_.write({row_in_array(plane, at), at.column}, values);
   }
 
   [[nodiscard]] Value is_within_halo(Cell cell) const {
-    return within(b_.index(cell.row) - halo[0], height - 2 * halo[0]) &
-           within(b_.index(cell.column) - halo[1], width - 2 * halo[1]);
+    return within(b_.index(cell.row) - halo[row_axis], height - 2 * halo[row_axis]) &
+           within(b_.index(cell.column) - halo[column_axis], width - 2 * halo[column_axis]);
   }
 
   const Taps taps;
   const Geometry<Value> geometry;
   const int height, width;
-  const std::array<std::int64_t, 2> halo;
+  const ByTileAxis<Value> extent;
+  const ByTileAxis<std::int64_t> halo;
   const Cell corner;
   const Table cells;
 
  private:
+  [[nodiscard]] std::int64_t ring_size() const { return 2 * taps.radius[plane_axis] + 1; }
+
+  [[nodiscard]] std::int64_t copies(const Emitter& k, const Config& config, Input input) const {
+    return has_planes(k.traits) ? ring_size() * (config.most_rounds - (input == Input::in_array ? 1 : 0)) : 2;
+  }
+
+  [[nodiscard]] Cell corner_of_block(Emitter& k) const {
+    const Value block = k.b.special(Special::block);
+    const auto start = [&](Value tile, TileAxis axis, int size) { return tile * (size - 2 * halo[axis]) - halo[axis]; };
+    if (k.traits.one_row()) return {k.b.index(0), start(block, column_axis, width)};
+    const Value tile = has_planes(k.traits) ? block % geometry.tiles_per_plane : block;
+    return {start(tile / geometry.tiles_per_row, row_axis, height),
+            start(tile % geometry.tiles_per_row, column_axis, width)};
+  }
+
+  /// Emits the first round apart if it reads the array, and the last always, since it writes the array.
+  void for_each_round(FunctionRef<void(Value done, bool reads_array, bool writes_array)> round) const {
+    const int first = input_ == Input::in_array ? 1 : 0;
+    if (first == 1) round(b_.index(0), true, false);
+    if (most_rounds_ == 2) {
+      if (first == 0) round(b_.index(0), false, false);
+    } else {
+      b_.for_range(first, rounds() - 1, 1, [&](Value done) { round(done, false, false); });
+    }
+    round(rounds() - 1, false, true);
+  }
+
+  void wait_for_tile() const {
+    if (b_.threads() > 1) b_.barrier();
+  }
+
+  /// A launch has two rounds at least.
+  [[nodiscard]] Value rounds() const { return most_rounds_ == 2 ? b_.index(2) : geometry.rounds; }
+
+  void alternate(FunctionRef<void(const Round&)> load, FunctionRef<void(const Round&)> advance) const {
+    if (input_ == Input::in_tile) load({Value(), rounds(), nullptr, b_.index(0)});
+    for_each_round([&](Value done, bool reads_array, bool writes_array) {
+      const auto from = [&](const Tap& /*tap*/) { return copy_after(done); };
+      Round round{Value(), rounds() - done - 1, nullptr, std::nullopt};
+      if (!reads_array) round.from = from;
+      if (!writes_array) round.to = copy_after(done + 1);
+      wait_for_tile();
+      advance(round);
+    });
+  }
+
+  void march(FunctionRef<void(const Round&)> load, FunctionRef<void(const Round&)> advance) const {
+    const std::int64_t radius = taps.radius[plane_axis];
+    const Value begin = b_.special(Special::block) / geometry.tiles_per_plane * geometry.planes_per_block;
+    const Value end = least(begin + geometry.planes_per_block, extent[plane_axis]);
+    const Value start = begin - rounds() * radius;
+    const auto copy = [&](Value done, Value plane) {
+      const Value slot = b_.convert(ScalarType::u32, plane - start) % ring_size();
+      return ((done - (input_ == Input::in_array ? 1 : 0)) * ring_size() + b_.index(slot)) * (height * width);
+    };
+    const auto if_needed = [&](Value plane, Value left, FunctionRef<void(Value)> body) {
+      const Value needed = (plane >= begin - left * radius) & (plane < end + left * radius);
+      b_.when(taps.wraps[plane_axis] ? needed : needed & within(plane, extent[plane_axis]),
+              [&] { body(taps.wraps[plane_axis] ? inside(plane_axis, plane) : plane); });
+    };
+    b_.for_range(start, end + rounds() * radius, 1, [&](Value front) {
+      if (input_ == Input::in_tile)
+        if_needed(front, rounds(), [&](Value at) { load({at, rounds(), nullptr, copy(b_.index(0), front)}); });
+      for_each_round([&](Value done, bool reads_array, bool writes_array) {
+        const Value plane = front - (done + 1) * radius;
+        const Value left = rounds() - done - 1;
+        wait_for_tile();
+        if_needed(plane, left, [&](Value at) {
+          const auto from = [&](const Tap& tap) {
+            const Point here = point(at, {b_.index(0), b_.index(0)});
+            return copy(done, tap.neighbour[plane_axis] == no_id ? plane : plane + distance(tap, plane_axis, here, at));
+          };
+          Round round{at, left, nullptr, std::nullopt};
+          if (!reads_array) {
+            // These are emitted here, outside the loops over the cells.
+            for (const Tap& tap : taps.all) from(tap);
+            round.from = from;
+          }
+          if (!writes_array) round.to = copy(done + 1, plane);
+          advance(round);
+        });
+      });
+    });
+  }
+
+  /// The row or the column of the tile that a tap reads. Past the tile any value will do.
+  [[nodiscard]] Value moved(const Tap& tap, TileAxis axis, Value local, const Point& here, Value index) const {
+    local = b_.convert(ScalarType::i32, local);
+    if (tap.neighbour[axis] == no_id) return local;
+    const Value sum = local + b_.convert(ScalarType::i32, distance(tap, axis, here, index));
+    return greatest(least(sum, (axis == row_axis ? height : width) - 1), 0);
+  }
+
+  /// How far a tap is from a cell whose index on the axis is `index`, once the boundary has moved it.
+  [[nodiscard]] Value distance(const Tap& tap, TileAxis axis, const Point& here, Value index) const {
+    if (NeighbourView(k_.work.graph[tap.neighbour[axis]]).edge == Edge::wrap) return b_.index(tap.offset[axis]);
+    return k_.evaluate(tap.neighbour[axis], here) - index;
+  }
+
+  [[nodiscard]] Value row_in_array(Value plane, Cell at) const {
+    return has_planes(k_.traits) ? plane * extent[row_axis] + at.row : at.row;
+  }
+
+  [[nodiscard]] Point point(Value plane, Cell at) const {
+    Point made = k_.point({row_in_array(plane, at), at.column}, false);
+    made.outer_row = plane;
+    return made;
+  }
+
+  [[nodiscard]] Values evaluate(Point at, FunctionRef<Value(const Tap&)> read) const {
+    const auto held = [&](Id load) { return taps.find(load) != nullptr ? read(*taps.find(load)) : Value(); };
+    if (read) at.held = held;
+    return k_.element_at(at);
+  }
+
   Emitter& k_;
   Builder& b_;
+  Input input_;
+  int most_rounds_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -1,11 +1,6 @@
-// Sweep. The steps of a line are taken in order, and all the parallelism is between lines.
-//
-// A GPU's thread takes one line. A CPU's task takes a band of lines that are neighbours in memory, as one vectorised
-// loop for each step. Where they are not neighbours it takes a few lines in turn, whose steps do not wait for one
-// another.
+// What the schedules of a sweep share. The steps of a line are taken in order, and all the parallelism is between
+// lines.
 #pragma once
-
-#include <algorithm>
 
 #include "weft/schedules/candidate.hpp"
 #include "weft/schedules/emitter.hpp"
@@ -22,10 +17,12 @@ class SweepEmitter {
 
   Values first_state(Cell line) { return first_state_(k_.point(line, false)); }
 
-  /// The next state, followed by its position.
-  Values step(Cell line, Value done, Values state) {
-    return k_.element_at({{k_.b.index(line.row), k_.b.index(line.column), Value{}, done}, std::move(state)});
+  [[nodiscard]] Point point(Cell line, Value done, Values state = {}) const {
+    return {{k_.b.index(line.row), k_.b.index(line.column), Value{}, done}, std::move(state)};
   }
+
+  /// The next state, followed by its position.
+  Values step(Cell line, Value done, Values state) { return k_.element_at(point(line, done, std::move(state))); }
 
   /// Stores what `step` gave, and gives the state alone.
   [[nodiscard]] Values store(Values stepped) const {
@@ -59,113 +56,5 @@ class SweepEmitter {
 };
 
 inline std::int64_t lines_of(const Sizes& sizes) { return sizes.segments == 0 ? 0 : sizes.rows * sizes.columns; }
-
-namespace gpu {
-
-struct Sweep {
-  using Config = NoConfig;
-
-  static Config plan(const Problem& problem, Launch& launch) {
-    launch.blocks = ceil_div(lines_of(problem.sizes), problem.tunings.sweep_threads);
-    return {};
-  }
-
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
-    Emitter k(traits, findings, traits.tunings.sweep_threads);
-    SweepEmitter sweep(k);
-    const Value line = k.b.special(Special::block) * k.b.threads() + k.b.index(k.b.special(Special::thread));
-    k.b.when(line < k.rows * k.columns, [&] { sweep.run_lines({sweep.line_at(line)}); });
-    return k.b.finish();
-  }
-};
-
-}  // namespace gpu
-
-namespace cpu {
-
-struct SweepAcrossLines {
-  using Config = NoConfig;
-
-  template <class Number>
-  struct Geometry {
-    Number band, bands_per_row;
-  };
-
-  static std::int64_t widest_band(const WorkTraits& traits) {
-    return std::max(traits.tunings.cpu_sweep_state_bytes / traits.element_bytes(), traits.tunings.cpu_lanes);
-  }
-
-  static bool applies(const Problem& problem) {
-    return !problem.traits.work.as<SweepPattern>()->is_along_rows &&
-           problem.sizes.columns >= problem.tunings.cpu_sweep_lines;
-  }
-
-  static Config plan(const Problem& problem, Launch& launch) {
-    const auto& [traits, tunings, call, sizes, findings] = problem;
-    const std::int64_t shared_out =
-        ceil_div(sizes.columns, ceil_div(traits.target.processors, std::max<std::int64_t>(sizes.rows, 1)));
-    const std::int64_t even = ceil_div(shared_out, ceil_div(shared_out, widest_band(traits)));
-    const std::int64_t band = std::min(ceil_div(even, tunings.cpu_lanes) * tunings.cpu_lanes, widest_band(traits));
-    launch.set_geometry<Geometry>({band, ceil_div(sizes.columns, band)});
-    launch.blocks = lines_of(sizes) == 0 ? 0 : sizes.rows * ceil_div(sizes.columns, band);
-    return {};
-  }
-
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
-    Emitter k(traits, findings, 1);
-    Builder& b = k.b;
-    SweepEmitter sweep(k);
-    const Geometry<Value> geometry = k.geometry<Geometry>();
-    const Value row = b.special(Special::block) / geometry.bands_per_row;
-    const Value first = b.special(Special::block) % geometry.bands_per_row * geometry.band;
-    const Value count = least(geometry.band, k.columns - first);
-    const Table states(b, Space::local, sweep.state_fields(), widest_band(traits));
-    b.for_range(0, count, 1, [&](Value n) { states.store(n, sweep.first_state({row, first + n})); });
-    b.for_range(0, k.segments, 1, [&](Value done) {
-      const auto advance = [&](Value n) {
-        states.store(n, sweep.store(sweep.step({row, first + n}, done, states.load(n))));
-      };
-      b.for_range(0, count, 1, advance, LoopHint::independent);
-    });
-    return b.finish();
-  }
-};
-
-struct SweepAlongLines {
-  struct Config {
-    int together;
-  };
-
-  template <class Number>
-  struct Geometry {
-    Number lines_per_task;
-  };
-
-  static Config plan(const Problem& problem, Launch& launch) {
-    const auto& [traits, tunings, call, sizes, findings] = problem;
-    const std::int64_t lines = lines_of(sizes);
-    const int together = lines < tunings.cpu_sweep_lines ? 1 : traits.items(tunings.cpu_sweep_lines, 1);
-    const std::int64_t per_task =
-        together * ceil_div(tunings.cpu_task / 4, together * std::max<std::int64_t>(sizes.segments, 1));
-    launch.set_geometry<Geometry>({per_task});
-    launch.blocks = ceil_div(lines, per_task);
-    return {together};
-  }
-
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
-    Emitter k(traits, findings, 1);
-    SweepEmitter sweep(k);
-    const Value first = k.b.special(Special::block) * k.geometry<Geometry>().lines_per_task;
-    const Value last = least(first + k.geometry<Geometry>().lines_per_task, k.rows * k.columns);
-    k.b.for_range(first, last, config.together, [&](Value line) {
-      SmallVector<Cell> lines;
-      for (int n = 0; n != config.together; ++n) lines.push_back(sweep.line_at(least(line + n, last - 1)));
-      sweep.run_lines(lines);
-    });
-    return k.b.finish();
-  }
-};
-
-}  // namespace cpu
 
 }  // namespace weft::inline WEFT_ABI::detail

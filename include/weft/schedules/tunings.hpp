@@ -2,7 +2,7 @@
 //
 // The GPU's numbers follow from keeping about 32 bytes a thread in flight. They have not been swept on hardware. The
 // CPU's task sizes do not depend on the number of threads, so neither do its results. Counts of items are powers of
-// two.
+// two, but for the sort's.
 #pragma once
 
 #include <cstdint>
@@ -34,10 +34,12 @@ struct Tunings {
   int filter_items = 32;   // likewise
   int segment_items = 32;  // likewise
   int permute_items = 8;
-  int sort_items = 16;
-  int sweep_threads = 64;  // A sweep has few threads, which small blocks spread over more multiprocessors.
-  int many_rows = 4096;    // From this many short rows on, a fold has a kernel for their very length.
-  int block_row = 2048;    // A row this long may get a whole block.
+  int sort_items = 12;
+  int sweep_threads = 64;          // A sweep has few threads, which small blocks spread over more multiprocessors.
+  int sweep_steps = 8;             // steps of a line whose loads are in flight together
+  int sweep_tile_bytes = 6 << 10;  // of a warp that sweeps along rows
+  int many_rows = 4096;            // From this many short rows on, a fold has a kernel for their very length.
+  int block_row = 2048;            // A row this long may get a whole block.
   int shared_bytes = 32 << 10;
   int permute_shared_bytes = 16 << 10;
   int thin_side = 8;  // A contraction with fewer rows or columns is a fold.
@@ -47,6 +49,8 @@ struct Tunings {
   int stencil_tile_items = 16;
   int stencil_tile_columns = 64;
   int stencil_tile_bytes = 48 << 10;
+  int stencil_marches_per_processor = 8;  // The planes of rank 3 are cut until there are this many blocks,
+  int stencil_shortest_march = 32;        // but not into fewer planes than this.
 
   // A thread that waits for a lock sleeps for the first of these, and then twice as long each time, up to the others.
   int first_sleep_nanoseconds = 32;
@@ -78,6 +82,8 @@ struct Tunings {
   int cpu_stencil_halo = 16;
   int cpu_stencil_tile_rows = 80;
   int cpu_stencil_tile_row_bytes = 2048;
+  int cpu_march_halo = 4;  // These two are for a tile of rank 3.
+  int cpu_march_rows = 40;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail
