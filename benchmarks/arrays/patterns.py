@@ -217,8 +217,9 @@ def half_saxpy() -> Problem:
 
     def define(image: Any) -> Any:
         k, out = hl.Var(), hl.Func()
-        wide = hl.cast(hl.Float(32), image[k])
-        out[k] = hl.cast(hl.Float(16), wide * hl.f32(2.5) + hl.cast(hl.Float(32), image[SIZE - 1 - k]))
+        half, single = hl.Float(16), hl.Float(32)
+        product = hl.cast(half, hl.cast(single, image[k]) * hl.f32(2.5))
+        out[k] = hl.cast(half, hl.cast(single, product) + hl.cast(single, image[SIZE - 1 - k]))
         return out.vectorize(k, LANES).parallel(k, 4096)
 
     return Problem({"x": x}, {"Halide": by_halide(define, x, np.empty_like(x))}, tolerance=2e-3)

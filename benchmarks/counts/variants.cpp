@@ -68,18 +68,13 @@ void add_stencils(std::vector<Case>& cases) {
   const auto wrapped_rounds = [](Data& data) {
     return iterate(8, data.matrix(512, 1024), [](auto m) { return stencil(m, boundary::wrap, five); });
   };
-  const auto deep_rounds = [](Data& data) {
-    return iterate(2, reshape(data.numbers(share), extents(32, 256, 256)),
-                   [](auto m) { return stencil(m, boundary::clamp, seven); });
-  };
-  cases.insert(
-      cases.end(),
-      {program("heat_wrap", size, 8, plane(boundary::wrap, five)),
-       program("heat_constant", size, 8, plane(boundary::constant(0), five)),
-       program("heat_radius_2", size, 8, plane(boundary::clamp, wide)), program("heat_double", size, 16, doubles),
-       program("heat_wrap_8_steps", 8 * size, 8, wrapped_rounds),
-       program("stencil_3d_wrap", 2 * size, 8, [](Data& data) { return stencil(block(data), boundary::wrap, seven); }),
-       program("stencil_3d_2_steps", 2 * share, 8, deep_rounds)});
+  cases.insert(cases.end(),
+               {program("heat_wrap", size, 8, plane(boundary::wrap, five)),
+                program("heat_constant", size, 8, plane(boundary::constant(0), five)),
+                program("heat_radius_2", size, 8, plane(boundary::clamp, wide)),
+                program("heat_double", size, 16, doubles), program("heat_wrap_8_steps", 8 * size, 8, wrapped_rounds),
+                program("stencil_3d_wrap", 2 * size, 8,
+                        [](Data& data) { return stencil(block(data), boundary::wrap, seven); })});
 }
 
 /// The kernels that the applications are made of.

@@ -82,6 +82,7 @@ TEST_CASE("stencil steps are fused across time, with the bits of step by step") 
     check_against_reference(program);
   };
   check(boundary::clamp, 130, 140, 6);
+  check(boundary::wrap, 9, 530, 17);
   check(boundary::wrap, 70, 3, 9);
   check(boundary::mirror, 2, 600, 2);
   check(boundary::constant(1), 90, 61, 5);
@@ -91,15 +92,19 @@ TEST_CASE("stencil steps are fused across time, with the bits of step by step") 
   CHECK(default_device().statistics().kernels_launched - before <= steps / 4);
 }
 
-TEST_CASE("stencil steps of rank 3 are fused across time, with the bits of step by step") {
-  const auto check = [](const auto& edge, i64 planes, i64 rows, i64 columns, int rounds) {
+TEST_CASE("a CPU fuses stencil steps of rank 3 across time, with the bits of step by step") {
+  const auto is_fused_as_promised = [](const auto& program) {
+    return (explain(program).text.find("rounds at once") != std::string::npos) ==
+           (default_device().kind() == DeviceKind::cpu);
+  };
+  const auto check = [&](const auto& edge, i64 planes, i64 rows, i64 columns, int rounds) {
     CAPTURE(planes, rows, columns, rounds);
     const auto start = reshape(matrix<float>(planes * rows, columns), extents(planes, rows, columns));
     const auto program = iterate(rounds, start, [&](auto m) {
       return stencil(m, edge,
                      [](auto s) { return 0.3F * (s(-1, 0, 0) + s(1, 1, -1)) + 0.2F * (s(0, -1, 1) + s(0, 0, 0)); });
     });
-    CHECK(explain(program).text.find("rounds at once") != std::string::npos);
+    CHECK(is_fused_as_promised(program));
     check_against_reference(program);
   };
   check(boundary::clamp, 3, 60, 125, 2);
@@ -114,7 +119,7 @@ TEST_CASE("stencil steps of rank 3 are fused across time, with the bits of step 
     const auto& [u, old] = state;
     return std::tuple(speed * stencil(u, boundary::mirror, [](auto s) { return s(0, -1, 0) + s(0, 0, 1); }) - old, u);
   });
-  CHECK(explain(now).text.find("rounds at once") != std::string::npos);
+  CHECK(is_fused_as_promised(now));
   check_against_reference(zip(now, before));
 }
 

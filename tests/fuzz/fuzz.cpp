@@ -8,6 +8,7 @@
 #include "launches.hpp"
 #include "weft/ir/print.hpp"
 #include "weft/ir/trace.hpp"
+#include "weft/schedules/tunings.hpp"
 
 namespace {
 
@@ -159,6 +160,12 @@ int main(int argc, char** argv) try {
   const std::uint64_t count = std::stoull(argv[1]);
   const std::uint64_t first = argc > 2 ? std::stoull(argv[2]) : 0;
   const std::string name = weft::default_device().name();
+  if (weft::default_device().kind() == weft::DeviceKind::cpu) {
+    // No program here is large enough for streaming stores, so those with longer rows get them anyway.
+    weft::detail::Tunings& tunings = weft::detail::tunings_of(*weft::default_device().weft_state());
+    tunings.cpu_stream_mebibytes = 0;
+    tunings.cpu_stream_columns = 32;
+  }
   Tally tally;
   for (std::uint64_t seed = first; seed != first + count; ++seed) {
     const std::string finding = judge(Recipe(seed), tally);

@@ -20,6 +20,21 @@ TEMPLATE_TEST_CASE("16-bit sums accumulate as float, and round once for each res
   CHECK(end_of(fold1(zip(ones, cast<T>(iota(30'000) % 7)), sum_and_last)) == std::tuple(total, T(4)));
 }
 
+TEST_CASE("a float rounds to the nearest half, on either side of a tie and on it") {
+  std::vector<float> near_ties{INFINITY, NAN, 1e30F, 1e-30F, 1e-40F, 65'536};
+  // Both ends of each binade, and a few halves of either parity between them.
+  for (int bits = 0; bits != 0x7c00; ++bits) {
+    if ((bits + 2) % 1024 > 3 && bits % 101 != 0) continue;
+    const float low = half::from_bits(static_cast<u16>(bits));
+    const float high = bits == 0x7bff ? 65'536.F : float{half::from_bits(static_cast<u16>(bits + 1))};
+    const float tie = (low + high) / 2;
+    near_ties.insert(near_ties.end(), {low, std::nextafter(tie, 0.F), tie, std::nextafter(tie, INFINITY)});
+  }
+  const auto halves = cast<half>(concat(use(near_ties), -use(near_ties)));
+  check_against_reference(halves);
+  check_against_reference(cast<float>(halves));
+}
+
 TEST_CASE("a scattered total keeps growing past the last place of a float") {
   CHECK(text(scatter(fill(100, 1.F), fill(100, 1), fill(2, 0x1p24F), std::plus{})) == "[16777216, 16777316]");
   CHECK(values(scatter(fill(100, 1.F), fill(100, 59'999), fill(60'000, 0x1p24F), std::plus{})).back() == 0x1p24F + 100);

@@ -89,7 +89,8 @@ TEST_CASE("sweeps take their steps in order along any axis") {
           return std::tuple(get<0>(s) + x, get<1>(s) + 1);
         })) == "[(1.5, 1), (3.5, 2)]");
   CHECK_ERROR(ShapeError, "[2] and [3]", run(sweepl(m, use({7, 8, 9}), digits)));
-  for (const auto& [a, b, c] : {std::array<i64, 3>{0, 2, 2}, {3, 0, 5}, {5, 7, 1}, {3, 5, 67}, {1, 2, 5001}}) {
+  for (const auto& [a, b, c] :
+       {std::array<i64, 3>{0, 2, 2}, {3, 0, 5}, {5, 7, 1}, {3, 5, 67}, {1, 2, 5001}, {2, 35, 101}}) {
     const auto cube = reshape(use(random_values<u32>(a * b * c, 0, 99)), extents(a, b, c));
     check_against_reference(sweepl(cube, 1U, digits, axis<0>));
     check_against_reference(sweepr(cube + 1U, 1U, digits, axis<1>));

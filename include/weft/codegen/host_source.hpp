@@ -74,6 +74,15 @@ inline bool minds_jump_alignment() {
 #endif
 }
 
+/// Whether non-temporal stores are known to pay, however few cores make them. They have been timed only on AMD's Zen.
+inline bool streams_faster() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
+#else
+  return false;
+#endif
+}
+
 /// Defines weft_NAME as the C library's function, in vector form if glibc has one.
 inline std::string math_function(const std::string& name, std::size_t arity, ScalarType type) {
   const std::string_view scalar = name_of(type);

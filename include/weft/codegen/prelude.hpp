@@ -135,6 +135,7 @@ WEFT_INLINE double weft_fast_rsqrt(double a) { return 1 / __builtin_sqrt(a); }
   return is_zero ? T(0) : a <= F(low) ? low : a >= F(high) ? high : T(a);
 }
 )"},
+    // The host's compiler does not vectorise the processor's own conversions of halves, but it does this arithmetic.
     Helper{"weft_from_f16", R"(WEFT_INLINE float weft_from_f16(f16 a) {
 #ifdef __CUDA_ARCH__
   float wide;
@@ -147,18 +148,27 @@ WEFT_INLINE double weft_fast_rsqrt(double a) { return 1 / __builtin_sqrt(a); }
 #endif
 }
 )"},
+    // Adding a power of two whose last place is that of the half makes the processor round.
     Helper{"weft_to_f16", R"(WEFT_INLINE f16 weft_to_f16(float a) {
 #ifdef __CUDA_ARCH__
   f16 narrow;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow) : "f"(a));
   return narrow;
 #else
-  const u32 bits = weft_bits<u32>(a), size = bits & 0x7fffffffu;
-  const u32 tiny = weft_bits<u32>(weft_bits<float>(size) + 0.5f) - 0x3f000000u;
-  const u32 normal = (size - 0x38000000u + 0xfffu + (size >> 13 & 1)) >> 13;
-  if (size > 0x7f800000u) return 0x7fff;
-  return (f16)((bits >> 16 & 0x8000u) | (size >= 0x47800000u ? 0x7c00u : size < 0x38800000u ? tiny : normal));
+  const u32 bits = weft_bits<u32>(a), size = bits & 0x7fffffffu, finite = size < 0x47800000u ? size : 0x47800000u;
+  const u32 own = finite & 0x7f800000u, exponent = own < 0x38800000u ? 0x38800000u : own;
+  const u32 sum = weft_bits<u32>(weft_bits<float>(finite) + weft_bits<float>(exponent + 0x06800000u));
+  const u32 rounded = (sum & 0xfffu) + ((exponent - 0x38800000u) >> 13);
+  const u32 narrow = size > 0x7f800000u ? 0x7fffu : rounded | (bits >> 16 & 0x8000u);
+  return (f16)narrow;
 #endif
+}
+)"},
+    // Arithmetic on halves makes this round trip between any two operations.
+    Helper{"weft_through_f16", "", R"(WEFT_INLINE float weft_through_f16(float a) {
+  const u32 own = weft_bits<u32>(a) & 0x7f800000u, normal = own < 0x38800000u ? 0x38800000u : own;
+  const float shift = weft_bits<float>((normal < 0x47800000u ? normal : 0x47800000u) + 0x06c00000u);
+  return __builtin_copysignf(((a + shift) - shift) * 0x1p112f * 0x1p-112f, a);
 }
 )"},
     Helper{"weft_from_bf16", R"(WEFT_INLINE float weft_from_bf16(bf16 a) { return weft_bits<float>((u32)a << 16); }
@@ -210,6 +220,32 @@ WEFT_INLINE double weft_fast_rsqrt(double a) { return 1 / __builtin_sqrt(a); }
 }
 )",
         R"(template <int Level> WEFT_INLINE void weft_prefetch(const void* p) { __builtin_prefetch(p, 0, 4 - Level); }
+)"},
+    // Only whole lines are streamed. Such stores are weakly ordered, so a task drains them before it ends.
+    Helper{"weft_stream", "", R"(template <class T> WEFT_INLINE void weft_stream(T* to, const T* from, i64 count) {
+  i64 done = 0;
+#ifdef __AVX__
+#ifdef __AVX512F__
+  typedef i64 V __attribute__((vector_size(64), aligned(1)));
+#else
+  typedef i64 V __attribute__((vector_size(32), aligned(1)));
+#endif
+  constexpr i64 line = 64 / sizeof(T);
+  if (const i64 head = -(u64)to % 64 / sizeof(T); head + line <= count) {
+    if (head != 0) __builtin_memcpy(to, from, head * sizeof(T));
+    for (done = head; done + line <= count; done += line) {
+      for (unsigned k = 0; k != 64 / sizeof(V); ++k) __asm__("vmovntdq %1, %0" : "=m"(((V*)(to + done))[k]) : "v"(((const V*)(from + done))[k]));
+    }
+  }
+#endif
+  if (done < count) __builtin_memcpy(to + done, from + done, (count - done) * sizeof(T));
+}
+)"},
+    Helper{"weft_drain", "", R"(WEFT_INLINE void weft_drain() {
+#ifdef __AVX__
+  __asm__ volatile("sfence" : : : "memory");
+#endif
+}
 )"},
     // The sums stay in vector registers. This is the one place where products and sums are contracted unasked.
     Helper{"weft_multiply_panels", "",

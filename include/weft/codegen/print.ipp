@@ -40,6 +40,7 @@ class Printer {
     if (loops) line(format_text("for (i32 thread = 0; thread != {}; ++thread) [&] {{", kernel_.threads));
     declare_arrays(Space::local);
     for (Id id = 0; id != kernel_.code.size(); ++id) print_statement(id);
+    if (kernel_.code.any([](const Instruction& one) { return one.code == Code::stream; })) line("weft_drain();");
     text_.body += loops ? "  }();\n}\n" : "}\n";
     if (suspends_)
       text_.body += format_text(
@@ -179,6 +180,9 @@ class Printer {
     const ScalarType to = instruction.type;
     const ScalarType from = kernel_.code[instruction.operands[0]].type;
     const std::string a = operand(instruction, 0);
+    if (const Instruction& source = kernel_.code[instruction.operands[0]];
+        !cuda() && from == ScalarType::f16 && source.code == Code::convert)
+      return format_text("weft_through_f16({})", operand(source, 0));
     if (is_short_float(from)) return format_text("weft_from_{}({})", name_of(from), a);
     if (is_short_float(to)) return format_text("weft_to_{}({})", name_of(to), a);
     if (to == ScalarType::boolean) return a + " != 0";
@@ -303,6 +307,10 @@ class Printer {
                          operand(instruction, 0), operand(instruction, 1), operand(instruction, 2),
                          operand(instruction, 3), operand(instruction, 4), memory_name(instruction.attribute),
                          operands_from(instruction, 5)));
+        break;
+      case Code::address: line(format_text("const auto* const v{} = &{};", id, cell(instruction))); break;
+      case Code::stream:
+        line(format_text("weft_stream(&{}, {});", cell(instruction), operands_from(instruction, 1)));
         break;
       case Code::prefetch: line(format_text("weft_prefetch<{}>(&{});", instruction.bits, cell(instruction))); break;
       case Code::sync_warp: line(format_text("__syncwarp({});", operand(instruction, 0))); break;

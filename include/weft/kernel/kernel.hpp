@@ -31,6 +31,7 @@ enum class Code : std::uint8_t {
   get,           // variable
   load,          // position, and optionally a guard, which gives 0 if false; `bits` is the Order
   load_vector,   // position; `bits` elements, aligned to their total size
+  address,       // position; on the host only, for `stream`
   active_lanes,  // some lanes of the warp that are here together, this one among them
   clock,
   // Warp collectives: each waits for the lanes of its mask that have not ended.
@@ -45,10 +46,11 @@ enum class Code : std::uint8_t {
   store_vector,  // position, values...; to global memory, aligned as load_vector is
   atomic,        // position, value, and for compare_exchange the new value; `bits` is the Atomic; gives the old value
   // On the host only: the rows, vectors and lanes of a block of sums, and the strides of a row and of a term in the
-  // left
-  // panel, all constants; the positions of the left panel, the right one and the sums; the stride of a row of sums; the
+  // left panel, all constants; the positions of the left panel, the right one and the sums; the stride of a row of
+  // sums; the
   // number of terms; and whether to add to the old sums.
   multiply_panels,
+  stream,    // position, address, count; on the host only, a copy whose stores bypass the cache
   prefetch,  // position; `bits` is the level of cache
   barrier,   // optionally a test, and then it gives the number of threads for which that holds
   fence,     // `bits` is the Reach
@@ -103,7 +105,8 @@ constexpr bool is_loop(Code code) { return code == Code::begin_for || code == Co
 constexpr bool opens_block(Code code) { return code == Code::begin_if || is_loop(code); }
 constexpr bool touches_memory(Code code) {
   return code == Code::load || code == Code::load_vector || code == Code::store || code == Code::store_vector ||
-         code == Code::atomic || code == Code::multiply_panels || code == Code::prefetch || code == Code::fault;
+         code == Code::atomic || code == Code::multiply_panels || code == Code::address || code == Code::stream ||
+         code == Code::prefetch || code == Code::fault;
 }
 
 struct Instruction {

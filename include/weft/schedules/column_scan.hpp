@@ -7,7 +7,7 @@
 #pragma once
 
 #include "weft/schedules/candidate.hpp"
-#include "weft/schedules/emitter.hpp"
+#include "weft/schedules/cpu/streaming.hpp"
 #include "weft/schedules/gpu/warp.hpp"
 #include "weft/schedules/mailbox.hpp"
 
@@ -22,7 +22,7 @@ class ColumnScanEmitter {
 
   void finish(Cell line, Value step, const Values& prefix) {
     const Point at{{line.row, line.column, Value{}, step}, prefix};
-    k_.outputs.store(k_.evaluate(k_.traits.epilogue.position, at), epilogue_(at));
+    k_.store_at(k_.evaluate(k_.traits.epilogue.position, at), epilogue_(at));
   }
 
  private:
@@ -223,7 +223,7 @@ struct ColumnScan {
     };
     const auto scan_piece = [&](Value from, Value to, bool follows) {
       const auto advance = [&](Value step, bool is_first) {
-        each_column([&](Value n) {
+        store_each(k, {{corner.row, corner.column, Value{}, step}, {}}, 0, count, [&](Value n) {
           const Cell line{corner.row, corner.column + n};
           const Values element = functions.element(line, step);
           const Values total = is_first ? element : monoid.combine(open.load(n), element);

@@ -207,8 +207,26 @@ class Emitter {
   /// Stores the result at `index`, from its total.
   [[gnu::noinline]] void finish(Value index, const Partial& total) {
     const Point at = result_point(index, total);
-    outputs.store(evaluate(traits.epilogue.position, at), finish_(at));
+    const Value place = evaluate(traits.epilogue.position, at);
+    traits.cells.count != 0 ? outputs.store(place, finish_(at)) : store_at(place, finish_(at));
   }
+
+  /// Stores the last of `values` in the traits' stored fields.
+  [[gnu::noinline]] void store_at(Value place, const Values& values) {
+    if (diverted_ != nullptr)
+      return diverted_->store(place - origin_, {values.end() - traits.stored_fields().size(), values.end()});
+    for_each_stored([&](Pointer output, std::ptrdiff_t field) { b.store(output, place, values.end()[field]); });
+  }
+
+  /// Within `body`, what would go to the stored fields from the position `origin` on goes to `buffers` instead.
+  void divert_stores(const Table& buffers, Value origin, Body body) {
+    diverted_ = &buffers;
+    origin_ = origin;
+    body();
+    diverted_ = nullptr;
+  }
+
+  [[nodiscard]] static Point result_point(Value index) { return {{Value{}, Value{}, index}, {}}; }
 
   void finish_run(Value first, const Partial* totals) {
     const auto at = [&](int lane) { return result_point(first + lane, totals[lane]); };
@@ -262,10 +280,7 @@ class Emitter {
       f(outputs[work.outputs.size() - back], -static_cast<std::ptrdiff_t>(back));
   }
 
-  [[gnu::noinline]] void store(const Point& at, const Values& values) {
-    const Value place = evaluate(traits.store_position(), at);
-    for_each_stored([&](Pointer output, std::ptrdiff_t field) { b.store(output, place, values.end()[field]); });
-  }
+  void store(const Point& at, const Values& values) { store_at(evaluate(traits.store_position(), at), values); }
 
   SmallVector<Values> for_each_cell(const SmallVector<Cell>& runs, FunctionRef<Values(Cell)> read) const {
     SmallVector<Values> elements;
@@ -318,6 +333,8 @@ class Emitter {
 
   ScalarLowering element_, finish_, bounds_;
   SmallVector<std::shared_ptr<ScalarLowering>> operators_;  // those that the monoids call
+  const Table* diverted_ = nullptr;
+  Value origin_;
   Value geometry_[sizeof(ErasedNumbers) / sizeof(std::int64_t)];
 };
 

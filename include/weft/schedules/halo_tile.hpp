@@ -2,8 +2,8 @@
 // radius wrong; what is within the halo is right after the last round, and is stored. Each cell is computed by the same
 // function from the same values as it would be round by round, so the bits are the same.
 //
-// At rank 3 the tile marches through the planes. Each round keeps a ring of the few planes that the next one reads, and
-// runs one radius behind the round before, so the planes need a halo only at the two ends of the march.
+// At rank 3 a CPU's tile marches through the planes. Each round keeps a ring of the few planes that the next one reads,
+// and runs one radius behind the round before, so the planes need a halo only at the two ends of the march.
 //
 // Past an edge that wraps, the tile goes on from the other side. The other boundaries never look there.
 #pragma once
@@ -51,9 +51,9 @@ class HaloTile {
     const std::int64_t per_plane =
         per_row * ceil_div(sizes.rows / std::max<std::int64_t>(planes, 1), height - 2 * most * taps.radius[row_axis]);
     // A march is cut only to keep the processors busy, and stays long beside the halos at its ends.
-    const std::int64_t wanted = traits.target.processors * tunings.stencil_marches_per_processor;
+    const std::int64_t wanted = traits.target.processors * tunings.cpu_marches_per_thread;
     const std::int64_t per_block = std::max<std::int64_t>(
-        ceil_div(planes, ceil_div(wanted, std::max<std::int64_t>(per_plane, 1))), tunings.stencil_shortest_march);
+        ceil_div(planes, ceil_div(wanted, std::max<std::int64_t>(per_plane, 1))), tunings.cpu_shortest_march);
     launch.rounds = std::min<std::int64_t>(call.rounds_left, most);
     launch.set_geometry<Geometry>({per_row, per_plane, per_block, launch.rounds});
     launch.blocks = per_plane * ceil_div(planes, per_block);
@@ -70,15 +70,16 @@ class HaloTile {
                k.columns},
         halo{0, config.most_rounds * taps.radius[row_axis], config.most_rounds * taps.radius[column_axis]},
         corner(corner_of_block(k)),
-        cells(k.b, space, k.work.outputs, copies(k, config, input) * height * width),
+        cells(k.b, space, k.work.outputs, copies(k, config) * height * width),
         k_(k),
         b_(k.b),
         input_(input),
         most_rounds_(config.most_rounds) {}
 
-  /// Calls `advance` for each round and plane in turn. If the input is in the tile, `load` first puts it there.
+  /// Calls `advance` for each round and plane in turn. If the input is in the tile, which then has one plane, `load`
+  /// first puts it there.
   void run(FunctionRef<void(const Round&)> load, FunctionRef<void(const Round&)> advance) const {
-    has_planes(k_.traits) ? march(load, advance) : alternate(load, advance);
+    has_planes(k_.traits) ? march(advance) : alternate(load, advance);
   }
 
   /// Where the cells of a single plane are after `done` rounds: the rounds go back and forth between two copies.
@@ -108,19 +109,19 @@ class HaloTile {
     return (index >= reach) & (index < extent[axis] - reach);
   }
 
-  /// The state before the first round.
-  [[nodiscard]] Values initial(Value plane, Cell at) const {
+  /// The state before the first round, of an array that has one plane.
+  [[nodiscard]] Values initial(Cell at) const {
     Values values = zeros(b_, k_.work.outputs);
     for (std::size_t field = 0; field != values.size(); ++field) {
       if (const Id input = k_.work.as<TimeTiledPattern>()->feedback[field]; input != no_id)
-        values[field] = b_.load(k_.input(input), row_in_array(plane, at) * k_.columns + at.column);
+        values[field] = b_.load(k_.input(input), at.row * k_.columns + at.column);
     }
     return values;
   }
 
-  /// The next value at a place that is clear of its plane's edges, given the value of each tap.
-  [[nodiscard]] Values next(Value plane, Cell at, FunctionRef<Value(const Tap&)> read) const {
-    Point clear = point(plane, at);
+  /// The next value at a place that is clear of the one plane's edges, given the value of each tap.
+  [[nodiscard]] Values next(Cell at, FunctionRef<Value(const Tap&)> read) const {
+    Point clear = point(Value(), at);
     clear.in_row = clear.in_column = PlaceInRun::far_from_ends();
     return evaluate(std::move(clear), read);
   }
@@ -168,8 +169,8 @@ class HaloTile {
  private:
   [[nodiscard]] std::int64_t ring_size() const { return 2 * taps.radius[plane_axis] + 1; }
 
-  [[nodiscard]] std::int64_t copies(const Emitter& k, const Config& config, Input input) const {
-    return has_planes(k.traits) ? ring_size() * (config.most_rounds - (input == Input::in_array ? 1 : 0)) : 2;
+  [[nodiscard]] std::int64_t copies(const Emitter& k, const Config& config) const {
+    return has_planes(k.traits) ? ring_size() * (config.most_rounds - 1) : 2;
   }
 
   [[nodiscard]] Cell corner_of_block(Emitter& k) const {
@@ -212,14 +213,14 @@ class HaloTile {
     });
   }
 
-  void march(FunctionRef<void(const Round&)> load, FunctionRef<void(const Round&)> advance) const {
+  void march(FunctionRef<void(const Round&)> advance) const {
     const std::int64_t radius = taps.radius[plane_axis];
     const Value begin = b_.special(Special::block) / geometry.tiles_per_plane * geometry.planes_per_block;
     const Value end = least(begin + geometry.planes_per_block, extent[plane_axis]);
     const Value start = begin - rounds() * radius;
     const auto copy = [&](Value done, Value plane) {
       const Value slot = b_.convert(ScalarType::u32, plane - start) % ring_size();
-      return ((done - (input_ == Input::in_array ? 1 : 0)) * ring_size() + b_.index(slot)) * (height * width);
+      return ((done - 1) * ring_size() + b_.index(slot)) * (height * width);
     };
     const auto if_needed = [&](Value plane, Value left, FunctionRef<void(Value)> body) {
       const Value needed = (plane >= begin - left * radius) & (plane < end + left * radius);
@@ -227,12 +228,9 @@ class HaloTile {
               [&] { body(taps.wraps[plane_axis] ? inside(plane_axis, plane) : plane); });
     };
     b_.for_range(start, end + rounds() * radius, 1, [&](Value front) {
-      if (input_ == Input::in_tile)
-        if_needed(front, rounds(), [&](Value at) { load({at, rounds(), nullptr, copy(b_.index(0), front)}); });
       for_each_round([&](Value done, bool reads_array, bool writes_array) {
         const Value plane = front - (done + 1) * radius;
         const Value left = rounds() - done - 1;
-        wait_for_tile();
         if_needed(plane, left, [&](Value at) {
           const auto from = [&](const Tap& tap) {
             const Point here = point(at, {b_.index(0), b_.index(0)});

@@ -106,6 +106,9 @@ class IndexAnalysis {
     const bool whole_runs = traits_.vectors != Vectors::whole_rows || sizes.columns % traits_.width == 0;
     if (traits_.target.kind == Target::Kind::gpu && traits_.width > 1 && whole_runs && !transposes)
       find_vectors(call, facts, any_contiguous, findings);
+    // A tile's rows are so short that they must begin at whole lines.
+    findings.streams = traits_.target.kind == Target::Kind::cpu && repays_streaming(call, sizes) &&
+                       (!transposes || sizes.columns % 16 == 0);
     if (work_.schedules != nullptr && work_.schedules->analyse_further != nullptr && !transposes) {
       const auto range = [&](Id id) { return Interval{facts[id].low, facts[id].high}; };
       work_.schedules->analyse_further(traits_, slice_, range, sizes, findings);
@@ -195,6 +198,32 @@ class IndexAnalysis {
     findings.width = traits_.width;
     if (store != Findings::nothing)
       findings.flags[place] |= store == Findings::rising ? Findings::store_rising : Findings::store_falling;
+  }
+
+  /// An output that overwrites an input finds its lines in cache, and a short row has few whole lines. A stencil's
+  /// loop loses more by being cut into parts than its stores gain.
+  [[nodiscard]] bool repays_streaming(const Call& call, const Sizes& sizes) const {
+    const Tunings& tunings = traits_.tunings;
+    if (sizes.columns < tunings.cpu_stream_columns || work_.as<FoldPattern>() != nullptr || !traits_.neighbours.empty())
+      return false;
+    const std::int64_t count = traits_.cells.count != 0 ? sizes.rows * sizes.columns : sizes.results;
+    if (count * bytes_of(traits_.stored_fields()) >> 20 < tunings.cpu_stream_mebibytes) return false;
+    for (const Bits output : call.outputs) {
+      if (std::ranges::find(call.inputs, output) != call.inputs.end()) return false;
+    }
+    return traits_.store_position() != no_id && is_consecutive(traits_.store_position());
+  }
+
+  /// Whether a position is the column or the result's index, plus terms that depend on neither.
+  [[nodiscard]] bool is_consecutive(Id id) const {
+    const auto is_index = [&](Id one) {
+      return work_.is_coordinate(one, at_column) || work_.is_coordinate(one, at_result);
+    };
+    if (!graph_[id].is(Primitive::add)) return is_index(id);
+    const BinaryView terms(graph_[id]);
+    const bool left_moves = graph_.reachable({terms.left}).any(is_index);
+    return left_moves != graph_.reachable({terms.right}).any(is_index) &&
+           is_consecutive(left_moves ? terms.left : terms.right);
   }
 
   /// How much a position grows with `outer_row` alone, mostly.

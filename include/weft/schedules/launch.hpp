@@ -56,6 +56,8 @@ struct Findings {
   /// grows by `period`, or `irregular`. It is empty otherwise.
   SmallVector<std::int16_t> slopes = {};
   int period = 1;
+  /// For a CPU: the results are too large to stay in cache, and neighbouring cells or results are stored side by side.
+  bool streams = false;
 
   [[nodiscard]] bool has(Id node, int any_of_flags) const { return (flags[node] & any_of_flags) != 0; }
   bool operator==(const Findings&) const = default;

@@ -87,6 +87,11 @@ struct WorkTraits {
   [[nodiscard]] Fields combined_fields() const { return work.graph.types(op.combine); }
   [[nodiscard]] int element_bytes() const { return bytes_of(element_fields()); }
 
+  /// The last outputs, which `store_position` serves.
+  [[nodiscard]] Fields stored_fields() const {
+    return cells.count != 0 ? Fields(work.outputs.end() - cells.count, work.outputs.end()) : work.outputs;
+  }
+
   /// The position at which runs are stored: that of the cells, or else of the results. It is no_id if there is neither.
   [[nodiscard]] Id store_position() const { return cells.count != 0 ? cells.position : epilogue.position; }
 

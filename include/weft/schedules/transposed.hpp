@@ -10,7 +10,7 @@ class TransposedTile {
  public:
   template <class Number>
   struct Geometry {
-    Number tiles_per_row, inner_rows;
+    Number tiles_per_row;
   };
   /// Where the rows stand for several axes, a tile's may step along the last of those but one.
   struct Config {
@@ -32,7 +32,8 @@ class TransposedTile {
   /// Lines of the tile are `padding` elements longer than its side, to keep them in different banks or cache sets.
   TransposedTile(Emitter& k, const Config& config, Space space, int padding)
       : side(side_for(k.traits, k.findings)),
-        inner_rows(config.turns_outer_rows != 0 ? k.geometry<Geometry>().inner_rows : k.b.index(1)),
+        inner_rows(config.turns_outer_rows != 0 ? k.evaluate(QuotientView(k.work.graph[k.traits.outer_row]).extent, {})
+                                                : k.b.index(1)),
         rows(k.rows / inner_rows),
         corner{k.b.special(Special::block) / k.geometry<Geometry>().tiles_per_row / inner_rows * side,
                k.b.special(Special::block) % k.geometry<Geometry>().tiles_per_row * side},
@@ -89,7 +90,7 @@ struct TransposingSchedule {
     const int side = TransposedTile::side_for(problem.traits, problem.findings);
     const std::int64_t tiles_per_row = ceil_div(problem.sizes.columns, side);
     const std::int64_t inner_rows = problem.sizes.turns_outer_rows ? problem.sizes.inner_rows : 1;
-    launch.set_geometry<TransposedTile::Geometry>({tiles_per_row, inner_rows});
+    launch.set_geometry<TransposedTile::Geometry>({tiles_per_row});
     launch.blocks = ceil_div(problem.sizes.rows / inner_rows, side) * inner_rows * tiles_per_row;
     return {problem.sizes.turns_outer_rows};
   }

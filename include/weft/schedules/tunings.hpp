@@ -34,7 +34,7 @@ struct Tunings {
   int filter_items = 32;   // likewise
   int segment_items = 32;  // likewise
   int permute_items = 8;
-  int sort_items = 12;
+  int sort_items = 12;             // keys of 4 bytes a thread, and fewer of wider elements
   int sweep_threads = 64;          // A sweep has few threads, which small blocks spread over more multiprocessors.
   int sweep_steps = 8;             // steps of a line whose loads are in flight together
   int sweep_tile_bytes = 6 << 10;  // of a warp that sweeps along rows
@@ -46,11 +46,9 @@ struct Tunings {
   int library_side =
       128;               // cuBLAS is worth a pass over an operand, or over the result, that serves this many products.
   int stencil_halo = 4;  // cells at each side of a tile that goes through several rounds
-  int stencil_tile_items = 16;
+  int stencil_tile_items = 12;
   int stencil_tile_columns = 64;
   int stencil_tile_bytes = 48 << 10;
-  int stencil_marches_per_processor = 8;  // The planes of rank 3 are cut until there are this many blocks,
-  int stencil_shortest_march = 32;        // but not into fewer planes than this.
 
   // A thread that waits for a lock sleeps for the first of these, and then twice as long each time, up to the others.
   int first_sleep_nanoseconds = 32;
@@ -63,6 +61,7 @@ struct Tunings {
   int cpu_tile_bytes = 256 << 10;     // of a scan or a filter, held between its two passes
   int cpu_private_bytes = 256 << 10;  // of a permute's private targets
   int cpu_permute_batch = 64;         // elements that are computed together before they are sent
+  int cpu_permute_copies_log2 = 4;    // of the private copies of a few targets
   int cpu_lanes = 32;                 // independent accumulators of a fold
   int cpu_short_row = 16;             // Rows up to this long are unrolled,
   int cpu_many_rows = 4096;           // if there are at least this many.
@@ -73,6 +72,9 @@ struct Tunings {
   int cpu_sweep_state_bytes = 16 << 10;  // of the lines of a sweep that one task takes across
   int cpu_sweep_lines = 4;               // lines of a sweep along rows whose steps are interleaved
   int cpu_vector_bytes = 32;             // The device sets this for its processor.
+  int cpu_stream_mebibytes = 1 << 30;    // Results this large get streaming stores. The device sets this too.
+  int cpu_stream_columns = 256;          // Shorter rows do not.
+  int cpu_stream_part_bytes = 2048;      // of the results that are gathered before they are streamed
   int cpu_panel_bytes = 1024;            // of the terms of a contraction that are packed at once, for one row or column
   int cpu_product_rows = 768;            // of a contraction's largest tile
   int cpu_product_row_bytes = 2048;      // likewise
@@ -80,10 +82,12 @@ struct Tunings {
   int cpu_library_side = 256;            // OpenBLAS gets products with at least this many rows, columns and terms.
   int cpu_ranked_row = 128;              // A row up to this long is sorted by comparing all pairs.
   int cpu_stencil_halo = 16;
-  int cpu_stencil_tile_rows = 80;
-  int cpu_stencil_tile_row_bytes = 2048;
+  int cpu_stencil_tile_rows = 144;
+  int cpu_stencil_tile_row_bytes = 1024;
   int cpu_march_halo = 4;  // These two are for a tile of rank 3.
-  int cpu_march_rows = 40;
+  int cpu_march_rows = 56;
+  int cpu_marches_per_thread = 8;  // The planes are cut until there are this many tasks,
+  int cpu_shortest_march = 32;     // but not into fewer planes than this.
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

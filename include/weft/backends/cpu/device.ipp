@@ -182,6 +182,8 @@ WEFT_API std::shared_ptr<DeviceState> open() {
   const int threads = ThreadPool::instance().threads();
   Target target{Target::Kind::cpu, threads};
   target.tunings.cpu_vector_bytes = host_vector_bytes();
+  // A core has 4 MiB of the last cache, and a few cores have the 32 MiB of their die.
+  if (streams_faster()) target.tunings.cpu_stream_mebibytes = std::max(32, 4 * threads);
   return make_device(
       share<Platform>(new HostPlatform({DeviceKind::cpu, "cpu", HostCompiler::processor_line("model name"), threads})),
       make_planned_backend(target, compiler));

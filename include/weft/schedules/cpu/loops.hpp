@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "weft/schedules/emitter.hpp"
+#include "weft/schedules/cpu/streaming.hpp"
 #include "weft/schedules/mailbox.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
@@ -128,21 +128,26 @@ inline Partial fold_in_order(const Emitter& k, const Monoid& monoid, Value begin
   return total.get();
 }
 
-/// Starts fetching what an element streams in, some way past `count` columns of the one row. The processor's own
-/// prefetcher falls behind a loop that loads in bursts.
-inline void fetch_ahead(Emitter& k, Value first, int count) {
+/// Starts fetching what `roots` stream in at `count` columns, which begin `bytes` past the cell `first`.
+inline void fetch(Emitter& k, const Ids& roots, Cell first, int count, int bytes) {
   constexpr int line = 64;  // the bytes of a cache line
-  for (const Id id : k.work.graph.reachable(k.work.element)) {
+  for (const Id id : k.work.graph.reachable(roots)) {
     if (k.work.graph[id].op != Op::load) continue;
     const LoadView load(k.work.graph[id]);
     const ScalarType type = k.work.graph[id].type;
     if (k.traits.dependence[load.position] != WorkTraits::Dependence::affine) continue;
-    for (int bytes = 0; bytes < count * size_of(type); bytes += line) {
-      const Value column = first + (k.tunings.cpu_prefetch_bytes + bytes) / size_of(type);
+    for (int done = 0; done < count * size_of(type); done += line) {
+      const Value column = first.column + (bytes + done) / size_of(type);
       k.b.perform({Code::prefetch, type, k.input(load.input).memory, 1},
-                  {k.evaluate(load.position, k.point({0, column}, true))});
+                  {k.evaluate(load.position, k.point({first.row, column}, true))});
     }
   }
+}
+
+/// The same for an element, some way past `count` columns of the one row. The processor's own prefetcher falls behind a
+/// loop that loads in bursts.
+inline void fetch_ahead(Emitter& k, Value first, int count) {
+  fetch(k, k.work.element, {0, first}, count, k.tunings.cpu_prefetch_bytes);
 }
 
 /// What a fold combines of a cell. Its cell outputs are stored on the way.

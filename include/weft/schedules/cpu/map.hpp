@@ -36,8 +36,10 @@ struct Map {
     Emitter k(traits, findings, 1);
     const Value task = k.geometry<Geometry>().cells_per_task;
     const Value first = k.b.special(Special::block) * task;
-    for_each_row_part(k, first, least(first + task, k.results),
-                      [&](Value row, Value from, Value to) { write(k, row, from, to); });
+    for_each_row_part(k, first, least(first + task, k.results), [&](Value row, Value from, Value to) {
+      store_in_parts(k, k.point({row, from}, false), from, to,
+                     [&](Value begin, Value end) { write(k, row, begin, end); });
+    });
     return k.b.finish();
   }
 
@@ -75,12 +77,9 @@ struct TransposingMap : TransposingSchedule {
           LoopHint::independent);
     });
     b.for_range(0, rows, 1, [&](Value row) {
-      b.for_range(
-          0, columns, 1,
-          [&](Value column) {
-            k.write(tile.place({row, column}), tile.element({row, column}));
-          },
-          LoopHint::independent);
+      store_each(k, k.point(tile.place({row, 0}), false), 0, columns, [&](Value column) {
+        k.write(tile.place({row, column}), tile.element({row, column}));
+      });
     });
     return b.finish();
   }

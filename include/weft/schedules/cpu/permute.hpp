@@ -1,6 +1,6 @@
 // Permute. A task combines into a private copy of the targets if that fits in cache, and merges it atomically once.
-// Few targets get eight copies, used in turn, so that a run of equal keys does not wait for each store. Targets that do
-// not fit get a copy in scratch memory for each thread, if the elements are many more. Otherwise each element is an
+// Few targets get sixteen copies, used in turn, so that a run of equal keys does not wait for each store. Targets that
+// do not fit get a copy in scratch memory for each thread, if the elements are many more. Otherwise each element is an
 // atomic update.
 #pragma once
 
@@ -129,7 +129,7 @@ struct PrivatePermute {
             ? ceil_div(sizes.columns, traits.target.processors)
             : std::max(task_size(traits), std::max(32 * sizes.results, sizes.columns / traits.target.processors / 16));
     const bool few = sizes.results <= std::min(capacity(traits) / 64, sizes.columns / 256);
-    PermuteTask::plan(problem, task, few ? 3 : 0, launch);
+    PermuteTask::plan(problem, task, few ? tunings.cpu_permute_copies_log2 : 0, launch);
     launch.scratch = launch.blocks * (sizes.results + 1);
     return {is_in_scratch};
   }

@@ -178,7 +178,7 @@ inline Value write_pieces(Emitter& k, Value row, Value from, Value to) {
       const bool is_dense = k.work.as<MapPattern>() != nullptr && slope == period;
       for (std::size_t phase = 0; phase != cells.size(); ++phase) {
         const Value position = is_dense ? cells.front().back() + static_cast<std::int64_t>(phase) : cells[phase].back();
-        k.outputs.store(position, {cells[phase].begin(), cells[phase].end() - 1});
+        k.store_at(position, {cells[phase].begin(), cells[phase].end() - 1});
       }
     };
     b.for_range(0, length, 1, write, LoopHint::independent);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <utility>
 
 #include "weft/schedules/cpu/loops.hpp"
 
@@ -48,8 +49,15 @@ class Rows {
         point.operands.append(phase.for_row.empty() ? phase.for_cells.load(column) : phase.for_row);
       return point;
     };
+    // Memory would idle while a phase computes on cells that are in cache, so the first such one fetches the next row.
+    Ids unfetched = k.work.element;
+    for (const Phase& phase : k.work.as<RowsPattern>()->phases) unfetched.append(phase.values);
     const auto each_cell = [&](FunctionRef<void(Value)> body) {
-      k.b.for_range(0, k.columns, 1, body, LoopHint::independent);
+      constexpr int batch = 128;
+      k.b.for_range(0, k.columns, batch, [&](Value from) {
+        fetch(k, std::exchange(unfetched, {}), {least(row + 1, k.rows - 1), from}, batch, 0);
+        k.b.for_range(from, least(from + batch, k.columns), 1, body, LoopHint::independent);
+      });
     };
     const Value zero = k.b.index(0);
     for (const Phase& phase : k.work.as<RowsPattern>()->phases) {
@@ -69,7 +77,10 @@ class Rows {
       }
     }
     k.outputs.store(row, k.function(k.traits.epilogue.values)(at(zero)));
-    if (k.traits.cells.count != 0) each_cell([&](Value column) { k.write({row, column}, k.element_at(at(column))); });
+    if (k.traits.cells.count == 0) return;
+    store_each(k, k.point({row, 0}, false), 0, k.columns, [&](Value column) {
+      k.write({row, column}, k.element_at(at(column)));
+    });
   }
 };
 

@@ -36,12 +36,12 @@ struct Tile {
     return ahead ? ahead->load(offset) : k.element({0, start + offset});
   }
 
-  /// Calls `write` with each offset and the prefix of the whole row up to it.
+  /// Stores the prefix of the whole row up to each of the tile's elements, `shift` places after that element.
   ///
   /// The first pass scans each piece of the tile alone, and the second adds what comes before the piece. Only floats
   /// need more than one piece, to keep their running total short.
-  void scan(const Monoid& monoid, FunctionRef<Values(Value)> read,
-            FunctionRef<void(Value, const Values&)> write) const {
+  void scan(const Monoid& monoid, int shift) const {
+    const auto read = [&](Value n) { return element(n); };
     Builder& b = k.b;
     const std::int64_t piece = monoid.rounds() ? std::min<std::int64_t>(size, k.tunings.longest_chain) : size;
     const Table prefixes(b, Space::local, monoid.fields, size);
@@ -57,15 +57,20 @@ struct Tile {
     total.set(monoid.none());
     for_each_piece([&](Value from, Value to) {
       const auto complete = [&](const Partial& carried) {
-        b.for_range(
-            from, to, 1, [&](Value n) { write(n, monoid.append(carried, monoid.one(prefixes.load(n))).values); },
-            LoopHint::independent);
+        finish(monoid, from, to, shift,
+               [&](Value n) { return monoid.append(carried, monoid.one(prefixes.load(n))).values; });
       };
       const Partial before = monoid.append(before_tile, total.get());
       b.when(
           before.any, [&] { complete(monoid.one(before.values)); }, [&] { complete(monoid.none()); });
       total.append(monoid.one(prefixes.load(to - 1)));
     });
+  }
+
+  /// Stores the results of a range of offsets, `shift` places after their elements.
+  void finish(const Monoid& monoid, Value from, Value to, int shift, FunctionRef<Values(Value)> prefix) const {
+    store_each(k, Emitter::result_point(start + from + shift), from, to,
+               [&](Value n) { k.finish(start + n + shift, monoid.one(prefix(n))); });
   }
 
   /// Fills `prefixes` with the inclusive scan of a range that is not empty, and returns its total.
@@ -101,14 +106,17 @@ struct Tile {
       each(0, count, [&](Value n) { buffers[1 - from].store(n + window, doubled(n, length)); });
     const Table running(b, Space::local, monoid.fields, window);
     each(0, window, [&](Value lane) { running.store(lane, monoid.neutral); });
-    const auto advance = [&](Value start, Value lanes) {
+    const auto advance = [&](Value at, Value lanes) {
       each(0, lanes, [&](Value lane) {
-        const Values prefix = monoid.combine(running.load(lane), doubled(start + lane, window / 2));
+        const Values prefix = monoid.combine(running.load(lane), doubled(at + lane, window / 2));
         running.store(lane, prefix);
-        prefixes.store(first + start + lane, prefix);
+        prefixes.store(first + at + lane, prefix);
       });
     };
-    b.for_range(0, count & -window, window, [&](Value start) { advance(start, window); });
+    b.for_range(0, count & -window, window, [&](Value at) {
+      fetch_ahead(k, start + first + at, window);
+      advance(at, window);
+    });
     advance(count & -window, count & (window - 1));
   }
 
@@ -161,9 +169,7 @@ struct Scan {
     // An exclusive scan is the inclusive one moved up by one, after a first result from no elements.
     const int shift = k.work.as<ScanPattern>()->is_exclusive ? 1 : 0;
     if (shift != 0) k.b.when(same(tile.start, 0), [&] { k.finish(0, monoid.none()); });
-    tile.scan(
-        monoid, [&](Value n) { return tile.element(n); },
-        [&](Value n, const Values& prefix) { k.finish(tile.start + n + shift, monoid.one(prefix)); });
+    tile.scan(monoid, shift);
     return k.b.finish();
   }
 };

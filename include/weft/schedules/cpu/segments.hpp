@@ -80,7 +80,6 @@ struct Segments {
     const auto each = [&](Value from, Value to, FunctionRef<void(Value)> body) {
       b.for_range(from, to, 1, body, LoopHint::independent);
     };
-    const auto write = [&](Value n, const Values& prefix) { k.finish(tile.start + n, plain.one(prefix)); };
     const auto scan_part = [&](Value begin, Value end, Value is_final) {
       b.for_range(begin, end, piece, [&](Value from) {
         const Value to = least(from + piece, end);
@@ -89,7 +88,7 @@ struct Segments {
           const Values earlier = prefixes.load(from - 1);
           each(from, to, [&](Value n) { prefixes.store(n, plain.combine(earlier, prefixes.load(n))); });
         });
-        b.when(is_final, [&] { each(from, to, [&](Value n) { write(n, prefixes.load(n)); }); });
+        b.when(is_final, [&] { tile.finish(plain, from, to, 0, [&](Value n) { return prefixes.load(n); }); });
       });
     };
     tile.evaluate_ahead();
@@ -114,8 +113,8 @@ struct Segments {
     });
     const Partial before = before_task(k, carrying, open.get());
     const Values carried = unflattened(before.values).values;
-    each(0, b.get(continued), [&](Value n) {
-      write(n, plain.append({carried, before.any}, plain.one(prefixes.load(n))).values);
+    tile.finish(plain, 0, b.get(continued), 0, [&](Value n) {
+      return plain.append({carried, before.any}, plain.one(prefixes.load(n))).values;
     });
   }
 };

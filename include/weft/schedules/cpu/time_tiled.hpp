@@ -17,7 +17,7 @@ class TimeTiled {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     const int width =
         tunings.cpu_stencil_tile_row_bytes / std::max(4, bytes_of(traits.work.outputs)) + 2 * tunings.cpu_stencil_halo;
-    if (traits.one_row()) return HaloTile::plan(problem, 1, 8 * width, 8 * tunings.cpu_stencil_halo, launch);
+    if (traits.one_row()) return HaloTile::plan(problem, 1, 16 * width, 8 * tunings.cpu_stencil_halo, launch);
     if (HaloTile::has_planes(traits))
       return HaloTile::plan(problem, tunings.cpu_march_rows, width, tunings.cpu_march_halo, launch);
     return HaloTile::plan(problem, tunings.cpu_stencil_tile_rows, width, tunings.cpu_stencil_halo, launch);
@@ -45,11 +45,20 @@ class TimeTiled {
   }
 
   /// In each row, one vectorised loop takes the cells that are clear of the array's edges, and another the rest.
+  ///
+  /// Whole, aligned vectors are worth more than the few cells that are not needed, so a round that writes the tile
+  /// takes its full width. At either end it then reads a cell of the next row, and the halo hides the error.
   void advance(const HaloTile::Round& round) {
     const auto [top, bottom] = needed(row_axis, round.left);
     const std::pair<Value, Value> columns = needed(column_axis, round.left);
-    const Value first = greatest(columns.first, k_.traits.margin - tile_.corner.column);
-    const Value last = least(columns.second, k_.columns - k_.traits.margin - tile_.corner.column);
+    const bool is_full = round.to && tile_.taps.radius[row_axis] != 0;
+    const Value first = greatest(is_full ? 0 : columns.first, k_.traits.margin - tile_.corner.column);
+    const Value last =
+        least(is_full ? tile_.width : columns.second, k_.columns - k_.traits.margin - tile_.corner.column);
+    const Value begin = b_.select(first < last, first, columns.second);
+    const Value end = b_.select(first < last, last, columns.second);
+    const Value before = greatest(begin - columns.first, 0);
+    const Value after = greatest(columns.second - end, 0);
     b_.for_range(top, bottom, 1, [&](Value row) {
       const Value at_row = tile_.inside(row_axis, tile_.corner.row + row);
       const auto put = [&](Value column, Cell at, const Values& values) {
@@ -60,15 +69,13 @@ class TimeTiled {
         const Cell at{at_row, tile_.corner.column + column};
         put(column, at, tile_.next_along_row(round, {row, column}, at));
       };
-      const Value begin = b_.select(first < last, first, columns.second);
-      const Value end = b_.select(first < last, last, columns.second);
       b_.for_range(begin, end, 1, inner, LoopHint::independent);
       const auto outer = [&](Value n) {
-        const Value column = b_.select(n < begin, n, n + (end - begin));
+        const Value column = b_.select(n < before, columns.first + n, end + (n - before));
         const Cell at{at_row, tile_.inside(column_axis, tile_.corner.column + column)};
         put(column, at, tile_.next_near_edge(round, {row, column}, at));
       };
-      b_.for_range(columns.first, columns.second - (end - begin), 1, outer, LoopHint::brief);
+      b_.for_range(0, before + after, 1, outer, LoopHint::brief);
     });
   }
 

@@ -18,9 +18,8 @@ class RadixPartition {
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
-    const auto items = static_cast<int>(
-        std::clamp<std::int64_t>(tunings.shared_bytes / digit_count / traits.element_bytes(), 1, tunings.sort_items));
-
+    // An element's digit counts among its bytes. With more than this, a thread would need over 64 registers.
+    const int items = std::clamp(tunings.sort_items * 6 / traits.element_bytes(), 1, tunings.sort_items);
     launch.blocks = ceil_div(sizes.columns, digit_count * items);
     launch.zeroed = 1 + launch.blocks * digit_count;
     return {items};

@@ -127,7 +127,9 @@ struct Scan {
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
-    return ScanTile::plan(problem, traits.combined_fields(), sizes.results, tunings.scan_items, launch);
+    // The totals of wide elements take more registers too.
+    const int items = traits.element_bytes() > 4 ? std::max(tunings.scan_items / 2, 1) : tunings.scan_items;
+    return ScanTile::plan(problem, traits.combined_fields(), sizes.results, items, launch);
   }
 
   static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {

@@ -76,6 +76,16 @@ class Segments {
     return padded(tile_.offset(0)) + (padded_size(std::int64_t{item / width} * warp_size * width) + item % width);
   }
 
+  /// Where a segment begins. A fold checks each segment's bounds when it stores the total, and need not do so twice.
+  [[nodiscard]] Id begin_to_mark() const {
+    const Graph& graph = k_.work.graph;
+    const Id checked = k_.traits.ranges.bounds.front();
+    if (k_.work.as<SegmentedFoldPattern>() == nullptr || graph[checked].op != Op::cond) return checked;
+    const ChoiceView check(graph[checked]);
+    const bool is_check = graph[check.if_false].effects && graph.reachable({check.test}).contains(check.if_true);
+    return is_check ? check.if_true : checked;
+  }
+
   /// Gives the first segment that the tile owns, and the first that it does not.
   std::pair<Value, Value> mark_heads() {
     const Pointer owned = b_.array(Space::shared, ScalarType::i64, 2);
@@ -91,7 +101,7 @@ class Segments {
     const Value first = b_.load(owned, 0);
     const Value last = b_.load(owned, 1);
     b_.for_range(first + b_.index(thread_), least(last + 1, k_.segments), b_.threads(), [&](Value segment) {
-      const Value begin = k_.bounds(segment).first - tile_.start();
+      const Value begin = k_.evaluate(begin_to_mark(), {{Value{}, Value{}, Value{}, segment}, {}}) - tile_.start();
       b_.when(within(begin, tile_.size()), [&] {
         const Value at = b_.convert(ScalarType::u32, begin);
         b_.atomic(Atomic::or_bits, heads_, at / items_, {1 << at % items_});

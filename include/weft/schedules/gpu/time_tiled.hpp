@@ -1,8 +1,8 @@
 // Several rounds of a stencil, on a tile in shared memory. A thread takes a strip of a column.
 //
-// In a tile that is clear of the array's edges, the cells of a strip share their loads. If there is one plane, the
-// strip stays in registers, and only its neighbours to the sides and its two ends are loaded. In a tile at an edge, a
-// thread resolves the boundary once for its column, and once for each row.
+// In a tile that is clear of the array's edges, the strip stays in registers, and only its neighbours to the sides and
+// its two ends are loaded. In a tile at an edge, a thread resolves the boundary once for its column, and once for each
+// row.
 #pragma once
 
 #include "weft/schedules/halo_tile.hpp"
@@ -15,13 +15,11 @@ class TimeTiled {
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
-    const bool marches = HaloTile::has_planes(traits);
-    const int copies = marches ? 6 : 2;  // A march has two rounds, and a radius of 1.
     const int items = std::min(tunings.stencil_tile_items,
-                               tunings.stencil_tile_bytes / (copies * bytes_of(traits.work.outputs) * tunings.threads));
+                               tunings.stencil_tile_bytes / (2 * bytes_of(traits.work.outputs) * tunings.threads));
     if (traits.one_row()) return HaloTile::plan(problem, 1, tunings.threads * items, 8 * tunings.stencil_halo, launch);
     return HaloTile::plan(problem, tunings.threads / tunings.stencil_tile_columns * items, tunings.stencil_tile_columns,
-                          marches ? 2 : std::min(tunings.stencil_halo, items / 2), launch);
+                          std::min(tunings.stencil_halo, items / 2), launch);
   }
 
   static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
@@ -43,7 +41,7 @@ class TimeTiled {
     for (const Cell corner : {tile_.corner, tile_.place({tile_.height - 1, tile_.width - 1})})
       clear = clear & tile_.is_clear(row_axis, corner.row) & tile_.is_clear(column_axis, corner.column);
     b_.when(
-        clear, [&] { HaloTile::has_planes(k_.traits) ? in_strips() : in_registers(); }, [&] { near_edge(); });
+        clear, [&] { in_registers(); }, [&] { near_edge(); });
     b_.forbid_spills();
     return b_.finish();
   }
@@ -66,71 +64,34 @@ class TimeTiled {
     return b_.convert(ScalarType::i32, copy) + cell.row * tile_.width + cell.column;
   }
 
-  /// The next values of a thread's strip. `read` gives a field of the cell that is so far down the strip, and is asked
-  /// once for each.
-  SmallVector<Values> next_strip(Value plane, FunctionRef<Value(const Tap&, int item)> read) {
-    KeyMap<Value> loaded;
-    SmallVector<Values> strip;
-    for (int item = 0; item != items_; ++item) {
-      strip.push_back(tile_.next(plane, tile_.place(own(item)), [&](const Tap& tap) {
-        const std::int64_t place = k_.traits.one_row() ? item : item + tap.offset[row_axis];
-        Value& value =
-            loaded[Key{tap.field, tap.neighbour[plane_axis], to_bits(place), to_bits(tap.offset[column_axis])}];
-        if (value.builder == nullptr) value = read(tap, item);
-        return value;
-      }));
-    }
-    return strip;
-  }
-
-  Value load_tap(Value copy, const Tap& tap, int item) {
-    return b_.load(tile_.cells[tap.field], offset(copy, item, tap.offset[row_axis], tap.offset[column_axis]));
-  }
-
-  SmallVector<Values> initial_strip(Value plane) {
-    SmallVector<Values> strip;
-    for (int item = 0; item != items_; ++item) strip.push_back(tile_.initial(plane, tile_.place(own(item))));
-    return strip;
-  }
-
-  /// Stores a strip in the copy `to`, or without one in the array.
-  void put_strip(Value plane, std::optional<Value> to, const SmallVector<Values>& strip) {
-    for (int item = 0; item != items_; ++item) {
-      const Values& values = strip[static_cast<std::size_t>(item)];
-      to ? tile_.cells.store(offset(*to, item), values)
-         : b_.when(tile_.is_within_halo(own(item)), [&] { tile_.write(plane, tile_.place(own(item)), values); });
-    }
-  }
-
   void in_registers() {
     SmallVector<Variables> held;
-    for (const Values& values : initial_strip(Value())) held.push_back({b_, values});
-    const auto current = [&] {
-      SmallVector<Values> strip;
-      for (const Variables& cell : held) strip.push_back(cell.get());
-      return strip;
-    };
+    for (int item = 0; item != items_; ++item) held.push_back({b_, tile_.initial(tile_.place(own(item)))});
     b_.for_range(0, tile_.geometry.rounds, 1, [&](Value done) {
-      const SmallVector<Values> before = current();
-      put_strip(Value(), tile_.copy_after(done), before);
+      const Value copy = tile_.copy_after(done);
+      SmallVector<Values> before;
+      for (const Variables& cell : held) before.push_back(cell.get());
+      for (int item = 0; item != items_; ++item)
+        tile_.cells.store(offset(copy, item), before[static_cast<std::size_t>(item)]);
       b_.barrier();
-      const SmallVector<Values> after = next_strip(Value(), [&](const Tap& tap, int item) {
-        const std::int64_t other = item + tap.offset[row_axis];
-        const bool is_held = tap.offset[column_axis] == 0 && other >= 0 && other < items_;
-        return is_held ? before[static_cast<std::size_t>(other)][tap.field]
-                       : load_tap(tile_.copy_after(done), tap, item);
-      });
-      for (std::size_t item = 0; item != held.size(); ++item) held[item].set(after[item]);
+      KeyMap<Value> loaded;  // The cells of a strip share their loads.
+      for (int item = 0; item != items_; ++item) {
+        const auto read = [&](const Tap& tap) {
+          const std::int64_t down = tap.offset[row_axis];
+          const std::int64_t right = tap.offset[column_axis];
+          if (right == 0 && item + down >= 0 && item + down < items_)
+            return before[static_cast<std::size_t>(item + down)][tap.field];
+          Value& value = loaded[Key{tap.field, to_bits(item + down), to_bits(right)}];
+          if (value.builder == nullptr) value = b_.load(tile_.cells[tap.field], offset(copy, item, down, right));
+          return value;
+        };
+        held[static_cast<std::size_t>(item)].set(tile_.next(tile_.place(own(item)), read));
+      }
     });
-    put_strip(Value(), std::nullopt, current());
-  }
-
-  void in_strips() {
-    tile_.run([&](const Round& round) { put_strip(round.plane, round.to, initial_strip(round.plane)); },
-              [&](const Round& round) {
-                const auto read = [&](const Tap& tap, int item) { return load_tap(round.from(tap), tap, item); };
-                put_strip(round.plane, round.to, next_strip(round.plane, read));
-              });
+    for (int item = 0; item != items_; ++item) {
+      b_.when(tile_.is_within_halo(own(item)),
+              [&] { tile_.write(Value(), tile_.place(own(item)), held[static_cast<std::size_t>(item)].get()); });
+    }
   }
 
   void near_edge() {
@@ -151,13 +112,10 @@ class TimeTiled {
                 [&] { tile_.write(round.plane, at, values); });
       });
     };
-    tile_.run(
-        [&](const Round& round) {
-          each_cell(round, [&](Cell /*cell*/, Cell at) { return tile_.initial(round.plane, at); });
-        },
-        [&](const Round& round) {
-          each_cell(round, [&](Cell cell, Cell at) { return tile_.next_near_edge(round, cell, at); });
-        });
+    tile_.run([&](const Round& round) { each_cell(round, [&](Cell /*cell*/, Cell at) { return tile_.initial(at); }); },
+              [&](const Round& round) {
+                each_cell(round, [&](Cell cell, Cell at) { return tile_.next_near_edge(round, cell, at); });
+              });
   }
 
   Emitter k_;

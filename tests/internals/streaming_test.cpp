@@ -1,0 +1,29 @@
+// The CPU's streaming stores, which otherwise only results of many megabytes get, and only on some processors.
+#include "internals/graphs.hpp"
+#include "weft/schedules/tunings.hpp"
+
+TEST_CASE("streamed results are right, wherever their rows begin and end") {
+  const Runtime fresh;
+  const Device cpu = device("cpu");
+  Tunings& tunings = tunings_of(*cpu.weft_state());
+  tunings.cpu_stream_mebibytes = 0;
+  tunings.cpu_stream_columns = 1;
+  const auto check = [&](const auto& program) {
+    CHECK(first_difference(run(cpu, program), run(device("reference"), program)) == -1);
+  };
+  for (const auto& [rows, columns] : {std::pair<i64, i64>{17, 4099}, {32, 80}, {48, 21}}) {
+    CAPTURE(rows, columns);
+    const auto numbers = use(random_values<i32>(rows * columns, -99, 99));
+    const auto m = reshape(numbers, extents(rows, columns));
+    // The outputs have other types than the input, so they do not overwrite it.
+    const auto wide = cast<i64>(m);
+    check(zip(cast<u8>(numbers), cast<double>(numbers)));
+    check(wide + slice(wide, all, 0, newaxis));
+    check(roll(wide, 5));
+    check(wide - sum(wide, axis<1>, keepdims));
+    check(scanl(cast<i64>(numbers), 7, std::plus{}));
+    check(cumsum(wide, axis<0>));
+    check(cumsum(wide, axis<1>));
+    if (rows % 16 == 0) check(transpose(wide));
+  }
+}
