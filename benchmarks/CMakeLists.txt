@@ -24,6 +24,11 @@ foreach(program IN ITEMS weft_applications weft_spellings)
   target_compile_options(${program} PRIVATE ${WEFT_WARNINGS})
 endforeach()
 
+add_executable(weft_gradients EXCLUDE_FROM_ALL arrays/gradients.cpp)
+target_include_directories(weft_gradients PRIVATE .)
+target_link_libraries(weft_gradients PRIVATE weft::compiled)
+target_compile_options(weft_gradients PRIVATE ${WEFT_WARNINGS})
+
 find_package(nlohmann_json QUIET)
 if(nlohmann_json_FOUND)
   add_executable(weft_arrays EXCLUDE_FROM_ALL arrays/by_weft.cpp)

@@ -27,6 +27,12 @@ set_target_properties(weft_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZ
 
 add_dependencies(weft_tests driver_double)
 
+file(GLOB derivative_sources CONFIGURE_DEPENDS derivatives/*_test.cpp)
+add_executable(derivative_tests ${derivative_sources})
+target_link_libraries(derivative_tests PRIVATE test_main)
+target_precompile_headers(derivative_tests REUSE_FROM weft_tests)
+set_target_properties(derivative_tests PROPERTIES UNITY_BUILD ON)
+
 add_executable(probe process/probe.cpp)
 target_link_libraries(probe PRIVATE test_support)
 add_executable(process_tests process/process_test.cpp)
@@ -54,6 +60,9 @@ target_link_libraries(nvrtc_check PRIVATE test_support)
 add_executable(weft_fuzz fuzz/fuzz.cpp)
 target_link_libraries(weft_fuzz PRIVATE weft::compiled)
 target_compile_options(weft_fuzz PRIVATE ${WEFT_WARNINGS})
+add_executable(weft_fuzz_derivatives EXCLUDE_FROM_ALL fuzz/derivatives.cpp)
+target_link_libraries(weft_fuzz_derivatives PRIVATE weft::compiled)
+target_compile_options(weft_fuzz_derivatives PRIVATE ${WEFT_WARNINGS})
 
 # weft_test(NAME COMMAND ... [ENVIRONMENT ...] [LABEL ...] [COST seconds]). Status 77 is a skip, and the label
 # `slow` leaves a test to `./dev test all`.
@@ -93,6 +102,11 @@ weft_test(counted_traffic COMMAND weft_tests [counted] ENVIRONMENT WEFT_DEVICE=s
 weft_test(random_programs_on_simulator COMMAND weft_fuzz 300 ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(random_programs_on_cpu LABEL slow COMMAND weft_fuzz 100 ENVIRONMENT WEFT_DEVICE=cpu)
 weft_test(random_programs_on_driver_double LABEL slow COMMAND weft_fuzz 10 20 ENVIRONMENT ${on_double})
+foreach(device IN ITEMS cuda simulator reference)
+  weft_test(derivatives_on_${device} COMMAND derivative_tests ENVIRONMENT WEFT_DEVICE=${device} COST 20)
+endforeach()
+weft_test(derivatives_on_cpu LABEL slow COMMAND derivative_tests ENVIRONMENT WEFT_DEVICE=cpu COST 80)
+weft_test(random_derivatives_on_simulator LABEL slow COMMAND weft_fuzz_derivatives 300 ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(driver_failures COMMAND driver_tests ENVIRONMENT ${on_double})
 weft_test(foreign_code_on_driver_double COMMAND foreign_tests ENVIRONMENT ${on_double})
 weft_test(foreign_code_on_cuda COMMAND foreign_tests ENVIRONMENT WEFT_DEVICE=cuda)
@@ -108,6 +122,7 @@ weft_test(compile_errors LABEL slow COST 90 COMMAND "${here}/compile_errors/run.
   "${CMAKE_CXX_COMPILER}" ${includes})
 find_program(WEFT_CLANG clang++)
 weft_test(typestate_warnings COMMAND "${here}/compile_errors/typestate.sh" "${WEFT_CLANG}" ${includes})
+weft_test(parts_build_alone LABEL slow COST 60 COMMAND "${here}/package/parts.sh" "${CMAKE_CXX_COMPILER}" ${includes})
 weft_test(layers COMMAND "${here}/package/layers.sh")
 
 weft_test(manual_has_every_name COMMAND "${here}/docs/names.sh" "${WEFT_CLANG}" ${includes})
@@ -243,7 +258,7 @@ endforeach()
 foreach(device IN ITEMS simulator reference)
   weft_test(accuracy_on_${device} LABEL slow COST 100 COMMAND accuracy_tests ENVIRONMENT WEFT_DEVICE=${device})
 endforeach()
-add_custom_target(slow_tests DEPENDS strain_tests accuracy_tests numpy_operations)
+add_custom_target(slow_tests DEPENDS strain_tests accuracy_tests numpy_operations weft_fuzz_derivatives)
 
 weft_test(front_end_against_plain_cpp LABEL slow COST 40 ENVIRONMENT WEFT_DEVICE=simulator COMMAND python3 "${here}/fuzz/front_end.py" 100 0
   "${CMAKE_CXX_COMPILER}" -DWEFT_COMPILED ${includes} $<TARGET_FILE:weft_compiled> $<TARGET_FILE:fmt::fmt>)

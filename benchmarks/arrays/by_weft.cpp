@@ -1,47 +1,13 @@
-// weft's side of the programs in applications.py and patterns.py. harness.py writes their inputs, and runs this.
-// Usage: weft_arrays NAME INPUTS.npz ANSWER.npy [--profile]
-//
-// It prints the seconds of the first run, and the median of the later ones.
+// weft's side of the programs in applications.py and patterns.py.
 #include <weft/fft.hpp>
-#include <weft/interop/npz.hpp>
 
+#include "arrays/harness.hpp"
 #include "gpt2/model.hpp"
-#include "timing.hpp"
 
 namespace {
 
-using namespace weft;
 using Matrix = Acc<float, Dims<2>>;
 using Tensor = Acc<float, Dims<4>>;
-
-class Inputs {
- public:
-  explicit Inputs(std::string path) : path_(std::move(path)) {}
-
-  template <std::size_t Rank, class T = float>
-  [[nodiscard]] Acc<T, Dims<Rank>> get(const std::string& name) const {
-    return use(upload(default_device(), load_npz<T, Dims<Rank>>(path_, name)));
-  }
-
-  template <class T>
-  [[nodiscard]] std::vector<T> vector(const std::string& name) const {
-    return load_npz<T>(path_, name).to_vector();
-  }
-
- private:
-  std::string path_;
-};
-
-/// `solve` is what is timed, and `answer` then gives its result.
-struct Application {
-  std::function<void()> solve;
-  std::function<Array<double>()> answer;
-};
-
-template <class T, class E>
-Application timed(const Acc<T, E>& program) {
-  return {[=] { release(synchronize(launch(program))); }, [=] { return run(cast<double>(flatten(program))); }};
-}
 
 Application matrix_product(const Inputs& inputs) { return timed(matmul(inputs.get<2>("a"), inputs.get<2>("b"))); }
 
@@ -161,10 +127,10 @@ Application half_saxpy(const Inputs& inputs) {
 
 }  // namespace
 
-int main(int argc, char** argv) try {
+int main(int argc, char** argv) {
 #define WEFT_ROW(name) \
   { #name, name }
-  const std::map<std::string, Application (*)(const Inputs&)> applications{
+  const Applications applications{
       WEFT_ROW(matrix_product),
       WEFT_ROW(matrix_by_vector),
       WEFT_ROW(logistic_regression),
@@ -188,21 +154,5 @@ int main(int argc, char** argv) try {
       {"row_scan", [](const Inputs& inputs) { return timed(cumsum(inputs.get<2>("m"))); }},
       {"running_maximum", [](const Inputs& inputs) { return timed(scanl1(inputs.get<1>("x"), ops::max)); }}};
 #undef WEFT_ROW
-  if (argc < 4 || !applications.contains(argv[1]))
-    throw std::runtime_error("usage: weft_arrays NAME INPUTS.npz ANSWER.npy [--profile]");
-  const Application application = applications.at(argv[1])(Inputs(argv[2]));
-  const double first = seconds_of(application.solve);
-  std::vector<double> samples(7);
-  for (double& sample : samples) sample = seconds_of(application.solve);
-  fmt::print("{} {}\n", first, summary(samples).median);
-  if (argc > 4) {
-    const Profiler profiler;
-    application.solve();
-    fmt::print(stderr, "{}", profiler);
-  }
-  save_npy(argv[3], application.answer());
-  return 0;
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  return 1;
+  return time_application(applications, argc, argv);
 }

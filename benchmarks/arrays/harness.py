@@ -11,10 +11,11 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-Solver = Callable[[], np.ndarray]
+Solver = Callable[[], Any]
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Problem:
     program: str = ""  # weft's side, unless that has the row's name
     environment: dict[str, str] = field(default_factory=dict)
     tolerance: float = 1e-4  # of the largest element of the answer
+    as_array: Callable[[Any], np.ndarray] = np.asarray  # It is applied to a peer's answer, and is not timed.
 
 
 def normal(*shape: int) -> np.ndarray:
@@ -51,7 +53,7 @@ def compare(name: str, problem: Problem, folder: str, options: argparse.Namespac
         flags = ["--profile"] if options.profile and turn == 0 else []
         done = subprocess.run(command + flags, env=os.environ | problem.environment, stdout=subprocess.PIPE, check=True)
         own.append([float(word) for word in done.stdout.split()])
-    wanted, *others = (solve().astype(np.float64).ravel() for solve in problem.peers.values())
+    wanted, *others = (problem.as_array(solve()).astype(np.float64).ravel() for solve in problem.peers.values())
     errors = [np.abs(got - wanted).max() / np.abs(wanted).max() for got in [np.load(f"{folder}/answer.npy"), *others]]
     is_right = all(error <= problem.tolerance for error in errors)
     best = min(seconds for _, seconds in own)

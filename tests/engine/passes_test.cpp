@@ -94,7 +94,7 @@ TEST_CASE("stencil steps are fused across time, with the bits of step by step") 
 
 TEST_CASE("a CPU fuses stencil steps of rank 3 across time, with the bits of step by step") {
   const auto is_fused_as_promised = [](const auto& program) {
-    return (explain(program).text.find("rounds at once") != std::string::npos) ==
+    return (explain(default_device(), program).text.find("rounds at once") != std::string::npos) ==
            (default_device().kind() == DeviceKind::cpu);
   };
   const auto check = [&](const auto& edge, i64 planes, i64 rows, i64 columns, int rounds) {

@@ -137,8 +137,8 @@ class ArrayMaker {
   Sample reverse(const Sample& a) { return {make_reverse(a.node, dice_.below(a.rank())), a.bounds}; }
 
   Sample random(const Sample& a) {
-    return combine(
-        a, make_random(a.shape(), ScalarType::f32, {number(dice_, 5), number(dice_, 0)}, &RandomWords::uniform));
+    return combine(a, make_random(a.shape(), makes_real_functions ? ScalarType::f64 : ScalarType::f32,
+                                  {number(dice_, 5), number(dice_, 0)}, &RandomWords::uniform));
   }
 
   /// Uses nothing of another array but its size.
@@ -316,8 +316,8 @@ class ArrayMaker {
 
   Sample sort(const Sample& given) {
     const Sample a = flat(given);
-    const Fields narrow{
-        dice_.pick({ScalarType::boolean, ScalarType::i8, ScalarType::u8, ScalarType::f16, a.node->fields[0]})};
+    const Fields narrow{dice_.pick({ScalarType::boolean, ScalarType::i8, ScalarType::u8,
+                                    makes_real_functions ? ScalarType::f64 : ScalarType::f16, a.node->fields[0]})};
     const NodeRef keys = make_map(a.node, [&](const NodeList& x) { return NodeList{make_convert(narrow[0], x[0])}; });
     const bool descending = dice_.one_in(2);
     const NodeRef sorted = a.size() <= 300 && dice_.one_in(2)

@@ -7,6 +7,9 @@
 /// One field of small whole numbers, whose sums of products are exact in any order.
 inline NodeRef small_numbers(const NodeRef& array, ScalarType type) {
   return make_map(array, [&](const NodeList& x) {
+    // In the adjoint of a matrix product, a zero does not absorb NaN.
+    if (const NodeRef real = make_convert(type, x[0]); makes_real_functions && type == ScalarType::f64)
+      return NodeList{make_cond(is_finite(real), real, constant_like(real, 0))};
     const NodeRef whole = make_convert(ScalarType::i32, x[0]);
     return NodeList{make_convert(type, (whole & constant_like(whole, 3)) + -1)};
   });
@@ -42,7 +45,10 @@ inline Sample ArrayMaker::along_axis(const Sample& a) {
     }
     case 4: {
       const NodeRef count = minimum_of(number(dice_, dice_.between(0, 6)), goes_wrong() ? extent + 1 : extent);
-      return {move_innermost_to(make_top_k(small_numbers(rows, ScalarType::f16), count, {}), axis), a.bounds};
+      return {move_innermost_to(
+                  make_top_k(small_numbers(rows, makes_real_functions ? ScalarType::f64 : ScalarType::f16), count, {}),
+                  axis),
+              a.bounds};
     }
     case 5: {
       const AxisSet axes = (static_cast<AxisSet>(dice_.bits()) & first_axes(a.rank())) | AxisSet{1} << axis;
@@ -74,7 +80,9 @@ inline Sample ArrayMaker::along_axis(const Sample& a) {
 inline Sample ArrayMaker::product(const Sample& a) {
   if (a.rank() > 4) return map(a);
   const ScalarType type =
-      dice_.pick({ScalarType::i32, ScalarType::i64, ScalarType::f32, ScalarType::f32, ScalarType::f64});
+      makes_real_functions
+          ? ScalarType::f64
+          : dice_.pick({ScalarType::i32, ScalarType::i64, ScalarType::f32, ScalarType::f32, ScalarType::f64});
   const std::int64_t columns = dice_.pick<std::int64_t>({0, 1, 3, 9, 17, 40});
   if (a.size() * columns > 64 * room_) return map(a);
   const std::string left = std::string("abcd").substr(0, a.rank());
@@ -100,7 +108,8 @@ inline Sample ArrayMaker::product(const Sample& a) {
     return dice_.one_in(2) ? make_store(numbers) : numbers;
   };
   const NodeRef x = operand(a.node);
-  const NodeRef y = operand(fitted(other_, {make_zeros(shape, {type}), right_bounds}, {ScalarType::i32}));
+  const NodeRef y = operand(
+      fitted(other_, {make_zeros(shape, {type}), right_bounds}, {makes_real_functions ? type : ScalarType::i32}));
   // A library may give either zero for a sum of nothing but -0.
   const auto without_signed_zero = [&](const NodeRef& array) {
     return make_map(array, [](const NodeList& sum) { return NodeList{sum[0] + 0}; });

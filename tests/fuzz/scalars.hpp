@@ -11,7 +11,12 @@
 
 using namespace weft::detail;
 
+/// While this is set, programs are worth differentiating and are no longer exact: every float is a double, most values
+/// are floats in no special relation, and operators add and multiply them.
+inline bool makes_real_functions = false;
+
 inline ScalarType random_type(Dice& dice) {
+  if (makes_real_functions) return dice.one_in(12) ? ScalarType::i32 : ScalarType::f64;
   return dice.one_in(2) ? dice.pick({ScalarType::i32, ScalarType::f32, ScalarType::i64})
                         : static_cast<ScalarType>(dice.below(13));
 }
@@ -22,6 +27,8 @@ inline Bits random_scalar(Dice& dice, ScalarType type) {
   if (!is_floating(type))
     return normalize(type,
                      dice.one_in(8) ? dice.pick({dice.bits(), lowest_of(type), highest_of(type)}) : to_bits(small));
+  if (makes_real_functions)
+    return to_floating(type, static_cast<double>(dice.between(-1'000'000, 1'500'000)) / 999'983);
   constexpr double infinity = std::numeric_limits<double>::infinity();
   return to_floating(type, dice.one_in(40) ? dice.pick({infinity, -infinity, -0.0, 1e-40, 3e38, std::nan("")})
                                            : static_cast<double>(small) / 3);
@@ -84,6 +91,8 @@ class ScalarMaker {
         compares                      ? dice_.pick({less, less_equal, equal, not_equal})
         : type == ScalarType::boolean ? dice_.pick({and_bits, or_bits, xor_bits, not_bits})
         : dice_.one_in(2)             ? dice_.pick({add, add, subtract, multiply, min, max})
+        : is_floating(type) && makes_real_functions
+            ? dice_.pick({divide, sqrt, multiply, multiply, negate, abs, fma, sin, tanh, atan2})
         : is_floating(type)
             ? dice_.pick({divide, sqrt, floor, rint, negate, abs, fma})
             : dice_.pick({and_bits, or_bits, xor_bits, not_bits, shift_left, shift_right, rotl, popcount, abs, negate});
@@ -135,15 +144,16 @@ inline OwnedCombiner random_operator(Dice& dice, const Fields& fields, bool comm
   if (form == 4) return [](const NodeList& a, const NodeList&) { return a; };
   if (form == 5) return [](const NodeList& a, const NodeList& b) { return make_cond(equals(b[0], 0), a, b); };
   const bool integers = std::all_of(fields.begin(), fields.end(), is_integer);
-  if (form == 6 && integers && fields.size() == 2 && fields[0] == fields[1])
+  if (form == 6 && (integers || makes_real_functions) && fields.size() == 2 && fields[0] == fields[1])
     return [](const NodeList& f, const NodeList& g) { return NodeList{f[0] * g[0], f[1] * g[0] + g[1]}; };
   if (form == 3 && integers)
     return [](const NodeList& a, const NodeList& b) { return make_cond(lexicographic(less, b, a), b, a); };
   std::vector<Primitive> each;
   for (const ScalarType type : fields)
-    each.push_back(is_floating(type)  ? dice.pick({min, max})
-                   : is_integer(type) ? dice.pick({add, add, add, multiply, min, max, xor_bits})
-                                      : dice.pick({and_bits, or_bits, xor_bits}));
+    each.push_back(is_floating(type) && makes_real_functions ? dice.pick({add, add, multiply, min, max})
+                   : is_floating(type)                       ? dice.pick({min, max})
+                   : is_integer(type)                        ? dice.pick({add, add, add, multiply, min, max, xor_bits})
+                                                             : dice.pick({and_bits, or_bits, xor_bits}));
   return [each](const NodeList& a, const NodeList& b) {
     NodeList result;
     for (std::size_t k = 0; k != each.size(); ++k) result.push_back(make_primitive(each[k], {a[k], b[k]}));

@@ -5,7 +5,7 @@ cd "$(dirname "$0")/../../include/weft"
 running='ir plan kernel codegen machine schedules runtime exec'
 declare -A allowed=(
   [core]= [files]=runtime/system [ir]= [runtime]= [plan]=ir [kernel]=ir [codegen]=kernel [machine]=kernel
-  [lang]='ops collectives batching' [batching]='ir ops collectives/views' [ops]='ir collectives' [collectives]='ir ops plan schedules libraries backends/reference'
+  [lang]='ops collectives batching' [derivatives]='ir ops collectives/views' [batching]='ir ops collectives/views' [ops]='ir collectives' [collectives]='ir ops plan schedules libraries backends/reference'
   [libraries]="$running backends/cpu backends/cuda"
   [schedules]='ir plan kernel' [exec]=$running
   [backends/cuda]="$running backends/backends" [backends/cpu]="$running backends/backends"

@@ -200,6 +200,7 @@ class Lifting {
                                                    : make_node(node, arrays);
       }
       case Op::alias: {
+        if (node.attribute == alias_is_surrogate) return make_node(*function.original(id).get(), std::move(operands));
         // New obligations are among the checks of each array that has met them, and are lifted there.
         const NodeRef obligations = function.original(id)->obligations;
         return make_alias(operands.front(), function.is_new(obligations) ? NodeRef() : obligations);
@@ -218,7 +219,7 @@ class Lifting {
         if (context.row && mask(scope) && !AccessView(node).indices.empty()) read.bits |= read_guarded;
         return make_node(std::move(read), std::move(operands));
       }
-      default: return make_node(node, std::move(operands));
+      default: return make_node(*function.original(id).get(), std::move(operands));
     }
   }
 

@@ -94,7 +94,7 @@ class RowFunction {
       } else if (node.op == Op::alias) {
         operation.bits = graph_.size();  // Aliases that look alike differ in their obligations.
       }
-      const Id id = graph_.add(std::move(operation), std::move(operands));
+      const Id id = graph_.add(keeping_order(std::move(operation)), std::move(operands));
       if (id == originals_.size()) originals_.push_back(&node);
       ids_[&node] = id;
     }

@@ -144,6 +144,8 @@ class KernelCallSite final : public CalledKernel {
     KernelRun(*device->backend, kernel_->script, ready, grid, bytes).run(bindings, stream, results);
   }
 
+  [[nodiscard]] std::string_view name() const override { return kernel_->script.name; }
+
   [[nodiscard]] std::string describe(std::string& cuda_source) const override {
     cuda_source +=
         print_kernel(ScriptLowering::lower(kernel_->script, {call_.shape.block, call_.sizes}).kernel, Dialect::cuda)

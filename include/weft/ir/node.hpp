@@ -20,6 +20,9 @@ namespace weft::inline WEFT_ABI::detail {
 class Source {
  public:
   virtual ~Source() = default;
+
+  /// What the user calls it, if anything.
+  [[nodiscard]] virtual std::string_view name() const { return {}; }
 };
 
 struct Node;

@@ -35,7 +35,7 @@
   OP(counter, scalar, none)             /* state of a repeat; how many rounds it has finished */ \
   OP(extent, scalar, none)              /* bundle or state; axis `bits` of its array `attribute` */ \
   OP(valid_shape, scalar, effect)       /* in checks only: extents...; true, unless no array can have them */ \
-  OP(alias, scalar, none)               /* in nodes only: value; tracing replaces it with that */ \
+  OP(alias, scalar, none)               /* in nodes only: value; tracing replaces it with that. See AliasKind. */ \
   OP(argument, scalar, none)            /* in kernels only: none; scalar argument `attribute` */ \
   OP(load, scalar, none)                /* in kernels only: position, guard; from input `attribute`, or else 0 */ \
   OP(quotient, scalar, none)            /* in kernels only: position, extent, its magic number and its shift */ \
@@ -149,6 +149,21 @@ enum GenerateFlags : Bits {
 /// The `bits` of a `repeat`.
 enum RepeatFlags : Bits {
   repeat_is_entered = 1,  // It is known to make at least one round.
+  // It makes no round, and only holds the rule of a `with_gradient`, so tracing drops it. Its first `attribute` arrays
+  // are the function's results, and the rest its arguments. A round takes cotangents of the former to those of the
+  // latter.
+  repeat_is_rule = 2,
+};
+
+/// The `attribute` of an `alias`.
+enum AliasKind : std::uint32_t {
+  alias_has_obligations = 0,
+  alias_is_surrogate = 1,  // It has the derivative of a second operand, or else none.
+};
+
+/// The `bits` of a `primitive`.
+enum PrimitiveFlags : Bits {
+  primitive_keeps_order = 1,  // A graph does not swap its operands, although they commute.
 };
 
 /// The `bits` of a `store`.
@@ -172,5 +187,11 @@ struct Operation {
   [[nodiscard]] Primitive primitive() const { return static_cast<Primitive>(attribute); }
   [[nodiscard]] bool is(Primitive which) const { return op == Op::primitive && primitive() == which; }
 };
+
+/// For the graphs from which nodes are made again. The derivative of `min` and `max` goes to the first of equals.
+inline Operation keeping_order(Operation operation) {
+  if (operation.is(Primitive::min) || operation.is(Primitive::max)) operation.bits = primitive_keeps_order;
+  return operation;
+}
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -51,8 +51,8 @@ class Trace {
       if (node->op == Op::call) program.kernels[node->bits] = node->source;
       Ids operands(node->operands.size());
       for (Id& operand : operands) operand = merged[edges_[edge++]];
-      merged.push_back(node->op == Op::alias ? operands.front()
-                                             : program.graph.add(std::move(operation), std::move(operands)));
+      const Id same = node->op == Op::alias ? operands.front() : past_gradient_rule(program.graph, operation, operands);
+      merged.push_back(same != no_id ? same : program.graph.add(std::move(operation), std::move(operands)));
     }
     for (const Id result : results_) program.results.push_back(merged[result]);
     return program;
@@ -81,6 +81,15 @@ class Trace {
 
  private:
   using Numbers = SmallVector<Id, 128>;
+
+  /// What an array or an extent of a gradient's rule is without the rule; or no_id for any other node.
+  static Id past_gradient_rule(const Graph& graph, const Operation& operation, const Ids& operands) {
+    if (operation.op != Op::result && operation.op != Op::extent) return no_id;
+    const GraphNode& bundle = graph[operands.back()];
+    if (bundle.op != Op::repeat || (bundle.bits & repeat_is_rule) == 0) return no_id;
+    const Id array = graph.items(LoopView(bundle).initial)[operation.attribute];
+    return operation.op == Op::result ? array : graph.shape(array)[operation.bits];
+  }
 
   Id visit(const Node* root) {
     struct Visit {

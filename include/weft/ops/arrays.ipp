@@ -1,6 +1,8 @@
 // Defines the builders of arrays.hpp.
 #pragma once
 
+#include <algorithm>
+
 #include "weft/ops/arrays.hpp"
 
 namespace weft::inline WEFT_ABI::detail {

@@ -51,6 +51,9 @@ inline NodeRef is_infinite_part(const NodeRef& a) { return equals(magnitude(a), 
 inline NodeRef with_sign_of(const NodeRef& a, const NodeRef& sign) {
   return make_primitive(Primitive::copysign, {a, sign});
 }
+inline NodeList differentiated_as(const NodeList& z, const NodeRef& real, const NodeRef& imaginary) {
+  return {make_surrogate(z[0], real), make_surrogate(z[1], imaginary)};
+}
 inline NodeList scaled(const NodeList& z, const NodeRef& factor) { return {z[0] * factor, imaginary_part(z) * factor}; }
 
 /// An exponent, less as many steps as keep its exponential finite. A product with a small sine may be finite although
@@ -115,8 +118,9 @@ inline NodeList complex_multiply(const NodeList& a, const NodeList& b) {
 }
 
 WEFT_API NodeList complex_polar(const NodeRef& radius, const NodeRef& angle) {
+  const NodeRef imaginary = radius * make_primitive(Primitive::sin, {angle});
   return {radius * make_primitive(Primitive::cos, {angle}),
-          make_cond(equals(angle, 0), angle, radius * make_primitive(Primitive::sin, {angle}))};
+          make_surrogate(make_cond(equals(angle, 0), angle, imaginary), imaginary)};
 }
 
 inline NodeList complex_sqrt(const NodeList& z) {
@@ -128,7 +132,9 @@ inline NodeList complex_sqrt(const NodeList& z) {
   const NodeRef small = make_cond(equals(large, 0), large, magnitude(z[1]) / (large + large));
   const NodeList parts = make_cond(is_infinite_part(z[1]), NodeList{range.infinity(), range.infinity()},
                                    make_cond(is_negative(z[0]), NodeList{small, large}, {large, small}));
-  return {parts[0], with_sign_of(parts[1], z[1])};
+  const NodeList plain =
+      complex_polar(make_primitive(Primitive::sqrt, {complex_abs(z)}), complex_arg(z) * range.number(0.5));
+  return differentiated_as({parts[0], with_sign_of(parts[1], z[1])}, plain[0], plain[1]);
 }
 
 inline NodeList complex_exp(const NodeList& z) {
@@ -136,9 +142,11 @@ inline NodeList complex_exp(const NodeList& z) {
   const NodeRef radius = make_primitive(Primitive::exp, {exponent.rest});
   const NodeRef has_no_angle = is_infinite_part(z[0]) & ~is_finite(z[1]);
   const NodeRef imaginary = exponent.times(make_primitive(Primitive::sin, {z[1]}), radius);
-  return {make_cond(has_no_angle, radius, exponent.times(make_primitive(Primitive::cos, {z[1]}), radius)),
-          make_cond(equals(z[1], 0) | (has_no_angle & is_negative(z[0])), with_sign_of(constant_like(z[0], 0), z[1]),
-                    imaginary)};
+  const NodeRef real = exponent.times(make_primitive(Primitive::cos, {z[1]}), radius);
+  const NodeRef is_real = equals(z[1], 0) | (has_no_angle & is_negative(z[0]));
+  return differentiated_as({make_cond(has_no_angle, radius, real),
+                            make_cond(is_real, with_sign_of(constant_like(z[0], 0), z[1]), imaginary)},
+                           real, imaginary);
 }
 
 /// The hyperbolic sine, or else the cosine.
@@ -152,8 +160,9 @@ inline NodeList complex_hyperbolic(Primitive function, const NodeList& z) {
   const NodeRef is_real = equals(z[1], 0) | (has_no_angle & equals(other, 0));
   const NodeRef one = constant_like(z[0], 1);
   const NodeRef zero = with_sign_of(constant_like(z[0], 0), z[1]) * (is_sine ? one : with_sign_of(one, z[0]));
-  return {make_cond(keeps_real, own, exponent.times(make_primitive(Primitive::cos, {z[1]}), own)),
-          make_cond(is_real, zero, exponent.times(make_primitive(Primitive::sin, {z[1]}), other))};
+  const NodeRef real = exponent.times(make_primitive(Primitive::cos, {z[1]}), own);
+  const NodeRef imaginary = exponent.times(make_primitive(Primitive::sin, {z[1]}), other);
+  return differentiated_as({make_cond(keeps_real, own, real), make_cond(is_real, zero, imaginary)}, real, imaginary);
 }
 
 /// `a + b` as it rounds, and what the rounding loses.
@@ -183,7 +192,8 @@ inline NodeList complex_log(const NodeList& given) {
   const NodeRef far = make_primitive(Primitive::log, {modulus}) +
                       range.by_size(z, 2 * std::numbers::ln2, -range.boost() * std::numbers::ln2, 0);
   const NodeRef near = make_primitive(Primitive::log1p, {norm_minus_one(z)}) * range.number(0.5);
-  return {make_cond((range.number(0.625) < modulus) & (modulus < range.number(1.5)), near, far), complex_arg(z)};
+  return {make_surrogate(make_cond((range.number(0.625) < modulus) & (modulus < range.number(1.5)), near, far), far),
+          complex_arg(z)};
 }
 
 WEFT_API NodeList make_complex(Primitive primitive, const NodeList& a, const NodeList& b) {

@@ -1,6 +1,7 @@
 // Finds the matrix product in a sum of the products of two broadcast arrays.
 #pragma once
 
+#include "weft/core/key_map.hpp"
 #include "weft/ops/contractions.hpp"
 
 namespace weft::inline WEFT_ABI::detail {

@@ -41,7 +41,10 @@ NodeRef make_half_turns(const NodeRef& given) {
   const NodeRef value =
       make_primitive(Primitive::sin, {constant_like(a, std::numbers::pi) * (Cosine ? half - magnitude(rest) : rest)});
   const NodeRef zero = Cosine ? constant_like(a, 0) : a * constant_like(a, 0);
-  return make_convert(given->type, make_cond(equals(value, 0), zero, make_cond(odd, -value, value)));
+  const NodeRef plain =
+      make_primitive(Cosine ? Primitive::cos : Primitive::sin, {constant_like(a, std::numbers::pi) * rest});
+  return make_convert(given->type, make_surrogate(make_cond(equals(value, 0), zero, make_cond(odd, -value, value)),
+                                                  make_cond(odd, -plain, plain)));
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -16,7 +16,7 @@ WEFT_API NodeRef make_lerp(const NodeRef& a, const NodeRef& b, const NodeRef& t)
     const NodeRef one_half = constant_like(x[0], 0.5);
     const NodeRef plain = between(x[0], x[1]);
     const NodeRef halved = between(x[0] * one_half, x[1] * one_half);
-    return make_cond(equals(x[2], 1), x[1], make_cond(is_finite(plain), plain, halved + halved));
+    return make_surrogate(make_cond(equals(x[2], 1), x[1], make_cond(is_finite(plain), plain, halved + halved)), plain);
   });
 }
 

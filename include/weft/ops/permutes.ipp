@@ -55,7 +55,13 @@ inline NodeRef make_packed_permute(const NodeRef& sent, const NodeRef& defaults,
     return pack(combiner(unpack_fields(a[0], fields), unpack_fields(b[0], fields)));
   };
   const NodeRef words = make_vector_permute(make_map(sent, pack_sent), make_map(defaults, pack), combine_words);
-  return make_map(words, [&](const NodeList& word) { return unpack_fields(word[0], fields); });
+  const NodeRef apart = make_vector_permute(sent, defaults, combiner);
+  return make_generate(shape_node(words), {}, [&](const Frame& frame) {
+    NodeList element = unpack_fields(frame.element(words)[0], fields);
+    for (std::size_t k = 0; k != fields.size(); ++k)
+      element[k] = is_floating(fields[k]) ? make_surrogate(element[k], frame.element(apart)[k]) : element[k];
+    return element;
+  });
 }
 
 /// The same as `make_permute`, in the types that it is given.

@@ -29,6 +29,12 @@ WEFT_API NodeRef make_cond(const NodeRef& test, const NodeRef& a, const NodeRef&
 
 WEFT_API NodeList make_cond(const NodeRef& test, NodeList a, const NodeList& b);
 
+/// `value`, which is differentiated as `like` is, or as a constant if that is null. A formula that treats special
+/// points apart has the wrong derivative there, and so names the plain one, which is never computed.
+inline NodeRef make_surrogate(const NodeRef& value, const NodeRef& like) {
+  return make_node({Op::alias, type_of(value), alias_is_surrogate}, like ? NodeList{value, like} : NodeList{value});
+}
+
 WEFT_API NodeRef make_reinterpret(ScalarType type, const NodeRef& value);
 
 /// In the IR, 16-bit floats convert only to and from float.

@@ -12,7 +12,7 @@ inline NodeRef round_to_odd(const NodeRef& wide) {
   const NodeRef back = magnitude(make_convert(ScalarType::f64, narrow));
   const NodeRef above = make_convert(ScalarType::i32, magnitude(wide) < back);
   const NodeRef below = make_convert(ScalarType::i32, back < magnitude(wide));
-  return make_reinterpret(ScalarType::f32, (signed_bits(narrow) - above) | above | below);
+  return make_surrogate(make_reinterpret(ScalarType::f32, (signed_bits(narrow) - above) | above | below), narrow);
 }
 
 /// A 64-bit integer that a double holds exactly, and that rounds to 16 bits as the given one does.
@@ -29,8 +29,8 @@ inline NodeRef short_fma(const NodeList& operands) {
   const NodeRef product = wide(0) * wide(1);
   const NodeRef least = magnitude(product) * constant_like(product, 0x1p-28);
   const NodeRef is_lost = ~equals(wide(2), 0) & (magnitude(wide(2)) < least) & is_finite(product);
-  return make_convert(operands[0]->type,
-                      product + make_cond(is_lost, make_primitive(Primitive::copysign, {least, wide(2)}), wide(2)));
+  const NodeRef addend = make_cond(is_lost, make_primitive(Primitive::copysign, {least, wide(2)}), wide(2));
+  return make_convert(operands[0]->type, product + make_surrogate(addend, wide(2)));
 }
 
 /// `a / b` may round up to a whole number, and then the exact residual has the wrong sign.
@@ -49,7 +49,8 @@ inline NodeRef multiplied_out(const NodeRef& base, const NodeRef& exponent) {
   const double power = fixed ? to_double(exponent->type, *fixed) : 0;
   if (power == 0.5) {
     const NodeRef infinity = make_constant(base->type, infinity_of(base->type));
-    return make_cond(equals(magnitude(base), infinity), infinity, magnitude(make_primitive(Primitive::sqrt, {base})));
+    const NodeRef root = make_primitive(Primitive::sqrt, {base});
+    return make_surrogate(make_cond(equals(magnitude(base), infinity), infinity, magnitude(root)), root);
   }
   if (!(power >= -3 && power <= 7) || power == 0 || power != static_cast<int>(power)) return {};
   NodeRef product;
@@ -202,7 +203,8 @@ WEFT_API NodeRef make_division(Division kind, const NodeRef& a, const NodeRef& b
     case Division::quotient: value = a / b; break;
     case Division::remainder: value = rest; break;
     case Division::floor_remainder:
-      value = is_floating(type) ? make_cond(rounded_up(), rest + b, make_primitive(Primitive::copysign, {rest, b}))
+      value = is_floating(type) ? make_cond(rounded_up(), rest + b,
+                                            make_surrogate(make_primitive(Primitive::copysign, {rest, b}), rest))
                                 : make_primitive(Primitive::floor_modulo, {a, b});
       break;
     case Division::floor_quotient: value = a / b - make_convert(type, rounded_up()); break;
@@ -221,7 +223,8 @@ WEFT_API NodeRef make_shift(Primitive shift, const NodeRef& value, const NodeRef
 }
 
 WEFT_API NodeRef make_signum(const NodeRef& a) {
-  return make_cond(constant_like(a, 0) < a, constant_like(a, 1), make_cond(is_negative(a), constant_like(a, -1), a));
+  return make_cond(constant_like(a, 0) < a, constant_like(a, 1),
+                   make_cond(is_negative(a), constant_like(a, -1), make_surrogate(a, {})));
 }
 
 WEFT_API NodeRef make_nextafter(const NodeRef& from, const NodeRef& to) {
@@ -230,7 +233,7 @@ WEFT_API NodeRef make_nextafter(const NodeRef& from, const NodeRef& to) {
   const NodeRef smallest = (signed_bits(to) & make_constant(bits->type, lowest_of(bits->type))) + 1;
   const NodeRef next =
       make_reinterpret(from->type, make_cond(equals(from, 0), smallest, make_cond(away, bits + 1, bits + -1)));
-  return make_cond(is_nan(from) | is_nan(to), from + to, make_cond(equals(from, to), to, next));
+  return make_surrogate(make_cond(is_nan(from) | is_nan(to), from + to, make_cond(equals(from, to), to, next)), from);
 }
 
 WEFT_API NodeRef make_order_key(const NodeRef& a, bool descending) {

@@ -6,6 +6,7 @@
 
 #include "weft/backends/backends.hpp"
 #include "weft/backends/reference/interpreter.hpp"
+#include "weft/core/float_mode.hpp"
 #include "weft/exec/device_state.hpp"
 #include "weft/ir/verify.hpp"
 #include "weft/machine/machine.hpp"

@@ -10,6 +10,7 @@
 
 #include "weft/backends/backends.hpp"
 #include "weft/backends/simulator/memory.hpp"
+#include "weft/core/float_mode.hpp"
 #include "weft/core/mutex.hpp"
 #include "weft/exec/planned.hpp"
 #include "weft/machine/machine.hpp"

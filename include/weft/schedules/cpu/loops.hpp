@@ -78,8 +78,9 @@ inline void split_at_edges(Emitter& k, Value row, Value begin, Value end, Column
 }
 
 /// The total of `element` over a range. A long one is spread over `lanes` independent accumulators, unless that is 0.
+/// `before_lanes`, unless it is null, is then given the first position of each round.
 inline Partial fold_range(const Monoid& monoid, Value begin, Value end, int lanes, int group,
-                          FunctionRef<Values(Value)> element) {
+                          FunctionRef<Values(Value)> element, FunctionRef<void(Value)> before_lanes = nullptr) {
   Builder& b = monoid.b;
   const Accumulator total(monoid);
   const Variable rest = b.variable(b.index(begin));
@@ -91,6 +92,7 @@ inline Partial fold_range(const Monoid& monoid, Value begin, Value end, int lane
     across(lanes, [&](Value lane) { own.store(lane, element(begin + lane)); });
     const Value whole_end = end - ((end - begin) & (lanes - 1));
     b.for_range(begin + lanes, whole_end, lanes, [&](Value at) {
+      if (before_lanes) before_lanes(at);
       across(lanes, [&](Value lane) { own.store(lane, monoid.combine(own.load(lane), element(at + lane))); });
     });
     for (int half = lanes / 2; half != 0; half /= 2) {
@@ -164,7 +166,11 @@ inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value f
     const bool spreads = k.traits.op.commutes && !k.traits.has_loops && (interior || k.traits.neighbours.empty());
     const int group = interior || k.traits.neighbours.empty() ? group_size(k.traits) : 1;
     const auto element = [&](Value column) { return folded_element(k, {row, column}, interior); };
-    total.append(spreads ? fold_range(monoid, begin, end, k.tunings.cpu_lanes, group, element)
+    const auto prefetch = [&](Value column) {
+      if (group > 1 && k.traits.neighbours.empty())
+        fetch(k, k.work.element, {row, column}, k.tunings.cpu_lanes, k.tunings.cpu_prefetch_bytes);
+    };
+    total.append(spreads ? fold_range(monoid, begin, end, k.tunings.cpu_lanes, group, element, prefetch)
                          : fold_in_order(k, monoid, begin, end, group, element));
   });
   return total.get();

@@ -1,0 +1,306 @@
+// The adjoint of a loop over arrays, with checkpoints at two levels.
+//
+// On the way forward, the state is stacked once in about every square root of the rounds. On the way back, each stretch
+// is run again from its checkpoint, now stacking every state, and its rounds are then reversed one by one. Only the
+// arrays that the adjoint reads are stacked, so a loop whose adjoint reads none runs once and keeps nothing.
+#pragma once
+
+#include "weft/derivatives/reverse_pass.hpp"
+#include "weft/derivatives/scalar_loops.hpp"
+#include "weft/derivatives/steady_extents.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class RepeatReversal {
+ public:
+  RepeatReversal(ReversePass& pass, Id id, Id scope)
+      : pass_(pass),
+        replica_(pass.replica),
+        graph_(pass.graph),
+        id_(id),
+        loop_(graph_[id]),
+        initial_(replica_.items(loop_.initial)),
+        head_(pass.reversal.placement.scope_of_operand(id, LoopView::test_position, scope)),
+        body_(pass.reversal.placement.scope_of_operand(id, LoopView::next_position, scope)),
+        steady_(replica_, id) {
+    for (std::uint32_t which = 0; which != initial_.size(); ++which) {
+      for (const Id field : float_fields(initial_[which]->fields)) {
+        if (pass.function.varies({id, which, field})) slots_.push_back({loop_.state, which, field});
+      }
+    }
+    if (!pass.reversal.summaries.contains(pair_key(id, scope))) {
+      RoundSummary summary = summarize();
+      pass.reversal.summaries[pair_key(id, scope)] = std::move(summary);
+    }
+    summary_ = pass.reversal.summaries.at(pair_key(id, scope));
+    find_replayed();
+  }
+
+  /// Has the loop's results come from the run that leaves the checkpoints, if the extents are sure to allow that.
+  void record() {
+    if (replayed_.empty() || !steady_.may_hold() || steady_.test()) return;
+    const NodeRef rounds = count_rounds();
+    const NodeList arrays = run_with_checkpoints(rounds);
+    replica_.define_arrays(id_, {arrays.begin(), arrays.begin() + initial_.size()});
+    pass_.checkpoints[id_] = joined({rounds}, {arrays.begin() + initial_.size(), arrays.end()});
+  }
+
+  void run() {
+    const NodeList results = replica_.arrays(id_, initial_);
+    NodeList last;
+    for (const FieldSlot& slot : slots_)
+      last.push_back(or_zeros(pass_.cotangents.take({id_, slot.which, slot.field}, results[slot.which]),
+                              results[slot.which], slot.field));
+    const NodeList* const recorded = pass_.checkpoints.find(id_);
+    const NodeRef rounds = recorded != nullptr ? recorded->front() : count_rounds();
+    const auto reverse_rounds = [&](ReversePass& pass) {
+      NodeList state = last;
+      for (const Cotangents::Entry& entry : summary_.captured)
+        state.push_back(or_zeros({}, replica_(entry.array), entry.field));
+      const NodeList first = recorded != nullptr
+                                 ? from_checkpoints(rounds, {recorded->begin() + 1, recorded->end()}, state)
+                                 : without_record(rounds, state);
+      add_to_initial(pass, first);
+      for (std::size_t k = 0; k != summary_.captured.size(); ++k)
+        pass.cotangents.add(summary_.captured[k].array, summary_.captured[k].field, first[slots_.size() + k]);
+      if (entry() != head_) pass.run({entry()});
+    };
+    if (entry() == head_) return reverse_rounds(pass_);
+    // What only the rounds need may fail, and so may its adjoint.
+    pass_.through_choice(make_index_constant(0) < rounds, [&](ReversePass& side, bool has_rounds) {
+      has_rounds ? reverse_rounds(side) : add_to_initial(side, last);
+    });
+  }
+
+ private:
+  [[nodiscard]] Id entry() const { return pass_.reversal.placement.scopes()[body_].parent; }
+
+  static NodeRef or_zeros(const NodeRef& cotangent, const NodeRef& like, std::uint32_t field) {
+    return cotangent ? cotangent : filled_like(like, {make_constant(like->fields[field], 0)});
+  }
+
+  void add_to_initial(ReversePass& pass, const NodeList& cotangents) const {
+    for (std::size_t k = 0; k != slots_.size(); ++k)
+      pass.cotangents.add(graph_.items(loop_.initial)[slots_[k].which], slots_[k].field, cotangents[k]);
+  }
+
+  /// Runs `step` for `count` rounds, from arrays that keep their extents.
+  static NodeList iterate(const NodeRef& count, const NodeList& first,
+                          FunctionRef<NodeList(const NodeRef&, const NodeList&)> step) {
+    const NodeRef state = make_node({Op::state}, {});
+    const NodeList next = step(make_node({Op::counter, ScalarType::i64}, {state}), held_like(state, first));
+    return held_like(make_iterate(state, make_list(first), count, make_list(next)), first);
+  }
+
+  /// The same from arrays that may not.
+  static NodeList iterate_freely(const NodeRef& count, const NodeList& first,
+                                 FunctionRef<NodeList(const NodeRef&, const NodeList&)> step) {
+    const NodeRef state = make_node({Op::state}, {});
+    const NodeList next = step(make_node({Op::counter, ScalarType::i64}, {state}), held_with_any_extents(state, first));
+    return held_with_any_extents(make_iterate(state, make_list(first), count, make_list(next)), first);
+  }
+
+  /// The next value of the arrays `which` of the state.
+  NodeList advance(const NodeRef& round, const NodeList& state, const Ids& which) {
+    Replica body = Replica::within(replica_);
+    body.bind_round(loop_.state, state, round);
+    NodeList next;
+    for (const Id one : which) next.push_back(body(graph_.items(loop_.next)[one]));
+    return next;
+  }
+
+  [[nodiscard]] Ids all_arrays() const {
+    Ids all;
+    while (all.size() != initial_.size()) all.push_back(static_cast<Id>(all.size()));
+    return all;
+  }
+
+  /// An `awhile` is run once more to count its rounds.
+  NodeRef count_rounds() {
+    const NodeRef zero = make_index_constant(0);
+    if (const GraphNode& test = graph_[loop_.test]; test.is(Primitive::less)) {
+      const BinaryView bound(test);
+      if (graph_[bound.left].op == Op::counter && only_operand(graph_[bound.left]) == loop_.state &&
+          !graph_[bound.right].depends_on(loop_.state))
+        return maximum_of(replica_(bound.right), zero);
+    }
+    const auto unit = [](const NodeRef& value) {
+      return make_generate(make_list({}), {}, [&](const Frame&) { return NodeList{value}; });
+    };
+    const NodeRef state = make_node({Op::state}, {});
+    const NodeRef round = make_node({Op::counter, ScalarType::i64}, {state});
+    Replica body = Replica::within(replica_);
+    body.bind_round(loop_.state, held_with_any_extents(state, initial_), round);
+    const NodeRef counted = make_repeat(state, make_list(joined(initial_, {unit(zero)})), body(loop_.test),
+                                        make_list(joined(body.items(loop_.next), {unit(round + 1)})));
+    return make_read(held_like(counted, initial_.size(), unit(zero)), {}).front();
+  }
+
+  /// Takes `cotangents`, of the state after a round, back through it. The totals of what it captures follow them.
+  NodeList reverse_round(const NodeRef& round, const NodeList& state, const NodeList& cotangents,
+                         RoundSummary* found = nullptr) {
+    Replica body = Replica::within(replica_);
+    body.bind_round(loop_.state, state, round);
+    ReversePass pass(pass_.reversal, body, ReversePass::Place::in_loop);
+    pass.record_loops({head_, body_});
+    for (std::size_t k = 0; k != summary_.captured.size(); ++k)
+      pass.cotangents.add(summary_.captured[k].array, summary_.captured[k].field, cotangents[slots_.size() + k]);
+    for (std::size_t k = 0; k != slots_.size(); ++k)
+      pass.cotangents.add(graph_.items(loop_.next)[slots_[k].which], slots_[k].field, cotangents[k]);
+    pass.run({head_, body_});
+    NodeList before;
+    for (const FieldSlot& slot : slots_)
+      before.push_back(or_zeros(pass.cotangents.take(slot, state[slot.which]), state[slot.which], slot.field));
+    if (found != nullptr) found->captured = pass.cotangents.remaining();
+    for (const Cotangents::Entry& entry : found != nullptr ? found->captured : summary_.captured)
+      before.push_back(pass.cotangents.take(pass_.function.slot(entry.array, entry.field), replica_(entry.array)));
+    return before;
+  }
+
+  /// Builds the adjoint of a round on stand-ins, to see which of them it mentions.
+  RoundSummary summarize() {
+    const NodeRef holder = make_node({Op::state}, {});
+    const NodeList state = held_like(holder, initial_);
+    NodeList cotangents;
+    for (const FieldSlot& slot : slots_) cotangents.push_back(or_zeros({}, initial_[slot.which], slot.field));
+    RoundSummary summary{SmallVector<bool>(state.size()), {}};
+    KeySet seen;
+    const NodeList adjoint =
+        reverse_round(make_node({Op::counter, ScalarType::i64}, {holder}), state, cotangents, &summary);
+    for (NodeList pending = adjoint; !pending.empty();) {
+      const NodeRef node = pending.back();
+      pending.pop_back();
+      if (node->epoch < holder->epoch || !seen.insert(node.get()).is_new) continue;
+      if (node->op == Op::result && node->operands.back() == holder) summary.is_needed[node->attribute] = true;
+      pending.append(node->operands);
+    }
+    for (Cotangents::Entry& entry : summary.captured) entry.terms.clear();
+    return summary;
+  }
+
+  /// The arrays that the adjoint reads, and those from which they are computed.
+  void find_replayed() {
+    for (Id which = 0; which != initial_.size(); ++which) {
+      if (summary_.is_needed[which]) replayed_.push_back(which);
+    }
+    for (std::size_t k = 0; k != replayed_.size(); ++k) {
+      const auto is_invariant = [&](Id id) { return graph_[id].loops.empty(); };
+      for (const Id id : graph_.reachable({graph_.items(loop_.next)[replayed_[k]]}, is_invariant)) {
+        if (graph_[id].op == Op::result && ResultView(graph_[id]).bundle == loop_.state &&
+            !replayed_.contains(graph_[id].attribute))
+          replayed_.push_back(graph_[id].attribute);
+      }
+    }
+  }
+
+  static NodeRef empty_stack(const NodeRef& height, const NodeRef& like) {
+    if (shape_of(like).size() == max_rank)
+      throw_error<LimitError>("the gradient of a loop needs an array of rank {}, which is past the limit of {}",
+                              max_rank + 1, max_rank);
+    return make_undefined(make_list(joined({height}, shape_of(like))), like->fields);
+  }
+
+  static NodeRef with_layer(const NodeRef& stack, const NodeRef& level, const NodeRef& array) {
+    return make_indexed_update(stack, make_generate(shape_node(array), {}, [&](const Frame& frame) {
+                                 return joined(joined(frame.element(array), {level}), frame.indices());
+                               }));
+  }
+
+  static NodeRef layer(const NodeRef& stack, const NodeRef& level, const NodeRef& like) {
+    return make_generate(shape_node(like), {},
+                         [&](const Frame& frame) { return make_read(stack, joined({level}, frame.indices())); });
+  }
+
+  /// The whole state, from its arrays `which`. The elements of the others are not read.
+  [[nodiscard]] NodeList state_from(const Ids& which, const NodeRef* arrays) const {
+    NodeList state = initial_;
+    for (const Id one : which) state[one] = *arrays++;
+    return state;
+  }
+
+  /// The last state, followed by a stack of checkpoints for each replayed array.
+  NodeList run_with_checkpoints(const NodeRef& rounds) {
+    const NodeRef stretch = rounds_per_checkpoint(rounds);
+    const NodeRef stretches = quotient_rounded_up(rounds, stretch);
+    NodeList first = initial_;
+    for (const Id which : replayed_) first.push_back(empty_stack(stretches, initial_[which]));
+    return iterate(stretches, first, [&](const NodeRef& number, const NodeList& arrays) {
+      const NodeRef done = number * stretch;
+      NodeList next = iterate(
+          minimum_of(stretch, rounds - done), {arrays.begin(), arrays.begin() + initial_.size()},
+          [&](const NodeRef& step, const NodeList& state) { return advance(done + step, state, all_arrays()); });
+      for (const Id which : replayed_) next.push_back(with_layer(arrays[next.size()], number, arrays[which]));
+      return next;
+    });
+  }
+
+  NodeList from_checkpoints(const NodeRef& rounds, const NodeList& checkpoints, const NodeList& last) {
+    const NodeRef stretch = rounds_per_checkpoint(rounds);
+    const NodeRef stretches = quotient_rounded_up(rounds, stretch);
+    Ids needed = replayed_;
+    needed.erase_if([&](Id which) { return !summary_.is_needed[which]; });
+    return iterate(stretches, last, [&](const NodeRef& reversed, const NodeList& cotangents) {
+      const NodeRef number = stretches - reversed + -1;
+      const NodeRef done = number * stretch;
+      const NodeRef steps = minimum_of(stretch, rounds - done);
+      NodeList first;
+      for (const Id which : replayed_) first.push_back(layer(checkpoints[first.size()], number, initial_[which]));
+      for (const Id which : needed) first.push_back(empty_stack(stretch, initial_[which]));
+      const NodeList replay = iterate(steps, first, [&](const NodeRef& step, const NodeList& arrays) {
+        const NodeList state = state_from(replayed_, arrays.data());
+        NodeList next = advance(done + step, state, replayed_);
+        for (const Id which : needed) next.push_back(with_layer(arrays[next.size()], step, state[which]));
+        return next;
+      });
+      return iterate(steps, cotangents, [&](const NodeRef& undone, const NodeList& after) {
+        const NodeRef step = steps - undone + -1;
+        NodeList layers;
+        for (const Id which : needed)
+          layers.push_back(layer(replay[replayed_.size() + layers.size()], step, initial_[which]));
+        return reverse_round(done + step, state_from(needed, layers.data()), after);
+      });
+    });
+  }
+
+  NodeList with_steady_extents(const NodeRef& rounds, const NodeList& last) {
+    if (replayed_.empty())
+      return iterate(rounds, last, [&](const NodeRef& undone, const NodeList& after) {
+        return reverse_round(rounds - undone + -1, initial_, after);
+      });
+    const NodeList arrays = run_with_checkpoints(rounds);
+    return from_checkpoints(rounds, {arrays.begin() + initial_.size(), arrays.end()}, last);
+  }
+
+  /// States of different extents cannot be stacked, so each is computed from the first.
+  NodeList with_changing_extents(const NodeRef& rounds, const NodeList& last) {
+    return iterate_freely(rounds, last, [&](const NodeRef& undone, const NodeList& after) {
+      const NodeRef round = rounds - undone + -1;
+      const auto step = [&](const NodeRef& number, const NodeList& state) {
+        return advance(number, state, all_arrays());
+      };
+      return reverse_round(round, iterate_freely(round, initial_, step), after);
+    });
+  }
+
+  NodeList without_record(const NodeRef& rounds, const NodeList& last) {
+    if (!steady_.may_hold()) return with_changing_extents(rounds, last);
+    NodeList stacked = with_steady_extents(rounds, last);
+    if (!steady_.test()) return stacked;
+    return held_with_any_extents(
+        make_branch(steady_.test(), make_list(stacked), make_list(with_changing_extents(rounds, last))), stacked);
+  }
+
+  ReversePass& pass_;
+  Replica& replica_;
+  const Graph& graph_;
+  Id id_;
+  LoopView loop_;
+  NodeList initial_;
+  Id head_, body_;
+  SteadyExtents steady_;
+  SmallVector<FieldSlot> slots_;  // the fields of the state that have derivatives
+  RoundSummary summary_;
+  Ids replayed_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

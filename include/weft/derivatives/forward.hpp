@@ -1,0 +1,430 @@
+// Forward mode: one walk from the operands to the results, which makes each node again and its tangent beside it.
+//
+// An array's tangent has the array's own fields, with zeros for those that have no derivative. A loop, a branch and an
+// operator take the tangents as further variables, so values and tangents are computed together.
+#pragma once
+
+#include "weft/derivatives/arrays.hpp"
+#include "weft/ops/contractions.hpp"
+#include "weft/ops/selection.hpp"
+#include "weft/ops/sweeps.hpp"
+#include "weft/ops/updates.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// The values of some results, and their derivatives.
+struct Differentiated {
+  NodeList values, derivatives;
+};
+
+/// Reverse mode, which reverse.hpp defines. There is one cotangent for each result.
+inline Differentiated pull_back(const NodeList& parameters, const NodeList& results, const NodeList& cotangents);
+
+/// The tangents of the scalars that a replica makes. A null tangent is zero.
+class ScalarTangents {
+ public:
+  /// `outer` has the tangents of what the replica does not make. Without it, those are zero.
+  ScalarTangents(Replica& replica, ScalarTangents* outer) : replica_(replica), graph_(replica.graph), outer_(outer) {}
+
+  /// The tangents of the scalars `roots`, given those of the operands that the replica has bound.
+  NodeList of_operator(const Ids& roots, NodeList of_operands) {
+    operands_ = std::move(of_operands);
+    for (const Id id : replica_.prepare(roots)) visit_scalar(id);
+    NodeList found;
+    for (const Id root : roots) found.push_back(tangent(root));
+    return found;
+  }
+
+  [[nodiscard]] NodeRef tangent(Id id) const {
+    if (const NodeRef* const known = tangents_.find(id)) return *known;
+    return outer_ != nullptr && !replica_.owns(id) ? outer_->tangent(id) : NodeRef();
+  }
+
+  /// Throws if any of `roots` needs a derivative that does not exist.
+  void require_defined(const NodeList& roots) const {
+    KeySet seen;
+    SmallVector<const Node*> pending;
+    for (const NodeRef& root : roots) {
+      if (root && undefined_.size() != 0) pending.push_back(root.get());
+    }
+    while (!pending.empty()) {
+      const Node* const node = pending.back();
+      pending.pop_back();
+      if (const Undefined* const found = undefined_.find(node)) throw_error<Error>("{}", found->cause);
+      if (!seen.insert(node).is_new) continue;
+      for (const NodeRef& operand : node->operands) pending.push_back(operand.get());
+    }
+  }
+
+ protected:
+  void visit_scalar(Id id) {
+    if (graph_[id].op == Op::loop) return visit_loop(id);
+    replica_.make(id);
+    if (!is_scalar(graph_[id].op) || !is_floating(graph_[id].type)) return;
+    NodeRef found = tangent_of_scalar(id);
+    tangents_[id] = std::move(found);
+  }
+
+  /// A stand-in for a derivative that does not exist, which is an error only if a result turns out to need it.
+  NodeRef undefined(ScalarType type, std::string cause) {
+    if (outer_ != nullptr) return outer_->undefined(type, std::move(cause));
+    NodeRef marker = make_constant(type, 0);
+    undefined_[marker.get()] = {marker, std::move(cause)};
+    return marker;
+  }
+
+  Replica& replica_;
+  const Graph& graph_;
+  KeyMap<NodeRef> tangents_;
+
+ private:
+  struct Undefined {
+    NodeRef marker;
+    std::string cause;
+  };
+
+  /// The variables of a loop that have tangents, which follow all the values. The analysis of activity does not know
+  /// which operands of an operator have them.
+  [[nodiscard]] Ids variables_with_tangents(Id loop) const {
+    const LoopView view(graph_[loop]);
+    Ids found = float_fields(graph_.types(graph_.items(view.initial)));
+    found.erase_if(
+        [&](Id which) { return operands_.empty() && !replica_.function.variable_varies(view.state, which); });
+    return found;
+  }
+
+  void visit_loop(Id id) {
+    const LoopView view(graph_[id]);
+    const auto with_tangents = [&](Id list) {
+      NodeList values = replica_.items(list);
+      for (const Id which : variables_with_tangents(id))
+        values.push_back(or_zero(tangent(graph_.items(list)[which]), values[which]->type));
+      return make_list(std::move(values));
+    };
+    const NodeRef state = replica_(view.state);
+    replica_.define(
+        id, make_node(graph_[id], {state, with_tangents(view.initial), replica_(view.test), with_tangents(view.next)},
+                      state->loop));
+  }
+
+  NodeRef tangent_of_variable(const GraphNode& node) {
+    const Id loop = node.op == Op::variable ? replica_.function.loop_of(only_operand(node)) : only_operand(node);
+    const Ids variables = variables_with_tangents(loop);
+    if (!variables.contains(node.attribute)) return {};
+    Operation shifted = node;
+    shifted.attribute = static_cast<std::uint32_t>(graph_.items(LoopView(graph_[loop]).initial).size() +
+                                                   variables.index_of(node.attribute));
+    return make_node(shifted, {replica_(only_operand(node))});
+  }
+
+  NodeRef tangent_of_scalar(Id id) {
+    const GraphNode& node = graph_[id];
+    switch (node.op) {
+      case Op::operand: return operands_.empty() ? NodeRef() : operands_[node.attribute];
+      case Op::alias:
+        return AliasView(node).differentiated != no_id ? tangent(AliasView(node).differentiated) : NodeRef();
+      case Op::convert:
+        return tangent(only_operand(node)) ? make_convert(node.type, tangent(only_operand(node))) : NodeRef();
+      case Op::reinterpret: {
+        const bool has_bits = replica_.function.varies(id) || graph_.scalars_under({id}).any([&](Id part) {
+          return graph_[part].op == Op::reinterpret && tangent(only_operand(graph_[part]));
+        });
+        return has_bits ? undefined(node.type, no_derivative_of_bits) : NodeRef();
+      }
+      case Op::primitive: {
+        NodeRef total;
+        for (std::size_t k = 0; k != node.operands.size(); ++k)
+          total = sum_of_terms(total, times_partial(tangent(node.operands[k]), node.primitive(),
+                                                    replica_(node.operands), replica_(id), k));
+        return total;
+      }
+      case Op::cond: {
+        const ChoiceView choice(node);
+        if (!tangent(choice.if_true) && !tangent(choice.if_false)) return {};
+        return make_cond(replica_(choice.test), or_zero(tangent(choice.if_true), node.type),
+                         or_zero(tangent(choice.if_false), node.type));
+      }
+      case Op::element:
+      case Op::flat_element:
+      case Op::read: {
+        const NodeRef array = replica_.function.varies(id) ? tangent(AccessView(node).array) : NodeRef();
+        if (!array) return {};
+        const NodeRef value = replica_(id);
+        NodeList operands = value->operands;
+        operands.front() = array;
+        return make_node(*value.get(), std::move(operands), value->op == Op::read ? 0 : replica_.binder);
+      }
+      case Op::variable:
+      case Op::loop_result: return tangent_of_variable(node);
+      default: return {};
+    }
+  }
+
+  ScalarTangents* outer_;
+  NodeList operands_;
+  KeyMap<Undefined> undefined_;
+};
+
+class Forward : ScalarTangents {
+ public:
+  explicit Forward(Replica& replica) : ScalarTangents(replica, nullptr), function_(replica.function) {}
+
+  /// There is one tangent for each parameter.
+  Differentiated run(const NodeList& tangents) {
+    for (std::size_t k = 0; k != tangents.size(); ++k) {
+      NodeList by_field(tangents[k]->fields.size());
+      for (const Id field : float_fields(tangents[k]->fields)) by_field[field] = field_of(tangents[k], field);
+      tangents_[function_.parameters()[k]] = from_fields(replica_(function_.parameters()[k]), by_field);
+    }
+    for (const Id id : replica_.prepare(function_.results()))
+      is_array_level(graph_[id].op) ? visit_array(id) : visit_scalar(id);
+    Differentiated found{replica_(function_.results()), {}};
+    for (const Id result : function_.results()) found.derivatives.push_back(tangent_or_zeros(result));
+    require_defined(found.derivatives);
+    return found;
+  }
+
+ private:
+  [[nodiscard]] bool has_tangent(const FieldSlot& first, const Fields& fields) const {
+    return float_fields(fields).any([&](Id field) { return function_.varies({first.holder, first.which, field}); });
+  }
+
+  NodeRef tangent_or_zeros(Id array) { return tangent(array) ? tangent(array) : zeros_like(replica_(array)); }
+
+  NodeList tangents_or_zeros(const Ids& scalars) {
+    NodeList found;
+    for (const Id scalar : scalars) found.push_back(or_zero(tangent(scalar), graph_[scalar].type));
+    return found;
+  }
+
+  void visit_array(Id id) {
+    const GraphNode& node = graph_[id];
+    if (node.op == Op::branch || (node.op == Op::repeat && !is_gradient_rule(node))) return visit_control(id);
+    replica_.make(id);
+    if (!has_tangent(function_.slot(id, 0), node.fields) && !(is_bundle(node.op) && function_.varies(id))) return;
+    if (node.op == Op::repeat) return visit_rule(id);
+    NodeRef found = tangent_of_array(id);
+    tangents_[id] = std::move(found);
+  }
+
+  /// The arrays of a branch or a repeat that have tangents, which follow all the values.
+  [[nodiscard]] Ids arrays_with_tangents(Id bundle) const {
+    const Ids& arrays = graph_.items(graph_[bundle].operands.back());
+    Ids found;
+    for (Id which = 0; which != arrays.size(); ++which) {
+      if (has_tangent({bundle, which, 0}, graph_[arrays[which]].fields)) found.push_back(which);
+    }
+    return found;
+  }
+
+  void visit_control(Id id) {
+    NodeList operands;
+    for (const Id operand : graph_[id].operands) {
+      if (graph_[operand].op != Op::list) {
+        operands.push_back(replica_(operand));
+        continue;
+      }
+      NodeList arrays = replica_.items(operand);
+      for (const Id which : arrays_with_tangents(id)) arrays.push_back(tangent_or_zeros(graph_.items(operand)[which]));
+      operands.push_back(make_list(std::move(arrays)));
+    }
+    replica_.define(id, make_node(graph_[id], std::move(operands)));
+  }
+
+  /// A rule gives the transpose of the derivative. That is linear in the cotangents, so reverse mode turns it back.
+  void visit_rule(Id id) {
+    const LoopView rule(graph_[id]);
+    const Ids& given = graph_.items(rule.initial);
+    const std::size_t outputs = graph_[id].attribute;
+    NodeList zeros;
+    NodeList of_inputs;
+    for (std::size_t k = 0; k != given.size(); ++k)
+      k < outputs ? zeros.push_back(zeros_like(replica_(given[k]))) : of_inputs.push_back(tangent_or_zeros(given[k]));
+    const NodeList cotangents = make_parameters(zeros);
+    Replica backward = Replica::within(replica_);
+    backward.bind_round(rule.state, joined(cotangents, replica_(Ids(given.begin() + outputs, given.end()))), {});
+    const Ids& next = graph_.items(rule.next);
+    NodeList products;
+    try {
+      products = pull_back(cotangents, backward(Ids(next.begin() + outputs, next.end())), of_inputs).derivatives;
+    } catch (const Error& error) {
+      for (const NodeRef& like : zeros)
+        products.push_back(undefined_like(
+            like,
+            format_text("weft: jvp must differentiate the backward function of with_gradient, and cannot; use vjp. {}",
+                        error.what())));
+    }
+    // The function's own derivative is that with respect to what it captures.
+    for (std::size_t k = 0; k != outputs; ++k) products[k] = added(products[k], tangent(given[k]));
+    tangents_[id] = make_list(std::move(products));
+  }
+
+  NodeRef undefined_like(const NodeRef& like, const std::string& cause) {
+    NodeList element = zeros_of(like->fields);
+    for (const Id field : float_fields(like->fields)) element[field] = undefined(like->fields[field], cause);
+    return filled_like(like, element);
+  }
+
+  static NodeRef added(const NodeRef& a, const NodeRef& b) {
+    if (!a || !b) return a ? a : b;
+    return make_generate(shape_node(a), {}, [&](const Frame& frame) {
+      NodeList sums = frame.element(a);
+      for (const Id field : float_fields(a->fields)) sums[field] = sums[field] + frame.element(b)[field];
+      return sums;
+    });
+  }
+
+  NodeRef tangent_of_result(Id id) {
+    const ResultView view(graph_[id]);
+    const NodeRef value = replica_(id);
+    const Id bundle = graph_[view.bundle].op == Op::state ? function_.loop_of(view.bundle) : view.bundle;
+    if (graph_[bundle].op == Op::call)
+      return undefined_like(value, no_derivative_of_call(*function_.original(bundle).get()));
+    if (graph_[bundle].op == Op::filter) return zipped(value, {tangent(bundle)});
+    if (is_gradient_rule(graph_[bundle])) return tangent(bundle)->operands[view.which];
+    const std::size_t values = graph_.items(graph_[bundle].operands.back()).size();
+    return held_like(replica_(view.bundle), values + arrays_with_tangents(bundle).index_of(view.which), value);
+  }
+
+  /// The tangents of an array's first `count` fields, followed by the values of the others.
+  NodeRef tangents_with_tags(Id array, std::size_t count) {
+    const NodeRef value = replica_(array);
+    NodeList element = replica_.element(value);
+    const NodeList tangents = replica_.element(tangent_or_zeros(array));
+    for (std::size_t field = 0; field != count; ++field) element[field] = tangents[field];
+    return replica_.generate_like(value, element);
+  }
+
+  /// The collective `id` on other operands.
+  NodeRef applied_to(Id id, const Fields& fields, FunctionRef<NodeRef(Id)> operand) {
+    const NodeRef value = replica_(id);
+    NodeList operands = value->operands;
+    for (std::size_t k = ArrayView::checks_position + 1; k != operands.size(); ++k) {
+      if (NodeRef other = operand(graph_[id].operands[k])) operands[k] = std::move(other);
+    }
+    Operation operation = *value.get();
+    operation.fields = fields;
+    // A tangent follows the first of equal elements.
+    if (fields.size() != value->fields.size()) operation.bits &= ~Bits{combine_commutes};
+    return make_node(std::move(operation), std::move(operands), replica_.binder);
+  }
+
+  NodeRef tangent_of_array(Id id) {
+    const GraphNode& node = graph_[id];
+    const NodeRef value = replica_(id);
+    if (function_.is_sort(id)) {
+      const NodeRef elements = tangent(SortView(node).elements);
+      return make_map(order_of_sort(replica_, id), [&](const NodeList& from) { return make_read(elements, from); });
+    }
+    switch (node.op) {
+      case Op::generate: return replica_.generate_like(value, tangents_or_zeros(GenerateView(node).values));
+      case Op::store: return make_store(tangent(StoreView(node).input), node.bits);
+      case Op::result: return tangent_of_result(id);
+      case Op::call: return {};
+      case Op::filter: return make_filter(tangents_with_tags(only_operand(node), node.fields.size()));
+      case Op::fourier: return applied_to(id, node.fields, [&](Id input) { return tangent(input); });
+      case Op::update:
+        return make_indexed_update(tangent_or_zeros(UpdateView(node).old_array),
+                                   tangents_with_tags(UpdateView(node).input, node.fields.size()));
+      case Op::contraction: {
+        const ContractionView view(node);
+        const auto product = [&](const NodeRef& left, const NodeRef& right) {
+          return left && right ? make_contraction(left, right, view.batch_axes, view.summed_axes, node.bits)
+                               : NodeRef();
+        };
+        return added(product(tangent(view.left), replica_(view.right)),
+                     product(replica_(view.left), tangent(view.right)));
+      }
+      case Op::permute: {
+        const Id combine = PermuteView(node).combine;
+        const bool has_winners =
+            graph_.items(combine).empty() || is_fieldwise(graph_, combine, {Primitive::min, Primitive::max});
+        return has_winners ? tangent_of_winners(id) : tangent_under_operator(id);
+      }
+      default: return tangent_under_operator(id);
+    }
+  }
+
+  NodeRef tangent_of_winners(Id id) {
+    const PermuteView view(graph_[id]);
+    const NodeRef sent = tangent_or_zeros(view.input);
+    const NodeRef defaults = tangent_or_zeros(view.defaults);
+    NodeList element = zeros_of(graph_[id].fields);
+    for (const Id field : float_fields(graph_[id].fields)) {
+      const NodeRef winner = replica_.element(winners_of_permute(replica_, id, field)).front();
+      element[field] = make_cond(equals(winner, no_winner()), replica_.element(defaults)[field],
+                                 make_read(sent, {winner}, read_guarded)[field]);
+    }
+    return replica_.generate_like(replica_(id), element);
+  }
+
+  /// Puts the tangents of the floats among the first `count` values after those.
+  static NodeList paired(NodeList values, const NodeList& tangents, std::size_t count) {
+    std::size_t place = count;
+    for (const Id field : float_fields(types_of({values.begin(), values.begin() + count})))
+      values.insert(place++, or_zero(tangents[field], values[field]->type));
+    return values;
+  }
+
+  /// The operator or the step `function` on values that are paired with their tangents.
+  NodeRef paired_operator(Id function, const Fields& left, const Fields& right) {
+    NodeList values;
+    NodeList tangents;
+    std::uint32_t next = 0;
+    for (const Fields* const side : {&left, &right}) {
+      const std::size_t first = values.size();
+      for (const ScalarType type : *side) values.push_back(make_node({Op::operand, type, next++}, {}, replica_.binder));
+      tangents.resize(values.size());
+      for (const Id field : float_fields(*side))
+        tangents[first + field] = make_node({Op::operand, (*side)[field], next++}, {}, replica_.binder);
+    }
+    Replica applied = Replica::within(replica_);
+    applied.bind_operands(values);
+    const NodeList of_results = ScalarTangents(applied, this).of_operator(graph_.items(function), tangents);
+    return make_list(paired(applied.items(function), of_results, left.size()));
+  }
+
+  /// A fold, a scan, a permute or a sweep. A sum is linear, and any other runs on pairs of values and tangents.
+  NodeRef tangent_under_operator(Id id) {
+    const GraphNode& node = graph_[id];
+    const CombiningView view(node);
+    const std::size_t count = node.fields.size();
+    const Id bounds = node.op == Op::fold_segments || node.op == Op::scan_segments ? SegmentedView(node).bounds : no_id;
+    if (node.op != Op::sweep && float_fields(node.fields).size() == count &&
+        is_fieldwise(graph_, view.combine, {Primitive::add})) {
+      return applied_to(id, node.fields, [&](Id operand) {
+        if (operand == view.combine || operand == bounds) return NodeRef();
+        return graph_[operand].op == Op::list ? make_list(tangents_or_zeros(graph_.items(operand)))
+                                              : tangents_with_tags(operand, count);
+      });
+    }
+    const Fields& elements = node.op == Op::sweep ? graph_[view.input].fields : node.fields;
+    const NodeRef both_operators = paired_operator(view.combine, node.fields, elements);
+    const NodeRef both = applied_to(id, types_of(both_operators->operands), [&](Id operand) {
+      if (operand == view.combine || operand == bounds) return operand == bounds ? NodeRef() : both_operators;
+      if (graph_[operand].op == Op::list) {
+        const Ids& seed = graph_.items(operand);
+        return make_list(paired(replica_(seed), tangents_or_zeros(seed), seed.size()));
+      }
+      const NodeRef value = replica_(operand);
+      return replica_.generate_like(value, paired(replica_.element(value), replica_.element(tangent_or_zeros(operand)),
+                                                  operand == view.input ? elements.size() : count));
+    });
+    replica_.define(id, select_fields(both, 0, count));
+    NodeList by_field(count);
+    std::size_t place = count;
+    for (const Id field : float_fields(node.fields)) by_field[field] = select_fields(both, place++, 1);
+    return from_fields(replica_(id), by_field);
+  }
+
+  const Differentiand& function_;
+};
+
+/// Forward mode. `parameters` come from `make_parameters`, and there is one tangent for each.
+inline Differentiated push_forward(const NodeList& parameters, const NodeList& results, const NodeList& tangents) {
+  const Differentiand function(parameters, results);
+  Replica replica(function);
+  return Forward(replica).run(tangents);
+}
+
+}  // namespace weft::inline WEFT_ABI::detail
