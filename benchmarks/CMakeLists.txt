@@ -51,7 +51,7 @@ if(CMAKE_CUDA_COMPILER)
   target_compile_definitions(weft_bench PRIVATE WEFT_GPU_PEERS)
   set_target_properties(weft_bench PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
 
-  add_executable(weft_counts EXCLUDE_FROM_ALL counts/cases.cpp counts/main.cpp counts/report.cpp
+  add_executable(weft_counts EXCLUDE_FROM_ALL counts/cases.cpp counts/gradients.cpp counts/main.cpp counts/report.cpp
     counts/variants.cpp counts/vectors.cpp)
   target_include_directories(weft_counts PRIVATE .)
   target_link_libraries(weft_counts PRIVATE workloads gpu_peers machine_code)

@@ -55,4 +55,6 @@ Case program(std::string name, Index elements, double bytes_each, Make make, Opt
 /// The same kinds of work on other types, operators, shapes and boundaries.
 void add_variants(std::vector<Case>& cases);
 
+void add_gradients(std::vector<Case>& cases);
+
 }  // namespace counted

@@ -84,17 +84,21 @@ class RepeatReversal {
       pass.cotangents.add(graph_.items(loop_.initial)[slots_[k].which], slots_[k].field, cotangents[k]);
   }
 
-  /// Runs `step` for `count` rounds, from arrays that keep their extents.
-  static NodeList iterate(const NodeRef& count, const NodeList& first,
-                          FunctionRef<NodeList(const NodeRef&, const NodeList&)> step) {
+  using Step = FunctionRef<NodeList(const NodeRef& round, const NodeList& state)>;
+
+  /// Runs `step` for `count` rounds, from arrays that keep their extents. There must be a round, unless `flags` say
+  /// less.
+  static NodeList iterate(const NodeRef& count, const NodeList& first, Step step, Bits flags = repeat_is_entered) {
     const NodeRef state = make_node({Op::state}, {});
     const NodeList next = step(make_node({Op::counter, ScalarType::i64}, {state}), held_like(state, first));
-    return held_like(make_iterate(state, make_list(first), count, make_list(next)), first);
+    const NodeRef loop = make_iterate(state, make_list(first), count, make_list(next));
+    Operation operation = *loop.get();
+    operation.bits = flags;
+    return held_like(make_node(std::move(operation), loop->operands), first);
   }
 
   /// The same from arrays that may not.
-  static NodeList iterate_freely(const NodeRef& count, const NodeList& first,
-                                 FunctionRef<NodeList(const NodeRef&, const NodeList&)> step) {
+  static NodeList iterate_freely(const NodeRef& count, const NodeList& first, Step step) {
     const NodeRef state = make_node({Op::state}, {});
     const NodeList next = step(make_node({Op::counter, ScalarType::i64}, {state}), held_with_any_extents(state, first));
     return held_with_any_extents(make_iterate(state, make_list(first), count, make_list(next)), first);
@@ -193,11 +197,14 @@ class RepeatReversal {
     }
   }
 
-  static NodeRef empty_stack(const NodeRef& height, const NodeRef& like) {
+  /// Stacks that look alike would be one array, and so be copied.
+  [[nodiscard]] NodeRef empty_stack(const NodeRef& height, Id which) const {
+    const NodeRef& like = initial_[which];
     if (shape_of(like).size() == max_rank)
       throw_error<LimitError>("the gradient of a loop needs an array of rank {}, which is past the limit of {}",
                               max_rank + 1, max_rank);
-    return make_undefined(make_list(joined({height}, shape_of(like))), like->fields);
+    const NodeRef stack = make_undefined(make_list(joined({height}, shape_of(like))), like->fields);
+    return make_node({Op::generate, {}, which, stack->bits, stack->fields}, stack->operands);
   }
 
   static NodeRef with_layer(const NodeRef& stack, const NodeRef& level, const NodeRef& array) {
@@ -223,15 +230,18 @@ class RepeatReversal {
     const NodeRef stretch = rounds_per_checkpoint(rounds);
     const NodeRef stretches = quotient_rounded_up(rounds, stretch);
     NodeList first = initial_;
-    for (const Id which : replayed_) first.push_back(empty_stack(stretches, initial_[which]));
-    return iterate(stretches, first, [&](const NodeRef& number, const NodeList& arrays) {
-      const NodeRef done = number * stretch;
-      NodeList next = iterate(
-          minimum_of(stretch, rounds - done), {arrays.begin(), arrays.begin() + initial_.size()},
-          [&](const NodeRef& step, const NodeList& state) { return advance(done + step, state, all_arrays()); });
-      for (const Id which : replayed_) next.push_back(with_layer(arrays[next.size()], number, arrays[which]));
-      return next;
-    });
+    for (const Id which : replayed_) first.push_back(empty_stack(stretches, which));
+    return iterate(
+        stretches, first,
+        [&](const NodeRef& number, const NodeList& arrays) {
+          const NodeRef done = number * stretch;
+          NodeList next = iterate(
+              minimum_of(stretch, rounds - done), {arrays.begin(), arrays.begin() + initial_.size()},
+              [&](const NodeRef& step, const NodeList& state) { return advance(done + step, state, all_arrays()); });
+          for (const Id which : replayed_) next.push_back(with_layer(arrays[next.size()], number, arrays[which]));
+          return next;
+        },
+        graph_[id_].bits);
   }
 
   NodeList from_checkpoints(const NodeRef& rounds, const NodeList& checkpoints, const NodeList& last) {
@@ -239,27 +249,33 @@ class RepeatReversal {
     const NodeRef stretches = quotient_rounded_up(rounds, stretch);
     Ids needed = replayed_;
     needed.erase_if([&](Id which) { return !summary_.is_needed[which]; });
-    return iterate(stretches, last, [&](const NodeRef& reversed, const NodeList& cotangents) {
+    // The stacks go from stretch to stretch, so that each is changed in place.
+    NodeList with_stacks = last;
+    for (const Id which : needed) with_stacks.push_back(empty_stack(stretch, which));
+    const NodeList done_all = iterate(stretches, with_stacks, [&](const NodeRef& reversed, const NodeList& carried) {
+      const NodeList cotangents(carried.begin(), carried.begin() + last.size());
       const NodeRef number = stretches - reversed + -1;
       const NodeRef done = number * stretch;
       const NodeRef steps = minimum_of(stretch, rounds - done);
       NodeList first;
       for (const Id which : replayed_) first.push_back(layer(checkpoints[first.size()], number, initial_[which]));
-      for (const Id which : needed) first.push_back(empty_stack(stretch, initial_[which]));
+      first.append(carried.begin() + last.size(), needed.size());
       const NodeList replay = iterate(steps, first, [&](const NodeRef& step, const NodeList& arrays) {
         const NodeList state = state_from(replayed_, arrays.data());
         NodeList next = advance(done + step, state, replayed_);
         for (const Id which : needed) next.push_back(with_layer(arrays[next.size()], step, state[which]));
         return next;
       });
-      return iterate(steps, cotangents, [&](const NodeRef& undone, const NodeList& after) {
+      const NodeList before = iterate(steps, cotangents, [&](const NodeRef& undone, const NodeList& after) {
         const NodeRef step = steps - undone + -1;
         NodeList layers;
         for (const Id which : needed)
           layers.push_back(layer(replay[replayed_.size() + layers.size()], step, initial_[which]));
         return reverse_round(done + step, state_from(needed, layers.data()), after);
       });
+      return joined(before, {replay.begin() + replayed_.size(), replay.end()});
     });
+    return {done_all.begin(), done_all.begin() + last.size()};
   }
 
   NodeList with_steady_extents(const NodeRef& rounds, const NodeList& last) {

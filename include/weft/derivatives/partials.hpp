@@ -16,7 +16,12 @@ inline NodeRef sum_of_terms(const NodeRef& a, const NodeRef& b) { return !a ? b 
 inline NodeRef chained(const NodeRef& a, const NodeRef& b) {
   if (!a || !b) return {};
   const auto is_one = [](const NodeRef& x) { return x->op == Op::constant && to_double(x->type, x->bits) == 1; };
-  return is_one(a) ? b : is_one(b) ? a : make_primitive(Primitive::absorbing_multiply, {a, b});
+  const auto is_ordinary = [](const NodeRef& x) {
+    const std::optional<Bits> known = fixed_value(*x.get());
+    return known && std::isnormal(to_double(x->type, *known));
+  };
+  if (is_one(a) || is_one(b)) return is_one(a) ? b : a;
+  return is_ordinary(a) || is_ordinary(b) ? a * b : make_primitive(Primitive::absorbing_multiply, {a, b});
 }
 
 /// The derivative of `lgamma`. It is made of primitives, so it has derivatives too.
@@ -64,7 +69,7 @@ inline NodeRef partial_derivative(Primitive primitive, const NodeList& operands,
     case copysign: return k == 0 ? make_cond(equals(a, 0), number(0), sign(a) * sign(b)) : NodeRef();
     case fdim: return make_cond(b < a, number(k == 0 ? 1 : -1), number(0));
     case ldexp: return k == 0 ? make_primitive(ldexp, {one, b}) : NodeRef();
-    case sqrt: return number(0.5) / y;
+    case sqrt: return number(0.5) * (one / y);  // `rsqrt` has that quotient already.
     case fast_rsqrt: return number(-0.5) * y * y * y;
     case cbrt: return one / (number(3) * y * y);
     case hypot: return make_cond(equals(y, 0), number(0), operands[k] / y);

@@ -45,8 +45,9 @@ class RecurrenceReversal {
       Replica applied = Replica::within(equivalent);
       applied.bind_operands(operands(equivalent));
       const NodeList stepped = applied.items(view_.combine);
-      return equivalent.generate_like(results_,
-                                      is_sweep() ? stepped : make_cond(is_first(), element(equivalent), stepped));
+      return equivalent.generate_like(
+          results_,
+          is_sweep() ? stepped : make_cond(is_first(), equivalent.element_with_indices(view_.input), stepped));
     });
   }
 
@@ -67,27 +68,16 @@ class RecurrenceReversal {
     return make_read(array, index);
   }
 
-  /// An input that computes indices is inlined, so that the reads which the step makes at them can be solved.
-  [[nodiscard]] NodeList element(Replica& replica) const {
-    NodeList values = replica.element(replica(view_.input));
-    const GraphNode& input = graph_[view_.input];
-    if (input.op != Op::generate || pass_.function.is_sort(view_.input)) return values;
-    const Ids fields = GenerateView(input).values;
-    for (std::size_t field = 0; field != fields.size(); ++field) {
-      if (input.fields[field] == ScalarType::i64 && !pass_.function.varies(fields[field]))
-        values[field] = replica(fields[field]);
-    }
-    return values;
-  }
-
   /// The operands of the current step. The result before it counts as a constant.
   [[nodiscard]] NodeList operands(Replica& replica) const {
     NodeList state = beside(results_, is_from_right_);
-    if (!is_sweep()) return is_from_right_ ? joined(element(replica), state) : joined(state, element(replica));
+    if (!is_sweep())
+      return is_from_right_ ? joined(replica.element_with_indices(view_.input), state)
+                            : joined(state, replica.element_with_indices(view_.input));
     NodeList line = replica.indices(shape_of(results_).size());
     line.erase(axis_);
     return joined(make_cond(is_first(), make_read(replica(SweepView(node_).first_states), line), state),
-                  element(replica));
+                  replica.element_with_indices(view_.input));
   }
 
   /// The transposed Jacobian of the current step with respect to the result before it, row by row.

@@ -146,6 +146,19 @@ class Replica {
 
   [[nodiscard]] NodeList element(const NodeRef& array) const { return access(Op::element, array, {}, 0, binder); }
 
+  /// The element of the array `id`, whose indices are computed in place if it is a generate. They can then be solved
+  /// for, and need nothing that only its other fields read.
+  NodeList element_with_indices(Id id) {
+    NodeList values = element((*this)(id));
+    if (graph[id].op != Op::generate || function.is_sort(id)) return values;
+    const Ids fields = GenerateView(graph[id]).values;
+    for (std::size_t field = 0; field != fields.size(); ++field) {
+      if (graph[id].fields[field] == ScalarType::i64 && !function.varies(fields[field]))
+        values[field] = (*this)(fields[field]);
+    }
+    return values;
+  }
+
   /// A generate whose function is scalars that replicas have made.
   [[nodiscard]] NodeRef generate(const NodeRef& shape, const NodeRef& checks, const NodeList& values) const {
     return make_node({Op::generate, {}, 0, 0, types_of(values)}, joined({shape, checks}, values), binder);

@@ -255,7 +255,7 @@ class CollectiveReversal {
   void update() {
     const UpdateView view(node_);
     const NodeRef input = replica_(view.input);
-    const NodeList element = replica_.element(input);
+    const NodeList element = replica_.element_with_indices(view.input);
     const NodeList index(element.begin() + node_.fields.size(), element.end());
     for (const Id field : fields_) {
       add_cells(view.input, field, make_read(by_field_[field], index).front());

@@ -11,7 +11,7 @@ namespace weft::inline WEFT_ABI::detail::cpu {
 
 inline std::int64_t task_size(const WorkTraits& traits) {
   if (traits.has_loops) return traits.tunings.cpu_loop_task;
-  return traits.tunings.cpu_task / static_cast<std::int64_t>(std::bit_floor(1 + traits.work.graph.size() / 32));
+  return traits.tunings.cpu_task / static_cast<std::int64_t>(std::bit_floor(1 + traits.nodes_per_cell / 32));
 }
 
 /// How many elements a task holds between two passes.

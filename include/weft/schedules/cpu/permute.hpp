@@ -1,5 +1,5 @@
 // Permute. A task combines into a private copy of the targets if that fits in cache, and merges it atomically once.
-// Few targets get sixteen copies, used in turn, so that a run of equal keys does not wait for each store. Targets that
+// Few targets get several copies, used in turn, so that a run of equal keys does not wait for each store. Targets that
 // do not fit get a copy in scratch memory for each thread, if the elements are many more. Otherwise each element is an
 // atomic update.
 #pragma once
@@ -78,6 +78,25 @@ struct PermuteTask {
     });
   }
 
+  /// For an element that costs less to compute than to pass through a batch. `send` gets its target, which is not
+  /// negative, and a constant that counts round among the elements.
+  void walk_unrolled(FunctionRef<void(Value, int, const Values&)> send) const {
+    constexpr int unrolled = 16;
+    Builder& b = k.b;
+    const Value first = b.special(Special::block) * geometry.elements_per_task;
+    const Value last = least(first + geometry.elements_per_task, k.columns);
+    const Value rest = last - ((last - first) & (unrolled - 1));
+    const auto deliver = [&](Value column, int turn) {
+      const Values element = k.element({0, column});
+      b.when(element.back() >= 0, [&] { send(element.back(), turn, {element.begin(), element.end() - 1}); });
+    };
+    b.for_range(first, rest, unrolled, [&](Value start) {
+      fetch_ahead(k, start, unrolled);
+      for (int turn = 0; turn != unrolled; ++turn) deliver(start + turn, turn);
+    });
+    b.for_range(rest, last, 1, [&](Value column) { deliver(column, 0); });
+  }
+
   Emitter& k;
   Geometry<Value> geometry;
   Monoid monoid;
@@ -106,8 +125,10 @@ struct AtomicPermute {
 
 struct PrivatePermute {
   struct Config {
-    int is_in_scratch;
+    int is_in_scratch, is_unrolled;
   };
+
+  static constexpr int unrolled_copies_log2 = 3;
 
   /// How many targets a task has room for in cache.
   static std::int64_t capacity(const WorkTraits& traits) {
@@ -129,9 +150,14 @@ struct PrivatePermute {
             ? ceil_div(sizes.columns, traits.target.processors)
             : std::max(task_size(traits), std::max(32 * sizes.results, sizes.columns / traits.target.processors / 16));
     const bool few = sizes.results <= std::min(capacity(traits) / 64, sizes.columns / 256);
-    PermuteTask::plan(problem, task, few ? tunings.cpu_permute_copies_log2 : 0, launch);
+    const bool is_unrolled = few && traits.work.graph.size() <= 20 && !traits.has_loops;
+    PermuteTask::plan(problem, task,
+                      is_unrolled ? unrolled_copies_log2
+                      : few       ? tunings.cpu_permute_copies_log2
+                                  : 0,
+                      launch);
     launch.scratch = launch.blocks * (sizes.results + 1);
-    return {is_in_scratch};
+    return {is_in_scratch, is_unrolled};
   }
 
   static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
@@ -153,10 +179,18 @@ struct PrivatePermute {
       const Value own_target = narrow(b.select(target < 0, k.results, target));
       return own_target << narrow(copies) | (narrow(n) & narrow((b.index(1) << copies) - 1));
     };
-    sender.walk(ScalarType::u32, slot_of, [&](Value slot, const Values& element) {
-      b.when(monoid.has_effects ? slot < k.results << copies : b.truth(true),
-             [&] { hold(slot, monoid.append(held(slot), monoid.one(element))); });
-    });
+    const auto combine = [&](Value slot, const Values& element) {
+      hold(slot, monoid.append(held(slot), monoid.one(element)));
+    };
+    if (config.is_unrolled != 0) {
+      constexpr int turns = 1 << unrolled_copies_log2;
+      sender.walk_unrolled(
+          [&](Value target, int turn, const Values& element) { combine(target * turns + turn % turns, element); });
+    } else {
+      sender.walk(ScalarType::u32, slot_of, [&](Value slot, const Values& element) {
+        b.when(monoid.has_effects ? slot < k.results << copies : b.truth(true), [&] { combine(slot, element); });
+      });
+    }
     b.for_range(0, k.results << copies, 1, [&](Value slot) {
       const Partial total = held(slot);
       b.when(total.any, [&] { sender.publish(slot >> copies, total.values); });
