@@ -49,7 +49,7 @@ int main(int argc, char** argv) try {
   const auto misfit = [&](const Medium& speed) { return sum(pow(listen(speed) - observed, 2)); };
   const auto error_of = [&](const Medium& speed) { return run(sqrt(mean(pow(speed - truth, 2)))).value(); };
 
-  // Conjugate directions would be quicker, but steps of a fixed length along the running mean of the gradient will do.
+  // Each step goes along a running mean of the gradient, and is a little shorter than the last.
   Medium speed = fill(extents(side, side), background), direction = 0 * speed;
   const float first_error = error_of(speed);
   for (int round = 0; round != 60; ++round) {
@@ -65,7 +65,7 @@ int main(int argc, char** argv) try {
 
   const float share = error_of(speed) / first_error;
   fmt::print("{:.0f}% of the first guess's error is left\n", 100 * share);
-  return share < 0.2F ? 0 : 1;
+  return share < 0.1F ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

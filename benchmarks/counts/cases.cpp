@@ -170,7 +170,7 @@ Job hand_written_sums() {
 std::vector<Case> all_cases() {
   std::vector<Case> cases;
   for (const auto add : {add_benchmarks, add_awkward_widths, add_other_programs, add_scatters, add_spellings,
-                         add_other_types, add_variants})
+                         add_other_types, add_variants, add_gradients})
     add(cases);
   cases.push_back({"hand_written", hand_written_sums});
   return cases;

@@ -9,9 +9,9 @@ namespace counted {
 
 void add_gradients(std::vector<Case>& cases) {
   constexpr Index size = share / 4;
-  // A fold, and then a map.
+  // The numbers are far apart, or the rounding in the adjoint of the maximum would be large beside its gradient.
   const auto log_sum_exp = [](Data& data) {
-    return grad(data.numbers(size), [](Vector x) { return objectives::log_sum_exp(x); });
+    return grad(data.numbers(size), [](Vector x) { return objectives::log_sum_exp(200 * x); });
   };
   const auto row_log_sum_exp = [](Data& data) {
     return grad(data.matrix(256, 2048), [](Matrix x) { return sum(objectives::log_sum_exp(x)); });

@@ -139,6 +139,8 @@ TEST_CASE("branches and loops have derivatives") {
   CHECK_DERIVATIVES(3, iterate(3, x, [=](auto i, Vector y) {
                       return acond(i == 1, y * y, iterate(i + 1, y, [=](Vector z) { return sin(z) * y + x; }));
                     }));
+  // The count carries the checks of a reshape.
+  CHECK_DERIVATIVES(6, iterate(as_matrix(x, 3).extent(0), x, [=](Vector y) { return sin(y) * x; }));
   // The extents change from round to round.
   CHECK_DERIVATIVES(
       8, iterate(3, x, [](Vector y) { return slice(y, range(0, y.size(), 2)) * slice(y, range(1, y.size(), 2)); }));

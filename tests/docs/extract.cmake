@@ -35,6 +35,7 @@ foreach(page IN LISTS PAGES)
 endforeach()
 
 file(WRITE "${OUTPUT}" "#include \"support/test.hpp\"
+#include <weft/autodiff.hpp>
 #include <weft/fft.hpp>
 #undef assert
 #define assert(...) CHECK((__VA_ARGS__))
@@ -43,5 +44,6 @@ file(WRITE "${OUTPUT}" "#include \"support/test.hpp\"
 TEST_CASE(\"the manual's examples give their results\") {
   const auto shown = [](const auto& program) { return fmt::format(\"{}\", run(program)); };
   const auto v = use({3, 1, 2});
+  const auto p = use({1.0, 2.0});
   const auto m = use({1, 2, 3, 4, 5, 6}, extents(2, 3));${checks}}
 ${tests}")

@@ -119,6 +119,14 @@ class RepeatReversal {
     return all;
   }
 
+  /// Undoes `after_obligations`. Kernels will mention the count, and only the host can evaluate its checks.
+  static NodeRef with_obligations_apart(const NodeRef& count) {
+    const NodeRef inner = without_aliases(count);
+    const bool has_checks = inner->op == Op::cond && inner->operands[ChoiceView::if_true_position] ==
+                                                         inner->operands[ChoiceView::if_false_position];
+    return has_checks ? make_alias(inner->operands.back(), inner->operands.front()) : count;
+  }
+
   /// An `awhile` is run once more to count its rounds.
   NodeRef count_rounds() {
     const NodeRef zero = make_index_constant(0);
@@ -126,7 +134,7 @@ class RepeatReversal {
       const BinaryView bound(test);
       if (graph_[bound.left].op == Op::counter && only_operand(graph_[bound.left]) == loop_.state &&
           !graph_[bound.right].depends_on(loop_.state))
-        return maximum_of(replica_(bound.right), zero);
+        return maximum_of(with_obligations_apart(replica_(bound.right)), zero);
     }
     const auto unit = [](const NodeRef& value) {
       return make_generate(make_list({}), {}, [&](const Frame&) { return NodeList{value}; });
