@@ -96,7 +96,11 @@ class ScalarMaker {
         : is_floating(type)
             ? dice_.pick({divide, sqrt, floor, rint, negate, abs, fma})
             : dice_.pick({and_bits, or_bits, xor_bits, not_bits, shift_left, shift_right, rotl, popcount, abs, negate});
-    return make_primitive(chosen, make(Fields(row_of(chosen).arity, compares ? random_type(dice_) : type), depth));
+    NodeList operands = make(Fields(row_of(chosen).arity, compares ? random_type(dice_) : type), depth);
+    // An exact zero is common, and would be a singularity.
+    if (makes_real_functions && (chosen == sqrt || chosen == divide))
+      operands.back() = operands.back() + constant_like(operands.back(), 0.123);
+    return make_primitive(chosen, std::move(operands));
   }
 
   NodeRef division(ScalarType type, int depth) {

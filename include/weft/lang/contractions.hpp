@@ -129,9 +129,12 @@ auto einsum(Acc<T, E> first, Acc<U, F>... rest) {
   detail::require_multipliable<Wide>();
   const detail::NodeList operands{weft::cast<Wide>(std::move(first)).weft_node(),
                                   weft::cast<Wide>(std::move(rest)).weft_node()...};
+  // nvcc cannot print a member of a template's argument within braces.
+  constexpr detail::Subscripts subscripts = S;
+  const std::string_view inputs(subscripts.inputs, subscripts.input_count);
+  const std::string_view outputs(subscripts.outputs, subscripts.output_count);
   return Acc<Wide, detail::ExtentsFrom<detail::einsum_extents<S, E, F...>()>>(
-      detail::Adopt{}, detail::make_einsum({S.inputs, S.input_count}, {S.outputs, S.output_count}, operands,
-                                           detail::operands_of("einsum")));
+      detail::Adopt{}, detail::make_einsum(inputs, outputs, operands, detail::operands_of("einsum")));
 }
 
 }  // namespace weft::inline WEFT_ABI
