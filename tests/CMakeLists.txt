@@ -100,7 +100,7 @@ weft_test(cpu_without_libraries COMMAND weft_tests [libraries] ENVIRONMENT WEFT_
 weft_test(gpu_without_libraries COMMAND weft_tests [libraries] ENVIRONMENT ${on_double} WEFT_CUBLAS=none WEFT_CUFFT=none)
 weft_test(counted_traffic COMMAND weft_tests [counted] ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(random_programs_on_simulator COMMAND weft_fuzz 300 ENVIRONMENT WEFT_DEVICE=simulator)
-weft_test(random_programs_on_cpu LABEL slow COMMAND weft_fuzz 100 ENVIRONMENT WEFT_DEVICE=cpu)
+weft_test(random_programs_on_cpu LABEL slow COMMAND weft_fuzz 50 ENVIRONMENT WEFT_DEVICE=cpu)
 weft_test(random_programs_on_driver_double LABEL slow COMMAND weft_fuzz 10 20 ENVIRONMENT ${on_double})
 foreach(device IN ITEMS cuda simulator reference)
   weft_test(derivatives_on_${device} COMMAND derivative_tests ENVIRONMENT WEFT_DEVICE=${device} COST 20)

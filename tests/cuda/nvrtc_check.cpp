@@ -1,5 +1,5 @@
-// Gives the real NVRTC every kernel in a folder, for sm_75 and sm_90. With no folder, reads what it makes of the
-// workloads.
+// Gives the real NVRTC every kernel in a folder, for sm_75; the suite as machine code does so for sm_90. With no
+// folder, reads what it makes of the workloads.
 #include <fmt/format.h>
 
 #include <atomic>
@@ -87,13 +87,11 @@ std::size_t compile_all(const Nvrtc& nvrtc, const std::filesystem::path& folder)
   std::atomic<std::size_t> next{0};
   const auto work = [&] {
     for (std::size_t k = next++; k < paths.size(); k = next++) {
-      for (const int architecture : {75, 90}) {
-        try {
-          expect(nvrtc.compile(*weft::detail::read_file(paths[k]), {architecture, false}, {}).starts_with("\177ELF"),
-                 "not a CUBIN");
-        } catch (const std::exception& error) {
-          expect(false, fmt::format("{}: {}", paths[k].native(), error.what()));
-        }
+      try {
+        expect(nvrtc.compile(*weft::detail::read_file(paths[k]), {75, false}, {}).starts_with("\177ELF"),
+               "not a CUBIN");
+      } catch (const std::exception& error) {
+        expect(false, fmt::format("{}: {}", paths[k].native(), error.what()));
       }
     }
   };
@@ -111,7 +109,7 @@ int main(int argc, char** argv) {
     nvrtc = Nvrtc::find(13000, 90);
     if (argc == 1) check_workloads(*nvrtc);
     if (argc > 1)
-      fmt::print("NVRTC {} compiled {} kernels for sm_75 and sm_90\n", nvrtc->version(), compile_all(*nvrtc, argv[1]));
+      fmt::print("NVRTC {} compiled {} kernels for sm_75\n", nvrtc->version(), compile_all(*nvrtc, argv[1]));
     return 0;
   } catch (const std::exception& error) {
     std::puts(error.what());

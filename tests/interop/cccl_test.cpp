@@ -43,3 +43,10 @@ TEST_CASE("result types are computed alike by nvcc's front end") {
   const auto m = transpose(replicate(use({1, 2}), 1, weft::all));
   CHECK(text(slice(padded(m), weft::all, range(1, 3))) == "[[1, 2], [2, 4]]");
 }
+
+TEST_CASE("axes and subscripts pass through nvcc's front end") {
+  const auto m = use({1, 2, 4, 3}, extents(2, 2));
+  CHECK(text(sum(m, axis<0>)) == "[5, 5]");
+  CHECK(text(argmax(m, axis<-1>)) == "[1, 0]");
+  CHECK(text(einsum<"ij,kj->ik">(m, m)) == "[[5, 10], [10, 25]]");
+}

@@ -52,7 +52,7 @@ std::vector<fs::path> entries(const std::string& folder) {
 /// A program in `folder` that does `action` where the source is a kernel's, and is otherwise the C++ compiler.
 std::string compiler_that(const TemporaryFolder& folder, const std::string& action) {
   std::string path =
-      folder.write("g++", fmt::format("#!/bin/sh\ncase \"$*\" in *-S*-O3*) {};; esac\nexec c++ \"$@\"\n", action));
+      folder.write("g++", fmt::format("#!/bin/sh\ncase \"$*\" in *' -S '*-O3*) {};; esac\nexec c++ \"$@\"\n", action));
   fs::permissions(path, fs::perms::owner_all);
   return path;
 }

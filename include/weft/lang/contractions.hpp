@@ -36,11 +36,20 @@ consteval auto product_extents() {
   }
 }
 
+/// A string literal as a template's argument. It holds the text alone, since nvcc hands such an argument to the host
+/// compiler as a list of its members.
+template <std::size_t Size>
+struct FixedString {
+  consteval FixedString(const char (&literal)[Size]) { std::copy_n(literal, Size, text); }
+
+  char text[Size]{};
+};
+
 /// The text of an `einsum`, taken apart. Without an arrow, the result has the letters that occur once, in alphabetical
 /// order.
 template <std::size_t Size>
 struct Subscripts {
-  consteval Subscripts(const char (&text)[Size]) {
+  consteval explicit Subscripts(const char (&text)[Size]) {
     bool is_past_arrow = false;
     for (std::size_t k = 0; k + 1 != Size; ++k) {
       const char c = text[k];
@@ -58,10 +67,19 @@ struct Subscripts {
     }
   }
 
+  [[nodiscard]] constexpr bool outputs_fit() const {
+    return std::all_of(outputs, outputs + output_count, [this](char c) {
+      return std::count(outputs, outputs + output_count, c) == 1 && std::count(inputs, inputs + input_count, c) != 0;
+    });
+  }
+
   char inputs[Size]{}, outputs[Size]{};
   std::size_t input_count = 0, output_count = 0;
   bool is_well_written = true;
 };
+
+template <FixedString Text>
+inline constexpr Subscripts<sizeof Text.text> subscripts_of{Text.text};
 
 /// What the operands' types say of each letter.
 struct LabelledExtents {
@@ -69,41 +87,41 @@ struct LabelledExtents {
   bool ranks_fit = true, extents_fit = true;
 };
 
-template <Subscripts S, class... E>
-consteval LabelledExtents labelled_extents() {
+template <class... E, std::size_t Size>
+consteval LabelledExtents labelled_extents(const Subscripts<Size>& subscripts) {
   LabelledExtents found;
   found.extents.fill(dyn);
   std::size_t at = 0;
   const auto take = [&](const auto& own) {
     for (const std::int64_t extent : own) {
-      found.ranks_fit = found.ranks_fit && at < S.input_count && S.inputs[at] != ',';
+      found.ranks_fit = found.ranks_fit && at < subscripts.input_count && subscripts.inputs[at] != ',';
       if (!found.ranks_fit) return;
-      std::int64_t& known = found.extents[static_cast<unsigned char>(S.inputs[at++])];
+      std::int64_t& known = found.extents[static_cast<unsigned char>(subscripts.inputs[at++])];
       found.extents_fit = found.extents_fit && (known == dyn || extent == dyn || known == extent);
       known = std::max(known, extent);
     }
-    found.ranks_fit = found.ranks_fit && (at == S.input_count || (at < S.input_count && S.inputs[at] == ','));
+    found.ranks_fit = found.ranks_fit &&
+                      (at == subscripts.input_count || (at < subscripts.input_count && subscripts.inputs[at] == ','));
     ++at;
   };
   (take(static_extents<E>), ...);
-  found.ranks_fit = found.ranks_fit && at == S.input_count + 1;
+  found.ranks_fit = found.ranks_fit && at == subscripts.input_count + 1;
   return found;
 }
 
-template <Subscripts S, class... E>
+template <FixedString Text, class... E>
 consteval auto einsum_extents() {
-  constexpr LabelledExtents found = labelled_extents<S, E...>();
-  static_assert(S.is_well_written,
+  constexpr Subscripts subscripts = subscripts_of<Text>;
+  constexpr LabelledExtents found = labelled_extents<E...>(subscripts);
+  static_assert(subscripts.is_well_written,
                 "weft: einsum's subscripts are letters, commas and one arrow; name each axis in place of an ellipsis.");
-  static_assert(!S.is_well_written || found.ranks_fit, "weft: einsum needs one letter for each axis of each array.");
+  static_assert(!subscripts.is_well_written || found.ranks_fit,
+                "weft: einsum needs one letter for each axis of each array.");
   static_assert(!found.ranks_fit || found.extents_fit, WEFT_STATIC_MISMATCH);
-  constexpr bool outputs_fit = std::all_of(S.outputs, S.outputs + S.output_count, [](char c) {
-    return std::count(S.outputs, S.outputs + S.output_count, c) == 1 &&
-           std::count(S.inputs, S.inputs + S.input_count, c) != 0;
-  });
-  static_assert(outputs_fit, "weft: each letter of einsum's result must occur there once, and in an operand.");
-  return tabulate<S.output_count>(
-      [&](std::size_t axis) { return found.extents[static_cast<unsigned char>(S.outputs[axis])]; });
+  static_assert(subscripts.outputs_fit(),
+                "weft: each letter of einsum's result must occur there once, and in an operand.");
+  return tabulate<subscripts.output_count>(
+      [&](std::size_t axis) { return found.extents[static_cast<unsigned char>(subscripts.outputs[axis])]; });
 }
 
 }  // namespace detail
@@ -122,18 +140,17 @@ auto matmul(Acc<T, A> a, Acc<U, B> b, detail::Location where = {}) {
 
 /// The sum of the operands' products over each letter that the result lacks: `einsum<"bik,bkj->bij">(a, b)`. It
 /// multiplies and adds in the type of `sum`.
-template <detail::Subscripts S, class T, class E, class... U, class... F>
+template <detail::FixedString Text, class T, class E, class... U, class... F>
 auto einsum(Acc<T, E> first, Acc<U, F>... rest) {
   (detail::require_same_element<T, U>(), ...);
   using Wide = detail::SumOf<T>;
   detail::require_multipliable<Wide>();
   const detail::NodeList operands{weft::cast<Wide>(std::move(first)).weft_node(),
                                   weft::cast<Wide>(std::move(rest)).weft_node()...};
-  // nvcc cannot print a member of a template's argument within braces.
-  constexpr detail::Subscripts subscripts = S;
+  const auto& subscripts = detail::subscripts_of<Text>;
   const std::string_view inputs(subscripts.inputs, subscripts.input_count);
   const std::string_view outputs(subscripts.outputs, subscripts.output_count);
-  return Acc<Wide, detail::ExtentsFrom<detail::einsum_extents<S, E, F...>()>>(
+  return Acc<Wide, detail::ExtentsFrom<detail::einsum_extents<Text, E, F...>()>>(
       detail::Adopt{}, detail::make_einsum(inputs, outputs, operands, detail::operands_of("einsum")));
 }
 

@@ -24,10 +24,17 @@ NodeList lower_seed(const S& seed) {
   return lower_as<T>(seed);
 }
 
+/// The array that is left when `Axes` are folded away. It is a class because nvcc cannot substitute some of the
+/// arguments of a call that stands in a return type.
+template <class T, class E, AxisSet Axes>
+struct Reduced {
+  using Type = Acc<T, ExtentsFrom<extents_except<E, Axes>()>>;
+};
+
 /// Folds the set of `Axes` away. Several go one run of neighbours after another, so their operator must commute.
 template <AxisSet Axes, class T, class E>
-Acc<T, ExtentsFrom<extents_except<E, Axes>()>> reduce(const Acc<T, E>& xs, const NodeList& seed, Combiner combiner,
-                                                      Location where) {
+typename Reduced<T, E, Axes>::Type reduce(const Acc<T, E>& xs, const NodeList& seed, Combiner combiner,
+                                          Location where) {
   // A program compiles only the builders that its axes need.
   if constexpr (Axes == first_axes(E::rank())) {
     return {Adopt{}, make_vector_fold(make_flatten(xs.weft_node()), seed, combiner, where)};

@@ -9,8 +9,7 @@ namespace weft::inline WEFT_ABI {
 namespace detail {
 
 template <AxisSet Axes, class T, class E>
-Acc<MeanOf<T>, ExtentsFrom<extents_except<E, Axes>()>> quantile_over(const Acc<T, E>& xs, const NodeRef& fraction,
-                                                                     Location where) {
+typename Reduced<MeanOf<T>, E, Axes>::Type quantile_over(const Acc<T, E>& xs, const NodeRef& fraction, Location where) {
   in_domain<PrimitiveRow::Domain::any, T>();
   return {Adopt{}, make_quantile(merge_axes_last(xs.weft_node(), Axes), fraction, scalar_type_of<MeanOf<T>>, where)};
 }

@@ -65,7 +65,7 @@ auto reduce_arithmetic(const Acc<T, E>& xs, const NodeList& seed, Location where
 
 struct SumRule {
   template <AxisSet Axes, class T, class E>
-  static Acc<SumOf<T>, ExtentsFrom<extents_except<E, Axes>()>> over(const Acc<T, E>& xs, Location where) {
+  static typename Reduced<SumOf<T>, E, Axes>::Type over(const Acc<T, E>& xs, Location where) {
     // It takes two axes that are left to make a matrix.
     if constexpr (Scalar<T> && std::same_as<T, SumOf<T>> && std::popcount(Axes) + 2 <= int{E::rank()}) {
       if (NodeRef product = as_contraction(xs.weft_node(), Axes)) return {Adopt{}, std::move(product)};
@@ -133,7 +133,7 @@ struct ExtremeRule {
 template <Primitive P>
 struct PositionRule {
   template <AxisSet Axes, class T, class E>
-  static Acc<std::int64_t, ExtentsFrom<extents_except<E, Axes>()>> over(const Acc<T, E>& xs, Location where) {
+  static typename Reduced<std::int64_t, E, Axes>::Type over(const Acc<T, E>& xs, Location where) {
     in_domain<PrimitiveRow::Domain::any, T>();
     return {Adopt{}, make_arg_extreme(merge_axes_last(xs.weft_node(), Axes), P == Primitive::max, where)};
   }
