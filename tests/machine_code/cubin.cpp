@@ -121,13 +121,14 @@ Bytes relocated_addresses(const ElfFile& file, const Globals& globals) {
   return bank;
 }
 
-/// nvdisasm takes longer than NVRTC does, so its listings are kept in the kernel cache.
+/// nvdisasm takes longer than NVRTC does, so its listings are kept in the kernel cache. Its analysis of
+/// data flow, a third of that time, only adds annotations that the decoder ignores.
 std::string disassemble(std::string_view image) {
   const std::string program = weft::detail::environment("WEFT_NVDISASM").value_or("nvdisasm");
   return weft::detail::DiskCache::get(fmt::format("{}\n{}", program, image), [&] {
     const weft::detail::cpu::TemporaryFolder folder;
     const weft::detail::cpu::ProgramResult result =
-        weft::detail::cpu::run_program({program, "--print-code", "--print-instruction-encoding",
+        weft::detail::cpu::run_program({program, "--no-dataflow", "--print-code", "--print-instruction-encoding",
                                         "--print-line-info-inline", folder.write("module.cubin", image)});
     if (!result.succeeded) throw Fault(fmt::format("{} failed:\n{}", program, result.errors));
     return result.output;
