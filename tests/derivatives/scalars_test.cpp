@@ -22,7 +22,7 @@ TEST_CASE("each primitive of floats has the derivatives that differences give") 
     };
     // Where kernels are compiled, all share a few.
     INFO(row.name);
-    runs_kernels() ? functions.push_back(applied) : check_derivatives(generic(6, 1, 0.1, 0.9), applied);
+    runs_kernels() ? functions.emplace_back(applied) : check_derivatives(generic(6, 1, 0.1, 0.9), applied);
   }
   if (functions.empty()) return;
   check_first_order(generic(6, 1, 0.1, 0.9), [&](const Vector& x) {
@@ -97,7 +97,7 @@ TEST_CASE("what is not taken poisons nothing") {
 
 TEST_CASE("a gradient has its function's faults") {
   const Vector at = generic(3);
-  CHECK_ERROR(IndexError, "7", run(grad(at, [](Vector x) { return sum(gather(x, use({1, 7}))); })));
+  CHECK_ERROR(IndexError, "index [7]", run(grad(at, [](Vector x) { return sum(gather(x, use({1, 7}))); })));
   CHECK_ERROR(ShapeError, "[3] and [4]", run(grad(at, [](Vector x) { return sum(x + generic(4)); })));
   CHECK_ERROR(ShapeError, "[3] and [4]", run(std::get<1>(vjp(at, generic(4), [](Vector x) { return x; }))));
   CHECK_ERROR(ShapeError, "[3] and [4]", run(std::get<1>(jvp(at, generic(4), [](Vector x) { return x; }))));

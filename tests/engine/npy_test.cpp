@@ -93,22 +93,22 @@ TEST_CASE("a mutated header is read rightly or refused") {
 
 namespace {
 
-struct Particle {
+struct Ion {
   i8 charge;
   std::array<double, 2> place;
 
-  bool operator==(const Particle&) const = default;
+  bool operator==(const Ion&) const = default;
 };
-WEFT_RECORD(Particle, charge, place)
+WEFT_RECORD(Ion, charge, place)
 
 }  // namespace
 
 TEST_CASE("a record takes its fields by name, and numbers convert only where that is asked") {
   const TemporaryFolder folder;
-  const std::string path = folder.path("particles.npy");
-  const Array<Particle> particles(extents(2), {Particle{-1, {0.5, 2}}, Particle{1, {3, 4}}});
-  save_npy(path, particles);
-  CHECK(load_npy<Particle>(path) == particles);
+  const std::string path = folder.path("ions.npy");
+  const Array<Ion> ions(extents(2), {Ion{-1, {0.5, 2}}, Ion{1, {3, 4}}});
+  save_npy(path, ions);
+  CHECK(load_npy<Ion>(path) == ions);
   CHECK(npy_info(path).dtype == "{charge: int8, place: float64[2]}");
   CHECK_ERROR(FileError, "structured type {charge", load_npy<float>(path));
 
@@ -118,13 +118,12 @@ TEST_CASE("a record takes its fields by name, and numbers convert only where tha
         with_header(fmt::format("{{'descr': [{}], 'fortran_order': False, 'shape': (1,)}}", fields), "\1\2\3\4\5"));
   };
   const std::string mixed = with_fields("('place', '|u1', (2,)), ('', '|V1'), ('charge', '>i2')");
-  CHECK_ERROR(FileError, "its field 'charge' holds int16, but int8 was asked for", load_npy<Particle>(mixed));
-  CHECK(load_npy_as<Particle>(mixed)(0) == Particle{5, {1, 2}});
-  CHECK_ERROR(FileError, "no field 'place', but only {charge: int8}",
-              load_npy<Particle>(with_fields("('charge', '|i1')")));
+  CHECK_ERROR(FileError, "its field 'charge' holds int16, but int8 was asked for", load_npy<Ion>(mixed));
+  CHECK(load_npy_as<Ion>(mixed)(0) == Ion{5, {1, 2}});
+  CHECK_ERROR(FileError, "no field 'place', but only {charge: int8}", load_npy<Ion>(with_fields("('charge', '|i1')")));
   CHECK_ERROR(FileError, "'place' has extents [], but [2]",
-              load_npy<Particle>(with_fields("('charge', '|i1'), ('place', '<f8')")));
-  CHECK_ERROR(FileError, "larger than 2 GiB", load_npy<Particle>(with_fields("('a', '<f8', (999999, 999999))")));
+              load_npy<Ion>(with_fields("('charge', '|i1'), ('place', '<f8')")));
+  CHECK_ERROR(FileError, "larger than 2 GiB", load_npy<Ion>(with_fields("('a', '<f8', (999999, 999999))")));
 
   save_npy(path, Array<double>(extents(3), {-2.7, 1e9, 0.1}));
   CHECK(load_npy_as<i16>(path) == run(cast<i16>(use(load_npy<double>(path)))));

@@ -53,7 +53,7 @@ inline NodeRef partial_derivative(Primitive primitive, const NodeList& operands,
   const auto number = [&](double value) { return constant_like(y, value); };
   const auto call = [](Primitive function, const NodeRef& x) { return make_primitive(function, {x}); };
   const auto sign = [&](const NodeRef& x) { return make_primitive(copysign, {number(1), x}); };
-  const NodeRef one = number(1);
+  NodeRef one = number(1);
   const auto one_less_square = [&] { return (one - a) * (one + a); };
   const auto gaussian = [&](double factor) { return number(factor * std::numbers::inv_sqrtpi) * call(exp, -(a * a)); };
   switch (primitive) {

@@ -116,7 +116,7 @@ class CollectiveReversal {
   /// The input, with the seed as one more element of each line if there is one.
   [[nodiscard]] NodeRef with_seed(Replica& replica, std::size_t axis) const {
     const SeededView view(node_);
-    const NodeRef input = replica(view.input);
+    NodeRef input = replica(view.input);
     if (graph_.items(view.seed).empty()) return input;
     NodeList layer = shape_of(input);
     layer[axis] = make_index_constant(1);

@@ -204,7 +204,8 @@ class ContractionKernel {
         b_.when(same(round, own), [&] {
           for (int column = 0; column != config_.side; ++column)
             b_.store(shared_, thread_ / across * pitch_ + line_of(thread_ % across, column),
-                     sums[static_cast<std::size_t>(own * config_.side + column)]);
+                     sums[static_cast<std::size_t>(own) * static_cast<std::size_t>(config_.side) +
+                          static_cast<std::size_t>(column)]);
         });
       }
       b_.barrier();
