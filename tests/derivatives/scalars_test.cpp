@@ -22,7 +22,11 @@ TEST_CASE("each primitive of floats has the derivatives that differences give") 
     };
     // Where kernels are compiled, all share a few.
     INFO(row.name);
-    runs_kernels() ? functions.emplace_back(applied) : check_derivatives(generic(6, 1, 0.1, 0.9), applied);
+    if (runs_kernels()) {
+      functions.emplace_back(applied);
+    } else {
+      check_derivatives(generic(6, 1, 0.1, 0.9), applied);
+    }
   }
   if (functions.empty()) return;
   check_first_order(generic(6, 1, 0.1, 0.9), [&](const Vector& x) {
