@@ -9,9 +9,12 @@ cp build/release/bin/{weft_calibrate,weft_bench,weft_tune,weft_overhead,libnull_
 # It is built only where there is an nvcc.
 if [[ -e build/test/bin/thrust_tests ]]; then cp build/test/bin/thrust_tests "$bundle/bin"; fi
 for source in examples/*.cpp; do cp "build/release/bin/$(basename "$source" .cpp)" "$bundle/examples"; done
+rm "$bundle/examples/gpt2" # It needs a download.
 strip "$bundle"/{bin,examples}/*
 ldd "$bundle"/{bin,examples}/* | awk '/lib(fmt|tbb|gomp|stb|Catch2|cudart)/ && !seen[$1]++ { print $3 }' |
   xargs -r cp -L -t "$bundle/lib"
+# Each example holds a copy of the engine, and together they would take the bundle past its size.
+tar --create --gzip --file "$bundle/examples.tar.gz" --directory "$bundle" --remove-files examples
 # Catch2 takes a filter that matches nothing for a failure, so a file whose tests are all hidden is left out.
 grep -lP '^TEST_CASE\((?!.*"\[\.)' tests/{language,engine,kernels}/*_test.cpp | xargs basename -s .cpp >"$bundle/suite.txt"
 cp benchmarks/python_peers.py "$bundle"

@@ -66,8 +66,9 @@ step_tests() {
 }
 
 step_examples() {
+  tar --extract --gzip --file "$bundle/examples.tar.gz" --directory "$unpacked" || return
   {
-    for example in "$bundle"/examples/*; do echo "${example##*/} ${example##*/}"; done
+    for example in "$unpacked"/examples/*; do echo "${example##*/} ${example##*/}"; done
     for seed in 0 50 100 150; do echo "random_programs_$seed weft_fuzz 50 $seed"; done
     echo "large weft_tests [large]"
   } | run_jobs
@@ -115,8 +116,10 @@ for step in "${steps[@]}"; do require_step "$step"; done
 
 [[ $report == /* ]] || report=$PWD/$report
 mkdir -p "$report.logs" && : >"$report" || exit 2
-export bundle report size WEFT_DEVICE=${WEFT_DEVICE:-cuda}
-export PATH=$bundle/bin:$bundle/examples:$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
+unpacked=$(mktemp -d) || exit 2
+trap 'rm -rf "$unpacked"' EXIT
+export bundle unpacked report size WEFT_DEVICE=${WEFT_DEVICE:-cuda}
+export PATH=$bundle/bin:$unpacked/examples:$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
 export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 export -f run_jobs run_job suite_jobs "${all_steps[@]/#/step_}"
 

@@ -5,7 +5,7 @@ set -euo pipefail
 bundle=$(realpath "$1") library=$(realpath "$2")
 tools=$(mktemp -d)
 trap 'rm -rf "$tools"' EXIT
-for tool in bash dirname mkdir nproc tail tee timeout xargs; do ln -s "$(command -v "$tool")" "$tools"; done
+for tool in bash dirname gzip mkdir mktemp nproc rm tail tar tee timeout xargs; do ln -s "$(command -v "$tool")" "$tools"; done
 for python in python3 /usr/bin/python3; do
   if program=$("$python" -c 'import numpy, sys; print(sys.executable)' 2>/dev/null); then
     printf '#!%s\nexec %q "$@"\n' "$BASH" "$program" >"$tools/python3"
