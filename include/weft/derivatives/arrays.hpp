@@ -16,6 +16,11 @@ inline NodeRef filled_like(const NodeRef& like, const NodeList& element) {
 
 inline NodeRef zeros_like(const NodeRef& like) { return filled_like(like, zeros_of(like->fields)); }
 
+/// `cotangent`, or if that is null, zeros for one field of `like`.
+inline NodeRef or_zeros(const NodeRef& cotangent, const NodeRef& like, std::uint32_t field) {
+  return cotangent ? cotangent : filled_like(like, {make_constant(like->fields[field], 0)});
+}
+
 /// The fields of arrays side by side. Their extents are known to equal those of `like`.
 inline NodeRef zipped(const NodeRef& like, const NodeList& arrays) {
   return make_generate(shape_node(like), {}, [&](const Frame& frame) {
@@ -52,12 +57,6 @@ inline NodeRef sum_over(const NodeRef& array, AxisSet axes) {
   return make_fold_of_axes(array, axes, zeros_of(array->fields), Fieldwise{Primitive::add}, unknown_location);
 }
 
-inline NodeRef row_major_position(const NodeList& index, const NodeList& shape) {
-  NodeRef position = index.empty() ? make_index_constant(0) : index.front();
-  for (std::size_t axis = 1; axis < index.size(); ++axis) position = position * shape[axis] + index[axis];
-  return position;
-}
-
 /// The primitive that an operator applies to a field of its two operands alone, if that is all it does there.
 inline std::optional<Primitive> fieldwise_primitive(const Graph& graph, Id combine, std::uint32_t field) {
   const Ids& values = graph.items(combine);
@@ -70,9 +69,10 @@ inline std::optional<Primitive> fieldwise_primitive(const Graph& graph, Id combi
   return is_plain ? std::optional(node.primitive()) : std::nullopt;
 }
 
-/// Whether an operator applies one of `primitives` to each field that is a float.
-inline bool is_fieldwise(const Graph& graph, Id combine, std::initializer_list<Primitive> primitives) {
-  return float_fields(graph.types(graph.items(combine))).all([&](Id field) {
+/// Whether an operator applies one of `primitives` to each of `fields`.
+inline bool is_fieldwise(const Graph& graph, Id combine, const Ids& fields,
+                         std::initializer_list<Primitive> primitives) {
+  return fields.all([&](Id field) {
     return std::ranges::find(primitives, fieldwise_primitive(graph, combine, field)) != primitives.end();
   });
 }

@@ -75,10 +75,6 @@ class RepeatReversal {
  private:
   [[nodiscard]] Id entry() const { return pass_.reversal.placement.scopes()[body_].parent; }
 
-  static NodeRef or_zeros(const NodeRef& cotangent, const NodeRef& like, std::uint32_t field) {
-    return cotangent ? cotangent : filled_like(like, {make_constant(like->fields[field], 0)});
-  }
-
   void add_to_initial(ReversePass& pass, const NodeList& cotangents) const {
     for (std::size_t k = 0; k != slots_.size(); ++k)
       pass.cotangents.add(graph_.items(loop_.initial)[slots_[k].which], slots_[k].field, cotangents[k]);

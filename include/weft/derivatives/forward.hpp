@@ -338,7 +338,8 @@ class Forward : ScalarTangents {
       case Op::permute: {
         const Id combine = PermuteView(node).combine;
         const bool has_winners =
-            graph_.items(combine).empty() || is_fieldwise(graph_, combine, {Primitive::min, Primitive::max});
+            graph_.items(combine).empty() ||
+            is_fieldwise(graph_, combine, float_fields(node.fields), {Primitive::min, Primitive::max});
         return has_winners ? tangent_of_winners(id) : tangent_under_operator(id);
       }
       default: return tangent_under_operator(id);
@@ -391,7 +392,7 @@ class Forward : ScalarTangents {
     const std::size_t count = node.fields.size();
     const Id bounds = node.op == Op::fold_segments || node.op == Op::scan_segments ? SegmentedView(node).bounds : no_id;
     if (node.op != Op::sweep && float_fields(node.fields).size() == count &&
-        is_fieldwise(graph_, view.combine, {Primitive::add})) {
+        is_fieldwise(graph_, view.combine, float_fields(node.fields), {Primitive::add})) {
       return applied_to(id, node.fields, [&](Id operand) {
         if (operand == view.combine || operand == bounds) return NodeRef();
         return graph_[operand].op == Op::list ? make_list(tangents_or_zeros(graph_.items(operand)))

@@ -32,6 +32,12 @@ inline NodeList held_with_any_extents(const NodeRef& holder, NodeList like) {
   return like;
 }
 
+inline NodeRef row_major_position(const NodeList& index, const NodeList& shape) {
+  NodeRef position = index.empty() ? make_index_constant(0) : index.front();
+  for (std::size_t axis = 1; axis < index.size(); ++axis) position = position * shape[axis] + index[axis];
+  return position;
+}
+
 class Replica {
  public:
   /// The outermost replica, which makes every node but the leaves.
@@ -191,8 +197,7 @@ class Replica {
       return make_node(operation, joined({array}, (*this)(view.indices)), node.op == Op::read ? 0 : binder);
     NodeList index = node.op == Op::read ? (*this)(view.indices) : index_;
     if (node.op == Op::flat_element) {
-      NodeRef position = make_index_constant(0);
-      for (std::size_t axis = 0; axis != index_.size(); ++axis) position = position * shape_[axis] + index_[axis];
+      NodeRef position = row_major_position(index_, shape_);
       index = shape_of(array);
       for (std::size_t axis = index.size(); axis-- > 0; position = position / shape_of(array)[axis])
         index[axis] = make_primitive(Primitive::modulo, {position, shape_of(array)[axis]});

@@ -92,12 +92,8 @@ inline void ReversePass::through_choice(const NodeRef& test, FunctionRef<void(Re
     const FieldSlot slot = function.slot(entry.array, entry.field);
     if (!seen.insert(slot.key()).is_new) continue;
     const NodeRef like = replica(entry.array);
-    const auto sum_in = [&](ReversePass& pass) {
-      const NodeRef sum = pass.cotangents.take(slot, like);
-      return sum ? sum : filled_like(like, {make_constant(like->fields[entry.field], 0)});
-    };
-    true_sums.push_back(sum_in(if_true));
-    false_sums.push_back(sum_in(if_false));
+    true_sums.push_back(or_zeros(if_true.cotangents.take(slot, like), like, entry.field));
+    false_sums.push_back(or_zeros(if_false.cotangents.take(slot, like), like, entry.field));
     entries.push_back(entry);
   }
   const NodeList chosen = held_like(make_branch(test, make_list(true_sums), make_list(false_sums)), true_sums);

@@ -54,10 +54,7 @@ class CollectiveReversal {
 
   /// Whether the operator applies one of `primitives` to each field that has a cotangent.
   [[nodiscard]] bool applies_only(std::initializer_list<Primitive> primitives) const {
-    return fields_.all([&](Id field) {
-      return std::ranges::find(primitives, fieldwise_primitive(graph_, CombiningView(node_).combine, field)) !=
-             primitives.end();
-    });
+    return is_fieldwise(graph_, CombiningView(node_).combine, fields_, primitives);
   }
 
   /// The operator, as `replica` makes it.

@@ -47,8 +47,7 @@ enum class Code : std::uint8_t {
   atomic,        // position, value, and for compare_exchange the new value; `bits` is the Atomic; gives the old value
   // On the host only: the rows, vectors and lanes of a block of sums, and the strides of a row and of a term in the
   // left panel, all constants; the positions of the left panel, the right one and the sums; the stride of a row of
-  // sums; the
-  // number of terms; and whether to add to the old sums.
+  // sums; the number of terms; and whether to add to the old sums.
   multiply_panels,
   stream,    // position, address, count; on the host only, a copy whose stores bypass the cache
   prefetch,  // position; `bits` is the level of cache
