@@ -21,6 +21,7 @@
 #endif
 
 #include "weft/api/access.hpp"
+#include "weft/api/distribution.hpp"
 #include "weft/api/format.hpp"
 #include "weft/api/mdspan.hpp"
 #include "weft/api/npy.hpp"

@@ -117,10 +117,7 @@ int cuDevicePrimaryCtxRelease_v2(int /*device*/) {
 
 int cuCtxPushCurrent_v2(void* context) {
   const std::scoped_lock lock(state().mutex);
-  const Pointer device = reinterpret_cast<Pointer>(context) - reinterpret_cast<Pointer>(state().contexts.data());
-  if (device >= state().contexts.size() || state().retained == 0)
-    violation("a context was pushed that is not retained");
-  context_stack.devices.at(context_stack.depth++) = static_cast<int>(device);
+  context_stack.devices.at(context_stack.depth++) = device_of(context);
   return 0;
 }
 
@@ -189,6 +186,29 @@ int cuMemcpyDtoDAsync_v2(Pointer to, Pointer from, std::size_t bytes, void* stre
     enqueue(stream, [=, held = std::pair(device_block(to, bytes), device_block(from, bytes))] {
       std::memcpy(host(to), host(from), bytes);
     });
+  });
+}
+
+/// The first two GPUs can reach each other, and no others can.
+int cuDeviceCanAccessPeer(int* can_access, int device, int peer) {
+  return api(anywhere, [&] { *can_access = device + peer == 1 ? 1 : 0; });
+}
+
+int cuCtxEnablePeerAccess(void* peer, unsigned /*flags*/) {
+  return api(in_context, [&] {
+    if (current_device() + device_of(peer) != 1) violation("access was enabled to a GPU that is no peer");
+    return state().peers.insert({current_device(), device_of(peer)}).second ? 0 : 704;
+  });
+}
+
+int cuMemcpyPeerAsync(Pointer to, void* to_context, Pointer from, void* from_context, std::size_t bytes, void* stream) {
+  return api(in_context, [&] {
+    const auto source = block_at(from, bytes);
+    if (!source || source->pinned || source->device != device_of(from_context) ||
+        device_of(to_context) != current_device())
+      violation("a peer copy names the wrong context");
+    enqueue(stream,
+            [=, held = std::pair(source, device_block(to, bytes))] { std::memcpy(host(to), host(from), bytes); });
   });
 }
 

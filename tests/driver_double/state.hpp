@@ -7,6 +7,7 @@
 #include <iterator>
 #include <map>
 #include <mutex>
+#include <set>
 #include <sstream>
 
 #include "driver_double/hardware.hpp"
@@ -81,7 +82,8 @@ struct State {
   long graph_launches = 0, products = 0;
   std::map<Pointer, std::shared_ptr<Block>> blocks;
   const std::shared_ptr<Stream> legacy_stream = std::make_shared<Stream>();
-  std::array<char, 8> contexts{};  // the address of each is the primary context of the device with its number
+  std::array<char, 8> contexts{};       // the address of each is the primary context of the device with its number
+  std::set<std::pair<int, int>> peers;  // a device, and one whose memory it has been given access to
   std::size_t memory_limit = hardware.memory_bytes;
 };
 
@@ -99,6 +101,12 @@ inline thread_local ContextStack context_stack{};
 
 inline bool has_context() { return context_stack.depth != 0; }
 inline int current_device() { return context_stack.devices.at(context_stack.depth - 1); }
+
+inline int device_of(void* context) {
+  const Pointer device = reinterpret_cast<Pointer>(context) - reinterpret_cast<Pointer>(state().contexts.data());
+  if (device >= state().contexts.size() || state().retained == 0) violation("a context was used that is not retained");
+  return static_cast<int>(device);
+}
 
 inline int setting(const char* name, int otherwise) {
   return std::stoi(environment(name).value_or(std::to_string(otherwise)));

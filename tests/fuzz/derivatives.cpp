@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <weft/autodiff.hpp>
 
+#include "../support/groups.hpp"
 #include "axes.hpp"
 #include "recurrences.hpp"
 #include "weft/ir/print.hpp"
@@ -148,6 +149,7 @@ int main(int argc, char** argv) try {
   const std::uint64_t count = std::stoull(argv[1]);
   const std::uint64_t first = argc > 2 ? std::stoull(argv[2]) : 0;
   makes_real_functions = true;
+  use_group_if_asked();
   Tally tally;
   for (std::uint64_t seed = first; seed != first + count; ++seed) {
     const std::string finding = judge(Recipe(seed), seed, tally);

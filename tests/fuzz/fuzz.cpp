@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <optional>
 
+#include "../support/groups.hpp"
 #include "launches.hpp"
 #include "weft/ir/print.hpp"
 #include "weft/ir/trace.hpp"
@@ -159,13 +160,14 @@ int main(int argc, char** argv) try {
   if (argc < 2) throw std::runtime_error("usage: weft_fuzz COUNT [FIRST_SEED]");
   const std::uint64_t count = std::stoull(argv[1]);
   const std::uint64_t first = argc > 2 ? std::stoull(argv[2]) : 0;
-  const std::string name = weft::default_device().name();
   if (weft::default_device().kind() == weft::DeviceKind::cpu) {
     // No program here is large enough for streaming stores, so those with longer rows get them anyway.
     weft::detail::Tunings& tunings = weft::detail::tunings_of(*weft::default_device().weft_state());
     tunings.cpu_stream_mebibytes = 0;
     tunings.cpu_stream_columns = 32;
   }
+  use_group_if_asked();
+  const std::string name = weft::default_device().name();
   Tally tally;
   for (std::uint64_t seed = first; seed != first + count; ++seed) {
     const std::string finding = judge(Recipe(seed), tally);

@@ -4,11 +4,12 @@
 #include <exception>
 
 #include "support/catch.hpp"
-#include "weft/api/device.hpp"
+#include "support/groups.hpp"
 
 int main(int argc, char** argv) {
   constexpr int skipped = 77;
   try {
+    use_group_if_asked();
     std::printf("device: %s\n", weft::default_device().info().model.c_str());
   } catch (const std::exception& error) {
     std::printf("skipped: %s\n", error.what());

@@ -21,8 +21,13 @@ WEFT_API bool hides_a_gpu(const DeviceError& error);
 }  // namespace cuda
 
 namespace cpu {
+
 WEFT_API std::shared_ptr<DeviceState> open();
-}
+
+/// Leaves the process with at most so many threads for its kernels.
+WEFT_API void keep_to(int threads);
+
+}  // namespace cpu
 
 namespace simulator {
 /// `name` is "simulator", or that with a colon and a seed.

@@ -24,8 +24,9 @@ class Repeat : public Extension {
 
 inline constexpr Repeat repeat_definition;
 
-WEFT_API NodeRef make_repeat(const NodeRef& state, const NodeRef& initial, const NodeRef& test, const NodeRef& next) {
-  return make_node({.op = Op::repeat, .extension = &repeat_definition},
+WEFT_API NodeRef make_repeat(const NodeRef& state, const NodeRef& initial, const NodeRef& test, const NodeRef& next,
+                             Bits flags) {
+  return make_node({.op = Op::repeat, .bits = flags, .extension = &repeat_definition},
                    {state, initial, after_obligations(test), next});
 }
 

@@ -37,6 +37,8 @@ struct DeviceStatistics {
   std::size_t peak_bytes_in_use = 0;  ///< Since the last `trim`.
   std::size_t bytes_cached = 0;       ///< Freed, and kept by the pool for reuse.
   Traffic traffic = {};               ///< Zeros on any device but the simulator.
+  std::uint64_t bytes_sent = 0;       ///< Of arrays, by this process's ranks to other ranks.
+  std::uint64_t messages_sent = 0;    ///< That carried those bytes. Each field of an element has its own.
 };
 
 }  // namespace weft::inline WEFT_ABI

@@ -21,6 +21,10 @@ inline constexpr std::size_t max_guards = 256;
 /// Nested `acond`, `awhile` and `iterate`.
 inline constexpr std::size_t max_control_depth = 1'000;
 
+/// A distributed device splits an array of this many elements. It is quicker to compute a smaller one on every rank
+/// than to exchange it.
+inline constexpr std::int64_t least_split_elements = 1 << 14;
+
 /// Each of a device's caches of plans and kernels holds at least this many of the latest, and at most twice as many.
 inline constexpr std::size_t cached_kernels = 512;
 

@@ -24,6 +24,8 @@ struct Report {
   std::string cuda_source;          ///< Empty for a device that runs on the host.
   std::string text;                 ///< The steps, and why each array is fused or stored. This is what prints.
   std::string graphviz;             ///< The steps and the arrays between them, for `dot`.
+  /// What this process's ranks would send to other ranks, over all the rounds of an `iterate`.
+  std::size_t exchanged_bytes = 0;
 };
 
 /// What a kernel does with one of its parameters.

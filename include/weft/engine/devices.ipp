@@ -13,6 +13,8 @@ namespace weft::inline WEFT_ABI::detail {
 
 WEFT_API DeviceRef open_device(std::string_view name) { return Registry::instance().open(name); }
 WEFT_API DeviceRef open_default_device() { return Registry::instance().open_default(); }
+WEFT_API DeviceRef open_device_in_turn(int turn) { return Registry::instance().open_in_turn(turn); }
+WEFT_API void impose_default_device(DeviceRef device) { Registry::instance().impose_default(std::move(device)); }
 WEFT_API void close_devices() noexcept { Registry::instance().close(); }
 
 WEFT_API SmallVector<DeviceRef> open_all_devices() {
@@ -37,10 +39,35 @@ WEFT_API std::string describe_devices() {
 }
 
 WEFT_API const DeviceInfo& info_of(const DeviceState& device) { return device.platform->info; }
-WEFT_API void limit_memory(DeviceState& device, std::size_t bytes) { device.pool->set_limit(bytes); }
-WEFT_API void trim_memory(DeviceState& device) { device.pool->trim(); }
+
+WEFT_API void keep_to_threads(DeviceState& device, int threads) {
+  DeviceInfo& info = device.platform->info;
+  if (info.kind != DeviceKind::cpu || threads >= info.processors || environment("WEFT_THREADS")) return;
+  cpu::keep_to(threads);
+  info.processors = threads;
+  if (Target* const target = device.backend->target()) target->processors = threads;
+}
+
+/// The pools in which a device's arrays are.
+inline SmallVector<MemoryPool*> pools_of(const DeviceState& device) {
+  const Distributor* const distributor = device.backend->distributor();
+  if (distributor == nullptr) return {device.pool.get()};
+  SmallVector<MemoryPool*> pools;
+  for (const DeviceRef& member : distributor->devices) pools.push_back(member->pool.get());
+  return pools;
+}
+
+WEFT_API void limit_memory(DeviceState& device, std::size_t bytes) {
+  for (MemoryPool* const pool : pools_of(device)) pool->set_limit(bytes);
+}
+
+WEFT_API void trim_memory(DeviceState& device) {
+  for (MemoryPool* const pool : pools_of(device)) pool->trim();
+  if (device.backend->distributor() != nullptr) device.pool->trim();
+}
 
 WEFT_API DeviceStatistics statistics_of(const DeviceState& device) {
+  if (const Distributor* const distributor = device.backend->distributor()) return distributor->statistics();
   DeviceStatistics statistics{device.backend->kernels_compiled, device.backend->kernels_launched};
   device.pool->report(statistics);
   statistics.traffic = device.platform->traffic();
@@ -53,6 +80,7 @@ WEFT_API Tunings& tunings_of(DeviceState& device) {
 }
 
 WEFT_API std::function<std::vector<KernelTime>()> watch_kernels(const DeviceRef& device) {
+  if (Distributor* const distributor = device->backend->distributor()) return distributor->watch_kernels();
   TimeLogs& logs = device->backend->time_logs;
   const std::shared_ptr<TimeLogs::Log> log(new TimeLogs::Log, [device, &logs](TimeLogs::Log* own) {
     logs.close(*own);

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "weft/core/device_info.hpp"
+#include "weft/core/function_ref.hpp"
 #include "weft/core/options.hpp"
 #include "weft/core/report.hpp"
 #include "weft/engine/sources.hpp"
@@ -53,6 +54,12 @@ struct LaunchShape {
 
 WEFT_API DeviceRef open_device(std::string_view name);
 WEFT_API DeviceRef open_default_device();
+/// The default device, for a process that is number `turn` of several on this host.
+WEFT_API DeviceRef open_device_in_turn(int turn);
+/// Leaves the other cores to other processes, if the device runs on them and WEFT_THREADS does not say otherwise.
+WEFT_API void keep_to_threads(DeviceState& device, int threads);
+/// Makes `device` the default whatever WEFT_DEVICE says, so that a suite of tests can run on a group.
+WEFT_API void impose_default_device(DeviceRef device);
 WEFT_API SmallVector<DeviceRef> open_all_devices();
 WEFT_API std::string describe_devices();
 WEFT_API void close_devices() noexcept;
@@ -106,6 +113,10 @@ WEFT_API std::shared_ptr<const CompiledProgram> compile_arrays(const DeviceRef& 
 WEFT_API ArrayRefs call_program(const Place& place, const CompiledProgram& program, const Arguments& arguments);
 
 WEFT_API ArrayRef allocate_array(const Place& place, Fields types, std::span<const std::int64_t> extents);
+
+/// The array whose rows `upload` puts on each rank's own device, and the rows of one that this process holds.
+WEFT_API ArrayRef upload_own_shard(const Place& place, FunctionRef<ArrayRef(const Place&)> upload);
+WEFT_API ArrayRef own_shard_of(const ArrayRef& array);
 
 /// Called when a handle ends unconsumed.
 WEFT_API void note_dropped(const DeviceArray& array) noexcept;

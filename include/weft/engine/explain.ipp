@@ -11,6 +11,8 @@ namespace weft::inline WEFT_ABI::detail {
 WEFT_API Report explain_arrays(const DeviceState* device, const Options& options, const NodeList& roots) {
   static constexpr Target sm_90{Target::Kind::gpu, 132};
   const Trace trace(roots, options_key(options));
+  if (device != nullptr && device->backend->distributor() != nullptr)
+    return device->backend->distributor()->explain(trace, options);
   const Target* const own = device != nullptr ? device->backend->target() : &sm_90;
   Target target = own != nullptr ? *own : Target{Target::Kind::cpu};
   target.block_size = options.block_size;

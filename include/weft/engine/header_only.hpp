@@ -75,6 +75,7 @@
 #pragma GCC push_options
 #pragma GCC optimize("O1")
 #include "weft/engine/engine_api.hpp"
+#include "weft/engine/groups.hpp"
 #include "weft/handwritten/definition.hpp"
 #include "weft/ops/arrays.hpp"
 #include "weft/ops/assembly.hpp"

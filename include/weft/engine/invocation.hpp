@@ -40,6 +40,7 @@ class Invocation {
     add_status(array.status);
     for (const Slice& field : array.fields) field.memory->require_readable();
     bindings.sources.push_back(array.fields);
+    if (array.shards) bindings.shards.push_back(array.shards);
   }
 
   /// The results fail if the launch that made `array` does, although they use only its extents.

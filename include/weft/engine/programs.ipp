@@ -15,8 +15,22 @@
 namespace weft::inline WEFT_ABI::detail {
 
 /// Planning, staging and the interpreting devices use the host's heap, which may run out.
-[[noreturn, gnu::cold]] inline void throw_host_is_full() {
-  throw_error<OutOfMemory>("the host has no memory left for a program");
+inline constexpr const char* host_is_full = "the host has no memory left for a program";
+
+[[noreturn, gnu::cold]] inline void throw_host_is_full() { throw OutOfMemory(host_is_full); }
+
+/// Throws the error that has ended a launch. If the device has ranks elsewhere, they throw it too.
+[[noreturn, gnu::cold]] inline void fail_launch(const Place& place) {
+  std::exception_ptr error;
+  try {
+    throw;
+  } catch (const std::bad_alloc&) {
+    error = std::make_exception_ptr(OutOfMemory(host_is_full));
+  } catch (const std::exception&) {
+    error = std::current_exception();
+  }
+  Distributor* const distributor = place.device->backend->distributor();
+  std::rethrow_exception(distributor != nullptr ? distributor->share_error(error) : error);
 }
 
 WEFT_API ArrayRefs launch_arrays(const Place& place, const Options& options, NodeList roots, bool detach) try {
@@ -34,8 +48,8 @@ WEFT_API ArrayRefs launch_arrays(const Place& place, const Options& options, Nod
     invocation.add_source(input_of(*sources[k]), sources[k]->fields, consumes && is_private[k]);
   invocation.add_results(roots);
   return invocation.run(*executable, detach);
-} catch (const std::bad_alloc&) {
-  throw_host_is_full();
+} catch (const std::exception&) {
+  fail_launch(place);
 }
 
 struct CompiledProgram {
@@ -102,8 +116,8 @@ WEFT_API ArrayRefs call_program(const Place& place, const CompiledProgram& progr
   }
   invocation.add_results(program.roots);
   return invocation.run(*program.executable, true);
-} catch (const std::bad_alloc&) {
-  throw_host_is_full();
+} catch (const std::exception&) {
+  fail_launch(place);
 }
 
 /// The stream that computed an array, unless that has been given back to its owner.
@@ -130,6 +144,7 @@ WEFT_API void await_array(const DeviceArray& array) try {
 }
 
 WEFT_API SmallVector<std::shared_ptr<std::byte>> download_fields(const DeviceArray& array, bool sole_owner) {
+  if (array.shards) return array.device->backend->distributor()->download(array);
   const Channel channel = channel_of(array);
   SmallVector<std::shared_ptr<std::byte>> fields;
   for (const Slice& slice : array.fields) {
@@ -147,7 +162,18 @@ WEFT_API SmallVector<std::shared_ptr<std::byte>> download_fields(const DeviceArr
   return fields;
 }
 
+WEFT_API ArrayRef upload_own_shard(const Place& place, FunctionRef<ArrayRef(const Place&)> upload) {
+  Distributor* const distributor = place.device->backend->distributor();
+  return distributor != nullptr ? distributor->upload_shard(place, upload) : upload(place);
+}
+
+WEFT_API ArrayRef own_shard_of(const ArrayRef& array) {
+  return array->shards ? array->device->backend->distributor()->own_shard(array) : array;
+}
+
 WEFT_API ArrayRef allocate_array(const Place& place, Fields types, std::span<const std::int64_t> extents) {
+  if (Distributor* const distributor = place.device->backend->distributor())
+    return distributor->allocate(place, types, {extents.begin(), extents.end()});
   DeviceArray array{place.device, std::move(types), {extents.begin(), extents.end()}, {}, {}, {}};
   while (array.fields.size() != array.types.size())
     array.fields.push_back(place.stream->allocate(array.bytes(array.fields.size())));

@@ -40,7 +40,11 @@ class Registry {
     return devices_[text_key(name)] = device;
   }
 
+  /// It must be called before other threads use weft.
+  void impose_default(std::shared_ptr<DeviceState> device) { imposed_ = std::move(device); }
+
   std::shared_ptr<DeviceState> open_default() {
+    if (imposed_) return imposed_;
     if (const auto chosen = environment("WEFT_DEVICE")) {
       try {
         return open(*chosen);
@@ -58,6 +62,12 @@ class Registry {
     if (best_ || (best_ = try_open("cpu", causes))) return best_;
     fmt::print(stderr, "weft: running on the slow reference device.\n{}", causes);
     return best_ = open("reference");
+  }
+
+  std::shared_ptr<DeviceState> open_in_turn(int turn) {
+    std::string causes;
+    const int gpus = environment("WEFT_DEVICE").value_or("cuda") == "cuda" ? find_gpus(causes).count : 0;
+    return gpus > 1 ? open(gpu_name(turn % gpus)) : open_default();
   }
 
   /// The devices that work. A line for each that does not is added to `causes`.
@@ -121,7 +131,7 @@ class Registry {
 
   RecursiveMutex mutex_;
   KeyMap<std::shared_ptr<DeviceState>> devices_;  // by name
-  std::shared_ptr<DeviceState> best_;
+  std::shared_ptr<DeviceState> best_, imposed_;
   bool warned_of_gpu_ = false;
 };
 

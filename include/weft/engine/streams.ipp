@@ -11,7 +11,15 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+/// Foreign code works with the memory and the streams of one device.
+inline void require_single(const DeviceState& device, const char* what) {
+  if (device.backend->distributor() == nullptr) return;
+  throw_error<DeviceError>("{} is spread over several devices, so it has no {}; use one of them",
+                           device.platform->info.name, what);
+}
+
 WEFT_API Place wrap_place(const DeviceRef& device, void* native) {
+  require_single(*device, "native streams");
   const auto give_back = [](StreamState* stream) {
     Ledger everything;
     everything.after_write(stream->now());
@@ -37,6 +45,7 @@ WEFT_API std::shared_ptr<LeasePool> make_stream_pool(const DeviceRef& device, in
 }
 
 WEFT_API std::shared_ptr<LeasePool> blas_pool(const DeviceRef& device) {
+  require_single(*device, "cuBLAS handles");
   std::shared_ptr<LeasePool> pool = device->backend->driver->blas_handles();
   if (!pool)
     throw_error<DeviceError>("{} has no cuBLAS; on a GPU, install it or set WEFT_CUBLAS to the library",
@@ -93,6 +102,7 @@ class ForeignAccess {
 
 WEFT_API std::shared_ptr<const SmallVector<void*>> open_access(const Place& place, const ArrayRef& array, bool writes) {
   place.device->require_own(*array);
+  require_single(*place.device, "pointers to its buffers");
   const auto access = share<ForeignAccess>(new ForeignAccess(place, writes));
   for (const Slice& field : array->fields) access->add(field);
   return {access, &access->pointers};
@@ -111,10 +121,11 @@ inline void require_reachable(const Platform& platform, Address first, std::size
   }
 }
 
-WEFT_API bool is_read_only(const DeviceArray& array) { return array.fields[0].memory->is_read_only(); }
+WEFT_API bool is_read_only(const DeviceArray& array) { return !array.shards && array.fields[0].memory->is_read_only(); }
 
 WEFT_API ArrayRef wrap_array(const Place& place, ForeignMemory memory, ScalarType type,
                              std::span<const std::int64_t> extents) {
+  require_single(*place.device, "memory that could be wrapped");
   Platform& platform = *place.device->platform;
   if (platform.info.kind == DeviceKind::simulator)
     throw_error<DeviceError>("the simulator has no memory but its own to wrap");

@@ -11,6 +11,7 @@
 #include "weft/core/mutex.hpp"
 #include "weft/core/options.hpp"
 #include "weft/core/recent_map.hpp"
+#include "weft/exec/distributor.hpp"
 #include "weft/exec/kernel_driver.hpp"
 #include "weft/exec/time_logs.hpp"
 #include "weft/ir/trace.hpp"
@@ -36,7 +37,22 @@ class StreamState : public Channel {
   }
   static constexpr std::size_t counter_bytes = counter_count * sizeof(std::uint32_t);
 
+  /// Memory for a kernel's result. One that is large beside the margin has that much room on either side of it.
+  [[nodiscard]] Slice allocate_result(std::size_t bytes) const {
+    const std::size_t room = margin_ <= bytes / margins_per_array ? margin_ : 0;
+    return {allocate(bytes + 2 * room).memory, room};
+  }
+
+  /// Asks for `room` around later arrays of about `bytes`, into which a rank can receive their halos.
+  void widen_margins(std::size_t room, std::size_t bytes) {
+    room = (room + allocation_granule - 1) / allocation_granule * allocation_granule;
+    if (room <= bytes / margins_per_array && (room > margin_ || margin_ > bytes / margins_per_array)) margin_ = room;
+  }
+
  private:
+  static constexpr std::size_t margins_per_array = 32;
+
+  std::size_t margin_ = 0;
   Mutex mutex_;
   Slice zeros_;
 };
@@ -47,7 +63,8 @@ struct Bindings {
   SmallVector<Slices, 4> sources = {};
   SmallVector<std::shared_ptr<FaultStatus>> statuses = {};  // of sources that may yet turn out to have failed
   const std::shared_ptr<DeviceState>* device = nullptr;
-  bool recurring = false;  // the same launches are likely to come again
+  bool recurring = false;                                          // the same launches are likely to come again
+  SmallVector<std::shared_ptr<distribution::Shards>> shards = {};  // of the sources that have no slices
 };
 
 /// Carries a fault that the host met in the middle of a run to where the results are awaited.
@@ -93,6 +110,8 @@ class Backend {
   /// What its programs are scheduled for, or null if they have no kernels. It may be changed only before the first
   /// program is prepared.
   [[nodiscard]] virtual Target* target() { return nullptr; }
+  /// Null unless the device is spread over others.
+  [[nodiscard]] virtual Distributor* distributor() { return nullptr; }
 
   LoadedKernel load(const Kernel& kernel, const Options& options) {
     if (kernel.parameters.size() > max_parameters)

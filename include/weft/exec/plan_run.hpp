@@ -40,7 +40,7 @@ class PlanRun final : PlanWalker {
   }
 
  private:
-  Slice allocate(std::size_t bytes) override { return stream_.allocate(bytes); }
+  Slice allocate(std::size_t bytes) override { return stream_.allocate_result(bytes); }
   Slice upload(const KernelArguments& words) override {
     return stream_.upload(words.data(), words.size() * sizeof(Bits));
   }

@@ -12,8 +12,8 @@ struct KernelDefinition;
 
 WEFT_API std::shared_ptr<KernelDefinition> define_kernel(Script script, const Options& options);
 
-WEFT_API ArrayRefs launch_kernel(const Place& place, KernelDefinition& kernel, const NamedSizes& sizes,
-                                 const LaunchShape& shape, const Arguments& arguments);
+WEFT_API ArrayRefs launch_kernel(const Place& place, const std::shared_ptr<KernelDefinition>& definition,
+                                 const NamedSizes& sizes, const LaunchShape& shape, const Arguments& arguments);
 /// Throws unless a device has what a launch's type asks for.
 using ProfileCheck = void (*)(const DeviceInfo&);
 

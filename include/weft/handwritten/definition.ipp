@@ -103,8 +103,29 @@ WEFT_API std::shared_ptr<KernelDefinition> define_kernel(Script script, const Op
   return share<KernelDefinition>(new KernelDefinition(std::move(script), options));
 }
 
-WEFT_API ArrayRefs launch_kernel(const Place& place, KernelDefinition& kernel, const NamedSizes& sizes,
-                                 const LaunchShape& shape, const Arguments& arguments) {
+/// A distributed device runs only programs, so there a launch is a program of one call.
+inline NodeList as_program(const std::shared_ptr<KernelDefinition>& kernel, const NamedSizes& sizes,
+                           const LaunchShape& shape, const Arguments& arguments) {
+  NodeList scalars;
+  for (const Bits bits : arguments.scalars)
+    scalars.push_back(make_host_value(kernel->script.argument_types[scalars.size()], bits));
+  NodeList arrays;
+  for (const Arguments::Array& array : arguments.arrays) {
+    const Script::Global& parameter = kernel->script.globals[arrays.size()];
+    NodeList extents;
+    for (const std::int64_t extent : std::span(array.extents).first(parameter.rank))
+      extents.push_back(make_host_value(ScalarType::i64, to_bits(extent)));
+    arrays.push_back(make_source(parameter.types, extents, share<const Source>(new Input(array.data))));
+  }
+  const ProfileCheck checked_already = [](const DeviceInfo& /*device*/) {};
+  return make_kernel_call(kernel, sizes, shape, checked_already, scalars, std::move(arrays));
+}
+
+WEFT_API ArrayRefs launch_kernel(const Place& place, const std::shared_ptr<KernelDefinition>& definition,
+                                 const NamedSizes& sizes, const LaunchShape& shape, const Arguments& arguments) {
+  KernelDefinition& kernel = *definition;
+  if (place.device->backend->distributor() != nullptr)
+    return launch_arrays(place, kernel.options, as_program(definition, sizes, shape, arguments), true);
   const ReadyKernel ready = kernel.ready_for(place, sizes, shape);
   Invocation invocation(place.device, *place.stream);
   invocation.bindings.host_values = arguments.scalars;

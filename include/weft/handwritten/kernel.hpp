@@ -146,7 +146,7 @@ class Kernel<void(P...)> {
       (detail::KernelParameter<P>::bind(arguments, place, std::forward<X>(given)), ...);
     using Results = typename decltype(detail::together(std::declval<Outputs>()))::type;
     return detail::deliver<detail::AsPending, Results>(
-        detail::launch_kernel(place, *definition_, sizes_, shape, arguments));
+        detail::launch_kernel(place, definition_, sizes_, shape, arguments));
   }
 
   template <class... X>

@@ -92,6 +92,7 @@ struct Script {
   Id statements = 0;
   Id parameters = 0;
   Ids argument_parameters = {};  // for each scalar argument
+  Fields argument_types = {};
   SmallVector<Global> globals = {};
   SmallVector<Array> arrays = {};
   SmallVector<std::string> size_names = {};

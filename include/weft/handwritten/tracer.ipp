@@ -109,6 +109,7 @@ WEFT_API Id Tracer::add_arrays(const Fields& fields, Script::Array like) {
 
 WEFT_API NodeRef Tracer::add_argument(ScalarType type) {
   script.argument_parameters.push_back(script.parameters);
+  script.argument_types.push_back(type);
   return add({Verb::argument, {}, static_cast<Id>(script.argument_parameters.size() - 1), 0, {}, type}, {type})[0];
 }
 

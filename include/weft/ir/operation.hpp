@@ -153,6 +153,7 @@ enum RepeatFlags : Bits {
   // are the function's results, and the rest its arguments. A round takes cotangents of the former to those of the
   // latter.
   repeat_is_rule = 2,
+  repeat_is_merge_sort = 4,  // Each round merges runs of its one array, and it ends when that is sorted.
 };
 
 /// The `attribute` of an `alias`.

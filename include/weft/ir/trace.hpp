@@ -38,7 +38,8 @@ class Trace {
     return values;
   }
 
-  [[nodiscard]] ArrayProgram program() const {
+  /// `placed` is told what each node has become.
+  [[nodiscard]] ArrayProgram program(FunctionRef<void(const Node&, Id)> placed = nullptr) const {
     ArrayProgram program;
     Ids merged;
     Bits host_values = 0;
@@ -53,6 +54,7 @@ class Trace {
       for (Id& operand : operands) operand = merged[edges_[edge++]];
       const Id same = node->op == Op::alias ? operands.front() : past_gradient_rule(program.graph, operation, operands);
       merged.push_back(same != no_id ? same : program.graph.add(std::move(operation), std::move(operands)));
+      if (placed) placed(*node, merged.back());
     }
     for (const Id result : results_) program.results.push_back(merged[result]);
     return program;

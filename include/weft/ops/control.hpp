@@ -19,7 +19,8 @@ WEFT_API NodeRef make_branch(const NodeRef& test, const NodeRef& if_true, const 
 
 /// A bundle of the arrays that `state` ends as. It starts as the list `initial`, and becomes the list `next` for as
 /// long as `test` holds.
-WEFT_API NodeRef make_repeat(const NodeRef& state, const NodeRef& initial, const NodeRef& test, const NodeRef& next);
+WEFT_API NodeRef make_repeat(const NodeRef& state, const NodeRef& initial, const NodeRef& test, const NodeRef& next,
+                             Bits flags = 0);
 
 /// The same for `count` rounds.
 WEFT_API NodeRef make_iterate(const NodeRef& state, const NodeRef& initial, const NodeRef& count, const NodeRef& next);

@@ -184,7 +184,8 @@ WEFT_API NodeRef make_merge_sort(const NodeRef& keys, const NodeRef& payload, Or
         b.resize(keys->fields.size());
         return before(a, b);
       });
-  const NodeRef repeat = make_repeat(state, make_list({all}), width < shape.back(), make_list({next}));
+  const NodeRef repeat =
+      make_repeat(state, make_list({all}), width < shape.back(), make_list({next}), repeat_is_merge_sort);
   return make_reshape(make_result(repeat, 0, all->fields, unknown), shape);
 }
 

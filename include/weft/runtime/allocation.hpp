@@ -16,7 +16,7 @@ namespace weft::inline WEFT_ABI::detail {
 class Allocation {
  public:
   Allocation(std::shared_ptr<MemoryPool> pool, std::size_t bytes, const Queue& queue)
-      : pool_(std::move(pool)), block_(pool_->take(bytes, queue)) {}
+      : pool_(std::move(pool)), size_(bytes), block_(pool_->take(bytes, queue)) {}
   Allocation(Address foreign, std::shared_ptr<const void> owner, Mutability mutability)
       : owner_(std::move(owner)), mutability_(mutability), block_{foreign, 0, {}} {}
   Allocation(const Allocation&) = delete;
@@ -32,6 +32,8 @@ class Allocation {
   }
 
   [[nodiscard]] Address address() const { return block_.address; }
+  /// The bytes that a pool was asked for.
+  [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] std::size_t capacity() const { return block_.bytes; }
   [[nodiscard]] bool is_ours() const { return pool_ != nullptr; }
   [[nodiscard]] bool is_read_only() const { return mutability_ == Mutability::read_only; }
@@ -68,6 +70,7 @@ class Allocation {
 
  private:
   std::shared_ptr<MemoryPool> pool_;
+  std::size_t size_ = 0;
   std::shared_ptr<const void> owner_;
   Mutability mutability_ = Mutability::writable;
   bool is_handed_over_ = false;

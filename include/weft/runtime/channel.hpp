@@ -48,23 +48,34 @@ class Channel {
 
   [[nodiscard]] Slice allocate_zeros(std::size_t bytes) const {
     Slice slice = allocate(bytes);
-    if (bytes != 0) write(slice, [&] { queue_->zero(address_of(slice), bytes); });
+    zero(slice, bytes);
     return slice;
   }
 
   [[nodiscard]] Slice upload(const void* from, std::size_t bytes) const {
     Slice slice = allocate(bytes);
-    if (bytes != 0) write(slice, [&] { queue_->upload(address_of(slice), from, bytes); });
+    upload(slice, from, bytes);
     return slice;
   }
 
   [[nodiscard]] Slice duplicate(const Slice& from, std::size_t bytes) const {
     Slice slice = allocate(bytes);
-    Allocation* const source = from.memory.get();
-    Allocation* const target = slice.memory.get();
-    if (bytes != 0)
-      submit({&source, 1}, {&target, 1}, [&] { queue_->copy(address_of(slice), address_of(from), bytes); });
+    copy(slice, from, bytes);
     return slice;
+  }
+
+  void zero(const Slice& to, std::size_t bytes) const {
+    if (bytes != 0) write(to, [&] { queue_->zero(address_of(to), bytes); });
+  }
+
+  void upload(const Slice& to, const void* from, std::size_t bytes) const {
+    if (bytes != 0) write(to, [&] { queue_->upload(address_of(to), from, bytes); });
+  }
+
+  void copy(const Slice& to, const Slice& from, std::size_t bytes) const {
+    Allocation* const source = from.memory.get();
+    Allocation* const target = to.memory.get();
+    if (bytes != 0) submit({&source, 1}, {&target, 1}, [&] { queue_->copy(address_of(to), address_of(from), bytes); });
   }
 
   void download(void* to, const Slice& from, std::size_t bytes) const {
@@ -72,12 +83,18 @@ class Channel {
     if (bytes != 0) submit({&source, 1}, {}, [&] { queue_->download(to, address_of(from), bytes); });
   }
 
- private:
   void write(const Slice& slice, FunctionRef<void()> enqueue) const {
     Allocation* const target = slice.memory.get();
     submit({}, {&target, 1}, enqueue);
   }
 
+  /// Waits for all queued uses of this memory, so that something outside the ledger may read or write it.
+  void settle(const Slice& slice) const {
+    write(slice, [] {});
+    queue_->finish(queue_->submitted());
+  }
+
+ private:
   std::shared_ptr<MemoryPool> pool_;
   std::shared_ptr<Queue> queue_;
 };

@@ -13,6 +13,9 @@ namespace weft::inline WEFT_ABI::detail {
 class Allocation;
 class DeviceState;
 class Queue;
+namespace distribution {
+struct Shards;
+}
 
 enum class Mutability : std::uint8_t { writable, read_only };
 
@@ -45,6 +48,7 @@ struct DeviceArray {
   Slices fields;
   std::shared_ptr<FaultStatus> status;  // null if nothing could go wrong
   Event ready;
+  std::shared_ptr<distribution::Shards> shards = {};  // on a distributed device, in place of the fields
 
   [[nodiscard]] std::int64_t size() const {
     std::int64_t product = 1;

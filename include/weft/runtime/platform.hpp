@@ -9,6 +9,7 @@
 
 #include "weft/core/device_info.hpp"
 #include "weft/core/error.hpp"
+#include "weft/core/function_ref.hpp"
 #include "weft/core/key_map.hpp"
 #include "weft/core/mutex.hpp"
 #include "weft/core/share.hpp"
@@ -30,6 +31,10 @@ class Queue {
   /// Returns when the data has arrived.
   virtual void download(void* to, Address from, std::size_t bytes) = 0;
   virtual void copy(Address to, Address from, std::size_t bytes) = 0;
+  /// Copies from the memory of another GPU, to which `other` belongs.
+  virtual void copy_from_peer(Address /*to*/, Address /*from*/, std::size_t /*bytes*/, const Queue& /*other*/) {
+    throw_internal("a device that is no GPU has no peers");
+  }
   virtual void zero(Address to, std::size_t bytes) = 0;
   /// Whether the device checks each access against its allocation. If not, `renew` is never called.
   [[nodiscard]] virtual bool checks_accesses() const { return false; }
@@ -112,6 +117,12 @@ class Platform {
   virtual Address allocate(std::size_t bytes) = 0;
   /// No queued command may still use the memory.
   virtual void free(Address address) noexcept = 0;
+  /// Host memory through which the device's data can pass at full speed. A GPU's is pinned.
+  virtual std::shared_ptr<void> allocate_staging(std::size_t bytes) {
+    return {::operator new(bytes), [](void* memory) { ::operator delete(memory); }};
+  }
+  /// Makes the device current on this thread, for calls to a library that is handed its memory.
+  virtual void while_current(FunctionRef<void()> calls) noexcept { calls(); }
   virtual std::shared_ptr<Queue> make_queue() = 0;
   /// A queue on a stream that the caller owns.
   virtual std::shared_ptr<Queue> adopt_queue(void* /*native*/) {

@@ -177,6 +177,8 @@ class KernelCompiler final : public KernelDriver {
   HostCompiler compiler_;
 };
 
+WEFT_API void keep_to(int threads) { ThreadPool::instance().keep_to(threads); }
+
 WEFT_API std::shared_ptr<DeviceState> open() {
   const auto compiler = share<const KernelDriver>(new KernelCompiler);
   const int threads = ThreadPool::instance().threads();

@@ -50,6 +50,14 @@ class ThreadPool {
 
   [[nodiscard]] int threads() const { return threads_; }
 
+  /// Ends the workers past `most` threads, for good.
+  void keep_to(int most) {
+    const std::scoped_lock lock(mutex_);
+    threads_ = std::min<int>(threads_, most);
+    ++round_;
+    round_.notify_all();
+  }
+
   void run(std::int64_t count, const Task& task, Dealing dealing = Dealing::in_order) {
     // The workers did not survive a fork, and another caller may have them.
     std::unique_lock lock(mutex_, std::defer_lock);
@@ -58,7 +66,7 @@ class ThreadPool {
       return;
     }
     task_ = &task;
-    share_count_ = dealing == Dealing::in_shares ? threads_ : 1;
+    share_count_ = dealing == Dealing::in_shares ? threads() : 1;
     for (int k = 0; k != share_count_; ++k) {
       shares_[static_cast<std::size_t>(k)].next = count * k / share_count_;
       shares_[static_cast<std::size_t>(k)].end = count * (k + 1) / share_count_;
@@ -83,7 +91,7 @@ class ThreadPool {
       threads_ = 1 + static_cast<int>(workers.size()) / 4;
       static_cast<void>(
           std::fputs(format_text("weft: cpu uses {} threads, since it could not start {} (WEFT_THREADS): {}\n",
-                                 threads_, wanted, error.what())
+                                 threads(), wanted, error.what())
                          .c_str(),
                      stderr));
     }
@@ -131,7 +139,7 @@ class ThreadPool {
 
   static constexpr unsigned closed = 1U << 31;
 
-  int threads_;
+  std::atomic<int> threads_;
   Share* shares_;  // one for each thread
   int share_count_ = 1;
   pid_t process_ = ::getpid();

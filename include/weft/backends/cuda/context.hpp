@@ -29,6 +29,21 @@ class Context {
 
   [[nodiscard]] int device() const { return device_; }
 
+  [[nodiscard]] void* native() const { return context_; }
+
+  /// Lets copies from `peer` go straight over the bus if the hardware can. Otherwise the driver stages them on the
+  /// host.
+  void reach(const Context& peer) const {
+    const std::scoped_lock lock(mutex_);
+    if (peer.context_ == context_ || peers_.contains(peer.device_)) return;
+    int can_access = 0;
+    query(driver.cuDeviceCanAccessPeer, &can_access, device_, peer.device_);
+    const int status = can_access != 0 ? attempt(driver.cuCtxEnablePeerAccess, peer.context_, 0) : 0;
+    if (status != error_peer_already_enabled && status != error_too_many_peers)
+      check(driver.cuCtxEnablePeerAccess.name, status);
+    peers_.push_back(peer.device_);
+  }
+
   /// A call that needs no current context.
   template <class... Parameters>
   void query(const Entry<Parameters...>& entry, std::type_identity_t<Parameters>... arguments) const {
@@ -70,6 +85,13 @@ class Context {
     if (Driver::forked || driver.cuCtxPushCurrent_v2.call(context_) != 0) return;
     entry.call(handle);
     pop();
+  }
+
+  /// The calls are made even if the context has failed, since other processes may be waiting for them.
+  void while_current(FunctionRef<void()> calls) const noexcept {
+    const bool is_pushed = driver.cuCtxPushCurrent_v2.call(context_) == 0;
+    calls();
+    if (is_pushed) pop();
   }
 
   void check(const char* call, int status) const {
@@ -123,6 +145,7 @@ class Context {
   mutable std::atomic<int> sticky_{0};
   mutable Mutex mutex_;
   mutable SmallVector<Queue*> queues_;
+  mutable SmallVector<int> peers_;  // the devices that `reach` has seen
 };
 
 /// Owns a handle of the driver's, and keeps its context alive.

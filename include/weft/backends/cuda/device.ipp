@@ -46,6 +46,12 @@ class GpuPlatform final : public Platform {
 
   void free(Address address) noexcept override { context_->destroy(driver_.cuMemFree_v2, address); }
 
+  std::shared_ptr<void> allocate_staging(std::size_t bytes) override {
+    return create(context_, driver_.cuMemAllocHost_v2, driver_.cuMemFreeHost, bytes);
+  }
+
+  void while_current(FunctionRef<void()> calls) noexcept override { context_->while_current(calls); }
+
   std::shared_ptr<Queue> adopt_queue(void* native) override {
     if (reinterpret_cast<std::uintptr_t>(native) == per_thread_stream)
       throw_error<DeviceError>(

@@ -37,6 +37,9 @@
   F(cuMemcpyHtoDAsync_v2, unsigned long long, const void*, std::size_t, void*) \
   F(cuMemcpyDtoHAsync_v2, void*, unsigned long long, std::size_t, void*) \
   F(cuMemcpyDtoDAsync_v2, unsigned long long, unsigned long long, std::size_t, void*) \
+  F(cuMemcpyPeerAsync, unsigned long long, void*, unsigned long long, void*, std::size_t, void*) \
+  F(cuDeviceCanAccessPeer, int*, int, int) \
+  F(cuCtxEnablePeerAccess, void*, unsigned) \
   F(cuMemsetD8Async, unsigned long long, unsigned char, std::size_t, void*) \
   F(cuStreamCreate, void**, unsigned) \
   F(cuStreamDestroy_v2, void*) \
@@ -69,6 +72,8 @@
   C(error_no_binary, CUDA_ERROR_NO_BINARY_FOR_GPU, 209) \
   C(error_unsupported_ptx, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222) \
   C(error_not_ready, CUDA_ERROR_NOT_READY, 600) \
+  C(error_peer_already_enabled, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704) \
+  C(error_too_many_peers, CUDA_ERROR_TOO_MANY_PEERS, 711) \
   C(error_driver_mismatch, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803) \
   C(error_compat_unsupported, CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE, 804) \
   C(attribute_multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \

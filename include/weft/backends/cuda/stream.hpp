@@ -56,6 +56,11 @@ class StreamQueue final : public Queue {
   void copy(Address to, Address from, std::size_t bytes) override {
     context_->invoke(driver_.cuMemcpyDtoDAsync_v2, to, from, bytes, native());
   }
+  void copy_from_peer(Address to, Address from, std::size_t bytes, const Queue& other) override {
+    const Context& peer = *static_cast<const StreamQueue&>(other).context_;
+    context_->reach(peer);
+    context_->invoke(driver_.cuMemcpyPeerAsync, to, context_->native(), from, peer.native(), bytes, native());
+  }
   void zero(Address to, std::size_t bytes) override {
     context_->invoke(driver_.cuMemsetD8Async, to, 0, bytes, native());
   }
