@@ -17,9 +17,13 @@ namespace cuda = weft::detail::cuda;
 
 void report(const char* what, double scale, const char* unit, int samples, const std::function<double()>& sample) {
   std::vector<double> all(static_cast<std::size_t>(samples));
-  std::generate(all.begin(), all.end(), sample);
+  {
+    const Progress progress(what);
+    std::generate(all.begin(), all.end(), sample);
+  }
   const auto [median, low, high] = summary(all);
   fmt::print("{:<44} {:8.2f} {} ({:.2f} to {:.2f})\n", what, median * scale, unit, low * scale, high * scale);
+  static_cast<void>(std::fflush(stdout));
 }
 
 template <class F>

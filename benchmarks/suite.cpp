@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <weft/weft.hpp>
 
 #include "timing.hpp"
@@ -33,10 +34,9 @@ class Suite {
     fmt::print("\n2^{} elements on {} ({}); milliseconds, as medians with quartiles; * marks an inexact result\n", log2,
                device_.name(), device_.info().model);
     ratios_.clear();
-    run_workload("copy", log2);
-    for (const std::string& name : names) {
-      if (name != "copy") run_workload(name, log2);
-    }
+    std::vector<std::string> order{"copy"};
+    std::ranges::remove_copy(names, std::back_inserter(order), "copy");
+    for (std::size_t k = 0; k != order.size(); ++k) run_workload(order[k], log2, k, order.size());
     for (const auto& [peer, logs] : ratios_)
       fmt::print("geometric mean over {} rows: {:.2f} times as fast as {}\n", logs.second,
                  std::exp(logs.first / logs.second), peer);
@@ -54,7 +54,8 @@ class Suite {
     std::filesystem::rename(draft, json_path_);
   }
 
-  void run_workload(const std::string& name, int log2) {
+  void run_workload(const std::string& name, int log2, std::size_t done, std::size_t total) {
+    std::optional<Progress> progress(std::in_place, "timing " + name, done, total);
     const Workload workload = make_workload(name, log2);
     const std::vector<float> expected = expected_result(workload);
     std::vector<Contestant> contestants = peers_for(workload);
@@ -79,6 +80,7 @@ class Suite {
       ++ratios_[contestants[k].name].second;
     }
     if (workload.kind == Kind::copy) bandwidth_ = workload.bytes / std::fmin(best_peer, timings[0].median);
+    progress.reset();
     fmt::print("{} {:6.2f} x floor {:5.2f} x peer\n", line, timings[0].median * bandwidth_ / workload.bytes,
                timings[0].median / best_peer);
     static_cast<void>(std::fflush(stdout));

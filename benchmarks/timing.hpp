@@ -1,9 +1,13 @@
 // Times contestants fairly, and checks their results.
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <cstdio>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -14,6 +18,23 @@
 inline int default_size(weft::DeviceKind kind) {
   return kind == weft::DeviceKind::cuda ? 28 : kind == weft::DeviceKind::cpu ? 25 : 10;
 }
+
+/// Says what is being measured, on a line of the terminal that is erased when the object ends. Print results after
+/// that. Logs and pipes get nothing.
+class Progress {
+ public:
+  explicit Progress(const std::string& what) { show(what + " ..."); }
+  Progress(const std::string& what, std::size_t done, std::size_t total)
+      : Progress(what + ", " + std::to_string(done + 1) + " of " + std::to_string(total)) {}
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() { show(""); }
+
+ private:
+  static void show(const std::string& line) {
+    if (::isatty(STDERR_FILENO) != 0) std::fprintf(stderr, "\r\033[K%s", line.c_str());
+  }
+};
 
 struct Timing {
   double median, low, high;  // seconds; the quartiles are its spread

@@ -57,6 +57,7 @@ void sweep(const Knob& knob, int log2, Tunings& tunings) {
       const double seconds = measure({contestant})[0].median;
       scores[k] += std::log(seconds);
       fmt::print(" {:>6}: {:7.3f} ms", tunings.*knob.value, seconds * 1e3);
+      static_cast<void>(std::fflush(stdout));
     }
     fmt::print("\n");
     static_cast<void>(std::fflush(stdout));

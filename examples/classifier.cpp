@@ -9,7 +9,7 @@ using Layers = std::vector<Matrix>;  // the weights of each layer, and then its 
 
 namespace {
 
-constexpr int classes = 3, hidden = 32;
+constexpr int classes = 3, hidden = 32, steps = 500;
 
 struct Sample {
   Matrix points;
@@ -60,14 +60,15 @@ int main() try {
     return state;
   };
   double accuracy = 0;
-  for (int done = 100; done <= 500; done += 100) {
+  for (int done = 100; done <= steps; done += 100) {
     auto [next, next_velocities] = launch(iterate(100, std::tuple(layers, velocities), step));
     for (std::size_t k = 0; k != layers.size(); ++k)
       layers[k] = use(std::move(next[k])), velocities[k] = use(std::move(next_velocities[k]));
     const auto [loss, right] =
         run(cross_entropy(layers, training), mean(argmax(scores(layers, unseen.points), axis<1>) == unseen.labels));
     accuracy = right.value();
-    fmt::print("step {}: loss {:.4f}, accuracy on unseen points {:.3f}\n", done, loss.value(), accuracy);
+    fmt::print("step {} of {}: loss {:.4f}, accuracy on unseen points {:.3f}\n", done, steps, loss.value(), accuracy);
+    static_cast<void>(std::fflush(stdout));
   }
   return accuracy > 0.97 ? 0 : 1;
 } catch (const std::exception& error) {

@@ -6,6 +6,7 @@
 
 int main(int argc, char** argv) try {
   if (argc < 2) throw std::runtime_error("usage: gpt2 FOLDER [PROMPT]");
+  std::fprintf(stderr, "loading the model from %s\n", argv[1]);
   const gpt2::Weights weights(argv[1]);
   const gpt2::Tokenizer tokenizer(argv[1]);
   const std::string prompt = argc > 2 ? argv[2] : "The best way to learn a programming language is";
@@ -17,6 +18,7 @@ int main(int argc, char** argv) try {
 
   gpt2::Reader reader(weights, std::ssize(tokens) + added);
   fmt::print("{}", prompt);
+  static_cast<void>(std::fflush(stdout));
   for (std::int64_t count = 0; count != added; ++count) {
     tokens = {gpt2::likeliest(reader.feed(tokens))};
     fmt::print("{}", tokenizer.decode(tokens.front()));

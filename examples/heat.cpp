@@ -19,7 +19,8 @@ int main(int argc, char** argv) try {
   auto plate = synchronize(launch(ripple));
   for (int done = steps / 4; done <= steps; done += steps / 4) {
     plate = synchronize(launch(iterate(steps / 4, use(std::move(plate)), step)));
-    fmt::print("step {:4}: hottest {:.4f}\n", done, run(maximum(use(plate))).value());
+    fmt::print("step {:4} of {}: hottest {:.4f}\n", done, steps, run(maximum(use(plate))).value());
+    static_cast<void>(std::fflush(stdout));
   }
   save_png(argc > 1 ? argv[1] : "heat.png", 0.5F + use(plate) / 2);
 

@@ -10,7 +10,7 @@ using Field = Acc<float, Dims<3>>;  // one wave for each shot
 
 namespace {
 
-constexpr int side = 64, shots = 6, receivers = 48, steps = 200;
+constexpr int side = 64, shots = 6, receivers = 48, steps = 200, rounds = 60;
 constexpr float background = 0.5F, turn = 2 * std::numbers::pi_v<float>;
 
 /// A bell of some width about a place.
@@ -52,14 +52,15 @@ int main(int argc, char** argv) try {
   // Each step goes along a running mean of the gradient, and is a little shorter than the last.
   Medium speed = fill(extents(side, side), background), direction = 0 * speed;
   const float first_error = error_of(speed);
-  for (int round = 0; round != 60; ++round) {
+  for (int round = 0; round != rounds; ++round) {
     const auto [value, gradient] = value_and_grad(speed, misfit);
     const Medium mean_gradient = 0.7F * direction + gradient / maximum(abs(gradient));
     auto [left, next_direction, next_speed] =
         launch(value, mean_gradient, speed - 0.003F * std::pow(0.95F, static_cast<float>(round)) * mean_gradient);
     direction = use(std::move(next_direction));
     speed = use(std::move(next_speed));
-    if (round % 10 == 0) fmt::print("round {:2}: misfit {:.4f}\n", round, run(use(left)).value());
+    if (round % 5 == 0) fmt::print("round {:2} of {}: misfit {:.4f}\n", round, rounds, run(use(left)).value());
+    static_cast<void>(std::fflush(stdout));
   }
   save_png(argc > 1 ? argv[1] : "inversion.png", 0.5F + 8 * (concat(truth, speed) - background));
 

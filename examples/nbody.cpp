@@ -8,7 +8,7 @@ struct Body {
 };
 WEFT_RECORD(Body, x, y, u, v)
 
-constexpr int count = 4096;
+constexpr int count = 4096, steps = 250;
 constexpr float mass = 1.F / count, softening = 0.01F, tick = 0.002F;
 
 /// `f` of each other body's offset and inverse distance, as a matrix with a row for each body.
@@ -44,10 +44,11 @@ int main() try {
   Buffer<Body> bodies = synchronize(launch(zip_with(random_normal(count, 1), random_normal(count, 2), circling)));
   const float before = energy(use(bodies));
   float after = before;
-  for (int done = 50; done <= 250; done += 50) {
+  for (int done = 50; done <= steps; done += 50) {
     bodies = synchronize(launch(iterate(50, use(std::move(bodies)), step)));
     after = energy(use(bodies));
-    fmt::print("step {:3}: energy {:.5f}, from {:.5f}\n", done, after, before);
+    fmt::print("step {:3} of {}: energy {:.5f}, from {:.5f}\n", done, steps, after, before);
+    static_cast<void>(std::fflush(stdout));
   }
   return std::abs(after / before - 1) < 1e-3 ? 0 : 1;
 } catch (const std::exception& error) {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <optional>
 #include <weft/weft.hpp>
 
 #include "problems.hpp"
@@ -68,9 +69,14 @@ Outcome in_own_process(Solver (*prepare)(), bool profiles) {
 
 /// The contestants take five turns, and each keeps its best: on a shared machine, a whole turn may be disturbed.
 std::pair<Outcome, Outcome> best_of_turns(const Application& application, bool profiles) {
+  constexpr std::size_t turns = 5;
+  const std::string what = fmt::format("timing {} in turns", application.name);
+  std::optional<Progress> progress;
+  if (!profiles) progress.emplace(what, 0, turns);  // A profile is printed during the first turn.
   Outcome own = in_own_process(application.by_weft, profiles);
   Outcome twin = in_own_process(application.by_openmp, false);
-  for (int turn = 1; turn != 5; ++turn) {
+  for (std::size_t turn = 1; turn != turns; ++turn) {
+    progress.emplace(what, turn, turns);
     own.seconds = std::min(own.seconds, in_own_process(application.by_weft, false).seconds);
     twin.seconds = std::min(twin.seconds, in_own_process(application.by_openmp, false).seconds);
   }

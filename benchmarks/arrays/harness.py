@@ -7,6 +7,7 @@ import argparse
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -32,6 +33,12 @@ def normal(*shape: int) -> np.ndarray:
     return np.random.default_rng(shape).standard_normal(shape, dtype=np.float32)
 
 
+def show_progress(line: str) -> None:
+    """Replaces the terminal's last line, which an empty one erases. Logs and pipes get nothing."""
+    if sys.stderr.isatty():
+        print(f"\r\033[K{line}", end="", file=sys.stderr, flush=True)
+
+
 def median_seconds(solve: Solver) -> float:
     samples = []
     for _ in range(8):
@@ -42,15 +49,18 @@ def median_seconds(solve: Solver) -> float:
     return statistics.median(samples[1:])
 
 
-def compare(name: str, problem: Problem, folder: str, options: argparse.Namespace) -> tuple[float, bool]:
+def compare(name: str, problem: Problem, title: str, folder: str, options: argparse.Namespace) -> tuple[float, bool]:
     """Prints a row. Gives weft's time over the best peer's, and whether every answer is right."""
     np.savez(f"{folder}/inputs.npz", allow_pickle=False, **problem.inputs)
     command = [options.program, problem.program or name, f"{folder}/inputs.npz", f"{folder}/answer.npy"]
     own, times = [], dict.fromkeys(problem.peers, np.inf)
-    for turn in range(1 if options.once else 3):
+    turns = 1 if options.once else 3
+    for turn in range(turns):
         for peer, solve in problem.peers.items():
+            show_progress(f"{title}: {peer}, turn {turn + 1} of {turns} ...")
             times[peer] = min(times[peer], median_seconds(solve))
         flags = ["--profile"] if options.profile and turn == 0 else []
+        show_progress("" if flags else f"{title}: weft, turn {turn + 1} of {turns} ...")
         done = subprocess.run(command + flags, env=os.environ | problem.environment, stdout=subprocess.PIPE, check=True)
         own.append([float(word) for word in done.stdout.split()])
     wanted, *others = (problem.as_array(solve()).astype(np.float64).ravel() for solve in problem.peers.values())
@@ -60,6 +70,7 @@ def compare(name: str, problem: Problem, folder: str, options: argparse.Namespac
     ratio = best / min(times.values())
     peers = ", ".join(f"{peer} {1e3 * times[peer]:.3g}" for peer in sorted(times, key=times.__getitem__))
     verdict = f"{errors[0]:.0e}" if is_right else f"WRONG: {errors}"
+    show_progress("")
     print(f"| `{name}` | {own[0][0]:.1f} | {1e3 * best:.3g} | {peers} | {ratio:.2f} | {verdict} |", flush=True)
     return ratio, is_right
 
@@ -75,8 +86,12 @@ def main(rows: dict[str, Callable[[], Problem]]) -> int:
         parser.error(f"there is no row '{unknown[0]}'; there are: {' '.join(rows)}")
     print("| Program | First run, s | weft, ms | Peers, ms | weft / best peer | Largest difference |")
     print("|---|--:|--:|---|--:|--:|")
+    names, results = options.names or list(rows), []
     with tempfile.TemporaryDirectory() as folder:
-        results = [compare(name, rows[name](), folder, options) for name in options.names or rows]
+        for number, name in enumerate(names, 1):
+            title = f"{name}, {number} of {len(names)}"
+            show_progress(f"{title}: preparing ...")
+            results.append(compare(name, rows[name](), title, folder, options))
     mean = statistics.geometric_mean(ratio for ratio, _ in results)
     print(f"By the geometric mean, weft takes {mean:.2f} times as long. NumPy is {np.__version__}.")
     return 0 if all(is_right for _, is_right in results) else 1

@@ -8,15 +8,24 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 status=0
 
-# seconds FORMAT COMMAND... prints the sum of the times that FORMAT, a TIMEFORMAT of bash's, names.
+# Replaces the terminal's last line, which an empty one erases. Logs and pipes get nothing.
+show_progress() { if [[ -t 2 ]]; then printf '\r\033[K%s' "$1" >&2; fi; }
+
+# seconds WHAT FORMAT COMMAND... prints the sum of the times that FORMAT, a TIMEFORMAT of bash's, names.
 seconds() {
-  local TIMEFORMAT=$1
-  { time "${@:2}" >"$work/log" 2>&1; } 2>"$work/time" || { cat "$work/log" >&2 && exit 2; }
+  local TIMEFORMAT=$2
+  show_progress "$1 ..."
+  { time "${@:3}" >"$work/log" 2>&1; } 2>"$work/time" || { show_progress '' && cat "$work/log" >&2 && exit 2; }
+  show_progress ''
   awk '{ print $1 + $2 }' "$work/time"
 }
 
 # The processor time of the quickest of three compiles, since whatever else runs on the machine only adds to it.
-compile_time() { for _ in 1 2 3; do seconds '%U %S' "$@" -std=c++20 -O2 -c -o "$work/dot.o"; done | sort -n | sed -n 1p; }
+compile_time() {
+  for turn in 1 2 3; do
+    seconds "compiling with $1, $turn of 3" '%U %S' "$@" -std=c++20 -O2 -c -o "$work/dot.o"
+  done | sort -n | sed -n 1p
+}
 
 # judge FIGURE LIMIT ends the line.
 judge() {
@@ -38,7 +47,7 @@ compare 'dot product, weft::compiled' 0.2 -DWEFT_COMPILED
 compare 'dot product, header-only' 2.2
 
 git ls-files -z | xargs -0 cp --parents -t "$work"
-demo=$(seconds '%R' env WEFT_CACHE_DIR="$work/cache" "$work/dev" demo)
+demo=$(seconds 'building and running the demo' '%R' env WEFT_CACHE_DIR="$work/cache" "$work/dev" demo)
 printf '%-32s %5.1f seconds on %d cores' './dev demo from clean' "$demo" "$(nproc)"
 judge "$demo" 60
 exit $status

@@ -69,6 +69,7 @@ Request parse_arguments(int argc, char** argv) {
 }
 
 Measurement run_once(const std::string& workload, const Job& job, const Contestant& contestant) {
+  const Progress progress(fmt::format("interpreting {} by {}", workload, contestant.name));
   machine_code::take_launches();
   const bool right = is_right(contestant, job.expected, job.tolerance);
   return {workload, contestant.name, right, machine_code::take_launches(), std::nullopt};
