@@ -82,7 +82,9 @@ class Segments {
     const Id checked = k_.traits.ranges.bounds.front();
     if (k_.work.as<SegmentedFoldPattern>() == nullptr || graph[checked].op != Op::cond) return checked;
     const ChoiceView check(graph[checked]);
-    const bool is_check = graph[check.if_false].effects && graph.reachable({check.test}).contains(check.if_true);
+    const GraphNode& otherwise = graph[check.if_false];
+    const bool is_check = otherwise.op == Op::convert && graph[only_operand(otherwise)].op == Op::fail &&
+                          graph.reachable({check.test}).contains(check.if_true);
     return is_check ? check.if_true : checked;
   }
 
