@@ -6,7 +6,7 @@ target_link_libraries(workloads PUBLIC weft::compiled PRIVATE TBB::tbb OpenMP::O
 target_compile_options(workloads PUBLIC ${WEFT_WARNINGS})
 # Without errno, the peers' square roots can be vectorised too. A bundle sets another architecture than the builder's.
 set(WEFT_PEER_ARCHITECTURE native CACHE STRING "-march for the peers on the host")
-set_source_files_properties(openmp_peer.cpp standard_peer.cpp applications/by_openmp.cpp PROPERTIES
+set_source_files_properties(openmp_peer.cpp standard_peer.cpp applications/by_openmp.cpp distribution/by_hand.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-march=${WEFT_PEER_ARCHITECTURE};-fno-math-errno")
 
 add_executable(weft_bench suite.cpp)
@@ -35,6 +35,19 @@ if(nlohmann_json_FOUND)
   target_include_directories(weft_arrays PRIVATE . ../examples)
   target_link_libraries(weft_arrays PRIVATE weft::compiled nlohmann_json::nlohmann_json)
   target_compile_options(weft_arrays PRIVATE ${WEFT_WARNINGS})
+endif()
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(MPI_FOUND)
+  add_executable(weft_ranks EXCLUDE_FROM_ALL distribution/ranks.cpp distribution/by_hand.cpp)
+  add_executable(weft_scaling_model EXCLUDE_FROM_ALL distribution/model.cpp)
+  target_link_libraries(weft_ranks PRIVATE MPI::MPI_CXX)
+  foreach(program IN ITEMS weft_ranks weft_scaling_model)
+    target_include_directories(${program} PRIVATE .)
+    target_link_libraries(${program} PRIVATE weft::compiled)
+    target_compile_options(${program} PRIVATE ${WEFT_WARNINGS})
+  endforeach()
 endif()
 
 # nvcc builds the Thrust and CUB peers, and nothing else.

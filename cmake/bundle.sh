@@ -8,8 +8,8 @@ cp build/test/bin/{weft_tests,weft_fuzz,foreign_tests,dlpack_tests} "$bundle/bin
 cp build/release/bin/{weft_calibrate,weft_bench,weft_tune,weft_overhead,libnull_driver.so} "$bundle/bin"
 # It is built only where there is an nvcc.
 if [[ -e build/test/bin/thrust_tests ]]; then cp build/test/bin/thrust_tests "$bundle/bin"; fi
-for source in examples/*.cpp; do cp "build/release/bin/$(basename "$source" .cpp)" "$bundle/examples"; done
-rm "$bundle/examples/gpt2" # It needs a download.
+# One example needs a download, and one needs MPI.
+for name in $(basename -s .cpp examples/*.cpp | grep -vxE 'gpt2|distributed'); do cp "build/release/bin/$name" "$bundle/examples"; done
 strip "$bundle"/{bin,examples}/*
 ldd "$bundle"/{bin,examples}/* | awk '/lib(fmt|tbb|gomp|stb|Catch2|cudart)/ && !seen[$1]++ { print $3 }' |
   xargs -r cp -L -t "$bundle/lib"

@@ -258,7 +258,9 @@ endforeach()
 foreach(device IN ITEMS simulator reference)
   weft_test(accuracy_on_${device} LABEL slow COST 100 COMMAND accuracy_tests ENVIRONMENT WEFT_DEVICE=${device})
 endforeach()
-add_custom_target(slow_tests DEPENDS strain_tests accuracy_tests numpy_operations weft_fuzz_derivatives)
+add_custom_target(slow_tests DEPENDS strain_tests accuracy_tests numpy_operations weft_fuzz_derivatives group_tests)
+
+add_subdirectory(distribution)
 
 weft_test(front_end_against_plain_cpp LABEL slow COST 40 ENVIRONMENT WEFT_DEVICE=simulator COMMAND python3 "${here}/fuzz/front_end.py" 100 0
   "${CMAKE_CXX_COMPILER}" -DWEFT_COMPILED ${includes} $<TARGET_FILE:weft_compiled> $<TARGET_FILE:fmt::fmt>)

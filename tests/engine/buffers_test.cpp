@@ -161,7 +161,7 @@ TEST_CASE("the pool gives up cached memory before it refuses") {
   gpu.set_memory_limit(gpu.statistics().bytes_in_use + (10 << 20));
   release(allocate(6));
   CHECK(allocate(8).size() == 8 << 20);
-  CHECK_ERROR(OutOfMemory, "no room for 11534336 bytes", allocate(11));
+  if (is_one_device()) CHECK_ERROR(OutOfMemory, "no room for 11534336 bytes", allocate(11));
   CHECK(download(allocate(1))(77) == 1);
   gpu.set_memory_limit(Limits<std::size_t>::max());
   CHECK_ERROR(OutOfMemory, "no room", run(fill(i64{1} << 50, 1)));

@@ -86,7 +86,7 @@ TEST_CASE("values and sizes are arguments, so a sweep compiles once") {
   square(1);
   const u64 compiled = default_device().statistics().kernels_compiled;
   for (int k = 1; k <= 100; ++k) CHECK(square(k) == k * k);
-  CHECK(default_device().statistics().kernels_compiled == compiled);
+  if (is_one_device()) CHECK(default_device().statistics().kernels_compiled == compiled);
   CHECK(occurrences(explain(iota(4) * 12345).cuda_source, "12345") == 0);
   CHECK(occurrences(explain(iota(4) * lit<12345>).cuda_source, "12345") > 0);
 }
@@ -97,7 +97,7 @@ TEST_CASE("a deep expression is planned, printed, run and destroyed") {
   for (int k = 0; k != depth; ++k) xs = xs + 1;
   const u64 compiled = default_device().statistics().kernels_compiled;
   CHECK(run(xs)(0) == depth);
-  CHECK(default_device().statistics().kernels_compiled - compiled <= 3);
+  if (is_one_device()) CHECK(default_device().statistics().kernels_compiled - compiled <= 3);
   CHECK(fmt::format("{}", explain(xs)).starts_with("kernels: "));
 }
 

@@ -89,7 +89,7 @@ TEST_CASE("stencil steps are fused across time, with the bits of step by step") 
 
   const u64 before = default_device().statistics().kernels_launched;
   run(programs::heat_steps(matrix<float>(3, 5)));
-  CHECK(default_device().statistics().kernels_launched - before <= steps / 4);
+  if (is_one_device()) CHECK(default_device().statistics().kernels_launched - before <= steps / 4);
 }
 
 TEST_CASE("a CPU fuses stencil steps of rank 3 across time, with the bits of step by step") {

@@ -59,7 +59,7 @@ TEST_CASE("a pool lends a stream again only when its last copy has gone and its 
   lease.reset();
   CHECK(!pool.try_lease());
   copy.reset();
-  if (default_device().kind() == DeviceKind::simulator) CHECK(!pool.try_lease());
+  if (default_device().kind() == DeviceKind::simulator && is_one_device()) CHECK(!pool.try_lease());
   const Stream again = pool.lease();
   CHECK(done.ready());
   CHECK_ERROR(LimitError, "at least 1 stream", StreamPool(default_device(), 0));
@@ -74,7 +74,7 @@ TEST_CASE("tasks get their streams first come first served, and an error spares 
   CHECK(totals == std::vector<i64>{10, 6, 3, 1});
 }
 
-TEST_CASE("a buffer has many readers or one writer") {
+TEST_CASE("a buffer has many readers or one writer", "[one_device]") {
   const Stream stream(default_device());
   Buffer<int> xs = upload(stream, {1, 2});
   {

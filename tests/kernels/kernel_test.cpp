@@ -36,10 +36,13 @@ TEST_CASE("a kernel takes buffers, pendings, host data and expressions, and chai
   const Stream stream(default_device());
   const Buffer<float> x = upload(default_device(), std::vector<float>(1000, 2));
   auto first = launch(stream, Launch1D<1000, 256>{}, saxpy, 3, x, fill(1000, 1.F));
-  const void* const memory = (stream.synchronize(), first.weft_array()->fields[0].memory.get());
+  const auto memory_of = [](const auto& handle) -> const void* {
+    return is_one_device() ? handle.weft_array()->fields[0].memory.get() : nullptr;
+  };
+  const void* const memory = (stream.synchronize(), memory_of(first));
   auto second =
       launch(default_device(), Launch1D<dyn, 256>(1000), saxpy, 0.5, std::vector<float>(1000, 4), std::move(first));
-  CHECK(second.weft_array()->fields[0].memory.get() == memory);
+  CHECK(memory_of(second) == memory);
   const std::string total = text(sum(use(std::move(second))));
   CHECK(total == "9000");
   CHECK(download(x)(999) == 2);
@@ -137,6 +140,8 @@ TEST_CASE("explain deduces what a kernel uses") {
   CHECK(report.cuda_source.find("kernel_uses(") != std::string::npos);
   CHECK(text(use(std::get<0>(launch(default_device(), Launch1D<2, 2>{}, code, 0, iota(2), iota(100), iota(2),
                                     iota(1))))) == "[104, 108]");
+  CHECK(text(std::get<0>(call_kernel(Launch1D<2, 2>{}, code, 0, iota(2), iota(100), iota(2), iota(1)))) ==
+        "[104, 108]");
 
   CHECK(explain(Launch1D<2, 2>{},
                 kernel("copy", [](In<int> xs, Out<int> ys) { ys(thread_idx_x()) = xs(thread_idx_x()); }))

@@ -59,7 +59,7 @@ TEST_CASE("what a loop does not change is computed once") {
   const auto program = iterate(5, unit(i64{0}), [&](auto x) { return x + total; });
   const u64 before = default_device().statistics().kernels_launched;
   CHECK(text(program) == "30");
-  CHECK(default_device().statistics().kernels_launched - before <= 7);
+  if (is_one_device()) CHECK(default_device().statistics().kernels_launched - before <= 7);
 }
 
 TEST_CASE("a loop that makes no round runs nothing of its step") {
@@ -84,7 +84,7 @@ TEST_CASE("what a loop of unknown length does not change is computed once, and r
   });
   const DeviceStatistics before = on.statistics();
   CHECK(download(synchronize(rounds(6, std::vector<i64>{1, 2}))).to_vector() == std::vector<i64>{7, 20});
-  CHECK(on.statistics().kernels_launched - before.kernels_launched == (runs_kernels() ? 7 : 0));
+  if (is_one_device()) CHECK(on.statistics().kernels_launched - before.kernels_launched == (runs_kernels() ? 7 : 0));
   CHECK(on.statistics().bytes_in_use <= before.bytes_in_use + 8192);  // A stream's counters are made at its first use.
 }
 

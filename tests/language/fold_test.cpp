@@ -16,7 +16,7 @@ TEST_CASE("the dot product is one kernel with no temporary") {
     CHECK(explain(dot).temporary_bytes == 0);
     const u64 launched = default_device().statistics().kernels_launched;
     CHECK(std::abs(run(dot).value() - wanted) <= (n < 1'000'000 ? 0 : 1e-6 * wanted));
-    CHECK(default_device().statistics().kernels_launched - launched == (runs_kernels() ? 1 : 0));
+    if (is_one_device()) CHECK(default_device().statistics().kernels_launched - launched == (runs_kernels() ? 1 : 0));
   }
 }
 

@@ -118,5 +118,5 @@ TEST_CASE("the steps of a host loop of slices share their kernels") {
   }
   const auto before = default_device().statistics().kernels_compiled;
   check_against_reference(u);
-  CHECK(default_device().statistics().kernels_compiled - before <= 3);
+  if (is_one_device()) CHECK(default_device().statistics().kernels_compiled - before <= 3);
 }

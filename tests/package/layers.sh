@@ -10,8 +10,9 @@ declare -A allowed=(
   [schedules]='ir plan kernel' [exec]=$running
   [backends/cuda]="$running backends/backends" [backends/cpu]="$running backends/backends"
   [backends/simulator]="$running backends/backends" [backends/reference]="$running backends/backends"
-  [engine]='ir ops runtime exec backends handwritten/definition' [api]='lang engine files runtime/host_platform' [handwritten]="$running ops lang engine api"
-  [interop]='api files weft'
+  [distribution]='ir ops collectives/views schedules/neutral runtime exec engine/engine_api engine/groups'
+  [engine]='ir ops runtime exec backends handwritten/definition distribution/device' [api]='lang engine files runtime/host_platform' [handwritten]="$running ops lang engine api"
+  [interop]='api files weft runtime distribution/transport distribution/errors'
 )
 status=0
 for folder in "${!allowed[@]}"; do

@@ -128,6 +128,9 @@ std::pair<std::size_t, std::size_t> cost(const S&... programs) {
 
 inline constexpr std::pair<std::size_t, std::size_t> one_pass{1, 0};
 
+/// False on a group, whose counts of kernels and bytes are the sums of its ranks'.
+inline bool is_one_device() { return !default_device().name().starts_with("group("); }
+
 inline bool runs_kernels() { return default_device().kind() != DeviceKind::reference; }
 
 /// Whether the device is real, and so can take arrays of many millions.

@@ -3,30 +3,32 @@
 
 #include <utility>
 
+#include "weft/distribution/footprint.hpp"
 #include "weft/distribution/inspection.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {
 
+/// What a run has found out about its reads, for the later rounds of its loops.
+struct KnownReads {
+  KeyMap<std::shared_ptr<const Footprint>> footprints;  // by their sites
+  KeyMap<Inspection> inspections;                       // by the indices of their site
+};
+
 class ReadBinder {
  public:
-  /// `sources` are the arrays of the function's sites. `inspections` are kept by the first index of their site.
-  ReadBinder(Placer& placer, KeyMap<Inspection>& inspections, FunctionPointer function, const ValueRefs& sources,
-             const Layout& cells)
-      : reads{std::move(function), SmallVector<Binding>(sources.size())}, placer_(placer), cells_(cells) {
-    const SmallVector<Need> needs = analyse(sources);
-    SmallVector<Need> windows;
-    for (std::size_t site = 0; site != sources.size(); ++site) {
-      if (needs[site].wants_inspection) continue;
-      const Need& need = needs[site];
-      const Need* const near = windows.find_if([&](const Need& other) { return other.can_take(need); });
-      const auto number = static_cast<std::size_t>((near != nullptr ? near : windows.end()) - windows.begin());
-      near != nullptr ? windows[number].take(need) : void(windows.push_back(need));
-      reads.bindings[site] = {Binding::Kind::box, number, need.cyclic_axis};
-    }
-    for (const Need& window : windows) inputs.push_back(fetch(window));
-    for (std::size_t site = 0; site != sources.size(); ++site) {
-      if (needs[site].wants_inspection) inspect(site, sources[site], inspections);
-    }
+  /// `sources` are the arrays of the function's sites.
+  ReadBinder(Placer& placer, KnownReads& known, FunctionPointer function, const ValueRefs& sources, const Layout& cells)
+      : reads{std::move(function), {}}, placer_(placer), cells_(cells) {
+    if (sources.empty()) return;
+    Footprint::Question question(*reads.function, sources, cells);
+    std::shared_ptr<const Footprint>& kept = known.footprints[question.sites];
+    if (!kept || kept->question != question)
+      kept = share<const Footprint>(new Footprint(std::move(question), placer, *reads.function, sources, cells));
+    const std::shared_ptr<const Footprint> footprint = kept;  // To move an array may bind other functions.
+    reads.bindings = footprint->bindings;
+    for (const auto& [site, layout, reason] : footprint->windows)
+      inputs.push_back(layout ? placer.moved(sources[site], *layout, reason) : sources[site]);
+    for (const std::size_t site : footprint->inspected) inspect(site, sources[site], known.inspections);
   }
 
   Reads reads;
@@ -34,100 +36,6 @@ class ReadBinder {
   bool has_inspected = false;
 
  private:
-  /// The box of an array that each rank reads.
-  struct Need {
-    const ValueRef* source;
-    SmallVector<Box> boxes;
-    std::optional<std::size_t> cyclic_axis = {};
-    bool wants_inspection = false;
-
-    /// Reads share a box unless that would be larger than theirs together.
-    [[nodiscard]] bool can_take(const Need& other) const {
-      if (*source != *other.source) return false;
-      for (Rank rank = 0; rank != boxes.size(); ++rank) {
-        if (boxes[rank].hull(other.boxes[rank]).size() > boxes[rank].size() + other.boxes[rank].size()) return false;
-      }
-      return true;
-    }
-
-    void take(const Need& other) {
-      for (Rank rank = 0; rank != boxes.size(); ++rank) boxes[rank] = boxes[rank].hull(other.boxes[rank]);
-    }
-  };
-
-  [[nodiscard]] SmallVector<Need> analyse(const ValueRefs& sources) const {
-    const Function& function = *reads.function;
-    Ids indices;
-    for (std::size_t site = 0; site != sources.size(); ++site) {
-      if (!sources[site]->layout.is_whole()) indices.append(function.sites[site].indices);
-    }
-    SmallVector<std::optional<IndexRanges>> ranges(cells_.ranks());
-    for (Rank rank = 0; rank != cells_.ranks(); ++rank) {
-      if (!cells_.boxes[rank].is_empty()) ranges[rank].emplace(function, indices, cells_.boxes[rank]);
-    }
-    SmallVector<Need> needs;
-    for (const ValueRef& source : sources) {
-      needs.push_back(source->layout.is_whole() ? Need{&source, source->layout.boxes}
-                                                : need_of(function.sites[needs.size()], source, ranges));
-    }
-    return needs;
-  }
-
-  [[nodiscard]] Need need_of(const Function::Site& site, const ValueRef& source,
-                             const SmallVector<std::optional<IndexRanges>>& ranges) const {
-    const Layout& held = source->layout;
-    const std::int64_t extent = held.extents[held.axis];
-    const bool is_cyclic = ranges.all([&](const std::optional<IndexRanges>& own) {
-      const std::optional<IndexRange::Cyclic> cyclic = own ? own->at(site, held.axis).cyclic : std::nullopt;
-      return !own || (cyclic && cyclic->period == extent);
-    });
-    Need need{&source, {}, is_cyclic ? std::optional(held.axis) : std::nullopt};
-    bool is_regular = true;
-    bool can_inspect = site.op == Op::read && source->cost_of_copy() == source->size();
-    std::int64_t missing = 0;
-    for (Rank rank = 0; rank != held.ranks(); ++rank) {
-      Box& box = need.boxes.push_back(Box::all_of(ranges[rank] ? held.extents : ArrayExtents(held.extents.size())));
-      for (std::size_t axis = 0; ranges[rank] && axis != box.spans.size(); ++axis) {
-        const IndexRange range = ranges[rank]->at(site, axis);
-        if (need.cyclic_axis == axis) {
-          box.spans[axis] = cells_.boxes[rank].spans[range.cyclic->axis].shifted(range.cyclic->offset);
-        } else if (range.span) {
-          box.spans[axis] = box.spans[axis].within(*range.span);
-        }
-        is_regular = is_regular && (range.span || axis != held.axis);
-        can_inspect = can_inspect && !range.needs_function;
-      }
-      missing += box.size() - box.within(held.boxes[rank]).size();
-    }
-    // An inspection is a pass over the cells, and a request is larger than an element.
-    const std::int64_t cells = Layout::cuts_after(cells_.sizes()).back();
-    need.wants_inspection = can_inspect && placer_.is_large(missing) && missing > (is_regular ? 4 * cells : cells / 8);
-    return need;
-  }
-
-  [[nodiscard]] ValueRef fetch(const Need& need) const {
-    const ValueRef& source = *need.source;
-    const Layout& held = source->layout;
-    SmallVector<Box> boxes = need.boxes;
-    if (held.covers(Layout::windows(held.extents, boxes))) return source;
-    // A box that has most of each row takes all of it, which needs no packing.
-    std::int64_t kept = 0;
-    std::int64_t needed = 0;
-    for (Rank rank = 0; rank != boxes.size(); ++rank) {
-      for (std::size_t axis = held.axis + 1; axis != held.extents.size() && !boxes[rank].is_empty(); ++axis) {
-        if (8 * boxes[rank].spans[axis].size() >= 7 * held.extents[axis])
-          boxes[rank].spans[axis] = {0, held.extents[axis]};
-      }
-      kept += boxes[rank].within(held.boxes[rank]).size();
-      needed += boxes[rank].size();
-    }
-    const Layout wanted = Layout::windows(held.extents, std::move(boxes));
-    const char* const reason = wanted.is_whole()       ? "gathers a whole array, since each rank may read any of it"
-                               : 4 * kept > 3 * needed ? "a halo of the rows next to each shard"
-                                                       : "each rank is sent the part of an array that it reads";
-    return placer_.moved(source, wanted, reason);
-  }
-
   void inspect(std::size_t site, const ValueRef& original, KeyMap<Inspection>& inspections) {
     has_inspected = true;
     const Function& function = *reads.function;

@@ -67,12 +67,15 @@ class Exchange {
   };
 
   static SmallVector<Piece> pieces_between(const Layout& source, Rank from, const Layout& target, Rank to) {
-    const Box& wanted = target.boxes[to];
-    if (wanted.is_empty() || (source.is_whole() && from != to)) return {};
     const std::int64_t extent = source.extents[source.axis];
-    const Span span = wanted.spans[source.axis];
+    const Span span = target.boxes.span(to, source.axis);
+    const bool is_apart =
+        Span{0, extent}.contains(span) && span.within(source.boxes.span(from, source.axis)).size() == 0;
+    if (is_apart || target.boxes.size_of(to) == 0 || (source.is_whole() && from != to)) return {};
+    const Box wanted = target.boxes[to];
     SmallVector<Piece> pieces;
     for (std::int64_t start = floor_quotient(span.begin, extent) * extent; start < span.end; start += extent) {
+      if (span.shifted(-start).within(source.boxes.span(from, source.axis)).size() == 0) continue;
       const Box held = wanted.with(source.axis, span.shifted(-start)).within(source.boxes[from]);
       if (!held.is_empty()) pieces.push_back({held, held.with(source.axis, held.spans[source.axis].shifted(start))});
     }

@@ -27,8 +27,7 @@ inline std::optional<Layout> layout_in_step(const Placer& placer, const ArrayExt
   if (!placer.is_large(size_of_extents(extents))) return std::nullopt;
   if (index.linear && index.linear->slope > 0) {
     Counts cuts{0};
-    for (const Box& box : source.boxes)
-      cuts.push_back(preimage(*index.linear, box.spans[source.axis], extents[axis]).end);
+    for (const Span span : *source.boxes.spans()) cuts.push_back(preimage(*index.linear, span, extents[axis]).end);
     // Cells that read nothing of the source would all fall to the ranks at the ends.
     const std::int64_t outside =
         extents[axis] - preimage(*index.linear, {0, source.extents[source.axis]}, extents[axis]).size();
@@ -88,7 +87,7 @@ inline ValueRef shard_generate(Run& run, Id id, const ArrayExtents& extents) {
   }
   const auto build = [&run, function, values, fields](const ValueRefs& from, const Layout& layout,
                                                       bool& has_inspected) {
-    ReadBinder binder(run.placer, run.inspections, function, from, layout);
+    ReadBinder binder(run.placer, run.known_reads, function, from, layout);
     has_inspected = binder.has_inspected;
     return run.placer.pending(fields, layout, std::move(binder.inputs),
                               [reads = std::move(binder.reads), values](const Part& part) {

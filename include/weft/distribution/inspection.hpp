@@ -12,7 +12,7 @@ namespace weft::inline WEFT_ABI::detail::distribution {
 
 /// What an inspection found. It holds again for the same cells and rows if the indices do not change.
 struct Inspection {
-  SmallVector<Box> cells, held;
+  Boxes cells, held;
   std::optional<Layout> band;  // if that sends less than requests would
 };
 

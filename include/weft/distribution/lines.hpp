@@ -77,7 +77,7 @@ inline ValueRef shard_sweep(Run& run, Id id) {
     boxes[rank] = layout.boxes[rank];
     const Layout on_rank = Layout::held_by(rank, lines, placer.ranks);
     turns[rank] =
-        op.pending(operation.fields, {Layout::Kind::windows, layout.extents, std::move(boxes)},
+        op.pending(operation.fields, {Layout::Kind::windows, layout.extents, Boxes(boxes)},
                    {input, placer.moved(states, on_rank, "a sweep passes its states to the next rank")}, recipe);
     states = placer.view(on_rank, turns[rank], [axis, from_right = sweep.is_from_right](const Part& part) {
       const Box& held = part.inputs[0].box;

@@ -66,7 +66,7 @@ class Placer : public Scheduler {
     for (std::size_t axis = cell.spans.size(); axis-- > 0; position /= value->extents()[axis])
       cell.spans[axis] = Span{0, 1}.shifted(position % value->extents()[axis]);
     if (value->is_flexible && value->is_recomputed)
-      value = moved(value, Layout::windows(value->extents(), SmallVector<Box>(ranks, cell)), "");
+      value = moved(value, Layout::windows(value->extents(), Boxes(cell, ranks)), "");
     realise({value});
     if (cluster.account == nullptr) return cluster.broadcast(*value, field, cell);
     cluster.account->guess();

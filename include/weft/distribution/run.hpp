@@ -44,7 +44,7 @@ class Run : public Evaluator {
 
   const Graph& graph;
   Placer& placer;
-  KeyMap<Inspection> inspections;
+  KnownReads known_reads;
 
  protected:
   Run(const Graph& program, std::span<const Bits> host_values, Placer& places)
@@ -71,7 +71,7 @@ class BoundOperator {
     FunctionPointer function = run.capture(roots, {}, parameters);
     ValueRefs sources;
     for (const Function::Site& site : function->sites) sources.push_back(run.array(site.array));
-    ReadBinder binder(placer_, run.inspections, std::move(function), sources, placer_.whole({}));
+    ReadBinder binder(placer_, run.known_reads, std::move(function), sources, placer_.whole({}));
     reads_ = share<const Reads>(new Reads(std::move(binder.reads)));
     inputs_ = std::move(binder.inputs);
   }

@@ -147,8 +147,7 @@ inline std::optional<Layout> cells_by_owner(Run& run, Id input, std::size_t fiel
       IndexRanges(*run.capture({index}, run.graph.shape(input)), {index}, all)[index].linear;
   if (!linear) return std::nullopt;
   SmallVector<Box> boxes;
-  for (const Box& held : old.boxes) {
-    const Span rows = held.spans[old.axis];
+  for (const Span rows : *old.boxes.spans()) {
     if (linear->slope != 0) {
       boxes.push_back(all.with(linear->axis, preimage(*linear, rows, extents[linear->axis])));
     } else {
@@ -175,10 +174,9 @@ inline ValueRef shard_update(Run& run, Id id) {
   if (input->extents().empty() && !layout.is_whole()) {
     const auto row = static_cast<std::int64_t>(cells ? run.value(GenerateView(run.graph[view.input]).values[field])
                                                      : placer.element(input, field, 0));
-    const Box* const owner = layout.boxes.find_if([&](const Box& box) {
-      return box.spans[layout.axis].contains({row, row + 1});
-    });
-    const auto rank = static_cast<Rank>(owner != nullptr ? owner - layout.boxes.begin() : 0);
+    const SmallVector<Span>& shards = *layout.boxes.spans();
+    const Span* const owner = shards.find_if([&](Span rows) { return rows.contains({row, row + 1}); });
+    const auto rank = static_cast<Rank>(owner != nullptr ? owner - shards.begin() : 0);
     input = placer.relabelled(input, Layout::held_by(rank, 1, placer.ranks));
   } else if (!cells) {
     if (input->layout.is_whole()) input = placer.moved(input, Layout::even(input->extents(), 0, placer.ranks), "");

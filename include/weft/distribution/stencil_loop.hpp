@@ -54,6 +54,13 @@ class StencilLoop {
   }
 
  private:
+  /// The rows that each rank takes through the rounds between two exchanges.
+  struct Windows {
+    std::int64_t halo = -1;
+    Spans interior;
+    std::array<Spans, 2> strips;
+  };
+
   /// Time tiles take up to 8 rounds. Beyond that, more rounds save only messages, and the strips, which have 6 rows
   /// for each row of halo, may be a fortieth of a shard.
   [[nodiscard]] std::int64_t rounds_between_exchanges(std::int64_t rounds) const {
@@ -68,14 +75,33 @@ class StencilLoop {
     return placer_.moved(array, rows_.carried_to(array->extents(), 0), "the arrays of a stencil are split alike");
   }
 
-  [[nodiscard]] Layout windows_of(const Value& array, const SmallVector<Span>& spans) const {
-    SmallVector<Box> boxes;
-    for (const Span span : spans) boxes.push_back(Box::all_of(array.extents()).with(0, span));
-    return Layout::windows(array.extents(), std::move(boxes));
+  static Layout windows_of(const Value& array, const Spans& spans) {
+    return Layout::windows(array.extents(), Boxes(Box::all_of(array.extents()), 0, spans));
+  }
+
+  [[nodiscard]] Windows windows_for(std::int64_t halo) const {
+    const Span all{0, step_->rows};
+    SmallVector<Span> interior;
+    std::array<SmallVector<Span>, 2> strips;
+    for (Rank rank = 0; rank != placer_.ranks; ++rank) {
+      const Span own = rows_.boxes.span(rank, 0);
+      const bool is_thin = own.size() < 2 * halo;
+      const auto strip = [&](bool is_needed, Span span) {
+        return !is_needed || own.size() == 0 ? Span{} : step_->is_periodic ? span : span.within(all);
+      };
+      interior.push_back(is_thin ? Span{} : own);
+      strips[0].push_back(strip(is_thin || step_->is_periodic || own.begin != 0,
+                                {own.begin - halo, is_thin ? own.end + halo : own.begin + 2 * halo}));
+      strips[1].push_back(
+          strip(!is_thin && (step_->is_periodic || own.end != all.end), {own.end - 2 * halo, own.end + halo}));
+    }
+    return {halo,
+            shared_spans(std::move(interior)),
+            {shared_spans(std::move(strips[0])), shared_spans(std::move(strips[1]))}};
   }
 
   /// The state after some rounds on windows of rows. `arrays` hold those rows, and the invariants are fetched here.
-  ValueRefs advanced(ValueRefs arrays, const SmallVector<Span>& spans, std::int64_t first, std::int64_t rounds) const {
+  ValueRefs advanced(ValueRefs arrays, const Spans& spans, std::int64_t first, std::int64_t rounds) const {
     SmallVector<Layout> layouts;
     SmallVector<Fields> fields;
     for (const ValueRef& array : arrays) {
@@ -105,21 +131,9 @@ class StencilLoop {
 
   void take_rounds(std::int64_t first, std::int64_t rounds) {
     const std::int64_t halo = rows_.is_whole() ? 0 : step_->reach * rounds;
-    const Span all{0, step_->rows};
-    SmallVector<Span> interior;
-    std::array<SmallVector<Span>, 2> strips;
-    for (const Box& box : rows_.boxes) {
-      const Span own = box.spans.front();
-      const bool is_thin = own.size() < 2 * halo;
-      const auto strip = [&](bool is_needed, Span span) {
-        return !is_needed || own.size() == 0 ? Span{} : step_->is_periodic ? span : span.within(all);
-      };
-      interior.push_back(is_thin ? Span{} : own);
-      strips[0].push_back(strip(is_thin || step_->is_periodic || own.begin != 0,
-                                {own.begin - halo, is_thin ? own.end + halo : own.begin + 2 * halo}));
-      strips[1].push_back(
-          strip(!is_thin && (step_->is_periodic || own.end != all.end), {own.end - 2 * halo, own.end + halo}));
-    }
+    if (windows_.halo != halo) windows_ = windows_for(halo);
+    const Spans& interior = windows_.interior;
+    const std::array<Spans, 2>& strips = windows_.strips;
     if (halo == 0) {
       state_ = advanced(std::move(state_), interior, first, rounds);
       placer_.realise(state_);
@@ -170,6 +184,7 @@ class StencilLoop {
   Placer& placer_;
   std::shared_ptr<const StencilStep> step_;
   Layout rows_;
+  Windows windows_;
   ValueRefs state_, invariants_;
 };
 

@@ -86,7 +86,7 @@ class LocalProgram {
     std::shared_ptr<const Source> source = share<const Source>(input);
     input->on_device = true;
     input->borrowed = array;
-    if (is_last_use) input->owned = std::move(array);
+    if (is_last_use) input->owned = array ? std::move(array) : std::make_shared<const DeviceArray>();
     return make_source(fields, shape(extents), std::move(source));
   }
 

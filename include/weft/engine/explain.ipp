@@ -19,7 +19,11 @@ WEFT_API Report explain_arrays(const DeviceState* device, const Options& options
   // The reference device stores every array, as an unfused plan does.
   const Plan plan = make_plan(trace, {options.fast_math, options.fuse && own != nullptr}, target);
   const SmallVector<Bits, 16> host_values = trace.current_host_values();
-  return Explainer(plan, host_values, target, device != nullptr ? device->backend->driver.get() : nullptr).run();
+  SmallVector<bool> is_consumed = trace.private_sources();
+  for (std::size_t k = 0; k != is_consumed.size(); ++k)
+    is_consumed[k] = is_consumed[k] && input_of(*trace.sources()[k]).owned != nullptr;
+  return Explainer(plan, host_values, target, device != nullptr ? device->backend->driver.get() : nullptr)
+      .run(is_consumed);
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

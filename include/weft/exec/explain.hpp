@@ -27,12 +27,13 @@ class Explainer final : DryWalker {
         makers_(plan.slots.size()),
         is_on_chip_(plan.slots.size()) {}
 
-  Report run() && {
+  /// `is_consumed` says of each source whether the run may overwrite it.
+  Report run(const SmallVector<bool>& is_consumed) && {
     for (const Id source : plan_.sources) {
       const std::size_t node =
           drawing_.add_node("ellipse", format_text("input {}\n{}", graph_[source].bits + 1, describe(source)));
       for (const Slot slot : plan_.slots_of(source)) {
-        slots_[slot] = pretend(Mutability::read_only);
+        slots_[slot] = pretend(is_consumed[graph_[source].bits] ? Mutability::writable : Mutability::read_only);
         makers_[slot] = node;
       }
     }

@@ -153,7 +153,12 @@ class KernelCallSite final : public CalledKernel {
     const DeviceRef& device = *bindings.device;
     call_.check(device->platform->info);
     const ReadyKernel ready = kernel_->ready_for({device, device->stream}, call_.sizes, call_.shape);
-    ensure(ready.free_arrays == call_.free_arrays, "a kernel captures other arrays on one device than on another");
+    // Each lowering makes its own array for a number that the kernel takes from an array's extents.
+    const auto is_alike = [](const NodeRef& a, const NodeRef& b) {
+      return a == b || (a->op == Op::generate && b->op == Op::generate && a->fields == b->fields);
+    };
+    ensure(std::ranges::equal(ready.free_arrays, call_.free_arrays, is_alike),
+           "a kernel captures other arrays on one device than on another");
     std::array<std::int64_t, 3> grid{};
     for (std::int64_t& blocks : grid) {
       blocks = static_cast<std::int64_t>(bindings.host_values.front());
@@ -187,7 +192,9 @@ WEFT_API NodeList make_kernel_call(const std::shared_ptr<KernelDefinition>& kern
     {
       const std::scoped_lock lock(kernel->mutex);
       for (const KernelDefinition::KnownCall& known : kernel->calls) {
-        if (known.sizes == sizes && known.shape.block == shape.block && known.check == check) return known;
+        if (known.sizes == sizes && known.shape.block == shape.block && known.check == check &&
+            known.shape.max_shared_bytes == shape.max_shared_bytes)
+          return known;
       }
     }
     const Handwritten lowered = ScriptLowering::lower(kernel->script, {shape.block, sizes});
