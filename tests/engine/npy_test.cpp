@@ -49,6 +49,9 @@ TEST_CASE("a header that claims more than its file holds allocates nothing") {
   CHECK_ERROR(FileError, "2^56", load("(4294967296, 4294967296)"));
   CHECK_ERROR(FileError, "an extent from 0", load("(-1, 2)"));
   CHECK_ERROR(FileError, "an extent from 0", load("(99999999999999999999, 2)"));
+  CHECK_ERROR(FileError, "'bf16', which NumPy does not have",
+              load_npy_as<float>(folder.write(
+                  "sizeless", with_header("{'descr': '<bf16', 'fortran_order': False, 'shape': (9999,)}"))));
 }
 
 TEST_CASE("a failed save leaves the old file whole, and nothing beside it") {

@@ -45,6 +45,9 @@ TEST_CASE("arrays come back from an archive, or the error names the cause") {
   std::string boastful = whole;
   boastful.replace(boastful.find("PK\1\2") + 24, 4, "\xf0\xff\xff\x7f");
   CHECK_ERROR(FileError, "claims 2147483632 bytes", load_npz<int>(folder.write("boastful", boastful), "numbers"));
+  boastful[boastful.find("PK\1\2") + 10] = 12;  // The method is now bzip2.
+  CHECK_ERROR(FileError, "by method 12, but must be stored or deflated",
+              load_npz<int>(folder.write("boastful", boastful), "numbers"));
 }
 
 TEST_CASE("a failed save leaves the old archive whole, and nothing beside it") {

@@ -55,6 +55,8 @@ struct NpyField {
 inline NpyType NpyType::from_descr(const std::string& descr) {
   NpyType type{descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0), descr.starts_with('>'), 0, {}};
   if (type.code.empty()) throw_error<FileError>("its header has an empty type");
+  // That is weft's own code for a bfloat16 in memory. It spells no size, so it would pass for a number of no bytes.
+  if (type.code == "bf16") throw_error<FileError>("its header has the type 'bf16', which NumPy does not have");
   std::uint32_t count = 0;
   std::from_chars(type.code.data() + 1, type.code.data() + type.code.size(), count);
   type.bytes = std::size_t{count} * (type.code.front() == 'U' ? 4 : 1);

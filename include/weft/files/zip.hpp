@@ -100,11 +100,12 @@ class ZipArchive {
   void read_entry(std::size_t number, FunctionRef<void(ByteSource&)> read) const {
     ZipStatus status{};
     if (zip_.zip_stat_index(archive_.get(), number, 0, &status) != 0) fail();
+    // Other methods have no useful bound on what a few bytes may unpack to, and NumPy writes none of them.
+    if (status.method != zip_stored && status.method != zip_deflated)
+      throw_error<FileError>("it is compressed by method {}, but must be stored or deflated", status.method);
     const std::uint64_t present = std::min<std::uint64_t>(status.compressed_size, file_bytes_);
     // Deflate can do no better than this.
-    const std::uint64_t most = status.method == zip_stored     ? present
-                               : status.method == zip_deflated ? present * 1032
-                                                               : status.size;
+    const std::uint64_t most = status.method == zip_stored ? present : present * 1032;
     if (status.size > most)
       throw_error<FileError>("it claims {} bytes, which its {} bytes in the archive cannot hold", status.size, present);
     Entry entry(zip_, checked(zip_.zip_fopen_index(archive_.get(), number, 0)), status.size);
