@@ -4,6 +4,7 @@
 #pragma once
 
 #include "weft/collectives/views.hpp"
+#include "weft/derivatives/partials.hpp"
 #include "weft/ir/graph.hpp"
 #include "weft/ops/sorts.hpp"
 
@@ -43,6 +44,20 @@ struct AliasView {
   Id differentiated;  // or no_id, if it counts as a constant
 };
 
+/// For each node, whether the derivatives of `roots` may need its own.
+inline SmallVector<bool> find_differentiated(const Graph& graph, const Ids& roots, Graph::Predicate varies) {
+  SmallVector<bool> found(graph.size());
+  for (const Id root : roots) found[root] = true;
+  for (Id id = graph.size(); id-- > 0;) {
+    const GraphNode& node = graph[id];
+    found[id] = found[id] && varies(id) && (!is_scalar(node.op) || is_floating(node.type));
+    if (!found[id]) continue;
+    for (const Id operand : node.op == Op::alias ? Ids{AliasView(node).differentiated} : node.operands)
+      found[operand] = true;
+  }
+  return found;
+}
+
 /// One field of an array, or of one of the arrays that a bundle or a state holds.
 struct FieldSlot {
   Id holder;
@@ -67,7 +82,7 @@ class Differentiand {
     for (Id known = 0; std::exchange(known, varying_.size()) != varying_.size();) {
       for (Id id = 0; id != graph_.size(); ++id) spread(id);
     }
-    find_differentiated();
+    differentiated_ = find_differentiated(graph_, results_, [this](Id id) { return varies(id); });
   }
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
@@ -190,12 +205,7 @@ class Differentiand {
   [[nodiscard]] bool scalar_varies(const GraphNode& node) const {
     const auto any_operand = [&] { return node.operands.any([this](Id operand) { return varies(operand); }); };
     switch (node.op) {
-      case Op::primitive:
-        return node.type != ScalarType::boolean &&
-               is_floating(node.type) == is_floating(graph_[node.operands.front()].type) &&
-               !is_step_function(node.primitive()) &&
-               (node.is(Primitive::ldexp) || node.is(Primitive::copysign) ? varies(node.operands.front())
-                                                                          : any_operand());
+      case Op::primitive: return primitive_varies(node);
       case Op::convert:
         return node.type != ScalarType::boolean && any_operand() &&
                is_floating(node.type) == is_floating(graph_[only_operand(node)].type);
@@ -211,10 +221,13 @@ class Differentiand {
     }
   }
 
-  static bool is_step_function(Primitive primitive) {
-    using enum Primitive;
-    return primitive == floor || primitive == ceil || primitive == trunc || primitive == round || primitive == rint ||
-           primitive == logb;
+  [[nodiscard]] bool primitive_varies(const GraphNode& node) const {
+    if (node.type == ScalarType::boolean || is_floating(node.type) != is_floating(graph_[node.operands.front()].type))
+      return false;
+    for (std::size_t k = 0; k != node.operands.size(); ++k) {
+      if (varies(node.operands[k]) && !is_step_function(node.primitive(), k)) return true;
+    }
+    return false;
   }
 
   void spread_through_repeat(Id id) {
@@ -310,18 +323,6 @@ class Differentiand {
       }
     }
     if (has_active_operand) mark_floats(id, 0, node.fields);
-  }
-
-  void find_differentiated() {
-    differentiated_.resize(graph_.size());
-    for (const Id result : results_) differentiated_[result] = true;
-    for (Id id = graph_.size(); id-- > 0;) {
-      const GraphNode& node = graph_[id];
-      differentiated_[id] = differentiated_[id] && varies(id) && (!is_scalar(node.op) || is_floating(node.type));
-      if (!differentiated_[id]) continue;
-      for (const Id operand : node.op == Op::alias ? Ids{AliasView(node).differentiated} : node.operands)
-        differentiated_[operand] = true;
-    }
   }
 
   Binder first_epoch_;

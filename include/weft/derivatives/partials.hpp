@@ -45,8 +45,17 @@ inline NodeRef digamma(const NodeRef& x) {
 /// Whether the first operand of `min` or `max` is the one that gives the result `y`.
 inline NodeRef first_wins(const NodeRef& first, const NodeRef& y) { return equals(first, y) | is_nan(y); }
 
+/// Whether a primitive is a step function of operand `k`, so that its derivative is zero wherever it has one.
+inline bool is_step_function(Primitive primitive, std::size_t k) {
+  using enum Primitive;
+  if (primitive == copysign || primitive == ldexp) return k != 0;
+  return primitive == floor || primitive == ceil || primitive == trunc || primitive == round || primitive == rint ||
+         primitive == logb;
+}
+
 /// The partial derivative of `y`, which is a primitive of `operands`, with respect to operand `k`.
 inline NodeRef partial_derivative(Primitive primitive, const NodeList& operands, const NodeRef& y, std::size_t k) {
+  if (is_step_function(primitive, k)) return {};
   using enum Primitive;
   const NodeRef& a = operands.front();
   const NodeRef& b = operands[std::min<std::size_t>(1, operands.size() - 1)];
@@ -66,9 +75,9 @@ inline NodeRef partial_derivative(Primitive primitive, const NodeList& operands,
     case modulo:
     case remainder: return k == 0 ? one : -call(rint, (a - y) / b);
     case abs: return make_cond(equals(a, 0), number(0), sign(a));
-    case copysign: return k == 0 ? make_cond(equals(a, 0), number(0), sign(a) * sign(b)) : NodeRef();
+    case copysign: return make_cond(equals(a, 0), number(0), sign(a) * sign(b));
     case fdim: return make_cond(b < a, number(k == 0 ? 1 : -1), number(0));
-    case ldexp: return k == 0 ? make_primitive(ldexp, {one, b}) : NodeRef();
+    case ldexp: return make_primitive(ldexp, {one, b});
     case sqrt: return number(0.5) * (one / y);  // `rsqrt` has that quotient already.
     case fast_rsqrt: return number(-0.5) * y * y * y;
     case cbrt: return one / (number(3) * y * y);
@@ -102,12 +111,6 @@ inline NodeRef partial_derivative(Primitive primitive, const NodeList& operands,
     case erfc: return gaussian(-2);
     case lgamma: return digamma(a);
     case tgamma: return y * digamma(a);
-    case floor:
-    case ceil:
-    case trunc:
-    case round:
-    case rint:
-    case logb: return {};
     default: throw_internal("a primitive has no derivative");
   }
 }

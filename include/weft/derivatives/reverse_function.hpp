@@ -127,7 +127,7 @@ inline void ReversePass::through_function(const NodeRef& like, const Ids& values
   }
   if (roots.empty()) return;
   const CellFunction cells(function, roots);
-  const Id loop = HoistedLoop::first_in(function, cells, cells.roots);
+  const Id loop = HoistedLoop::first_in(function, cells);
   if (loop == no_id) return FunctionReversal(*this, cells, like).run(arrays);
   through_equivalent(roots, arrays, [&](Replica& equivalent) {
     HoistedLoop(equivalent, cells, loop, like).replace();

@@ -22,22 +22,15 @@ inline NodeRef quotient_rounded_up(const NodeRef& a, const NodeRef& b) { return 
 class HoistedLoop {
  public:
   /// The first loop that has a derivative and is in no other; or no_id.
-  static Id first_in(const Differentiand& function, const CellFunction& cells, const Ids& differentiated) {
-    const Graph& graph = cells.graph;
-    SmallVector<bool> is_needed(graph.size());
-    for (const Id root : differentiated) is_needed[root] = true;
-    Id found = no_id;
-    for (Id id = graph.size(); id-- > 0;) {
-      const GraphNode& node = graph[id];
-      if (!is_needed[id] || !function.varies(cells.in_function[id]) || (is_scalar(node.op) && !is_floating(node.type)))
-        continue;
-      for (const Id operand : node.op == Op::alias ? Ids{AliasView(node).differentiated} : node.operands)
-        is_needed[operand] = true;
-      if (node.op == Op::loop &&
+  static Id first_in(const Differentiand& function, const CellFunction& cells) {
+    const SmallVector<bool> is_differentiated =
+        find_differentiated(cells.graph, cells.roots, [&](Id id) { return function.varies(cells.in_function[id]); });
+    for (Id id = 0; id != cells.graph.size(); ++id) {
+      if (is_differentiated[id] && cells.graph[id].op == Op::loop &&
           cells.placement.homes(id).all([&](Id home) { return cells.placement.region(home) == 0; }))
-        found = id;
+        return id;
     }
-    return found;
+    return no_id;
   }
 
   /// `like` has the extents and the checks of the generate.

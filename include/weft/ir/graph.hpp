@@ -61,6 +61,15 @@ class Graph {
     return nodes_.any([op](const GraphNode& node) { return node.op == op; });
   }
 
+  /// For each node, how many times it is an operand.
+  [[nodiscard]] Ids count_users() const {
+    Ids users(size());
+    for (const GraphNode& node : nodes_) {
+      for (const Id operand : node.operands) ++users[operand];
+    }
+    return users;
+  }
+
   [[nodiscard]] Fields types(const Ids& scalars) const {
     Fields fields;
     for (const Id scalar : scalars) fields.push_back(nodes_[scalar].type);

@@ -16,10 +16,7 @@ class PieceJoiner {
       : program_(program), graph_(program.graph), update_(update) {}
 
   void run() {
-    Ids users(graph_.size());
-    for (Id id = 0; id != graph_.size(); ++id) {
-      for (const Id operand : graph_[id].operands) ++users[operand];
-    }
+    Ids users = graph_.count_users();
     for (const Id result : program_.results) ++users[result];
     bool any_is_long = false;
     for (Id id = 0; id != graph_.size(); ++id) {

@@ -14,10 +14,7 @@ class Overwrites {
  public:
   explicit Overwrites(const Graph& graph) : graph_(graph) {
     if (!graph.has(Op::update) && !graph.has(Op::permute)) return;
-    Ids users(graph.size());
-    for (Id id = 0; id != graph.size(); ++id) {
-      for (const Id operand : graph[id].operands) ++users[operand];
-    }
+    const Ids users = graph.count_users();
     entries_.resize(graph.size());
     for (Id id = 0; id != graph.size(); ++id) {
       Entry& entry = entries_[id];
