@@ -135,6 +135,16 @@ TEST_CASE("any other scalar loop has derivatives") {
                     }));
 }
 
+TEST_CASE("several scalar loops in one function have derivatives") {
+  const auto damp = [](auto rounds, auto a) { return for_loop(rounds, a, [](auto, auto y) { return sin(y); }); };
+  CHECK_DERIVATIVES(3, generate(3, [=](auto i) {
+                      const auto first = damp(i, x(i));
+                      const auto second = cond(first > 0, damp(2, first * x(0)), first);
+                      const auto third = for_loop(2, second, [=](auto, auto y) { return y * first; });
+                      return damp(0, third) + damp(cast<i64>(2 * abs(second)), first);
+                    }));
+}
+
 TEST_CASE("narrow floats, records and integers have gradients of their own types") {
   const auto square = [](auto x) { return sum(cast<float>(x * x)); };
   CHECK(text(grad(use({half(1.5), half(-2)}), square)) == "[3, -4]");

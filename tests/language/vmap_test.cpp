@@ -82,6 +82,24 @@ TEST_CASE("unequal batches and rows of differing extents are errors that give th
               run(vmap(xs, [](auto n) { return acond(n == 1, iota(2), iota(3)); })));
 }
 
+TEST_CASE("a vmap may have more branches than one array may have guards") {
+  const auto chain = [](Acc<i64> row) {
+    for (int k = 0; k != 150; ++k) row = acond(row(0) % 2 == 0, row + 3, row - 1);
+    return row;
+  };
+  CHECK(text(vmap(use(std::vector<i64>{0, 1}, extents(2, 1)), chain)) == "[[150], [151]]");
+}
+
+TEST_CASE("a test that differs by row may mention the size of an array from outside") {
+  const auto outside = [](i64 other) { return iota(3) + iota(other); };
+  const auto rows = [&](i64 other) {
+    const Exp<i64> size = outside(other).size();
+    return vmap(iota(5), [&](auto row) { return acond(the(row) < size, row, -row); });
+  };
+  CHECK(text(rows(3)) == "[0, 1, 2, -3, -4]");
+  CHECK_THROWS_AS(run(rows(4)), ShapeError);
+}
+
 TEST_CASE("a vmap is planned as the same program flattened by hand") {
   const auto m = use(std::vector<float>(64 * 512, 1), extents(64, 512));
   CHECK(cost(vmap(m, [](auto row) { return exp(row - maximum(row)) / sum(exp(row - maximum(row))); })).first == 1);

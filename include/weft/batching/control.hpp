@@ -97,10 +97,15 @@ class ControlLifting {
   Side lift_side(Id scope, const NodeRef& rows, Id list) {
     const NodeList arrays = lift_block(scope, rows, list);
     const NodeRef zero = make_index_constant(0);
-    NodeList empty;
-    for (const NodeRef& array : arrays)
-      empty.push_back(make_zeros(NodeList(shape_of(array).size(), zero), array->fields));
     const NodeRef is_taken = all_.any(rows);
+    // Each mentions the test. Otherwise those of all branches would be one array, needed under too many guards.
+    NodeList empty;
+    for (const NodeRef& array : arrays) {
+      NodeList element;
+      for (const ScalarType type : array->fields) element.push_back(make_convert(type, is_taken));
+      empty.push_back(
+          make_generate(make_list(NodeList(shape_of(array).size(), zero)), {}, [&](const Frame&) { return element; }));
+    }
     return {is_taken,
             arrays_of(make_branch(is_taken, make_list(arrays), make_list(empty)), arrays,
                       make_cond(is_taken, all_.count, zero)),

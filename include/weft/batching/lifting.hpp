@@ -182,6 +182,23 @@ class Lifting {
     return node.open || (context.row ? function.varies(id) || function.checks_shapes(id) : function.is_rebuilt(id));
   }
 
+  /// A conjunction in a form that a kernel can evaluate.
+  static NodeRef without_shape_checks(const NodeRef& conjunction) {
+    NodeRef rest = make_bool(true);
+    KeySet seen;
+    for (NodeList pending{conjunction}; !pending.empty();) {
+      const NodeRef part = pending.back();
+      pending.pop_back();
+      if (part->op == Op::valid_shape || !seen.insert(part.get()).is_new) continue;
+      if (is_conjunction(*part.get())) {
+        pending.append(NodeList{part->operands.back(), part->operands.front()});
+      } else {
+        rest = rest & part;
+      }
+    }
+    return rest;
+  }
+
   /// The node's scalar operands have been lifted.
   NodeRef lift_one(Id id, const Context& context) {
     const GraphNode& node = graph[id];
@@ -205,6 +222,7 @@ class Lifting {
         const NodeRef obligations = function.original(id)->obligations;
         return make_alias(operands.front(), function.is_new(obligations) ? NodeRef() : obligations);
       }
+      case Op::host_value: return without_shape_checks(function.original(id));
       case Op::valid_shape: return context.row ? make_bool(true) : make_node(node, operands);
       case Op::element:
       case Op::flat_element:

@@ -11,6 +11,10 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+inline bool is_conjunction(const Node& node) {
+  return node.is(Primitive::and_bits) && node.type == ScalarType::boolean;
+}
+
 class RowFunction {
  public:
   /// The arrays of `state` are the rows.
@@ -44,7 +48,7 @@ class RowFunction {
   /// Whether a node mentions one that varies, and so must be made again even if it does not vary itself.
   [[nodiscard]] bool is_rebuilt(Id id) const { return facts_[id].varies || facts_[id].mentions; }
 
-  /// Whether a scalar has a check in it that only the host can make.
+  /// Whether a scalar may have a check in it that only the host can make.
   [[nodiscard]] bool checks_shapes(Id id) const { return facts_[id].checks_shapes; }
 
   [[nodiscard]] bool is_new(const NodeRef& node) const { return node && node->epoch >= first_epoch_; }
@@ -55,9 +59,8 @@ class RowFunction {
   };
 
   [[nodiscard]] bool is_leaf(const Node& node) const {
-    const bool may_hold_checks = node.op == Op::list || node.op == Op::valid_shape ||
-                                 (node.is(Primitive::and_bits) && node.type == ScalarType::boolean);
-    return node.epoch < first_epoch_ && node.function == 0 && node.loop == 0 && !may_hold_checks;
+    return node.epoch < first_epoch_ && node.function == 0 && node.loop == 0 && node.op != Op::list &&
+           node.op != Op::valid_shape;
   }
 
   static bool is_sort(const Node& node) {
@@ -113,7 +116,9 @@ class RowFunction {
         facts.checks_shapes = facts.checks_shapes || (checks_shapes(operand) && !is_array_level(node.op));
       }
       facts.mentions = facts.mentions || (node.op == Op::alias && is_new(originals_[id]->obligations));
-      facts.checks_shapes = facts.checks_shapes || node.op == Op::valid_shape;
+      // The checks of the whole program so far are one long conjunction, which is a leaf.
+      facts.checks_shapes = facts.checks_shapes || node.op == Op::valid_shape ||
+                            (node.op == Op::host_value && is_conjunction(*originals_[id]));
       // Control flow that is made again for any reason is made for all rows.
       facts.varies = facts.varies || (facts.mentions && (node.op == Op::repeat || node.op == Op::branch));
       if (node.op == Op::repeat && facts.varies)

@@ -52,12 +52,19 @@ class CellFunction {
     return fail.op == Op::fail && FaultCode::unpack(fail.attribute).kind == FaultKind::bad_range;
   }
 
+  /// The extent of a concatenation is a sum over all its pieces, which each of them would otherwise copy.
+  static bool is_sum_of_extents(const Differentiand& function, Id id) {
+    const GraphNode& node = function.graph()[id];
+    return node.is(Primitive::add) && node.type == ScalarType::i64 && !node.open && !node.effects &&
+           function.original(id)->loop == 0 && !function.varies(id);
+  }
+
   const Ids& copy(const Differentiand& function, const Ids& values) {
     const Graph& whole = function.graph();
     const auto is_opaque = [&](Id id) {
       const GraphNode& node = whole[id];
       return is_array_level(node.op) || node.op == Op::extent || node.op == Op::counter ||
-             is_length_of_slice(whole, node);
+             is_length_of_slice(whole, node) || is_sum_of_extents(function, id);
     };
     const auto operands_of = [&](Id id) {
       const GraphNode& node = whole[id];

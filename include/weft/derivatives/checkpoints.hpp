@@ -66,8 +66,10 @@ class RepeatReversal {
       if (entry() != head_) pass.run({entry()});
     };
     if (entry() == head_) return reverse_rounds(pass_);
-    // What only the rounds need may fail, and so may its adjoint.
-    pass_.through_choice(make_index_constant(0) < rounds, [&](ReversePass& side, bool has_rounds) {
+    // What only the rounds need may fail, and so may its adjoint. The test mentions the checkpoints, if there are any:
+    // were only its true side to need the run forward, each loop of a chain would repeat all those before it there.
+    const NodeRef count = recorded != nullptr ? height_of(recorded->back()) : rounds;
+    pass_.through_choice(make_index_constant(0) < count, [&](ReversePass& side, bool has_rounds) {
       has_rounds ? reverse_rounds(side) : add_to_initial(side, last);
     });
   }
@@ -209,6 +211,11 @@ class RepeatReversal {
                               max_rank + 1, max_rank);
     const NodeRef stack = make_undefined(make_list(joined({height}, shape_of(like))), like->fields);
     return make_node({Op::generate, {}, which, stack->bits, stack->fields}, stack->operands);
+  }
+
+  /// The height of a stack that a loop gives, as something that is known only after that loop.
+  static NodeRef height_of(const NodeRef& stack) {
+    return make_node({Op::extent, ScalarType::i64, stack->attribute, 0}, {stack->operands.back()});
   }
 
   static NodeRef with_layer(const NodeRef& stack, const NodeRef& level, const NodeRef& array) {

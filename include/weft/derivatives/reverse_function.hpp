@@ -127,10 +127,10 @@ inline void ReversePass::through_function(const NodeRef& like, const Ids& values
   }
   if (roots.empty()) return;
   const CellFunction cells(function, roots);
-  const Id loop = HoistedLoop::first_in(function, cells);
-  if (loop == no_id) return FunctionReversal(*this, cells, like).run(arrays);
+  const Ids loops = HoistedLoop::first_in(function, cells);
+  if (loops.empty()) return FunctionReversal(*this, cells, like).run(arrays);
   through_equivalent(roots, arrays, [&](Replica& equivalent) {
-    HoistedLoop(equivalent, cells, loop, like).replace();
+    for (const Id loop : loops) HoistedLoop(equivalent, cells, loop, like).replace();
     return equivalent.generate_like(like, equivalent(roots));
   });
 }

@@ -21,16 +21,27 @@ inline NodeRef quotient_rounded_up(const NodeRef& a, const NodeRef& b) { return 
 
 class HoistedLoop {
  public:
-  /// The first loop that has a derivative and is in no other; or no_id.
-  static Id first_in(const Differentiand& function, const CellFunction& cells) {
+  /// The first loops that have derivatives and are in no other, as many as can be taken out together.
+  static Ids first_in(const Differentiand& function, const CellFunction& cells) {
+    const Graph& graph = cells.graph;
     const SmallVector<bool> is_differentiated =
-        find_differentiated(cells.graph, cells.roots, [&](Id id) { return function.varies(cells.in_function[id]); });
-    for (Id id = 0; id != cells.graph.size(); ++id) {
-      if (is_differentiated[id] && cells.graph[id].op == Op::loop &&
-          cells.placement.homes(id).all([&](Id home) { return cells.placement.region(home) == 0; }))
-        return id;
+        find_differentiated(graph, cells.roots, [&](Id id) { return function.varies(cells.in_function[id]); });
+    Ids loops;
+    SmallVector<bool> mentions_one(graph.size());
+    const auto mentions = [&](Id id) { return mentions_one[id]; };
+    for (Id id = 0; id != graph.size(); ++id) {
+      mentions_one[id] = graph[id].operands.any(mentions);
+      if (!is_differentiated[id] || graph[id].op != Op::loop ||
+          !cells.placement.homes(id).all([&](Id home) { return cells.placement.region(home) == 0; }))
+        continue;
+      // A round and its counter are evaluated at other cells, where the results of the earlier loops are not at hand.
+      const LoopView loop(graph[id]);
+      const auto may_be_counter = [&](Id first) { return graph[first].type == ScalarType::i64 && mentions(first); };
+      if (mentions(loop.test) || mentions(loop.next) || graph.items(loop.initial).any(may_be_counter)) break;
+      loops.push_back(id);
+      mentions_one[id] = true;
     }
-    return no_id;
+    return loops;
   }
 
   /// `like` has the extents and the checks of the generate.

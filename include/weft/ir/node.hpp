@@ -82,6 +82,9 @@ struct Node : Operation {
   /// When the newest state that it leads to was made. It cannot depend on a state with a later one.
   Binder epoch = 0;
   Binder block = traced_block;  // the branch or loop of a hand-written kernel that made it, and alone may use it
+  /// Whether it is an array, or a scalar that mentions one other than through a bundle.
+  bool leads_to_array =
+      is_array(op) || (!is_bundle(op) && operands.any([](const NodeRef& operand) { return operand->leads_to_array; }));
   mutable std::atomic<std::uint32_t> references{1};
   mutable std::atomic<Node*> validity{nullptr};  // of an array: what `validity_of` has found; it holds a reference
   Node* next_dead = nullptr;

@@ -83,7 +83,7 @@ inline SmallVector<const Node*> arrays_read_by(const Node& array) {
   while (!pending.empty()) {
     const Node* const node = pending.back();
     pending.pop_back();
-    if (is_bundle(node->op) || !seen.insert(node).is_new) continue;
+    if (!node->leads_to_array || !seen.insert(node).is_new) continue;
     if (is_array(node->op)) {
       arrays.push_back(node);
     } else {

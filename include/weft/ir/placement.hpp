@@ -44,6 +44,7 @@ class Placement {
     const Ids nodes = graph.reachable(roots);
     for (std::size_t number = nodes.size(); number-- > 0;) {
       const Id node = nodes[number];
+      if (homes_[node].size() > max_guards) settle_crowded(node);
       for (const Id scope : Ids(homes_[node])) {
         for (std::size_t k = 0; k != graph[node].operands.size(); ++k)
           require(graph[node].operands[k], scope_of_operand(node, k, scope));
@@ -133,6 +134,26 @@ class Placement {
   void require(Id node, Id scope) {
     // Between kernels, a scalar matters only for the arrays that it leads to.
     if (level_ == Level::array && !graph_[node].reaches_arrays) return;
+    if (homes_[node].size() <= max_guards) return add_home(node, scope);
+    scope = hoisted(graph_[node], scope);
+    put_off_[node].push_back(pair_key(scopes_[scope].depth, scope));
+  }
+
+  /// A node that has too many homes is refused only once all its uses are known, since an outer one may cover them.
+  void settle_crowded(Id node) {
+    SmallVector<std::uint64_t>& uses = put_off_[node];
+    std::sort(uses.begin(), uses.end());
+    for (const std::uint64_t use : uses) {
+      add_home(node, static_cast<Id>(use));
+      if (homes_[node].size() > max_guards) break;
+    }
+    if (homes_[node].size() > max_guards) {
+      throw_error<LimitError>("a value that may fault or loop is needed under more than {} separate guards",
+                              max_guards);
+    }
+  }
+
+  void add_home(Id node, Id scope) {
     Ids& homes = homes_[node];
     for (;;) {
       scope = hoisted(graph_[node], scope);
@@ -146,10 +167,6 @@ class Placement {
       scope = scopes_[scope].parent;
     }
     homes.push_back(scope);
-    if (homes.size() > max_guards) {
-      throw_error<LimitError>("a value that may fault or loop is needed under more than {} separate guards",
-                              max_guards);
-    }
   }
 
   [[nodiscard]] Id home(Id node, Id use) const {
@@ -191,6 +208,7 @@ class Placement {
   Ids regions_{0};
   KeyMap<Id> children_;
   SmallVector<Ids> homes_;
+  KeyMap<SmallVector<std::uint64_t>> put_off_;  // by crowded node: the depth and the scope of each further use
   KeyMap<Id> numbers_;
   SmallVector<Instance> instances_;
   Ids results_;
