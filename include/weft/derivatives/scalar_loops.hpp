@@ -21,23 +21,27 @@ inline NodeRef quotient_rounded_up(const NodeRef& a, const NodeRef& b) { return 
 
 class HoistedLoop {
  public:
-  /// The first loop that has a derivative and is in no other; or no_id.
-  static Id first_in(const Differentiand& function, const CellFunction& cells, const Ids& differentiated) {
+  /// The first loops that have derivatives and are in no other, as many as can be taken out together.
+  static Ids first_in(const Differentiand& function, const CellFunction& cells) {
     const Graph& graph = cells.graph;
-    SmallVector<bool> is_needed(graph.size());
-    for (const Id root : differentiated) is_needed[root] = true;
-    Id found = no_id;
-    for (Id id = graph.size(); id-- > 0;) {
-      const GraphNode& node = graph[id];
-      if (!is_needed[id] || !function.varies(cells.in_function[id]) || (is_scalar(node.op) && !is_floating(node.type)))
+    const SmallVector<bool> is_differentiated =
+        find_differentiated(graph, cells.roots, [&](Id id) { return function.varies(cells.in_function[id]); });
+    Ids loops;
+    SmallVector<bool> mentions_one(graph.size());
+    const auto mentions = [&](Id id) { return mentions_one[id]; };
+    for (Id id = 0; id != graph.size(); ++id) {
+      mentions_one[id] = graph[id].operands.any(mentions);
+      if (!is_differentiated[id] || graph[id].op != Op::loop ||
+          !cells.placement.homes(id).all([&](Id home) { return cells.placement.region(home) == 0; }))
         continue;
-      for (const Id operand : node.op == Op::alias ? Ids{AliasView(node).differentiated} : node.operands)
-        is_needed[operand] = true;
-      if (node.op == Op::loop &&
-          cells.placement.homes(id).all([&](Id home) { return cells.placement.region(home) == 0; }))
-        found = id;
+      // A round and its counter are evaluated at other cells, where the results of the earlier loops are not at hand.
+      const LoopView loop(graph[id]);
+      const auto may_be_counter = [&](Id first) { return graph[first].type == ScalarType::i64 && mentions(first); };
+      if (mentions(loop.test) || mentions(loop.next) || graph.items(loop.initial).any(may_be_counter)) break;
+      loops.push_back(id);
+      mentions_one[id] = true;
     }
-    return found;
+    return loops;
   }
 
   /// `like` has the extents and the checks of the generate.
