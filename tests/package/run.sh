@@ -25,6 +25,13 @@ if [[ $how == find_package || $how == standalone ]]; then
   cmake --install staging --prefix installed
   mv installed moved
 fi
+if [[ $how == FetchContent ]]; then
+  # A repository of the files as they are now, which need not be committed.
+  git init -q -b main repository
+  git -C repository --work-tree="$source" add CMakeLists.txt LICENSE cmake include
+  git -C repository -c user.name=test -c user.email=test@localhost commit -qm Snapshot
+  source=$work/repository
+fi
 cuda=()
 if [[ $how == find_package ]] && command -v nvcc; then cuda=(-DCMAKE_CUDA_COMPILER=nvcc -DCMAKE_CUDA_ARCHITECTURES=90); fi
 cmake -S project -B build -DHOW="$how" -DWEFT_SOURCE="$source" -DCMAKE_PREFIX_PATH="$work/moved" -DBUILD_TESTING=ON "${cuda[@]}"
