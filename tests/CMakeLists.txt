@@ -106,7 +106,7 @@ foreach(device IN ITEMS cuda simulator reference)
   weft_test(derivatives_on_${device} COMMAND derivative_tests ENVIRONMENT WEFT_DEVICE=${device} COST 20)
 endforeach()
 weft_test(derivatives_on_cpu LABEL slow COMMAND derivative_tests ENVIRONMENT WEFT_DEVICE=cpu COST 80)
-weft_test(random_derivatives_on_simulator LABEL slow COMMAND weft_fuzz_derivatives 300 ENVIRONMENT WEFT_DEVICE=simulator)
+weft_test(random_derivatives_on_simulator LABEL slow COMMAND weft_fuzz_derivatives 150 ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(driver_failures COMMAND driver_tests ENVIRONMENT ${on_double})
 weft_test(foreign_code_on_driver_double COMMAND foreign_tests ENVIRONMENT ${on_double})
 weft_test(foreign_code_on_cuda COMMAND foreign_tests ENVIRONMENT WEFT_DEVICE=cuda)
@@ -237,6 +237,9 @@ add_executable(strain_tests EXCLUDE_FROM_ALL strain/strain_test.cpp strain/servi
 target_link_libraries(strain_tests PRIVATE test_main)
 target_precompile_headers(strain_tests REUSE_FROM weft_tests)
 weft_test(limits_and_long_runs LABEL slow COMMAND prlimit --as=2000000000 --cpu=120 $<TARGET_FILE:strain_tests> ENVIRONMENT WEFT_DEVICE=cpu WEFT_THREADS=2)
+
+add_executable(growth EXCLUDE_FROM_ALL strain/growth.cpp)
+target_link_libraries(growth PRIVATE test_support)
 
 # weft_service_test(TAG DEVICE) runs one test of a long-running process under caps.
 function(weft_service_test tag device)

@@ -18,7 +18,8 @@ struct Sample {
   }
 };
 
-/// While this is set, a `vmap` is built as one copy of its function for each row, which is what it must equal.
+/// While this is set, a `vmap` is built as one copy of its function for each row, which is what it must equal,
+/// and a sum of products stays a fold.
 inline bool unrolls_vmaps = false;
 
 class ArrayMaker {

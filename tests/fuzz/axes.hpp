@@ -114,7 +114,18 @@ inline Sample ArrayMaker::product(const Sample& a) {
   const auto without_signed_zero = [&](const NodeRef& array) {
     return make_map(array, [](const NodeList& sum) { return NodeList{sum[0] + 0}; });
   };
-  if (dice_.one_in(2)) return {without_signed_zero(make_einsum(left + "," + right, output, {x, y}, {})), bounds};
+  const std::size_t spelling = dice_.below(4);
+  if (spelling == 0 && right.size() > 1) {
+    // With no columns it is a product with a vector, which is a fold until a `vmap` gives it some.
+    const std::size_t column = right.find('n');
+    const NodeRef vector = make_fold_of_axes(y, AxisSet{1} << column, zeros_of({type}), Fieldwise{Primitive::max}, {});
+    bounds.erase(bounds.begin() + static_cast<std::ptrdiff_t>(output.find('n')));
+    output.erase(output.find('n'), 1);
+    return {without_signed_zero(make_einsum(left + "," + right.erase(column, 1), output, {x, vector}, {})), bounds};
+  }
+  if (spelling < 2) {
+    return {without_signed_zero(make_einsum(left + "," + right, output, {x, y}, {})), bounds};
+  }
 
   const std::string all = left + "n";
   const NodeRef terms =
@@ -129,7 +140,7 @@ inline Sample ArrayMaker::product(const Sample& a) {
     summed |= AxisSet{output.find(all[axis]) == std::string::npos} << axis;
     if (!has_axis(summed, axis)) bounds.push_back(axis == a.rank() ? columns : a.bounds[axis]);
   }
-  const NodeRef found = summed != 0 ? as_contraction(terms, summed) : NodeRef();
+  const NodeRef found = summed != 0 && !unrolls_vmaps ? as_contraction(terms, summed) : NodeRef();
   return {without_signed_zero(
               found ? found : make_fold_of_axes(terms, summed, zeros_of({type}), Fieldwise{Primitive::add}, {})),
           bounds};

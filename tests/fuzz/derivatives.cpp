@@ -118,11 +118,13 @@ std::string judge(const Recipe& f, std::uint64_t seed, Tally& tally) try {
   tally.nonzero += forward.value != 0 ? 1 : 0;
 
   // At a kink, another device's rounding may choose another side.
-  if (!is_smooth || weft::default_device().kind() == weft::DeviceKind::reference) return "";
-  const auto [own_pulled, own_pushed] = weft::run(pulled, pushed);
-  for (const Product& own : {Product(own_pulled.to_vector(), direction), Product(own_pushed.to_vector(), weights)}) {
-    if (!own.is_near(forward.value, 1e-7))
-      return fmt::format("it gives {}, but reference {}", own.value, forward.value);
+  if (!is_smooth || weft::default_device().name() == reference.name()) return "";
+  for (const bool fuse : {true, false}) {
+    const auto [own_pulled, own_pushed] = weft::run(weft::Options{.fuse = fuse}, pulled, pushed);
+    for (const Product& own : {Product(own_pulled.to_vector(), direction), Product(own_pushed.to_vector(), weights)}) {
+      if (!own.is_near(forward.value, 1e-7))
+        return fmt::format("{}, it gives {}, but reference {}", fuse ? "fused" : "unfused", own.value, forward.value);
+    }
   }
   return "";
 } catch (const std::exception& error) {
@@ -155,6 +157,7 @@ int main(int argc, char** argv) try {
     const std::string finding = judge(Recipe(seed), seed, tally);
     if (finding.empty()) continue;
     fmt::print("seed {} on {}: {}\n", seed, weft::default_device().name(), finding);
+    static_cast<void>(std::fflush(stdout));
     shrink_and_report(Recipe(seed), seed);
     return 1;
   }

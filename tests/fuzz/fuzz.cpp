@@ -107,7 +107,7 @@ std::string judge(const Recipe& recipe, Tally& tally) try {
     unrolls_vmaps = true;
     const NodeList unrolled = recipe.build(reference);
     unrolls_vmaps = false;
-    if (outcome(reference, unrolled, {}) != wanted) return "a vmap differs from its function on each row";
+    if (outcome(reference, unrolled, {}) != wanted) return "a vmap or a product differs from its plain spelling";
   }
   // A fault in an element that no result needs may go unreported, so a program that has one is made to need them all.
   const auto roots_on = [&, needs_all = !wanted](const weft::Device& device) {

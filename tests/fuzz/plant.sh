@@ -1,28 +1,72 @@
 #!/usr/bin/env bash
-# Plants a fault in a pass, in a schedule and in the printer, each in a copy of the headers, and shows that the fuzzer
-# finds it. Needs the test preset built.
+# Plants a fault in each pass, in a schedule and in the printer, and shows that a fuzzer finds each one. They all go in
+# one copy of the headers, which is built once, and the variable PLANTED turns one of them on. Usage: plant.sh [NAME]...
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+work=build/planted
+rm -rf "$work/include"
+mkdir -p "$work"
+cp -r include "$work"
 export WEFT_CACHE_DIR=$work/cache
+wanted=" $* "
+searches=()
 
-# plant DEVICE HEADER RIGHT WRONG
+# plant NAME SEARCH HEADER RIGHT WRONG. In WRONG, @ stands for whether the fault is on.
 plant() {
-  rm -rf "$work/include"
-  cp -r include "$work"
-  local text
-  text=$(<"include/weft/$2")
-  [[ $text == *"$3"* ]] || { echo "$2 no longer has: $3" && exit 1; }
-  printf '%s\n' "${text/"$3"/"$4"}" >"$work/include/weft/$2"
-  find "$work/include" -name '*.ipp' -printf '#include "%p"\n' >"$work/engine.cpp"
-  "${CXX:-c++}" -std=c++20 -DWEFT_COMPILED -I"$work/include" "$work/engine.cpp" \
-    build/test/tests/CMakeFiles/weft_fuzz.dir/fuzz/fuzz.cpp.o -lfmt -o "$work/fuzz"
-  if WEFT_DEVICE=$1 "$work/fuzz" 2000 >"$work/log"; then echo "missed: $2" && exit 1; fi
-  echo "found in $2:"
-  grep -E '^(seed|shrunk)' "$work/log"
+  local text wrong=${5//@/planted(\"$1\")}
+  text=$(<"$work/include/weft/$3")
+  [[ $text == *"$4"* ]] || { echo "$3 no longer has: $4" && exit 1; }
+  printf '%s\n' "${text/"$4"/"$wrong"}" >"$work/include/weft/$3"
+  if [[ $wanted == '  ' || $wanted == *" $1 "* ]]; then searches+=("$1 $2"); fi
 }
 
-plant simulator collectives/combining.hpp 'total = apply_operator(id, seed, total);' 'total = apply_operator(id, total, seed);'
-plant simulator schedules/gpu/warp.hpp 'lane_of(monoid.b) >= distance' 'lane_of(monoid.b) > distance'
-plant cpu codegen/print.ipp 'return a + " != 0";' 'return a + " > 0";'
+simulated="WEFT_DEVICE=simulator $work/fuzz"
+compiled="WEFT_DEVICE=cpu $work/fuzz"
+interpreted="WEFT_DEVICE=reference $work/fuzz"
+grouped="WEFT_DEVICE=reference TEST_GROUP=3 $work/fuzz"
+differentiated="WEFT_DEVICE=reference $work/derivatives"
+
+plant seeds "$simulated" collectives/combining.hpp 'apply_operator(id, seed, total);' \
+  '@ ? apply_operator(id, total, seed) : apply_operator(id, seed, total);'
+plant warp_scan "$simulated" schedules/gpu/warp.hpp 'lane_of(monoid.b) >= distance' 'lane_of(monoid.b) >= distance + (@ ? 1 : 0)'
+plant printer "$compiled" codegen/print.ipp 'return a + " != 0";' 'return a + (@ ? " > 0" : " != 0");'
+plant join_pieces "$simulated" plan/join_pieces.hpp 'k == axis ? add' 'k == axis && !@ ? add'
+plant tile_time "$simulated" plan/tile_time.hpp 'rounds_left = add' 'rounds_left = @ ? test.right : add'
+plant merge_rows "$simulated" plan/merge_rows.hpp 'by_row ? Grain::row' 'by_row || @ ? Grain::row'
+plant merge_maps "$simulated" plan/merge_maps.hpp 'splice.cell_position, no_id}' '@ ? splice.column : splice.cell_position, no_id}'
+plant merge_permutes "$simulated" plan/merge_permutes.hpp 'type, width + field}' 'type, width + (@ ? 0 : field)}'
+plant overlap "$simulated" plan/overlap.hpp 'either(is_own, is_apart)' \
+  'either(is_own, @ ? add_constant(program_, ScalarType::boolean, 1) : is_apart)'
+plant mark_releases "$simulated" plan/liveness.hpp 'use(parts.inputs);' 'if (!@) use(parts.inputs);'
+plant factoring "$interpreted" ops/factoring.ipp 'frame.index(kept++)' 'frame.index(@ ? 0 : kept++)'
+plant vmap "$interpreted" batching/collectives.hpp 'is_negative(target), target,' 'is_negative(target), @ ? position : target,'
+plant forward_mode "$differentiated" derivatives/forward.hpp 'sums[field] = sums[field] +' 'sums[field] = @ ? sums[field] : sums[field] +'
+plant transposed_read "$differentiated" derivatives/transposed_read.hpp '!node.is(Primitive::add) ? -y' '!node.is(Primitive::add) && !@ ? -y'
+plant checkpoints "$differentiated" derivatives/checkpoints.hpp 'if (summary_.is_needed[which])' 'if (summary_.is_needed[which] && !@)'
+plant sharded_scan "$grouped" distribution/folds.hpp 'return from_right ? local(' 'return from_right && !@ ? local('
+plant sharded_sort "$grouped" distribution/sorts.hpp 'splitter.back() <= position' \
+  '@ ? position < splitter.back() : splitter.back() <= position'
+plant halos "$grouped" distribution/stencil_loop.hpp 'step_->reach * rounds;' 'step_->reach * (@ ? 1 : rounds);'
+
+cat >"$work/planted.hpp" <<'END'
+#include <cstdlib>
+#include <string_view>
+inline bool planted(std::string_view name) { return name == std::getenv("PLANTED"); }
+END
+(cd "$work/include" && find . -name '*.ipp' -printf '#include "%P"\n') >"$work/engine.cpp"
+compile=("${CXX:-c++}" -std=c++20 -DWEFT_COMPILED -I"$work/include" -include "$work/planted.hpp" -c)
+"${compile[@]}" -O1 "$work/engine.cpp" -o "$work/engine.o" &
+for fuzzer in fuzz derivatives; do "${compile[@]}" "tests/fuzz/$fuzzer.cpp" -o "$work/$fuzzer.o"; done
+wait $!
+for fuzzer in fuzz derivatives; do "${CXX:-c++}" "$work/$fuzzer.o" "$work/engine.o" -lfmt -o "$work/$fuzzer"; done
+
+missed=0
+for search in "${searches[@]}"; do
+  read -r name command <<<"$search"
+  # The first line names the seed, and there is no need to wait for the program to be shrunk.
+  read -r finding < <(PLANTED=$name exec env $command 3000 2>&1) || finding=crashed
+  kill $! 2>/dev/null || true
+  if [[ $finding != seed* ]]; then missed=1 && finding="MISSED: $finding"; fi
+  printf '%-16s %.130s\n' "$name" "$finding"
+done
+exit "$missed"

@@ -121,6 +121,23 @@ TEST_CASE("a product in vmap stays one, whichever operands differ by row") {
   CHECK(run(vmap(b, [&](auto y) { return matmul(first_a, y); })) == run(matmul(first_a, b)));
 }
 
+TEST_CASE("the products of a matrix with the rows of a vmap are one product") {
+  const auto a = slice(random_cube<float>(1, 33, 5), 0, all, all);
+  const auto xs = slice(random_cube<float>(1, 9, 5), 0, all, all);
+  const auto wanted = run(matmul(xs, transpose(a)));
+  const auto by_rows = vmap(xs, [&](auto x) { return matmul(a, x); });
+  const auto by_dots = vmap(xs, [&](auto x) { return vmap(a, [&](auto row) { return matmul(row, x); }); });
+  CHECK(mentions(explain(by_rows), "weft_contraction"));
+  CHECK(mentions(explain(by_dots), "weft_contraction"));
+  CHECK(run(by_rows) == wanted);
+  CHECK(run(by_dots) == wanted);
+  // A row that does not take the side cannot fault in it.
+  const auto guarded = vmap(use({0, 2}), [](auto n) {
+    return acond(n != 0, matmul(use({1, 2, 3, 4}, extents(2, 2)), use({4, 8}) / the(n)), use({0, 0}));
+  });
+  CHECK(text(guarded) == "[[0, 0], [10, 22]]");
+}
+
 TEST_CASE("extents that do not fit a product are named") {
   const Cube<int> a = random_cube<int>(2, 3, 4);
   CHECK_ERROR(ShapeError, "cannot multiply matrices [2, 3, 4] and [3]", run(matmul(a, use({1, 2, 3}))));

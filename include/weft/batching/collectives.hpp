@@ -64,7 +64,7 @@ class CollectiveLifting {
       case Op::store: return {make_store(input(StoreView(node_).input), node_.bits)};
       case Op::result:
         return {with_shape(all_.arrays_of(ResultView(node_).bundle, scope_)[ResultView(node_).which], shape_, checks_)};
-      case Op::fold:
+      case Op::fold: return {fold()};
       case Op::scan:
       case Op::fold_segments:
       case Op::scan_segments: return {seeded()};
@@ -110,6 +110,17 @@ class CollectiveLifting {
     const NodeRef& row = a[left.size()];
     const NodeList both = joined(apply(function, row, left, without_last(without_last(b))), {row, a.back()});
     return make_cond(a.back() & b.back(), both, make_cond(a.back(), a, b));
+  }
+
+  /// The products of one matrix with many vectors are a matrix product. Those that are not one yet may become one in an
+  /// outer `vmap`.
+  NodeRef fold() {
+    const std::shared_ptr<const Source> origin = all_.function.original(id_)->source;
+    if (!origin) return seeded();
+    const NodeRef products = input(SeededView(node_).input);
+    const AxisSet last = AxisSet{1} << shape_.size();
+    if (NodeRef product = static_cast<const ProductOrigin&>(*origin).as_contraction(products, last)) return product;
+    return with_origin(seeded(), origin);
   }
 
   /// A fold or a scan of any kind. If the operator or the seed depends on the row, the seed is applied afterwards.

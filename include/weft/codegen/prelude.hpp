@@ -63,12 +63,14 @@ inline constexpr std::array helpers{
   return T(a - weft_quotient<T>(a, safe) * safe);
 }
 )"},
+    // On the host each inner choice is one instruction, so scalar code branches only on NaN. The two orders differ for
+    // zeros of opposite signs, and joining their bits puts -0 below +0.
     Helper{"weft_min", R"(WEFT_INLINE float weft_min(float a, float b) { return fminf(a, b); }
 WEFT_INLINE double weft_min(double a, double b) { return fmin(a, b); }
 )",
            R"(template <class B, class T> WEFT_INLINE T weft_min_as(T a, T b) {
-  const T either = weft_bits<T>(weft_bits<B>(a) | weft_bits<B>(b)), lower = (a < b) | (b != b) ? a : b;
-  return a == b ? either : lower;
+  const T lower = weft_bits<T>(weft_bits<B>(a < b ? a : b) | weft_bits<B>(b < a ? b : a));
+  return b != b ? a : a != a ? b : lower;
 }
 WEFT_INLINE float weft_min(float a, float b) { return weft_min_as<u32>(a, b); }
 WEFT_INLINE double weft_min(double a, double b) { return weft_min_as<u64>(a, b); }
@@ -77,8 +79,8 @@ WEFT_INLINE double weft_min(double a, double b) { return weft_min_as<u64>(a, b);
 WEFT_INLINE double weft_max(double a, double b) { return fmax(a, b); }
 )",
            R"(template <class B, class T> WEFT_INLINE T weft_max_as(T a, T b) {
-  const T both = weft_bits<T>(weft_bits<B>(a) & weft_bits<B>(b)), higher = (a > b) | (b != b) ? a : b;
-  return a == b ? both : higher;
+  const T higher = weft_bits<T>(weft_bits<B>(a > b ? a : b) & weft_bits<B>(b > a ? b : a));
+  return b != b ? a : a != a ? b : higher;
 }
 WEFT_INLINE float weft_max(float a, float b) { return weft_max_as<u32>(a, b); }
 WEFT_INLINE double weft_max(double a, double b) { return weft_max_as<u64>(a, b); }

@@ -271,7 +271,8 @@ class Printer {
 
   void print_hint(LoopHint hint) {
     if (cuda() && hint != LoopHint::unrollable) line("#pragma unroll 1");
-    if (!cuda() && hint == LoopHint::independent) line("WEFT_INDEPENDENT");
+    if (!cuda() && (hint == LoopHint::independent || hint == LoopHint::one_vector)) line("WEFT_INDEPENDENT");
+    if (!cuda() && hint == LoopHint::one_vector) line("#pragma GCC unroll 1");
     if (!cuda() && hint == LoopHint::unrollable && !kernel_.title) line("#pragma GCC unroll 4");
   }
 

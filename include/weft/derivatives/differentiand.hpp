@@ -21,10 +21,6 @@ inline NodeList make_parameters(NodeList arrays) {
   return arrays;
 }
 
-inline bool is_gradient_rule(const Operation& node) {
-  return node.op == Op::repeat && (node.bits & repeat_is_rule) != 0;
-}
-
 /// The last node of a radix sort has two more operands in a Differentiand's graph.
 struct SortView {
   explicit SortView(const GraphNode& node) : keys(node.operands.end()[-2]), elements(node.operands.back()) {}

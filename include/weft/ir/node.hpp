@@ -16,7 +16,7 @@
 namespace weft::inline WEFT_ABI::detail {
 
 /// The data of a `source`, the origin of a `host_value` that may not be what its bits say, the kernel of a `call`, or
-/// what a sort was made from. The IR only carries it.
+/// what a sort or a product was made from. The IR only carries it.
 class Source {
  public:
   virtual ~Source() = default;

@@ -195,4 +195,8 @@ inline Operation keeping_order(Operation operation) {
   return operation;
 }
 
+inline bool is_gradient_rule(const Operation& node) {
+  return node.op == Op::repeat && (node.bits & repeat_is_rule) != 0;
+}
+
 }  // namespace weft::inline WEFT_ABI::detail

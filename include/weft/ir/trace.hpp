@@ -88,7 +88,7 @@ class Trace {
   static Id past_gradient_rule(const Graph& graph, const Operation& operation, const Ids& operands) {
     if (operation.op != Op::result && operation.op != Op::extent) return no_id;
     const GraphNode& bundle = graph[operands.back()];
-    if (bundle.op != Op::repeat || (bundle.bits & repeat_is_rule) == 0) return no_id;
+    if (!is_gradient_rule(bundle)) return no_id;
     const Id array = graph.items(LoopView(bundle).initial)[operation.attribute];
     return operation.op == Op::result ? array : graph.shape(array)[operation.bits];
   }

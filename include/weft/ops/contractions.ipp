@@ -66,7 +66,8 @@ WEFT_API NodeRef contract_pair(const Labelled& a, const Labelled& b, const std::
       };
       return NodeList{read(a) * read(b)};
     });
-    return sum_of_last_axes(products, summed.size());
+    const NodeRef sums = sum_of_last_axes(products, summed.size());
+    return sums->op == Op::fold ? with_origin(sums, share<const Source>(new ProductOrigin(as_contraction))) : sums;
   }
   // The operand that has the result's innermost axis gives the columns.
   if (output.find(rows.back()) > output.find(columns.back())) return contract_pair(b, a, output, flags);

@@ -6,6 +6,21 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+/// What the fold of a product with a vector carries, so that `vmap` can make a matrix product of it. Only a program
+/// that has such a fold then compiles the contractions.
+struct ProductOrigin : Source {
+  using Factor = NodeRef (*)(const NodeRef& products, AxisSet summed);
+  explicit ProductOrigin(Factor factor) : as_contraction(factor) {}
+
+  Factor as_contraction;
+};
+
+inline NodeRef with_origin(const NodeRef& fold, std::shared_ptr<const Source> origin) {
+  Binder combiner = 0;
+  for (const NodeRef& operand : fold->operands) combiner = std::max(combiner, operand->function);
+  return make_node(*fold.get(), fold->operands, combiner, std::move(origin));
+}
+
 /// An empty `seed` is none. `flags` are CombineFlags.
 WEFT_API NodeRef make_fold(const NodeRef& array, const NodeList& seed, Combiner combiner, Location where,
                            Bits flags = 0);

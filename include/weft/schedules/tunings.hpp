@@ -63,6 +63,7 @@ struct Tunings {
   int cpu_permute_batch = 64;         // elements that are computed together before they are sent
   int cpu_permute_copies_log2 = 4;    // of the private copies of a few targets
   int cpu_lanes = 32;                 // independent accumulators of a fold
+  int cpu_narrow_lanes = 8;           // likewise, for many rows that would not fill those twice
   int cpu_short_row = 16;             // Rows up to this long are unrolled,
   int cpu_many_rows = 4096;           // if there are at least this many.
   int cpu_longest_period = 4;         // columns that are taken at a time, so that an index divided by as many is linear

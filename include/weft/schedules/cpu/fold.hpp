@@ -107,18 +107,22 @@ class FoldTask {
 };
 
 struct FoldAlongRows {
-  using Config = NoConfig;
+  struct Config {
+    int lanes;
+  };
 
   static Config plan(const Problem& problem, Launch& launch) {
-    FoldTask::plan_along_rows(problem.traits, problem.sizes.rows, problem.sizes.columns, launch);
-    return {};
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    FoldTask::plan_along_rows(traits, sizes.rows, sizes.columns, launch);
+    const bool is_narrow = sizes.rows >= tunings.cpu_many_rows && sizes.columns < std::int64_t{2} * tunings.cpu_lanes;
+    return {is_narrow ? tunings.cpu_narrow_lanes : tunings.cpu_lanes};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
     Emitter k(traits, findings, 1);
     const FoldTask task(k, k.rows, k.columns);
     k.b.for_range(task.begin.row, task.end.row, 1, [&](Value row) {
-      task.deliver(row, fold_columns(k, task.monoid, row, task.begin.column, task.end.column));
+      task.deliver(row, fold_columns(k, task.monoid, row, task.begin.column, task.end.column, config.lanes));
     });
     return task.finish();
   }
@@ -146,7 +150,7 @@ struct MatrixFold {
     const FoldTask task(k, k.b.index(1), k.rows * k.columns);
     const Accumulator total(task.monoid);
     for_each_row_part(k, task.begin.column, task.end.column, [&](Value row, Value from, Value to) {
-      total.append(fold_columns(k, task.monoid, row, from, to));
+      total.append(fold_columns(k, task.monoid, row, from, to, k.tunings.cpu_lanes));
     });
     task.deliver(task.begin.row, total.get());
     return task.finish();
@@ -175,7 +179,7 @@ struct FoldAcrossRows {
   static Config plan(const Problem& problem, Launch& launch) {
     const std::int64_t band = std::min(problem.sizes.rows, tile_size(problem.traits) / 2);
     const std::int64_t least_span = std::max<std::int64_t>(task_size(problem.traits) / band, 256);
-    const std::int64_t longest_span = std::int64_t{2} * problem.tunings.longest_chain * group_size(problem.traits);
+    const std::int64_t longest_span = std::int64_t{2} * problem.tunings.longest_chain * columns_at_once(problem.traits);
     FoldTask::plan(problem.traits, problem.sizes.rows, problem.sizes.columns,
                    {band, std::min(least_span, longest_span), longest_span, 64}, launch);
     return {};
@@ -196,6 +200,17 @@ struct FoldAcrossRows {
   }
 
  private:
+  /// A field that reads no data, such as the position in an argmax, may be the same for all rows. GCC does not
+  /// vectorise a loop that joins a comparison of two such values with the mask of a vector.
+  static int columns_at_once(const WorkTraits& traits) {
+    const Graph& graph = traits.work.graph;
+    const auto is_position = [&](Id field) {
+      return !is_floating(graph[field].type) && graph[field].op != Op::constant &&
+             !graph.reachable({field}).any([&](Id id) { return graph[id].op == Op::load; });
+    };
+    return traits.work.element.any(is_position) ? 1 : group_size(traits);
+  }
+
   /// Where rows are several axes, cuts a band wherever an outer one steps, so that positions within a run are affine.
   static void for_each_run_of_rows(Emitter& k, Value first, Value last, FunctionRef<void(Value, Value, Value)> run) {
     if (k.traits.outer_row == no_id) return run(first, last, {});
@@ -227,7 +242,7 @@ struct FoldAcrossRows {
     b.when(
         begin.column < end.column, [&] { each_row([&](Value n) { own.store(n, element(n, begin.column)); }); },
         [&] { each_row([&](Value n) { own.store(n, monoid.none().values); }); });
-    const int group = group_size(k.traits);
+    const int group = columns_at_once(k.traits);
     const Value grouped = least(end.column, begin.column + 1 + ((end.column - begin.column - 1) & (group - 1)));
     if (group > 1) add_columns(begin.column + 1, grouped, 1);
     add_columns(group > 1 ? grouped : begin.column + 1, end.column, group);

@@ -84,8 +84,8 @@ inline Partial fold_range(const Monoid& monoid, Value begin, Value end, int lane
   Builder& b = monoid.b;
   const Accumulator total(monoid);
   const Variable rest = b.variable(b.index(begin));
-  const auto across = [&](Value count, FunctionRef<void(Value)> body) {
-    b.for_range(0, count, 1, body, LoopHint::independent);
+  const auto across = [&](int count, FunctionRef<void(Value)> body) {
+    b.for_range(0, count, 1, body, count >= 4 && count <= 16 ? LoopHint::one_vector : LoopHint::independent);
   };
   const auto spread = [&] {
     const Table own(b, Space::local, monoid.fields, lanes);
@@ -160,7 +160,7 @@ inline Values folded_element(Emitter& k, Cell cell, bool interior = false) {
 }
 
 /// The total of some columns of a row.
-inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value from, Value to) {
+inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value from, Value to, int lanes) {
   const Accumulator total(monoid);
   split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
     const bool spreads = k.traits.op.commutes && !k.traits.has_loops && (interior || k.traits.neighbours.empty());
@@ -168,9 +168,9 @@ inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value f
     const auto element = [&](Value column) { return folded_element(k, {row, column}, interior); };
     const auto prefetch = [&](Value column) {
       if (group > 1 && k.traits.neighbours.empty())
-        fetch(k, k.work.element, {row, column}, k.tunings.cpu_lanes, k.tunings.cpu_prefetch_bytes);
+        fetch(k, k.work.element, {row, column}, lanes, k.tunings.cpu_prefetch_bytes);
     };
-    total.append(spreads ? fold_range(monoid, begin, end, k.tunings.cpu_lanes, group, element, prefetch)
+    total.append(spreads ? fold_range(monoid, begin, end, lanes, group, element, prefetch)
                          : fold_in_order(k, monoid, begin, end, group, element));
   });
   return total.get();

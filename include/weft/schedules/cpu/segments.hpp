@@ -45,7 +45,7 @@ struct Segments {
     const Monoid plain = k.monoid();
     const Value tile_end = tile.start + tile.count;
     const auto within_tile = [&](Value begin, Value end) {
-      return fold_columns(k, plain, b.index(0), greatest(begin, tile.start), least(end, tile_end));
+      return fold_columns(k, plain, b.index(0), greatest(begin, tile.start), least(end, tile_end), k.tunings.cpu_lanes);
     };
     const Monoid carrying = plain.restarting();
     const Accumulator open(carrying);
