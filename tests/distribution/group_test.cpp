@@ -31,7 +31,9 @@ constexpr i64 among_all(i64 bytes) { return ranks * (ranks - 1) * bytes; }
 }  // namespace
 
 TEST_CASE("work on single elements, and along rows, sends nothing") {
-  CHECK(sent_by(keys(), [](Acc<u32> xs) { return xs * xs + cast<u32>(iota(length)) + random_bits(length, 9); }).messages == 0);
+  CHECK(sent_by(keys(), [](Acc<u32> xs) {
+          return xs * xs + cast<u32>(iota(length)) + random_bits(length, 9);
+        }).messages == 0);
   CHECK(sent_by(keys(), [](Acc<u32> xs) { return filter(xs, [](auto x) { return x % 3 == 0; }); }).messages == 0);
   CHECK(sent_by(random_grid(256, 256), [](Grid cells) { return sort(cumsum(cells) % 17); }).messages == 0);
   CHECK(sent_by(random_grid(256, 256), [](Grid cells) { return update(cells, 100, all, 0); }).messages == 0);
@@ -41,12 +43,16 @@ TEST_CASE("work on single elements, and along rows, sends nothing") {
 }
 
 TEST_CASE("folds and scans send one total from each rank") {
-  const Sent fold = sent_by(keys(), [](Acc<u32> xs) { return sum(xs); }, "totals of a fold");
+  const Sent fold = sent_by(
+      keys(), [](Acc<u32> xs) { return sum(xs); }, "totals of a fold");
   CHECK(fold.bytes == among_all(8));
   CHECK(fold.messages == among_all(1));
-  CHECK(sent_by(keys(), [](Acc<u32> xs) { return cumsum(xs); }, "totals of a scan").bytes == among_all(8));
-  CHECK(sent_by(use(random_affines(length)), [](Acc<Affine> maps) { return scanr(maps, Affine(3, 5), compose); }).bytes ==
-        among_all(8));
+  CHECK(sent_by(
+            keys(), [](Acc<u32> xs) { return cumsum(xs); }, "totals of a scan")
+            .bytes == among_all(8));
+  CHECK(sent_by(use(random_affines(length)), [](Acc<Affine> maps) {
+          return scanr(maps, Affine(3, 5), compose);
+        }).bytes == among_all(8));
   CHECK(sent_by(keys(), [](Acc<u32> xs) { return histogram(xs % 10U, 10); }).bytes == among_all(10 * 8));
   CHECK(sent_by(keys(), [](Acc<u32> xs) {
           return scanl1_seg(xs, use({10, 40'000, 0, 25'526}), std::plus{});
@@ -55,12 +61,14 @@ TEST_CASE("folds and scans send one total from each rank") {
 
 TEST_CASE("a stencil sends its halos once for several rounds") {
   constexpr i64 rows = 1024, columns = 32, row_bytes = columns * 4;
-  const Sent closed =
-      sent_by(random_grid(rows, columns), [](Grid cells) { return mixed(cells, 16, boundary::mirror); }, "16 rounds, 8 at a time");
+  const Sent closed = sent_by(
+      random_grid(rows, columns), [](Grid cells) { return mixed(cells, 16, boundary::mirror); },
+      "16 rounds, 8 at a time");
   CHECK(closed.bytes == 2 * (ranks - 1) * 16 * row_bytes);
   CHECK(closed.messages == 2 * (ranks - 1) * 2);
-  const Sent ring = sent_by(random_grid(rows, columns), [](Grid cells) { return mixed(cells, 9, boundary::wrap); },
-                            "while the interior is computed");
+  const Sent ring = sent_by(
+      random_grid(rows, columns), [](Grid cells) { return mixed(cells, 9, boundary::wrap); },
+      "while the interior is computed");
   CHECK(ring.bytes == 2 * ranks * 9 * row_bytes);
   CHECK(ring.messages == 2 * ranks * 2);
 }
@@ -87,16 +95,21 @@ TEST_CASE("conjugate gradients send a halo and two totals in each round") {
   const Buffer<double> b = synchronize(launch(group, times_tridiagonal(solution)));
   constexpr int rounds = 20;
   double error = 1;
-  const Sent sent(group, [&] { error = run(group, maximum(abs(conjugate_gradients(use(b), rounds) - solution))).value(); });
+  const Sent sent(group,
+                  [&] { error = run(group, maximum(abs(conjugate_gradients(use(b), rounds) - solution))).value(); });
   CHECK(error < 1e-7);
   CHECK(sent.bytes <= rounds * (2 * (ranks - 1) * 8 + among_all(2 * 8)) + among_all(2 * 8));
 }
 
 TEST_CASE("sorts, transposes and scatters send each element about once") {
   constexpr i64 leaving = length * (ranks - 1) / ranks;
-  CHECK(sent_by(keys(), [](Acc<u32> xs) { return sort(xs); }, "a sort sends").bytes < leaving * 4 * 5 / 4);
+  CHECK(sent_by(
+            keys(), [](Acc<u32> xs) { return sort(xs); }, "a sort sends")
+            .bytes < leaving * 4 * 5 / 4);
   CHECK(sent_by(keys(), [](Acc<u32> xs) { return sort(xs * 0U); }).bytes < leaving * 4 / 4);
-  CHECK(sent_by(random_grid(256, 256), [](Grid cells) { return transpose(cells); }, "transposed").bytes == leaving * 4);
+  CHECK(sent_by(
+            random_grid(256, 256), [](Grid cells) { return transpose(cells); }, "transposed")
+            .bytes == leaving * 4);
   const auto shuffled = [](Acc<u32> xs) { return scatter(xs, iota(length) * 12'345 % length, fill(length, 0U)); };
   CHECK(sent_by(keys(), shuffled, "a permute sends").bytes < leaving * (4 + 8) * 11 / 10);
 }
@@ -148,6 +161,18 @@ TEST_CASE("a group refuses what belongs to one device, and stays usable after a 
   CHECK_ERROR(DeviceError, "group(", run(default_device(), use(upload(group, {1, 2}))));
   CHECK_ERROR(IndexError, "65536", run(group, gather(keys(), iota(length) + 1)));
   CHECK(run(group, sum(iota(length))).value() == length * (length - 1) / 2);
+}
+
+TEST_CASE("an index faults even where a rank finds the element without it") {
+  const Device group = four();
+  const Buffer<u32> held = synchronize(launch(group, keys()));
+  const Acc<u32> xs = use(held);
+  const auto shifted =
+      generate(length, [&](auto i) { return xs(floor_mod(i + floor_mod(7 / i, lit<1>) + 1, length)); });
+  CHECK_THROWS_AS(run(group, shifted), ArithmeticError);
+  const auto scattered =
+      backpermute(xs, extents(length), [&](auto i) { return floor_mod(cast<i64>(xs(i)) / i, length); });
+  CHECK_THROWS_AS(run(group, scattered), ArithmeticError);
 }
 
 TEST_CASE("a group of GPUs copies from peer to peer", "[.gpus]") {

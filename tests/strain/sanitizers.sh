@@ -1,9 +1,13 @@
 #!/usr/bin/env bash
-# Builds the suite and the fuzzer with AddressSanitizer and UBSan, and runs them on each device that needs no GPU.
+# Builds the suites and the fuzzers with AddressSanitizer and UBSan, and runs them on each device that needs no GPU, and
+# on groups.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 cmake --preset test -B build/sanitized --log-level=WARNING \
   -DCMAKE_CXX_FLAGS='-g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
-cmake --build build/sanitized --parallel "$(nproc)" --target weft_tests weft_fuzz driver_tests driver_double
-ctest --test-dir build/sanitized --parallel "$(nproc)" --output-on-failure \
-  --tests-regex '^(suite_on_(cpu|simulator|reference|driver_double)|driver_failures|random_programs_on_simulator)$'
+cmake --build build/sanitized --parallel "$(nproc)" \
+  --target weft_tests derivative_tests group_tests weft_fuzz weft_fuzz_derivatives driver_tests driver_double
+tests=(suite_on_{cpu,simulator,reference,driver_double,group_of_3} derivatives_on_{simulator,group} driver_failures
+  what_groups_send peer_copies_on_driver_double random_{programs,derivatives}_on_simulator random_programs_on_group_of_{3,7}
+  random_derivatives_on_group)
+ctest --test-dir build/sanitized --parallel "$(nproc)" --output-on-failure --tests-regex "^($(IFS='|' && echo "${tests[*]}"))\$"

@@ -63,15 +63,11 @@ class RowFunction {
            node.op != Op::valid_shape;
   }
 
-  static bool is_sort(const Node& node) {
-    return node.source && (node.op == Op::generate || node.op == Op::radix_partition);
-  }
-
   [[nodiscard]] SmallVector<const Node*> operands_of(const Node& node) const {
     SmallVector<const Node*> operands;
     if (is_leaf(node)) return operands;
     for (const NodeRef& operand : node.operands) operands.push_back(operand.get());
-    if (!is_sort(node)) return operands;
+    if (!has_sort_origin(node)) return operands;
     const auto& origin = static_cast<const SortOrigin&>(*node.source);
     return {operands[ArrayView::shape_position], operands[ArrayView::checks_position], origin.keys, origin.elements};
   }
@@ -92,7 +88,7 @@ class RowFunction {
       Operation operation = node;
       if (is_leaf(node) && node.op != Op::constant) {
         operation.op = is_array_level(node.op) ? Op::source : Op::host_value;
-      } else if (is_sort(node)) {
+      } else if (has_sort_origin(node)) {
         operation = {Op::radix_partition, {}, graph_.size(), 0, node.fields};
       } else if (node.op == Op::alias) {
         operation.bits = graph_.size();  // Aliases that look alike differ in their obligations.

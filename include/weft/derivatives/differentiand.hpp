@@ -118,10 +118,6 @@ class Differentiand {
   [[nodiscard]] bool variable_varies(Id state, std::uint32_t which) const { return varies({state, which, 0}); }
 
  private:
-  static bool has_sort_origin(const Node& node) {
-    return node.source && (node.op == Op::generate || node.op == Op::radix_partition);
-  }
-
   /// What stands for a node that was made before the parameters; or `list`, if it is taken apart all the same.
   [[nodiscard]] Op op_as_leaf(const Node& node) const {
     if (node.op == Op::host_value || node.op == Op::constant) return node.op;

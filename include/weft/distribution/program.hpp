@@ -27,7 +27,7 @@ struct Program {
     KeyMap<Id> ids;
     code = trace.program([&](const Node& node, Id id) {
       if (is_array(node.op)) ids[&node] = id;
-      if (!is_array(node.op) || node.op == Op::source || !node.source) return;
+      if (!has_sort_origin(node)) return;
       const auto& origin = static_cast<const SortOrigin&>(*node.source);
       using Direction = Sorter::Order::Direction;
       sorts[id] = {ids.at(origin.elements),

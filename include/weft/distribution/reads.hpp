@@ -57,13 +57,23 @@ class LocalFunction {
       if (!is_array_access(node.op)) return {};
       const std::size_t site = function_.site_of(id);
       NodeList& element = elements[Key{site, node.bits}];
-      if (element.empty()) element = read(site, node.bits, frame, ranges, copies);
+      if (element.empty()) element = after_indices(site, read(site, node.bits, frame, ranges, copies), copies);
       return element[node.attribute];
     });
   }
 
  private:
   [[nodiscard]] std::int64_t origin(std::size_t axis) const { return cells_.spans[axis].begin; }
+
+  /// A read may find its element without its own indices, which must still be evaluated if they can fault.
+  [[nodiscard]] NodeList after_indices(std::size_t site, NodeList element, const KeyMap<NodeRef>& copies) const {
+    for (const Id index : function_.sites[site].indices) {
+      if (mode_ == Mode::speculative || !function_.graph[index].effects || function_.number(index) != nullptr) continue;
+      const NodeRef is_below = is_negative(copies.at(index));
+      for (NodeRef& field : element) field = make_node({Op::cond, field->type}, {is_below, field, field});
+    }
+    return element;
+  }
 
   [[nodiscard]] NodeList read(std::size_t number, Bits flags, const Frame& frame, const IndexRanges& ranges,
                               const KeyMap<NodeRef>& copies) const {

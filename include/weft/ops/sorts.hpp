@@ -51,6 +51,10 @@ struct SortOrigin : Source {
   bool descending;
 };
 
+inline bool has_sort_origin(const Node& node) {
+  return node.source && (node.op == Op::generate || node.op == Op::radix_partition);
+}
+
 /// Sorts by each field of the keys, from the last. Wide elements stay where they are while their positions are sorted,
 /// and are gathered once.
 WEFT_API NodeRef make_radix_sort(const NodeRef& given, const NodeRef& payload, bool descending, Location where);
