@@ -145,6 +145,13 @@ TEST_CASE("several scalar loops in one function have derivatives") {
                     }));
 }
 
+TEST_CASE("a scalar loop in a seed or an operator has derivatives") {
+  const auto damped = [](auto a) { return for_loop(2, a, [](auto, auto y) { return sin(y); }); };
+  CHECK_DERIVATIVES(3, fold(x, damped(x(1)), std::multiplies{}));
+  CHECK_DERIVATIVES(3, scanl(x, damped(x(2)), std::multiplies{}));
+  CHECK_DERIVATIVES(3, fold1(x, [=](auto a, auto b) { return a + b + damped(x(0)) * a * b; }));
+}
+
 TEST_CASE("narrow floats, records and integers have gradients of their own types") {
   const auto square = [](auto x) { return sum(cast<float>(x * x)); };
   CHECK(text(grad(use({half(1.5), half(-2)}), square)) == "[3, -4]");

@@ -94,7 +94,7 @@ class Replica {
     if (function.is_leaf(id)) return false;
     const GraphNode& node = graph[id];
     if (outer_ == nullptr || node.open) return true;
-    const bool is_function = is_scalar(node.op) || node.op == Op::loop;
+    const bool is_function = is_scalar(node.op) || node.op == Op::loop || node.op == Op::list;
     if (replaces_arrays_ && is_function && function.varies(id)) return true;
     return node.loops.any([this](Id state) { return state == state_ || owns(function.loop_of(state)); });
   }
