@@ -163,6 +163,15 @@ TEST_CASE("a group refuses what belongs to one device, and stays usable after a 
   CHECK(run(group, sum(iota(length))).value() == length * (length - 1) / 2);
 }
 
+TEST_CASE("a transposed array goes back to rows once, for a read and for a sweep") {
+  const Sent sent = sent_by(reshape(keys(), extents(256, 256)), [](auto cells) {
+    const auto by_columns = scanl1(transpose(cells), std::plus{}, axis<0>);
+    const auto read = cells + by_columns;
+    return read + 2U * sweepl(by_columns, cast<u32>(iota(256)), [](auto state, auto x) { return state * 3U + x; });
+  });
+  CHECK(sent.bytes == among_all(64 * 64 * 4));
+}
+
 TEST_CASE("an index faults even where a rank finds the element without it") {
   const Device group = four();
   const Buffer<u32> held = synchronize(launch(group, keys()));

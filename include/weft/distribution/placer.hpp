@@ -26,7 +26,11 @@ class Placer : public Scheduler {
     if (value->layout.boxes == wanted.boxes) return value;
     value->versions.erase_if([](const std::weak_ptr<Value>& version) { return version.expired(); });
     for (const std::weak_ptr<Value>& version : value->versions) {
-      if (ValueRef known = version.lock(); known->layout.boxes == wanted.boxes) return kept(value, std::move(known));
+      const ValueRef known = version.lock();
+      if (known->layout.boxes != wanted.boxes) continue;
+      // Windows may happen to be the shards of a split, but they do not say on which axis.
+      const bool is_usable = wanted.kind == Layout::Kind::windows || known->layout.kind == wanted.kind;
+      return is_usable ? kept(value, known) : relabelled(kept(value, known), wanted);
     }
     ValueRef made;
     if (value->layout.covers(wanted)) {
