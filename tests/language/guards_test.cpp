@@ -72,6 +72,13 @@ TEST_CASE("a read behind a false guard never faults") {
   CHECK(text(generate(2, [&](auto i) { return for_loop(i - 1, 7, [&](auto, auto) { return a(99); }); })) == "[7, 7]");
 }
 
+TEST_CASE("a slice behind a false guard is not read where its unfinished loop would put it") {
+  const auto xs = use({1, 2, 3, 4});
+  const auto begin = for_loop(cast<i64>(xs(0)), i64{1} << 40, [](auto, auto x) { return x >> 40; });
+  const auto if_kept = [](auto is_kept, auto x) { return cond(is_kept, x, 0); };
+  CHECK(text(zip_with(use({true, false}), slice(xs, range(begin, begin + 2)), if_kept)) == "[2, 0]");
+}
+
 TEST_CASE("guards hold however the guarded value is shared") {
   const auto a = use({5, -6, 7});
   const auto shared = generate(5, [&](auto i) {

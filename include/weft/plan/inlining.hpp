@@ -232,9 +232,22 @@ class Inliner {
     const bool guarded = places_[task.context].guarded;
     Context inner = task.context;
     if (node.op == Op::flat_element) inner = at_position(position(task.context), shape, guarded);
-    if (node.op == Op::read)
-      inner = intern({flatten(operands, shape), operands, {}, guarded || (node.bits & read_guarded) != 0});
+    if (node.op == Op::read) {
+      const bool may_stray =
+          guarded || (node.bits & read_guarded) != 0 || operands.any([this](Id index) { return follows_loop(index); });
+      inner = intern({flatten(operands, shape), operands, {}, may_stray});
+    }
     return copy_of(source_of(array, node.attribute, inner));
+  }
+
+  /// Whether a scalar of the kernel needs the result of a loop. Such a value is meaningless behind a false guard and
+  /// after a fault, since a loop does not run there, although a load does.
+  bool follows_loop(Id scalar) {
+    while (follows_loop_.size() <= scalar) {
+      const GraphNode& node = kernel_[static_cast<Id>(follows_loop_.size())];
+      follows_loop_.push_back(node.op == Op::loop || node.operands.any([this](Id id) { return follows_loop_[id]; }));
+    }
+    return follows_loop_[scalar];
   }
 
   Plan& plan_;
@@ -248,6 +261,7 @@ class Inliner {
   KeyMap<Id> copies_;
   KeyMap<Ids> provided_;
   SmallVector<Context> overwritten_reads_;
+  SmallVector<bool> follows_loop_;  // for the first nodes of the kernel
 };
 
 }  // namespace weft::inline WEFT_ABI::detail
