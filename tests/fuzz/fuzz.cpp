@@ -98,17 +98,22 @@ struct Tally {
   std::uint64_t faulting = 0, words = 0;
 };
 
+/// `vmap` is a rewrite that `reference` runs too, so it is held against a loop over the rows. No step is launched
+/// apart, since that is possible in only one spelling of a `vmap` with branches, and changes the later choices.
+bool equals_plain_spelling(Recipe recipe, const weft::Device& reference) {
+  for (Recipe::Step& step : recipe.steps) step.timing = Recipe::Step::Timing::with_the_rest;
+  const auto rewritten = outcome(reference, recipe.build(reference), {});
+  unrolls_vmaps = true;
+  const NodeList unrolled = recipe.build(reference);
+  unrolls_vmaps = false;
+  return !rewritten || outcome(reference, unrolled, {}) == rewritten;
+}
+
 /// What is wrong, or an empty string.
 std::string judge(const Recipe& recipe, Tally& tally) try {
   const weft::Device reference = weft::device("reference");
   auto wanted = outcome(reference, recipe.build(reference), {});
-  // `vmap` is a rewrite that `reference` runs too, so it is held against a loop over the rows.
-  if (wanted) {
-    unrolls_vmaps = true;
-    const NodeList unrolled = recipe.build(reference);
-    unrolls_vmaps = false;
-    if (outcome(reference, unrolled, {}) != wanted) return "a vmap or a product differs from its plain spelling";
-  }
+  if (wanted && !equals_plain_spelling(recipe, reference)) return "a vmap or a product differs from its plain spelling";
   // A fault in an element that no result needs may go unreported, so a program that has one is made to need them all.
   const auto roots_on = [&, needs_all = !wanted](const weft::Device& device) {
     return needs_all ? unconditional_arrays(recipe.build(device)) : recipe.build(device);

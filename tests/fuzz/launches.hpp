@@ -54,7 +54,7 @@ inline Sample launched(const weft::Device& device, const Sample& a) {
 inline Sample called(const weft::Device& device, const Sample& a,
                      const std::function<Sample(const Sample&)>& function) {
   Sample given = launched(device, a);
-  if (given.node == a.node) return a;
+  if (given.node == a.node) return function(a);
   NodeList parameters;
   Arguments arguments;
   for (const NodeRef& extent : given.shape()) {
@@ -69,7 +69,7 @@ inline Sample called(const weft::Device& device, const Sample& a,
 
   const Sample result = function({placeholder, a.bounds});
   NodeList roots = unconditional_arrays({result.node});
-  if (roots.empty() || roots.back() != result.node) return given;
+  if (roots.empty() || roots.back() != result.node) return function(given);
   return pending_result(device, result, [&] {
     return call_program(place_of(device), *compile_arrays(device.weft_state(), {}, roots, parameters), arguments);
   });
