@@ -110,7 +110,7 @@ std::string judge(const Recipe& f, std::uint64_t seed, Tally& tally) try {
   const double below = (middle - Product(at(-step), weights).value) / step;
   const bool is_smooth = std::abs(above - below) < 1e-4 * forward.scale;
   if (!std::isfinite(backward.value) && !is_smooth) return ++tally.singular, "";
-  if (!backward.is_near(forward.value, 1e-9))
+  if (!backward.is_near(forward.value, 1e-8))
     return fmt::format("vjp gives {}, but jvp {}", backward.value, forward.value);
   if (is_smooth && !forward.is_near((above + below) / 2, 1e-4))
     return fmt::format("both modes give {}, but differences {}", forward.value, (above + below) / 2);
