@@ -61,6 +61,7 @@ step_tests() {
         if [[ -e $bundle/bin/$program ]]; then echo "$program $program"; else echo "skipped $program: it was not built" >&2; fi
       done
     fi
+    echo "random_programs weft_fuzz 10 200"
     suite_jobs ''
   } | run_jobs
 }

@@ -71,7 +71,8 @@ Outcome time_named(const Device& device, std::string_view name) {
                         [](const Field& load) { return poisson(load, solver_rounds); });
   }
   if (name != "sort") throw Error("usage: weft_ranks heat|heat_by_hand|poisson|sparse|sort");
-  return time_program(device, Acc<unsigned>(random_bits(1 << 24, 1)), [](const Acc<unsigned>& keys) { return sort(keys); });
+  return time_program(device, Acc<unsigned>(random_bits(1 << 24, 1)),
+                      [](const Acc<unsigned>& keys) { return sort(keys); });
 }
 
 }  // namespace

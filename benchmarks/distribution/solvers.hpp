@@ -25,7 +25,8 @@ Array conjugate_gradients(F times_matrix, const Array& b, int rounds) {
     const auto length = error / sum(direction * image);
     const Array next_residual = residual - length * image;
     const auto next_error = sum(next_residual * next_residual);
-    return std::tuple(x + length * direction, next_residual, next_residual + next_error / error * direction, next_error);
+    return std::tuple(x + length * direction, next_residual, next_residual + next_error / error * direction,
+                      next_error);
   };
   return std::get<0>(iterate(rounds, std::tuple(Array(b * 0.0), b, b, sum(b * b)), step));
 }
@@ -34,7 +35,8 @@ using Field = weft::Acc<double, weft::Dims<2>>;
 
 inline Field poisson(const Field& load, int rounds) {
   const auto laplacian = [](const Field& x) -> Field {
-    return stencil(x, weft::boundary::constant(0.0), [](auto s) { return 4 * s(0, 0) - s(-1, 0) - s(1, 0) - s(0, -1) - s(0, 1); });
+    return stencil(x, weft::boundary::constant(0.0),
+                   [](auto s) { return 4 * s(0, 0) - s(-1, 0) - s(1, 0) - s(0, -1) - s(0, 1); });
   };
   return conjugate_gradients(laplacian, load, rounds);
 }

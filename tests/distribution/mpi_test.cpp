@@ -63,7 +63,8 @@ std::set<MemoryType> memories_sent;
 
 MemoryType type_of_memory(const void* pointer) {
   void* const driver = ::dlopen(detail::environment("WEFT_CUDA_DRIVER").value_or("libcuda.so.1").c_str(), RTLD_NOW);
-  const auto get_attributes = reinterpret_cast<int (*)(unsigned, int*, void**, const void*)>(::dlsym(driver, "cuPointerGetAttributes"));
+  const auto get_attributes =
+      reinterpret_cast<int (*)(unsigned, int*, void**, const void*)>(::dlsym(driver, "cuPointerGetAttributes"));
   int memory_type_attribute = 2;
   MemoryType type = pageable_memory;
   void* answer = &type;
@@ -220,7 +221,8 @@ TEST_CASE("data may be several times a rank's memory", "[.capped]") {
     const Cap cap = cap_to(4);
     constexpr i64 rows = own_bytes / 4 / columns;
     std::vector<i32> own(rows * columns);
-    for (std::size_t k = 0; k != own.size(); ++k) own[k] = static_cast<i32>(own_rank * rows + static_cast<i64>(k) / columns);
+    for (std::size_t k = 0; k != own.size(); ++k)
+      own[k] = static_cast<i32>(own_rank * rows + static_cast<i64>(k) / columns);
     const auto descend = [](Grid now) { return stencil(now, boundary::wrap, [](auto s) { return s(1, 1); }); };
     const auto moved = download_shard(
         synchronize(launch(all, iterate(20, use(upload_shard(all, own, extents(rows, columns))), descend))));
@@ -238,7 +240,8 @@ TEST_CASE("data may be several times a rank's memory", "[.capped]") {
   }
   SECTION("conjugate gradients") {
     const Cap cap = cap_to(8);
-    const Buffer<double> b = upload_shard(all, random_values<double>(own_bytes / 8, 0, 9, static_cast<unsigned>(own_rank)));
+    const Buffer<double> b =
+        upload_shard(all, random_values<double>(own_bytes / 8, 0, 9, static_cast<unsigned>(own_rank)));
     CHECK(run(all, maximum(abs(times_tridiagonal(conjugate_gradients(use(b), 25)) - use(b)))).value() < 1e-8);
   }
 }
@@ -262,7 +265,8 @@ TEST_CASE("a rank that finalises early fails the others", "[.leaves]") {
   const Device all = world();
   if (is_last()) return;
   for (int attempt = 0; attempt != 2; ++attempt)
-    CHECK_ERROR(DeviceError, fmt::format("rank {} has called MPI_Finalize", rank_count - 1), run(all, sum(iota(elements))));
+    CHECK_ERROR(DeviceError, fmt::format("rank {} has called MPI_Finalize", rank_count - 1),
+                run(all, sum(iota(elements))));
 }
 
 TEST_CASE("a rank dies", "[.dies]") {

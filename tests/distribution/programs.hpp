@@ -15,9 +15,7 @@ Grid mixed(const Grid& start, int rounds, Boundary edge) {
   });
 }
 
-inline Grid random_grid(i64 rows, i64 columns) {
-  return cast<i32>(random_bits(extents(rows, columns), 5) % 1009U);
-}
+inline Grid random_grid(i64 rows, i64 columns) { return cast<i32>(random_bits(extents(rows, columns), 5) % 1009U); }
 
 /// The product of x with the matrix that has 3 on its diagonal and -1 beside it.
 inline Acc<double> times_tridiagonal(const Acc<double>& x) {
@@ -31,7 +29,8 @@ inline Acc<double> conjugate_gradients(const Acc<double>& b, int rounds) {
     const auto length = error / sum(direction * image);
     const Acc<double> next_residual = residual - length * image;
     const auto next_error = sum(next_residual * next_residual);
-    return std::tuple(x + length * direction, next_residual, next_residual + next_error / error * direction, next_error);
+    return std::tuple(x + length * direction, next_residual, next_residual + next_error / error * direction,
+                      next_error);
   };
   return std::get<0>(iterate(rounds, std::tuple(b * 0.0, b, b, sum(b * b)), step));
 }
