@@ -7,6 +7,12 @@
 #include "axes.hpp"
 #include "recurrences.hpp"
 
+/// Whether an array is the library's own scratch space, which no program can make a result.
+inline bool has_undefined_elements(const NodeRef& array) {
+  return array->op == Op::permute ? has_undefined_elements(array->operands.back())
+                                  : array->op == Op::generate && (array->bits & generate_is_undefined) != 0;
+}
+
 /// The arrays under `roots` that are not part of a branch or a loop, nor computed from one. As results, all of their
 /// elements are needed, so no fault among them may go unreported.
 inline NodeList unconditional_arrays(const NodeList& roots) {
@@ -18,7 +24,7 @@ inline NodeList unconditional_arrays(const NodeList& roots) {
     if (unconditional) {
       for (const NodeRef& operand : node->operands) unconditional = visit(operand) && unconditional;
     }
-    if (unconditional && is_array(node->op)) arrays.push_back(node);
+    if (unconditional && is_array(node->op) && !has_undefined_elements(node)) arrays.push_back(node);
     return is_unconditional[node.get()] = unconditional;
   };
   for (const NodeRef& root : roots) visit(root);
