@@ -46,7 +46,7 @@ Sent check_same(const Device& all, const Acc<T, E>& program) {
 
 /// Caps a device's memory for as long as it lives.
 struct Cap {
-  Cap(Device capped, std::size_t bytes) : device(std::move(capped)) {
+  Cap(const Device& capped, std::size_t bytes) : device(capped) {
     device.trim();
     device.set_memory_limit(bytes);
   }

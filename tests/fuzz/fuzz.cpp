@@ -40,10 +40,11 @@ struct Recipe {
     std::vector<Sample> made;
     NodeList results;
     for (const Step& step : steps) {
-      ArrayMaker maker(step.seed, room, faults);
-      const auto apply = [&](const Sample& first) { return maker.apply(first, made[step.second]); };
+      // A step that cannot be called is applied again, and must then make the same choices.
+      const auto maker = [&] { return ArrayMaker(step.seed, room, faults); };
+      const auto apply = [&](const Sample& first) { return maker().apply(first, made[step.second]); };
       const Sample result = step.skipped                          ? made[step.first]
-                            : step.is_source                      ? maker.source()
+                            : step.is_source                      ? maker().source()
                             : step.timing == Step::Timing::called ? called(device, made[step.first], apply)
                                                                   : apply(made[step.first]);
       made.push_back(step.timing == Step::Timing::launched && !step.skipped ? launched(device, result) : result);

@@ -91,7 +91,7 @@ TEST_CASE("whatever needs a ninth axis is refused") {
 TEST_CASE("in a vmap, an element is two scalars narrower if its seed depends on the row") {
   const auto fold_rows = [](auto element) {
     return run(vmap(use({1, 2}, extents(2, 1)), [&](const Acc<int>& row) {
-      const auto seed = std::apply([&](auto... k) { return std::tuple((row[0] + k)...); }, element);
+      const auto seed = std::apply([&](auto... k) { return std::tuple((row(0) + k)...); }, element);
       return map(fold(fill(3, element), seed, [](auto a, auto) { return a; }), [](auto all) { return get<61>(all); });
     }));
   };
@@ -101,7 +101,7 @@ TEST_CASE("in a vmap, an element is two scalars narrower if its seed depends on 
 
 TEST_CASE("a hand-written kernel is refused before its arrays or its threads are made") {
   const auto launched = [](const std::function<void(Out<int>)>& body) {
-    return synchronize(launch(default_device(), Launch1D<1, 1>{}, kernel("large", body), iota(1)));
+    return synchronize(launch(default_device(), Launch1D<1, 1>{}, kernel("large", body), fill(1, 0)));
   };
   CHECK_REFUSED("local arrays", launched([](Out<int> out) { out(0) = local_array<int>(1 << 30)(0); }));
   CHECK_REFUSED("shared memory", launched([](Out<int> out) { out(0) = shared_array<int>(1 << 30)(0); }));

@@ -14,8 +14,8 @@ inline ValueRef shard_filter(Run& run, Id id) {
   const Cluster& cluster = run.placer.cluster;
   ValueRef flagged = run.take(only_operand(run.graph[id]));
   const Layout before = flagged->layout;
-  const ValueRef kept = run.placer.pending(run.graph[id].fields, before, {std::move(flagged)},
-                                           [](const Part& part) { return make_filter(part.input()); });
+  ValueRef kept = run.placer.pending(run.graph[id].fields, before, {std::move(flagged)},
+                                     [](const Part& part) { return make_filter(part.input()); });
   run.placer.realise({kept});
   if (cluster.account != nullptr) return cluster.account->guess(), kept;
   Counts own;

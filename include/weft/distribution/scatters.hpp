@@ -87,7 +87,7 @@ class PermuteSharder {
 
   /// Combines elements whose last field says whether they hold anything. With no operator, the later one wins.
   static NodeList combine_flagged(const NodeList& a, const NodeList& b, const LocalOperator& local) {
-    const NodeList later = make_cond(b.back(), b, a);
+    NodeList later = make_cond(b.back(), b, a);
     if (local.combine.empty()) return later;
     return make_cond(a.back() & b.back(), joined(local(without_last(a), without_last(b)), {a.back()}), later);
   }
@@ -162,7 +162,7 @@ inline std::optional<Layout> cells_by_owner(Run& run, Id input, std::size_t fiel
 inline ValueRef shard_update(Run& run, Id id) {
   const UpdateView view(run.graph[id]);
   Placer& placer = run.placer;
-  const ValueRef old = run.array(view.old_array);
+  ValueRef old = run.array(view.old_array);
   const Layout& layout = old->layout;
   const std::size_t field = old->fields.size() + layout.axis;
   if (run.array(view.input)->size() == 0) return old;

@@ -78,7 +78,7 @@ class Scheduler {
         }
       };
       reach(roots);
-      for (std::size_t k = 0; k != all.size(); ++k) {
+      for (std::size_t k = 0; k != all.size(); ++k) {  // NOLINT(modernize-loop-convert): the list grows.
         reach(all[k].value().inputs);
         reach(all[k].value().sources);
       }

@@ -196,7 +196,7 @@ class StencilStep {
   }
 
   [[nodiscard]] NodeRef global_row(const Window& window, const Frame& frame) const {
-    const NodeRef row = LocalProgram::shifted(frame.index(0), window.rows.begin);
+    NodeRef row = LocalProgram::shifted(frame.index(0), window.rows.begin);
     if (Span{0, rows}.contains(window.rows)) return row;
     return make_primitive(Primitive::floor_modulo, {row, LocalProgram::number(rows)});
   }

@@ -158,7 +158,7 @@ class Walk : public Run {
     for (const Id root : roots) {
       if (!has(root)) need(root);
     }
-    for (std::size_t k = 0; k != block.nodes.size(); ++k) {
+    for (std::size_t k = 0; k != block.nodes.size(); ++k) {  // NOLINT(modernize-loop-convert): the list grows.
       Ids measured;
       Ids read = mentioned_by(
           first_operands(block.nodes[k]), [](Id /*id*/) { return true; }, measured);
