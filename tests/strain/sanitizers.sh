@@ -10,4 +10,5 @@ cmake --build build/sanitized --parallel "$(nproc)" \
 tests=(suite_on_{cpu,simulator,reference,driver_double,group_of_3} derivatives_on_{simulator,group} driver_failures
   what_groups_send peer_copies_on_driver_double random_{programs,derivatives}_on_simulator random_programs_on_group_of_{3,7}
   random_derivatives_on_group)
+export ASAN_OPTIONS=allocator_may_return_null=1 # One test asks for more memory than there is.
 ctest --test-dir build/sanitized --parallel "$(nproc)" --output-on-failure --tests-regex "^($(IFS='|' && echo "${tests[*]}"))\$"

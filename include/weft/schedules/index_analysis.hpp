@@ -60,9 +60,8 @@ class IndexAnalysis {
       const NeighbourView neighbour(graph_[id]);
       const Fact& index = facts[neighbour.index];
       const std::int64_t extent = facts[neighbour.extent].low;
-      const std::int64_t furthest = neighbour.edge == Edge::mirror ? extent - 1 : extent;
-      if (neighbour.edge != Edge::none && index.low >= 0 && index.high < extent &&
-          std::abs(neighbour.offset) <= furthest)
+      const std::int64_t reach = std::abs(neighbour.offset) + (neighbour.edge == Edge::mirror ? 1 : 0);
+      if (neighbour.edge != Edge::none && index.low >= 0 && index.high < extent && reach <= extent)
         findings.flags[id] = Findings::wraps_once;
     }
     if (traits_.outer_row != no_id) {
