@@ -90,6 +90,15 @@ TEST_CASE("a vmap may have more branches than one array may have guards") {
   CHECK(text(vmap(use(std::vector<i64>{0, 1}, extents(2, 1)), chain)) == "[[150], [151]]");
 }
 
+TEST_CASE("a chain of branches whose tests do not need it is not computed twice over at each link") {
+  const auto chain = [](const Acc<i64>& bits) {
+    Acc<i64> total = bits * 0;
+    for (int k = 0; k != 20; ++k) total = acond(((bits(0) >> k) & 1) == 1, total + 1, total - 1);
+    return total;
+  };
+  CHECK(text(vmap(use(std::vector<i64>{0b1011, 0xffff0}, extents(2, 1)), chain)) == "[[-14], [12]]");
+}
+
 TEST_CASE("a test that differs by row may mention the size of an array from outside") {
   const auto outside = [](i64 other) { return iota(3) + iota(other); };
   const auto rows = [&](i64 other) {

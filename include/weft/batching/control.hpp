@@ -62,8 +62,8 @@ class ControlLifting {
                        all_.count);
     }
     const NodeRef holds = all_.by_row(view.test, scope_);
-    const Side if_true = lift_side(true_scope, holds, view.if_true);
-    const Side if_false = lift_side(false_scope, others(scope_, holds), view.if_false);
+    const Side if_true = lift_side(true_scope, holds, view.if_true, shared_by_sides());
+    const Side if_false = lift_side(false_scope, others(scope_, holds), view.if_false, {});
     NodeList chosen;
     for (std::size_t k = 0; k != if_true.arrays.size(); ++k) {
       const NodeRef& a = if_true.arrays[k];
@@ -94,7 +94,49 @@ class ControlLifting {
     NodeList if_taken;
   };
 
-  Side lift_side(Id scope, const NodeRef& rows, Id list) {
+  /// The nearest results of earlier branches and loops that one operand of this branch reaches.
+  [[nodiscard]] Ids earlier_results(Id operand) const {
+    const Placement& placement = all_.function.placement();
+    const auto is_outside = [&](Id id) {
+      return placement.homes(id).any([&](Id home) { return placement.covers(home, scope_); });
+    };
+    const auto is_earlier = [&](Id id) {
+      return (graph_[id].op == Op::branch || graph_[id].op == Op::repeat) && is_outside(id);
+    };
+    // Extents lead around the bundles and down a whole chain, so the walk ends once it has met the latest few.
+    int bundles_left = 8;
+    Ids found = graph_.reachable({operand}, [&](Id id) {
+      if (is_earlier(id)) --bundles_left;
+      return bundles_left <= 0 || !graph_[id].reaches_arrays || is_earlier(id);
+    });
+    found.erase_if([&](Id id) {
+      return graph_[id].op != Op::result || !is_earlier(ResultView(graph_[id]).bundle) || !is_outside(id);
+    });
+    return found;
+  }
+
+  /// A result of each earlier branch or loop that both sides need, and the test does not. The sides become two
+  /// branches, each of which would run it again, so along a chain the work would double with every link.
+  [[nodiscard]] NodeList shared_by_sides() const {
+    const ChoiceView view(node_);
+    const auto bundles_of = [&](Id operand) {
+      KeySet bundles;
+      for (const Id result : earlier_results(operand)) bundles.insert(ResultView(graph_[result]).bundle);
+      return bundles;
+    };
+    const KeySet of_true_side = bundles_of(view.if_true);
+    KeySet needed_before = bundles_of(view.test);
+    NodeList shared;
+    for (const Id result : earlier_results(view.if_false)) {
+      const Id bundle = ResultView(graph_[result]).bundle;
+      if (of_true_side.contains(bundle) && all_.function.varies(result) && needed_before.insert(bundle).is_new)
+        shared.push_back(all_.batched(result, scope_));
+    }
+    return shared;
+  }
+
+  /// The new branch gives `shared` whichever way it goes, so those arrays are computed before it.
+  Side lift_side(Id scope, const NodeRef& rows, Id list, const NodeList& shared) {
     const NodeList arrays = lift_block(scope, rows, list);
     const NodeRef zero = make_index_constant(0);
     const NodeRef is_taken = all_.any(rows);
@@ -106,10 +148,8 @@ class ControlLifting {
       empty.push_back(
           make_generate(make_list(NodeList(shape_of(array).size(), zero)), {}, [&](const Frame&) { return element; }));
     }
-    return {is_taken,
-            arrays_of(make_branch(is_taken, make_list(arrays), make_list(empty)), arrays,
-                      make_cond(is_taken, all_.count, zero)),
-            arrays};
+    const NodeRef branch = make_branch(is_taken, make_list(joined(arrays, shared)), make_list(joined(empty, shared)));
+    return {is_taken, arrays_of(branch, arrays, make_cond(is_taken, all_.count, zero)), arrays};
   }
 
   /// A loop goes on while any row does. A row that has finished keeps its state, and so fails the test again.

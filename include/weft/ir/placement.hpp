@@ -88,6 +88,15 @@ class Placement {
   /// The nearest scope around `scope` that is not a side.
   [[nodiscard]] Id region(Id scope) const { return regions_[scope]; }
 
+  /// Whether `inner` is `outer` or lies within it.
+  [[nodiscard]] bool covers(Id outer, Id inner) const {
+    const Id depth = scopes_[outer].depth;
+    while (scopes_[inner].depth > depth) {
+      inner = scopes_[scopes_[inner].jump].depth >= depth ? scopes_[inner].jump : scopes_[inner].parent;
+    }
+    return inner == outer;
+  }
+
  private:
   Id child(Id parent, Kind kind, Id owner) {
     const auto fresh = static_cast<Id>(scopes_.size());
@@ -104,14 +113,6 @@ class Placement {
       }
     }
     return scope;
-  }
-
-  [[nodiscard]] bool covers(Id outer, Id inner) const {
-    const Id depth = scopes_[outer].depth;
-    while (scopes_[inner].depth > depth) {
-      inner = scopes_[scopes_[inner].jump].depth >= depth ? scopes_[inner].jump : scopes_[inner].parent;
-    }
-    return inner == outer;
   }
 
   /// Moves a use outwards as far as is harmless. A scalar with no effects needs no guard, and only a side or
