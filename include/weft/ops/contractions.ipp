@@ -1,6 +1,7 @@
 // Reduces `matmul` and `einsum` to contractions of two arrays.
 #pragma once
 
+#include "weft/core/share.hpp"
 #include "weft/ops/contractions.hpp"
 #include "weft/ops/control.hpp"
 
