@@ -132,7 +132,14 @@ class Walk : public Run {
   [[nodiscard]] Ids first_operands(Id id) const {
     const GraphNode& node = graph[id];
     if (const Program::Sort* const sort = program_.sorts.find(id)) return {ArrayView(node).shape, sort->elements};
-    if (node.op == Op::branch) return {ChoiceView(node).test};
+    if (node.op == Op::branch) {
+      // An array that both sides give is needed either way, and a later branch may need it again.
+      const ChoiceView choice(node);
+      Ids needed = graph.items(choice.if_true);
+      needed.erase_if([&](Id array) { return !graph.items(choice.if_false).contains(array); });
+      needed.push_back(choice.test);
+      return needed;
+    }
     return node.op == Op::repeat ? Ids{LoopView(node).initial} : node.operands;
   }
 
