@@ -45,9 +45,18 @@ class Sharder final : Walk {
   /// Pending values hold their inputs, so a longer chain would end in as deep a recursion.
   static constexpr int deepest_pending = 256;
 
+  /// What both sides give is stored, as it is on one device. Else a chain of branches would fuse into one function.
+  ValueRefs branch(const GraphNode& node) {
+    ValueRefs common;
+    for (const Id id : given_by_both_sides(node)) common.push_back(array(id));
+    if (!common.empty()) placer.realise(common);
+    const ChoiceView choice(node);
+    return evaluate(graph.items(choice.side(value(choice.test) != 0)));
+  }
+
   ValueRefs compute(Id id) override {
     switch (graph[id].op) {
-      case Op::branch: return evaluate(graph.items(ChoiceView(graph[id]).side(value(ChoiceView(graph[id]).test) != 0)));
+      case Op::branch: return branch(graph[id]);
       case Op::repeat: return repeat(id);
       case Op::call: return shard_call(*this, id, program_.code.kernels.at(graph[id].bits));
       case Op::filter: return {shard_filter(*this, id)};

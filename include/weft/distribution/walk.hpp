@@ -94,6 +94,14 @@ class Walk : public Run {
     return values_[holder];
   }
 
+  /// These arrays are needed whichever way a branch goes, and a later branch may need them again.
+  [[nodiscard]] Ids given_by_both_sides(const GraphNode& branch) const {
+    const ChoiceView choice(branch);
+    Ids common = graph.items(choice.if_true);
+    common.erase_if([&](Id array) { return !graph.items(choice.if_false).contains(array); });
+    return common;
+  }
+
   /// Each node of that block is computed once in a run.
   [[nodiscard]] bool is_in_outermost_block() const { return block_->outer == nullptr; }
 
@@ -133,11 +141,8 @@ class Walk : public Run {
     const GraphNode& node = graph[id];
     if (const Program::Sort* const sort = program_.sorts.find(id)) return {ArrayView(node).shape, sort->elements};
     if (node.op == Op::branch) {
-      // An array that both sides give is needed either way, and a later branch may need it again.
-      const ChoiceView choice(node);
-      Ids needed = graph.items(choice.if_true);
-      needed.erase_if([&](Id array) { return !graph.items(choice.if_false).contains(array); });
-      needed.push_back(choice.test);
+      Ids needed = given_by_both_sides(node);
+      needed.push_back(ChoiceView(node).test);
       return needed;
     }
     return node.op == Op::repeat ? Ids{LoopView(node).initial} : node.operands;
