@@ -15,8 +15,9 @@
 #pragma clang diagnostic ignored "-Wconsumed"
 #endif
 
-#if !defined(WEFT_COMPILED) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__) && !defined(__clang__) && \
-    !defined(__NVCC__)
+#include "weft/core/config.hpp"
+
+#ifdef WEFT_LOWERS_OPTIMISATION
 #include "weft/engine/header_only.hpp"
 #endif
 

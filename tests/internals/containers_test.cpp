@@ -2,6 +2,7 @@
 #include <map>
 
 #include "internals/graphs.hpp"
+#include "weft/core/one_of.hpp"
 
 namespace {
 
@@ -39,6 +40,27 @@ void compare_with_std_vector() {
 TEST_CASE("a SmallVector behaves as a std::vector, with and without inline elements") {
   compare_with_std_vector<0>();
   compare_with_std_vector<3>();
+}
+
+TEST_CASE("a OneOf copies, moves and destroys whichever alternative it holds") {
+  using Owner = std::shared_ptr<int>;
+  using Held = OneOf<char, Owner, std::string>;
+  const auto owner = std::make_shared<int>(7);
+  Held first;
+  CHECK(*first.get_if<char>() == 0);
+  first = owner;
+  Held second = first;
+  CHECK(owner.use_count() == 3);
+  CHECK(second.index() == 1);
+  CHECK(second.get_if<std::string>() == nullptr);
+  first = std::string(100, 'a');
+  CHECK(owner.use_count() == 2);
+  CHECK(first.visit([](const auto& value) { return sizeof value; }) == sizeof(std::string));
+  std::swap(first, second);
+  CHECK(**first.get_if<Owner>() == 7);
+  first = second;
+  CHECK(*first.get_if<std::string>() == std::string(100, 'a'));
+  CHECK(owner.use_count() == 1);
 }
 
 TEST_CASE("a KeyMap behaves as a std::map, for keys of any length") {

@@ -31,7 +31,7 @@ template <class Action>
 Action& first_step(Plan& plan) {
   Action* found = nullptr;
   for_each_block(plan.steps, [&](Block& block) {
-    for (Step& step : block) found = found != nullptr ? found : std::get_if<Action>(&step.action);
+    for (Step& step : block) found = found != nullptr ? found : step.action.get_if<Action>();
   });
   REQUIRE(found != nullptr);
   return *found;
@@ -117,7 +117,7 @@ TEST_CASE("the verifier of plans rejects steps that do not fit together") {
   check("does not leave the step's outputs",
         [](Plan& plan) { first_step<AlternativesStep>(plan).separate.pop_back(); });
   check("a block releases an outer slot", [](Plan& plan) {
-    AssignStep& assign = *std::get_if<AssignStep>(&first_step<BranchStep>(plan).if_true.back().action);
+    AssignStep& assign = *first_step<BranchStep>(plan).if_true.back().action.get_if<AssignStep>();
     first_step<BranchStep>(plan).if_true.back().releases = assign.from;
   });
 }

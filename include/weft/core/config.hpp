@@ -19,6 +19,17 @@
 // merges the copies in its shared libraries, even those that hide their other symbols.
 #define WEFT_PROCESS_WIDE [[gnu::visibility("default")]]
 
+// Where a header-only program asks GCC for more than -O1, the engine is compiled at -O1 all the same: see
+// engine/header_only.hpp. WEFT_LIGHTLY_OPTIMISED does that for one function template of the headers that are exempt.
+// GCC does not inline such a function into code that is optimised more.
+#if !defined(WEFT_COMPILED) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__) && !defined(__clang__) && \
+    !defined(__NVCC__)
+#define WEFT_LOWERS_OPTIMISATION
+#define WEFT_LIGHTLY_OPTIMISED [[gnu::optimize("O1")]]
+#else
+#define WEFT_LIGHTLY_OPTIMISED
+#endif
+
 // Declared here so that every other header can reopen it as `weft::WEFT_ABI`.
 namespace weft {
 inline namespace WEFT_ABI {}

@@ -103,7 +103,8 @@ template <std::derived_from<Error> Thrown>
 
 /// Throws a `Thrown` whose message is formatted as by `format_text`.
 template <std::derived_from<Error> Thrown, class... Values>
-[[noreturn, gnu::cold]] void throw_error(FormatStringFor<Values...> format, const Values&... values) {
+WEFT_LIGHTLY_OPTIMISED [[noreturn, gnu::cold]] void throw_error(FormatStringFor<Values...> format,
+                                                                const Values&... values) {
   throw_formatted<Thrown>(format.text, fmt::make_format_args(values...));
 }
 

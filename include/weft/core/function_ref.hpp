@@ -31,7 +31,7 @@ class FunctionRef<Result(Parameters...)> {
 
  private:
   template <class F>
-  static Result call(void* target, Parameters&&... arguments) {
+  WEFT_LIGHTLY_OPTIMISED static Result call(void* target, Parameters&&... arguments) {
     return static_cast<Result>((*(F*)target)(static_cast<Parameters&&>(arguments)...));
   }
 

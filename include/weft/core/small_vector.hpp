@@ -27,6 +27,11 @@ struct InlineStorage {
 template <class T>
 struct InlineStorage<T, 0> {};
 
+[[gnu::noinline]] inline void* allocate_elements(std::size_t count, std::size_t bytes_each) {
+  if (count > (~std::size_t{0} >> 1) / bytes_each) throw std::bad_alloc();
+  return ::operator new(count* bytes_each);
+}
+
 /// Elements must not throw when they are moved. With no inline elements, `T` may be incomplete where the vector is
 /// declared. Whatever adds an element invalidates pointers to the others.
 template <class T, std::size_t Inline = 0>
@@ -97,7 +102,7 @@ class SmallVector {
   void clear() { truncate(0); }
 
   /// `items` must not be part of this vector.
-  [[gnu::noinline]] void append(const T* items, std::size_t count) {
+  WEFT_LIGHTLY_OPTIMISED [[gnu::noinline]] void append(const T* items, std::size_t count) {
     if (size_ + count > capacity_) reserve(2 * size_ + count);
     for (std::size_t k = 0; k != count; ++k, ++size_) ::new (static_cast<void*>(data_ + size_)) T(items[k]);
   }
@@ -107,30 +112,33 @@ class SmallVector {
     append(items.data(), items.size());
   }
 
-  [[gnu::noinline]] void assign(std::size_t count, const T& value) {
+  WEFT_LIGHTLY_OPTIMISED [[gnu::noinline]] void assign(std::size_t count, const T& value) {
     truncate(0);
     reserve(count);
     for (; size_ != count; ++size_) ::new (static_cast<void*>(data_ + size_)) T(value);
   }
 
-  [[gnu::noinline]] void resize(std::size_t count) {
+  WEFT_LIGHTLY_OPTIMISED [[gnu::noinline]] void resize(std::size_t count) {
     truncate(count);
     reserve(count);
     for (; size_ != count; ++size_) ::new (static_cast<void*>(data_ + size_)) T();
   }
 
-  [[gnu::noinline]] void reserve(std::size_t count) {
+  WEFT_LIGHTLY_OPTIMISED [[gnu::noinline]] void reserve(std::size_t count) {
     if (count <= capacity_) return;
-    if (count > (~std::size_t{0} >> 1) / element_bytes()) throw std::bad_alloc();
-    T* const fresh = static_cast<T*>(::operator new(count* element_bytes()));
-    relocate(data_, size_, fresh);
+    T* const fresh = static_cast<T*>(allocate_elements(count, sizeof(T)));  // NOLINT(bugprone-sizeof-expression)
+    if constexpr (!std::is_trivially_copyable_v<T>) {
+      relocate(data_, size_, fresh);
+    } else if (size_ != 0) {
+      std::memcpy(static_cast<void*>(fresh), data_, size_ * sizeof(T));  // NOLINT(bugprone-sizeof-expression)
+    }
     if (capacity_ != Inline) ::operator delete(data_);
     data_ = fresh;
     capacity_ = count;
   }
 
   /// Drops all but the first `count` elements.
-  void truncate(std::size_t count) {
+  [[gnu::always_inline]] void truncate(std::size_t count) {
     while (size_ > count) data_[--size_].~T();
   }
 
@@ -146,7 +154,7 @@ class SmallVector {
 
   /// Calls `is_dropped` once on each element, in order.
   template <class Predicate>
-  void erase_if(Predicate is_dropped) {
+  [[gnu::always_inline]] void erase_if(Predicate is_dropped) {
     std::size_t kept = 0;
     for (std::size_t k = 0; k != size_; ++k) {
       if (is_dropped(data_[k])) continue;
@@ -158,7 +166,7 @@ class SmallVector {
 
   /// The first element for which `matches` holds, or null.
   template <class Predicate>
-  [[nodiscard]] const T* find_if(Predicate matches) const {
+  [[nodiscard, gnu::always_inline]] const T* find_if(Predicate matches) const {
     for (std::size_t k = 0; k != size_; ++k) {
       if (matches(data_[k])) return data_ + k;
     }
@@ -166,7 +174,7 @@ class SmallVector {
   }
 
   template <class Predicate>
-  [[nodiscard]] bool any(Predicate holds) const {
+  [[nodiscard, gnu::always_inline]] bool any(Predicate holds) const {
     for (std::size_t k = 0; k != size_; ++k) {
       if (holds(data_[k])) return true;
     }
@@ -174,7 +182,7 @@ class SmallVector {
   }
 
   template <class Predicate>
-  [[nodiscard]] bool all(Predicate holds) const {
+  [[nodiscard, gnu::always_inline]] bool all(Predicate holds) const {
     for (std::size_t k = 0; k != size_; ++k) {
       if (!holds(data_[k])) return false;
     }
@@ -199,9 +207,7 @@ class SmallVector {
   }
 
  private:
-  static constexpr std::size_t element_bytes() { return sizeof(T); }  // NOLINT(bugprone-sizeof-expression)
-
-  static void relocate(T* from, std::size_t count, T* to) noexcept {
+  [[gnu::always_inline]] static void relocate(T* from, std::size_t count, T* to) noexcept {
     for (std::size_t k = 0; k != count; ++k) {
       ::new (static_cast<void*>(to + k)) T(static_cast<T&&>(from[k]));
       from[k].~T();
@@ -222,9 +228,11 @@ class SmallVector {
     other.capacity_ = Inline;
   }
 
-  [[gnu::noinline]] void take_inline(SmallVector& other) noexcept { relocate(other.data_, size_, data_); }
+  WEFT_LIGHTLY_OPTIMISED [[gnu::noinline]] void take_inline(SmallVector& other) noexcept {
+    relocate(other.data_, size_, data_);
+  }
 
-  [[gnu::noinline]] void destroy() noexcept {
+  WEFT_LIGHTLY_OPTIMISED [[gnu::noinline]] void destroy() noexcept {
     truncate(0);
     if (capacity_ != Inline) ::operator delete(data_);
   }

@@ -40,7 +40,7 @@ using FormatStringFor = std::type_identity_t<FormatString<sizeof...(Values)>>;
 }
 
 template <class... Values>
-std::string format_text(FormatStringFor<Values...> format, const Values&... values) {
+WEFT_LIGHTLY_OPTIMISED std::string format_text(FormatStringFor<Values...> format, const Values&... values) {
   return format_erased(format.text, fmt::make_format_args(values...));
 }
 

@@ -63,7 +63,6 @@
 #include <tuple>
 #include <type_traits>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include "weft/core/arithmetic.hpp"

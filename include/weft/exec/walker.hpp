@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <utility>
-#include <variant>
 
 #include "weft/exec/host_values.hpp"
 #include "weft/runtime/allocation.hpp"
@@ -43,7 +42,7 @@ class PlanWalker : protected HostValues {
 
   void walk(const Block& block) {
     for (const Step& step : block) {
-      std::visit([&](const auto& action) { perform(action, step.releases); }, step.action);
+      step.action.visit([&](const auto& action) { perform(action, step.releases); });
       for (const Slot slot : step.releases) slots_[slot] = {};
     }
   }

@@ -24,7 +24,7 @@ inline Slots mark_releases_in(Block& block, KeySet owned, const KeySet& kept) {
       for (const Slot slot : slots) last_uses[slot] = {slot, &step};
     };
     const StepParts parts = parts_of(step);
-    if (LoopStep* const loop = std::get_if<LoopStep>(&step.action)) {
+    if (LoopStep* const loop = step.action.get_if<LoopStep>()) {
       use(mark_releases_in_loop(*loop, kept));
     } else {
       const bool passes_outputs_on = step.as<AlternativesStep>() != nullptr;

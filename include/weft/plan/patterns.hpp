@@ -4,9 +4,9 @@
 #pragma once
 
 #include <cstdint>
-#include <variant>
 
 #include "weft/core/key_map.hpp"
+#include "weft/core/one_of.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -218,9 +218,9 @@ struct TimeTiledPattern {
   }
 };
 
-using Pattern = std::variant<MapPattern, FoldPattern, MatrixFoldPattern, ScanPattern, FilterPattern,
-                             SegmentedFoldPattern, SegmentedScanPattern, PermutePattern, RadixPartitionPattern,
-                             RowsPattern, TimeTiledPattern, UpdatePattern, SweepPattern, ContractionPattern,
-                             ColumnScanPattern, DigitCountPattern, RowOrderPattern>;
+using Pattern =
+    OneOf<MapPattern, FoldPattern, MatrixFoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern,
+          SegmentedScanPattern, PermutePattern, RadixPartitionPattern, RowsPattern, TimeTiledPattern, UpdatePattern,
+          SweepPattern, ContractionPattern, ColumnScanPattern, DigitCountPattern, RowOrderPattern>;
 
 }  // namespace weft::inline WEFT_ABI::detail

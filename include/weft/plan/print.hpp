@@ -41,7 +41,7 @@ struct StepHeading {
 /// One line, without the step's inner blocks.
 [[gnu::cold]] inline std::string format_step(const Step& step) {
   const StepParts parts = parts_of(step);
-  return format_text("{}:{} ->{}{}{}", std::visit(StepHeading{}, step.action), format_slots(parts.inputs),
+  return format_text("{}:{} ->{}{}{}", step.action.visit(StepHeading{}), format_slots(parts.inputs),
                      format_slots(parts.outputs), step.releases.empty() ? "" : "; release",
                      format_slots(step.releases));
 }

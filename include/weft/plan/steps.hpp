@@ -4,9 +4,9 @@
 #pragma once
 
 #include <cstdint>
-#include <variant>
 
 #include "weft/core/key_map.hpp"
+#include "weft/core/one_of.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -133,14 +133,14 @@ struct AlternativesStep {
 };
 
 struct Step {
-  std::variant<CheckStep, KernelStep, LibraryCallStep, TimeTiledStep, CallStep, AssignStep, BranchStep, LoopStep,
-               AlternativesStep>
+  OneOf<CheckStep, KernelStep, LibraryCallStep, TimeTiledStep, CallStep, AssignStep, BranchStep, LoopStep,
+        AlternativesStep>
       action;
   Slots releases = {};  // the slots that nothing reads after this step
 
   template <class Action>
   [[nodiscard]] const Action* as() const {
-    return std::get_if<Action>(&action);
+    return action.get_if<Action>();
   }
 };
 
@@ -169,7 +169,7 @@ struct StepPartsVisitor {
 
 /// Nothing may be changed through the parts of a step that is const.
 [[gnu::noinline]] inline StepParts parts_of(const Step& step) {
-  return std::visit(StepPartsVisitor{}, const_cast<Step&>(step).action);
+  return const_cast<Step&>(step).action.visit(StepPartsVisitor{});
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

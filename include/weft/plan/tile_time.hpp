@@ -107,8 +107,8 @@ class TimeTiler {
         {work.outputs.size(), splice.cell_position}, {}, {shape.size() == 3 ? splice.host(shape[0]) : no_id, {}}};
     const KernelStep& step = splice.seal();
     for (const Slot slot : assign_.to) {
-      std::get_if<TimeTiledPattern>(&work.pattern)
-          ->feedback.push_back(step.inputs.contains(slot) ? static_cast<Id>(step.inputs.index_of(slot)) : no_id);
+      work.pattern.get_if<TimeTiledPattern>()->feedback.push_back(
+          step.inputs.contains(slot) ? static_cast<Id>(step.inputs.index_of(slot)) : no_id);
     }
     if (!step.table.empty() || !fits_tiles(work)) return;
 
@@ -141,7 +141,7 @@ class TimeTiler {
 inline void tile_time(Plan& plan, const Schedules& schedules) {
   for_each_block(plan.steps, [&](Block& block) {
     for (Step& step : block) {
-      if (LoopStep* const loop = std::get_if<LoopStep>(&step.action)) TimeTiler(plan, *loop, schedules).run();
+      if (LoopStep* const loop = step.action.get_if<LoopStep>()) TimeTiler(plan, *loop, schedules).run();
     }
   });
 }

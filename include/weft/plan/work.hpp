@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <span>
-#include <variant>
 
 #include "weft/core/arithmetic.hpp"
 #include "weft/ir/reads.hpp"
@@ -41,12 +40,12 @@ struct Work {
   /// The pattern's own payload, or null if it is another pattern.
   template <class P>
   [[nodiscard]] const P* as() const {
-    return std::get_if<P>(&pattern);
+    return pattern.get_if<P>();
   }
 
   /// Nothing may be changed through the parts of a Work that is const.
   [[nodiscard, gnu::noinline]] PatternParts parts() const {
-    return std::visit([](auto& payload) { return payload.parts(); }, const_cast<Pattern&>(pattern));
+    return const_cast<Pattern&>(pattern).visit([](auto& payload) { return payload.parts(); });
   }
 
   /// Where every root of the graph is kept, in a fixed order.
