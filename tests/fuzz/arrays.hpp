@@ -231,9 +231,10 @@ class ArrayMaker {
 
   Sample fold(const Sample& a) { return fold_rows(dice_.one_in(3) ? flat(a) : dice_.one_in(3) ? transpose(a) : a); }
 
-  /// As in a softmax.
+  /// As in a softmax. Some rows get the total of another, which must keep the kernels apart.
   Sample fold_back(const Sample& a) {
-    const Sample total = fold_rows(a);
+    const Sample own = fold_rows(a);
+    const Sample total = own.rank() != 0 && dice_.one_in(4) ? reverse(own) : own;
     const NodeRef spread =
         make_replicate(dice_.one_in(2) ? total.node : map(total).node, with_last(NodeList(a.rank()), a.shape().back()));
     const Sample result = combine(a, spread);
@@ -292,7 +293,19 @@ class ArrayMaker {
     });
     if (dice_.one_in(5)) return {make_histogram(select_fields(sent, a.node->fields.size(), 1), number(dice_, 9)), {9}};
     if (overwrites) return {make_permute(sent, defaults, nullptr), target.bounds};
+    if (dice_.one_in(2)) return {permute_by_fields(sent, defaults), target.bounds};
     return {make_permute(sent, defaults, random_operator(dice_, a.node->fields, true)), target.bounds};
+  }
+
+  /// Two scatters by one key, which the planner may merge. They take a field each, or both take the only one.
+  NodeRef permute_by_fields(const NodeRef& sent, const NodeRef& defaults) {
+    const auto scatter = [&](std::size_t field) {
+      const NodeRef own = make_map(sent, [&](const NodeList& x) { return NodeList{x[field], x.back()}; });
+      const NodeRef own_defaults = select_fields(defaults, field, 1);
+      return make_permute(own, own_defaults, random_operator(dice_, own_defaults->fields, true));
+    };
+    const NodeRef first = scatter(0);
+    return with_payload(first, scatter(defaults->fields.size() - 1), {});
   }
 
   Sample select(const Sample& given) {

@@ -70,9 +70,18 @@ struct Recipe {
   bool faults;
 };
 
-/// Each result's extents and scalars, with every NaN alike; or nothing, after a fault of the program.
-std::optional<std::vector<Bits>> outcome(const weft::Device& device, const NodeList& roots,
-                                         const weft::Options& options) try {
+/// Each result's extents and scalars, with every NaN alike; or the message of a fault of the program. Which of several
+/// faults is reported is left open, so any two are equal.
+struct Outcome {
+  std::vector<Bits> words;
+  std::optional<std::string> fault = {};
+
+  bool operator==(const Outcome& other) const {
+    return fault.has_value() == other.fault.has_value() && words == other.words;
+  }
+};
+
+Outcome outcome(const weft::Device& device, const NodeList& roots, const weft::Options& options) try {
   std::vector<Bits> words;
   for (const ArrayRef& array : launch_arrays(place_of(device), options, roots, true)) {
     await_array(*array);
@@ -86,13 +95,23 @@ std::optional<std::vector<Bits>> outcome(const weft::Device& device, const NodeL
       }
     }
   }
-  return words;
-} catch (const weft::ShapeError&) {
-  return std::nullopt;
-} catch (const weft::IndexError&) {
-  return std::nullopt;
-} catch (const weft::ArithmeticError&) {
-  return std::nullopt;
+  return {words};
+} catch (const weft::ShapeError& error) {
+  return {{}, error.what()};
+} catch (const weft::IndexError& error) {
+  return {{}, error.what()};
+} catch (const weft::ArithmeticError& error) {
+  return {{}, error.what()};
+}
+
+/// How `got` differs from `wanted`, or an empty string.
+std::string difference(const Outcome& got, const Outcome& wanted) {
+  if (got == wanted) return "";
+  if (got.fault) return "it faults: " + *got.fault;
+  if (wanted.fault) return "it misses a fault: " + *wanted.fault;
+  const auto [at, other] = std::ranges::mismatch(got.words, wanted.words);
+  return fmt::format("word {} of the results is {:#x}, not {:#x}", at - got.words.begin(),
+                     at == got.words.end() ? 0 : *at, other == wanted.words.end() ? 0 : *other);
 }
 
 struct Tally {
@@ -101,37 +120,38 @@ struct Tally {
 
 /// `vmap` is a rewrite that `reference` runs too, so it is held against a loop over the rows. No step is launched
 /// apart, since that is possible in only one spelling of a `vmap` with branches, and changes the later choices.
-bool equals_plain_spelling(Recipe recipe, const weft::Device& reference) {
+std::string difference_from_plain_spelling(Recipe recipe, const weft::Device& reference) {
   for (Recipe::Step& step : recipe.steps) step.timing = Recipe::Step::Timing::with_the_rest;
-  const auto rewritten = outcome(reference, recipe.build(reference), {});
+  const Outcome rewritten = outcome(reference, recipe.build(reference), {});
+  // A loop has no such rule.
+  if (rewritten.fault.value_or("").starts_with("an array in vmap must have the same extents")) return "";
   unrolls_vmaps = true;
   const NodeList unrolled = recipe.build(reference);
   unrolls_vmaps = false;
-  return !rewritten || outcome(reference, unrolled, {}) == rewritten;
+  // The loop may need fewer elements than the `vmap` does, so it is made to need them all before it must fault too.
+  const NodeList roots = rewritten.fault ? joined(unconditional_arrays(unrolled), unrolled) : unrolled;
+  return difference(rewritten, outcome(reference, roots, {}));
 }
 
 /// What is wrong, or an empty string.
 std::string judge(const Recipe& recipe, Tally& tally) try {
   const weft::Device reference = weft::device("reference");
-  auto wanted = outcome(reference, recipe.build(reference), {});
-  if (wanted && !equals_plain_spelling(recipe, reference)) return "a vmap or a product differs from its plain spelling";
+  if (const std::string finding = difference_from_plain_spelling(recipe, reference); !finding.empty())
+    return "against the plain spelling of each vmap and product, " + finding;
+  Outcome wanted = outcome(reference, recipe.build(reference), {});
   // A fault in an element that no result needs may go unreported, so a program that has one is made to need them all.
-  const auto roots_on = [&, needs_all = !wanted](const weft::Device& device) {
+  const auto roots_on = [&, needs_all = wanted.fault.has_value()](const weft::Device& device) {
     return needs_all ? unconditional_arrays(recipe.build(device)) : recipe.build(device);
   };
-  if (!wanted) {
+  if (wanted.fault) {
     if (roots_on(reference).empty()) return "";
     wanted = outcome(reference, roots_on(reference), {});
   }
-  wanted ? tally.words += wanted->size() : ++tally.faulting;
+  tally.words += wanted.words.size();
+  tally.faulting += wanted.fault ? 1 : 0;
   for (const bool fuse : {true, false}) {
-    const auto got = outcome(weft::default_device(), roots_on(weft::default_device()), {.fuse = fuse});
-    if (got == wanted) continue;
-    const char* const how = fuse ? "fused" : "unfused";
-    if (!got || !wanted) return fmt::format("{}, it {}", how, got ? "misses a fault" : "faults");
-    const auto [at, other] = std::mismatch(got->begin(), got->end(), wanted->begin(), wanted->end());
-    return fmt::format("{}, word {} of the results is {:#x}, not {:#x}", how, at - got->begin(),
-                       at == got->end() ? 0 : *at, other == wanted->end() ? 0 : *other);
+    const Outcome got = outcome(weft::default_device(), roots_on(weft::default_device()), {.fuse = fuse});
+    if (got != wanted) return fmt::format("{}, {}", fuse ? "fused" : "unfused", difference(got, wanted));
   }
   return "";
 } catch (const std::exception& error) {

@@ -126,8 +126,11 @@ inline Sample ArrayMaker::vmap(const Sample& a) {
       result = ArrayMaker(dice.bits(), room_, faults_, depth_ + 1).apply(result, dice.one_in(3) ? other_ : row);
     return result;
   };
+  // With no rows this is all there is, and extents that depend on a row may differ between spellings.
+  const bool unrolls = std::exchange(unrolls_vmaps, false);
   const Batch batch = begin_batch({rows});
   Sample result = function(batch.rows.front());
+  unrolls_vmaps = unrolls;
   result.node = finish_batch(batch, {result.node}, {}).front();
   for (std::int64_t row = 0; unrolls_vmaps && row != count; ++row) {
     SliceEntries entries(a.rank() + 1);
@@ -135,6 +138,12 @@ inline Sample ArrayMaker::vmap(const Sample& a) {
     const NodeRef one = make_replicate(function(make_slice(rows, entries, {})).node,
                                        joined({make_index_constant(1)}, NodeList(result.rank())));
     result.node = row == 0 ? one : make_concat(result.node, one, 0, {});
+  }
+  if (unrolls_vmaps) {
+    // A `vmap` checks its argument even if its function ignores the rows.
+    const NodeRef loop = result.node;
+    result.node = make_generate(shape_node(loop), {validity_of(rows), validity_of(loop)},
+                                [&](const Frame& frame) { return frame.element(loop); });
   }
   result.bounds.insert(result.bounds.begin(), count);
   return result;
