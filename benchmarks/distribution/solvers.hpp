@@ -3,6 +3,8 @@
 
 #include <weft/weft.hpp>
 
+#include "conjugate_gradients.hpp"
+
 using Plate = weft::Acc<float, weft::Dims<2>>;
 using Vector = weft::Acc<double>;
 
@@ -14,21 +16,6 @@ inline Plate heat(const Plate& start, int rounds) {
       return s(0, 0) + conductivity * (s(-1, 0) + s(1, 0) + s(0, -1) + s(0, 1) - 4 * s(0, 0));
     });
   });
-}
-
-/// Some rounds towards the solution of `times_matrix(x) == b`.
-template <class Array, std::invocable<Array> F>
-Array conjugate_gradients(F times_matrix, const Array& b, int rounds) {
-  const auto step = [&](auto state) {
-    const auto [x, residual, direction, error] = state;
-    const Array image = times_matrix(direction);
-    const auto length = error / sum(direction * image);
-    const Array next_residual = residual - length * image;
-    const auto next_error = sum(next_residual * next_residual);
-    return std::tuple(x + length * direction, next_residual, next_residual + next_error / error * direction,
-                      next_error);
-  };
-  return std::get<0>(iterate(rounds, std::tuple(Array(b * 0.0), b, b, sum(b * b)), step));
 }
 
 using Field = weft::Acc<double, weft::Dims<2>>;

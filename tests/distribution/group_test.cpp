@@ -95,8 +95,10 @@ TEST_CASE("conjugate gradients send a halo and two totals in each round") {
   const Buffer<double> b = synchronize(launch(group, times_tridiagonal(solution)));
   constexpr int rounds = 20;
   double error = 1;
-  const Sent sent(group,
-                  [&] { error = run(group, maximum(abs(conjugate_gradients(use(b), rounds) - solution))).value(); });
+  const Sent sent(group, [&] {
+    error = run(group, maximum(abs(conjugate_gradients(times_tridiagonal, Acc<double>(use(b)), rounds) - solution)))
+                .value();
+  });
   CHECK(error < 1e-7);
   CHECK(sent.bytes <= rounds * (2 * (ranks - 1) * 8 + among_all(2 * 8)) + among_all(2 * 8));
 }

@@ -242,7 +242,9 @@ TEST_CASE("data may be several times a rank's memory", "[.capped]") {
     const Cap cap = cap_to(8);
     const Buffer<double> b =
         upload_shard(all, random_values<double>(own_bytes / 8, 0, 9, static_cast<unsigned>(own_rank)));
-    CHECK(run(all, maximum(abs(times_tridiagonal(conjugate_gradients(use(b), 25)) - use(b)))).value() < 1e-8);
+    CHECK(run(all,
+              maximum(abs(times_tridiagonal(conjugate_gradients(times_tridiagonal, Acc<double>(use(b)), 25)) - use(b))))
+              .value() < 1e-8);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <weft/autodiff.hpp>
 
+#include "../../benchmarks/distribution/conjugate_gradients.hpp"
 #include "support/test.hpp"
 
 using Grid = Acc<i32, Dims<2>>;
@@ -20,19 +21,6 @@ inline Grid random_grid(i64 rows, i64 columns) { return cast<i32>(random_bits(ex
 /// The product of x with the matrix that has 3 on its diagonal and -1 beside it.
 inline Acc<double> times_tridiagonal(const Acc<double>& x) {
   return stencil(x, boundary::constant(0.0), [](auto s) { return 3 * s(0) - s(-1) - s(1); });
-}
-
-inline Acc<double> conjugate_gradients(const Acc<double>& b, int rounds) {
-  const auto step = [](auto state) {
-    const auto [x, residual, direction, error] = state;
-    const Acc<double> image = times_tridiagonal(direction);
-    const auto length = error / sum(direction * image);
-    const Acc<double> next_residual = residual - length * image;
-    const auto next_error = sum(next_residual * next_residual);
-    return std::tuple(x + length * direction, next_residual, next_residual + next_error / error * direction,
-                      next_error);
-  };
-  return std::get<0>(iterate(rounds, std::tuple(b * 0.0, b, b, sum(b * b)), step));
 }
 
 /// What a device's ranks in this process send while `work` runs.
