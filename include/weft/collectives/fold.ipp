@@ -50,7 +50,7 @@ WEFT_API NodeRef make_fold_of_axes(const NodeRef& array, AxisSet axes, const Nod
                                    Location where) {
   NodeRef rest = array;
   while (axes != 0) {
-    const std::size_t end = std::bit_width(axes);
+    const auto end = static_cast<std::size_t>(std::bit_width(axes));
     std::size_t begin = end - 1;
     while (begin != 0 && has_axis(axes, begin - 1)) --begin;
     const NodeList& shape = shape_of(rest);

@@ -25,7 +25,7 @@ namespace weft::inline WEFT_ABI::detail {
   };
   switch (code.kind) {
     case FaultKind::unsigned_index:
-      first = format_list<std::uint64_t>(SmallVector<std::uint64_t>(values.begin(), values.begin() + code.first));
+      first = format_list<std::uint64_t>({reinterpret_cast<const std::uint64_t*>(values.data()), code.first});
       [[fallthrough]];
     case FaultKind::index: throw_error<IndexError>("index {} is outside extents {}{}", first, second, site);
     case FaultKind::division: throw_error<ArithmeticError>("integer division by zero ({} / 0){}", a, site);

@@ -63,8 +63,8 @@ namespace weft::inline WEFT_ABI::detail {
 
 WEFT_API NodeRef make_alias(const NodeRef& value, NodeRef obligations) {
   const Binder epoch = std::max(value->epoch, obligations ? obligations->epoch : 0);
-  return NodeRef(
-      new Node{{Op::alias, value->type}, {value}, value->function, value->loop, {}, std::move(obligations), epoch});
+  const Operation alias{Op::alias, value->type};
+  return NodeRef(new Node{alias, {value}, value->function, value->loop, {}, std::move(obligations), epoch});
 }
 
 WEFT_API NodeRef both_checks(const NodeRef& a, const NodeRef& b) {

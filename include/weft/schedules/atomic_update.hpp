@@ -116,7 +116,7 @@ class AtomicUpdate {
     const Reach reach = shared ? Reach::block : Reach::device;
     const Value lanes = on_gpu_ ? b_.active_lanes() : Value();
     const Variable waits = b_.variable(b_.truth(true));
-    const Variable sleep = b_.variable(b_.constant(ScalarType::u32, tunings_.first_sleep_nanoseconds));
+    const Variable sleep = b_.variable(b_.typed(tunings_.first_sleep_nanoseconds, ScalarType::u32));
     const auto try_once = [&] {
       const Value state = b_.atomic(Atomic::exchange, locks, lock, {locked});
       b_.when(~same(state, locked), [&] {
