@@ -36,7 +36,8 @@ TEST_CASE("a float rounds to the nearest half, on either side of a tie and on it
 }
 
 TEST_CASE("a scattered total keeps growing past the last place of a float") {
-  CHECK(text(scatter(fill(100, 1.F), fill(100, 1), fill(2, 0x1p24F), std::plus{})) == "[16777216, 16777316]");
+  CHECK(run(scatter(fill(100, 1.F), fill(100, 1), fill(2, 0x1p24F), std::plus{})).to_vector() ==
+        std::vector{0x1p24F, 0x1p24F + 100});
   CHECK(values(scatter(fill(100, 1.F), fill(100, 59'999), fill(60'000, 0x1p24F), std::plus{})).back() == 0x1p24F + 100);
 }
 

@@ -99,6 +99,27 @@ TEST_CASE("a chain of branches whose tests do not need it is not computed twice 
   CHECK(text(vmap(use(std::vector<i64>{0b1011, 0xffff0}, extents(2, 1)), chain)) == "[[-14], [12]]");
 }
 
+TEST_CASE("nor is a chain of layers, each of many branches that need all of the layer before") {
+  const auto layers = [](const Acc<i64>& row) {
+    Acc<i64> total = row;
+    for (int layer = 0; layer != 4; ++layer) {
+      const Acc<i64> before = total;
+      for (int k = 0; k != 12; ++k) total = total + acond(row(0) > layer + k, before % 5, -before % 3);
+    }
+    return total;
+  };
+  const auto plainly = [](i64 first) {
+    i64 total = first;
+    for (int layer = 0; layer != 4; ++layer) {
+      const i64 before = total;
+      for (int k = 0; k != 12; ++k) total += first > layer + k ? before % 5 : -before % 3;
+    }
+    return total;
+  };
+  CHECK(run(vmap(use(std::vector<i64>{4, 11}, extents(2, 1)), layers)).to_vector() ==
+        std::vector{plainly(4), plainly(11)});
+}
+
 TEST_CASE("a test that differs by row may mention the size of an array from outside") {
   const auto outside = [](i64 other) { return iota(3) + iota(other); };
   const auto rows = [&](i64 other) {

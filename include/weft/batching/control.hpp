@@ -94,45 +94,50 @@ class ControlLifting {
     NodeList if_taken;
   };
 
-  /// The nearest results of earlier branches and loops that one operand of this branch reaches.
-  [[nodiscard]] Ids earlier_results(Id operand) const {
-    const Placement& placement = all_.function.placement();
-    const auto is_outside = [&](Id id) {
-      return placement.homes(id).any([&](Id home) { return placement.covers(home, scope_); });
-    };
-    const auto is_earlier = [&](Id id) {
-      return (graph_[id].op == Op::branch || graph_[id].op == Op::repeat) && is_outside(id);
-    };
-    // Extents lead around the bundles and down a whole chain, so the walk ends once it has met the latest few.
-    int bundles_left = 8;
-    Ids found = graph_.reachable({operand}, [&](Id id) {
-      if (is_earlier(id)) --bundles_left;
-      return bundles_left <= 0 || !graph_[id].reaches_arrays || is_earlier(id);
-    });
-    found.erase_if([&](Id id) {
-      return graph_[id].op != Op::result || !is_earlier(ResultView(graph_[id]).bundle) || !is_outside(id);
-    });
-    return found;
-  }
-
   /// A result of each earlier branch or loop that both sides need, and the test does not. The sides become two
   /// branches, each of which would run it again, so along a chain the work would double with every link.
+  ///
+  /// One walk, from the latest node back, marks each node with the operands of this branch that need it. It ends once
+  /// the test needs all that is left, as the search for the common ancestors of two commits does.
   [[nodiscard]] NodeList shared_by_sides() const {
-    const ChoiceView view(node_);
-    const auto bundles_of = [&](Id operand) {
-      KeySet bundles;
-      for (const Id result : earlier_results(operand)) bundles.insert(ResultView(graph_[result]).bundle);
-      return bundles;
+    enum Need : unsigned { by_test = 1, by_true_side = 2, by_false_side = 4 };
+    const auto is_open = [](unsigned needs) { return needs != 0 && (needs & by_test) == 0 ? 1 : 0; };
+    KeyMap<unsigned> needs;
+    int open = 0;  // how many of the nodes that are marked, and not yet visited, only the sides need
+    const auto mark = [&](Id id, unsigned more) {
+      if (!all_.function.follows_control(id)) return;
+      unsigned& known = needs[id];
+      open += is_open(known | more) - is_open(known);
+      known |= more;
     };
-    const KeySet of_true_side = bundles_of(view.if_true);
-    KeySet needed_before = bundles_of(view.test);
+    const ChoiceView view(node_);
+    mark(view.test, by_test), mark(view.if_true, by_true_side), mark(view.if_false, by_false_side);
+
+    KeyMap<Id> results;  // by bundle, one that varies
     NodeList shared;
-    for (const Id result : earlier_results(view.if_false)) {
-      const Id bundle = ResultView(graph_[result]).bundle;
-      if (of_true_side.contains(bundle) && all_.function.varies(result) && needed_before.insert(bundle).is_new)
-        shared.push_back(all_.batched(result, scope_));
-    }
+    static_cast<void>(graph_.reachable({view.test, view.if_true, view.if_false}, [&](Id id) {
+      const GraphNode& node = graph_[id];
+      const unsigned own = needs[id];
+      if (own == 0 || open == 0) return true;
+      open -= is_open(own);
+      if ((node.op == Op::branch || node.op == Op::repeat) && is_outside(id)) {
+        if (own == (by_true_side | by_false_side) && results.contains(id))
+          shared.push_back(all_.batched(results.at(id), scope_));
+        return true;
+      }
+      if (node.op == Op::result && all_.function.varies(id) && is_outside(id)) results[ResultView(node).bundle] = id;
+      // An array's extents and checks lead around the bundles and down a whole chain, so only its elements count.
+      for (std::size_t k = is_array(node.op) ? ArrayView::checks_position + 1 : 0; k != node.operands.size(); ++k)
+        mark(node.operands[k], own);
+      return false;
+    }));
     return shared;
+  }
+
+  /// Whether a node is computed before this branch, whichever way that goes.
+  [[nodiscard]] bool is_outside(Id id) const {
+    const Placement& placement = all_.function.placement();
+    return placement.homes(id).any([&](Id home) { return placement.covers(home, scope_); });
   }
 
   /// The new branch gives `shared` whichever way it goes, so those arrays are computed before it.

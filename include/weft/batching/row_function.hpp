@@ -51,11 +51,14 @@ class RowFunction {
   /// Whether a scalar may have a check in it that only the host can make.
   [[nodiscard]] bool checks_shapes(Id id) const { return facts_[id].checks_shapes; }
 
+  /// Whether a node is a branch or a loop of arrays, or mentions one.
+  [[nodiscard]] bool follows_control(Id id) const { return facts_[id].follows_control; }
+
   [[nodiscard]] bool is_new(const NodeRef& node) const { return node && node->epoch >= first_epoch_; }
 
  private:
   struct Facts {
-    bool varies = false, mentions = false, checks_shapes = false;
+    bool varies = false, mentions = false, checks_shapes = false, follows_control = false;
   };
 
   [[nodiscard]] bool is_leaf(const Node& node) const {
@@ -110,7 +113,9 @@ class RowFunction {
         facts.varies = facts.varies || (varies(operand) && node.op != Op::extent && node.op != Op::counter);
         facts.mentions = facts.mentions || is_rebuilt(operand);
         facts.checks_shapes = facts.checks_shapes || (checks_shapes(operand) && !is_array_level(node.op));
+        facts.follows_control = facts.follows_control || follows_control(operand);
       }
+      facts.follows_control = facts.follows_control || node.op == Op::repeat || node.op == Op::branch;
       facts.mentions = facts.mentions || (node.op == Op::alias && is_new(originals_[id]->obligations));
       // The checks of the whole program so far are one long conjunction, which is a leaf.
       facts.checks_shapes = facts.checks_shapes || node.op == Op::valid_shape ||
