@@ -144,7 +144,9 @@ std::string judge(const Recipe& recipe, Tally& tally) try {
     return needs_all ? unconditional_arrays(recipe.build(device)) : recipe.build(device);
   };
   if (wanted.fault) {
-    if (roots_on(reference).empty()) return "";
+    // A sort of rows has a branch only where their length is still pending, so the devices may not have the same roots.
+    const std::size_t count = roots_on(reference).size();
+    if (count == 0 || count != roots_on(weft::default_device()).size()) return "";
     wanted = outcome(reference, roots_on(reference), {});
   }
   tally.words += wanted.words.size();
