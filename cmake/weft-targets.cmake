@@ -16,6 +16,9 @@ function(weft_add_targets include_dir)
   # Each .ipp file is a part of the engine. Parts share many templates, so they are dealt out to as few source files as
   # keep every core busy. Neighbours have the most in common, and stay together.
   file(GLOB_RECURSE parts CONFIGURE_DEPENDS RELATIVE "${include_dir}" "${include_dir}/weft/*.ipp")
+  # The device groups are the largest part, so they go last, beside the operations, which are the smallest.
+  list(REMOVE_ITEM parts weft/distribution/device.ipp)
+  list(APPEND parts weft/distribution/device.ipp)
   list(LENGTH parts part_count)
   cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
   set(sources)

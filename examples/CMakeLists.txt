@@ -40,6 +40,12 @@ foreach(source IN LISTS sources)
     target_precompile_headers(${name} REUSE_FROM example_headers)
   endif()
 endforeach()
+
+# One file alone is built soonest header-only, since it then compiles only the operations that it uses.
+add_executable(demo EXCLUDE_FROM_ALL black_scholes.cpp)
+target_link_libraries(demo PRIVATE weft::weft)
+target_compile_options(demo PRIVATE ${WEFT_WARNINGS})
+
 if(TARGET gpt2)
   target_link_libraries(gpt2 PRIVATE nlohmann_json::nlohmann_json)
 endif()
