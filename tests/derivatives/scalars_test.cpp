@@ -107,6 +107,22 @@ TEST_CASE("a gradient has its function's faults") {
   CHECK_ERROR(ShapeError, "[3] and [4]", run(std::get<1>(jvp(at, generic(4), [](Vector x) { return x; }))));
 }
 
+TEST_CASE("after a fault, no derivative is stored where an unfinished loop would put it") {
+  const auto numbers = use({1, 2});
+  const auto one = for_loop(cast<i64>(numbers(0)), i64{1} << 40, [](auto, auto x) { return x >> 40; });
+  const auto overwritten = [&](i64 stride) {
+    const Vector weights = generate(2, [&](auto i) { return cast<double>(numbers(i * stride)); });
+    return [=](Vector x) { return update(x, range(one, one + 2), weights * x(0)); };
+  };
+  const Vector at = use({1., 2., 3., 4.});
+  const auto tangent = [&](i64 stride) { return std::get<1>(jvp(at, at, overwritten(stride))); };
+  const auto gradient = [&](i64 stride) { return grad(at, [&](Vector x) { return sum(overwritten(stride)(x) * x); }); };
+  CHECK(text(tangent(1)) == "[1, 1, 2, 4]");
+  CHECK(text(gradient(1)) == "[10, 1, 2, 8]");
+  CHECK_ERROR(IndexError, "index [100]", run(tangent(100)));
+  CHECK_ERROR(IndexError, "index [100]", run(gradient(100)));
+}
+
 TEST_CASE("scalar loops that only sum have derivatives") {
   CHECK_DERIVATIVES(6, generate(4, [=](auto i) {
                       return for_loop(3, x(5), [=](auto k, auto total) { return total + x(i + k) * x(k); });

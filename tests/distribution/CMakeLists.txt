@@ -8,6 +8,8 @@ weft_group_tests(1 reference 100 LABEL slow)
 weft_group_tests(2 simulator 30 LABEL slow)
 weft_group_tests(3 reference 300)
 weft_group_tests(7 reference 300 LABEL slow)
+# Only `cpu` rounds otherwise than the host.
+weft_test(rounded_extents_on_group LABEL slow COMMAND weft_tests [rounded_extent] ENVIRONMENT WEFT_DEVICE=cpu TEST_GROUP=2)
 weft_test(derivatives_on_group LABEL slow COMMAND derivative_tests ENVIRONMENT WEFT_DEVICE=reference TEST_GROUP=3)
 weft_test(random_derivatives_on_group LABEL slow COMMAND weft_fuzz_derivatives 200 ENVIRONMENT WEFT_DEVICE=reference TEST_GROUP=3)
 

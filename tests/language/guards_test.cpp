@@ -79,6 +79,60 @@ TEST_CASE("a slice behind a false guard is not read where its unfinished loop wo
   CHECK(text(zip_with(use({true, false}), slice(xs, range(begin, begin + 2)), if_kept)) == "[2, 0]");
 }
 
+TEST_CASE("after a fault, nothing is stored where an unfinished loop would put it") {
+  const auto xs = use({1, 2, 3, 4});
+  const auto one_from = [](const Exp<int>& rounds) {
+    return for_loop(cast<i64>(rounds), i64{1} << 40, [](auto, auto x) { return max(x >> 40, 1); });
+  };
+  const auto one = one_from(xs(0));
+  const auto faulty = generate(2, [&](auto i) { return xs(i * 100); });
+  CHECK(text(update(xs, range(one, one + 2), 7)) == "[1, 7, 7, 4]");
+  CHECK_ERROR(IndexError, "index [100]", run(update(xs, range(one, one + 2), faulty)));
+  CHECK_ERROR(IndexError, "index [100]", run(update(xs, range(one, one + 2), compute(faulty))));
+  CHECK_ERROR(IndexError, "index [100]", run(update(xs, one, compute(faulty)(1))));
+
+  Acc<int> pieces = slice(xs, range(0, one));
+  for (int k = 0; k != 9; ++k) pieces = concat(pieces, faulty + k);
+  CHECK_ERROR(IndexError, "index [100]", run(pieces));
+
+  const auto in_each_row = [&](const Acc<int>& replacement) {
+    return vmap(use({1, 2, 3, 2, 5, 6}, extents(2, 3)), [&](auto row) {
+      const auto begin = one_from(row(0));
+      return update(row, range(begin, begin + 2), replacement);
+    });
+  };
+  CHECK(text(in_each_row(use({8, 9}))) == "[[1, 8, 9], [2, 8, 9]]");
+  CHECK_ERROR(IndexError, "index [100]", run(in_each_row(compute(faulty))));
+
+  const auto in_each_round = vmap(xs, [&](auto rounds) {
+    const auto begin = one_from(the(rounds));
+    const auto window = range(begin, begin + 2);
+    return iterate(2, xs, [&](auto ys) { return update(ys, window, faulty + slice(ys, window)); });
+  });
+  CHECK_ERROR(IndexError, "index [100]", run(in_each_round));
+}
+
+TEST_CASE("an extent that comes from floating arithmetic has one value on the host and on the device",
+          "[rounded_extent]") {
+  // Each logarithm is within a rounding error of a whole number, so two libraries may truncate it differently.
+  for (int power = 1; power != 20; ++power) {
+    for (const float base : {2.F, 15.F, 21.F}) {
+      const auto given = use(std::vector{std::pow(base, static_cast<float>(power)), base});
+      const auto count = cast<i64>(log(given(0)) / log(given(1)));
+      const std::vector<i64> reversed = values(reverse(iota(count)));
+      CHECK(std::vector(reversed.rbegin(), reversed.rend()) == values(iota(std::ssize(reversed))));
+      CHECK(values(slice(iota(20), range(count, 20))).back() == 19);
+    }
+  }
+}
+
+TEST_CASE("an extent that only a branch not taken would check is not evaluated") {
+  const auto xs = use({1, 0});
+  const auto count = for_loop(cast<i64>(xs(99)), i64{0}, [](auto, auto x) { return x + 1; });
+  const auto branch = acond(xs(1) != 0, iota(count), iota(2));
+  CHECK(text(map(branch, [&](auto i) { return cond(i > 5, count, i); })) == "[0, 1]");
+}
+
 TEST_CASE("guards hold however the guarded value is shared") {
   const auto a = use({5, -6, 7});
   const auto shared = generate(5, [&](auto i) {

@@ -18,8 +18,8 @@ class Function {
     Ids indices;
   };
 
-  /// `extents` are scalars that have been evaluated as the extents of arrays. `parameters` are nodes that the caller
-  /// of `copy` replaces, whatever they are made of.
+  /// `extents` are scalars that have been evaluated for the extents or checks of arrays. `parameters` are nodes that
+  /// the caller of `copy` replaces, whatever they are made of.
   Function(const Graph& program, Evaluator& host, const Ids& roots, KeySet extents, Ids parameters = {})
       : graph(program), extents_(std::move(extents)), parameters_(std::move(parameters)) {
     KeySet site_keys;

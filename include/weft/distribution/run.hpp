@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "weft/distribution/binder.hpp"
+#include "weft/ir/checked_scalars.hpp"
 #include "weft/ops/combiner.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {
@@ -27,6 +28,7 @@ class Run : public Evaluator {
     for (const Id condition : graph.items(ArrayView(graph[array_id]).checks)) value(condition);
     ArrayExtents extents = extents_of(array_id);
     checked_size(extents);
+    checked_.add_check(array_id);
     return extents;
   }
 
@@ -38,6 +40,8 @@ class Run : public Evaluator {
              roots, [&](Id other) { return is_array_level(graph[other].op) || parameters.contains(other); })) {
       for (std::size_t axis = 0; is_array(graph[id].op) && axis != graph.rank(id); ++axis)
         extents.insert(graph.shape(id)[axis]);
+      // A check that was made in an earlier round of a loop may not have been made in this one.
+      if (checked_.contains(id) && known(id) && graph[id].type == ScalarType::i64) extents.insert(id);
     }
     return share<const Function>(new Function(graph, *this, roots, std::move(extents), parameters));
   }
@@ -48,8 +52,11 @@ class Run : public Evaluator {
 
  protected:
   Run(const Graph& program, std::span<const Bits> host_values, Placer& places)
-      : Evaluator(program, host_values), graph(program), placer(places) {}
+      : Evaluator(program, host_values), graph(program), placer(places), checked_(program) {}
   ~Run() = default;
+
+ private:
+  CheckedScalars checked_;
 };
 
 /// The operator of a collective and its seed, on one rank. It serves as a Combiner.

@@ -85,6 +85,9 @@ struct Node : Operation {
   /// Whether it is an array, or a scalar that mentions one other than through a bundle.
   bool leads_to_array =
       is_array(op) || (!is_bundle(op) && operands.any([](const NodeRef& operand) { return operand->leads_to_array; }));
+  /// Whether a kernel that computes it may have to run a scalar loop.
+  bool follows_loop = op == Op::loop || ((!is_array_level(op) || op == Op::generate) &&
+                                         operands.any([](const NodeRef& operand) { return operand->follows_loop; }));
   mutable std::atomic<std::uint32_t> references{1};
   mutable std::atomic<Node*> validity{nullptr};  // of an array: what `validity_of` has found; it holds a reference
   Node* next_dead = nullptr;

@@ -129,7 +129,7 @@ struct SliceBounds {
 WEFT_API SliceBounds bounds_of_slice(const NodeRef& array, const SliceEntries& entries, Location where);
 
 /// Where the current cell of a slice lies in its array.
-WEFT_API NodeList index_of_slice(const SliceEntries& entries, const Frame& frame);
+WEFT_API NodeList index_of_slice(const NodeRef& array, const SliceEntries& entries, const Frame& frame);
 
 /// An array for an update or a permute to start from, of which no element is read before it is set.
 WEFT_API NodeRef make_undefined(const NodeRef& shape, const Fields& fields);

@@ -207,13 +207,16 @@ WEFT_API SliceBounds bounds_of_slice(const NodeRef& array, const SliceEntries& e
   return {std::move(shape), std::move(checks)};
 }
 
-WEFT_API NodeList index_of_slice(const SliceEntries& entries, const Frame& frame) {
+WEFT_API NodeList index_of_slice(const NodeRef& array, const SliceEntries& entries, const Frame& frame) {
   NodeList index;
   std::size_t kept = 0;
   for (const NodeList& entry : entries) {
-    index.push_back(entry.size() == 1 ? entry[0]
-                    : entry.empty()   ? frame.index(kept++)
-                                      : entry[0] + frame.index(kept++) * entry[2]);
+    const NodeRef own = entry.size() == 1 ? make_index_constant(0) : frame.index(kept++);
+    const NodeRef placed = entry.empty() ? own : entry.size() == 1 ? entry[0] : entry[0] + own * entry[2];
+    // After a fault a loop stops early, and then gives another value than the one that passed the check. The results
+    // are discarded, but an update or a derivative must still store within its array.
+    index.push_back(placed->follows_loop ? make_cond(is_inside(placed, shape_of(array)[index.size()]), placed, own)
+                                         : placed);
   }
   return index;
 }
@@ -221,7 +224,7 @@ WEFT_API NodeList index_of_slice(const SliceEntries& entries, const Frame& frame
 WEFT_API NodeRef make_slice(const NodeRef& array, const SliceEntries& entries, Location where) {
   SliceBounds bounds = bounds_of_slice(array, entries, where);
   return make_generate(make_list(std::move(bounds.shape)), std::move(bounds.checks),
-                       [&](const Frame& frame) { return make_read(array, index_of_slice(entries, frame)); });
+                       [&](const Frame& frame) { return make_read(array, index_of_slice(array, entries, frame)); });
 }
 
 WEFT_API NodeList zeros_of(const Fields& fields) {

@@ -15,12 +15,13 @@ class Fusion {
  public:
   using Context = Inliner::Context;
 
-  Fusion(Plan& planned, const Costs& costs, const Grouping& grouping, GroupId id)
+  Fusion(Plan& planned, const Costs& costs, const CheckedScalars& checked, const Grouping& grouping, GroupId id)
       : plan(planned),
         program(plan.program.graph),
         group(grouping.groups()[id]),
-        inliner(plan, costs, grouping, id, work.graph),
+        inliner(plan, costs, checked, grouping, id, work.graph),
         costs_(costs),
+        checked_(checked),
         grouping_(grouping),
         id_(id) {}
 
@@ -34,7 +35,7 @@ class Fusion {
   }
 
   /// Starts another kernel for the same group.
-  [[nodiscard]] Fusion another() const { return {plan, costs_, grouping_, id_}; }
+  [[nodiscard]] Fusion another() const { return {plan, costs_, checked_, grouping_, id_}; }
 
   /// Gives the step that launches the Work.
   [[gnu::noinline]] Step finish() && {
@@ -196,6 +197,7 @@ class Fusion {
   }
 
   const Costs& costs_;
+  const CheckedScalars& checked_;
   const Grouping& grouping_;
   GroupId id_;
   Block substitute_;  // one step at most

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "weft/ir/checked_scalars.hpp"
 #include "weft/ir/simplify.hpp"
 #include "weft/plan/compaction.hpp"
 #include "weft/plan/grouping.hpp"
@@ -16,8 +17,15 @@ class Inliner {
   /// Where a function of the program is being evaluated.
   using Context = Id;
 
-  Inliner(Plan& plan, const Costs& costs, const Grouping& grouping, GroupId group, Graph& kernel)
-      : plan_(plan), program_(plan.program.graph), costs_(costs), grouping_(grouping), group_(group), kernel_(kernel) {
+  Inliner(Plan& plan, const Costs& costs, const CheckedScalars& checked, const Grouping& grouping, GroupId group,
+          Graph& kernel)
+      : plan_(plan),
+        program_(plan.program.graph),
+        costs_(costs),
+        checked_(checked),
+        grouping_(grouping),
+        group_(group),
+        kernel_(kernel) {
     intern({});  // This is the context `nowhere`.
   }
 
@@ -210,7 +218,7 @@ class Inliner {
 
   /// The copy of `task`; or none yet, and then what it waits for is on the stack.
   Id try_copy(Task task, SmallVector<Task>& stack) {
-    if (costs_.on_host(task.node)) return host(task.node);
+    if (costs_.on_host(task.node) || checked_.contains(task.node)) return host(task.node);
     const GraphNode node = program_[task.node];
     if (node.op == Op::index) return places_[task.context].index[node.attribute];
     if (node.op == Op::operand) return places_[task.context].operands[node.attribute];
@@ -253,6 +261,7 @@ class Inliner {
   Plan& plan_;
   Graph& program_;
   const Costs& costs_;
+  const CheckedScalars& checked_;
   const Grouping& grouping_;
   GroupId group_;
   Graph& kernel_;

@@ -19,6 +19,7 @@ class Sequencer {
         graph_(plan.program.graph),
         map_schedules_(map_schedules),
         costs_(graph_),
+        checked_(graph_),
         placement_(graph_, plan.program.results, Level::array),
         grouping_(plan.program, costs_, placement_, options),
         items_(placement_.scopes().size()) {}
@@ -114,7 +115,10 @@ class Sequencer {
     Block block;
     for (const Item& item : items) {
       switch (item.kind) {
-        case Item::Kind::check: block.push_back({CheckStep{item.number}}); break;
+        case Item::Kind::check:
+          block.push_back({CheckStep{item.number}});
+          checked_.add_check(item.number);
+          break;
         case Item::Kind::kernel: add_kernel(block, GroupId{item.number}); break;
         case Item::Kind::control:
           graph_[item.number].op == Op::branch ? add_branch(block, item.number, scope)
@@ -128,7 +132,7 @@ class Sequencer {
 
   /// It is not inlined, so that its large frame is not part of the recursion over nested blocks.
   [[gnu::noinline]] void add_kernel(Block& block, GroupId group) {
-    block.push_back(Fusion(plan_, costs_, grouping_, group).run(map_schedules_));
+    block.push_back(Fusion(plan_, costs_, checked_, grouping_, group).run(map_schedules_));
   }
 
   /// Ends `block` by making the arrays of `list` the contents of `bundle`, and gives the slots that are assigned.
@@ -161,22 +165,27 @@ class Sequencer {
   void add_branch(Block& block, Id id, Id scope) {
     const ChoiceView branch(graph_[id]);
     BranchStep step{branch.test, {}, {}, {}};
+    const CheckedScalars::Mark before = checked_.mark();
     step.if_true = make_block(placement_.scope_of_operand(id, ChoiceView::if_true_position, scope));
     add_assign(step.if_true, id, branch.if_true);
+    checked_.forget_since(before);
     step.if_false = make_block(placement_.scope_of_operand(id, ChoiceView::if_false_position, scope));
     step.outputs = add_assign(step.if_false, id, branch.if_false);
+    checked_.forget_since(before);
     block.push_back({std::move(step)});
   }
 
   void add_loop(Block& block, Id id, Id scope) {
     const LoopView loop(graph_[id]);
     LoopStep step{loop.state, loop.test, {}, {}, add_assign(block, id, loop.initial)};
+    const CheckedScalars::Mark before = checked_.mark();
     step.head = make_block(placement_.scope_of_operand(id, LoopView::test_position, scope));
     const Id body = placement_.scope_of_operand(id, LoopView::next_position, scope);
     if (const Id above = placement_.scopes()[body].parent; placement_.scopes()[above].kind == Placement::Kind::entry)
       step.entry = make_block(above);
     step.body = make_block(body);
     add_assign(step.body, id, loop.next);
+    checked_.forget_since(before);
     block.push_back({std::move(step)});
   }
 
@@ -184,6 +193,7 @@ class Sequencer {
   Graph& graph_;
   const Schedules& map_schedules_;
   Costs costs_;
+  CheckedScalars checked_;  // by the steps that are certain to precede the one being made
   Placement placement_;
   Grouping grouping_;
   SmallVector<SmallVector<Item>> items_;  // by scope
