@@ -86,7 +86,7 @@ foreach(seed RANGE 2 3)
 endforeach()
 
 # The double keeps every kernel of the suite for the real NVRTC. A cache would hide them from it.
-weft_test(suite_on_driver_double COST 100 ENVIRONMENT ${on_double} DOUBLE_SOURCES=${kernels} WEFT_CACHE_DIR=/dev/null
+weft_test(suite_on_driver_double LABEL slow COST 100 ENVIRONMENT ${on_double} DOUBLE_SOURCES=${kernels} WEFT_CACHE_DIR=/dev/null
   COMMAND bash -c "rm -rf \"$DOUBLE_SOURCES\" && mkdir \"$DOUBLE_SOURCES\" && exec \"$0\"" $<TARGET_FILE:weft_tests>)
 weft_test(nvrtc_compiles_the_workloads COMMAND nvrtc_check)
 weft_test(nvrtc_compiles_every_kernel LABEL slow COMMAND nvrtc_check "${kernels}" COST 90)
@@ -96,9 +96,10 @@ set_tests_properties(nvrtc_compiles_every_kernel PROPERTIES FIXTURES_REQUIRED ke
 weft_test(internals COMMAND internal_tests ENVIRONMENT WEFT_DEVICE=reference COST 20)
 weft_test(suite_on_wide_simulator LABEL slow COMMAND weft_tests
   ENVIRONMENT WEFT_DEVICE=simulator:4 WEFT_SIMULATOR_MULTIPROCESSORS=132)
-weft_test(cpu_without_libraries COMMAND weft_tests [libraries] ENVIRONMENT WEFT_DEVICE=cpu WEFT_BLAS=none WEFT_FFTW=none WEFT_FFTWF=none)
+weft_test(cpu_without_libraries LABEL slow COMMAND weft_tests [libraries]
+  ENVIRONMENT WEFT_DEVICE=cpu WEFT_BLAS=none WEFT_FFTW=none WEFT_FFTWF=none)
 weft_test(gpu_without_libraries COMMAND weft_tests [libraries] ENVIRONMENT ${on_double} WEFT_CUBLAS=none WEFT_CUFFT=none)
-weft_test(counted_traffic COMMAND weft_tests [counted] ENVIRONMENT WEFT_DEVICE=simulator)
+weft_test(counted_traffic LABEL slow COMMAND weft_tests [counted] ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(random_programs_on_simulator COMMAND weft_fuzz 300 ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(random_programs_on_cpu LABEL slow COMMAND weft_fuzz 50 ENVIRONMENT WEFT_DEVICE=cpu)
 weft_test(random_programs_on_driver_double LABEL slow COMMAND weft_fuzz 10 20 ENVIRONMENT ${on_double})
