@@ -9,7 +9,7 @@
 namespace weft::inline WEFT_ABI::detail {
 
 WEFT_API Report explain_arrays(const DeviceState* device, const Options& options, const NodeList& roots) {
-  static constexpr Target sm_90{Target::Kind::gpu, 132};
+  static constexpr Target sm_90{Target::Kind::gpu, 132, std::size_t{227} << 10};
   const Trace trace(roots, options_key(options));
   if (device != nullptr && device->backend->distributor() != nullptr)
     return device->backend->distributor()->explain(trace, options);

@@ -18,6 +18,8 @@ struct Target {
   enum class Kind : std::uint8_t { gpu, cpu };
   Kind kind = Kind::gpu;
   int processors = 1;  // multiprocessors, or threads
+  /// The most shared memory that a block may have. Unless a device says otherwise, it is an sm_75's, the least.
+  std::size_t shared_bytes = std::size_t{64} << 10;
   int block_size = 0;  // of a map, if the caller chose one
   Tunings tunings = {};
 };

@@ -155,9 +155,9 @@ WEFT_API std::shared_ptr<DeviceState> open(int ordinal) {
   auto* const opened = new Context(ordinal);
   const auto context = share<const Context>(opened);
   const auto platform = share<Platform>(new GpuPlatform(context));
-  auto device =
-      make_device(platform, make_planned_backend({Target::Kind::gpu, platform->info.processors},
-                                                 share<const KernelDriver>(new GpuDriver(context, platform->info))));
+  auto device = make_device(
+      platform, make_planned_backend({Target::Kind::gpu, platform->info.processors, platform->info.shared_bytes},
+                                     share<const KernelDriver>(new GpuDriver(context, platform->info))));
   opened->pool = device->pool;
   return device;
 }

@@ -204,7 +204,8 @@ WEFT_API std::shared_ptr<DeviceState> open(const std::string& name) {
   if (multiprocessors == 0)
     throw_error<DeviceError>("WEFT_SIMULATOR_MULTIPROCESSORS is \"{}\", but must be a number from 1 to 1024", count);
   return make_device(share<Platform>(new SimulatedPlatform(name, static_cast<std::uint32_t>(*seed), multiprocessors)),
-                     make_planned_backend({Target::Kind::gpu, multiprocessors}, share<const KernelDriver>(new Loader)));
+                     make_planned_backend({Target::Kind::gpu, multiprocessors, SimulatedPlatform::shared_bytes},
+                                          share<const KernelDriver>(new Loader)));
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::simulator
