@@ -25,6 +25,10 @@ struct Matrix {
                         static_cast<std::size_t>((position(batches - 1, rows - 1, columns - 1) + 1) * size_of(type)));
   }
 
+  [[nodiscard]] std::size_t bytes(int batches) const {
+    return static_cast<std::size_t>(std::int64_t{stride == 0 ? 1 : batches} * rows * columns * size_of(type));
+  }
+
   [[nodiscard]] double at(int batch, int row, int column) const {
     return to_double(type, load_scalar(type, static_cast<const std::byte*>(memory), position(batch, row, column)));
   }
@@ -35,18 +39,23 @@ int gemm(void* handle, int batches, double alpha, const Matrix& a, const Matrix&
     if (beta != 0 || a.type != b.type || std::min({batches, a.rows, a.columns, b.columns}) < 1)
       violation("a product has bad arguments");
     ++state().products;
-    enqueue(find(state().blas_handles, handle)->stream, [=, held = std::array{a.hold(batches), b.hold(batches),
-                                                                              c.hold(batches)}] {
-      for (int batch = 0; batch != batches; ++batch) {
-        for (int cell = 0; cell != c.rows * c.columns; ++cell) {
-          double total = 0;
-          for (int k = 0; k != a.columns; ++k) total += a.at(batch, cell % c.rows, k) * b.at(batch, k, cell / c.rows);
-          store_scalar(c.type, static_cast<std::byte*>(const_cast<void*>(c.memory)),
-                       c.position(batch, cell % c.rows, cell / c.rows),
-                       convert_scalar(c.type, weft::detail::ScalarType::f64, weft::detail::to_bits(alpha * total)));
-        }
-      }
-    });
+    const Command product{Command::Kind::product, a.bytes(batches) + b.bytes(batches) + c.bytes(batches),
+                          2.0 * batches * c.rows * c.columns * a.columns, static_cast<std::size_t>(size_of(a.type)),
+                          fmt::format("{}x{}x{}x{}", batches, c.columns, a.columns, c.rows)};
+    enqueue(find(state().blas_handles, handle)->stream, product,
+            [=, held = std::array{a.hold(batches), b.hold(batches), c.hold(batches)}] {
+              for (int batch = 0; batch != batches; ++batch) {
+                for (int cell = 0; cell != c.rows * c.columns; ++cell) {
+                  double total = 0;
+                  for (int k = 0; k != a.columns; ++k)
+                    total += a.at(batch, cell % c.rows, k) * b.at(batch, k, cell / c.rows);
+                  store_scalar(
+                      c.type, static_cast<std::byte*>(const_cast<void*>(c.memory)),
+                      c.position(batch, cell % c.rows, cell / c.rows),
+                      convert_scalar(c.type, weft::detail::ScalarType::f64, weft::detail::to_bits(alpha * total)));
+                }
+              }
+            });
   });
 }
 

@@ -90,7 +90,12 @@ int cufftXtExec(int handle, void* input, void* output, int direction) {
         hold(input, kind == real_to_complex, kind == complex_to_real, plan.input_stride, plan.input_distance),
         hold(output, kind == complex_to_real, kind == real_to_complex, plan.output_stride, plan.output_distance),
         device_block(reinterpret_cast<Pointer>(plan.work), work_bytes)};
-    enqueue(plan.stream, [=, kept = held] {
+    const auto points = static_cast<std::size_t>(plan.lines * plan.points);
+    const bool has_real_side = kind == real_to_complex || kind == complex_to_real;
+    const Command command{Command::Kind::transform, (has_real_side ? 2 : 4) * scalar * points,
+                          (has_real_side ? 2.5 : 5) * static_cast<double>(points) * std::log2(plan.points), scalar,
+                          fmt::format("{}x{}", plan.lines, plan.points)};
+    enqueue(plan.stream, command, [=, kept = held] {
       scalar == sizeof(double) ? transform(plan, static_cast<double*>(input), static_cast<double*>(output), direction)
                                : transform(plan, static_cast<float*>(input), static_cast<float*>(output), direction);
     });

@@ -35,7 +35,8 @@ std::function<void(void*)> prepare_launch(void* handle, const LaunchShape& shape
     std::vector<std::shared_ptr<Block>> held;
     held.reserve(pointers.size());
     for (const Pointer pointer : pointers) held.push_back(device_block(pointer, 0));
-    enqueue(stream, [=, arguments = arguments, held = std::move(held)]() mutable { function->run(shape, arguments); });
+    enqueue(stream, {Command::Kind::kernel},
+            [=, arguments = arguments, held = std::move(held)]() mutable { function->run(shape, arguments); });
   };
 }
 
@@ -168,24 +169,26 @@ int cuMemcpyHtoDAsync_v2(Pointer to, const void* from, std::size_t bytes, void* 
   return api(in_context, [&] {
     const auto source = block_at(reinterpret_cast<Pointer>(from), bytes);
     if (!source) violation("an upload from pageable memory, which may block");
-    enqueue(stream, [=, held = std::pair(source, device_block(to, bytes))] { std::memcpy(host(to), from, bytes); });
+    enqueue(stream, {Command::Kind::upload, bytes},
+            [=, held = std::pair(source, device_block(to, bytes))] { std::memcpy(host(to), from, bytes); });
   });
 }
 
 /// To pageable memory, the driver returns only when the copy is done.
 int cuMemcpyDtoHAsync_v2(void* to, Pointer from, std::size_t bytes, void* stream) {
   return api(in_context, [&] {
-    enqueue(stream, [=, held = device_block(from, bytes)] { std::memcpy(to, host(from), bytes); });
-    const auto queue = find_stream(stream);
-    if (!block_at(reinterpret_cast<Pointer>(to), bytes)) queue->run_up_to(queue->end());
+    enqueue(stream, {Command::Kind::download, bytes},
+            [=, held = device_block(from, bytes)] { std::memcpy(to, host(from), bytes); });
+    if (!block_at(reinterpret_cast<Pointer>(to), bytes)) find_stream(stream)->wait();
   });
 }
 
 int cuMemcpyDtoDAsync_v2(Pointer to, Pointer from, std::size_t bytes, void* stream) {
   return api(in_context, [&] {
-    enqueue(stream, [=, held = std::pair(device_block(to, bytes), device_block(from, bytes))] {
-      std::memcpy(host(to), host(from), bytes);
-    });
+    enqueue(stream, {Command::Kind::copy, 2 * bytes},
+            [=, held = std::pair(device_block(to, bytes), device_block(from, bytes))] {
+              std::memcpy(host(to), host(from), bytes);
+            });
   });
 }
 
@@ -207,14 +210,16 @@ int cuMemcpyPeerAsync(Pointer to, void* to_context, Pointer from, void* from_con
     if (!source || source->pinned || source->device != device_of(from_context) ||
         device_of(to_context) != current_device())
       violation("a peer copy names the wrong context");
-    enqueue(stream,
+    enqueue(stream, {Command::Kind::copy, 2 * bytes},
             [=, held = std::pair(source, device_block(to, bytes))] { std::memcpy(host(to), host(from), bytes); });
   });
 }
 
 int cuMemsetD8Async(Pointer to, unsigned char value, std::size_t bytes, void* stream) {
-  return api(in_context,
-             [&] { enqueue(stream, [=, held = device_block(to, bytes)] { std::memset(host(to), value, bytes); }); });
+  return api(in_context, [&] {
+    enqueue(stream, {Command::Kind::fill, bytes},
+            [=, held = device_block(to, bytes)] { std::memset(host(to), value, bytes); });
+  });
 }
 
 int cuStreamCreate(void** stream, unsigned /*flags*/) {
@@ -230,7 +235,7 @@ int cuStreamDestroy_v2(void* stream) {
 }
 
 int cuStreamSynchronize(void* stream) {
-  return api(in_context, [&] { find_stream(stream)->run_up_to(find_stream(stream)->end()); });
+  return api(in_context, [&] { find_stream(stream)->wait(); });
 }
 
 int cuStreamQuery(void* stream) {
@@ -245,7 +250,7 @@ int cuStreamQuery(void* stream) {
 int cuStreamWaitEvent(void* stream, void* event, unsigned /*flags*/) {
   return api(in_context, [&] {
     if (const Event now = *find(state().events, event); now.stream)
-      enqueue(stream, [now] { now.stream->run_up_to(now.count); });
+      find_stream(stream)->work.emplace_back([now] { now.stream->run_up_to(now.count); });
   });
 }
 
@@ -286,12 +291,13 @@ int cuGraphExecDestroy(void* runnable) { return cuGraphDestroy(runnable); }
 /// The nodes run last first, as far as their dependencies allow.
 int cuGraphLaunch(void* runnable, void* stream) {
   return api(in_context, [&] {
-    ++state().graph_launches;
     const std::shared_ptr<Graph> graph = find(state().graphs, runnable);
     if (!graph->is_instantiated) violation("a graph was launched that is not instantiated");
     std::set<const GraphNode*> queued;
-    for (auto node = graph->nodes.rbegin(); node != graph->nodes.rend(); ++node)
-      enqueue_after_dependencies(**node, stream, queued);
+    enqueue_graph(stream, [&] {
+      for (auto node = graph->nodes.rbegin(); node != graph->nodes.rend(); ++node)
+        enqueue_after_dependencies(**node, stream, queued);
+    });
   });
 }
 
@@ -308,7 +314,7 @@ int cuEventRecord(void* event, void* stream) {
 
 int cuEventSynchronize(void* event) {
   return api(in_context, [&] {
-    if (const Event now = *find(state().events, event); now.stream) now.stream->run_up_to(now.count);
+    if (const Event now = *find(state().events, event); now.stream) now.stream->wait_up_to(now.count);
   });
 }
 

@@ -1,6 +1,7 @@
 // What the doubles of the driver, cuBLAS and cuFFT know: the live objects, and the work that streams have yet to run.
 #pragma once
 
+#include <chrono>
 #include <cstring>
 #include <deque>
 #include <functional>
@@ -32,6 +33,15 @@ struct Stream {
       next();
     }
   }
+
+  /// Every call that blocks the host goes through here.
+  void wait_up_to(std::size_t count) {
+    if (done >= count) return;
+    run_up_to(count);
+    hardware.executor().waited(work.size());
+  }
+  void wait() { wait_up_to(end()); }
+
   [[nodiscard]] std::size_t end() const { return done + work.size(); }
 };
 
@@ -72,6 +82,8 @@ struct State {
   int retained = 0;
   long calls = 0, failing_call = -1;
   int failure = 0;
+  std::chrono::nanoseconds time_in_calls{};
+  bool is_launching_graph = false;
   std::map<void*, std::shared_ptr<Stream>> streams;
   std::map<void*, std::shared_ptr<Event>> events;
   std::map<void*, std::shared_ptr<Module>> modules;
@@ -122,10 +134,17 @@ inline void* host(Pointer pointer) { return reinterpret_cast<void*>(pointer); } 
 
 enum Kind { anywhere, in_context, cleanup };
 
+/// Adds its lifetime to `time_in_calls`, so that a benchmark can leave out the double's own time.
+struct CallTimer {
+  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+  ~CallTimer() { state().time_in_calls += std::chrono::steady_clock::now() - start; }
+};
+
 /// A call that frees something takes effect even when it is made to fail, so that leaks are weft's own.
 template <class F>
 int api(Kind kind, F body) {
   const std::scoped_lock lock(state().mutex);
+  const CallTimer timer;
   if (kind == in_context && !has_context()) violation("a call was made with no current context");
   const bool fails = state().calls++ == state().failing_call;
   if (fails && kind != cleanup) return state().failure;
@@ -170,8 +189,8 @@ inline std::shared_ptr<Function> find_function(void* handle) {
 }
 
 inline void finish_all_streams() {
-  state().legacy_stream->run_up_to(state().legacy_stream->end());
-  for (const auto& [handle, stream] : state().streams) stream->run_up_to(stream->end());
+  state().legacy_stream->wait();
+  for (const auto& [handle, stream] : state().streams) stream->wait();
 }
 
 /// What a module, an instantiated graph or a cuBLAS handle takes of the device's memory.
@@ -202,7 +221,7 @@ inline std::shared_ptr<Block> device_block(Pointer pointer, std::size_t bytes) {
 
 inline Pointer allocate(std::size_t bytes, bool pinned) {
   if (bytes == 0) violation("an allocation of no bytes");
-  void* memory = std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xcd, bytes);
+  void* memory = hardware.executor().allocate(bytes, pinned);
   return state()
       .blocks
       .emplace(reinterpret_cast<Pointer>(memory), std::make_shared<Block>(Block{bytes, pinned, current_device()}))
@@ -215,10 +234,25 @@ inline void release(Pointer pointer, bool pinned) {
   // After an injected failure, weft may be unable to wait. The real driver waits here itself.
   if (state().failing_call >= 0) finish_all_streams();
   if (found->second.use_count() != 1) violation("memory was freed while queued work uses it");
+  hardware.executor().release(host(pointer), found->second->bytes, pinned);
   state().blocks.erase(found);
-  std::free(host(pointer));
 }
 
-inline void enqueue(void* stream, std::function<void()> work) { find_stream(stream)->work.push_back(std::move(work)); }
+/// Everything that takes a GPU's time is queued here, so that the Executor sees it.
+inline void enqueue(void* stream, Command command, std::function<void()> effect) {
+  command.in_graph = state().is_launching_graph;
+  find_stream(stream)->work.emplace_back(
+      [command = std::move(command), effect = std::move(effect)] { hardware.executor().run(command, effect); });
+}
+
+/// Queues the launch of a graph, whose nodes `enqueue_nodes` queues.
+template <class F>
+void enqueue_graph(void* stream, F enqueue_nodes) {
+  ++state().graph_launches;
+  enqueue(stream, {Command::Kind::graph}, [] {});
+  state().is_launching_graph = true;
+  enqueue_nodes();
+  state().is_launching_graph = false;
+}
 
 }  // namespace driver_double
