@@ -20,19 +20,32 @@ TEMPLATE_TEST_CASE("16-bit sums accumulate as float, and round once for each res
   CHECK(end_of(fold1(zip(ones, cast<T>(iota(30'000) % 7)), sum_and_last)) == std::tuple(total, T(4)));
 }
 
-TEST_CASE("a float rounds to the nearest half, on either side of a tie and on it") {
+TEMPLATE_TEST_CASE("a float rounds to the nearest in 16 bits, on either side of a tie and on it", "", half, bfloat16) {
+  using T = TestType;
   std::vector<float> near_ties{INFINITY, NAN, 1e30F, 1e-30F, 1e-40F, 65'536};
-  // Both ends of each binade, and a few halves of either parity between them.
-  for (int bits = 0; bits != 0x7c00; ++bits) {
-    if ((bits + 2) % 1024 > 3 && bits % 101 != 0) continue;
-    const float low = half::from_bits(static_cast<u16>(bits));
-    const float high = bits == 0x7bff ? 65'536.F : float{half::from_bits(static_cast<u16>(bits + 1))};
-    const float tie = (low + high) / 2;
+  const auto at = [](int bits) -> float { return T::from_bits(static_cast<u16>(bits)); };
+  // Both ends of each binade, and a few values of either parity between them.
+  for (int bits = 0; bits != Limits<T>::infinity().bits(); ++bits) {
+    if ((bits + 2) % Limits<T>::min().bits() > 3 && bits % 101 != 0) continue;
+    const float low = at(bits);
+    const float tie = low + (bits == Limits<T>::max().bits() ? low - at(bits - 1) : at(bits + 1) - low) / 2;
     near_ties.insert(near_ties.end(), {low, std::nextafter(tie, 0.F), tie, std::nextafter(tie, INFINITY)});
   }
-  const auto halves = cast<half>(concat(use(near_ties), -use(near_ties)));
+  const auto halves = cast<T>(concat(use(near_ties), -use(near_ties)));
   check_against_reference(halves);
   check_against_reference(cast<float>(halves));
+}
+
+TEMPLATE_TEST_CASE("16-bit arithmetic rounds after each operation", "", half, bfloat16) {
+  using T = TestType;
+  std::vector<T> some{0, -0.F, 1, -1, inf_f, -inf_f, nan_f, Limits<T>::max(), Limits<T>::denorm_min()};
+  for (const u16 bits : random_values<u16>(55, 0, 0xffff)) some.push_back(T::from_bits(bits));
+  const auto pairs = zip(replicate(use(some), 64, all), replicate(use(some), all, 64));
+  check_against_reference(map(pairs, [](auto pair) {
+    const auto [x, y] = pair;
+    const auto in_float = cast<T>(cast<float>(x) * 0.1F + cast<float>(y));
+    return std::tuple(x + y, x - y, x * y, (x * 0.3F - y) * lit<3> + x * x, lit<1> - x, in_float);
+  }));
 }
 
 TEST_CASE("a scattered total keeps growing past the last place of a float") {

@@ -104,41 +104,59 @@ void special_function(Step& step) {
   apply([](double x) { return std::tanh(x); });
 }
 
-double from_half(uint32_t bits) { return static_cast<float>(std::bit_cast<weft::half>(static_cast<uint16_t>(bits))); }
+template <class Short>
+double from_short_float(uint32_t bits) {
+  return static_cast<float>(std::bit_cast<Short>(static_cast<uint16_t>(bits)));
+}
 
 template <class Short>
 uint32_t to_short_float(double value) {
   return std::isnan(value) ? 0x7fffU : Short(value).bits();
 }
 
-/// One of the two halves of an operand, after its swizzle. A pair of immediates is printed as two operands.
+/// One of the two halves of an operand, after its swizzle.
 PerLane<double> read_half(const Step& step, std::size_t k, unsigned half) {
   const Operand& source = step.operand(k);
   if (!source.name.empty()) half = source.name.starts_with("H1") ? 1 : 0;
+  const auto widen = step.has("BF16_V2") ? from_short_float<weft::bfloat16> : from_short_float<weft::half>;
   const auto bits = step.read_raw<uint32_t>(k);
   return tabulate([&](unsigned lane) {
-    const double value = from_half(bits[lane] >> 16 * half);
+    const double value = widen(bits[lane] >> 16 * half);
     return (source.negated ? -1 : 1) * (source.absolute ? std::abs(value) : value);
   });
 }
 
+/// Computes each half of the result from the same half of each operand. A pair of immediates is printed as two
+/// operands.
+template <std::size_t Arity>
+void combine_halves(Step& step, double (*combine)(const std::array<double, Arity>&)) {
+  const auto narrow = step.has("BF16_V2") ? to_short_float<weft::bfloat16> : to_short_float<weft::half>;
+  PerLane<uint32_t> results{};
+  for (const unsigned half : {0U, 1U}) {
+    PerLane<std::array<double, Arity>> operands;
+    for (std::size_t n = 0, k = 1; n != Arity; ++n, k += step.operand(k).kind == Operand::Kind::floating ? 2U : 1U) {
+      const auto values = read_half(step, k, half);
+      for (unsigned lane = 0; lane != warp_size; ++lane) operands[lane][n] = values[lane];
+    }
+    for (unsigned lane = 0; lane != warp_size; ++lane) results[lane] |= narrow(combine(operands[lane])) << 16 * half;
+  }
+  step.write(results);
+}
+
 /// ptxas widens a half by adding it to zero in single precision.
 void add_halves(Step& step) {
-  if (!step.has("F32")) throw Fault("HADD2 is known only with the suffix F32");
+  if (!step.has("F32")) return combine_halves<2>(step, [](const auto& x) { return x[0] + x[1]; });
   const auto a = read_half(step, 1, 0), b = read_half(step, 2, 0);
   write_float(step, tabulate([&](unsigned lane) { return static_cast<float>(a[lane] + b[lane]); }));
 }
 
-/// ptxas loads constants with it, as -0 * 0 + c.
+void multiply_halves(Step& step) {
+  combine_halves<2>(step, [](const auto& x) { return x[0] * x[1]; });
+}
+
+/// ptxas also loads constants with it, as -0 * 0 + c.
 void multiply_add_halves(Step& step) {
-  const std::size_t addend = step.operand(2).kind == Operand::Kind::floating ? 4 : 3;
-  PerLane<uint32_t> results{};
-  for (const unsigned half : {0U, 1U}) {
-    const auto a = read_half(step, 1, half), b = read_half(step, 2, half), c = read_half(step, addend, half);
-    for (unsigned lane = 0; lane != warp_size; ++lane)
-      results[lane] |= to_short_float<weft::half>(a[lane] * b[lane] + c[lane]) << 16 * half;
-  }
-  step.write(results);
+  combine_halves<3>(step, [](const auto& x) { return x[0] * x[1] + x[2]; });
 }
 
 void pack_two_floats(Step& step) {
@@ -172,6 +190,7 @@ void write_rounded(Step& step, DataType type, const PerLane<Wide>& values) {
 }
 
 void float_to_float(Step& step) {
+  if (step.has("BF16")) return step.compute<float>(to_short_float<weft::bfloat16>);
   write_rounded(step, step.instruction.types.at(0), read_as_double(step, step.instruction.types.at(1)));
 }
 
@@ -243,10 +262,11 @@ constexpr std::array opcodes{
              step.compute<double, double, double>([](double a, double b, double c) { return std::fma(a, b, c); });
            }},
     Opcode{"DSETP", Pipe::other, comparisons, compare_doubles},
-    Opcode{"HADD2", Pipe::other, "F32", add_halves},
-    Opcode{"HFMA2", Pipe::other, "MMA", multiply_add_halves},
+    Opcode{"HADD2", Pipe::other, "F32 BF16_V2", add_halves},
+    Opcode{"HMUL2", Pipe::other, "BF16_V2", multiply_halves},
+    Opcode{"HFMA2", Pipe::other, "MMA BF16_V2", multiply_add_halves},
     Opcode{"F2FP", Pipe::integer, "F16 BF16 F32 PACK_AB", pack_two_floats},
-    Opcode{"F2F", Pipe::other, "F16 F32 F64 FTZ", float_to_float},
+    Opcode{"F2F", Pipe::other, "BF16 F16 F32 F64 FTZ", float_to_float},
     Opcode{"I2F", Pipe::other, "F64 S8 U8 S16 U16 U32 S64 U64 RM RP RZ", integer_to_float},
     Opcode{"I2FP", Pipe::integer, "F32 S32 U32 RZ", integer_to_float},
     Opcode{"F2I", Pipe::other, "F64 S16 U16 U32 S64 U64 FTZ NTZ FLOOR CEIL TRUNC", float_to_integer},

@@ -184,8 +184,36 @@ WEFT_INLINE double weft_fast_rsqrt(double a) { return 1 / __builtin_sqrt(a); }
     Helper{"weft_from_bf16", R"(WEFT_INLINE float weft_from_bf16(bf16 a) { return weft_bits<float>((u32)a << 16); }
 )"},
     Helper{"weft_to_bf16", R"(WEFT_INLINE bf16 weft_to_bf16(float a) {
+#if __CUDA_ARCH__ >= 800
+  bf16 narrow;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow) : "f"(a));
+  return narrow;
+#else
   const u32 bits = weft_bits<u32>(a);
   return (bf16)(a != a ? 0x7fffu : (bits + 0x7fffu + (bits >> 16 & 1)) >> 16);
+#endif
+}
+)"},
+    // These give a * b + c where the product or the sum is exact, so that both forms round once. ptxas joins two such
+    // instructions, or two conversions, into a packed one.
+    Helper{"weft_fused_f16", R"(WEFT_INLINE f16 weft_fused_f16(f16 a, f16 b, f16 c) {
+#ifdef __CUDA_ARCH__
+  f16 result;
+  asm("fma.rn.f16 %0, %1, %2, %3;" : "=h"(result) : "h"(a), "h"(b), "h"(c));
+  return result;
+#else
+  return weft_to_f16(weft_from_f16(a) * weft_from_f16(b) + weft_from_f16(c));
+#endif
+}
+)"},
+    Helper{"weft_fused_bf16", R"(WEFT_INLINE bf16 weft_fused_bf16(bf16 a, bf16 b, bf16 c) {
+#if __CUDA_ARCH__ >= 800
+  bf16 result;
+  asm("fma.rn.bf16 %0, %1, %2, %3;" : "=h"(result) : "h"(a), "h"(b), "h"(c));
+  return result;
+#else
+  return weft_to_bf16(weft_from_bf16(a) * weft_from_bf16(b) + weft_from_bf16(c));
+#endif
 }
 )"},
     Helper{
@@ -325,7 +353,7 @@ template <int Kind, class T> WEFT_INLINE T weft_reduce(u32 mask, T value) {
 #pragma unroll
   for (int bit = 0; bit != Bits; ++bit) {
     u32 alike;
-    asm volatile("{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0; vote.sync.ballot.b32 %0, set, %3; @!set not.b32 %0, %0; }" : "=&r"(alike) : "r"(value), "r"(1u << bit), "r"(mask));
+    asm volatile("{ .reg .pred set; .reg .b32 bit; and.b32 bit, %1, %2; setp.ne.u32 set, bit, 0; vote.sync.ballot.b32 %0, set, %3; @!set not.b32 %0, %0; }" : "=r"(alike) : "r"(value), "r"(1u << bit), "r"(mask));
     peers &= alike;
   }
   return peers;

@@ -176,6 +176,34 @@ class Printer {
     return text;
   }
 
+  /// The value of the 16-bit `type` that equals the float `id`, or nothing if none is known.
+  [[nodiscard]] std::string spell_narrow(ScalarType type, Id id) const {
+    const Instruction& wide = kernel_.code[id];
+    if (wide.code == Code::convert && kernel_.code[wide.operands[0]].type == type) return operand(wide, 0);
+    if (wide.code != Code::constant) return {};
+    const Bits narrow = convert_scalar(type, wide.type, wide.bits);
+    return convert_scalar(wide.type, type, narrow) == wide.bits ? spell_constant(type, narrow) : std::string();
+  }
+
+  /// A float has more than twice the digits of a 16-bit `type`. So a sum or a product of two such values that is
+  /// rounded through a float is the one that a GPU gives directly. This is empty if `wide` is anything else.
+  [[nodiscard]] std::string spell_short_arithmetic(ScalarType type, const Instruction& wide) const {
+    if (wide.code != Code::primitive || wide.operands.size() != 2) return {};
+    const std::string a = spell_narrow(type, wide.operands[0]);
+    const std::string b = spell_narrow(type, wide.operands[1]);
+    if (a.empty() || b.empty()) return {};
+    const auto number = [&](double value) { return spell_constant(type, to_floating(type, value)); };
+    const auto fused = [&](const std::string& x, const std::string& y, const std::string& z) {
+      return format_text("weft_fused_{}({}, {}, {})", name_of(type), x, y, z);
+    };
+    switch (static_cast<Primitive>(wide.attribute)) {
+      case Primitive::add: return fused(a, number(1), b);
+      case Primitive::subtract: return fused(b, number(-1), a);
+      case Primitive::multiply: return fused(a, b, number(-0.0));
+      default: return {};
+    }
+  }
+
   [[nodiscard]] std::string spell_conversion(const Instruction& instruction) const {
     const ScalarType to = instruction.type;
     const ScalarType from = kernel_.code[instruction.operands[0]].type;
@@ -184,7 +212,10 @@ class Printer {
         !cuda() && from == ScalarType::f16 && source.code == Code::convert)
       return format_text("weft_through_f16({})", operand(source, 0));
     if (is_short_float(from)) return format_text("weft_from_{}({})", name_of(from), a);
-    if (is_short_float(to)) return format_text("weft_to_{}({})", name_of(to), a);
+    if (is_short_float(to)) {
+      const std::string direct = cuda() ? spell_short_arithmetic(to, kernel_.code[instruction.operands[0]]) : "";
+      return direct.empty() ? format_text("weft_to_{}({})", name_of(to), a) : direct;
+    }
     if (to == ScalarType::boolean) return a + " != 0";
     if (is_floating(from) && is_integer(to))
       return format_text("weft_saturate({}, ({}){}, ({}){})", a, name_of(to), spell_constant(to, lowest_of(to)),
