@@ -1,13 +1,14 @@
 // Continues a text with GPT-2: the prompt in one pass, and then the likeliest token, one after another.
 // Usage: gpt2 FOLDER [PROMPT]. `./dev example gpt2` also takes a model's name on the hub, by default
 // distilbert/distilgpt2.
+#include "gpt2/files.hpp"
 #include "gpt2/model.hpp"
 #include "gpt2/tokenizer.hpp"
 
 int main(int argc, char** argv) try {
   if (argc < 2) throw std::runtime_error("usage: gpt2 FOLDER [PROMPT]");
   std::fprintf(stderr, "loading the model from %s\n", argv[1]);
-  const gpt2::Weights weights(argv[1]);
+  const gpt2::Weights weights = gpt2::read_weights(argv[1]);
   const gpt2::Tokenizer tokenizer(argv[1]);
   const std::string prompt = argc > 2 ? argv[2] : "The best way to learn a programming language is";
   std::vector<int> tokens = tokenizer.encode(prompt);

@@ -2,6 +2,7 @@
 #include <weft/fft.hpp>
 
 #include "arrays/harness.hpp"
+#include "gpt2/files.hpp"
 #include "gpt2/model.hpp"
 
 namespace {
@@ -44,7 +45,7 @@ Application poisson(const Inputs& inputs) {
 
 struct LanguageModel {
   LanguageModel(const std::vector<char>& folder, std::vector<int> given)
-      : weights(std::string(folder.begin(), folder.end())),
+      : weights(gpt2::read_weights(std::string(folder.begin(), folder.end()))),
         tokens(std::move(given)),
         reader(weights, std::ssize(tokens)) {}
 
@@ -57,11 +58,11 @@ struct LanguageModel {
 Application language_model(const Inputs& inputs, std::size_t piece) {
   const auto model = std::make_shared<LanguageModel>(inputs.vector<char>("folder"), inputs.vector<int>("tokens"));
   const auto read = [model, piece] {
-    model->reader.start_again();
+    model->reader.keep_first(0);
     for (std::span<const int> rest = model->tokens;; rest = rest.subspan(piece)) {
       const std::span<const int> next = rest.first(std::min(piece, rest.size()));
       auto logits = model->reader.feed({next.begin(), next.end()});
-      if (rest.size() <= piece) return logits;
+      if (rest.size() <= piece) return synchronize(std::move(logits));
     }
   };
   return {read, [read] { return run(cast<double>(flatten(use(read())))); }};

@@ -63,39 +63,44 @@ inline std::tuple<Matrix, std::vector<Heads>> forward(const Weights& weights, co
 }
 
 inline auto compile_forward(const Weights& weights) {
-  return compile(default_device(), [&weights](Acc<int> tokens, Exp<std::int64_t> start, std::vector<Heads> cache) {
+  return compile(weights.device, [&weights](Acc<int> tokens, Exp<std::int64_t> start, std::vector<Heads> cache) {
     return forward(weights, tokens, start, std::move(cache));
   });
 }
+
+using Logits = Pending<Buffer<float, Dims<2>>>;
 
 /// A text of at most `length` tokens, which is fed to the model piece by piece.
 class Reader {
  public:
   Reader(const Weights& weights, std::int64_t length) : forward_(compile_forward(weights)) {
     while (cache_.size() != 2 * weights.layers)
-      cache_.push_back(synchronize(launch(fill(extents(weights.heads, length, weights.width / weights.heads), 0.F))));
+      cache_.push_back(
+          launch(weights.device, fill(extents(weights.heads, length, weights.width / weights.heads), 0.F)));
   }
 
-  /// The logits after each of `tokens`.
-  Buffer<float, Dims<2>> feed(const std::vector<int>& tokens) {
+  /// The logits after each of `tokens`. It does not wait for them.
+  Logits feed(const std::vector<int>& tokens) {
     // The cache is moved in, so its updates take no copy.
     auto [logits, cache] = forward_(tokens, position_, std::exchange(cache_, {}));
     position_ += std::ssize(tokens);
-    for (auto& layer : cache) cache_.push_back(synchronize(std::move(layer)));
-    return synchronize(std::move(logits));
+    cache_ = std::move(cache);
+    return std::move(logits);
   }
 
-  void start_again() { position_ = 0; }
+  /// Forgets all but the first `count` tokens.
+  void keep_first(std::int64_t count) { position_ = std::min(position_, count); }
 
  private:
   decltype(compile_forward(std::declval<const Weights&>())) forward_;
-  std::vector<Buffer<float, Dims<3>>> cache_;
+  std::vector<Pending<Buffer<float, Dims<3>>>> cache_;
   std::int64_t position_ = 0;
 };
 
 /// The token that is likeliest to come after the last.
-inline int likeliest(const Buffer<float, Dims<2>>& logits) {
-  return static_cast<int>(run(argmax(slice(use(logits), logits.extent(0) - 1, all))).value());
+inline int likeliest(const Logits& logits) {
+  const Matrix all_rows = use(logits);
+  return static_cast<int>(run(logits.device(), argmax(slice(all_rows, all_rows.extent(0) - 1, all))).value());
 }
 
 }  // namespace gpt2

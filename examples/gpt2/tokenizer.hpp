@@ -3,7 +3,7 @@
 
 #include <regex>
 
-#include "weights.hpp"
+#include "files.hpp"
 
 namespace gpt2 {
 

@@ -1,86 +1,29 @@
-// Reads a GPT-2 model's config.json and model.safetensors into the default device.
+// A GPT-2 model's sizes, and its tensors by name, on one device.
 #pragma once
 
-#include <filesystem>
-#include <fstream>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <weft/weft.hpp>
 
 namespace gpt2 {
 
-inline std::ifstream open_file(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) throw std::runtime_error(fmt::format("cannot open {}", path.string()));
-  return file;
+template <class Tensor>
+const Tensor& find_tensor(const std::map<std::string, Tensor>& tensors, const std::string& name) {
+  if (!tensors.contains(name)) throw std::runtime_error(fmt::format("the model has no tensor {}", name));
+  return tensors.at(name);
 }
 
-class Weights {
- public:
-  explicit Weights(const std::filesystem::path& folder) {
-    const nlohmann::json config = nlohmann::json::parse(open_file(folder / "config.json"));
-    layers = config.at("n_layer");
-    heads = config.at("n_head");
-    width = config.at("n_embd");
-    positions = config.at("n_positions");
-    epsilon = config.at("layer_norm_epsilon");
-    if (heads < 1 || width % heads != 0)
-      throw std::runtime_error(fmt::format("{} heads cannot share a width of {}", heads, width));
-    read_tensors(folder / "model.safetensors");
-  }
-
-  [[nodiscard]] weft::Acc<float> vector(const std::string& name) const { return weft::use(find(vectors_, name)); }
-  [[nodiscard]] weft::Acc<float, weft::Dims<2>> matrix(const std::string& name) const {
-    return weft::use(find(matrices_, name));
-  }
-
+struct Weights {
+  weft::Device device;
   std::size_t layers;
   std::int64_t heads, width, positions;
   float epsilon;
+  std::map<std::string, weft::Buffer<float>> vectors = {};
+  std::map<std::string, weft::Buffer<float, weft::Dims<2>>> matrices = {};
 
- private:
-  template <class Tensor>
-  static const Tensor& find(const std::map<std::string, Tensor>& tensors, const std::string& name) {
-    if (!tensors.contains(name)) throw std::runtime_error(fmt::format("the model has no tensor {}", name));
-    return tensors.at(name);
+  [[nodiscard]] weft::Acc<float> vector(const std::string& name) const { return weft::use(find_tensor(vectors, name)); }
+  [[nodiscard]] weft::Acc<float, weft::Dims<2>> matrix(const std::string& name) const {
+    return weft::use(find_tensor(matrices, name));
   }
-
-  /// The file has the length of a JSON header, the header, and then the data.
-  void read_tensors(const std::filesystem::path& path) {
-    std::ifstream file = open_file(path);
-    const std::uint64_t size = std::filesystem::file_size(path);
-    const auto require = [&](std::uint64_t first, std::uint64_t bytes) {
-      if (first > size || bytes > size - first) throw std::runtime_error(fmt::format("{} is cut short", path.string()));
-      file.seekg(static_cast<std::streamoff>(first));
-    };
-    std::uint64_t length = 0;
-    require(0, sizeof length);
-    file.read(reinterpret_cast<char*>(&length), sizeof length);
-    require(sizeof length, length);
-    std::string text(length, ' ');
-    file.read(text.data(), std::ssize(text));
-    const nlohmann::json header = nlohmann::json::parse(text);
-    for (const auto& item : header.items()) {
-      const nlohmann::json& tensor = item.value();
-      const std::vector<std::int64_t> shape = tensor.value("shape", std::vector<std::int64_t>());
-      if (shape.size() != 1 && shape.size() != 2) continue;
-      if (tensor.at("dtype") != "F32") throw std::runtime_error(fmt::format("{} does not hold float32", item.key()));
-      const auto read = [&](auto extents) {
-        require(sizeof length + length + tensor.at("data_offsets").at(0).get<std::uint64_t>(),
-                sizeof(float) * static_cast<std::uint64_t>(extents.size()));
-        weft::Array<float, decltype(extents)> array(extents);
-        file.read(reinterpret_cast<char*>(array.data()), array.size() * std::streamsize{sizeof(float)});
-        return weft::upload(weft::default_device(), array);
-      };
-      const std::string name = item.key().substr(item.key().starts_with(prefix) ? prefix.size() : 0);
-      if (shape.size() == 1) vectors_.emplace(name, read(weft::extents(shape[0])));
-      if (shape.size() == 2) matrices_.emplace(name, read(weft::extents(shape[0], shape[1])));
-    }
-  }
-
-  static constexpr std::string_view prefix = "transformer.";
-  std::map<std::string, weft::Buffer<float>> vectors_;
-  std::map<std::string, weft::Buffer<float, weft::Dims<2>>> matrices_;
 };
 
 }  // namespace gpt2
