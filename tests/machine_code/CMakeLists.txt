@@ -1,9 +1,14 @@
-# The interpreter of machine code, as a library that stands in for the CUDA driver, cuBLAS and the CUDA runtime.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(machine_code SHARED ${sources})
+file(GLOB sources CONFIGURE_DEPENDS cubin.cpp decode.cpp execute*.cpp warp.cpp)
+add_library(interpreter OBJECT ${sources})
+target_include_directories(interpreter PUBLIC ..)
+target_link_libraries(interpreter PUBLIC weft::weft)
+set_target_properties(interpreter PROPERTIES POSITION_INDEPENDENT_CODE ON)
+# It runs where it is built, and spends its time in loops over 32 lanes. Instructions choose their own rounding.
+target_compile_options(interpreter PUBLIC ${WEFT_WARNINGS} -O2 -march=native -frounding-math -ffp-contract=off
+  -fno-math-errno -fno-semantic-interposition)
+
+# The interpreter, as a library that stands in for the CUDA driver, cuBLAS and the CUDA runtime.
+add_library(machine_code SHARED driver.cpp runtime.cpp)
 target_include_directories(machine_code PUBLIC ..)
 target_include_directories(machine_code SYSTEM PRIVATE "${WEFT_CUDA_HEADERS}")
-target_link_libraries(machine_code PRIVATE driver_entry_points)
-# It runs where it is built, and spends its time in loops over 32 lanes. Instructions choose their own rounding.
-target_compile_options(machine_code PRIVATE ${WEFT_WARNINGS} -O2 -march=native -frounding-math -ffp-contract=off
-  -fno-math-errno -fno-semantic-interposition)
+target_link_libraries(machine_code PRIVATE driver_entry_points interpreter)

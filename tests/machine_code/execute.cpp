@@ -28,6 +28,7 @@ void issue(Step& step) {
   ++step.block.counts.issued;
   if (instruction.opcode->pipe == Pipe::integer && !instruction.uniform) ++step.block.counts.integer_pipe;
   step.lanes &= step.holds(instruction.guard);
+  if (Watcher* const watcher = step.block.launch.watcher) watcher->before(step);
   if (step.lanes == 0) return;
   if (instruction.rounding == FE_TONEAREST) return instruction.opcode->execute(step);
   std::fesetround(instruction.rounding);
@@ -55,6 +56,7 @@ bool take_turn(Warp& warp, Block& block) {
 }
 
 void run_block(std::vector<Warp>& warps, unsigned threads, Block& block) {
+  Watcher* const watcher = block.launch.watcher;
   // Nothing that a kernel computes may depend on what shared memory holds at first.
   std::ranges::fill(block.shared, std::byte{0xa5});
   for (Warp& warp : warps) warp.start(all_lanes >> (warp_size - std::min(warp_size, threads - warp.first_thread)));
@@ -64,10 +66,12 @@ void run_block(std::vector<Warp>& warps, unsigned threads, Block& block) {
     if (std::ranges::all_of(warps, &Warp::waits_for_block)) {
       for (Warp& warp : warps) warp.pass_block_barrier();
       block.closed_tally = std::exchange(block.open_tally, {});
+      if (watcher != nullptr) watcher->after_barrier();
     } else if (!progress) {
       throw Fault(fmt::format("a deadlock in {}: lanes wait for others that never come", block.kernel.name));
     }
   }
+  if (watcher != nullptr) watcher->after_block();
 }
 
 }  // namespace
@@ -82,11 +86,13 @@ LaunchCounts execute(const Kernel& kernel, const Launch& launch) {
     warps[k].first_thread = k * warp_size;
     warps[k].stacks.resize(warp_size * kernel.stack_bytes);
   }
-  auto& [x, y, z] = block.index;
-  for (z = 0; z != launch.grid[2]; ++z) {
-    for (y = 0; y != launch.grid[1]; ++y) {
-      for (x = 0; x != launch.grid[0]; ++x) run_block(warps, threads, block);
-    }
+  const std::uint64_t row = launch.grid[0], layer = row * launch.grid[1];
+  const bool runs_all = launch.chosen_blocks.empty();
+  for (std::uint64_t k = 0; k != (runs_all ? layer * launch.grid[2] : launch.chosen_blocks.size()); ++k) {
+    const std::uint64_t place = runs_all ? k : launch.chosen_blocks[k];
+    block.index = {static_cast<unsigned>(place % row), static_cast<unsigned>(place % layer / row),
+                   static_cast<unsigned>(place / layer)};
+    run_block(warps, threads, block);
   }
   return {kernel.name, threads, kernel.registers, shared_bytes, block.counts};
 }
