@@ -34,6 +34,20 @@ template <>
 struct Ours<const CUDA_KERNEL_NODE_PARAMS*> {
   using Type = const KernelNode*;
 };
+using weft::detail::cuda::MemcpyNode;
+using weft::detail::cuda::MemsetNode;
+template <>
+struct Ours<const CUDA_MEMSET_NODE_PARAMS*> {
+  using Type = const MemsetNode*;
+};
+template <>
+struct Ours<const CUDA_MEMCPY3D*> {
+  using Type = const MemcpyNode*;
+};
+template <>
+struct Ours<CUstreamCaptureStatus*> {
+  using Type = int*;
+};
 template <>
 struct Ours<const CUgraphNode*> {
   using Type = void* const*;
@@ -55,6 +69,17 @@ WEFT_CHECK_MEMBER(extra, extra);
 WEFT_CHECK_MEMBER(library_kernel, kern);
 WEFT_CHECK_MEMBER(context, ctx);
 
+static_assert(sizeof(MemsetNode) == sizeof(CUDA_MEMSET_NODE_PARAMS) &&
+              offsetof(MemsetNode, value) == offsetof(CUDA_MEMSET_NODE_PARAMS, value) &&
+              offsetof(MemsetNode, element_bytes) == offsetof(CUDA_MEMSET_NODE_PARAMS, elementSize) &&
+              offsetof(MemsetNode, width) == offsetof(CUDA_MEMSET_NODE_PARAMS, width));
+static_assert(sizeof(MemcpyNode) == sizeof(CUDA_MEMCPY3D) && sizeof(CUstreamCaptureStatus) == sizeof(int) &&
+              offsetof(MemcpyNode, from.memory_type) == offsetof(CUDA_MEMCPY3D, srcMemoryType) &&
+              offsetof(MemcpyNode, from.address) == offsetof(CUDA_MEMCPY3D, srcDevice) &&
+              offsetof(MemcpyNode, to.memory_type) == offsetof(CUDA_MEMCPY3D, dstMemoryType) &&
+              offsetof(MemcpyNode, to.address) == offsetof(CUDA_MEMCPY3D, dstDevice) &&
+              offsetof(MemcpyNode, bytes) == offsetof(CUDA_MEMCPY3D, WidthInBytes));
+
 template <class R, class... P>
 auto as_ours(R (*)(P...)) -> typename Ours<R>::Type (*)(typename Ours<P>::Type...);
 
@@ -69,6 +94,7 @@ WEFT_DRIVER_FUNCTIONS(WEFT_CHECK_FUNCTION)
 WEFT_NVRTC_FUNCTIONS(WEFT_CHECK_FUNCTION)
 WEFT_CUBLAS_FUNCTIONS(WEFT_CHECK_FUNCTION)
 static_assert(CUBLAS_OP_N == 0 && CUBLAS_POINTER_MODE_HOST == 0 && CUBLAS_DEFAULT_MATH == 0);
+static_assert(weft::detail::cuda::blas_full_precision_sums == CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
 static_assert(weft::detail::cuda::blas_not_initialized == CUBLAS_STATUS_NOT_INITIALIZED &&
               weft::detail::cuda::blas_allocation_failed == CUBLAS_STATUS_ALLOC_FAILED);
 

@@ -48,6 +48,13 @@ class OtherLibrary {
     return std::bit_cast<u8*>(memory_.back());
   }
 
+  u8* allocate_managed(std::size_t bytes) {
+    cuda::Entry<unsigned long long*, std::size_t, unsigned> allocate{"cuMemAllocManaged"};
+    detail::load_symbol(::dlopen(cuda::Driver::library_path().c_str(), RTLD_NOW), allocate.name, allocate.call);
+    call(allocate, &memory_.emplace_back(), bytes, 1);
+    return std::bit_cast<u8*>(memory_.back());
+  }
+
   void set_bytes(const u8* to, u8 value, std::size_t count, void* stream) const {
     call(driver.cuMemsetD8Async, std::bit_cast<unsigned long long>(to), value, count, stream);
   }
@@ -96,6 +103,34 @@ TEST_CASE("memory that is wrapped on a device is read after the work on CUDA's d
   }
 }
 
+TEST_CASE("managed memory that is wrapped on the host is read after the work on CUDA's default stream") {
+  OtherLibrary foreign;
+  const std::size_t size = is_fast() ? 1 << 28 : 1000;
+  u8* const memory = foreign.allocate_managed(size);
+  foreign.set_bytes(memory, 7, size, nullptr);
+  const Device host = device("reference");
+  CHECK(run(host, minimum(use(wrap_memory(host, memory + size - 100, extents(100))))).value() == 7);
+}
+
+TEST_CASE("a stream that is being captured is refused, and the capture goes on") {
+  const OtherLibrary foreign;
+  void* native = nullptr;
+  OtherLibrary::call(foreign.driver.cuStreamCreate, &native, cuda::stream_non_blocking);
+  {
+    const Stream theirs = wrap_stream(default_device(), native);
+    REQUIRE(run(theirs, sum(iota(4))).value() == 6);
+    OtherLibrary::call(foreign.driver.cuStreamBeginCapture_v2, native, cuda::capture_relaxed);
+    CHECK_ERROR(DeviceError, "is being captured", launch(theirs, sum(iota(4))));
+    CHECK_ERROR(DeviceError, "is being captured", upload(theirs, {1, 2}));
+    CHECK_ERROR(DeviceError, "is being captured", theirs.synchronize());
+    void* graph = nullptr;
+    OtherLibrary::call(foreign.driver.cuStreamEndCapture, native, &graph);
+    OtherLibrary::call(foreign.driver.cuGraphDestroy, graph);
+    CHECK(run(theirs, sum(iota(4))).value() == 6);
+  }
+  OtherLibrary::call(foreign.driver.cuStreamDestroy_v2, native);
+}
+
 TEST_CASE("the legacy default stream can be wrapped, and the per-thread one cannot") {
   const OtherLibrary foreign;
   CHECK(run(wrap_stream(default_device(), nullptr), sum(iota(4))).value() == 6);
@@ -130,7 +165,7 @@ TEST_CASE("a recurring program keeps its order, beside a thread that synchronise
   });
   std::atomic<int> failures{0};
   {
-    // The doubles refuse a capture outright, so only a real driver needs the other thread.
+    // The doubles refuse a capture beside another thread, so only a real driver needs the other thread.
     const std::jthread other([&](std::stop_token stop) {
       void* const library = ::dlopen(cuda::Driver::library_path().c_str(), RTLD_NOW);
       const auto synchronize_context = reinterpret_cast<int (*)()>(::dlsym(library, "cuCtxSynchronize"));

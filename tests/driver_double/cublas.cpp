@@ -19,6 +19,10 @@ struct Matrix {
            (is_transposed ? column + std::int64_t{row} * leading : row + std::int64_t{column} * leading);
   }
 
+  [[nodiscard]] bool has_interleaved_batches() const {
+    return stride != 0 && stride <= position(0, rows - 1, columns - 1);
+  }
+
   [[nodiscard]] auto hold(int batches) const {
     if (leading < (is_transposed ? columns : rows)) violation("a product has a leading dimension that is too small");
     return device_block(reinterpret_cast<Pointer>(memory),
@@ -34,28 +38,46 @@ struct Matrix {
   }
 };
 
+void multiply(int batches, double alpha, const Matrix& a, const Matrix& b, const Matrix& c) {
+  for (int batch = 0; batch != batches; ++batch) {
+    for (int cell = 0; cell != c.rows * c.columns; ++cell) {
+      double total = 0;
+      for (int k = 0; k != a.columns; ++k) total += a.at(batch, cell % c.rows, k) * b.at(batch, k, cell / c.rows);
+      // A 16-bit result is rounded from the sum in float.
+      const double sum = size_of(c.type) == 2 ? static_cast<float>(alpha * total) : alpha * total;
+      store_scalar(c.type, static_cast<std::byte*>(const_cast<void*>(c.memory)),
+                   c.position(batch, cell % c.rows, cell / c.rows),
+                   convert_scalar(c.type, weft::detail::ScalarType::f64, weft::detail::to_bits(sum)));
+    }
+  }
+}
+
 int gemm(void* handle, int batches, double alpha, const Matrix& a, const Matrix& b, double beta, const Matrix& c) {
   return api(in_context, [&] {
+    const BlasHandle& settings = *find(state().blas_handles, handle);
+    if (!libraries_serve_device()) return 8;
     if (beta != 0 || a.type != b.type || std::min({batches, a.rows, a.columns, b.columns}) < 1)
       violation("a product has bad arguments");
-    ++state().products;
+    if (batches > 1 && (a.has_interleaved_batches() || b.has_interleaved_batches()))
+      violation("the batches of an operand overlap, and cuBLAS may then read out of bounds");
+    if (size_of(c.type) == 2 && (settings.math_mode & 16) == 0)
+      violation("a product may round its partial sums to 16 bits");
     const Command product{Command::Kind::product, a.bytes(batches) + b.bytes(batches) + c.bytes(batches),
                           2.0 * batches * c.rows * c.columns * a.columns, static_cast<std::size_t>(size_of(a.type)),
                           fmt::format("{}x{}x{}x{}", batches, c.columns, a.columns, c.rows)};
-    enqueue(find(state().blas_handles, handle)->stream, product,
-            [=, held = std::array{a.hold(batches), b.hold(batches), c.hold(batches)}] {
-              for (int batch = 0; batch != batches; ++batch) {
-                for (int cell = 0; cell != c.rows * c.columns; ++cell) {
-                  double total = 0;
-                  for (int k = 0; k != a.columns; ++k)
-                    total += a.at(batch, cell % c.rows, k) * b.at(batch, k, cell / c.rows);
-                  store_scalar(
-                      c.type, static_cast<std::byte*>(const_cast<void*>(c.memory)),
-                      c.position(batch, cell % c.rows, cell / c.rows),
-                      convert_scalar(c.type, weft::detail::ScalarType::f64, weft::detail::to_bits(alpha * total)));
-                }
-              }
-            });
+    const Enqueue launch = [=, workspace = settings.workspace](void* stream) {
+      ++state().products;
+      const std::array held{a.hold(batches), b.hold(batches), c.hold(batches),
+                            workspace != 0 ? device_block(workspace, 1) : nullptr};
+      enqueue(stream, product, [=, kept = held] { multiply(batches, alpha, a, b, c); });
+    };
+    if (const std::shared_ptr<Graph> graph = find_stream(settings.stream)->capture) {
+      // With no workspace of the caller's, it allocates one in the graph.
+      graph->nodes.push_back({settings.workspace != 0 ? GraphNode::Kind::kernel : GraphNode::Kind::allocation, launch});
+    } else {
+      launch(settings.stream);
+    }
+    return 0;
   });
 }
 
@@ -75,20 +97,31 @@ int cublasCreate_v2(void** handle) {
 int cublasDestroy_v2(void* handle) {
   return api(cleanup, [&] { remove(state().blas_handles, handle); });
 }
+/// It also puts back the default workspace.
 int cublasSetStream_v2(void* handle, void* stream) {
-  return api(in_context, [&] { find(state().blas_handles, handle)->stream = stream; });
+  return api(in_context, [&] {
+    BlasHandle& settings = *find(state().blas_handles, handle);
+    settings = {stream, 0, settings.math_mode};
+  });
+}
+int cublasSetWorkspace_v2(void* handle, void* workspace, std::size_t bytes) {
+  return api(in_context, [&] {
+    device_block(find(state().blas_handles, handle)->workspace = reinterpret_cast<Pointer>(workspace), bytes);
+  });
 }
 int cublasSetPointerMode_v2(void* handle, int /*mode*/) {
   return api(in_context, [&] { find(state().blas_handles, handle); });
 }
-int cublasSetMathMode(void* handle, int mode) { return cublasSetPointerMode_v2(handle, mode); }
+int cublasSetMathMode(void* handle, int mode) {
+  return api(in_context, [&] { find(state().blas_handles, handle)->math_mode = mode; });
+}
 
 int cublasGemmStridedBatchedEx(void* handle, int op_a, int op_b, int m, int n, int k, const void* alpha, const void* a,
                                int a_type, int lda, long long a_stride, const void* b, int b_type, int ldb,
                                long long b_stride, const void* beta, void* c, int c_type, int ldc, long long c_stride,
                                int batches, int compute_type, int /*algorithm*/) {
   const bool is_double = compute_type == 70;
-  if (is_double != (a_type == 1) || c_type != (is_double ? 1 : 0)) return 15;  // not supported
+  if (is_double != (a_type == 1) || (c_type != a_type && c_type != (is_double ? 1 : 0))) return 15;  // not supported
   const auto scalar = [&](const void* value) {
     return is_double ? *static_cast<const double*>(value) : *static_cast<const float*>(value);
   };

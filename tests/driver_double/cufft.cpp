@@ -69,8 +69,9 @@ int cufftMakePlanMany64(int handle, int rank, long long* points, long long* /*in
                         long long output_distance, int type, long long lines, std::size_t* work) {
   return api(in_context, [&] {
     if (rank != 1 || *points < 1 || lines < 1) violation("a transform has bad arguments");
+    if (!libraries_serve_device()) return 5;
     plan_of(handle) = {type, *points, lines, input_stride, input_distance, output_stride, output_distance};
-    *work = work_bytes;
+    return *work = work_bytes, 0;
   });
 }
 

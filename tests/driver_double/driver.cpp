@@ -4,16 +4,13 @@
 #include "driver_double/driver.hpp"
 
 #include <algorithm>
-#include <set>
 
 using namespace driver_double;
 
-namespace {
-
-constexpr int invalid_value = 1, out_of_memory = 2;
+namespace driver_double {
 
 /// Checks a launch and copies its arguments, as the driver does at the call. The result queues it on a stream.
-std::function<void(void*)> prepare_launch(void* handle, const LaunchShape& shape, void** given) {
+Enqueue prepare_launch(void* handle, const LaunchShape& shape, void** given) {
   const std::shared_ptr<Function> function = find_function(handle);
   const auto [grid, block, shared_bytes] = shape;
   const unsigned threads = block[0] * block[1] * block[2];
@@ -40,13 +37,26 @@ std::function<void(void*)> prepare_launch(void* handle, const LaunchShape& shape
   };
 }
 
-void enqueue_after_dependencies(const GraphNode& node, void* stream, std::set<const GraphNode*>& queued) {
-  if (!queued.insert(&node).second) return;
-  for (const GraphNode* earlier : node.dependencies) enqueue_after_dependencies(*earlier, stream, queued);
-  node.enqueue(stream);
+/// The memory is checked now, and again whenever the result is called.
+Enqueue prepare_fill(Pointer to, unsigned char value, std::size_t bytes) {
+  device_block(to, bytes);
+  return [=](void* stream) {
+    enqueue(stream, {Command::Kind::fill, bytes},
+            [=, held = device_block(to, bytes)] { std::memset(host(to), value, bytes); });
+  };
 }
 
-}  // namespace
+Enqueue prepare_copy(Pointer to, Pointer from, std::size_t bytes) {
+  device_block(to, bytes);
+  return [=](void* stream) {
+    enqueue(stream, {Command::Kind::copy, 2 * bytes},
+            [=, held = std::pair(device_block(to, bytes), device_block(from, bytes))] {
+              std::memcpy(host(to), host(from), bytes);
+            });
+  };
+}
+
+}  // namespace driver_double
 
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
@@ -72,7 +82,17 @@ std::size_t double_live_objects() {
 }
 
 long double_graph_launches() { return state().graph_launches; }
+long double_graph_updates() { return state().graph_updates; }
 long double_products() { return state().products; }
+long double_waits() { return state().waits; }
+/// The kernels, library calls, memsets and copies within the device that were in no graph.
+long double_plain_commands() { return state().plain_commands; }
+
+std::size_t double_pinned_bytes() {
+  std::size_t bytes = 0;
+  for (const auto& [pointer, block] : state().blocks) bytes += block->pinned ? block->bytes : 0;
+  return bytes;
+}
 
 int cuInit(unsigned flags) { return flags != 0 ? 1 : setting("DOUBLE_INIT_STATUS", 0); }
 int cuDriverGetVersion(int* version) { return *version = setting("DOUBLE_DRIVER_VERSION", 13000), 0; }
@@ -146,14 +166,24 @@ int cuPointerGetAttributes(unsigned count, int* attributes, void** answers, Poin
   const std::map<int, int> known{{cuda::pointer_memory_type, !block          ? 0
                                                              : block->pinned ? 1
                                                                              : cuda::memory_type_device},
-                                 {cuda::pointer_is_managed, 0},
+                                 {cuda::pointer_is_managed, block && block->managed ? 1 : 0},
                                  {cuda::pointer_device_ordinal, block ? block->device : 0}};
-  for (unsigned k = 0; k != count; ++k) *static_cast<int*>(answers[k]) = known.at(attributes[k]);
+  for (unsigned k = 0; k != count; ++k) {
+    if (attributes[k] != cuda::pointer_context) {
+      *static_cast<int*>(answers[k]) = known.at(attributes[k]);
+    } else {
+      *static_cast<void**>(answers[k]) =
+          block ? &state().contexts.at(static_cast<std::size_t>(block->device)) : nullptr;
+    }
+  }
   return 0;
 }
 
 int cuMemAlloc_v2(Pointer* pointer, std::size_t bytes) {
   return api(in_context, [&] { return has_room_for(bytes) ? (*pointer = allocate(bytes, false), 0) : out_of_memory; });
+}
+int cuMemAllocManaged(Pointer* pointer, std::size_t bytes, unsigned /*flags*/) {
+  return api(in_context, [&] { state().blocks.at(*pointer = allocate(bytes, false))->managed = true; });
 }
 int cuMemAllocHost_v2(void** pointer, std::size_t bytes) {
   return api(in_context, [&] { *pointer = host(allocate(bytes, true)); });
@@ -177,19 +207,15 @@ int cuMemcpyHtoDAsync_v2(Pointer to, const void* from, std::size_t bytes, void* 
 /// To pageable memory, the driver returns only when the copy is done.
 int cuMemcpyDtoHAsync_v2(void* to, Pointer from, std::size_t bytes, void* stream) {
   return api(in_context, [&] {
+    const auto target = block_at(reinterpret_cast<Pointer>(to), bytes);
     enqueue(stream, {Command::Kind::download, bytes},
-            [=, held = device_block(from, bytes)] { std::memcpy(to, host(from), bytes); });
-    if (!block_at(reinterpret_cast<Pointer>(to), bytes)) find_stream(stream)->wait();
+            [=, held = std::pair(target, device_block(from, bytes))] { std::memcpy(to, host(from), bytes); });
+    if (!target) ++state().waits, find_stream(stream)->wait();
   });
 }
 
 int cuMemcpyDtoDAsync_v2(Pointer to, Pointer from, std::size_t bytes, void* stream) {
-  return api(in_context, [&] {
-    enqueue(stream, {Command::Kind::copy, 2 * bytes},
-            [=, held = std::pair(device_block(to, bytes), device_block(from, bytes))] {
-              std::memcpy(host(to), host(from), bytes);
-            });
-  });
+  return api(in_context, [&] { prepare_copy(to, from, bytes)(stream); });
 }
 
 /// The first two GPUs can reach each other, and no others can.
@@ -200,26 +226,30 @@ int cuDeviceCanAccessPeer(int* can_access, int device, int peer) {
 int cuCtxEnablePeerAccess(void* peer, unsigned /*flags*/) {
   return api(in_context, [&] {
     if (current_device() + device_of(peer) != 1) violation("access was enabled to a GPU that is no peer");
+    if (const int status = setting("DOUBLE_PEER_STATUS", 0); status != 0) return status;
     return state().peers.insert({current_device(), device_of(peer)}).second ? 0 : 704;
   });
 }
 
+int cuCtxDisablePeerAccess(void* peer) {
+  return api(in_context, [&] { return state().peers.erase({current_device(), device_of(peer)}) == 1 ? 0 : 705; });
+}
+
+/// With DOUBLE_PEER_LOSES, a copy that goes straight over the bus is lost in silence, as behind some IOMMUs.
 int cuMemcpyPeerAsync(Pointer to, void* to_context, Pointer from, void* from_context, std::size_t bytes, void* stream) {
   return api(in_context, [&] {
     const auto source = block_at(from, bytes);
     if (!source || source->pinned || source->device != device_of(from_context) ||
         device_of(to_context) != current_device())
       violation("a peer copy names the wrong context");
+    if (setting("DOUBLE_PEER_LOSES", 0) != 0 && state().peers.contains({current_device(), source->device})) return;
     enqueue(stream, {Command::Kind::copy, 2 * bytes},
             [=, held = std::pair(source, device_block(to, bytes))] { std::memcpy(host(to), host(from), bytes); });
   });
 }
 
 int cuMemsetD8Async(Pointer to, unsigned char value, std::size_t bytes, void* stream) {
-  return api(in_context, [&] {
-    enqueue(stream, {Command::Kind::fill, bytes},
-            [=, held = device_block(to, bytes)] { std::memset(host(to), value, bytes); });
-  });
+  return api(in_context, [&] { prepare_fill(to, value, bytes)(stream); });
 }
 
 int cuStreamCreate(void** stream, unsigned /*flags*/) {
@@ -235,12 +265,13 @@ int cuStreamDestroy_v2(void* stream) {
 }
 
 int cuStreamSynchronize(void* stream) {
-  return api(in_context, [&] { find_stream(stream)->wait(); });
+  return api(in_context, [&] { ++state().waits, find_stream(stream)->wait(); });
 }
 
 int cuStreamQuery(void* stream) {
   return api(in_context, [&] {
     const auto queue = find_stream(stream);
+    if (queue->capture) violation("a stream was queried that is capturing");
     const bool idle = queue->work.empty();
     queue->run_up_to(queue->done + (queue->work.size() + 1) / 2);
     return idle ? 0 : 600;
@@ -251,53 +282,6 @@ int cuStreamWaitEvent(void* stream, void* event, unsigned /*flags*/) {
   return api(in_context, [&] {
     if (const Event now = *find(state().events, event); now.stream)
       find_stream(stream)->work.emplace_back([now] { now.stream->run_up_to(now.count); });
-  });
-}
-
-int cuStreamBeginCapture_v2(void* /*stream*/, int /*mode*/) {
-  violation("a stream captures, so any other thread's cuCtxSynchronize would fail, and spoil the capture");
-}
-
-int cuGraphCreate(void** graph, unsigned /*flags*/) {
-  return api(in_context, [&] { *graph = add(state().graphs, {}); });
-}
-
-int cuGraphAddKernelNode_v2(void** node, void* graph, void* const* dependencies, std::size_t count,
-                            const weft::detail::cuda::KernelNode* launch) {
-  return api(in_context, [&] {
-    auto& nodes = find(state().graphs, graph)->nodes;
-    GraphNode added{
-        prepare_launch(launch->function, {launch->grid, launch->block, launch->shared_bytes}, launch->arguments), {}};
-    for (void* const earlier : std::span(dependencies, count)) {
-      if (std::ranges::none_of(nodes, [&](const auto& known) { return known.get() == earlier; }))
-        violation("a node depends on one that is not in its graph");
-      added.dependencies.push_back(static_cast<const GraphNode*>(earlier));
-    }
-    *node = nodes.emplace_back(std::make_shared<GraphNode>(std::move(added))).get();
-  });
-}
-
-int cuGraphInstantiateWithFlags(void** runnable, void* graph, unsigned long long /*flags*/) {
-  return api(in_context, [&] {
-    if (!has_room_for(object_bytes)) return out_of_memory;
-    return *runnable = add(state().graphs, {find(state().graphs, graph)->nodes, true}), 0;
-  });
-}
-int cuGraphDestroy(void* graph) {
-  return api(cleanup, [&] { remove(state().graphs, graph); });
-}
-int cuGraphExecDestroy(void* runnable) { return cuGraphDestroy(runnable); }
-
-/// The nodes run last first, as far as their dependencies allow.
-int cuGraphLaunch(void* runnable, void* stream) {
-  return api(in_context, [&] {
-    const std::shared_ptr<Graph> graph = find(state().graphs, runnable);
-    if (!graph->is_instantiated) violation("a graph was launched that is not instantiated");
-    std::set<const GraphNode*> queued;
-    enqueue_graph(stream, [&] {
-      for (auto node = graph->nodes.rbegin(); node != graph->nodes.rend(); ++node)
-        enqueue_after_dependencies(**node, stream, queued);
-    });
   });
 }
 
@@ -312,8 +296,17 @@ int cuEventRecord(void* event, void* stream) {
   return api(in_context, [&] { *find(state().events, event) = {find_stream(stream), find_stream(stream)->end()}; });
 }
 
+/// No time passes while the host looks.
+int cuEventQuery(void* event) {
+  return api(in_context, [&] {
+    const Event now = *find(state().events, event);
+    return !now.stream || now.stream->done >= now.count ? 0 : 600;
+  });
+}
+
 int cuEventSynchronize(void* event) {
   return api(in_context, [&] {
+    ++state().waits;
     if (const Event now = *find(state().events, event); now.stream) now.stream->wait_up_to(now.count);
   });
 }

@@ -20,7 +20,10 @@ namespace driver_double {
 using weft::detail::environment;
 using Pointer = unsigned long long;
 
+struct Graph;
+
 struct Stream {
+  std::shared_ptr<Graph> capture;  // what has been captured so far, if it is capturing
   std::deque<std::function<void()>> work;
   std::size_t done = 0;
 
@@ -36,6 +39,7 @@ struct Stream {
 
   /// Every call that blocks the host goes through here.
   void wait_up_to(std::size_t count) {
+    if (capture) violation("the host waited for a stream that is capturing");
     if (done >= count) return;
     run_up_to(count);
     hardware.executor().waited(work.size());
@@ -45,14 +49,24 @@ struct Stream {
   [[nodiscard]] std::size_t end() const { return done + work.size(); }
 };
 
+/// Puts a command on a stream, after checking that its memory is still there.
+using Enqueue = std::function<void(void* stream)>;
+
 struct GraphNode {
-  std::function<void(void* stream)> enqueue;
-  std::vector<const GraphNode*> dependencies;
+  enum class Kind { kernel, memset, memcpy, child, allocation };
+
+  Kind kind;
+  Enqueue enqueue;
+  std::size_t bytes = 0;                       // of a memset
+  std::vector<std::size_t> dependencies = {};  // by their numbers
+  /// Its address is the node's handle, and it ends with the graph that the node was added to.
+  std::weak_ptr<char> handle = {};
 };
 
 struct Graph {
-  std::vector<std::shared_ptr<GraphNode>> nodes;
+  std::vector<GraphNode> nodes;
   bool is_instantiated = false;
+  std::vector<std::shared_ptr<char>> handles = {};  // An executable graph has none of its own.
 };
 
 struct FftPlan {
@@ -63,6 +77,8 @@ struct FftPlan {
 
 struct BlasHandle {
   void* stream = nullptr;
+  Pointer workspace = 0;
+  int math_mode = 0;
 };
 
 struct Event {
@@ -74,6 +90,7 @@ struct Block {
   std::size_t bytes;
   bool pinned;
   int device;
+  bool managed = false;
 };
 
 // Queued work holds a reference to each block that it uses.
@@ -91,7 +108,7 @@ struct State {
   std::map<void*, std::shared_ptr<Graph>> graphs;
   std::map<void*, std::shared_ptr<BlasHandle>> blas_handles;
   std::map<int, FftPlan> fft_plans;
-  long graph_launches = 0, products = 0;
+  long graph_launches = 0, graph_updates = 0, products = 0, waits = 0, plain_commands = 0;
   std::map<Pointer, std::shared_ptr<Block>> blocks;
   const std::shared_ptr<Stream> legacy_stream = std::make_shared<Stream>();
   std::array<char, 8> contexts{};       // the address of each is the primary context of the device with its number
@@ -128,6 +145,11 @@ inline int setting(const char* name, int otherwise) {
 inline std::vector<int> capabilities() {
   std::istringstream list(environment("DOUBLE_CAPABILITY").value_or("90"));
   return {std::istream_iterator<int>(list), std::istream_iterator<int>()};
+}
+
+/// cuBLAS and cuFFT load anywhere, but have dropped the GPUs below the capability that DOUBLE_LIBRARIES_FROM gives.
+inline bool libraries_serve_device() {
+  return capabilities().at(static_cast<std::size_t>(current_device())) >= setting("DOUBLE_LIBRARIES_FROM", 0);
 }
 
 inline void* host(Pointer pointer) { return reinterpret_cast<void*>(pointer); }  // NOLINT(performance-no-int-to-ptr)
@@ -240,7 +262,11 @@ inline void release(Pointer pointer, bool pinned) {
 
 /// Everything that takes a GPU's time is queued here, so that the Executor sees it.
 inline void enqueue(void* stream, Command command, std::function<void()> effect) {
+  if (find_stream(stream)->capture)
+    violation("a capture took in work whose memory may be reused before it is replayed");
   command.in_graph = state().is_launching_graph;
+  const bool is_transfer = command.kind == Command::Kind::upload || command.kind == Command::Kind::download;
+  state().plain_commands += command.in_graph || is_transfer || command.kind == Command::Kind::graph ? 0 : 1;
   find_stream(stream)->work.emplace_back(
       [command = std::move(command), effect = std::move(effect)] { hardware.executor().run(command, effect); });
 }

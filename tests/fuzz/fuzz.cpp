@@ -84,9 +84,8 @@ struct Outcome {
 Outcome outcome(const weft::Device& device, const NodeList& roots, const weft::Options& options) try {
   std::vector<Bits> words;
   for (const ArrayRef& array : launch_arrays(place_of(device), options, roots, true)) {
-    await_array(*array);
+    const HostFields fields = download_arrays({&array, 1}, Ownership::shared).front();
     words.insert(words.end(), array->extents.begin(), array->extents.end());
-    const auto fields = download_fields(*array, false);
     for (std::size_t field = 0; field != fields.size(); ++field) {
       const ScalarType type = array->types[field];
       for (std::int64_t k = 0; k != array->size(); ++k) {

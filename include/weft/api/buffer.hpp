@@ -60,10 +60,8 @@ E extents_from_values(const ArrayExtents& values) {
 }
 
 template <class T, class E>
-Array<T, E> to_host(const DeviceArray& array, bool sole_owner) {
-  await_array(array);
+Array<T, E> to_host(const DeviceArray& array, const HostFields& fields) {
   const E shape = extents_from_values<E>(array.extents);
-  const SmallVector<std::shared_ptr<std::byte>> fields = download_fields(array, sole_owner);
   if constexpr (Scalar<T>) {
     return {Adopt{}, shape, {fields[0], reinterpret_cast<T*>(fields[0].get())}};
   } else {
@@ -78,6 +76,11 @@ Array<T, E> to_host(const DeviceArray& array, bool sole_owner) {
     }
     return result;
   }
+}
+
+template <class T, class E>
+Array<T, E> copy_to_host(const ArrayRef& array) {
+  return to_host<T, E>(*array, download_arrays({&array, 1}, Ownership::shared).front());
 }
 
 }  // namespace detail
@@ -237,7 +240,7 @@ void release(B&& buffer WEFT_NEEDS_LIVE) {
 template <detail::AnyHandle B>
 [[nodiscard]] Array<typename B::value_type, typename B::extents_type> download(const B& buffer WEFT_NEEDS_LIVE) {
   static_assert(!detail::AnyPending<B>, WEFT_PENDING_UNREADABLE);
-  return detail::to_host<typename B::value_type, typename B::extents_type>(*buffer.weft_array(), false);
+  return detail::copy_to_host<typename B::value_type, typename B::extents_type>(buffer.weft_array());
 }
 
 }  // namespace weft::inline WEFT_ABI

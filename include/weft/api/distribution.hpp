@@ -35,7 +35,7 @@ template <detail::Destination W, std::ranges::input_range R, detail::ShapeLike..
 template <class T, class E, class Limit>
 [[nodiscard]] Array<T, Dims<E::rank()>> download_shard(const Buffer<T, E, Limit>& buffer WEFT_NEEDS_LIVE) {
   static_assert(E::rank() != 0, "weft: a shard is some rows of an array, so it needs at least one axis.");
-  return detail::to_host<T, Dims<E::rank()>>(*detail::own_shard_of(buffer.weft_array()), false);
+  return detail::copy_to_host<T, Dims<E::rank()>>(detail::own_shard_of(buffer.weft_array()));
 }
 
 }  // namespace weft::inline WEFT_ABI

@@ -12,22 +12,28 @@ namespace detail {
 
 /// These two hand out the results of a launch in order.
 struct AsPending {
-  ArrayRef* result;
+  explicit AsPending(ArrayRefs& results) : result(results.data()) {}
 
   template <class T, class E>
   Pending<Buffer<T, E>> next() {
     return {Adopt{}, std::move(*result++)};
   }
+
+  ArrayRef* result;
 };
 
 struct AsArray {
-  ArrayRef* result;
+  explicit AsArray(ArrayRefs& all) : results(all), fields(download_arrays(all, Ownership::sole)) {}
 
   template <class T, class E>
   Array<T, E> next() {
-    const ArrayRef array = std::move(*result++);
-    return to_host<T, E>(*array, true);
+    const ArrayRef array = std::move(results[taken]);
+    return to_host<T, E>(*array, HostFields(std::move(fields[taken++])));
   }
+
+  ArrayRefs& results;
+  SmallVector<HostFields, 1> fields;
+  std::size_t taken = 0;
 };
 
 /// One program gives one result, and several give a tuple.
@@ -37,7 +43,7 @@ using Together = std::conditional_t<sizeof...(S) == 1, std::tuple_element_t<0, s
 
 template <class Make, class S>
 auto deliver(ArrayRefs results, const Lengths& lengths = {}) {
-  return assemble<S>(Make{results.data()}, lengths);
+  return assemble<S>(Make(results), lengths);
 }
 
 template <Arrays... S>

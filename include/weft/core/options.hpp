@@ -12,6 +12,8 @@ struct Options {
   bool fuse = true;
   /// Threads in a block of a GPU's elementwise kernels, from 1 to 1024; or 0, for weft's choice.
   int block_size = 0;
+  /// Allows contraction into fused multiply-adds, and nothing else of `fast_math`.
+  bool contract = false;
 };
 
 }  // namespace weft::inline WEFT_ABI

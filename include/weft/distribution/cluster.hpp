@@ -17,8 +17,6 @@ struct SentTotals {
   std::atomic<std::uint64_t> bytes{0}, messages{0};
 };
 
-using HostFields = SmallVector<std::shared_ptr<std::byte>>;
-
 inline Slice slice_at(const DeviceArray& array, std::size_t field, std::int64_t position) {
   const Slice& first = array.fields[field];
   return {first.memory, first.offset + static_cast<std::size_t>(position * size_of(array.types[field]))};
@@ -87,7 +85,7 @@ class Cluster {
   /// Each field of a stored array, whole, on the host of every rank.
   [[nodiscard]] HostFields collect(const Fields& fields, const Layout& layout,
                                    const SmallVector<ArrayRef>& parts) const {
-    if (layout.is_whole() && parts.front()) return download_fields(*parts.front(), false);
+    if (layout.is_whole() && parts.front()) return download_arrays({parts.data(), 1}, Ownership::shared).front();
     HostFields all;
     for (const ScalarType type : fields) {
       std::shared_ptr<std::byte> bytes = host_room(layout.size() * size_of(type));

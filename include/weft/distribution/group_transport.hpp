@@ -73,9 +73,9 @@ class GroupTransport final : public Transport {
       return to.stream->upload(message.target, host_pointer(address_of(message.source)), message.bytes);
     if (receiver.is_host)
       return from.stream->download(host_pointer(address_of(message.target)), message.source, message.bytes);
-    if (sender.info.kind == DeviceKind::cuda && receiver.info.kind == DeviceKind::cuda) {
+    if (Queue& queue = to.stream->queue();
+        sender.info.kind == DeviceKind::cuda && queue.has_peer(from.stream->queue())) {
       from.stream->settle(message.source);
-      Queue& queue = to.stream->queue();
       if (!copies.queues.contains(&queue)) copies.queues.push_back(&queue);
       return to.stream->write(message.target, [&] {
         queue.copy_from_peer(address_of(message.target), address_of(message.source), message.bytes,

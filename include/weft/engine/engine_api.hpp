@@ -122,8 +122,15 @@ WEFT_API ArrayRef own_shard_of(const ArrayRef& array);
 WEFT_API void note_dropped(const DeviceArray& array) noexcept;
 /// Waits until an array has been computed, and throws if that failed.
 WEFT_API void await_array(const DeviceArray& array);
-/// Each field on the host. With `sole_owner`, host memory that only `array` holds is handed over instead of copied.
-WEFT_API SmallVector<std::shared_ptr<std::byte>> download_fields(const DeviceArray& array, bool sole_owner);
+
+enum class Ownership : std::uint8_t {
+  shared,
+  sole,  // Nobody will use the arrays again, so host memory that only they hold is handed over instead of copied.
+};
+
+/// Each field of each array on the host, in one round trip. The arrays come from one launch, and if that failed, it
+/// throws.
+WEFT_API SmallVector<HostFields, 1> download_arrays(std::span<const ArrayRef> arrays, Ownership ownership);
 
 }  // namespace weft::inline WEFT_ABI::detail
 

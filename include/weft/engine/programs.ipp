@@ -97,7 +97,6 @@ WEFT_API ArrayRefs call_program(const Place& place, const CompiledProgram& progr
     throw_error<DeviceError>("a program compiled for {} cannot run on a stream of {}{}", info_of(*program.device).name,
                              info_of(*place.device).name, place.device->why_apart_from(*program.device));
   Invocation invocation(place.device, *place.stream);
-  invocation.bindings.recurring = true;
   for (const DeviceArray* array : program.dependences) invocation.add_dependence(*array);
   // The function may use nothing of an argument but its extents.
   for (const Arguments::Array& argument : arguments.arrays) {
@@ -135,31 +134,45 @@ WEFT_API void note_dropped(const DeviceArray& array) noexcept {
 }
 
 WEFT_API void await_array(const DeviceArray& array) try {
+  // The record comes after the array in its stream, so one wait serves for both.
+  if (array.status) throw_if_faulted(*array.status, channel_of(array));
   array.ready.queue->finish(array.ready.command);
-  if (!array.status) return;
-  throw_if_faulted(*array.status, channel_of(array));
-  array.status->clean = true;
+  if (array.status) array.status->clean = true;
 } catch (const std::bad_alloc&) {
   throw_host_is_full();
 }
 
-WEFT_API SmallVector<std::shared_ptr<std::byte>> download_fields(const DeviceArray& array, bool sole_owner) {
-  if (array.shards) return array.device->backend->distributor()->download(array);
-  const Channel channel = channel_of(array);
-  SmallVector<std::shared_ptr<std::byte>> fields;
-  for (const Slice& slice : array.fields) {
-    slice.memory->require_readable();
-    const std::size_t bytes = array.bytes(fields.size());
-    if (sole_owner && array.device->platform->is_host && is_exclusive(slice) && bytes > slice.memory->capacity() / 2) {
-      slice.memory->hand_over();
-      fields.push_back({slice.memory, host_pointer(address_of(slice))});
-    } else {
-      std::byte* const copy = new (std::nothrow) std::byte[bytes];
-      if (copy == nullptr) throw_error<OutOfMemory>("the host has no room for an array of {} bytes", bytes);
-      channel.download(fields.push_back({copy, std::default_delete<std::byte[]>()}).get(), slice, bytes);
+WEFT_API SmallVector<HostFields, 1> download_arrays(std::span<const ArrayRef> arrays, Ownership ownership) try {
+  SmallVector<HostFields, 1> all;
+  if (arrays.empty()) return all;
+  const Channel channel = channel_of(*arrays.front());
+  SmallVector<Channel::Read, 4> reads;
+  SmallVector<FaultStatus*, 1> statuses;
+  for (const ArrayRef& array : arrays) {
+    const bool is_host = array->device->platform->is_host;
+    // A failed launch may have left elements unwritten, and a device that checks accesses would report that instead.
+    if (array->shards || is_host || channel.queue().checks_accesses()) await_array(*array);
+    if (array->status && !statuses.contains(array->status.get())) statuses.push_back(array->status.get());
+    HostFields& fields =
+        all.push_back(array->shards ? array->device->backend->distributor()->download(*array) : HostFields());
+    for (const Slice& slice : array->fields) {
+      slice.memory->require_readable();
+      const std::size_t bytes = array->bytes(fields.size());
+      if (ownership == Ownership::sole && is_host && is_exclusive(slice) && bytes > slice.memory->capacity() / 2) {
+        slice.memory->hand_over();
+        fields.push_back({slice.memory, host_pointer(address_of(slice))});
+      } else {
+        std::byte* const copy = new (std::nothrow) std::byte[bytes];
+        if (copy == nullptr) throw_error<OutOfMemory>("the host has no room for an array of {} bytes", bytes);
+        reads.push_back({fields.push_back({copy, std::default_delete<std::byte[]>()}).get(), &slice, bytes});
+      }
     }
   }
-  return fields;
+  read_unless_faulted(channel, std::move(reads), statuses);
+  for (FaultStatus* const status : statuses) status->clean = true;
+  return all;
+} catch (const std::bad_alloc&) {
+  throw_host_is_full();
 }
 
 WEFT_API ArrayRef upload_own_shard(const Place& place, FunctionRef<ArrayRef(const Place&)> upload) {

@@ -136,6 +136,7 @@ WEFT_API ArrayRef wrap_array(const Place& place, ForeignMemory memory, ScalarTyp
                              format_shape(extents), name_of(type));
   }
   if (bytes != 0) require_reachable(platform, address, bytes);
+  if (bytes != 0 && platform.is_host) cuda::await_default_stream_of(address);
   if (memory.producer == ForeignMemory::Producer::cuda_default_stream)
     platform.follow_foreign_default(place.stream->queue());
   const Slice slice{std::make_shared<Allocation>(address, std::move(memory.owner), memory.mutability)};

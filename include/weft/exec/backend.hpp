@@ -37,10 +37,9 @@ class StreamState : public Channel {
   }
   static constexpr std::size_t counter_bytes = counter_count * sizeof(std::uint32_t);
 
-  /// Memory for a kernel's result. One that is large beside the margin has that much room on either side of it.
-  [[nodiscard]] Slice allocate_result(std::size_t bytes) const {
-    const std::size_t room = margin_ <= bytes / margins_per_array ? margin_ : 0;
-    return {allocate(bytes + 2 * room).memory, room};
+  /// The room that a kernel's result gets on either side of it. Only one that is large beside the margin gets any.
+  [[nodiscard]] std::size_t margin_for(std::size_t bytes) const {
+    return margin_ <= bytes / margins_per_array ? margin_ : 0;
   }
 
   /// Asks for `room` around later arrays of about `bytes`, into which a rank can receive their halos.
@@ -63,7 +62,6 @@ struct Bindings {
   SmallVector<Slices, 4> sources = {};
   SmallVector<std::shared_ptr<FaultStatus>> statuses = {};  // of sources that may yet turn out to have failed
   const std::shared_ptr<DeviceState>* device = nullptr;
-  bool recurring = false;                                          // the same launches are likely to come again
   SmallVector<std::shared_ptr<distribution::Shards>> shards = {};  // of the sources that have no slices
 };
 
@@ -72,13 +70,24 @@ struct DeferredFault {
   std::exception_ptr error;
 };
 
+/// Brings `reads` to the host, and with them the records of `statuses`, in one round trip. Throws the first fault that
+/// those have, and then what was read is meaningless.
+inline void read_unless_faulted(const Channel& channel, SmallVector<Channel::Read, 4> reads,
+                                std::span<FaultStatus* const> statuses) {
+  SmallVector<FaultRecord, 1> records(statuses.size());
+  for (std::size_t k = 0; k != statuses.size(); ++k) {
+    if (statuses[k]->failure) std::rethrow_exception(statuses[k]->failure);
+    if (!statuses[k]->clean) reads.push_back({records[k].data(), &statuses[k]->record, sizeof(FaultRecord)});
+  }
+  channel.download(reads);
+  for (const FaultRecord& record : records) {
+    if (record[0] != 0) throw_fault(record);
+  }
+}
+
 /// Throws the fault in `status`, if there is one. Waits for the kernels that may write it.
 inline void throw_if_faulted(FaultStatus& status, const Channel& channel) {
-  if (status.failure) std::rethrow_exception(status.failure);
-  if (status.clean) return;
-  FaultRecord record{};
-  channel.download(record.data(), status.record, sizeof record);
-  if (record[0] != 0) throw_fault(record);
+  read_unless_faulted(channel, {}, std::array{&status});
 }
 
 class Executable {
@@ -117,7 +126,8 @@ class Backend {
     if (kernel.parameters.size() > max_parameters)
       throw_error<LimitError>("a kernel needs {} arrays and values, which is past the limit of {}",
                               kernel.parameters.size(), max_parameters);
-    LoadedKernel loaded{kernel.parameters, driver->compile(kernel, options), kernel.title.value_or(kernel.name)};
+    LoadedKernel loaded{kernel.parameters, driver->compile(kernel, options), kernel.title.value_or(kernel.name),
+                        fresh_serial()};
     ++kernels_compiled;
     return loaded;
   }

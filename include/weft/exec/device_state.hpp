@@ -10,12 +10,16 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-inline Bits options_key(const Options& options) {
+/// Equal for two sets of options that give a Work the same kernels.
+inline Bits kernel_key(const Options& options) {
   if (options.block_size < 0 || options.block_size > max_block_size)
     throw_error<LimitError>("a block of {} threads is outside the range from 1 to {}", options.block_size,
                             max_block_size);
-  return to_bits(options.fast_math) | to_bits(options.fuse) << 1 | to_bits(options.block_size) << 2;
+  return to_bits(options.fast_math) | to_bits(options.contract) << 1 | to_bits(options.block_size) << 2;
 }
+
+/// Equal for two sets of options that give a program the same plan and the same kernels.
+inline Bits options_key(const Options& options) { return kernel_key(options) << 1 | to_bits(options.fuse); }
 
 class DeviceState {
  public:

@@ -22,7 +22,7 @@ class Distributor {
   using Array = std::shared_ptr<const DeviceArray>;
 
   /// Each field of the whole array, on the host of every rank.
-  virtual SmallVector<std::shared_ptr<std::byte>> download(const DeviceArray& array) = 0;
+  virtual HostFields download(const DeviceArray& array) = 0;
   /// Joins what `upload` puts on each rank's own device into one array.
   virtual Array upload_shard(const Place& place, FunctionRef<Array(const Place&)> upload) = 0;
   virtual Array allocate(const Place& place, const Fields& fields, const ArrayExtents& extents) = 0;

@@ -10,6 +10,12 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+/// A number that no other module or family of kernels in the process has. It is never 0.
+WEFT_PROCESS_WIDE inline std::uint64_t fresh_serial() {
+  static std::atomic<std::uint64_t> last{0};
+  return ++last;
+}
+
 /// A compiled kernel.
 class Module {
  public:
@@ -17,23 +23,57 @@ class Module {
   /// One value for each parameter. They are copied before this returns.
   virtual void launch(Queue& queue, std::int64_t blocks, std::span<Bits> values) const = 0;
 
-  /// No other module of the process has this number, though one may come to have this address. It is never 0.
-  const std::uint64_t serial = ++modules_made;
-
- private:
-  WEFT_PROCESS_WIDE static inline std::atomic<std::uint64_t> modules_made{0};
+  /// It tells this module from a later one at the same address.
+  const std::uint64_t serial = fresh_serial();
 };
 
 struct LoadedKernel {
   SmallVector<Parameter> parameters;
   std::shared_ptr<const Module> module;
   std::string name;
+  /// The variants of one Work share this serial, and live equally long. One can take another's place in a graph.
+  std::uint64_t family = 0;
 };
 
-struct ReadyLaunch {
-  const Module* module;
-  std::int64_t blocks;
-  SmallVector<Bits, 16> values;
+class KernelDriver;
+
+/// One thing that a run puts on its stream.
+struct Command {
+  enum class Kind : std::uint8_t {
+    kernel,   // Its words are the values of the parameters.
+    zero,     // Its words are the number of bytes, and their address.
+    copy,     // Its words are the number of bytes, the address of the target and that of the source.
+    library,  // Equal words give equal work.
+  };
+  using LibraryCall = void (*)(const KernelDriver& driver, void* native_stream, std::span<const Bits> words);
+
+  Kind kind;
+  std::uint64_t family = 0;
+  const Module* module = nullptr;
+  std::int64_t blocks = 0;
+  LibraryCall call = nullptr;
+  std::size_t first_word = 0, word_count = 0;
+};
+
+/// Commands that are to run in order.
+struct CommandBatch {
+  SmallVector<Command> commands;
+  SmallVector<Bits> words;
+
+  void add(const Command& command, std::span<const Bits> own_words) {
+    commands.push_back(command).first_word = words.size();
+    commands.back().word_count = own_words.size();
+    words.append(own_words);
+  }
+
+  [[nodiscard]] std::span<Bits> words_of(const Command& command) {
+    return {words.data() + command.first_word, command.word_count};
+  }
+
+  void clear() {
+    commands.clear();
+    words.clear();
+  }
 };
 
 namespace cuda {
@@ -54,10 +94,19 @@ class KernelDriver {
     return {};
   }
 
-  /// Whether `replay` can be quicker than launching each.
+  /// Whether `replay` can be quicker than to issue each command.
   [[nodiscard]] virtual bool replays() const { return false; }
-  virtual void replay(Queue& queue, std::span<ReadyLaunch> launches) const {
-    for (ReadyLaunch& launch : launches) launch.module->launch(queue, launch.blocks, launch.values);
+  virtual void replay(Queue& queue, CommandBatch& batch) const {
+    for (const Command& command : batch.commands) issue(queue, command, batch.words_of(command));
+  }
+
+  void issue(Queue& queue, const Command& command, std::span<Bits> words) const {
+    switch (command.kind) {
+      case Command::Kind::kernel: return command.module->launch(queue, command.blocks, words);
+      case Command::Kind::zero: return queue.zero(words[1], words[0]);
+      case Command::Kind::copy: return queue.copy(words[1], words[2], words[0]);
+      case Command::Kind::library: return command.call(*this, queue.native(), words);
+    }
   }
 
   /// Null if there is no cuBLAS; and then `bind_blas` is not called.

@@ -28,8 +28,8 @@ class KernelFamily {
   KernelFamily(std::shared_ptr<const Work> work, const Target& target, const Options& options)
       : selector(std::move(work), target), options_(options) {}
 
-  /// The analysis of a launch costs more than all else that the host does for it, so the last choice is kept. It serves
-  /// again while the integer arguments and the alignment of the arrays stay as they were.
+  /// The analysis of a launch costs more than all else that the host does for it, so the last few choices are kept. One
+  /// serves again while the integer arguments and the alignment of the arrays stay as they were.
   Choice choose(const Call& call) {
     SmallVector<Bits, 16> signature{static_cast<Bits>(call.rounds_left)};
     const Fields& types = selector.traits().work.arguments;
@@ -40,12 +40,14 @@ class KernelFamily {
     for (const Bits address : call.outputs) signature.push_back(address % allocation_granule);
 
     const std::scoped_lock lock(choosing_);
-    if (signature != last_signature_) {
-      Selection selection = selector.select(call);
-      last_choice_ = {member_for(std::move(selection.variant)), selection.launch};
-      last_signature_ = std::move(signature);
-    }
-    return last_choice_;
+    if (const Remembered* const known =
+            recent_.find_if([&](const Remembered& one) { return one.signature == signature; }))
+      return known->choice;
+    Selection selection = selector.select(call);
+    const Choice choice{member_for(std::move(selection.variant)), selection.launch};
+    if (recent_.size() != max_recent) recent_.push_back({});
+    recent_[choices_made_++ % max_recent] = {std::move(signature), choice};
+    return choice;
   }
 
   /// Compiles a member the first time that it is asked for.
@@ -56,6 +58,7 @@ class KernelFamily {
     LoadedKernel compiled = is_supplied ? LoadedKernel() : backend.load(selector.build(member.variant), options_);
     const std::scoped_lock lock(choosing_);
     if (!is_supplied) member.kernel = std::move(compiled);
+    if (!member.is_in_use) member.kernel.family = serial_;
     if (!member.is_in_use.exchange(true) && is_supplied) ++backend.kernels_compiled;
     return member.kernel;
   }
@@ -70,6 +73,14 @@ class KernelFamily {
   const ScheduleSelector selector;
 
  private:
+  /// The layers of a network share their Works, and call each with a few sizes in turn.
+  static constexpr std::size_t max_recent = 8;
+
+  struct Remembered {
+    SmallVector<Bits, 16> signature;
+    Choice choice;
+  };
+
   Member* member_for(Variant variant) {
     for (const std::shared_ptr<Member>& member : members_) {
       if (member->variant == variant) return member.get();
@@ -81,8 +92,9 @@ class KernelFamily {
   Mutex choosing_;
   WorkLock compiling_;
   SmallVector<std::shared_ptr<Member>> members_;
-  SmallVector<Bits, 16> last_signature_;
-  Choice last_choice_;
+  SmallVector<Remembered> recent_;
+  std::size_t choices_made_ = 0;
+  std::uint64_t serial_ = fresh_serial();
 };
 
 /// Those of a plan, by Work.

@@ -13,7 +13,7 @@ struct LibraryCall {
   Launcher& launcher;
   std::span<const Bits> parameters;
   const LaunchMemory& memory;
-  void* reservation;  // what `reserve` gave, if that was called
+  const std::shared_ptr<void>& lease;  // what `reserve` gave, if that was called
 };
 
 /// Routines are constants that live as long as the process.
@@ -25,7 +25,8 @@ class LibraryRoutine {
                                                 std::span<const Bits> parameters) const = 0;
 
   /// Takes hold of whatever a call needs, without waiting for it. Returns false if the call cannot be made now.
-  virtual bool reserve(const KernelDriver& /*driver*/, StreamState& /*stream*/, std::shared_ptr<void>& /*held*/) const {
+  virtual bool reserve(const KernelDriver& /*driver*/, StreamState& /*stream*/,
+                       std::shared_ptr<void>& /*lease*/) const {
     return true;
   }
 

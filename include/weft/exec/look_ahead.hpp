@@ -1,5 +1,5 @@
-// Compiles together the kernels that the first run of a plan is likely to launch. The host's compiler takes much less
-// for one file of many kernels than for a file of each, and several files can go on several cores.
+// Compiles together the kernels that the first run of a plan is likely to launch. They go on all cores, and the
+// host's compiler takes much less for one file of many kernels than for a file of each.
 //
 // A wrong guess costs only time: the run compiles whatever else it turns out to need.
 #pragma once
@@ -51,7 +51,7 @@ class LookAhead final : DryWalker {
 
   /// A loop's later rounds mostly launch what its first does.
   void loop(const LoopStep& step) override {
-    if (begin_round(step, 0)) walk(body_of(step));
+    if (begin_round(step, 0)) finish_round(step);
   }
 
   std::int64_t launch(const KernelCall& call) override {

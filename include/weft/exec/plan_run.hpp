@@ -1,4 +1,4 @@
-// One run of a plan on a device.
+// Runs a plan on a device.
 #pragma once
 
 #include <algorithm>
@@ -10,50 +10,76 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+/// It serves one run at a time, and any number in turn, unless one throws.
 class PlanRun final : PlanWalker {
  public:
-  /// `families` are those of the plan's Works. The run takes the memory of the sources out of `bindings`.
-  PlanRun(const Plan& plan, const KernelFamilies& families, Backend& backend, Bindings& bindings, StreamState& stream)
-      : PlanWalker(plan, bindings.host_values),
-        families_(families),
-        backend_(backend),
-        stream_(stream),
-        device_(bindings.device),
-        launcher_(*backend.driver, stream, bindings.recurring),
-        status_(launcher_.inherit(bindings.statuses, plan.may_fault, backend)) {
-    for (const Id source : plan.sources) {
-      Slot slot = plan.first_slots.at(source);
-      for (Slice& field : bindings.sources[graph_[source].bits])
-        slots_[std::exchange(slot, slot + 1)] = std::move(field);
-    }
+  /// `families` are those of the plan's Works.
+  PlanRun(const Plan& plan, const KernelFamilies& families, Backend& backend, std::span<const Bits> host_values)
+      : PlanWalker(plan, host_values), families_(families), backend_(backend), launcher_(backend) {
+    for (const Id source : plan.sources) source_slots_.push_back(plan.first_slots.at(source));
   }
 
-  void run(std::span<DeviceArray> results) {
+  /// The run takes the memory of the sources out of `bindings`.
+  void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) {
+    if (stream_ != nullptr) walk_again(bindings.host_values);
+    stream_ = &stream;
+    device_ = bindings.device;
+    launcher_.begin(stream);
+    status_ = launcher_.inherit(bindings.statuses, plan_.may_fault);
+    for (std::size_t k = 0; k != source_slots_.size(); ++k) {
+      Slot slot = source_slots_[k];
+      for (Slice& field : bindings.sources[graph_[plan_.sources[k]].bits])
+        slots_[std::exchange(slot, slot + 1)] = std::move(field);
+    }
     walk(plan_.steps);
-    launcher_.flush();
     for (std::size_t k = 0; k != results.size(); ++k) {
       const Id array = plan_.program.results[k];
       results[k].extents = extents(array);
       for (const Slot slot : plan_.slots_of(array)) results[k].fields.push_back(slots_[slot]);
       results[k].status = status_;
     }
+    for (std::size_t slot = 0; slot != slots_.size(); ++slot) slots_[static_cast<Slot>(slot)] = {};
+    launcher_.flush();
+    status_ = nullptr;
   }
 
  private:
-  Slice allocate(std::size_t bytes) override { return stream_.allocate_result(bytes); }
+  /// A loop submits its rounds once they have this many commands.
+  static constexpr std::size_t commands_per_batch = 64;
+
+  Slice allocate(std::size_t bytes) override {
+    const std::size_t margin = stream_->margin_for(bytes);
+    return {launcher_.allocate(bytes + 2 * margin).memory, margin};
+  }
+
   Slice upload(const KernelArguments& words) override {
-    return stream_.upload(words.data(), words.size() * sizeof(Bits));
+    return stream_->upload(words.data(), words.size() * sizeof(Bits));
   }
 
   /// A batch runs in order, so its own hold on memory does not count.
   [[nodiscard]] bool is_unshared(const Slice& slice) const override {
-    return slice.memory->is_ours() && slice.memory.use_count() == 1 + launcher_.holds_on(slice);
+    const long holders = slice.memory.use_count();
+    return slice.memory->is_ours() && (holders == 1 || (holders == 2 && launcher_.holds(slice)));
+  }
+
+  /// Batches end between rounds, so that each is like the last. After an even number, two arrays that take turns as
+  /// the state are back in their places.
+  void loop(const LoopStep& step) override {
+    std::size_t first_command = launcher_.commands_added();
+    bool is_even = true;
+    for (std::int64_t round = 0; begin_round(step, round);) {
+      round = finish_round(step);
+      if (!(is_even = !is_even) || launcher_.commands_added() - first_command < commands_per_batch) continue;
+      launcher_.flush();
+      first_command = launcher_.commands_added();
+    }
   }
 
   std::int64_t launch(const KernelCall& call) override {
     KernelFamily& family = *families_[call.step.work];
     const KernelFamily::Choice choice = family.choose(call.values());
     if (choice.launch.blocks == 0) return choice.launch.rounds;
+    if (!choice.member->is_in_use) launcher_.flush();  // The device can work while the host compiles.
     const LoadedKernel& kernel = family.load(*choice.member, backend_);
     const auto submit = [&] {
       launcher_.launch(kernel, choice.launch, call.arguments, call.memory, status_.get());
@@ -63,33 +89,31 @@ class PlanRun final : PlanWalker {
       submit();
     } else {
       const double seconds = launcher_.time(submit);
-      backend_.time_logs.add(kernel.module->serial, kernel.name, seconds, bytes_moved(call));
+      backend_.time_logs.add(
+          kernel.module->serial, kernel.name, seconds,
+          bytes_moved(call, call.step.counted != no_id ? std::optional(read_count(call)) : std::nullopt));
     }
     return choice.launch.rounds;
   }
 
   bool takes_library(const LibraryRoutine& routine, const KernelArguments& parameters) override {
-    return routine.library_for(*backend_.target(), backend_.driver.get(), parameters) != nullptr &&
-           routine.reserve(*backend_.driver, stream_, reservation_);
+    if (routine.library_for(*backend_.target(), backend_.driver.get(), parameters) == nullptr) return false;
+    lease_ = launcher_.lease();
+    return lease_ || routine.reserve(*backend_.driver, *stream_, lease_);
   }
 
   [[gnu::cold]] void call_library(const LibraryCallStep& step, const KernelArguments& parameters,
                                   const LaunchMemory& memory) override {
-    const std::shared_ptr<void> reservation = std::move(reservation_);
-    const std::int64_t length = integer(step.length);
-    if (length == 0) return;
+    const std::shared_ptr<void> lease = std::move(lease_);
+    if (integer(step.length) == 0) return;
     const LibraryRoutine& routine = *step.use.routine;
-    const auto submit = [&] { routine.run({backend_, stream_, launcher_, parameters, memory, reservation.get()}); };
+    const auto submit = [&] { routine.run({backend_, *stream_, launcher_, parameters, memory, lease}); };
     if (!backend_.time_logs.are_open()) return submit();
     const double seconds = launcher_.time(submit);
-    std::int64_t bytes = 0;
-    for (const Slot slot : step.inputs)
-      bytes += checked_size(extents(plan_.slots[slot].array)) * size_of(plan_.slots[slot].type);
-    for (const Slot slot : step.outputs) bytes += length * size_of(plan_.slots[slot].type);
     // No module has a number as large as an address.
     backend_.time_logs.add(reinterpret_cast<std::uintptr_t>(&routine),
                            routine.library_for(*backend_.target(), backend_.driver.get(), parameters), seconds,
-                           static_cast<std::uint64_t>(bytes));
+                           bytes_moved(step));
   }
 
   [[gnu::cold]] void call(const CallStep& step, const Slots& dying) override {
@@ -105,7 +129,7 @@ class PlanRun final : PlanWalker {
       results.push_back({{}, graph_[array].fields, extents(array), {}, {}, {}});
     for (const Slot slot : dying) slots_[slot] = {};
     launcher_.flush();
-    CalledKernel::of(plan_.program, graph_[step.call]).run(given, stream_, {results.data(), results.size()});
+    CalledKernel::of(plan_.program, graph_[step.call]).run(given, *stream_, {results.data(), results.size()});
     status_ = results.front().status;
     const Slot* output = step.outputs.data();
     for (DeviceArray& result : results) {
@@ -113,64 +137,34 @@ class PlanRun final : PlanWalker {
     }
   }
 
-  /// Each array once; but of an input, no more elements than the kernel's cells load.
-  [[gnu::cold]] std::uint64_t bytes_moved(const KernelCall& call) {
-    const Work& work = call.work;
-    const auto size = [&](Id which) { return work.size(which, call.arguments); };
-    const Ranges* const ranges = work.parts().ranges;
-    const std::int64_t cells =
-        work.as<ContractionPattern>() != nullptr
-            ? max_elements
-            : std::max(size(work.rows) * size(work.columns), ranges != nullptr ? size(ranges->count) : 0);
-    const std::int64_t kept = call.step.counted != no_id ? read_count(call) : -1;
-    std::int64_t bytes = 0;
-    for (std::size_t k = 0; k != call.step.outputs.size(); ++k)
-      bytes += (kept >= 0 ? kept : work.output_length(k, call.arguments)) * size_of(work.outputs[k]);
-    for (std::size_t k = 0; k != call.step.inputs.size(); ++k) {
-      const std::int64_t length = checked_size(extents(plan_.slots[call.step.inputs[k]].array));
-      std::int64_t loaded = work.graph.has(Op::loop) ? length : 0;
-      for (Id id = 0; id != work.graph.size(); ++id) {
-        if (work.graph[id].op == Op::load && LoadView(work.graph[id]).input == k)
-          loaded = std::min(loaded + cells, length);
-      }
-      bytes += loaded * size_of(work.inputs[k]);
-    }
-    return static_cast<std::uint64_t>(bytes);
-  }
-
-  /// Waits for one scalar. After a fault it would be meaningless, so the run ends there.
-  Bits read_back(const Slice& slice, ScalarType type) {
+  /// After a fault the values would be meaningless, so the run ends there.
+  void read(std::span<HostRead> reads) override {
     launcher_.flush();
-    Bits bits = 0;
-    stream_.download(&bits, slice, static_cast<std::size_t>(size_of(type)));
+    SmallVector<Channel::Read, 4> pieces;
+    for (HostRead& one : reads) pieces.push_back({&one.bits, &one.from, static_cast<std::size_t>(size_of(one.type))});
+    FaultStatus* const status = status_.get();
     try {
-      if (status_) throw_if_faulted(*status_, stream_);
+      read_unless_faulted(*stream_, std::move(pieces), {&status, status != nullptr ? 1U : 0U});
     } catch (const DeviceError&) {
       throw;
     } catch (const Error&) {
       throw DeferredFault{std::current_exception()};
     }
-    return normalize(type, bits);
+    for (HostRead& one : reads) one.bits = normalize(one.type, one.bits);
   }
 
-  std::int64_t read_count(const KernelCall& call) override {
-    return static_cast<std::int64_t>(read_back(call.memory.outputs.back(), ScalarType::i64));
-  }
-
-  Bits fetch(Id array, std::size_t field, std::int64_t position) override {
-    const ScalarType type = graph_[array].fields[field];
-    Slice element = slots_[plan_.first_slots.at(array) + field];
-    element.offset += static_cast<std::size_t>(position * size_of(type));
-    return read_back(element, type);
-  }
+  [[nodiscard]] bool reads_ahead() const override { return backend_.target()->kind == Target::Kind::gpu; }
 
   const KernelFamilies& families_;
   Backend& backend_;
-  StreamState& stream_;
-  const std::shared_ptr<DeviceState>* device_;
   Launcher launcher_;
+  Slots source_slots_;  // the first of each source
+
+  // These belong to the present run.
+  StreamState* stream_ = nullptr;
+  const std::shared_ptr<DeviceState>* device_ = nullptr;
   std::shared_ptr<FaultStatus> status_;
-  std::shared_ptr<void> reservation_;  // for the next call of a library
+  std::shared_ptr<void> lease_;  // for the next call of a library
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "weft/core/mutex.hpp"
+#include "weft/exec/device_state.hpp"
 #include "weft/exec/look_ahead.hpp"
 #include "weft/exec/plan_run.hpp"
 #include "weft/exec/planned.hpp"
@@ -22,10 +23,15 @@ class PlannedProgram final : public Executable {
         options_(options),
         looks_ahead_(backend.driver->compiles_together()) {}
 
+  ~PlannedProgram() override { delete spare_.load(); }
+
   void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) const override {
     if (looks_ahead_.load(std::memory_order_relaxed) && looks_ahead_.exchange(false) && families.size() > 1)
       LookAhead(plan, families, bindings, backend_).compile(options_);
-    PlanRun(plan, families, backend_, bindings, stream).run(results);
+    std::unique_ptr<PlanRun> runner(spare_.exchange(nullptr));
+    if (!runner) runner = std::make_unique<PlanRun>(plan, families, backend_, bindings.host_values);
+    runner->run(bindings, stream, results);
+    runner.reset(spare_.exchange(runner.release()));
   }
 
   [[nodiscard]] std::size_t kernel_count() const override { return families.size(); }
@@ -37,6 +43,7 @@ class PlannedProgram final : public Executable {
   Backend& backend_;
   Options options_;
   mutable std::atomic<bool> looks_ahead_;
+  mutable std::atomic<PlanRun*> spare_{nullptr};  // It knows most of the host's scalars from its last run.
 };
 
 class PlannedBackend final : public Backend {
@@ -54,7 +61,7 @@ class PlannedBackend final : public Backend {
     const std::scoped_lock lock(mutex_);
     for (const std::shared_ptr<const Work>& work : prepared->plan.works) {
       Key key = work->key();
-      key.push_back(options_key({options.fast_math, true, options.block_size}));
+      key.push_back(kernel_key(options));
       std::shared_ptr<KernelFamily> family = families_.find(key);
       if (!family) family = families_.add(key, share<KernelFamily>(new KernelFamily(work, chosen, options)));
       prepared->families.push_back(std::move(family));

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "weft/exec/host_values.hpp"
@@ -34,11 +35,24 @@ struct KernelCall {
   }
 };
 
+/// One scalar that the host reads from the device.
+struct HostRead {
+  Slice from;
+  ScalarType type;
+  Bits bits = 0;
+};
+
 class PlanWalker : protected HostValues {
  protected:
   PlanWalker(const Plan& walked, std::span<const Bits> host_values)
       : HostValues(walked, host_values), plan_(walked), graph_(walked.program.graph), slots_(walked.slots.size()) {}
   ~PlanWalker() = default;
+
+  /// Readies the walker for another run.
+  void walk_again(std::span<const Bits> host_values) {
+    begin_again(host_values);
+    read_ahead_.clear();
+  }
 
   void walk(const Block& block) {
     for (const Step& step : block) {
@@ -61,8 +75,18 @@ class PlanWalker : protected HostValues {
   virtual void call_library(const LibraryCallStep& step, const KernelArguments& parameters,
                             const LaunchMemory& memory) = 0;
 
+  /// Fills in the bits of all of them, in one round trip.
+  virtual void read(std::span<HostRead> reads) = 0;
+
   /// The length that a kernel which counts its results has stored in its last output.
-  virtual std::int64_t read_count(const KernelCall& call) = 0;
+  virtual std::int64_t read_count(const KernelCall& call) {
+    HostRead count{call.memory.outputs.back(), ScalarType::i64};
+    read({&count, 1});
+    return static_cast<std::int64_t>(count.bits);
+  }
+
+  /// Whether a read costs a wait for the device, which is worth sharing with the reads that may follow.
+  [[nodiscard]] virtual bool reads_ahead() const { return true; }
 
   /// Whether writing through `slice` can disturb nobody.
   [[nodiscard]] virtual bool is_unshared(const Slice& slice) const { return is_exclusive(slice); }
@@ -74,10 +98,8 @@ class PlanWalker : protected HostValues {
     walk(value(step.test) != 0 ? step.if_true : step.if_false);
   }
 
-  virtual void loop(const LoopStep& step) {
-    // A time-tiled body moves the counter on to the last round that it has done.
-    for (std::int64_t round = 0; begin_round(step, round); round = round_of(step.state) + 1) walk(body_of(step));
-  }
+  /// It must walk the rounds that it wants, for which there are `begin_round` and `finish_round`.
+  virtual void loop(const LoopStep& step) = 0;
 
   // These tell a subclass of steps that launch nothing.
   virtual void viewed(const KernelStep& /*step*/) {}
@@ -97,8 +119,46 @@ class PlanWalker : protected HostValues {
     return true;
   }
 
+  /// Walks the body, and gives the number of the next round. A time-tiled body does several.
+  std::int64_t finish_round(const LoopStep& step) {
+    walk(body_of(step));
+    return round_of(step.state) + 1;
+  }
+
   const Block& body_of(const LoopStep& step) {
     return step.time_tiled_test != no_id && value(step.time_tiled_test) != 0 ? step.time_tiled_body : step.body;
+  }
+
+  /// Each array once; but of an input, no more elements than the kernel's cells load. A filter has `kept` so many.
+  [[gnu::cold]] std::uint64_t bytes_moved(const KernelCall& call, std::optional<std::int64_t> kept) {
+    const Work& work = call.work;
+    const auto size = [&](Id which) { return work.size(which, call.arguments); };
+    const Ranges* const ranges = work.parts().ranges;
+    const std::int64_t cells =
+        work.as<ContractionPattern>() != nullptr
+            ? max_elements
+            : std::max(size(work.rows) * size(work.columns), ranges != nullptr ? size(ranges->count) : 0);
+    std::int64_t bytes = 0;
+    for (std::size_t k = 0; k != call.step.outputs.size(); ++k)
+      bytes += kept.value_or(work.output_length(k, call.arguments)) * size_of(work.outputs[k]);
+    for (std::size_t k = 0; k != call.step.inputs.size(); ++k) {
+      const std::int64_t length = checked_size(extents(plan_.slots[call.step.inputs[k]].array));
+      std::int64_t loaded = work.graph.has(Op::loop) ? length : 0;
+      for (Id id = 0; id != work.graph.size(); ++id) {
+        if (work.graph[id].op == Op::load && LoadView(work.graph[id]).input == k)
+          loaded = std::min(loaded + cells, length);
+      }
+      bytes += loaded * size_of(work.inputs[k]);
+    }
+    return static_cast<std::uint64_t>(bytes);
+  }
+
+  [[gnu::cold]] std::uint64_t bytes_moved(const LibraryCallStep& step) {
+    std::int64_t bytes = 0;
+    for (const Slot slot : step.inputs)
+      bytes += checked_size(extents(plan_.slots[slot].array)) * size_of(plan_.slots[slot].type);
+    for (const Slot slot : step.outputs) bytes += integer(step.length) * size_of(plan_.slots[slot].type);
+    return static_cast<std::uint64_t>(bytes);
   }
 
   const Plan& plan_;
@@ -106,12 +166,64 @@ class PlanWalker : protected HostValues {
   IndexedVector<Slot, Slice, 8> slots_;
 
  private:
+  struct ReadAhead {
+    Address address;
+    Bits bits;
+  };
+
+  [[nodiscard]] HostRead element_of(Id array, std::size_t field, std::int64_t position) const {
+    HostRead element{slots_[plan_.first_slots.at(array) + field], graph_[array].fields[field]};
+    element.from.offset += static_cast<std::size_t>(position * size_of(element.type));
+    return element;
+  }
+
+  Bits fetch(Id array, std::size_t field, std::int64_t position) final {
+    SmallVector<HostRead, 1> reads{element_of(array, field, position)};
+    const Address address = address_of(reads.front().from);
+    if (const ReadAhead* const known =
+            read_ahead_.find_if([&](const ReadAhead& one) { return one.address == address; }))
+      return known->bits;
+    if (reads_ahead()) add_reads_under(outermost_root(), reads);
+    read(reads);
+    for (std::size_t k = 1; k != reads.size(); ++k) read_ahead_.push_back({address_of(reads[k].from), reads[k].bits});
+    return reads.front().bits;
+  }
+
+  /// Adds the other elements that `scalar` may need, where the host can tell their positions by itself.
+  [[gnu::noinline]] void add_reads_under(Id scalar, SmallVector<HostRead, 1>& reads) {
+    const auto needs_more = [this](Id id) {
+      const GraphNode& node = graph_[id];
+      return node.effects || is_array_access(node.op) || node.op == Op::variable;
+    };
+    for (const Id id : graph_.scalars_under({scalar})) {
+      if (graph_[id].op != Op::read || known(id) || reads.size() == max_read_ahead) continue;
+      const AccessView access(graph_[id]);
+      if (!plan_.first_slots.contains(access.array) || !slots_[plan_.first_slots.at(access.array)].memory ||
+          graph_.scalars_under(access.indices).any(needs_more) || !graph_.shape(access.array).all([&](Id extent) {
+            return known(extent) || !graph_.scalars_under({extent}).any(needs_more);
+          }))
+        continue;
+      const ArrayExtents shape = extents(access.array);
+      std::int64_t position = 0;
+      for (std::size_t axis = 0; axis != shape.size() && position >= 0; ++axis) {
+        const std::int64_t index = integer(access.indices[axis]);
+        position = index >= 0 && index < shape[axis] ? position * shape[axis] + index : -1;
+      }
+      if (position < 0) continue;
+      HostRead element = element_of(access.array, access.field, position);
+      if (address_of(element.from) != address_of(reads.front().from)) reads.push_back(std::move(element));
+    }
+  }
+
   void perform(const CheckStep& step, const Slots& /*dying*/) {
     attempt([&] { check(step.array); });
   }
 
   void perform(const KernelStep& step, const Slots& dying) { run_kernel(step, dying, 1); }
-  void perform(const CallStep& step, const Slots& dying) { call(step, dying); }
+  void perform(const CallStep& step, const Slots& dying) {
+    call(step, dying);
+    read_ahead_.clear();
+  }
   void perform(const BranchStep& step, const Slots& dying) { branch(step, dying); }
 
   void perform(const LoopStep& step, const Slots& /*dying*/) {
@@ -152,6 +264,7 @@ class PlanWalker : protected HostValues {
       memory.outputs.push_back(slots_[slot] =
                                    allocate(static_cast<std::size_t>(length * size_of(plan_.slots[slot].type))));
     call_library(step, parameters, memory);
+    read_ahead_.clear();
   }
 
   void perform(const AlternativesStep& step, const Slots& /*dying*/) {
@@ -235,10 +348,15 @@ class PlanWalker : protected HostValues {
     for (const Slice& output : memory.outputs) call.addresses.push_back(address_of(output));
 
     const std::int64_t rounds = launch(call);
+    read_ahead_.clear();
     if (step.counted != no_id) set_extents(step.counted, {ArrayExtents{read_count(call)}});
     for (std::size_t k = 0; k != step.outputs.size(); ++k) slots_[step.outputs[k].slot] = std::move(memory.outputs[k]);
     return rounds;
   }
+
+  static constexpr std::size_t max_read_ahead = 8;
+
+  SmallVector<ReadAhead> read_ahead_;  // since the last step that could have changed memory
 };
 
 /// A walk that touches no device. Its memory has addresses and no contents, so it guesses that each element which the
@@ -270,9 +388,9 @@ class DryWalker : public PlanWalker {
     return std::clamp<std::int64_t>(call.work.output_length(0, call.arguments), 0, max_elements);
   }
 
-  Bits fetch(Id array, std::size_t field, std::int64_t /*position*/) final {
+  void read(std::span<HostRead> reads) final {
     guess();
-    return convert_scalar(graph_[array].fields[field], ScalarType::boolean, 1);
+    for (HostRead& one : reads) one.bits = convert_scalar(one.type, ScalarType::boolean, 1);
   }
 
   /// Called at each guess, which stands for a wait for the device.

@@ -85,7 +85,7 @@ struct KernelDefinition {
   /// Its text, and what else its messages depend on.
   [[nodiscard]] std::string key_of(const Kernel& kernel) const {
     std::string key =
-        format_text("{} {} {} {}\n", options.fast_math, kernel.block_shape[0], kernel.block_shape[1], script.name) +
+        format_text("{} {} {} {}\n", kernel_key(options), kernel.block_shape[0], kernel.block_shape[1], script.name) +
         print_cuda(kernel);
     for (const Instruction& instruction : kernel.code) key += format_text(" {}", instruction.site);
     for (const Memory& memory : kernel.memories) key += memory.label;

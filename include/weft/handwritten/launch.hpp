@@ -28,8 +28,10 @@ class KernelRun final : public Executable {
   void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) const override {
     const SmallVector<Parameter>& parameters = ready_.loaded->parameters;
     const bool may_fault = parameters.any([](const Parameter& one) { return one.role == Role::faults; });
-    Launcher launcher(*backend_.driver, stream, false);
-    const std::shared_ptr<FaultStatus> status = launcher.inherit(bindings.statuses, may_fault, backend_);
+    Launcher launcher(backend_);
+    launcher.begin(stream);
+    const std::shared_ptr<FaultStatus> status = launcher.inherit(bindings.statuses, may_fault);
+    launcher.flush();
     LaunchMemory memory;
 
     // A copy, which cannot change while the threads read it, so that all of a block agree.
@@ -54,6 +56,7 @@ class KernelRun final : public Executable {
     const auto submit = [&] {
       Launch launch{grid_[0] * grid_[1] * grid_[2], {{grid_[0], grid_[1], grid_[2], ready_.first_site}}};
       launcher.launch(*ready_.loaded, launch, bindings.host_values, memory, status.get());
+      launcher.flush();
     };
     try {
       backend_.time_logs.are_open()

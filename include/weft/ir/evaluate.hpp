@@ -77,6 +77,13 @@ class Evaluator {
   }
 
   void mark(Id id) { cells_[id].time = ++clock_; }
+  void forget(Id id) { cells_[id].time = 0; }
+
+  /// The caller must forget whatever depends on a value that differs.
+  void bind_host_values(std::span<const Bits> host_values) { host_values_ = host_values; }
+
+  /// Within `fetch`: the scalar for whose sake it was called.
+  [[nodiscard]] Id outermost_root() const { return stack_.front(); }
 
  private:
   struct Cell {
@@ -87,15 +94,20 @@ class Evaluator {
   [[gnu::noinline]] Bits evaluate(Id root) {
     const std::size_t floor = stack_.size();
     if (!known(root)) stack_.push_back(root);
-    while (stack_.size() > floor) {
-      const Id id = stack_.back();
-      if (const Id needed = first_unknown_operand(graph_[id]); needed != no_id) {
-        stack_.push_back(needed);
-      } else {
-        const Bits bits = compute(id, graph_[id]);
-        cells_[id] = {bits, ++clock_};
-        stack_.pop_back();
+    try {
+      while (stack_.size() > floor) {
+        const Id id = stack_.back();
+        if (const Id needed = first_unknown_operand(graph_[id]); needed != no_id) {
+          stack_.push_back(needed);
+        } else {
+          const Bits bits = compute(id, graph_[id]);
+          cells_[id] = {bits, ++clock_};
+          stack_.pop_back();
+        }
       }
+    } catch (...) {
+      stack_.truncate(floor);  // Some callers go on after a fault.
+      throw;
     }
     return cells_[root].bits;
   }

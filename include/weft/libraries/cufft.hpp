@@ -36,13 +36,20 @@ constexpr int fft_type(FourierKind kind, ScalarType type) {
 
 class Fft {
  public:
-  /// Null if cuFFT is not installed.
+  /// Null if no cuFFT is installed that can serve this GPU. One that has dropped it still loads, but makes no plan.
   static Fft* of(const Libraries& gpu) {
     return static_cast<Fft*>(gpu.fft([&]() -> std::shared_ptr<void> {
       // cuFFT's own version is one behind the toolkit's.
-      for (const std::string& path : toolkit_library_paths("libcufft", "WEFT_CUFFT", gpu.context->driver.version, 1)) {
-        if (void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL))
-          return share<Fft>(new Fft(gpu.context, library));
+      for (const std::string& path : gpu.paths_of("libcufft", "WEFT_CUFFT", 1)) {
+        void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+        if (library == nullptr) continue;
+        try {
+          const auto fft = share<Fft>(new Fft(gpu.context, library));
+          fft->plan_for({fft_type(FourierKind::forward, ScalarType::f32), 8, 1, 1, 8, 8});
+          return fft;
+        } catch (const DeviceError& error) {
+          if (!error.call().empty() && !error.call().starts_with("cufft")) throw;
+        }
       }
       return nullptr;
     }));
@@ -59,7 +66,9 @@ class Fft {
     {
       // A plan has one stream and one work area at a time.
       const std::scoped_lock lock(mutex_);
-      const std::shared_ptr<const Plan> plan = plan_for(transform);
+      const std::shared_ptr<const Plan> plan = plan_for(
+          {fft_type(transform.direction(), transform.part_type()), transform.points(),
+           transform.outer * transform.inner, stride_of(transform), transform.taken_length(), transform.output_length});
       const Slice work = call.stream.allocate(std::max<std::size_t>(plan->work_bytes, 1));
       const auto pointer = [](const Slice& slice) { return std::bit_cast<void*>(address_of(slice)); };
       invoke(cufftSetStream, plan->handle, call.stream.queue().native());
@@ -111,20 +120,21 @@ class Fft {
   /// columns of a matrix, and are made rows otherwise.
   static std::int64_t stride_of(const Transform& transform) { return transform.outer == 1 ? transform.inner : 1; }
 
-  std::shared_ptr<const Plan> plan_for(const Transform& transform) {
-    const std::int64_t stride = stride_of(transform);
-    const std::int64_t lines = transform.outer * transform.inner;
-    const int type = fft_type(transform.direction(), transform.part_type());
-    const Key key{to_bits(type), to_bits(transform.points()), to_bits(lines), to_bits(stride)};
+  struct PlanShape {
+    int type;
+    long long points, lines, stride, taken, given;  // The last two are the lengths of a line before and after.
+  };
+
+  std::shared_ptr<const Plan> plan_for(PlanShape shape) {
+    const Key key{to_bits(shape.type), static_cast<Bits>(shape.points), static_cast<Bits>(shape.lines),
+                  static_cast<Bits>(shape.stride)};
     if (std::shared_ptr<const Plan> known = plans_.find(key)) return known;
     const auto make = [&] {
       const std::shared_ptr<Plan> plan = share<Plan>(new Plan(*this));
-      long long points = transform.points();
-      long long taken = transform.taken_length();
-      long long given = transform.output_length;
       invoke(cufftSetAutoAllocation, plan->handle, 0);
-      invoke(cufftMakePlanMany64, plan->handle, 1, &points, &taken, stride, stride == 1 ? taken : 1, &given, stride,
-             stride == 1 ? given : 1, type, lines, &plan->work_bytes);
+      invoke(cufftMakePlanMany64, plan->handle, 1, &shape.points, &shape.taken, shape.stride,
+             shape.stride == 1 ? shape.taken : 1, &shape.given, shape.stride, shape.stride == 1 ? shape.given : 1,
+             shape.type, shape.lines, &plan->work_bytes);
       return plans_.add(key, plan);
     };
     try {

@@ -9,10 +9,6 @@ namespace weft::inline WEFT_ABI::detail {
 
 namespace cuda {
 
-using GemmEntry = Entry<void*, int, int, int, int, int, const void*, const void*, int, int, long long, const void*, int,
-                        int, long long, const void*, void*, int, int, long long, int, int, int>;
-inline constexpr int blas_compute_f32 = 68, blas_compute_f64 = 70, blas_default_algorithm = -1;
-
 /// The toolkit's cudaDataType.
 constexpr int data_type(ScalarType type) {
   return type == ScalarType::f32 ? 0 : type == ScalarType::f64 ? 1 : type == ScalarType::f16 ? 2 : 14;
@@ -38,28 +34,36 @@ class Gemm : public LibraryRoutine {
   }
 
   /// If the caller's own code holds every handle, waiting could be for ever.
-  bool reserve(const KernelDriver& driver, StreamState& stream, std::shared_ptr<void>& held) const override {
+  bool reserve(const KernelDriver& driver, StreamState& stream, std::shared_ptr<void>& lease) const override {
     if (driver.cuda_libraries() == nullptr) return true;
     LeaseTicket ticket(driver.blas_handles());
     if (!ticket.is_served(false)) return false;
-    held = ticket.take(&stream.queue(), [&stream](void*) { return stream.now(); });
+    lease = ticket.take(&stream.queue(), [&stream](void*) { return stream.now(); });
+    driver.cuda_libraries()->blas()->workspace_of(lease.get());  // It cannot be made during a capture.
     return true;
   }
 
   void run(const LibraryCall& call) const override {
-    const auto product = parameters_as<MatrixProduct>(call.parameters);
-    const Address left = address_of(call.memory.inputs.front());
-    const Address right = address_of(call.memory.inputs.back());
-    const Address result = address_of(call.memory.outputs.front());
-    const cuda::Libraries* const gpu = call.backend.driver->cuda_libraries();
-    if (gpu != nullptr) gpu->blas()->bind(call.reservation, call.stream.queue());
-    call.launcher.submit_foreign(call.memory, [&] {
-      gpu != nullptr ? by_cublas(*gpu, call.reservation, product, left, right, result)
-                     : cpu::OpenBlas::instance()->multiply(product, left, right, result);
-    });
+    const BoundProduct on{parameters_as<MatrixProduct>(call.parameters), address_of(call.memory.inputs.front()),
+                          address_of(call.memory.inputs.back()), address_of(call.memory.outputs.front()),
+                          call.lease.get()};
+    if (call.backend.driver->cuda_libraries() != nullptr) {
+      call.launcher.call_library(by_cublas, std::bit_cast<std::array<Bits, sizeof on / sizeof(Bits)>>(on), call.memory,
+                                 call.lease);
+    } else {
+      call.launcher.submit_foreign(
+          call.memory, [&] { cpu::OpenBlas::instance()->multiply(on.product, on.left, on.right, on.result); });
+    }
   }
 
  private:
+  /// All that one call depends on.
+  struct BoundProduct {
+    MatrixProduct product;
+    Address left, right, result;
+    void* handle;
+  };
+
   /// Our own kernel fuses its operands and its epilogue, and splits a long sum among the threads. The library is left
   /// with the products that gain from none of that, and that need not have the same bits for any number of threads.
   static bool suits_cpu(const MatrixProduct& product, const Tunings& tunings) {
@@ -81,10 +85,10 @@ class Gemm : public LibraryRoutine {
   }
 
   /// cuBLAS is column-major, so it sees each matrix transposed, and computes the transpose of A B as B A.
-  static void by_cublas(const cuda::Libraries& gpu, void* handle, const MatrixProduct& product, Address left,
-                        Address right, Address result) {
-    cuda::GemmEntry gemm{"cublasGemmStridedBatchedEx"};
-    load_symbol(gpu.blas()->library, gemm.name, gemm.call);
+  static void by_cublas(const KernelDriver& driver, void* stream, std::span<const Bits> words) {
+    const auto [product, left, right, result, handle] = parameters_as<BoundProduct>(words);
+    const cuda::Libraries& gpu = *driver.cuda_libraries();
+    gpu.blas()->bind_for_product(handle, stream);
     const auto type = static_cast<ScalarType>(product.operand_type);
     const auto start = [type](Address memory, const MatrixProduct::Operand& operand) {
       return std::bit_cast<const void*>(memory + static_cast<Address>(operand.offset * size_of(type)));
@@ -96,7 +100,7 @@ class Gemm : public LibraryRoutine {
     const double wide_one = 1;
     const double zero = 0;  // Its first bytes are a float's zero too.
     cuda::Blas::invoke(
-        *gpu.context, gemm, handle, b.is_along_terms ? 1 : 0, a.is_along_terms ? 0 : 1,
+        *gpu.context, gpu.blas()->gemm, handle, b.is_along_terms ? 1 : 0, a.is_along_terms ? 0 : 1,
         static_cast<int>(product.columns), static_cast<int>(product.rows), static_cast<int>(product.terms),
         is_double ? static_cast<const void*>(&wide_one) : &one, start(right, product.right), cuda::data_type(type),
         static_cast<int>(b.leading_dimension), product.right.batch_stride, start(left, product.left),

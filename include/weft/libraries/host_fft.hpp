@@ -6,10 +6,10 @@
 
 #include <vector>
 
-#include "weft/backends/cpu/thread_pool.hpp"
 #include "weft/core/recent_map.hpp"
 #include "weft/libraries/fftw.hpp"
 #include "weft/libraries/plain_fft.hpp"
+#include "weft/runtime/thread_pool.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -50,7 +50,7 @@ class HostTransform {
           run_group(input, output, group / strips, group % strips * group_, buffer);
       }
     };
-    tasks == 1 ? work(0) : cpu::ThreadPool::instance().run(tasks, work);
+    tasks == 1 ? work(0) : ThreadPool::instance().run(tasks, work);
   }
 
  private:

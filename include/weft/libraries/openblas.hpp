@@ -7,9 +7,9 @@
 #include <numeric>
 
 #include "weft/backends/cpu/process.hpp"
-#include "weft/backends/cpu/thread_pool.hpp"
 #include "weft/libraries/matrix_product.hpp"
 #include "weft/runtime/host_platform.hpp"
+#include "weft/runtime/thread_pool.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 

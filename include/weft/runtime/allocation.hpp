@@ -38,6 +38,9 @@ class Allocation {
   [[nodiscard]] bool is_ours() const { return pool_ != nullptr; }
   [[nodiscard]] bool is_read_only() const { return mutability_ == Mutability::read_only; }
 
+  /// Gives the block to another array of the same size class.
+  void resize(std::size_t bytes) { size_ = bytes; }
+
   /// Makes a pool's block of host memory that of a host array.
   void hand_over() {
     pool_->hand_over(block_);

@@ -24,6 +24,7 @@ class Channel {
   /// Runs `enqueue`, which gives the queue a command that reads and writes this memory.
   [[gnu::noinline]] void submit(std::span<Allocation* const> reads, std::span<Allocation* const> writes,
                                 FunctionRef<void()> enqueue) const {
+    queue_->admit();
     for (Allocation* memory : reads) memory->with_ledger([&](const Ledger& ledger) { ledger.before_read(*queue_); });
     for (Allocation* memory : writes) memory->with_ledger([&](const Ledger& ledger) { ledger.before_write(*queue_); });
     const auto record = [&] {
@@ -78,9 +79,27 @@ class Channel {
     if (bytes != 0) submit({&source, 1}, {&target, 1}, [&] { queue_->copy(address_of(to), address_of(from), bytes); });
   }
 
+  struct Read {
+    void* to;
+    const Slice* from;
+    std::size_t bytes;
+  };
+
+  /// The host waits once for all of them, unless they are large.
+  [[gnu::noinline]] void download(std::span<const Read> reads) const {
+    SmallVector<Allocation*, 4> sources;
+    SmallVector<Download, 4> pieces;
+    for (const Read& read : reads) {
+      if (read.bytes == 0) continue;
+      sources.push_back(read.from->memory.get());
+      pieces.push_back({read.to, address_of(*read.from), read.bytes});
+    }
+    if (!pieces.empty()) submit(sources, {}, [&] { queue_->download(pieces); });
+  }
+
   void download(void* to, const Slice& from, std::size_t bytes) const {
-    Allocation* const source = from.memory.get();
-    if (bytes != 0) submit({&source, 1}, {}, [&] { queue_->download(to, address_of(from), bytes); });
+    const Read read{to, &from, bytes};
+    download({&read, 1});
   }
 
   void write(const Slice& slice, FunctionRef<void()> enqueue) const {

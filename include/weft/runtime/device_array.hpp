@@ -41,6 +41,8 @@ struct FaultStatus {
 using ArrayExtents = SmallVector<std::int64_t, 4>;
 using Slices = SmallVector<Slice, 4>;
 
+using HostFields = SmallVector<std::shared_ptr<std::byte>>;
+
 struct DeviceArray {
   std::shared_ptr<DeviceState> device;
   Fields types;

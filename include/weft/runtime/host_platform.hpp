@@ -30,7 +30,6 @@ class HostQueue final : public Queue {
   HostQueue() { make_synchronous(); }
 
   void upload(Address to, const void* from, std::size_t bytes) override { std::memcpy(host_pointer(to), from, bytes); }
-  void download(void* to, Address from, std::size_t bytes) override { std::memcpy(to, host_pointer(from), bytes); }
   void copy(Address to, Address from, std::size_t bytes) override { upload(to, host_pointer(from), bytes); }
   void zero(Address to, std::size_t bytes) override { std::memset(host_pointer(to), 0, bytes); }
 
@@ -38,6 +37,9 @@ class HostQueue final : public Queue {
   Mutex running;
 
  private:
+  void fetch(std::span<const Download> pieces) override {
+    for (const Download& piece : pieces) std::memcpy(piece.to, host_pointer(piece.from), piece.bytes);
+  }
   void drain() override {}
   bool is_drained() override { return true; }
   void wait_for(Queue& /*other*/) override {}

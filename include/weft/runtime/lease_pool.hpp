@@ -68,8 +68,9 @@ class LeaseTicket {
     const std::scoped_lock lock(pool_->mutex_);
     if (!has_turn()) return false;
     if (!idle || pool_->unmade_ > 0) return true;
-    return pool_->returned_.any(
-        [](const LeasePool::Returned& one) { return one.last_use.queue->poll(one.last_use.command); });
+    return pool_->returned_.any([](const LeasePool::Returned& one) {
+      return !one.last_use.queue || one.last_use.queue->poll(one.last_use.command);
+    });
   }
 
   /// Waits its turn for a resource, to be used on `queue` if that is known. When the last copy of the result ends, the
@@ -108,7 +109,8 @@ class LeaseTicket {
     leave_line();
     auto& returned = pool_->returned_;
     const LeasePool::Returned* const free = returned.find_if([&](const LeasePool::Returned& one) {
-      return one.last_use.queue.get() == queue || one.last_use.queue->known_finished(one.last_use.command);
+      return !one.last_use.queue || one.last_use.queue.get() == queue ||
+             one.last_use.queue->known_finished(one.last_use.command);
     });
     if (free == nullptr && pool_->unmade_ > 0) return --pool_->unmade_, LeasePool::Returned{};
     const auto position = static_cast<std::size_t>(free == nullptr ? 0 : free - returned.begin());

@@ -29,6 +29,12 @@ class MemoryPool {
   MemoryPool& operator=(const MemoryPool&) = delete;
   ~MemoryPool() { free_cached(); }
 
+  /// Sizes are rounded up by at most an eighth, or 2 MiB.
+  static std::size_t size_class(std::size_t bytes) {
+    const std::size_t step = std::clamp(std::bit_floor(bytes) / 8, allocation_granule, std::size_t{2} << 20);
+    return (std::max<std::size_t>(bytes, 1) + step - 1) / step * step;
+  }
+
   MemoryBlock take(std::size_t wanted, const Queue& queue) {
     const std::size_t bytes = size_class(wanted);
     const std::scoped_lock lock(mutex_);
@@ -97,12 +103,6 @@ class MemoryPool {
   static constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
   static constexpr std::size_t max_passed_over = 64;
   static constexpr std::size_t always_cached = std::size_t{64} << 20;
-
-  /// Sizes are rounded up by at most an eighth, or 2 MiB.
-  static std::size_t size_class(std::size_t bytes) {
-    const std::size_t step = std::clamp(std::bit_floor(bytes) / 8, allocation_granule, std::size_t{2} << 20);
-    return (std::max<std::size_t>(bytes, 1) + step - 1) / step * step;
-  }
 
   /// A block that another queue may still use would tie the two together, so it is taken only if `any` will do, or if
   /// many are like that. Otherwise each stream that is dropped with nobody waiting for it would strand its blocks.

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <span>
 
 #include "weft/core/device_info.hpp"
 #include "weft/core/error.hpp"
@@ -21,6 +22,13 @@ using Address = std::uint64_t;
 /// Every allocation is aligned to this, and padded to a multiple of it.
 inline constexpr std::size_t allocation_granule = 256;
 
+/// A copy from a device to the host. It is not empty.
+struct Download {
+  void* to;
+  Address from;
+  std::size_t bytes;
+};
+
 /// Commands are numbered as they are submitted, and all may be called from any thread.
 class Queue {
  public:
@@ -28,10 +36,15 @@ class Queue {
 
   /// `from` may be reused as soon as this returns.
   virtual void upload(Address to, const void* from, std::size_t bytes) = 0;
-  /// Returns when the data has arrived.
-  virtual void download(void* to, Address from, std::size_t bytes) = 0;
+  /// Returns when all the data has arrived, and so when all earlier commands have finished.
+  void download(std::span<const Download> pieces) {
+    const std::uint64_t covered = submitted();
+    fetch(pieces);
+    note_finished(covered);
+  }
   virtual void copy(Address to, Address from, std::size_t bytes) = 0;
-  /// Copies from the memory of another GPU, to which `other` belongs.
+  /// Whether `other` belongs to a GPU whose memory `copy_from_peer` can be trusted to copy.
+  virtual bool has_peer(Queue& /*other*/) { return false; }
   virtual void copy_from_peer(Address /*to*/, Address /*from*/, std::size_t /*bytes*/, const Queue& /*other*/) {
     throw_internal("a device that is no GPU has no peers");
   }
@@ -41,8 +54,10 @@ class Queue {
   /// From here on the block at `address` is a new allocation of `bytes`.
   virtual void renew(Address /*address*/, std::size_t /*bytes*/) {}
   /// Its stream has been dropped, though ledgers may hold on to it for long. If it is idle, it notes that, so that
-  /// others may take its memory, and gives up what it keeps for uploads.
+  /// others may take its memory.
   virtual void shed() noexcept {}
+  /// Throws if the queue cannot take a command now.
+  virtual void admit() const {}
   /// The driver's handle, if there is one.
   [[nodiscard]] virtual void* native() const { return nullptr; }
 
@@ -90,6 +105,7 @@ class Queue {
   /// For a queue whose commands have all finished by the time that they are numbered.
   void make_synchronous() { finished_ = ~std::uint64_t{0}; }
 
+  virtual void fetch(std::span<const Download> pieces) = 0;
   virtual void drain() = 0;
   virtual bool is_drained() = 0;
   /// For everything that `other`, a queue of the same platform, has been given so far.

@@ -1,11 +1,13 @@
-// The environment, shared libraries and files, as the back ends need them.
+// The environment, shared libraries, signals and files, as the back ends need them.
 #pragma once
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <strings.h>
 
 #include <algorithm>
 #include <charconv>
+#include <csignal>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -72,6 +74,23 @@ template <class Function>
 void load_symbol(void* library, const char* name, Function*& function) {
   function = reinterpret_cast<Function*>(find_symbol(library, name));
 }
+
+/// While it lives, the signals that ask a process to end are not delivered to this thread, or to those that it starts.
+class DeferredInterrupts {
+ public:
+  DeferredInterrupts() {
+    sigset_t interrupts;
+    ::sigemptyset(&interrupts);
+    for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::sigaddset(&interrupts, signal);
+    ::pthread_sigmask(SIG_BLOCK, &interrupts, &before_);
+  }
+  DeferredInterrupts(const DeferredInterrupts&) = delete;
+  DeferredInterrupts& operator=(const DeferredInterrupts&) = delete;
+  ~DeferredInterrupts() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_;
+};
 
 struct CloseFile {
   void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }

@@ -8,10 +8,10 @@
 #include "weft/backends/backends.hpp"
 #include "weft/backends/cpu/block.hpp"
 #include "weft/backends/cpu/host_compiler.hpp"
-#include "weft/backends/cpu/thread_pool.hpp"
 #include "weft/codegen/host_source.hpp"
 #include "weft/exec/planned.hpp"
 #include "weft/runtime/host_platform.hpp"
+#include "weft/runtime/thread_pool.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
@@ -156,7 +156,7 @@ class KernelCompiler final : public KernelDriver {
     SmallVector<std::string> flags{"-std=c++20",
                                    "-O3",
                                    "-march=native",
-                                   options.fast_math ? "-ffp-contract=fast" : "-ffp-contract=off",
+                                   options.fast_math || options.contract ? "-ffp-contract=fast" : "-ffp-contract=off",
                                    "-fno-math-errno",
                                    "-fno-trapping-math",
                                    "-fno-strict-aliasing",

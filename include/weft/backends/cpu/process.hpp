@@ -18,23 +18,6 @@
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
-/// While it lives, the signals that ask a process to end are not delivered to this thread, or to those that it starts.
-class DeferredInterrupts {
- public:
-  DeferredInterrupts() {
-    sigset_t interrupts;
-    ::sigemptyset(&interrupts);
-    for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::sigaddset(&interrupts, signal);
-    ::pthread_sigmask(SIG_BLOCK, &interrupts, &before_);
-  }
-  DeferredInterrupts(const DeferredInterrupts&) = delete;
-  DeferredInterrupts& operator=(const DeferredInterrupts&) = delete;
-  ~DeferredInterrupts() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_;
-};
-
 /// A file in memory. It has no name, so nothing is left of it however the process ends.
 class MemoryFile {
  public:

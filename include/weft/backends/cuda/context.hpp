@@ -31,17 +31,18 @@ class Context {
 
   [[nodiscard]] void* native() const { return context_; }
 
-  /// Lets copies from `peer` go straight over the bus if the hardware can. Otherwise the driver stages them on the
-  /// host.
-  void reach(const Context& peer) const {
-    const std::scoped_lock lock(mutex_);
-    if (peer.context_ == context_ || peers_.contains(peer.device_)) return;
+  /// Whether copies from `peer` arrive intact, which `try_copy` finds out the first time. They go straight over the bus
+  /// if the hardware says that they can. Behind an IOMMU it may say so, and then lose the data.
+  [[nodiscard]] bool reaches(const Context& peer, FunctionRef<bool()> try_copy) const {
+    const std::scoped_lock lock(peers_mutex_);
+    if (const bool* const known = peers_.find(to_bits(peer.device_))) return *known;
     int can_access = 0;
     query(driver.cuDeviceCanAccessPeer, &can_access, device_, peer.device_);
-    const int status = can_access != 0 ? attempt(driver.cuCtxEnablePeerAccess, peer.context_, 0) : 0;
-    if (status != error_peer_already_enabled && status != error_too_many_peers)
-      check(driver.cuCtxEnablePeerAccess.name, status);
-    peers_.push_back(peer.device_);
+    // If this fails, the caller has enabled it already, or else the driver stages each copy on the host.
+    const bool has_enabled = can_access != 0 && attempt(driver.cuCtxEnablePeerAccess, peer.context_, 0) == 0;
+    const bool is_intact = try_copy();
+    if (has_enabled && !is_intact) invoke(driver.cuCtxDisablePeerAccess, peer.context_);
+    return peers_[to_bits(peer.device_)] = is_intact;
   }
 
   /// A call that needs no current context.
@@ -85,6 +86,13 @@ class Context {
     if (Driver::forked || driver.cuCtxPushCurrent_v2.call(context_) != 0) return;
     entry.call(handle);
     pop();
+  }
+
+  /// For many calls in a row, which are made directly.
+  void with_current(FunctionRef<void()> calls) const {
+    query(driver.cuCtxPushCurrent_v2, context_);
+    const std::unique_ptr<const Context, void (*)(const Context*)> pops(this, [](const Context* own) { own->pop(); });
+    calls();
   }
 
   /// The calls are made even if the context has failed, since other processes may be waiting for them.
@@ -143,9 +151,9 @@ class Context {
   int device_ = 0;
   void* context_ = nullptr;
   mutable std::atomic<int> sticky_{0};
-  mutable Mutex mutex_;
+  mutable Mutex mutex_, peers_mutex_;
   mutable SmallVector<Queue*> queues_;
-  mutable SmallVector<int> peers_;  // the devices that `reach` has seen
+  mutable KeyMap<bool> peers_;  // what `reaches` has found, by device
 };
 
 /// Owns a handle of the driver's, and keeps its context alive.
@@ -165,5 +173,30 @@ Handle create(const std::shared_ptr<const Context>& context, const Entry<void**,
   context->invoke_reclaiming(make, &handle, arguments...);
   return {handle, DestroyHandle{context, destroy}};
 }
+
+inline Handle make_stream(const std::shared_ptr<const Context>& context) {
+  return create(context, context->driver.cuStreamCreate, context->driver.cuStreamDestroy_v2, stream_non_blocking);
+}
+
+inline Handle make_event(const std::shared_ptr<const Context>& context) {
+  return create(context, context->driver.cuEventCreate, context->driver.cuEventDestroy_v2, event_disable_timing);
+}
+
+/// Device memory outside the pool.
+class OwnMemory {
+ public:
+  OwnMemory(std::shared_ptr<const Context> context, std::size_t bytes) : context_(std::move(context)) {
+    context_->invoke_reclaiming(context_->driver.cuMemAlloc_v2, &address_, bytes);
+  }
+  OwnMemory(const OwnMemory&) = delete;
+  OwnMemory& operator=(const OwnMemory&) = delete;
+  ~OwnMemory() { context_->destroy(context_->driver.cuMemFree_v2, address_); }
+
+  [[nodiscard]] Address address() const { return address_; }
+
+ private:
+  std::shared_ptr<const Context> context_;
+  unsigned long long address_ = 0;
+};
 
 }  // namespace weft::inline WEFT_ABI::detail::cuda

@@ -20,7 +20,7 @@ namespace weft::inline WEFT_ABI::detail::cuda {
 class GpuPlatform final : public Platform {
  public:
   explicit GpuPlatform(std::shared_ptr<const Context> context)
-      : context_(std::move(context)), driver_(context_->driver) {
+      : context_(std::move(context)), driver_(context_->driver), stages_(share<StagePool>(new StagePool(context_))) {
     std::array<char, 256> model{};
     context_->query(driver_.cuDeviceGetName, model.data(), static_cast<int>(model.size() - 1), context_->device());
     info = {DeviceKind::cuda,
@@ -57,7 +57,7 @@ class GpuPlatform final : public Platform {
       throw_error<DeviceError>(
           "cudaStreamPerThread cannot be wrapped: it is another stream in each thread, and any thread may use a "
           "Stream; wrap one from cudaStreamCreate");
-    return share<Queue>(new StreamQueue(context_, Handle(Handle(), native)));
+    return share<Queue>(new StreamQueue(context_, stages_, Handle(Handle(), native)));
   }
 
   void follow_foreign_default(Queue& queue) override {
@@ -75,8 +75,7 @@ class GpuPlatform final : public Platform {
   }
 
   std::shared_ptr<Queue> make_queue() override {
-    return share<Queue>(new StreamQueue(
-        context_, create(context_, driver_.cuStreamCreate, driver_.cuStreamDestroy_v2, stream_non_blocking)));
+    return share<Queue>(new StreamQueue(context_, stages_, make_stream(context_)));
   }
 
  private:
@@ -88,6 +87,7 @@ class GpuPlatform final : public Platform {
 
   std::shared_ptr<const Context> context_;
   const Driver& driver_;
+  std::shared_ptr<StagePool> stages_;
 };
 
 class GpuDriver final : public KernelDriver {
@@ -97,25 +97,50 @@ class GpuDriver final : public KernelDriver {
         shared_bytes_(info.shared_bytes),
         nvrtc_(Nvrtc::find(context_->driver.version, info.compute_capability)),
         architecture_(nvrtc_.architecture_for(info.compute_capability)),
-        graphs_(context_),
-        libraries_(context_, info.compute_capability) {}
+        libraries_(context_, info.compute_capability, nvrtc_.major_version()),
+        graphs_(context_, *this) {}
 
   [[nodiscard]] bool replays() const override { return true; }
-  void replay(Queue& queue, std::span<ReadyLaunch> launches) const override {
-    if (!graphs_.try_replay(queue, launches)) KernelDriver::replay(queue, launches);
-  }
+  void replay(Queue& queue, CommandBatch& batch) const override { graphs_.replay(queue, batch); }
 
   [[nodiscard]] std::shared_ptr<LeasePool> blas_handles() const override {
     const Blas* const blas = libraries_.blas();
     return blas != nullptr ? blas->handles() : nullptr;
   }
 
-  void bind_blas(void* handle, Queue& queue) const override { libraries_.blas()->bind(handle, queue); }
+  void bind_blas(void* handle, Queue& queue) const override { libraries_.blas()->bind(handle, queue.native()); }
   [[nodiscard]] const Libraries* cuda_libraries() const override { return &libraries_; }
 
   [[nodiscard]] std::shared_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
+    return load(kernel, binary_of(kernel, options));
+  }
+
+  [[nodiscard]] bool compiles_together() const override { return true; }
+
+  [[nodiscard]] SmallVector<std::shared_ptr<const Module>> compile_together(const SmallVector<Kernel>& kernels,
+                                                                            const Options& options) const override {
+    SmallVector<std::string> binaries(kernels.size());
+    ThreadPool::instance().run(std::ssize(kernels), [&](std::int64_t number) {
+      const auto k = static_cast<std::size_t>(number);
+      try {
+        binaries[k] = binary_of(kernels[k], options);
+      } catch (const std::exception&) {
+        return;  // If the kernel is launched, it is compiled alone, and that reports what is wrong.
+      }
+    });
+    SmallVector<std::shared_ptr<const Module>> modules;
+    for (std::size_t k = 0; k != kernels.size(); ++k)
+      modules.push_back(binaries[k].empty() ? nullptr : load(kernels[k], binaries[k]));
+    return modules;
+  }
+
+ private:
+  [[nodiscard]] std::string binary_of(const Kernel& kernel, const Options& options) const {
     kernel.require_shared_memory(shared_bytes_, context_->name);
-    const std::string binary = nvrtc_.compile_cached(print_cuda(kernel), architecture_, options);
+    return nvrtc_.compile_cached(print_cuda(kernel), architecture_, options);
+  }
+
+  [[nodiscard]] std::shared_ptr<const Module> load(const Kernel& kernel, const std::string& binary) const {
     try {
       return share<const Module>(new GpuModule(context_, binary, kernel));
     } catch (const DeviceError& error) {
@@ -129,13 +154,12 @@ class GpuDriver final : public KernelDriver {
     }
   }
 
- private:
   std::shared_ptr<const Context> context_;
   std::size_t shared_bytes_;
   Nvrtc nvrtc_;
   Architecture architecture_;
-  mutable Graphs graphs_;
   Libraries libraries_;
+  mutable Graphs graphs_;
 };
 
 WEFT_API int device_count() {

@@ -7,25 +7,37 @@ namespace weft::inline WEFT_ABI::detail::cuda {
 
 class Libraries {
  public:
-  Libraries(std::shared_ptr<const Context> gpu, int capability)
-      : context(std::move(gpu)), compute_capability(capability) {}
+  Libraries(std::shared_ptr<const Context> gpu, int capability, int toolkit)
+      : context(std::move(gpu)), compute_capability(capability), toolkit_version(toolkit) {}
 
-  /// Null if cuBLAS is not installed.
+  /// Null if no cuBLAS is installed that can serve this GPU.
   [[nodiscard]] const Blas* blas() const {
     const std::scoped_lock lock(mutex_);
-    if (!std::exchange(sought_blas_, true)) blas_ = Blas::load(context);
+    if (!sought_blas_) blas_ = Blas::load(context, compute_capability, paths_of("libcublas", "WEFT_CUBLAS", 0));
+    sought_blas_ = true;
     return blas_.get();
   }
 
-  /// What `load` gave the first time. cuFFT's type is left to the programs that transform.
+  /// What `load` gave the first time that it returned. cuFFT's type is left to the programs that transform.
   [[nodiscard]] void* fft(FunctionRef<std::shared_ptr<void>()> load) const {
     const std::scoped_lock lock(mutex_);
-    if (!std::exchange(sought_fft_, true)) fft_ = load();
+    if (!sought_fft_) fft_ = load();
+    sought_fft_ = true;
     return fft_.get();
   }
 
+  /// Where a library may be, whose own version is `lag` behind its toolkit's. The toolkit of the NVRTC in use comes
+  /// first, since that is known to support the GPU. A newer one may have dropped it.
+  [[nodiscard]] SmallVector<std::string> paths_of(const char* stem, const char* variable, int lag) const {
+    SmallVector<std::string> paths = toolkit_library_paths(stem, variable, toolkit_version, lag);
+    for (const std::string& path : toolkit_library_paths(stem, variable, context->driver.version, lag)) {
+      if (!paths.contains(path)) paths.push_back(path);
+    }
+    return paths;
+  }
+
   const std::shared_ptr<const Context> context;
-  const int compute_capability;
+  const int compute_capability, toolkit_version;
 
  private:
   mutable Mutex mutex_;

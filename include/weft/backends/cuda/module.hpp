@@ -38,20 +38,14 @@ class GpuModule final : public Module {
                                 shared_bytes_, queue.native(), point_to(values, pointers), nullptr);
   }
 
-  /// Adds the same launch to a graph, after the node `previous` unless that is null. Gives the new node.
-  void* add_to_graph(void* graph, void* previous, std::int64_t blocks, std::span<Bits> values) const {
-    ArgumentPointers pointers;
-    const KernelNode launch{
-        function_, {checked_grid(blocks), 1, 1}, {threads_, 1, 1}, shared_bytes_, point_to(values, pointers)};
-    void* node = nullptr;
-    context_->invoke_reclaiming(driver_.cuGraphAddKernelNode_v2, &node, graph,
-                                previous != nullptr ? &previous : nullptr, previous != nullptr ? 1 : 0, &launch);
-    return node;
+  using ArgumentPointers = std::array<void*, max_parameters>;
+
+  /// The same launch as a graph's node. It refers to `values` through `pointers`.
+  KernelNode as_node(std::int64_t blocks, std::span<Bits> values, ArgumentPointers& pointers) const {
+    return {function_, {checked_grid(blocks), 1, 1}, {threads_, 1, 1}, shared_bytes_, point_to(values, pointers)};
   }
 
  private:
-  using ArgumentPointers = std::array<void*, max_parameters>;
-
   /// The driver reads as many bytes of each value as its parameter has, and the low ones come first.
   static void** point_to(std::span<Bits> values, ArgumentPointers& pointers) {
     for (std::size_t k = 0; k != values.size(); ++k) pointers[k] = &values[k];

@@ -77,6 +77,9 @@ class Nvrtc {
 
   [[nodiscard]] std::string version() const { return format_text("{}.{}", major_, minor_); }
 
+  /// As the driver counts versions: 12000 for any 12.x.
+  [[nodiscard]] int major_version() const { return 1000 * major_; }
+
   /// A CUBIN is made only for the very same architecture, since a near one may be a Tegra's, as sm_101 is beside
   /// sm_103. PTX runs on any later GPU. The number is 0 if the GPU is older than all that this NVRTC knows.
   [[nodiscard]] Architecture architecture_for(int capability) const {
@@ -93,7 +96,10 @@ class Nvrtc {
                                                std::span<const char* const> extra_flags) const {
     SmallVector<std::string> all{
         format_text("--gpu-architecture={}_{}", architecture.ptx ? "compute" : "sm", architecture.number),
-        "--std=c++17", options.fast_math ? "--use_fast_math" : "--fmad=false"};
+        "--std=c++17",
+        options.fast_math  ? "--use_fast_math"
+        : options.contract ? "--fmad=true"
+                           : "--fmad=false"};
     // Without these, NVRTC starts the driver for a cache of its own, and raises the whole process's stack limit.
     if (major_ >= 13) all.append(SmallVector<std::string>{"--no-cache", "--modify-stack-limit=false", "--minimal"});
     for (const char* flag : extra_flags) all.push_back(flag);

@@ -46,12 +46,6 @@ class SimulatedQueue final : public Queue, public std::enable_shared_from_this<S
     });
   }
 
-  void download(void* to, Address from, std::size_t bytes) override {
-    const std::scoped_lock lock(hardware_->mutex);
-    drain();
-    hardware_->memory.read(to, from, bytes);
-  }
-
   void copy(Address to, Address from, std::size_t bytes) override {
     enqueue([=](Hardware& hardware) {
       SmallVector<std::byte> data(bytes);
@@ -81,6 +75,12 @@ class SimulatedQueue final : public Queue, public std::enable_shared_from_this<S
       ++done_;
       command(*hardware_);
     }
+  }
+
+  void fetch(std::span<const Download> pieces) override {
+    const std::scoped_lock lock(hardware_->mutex);
+    drain();
+    for (const Download& piece : pieces) hardware_->memory.read(piece.to, piece.from, piece.bytes);
   }
 
   void drain() override {

@@ -1,6 +1,7 @@
-// Runs a kernel's tasks on all cores.
+// Runs tasks on all cores: those of a kernel on `cpu`, or the compiles of a first call.
 #pragma once
 
+#include <pthread.h>
 #include <sched.h>
 #include <unistd.h>
 #include <chrono>
@@ -12,13 +13,12 @@
 #include <system_error>
 #include <thread>
 
-#include "weft/backends/cpu/process.hpp"
 #include "weft/core/float_mode.hpp"
 #include "weft/core/function_ref.hpp"
 #include "weft/runtime/control_group.hpp"
 #include "weft/runtime/system.hpp"
 
-namespace weft::inline WEFT_ABI::detail::cpu {
+namespace weft::inline WEFT_ABI::detail {
 
 inline int thread_count() {
   if (const auto text = environment("WEFT_THREADS")) {
@@ -41,6 +41,9 @@ class ThreadPool {
     in_order,   // Tasks start in the order of their numbers, so one may wait for an earlier one.
     in_shares,  // Each thread starts on a share of its own, and so finds in its cache what it left there the last time.
   };
+
+  /// What the system calls its threads.
+  static constexpr const char* worker_name = "weft-worker";
 
   /// Never destroyed: its threads sleep until the process ends.
   WEFT_PROCESS_WIDE static ThreadPool& instance() {
@@ -85,7 +88,8 @@ class ThreadPool {
     SmallVector<std::thread> workers;
     workers.reserve(static_cast<std::size_t>(wanted));
     try {
-      for (int number = 1; number != wanted; ++number) workers.push_back(std::thread(serve, this, number));
+      for (int number = 1; number != wanted; ++number)
+        ::pthread_setname_np(workers.push_back(std::thread(serve, this, number)).native_handle(), worker_name);
     } catch (const std::exception& error) {
       // Their stacks may have taken all that the process may map, so most of them end again.
       threads_ = 1 + static_cast<int>(workers.size()) / 4;
@@ -149,4 +153,4 @@ class ThreadPool {
   std::atomic<unsigned> helpers_{closed};  // the workers that are in a round, and whether it is closed to more
 };
 
-}  // namespace weft::inline WEFT_ABI::detail::cpu
+}  // namespace weft::inline WEFT_ABI::detail
