@@ -28,7 +28,6 @@ on 16 "$tests" '[capped]'
 (
   export WEFT_DEVICE=cuda WEFT_CUDA_DRIVER=$double WEFT_NVRTC=$double DOUBLE_CAPABILITY='90 90'
   on 3 "$tests" '[gpus]'
-  TEST_GPU_AWARE=1 on 3 "$tests" '[gpus]'
 )
 on 3 "$tests" '[leaves]'
 

@@ -61,6 +61,12 @@ struct Cap {
 enum MemoryType : int { pageable_memory, pinned_memory, gpu_memory };
 std::set<MemoryType> memories_sent;
 
+/// What the library is made to say of itself.
+struct Claims {
+  const char* version = nullptr;
+  bool supports_cuda = false;
+} claims;
+
 MemoryType type_of_memory(const void* pointer) {
   void* const driver = ::dlopen(detail::environment("WEFT_CUDA_DRIVER").value_or("libcuda.so.1").c_str(), RTLD_NOW);
   const auto get_attributes =
@@ -75,7 +81,13 @@ MemoryType type_of_memory(const void* pointer) {
 }  // namespace
 
 // The library's own answer is no, on a machine with no GPU. The double's memory is the host's, so MPI can take it.
-extern "C" int MPIX_Query_cuda_support() { return detail::environment("TEST_GPU_AWARE") ? 1 : 0; }
+extern "C" int MPIX_Query_cuda_support() { return claims.supports_cuda ? 1 : 0; }
+
+extern "C" int MPI_Get_library_version(char* version, int* length) {
+  if (claims.version == nullptr) return PMPI_Get_library_version(version, length);
+  *length = std::snprintf(version, MPI_MAX_LIBRARY_VERSION_STRING, "%s", claims.version);
+  return MPI_SUCCESS;
+}
 
 extern "C" int MPI_Isend(const void* buffer, int count, MPI_Datatype type, int to, int tag, MPI_Comm communicator,
                          MPI_Request* request) {
@@ -204,10 +216,25 @@ TEST_CASE("ranks on one host take its GPUs in turn", "[.gpus]") {
   check_same(all, cumsum(iota(elements)));
 }
 
-TEST_CASE("a GPU's memory goes to MPI only if that says it can take it", "[.gpus]") {
-  memories_sent.clear();
-  check_same(world(), transpose(mixed(random_grid(301, 70), 11, boundary::wrap)));
-  CHECK(memories_sent == std::set{MPIX_Query_cuda_support() != 0 ? gpu_memory : pinned_memory});
+TEST_CASE("a GPU's memory goes to MPI only if that is known to take it", "[.gpus]") {
+  const auto sent = [](Claims claimed, const char* setting) {
+    claims = claimed;
+    ::setenv("WEFT_MPI_CUDA_AWARE", setting, 1);  // NOLINT(concurrency-mt-unsafe)
+    memories_sent.clear();
+    check_same(world(), transpose(mixed(random_grid(301, 70), 11, boundary::wrap)));
+    return memories_sent;
+  };
+  const std::set staged{pinned_memory}, direct{gpu_memory};
+#ifdef OPEN_MPI
+  CHECK(sent({"Open MPI v4.1.6, package: Debian OpenMPI", true}, "") == staged);
+  CHECK(sent({"A vendor's own name for Open MPI 10.4", true}, "") == staged);
+#endif
+  CHECK(sent({"Open MPI v5.0.0, package: Debian OpenMPI", true}, "") == direct);
+  CHECK(sent({"Open MPI v10.1.0", true}, "") == direct);
+  CHECK(sent({"Open MPI v5.0.0", false}, "") == staged);
+  CHECK(sent({"Open MPI v4.1.6", false}, "1") == direct);
+  CHECK(sent({"Open MPI v5.0.0", true}, "0") == staged);
+  CHECK(sent({}, "") == staged);
 }
 
 // The input alone is at least twice the cap, and each program has several arrays of that size in use at once.

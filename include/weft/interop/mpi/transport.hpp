@@ -8,12 +8,16 @@
 #endif
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
 #include <memory>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "weft/interop/mpi/link.hpp"
 #include "weft/runtime/host_platform.hpp"
+#include "weft/runtime/system.hpp"
 
 namespace weft::inline WEFT_ABI::detail::mpi {
 
@@ -28,9 +32,22 @@ inline void in_pieces(std::byte* bytes, std::size_t count, FunctionRef<void(std:
     send(bytes + done, static_cast<int>(std::min(longest_piece, count - done)));
 }
 
-/// Whether the library says that it takes pointers to a GPU's memory.
+/// The library is asked, since a program that is built with one version of Open MPI can run with another.
+inline bool is_open_mpi_5_or_later() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  constexpr std::string_view prefix = "Open MPI v";
+  return std::string_view(text.data()).starts_with(prefix) && std::atoi(text.data() + prefix.size()) >= 5;
+}
+
+/// Whether the library is known to take pointers to a GPU's memory. Before version 5, Open MPI says only whether it was
+/// built for that. The support may still be off, and then it would read such a pointer as the host's.
 inline bool is_gpu_aware() {
-#if defined(MPIX_CUDA_AWARE_SUPPORT) || MPICH_NUMVERSION >= 40001300
+  if (environment("WEFT_MPI_CUDA_AWARE")) return is_switched_on("WEFT_MPI_CUDA_AWARE");
+#if defined(OPEN_MPI) && defined(MPIX_CUDA_AWARE_SUPPORT)
+  return is_open_mpi_5_or_later() && MPIX_Query_cuda_support() != 0;
+#elif defined(MPIX_CUDA_AWARE_SUPPORT) || MPICH_NUMVERSION >= 40001300
   return MPIX_Query_cuda_support() != 0;
 #else
   return false;
