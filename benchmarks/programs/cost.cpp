@@ -23,7 +23,9 @@ struct Bound {
   const char* cause;
 };
 
-Bound greatest(std::initializer_list<Bound> bounds) { return std::ranges::max(bounds, {}, &Bound::microseconds); }
+Bound greatest(std::initializer_list<Bound> bounds) {
+  return *std::ranges::max_element(bounds, {}, &Bound::microseconds);
+}
 
 double resident_blocks(const Event& event) {
   const unsigned warps = (event.threads + 31) / 32, warp_registers = (event.sample.registers + 7) / 8 * 8 * 32;

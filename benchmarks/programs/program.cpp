@@ -27,7 +27,7 @@ std::vector<Program> select_programs(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     const auto found = std::ranges::find(known, name, &Program::name);
     if (found == known.end())
-      throw std::runtime_error(fmt::format("there is no program '{}'; --list names them", name));
+      throw std::runtime_error(fmt::format("there is no program '{}'; ./dev model --list names them", name));
     chosen.push_back(*found);
   }
   return chosen;

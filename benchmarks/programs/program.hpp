@@ -57,7 +57,7 @@ struct Check {
 /// Compares the small size with `reference`, in a call that is late enough to be replayed from a graph.
 Check check(const Program& program, const weft::Device& device);
 
-/// A call costs the same from this one on.
+/// So many calls come before a warm one. They compile the kernels, fill the pool and make the graphs.
 inline constexpr int warm_up_calls = 3;
 
 }  // namespace whole

@@ -45,7 +45,7 @@ std::vector<double> values_of(Handle pending) {
 
 class Setting {
  public:
-  Setting(Device on, Size size) : device(std::move(on)), size_(size) {}
+  Setting(const Device& on, Size size) : device(on), size_(size) {}
 
   [[nodiscard]] Index size(Index full, Index small) const { return size_ == Size::full ? full : small; }
 

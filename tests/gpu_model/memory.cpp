@@ -10,6 +10,10 @@
 namespace gpu_model {
 namespace {
 
+/// A sample may stray past its allocation. With nothing near it, what it finds does not depend on where the system puts
+/// mappings.
+constexpr std::size_t margin = std::size_t{1} << 30;
+
 std::vector<std::uint32_t> make_pattern(const Scenario& scenario) {
   std::mt19937 random;
   const auto below = [&](unsigned bound) { return static_cast<std::uint32_t>(random() % bound); };
@@ -42,12 +46,16 @@ PatternMemory::~PatternMemory() { ::close(file_); }
 
 void* PatternMemory::map(std::size_t bytes) const {
   constexpr int flags = MAP_PRIVATE | MAP_NORESERVE;
-  auto* const start = static_cast<char*>(checked(::mmap(nullptr, bytes, PROT_NONE, flags | MAP_ANONYMOUS, -1, 0)));
+  auto* const start =
+      margin +
+      static_cast<char*>(checked(::mmap(nullptr, bytes + 2 * margin, PROT_NONE, flags | MAP_ANONYMOUS, -1, 0)));
   for (std::size_t at = 0; at < bytes; at += period)
     checked(::mmap(start + at, std::min(period, bytes - at), PROT_READ | PROT_WRITE, flags | MAP_FIXED, file_, 0));
   return start;
 }
 
-void PatternMemory::unmap(void* memory, std::size_t bytes) { ::munmap(memory, bytes); }
+void PatternMemory::unmap(void* memory, std::size_t bytes) {
+  ::munmap(static_cast<char*>(memory) - margin, bytes + 2 * margin);
+}
 
 }  // namespace gpu_model
