@@ -1,4 +1,5 @@
-// Puts the interpreter behind the driver double's entry points, as an sm_90 with one multiprocessor. Programs run
+// Puts the interpreter behind the driver double's entry points, as an sm_90 with one multiprocessor, or
+// DOUBLE_MULTIPROCESSORS of them. Programs run
 // unchanged with WEFT_CUDA_DRIVER naming this library: the real NVRTC compiles their kernels, and this runs the result.
 #include <optional>
 
@@ -35,6 +36,6 @@ std::vector<LaunchCounts> take_launches() {
 
 }  // namespace machine_code
 
-const driver_double::Hardware driver_double::hardware{"Driver double, as sm_90 machine code", 1, 227 << 10,
-                                                      std::size_t{4} << 30,
-                                                      machine_code::load_module<machine_code::CountedFunction>};
+const driver_double::Hardware driver_double::hardware{
+    "Driver double, as sm_90 machine code", setting("DOUBLE_MULTIPROCESSORS", 1), 227 << 10, std::size_t{4} << 30,
+    machine_code::load_module<machine_code::CountedFunction>};
