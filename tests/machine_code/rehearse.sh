@@ -18,6 +18,6 @@ find "$tools" -type f -exec chmod +x {} +
 echo "A rehearsal on the interpreter of machine code, with a stand-in for compute-sanitizer: no time here is a GPU's."
 
 limits=()
-for step in calibrate tests examples bench tune sanitizer python; do limits+=(--limit "$step=3600"); done
+for step in calibrate tests programs peers examples bench tune sanitizer python; do limits+=(--limit "$step=3600"); done
 PATH=$tools LD_PRELOAD=$library WEFT_CUDA_DRIVER=$library WEFT_CUBLAS=$library WEFT_CUFFT=$library WEFT_PYTHON_PEERS=NumPy \
   "$bundle/run" --size 12 "${limits[@]}" "${@:3}"
