@@ -25,7 +25,7 @@ target_link_libraries(weft_tests PRIVATE test_main)
 target_precompile_headers(weft_tests PRIVATE support/test.hpp)
 set_target_properties(weft_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)  # the files share many templates
 
-add_dependencies(weft_tests driver_double)
+add_dependencies(weft_tests driver_double old_driver)
 
 file(GLOB derivative_sources CONFIGURE_DEPENDS derivatives/*_test.cpp)
 add_executable(derivative_tests ${derivative_sources})
@@ -37,7 +37,8 @@ add_executable(probe process/probe.cpp)
 target_link_libraries(probe PRIVATE test_support)
 add_executable(process_tests process/process_test.cpp)
 target_link_libraries(process_tests PRIVATE test_main)
-add_executable(driver_tests cuda/failure_test.cpp)
+add_executable(driver_tests cuda/failure_test.cpp cuda/queueing_test.cpp)
+set_target_properties(driver_tests PROPERTIES UNITY_BUILD ON)
 target_link_libraries(driver_tests PRIVATE test_main)
 target_precompile_headers(driver_tests REUSE_FROM weft_tests)
 add_executable(foreign_tests cuda/foreign_test.cpp)

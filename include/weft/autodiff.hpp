@@ -82,7 +82,7 @@ inline NodeList as_constants(NodeList values) {
 /// `x` is an array, or a `std::tuple` or `std::vector` of them, and so is the result of `f`. What `f` captures is
 /// constant.
 template <detail::Arrays X, detail::Arrays C, class F>
-auto vjp(const X& x, const C& cotangent, F f, detail::Location where = {}) {
+auto vjp(const X& x, const C& cotangent, F f, const detail::CallSite& where = {}) {
   const detail::Applied<X, F> applied(x, f);
   using Result = typename detail::Applied<X, F>::Result;
   detail::require_alike<Result, C>();
@@ -94,7 +94,7 @@ auto vjp(const X& x, const C& cotangent, F f, detail::Location where = {}) {
 
 /// `std::tuple(f(x), product)`, where the product is the Jacobian of `f` at `x` times `tangent`, in the form of `f(x)`.
 template <detail::Arrays X, detail::Arrays V, class F>
-auto jvp(const X& x, const V& tangent, F f, detail::Location where = {}) {
+auto jvp(const X& x, const V& tangent, F f, const detail::CallSite& where = {}) {
   detail::require_alike<X, V>();
   const detail::Applied<X, F> applied(x, f);
   using Result = typename detail::Applied<X, F>::Result;
@@ -141,7 +141,7 @@ X stop_gradient(const X& x) {
 /// `f(x)`, whose adjoint is `backward(x, cotangent)`. That takes a cotangent in the form of `f(x)`, must be linear in
 /// it, and gives one in the form of `x`.
 template <detail::Arrays X, class F, class Backward>
-auto with_gradient(const X& x, F f, Backward backward, detail::Location where = {}) {
+auto with_gradient(const X& x, F f, Backward backward, const detail::CallSite& where = {}) {
   using Result = typename detail::Applied<X, F>::Result;
   static_assert(
       requires(Result cotangent) {

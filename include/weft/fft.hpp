@@ -30,19 +30,21 @@ NodeRef transformed(Acc<T, E> xs, const NodeRef& points, Location where) {
 
 /// Element k is the sum over j of `xs(j) * exp(-2 pi i j k / n)`.
 template <class T, class E, std::int64_t K = -1>
-Acc<std::complex<detail::TransformedAs<T>>, E> fft(Acc<T, E> xs, detail::Axis<K> = {}, detail::Location where = {}) {
+Acc<std::complex<detail::TransformedAs<T>>, E> fft(Acc<T, E> xs, detail::Axis<K> = {},
+                                                   const detail::CallSite& where = {}) {
   return {detail::Adopt{}, detail::transformed<detail::FourierKind::forward, K>(std::move(xs), {}, where)};
 }
 
 /// The inverse of `fft`: the other sign, divided by n.
 template <class T, class E, std::int64_t K = -1>
-Acc<std::complex<detail::TransformedAs<T>>, E> ifft(Acc<T, E> xs, detail::Axis<K> = {}, detail::Location where = {}) {
+Acc<std::complex<detail::TransformedAs<T>>, E> ifft(Acc<T, E> xs, detail::Axis<K> = {},
+                                                    const detail::CallSite& where = {}) {
   return {detail::Adopt{}, detail::transformed<detail::FourierKind::inverse, K>(std::move(xs), {}, where)};
 }
 
 /// The first n / 2 + 1 elements of the `fft` of real numbers. The others are their conjugates.
 template <class T, class E, std::int64_t K = -1>
-auto rfft(Acc<T, E> xs, detail::Axis<K> = {}, detail::Location where = {}) {
+auto rfft(Acc<T, E> xs, detail::Axis<K> = {}, const detail::CallSite& where = {}) {
   constexpr std::size_t k = detail::number_of_axis<K, E>();
   constexpr std::int64_t points = E::rank() == 0 ? dyn : E::static_extent(k);
   return Acc<std::complex<detail::TransformedAs<T>>,
@@ -53,7 +55,7 @@ auto rfft(Acc<T, E> xs, detail::Axis<K> = {}, detail::Location where = {}) {
 /// The `points` real numbers whose `rfft` is `xs`, once that is cut, or filled with zeros, to `points / 2 + 1`
 /// elements.
 template <class T, class E, detail::Operand N, std::int64_t K = -1>
-auto irfft(Acc<T, E> xs, const N& points, detail::Axis<K> = {}, detail::Location where = {}) {
+auto irfft(Acc<T, E> xs, const N& points, detail::Axis<K> = {}, const detail::CallSite& where = {}) {
   constexpr std::int64_t length = std::max(detail::static_value<N>, dyn);
   return Acc<detail::TransformedAs<T>,
              detail::ExtentsFrom<detail::extents_with<E>(detail::number_of_axis<K, E>(), length)>>(

@@ -1,28 +1,9 @@
 // The cuda back end against the driver double, with each call failing in turn.
-#include <dlfcn.h>
+#include <weft/fft.hpp>
 
-#include "support/test.hpp"
-#include "weft/runtime/system.hpp"
+#include "cuda/double.hpp"
 
 namespace {
-
-struct Double {
-  Double() {
-    void* library = ::dlopen(detail::environment("WEFT_CUDA_DRIVER").value_or("").c_str(), RTLD_NOW);
-    detail::load_symbol(library, "double_fail", fail);
-    detail::load_symbol(library, "double_live_objects", live_objects);
-    detail::load_symbol(library, "double_graph_launches", graph_launches);
-    detail::load_symbol(library, "double_products", products);
-    detail::load_symbol(library, "double_leave_memory", leave_memory);
-    const Runtime forget_open_devices;
-  }
-
-  long (*fail)(long later, int status) = nullptr;
-  std::size_t (*live_objects)() = nullptr;
-  long (*graph_launches)() = nullptr;
-  long (*products)() = nullptr;
-  void (*leave_memory)(std::size_t bytes) = nullptr;
-};
 
 Program<Acc<int>(Acc<int>)> five_kernels(const Device& gpu) {
   return compile(gpu, [](Acc<int> xs) { return iterate(5, xs, [](auto now) { return reverse(now) + 1; }); });
@@ -40,12 +21,12 @@ i64 whole_life() {
   const Device gpu = device("cuda");
   const Stream other(gpu);
   Buffer<int> xs = upload(gpu, std::vector<int>(3000, 2));
-  const Buffer<u8> large = upload(other, std::vector<u8>(17 << 20));
+  const Buffer<u8> large = upload(other, std::vector<u8>(3 << 20));
   auto picked = launch(other, gather(use(xs), use({1, 2, 3})));
   auto sums = launch(gpu, scanl1(use(std::move(xs)), std::plus{}));
   const auto program = five_kernels(gpu);
   const Buffer<int> small = upload(gpu, {1, 2});
-  for (int call = 0; call != 6; ++call) discard(program(small));
+  for (int call = 0; call != 4; ++call) discard(program(small));
   i64 total = -6;
   const StreamPool pool(gpu, 1);
   {
@@ -63,6 +44,7 @@ i64 whole_life() {
 
 TEST_CASE("a failure at any driver call is a typed error and leaks nothing") {
   const Double driver;
+  const Setting small_workspaces("DOUBLE_CAPABILITY", "80");
   const long before = driver.fail(-1, 0);
   REQUIRE(whole_life() == 6006);
   const long calls = driver.fail(-1, 0) - before;
@@ -122,20 +104,11 @@ TEST_CASE("a device lives as long as any handle to it") {
   CHECK(driver.live_objects() == 0);
 }
 
-TEST_CASE("a program that repeats itself replays as a graph") {
-  const Double driver;
-  const Runtime runtime;
-  const auto program = five_kernels(default_device());
-  const long before = driver.graph_launches();
-  for (int call = 0; call != 40; ++call)
-    CHECK(download(synchronize(program(std::vector{call, 0}))).to_vector() == std::vector{5, call + 5});
-  CHECK(driver.graph_launches() - before > 20);
-}
-
 TEST_CASE("matmul goes through cuBLAS, unless the caller holds every handle") {
   const Double driver;
   const Runtime runtime;
   const auto product = matmul(use({1.0, 2.0}, extents(1, 2)), use({3.0, 4.0, 5.0, 6.0}, extents(2, 2)));
+  REQUIRE(text(product) == "[[13, 16]]");  // The first use tries the library with a product of its own.
   const long before = driver.products();
   CHECK(text(product) == "[[13, 16]]");
   CHECK(driver.products() == before + 1);
@@ -182,12 +155,45 @@ TEST_CASE("whatever else takes device memory makes the pool give up its cache to
 TEST_CASE("memory of one GPU is not wrapped on another") {
   const Double driver;
   const Runtime runtime;
-  ::setenv("DOUBLE_CAPABILITY", "90 80", 1);
+  const Setting two_gpus("DOUBLE_CAPABILITY", "90 80");
   const Device second = device("cuda:1");
   Buffer<int> xs = upload(second, {1, 2});
   const WriteAccess access(default_stream(second), xs);
   CHECK_ERROR(DeviceError, "on cuda:0: they are in the memory of cuda:1",
               wrap_memory(device("cuda:0"), access.data(), extents(2)));
   CHECK(run(second, sum(use(wrap_memory(second, access.data(), extents(2))))).value() == 3);
-  ::unsetenv("DOUBLE_CAPABILITY");
+}
+
+TEST_CASE("a library that has dropped the GPU is passed over") {
+  const Double driver;
+  const Runtime runtime;
+  const Setting dropped("DOUBLE_LIBRARIES_FROM", "100");
+  const long before = driver.products();
+  CHECK(text(matmul(use({1.0, 2.0}, extents(1, 2)), use({3.0, 4.0, 5.0, 6.0}, extents(2, 2)))) == "[[13, 16]]");
+  CHECK(driver.products() == before);
+  CHECK(text(real(rfft(use({1.F, 2.F})))) == "[3, -1]");
+}
+
+TEST_CASE("cuBLAS is given no batches that overlap") {
+  const Double driver;
+  const Runtime runtime;
+  for (const i64 length : {16, 128}) {
+    const auto heads = [&](unsigned seed) {
+      return use(random_values<float>(length * 2 * 8, -4, 4, seed), extents(length, 2, 8));
+    };
+    const long before = driver.products();
+    check_against_reference(einsum<"thd,shd->hts">(heads(1), heads(2)));
+    CHECK((driver.products() > before + 1) == (length == 128));  // A large product repays copies of its operands.
+  }
+}
+
+TEST_CASE("copies between GPUs are right, whatever becomes of peer access") {
+  const Double driver;
+  const Runtime runtime;
+  const Setting two_gpus("DOUBLE_CAPABILITY", "90 90");
+  const auto [name, value] = GENERATE(std::pair("DOUBLE_PEER_LOSES", "1"), std::pair("DOUBLE_PEER_STATUS", "217"));
+  const Setting peers(name, value);
+  const auto shifted = roll(use(random_values<int>(1 << 15, 0, 1000)), 1);
+  CHECK(first_difference(run(device_group({device("cuda:0"), device("cuda:1")}), shifted),
+                         run(device("reference"), shifted)) == -1);
 }

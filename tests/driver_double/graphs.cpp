@@ -10,6 +10,8 @@ using namespace driver_double;
 
 namespace {
 
+constexpr int not_supported = 801;
+
 GraphNode node_for(const KernelNode* launch) {
   return {GraphNode::Kind::kernel,
           prepare_launch(launch->function, {launch->grid, launch->block, launch->shared_bytes}, launch->arguments)};
@@ -66,6 +68,16 @@ void enqueue_nodes(const Graph& graph, void* stream) {
   for (std::size_t number = graph.nodes.size(); number-- > 0;) visit(number);
 }
 
+/// A child graph may not.
+bool allocates(void* graph) {
+  return std::ranges::count(find(state().graphs, graph)->nodes, GraphNode::Kind::allocation, &GraphNode::kind) != 0;
+}
+
+GraphNode node_for_child(void* child) {
+  return {GraphNode::Kind::child,
+          [clone = find(state().graphs, child)->nodes](void* stream) { enqueue_nodes({clone}, stream); }};
+}
+
 long application_threads() {
   return std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/task"), [](const auto& thread) {
     std::string name;
@@ -119,13 +131,10 @@ int cuGraphAddMemcpyNode(void** node, void* graph, void* const* dependencies, st
   return api(in_context, [&] { add_node(node, graph, {dependencies, count}, node_for(copy, context)); });
 }
 
-/// The child is cloned, and may allocate no memory.
 int cuGraphAddChildGraphNode(void** node, void* graph, void* const* dependencies, std::size_t count, void* child) {
   return api(in_context, [&] {
-    const Graph clone = *find(state().graphs, child);
-    if (std::ranges::count(clone.nodes, GraphNode::Kind::allocation, &GraphNode::kind) != 0) return 801;
-    add_node(node, graph, {dependencies, count},
-             {GraphNode::Kind::child, [clone](void* stream) { enqueue_nodes(clone, stream); }});
+    if (allocates(child)) return not_supported;
+    add_node(node, graph, {dependencies, count}, node_for_child(child));
     return 0;
   });
 }
@@ -147,6 +156,11 @@ int cuGraphExecMemsetNodeSetParams(void* runnable, void* node, const MemsetNode*
 
 int cuGraphExecMemcpyNodeSetParams(void* runnable, void* node, const MemcpyNode* copy, void* context) {
   return api(in_context, [&] { return update_node(runnable, node, node_for(copy, context)); });
+}
+
+int cuGraphExecChildGraphNodeSetParams(void* runnable, void* node, void* child) {
+  return api(in_context,
+             [&] { return allocates(child) ? not_supported : update_node(runnable, node, node_for_child(child)); });
 }
 
 int cuGraphDestroy(void* graph) {

@@ -74,3 +74,67 @@ TEST_CASE("explain says what matmul stores, and what goes to cuBLAS") {
   CHECK(floats.find("cuBLAS") != std::string::npos);
   CHECK(explain(matmul(cast<int>(m), cast<int>(m))).text.find("cuBLAS") == std::string::npos);
 }
+
+TEST_CASE("explain's totals are those of the whole run") {
+  if (!runs_kernels() || !is_one_device()) return;
+  const auto m = use(random_values<int>(400, 0, 9), extents(20, 20));
+  const auto program = iterate(20, m, [](auto i, auto outer) {
+    const auto row = iterate(i, slice(outer, i, all), [](auto j, auto now) {
+      return reverse(acond(j % 3 == 0, scanl1(now, std::plus{}), now)) % 5;
+    });
+    return update(outer, i, all, row);
+  });
+  const Report report = explain(default_device(), program);
+  const Profiler profiler;
+  run(program);
+  std::pair<u64, u64> seen;
+  for (const KernelTime& kernel : profiler.kernels()) seen = {seen.first + kernel.launches, seen.second + kernel.bytes};
+  CAPTURE(report.text, seen.first, seen.second);
+  CHECK(std::pair<u64, u64>(report.launches, report.bytes_moved) == seen);
+  CHECK(report.text.find(fmt::format("launches: {}, bytes moved: {},", seen.first, seen.second)) != std::string::npos);
+  CHECK(report.text.find(", 190 times") != std::string::npos);
+}
+
+TEST_CASE("explain counts a very long loop quickly, and one round of a loop that depends on data") {
+  const auto xs = use({1, 2, 3});
+  const auto step = [](auto now) { return reverse(now) + 1; };
+  const Report counted = explain(iterate(i64{1} << 40, xs, step));
+  CHECK(std::pair(counted.launches, counted.bytes_moved) == std::pair(std::size_t{1} << 40, std::size_t{24} << 40));
+  const Report tested = explain(awhile(
+      xs, [](auto now) { return now(0) < 9; }, step));
+  CHECK(tested.launches == 1);
+  CHECK(tested.text.find("launches: about 1,") != std::string::npos);
+}
+
+TEST_CASE("explain lists a copy where it is made, and only if it is") {
+  if (!runs_kernels() || !is_one_device()) return;
+  const auto filled = [](auto xs) {
+    return iterate(4, std::move(xs), [](auto i, auto outer) {
+      return iterate(4, outer, [&](auto j, auto now) { return update(now, 4 * i + j, 1); });
+    });
+  };
+  const auto buffer = [] { return upload(default_device(), std::vector<int>(16)); };
+  const Report moved = explain(default_device(), filled(use(buffer())));
+  CHECK(moved.text.find("copy of") == std::string::npos);
+  CHECK(moved.launches == 16);
+  const Buffer<int> kept = buffer();
+  const Report borrowed = explain(default_device(), filled(use(kept)));
+  CHECK(borrowed.text.find("\n  copy of") < borrowed.text.find("repeat:"));
+  CHECK(borrowed.launches == 17);
+}
+
+TEST_CASE("explain gives each array's line, and the source that the device compiles") {
+  const int first = __LINE__ + 1;
+  const auto scaled = use({1.F, 2.F}) * 2;
+  const auto powers = exp(scaled);
+  const auto largest = max(powers, 3.F);
+  const auto totals = cumsum(largest);
+  const std::string report = explain(totals).text;
+  CAPTURE(report);
+  for (const int line : {first, first + 1, first + 3})
+    CHECK(report.find(fmt::format("(at {}:{})", __FILE__, line)) != std::string::npos);
+  CHECK(report.find(fmt::format("(used at {}:{})", __FILE__, first + 3)) != std::string::npos);
+  const Report own = explain(default_device(), totals);
+  CHECK((own.source.find("weft_scan") != std::string::npos) == runs_kernels());
+  CHECK(own.cuda_source == (own.source.find("__global__") != std::string::npos ? own.source : ""));
+}

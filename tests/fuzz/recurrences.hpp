@@ -37,7 +37,10 @@ inline Sample ArrayMaker::update(const Sample& a) {
                         : make_map({own, other}, {}, [&](const Frame& frame) {
                             return scalars(a.node->fields, joined(frame.element(own), frame.element(other)));
                           });
-    if (goes_wrong()) target.front()[1] = target.front()[1] + 3;
+    if (goes_wrong()) {
+      target.front()[1] = target.front()[1] + 3;
+      if (dice_.one_in(2)) target.front()[0] = target.front()[0] + 3;
+    }
     result = make_update(result, target, values, {});
   }
   return {result, a.bounds};

@@ -160,11 +160,14 @@ static bool can_contract() {
 #endif
 }
 
-TEST_CASE("fast_math contracts a product and a sum wherever kernels are compiled for a processor that can") {
+TEST_CASE("fast_math and contract fuse a product and a sum wherever kernels are compiled for a processor that can") {
   const auto x = use({1 + 0x1p-12F});
   const auto difference = x * x - (1 + 0x1p-11F);
   CHECK(run(difference)(0) == 0);
   CHECK(run(Options{.fast_math = true}, difference)(0) == (can_contract() ? 0x1p-24F : 0));
+  CHECK(run(Options{.contract = true}, difference)(0) == (can_contract() ? 0x1p-24F : 0));
+  const auto quotients = cast<float>(iota(100) + 1) / 7;
+  CHECK(first_difference(run(Options{.contract = true}, quotients), run(quotients)) == -1);
 }
 
 TEST_CASE("constants keep every digit") {

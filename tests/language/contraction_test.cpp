@@ -151,3 +151,18 @@ TEST_CASE("explain names the library that takes a product") {
   if (runs_kernels()) CHECK(report.temporary_bytes == 0);
   CHECK(mentions(report, "weft_contraction") + mentions(report, "OpenBLAS:") + mentions(report, "cuBLAS:") == 1);
 }
+
+TEMPLATE_TEST_CASE("a product of 16-bit floats keeps its operands and its result in 16 bits", "[libraries]", half,
+                   bfloat16) {
+  const auto numbers = [](unsigned seed) {
+    return cast<TestType>(use(random_values<float>(32 * 32, -2, 2, seed), extents(32, 32)));
+  };
+  const auto x = compute(numbers(1));
+  const auto costly = floor(sqrt(abs(x) + 7) * x);
+  const auto y = matmul(costly, compute(numbers(2)));
+  check_against_reference(y);
+  check_against_reference(max(y + x, 0));
+  check_against_reference(cast<float>(y) / 3);
+  if (runs_kernels() && is_one_device())
+    CHECK(explain(default_device(), y).text.find(" of f32, in ") == std::string::npos);
+}

@@ -70,7 +70,9 @@ TEST_CASE("explain names each copy and its reason") {
   const auto m = compute(numbered(64, 64));
   CHECK(!copies(explain(update(m, 0, all, 1), sum(m))));
   CHECK(explain(update(m, 0, all, 1) + m).text.find("the old array is needed afterwards") != std::string::npos);
-  CHECK(explain(update(use(std::vector{1, 2}), 0, 1)).text.find("it is an input of the program") != std::string::npos);
+  const Buffer<int> kept = upload(default_device(), {1, 2});
+  CHECK(explain(update(use(kept), 0, 1)).text.find("it is an input of the program") != std::string::npos);
+  CHECK(explain(update(use({1, 2}), 0, 1)).text.find("copy of") == std::string::npos);  // A GPU updates its upload.
   const auto by_scatter = iterate(63, m, [](auto i, auto a) {
     return permute(
         slice(a, i, all) + 1, a, [=](auto j) { return index(i + 1, j); }, ops::overwrite);

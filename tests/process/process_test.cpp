@@ -117,6 +117,9 @@ TEST_CASE("a GPU that cannot be used hides no other, and is not passed over in s
     CHECK(output.ends_with("cpu"));
   }
   CHECK(probe(unchosen + "DOUBLE_INIT_STATUS=100", "default") == "cpu");
+  const std::string old = probe(unchosen + "WEFT_CUDA_DRIVER=" + quoted(beside_us("libold_driver.so")), "default");
+  check_says(old, "weft: passing over a GPU");
+  check_says(old, "is for CUDA 11.8, but weft needs 12.0 or later");
 }
 
 TEST_CASE("the default device is the first that works") {

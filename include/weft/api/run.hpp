@@ -112,25 +112,26 @@ template <class... S>
   return weft::launch(default_device(), Options{}, std::forward<S>(programs)...);
 }
 
-/// Plans programs without running them: for a device, or else for an sm_90, which need not be there.
+/// Plans programs without running them: for a device, or else for an sm_90, which need not be there. As for `run`, a
+/// buffer that was moved into a program may be overwritten only if the program is an rvalue.
 template <class... S>
   requires detail::Programs<S...>
-[[nodiscard]] Report explain(const Device& on, const Options& options, const S&... programs) {
-  return detail::explain_arrays(on.weft_state().get(), options, detail::roots_of(programs...));
+[[nodiscard]] Report explain(const Device& on, const Options& options, S&&... programs) {
+  return detail::explain_arrays(on.weft_state().get(), options, detail::roots_of(std::forward<S>(programs)...));
 }
 template <class... S>
   requires detail::Programs<S...>
-[[nodiscard]] Report explain(const Device& on, const S&... programs) {
-  return weft::explain(on, Options{}, programs...);
+[[nodiscard]] Report explain(const Device& on, S&&... programs) {
+  return weft::explain(on, Options{}, std::forward<S>(programs)...);
 }
 template <class... S>
   requires detail::Programs<S...>
-[[nodiscard]] Report explain(const Options& options, const S&... programs) {
-  return detail::explain_arrays(nullptr, options, detail::roots_of(programs...));
+[[nodiscard]] Report explain(const Options& options, S&&... programs) {
+  return detail::explain_arrays(nullptr, options, detail::roots_of(std::forward<S>(programs)...));
 }
 template <class... S>
   requires detail::Programs<S...>
-[[nodiscard]] Report explain(const S&... programs) { return weft::explain(Options{}, programs...); }
+[[nodiscard]] Report explain(S&&... programs) { return weft::explain(Options{}, std::forward<S>(programs)...); }
 
 /// Copies host data to a device, optionally under a shape. The data may be changed as soon as this returns.
 template <detail::Destination W, std::ranges::input_range R, detail::ShapeLike... S>

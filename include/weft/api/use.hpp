@@ -129,12 +129,12 @@ auto use(H&& handle WEFT_NEEDS_LIVE WEFT_MAKES_LIVE) {
 /// The same data in row-major order under another shape.
 template <class D, detail::ShapeLike S>
   requires std::ranges::input_range<D> || detail::AnyHandle<D>
-auto use(D&& data WEFT_MAKES_LIVE, const S& shape, detail::Location where = {}) {
+auto use(D&& data WEFT_MAKES_LIVE, const S& shape, const detail::CallSite& where = {}) {
   return weft::reshape(weft::use(std::forward<D>(data)), shape, where);
 }
 
 template <class T, detail::ShapeLike S>
-auto use(std::initializer_list<T> data, const S& shape, detail::Location where = {}) {
+auto use(std::initializer_list<T> data, const S& shape, const detail::CallSite& where = {}) {
   return weft::reshape(weft::use(data), shape, where);
 }
 

@@ -128,7 +128,7 @@ class Lifting {
     return extents;
   }
 
-  /// A check that varies is made for all rows by a kernel, which the host waits for.
+  /// A check that varies is made for all rows by a kernel, which the host waits for unless the check is deferrable.
   NodeList checks(Id array, Id scope) {
     NodeList lifted;
     const auto is_part = [&](Id id) {
@@ -142,6 +142,7 @@ class Lifting {
       } else if (graph[check].op != Op::valid_shape) {
         if (!scopes_[scope].on_host.contains(check)) {
           NodeRef made = any(by_row(check, scope));
+          if (is_deferrable(graph[check])) made = make_deferrable(made);
           scopes_[scope].on_host[check] = std::move(made);
         }
         lifted.push_back(scopes_[scope].on_host.at(check));

@@ -41,10 +41,10 @@ class ContractionLowering {
     own.separate.push_back(folded());
     own.outputs = parts_of(own.merged.front()).outputs;
     if (!is_floating(node_.fields.front())) return {std::move(own)};
-    AlternativesStep any{add_constant(program_, ScalarType::boolean, 1), {}, {}, own.outputs};
-    any.library = by_library(any.merged);
-    any.separate.push_back({std::move(own)});
-    return {std::move(any)};
+    Step step{std::move(own)};
+    // A GPU's library takes dense copies of operands whose batches it cannot be given where they lie.
+    if (fusion_.plan.is_for_gpu && !batches_.empty()) step = unless_by_library(std::move(step), Staging::always);
+    return unless_by_library(std::move(step), Staging::where_needed);
   }
 
  private:
@@ -57,6 +57,27 @@ class ContractionLowering {
     Slot slot;
     MatrixProductOf<Id>::Operand strides;
   };
+
+  enum class Staging : std::uint8_t { where_needed, always };
+
+  Step unless_by_library(Step otherwise, Staging staging) {
+    AlternativesStep either{add_constant(program_, ScalarType::boolean, 1), {}, {}, parts_of(otherwise).outputs};
+    either.library = by_library(either.merged, staging);
+    either.separate.push_back(std::move(otherwise));
+    return {std::move(either)};
+  }
+
+  /// Whether the epilogue uses the product only after rounding it to `type`, so that a library may store it as that.
+  bool is_only_narrowed(ScalarType type) {
+    Fusion probe = fusion_.another();
+    Graph& kernel = probe.work.graph;
+    const Id product = kernel.add({Op::operand, node_.fields.front(), 0});
+    probe.inliner.provide(id_, {product});
+    const Ids values = probe.epilogue_at(probe.coordinate(at_result)).values;
+    return !values.contains(product) && kernel.reachable(values).all([&](Id id) {
+      return !kernel[id].operands.contains(product) || (kernel[id].op == Op::convert && kernel[id].type == type);
+    });
+  }
 
   [[nodiscard]] Id array_of(Factor side) const { return side == Factor::left ? view_.left : view_.right; }
 
@@ -156,7 +177,7 @@ class ContractionLowering {
 
   /// An operand is read where it lies if it is a strided view of a stored array, and is staged otherwise. The epilogue
   /// is a map of its own, which is a view if it does nothing.
-  LibraryUse by_library(Block& block) {
+  LibraryUse by_library(Block& block, Staging staging) {
     static constexpr Gemm routine;
     Fusion probe = fusion_.another();
     const Graph& kernel = probe.work.graph;
@@ -166,7 +187,8 @@ class ContractionLowering {
       values = {narrow(kernel, values.front()), narrow(kernel, values.back())};
     const ScalarType type = kernel[values.front()].type;
     const auto stored = [&](Factor side, const GraphNode& value) -> StoredOperand {
-      if (value.op != Op::load || !probe.work.is_unguarded(LoadView(value))) return stage(side, type, block);
+      if (staging == Staging::always || value.op != Op::load || !probe.work.is_unguarded(LoadView(value)))
+        return stage(side, type, block);
       const std::optional<AffineForm> form = affine_form(kernel, LoadView(value).position, program_);
       if (!form) return stage(side, type, block);
       return {static_cast<Slot>(value.attribute),
@@ -174,21 +196,26 @@ class ContractionLowering {
                form->strides[at_segment]}};
     };
     const StoredOperand left = stored(Factor::left, kernel[values.front()]);
+    const std::size_t stages_left = block.size();
     const StoredOperand right = stored(Factor::right, kernel[values.back()]);
 
     Fusion rest = fusion_.another();
-    const ScalarType result_type = node_.fields.front();
+    const ScalarType result_type = is_short_float(type) && is_only_narrowed(type) ? type : node_.fields.front();
     const Slot product = rest.plan.slots.add({result_type, id_});
     const Id position = rest.inliner.position(rest.enter_cells(rest.group.leader, rest.coordinate(at_column)));
-    rest.inliner.provide(id_, {add_load(rest.work.graph, result_type, product, position,
-                                        add_constant(rest.work.graph, ScalarType::boolean, 1))});
+    const Id loaded = add_load(rest.work.graph, result_type, product, position,
+                               add_constant(rest.work.graph, ScalarType::boolean, 1));
+    rest.inliner.provide(id_, {result_type == node_.fields.front()
+                                   ? loaded
+                                   : rest.work.graph.add({Op::convert, node_.fields.front()}, {loaded})});
     Step epilogue = std::move(rest).finish_as_map(*index_extension()->map_schedules());
 
     const auto number = [this](auto value) { return add_index_constant(program_, static_cast<std::int64_t>(value)); };
-    const auto parameters = std::bit_cast<std::array<Id, sizeof(MatrixProductOf<Id>) / sizeof(Id)>>(MatrixProductOf<Id>{
-        add_product(program_, batches_), add_product(program_, rows_), add_product(program_, columns_),
-        add_product(program_, terms_), left.strides, right.strides, number(type), number(result_type),
-        number(block.size()), number(!epilogue.as<KernelStep>()->is_view()), number(node_.bits & contraction_is_sum)});
+    const auto parameters = std::bit_cast<std::array<Id, sizeof(MatrixProductOf<Id>) / sizeof(Id)>>(
+        MatrixProductOf<Id>{add_product(program_, batches_), add_product(program_, rows_),
+                            add_product(program_, columns_), add_product(program_, terms_), left.strides, right.strides,
+                            number(type), number(result_type), number(stages_left), number(block.size() - stages_left),
+                            number(!epilogue.as<KernelStep>()->is_view()), number(node_.bits & contraction_is_sum)});
     LibraryUse use{&routine, {parameters.begin(), parameters.end()}};
     block.push_back(
         {LibraryCallStep{use, {left.slot, right.slot}, {product}, add_product(program_, program_.shape(id_))}});

@@ -21,6 +21,7 @@ enum class FaultKind : std::uint8_t {
   concat_shapes,      // extents; extents
   empty_reduction,    // extents
   bad_range,          // begin, end, step; extent
+  no_room,            // length, step; extent
   bad_length,         // segment, length
   segment_total,      // total; extent
   bad_offsets,        // segment, begin, end; extent
@@ -56,6 +57,11 @@ struct FaultCode {
             static_cast<std::uint8_t>(word)};
   }
 };
+
+/// Whether a fault says that a slice has no valid length.
+constexpr bool is_about_slice_length(FaultKind kind) {
+  return kind == FaultKind::bad_range || kind == FaultKind::no_room;
+}
 
 /// The first fault of a run, as kernels write it: 64-bit words holding the code, the site and then the values.
 using FaultRecord = std::array<std::int64_t, 2 + 2 * max_rank>;

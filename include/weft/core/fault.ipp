@@ -58,6 +58,8 @@ namespace weft::inline WEFT_ABI::detail {
       throw_error<IndexError>(
           "range({}, {}, {}) does not fit extent {}: it needs 0 <= begin <= end <= extent and a positive step{}", a, b,
           values[2], values[3], site);
+    case FaultKind::no_room:
+      throw_error<IndexError>("a slice of length {} and step {} fits nowhere in extent {}{}", a, b, values[2], site);
     case FaultKind::bad_length:
       throw shape_error(format_text("segment {} has length {}, which is negative or longer than the array", a, b));
     case FaultKind::segment_total:

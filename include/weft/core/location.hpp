@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "weft/core/small_vector.hpp"
 
@@ -21,6 +22,34 @@ inline constexpr Location unknown_location{nullptr, 0};
 
 /// For a function or an operator that cannot take a default argument. Its messages give its name.
 constexpr Location operands_of(const char* function) { return {function, 0}; }
+
+/// The line that the arrays which this thread makes are credited to.
+WEFT_PROCESS_WIDE inline thread_local Location traced_line = unknown_location;
+
+/// As a default argument, `const CallSite& where = {}` names the caller too. Until the end of the caller's statement,
+/// it is also the `traced_line`, unless the caller is weft itself.
+struct CallSite : Location {
+  CallSite(const char* file_name = __builtin_FILE(), int line_number = __builtin_LINE())
+      : CallSite(Location(file_name, line_number)) {}
+  CallSite(Location given) : Location(given) {
+    ++alive;
+    if (line != 0 && !is_in_weft(file)) traced_line = given;
+  }
+  CallSite(const CallSite&) = delete;
+  CallSite& operator=(const CallSite&) = delete;
+  /// The statements of coroutines may end out of turn, and what one of those restores must not outlive them all.
+  ~CallSite() { traced_line = --alive > 0 ? outer_ : unknown_location; }
+
+ private:
+  static bool is_in_weft(std::string_view path) {
+    constexpr std::string_view own = __FILE__;
+    return path.starts_with(own.substr(0, own.size() - std::string_view("core/location.hpp").size()));
+  }
+
+  WEFT_PROCESS_WIDE static inline thread_local int alive = 0;
+
+  Location outer_ = traced_line;
+};
 
 // A place that may fault is a site. A kernel gets its number as an argument, so no path enters the kernel's text.
 

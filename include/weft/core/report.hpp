@@ -14,8 +14,8 @@
 
 namespace weft::inline WEFT_ABI {
 
-/// Counts take each side of an `acond` and one pass of a loop. An extent that depends on data counts at its bound
-/// after a filter, and as 1 otherwise.
+/// Counts take each side of an `acond` and one pass of a loop, but for `launches` and `bytes_moved`. An extent that
+/// depends on data counts at its bound after a filter, and as 1 otherwise.
 struct Report {
   std::size_t kernels = 0;
   std::size_t temporary_bytes = 0;  ///< The most that is held at once in arrays that are neither inputs nor results.
@@ -26,6 +26,10 @@ struct Report {
   std::string graphviz;             ///< The steps and the arrays between them, for `dot`.
   /// What this process's ranks would send to other ranks, over all the rounds of an `iterate`.
   std::size_t exchanged_bytes = 0;
+  /// Of kernels and library calls in the whole run, with every round of a loop whose count is known.
+  std::size_t launches = 0;
+  std::size_t bytes_moved = 0;  ///< By those launches: each array that one reads or writes, once.
+  std::string source = {};      ///< The kernels as the device compiles them.
 };
 
 /// What a kernel does with one of its parameters.

@@ -49,7 +49,7 @@ class CellFunction {
   static bool is_length_of_slice(const Graph& whole, const GraphNode& node) {
     if (node.op != Op::cond || node.open || whole[ChoiceView(node).if_false].op != Op::convert) return false;
     const GraphNode& fail = whole[only_operand(whole[ChoiceView(node).if_false])];
-    return fail.op == Op::fail && FaultCode::unpack(fail.attribute).kind == FaultKind::bad_range;
+    return fail.op == Op::fail && is_about_slice_length(FaultCode::unpack(fail.attribute).kind);
   }
 
   /// The extent of a concatenation is a sum over all its pieces, which each of them would otherwise copy.

@@ -14,11 +14,16 @@ namespace weft::inline WEFT_ABI::detail::distribution {
 class Account {
  public:
   void add_launch(const Report& local) {
+    report_.launches += local.launches * repeats_;
+    report_.bytes_moved += local.bytes_moved * repeats_;
     if (!is_listing_ || local.kernels == 0) return;
     report_.kernels += local.kernels;
     report_.temporary_bytes = std::max(report_.temporary_bytes, local.temporary_bytes);
     report_.scratch_bytes = std::max(report_.scratch_bytes, local.scratch_bytes);
-    if (sources_.insert(text_key(local.cuda_source)).is_new) report_.cuda_source += local.cuda_source;
+    if (sources_.insert(text_key(local.source)).is_new) {
+      report_.source += local.source;
+      report_.cuda_source += local.cuda_source;
+    }
     draw("box", format_text("kernels: {}", local.kernels));
     // The first line has the totals, and those that start with a node's number speak of the rank's own program.
     for (std::size_t start = local.text.find('\n') + 1; start != local.text.size();) {
@@ -66,9 +71,11 @@ class Account {
   }
 
   Report finish(const std::string& device) && {
-    report_.text =
-        format_text("kernels: {}, temporary bytes: {}, host syncs: {}, exchanged bytes: {}, on {}\n{}", report_.kernels,
-                    report_.temporary_bytes, report_.host_syncs, report_.exchanged_bytes, device, steps_);
+    report_.text = format_text(
+        "kernels: {}, launches: {}, bytes moved: {}, temporary bytes: {}, host syncs: {}, exchanged bytes: {}, on "
+        "{}\n{}",
+        report_.kernels, report_.launches, report_.bytes_moved, report_.temporary_bytes, report_.host_syncs,
+        report_.exchanged_bytes, device, steps_);
     report_.graphviz = drawing_.text();
     return std::move(report_);
   }

@@ -17,13 +17,20 @@ WEFT_API Report explain_arrays(const DeviceState* device, const Options& options
   Target target = own != nullptr ? *own : Target{Target::Kind::cpu};
   target.block_size = options.block_size;
   // The reference device stores every array, as an unfused plan does.
-  const Plan plan = make_plan(trace, {options.fast_math, options.fuse && own != nullptr}, target);
+  const Plan plan = make_plan(trace, {.fuse = options.fuse && own != nullptr}, target);
   const SmallVector<Bits, 16> host_values = trace.current_host_values();
   SmallVector<bool> is_consumed = trace.private_sources();
-  for (std::size_t k = 0; k != is_consumed.size(); ++k)
-    is_consumed[k] = is_consumed[k] && input_of(*trace.sources()[k]).owned != nullptr;
-  return Explainer(plan, host_values, target, device != nullptr ? device->backend->driver.get() : nullptr)
-      .run(is_consumed);
+  for (std::size_t k = 0; k != is_consumed.size(); ++k) {
+    const Input& input = input_of(*trace.sources()[k]);
+    // A run copies the host's data, unless the device can read that where it lies.
+    is_consumed[k] = input.on_device ? is_consumed[k] && input.owned != nullptr
+                                     : target.kind == Target::Kind::gpu || input.host.split != nullptr;
+  }
+  Report report =
+      Explainer(plan, host_values, target, device != nullptr ? device->backend->driver.get() : nullptr, is_consumed)
+          .run();
+  if (own == nullptr) report.source.clear();  // It compiles nothing.
+  return report;
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

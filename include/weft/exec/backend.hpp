@@ -102,8 +102,9 @@ class Executable {
 /// A hand-written kernel with its launch, as a `call` in a program has it. The first three host values are the grid.
 class CalledKernel : public Executable, public Source {
  public:
-  /// One line for `explain`. The kernel's text is appended to `cuda_source`.
-  [[nodiscard]] virtual std::string describe(std::string& cuda_source) const = 0;
+  /// One line for `explain`.
+  [[nodiscard]] virtual std::string describe() const = 0;
+  [[nodiscard]] virtual Kernel lower(const Target& target) const = 0;
 
   static const CalledKernel& of(const ArrayProgram& program, const GraphNode& call) {
     return static_cast<const CalledKernel&>(*program.kernels.at(call.bits));

@@ -5,37 +5,40 @@
 #include <string>
 #include <utility>
 
+#include "weft/codegen/host_source.hpp"
 #include "weft/codegen/print.hpp"
 #include "weft/core/report.hpp"
 #include "weft/exec/backend.hpp"
 #include "weft/exec/drawing.hpp"
 #include "weft/exec/library.hpp"
-#include "weft/exec/walker.hpp"
+#include "weft/exec/tally.hpp"
 #include "weft/ir/print.hpp"
 #include "weft/schedules/selector.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// It takes each side of a branch, and one round of a loop.
+/// It lists each side of a branch, and one round of a loop. The counts beside them come from a Tally.
 class Explainer final : DryWalker {
  public:
-  /// With no `driver`, it shows weft's own kernel where the device might have a library for it.
-  Explainer(const Plan& plan, std::span<const Bits> host_values, const Target& target, const KernelDriver* driver)
+  /// With no `driver`, it shows weft's own kernel where the device might have a library for it. `is_consumed` says of
+  /// each source whether the run may overwrite it.
+  Explainer(const Plan& plan, std::span<const Bits> host_values, const Target& target, const KernelDriver* driver,
+            const SmallVector<bool>& is_consumed)
       : DryWalker(plan, host_values),
         target_(target),
         driver_(driver),
+        tally_(plan, host_values, target, driver, is_consumed),
         makers_(plan.slots.size()),
-        is_on_chip_(plan.slots.size()) {}
+        is_on_chip_(plan.slots.size()) {
+    pretend_sources(is_consumed);
+  }
 
-  /// `is_consumed` says of each source whether the run may overwrite it.
-  Report run(const SmallVector<bool>& is_consumed) && {
+  Report run() && {
+    find_sites();
     for (const Id source : plan_.sources) {
       const std::size_t node =
           drawing_.add_node("ellipse", format_text("input {}\n{}", graph_[source].bits + 1, describe(source)));
-      for (const Slot slot : plan_.slots_of(source)) {
-        slots_[slot] = pretend(is_consumed[graph_[source].bits] ? Mutability::writable : Mutability::read_only);
-        makers_[slot] = node;
-      }
+      for (const Slot slot : plan_.slots_of(source)) makers_[slot] = node;
     }
     walk(plan_.steps);
     std::size_t number = 0;
@@ -45,9 +48,18 @@ class Explainer final : DryWalker {
     report_.graphviz = drawing_.text();
 
     count_temporaries();
-    if (!source_.empty()) report_.cuda_source = print_prelude(source_, Dialect::cuda) + source_;
-    report_.text = format_text("kernels: {}, temporary bytes: {}, host syncs: {}\n{}", report_.kernels,
-                               report_.temporary_bytes, report_.host_syncs, steps_);
+    if (!source_.body.empty())
+      report_.source =
+          is_for_gpu() ? print_prelude(source_.body, Dialect::cuda) + source_.body : cpu::print_host(source_);
+    if (is_for_gpu()) report_.cuda_source = report_.source;
+    report_.launches = as_count(tally_.totals.launches);
+    report_.bytes_moved = as_count(tally_.totals.bytes);
+    const char* const about = tally_.is_exact ? "" : "about ";
+    const std::size_t waits = as_count(tally_.totals.waits);
+    report_.text =
+        format_text("kernels: {}, launches: {}{}, bytes moved: {}{}, temporary bytes: {}, host syncs: {}{}\n{}",
+                    report_.kernels, about, report_.launches, about, report_.bytes_moved, report_.temporary_bytes,
+                    report_.host_syncs, waits > report_.host_syncs ? format_text(" ({} in all)", waits) : "", steps_);
     list_decisions();
     return std::move(report_);
   }
@@ -67,7 +79,50 @@ class Explainer final : DryWalker {
     Kernel kernel;
   };
 
+  /// Where the outermost loop around the present step starts in the listing.
+  struct LoopStart {
+    std::size_t offset, depth;
+  };
+
+  static std::size_t as_count(double number) { return static_cast<std::size_t>(std::min(number, 0x1p63)); }
+  [[nodiscard]] bool is_for_gpu() const { return target_.kind == Target::Kind::gpu; }
+
   void line(const std::string& text) { steps_ += std::string(2 * depth_, ' ') + text + "\n"; }
+
+  /// The line of a step, with its count. What only the first round of the loops around it does is listed before them.
+  void step_line(const void* step, std::string text, Id array) {
+    const Tally::OfStep counted = tally_.of(step);
+    if (counted.launches > 1) text += format_text(", {} times", as_count(counted.launches));
+    if (array != no_id) text += source_line(array);
+    if (!outermost_loop_ || counted.times_launched != 1 || counted.times_met == 1) return line(text);
+    text = std::string(2 * outermost_loop_->depth, ' ') + text + "\n";
+    steps_.insert(outermost_loop_->offset, text);
+    outermost_loop_->offset += text.size();
+  }
+
+  /// An operation that cannot learn its caller's line takes that of the first one that uses its result.
+  void find_sites() {
+    sites_.resize(graph_.size());
+    for (Id id = graph_.size(); id-- > 0;) {
+      const std::uint32_t site = graph_[id].site != 0 ? graph_[id].site : sites_[id];
+      for (const Id operand : graph_[id].operands) sites_[operand] = site != 0 ? site : sites_[operand];
+    }
+  }
+
+  [[nodiscard]] std::string source_line(Id array) const {
+    if (graph_[array].site != 0 || sites_[array] == 0) return site_suffix(graph_[array].site);
+    return " (used " + site_suffix(sites_[array]).substr(2);
+  }
+
+  void add_source(const KernelText& text) {
+    source_.body += "\n" + text.body;
+    for (const MathFunction& function : text.math) {
+      if (!source_.math.contains(function)) source_.math.push_back(function);
+    }
+  }
+
+  [[nodiscard]] Dialect dialect() const { return is_for_gpu() ? Dialect::cuda : Dialect::host; }
+
   [[nodiscard]] std::string describe(Id array) const { return format_fields(graph_[array].fields); }
 
   void list_decisions() {
@@ -76,8 +131,9 @@ class Explainer final : DryWalker {
       // Such an array has a kernel of its own only in case the merged one does not suit the sizes.
       const bool stays_on_chip =
           plan_.first_slots.contains(array) && plan_.slots_of(array).any([&](Slot slot) { return is_on_chip_[slot]; });
-      report_.text += format_text("  %{} {} of {}, {}\n", array, name_of(graph_[array].op), describe(array),
-                                  stays_on_chip ? "fused: it stays on chip, with the rest of its row" : reason);
+      report_.text +=
+          format_text("  %{} {} of {}, {}{}\n", array, name_of(graph_[array].op), describe(array),
+                      stays_on_chip ? "fused: it stays on chip, with the rest of its row" : reason, source_line(array));
     }
     if (plan_.decisions.size() > max_decisions)
       report_.text += format_text("  and {} more arrays\n", plan_.decisions.size() - max_decisions);
@@ -87,7 +143,10 @@ class Explainer final : DryWalker {
     for (const Slot slot : slots) drawing_.add_edge(makers_[slot], node);
   }
 
-  void guess() override { ++report_.host_syncs; }
+  void guess() override {
+    ++report_.host_syncs;
+    line("wait for the device, to read an extent or a test");
+  }
 
   /// Under a guard, or after a guess at data, an error may be one that the real run would not meet.
   void attempt(FunctionRef<void()> evaluation) override {
@@ -115,22 +174,16 @@ class Explainer final : DryWalker {
   }
 
   void branch(const BranchStep& step, const Slots& dying) override {
-    // The first side may release these, and must find them as unshared as a run would.
-    Slices stand_ins;
-    for (const Slot slot : dying) {
-      const Slice& slice = slots_[slot];
-      stand_ins.push_back(
-          slice.memory && is_unshared(slice)
-              ? Slice{std::make_shared<Allocation>(slice.memory->address(), nullptr, Mutability::writable)}
-              : slice);
-    }
-    attempt_test([&] { value(step.test); });
-    frame("if the test holds", step.if_true);
-    for (std::size_t k = 0; k != dying.size(); ++k) slots_[dying[k]] = std::move(stand_ins[k]);
-    frame("else", step.if_false);
+    bool holds = false;
+    attempt_test([&] { holds = value(step.test) != 0; });
+    if (step.is_alternative) return walk(holds ? step.if_true : step.if_false);
+    walk_both_sides(
+        dying, [&] { frame("if the test holds", step.if_true); }, [&] { frame("else", step.if_false); });
   }
 
   void loop(const LoopStep& step) override {
+    const bool is_outermost = !outermost_loop_;
+    if (is_outermost) outermost_loop_ = {steps_.size(), depth_};
     bind_round(step.state, 0);
     frame("repeat", step.head);
     if (!step.entry.empty()) frame("once, if there is a round", step.entry);
@@ -139,6 +192,7 @@ class Explainer final : DryWalker {
       if (value(step.test) != 0) body = &body_of(step);
     });
     frame("while the test holds", *body);
+    if (is_outermost) outermost_loop_.reset();
   }
 
   void viewed(const KernelStep& step) override {
@@ -146,16 +200,18 @@ class Explainer final : DryWalker {
   }
 
   void call(const CallStep& step, const Slots& dying) override {
-    std::string source;
-    const std::string text = CalledKernel::of(plan_.program, graph_[step.call]).describe(source);
+    const CalledKernel& kernel = CalledKernel::of(plan_.program, graph_[step.call]);
+    const std::string text = kernel.describe();
     attempt([&] {
       for (const Id scalar : graph_.items(CallView(graph_[step.call]).scalars)) value(scalar);
     });
-    if (target_.kind == Target::Kind::gpu && names_.insert(text_key(source)).is_new) source_ += "\n" + source;
+    if (const KernelText source = print_kernel(kernel.lower(target_), dialect());
+        names_.insert(text_key(source.body)).is_new)
+      add_source(source);
     ++report_.kernels;
     for (const Slot slot : step.inputs) touch(slots_[slot]);
     DryWalker::call(step, dying);
-    line(text);
+    step_line(&step, text, step.call);
     const std::size_t node = drawing_.add_node("box", text);
     draw_inputs(step.inputs, node);
     for (const Slot slot : step.outputs) makers_[slot] = node;
@@ -163,7 +219,7 @@ class Explainer final : DryWalker {
 
   bool takes_library(const LibraryRoutine& routine, const KernelArguments& parameters) override {
     const char* const library = routine.library_for(target_, driver_, parameters);
-    if (driver_ == nullptr) rival_ = library;
+    if (driver_ == nullptr && rival_ == nullptr) rival_ = library;
     return driver_ != nullptr && library != nullptr;
   }
 
@@ -178,7 +234,7 @@ class Explainer final : DryWalker {
     const std::string text =
         format_text("{}: {} input{} to {} of {}", step.use.routine->library_for(target_, driver_, parameters),
                     step.inputs.size(), step.inputs.size() == 1 ? "" : "s", length, format_fields(types));
-    line(text);
+    step_line(&step, text, plan_.slots[step.outputs.front()].array);
     const std::size_t node = drawing_.add_node("box", text);
     draw_inputs(step.inputs, node);
     for (const Slot slot : step.outputs) makers_[slot] = node;
@@ -186,14 +242,15 @@ class Explainer final : DryWalker {
 
   void allocated(const KernelCall& call) override { hold_outputs(call); }
 
-  void copying(Slot old_array, bool is_dead) override {
+  void copying(const KernelStep& step, Slot old_array, bool is_dead) override {
     const Id array = plan_.slots[old_array].array;
     const char* const reason = slots_[old_array].memory->is_read_only()
-                                   ? "it is an input of the program, which only a buffer that is moved in spares"
+                                   ? "it is an input of the program, which only a buffer that is moved in, and that no "
+                                     "other expression holds, spares"
                                : plan_.host_reads.contains(array) ? "the host reads it, for an extent or a test"
                                : !is_dead                         ? "the old array is needed afterwards"
                                           : "it shares its memory with an array that is needed afterwards";
-    line(format_text("copy of %{} before it is updated: {}", array, reason));
+    step_line(&step, format_text("copy of %{} before it is updated: {}", array, reason), no_id);
   }
 
   void assigned(const AssignStep& step) override {
@@ -256,10 +313,11 @@ class Explainer final : DryWalker {
     count_scratch(kernel, chosen);
     const std::string outputs =
         format_text("{} of {}{}", length_of(call, 0), format_fields(work.outputs), remark_on(call, chosen));
-    line(
-        format_text("{}: {} input{} to {}, in {} {}", kernel.name, work.inputs.size(),
-                    work.inputs.size() == 1 ? "" : "s", outputs, chosen.blocks,
-                    target_.kind == Target::Kind::gpu ? format_text("blocks of {} threads", kernel.threads) : "tasks"));
+    step_line(&call.step,
+              format_text("{}: {} input{} to {}, in {} {}", kernel.name, work.inputs.size(),
+                          work.inputs.size() == 1 ? "" : "s", outputs, chosen.blocks,
+                          is_for_gpu() ? format_text("blocks of {} threads", kernel.threads) : "tasks"),
+              plan_.slots[call.step.outputs.front().slot].array);
     const std::size_t node = drawing_.add_node("box", kernel.name + "\n" + outputs);
     draw_inputs(call.step.inputs, node);
     draw_inputs(updated, node);
@@ -285,7 +343,7 @@ class Explainer final : DryWalker {
     if (const Built* const known = built_.find_if(is_same)) return known->kernel;
     Kernel kernel = selector.build(variant);
     while (!names_.insert(text_key(kernel.name)).is_new) kernel.name += format_text("_{}", built_.size());
-    if (target_.kind == Target::Kind::gpu) source_ += "\n" + print_kernel(kernel, Dialect::cuda).body;
+    add_source(print_kernel(kernel, dialect()));
     return built_.push_back({work, variant, std::move(kernel)}).kernel;
   }
 
@@ -315,8 +373,11 @@ class Explainer final : DryWalker {
 
   Target target_;
   const KernelDriver* driver_;
-  const char* rival_ = nullptr;  // a library that may take the place of the next kernel
-  std::size_t depth_ = 1;        // 1 outside every branch and loop
+  Tally tally_;
+  std::optional<LoopStart> outermost_loop_;
+  SmallVector<std::uint32_t> sites_;  // by node: that of the first array that uses it and has one
+  const char* rival_ = nullptr;       // a library that may take the place of the next kernel
+  std::size_t depth_ = 1;             // 1 outside every branch and loop
   Drawing drawing_;
   IndexedVector<Slot, std::size_t> makers_;  // the node of the drawing that each slot comes from
   KeyMap<std::size_t> holders_;              // the node of the drawing for each state and branch
@@ -325,7 +386,8 @@ class Explainer final : DryWalker {
   KeyMap<std::size_t> holding_numbers_;  // by address
   SmallVector<Built> built_;
   KeySet names_;
-  std::string steps_, source_;
+  std::string steps_;
+  KernelText source_;
   Report report_;
 };
 

@@ -43,7 +43,7 @@ struct Command {
     kernel,   // Its words are the values of the parameters.
     zero,     // Its words are the number of bytes, and their address.
     copy,     // Its words are the number of bytes, the address of the target and that of the source.
-    library,  // Equal words give equal work.
+    library,  // Equal words give equal work. Its `family` is equal where only their addresses differ.
   };
   using LibraryCall = void (*)(const KernelDriver& driver, void* native_stream, std::span<const Bits> words);
 

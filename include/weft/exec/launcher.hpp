@@ -39,11 +39,11 @@ class Launcher {
 
   /// Has a library queue its own kernels, which use `memory`. It is passed a copy of `words`. The `lease` of its
   /// handle is kept until the call has been made.
-  void call_library(Command::LibraryCall call, std::span<const Bits> words, const LaunchMemory& memory,
-                    std::shared_ptr<void> lease) {
+  void call_library(Command::LibraryCall call, std::uint64_t family, std::span<const Bits> words,
+                    const LaunchMemory& memory, std::shared_ptr<void> lease) {
     hold(memory);
     lease_ = std::move(lease);
-    add({.kind = Command::Kind::library, .call = call}, words);
+    add({.kind = Command::Kind::library, .family = family, .call = call}, words);
   }
 
   /// The lease that the calls in the batch share, or null.

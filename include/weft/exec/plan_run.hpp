@@ -79,7 +79,6 @@ class PlanRun final : PlanWalker {
     KernelFamily& family = *families_[call.step.work];
     const KernelFamily::Choice choice = family.choose(call.values());
     if (choice.launch.blocks == 0) return choice.launch.rounds;
-    if (!choice.member->is_in_use) launcher_.flush();  // The device can work while the host compiles.
     const LoadedKernel& kernel = family.load(*choice.member, backend_);
     const auto submit = [&] {
       launcher_.launch(kernel, choice.launch, call.arguments, call.memory, status_.get());

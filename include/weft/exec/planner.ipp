@@ -19,7 +19,7 @@ WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target
   plan.private_bytes =
       target.kind == Target::Kind::gpu ? target.tunings.permute_shared_bytes : target.tunings.cpu_private_bytes;
   plan.thin_side = target.kind == Target::Kind::gpu ? target.tunings.thin_side : 2;
-  plan.fuses_planes = target.kind == Target::Kind::cpu;
+  plan.is_for_gpu = target.kind == Target::Kind::gpu;
   Graph& graph = plan.program.graph;
   PassRunner runner(plan);
   runner.run("trace", [&] { plan.program = trace.program(); });

@@ -107,7 +107,7 @@ class PlanWalker : protected HostValues {
   virtual void assigned(const AssignStep& /*step*/) {}
   /// This one comes before the launch that copies an array which is about to be updated. `is_dead` says that no later
   /// step reads the slot.
-  virtual void copying(Slot /*old_array*/, bool /*is_dead*/) {}
+  virtual void copying(const KernelStep& /*step*/, Slot /*old_array*/, bool /*is_dead*/) {}
   virtual void merged(const AlternativesStep& /*step*/) {}
 
   /// Walks the loop's head, and its entry before the first round. Returns whether the body is to follow.
@@ -290,7 +290,7 @@ class PlanWalker : protected HostValues {
       const Slot slot = step.inputs[output.viewed_input];
       const bool must_own = step.purpose == KernelStep::Purpose::defaults && !is_empty;
       if (must_own && (!may_overwrite(slot, dying) || viewed_slots.contains(slot))) {
-        copying(slot, dying.contains(slot));
+        copying(step, slot, dying.contains(slot));
         return false;
       }
       viewed_slots.push_back(slot);
@@ -370,6 +370,29 @@ class DryWalker : public PlanWalker {
   [[gnu::noinline]] Slice pretend(Mutability mutability) {
     return {
         std::make_shared<Allocation>(last_address_ += allocation_granule, std::shared_ptr<const void>(), mutability)};
+  }
+
+  /// `is_consumed` says of each source whether the run may overwrite it.
+  void pretend_sources(const SmallVector<bool>& is_consumed) {
+    for (const Id source : plan_.sources) {
+      for (const Slot slot : plan_.slots_of(source))
+        slots_[slot] = pretend(is_consumed[graph_[source].bits] ? Mutability::writable : Mutability::read_only);
+    }
+  }
+
+  /// The first side may release what is `dying`, and must find that as unshared as a run would.
+  void walk_both_sides(const Slots& dying, FunctionRef<void()> first, FunctionRef<void()> second) {
+    Slices stand_ins;
+    for (const Slot slot : dying) {
+      const Slice& slice = slots_[slot];
+      stand_ins.push_back(
+          slice.memory && is_unshared(slice)
+              ? Slice{std::make_shared<Allocation>(slice.memory->address(), nullptr, Mutability::writable)}
+              : slice);
+    }
+    first();
+    for (std::size_t k = 0; k != dying.size(); ++k) slots_[dying[k]] = std::move(stand_ins[k]);
+    second();
   }
 
   Slice allocate(std::size_t /*bytes*/) final { return pretend(Mutability::writable); }

@@ -172,10 +172,12 @@ class KernelCallSite final : public CalledKernel {
 
   [[nodiscard]] std::string_view name() const override { return kernel_->script.name; }
 
-  [[nodiscard]] std::string describe(std::string& cuda_source) const override {
-    cuda_source +=
-        print_kernel(ScriptLowering::lower(kernel_->script, {call_.shape.block, call_.sizes}).kernel, Dialect::cuda)
-            .body;
+  [[nodiscard]] Kernel lower(const Target& target) const override {
+    return ScriptLowering::lower(kernel_->script, {call_.shape.block, call_.sizes, target.kind == Target::Kind::gpu})
+        .kernel;
+  }
+
+  [[nodiscard]] std::string describe() const override {
     return format_text("kernel \"{}\", hand-written, in blocks of {} threads", kernel_->script.name,
                        format_list<int>(call_.shape.block));
   }
@@ -257,8 +259,8 @@ WEFT_API KernelReport explain_kernel(const KernelDefinition& kernel, const Named
                       static_cast<std::size_t>(lowered.kernel.shared_offsets().back()),
                       lowered.failure_tolerant};
   kernel.require_room(report.shared_bytes, shape);
-  report.kernels = 1;
-  report.cuda_source = print_cuda(lowered.kernel);
+  report.kernels = report.launches = 1;
+  report.source = report.cuda_source = print_cuda(lowered.kernel);
   report.text =
       format_text("kernel \"{}\": {} blocks of {} threads, shared bytes: {}, free arrays: {}, failure tolerant: {}\n",
                   kernel.script.name, format_shape(shape.grid), format_list<int>(shape.block), report.shared_bytes,

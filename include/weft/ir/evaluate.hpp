@@ -121,7 +121,7 @@ class Evaluator {
       const Id needed = known(cond.test) ? cond.side(bits_of(cond.test) != 0) : cond.test;
       return known(needed) ? no_id : needed;
     }
-    if (node.op == Op::loop) return no_id;
+    if (node.op == Op::loop || node.op == Op::succeeds) return no_id;
     for (const Id id : node.operands) {
       if ((is_scalar(graph_[id].op) || graph_[id].op == Op::loop) && !known(id)) return id;
     }
@@ -179,6 +179,8 @@ class Evaluator {
         checked_size(extents);
         return 1;
       }
+      case Op::succeeds: return to_bits(succeeds(in));
+      case Op::launched: return 1;
       case Op::fail: {
         FaultRecord record{node.attribute};
         for (std::size_t k = 0; k != in.size(); ++k) record[k + 1] = integer_of(in[k]);
@@ -186,6 +188,13 @@ class Evaluator {
       }
       default: throw_internal("the evaluator met a node that is not a scalar of a program");
     }
+  }
+
+  bool succeeds(const Ids& scalars) try {
+    for (const Id scalar : scalars) value(scalar);
+    return true;
+  } catch (const Error&) {
+    return false;
   }
 
   void run_loop(Id id) {

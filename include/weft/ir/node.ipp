@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "weft/core/key_map.hpp"
+#include "weft/core/location.hpp"
 #include "weft/ir/node.hpp"
 #include "weft/ir/views.hpp"
 
@@ -49,6 +50,7 @@ namespace weft::inline WEFT_ABI::detail {
   if (is_array_level(op)) {
     if (loop != 0) throw_error<Error>(WEFT_NESTED_PARALLELISM);
     function = 0;
+    if (operation.site == 0) operation.site = site_number(traced_line);
     if (obligations) {
       ensure(is_array(op), "the obligations of a test have not been met");
       NodeRef& checks = operands[ArrayView::checks_position];

@@ -35,6 +35,8 @@
   OP(counter, scalar, none)             /* state of a repeat; how many rounds it has finished */ \
   OP(extent, scalar, none)              /* bundle or state; axis `bits` of its array `attribute` */ \
   OP(valid_shape, scalar, effect)       /* in checks only: extents...; true, unless no array can have them */ \
+  OP(succeeds, scalar, none)            /* in plans only: scalars...; whether the host meets no fault in them */ \
+  OP(launched, scalar, none)            /* in plans only: array; true, once the kernel that computes it is queued */ \
   OP(alias, scalar, none)               /* in nodes only: value; tracing replaces it with that. See AliasKind. */ \
   OP(argument, scalar, none)            /* in kernels only: none; scalar argument `attribute` */ \
   OP(load, scalar, none)                /* in kernels only: position, guard; from input `attribute`, or else 0 */ \
@@ -144,6 +146,7 @@ enum class FourierKind : Bits { forward, inverse, from_real, to_real };
 enum GenerateFlags : Bits {
   generate_is_undefined = 1,  // It is the defaults of an update or a permute, and no element is read before it is set.
   generate_is_concat = 2,     // It joins two arrays along axis `attribute`.
+  generate_is_speculative = 4,  // It is a copy of an array in a side of a branch, which is computed whatever the test.
 };
 
 /// The `bits` of a `repeat`.
@@ -154,6 +157,16 @@ enum RepeatFlags : Bits {
   // latter.
   repeat_is_rule = 2,
   repeat_is_merge_sort = 4,  // Each round merges runs of its one array, and it ends when that is sorted.
+};
+
+/// The `bits` of a `branch`.
+enum BranchFlags : Bits {
+  branch_is_alternative = 1,  // Both sides give the same arrays, and the test says which way suits their sizes.
+};
+
+/// The `bits` of a `cond`.
+enum CondFlags : Bits {
+  cond_is_deferrable = 1,  // It is true, and its test is a check on which no access relies.
 };
 
 /// The `attribute` of an `alias`.
@@ -185,6 +198,8 @@ struct Operation {
   /// none does not compile it.
   const Extension* extension = nullptr;
 
+  std::uint32_t site = 0;  // of an array or a bundle: the line of the user's source that made it, if that is known
+
   [[nodiscard]] Primitive primitive() const { return static_cast<Primitive>(attribute); }
   [[nodiscard]] bool is(Primitive which) const { return op == Op::primitive && primitive() == which; }
 };
@@ -194,6 +209,8 @@ inline Operation keeping_order(Operation operation) {
   if (operation.is(Primitive::min) || operation.is(Primitive::max)) operation.bits = primitive_keeps_order;
   return operation;
 }
+
+inline bool is_deferrable(const Operation& node) { return node.op == Op::cond && node.bits == cond_is_deferrable; }
 
 inline bool is_gradient_rule(const Operation& node) {
   return node.op == Op::repeat && (node.bits & repeat_is_rule) != 0;

@@ -37,4 +37,11 @@ using RewriteRule = FunctionRef<Id(Rewritten&)>;
   return roots;
 }
 
+/// For after a rewrite within one graph, since the analyses count every node as a user of its operands.
+inline void drop_dead_nodes(ArrayProgram& program) {
+  Graph live;
+  program.results = rewrite(program.graph, program.results, [&](Rewritten& node) { return node.add_to(live); });
+  program.graph = std::move(live);
+}
+
 }  // namespace weft::inline WEFT_ABI::detail

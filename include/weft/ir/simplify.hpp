@@ -60,6 +60,10 @@ inline Id add_index_constant(Graph& graph, std::int64_t value) {
   }
   if (operation.op == Op::convert && first.op == Op::constant)
     return add_constant(graph, operation.type, convert_scalar(operation.type, first.type, first.bits));
+  // A float holds any 16-bit float exactly.
+  if (operation.op == Op::convert && first.op == Op::convert && first.type == ScalarType::f32 &&
+      is_short_float(operation.type) && graph[only_operand(first)].type == operation.type)
+    return only_operand(first);
   if (operation.op == Op::primitive && !is_floating(first.type) &&
       (first.op == Op::constant || last.op == Op::constant)) {
     if (first.op == last.op)
@@ -84,6 +88,12 @@ inline Id add_product(Graph& graph, Ids factors) {
   Id product = add_index_constant(graph, 1);
   for (const Id factor : factors) product = add_primitive(graph, Primitive::multiply, {product, factor});
   return product;
+}
+
+/// The array of rank 0 that holds `value`.
+inline Id add_unit(Graph& graph, Id value) {
+  const Id none = graph.add({Op::list});
+  return graph.add({Op::generate, {}, 0, 0, {graph[value].type}}, {none, none, value});
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -35,6 +35,8 @@ class Verifier {
         return in.size() == 1U + code.first + code.second && in.size() < FaultRecord{}.size() && are_indices(in);
       }
       case Op::valid_shape: return node.type == boolean && are_indices(in);
+      case Op::succeeds: return node.type == boolean && in.all([this](Id id) { return is_scalar(graph[id].op); });
+      case Op::launched: return node.type == boolean && in.size() == 1 && is_array(graph[only_operand(node)].op);
       case Op::alias: return false;
       case Op::neighbour: return node.type == i64 && have_types(in, {i64, i64});
       case Op::quotient: return node.type == i64 && have_types(in, {i64, i64, i64, i64});

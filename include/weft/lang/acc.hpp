@@ -175,6 +175,15 @@ auto operate_at(Location where, A a, B&& b) {
   friend Self& operator assignment(Located<Self&> a, B&& b) {                       \
     return a.value = operate_at<__VA_ARGS__>(a.where, a.value, std::forward<B>(b)); \
   }
+#define WEFT_WITH_NUMBER(symbol, ...)                               \
+  template <PlainNumber B>                                          \
+  friend auto operator symbol(Located<Self> a, B b) {               \
+    return operate_at<__VA_ARGS__>(a.where, std::move(a.value), b); \
+  }                                                                 \
+  template <PlainNumber A>                                          \
+  friend auto operator symbol(A a, Located<Self> b) {               \
+    return operate_at<__VA_ARGS__>(b.where, a, std::move(b.value)); \
+  }
 // NOLINTEND(bugprone-macro-parentheses)
 
 /// The operators between two arrays, whose shapes may differ. They are friends so that they can learn the caller's
@@ -200,10 +209,14 @@ struct ArrayOperators : ArrayComparisons<Self>, Divisible<Self> {
   WEFT_UPDATING(^, ^=, ApplyPrimitive<Primitive::xor_bits>)
   WEFT_UPDATING(<<, <<=, Shift<Primitive::shift_left, false>)
   WEFT_UPDATING(>>, >>=, Shift<Primitive::shift_right, false>)
+  WEFT_WITH_NUMBER(+, ApplyPrimitive<Primitive::add>)
+  WEFT_WITH_NUMBER(-, ApplyPrimitive<Primitive::subtract>)
+  WEFT_WITH_NUMBER(*, ApplyPrimitive<Primitive::multiply>)
   WEFT_BETWEEN(&&, ShortCircuit<false>)
   WEFT_BETWEEN(||, ShortCircuit<true>)
 };
 
+#undef WEFT_WITH_NUMBER
 #undef WEFT_UPDATING
 #undef WEFT_BETWEEN
 
@@ -252,7 +265,7 @@ class Acc : std::conditional_t<detail::Record<T> || detail::is_std_array<T>, det
   /// Claims static extents, which are checked when the program runs.
   template <class Other>
     requires(std::constructible_from<E, Other> && !std::convertible_to<Other, E>)
-  explicit Acc(const Acc<T, Other>& other, detail::Location where = {}) {
+  explicit Acc(const Acc<T, Other>& other, const detail::CallSite& where = {}) {
     const detail::NodeList& actual = detail::shape_of(other.weft_node());
     detail::NodeList claimed = actual;
     for (std::size_t k = 0; k != rank(); ++k) {
@@ -273,35 +286,38 @@ class Acc : std::conditional_t<detail::Record<T> || detail::is_std_array<T>, det
   // A checked read: `xs(i, j)` or `xs(index(i, j))`. A default argument cannot follow a deduced pack, so each count of
   // indices has an overload.
   auto operator()() const { return read({}); }
-  auto operator()(const detail::Operand auto& a, detail::Location where = {}) const { return read(where, a); }
-  auto operator()(const detail::Operand auto& a, const detail::Operand auto& b, detail::Location where = {}) const {
+  auto operator()(const detail::Operand auto& a, const detail::CallSite& where = {}) const { return read(where, a); }
+  auto operator()(const detail::Operand auto& a, const detail::Operand auto& b,
+                  const detail::CallSite& where = {}) const {
     return read(where, a, b);
   }
   auto operator()(const detail::Operand auto& a, const detail::Operand auto& b, const detail::Operand auto& c,
-                  detail::Location where = {}) const {
+                  const detail::CallSite& where = {}) const {
     return read(where, a, b, c);
   }
   auto operator()(const detail::Operand auto& a, const detail::Operand auto& b, const detail::Operand auto& c,
-                  const detail::Operand auto& d, detail::Location where = {}) const {
+                  const detail::Operand auto& d, const detail::CallSite& where = {}) const {
     return read(where, a, b, c, d);
   }
   auto operator()(const detail::Operand auto& a, const detail::Operand auto& b, const detail::Operand auto& c,
-                  const detail::Operand auto& d, const detail::Operand auto& e, detail::Location where = {}) const {
+                  const detail::Operand auto& d, const detail::Operand auto& e,
+                  const detail::CallSite& where = {}) const {
     return read(where, a, b, c, d, e);
   }
   auto operator()(const detail::Operand auto& a, const detail::Operand auto& b, const detail::Operand auto& c,
                   const detail::Operand auto& d, const detail::Operand auto& e, const detail::Operand auto& f,
-                  detail::Location where = {}) const {
+                  const detail::CallSite& where = {}) const {
     return read(where, a, b, c, d, e, f);
   }
   auto operator()(const detail::Operand auto& a, const detail::Operand auto& b, const detail::Operand auto& c,
                   const detail::Operand auto& d, const detail::Operand auto& e, const detail::Operand auto& f,
-                  const detail::Operand auto& g, detail::Location where = {}) const {
+                  const detail::Operand auto& g, const detail::CallSite& where = {}) const {
     return read(where, a, b, c, d, e, f, g);
   }
   auto operator()(const detail::Operand auto& a, const detail::Operand auto& b, const detail::Operand auto& c,
                   const detail::Operand auto& d, const detail::Operand auto& e, const detail::Operand auto& f,
-                  const detail::Operand auto& g, const detail::Operand auto& h, detail::Location where = {}) const {
+                  const detail::Operand auto& g, const detail::Operand auto& h,
+                  const detail::CallSite& where = {}) const {
     return read(where, a, b, c, d, e, f, g, h);
   }
 

@@ -92,7 +92,7 @@ NodeRef lower_array_test(const C& test) {
 /// `a` if `test` holds, else `b`; each is an array, or a `std::tuple` or `std::vector` of arrays. The other side is not
 /// run.
 template <detail::OperandOrArray C, detail::Arrays A, detail::Arrays B>
-typename detail::Either<A, B>::Type acond(const C& test, A a, B b) {
+typename detail::Either<A, B>::Type acond(const C& test, A a, B b, const detail::CallSite& /*where*/ = {}) {
   const detail::FlatArrays if_true = detail::flat_arrays(a);
   return detail::unpack<typename detail::Either<A, B>::Type>(
       detail::make_branch(detail::lower_array_test(test), detail::make_list(if_true.nodes),
@@ -103,7 +103,7 @@ typename detail::Either<A, B>::Type acond(const C& test, A a, B b) {
 /// Repeats `state = step(state)` while `test(state)` holds. The state is an array, or a `std::tuple` or `std::vector`
 /// of arrays, whose extents may change.
 template <detail::Arrays S, class Test, class Step>
-auto awhile(S initial, Test test, Step step) {
+auto awhile(S initial, Test test, Step step, const detail::CallSite& /*where*/ = {}) {
   using State = typename decltype(detail::settled_state<S, Step>())::type;
   const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
   const detail::FlatArrays first = detail::flat_arrays(std::move(initial));
@@ -115,7 +115,7 @@ auto awhile(S initial, Test test, Step step) {
 
 /// Repeats `state = step(state)`, or `step(i, state)`, `count` times.
 template <detail::Operand N, detail::Arrays S, class Step>
-auto iterate(const N& count, S initial, Step step) {
+auto iterate(const N& count, S initial, Step step, const detail::CallSite& /*where*/ = {}) {
   const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
   const detail::NodeRef round = detail::make_node({detail::Op::counter, detail::ScalarType::i64}, {state});
   const detail::FlatArrays first = detail::flat_arrays(std::move(initial));

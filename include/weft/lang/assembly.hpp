@@ -23,33 +23,33 @@ NodeList nodes_of(const Arrays& arrays) {
 
 /// The arrays one after another along an axis. There must be at least one.
 template <class T, class E, std::int64_t K = -1>
-auto concat(const std::vector<Acc<T, E>>& arrays, detail::Axis<K> = {}, detail::Location where = {}) {
+auto concat(const std::vector<Acc<T, E>>& arrays, detail::Axis<K> = {}, const detail::CallSite& where = {}) {
   constexpr std::size_t k = detail::number_of_axis<K, E>();
   return Acc<T, detail::ExtentsFrom<detail::extents_with<E>(k, dyn)>>(
       detail::Adopt{}, detail::make_concat_of_all(detail::nodes_of(arrays), k, where));
 }
 
 template <class T, class E, std::int64_t K = -1>
-auto concat(std::initializer_list<Acc<T, E>> arrays, detail::Axis<K> along = {}, detail::Location where = {}) {
+auto concat(std::initializer_list<Acc<T, E>> arrays, detail::Axis<K> along = {}, const detail::CallSite& where = {}) {
   return weft::concat(std::vector(arrays), along, where);
 }
 
 /// Arrays of one shape, side by side along a new axis, which is numbered as in the result.
 template <class T, class E, std::int64_t K = 0>
-auto stack(const std::vector<Acc<T, E>>& arrays, detail::Axis<K> = {}, detail::Location where = {}) {
+auto stack(const std::vector<Acc<T, E>>& arrays, detail::Axis<K> = {}, const detail::CallSite& where = {}) {
   constexpr std::size_t k = detail::number_of_axis<K, Dims<E::rank() + 1>>();
   return Acc<T, detail::ExtentsFrom<detail::extents_spliced<E, Dims<1>, 0>(k)>>(
       detail::Adopt{}, detail::make_stack(detail::nodes_of(arrays), k, where));
 }
 
 template <class T, class E, std::int64_t K = 0>
-auto stack(std::initializer_list<Acc<T, E>> arrays, detail::Axis<K> along = {}, detail::Location where = {}) {
+auto stack(std::initializer_list<Acc<T, E>> arrays, detail::Axis<K> along = {}, const detail::CallSite& where = {}) {
   return weft::stack(std::vector(arrays), along, where);
 }
 
 /// Each element moves `shift` places on, and those that pass the end come in at the start.
 template <class T, class E, detail::Operand S, std::int64_t K = -1>
-Acc<T, E> roll(Acc<T, E> xs, const S& shift, detail::Axis<K> = {}) {
+Acc<T, E> roll(Acc<T, E> xs, const S& shift, detail::Axis<K> = {}, const detail::CallSite& /*where*/ = {}) {
   return {detail::Adopt{},
           detail::make_roll(xs.weft_node(), detail::lower_extent(shift), detail::number_of_axis<K, E>())};
 }
@@ -58,7 +58,7 @@ Acc<T, E> roll(Acc<T, E> xs, const S& shift, detail::Axis<K> = {}) {
 template <class T, class E, detail::Operand B, detail::Operand A, class Edge, std::int64_t K = -1>
   requires detail::is_axis_boundary<Edge>
 auto pad(Acc<T, E> xs, const B& before, const A& after, const Edge& edge, detail::Axis<K> = {},
-         detail::Location where = {}) {
+         const detail::CallSite& where = {}) {
   constexpr std::size_t k = detail::number_of_axis<K, E>();
   constexpr std::int64_t added =
       detail::static_sum(std::max(detail::static_value<B>, dyn), std::max(detail::static_value<A>, dyn));
@@ -70,7 +70,7 @@ auto pad(Acc<T, E> xs, const B& before, const A& after, const Edge& edge, detail
 
 /// The positions `indices` of one axis, whose place the axes of `indices` take.
 template <class T, class E, class I, class EI, std::int64_t K = -1>
-auto take(Acc<T, E> xs, Acc<I, EI> indices, detail::Axis<K> = {}, detail::Location where = {}) {
+auto take(Acc<T, E> xs, Acc<I, EI> indices, detail::Axis<K> = {}, const detail::CallSite& where = {}) {
   static_assert(detail::Integer<I>, WEFT_NOT_AN_INTEGER);
   constexpr std::size_t k = detail::number_of_axis<K, E>();
   return Acc<T, detail::ExtentsFrom<detail::extents_spliced<E, EI, 1>(k)>>(
@@ -79,7 +79,7 @@ auto take(Acc<T, E> xs, Acc<I, EI> indices, detail::Axis<K> = {}, detail::Locati
 
 /// `count` evenly spaced numbers from `first` to `last`, both included. Integer ends give `double`s.
 template <detail::Operand A, detail::Operand B, detail::Operand N>
-auto linspace(const A& first, const B& last, const N& count) {
+auto linspace(const A& first, const B& last, const N& count, const detail::CallSite& /*where*/ = {}) {
   detail::require_closed<A>();
   detail::require_closed<B>();
   using Given = detail::Common<A, B>;

@@ -129,7 +129,7 @@ consteval auto einsum_extents() {
 /// The matrix product over the last two axes, while those before them broadcast. A vector is a row on the left and a
 /// column on the right, and that axis is not in the result. Products and sums of floats may be contracted.
 template <class T, class A, class U, class B>
-auto matmul(Acc<T, A> a, Acc<U, B> b, detail::Location where = {}) {
+auto matmul(Acc<T, A> a, Acc<U, B> b, const detail::CallSite& where = {}) {
   detail::require_same_element<T, U>();
   detail::require_multipliable<T>();
   using Wide = std::conditional_t<detail::ShortFloating<T>, float, std::conditional_t<sizeof(T) < 4, std::int32_t, T>>;

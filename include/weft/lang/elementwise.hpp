@@ -40,7 +40,7 @@ auto zip_arrays(F& f, Location where, Acc<T, E>... arrays) {
 
 /// The array whose element at each index is `f(i, j, ...)`.
 template <detail::ShapeLike S, class F>
-auto generate(const S& shape, F f) {
+auto generate(const S& shape, F f, const detail::CallSite& /*where*/ = {}) {
   using E = detail::ExtentsOf<S>;
   using Function = detail::IndexLambda<F, E>;
   return Acc<typename Function::Result, E>(
@@ -50,7 +50,8 @@ auto generate(const S& shape, F f) {
 }
 
 template <detail::ShapeLike S, detail::Operand X>
-Acc<detail::Natural<X>, detail::ExtentsOf<S>> fill(const S& shape, const X& value) {
+Acc<detail::Natural<X>, detail::ExtentsOf<S>> fill(const S& shape, const X& value,
+                                                   const detail::CallSite& /*where*/ = {}) {
   detail::require_closed<X>();
   return {detail::Adopt{}, detail::make_generate(detail::make_list(detail::to_shape(shape).extents), {},
                                                  [&](const detail::Frame&) { return detail::lower(value); })};
@@ -58,26 +59,26 @@ Acc<detail::Natural<X>, detail::ExtentsOf<S>> fill(const S& shape, const X& valu
 
 /// The array of rank 0 that holds `value`.
 template <detail::Operand X>
-Acc<detail::Natural<X>, Extents<>> unit(const X& value) {
+Acc<detail::Natural<X>, Extents<>> unit(const X& value, const detail::CallSite& /*where*/ = {}) {
   return weft::fill(Extents<>(), value);
 }
 
 /// 0, 1, ..., `count` - 1.
 template <detail::Operand N>
-Acc<std::int64_t, detail::ExtentsOf<N>> iota(const N& count) {
+Acc<std::int64_t, detail::ExtentsOf<N>> iota(const N& count, const detail::CallSite& /*where*/ = {}) {
   return {detail::Adopt{}, detail::make_generate(detail::make_list({detail::lower_extent(count)}), {},
                                                  [](const detail::Frame& frame) { return frame.indices(); })};
 }
 
 template <class T, class E, class F>
-auto map(Acc<T, E> xs, F f) {
+auto map(Acc<T, E> xs, F f, const detail::CallSite& /*where*/ = {}) {
   return detail::zip_arrays(f, detail::unknown_location, std::move(xs));
 }
 
 /// `f` of the elements of arrays of one shape.
 template <class A, class EA, class B, class EB, class F>
   requires(!ArrayExpression<F>)
-auto zip_with(Acc<A, EA> xs, Acc<B, EB> ys, F f, detail::Location where = {}) {
+auto zip_with(Acc<A, EA> xs, Acc<B, EB> ys, F f, const detail::CallSite& where = {}) {
   return detail::zip_arrays(f, where, std::move(xs), std::move(ys));
 }
 
@@ -115,7 +116,7 @@ auto unzip(Acc<T, E> xs) {
 
 /// The same array, stored in memory: nothing fuses across it.
 template <class T, class E>
-Acc<T, E> compute(Acc<T, E> xs) {
+Acc<T, E> compute(Acc<T, E> xs, const detail::CallSite& /*where*/ = {}) {
   return {detail::Adopt{}, detail::make_store(xs.weft_node())};
 }
 

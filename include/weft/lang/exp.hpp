@@ -20,7 +20,8 @@ template <class X>
 struct Located {
   // NOLINTBEGIN(bugprone-forwarding-reference-overload): the constraint rules out a Located
   template <class Y>
-    requires std::same_as<std::remove_cvref_t<X>, std::remove_cvref_t<Y>> Located(Y&& operand, Location caller = {})
+    requires std::same_as<std::remove_cvref_t<X>, std::remove_cvref_t<Y>> Located(Y&& operand,
+                                                                                  const CallSite& caller = {})
         : value(std::forward<Y>(operand)), where(caller) {}
     // NOLINTEND(bugprone-forwarding-reference-overload)
 
@@ -133,7 +134,7 @@ struct ComplexBody : TupleBody<Mentioned, Part, Part> {
 /// An index that is an expression, with the caller's line, which `operator[]` cannot take as a default argument.
 struct LocatedIndex {
   template <Expression X>
-  LocatedIndex(const X& index, Location caller = {}) : value(lower_index(index)), where(caller) {}
+  LocatedIndex(const X& index, const CallSite& caller = {}) : value(lower_index(index)), where(caller) {}
 
   NodeRef value;
   Location where;

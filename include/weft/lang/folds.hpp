@@ -54,26 +54,26 @@ consteval AxisSet only_axis() {
 
 /// `op(seed, op(x0, op(x1, ...)))` along one axis, by default the innermost. The seed need not be neutral.
 template <class T, class E, detail::Operand S, class F, std::int64_t K = -1>
-auto fold(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {}) {
+auto fold(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {}, const detail::CallSite& /*where*/ = {}) {
   return detail::reduce<detail::only_axis<K, E>()>(xs, detail::lower_seed<T>(seed), detail::combiner_for<T>(op),
                                                    detail::unknown_location);
 }
 
 /// A fold with no seed. The axis must not be empty.
 template <class T, class E, class F, std::int64_t K = -1>
-auto fold1(Acc<T, E> xs, F op, detail::Axis<K> = {}, detail::Location where = {}) {
+auto fold1(Acc<T, E> xs, F op, detail::Axis<K> = {}, const detail::CallSite& where = {}) {
   return detail::reduce<detail::only_axis<K, E>()>(xs, {}, detail::combiner_for<T>(op), where);
 }
 
 /// A fold over all elements in row-major order.
 template <class T, class E, detail::Operand S, class F>
-Acc<T, Extents<>> fold_all(Acc<T, E> xs, const S& seed, F op) {
+Acc<T, Extents<>> fold_all(Acc<T, E> xs, const S& seed, F op, const detail::CallSite& /*where*/ = {}) {
   return detail::reduce<detail::first_axes(E::rank())>(xs, detail::lower_seed<T>(seed), detail::combiner_for<T>(op),
                                                        detail::unknown_location);
 }
 
 template <class T, class E, class F>
-Acc<T, Extents<>> fold1_all(Acc<T, E> xs, F op, detail::Location where = {}) {
+Acc<T, Extents<>> fold1_all(Acc<T, E> xs, F op, const detail::CallSite& where = {}) {
   return detail::reduce<detail::first_axes(E::rank())>(xs, {}, detail::combiner_for<T>(op), where);
 }
 

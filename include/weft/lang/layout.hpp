@@ -146,7 +146,7 @@ auto range(const B& begin, const E& end, const S& step = {}) {
 
 /// The same elements in row-major order, under a shape of the same size.
 template <class T, class E, detail::ShapeLike S>
-Acc<T, detail::ExtentsOf<S>> reshape(Acc<T, E> xs, const S& shape, detail::Location where = {}) {
+Acc<T, detail::ExtentsOf<S>> reshape(Acc<T, E> xs, const S& shape, const detail::CallSite& where = {}) {
   constexpr std::int64_t size = detail::ExtentsOf<S>::static_size();
   static_assert(size == dyn || E::static_size() == dyn || size == E::static_size(),
                 "weft: reshape needs a shape of the same size.");
@@ -154,7 +154,7 @@ Acc<T, detail::ExtentsOf<S>> reshape(Acc<T, E> xs, const S& shape, detail::Locat
 }
 
 template <class T, class E>
-Acc<T, Extents<E::static_size()>> flatten(Acc<T, E> xs) {
+Acc<T, Extents<E::static_size()>> flatten(Acc<T, E> xs, const detail::CallSite& /*where*/ = {}) {
   return {detail::Adopt{}, detail::make_flatten(xs.weft_node())};
 }
 
@@ -173,7 +173,7 @@ Acc<T, detail::ExtentsFrom<detail::permuted_extents<E, First, Rest...>()>> trans
 
 /// Reverses the order of the axes.
 template <class T, class E>
-auto transpose(Acc<T, E> xs) {
+auto transpose(Acc<T, E> xs, const detail::CallSite& /*where*/ = {}) {
   if constexpr (E::rank() == 0) {
     return xs;
   } else {
@@ -185,7 +185,7 @@ auto transpose(Acc<T, E> xs) {
 }
 
 template <class T, class E, std::int64_t K = -1>
-Acc<T, E> reverse(Acc<T, E> xs, detail::Axis<K> = {}) {
+Acc<T, E> reverse(Acc<T, E> xs, detail::Axis<K> = {}, const detail::CallSite& /*where*/ = {}) {
   return {detail::Adopt{}, detail::make_reverse(xs.weft_node(), detail::number_of_axis<K, E>())};
 }
 
@@ -193,7 +193,7 @@ Acc<T, E> reverse(Acc<T, E> xs, detail::Axis<K> = {}) {
 template <class T, class A, class U, class B, std::int64_t K = -1>
 Acc<T, detail::ExtentsFrom<detail::concatenated_extents<K, A, B>()>> concat(Acc<T, A> xs, Acc<U, B> ys,
                                                                             detail::Axis<K> = {},
-                                                                            detail::Location where = {}) {
+                                                                            const detail::CallSite& where = {}) {
   detail::require_same_element<T, U>();
   return {detail::Adopt{}, detail::make_concat(xs.weft_node(), ys.weft_node(), detail::number_of_axis<K, A>(), where)};
 }
@@ -207,7 +207,7 @@ Acc<T, detail::ExtentsFrom<detail::replicated_extents<E, Entry...>()>> replicate
 
 /// `xs` lined up with the trailing axes of `shape`. Any extent of 1 stretches, even one that is not static.
 template <class T, class E, detail::ShapeLike S>
-Acc<T, detail::ExtentsOf<S>> broadcast_to(Acc<T, E> xs, const S& shape, detail::Location where = {}) {
+Acc<T, detail::ExtentsOf<S>> broadcast_to(Acc<T, E> xs, const S& shape, const detail::CallSite& where = {}) {
   detail::require_stretchable<E, detail::ExtentsOf<S>>();
   return {detail::Adopt{}, detail::make_broadcast(detail::stretchable(xs), detail::to_shape(shape).extents, where)};
 }
@@ -222,10 +222,10 @@ Acc<T, detail::ExtentsOf<S>> broadcast_to(Acc<T, E> xs, const S& shape, detail::
 
 // `slice` takes one entry for each axis of `xs`: `all`, a `range`, or a number, which picks a position and removes the
 // axis. `newaxis` may stand between them.
-#define WEFT_SLICE(...)                                                                                      \
-  template <class T, class E>                                                                                \
-  auto slice(Acc<T, E> xs, WEFT_DETAIL_EACH(WEFT_DETAIL_ENTRY, , __VA_ARGS__) detail::Location where = {}) { \
-    return detail::slice_at(where, xs, __VA_ARGS__);                                                         \
+#define WEFT_SLICE(...)                                                                                             \
+  template <class T, class E>                                                                                       \
+  auto slice(Acc<T, E> xs, WEFT_DETAIL_EACH(WEFT_DETAIL_ENTRY, , __VA_ARGS__) const detail::CallSite& where = {}) { \
+    return detail::slice_at(where, xs, __VA_ARGS__);                                                                \
   }
 WEFT_DETAIL_FOR_EACH_RANK(WEFT_SLICE)
 #undef WEFT_SLICE
@@ -237,7 +237,7 @@ auto slice(Acc<T, E> xs) {
 
 /// The array whose element at each index is `xs(f(i, j, ...))`.
 template <class T, class E, detail::ShapeLike S, class F>
-Acc<T, detail::ExtentsOf<S>> backpermute(Acc<T, E> xs, const S& shape, F f, detail::Location where = {}) {
+Acc<T, detail::ExtentsOf<S>> backpermute(Acc<T, E> xs, const S& shape, F f, const detail::CallSite& where = {}) {
   using Function = detail::IndexLambda<F, detail::ExtentsOf<S>>;
   static_assert(detail::IndexOfRank<typename Function::Result, E::rank()>, WEFT_INDEX_MISMATCH);
   return {
@@ -249,7 +249,7 @@ Acc<T, detail::ExtentsOf<S>> backpermute(Acc<T, E> xs, const S& shape, F f, deta
 
 /// `xs` at each of `indices`: integers for a vector, tuples of them for higher ranks.
 template <class T, class E, class I, class EI>
-Acc<T, EI> gather(Acc<T, E> xs, Acc<I, EI> indices, detail::Location where = {}) {
+Acc<T, EI> gather(Acc<T, E> xs, Acc<I, EI> indices, const detail::CallSite& where = {}) {
   static_assert(detail::IndexOfRank<I, E::rank()>, WEFT_INDEX_MISMATCH);
   return {detail::Adopt{}, detail::make_map(indices.weft_node(), [&](const detail::NodeList& at) {
             return detail::make_checked_read(xs.weft_node(), at, where);

@@ -96,6 +96,11 @@ struct MakeComplex {
 }  // namespace detail
 
 #define WEFT_FUNCTION(name, arity, ...)                                                               \
+  template <ArrayExpression X>                                                                        \
+    requires((arity) == 1)                                                                            \
+  auto name(X&& xs, const detail::CallSite& /*where*/ = {}) {                                         \
+    return detail::lift(detail::__VA_ARGS__{}, std::forward<X>(xs));                                  \
+  }                                                                                                   \
   template <class... X>                                                                               \
     requires(sizeof...(X) == (arity) && detail::Liftable<X...>)                                       \
   auto name(X&&... x) {                                                                               \
@@ -193,21 +198,21 @@ auto clamp(const X& a, const X& low, const X& high) {
 /// The quotient rounded towards minus infinity.
 template <class A, class B>
   requires detail::Liftable<A, B>
-auto floor_div(A&& a, B&& b, detail::Location where = {}) {
+auto floor_div(A&& a, B&& b, const detail::CallSite& where = {}) {
   return detail::divide<detail::Division::floor_quotient>(std::forward<A>(a), std::forward<B>(b), where);
 }
 
 /// The remainder with the sign of the divisor.
 template <class A, class B>
   requires detail::Liftable<A, B>
-auto floor_mod(A&& a, B&& b, detail::Location where = {}) {
+auto floor_mod(A&& a, B&& b, const detail::CallSite& where = {}) {
   return detail::divide<detail::Division::floor_remainder>(std::forward<A>(a), std::forward<B>(b), where);
 }
 
 /// The remainder with the sign of the dividend, as `%`.
 template <class A, class B>
   requires detail::Liftable<A, B>
-auto fmod(A&& a, B&& b, detail::Location where = {}) {
+auto fmod(A&& a, B&& b, const detail::CallSite& where = {}) {
   return detail::divide<detail::Division::remainder>(std::forward<A>(a), std::forward<B>(b), where);
 }
 

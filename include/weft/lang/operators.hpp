@@ -14,6 +14,7 @@ namespace detail {
 /// Whether an operator between these is one of ArrayOperators.
 template <class A, class B>
 consteval bool has_located_form(std::string_view symbol) {
+  if (PlainNumber<B>) return ArrayExpression<A> && (symbol == "+" || symbol == "-" || symbol == "*");
   return ArrayExpression<A> && ArrayExpression<B> && symbol != "==" && symbol != "!=";
 }
 
@@ -42,16 +43,17 @@ consteval bool is_record_operator(std::string_view symbol) {
                            std::forward<B>(b));                                                           \
   }                                                                                                       \
   template <detail::Liftable A, detail::PlainNumber B>                                                    \
-    requires(!detail::RecordExpression<A>)                                                                \
+    requires(!detail::RecordExpression<A> && !detail::has_located_form<A, B>(#symbol))                    \
   auto operator symbol(A&& a, B b) { return detail::lift(detail::__VA_ARGS__{}, std::forward<A>(a), b); } \
   template <detail::PlainNumber A, detail::Liftable B>                                                    \
-    requires(!detail::RecordExpression<B>)                                                                \
+    requires(!detail::RecordExpression<B> && !detail::has_located_form<B, A>(#symbol))                    \
   auto operator symbol(A a, B&& b) { return detail::lift(detail::__VA_ARGS__{}, a, std::forward<B>(b)); }
 
 #define WEFT_ASSIGNING(symbol, assignment, ...)                                                                   \
   WEFT_BINARY(symbol, __VA_ARGS__)                                                                                \
   template <detail::Liftable A, class B>                                                                          \
-    requires(detail::Liftable<A, B> && (detail::RecordExpression<A> || !detail::has_located_form<A, B>(#symbol))) \
+    requires(detail::Liftable<A, B> &&                                                                            \
+             (detail::RecordExpression<A> || detail::PlainNumber<B> || !detail::has_located_form<A, B>(#symbol))) \
   A& operator assignment(A& a, B&& b) { return a = a symbol std::forward<B>(b); }
 
 WEFT_UNARY(-, ApplyPrimitive<detail::Primitive::negate>)

@@ -19,7 +19,7 @@ typename Reduced<MeanOf<T>, E, Axes>::Type quantile_over(const Acc<T, E>& xs, co
 /// The `k` largest elements along an axis, largest first, and their positions. The earlier of equals comes first, and
 /// NaN last.
 template <class T, class E, detail::Operand N, std::int64_t K = -1>
-auto top_k(Acc<T, E> xs, const N& k, detail::Axis<K> = {}, detail::Location where = {}) {
+auto top_k(Acc<T, E> xs, const N& k, detail::Axis<K> = {}, const detail::CallSite& where = {}) {
   detail::in_domain<detail::PrimitiveRow::Domain::any, T>();
   constexpr std::int64_t count = std::max(detail::static_value<N>, dyn);
   using Top = detail::ExtentsFrom<detail::extents_with<E>(detail::number_of_axis<K, E>(), count)>;
@@ -33,7 +33,7 @@ auto top_k(Acc<T, E> xs, const N& k, detail::Axis<K> = {}, detail::Location wher
 /// if any element is.
 template <class T, class E, detail::Operand Q, class A = detail::Whole>
   requires(detail::is_axis<A> || std::same_as<A, detail::Whole>)
-auto quantile(Acc<T, E> xs, const Q& q, A = {}, detail::Location where = {}) {
+auto quantile(Acc<T, E> xs, const Q& q, A = {}, const detail::CallSite& where = {}) {
   detail::require_closed<Q>();
   detail::in_domain<detail::PrimitiveRow::Domain::number, detail::Natural<Q>>();
   constexpr detail::AxisSet axes = detail::is_axis<A> ? detail::set_of<E>(A{}) : detail::first_axes(E::rank());
@@ -43,7 +43,7 @@ auto quantile(Acc<T, E> xs, const Q& q, A = {}, detail::Location where = {}) {
 
 template <class T, class E, class A = detail::Whole>
   requires(detail::is_axis<A> || std::same_as<A, detail::Whole>)
-auto median(Acc<T, E> xs, A along = {}, detail::Location where = {}) {
+auto median(Acc<T, E> xs, A along = {}, const detail::CallSite& where = {}) {
   return weft::quantile(std::move(xs), 0.5, along, where);
 }
 

@@ -36,7 +36,7 @@ inline constexpr detail::Overwrite overwrite{};
 /// `defaults`, with each element of `xs` combined into the position `f(i, j, ...)`, or dropped by `when(false, ...)`.
 /// `combine` must be associative and commutative.
 template <class T, class E, class U, class D, class F, class C>
-Acc<T, D> permute(Acc<T, E> xs, Acc<U, D> defaults, F f, C combine, detail::Location where = {}) {
+Acc<T, D> permute(Acc<T, E> xs, Acc<U, D> defaults, F f, C combine, const detail::CallSite& where = {}) {
   using Function = detail::IndexLambda<F, E>;
   detail::require_same_element<T, U>();
   static_assert(detail::is_target<typename Function::Result, D::rank()>, WEFT_INDEX_MISMATCH);
@@ -53,7 +53,7 @@ Acc<T, D> permute(Acc<T, E> xs, Acc<U, D> defaults, F f, C combine, detail::Loca
 /// `defaults`, with each of `values` written at the matching one of `indices`, or combined into it.
 template <class T, class E, class I, class EI, class U, class D, class C = detail::Overwrite>
 Acc<T, D> scatter(Acc<T, E> values, Acc<I, EI> indices, Acc<U, D> defaults, C combine = {},
-                  detail::Location where = {}) {
+                  const detail::CallSite& where = {}) {
   detail::require_same_element<T, U>();
   static_assert(ExtentsType<detail::Merged<E, EI>>);
   static_assert(detail::is_target<I, D::rank()>, WEFT_INDEX_MISMATCH);
@@ -69,7 +69,8 @@ Acc<T, D> scatter(Acc<T, E> values, Acc<I, EI> indices, Acc<U, D> defaults, C co
 
 /// How often each integer from 0 up to `bins` occurs. Other keys are not counted.
 template <class T, class E, detail::Operand N>
-Acc<std::int64_t, detail::ExtentsOf<N>> histogram(Acc<T, E> keys, const N& bins) {
+Acc<std::int64_t, detail::ExtentsOf<N>> histogram(Acc<T, E> keys, const N& bins,
+                                                  const detail::CallSite& /*where*/ = {}) {
   static_assert(std::integral<T>, "weft: histogram needs integer keys; convert them with cast<T>(x).");
   return {detail::Adopt{}, detail::make_histogram(keys.weft_node(), detail::lower_extent(bins))};
 }

@@ -38,20 +38,23 @@ auto philox4x32(const C& counter, const K& key) {
 /// Every value of the type is equally likely.
 template <detail::Integer T = std::uint32_t, detail::ShapeLike S, detail::Operand A,
           detail::Operand B = detail::Literal<0>>
-Acc<T, detail::ExtentsOf<S>> random_bits(const S& shape, const A& seed, const B& stream = {}) {
+Acc<T, detail::ExtentsOf<S>> random_bits(const S& shape, const A& seed, const B& stream = {},
+                                         const detail::CallSite& /*where*/ = {}) {
   return detail::random_array<T>(shape, seed, stream, &detail::RandomWords::bits);
 }
 
 /// In [0, 1).
 template <detail::Scalar T = float, detail::ShapeLike S, detail::Operand A, detail::Operand B = detail::Literal<0>>
-Acc<T, detail::ExtentsOf<S>> random_uniform(const S& shape, const A& seed, const B& stream = {}) {
+Acc<T, detail::ExtentsOf<S>> random_uniform(const S& shape, const A& seed, const B& stream = {},
+                                            const detail::CallSite& /*where*/ = {}) {
   detail::require_floating<T>();
   return detail::random_array<T>(shape, seed, stream, &detail::RandomWords::uniform);
 }
 
 /// With mean 0 and variance 1. Devices differ as their `log` and `cos` do.
 template <detail::Scalar T = float, detail::ShapeLike S, detail::Operand A, detail::Operand B = detail::Literal<0>>
-Acc<T, detail::ExtentsOf<S>> random_normal(const S& shape, const A& seed, const B& stream = {}) {
+Acc<T, detail::ExtentsOf<S>> random_normal(const S& shape, const A& seed, const B& stream = {},
+                                           const detail::CallSite& /*where*/ = {}) {
   detail::require_floating<T>();
   return detail::random_array<T>(shape, seed, stream, &detail::RandomWords::normal);
 }

@@ -90,7 +90,7 @@ struct UnpackStacks : Unpack {
 #define WEFT_UPDATE(...)                                                                      \
   template <class T, class E, detail::OperandOrArray V>                                       \
   Acc<T, E> update(Acc<T, E> xs, WEFT_DETAIL_EACH(WEFT_DETAIL_ENTRY, , __VA_ARGS__) V values, \
-                   detail::Location where = {}) {                                             \
+                   const detail::CallSite& where = {}) {                                      \
     return detail::update_at(where, std::move(xs), std::move(values), __VA_ARGS__);           \
   }
 
@@ -100,20 +100,20 @@ WEFT_DETAIL_FOR_EACH_RANK(WEFT_UPDATE)
 /// The state after each element of each line along an axis, where `step(state, x)` gives the next. `state` is a scalar,
 /// or an array with one element for each line.
 template <class T, class E, detail::OperandOrArray S, class Step, std::int64_t K = -1>
-auto sweepl(Acc<T, E> xs, S state, Step step, detail::Axis<K> = {}, detail::Location where = {}) {
+auto sweepl(Acc<T, E> xs, S state, Step step, detail::Axis<K> = {}, const detail::CallSite& where = {}) {
   return detail::sweep<K>(std::move(xs), state, step, false, where);
 }
 
 /// The same, from the last element of each line to the first.
 template <class T, class E, detail::OperandOrArray S, class Step, std::int64_t K = -1>
-auto sweepr(Acc<T, E> xs, S state, Step step, detail::Axis<K> = {}, detail::Location where = {}) {
+auto sweepr(Acc<T, E> xs, S state, Step step, detail::Axis<K> = {}, const detail::CallSite& where = {}) {
   return detail::sweep<K>(std::move(xs), state, step, true, where);
 }
 
 /// As `iterate`, but `step(i, state)` gives `std::tuple(next, output)`. The result is a `std::tuple` of the last state
 /// and the outputs, which are stacked along a new leading axis.
 template <detail::Operand N, detail::Arrays S, class Step>
-auto unfold(const N& count, S initial, Step step, detail::Location where = {}) {
+auto unfold(const N& count, S initial, Step step, const detail::CallSite& where = {}) {
   using State = typename decltype(detail::settled_state<S, detail::NextOfUnfold<Step>, Exp<std::int64_t>>())::type;
   const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
   const auto round =

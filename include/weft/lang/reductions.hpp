@@ -156,7 +156,7 @@ inline constexpr detail::KeepDims keepdims{};
 // A default argument cannot follow a deduced pack, so with several axes an error names the function and not the line.
 #define WEFT_REDUCTION(name, ...)                                                                                      \
   template <class T, class E, detail::AxisChoice A = detail::Whole>                                                    \
-  auto name(Acc<T, E> xs, A = {}, detail::Location where = {}) {                                                       \
+  auto name(Acc<T, E> xs, A = {}, const detail::CallSite& where = {}) {                                                \
     return detail::apply_reduction<detail::__VA_ARGS__, A>(xs, where);                                                 \
   }                                                                                                                    \
   template <class T, class E, std::int64_t K, detail::AxisChoice Second, detail::AxisChoice... Rest>                   \

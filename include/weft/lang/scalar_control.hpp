@@ -50,7 +50,7 @@ concept OperandOrArray = Operand<X> || ArrayExpression<X>;
 
 /// `a` where `test` holds and `b` elsewhere. Only the chosen side can fault.
 template <detail::OperandOrArray C, detail::OperandOrArray A, detail::OperandOrArray B>
-auto cond(C&& test, A&& a, B&& b, detail::Location where = {}) {
+auto cond(C&& test, A&& a, B&& b, const detail::CallSite& where = {}) {
   return detail::lift_at(where, detail::Choose{}, std::forward<C>(test), std::forward<A>(a), std::forward<B>(b));
 }
 
@@ -69,7 +69,7 @@ auto index(X&&... each) {
 
 /// A target for `permute` or `scatter` that is dropped, and not evaluated, where `test` is false.
 template <detail::OperandOrArray C, detail::OperandOrArray I>
-auto when(C&& test, I&& target, detail::Location where = {}) {
+auto when(C&& test, I&& target, const detail::CallSite& where = {}) {
   return detail::lift_at(where, detail::When{}, std::forward<C>(test), std::forward<I>(target));
 }
 

@@ -47,42 +47,46 @@ WithTotal<T, E, K> scan_with_total(const Acc<T, E>& xs, const NodeList& seed, F&
 
 /// seed, op(seed, x0), op(op(seed, x0), x1), ...: one longer than `xs`.
 template <class T, class E, detail::Operand S, class F, std::int64_t K = -1>
-Acc<T, detail::ExtentsFrom<detail::one_longer<E, K>()>> scanl(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {}) {
+Acc<T, detail::ExtentsFrom<detail::one_longer<E, K>()>> scanl(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {},
+                                                              const detail::CallSite& /*where*/ = {}) {
   return {detail::Adopt{}, detail::scan<K>(xs, detail::lower_seed<T>(seed), op, false)};
 }
 
 /// x0, op(x0, x1), ...
 template <class T, class E, class F, std::int64_t K = -1>
-Acc<T, E> scanl1(Acc<T, E> xs, F op, detail::Axis<K> = {}) {
+Acc<T, E> scanl1(Acc<T, E> xs, F op, detail::Axis<K> = {}, const detail::CallSite& /*where*/ = {}) {
   return {detail::Adopt{}, detail::scan<K>(xs, {}, op, false)};
 }
 
 /// `scanl` in two parts: all but its last element, and the last.
 template <class T, class E, detail::Operand S, class F, std::int64_t K = -1>
-detail::WithTotal<T, E, K> scanl_total(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {}) {
+detail::WithTotal<T, E, K> scanl_total(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {},
+                                       const detail::CallSite& /*where*/ = {}) {
   return detail::scan_with_total<K>(xs, detail::lower_seed<T>(seed), op, false);
 }
 
 /// ..., op(xn, seed), seed: one longer than `xs`.
 template <class T, class E, detail::Operand S, class F, std::int64_t K = -1>
-Acc<T, detail::ExtentsFrom<detail::one_longer<E, K>()>> scanr(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {}) {
+Acc<T, detail::ExtentsFrom<detail::one_longer<E, K>()>> scanr(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {},
+                                                              const detail::CallSite& /*where*/ = {}) {
   return {detail::Adopt{}, detail::scan<K>(xs, detail::lower_seed<T>(seed), op, true)};
 }
 
 template <class T, class E, class F, std::int64_t K = -1>
-Acc<T, E> scanr1(Acc<T, E> xs, F op, detail::Axis<K> = {}) {
+Acc<T, E> scanr1(Acc<T, E> xs, F op, detail::Axis<K> = {}, const detail::CallSite& /*where*/ = {}) {
   return {detail::Adopt{}, detail::scan<K>(xs, {}, op, true)};
 }
 
 /// `scanr` in two parts: all but its first element, and the first.
 template <class T, class E, detail::Operand S, class F, std::int64_t K = -1>
-detail::WithTotal<T, E, K> scanr_total(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {}) {
+detail::WithTotal<T, E, K> scanr_total(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {},
+                                       const detail::CallSite& /*where*/ = {}) {
   return detail::scan_with_total<K>(xs, detail::lower_seed<T>(seed), op, true);
 }
 
 /// The running sums, in the type of `sum`.
 template <class T, class E, std::int64_t K = -1>
-Acc<detail::SumOf<T>, E> cumsum(Acc<T, E> xs, detail::Axis<K> along = {}) {
+Acc<detail::SumOf<T>, E> cumsum(Acc<T, E> xs, detail::Axis<K> along = {}, const detail::CallSite& /*where*/ = {}) {
   return weft::scanl1(weft::cast<detail::SumOf<T>>(std::move(xs)), detail::ApplyPrimitive<detail::Primitive::add>{},
                       along);
 }

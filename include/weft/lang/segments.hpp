@@ -67,39 +67,39 @@ detail::Offsets<I, E> offsets(Acc<I, E> starts) {
 /// One fold for each segment. Lengths are non-negative and sum to the innermost extent.
 template <class T, class E, detail::Segmentation G, detail::Operand S, class F>
 Acc<T, detail::PerSegment<E, G>> fold_seg(Acc<T, E> xs, const G& lengths, const S& seed, F op,
-                                          detail::Location where = {}) {
+                                          const detail::CallSite& where = {}) {
   return {detail::Adopt{}, detail::make_fold_segments(xs.weft_node(), detail::segments_of(xs, lengths, where),
                                                       detail::lower_seed<T>(seed), detail::combiner_for<T>(op))};
 }
 
 /// No segment may be empty.
 template <class T, class E, detail::Segmentation G, class F>
-Acc<T, detail::PerSegment<E, G>> fold1_seg(Acc<T, E> xs, const G& lengths, F op, detail::Location where = {}) {
+Acc<T, detail::PerSegment<E, G>> fold1_seg(Acc<T, E> xs, const G& lengths, F op, const detail::CallSite& where = {}) {
   return {detail::Adopt{}, detail::make_fold_segments(xs.weft_node(), detail::segments_of(xs, lengths, where), {},
                                                       detail::combiner_for<T>(op))};
 }
 
 template <class T, class E, detail::Segmentation G, class F>
-Acc<T, E> scanl1_seg(Acc<T, E> xs, const G& lengths, F op, detail::Location where = {}) {
+Acc<T, E> scanl1_seg(Acc<T, E> xs, const G& lengths, F op, const detail::CallSite& where = {}) {
   return {detail::Adopt{}, detail::scan_segments(xs, lengths, {}, op, false, where)};
 }
 
 template <class T, class E, detail::Segmentation G, class F>
-Acc<T, E> scanr1_seg(Acc<T, E> xs, const G& lengths, F op, detail::Location where = {}) {
+Acc<T, E> scanr1_seg(Acc<T, E> xs, const G& lengths, F op, const detail::CallSite& where = {}) {
   return {detail::Adopt{}, detail::scan_segments(xs, lengths, {}, op, true, where)};
 }
 
 /// Each segment grows by one, and starts with the seed.
 template <class T, class E, detail::Segmentation G, detail::Operand S, class F>
 Acc<T, detail::WithSeeds<E, G>> scanl_seg(Acc<T, E> xs, const G& lengths, const S& seed, F op,
-                                          detail::Location where = {}) {
+                                          const detail::CallSite& where = {}) {
   return {detail::Adopt{}, detail::scan_segments(xs, lengths, detail::lower_seed<T>(seed), op, false, where)};
 }
 
 /// Each segment grows by one, and ends with the seed.
 template <class T, class E, detail::Segmentation G, detail::Operand S, class F>
 Acc<T, detail::WithSeeds<E, G>> scanr_seg(Acc<T, E> xs, const G& lengths, const S& seed, F op,
-                                          detail::Location where = {}) {
+                                          const detail::CallSite& where = {}) {
   return {detail::Adopt{}, detail::scan_segments(xs, lengths, detail::lower_seed<T>(seed), op, true, where)};
 }
 

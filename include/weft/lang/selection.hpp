@@ -28,13 +28,13 @@ NodeRef flagged(const Acc<T, E>& xs, P& keep) {
 }  // namespace detail
 
 template <class T, class E, class P>
-Acc<T> filter(Acc<T, E> xs, P keep) {
+Acc<T> filter(Acc<T, E> xs, P keep, const detail::CallSite& /*where*/ = {}) {
   return {detail::Adopt{}, detail::make_filter(detail::flagged(xs, keep))};
 }
 
 /// The elements for which `keep` holds, and the rest.
 template <class T, class E, class P>
-std::tuple<Acc<T>, Acc<T>> partition(Acc<T, E> xs, P keep) {
+std::tuple<Acc<T>, Acc<T>> partition(Acc<T, E> xs, P keep, const detail::CallSite& /*where*/ = {}) {
   const detail::NodeRef kept = detail::flagged(xs, keep);
   const detail::NodeRef rest =
       detail::make_map(kept, [](const detail::NodeList& x) { return detail::with_last(x, ~x.back()); });
@@ -43,14 +43,14 @@ std::tuple<Acc<T>, Acc<T>> partition(Acc<T, E> xs, P keep) {
 
 /// Drops each element that equals the one before it.
 template <class T, class E>
-Acc<T> unique(Acc<T, E> xs) {
+Acc<T> unique(Acc<T, E> xs, const detail::CallSite& /*where*/ = {}) {
   detail::require_vector<E>();
   return {detail::Adopt{}, detail::make_unique(xs.weft_node())};
 }
 
 /// `f(x, 0), ..., f(x, count(x) - 1)` for each element `x`.
 template <class T, class E, class N, class F>
-auto expand(Acc<T, E> xs, N count, F f, detail::Location where = {}) {
+auto expand(Acc<T, E> xs, N count, F f, const detail::CallSite& where = {}) {
   detail::require_vector<E>();
   const auto counts = weft::map(xs, std::move(count));
   static_assert(std::integral<ElementOf<decltype(counts)>>, WEFT_NOT_AN_INTEGER);

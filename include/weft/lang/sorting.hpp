@@ -57,21 +57,21 @@ concept SortOrder = !is_axis<F>;
 }  // namespace detail
 
 template <class T, class E, detail::SortOrder F = std::less<>, std::int64_t K = -1>
-Acc<T, E> sort(Acc<T, E> xs, F before = {}, detail::Axis<K> = {}) {
+Acc<T, E> sort(Acc<T, E> xs, F before = {}, detail::Axis<K> = {}, const detail::CallSite& /*where*/ = {}) {
   return {detail::Adopt{}, detail::along<K>(xs, [&](const detail::NodeRef& rows) {
             return detail::sorted<T, E::rank()>(rows, {}, before, detail::unknown_location);
           })};
 }
 
 template <class T, class E, std::int64_t K>
-Acc<T, E> sort(Acc<T, E> xs, detail::Axis<K> along) {
+Acc<T, E> sort(Acc<T, E> xs, detail::Axis<K> along, const detail::CallSite& /*where*/ = {}) {
   return weft::sort(std::move(xs), std::less{}, along);
 }
 
 /// The sorted keys, and the values in the same order. It sorts along the innermost axis.
 template <class K, class EK, class V, class EV, class F = std::less<>>
 std::tuple<Acc<K, EK>, Acc<V, EK>> sort_by_key(Acc<K, EK> keys, Acc<V, EV> values, F before = {},
-                                               detail::Location where = {}) {
+                                               const detail::CallSite& where = {}) {
   static_cast<void>(detail::number_of_axis<-1, detail::Merged<EK, EV>>());
   const detail::NodeRef both = detail::sorted<K, EK::rank()>(keys.weft_node(), values.weft_node(), before, where);
   constexpr std::size_t width = detail::count_fields<K>();
@@ -81,7 +81,8 @@ std::tuple<Acc<K, EK>, Acc<V, EK>> sort_by_key(Acc<K, EK> keys, Acc<V, EV> value
 
 /// The positions along the axis that the sorted elements had.
 template <class T, class E, detail::SortOrder F = std::less<>, std::int64_t K = -1>
-Acc<std::int64_t, E> argsort(Acc<T, E> xs, F before = {}, detail::Axis<K> = {}) {
+Acc<std::int64_t, E> argsort(Acc<T, E> xs, F before = {}, detail::Axis<K> = {},
+                             const detail::CallSite& /*where*/ = {}) {
   return {detail::Adopt{}, detail::along<K>(xs, [&](const detail::NodeRef& rows) {
             const detail::NodeRef both =
                 detail::sorted<T, E::rank()>(rows, detail::make_columns(rows), before, detail::unknown_location);
@@ -90,13 +91,14 @@ Acc<std::int64_t, E> argsort(Acc<T, E> xs, F before = {}, detail::Axis<K> = {}) 
 }
 
 template <class T, class E, std::int64_t K>
-Acc<std::int64_t, E> argsort(Acc<T, E> xs, detail::Axis<K> along) {
+Acc<std::int64_t, E> argsort(Acc<T, E> xs, detail::Axis<K> along, const detail::CallSite& /*where*/ = {}) {
   return weft::argsort(std::move(xs), std::less{}, along);
 }
 
 /// For each of `values`, the position at which it could be put into `sorted` and keep the order.
 template <class T, class E, class U, class EV, class F = std::less<>>
-Acc<std::int64_t, EV> searchsorted(Acc<T, E> sorted, Acc<U, EV> values, Side side = Side::left, F before = {}) {
+Acc<std::int64_t, EV> searchsorted(Acc<T, E> sorted, Acc<U, EV> values, Side side = Side::left, F before = {},
+                                   const detail::CallSite& /*where*/ = {}) {
   detail::require_vector<E>();
   detail::require_same_element<T, U>();
   return {detail::Adopt{}, detail::make_search(sorted.weft_node(), values.weft_node(), detail::ordering_for<T>(before),
@@ -105,7 +107,8 @@ Acc<std::int64_t, EV> searchsorted(Acc<T, E> sorted, Acc<U, EV> values, Side sid
 
 /// For each run of adjacent equal keys: the key, and the fold of its values under an associative operator.
 template <class K, class EK, class V, class EV, class F = std::plus<>>
-std::tuple<Acc<K>, Acc<V>> reduce_by_key(Acc<K, EK> keys, Acc<V, EV> values, F op = {}, detail::Location where = {}) {
+std::tuple<Acc<K>, Acc<V>> reduce_by_key(Acc<K, EK> keys, Acc<V, EV> values, F op = {},
+                                         const detail::CallSite& where = {}) {
   detail::require_vector<detail::Merged<EK, EV>>();
   const auto [heads, totals] =
       detail::make_reduce_by_key(keys.weft_node(), values.weft_node(), detail::combiner_for<V>(op), where);

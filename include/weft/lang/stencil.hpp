@@ -125,13 +125,14 @@ detail::BoundaryByAxis<B...> by_axis(const B&... each) { return {{each...}}; }
 
 /// `f(s)` at each cell, where `s(di, dj, ...)` is a neighbour and `s.index(k)` the cell's position.
 template <class T, class E, detail::Boundary B, class F>
-auto stencil(Acc<T, E> xs, const B& edge, F f) {
+auto stencil(Acc<T, E> xs, const B& edge, F f, const detail::CallSite& /*where*/ = {}) {
   return detail::make_stencil<E>(f, detail::unknown_location, std::pair(std::move(xs), edge));
 }
 
 /// A stencil over two arrays of one shape.
 template <class T, class EX, detail::Boundary BX, class U, class EY, detail::Boundary BY, class F>
-auto stencil2(Acc<T, EX> xs, const BX& x_edge, Acc<U, EY> ys, const BY& y_edge, F f, detail::Location where = {}) {
+auto stencil2(Acc<T, EX> xs, const BX& x_edge, Acc<U, EY> ys, const BY& y_edge, F f,
+              const detail::CallSite& where = {}) {
   using E = detail::Merged<EX, EY>;
   return detail::make_stencil<E>(f, where, std::pair(Acc<T, E>(detail::Adopt{}, xs.weft_node()), x_edge),
                                  std::pair(Acc<U, E>(detail::Adopt{}, ys.weft_node()), y_edge));

@@ -46,14 +46,16 @@ auto map_rows(F& f, Location where, const Acc<T, E>&... arrays) {
 /// `f` of each row of `xs`, where a row is what one position on the first axis holds. `f` gives an array, or a
 /// `std::tuple` or `std::vector` of them, and each gains that axis. It is called once, and all rows run together.
 template <class T, class E, class F>
-auto vmap(Acc<T, E> xs, F f, detail::Location where = {}) {
+auto vmap(Acc<T, E> xs, F f, const detail::CallSite& where = {}) {
   return detail::map_rows(f, where, xs);
 }
 
 /// The same with a row of each of several arrays, which must have equally many.
 template <class A, class EA, class B, class EB, class F>
   requires(!ArrayExpression<F>)
-auto vmap(Acc<A, EA> xs, Acc<B, EB> ys, F f, detail::Location where = {}) { return detail::map_rows(f, where, xs, ys); }
+auto vmap(Acc<A, EA> xs, Acc<B, EB> ys, F f, const detail::CallSite& where = {}) {
+  return detail::map_rows(f, where, xs, ys);
+}
 
 template <class... Arguments>
   requires(sizeof...(Arguments) > 3)

@@ -48,7 +48,8 @@ class Gemm : public LibraryRoutine {
                           address_of(call.memory.inputs.back()), address_of(call.memory.outputs.front()),
                           call.lease.get()};
     if (call.backend.driver->cuda_libraries() != nullptr) {
-      call.launcher.call_library(by_cublas, std::bit_cast<std::array<Bits, sizeof on / sizeof(Bits)>>(on), call.memory,
+      call.launcher.call_library(by_cublas, KeyRef(call.parameters.data(), call.parameters.size()).hash(),
+                                 std::bit_cast<std::array<Bits, sizeof on / sizeof(Bits)>>(on), call.memory,
                                  call.lease);
     } else {
       call.launcher.submit_foreign(
@@ -67,7 +68,8 @@ class Gemm : public LibraryRoutine {
   /// Our own kernel fuses its operands and its epilogue, and splits a long sum among the threads. The library is left
   /// with the products that gain from none of that, and that need not have the same bits for any number of threads.
   static bool suits_cpu(const MatrixProduct& product, const Tunings& tunings) {
-    return product.staged == 0 && product.operand_type == product.result_type &&
+    return product.stages_left == 0 && product.stages_right == 0 &&
+           !is_short_float(static_cast<ScalarType>(product.operand_type)) &&
            std::min({product.rows, product.columns, product.terms}) >= tunings.cpu_library_side && product.is_sum == 0;
   }
 
@@ -78,10 +80,15 @@ class Gemm : public LibraryRoutine {
         product.batches == 1 && std::max({product.rows, product.columns, product.terms}) <= tunings.thin_side;
     // cuBLAS does not say in which order it adds.
     if (product.is_sum != 0 && product.terms > std::int64_t{4} * tunings.longest_chain) return false;
-    return is_small ||
-           ((product.staged == 0 || side >= tunings.library_side) &&
-            (product.has_epilogue == 0 || (product.terms >= tunings.library_side && side >= tunings.thin_side)) &&
-            (product.batches == 1 || side >= tunings.thin_side));
+    // Some of its kernels are reported to read past the last of such batches.
+    if (has_interleaved_batches(product)) return false;
+    // Only the library has tensor cores, so in 16 bits it repays a pass sooner.
+    const std::int64_t repaid =
+        tunings.library_side / (is_short_float(static_cast<ScalarType>(product.operand_type)) ? 4 : 1);
+    return is_small || ((product.stages_left == 0 || product.columns >= repaid) &&
+                        (product.stages_right == 0 || product.rows >= repaid) &&
+                        (product.has_epilogue == 0 || (product.terms >= repaid && side >= tunings.thin_side)) &&
+                        (product.batches == 1 || side >= tunings.thin_side));
   }
 
   /// cuBLAS is column-major, so it sees each matrix transposed, and computes the transpose of A B as B A.

@@ -19,7 +19,7 @@ struct MatrixProductOf {
   Number batches, rows, columns, terms;
   Operand left, right;
   Number operand_type, result_type;  // ScalarTypes
-  Number staged;                     // how many operands a kernel must first store
+  Number stages_left, stages_right;  // whether a kernel must first store that operand
   Number has_epilogue;               // whether a kernel must follow
   Number is_sum;                     // as `contraction_is_sum`
 };
@@ -40,6 +40,16 @@ struct BlasLayout {
     leading_dimension = is_along_terms ? across_lines : is_along_lines ? across_terms : 0;
   }
 };
+
+/// Whether one batch of an operand starts before the last has ended, as the heads in a row of a transformer do.
+inline bool has_interleaved_batches(const MatrixProduct& product) {
+  const auto interleaves = [&](const MatrixProduct::Operand& operand, std::int64_t lines) {
+    return operand.batch_stride != 0 &&
+           operand.batch_stride <= (lines - 1) * operand.line_stride + (product.terms - 1) * operand.term_stride;
+  };
+  return product.batches > 1 &&
+         (interleaves(product.left, product.rows) || interleaves(product.right, product.columns));
+}
 
 /// Whether the product is not empty, and 32-bit sizes and leading dimensions can describe it.
 inline bool fits_blas(const MatrixProduct& product) {

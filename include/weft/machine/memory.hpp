@@ -68,6 +68,7 @@ class MemoryUnit {
       if (array.space != Space::global) continue;
       const auto parameter = static_cast<std::size_t>(array.size);
       globals_[k] = setup.find(values[parameter]);
+      if (kernel.parameters[parameter].role == Role::faults) faults_ = globals_[k];
       if (Region* region = globals_[k].region; region != nullptr && !kernel.parameters[parameter].read_only)
         region->history.reset(region->bytes.size() / static_cast<std::size_t>(size_of(array.type)));
     }
@@ -185,7 +186,7 @@ class MemoryUnit {
     if (region.history.size() != 0) {
       const auto [earlier, wrote] = region.history.record(offset / (region.bytes.size() / region.history.size()), now,
                                                           writes, atomic, block.order);
-      if (earlier != nullptr)
+      if (earlier != nullptr && !has_given_up())
         fail("a data race",
              format_text(", which {} {}{} with nothing to order the two",
                          describe_thread(kernel_, earlier->block, earlier->thread), wrote ? "wrote" : "read",
@@ -198,6 +199,13 @@ class MemoryUnit {
     return region.bytes.data() + offset;
   }
 
+  /// After a fault, the scalar loops of a generated kernel stop early, and so its threads may disagree on which element
+  /// is whose. Its results are discarded, and it is the fault that must be reported.
+  [[nodiscard]] bool has_given_up() const {
+    return !kernel_.title && faults_.region != nullptr &&
+           load_scalar(ScalarType::i64, faults_.region->bytes.data() + faults_.offset, 0) != 0;
+  }
+
   void pass_messages(BlockOrder& order, int thread, const std::byte* place, bool writes) {
     if (writes && order.has_fenced()) order.send(thread, mailboxes_[place]);
     if (const BlockOrder::Mailbox* const box = writes ? nullptr : mailboxes_.find(place)) order.receive(thread, *box);
@@ -205,6 +213,7 @@ class MemoryUnit {
 
   const Kernel& kernel_;
   SmallVector<View> globals_;  // by memory
+  View faults_{};
   std::optional<TrafficMeter> meter_;
   KeyMap<BlockOrder::Mailbox> mailboxes_;
 };

@@ -124,12 +124,17 @@ WEFT_API NodeRef make_slice(const NodeRef& array, const SliceEntries& entries, L
 /// The extents of a slice, and the checks that it lies within its array.
 struct SliceBounds {
   NodeList shape, checks;
+  NodeList starts;  // on each axis of the array; null where the slice takes all of it
 };
+
+/// Marks a check on which no access relies, so that a kernel may make it in place of the host.
+WEFT_API NodeRef make_deferrable(const NodeRef& check);
 
 WEFT_API SliceBounds bounds_of_slice(const NodeRef& array, const SliceEntries& entries, Location where);
 
 /// Where the current cell of a slice lies in its array.
-WEFT_API NodeList index_of_slice(const NodeRef& array, const SliceEntries& entries, const Frame& frame);
+WEFT_API NodeList index_of_slice(const NodeRef& array, const SliceEntries& entries, const NodeList& starts,
+                                 const Frame& frame);
 
 /// An array for an update or a permute to start from, of which no element is read before it is set.
 WEFT_API NodeRef make_undefined(const NodeRef& shape, const Fields& fields);
@@ -156,5 +161,7 @@ WEFT_API NodeList make_stencil_read(const Frame& frame, const NodeRef& array, co
 }  // namespace weft::inline WEFT_ABI::detail
 
 #ifndef WEFT_COMPILED
+#include "weft/collectives/deferrable_check.ipp"
 #include "weft/ops/arrays.ipp"
+#include "weft/ops/slices.ipp"
 #endif

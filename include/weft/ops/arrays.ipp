@@ -186,47 +186,6 @@ WEFT_API NodeRef make_replicate(const NodeRef& array, const NodeList& entries) {
   });
 }
 
-WEFT_API SliceBounds bounds_of_slice(const NodeRef& array, const SliceEntries& entries, Location where) {
-  NodeList shape;
-  NodeList checks;
-  for (std::size_t axis = 0; axis != entries.size(); ++axis) {
-    const NodeList& entry = entries[axis];
-    const NodeRef& extent = shape_of(array)[axis];
-    if (entry.empty()) {
-      shape.push_back(extent);
-    } else if (entry.size() == 1) {
-      checks.push_back(requirement(is_inside(entry[0], extent), make_fail(FaultKind::index, where, entry, {extent})));
-    } else {
-      const NodeRef length = entry[1] - entry[0];
-      const NodeRef fits =
-          ~is_negative(entry[0]) & (entry[0] <= entry[1]) & (entry[1] <= extent) & (make_index_constant(0) < entry[2]);
-      const NodeRef count = make_cond(equals(length, 0), length, (length + -1) / entry[2] + 1);
-      shape.push_back(checked(fits, count, make_fail(FaultKind::bad_range, where, entry, {extent})));
-    }
-  }
-  return {std::move(shape), std::move(checks)};
-}
-
-WEFT_API NodeList index_of_slice(const NodeRef& array, const SliceEntries& entries, const Frame& frame) {
-  NodeList index;
-  std::size_t kept = 0;
-  for (const NodeList& entry : entries) {
-    const NodeRef own = entry.size() == 1 ? make_index_constant(0) : frame.index(kept++);
-    const NodeRef placed = entry.empty() ? own : entry.size() == 1 ? entry[0] : entry[0] + own * entry[2];
-    // After a fault a loop stops early, and then gives another value than the one that passed the check. The results
-    // are discarded, but an update or a derivative must still store within its array.
-    index.push_back(placed->follows_loop ? make_cond(is_inside(placed, shape_of(array)[index.size()]), placed, own)
-                                         : placed);
-  }
-  return index;
-}
-
-WEFT_API NodeRef make_slice(const NodeRef& array, const SliceEntries& entries, Location where) {
-  SliceBounds bounds = bounds_of_slice(array, entries, where);
-  return make_generate(make_list(std::move(bounds.shape)), std::move(bounds.checks),
-                       [&](const Frame& frame) { return make_read(array, index_of_slice(array, entries, frame)); });
-}
-
 WEFT_API NodeList zeros_of(const Fields& fields) {
   NodeList zeros;
   for (const ScalarType type : fields) zeros.push_back(make_constant(type, 0));

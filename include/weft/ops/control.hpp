@@ -31,6 +31,7 @@ WEFT_API NodeRef after_obligations(const NodeRef& value);
 }  // namespace weft::inline WEFT_ABI::detail
 
 #ifndef WEFT_COMPILED
+#include "weft/collectives/branch.ipp"
 #include "weft/collectives/repeat.ipp"
 #include "weft/ops/control.ipp"
 #endif

@@ -30,8 +30,4 @@ WEFT_API NodeRef after_obligations(const NodeRef& value) {
   return value->obligations ? make_alias(make_cond(value->obligations, value, value), {}) : value;
 }
 
-WEFT_API NodeRef make_branch(const NodeRef& test, const NodeRef& if_true, const NodeRef& if_false) {
-  return make_node({Op::branch}, {after_obligations(test), if_true, if_false});
-}
-
 }  // namespace weft::inline WEFT_ABI::detail

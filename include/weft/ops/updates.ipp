@@ -9,9 +9,10 @@ namespace weft::inline WEFT_ABI::detail {
 WEFT_API NodeRef make_update(const NodeRef& array, const SliceEntries& entries, const NodeRef& values, Location where) {
   SliceBounds bounds = bounds_of_slice(array, entries, where);
   if (!shape_of(values).empty()) bounds.checks.push_back(same_shapes(bounds.shape, shape_of(values), where));
-  const NodeRef indexed = make_generate(
-      make_list(std::move(bounds.shape)), std::move(bounds.checks),
-      [&](const Frame& frame) { return joined(frame.element(values), index_of_slice(array, entries, frame)); });
+  const NodeRef indexed =
+      make_generate(make_list(std::move(bounds.shape)), std::move(bounds.checks), [&](const Frame& frame) {
+        return joined(frame.element(values), index_of_slice(array, entries, bounds.starts, frame));
+      });
   return make_indexed_update(array, indexed);
 }
 

@@ -14,6 +14,8 @@ struct Cost {
   int element = load_cost;    // with every generate below it fused in
   int own = 0;                // of its own arithmetic
   bool view = false;          // it only moves elements
+  bool widens = false;        // it only converts elements to a wider type, so what it reads takes less to store
+  bool narrows = false;       // it only converts the results of a collective to a narrower type
   bool loads = true;          // it loads from an array as large as itself
   bool broadcasts = false;    // it reads arrays of lower rank
   bool is_window = false;     // it only finds and checks the indices of a smaller array, as a convolution does
@@ -43,6 +45,34 @@ class Costs {
     return graph_.reachable(roots, [this](Id id) { return on_host_[id] || is_array_level(graph_[id].op); });
   }
 
+  /// Whether to compute a generate in each of `kernels` maps costs a GPU less than to store it in the first. A GPU does
+  /// many additions in the time that a byte takes.
+  [[nodiscard]] bool is_cheaper_recomputed_on_gpu(Id generate, int kernels) const {
+    constexpr int additions_per_byte = 10;
+    constexpr std::size_t max_arrays = 64;
+    int additions = 0;
+    int loaded_bytes = 0;
+    Ids cone{generate};
+    for (std::size_t k = 0; k != cone.size(); ++k) {
+      const GraphNode& array = graph_[cone[k]];
+      if (array.op != Op::generate || costs_[cone[k]].narrows) {
+        loaded_bytes += bytes_of(array.fields);
+        continue;
+      }
+      additions += costs_[cone[k]].own;
+      for (const Id id : body(GenerateView(array).values)) {
+        if (!is_array_access(graph_[id].op)) continue;
+        const Id below = AccessView(graph_[id]).array;
+        if (graph_.rank(below) < graph_.rank(generate)) continue;  // It stays in cache.
+        if (graph_[id].op != Op::element || cone.size() == max_arrays) return false;
+        if (!cone.contains(below)) cone.push_back(below);
+      }
+    }
+    const int stored_bytes = kernels * bytes_of(graph_[generate].fields);
+    return (kernels - 1) * loaded_bytes <= stored_bytes &&
+           (kernels - 1) * additions <= stored_bytes * additions_per_byte;
+  }
+
  private:
   [[nodiscard]] bool is_host_arithmetic(const GraphNode& node) const {
     if (node.op == Op::host_value || node.op == Op::extent || node.op == Op::counter) return true;
@@ -60,7 +90,7 @@ class Costs {
     const GraphNode& otherwise = graph_[ChoiceView(node).if_false];
     if (otherwise.op != Op::convert) return false;
     const GraphNode& fail = graph_[only_operand(otherwise)];
-    return fail.op == Op::fail && !node.open && FaultCode::unpack(fail.attribute).kind == FaultKind::bad_range;
+    return fail.op == Op::fail && !node.open && is_about_slice_length(FaultCode::unpack(fail.attribute).kind);
   }
 
   void add_stage(Cost& cost, Id array, int reads) const {
@@ -109,6 +139,15 @@ class Costs {
         only_indexes && accesses.size() == 1 && (graph_.rank(cost.viewed) < rank || costs_[cost.viewed].is_window);
     cost.view =
         own <= load_cost && accesses.size() == 1 && fields.all([&](Id id) { return is_array_access(graph_[id].op); });
+    const auto only_converts = [&](int sign) {
+      return own == 0 && accesses.size() == 1 && fields.all([&](Id id) {
+        const GraphNode& node = graph_[id];
+        return node.op == Op::convert && graph_[only_operand(node)].op == Op::element &&
+               (size_of(node.type) - size_of(graph_[only_operand(node)].type)) * sign > 0;
+      });
+    };
+    cost.widens = only_converts(1);
+    cost.narrows = only_converts(-1) && is_collective(graph_[cost.viewed].op);
     return cost;
   }
 

@@ -46,20 +46,22 @@ class Grouping {
     GroupId group = no_group;
     bool inlined = false;
     bool host_read = false;
+    bool is_check = false;         // It is computed for the faults that it may have.
     bool is_only_checked = false;  // Nothing needs its elements.
     SmallVector<bool> stored;      // by field
   };
 
-  Grouping(const ArrayProgram& program, const Costs& costs, const Placement& placement, const Options& options)
-      : graph_(program.graph),
+  Grouping(const Plan& plan, const Costs& costs, const Placement& placement, const Options& options)
+      : graph_(plan.program.graph),
         costs_(costs),
         placement_(placement),
         shapes_(graph_, placement),
         overwrites_(graph_),
         fuse_(options.fuse),
+        is_for_gpu_(plan.is_for_gpu),
         entries_(graph_.size()),
         demands_(graph_.size()) {
-    for (const Id result : program.results) demand_whole(result, 0);
+    for (const Id result : plan.program.results) demand_whole(result, 0);
     for (Ids order = overwrites_.order(); !order.empty(); order.pop_back()) {
       const Id id = order.back();
       if (entries_[id].stage < 0 && demands_[id].uses.empty()) {
@@ -124,7 +126,9 @@ class Grouping {
   void pass_to_host_operands(Id scalar) {
     for (const Id operand : graph_[scalar].operands) {
       need(operand, entries_[scalar].stage);
-      if (is_array(graph_[operand].op)) demands_[operand].whole = entries_[operand].host_read = true;
+      if (!is_array(graph_[operand].op)) continue;
+      demands_[operand].whole = true;
+      (graph_[scalar].op == Op::launched ? entries_[operand].is_check : entries_[operand].host_read) = true;
     }
   }
 
@@ -150,7 +154,8 @@ class Grouping {
       const AccessView access(node);
       if (access.array == groups_[from.group].overwritten) continue;
       Use use{from.group, from.path, from.repeated, access.field, from.broadcast};
-      if (node.op == Op::read) {
+      // In a function of rank 0, the one element of an array is the one at the function's own position.
+      if (node.op == Op::read && (rank != 0 || !access.indices.empty() || from.path != result_path)) {
         const bool ignores_an_axis = classify_read(graph_, node, rank).ignores_an_axis;
         use.broadcast = use.broadcast || (ignores_an_axis && graph_.rank(access.array) < rank && node.open);
         use.repeated = use.repeated || (node.bits & read_repeated) != 0 || ignores_an_axis;
@@ -262,26 +267,33 @@ class Grouping {
   /// Why a generate must be stored, or null.
   [[nodiscard]] const char* obstacle(Id id, const SmallVector<Use>& sites, std::size_t weight) const {
     if (demands_[id].whole)
-      return entries_[id].host_read ? "stored: the host reads it" : "stored: it is a result or a loop's state";
+      return entries_[id].host_read  ? "stored: the host reads it"
+             : entries_[id].is_check ? "stored: it checks a position, so that the host need not read that"
+                                     : "stored: it is a result or a loop's state";
     if (!fuse_) return "stored: fusion is off";
     if (is_needed_too_late(id, sites)) return "stored: what it reads is updated before it is needed";
     const Cost& cost = costs_[id];
     const bool repeated = sites.any([](const Use& use) { return use.repeated; });
     const bool overweight = sites.any([&](const Use& use) { return groups_[use.group].weight + weight > max_weight; });
-    if (sites.size() > max_copies || (overweight && !cost.view && !(cost.broadcasts && !cost.loads)))
+    if (sites.size() > max_copies || (overweight && !cost.view && !cost.widens && !(cost.broadcasts && !cost.loads)))
       return "stored: its consumer's kernel is full";
     if (cost.is_scattered && sites.any([](const Use& use) { return use.broadcast; }))
       return "stored: it transposes or joins arrays, and each element is read many times";
     if (is_line_of_state(id) && sites.any([](const Use& use) { return use.broadcast; }))
       return "stored: so that the rest of the loop's state may be overwritten in place";
     if (gathers_stages(id, sites)) return "stored: it gathers the arrays of several steps, which need not all be kept";
-    if (cost.view || cost.element <= cheap_cost) return nullptr;
+    const bool is_read_in_place = sites.all([](const Use& use) { return use.path == result_path && !use.repeated; });
+    if (cost.narrows && (sites.size() > 1 || !is_read_in_place))
+      return "stored: it takes less room than what it is rounded from";
+    if (cost.view || cost.widens || cost.element <= cheap_cost) return nullptr;
     if (cost.is_window && sites.all([&](const Use& use) { return groups_[use.group].is_tiled; })) return nullptr;
     if (cost.own > load_cost &&
         sites.any([&](const Use& use) { return groups_[use.group].is_serial && use.path == element_path; }))
       return "stored: it is costly, and a sweep would compute it one element at a time";
     if (repeated) return "stored: it is costly, and each element is read many times";
     if (sites.size() == 1 || (cost.broadcasts && !cost.loads && sites.size() <= 4)) return nullptr;
+    if (is_for_gpu_ && is_read_in_place && costs_.is_cheaper_recomputed_on_gpu(id, static_cast<int>(sites.size())))
+      return nullptr;
     return "stored: it is costly, and is read in several places";
   }
 
@@ -400,7 +412,7 @@ class Grouping {
   const Placement& placement_;
   EqualShapes shapes_;
   Overwrites overwrites_;
-  bool fuse_;
+  bool fuse_, is_for_gpu_;
   SmallVector<Entry> entries_;
   SmallVector<Demand> demands_;
   IndexedVector<GroupId, Group> groups_;

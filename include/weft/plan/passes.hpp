@@ -17,7 +17,16 @@ namespace weft::inline WEFT_ABI::detail {
 struct OptionalPass {
   /// Passes run in this order. Rows are merged before maps, which would otherwise take their folds. `fuse`
   /// is no optional pass, and marks where the steps are made.
-  enum class Order : std::uint8_t { join_pieces, fuse, tile_time, merge_rows, merge_maps, merge_permutes };
+  enum class Order : std::uint8_t {
+    join_pieces,
+    defer_checks,
+    convert_ifs,
+    fuse,
+    tile_time,
+    merge_rows,
+    merge_maps,
+    merge_permutes
+  };
 
   Order order;
   const char* name;
@@ -55,6 +64,8 @@ class PassRunner {
     if (shows_plan || is_listed("times"))
       fmt::print(stderr, "weft: pass {} took {:.0f} us\n{}", name, time.count(), shows_plan ? format_plan(plan_) : "");
     const Graph& graph = plan_.program.graph;
+    // Before there are steps, a pass that changes the graph may also number it anew.
+    if (plan_.slots.size() == 0 && graph.size() != verified_nodes_) verified_nodes_ = 0;
     verify(graph, plan_.program.results, std::exchange(verified_nodes_, graph.size()));
     if (plan_.slots.size() != 0) PlanVerifier(plan_).run();
   }
@@ -66,7 +77,7 @@ class PassRunner {
 
   Plan& plan_;
   std::string dumped_;
-  Id verified_nodes_ = 0;  // Nodes never change, so each is verified once.
+  Id verified_nodes_ = 0;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -32,9 +32,7 @@ struct Plan {
   SmallVector<Decision> decisions;
   bool may_fault = false;  // whether any kernel may
   int thin_side = 0;       // A contraction with fewer rows or columns is a fold.
-  /// Whether stencils of rank 3 are fused across time. In a GPU's shared memory they are not worth it: the tile is so
-  /// small that two rounds issue more instructions than two passes have time for.
-  bool fuses_planes = false;
+  bool is_for_gpu = false;
   int private_bytes = 0;  // how much of a permute's targets the device can keep in fast memory
   KeySet work_keys;       // in the order of `works`, while the plan is being made
 

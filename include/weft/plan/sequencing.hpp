@@ -21,7 +21,7 @@ class Sequencer {
         costs_(graph_),
         checked_(graph_),
         placement_(graph_, plan.program.results, Level::array),
-        grouping_(plan.program, costs_, placement_, options),
+        grouping_(plan, costs_, placement_, options),
         items_(placement_.scopes().size()) {}
 
   void run() {
@@ -164,7 +164,7 @@ class Sequencer {
 
   void add_branch(Block& block, Id id, Id scope) {
     const ChoiceView branch(graph_[id]);
-    BranchStep step{branch.test, {}, {}, {}};
+    BranchStep step{branch.test, {}, {}, {}, (graph_[id].bits & branch_is_alternative) != 0};
     const CheckedScalars::Mark before = checked_.mark();
     step.if_true = make_block(placement_.scope_of_operand(id, ChoiceView::if_true_position, scope));
     add_assign(step.if_true, id, branch.if_true);

@@ -106,6 +106,7 @@ struct BranchStep {
   Id test;
   Block if_true, if_false;
   Slots outputs;
+  bool is_alternative = false;  // as `branch_is_alternative`
 };
 
 /// Runs `head`, and while the test holds, `body` and then `head` again. The body ends by assigning the state.

@@ -80,7 +80,9 @@ class TimeTiler {
     const Id columns = host_size(plan_, kernel, &Work::columns);
     const Ids shape = shape_of(kernel, rows, columns);
     if (!assign_.arrays.all([&](Id array) { return graph_.rank(array) == shape.size(); })) return;
-    if (shape.size() == 3 && !plan_.fuses_planes) return;
+    // In a GPU's shared memory a tile of rank 3 is so small that two rounds issue more instructions than two passes
+    // have time for.
+    if (shape.size() == 3 && plan_.is_for_gpu) return;
     Splice splice(plan_, &schedules_, rows, columns);
     for (Id which = 0; which != assign_.arrays.size(); ++which) {
       for (std::size_t axis = 0; axis != shape.size(); ++axis) {

@@ -48,7 +48,11 @@ class IndexAnalysis {
     const auto size = [&](Id id) { return id == no_id ? 0 : work_.size(id, call.arguments); };
     Sizes sizes{size(work_.rows), size(work_.columns), size(work_.results), size(traits_.ranges.count)};
     Facts facts(graph_.size());
-    for (const Id id : slice_) facts[id] = evaluate(id, call, sizes, facts);
+    for (const Id id : slice_) {
+      facts[id] = evaluate(id, call, sizes, facts);
+      // Even a value that is loaded is the same in every cell, if its position is.
+      if (!graph_[id].open && graph_[id].loops.empty()) facts[id].stride = facts[id].row_stride = 0;
+    }
 
     findings = {SmallVector<std::uint16_t>(graph_.size())};
     for (const Id test : tests_) {

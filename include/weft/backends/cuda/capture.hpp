@@ -14,7 +14,7 @@
 namespace weft::inline WEFT_ABI::detail::cuda {
 
 /// Whether each other thread of the process is the driver's or weft's own.
-inline bool may_capture() {
+inline bool has_no_other_threads() {
   std::error_code error;
   int others = -1;  // This thread is listed too.
   for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", error)) {
@@ -27,8 +27,9 @@ inline bool may_capture() {
   return others == 0;
 }
 
-/// The graph of what `enqueue` puts on the stream that it is given. None of that runs.
+/// The graph of what `enqueue` puts on the stream that it is given. None of that runs. It throws if it may not capture.
 inline Handle capture(const std::shared_ptr<const Context>& context, FunctionRef<void(void* stream)> enqueue) {
+  if (!has_no_other_threads()) throw_error<DeviceError>("a capture could disturb another thread");
   const Driver& driver = context->driver;
   const Handle stream = make_stream(context);
   context->invoke(driver.cuStreamBeginCapture_v2, stream.get(), capture_relaxed);

@@ -70,6 +70,7 @@
   F(cuGraphExecKernelNodeSetParams_v2, void*, void*, const KernelNode*) \
   F(cuGraphExecMemsetNodeSetParams, void*, void*, const MemsetNode*, void*) \
   F(cuGraphExecMemcpyNodeSetParams, void*, void*, const MemcpyNode*, void*) \
+  F(cuGraphExecChildGraphNodeSetParams, void*, void*, void*) \
   F(cuGraphLaunch, void*, void*) \
   F(cuGraphDestroy, void*) \
   F(cuGraphExecDestroy, void*) \

@@ -1,8 +1,8 @@
 // Replays a batch of commands as one CUDA graph, once a batch of the same form has been seen before.
 //
-// The form is the sequence of the commands' kinds, and of the kernels' families. Arguments, addresses, grids and
-// variants may differ: the nodes in which they do are updated. A library's call is a child graph that cannot be
-// updated, so its arguments belong to the form. Where those keep changing, the commands between the calls are replayed
+// The form is the sequence of the commands' kinds and families. Arguments, addresses, grids and variants may differ:
+// the nodes in which they do are updated. A library's call is a child graph, and to capture that takes longer than the
+// call. So its sizes belong to the form, and where those keep changing, the commands between the calls are replayed
 // apart.
 #pragma once
 
@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <tuple>
 #include <utility>
 
 #include "weft/backends/cuda/capture.hpp"
@@ -22,98 +23,117 @@ namespace weft::inline WEFT_ABI::detail::cuda {
 /// A chain of commands as an executable graph.
 class CommandGraph {
  public:
-  CommandGraph(const std::shared_ptr<const Context>& context, const KernelDriver& kernels, CommandBatch& batch,
+  CommandGraph(std::shared_ptr<const Context> context, const KernelDriver& kernels, CommandBatch& batch,
                std::span<const Command> commands)
-      : context_(*context),
-        driver_(context->driver),
-        graph_(create(context, driver_.cuGraphCreate, driver_.cuGraphDestroy, 0)) {
+      : context_(std::move(context)),
+        driver_(context_->driver),
+        kernels_(kernels),
+        graph_(create(context_, driver_.cuGraphCreate, driver_.cuGraphDestroy, 0)) {
     for (const Command& command : commands) {
-      const std::span<Bits> words = batch.words_of(command);
-      void* handle = nullptr;
+      void* const previous = nodes_.empty() ? nullptr : nodes_.back().handle;
+      Node& node = nodes_.push_back({});
       const auto add = [&](const auto& entry, auto... parameters) {
-        context_.invoke_reclaiming(entry, &handle, graph_.get(), nodes_.empty() ? nullptr : &nodes_.back().handle,
-                                   nodes_.empty() ? 0U : 1U, parameters...);
+        context_->invoke_reclaiming(entry, &node.handle, graph_.get(), previous != nullptr ? &previous : nullptr,
+                                    previous != nullptr ? 1U : 0U, parameters...);
       };
-      if (command.kind == Command::Kind::library) {
-        add(driver_.cuGraphAddChildGraphNode,
-            capture(context, [&](void* stream) { command.call(kernels, stream, words); }).get());
-      } else {
-        describe(command, words, add, driver_.cuGraphAddKernelNode_v2, driver_.cuGraphAddMemsetNode,
-                 driver_.cuGraphAddMemcpyNode);
-      }
-      nodes_.push_back({handle}).take(command, words);
+      describe(node, command, batch.words_of(command), add,
+               std::tie(driver_.cuGraphAddKernelNode_v2, driver_.cuGraphAddMemsetNode, driver_.cuGraphAddMemcpyNode,
+                        driver_.cuGraphAddChildGraphNode));
     }
-    runnable_ = create(context, driver_.cuGraphInstantiateWithFlags, driver_.cuGraphExecDestroy, graph_.get(), 0);
+    runnable_ = create(context_, driver_.cuGraphInstantiateWithFlags, driver_.cuGraphExecDestroy, graph_.get(), 0);
   }
 
   /// Makes later launches do these commands, which have the graph's form. The driver may refuse a change, as it does a
-  /// memset that has grown. Then this returns false, and the graph must not be launched again.
-  [[nodiscard]] bool update(CommandBatch& batch, std::span<const Command> commands) {
-    int status = 0;
-    context_.with_current([&] {
-      for (std::size_t k = 0; k != nodes_.size() && status == 0; ++k) {
+  /// memset that has grown. Then this throws, and the graph must not be launched again.
+  void update(CommandBatch& batch, std::span<const Command> commands) {
+    context_->with_current([&] {
+      for (std::size_t k = 0; k != nodes_.size(); ++k) {
         Node& node = nodes_[k];
         const std::span<Bits> words = batch.words_of(commands[k]);
-        if (node.does(commands[k], words)) continue;
+        if (node.module == module_of(commands[k]) && node.blocks == commands[k].blocks && are_equal(node.words, words))
+          continue;
         const auto set = [&](const auto& entry, auto... parameters) {
-          status = entry.call(runnable_.get(), node.handle, parameters...);
+          context_->check(entry.name, entry.call(runnable_.get(), node.handle, parameters...));
         };
-        describe(commands[k], words, set, driver_.cuGraphExecKernelNodeSetParams_v2,
-                 driver_.cuGraphExecMemsetNodeSetParams, driver_.cuGraphExecMemcpyNodeSetParams);
-        node.take(commands[k], words);
+        describe(node, commands[k], words, set,
+                 std::tie(driver_.cuGraphExecKernelNodeSetParams_v2, driver_.cuGraphExecMemsetNodeSetParams,
+                          driver_.cuGraphExecMemcpyNodeSetParams, driver_.cuGraphExecChildGraphNodeSetParams));
       }
     });
-    return status == 0;
   }
 
   void launch(Queue& queue) const {
-    context_.invoke_reclaiming(driver_.cuGraphLaunch, runnable_.get(), queue.native());
+    context_->invoke_reclaiming(driver_.cuGraphLaunch, runnable_.get(), queue.native());
   }
 
  private:
+  /// The pool hands out a few addresses in turn, so a library's call comes back to those that it has had.
+  static constexpr std::size_t max_children = 4;
+
+  struct Child {
+    SmallVector<Bits> words;
+    Handle graph;
+  };
+
   /// What one node does at present.
   struct Node {
-    void* handle;
+    void* handle = nullptr;
     std::uint64_t module = 0;
     std::int64_t blocks = 0;
     SmallVector<Bits> words = {};
-
-    static std::uint64_t module_of(const Command& command) {
-      return command.module != nullptr ? command.module->serial : 0;
-    }
-
-    [[nodiscard]] bool does(const Command& command, std::span<const Bits> given) const {
-      return module == module_of(command) && blocks == command.blocks &&
-             std::equal(words.begin(), words.end(), given.begin(), given.end());
-    }
-
-    void take(const Command& command, std::span<const Bits> given) {
-      module = module_of(command);
-      blocks = command.blocks;
-      words.clear();
-      words.append(given);
-    }
+    SmallVector<Child> children = {};
   };
 
-  /// Calls `use` with the entry for the command's kind, and with the parameters of its node.
-  template <class Use, class ForKernel, class ForZero, class ForCopy>
-  void describe(const Command& command, std::span<Bits> words, const Use& use, const ForKernel& for_kernel,
-                const ForZero& for_zero, const ForCopy& for_copy) const {
-    if (command.kind == Command::Kind::kernel) {
-      GpuModule::ArgumentPointers pointers;
-      const KernelNode node = static_cast<const GpuModule*>(command.module)->as_node(command.blocks, words, pointers);
-      use(for_kernel, &node);
-    } else if (command.kind == Command::Kind::zero) {
-      const MemsetNode node{words[1], 0, 0, 1, words[0], 1};
-      use(for_zero, &node, context_.native());
-    } else {
-      const MemcpyNode node{{.address = words[2]}, {.address = words[1]}, words[0]};
-      use(for_copy, &node, context_.native());
-    }
+  static std::uint64_t module_of(const Command& command) {
+    return command.module != nullptr ? command.module->serial : 0;
   }
 
-  const Context& context_;
+  static bool are_equal(std::span<const Bits> a, std::span<const Bits> b) {
+    return std::equal(a.begin(), a.end(), b.begin(), b.end());
+  }
+
+  void* child_for(Node& node, const Command& command, std::span<const Bits> words) {
+    if (const Child* const known = node.children.find_if([&](const Child& one) { return are_equal(one.words, words); }))
+      return known->graph.get();
+    if (node.children.size() == max_children) node.children.erase(0);
+    Handle captured = capture(context_, [&](void* stream) { command.call(kernels_, stream, words); });
+    return node.children.push_back({{words.begin(), words.end()}, std::move(captured)}).graph.get();
+  }
+
+  /// Makes `node` do the command, by calling `use` with the parameters and with the one of `entries` for their kind.
+  template <class Use, class... Entries>
+  void describe(Node& node, const Command& command, std::span<Bits> words, const Use& use,
+                std::tuple<const Entries&...> entries) {
+    const auto& [for_kernel, for_zero, for_copy, for_child] = entries;
+    switch (command.kind) {
+      case Command::Kind::kernel: {
+        GpuModule::ArgumentPointers pointers;
+        const KernelNode launch =
+            static_cast<const GpuModule*>(command.module)->as_node(command.blocks, words, pointers);
+        use(for_kernel, &launch);
+        break;
+      }
+      case Command::Kind::zero: {
+        const MemsetNode fill{words[1], 0, 0, 1, words[0], 1};
+        use(for_zero, &fill, context_->native());
+        break;
+      }
+      case Command::Kind::copy: {
+        const MemcpyNode copy{{.address = words[2]}, {.address = words[1]}, words[0]};
+        use(for_copy, &copy, context_->native());
+        break;
+      }
+      case Command::Kind::library: use(for_child, child_for(node, command, words)); break;
+    }
+    node.module = module_of(command);
+    node.blocks = command.blocks;
+    node.words.clear();
+    node.words.append(words);
+  }
+
+  std::shared_ptr<const Context> context_;
   const Driver& driver_;
+  const KernelDriver& kernels_;
   Handle graph_, runnable_;  // An update names its node in the graph from which the executable one was made.
   SmallVector<Node> nodes_;
 };
@@ -152,13 +172,10 @@ class Graphs {
   static bool is_library(const Command& command) { return command.kind == Command::Kind::library; }
 
   /// Null if the form is new.
-  std::shared_ptr<Form> form_of(Queue& queue, CommandBatch& batch, std::span<const Command> commands) {
+  std::shared_ptr<Form> form_of(Queue& queue, std::span<const Command> commands) {
     // The launches of one graph run in turn, so streams that are to overlap each need their own.
     Key key{reinterpret_cast<std::uintptr_t>(queue.native())};
-    for (const Command& command : commands) {
-      key.push_back(command.family << 2 | static_cast<Bits>(command.kind));
-      if (is_library(command)) key.append(batch.words_of(command));
-    }
+    for (const Command& command : commands) key.push_back(command.family << 2 | static_cast<Bits>(command.kind));
     const std::scoped_lock lock(mutex_);
     std::shared_ptr<Form> known = forms_.find(key);
     if (!known) forms_.add(key, share<Form>(new Form), 1 + commands.size() / commands_per_form);
@@ -166,18 +183,21 @@ class Graphs {
   }
 
   bool try_as_graph(Queue& queue, CommandBatch& batch, std::span<const Command> commands) {
-    const std::shared_ptr<Form> form = commands.size() >= min_commands ? form_of(queue, batch, commands) : nullptr;
+    const std::shared_ptr<Form> form = commands.size() >= min_commands ? form_of(queue, commands) : nullptr;
     if (!form) return false;
     const std::scoped_lock lock(form->mutex);
-    if (form->graph && !form->graph->update(batch, commands)) form->graph = nullptr;
-    if (!form->graph && !std::exchange(form->is_refused, true) &&
-        (std::none_of(commands.begin(), commands.end(), is_library) || may_capture())) {
+    // The commands need no graph. If an error is theirs or the device's, issuing them reports it.
+    const auto try_to = [&](FunctionRef<void()> prepare) {
       try {
-        form->graph = std::make_unique<CommandGraph>(context_, kernels_, batch, commands);
-        form->is_refused = false;
+        prepare();
       } catch (const Error&) {
-        // The commands need no graph. If the fault is theirs or the device's, issuing them reports it.
+        form->graph = nullptr;
       }
+    };
+    if (form->graph) try_to([&] { form->graph->update(batch, commands); });
+    if (!form->graph && !form->is_refused) {
+      try_to([&] { form->graph = std::make_unique<CommandGraph>(context_, kernels_, batch, commands); });
+      form->is_refused = !form->graph;
     }
     if (form->graph) form->graph->launch(queue);
     return form->graph != nullptr;

@@ -25,13 +25,15 @@ struct Map {
     const int width = findings.width;
     const bool stencil = !traits.neighbours.empty() && !traits.one_row();
     const int tall = stencil ? traits.items(tunings.stencil_rows * width, width) / width : 1;
-    const int runs = stencil ? 1 : traits.items(tunings.map_items, width) / width;
     const auto per_row = static_cast<Bits>(ceil_div(sizes.columns, width));
     const int threads = traits.target.block_size != 0 ? traits.target.block_size : tunings.threads;
+    const std::int64_t all_runs = ceil_div(sizes.rows, tall) * static_cast<std::int64_t>(per_row);
+    const int most_runs = stencil ? 1 : traits.items(tunings.map_items, width) / width;
+    // A launch that cannot fill the GPU takes as long as its slowest thread does.
+    const int runs = all_runs <= std::int64_t{traits.target.processors} * threads * most_runs ? 1 : most_runs;
     launch.set_geometry<Geometry>({static_cast<std::int64_t>(per_row), static_cast<std::int64_t>(magic_of(per_row)),
                                    static_cast<std::int64_t>(shift_of(per_row))});
-    launch.blocks =
-        ceil_div(ceil_div(sizes.rows, tall) * static_cast<std::int64_t>(per_row), std::int64_t{threads} * runs);
+    launch.blocks = ceil_div(all_runs, std::int64_t{threads} * runs);
     return {runs, tall, threads};
   }
 

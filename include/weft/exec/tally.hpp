@@ -1,0 +1,151 @@
+// Counts what a whole run of a plan would launch and move, without running it.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "weft/exec/kernel_family.hpp"
+#include "weft/exec/library.hpp"
+#include "weft/exec/walker.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// It follows each test that the host can decide by itself. Where a test depends on data, it counts one round of a
+/// loop, and the side of a branch that launches more.
+class Tally final : DryWalker {
+ public:
+  struct Totals {
+    double launches = 0, bytes = 0, waits = 0;
+  };
+
+  struct OfStep {
+    double launches = 0;
+    int times_met = 0, times_launched = 0;  // in the rounds that were walked, whatever their weight
+  };
+
+  Tally(const Plan& plan, std::span<const Bits> host_values, const Target& target, const KernelDriver* driver,
+        const SmallVector<bool>& is_consumed)
+      : DryWalker(plan, host_values), target_(target), driver_(driver), families_(plan.works.size()) {
+    pretend_sources(is_consumed);
+    try {
+      walk(plan_.steps);
+    } catch (const Error&) {
+      is_exact = false;  // The error may come of a guess. If not, the listing reports it.
+    }
+  }
+
+  /// The step is a KernelStep, a LibraryCallStep or a CallStep.
+  [[nodiscard]] OfStep of(const void* step) const { return steps_.contains(step) ? steps_.at(step) : OfStep(); }
+
+  Totals totals;
+  bool is_exact = true;
+
+ private:
+  /// Past this many launches and rounds, each loop's remaining rounds count as much as the next one does.
+  static constexpr std::size_t max_effort = std::size_t{1} << 18;
+
+  void guess() override {
+    totals.waits += weight_;
+    ++guesses_;
+    is_exact = false;
+  }
+
+  void count(const void* step, std::uint64_t bytes) {
+    OfStep& own = steps_[step];
+    own.launches += weight_;
+    ++own.times_met;
+    ++own.times_launched;
+    totals.launches += weight_;
+    totals.bytes += weight_ * static_cast<double>(bytes);
+    ++effort_;
+  }
+
+  void viewed(const KernelStep& step) override { ++steps_[&step].times_met; }
+
+  std::int64_t launch(const KernelCall& call) override {
+    std::shared_ptr<KernelFamily>& family = families_[call.step.work];
+    if (!family) family = share<KernelFamily>(new KernelFamily(plan_.works[call.step.work], target_, {}));
+    const Launch chosen = family->choose(call.values()).launch;
+    if (chosen.blocks != 0) count(&call.step, bytes_moved(call, std::nullopt));
+    return chosen.rounds;
+  }
+
+  bool takes_library(const LibraryRoutine& routine, const KernelArguments& parameters) override {
+    return driver_ != nullptr && routine.library_for(target_, driver_, parameters) != nullptr;
+  }
+
+  void call_library(const LibraryCallStep& step, const KernelArguments& /*parameters*/,
+                    const LaunchMemory& /*memory*/) override {
+    if (integer(step.length) != 0) count(&step, bytes_moved(step));
+  }
+
+  void call(const CallStep& step, const Slots& dying) override {
+    std::int64_t bytes = 0;
+    for (const Id array : graph_.items(CallView(graph_[step.call]).arrays))
+      bytes += checked_size(extents(array)) * bytes_of(graph_[array].fields);
+    count(&step, static_cast<std::uint64_t>(bytes));
+    DryWalker::call(step, dying);
+  }
+
+  /// An extent depends on data only through a guess, which has been made by now if it is needed.
+  bool depends_on_data(Id test) {
+    if (!reads_.contains(test)) {
+      reads_[test] =
+          graph_.scalars_under({test}).any([this](Id id) { return is_array_access(graph_[id].op); }) ? Reads::elements
+          : graph_.scalars_under({test}).any([this](Id id) { return graph_[id].op == Op::extent; })  ? Reads::extents
+                                                                                                     : Reads::nothing;
+    }
+    return reads_.at(test) == Reads::elements || (reads_.at(test) == Reads::extents && guesses_ != 0);
+  }
+
+  void branch(const BranchStep& step, const Slots& dying) override {
+    const bool holds = value(step.test) != 0;
+    if (step.is_alternative || !depends_on_data(step.test) || effort_ > max_effort)
+      return walk(holds ? step.if_true : step.if_false);
+    const Totals before = totals;
+    Totals if_true;
+    walk_both_sides(
+        dying, [&] { walk(step.if_true), if_true = std::exchange(totals, before); }, [&] { walk(step.if_false); });
+    if (std::pair(if_true.launches, if_true.bytes) > std::pair(totals.launches, totals.bytes)) totals = if_true;
+  }
+
+  /// The rounds that an `iterate` makes, or -1 for any other loop.
+  std::int64_t count_of(const LoopStep& step) {
+    if (!graph_[step.test].is(Primitive::less)) return -1;
+    const BinaryView test(graph_[step.test]);
+    const bool is_counted = graph_[test.left].op == Op::counter && only_operand(graph_[test.left]) == step.state &&
+                            !graph_[test.right].depends_on(step.state);
+    return is_counted ? integer(test.right) : -1;
+  }
+
+  void loop(const LoopStep& step) override {
+    const double outer_weight = weight_;
+    std::int64_t stride =
+        step.time_tiled_test == no_id ? 1 : 0;  // the rounds that one walk of the body does, once known
+    for (std::int64_t round = 0; begin_round(step, round); ++effort_) {
+      const std::int64_t count = count_of(step);
+      const bool is_unknown = count < 0 && depends_on_data(step.test);
+      const bool is_last = is_unknown ? round != 0 || effort_ > max_effort : effort_ > max_effort && stride != 0;
+      if (is_last && count > 0) weight_ *= static_cast<double>(ceil_div(count - round, stride));
+      const std::int64_t next = finish_round(step);
+      stride = next - std::exchange(round, next);
+      // The second round of a loop of unknown length counts for nothing, and only shows what the first alone does.
+      if (is_unknown) weight_ = 0;
+      is_exact = is_exact && !is_last;
+      if (is_last) break;
+    }
+    weight_ = outer_weight;
+  }
+
+  enum class Reads : std::uint8_t { nothing, extents, elements };
+
+  const Target& target_;
+  const KernelDriver* driver_;
+  KernelFamilies families_;
+  KeyMap<OfStep> steps_;
+  KeyMap<Reads> reads_;  // by test
+  double weight_ = 1;    // how many times the present step counts
+  std::size_t effort_ = 0, guesses_ = 0;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail
