@@ -79,14 +79,6 @@ class KeySet {
     return {bucket.number, true};
   }
 
-  /// It keeps its memory, and takes time in proportion to the keys that it had.
-  void clear() {
-    if (buckets_.size() > 16 * (ends_.size() + 2)) buckets_.clear();
-    for (Bucket& bucket : buckets_) bucket = {};
-    words_.clear();
-    ends_.clear();
-  }
-
  private:
   struct Bucket {
     std::uint32_t hash = 0;

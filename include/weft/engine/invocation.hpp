@@ -54,6 +54,7 @@ class Invocation {
 
   /// The run will say their extents.
   void add_results(const NodeList& roots) {
+    results_.reserve(roots.size());
     for (const NodeRef& root : roots)
       add_result(root->fields, ArrayExtents(root->operands[ArrayView::shape_position]->operands.size()));
   }

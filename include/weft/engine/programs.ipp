@@ -108,6 +108,7 @@ WEFT_API ArrayRefs call_program(const Place& place, const CompiledProgram& progr
     if (program.host_value_arguments[k] < arguments.scalars.size())
       host_values[k] = arguments.scalars[program.host_value_arguments[k]];
   }
+  invocation.bindings.sources.reserve(program.sources.size());
   for (std::size_t k = 0; k != program.sources.size(); ++k) {
     const bool replaced = program.source_arguments[k] < arguments.arrays.size();
     invocation.add_source(replaced ? arguments.arrays[program.source_arguments[k]].data : input_of(*program.sources[k]),

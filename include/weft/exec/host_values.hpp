@@ -1,6 +1,7 @@
 // The host's side of a running plan: extents, checks, tests and kernel arguments.
 #pragma once
 
+#include <array>
 #include <utility>
 
 #include "weft/ir/evaluate.hpp"
@@ -17,20 +18,6 @@ class HostValues : public Evaluator {
       : Evaluator(plan.program.graph, host_values),
         graph_(plan.program.graph),
         first_values_(host_values.begin(), host_values.end()) {}
-
-  /// Starts another run. What follows only from host values that have never changed is still known, and most does:
-  /// the extents of a model's weights, say, and the checks of those.
-  void begin_again(std::span<const Bits> host_values) {
-    bind_host_values(host_values);
-    bool is_stale = !has_run_again_;
-    has_changed_.resize(host_values.size());
-    for (std::size_t k = 0; k != host_values.size(); ++k) {
-      if (host_values[k] != first_values_[k] && !has_changed_[k]) is_stale = has_changed_[k] = true;
-    }
-    if (is_stale) find_changeable();
-    has_run_again_ = true;
-    for (const Id id : changeable_) forget(id);
-  }
 
   [[gnu::noinline]] ArrayExtents extents(Id array) {
     ArrayExtents result;
@@ -60,29 +47,88 @@ class HostValues : public Evaluator {
  protected:
   ~HostValues() = default;
 
+  /// Starts another run. What follows only from host values that have never changed is still known, and most does: the
+  /// extents of a model's weights, say, and the checks of those. Returns whether less is known than at the last start.
+  bool begin_again(std::span<const Bits> host_values) {
+    bind_host_values(host_values);
+    bool is_stale = !std::exchange(has_run_again_, true);
+    has_changed_.resize(host_values.size());
+    for (std::size_t k = 0; k != host_values.size(); ++k) {
+      if (host_values[k] != first_values_[k] && !has_changed_[k]) is_stale = has_changed_[k] = true;
+    }
+    if (is_stale) find_changeable();
+    for (const Id id : forgotten_) forget(id);
+    for (const Recomputed& scalar : recomputed_) recompute(scalar, host_values);
+    return is_stale;
+  }
+
+  /// Whether a scalar or a list may differ from one run to the next. It follows `begin_again`.
+  [[nodiscard]] bool is_changeable(Id id) const { return is_changeable_[id]; }
+
  private:
+  /// Arithmetic that cannot fault, as much of its node as it takes to compute it. To go through these in order is
+  /// several times as quick as to reach their nodes on demand.
+  struct Recomputed {
+    Id id;
+    std::array<Id, 3> operands;  // The last is repeated. A host value has its number instead.
+    Op op;
+    Primitive primitive;
+    ScalarType type, operand_type;
+  };
+
   std::int64_t extent(Id bundle, std::size_t array, std::size_t axis) final {
     return bundles_.at(holder_of(graph_, bundle))[array][axis];
   }
 
   [[gnu::noinline]] void find_changeable() {
-    SmallVector<bool> changes(graph_.size());
-    changeable_.clear();
+    is_changeable_.assign(graph_.size(), false);
+    forgotten_.clear();
+    recomputed_.clear();
     for (Id id = 0; id != graph_.size(); ++id) {
       const GraphNode& node = graph_[id];
-      changes[id] = is_array_level(node.op) || node.op == Op::state ||
-                    (node.op == Op::host_value && has_changed_[node.bits]) ||
-                    node.operands.any([&](Id operand) { return changes[operand]; });
-      if (changes[id] && !node.open && !is_array_level(node.op)) changeable_.push_back(id);
+      is_changeable_[id] = is_array_level(node.op) || node.op == Op::state ||
+                           (node.op == Op::host_value && has_changed_[node.bits]) ||
+                           node.operands.any([&](Id operand) { return is_changeable_[operand]; });
+      // What mentions a variable is computed anew whenever that is bound.
+      if (!is_changeable_[id] || node.open || !node.loops.empty() || is_array_level(node.op)) continue;
+      const Ids& in = node.operands;
+      if (node.op == Op::host_value) {
+        recomputed_.push_back({id, {static_cast<Id>(node.bits)}, node.op, {}, node.type, node.type});
+      } else if (known(id) && (node.op == Op::primitive || node.op == Op::convert || node.op == Op::cond)) {
+        recomputed_.push_back({id,
+                               {in.front(), in[in.size() / 2], in.back()},
+                               node.op,
+                               node.primitive(),
+                               node.type,
+                               graph_[in.front()].type});
+      } else {
+        forgotten_.push_back(id);
+      }
     }
   }
 
+  /// If that needs an operand which is not known, such as a fault, the scalar is left to be evaluated on demand.
+  void recompute(const Recomputed& scalar, std::span<const Bits> host_values) {
+    auto [a, b, c] = scalar.operands;
+    if (scalar.op == Op::host_value) return settle(scalar.id, host_values[a]);
+    if (scalar.op == Op::cond && known(a)) b = c = value(a) != 0 ? b : c;
+    if (!known(a) || !known(b) || !known(c)) return forget(scalar.id);
+    settle(scalar.id, scalar.op == Op::cond ? value(b)
+                      : scalar.op == Op::convert
+                          ? convert_scalar(scalar.type, scalar.operand_type, value(a))
+                          : apply_primitive(scalar.primitive, scalar.operand_type, value(a), value(b), value(c)));
+  }
+
   const Graph& graph_;
-  SmallVector<Bits, 16> first_values_;
-  SmallVector<bool> has_changed_;  // by host value
-  Ids changeable_;                 // the scalars and lists that may differ from one run to the next
-  bool has_run_again_ = false;
   KeyMap<SmallVector<ArrayExtents>> bundles_;
+
+  // These serve the runs after the first.
+  bool has_run_again_ = false;
+  SmallVector<Bits, 16> first_values_;
+  SmallVector<bool> has_changed_;    // by host value
+  SmallVector<bool> is_changeable_;  // by node
+  Ids forgotten_;
+  SmallVector<Recomputed> recomputed_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -106,8 +106,8 @@ class Launcher {
   /// How many commands have been added since the launcher was made.
   [[nodiscard]] std::size_t commands_added() const { return added_; }
 
-  /// Whether the batch has a reference to this memory. It never has more than one.
-  [[nodiscard]] bool holds(const Slice& slice) const { return hold_numbers_.contains(slice.memory.get()); }
+  /// Whether the batch is known to have a reference to this memory.
+  [[nodiscard]] bool holds(const Slice& slice) const { return number_of(slice) != no_id; }
 
   /// The seconds that the work which `queue_work` launches takes on an idle stream.
   double time(FunctionRef<void()> queue_work) {
@@ -152,15 +152,22 @@ class Launcher {
     batch_.clear();
     written_.clear();
     lease_ = nullptr;
-    hold_numbers_.clear();
     // The pool hands out first what it got back last. In this order, the next batch gets the same addresses.
     while (!holds_.empty()) holds_.pop_back();
   }
 
+  [[nodiscard]] Id number_of(const Slice& slice) const {
+    const Id number = slice.memory->place_in_batch.load(std::memory_order_relaxed);
+    return number < holds_.size() && holds_[number].memory == slice.memory ? number : no_id;
+  }
+
+  /// Memory that another thread's batch holds too may be listed twice, which only keeps it from being reused here.
   Id hold(const Slice& slice) {
-    const KeySet::Insertion entry = hold_numbers_.insert(slice.memory.get());
-    if (entry.is_new) holds_.push_back({slice.memory});
-    return entry.number;
+    if (const Id known = number_of(slice); known != no_id) return known;
+    const auto number = static_cast<Id>(holds_.size());
+    slice.memory->place_in_batch.store(number, std::memory_order_relaxed);
+    holds_.push_back({slice.memory});
+    return number;
   }
 
   Address read(const Slice& slice) { return hold(slice), address_of(slice); }
@@ -200,8 +207,7 @@ class Launcher {
   std::shared_ptr<void> lease_;
   std::size_t added_ = 0;
   SmallVector<Hold> holds_;
-  KeySet hold_numbers_;  // by the address of the Allocation
-  Ids written_;          // the numbers of the holds that are written
+  Ids written_;  // the numbers of the holds that are written
   SmallVector<Allocation*> reads_, writes_;
 };
 

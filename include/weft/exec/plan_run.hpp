@@ -21,8 +21,7 @@ class PlanRun final : PlanWalker {
 
   /// The run takes the memory of the sources out of `bindings`.
   void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) {
-    if (stream_ != nullptr) walk_again(bindings.host_values);
-    stream_ = &stream;
+    const bool is_first = std::exchange(stream_, &stream) == nullptr;
     device_ = bindings.device;
     launcher_.begin(stream);
     status_ = launcher_.inherit(bindings.statuses, plan_.may_fault);
@@ -31,7 +30,7 @@ class PlanRun final : PlanWalker {
       for (Slice& field : bindings.sources[graph_[plan_.sources[k]].bits])
         slots_[std::exchange(slot, slot + 1)] = std::move(field);
     }
-    walk(plan_.steps);
+    is_first ? walk(plan_.steps) : walk_again(bindings.host_values);
     for (std::size_t k = 0; k != results.size(); ++k) {
       const Id array = plan_.program.results[k];
       results[k].extents = extents(array);

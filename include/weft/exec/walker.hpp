@@ -48,17 +48,21 @@ class PlanWalker : protected HostValues {
       : HostValues(walked, host_values), plan_(walked), graph_(walked.program.graph), slots_(walked.slots.size()) {}
   ~PlanWalker() = default;
 
-  /// Readies the walker for another run.
+  /// Walks the whole plan once more. Most of a large plan's steps are checks, and most of those cannot have changed.
   void walk_again(std::span<const Bits> host_values) {
-    begin_again(host_values);
     read_ahead_.clear();
+    if (begin_again(host_values)) find_recurring_steps();
+    for (const Recurring& next : recurring_)
+      next.step != nullptr ? walk(*next.step) : static_cast<void>(value(next.condition));
   }
 
   void walk(const Block& block) {
-    for (const Step& step : block) {
-      step.action.visit([&](const auto& action) { perform(action, step.releases); });
-      for (const Slot slot : step.releases) slots_[slot] = {};
-    }
+    for (const Step& step : block) walk(step);
+  }
+
+  void walk(const Step& step) {
+    step.action.visit([&](const auto& action) { perform(action, step.releases); });
+    for (const Slot slot : step.releases) slots_[slot] = {};
   }
 
   virtual Slice allocate(std::size_t bytes) = 0;
@@ -170,6 +174,28 @@ class PlanWalker : protected HostValues {
     Address address;
     Bits bits;
   };
+
+  /// A step of the outermost block, or else one condition of a check there.
+  struct Recurring {
+    const Step* step;
+    Id condition = no_id;
+  };
+
+  [[gnu::noinline]] void find_recurring_steps() {
+    KeySet listed;
+    const auto is_due = [&](Id id) { return is_changeable(id) && listed.insert(id).is_new; };
+    recurring_.clear();
+    for (const Step& step : plan_.steps) {
+      const CheckStep* const check = step.as<CheckStep>();
+      if (check == nullptr || is_due(ArrayView(graph_[check->array]).shape)) {
+        recurring_.push_back({&step});
+        continue;
+      }
+      for (const Id condition : graph_.items(ArrayView(graph_[check->array]).checks)) {
+        if (is_due(condition)) recurring_.push_back({nullptr, condition});
+      }
+    }
+  }
 
   [[nodiscard]] HostRead element_of(Id array, std::size_t field, std::int64_t position) const {
     HostRead element{slots_[plan_.first_slots.at(array) + field], graph_[array].fields[field]};
@@ -356,6 +382,7 @@ class PlanWalker : protected HostValues {
 
   static constexpr std::size_t max_read_ahead = 8;
 
+  SmallVector<Recurring> recurring_;
   SmallVector<ReadAhead> read_ahead_;  // since the last step that could have changed memory
 };
 

@@ -35,10 +35,8 @@ class Evaluator {
   Evaluator& operator=(const Evaluator&) = delete;
 
   /// Evaluates each node that `root` needs, once for each binding of the variables that it mentions.
-  Bits value(Id root) {
-    const GraphNode& node = graph_[root];
-    if (node.op == Op::host_value) return host_values_[node.bits];
-    return node.op == Op::constant ? node.bits : evaluate(root);
+  [[gnu::always_inline]] Bits value(Id root) {
+    return cells_[root].time == for_good ? cells_[root].bits : evaluate(root);
   }
 
   std::int64_t integer(Id id) { return static_cast<std::int64_t>(value(id)); }
@@ -70,14 +68,15 @@ class Evaluator {
   virtual std::int64_t extent(Id bundle, std::size_t array, std::size_t axis) = 0;
 
   /// Whether `id` was marked since the variables that it mentions last changed.
-  [[nodiscard]] bool known(Id id) const {
-    const GraphNode& node = graph_[id];
-    const std::uint64_t time = cells_[id].time;
-    return time > (node.open ? bound_at_ : 0) && node.loops.all([&](Id state) { return time > cells_[state].time; });
+  [[nodiscard, gnu::always_inline]] bool known(Id id) const {
+    return cells_[id].time == for_good || (cells_[id].time != 0 && is_current(id));
   }
 
-  void mark(Id id) { cells_[id].time = ++clock_; }
+  void mark(Id id) { cells_[id].time = graph_[id].open || !graph_[id].loops.empty() ? ++clock_ : for_good; }
   void forget(Id id) { cells_[id].time = 0; }
+
+  /// Gives a value to a scalar that mentions no variable.
+  void settle(Id id, Bits bits) { cells_[id] = {bits, for_good}; }
 
   /// The caller must forget whatever depends on a value that differs.
   void bind_host_values(std::span<const Bits> host_values) { host_values_ = host_values; }
@@ -86,10 +85,19 @@ class Evaluator {
   [[nodiscard]] Id outermost_root() const { return stack_.front(); }
 
  private:
+  /// The time of a node that mentions no variable. Nodes are large, and with it most look-ups need only the cell.
+  static constexpr std::uint64_t for_good = ~std::uint64_t{0};
+
   struct Cell {
     Bits bits = 0;
     std::uint64_t time = 0;
   };
+
+  [[nodiscard]] bool is_current(Id id) const {
+    const GraphNode& node = graph_[id];
+    const std::uint64_t time = cells_[id].time;
+    return time > (node.open ? bound_at_ : 0) && node.loops.all([&](Id state) { return time > cells_[state].time; });
+  }
 
   [[gnu::noinline]] Bits evaluate(Id root) {
     const std::size_t floor = stack_.size();
@@ -100,8 +108,8 @@ class Evaluator {
         if (const Id needed = first_unknown_operand(graph_[id]); needed != no_id) {
           stack_.push_back(needed);
         } else {
-          const Bits bits = compute(id, graph_[id]);
-          cells_[id] = {bits, ++clock_};
+          cells_[id].bits = compute(id, graph_[id]);
+          mark(id);
           stack_.pop_back();
         }
       }
@@ -123,7 +131,7 @@ class Evaluator {
     }
     if (node.op == Op::loop || node.op == Op::succeeds) return no_id;
     for (const Id id : node.operands) {
-      if ((is_scalar(graph_[id].op) || graph_[id].op == Op::loop) && !known(id)) return id;
+      if (!known(id) && (is_scalar(graph_[id].op) || graph_[id].op == Op::loop)) return id;
     }
     return no_id;
   }

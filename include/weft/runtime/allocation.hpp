@@ -65,6 +65,10 @@ class Allocation {
     if (accesses_ < 0) throw_error<LifetimeError>("a buffer cannot be read while a WriteAccess to it is open");
   }
 
+  /// Where the last batch of commands that took hold of this memory has listed it. It spares that batch a search, and
+  /// any other sees that its own list has something else there.
+  std::atomic<std::uint32_t> place_in_batch{0};
+
   template <std::invocable<Ledger&> F>
   void with_ledger(F f) {
     const std::scoped_lock lock(mutex_);

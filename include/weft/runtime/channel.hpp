@@ -25,9 +25,14 @@ class Channel {
   [[gnu::noinline]] void submit(std::span<Allocation* const> reads, std::span<Allocation* const> writes,
                                 FunctionRef<void()> enqueue) const {
     queue_->admit();
-    for (Allocation* memory : reads) memory->with_ledger([&](const Ledger& ledger) { ledger.before_read(*queue_); });
-    for (Allocation* memory : writes) memory->with_ledger([&](const Ledger& ledger) { ledger.before_write(*queue_); });
+    {
+      const ForkGate::Pass once_for_all_locks;
+      for (Allocation* memory : reads) memory->with_ledger([&](const Ledger& ledger) { ledger.before_read(*queue_); });
+      for (Allocation* memory : writes)
+        memory->with_ledger([&](const Ledger& ledger) { ledger.before_write(*queue_); });
+    }
     const auto record = [&] {
+      const ForkGate::Pass once_for_all_locks;
       const Event done{queue_, queue_->stamp()};
       for (Allocation* memory : reads) memory->with_ledger([&](Ledger& ledger) { ledger.after_read(done); });
       for (Allocation* memory : writes) memory->with_ledger([&](Ledger& ledger) { ledger.after_write(done); });

@@ -12,6 +12,7 @@ class Libraries {
 
   /// Null if no cuBLAS is installed that can serve this GPU.
   [[nodiscard]] const Blas* blas() const {
+    if (sought_blas_) return blas_.get();
     const std::scoped_lock lock(mutex_);
     if (!sought_blas_) blas_ = Blas::load(context, compute_capability, paths_of("libcublas", "WEFT_CUBLAS", 0));
     sought_blas_ = true;
@@ -41,7 +42,8 @@ class Libraries {
 
  private:
   mutable Mutex mutex_;
-  mutable bool sought_blas_ = false, sought_fft_ = false;
+  mutable std::atomic<bool> sought_blas_{false};
+  mutable bool sought_fft_ = false;
   mutable std::shared_ptr<const Blas> blas_;
   mutable std::shared_ptr<void> fft_;
 };
