@@ -44,7 +44,7 @@ TEMPLATE_TEST_CASE("16-bit arithmetic rounds after each operation", "", half, bf
   check_against_reference(map(pairs, [](auto pair) {
     const auto [x, y] = pair;
     const auto in_float = cast<T>(cast<float>(x) * 0.1F + cast<float>(y));
-    return std::tuple(x + y, x - y, x * y, (x * 0.3F - y) * lit<3> + x * x, lit<1> - x, in_float);
+    return std::tuple(x + y, x - y, x * y, (x * 0.3F - y) * lit<3> + x * x, lit<1> - x, min(x, y), max(x, y), in_float);
   }));
 }
 

@@ -159,6 +159,21 @@ void multiply_add_halves(Step& step) {
   combine_halves<3>(step, [](const auto& x) { return x[0] * x[1] + x[2]; });
 }
 
+template <std::size_t Arity, int Sign>
+double extreme_of(const std::array<double, Arity>& values) {
+  double best = values[0];
+  for (const double value : values) best = is_minimum(Sign * best, Sign * value) ? best : value;
+  return best;
+}
+
+template <std::size_t Arity>
+void min_or_max_of_halves(Step& step) {
+  const LaneMask lesser = step.condition(0) & step.lanes;
+  if (lesser != 0 && lesser != step.lanes)
+    throw Fault("the instruction is known only with one direction for all lanes");
+  combine_halves<Arity>(step, lesser != 0 ? extreme_of<Arity, 1> : extreme_of<Arity, -1>);
+}
+
 void pack_two_floats(Step& step) {
   const auto narrow = step.has("BF16") ? to_short_float<weft::bfloat16> : to_short_float<weft::half>;
   step.compute<float, float>([&](float high, float low) { return narrow(high) << 16 | narrow(low); });
@@ -265,6 +280,8 @@ constexpr std::array opcodes{
     Opcode{"HADD2", Pipe::other, "F32 BF16_V2", add_halves},
     Opcode{"HMUL2", Pipe::other, "BF16_V2", multiply_halves},
     Opcode{"HFMA2", Pipe::other, "MMA BF16_V2", multiply_add_halves},
+    Opcode{"HMNMX2", Pipe::integer, "BF16_V2", min_or_max_of_halves<2>},
+    Opcode{"VHMNMX", Pipe::integer, "BF16_V2", min_or_max_of_halves<3>},
     Opcode{"F2FP", Pipe::integer, "F16 BF16 F32 PACK_AB", pack_two_floats},
     Opcode{"F2F", Pipe::other, "BF16 F16 F32 F64 FTZ", float_to_float},
     Opcode{"I2F", Pipe::other, "F64 S8 U8 S16 U16 U32 S64 U64 RM RP RZ", integer_to_float},

@@ -138,11 +138,18 @@ WEFT_INLINE double weft_fast_rsqrt(double a) { return 1 / __builtin_sqrt(a); }
 )"},
     Helper{"weft_saturate", R"(template <class T, class F> WEFT_INLINE T weft_saturate(F a, T low, T high) {
 #ifdef __CUDA_ARCH__
-  const bool is_zero = a != a;
+  // The instructions saturate, but make NaN a zero only if neither type has 64 bits.
+  constexpr bool is_signed = T(-1) < T(1), is_single = sizeof(F) == 4;
+  T whole;
+  if constexpr (sizeof(T) == 8 && is_signed) whole = is_single ? __float2ll_rz(a) : __double2ll_rz(a);
+  else if constexpr (sizeof(T) == 8) whole = is_single ? __float2ull_rz(a) : __double2ull_rz(a);
+  else if constexpr (sizeof(T) == 4 && !is_signed) whole = is_single ? __float2uint_rz(a) : __double2uint_rz(a);
+  else whole = T(max((int)low, min((int)high, is_single ? __float2int_rz(a) : __double2int_rz(a))));
+  return (sizeof(T) == 8 || !is_single) && a != a ? T(0) : whole;
 #else
   const bool is_zero = !(a * a >= F(1));  // GCC turns a conversion there and back into trunc, which would keep a -0.
-#endif
   return is_zero ? T(0) : a <= F(low) ? low : a >= F(high) ? high : T(a);
+#endif
 }
 )"},
     // The host's compiler does not vectorise the processor's own conversions of halves, but it does this arithmetic.
@@ -213,6 +220,30 @@ WEFT_INLINE double weft_fast_rsqrt(double a) { return 1 / __builtin_sqrt(a); }
   return result;
 #else
   return weft_to_bf16(weft_from_bf16(a) * weft_from_bf16(b) + weft_from_bf16(c));
+#endif
+}
+)"},
+    Helper{"weft_extreme_f16", R"(template <bool Greatest> WEFT_INLINE f16 weft_extreme_f16(f16 a, f16 b) {
+#if __CUDA_ARCH__ >= 800
+  f16 result;
+  if (Greatest) asm("max.f16 %0, %1, %2;" : "=h"(result) : "h"(a), "h"(b));
+  else asm("min.f16 %0, %1, %2;" : "=h"(result) : "h"(a), "h"(b));
+  return result;
+#else
+  const float x = weft_from_f16(a), y = weft_from_f16(b);
+  return weft_to_f16(Greatest ? weft_max(x, y) : weft_min(x, y));
+#endif
+}
+)"},
+    Helper{"weft_extreme_bf16", R"(template <bool Greatest> WEFT_INLINE bf16 weft_extreme_bf16(bf16 a, bf16 b) {
+#if __CUDA_ARCH__ >= 800
+  bf16 result;
+  if (Greatest) asm("max.bf16 %0, %1, %2;" : "=h"(result) : "h"(a), "h"(b));
+  else asm("min.bf16 %0, %1, %2;" : "=h"(result) : "h"(a), "h"(b));
+  return result;
+#else
+  const float x = weft_from_bf16(a), y = weft_from_bf16(b);
+  return weft_to_bf16(Greatest ? weft_max(x, y) : weft_min(x, y));
 #endif
 }
 )"},

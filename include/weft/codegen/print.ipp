@@ -185,8 +185,8 @@ class Printer {
     return convert_scalar(wide.type, type, narrow) == wide.bits ? spell_constant(type, narrow) : std::string();
   }
 
-  /// A float has more than twice the digits of a 16-bit `type`. So a sum or a product of two such values that is
-  /// rounded through a float is the one that a GPU gives directly. This is empty if `wide` is anything else.
+  /// A float has more than twice the digits of a 16-bit `type`. So a sum, a product or an extreme of two such values
+  /// that is rounded through a float is the one that a GPU gives directly. This is empty if `wide` is anything else.
   [[nodiscard]] std::string spell_short_arithmetic(ScalarType type, const Instruction& wide) const {
     if (wide.code != Code::primitive || wide.operands.size() != 2) return {};
     const std::string a = spell_narrow(type, wide.operands[0]);
@@ -200,6 +200,8 @@ class Printer {
       case Primitive::add: return fused(a, number(1), b);
       case Primitive::subtract: return fused(b, number(-1), a);
       case Primitive::multiply: return fused(a, b, number(-0.0));
+      case Primitive::min: return format_text("weft_extreme_{}<false>({}, {})", name_of(type), a, b);
+      case Primitive::max: return format_text("weft_extreme_{}<true>({}, {})", name_of(type), a, b);
       default: return {};
     }
   }

@@ -240,8 +240,10 @@ WEFT_API NodeRef make_order_key(const NodeRef& a, bool descending) {
   if (!is_floating(type_of(a))) return descending ? ~a : a;
   const NodeRef bits = signed_bits(a);
   const NodeRef highest = make_constant(bits->type, highest_of(bits->type));
-  const NodeRef key = make_cond(is_negative(bits), bits ^ highest, bits);
-  return make_cond(is_nan(a), highest, descending ? ~key : key);
+  if (!descending) return make_cond(is_nan(a), highest, make_cond(is_negative(bits), bits ^ highest, bits));
+  // Read as unsigned, the bits of negative numbers are in this order already, which saves an inversion.
+  const NodeRef key = make_convert(unsigned_like(bits->type), make_cond(is_negative(bits), bits, bits ^ highest));
+  return make_cond(is_nan(a), make_constant(key->type, highest_of(key->type)), key);
 }
 
 WEFT_API NodeList make_loop(const NodeList& initial, ScalarFunction test, ScalarFunction step) {

@@ -1,6 +1,7 @@
-// Finds the neutral element of an operator that applies one primitive to each field.
+// What can be read off an operator: its neutral element, and the fields that it only chooses between.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "weft/ir/graph.hpp"
@@ -38,6 +39,27 @@ inline SmallVector<Bits> neutral_element(const Graph& graph, const Operator& op)
     neutral.push_back(*value);
   }
   return neutral;
+}
+
+/// Whether the operator only compares the two values of an integer field and chooses one, as `argmax` does with a
+/// position. Adding one number to both then adds it to the result, and changes nothing else.
+inline bool only_chooses(const Graph& graph, const Operator& op, std::size_t field) {
+  KeySet choices;
+  const auto is_choice = [&](Id id) { return choices.contains(id); };
+  for (const Id id : graph.reachable(op.combine)) {
+    const GraphNode& node = graph[id];
+    if (node.op == Op::operand && node.attribute % op.combine.size() == field) choices.insert(id);
+    if (!node.operands.any(is_choice)) continue;
+    const bool compares = node.is(Primitive::less) || node.is(Primitive::less_equal) || node.is(Primitive::equal) ||
+                          node.is(Primitive::not_equal);
+    const bool chooses = node.op == Op::cond || node.is(Primitive::min) || node.is(Primitive::max);
+    if ((!compares && !chooses) || !std::all_of(node.operands.end() - 2, node.operands.end(), is_choice)) return false;
+    if (chooses) choices.insert(id);
+  }
+  for (std::size_t other = 0; other != op.combine.size(); ++other) {
+    if (is_choice(op.combine[other]) != (other == field)) return false;
+  }
+  return true;
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -131,11 +131,9 @@ class Fold {
       });
       for (Values& element : elements) element = k_.folded_part(element);
       const std::size_t together = commutes || lanes_ == 1 ? elements.size() : static_cast<std::size_t>(width);
-      for (std::size_t first = 0; first != elements.size(); first += together) {
-        Values own = elements[first];
-        for (std::size_t n = 1; n != together; ++n) own = monoid_.combine(own, elements[first + n]);
-        add(in_order(monoid_.one(own)));
-      }
+      for (std::size_t first = 0; first != elements.size(); first += together)
+        add(in_order(monoid_.one(combine_runs(&elements[first], static_cast<int>(together),
+                                              starts[first / static_cast<std::size_t>(width)].column))));
       b_.set(rest, at + step);
     };
     const Value whole_end = end - (tile - 1);
@@ -157,6 +155,30 @@ class Fold {
       add(in_order({k_.folded_part(element), real}));
     });
     return commutes ? fold_lanes(monoid_, total.get(), lanes_) : total.get();
+  }
+
+  /// The total of `count` elements of a thread's runs, a power of two, the first of which is at `column`. A field that
+  /// is the column, and that the operator only chooses, is counted from there: the compiler then knows how any two of
+  /// them compare.
+  Values combine_runs(const Values* elements, int count, Value column) {
+    const int width = k_.findings.width;
+    Ids positions;
+    for (Id field = 0; field != monoid_.fields.size(); ++field) {
+      if (k_.work.is_coordinate(k_.work.element[field], at_column) && only_chooses(k_.work.graph, k_.traits.op, field))
+        positions.push_back(field);
+    }
+    SmallVector<Values> totals(elements, elements + count);
+    for (int n = 0; n != count; ++n) {
+      for (const Id field : positions) totals.begin()[n][field] = b_.index(n / width * lanes_ * width + n % width);
+    }
+    // In pairs, two positions always differ in a bit that is known. Otherwise one chain lets fast math contract more.
+    for (; !positions.empty() && totals.size() > 1; totals.truncate(totals.size() / 2)) {
+      for (std::size_t n = 0; n != totals.size(); n += 2) totals[n / 2] = monoid_.combine(totals[n], totals[n + 1]);
+    }
+    Values total = totals.front();
+    for (std::size_t n = 1; n != totals.size(); ++n) total = monoid_.combine(total, totals[n]);
+    for (const Id field : positions) total[field] = total[field] + column;
+    return total;
   }
 
   void when_storing(Value test, Body store) {
