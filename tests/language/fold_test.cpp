@@ -113,6 +113,31 @@ TEST_CASE("minimum and argmin skip NaN wherever it is") {
   CHECK(text(zip(minimum(use({0.F, -0.F})), argmin(use({0.F, -0.F})), argmax(use({nan_f, nan_f})))) == "(-0, 1, 0)");
 }
 
+TEST_CASE("the first of many equal extremes is found, and other operators see the real positions") {
+  for (const int columns : {9001, 9000, 700}) {
+    const auto xs = use(random_values<float>(3 * columns, -300, 300), extents(3, columns));
+    check_against_reference(zip(argmax(xs, axis<1>), argmin(xs, axis<1>)));
+  }
+  const auto placed = zip(use(random_values<int>(9000, 0, 999)), iota(9000));
+  check_against_reference(fold1(placed, [](auto a, auto b) { return cond(get<0>(b) <= get<0>(a), b, a); }));
+  check_against_reference(
+      fold1(placed, [](auto a, auto b) { return cond(get<1>(a) % 1000 < get<1>(b) % 1000, b, a); }));
+  check_against_reference(fold1(placed, [](auto a, auto b) { return std::tuple(get<0>(b), get<1>(a) + get<1>(b)); }));
+}
+
+TEST_CASE("a row too long for registers goes through several folds in one kernel") {
+  const auto centred = [](const auto& xs) {
+    const auto below = xs - maximum(xs, axis<1>, keepdims);
+    return below * 3 - cast<int>(sum(below / 7, axis<1>, keepdims));
+  };
+  // These are vectors and single elements in shared memory, and then too many for it.
+  for (const int columns : {16'388, 16'385, 58'200})
+    check_against_reference(centred(use(random_values<int>(2 * columns, -999, 999), extents(2, columns))));
+  const auto halves = use(random_values<half>(2 * 16'392, -99, 99), extents(2, 16'392));
+  check_against_reference(sum(halves - minimum(halves, axis<1>, keepdims), axis<1>));
+  CHECK(cost(centred(use(std::vector<int>(40 * 16'385), extents(40, 16'385)))) == one_pass);
+}
+
 TEST_CASE("a fold's operator sees only real elements") {
   const auto table = iota(9000);
   const auto larger = [&](auto a, auto b) { return cond(table(a - 1) < table(b - 1), b, a); };

@@ -9,6 +9,25 @@ TEST_CASE("many elements are combined into more targets than a cache holds") {
   CHECK(first_difference(run(scatter(use(keys) % 5, use(keys), fill(targets, i64{7}), std::plus{})), wanted) == -1);
 }
 
+TEST_CASE("targets fill all shared memory, or several slices of it") {
+  const auto keys_among = [](i64 count, i64 targets) { return use(random_values<int>(count, 0, targets - 1)); };
+  check_against_reference(histogram(keys_among(20'100, 5010) - 5, 5001));
+  check_against_reference(scatter(cast<float>(iota(9000) % 7), keys_among(9000, 2050), fill(2050, 1.F), std::plus{}));
+  check_against_reference(scatter(iota(9000), keys_among(9000, 2050), fill(2050, i64{7}),
+                                  [](auto a, auto b) { return cond(a < b, b, a); }));
+  // Wide targets fill it with few elements.
+  using Wide = std::array<i64, 16>;
+  const auto wide = map(iota(4000), [](auto i) {
+    Exp<Wide> element = Wide{1, 2, 3};
+    return element[15] = i, element;
+  });
+  const auto add = [](auto a, auto b) {
+    for (std::size_t k = 0; k != a.size(); ++k) a[k] += b[k];
+    return a;
+  };
+  check_against_reference(scatter(wide, keys_among(4000, 1900), fill(1900, Wide{}), add));
+}
+
 namespace {
 
 /// Few targets are combined privately, and many in place.

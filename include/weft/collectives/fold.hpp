@@ -8,6 +8,7 @@
 #include "weft/schedules/cpu/fold.hpp"
 #include "weft/schedules/cpu/rows.hpp"
 #include "weft/schedules/gpu/fold.hpp"
+#include "weft/schedules/gpu/long_rows.hpp"
 #include "weft/schedules/gpu/rows.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -60,7 +61,7 @@ class Fold : public VectorFold {
   }
 
   void add_passes(PassList& passes) const override {
-    static constexpr Candidate on_gpu[]{candidate<gpu::Rows>};
+    static constexpr Candidate on_gpu[]{candidate<gpu::Rows>, candidate<gpu::LongRows>};
     static constexpr Candidate on_cpu[]{candidate<cpu::Rows>};
     static constexpr Schedules schedules{on_gpu, on_cpu};
     VectorFold::add_passes(passes);

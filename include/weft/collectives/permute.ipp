@@ -41,7 +41,8 @@ class Permute : public Collective {
   }
 
   void lower(Fusion& fusion, const GraphNode& node) const override {
-    static constexpr Candidate on_gpu[]{candidate<gpu::PrivatePermute>, candidate<gpu::Permute>};
+    static constexpr Candidate on_gpu[]{candidate<gpu::PrivatePermute>, candidate<gpu::LargePrivatePermute>,
+                                        candidate<gpu::Permute>};
     static constexpr Candidate on_cpu[]{candidate<cpu::PrivatePermute>, candidate<cpu::AtomicPermute>};
     static constexpr Schedules schedules{on_gpu, on_cpu};
     fusion.work.schedules = &schedules;

@@ -17,9 +17,11 @@ WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target
 
   Plan plan;
   plan.private_bytes =
-      target.kind == Target::Kind::gpu ? target.tunings.permute_shared_bytes : target.tunings.cpu_private_bytes;
+      target.kind == Target::Kind::gpu ? static_cast<int>(target.shared_bytes) : target.tunings.cpu_private_bytes;
   plan.thin_side = target.kind == Target::Kind::gpu ? target.tunings.thin_side : 2;
   plan.is_for_gpu = target.kind == Target::Kind::gpu;
+  plan.held_row_bytes = target.tunings.held_row_bytes;
+  plan.fewest_walked_rows = plan.is_for_gpu ? (target.processors + 3) / 4 : 0;
   Graph& graph = plan.program.graph;
   PassRunner runner(plan);
   runner.run("trace", [&] { plan.program = trace.program(); });

@@ -13,11 +13,28 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+/// The longest row that stays in a GPU's registers, or in a CPU's cache, where it may take `room` bytes.
+inline std::int64_t longest_held_row(const Graph& graph, const RowsPattern& pattern, int room) {
+  int loaded = 0;
+  int kept = 0;
+  for (Id id = 0; id != graph.size(); ++id) {
+    if (graph[id].op == Op::load && LoadView(graph[id]).position == pattern.cells.position)
+      loaded += size_of(graph[id].type);
+  }
+  int ordered = 0;  // Each run of such a fold has its totals in shared memory.
+  for (const Phase& phase : pattern.phases) {
+    const int bytes = bytes_of(graph.types(phase.values));
+    kept += phase.kind == Phase::Kind::cells ? bytes : 0;
+    ordered += phase.kind == Phase::Kind::fold && !phase.op.commutes ? bytes / 4 : 0;
+  }
+  return room / static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max({4, loaded, kept, ordered}))));
+}
+
+/// Past this, a thread's running total would take more terms than the bound on the error of a sum allows.
+inline constexpr std::int64_t longest_walked_row = 1 << 20;
+
 class RowMerger {
  public:
-  /// A row may have this many bytes: 16 registers in each of 1024 threads.
-  static constexpr std::int64_t max_row_bytes = 64 << 10;
-
   RowMerger(Plan& plan, const Schedules& schedules)
       : plan_(plan),
         schedules_(schedules),
@@ -159,8 +176,7 @@ class RowMerger {
     for (const Slot slot : by_cell) splice.add_output(slot);
     pattern.cells.count = by_cell.size();
     splice.require(Primitive::less, add_index_constant(program, 0), columns);
-    splice.require(Primitive::less_equal, columns,
-                   add_index_constant(program, longest_row(splice.work.graph, pattern)));
+    splice.require(Primitive::less_equal, columns, longest_row(splice.work.graph, pattern, rows));
     splice.work.pattern = std::move(pattern);
     return splice.finish_in_place_of(std::move(separate));
   }
@@ -191,16 +207,17 @@ class RowMerger {
     return is_last ? values : leave({member.grain == Grain::row ? Phase::Kind::row : Phase::Kind::cells, values});
   }
 
-  static std::int64_t longest_row(const Graph& graph, const RowsPattern& pattern) {
-    int loaded = 0;
-    int kept = 0;
-    for (Id id = 0; id != graph.size(); ++id) {
-      if (graph[id].op == Op::load && LoadView(graph[id]).position == pattern.cells.position)
-        loaded += size_of(graph[id].type);
-    }
-    for (const Phase& phase : pattern.phases)
-      kept += phase.kind == Phase::Kind::cells ? bytes_of(graph.types(phase.values)) : 0;
-    return max_row_bytes / std::bit_ceil(static_cast<unsigned>(std::max(4, std::max(loaded, kept))));
+  /// A host scalar. A GPU walks a longer row once for each fold, with a block, if there are enough rows to keep it
+  /// busy. It then computes each cell's values again, and combines the cells out of order.
+  Id longest_row(const Graph& graph, const RowsPattern& pattern, Id rows) {
+    Graph& program = plan_.program.graph;
+    const Id held = add_index_constant(program, longest_held_row(graph, pattern, plan_.held_row_bytes));
+    const auto is_ordered = [](const Phase& phase) { return phase.kind == Phase::Kind::fold && !phase.op.commutes; };
+    if (plan_.fewest_walked_rows == 0 || graph.has(Op::loop) || pattern.phases.any(is_ordered)) return held;
+    const Id are_few =
+        add_primitive(program, Primitive::less, {rows, add_index_constant(program, plan_.fewest_walked_rows)});
+    return add_simplified(program, {Op::cond, ScalarType::i64},
+                          {are_few, held, add_index_constant(program, longest_walked_row)});
   }
 
   Plan& plan_;

@@ -33,8 +33,11 @@ struct Plan {
   bool may_fault = false;  // whether any kernel may
   int thin_side = 0;       // A contraction with fewer rows or columns is a fold.
   bool is_for_gpu = false;
-  int private_bytes = 0;  // how much of a permute's targets the device can keep in fast memory
-  KeySet work_keys;       // in the order of `works`, while the plan is being made
+  /// From this many on, rows that are too long to stay on chip share a kernel too. It is 0 if they never do.
+  int fewest_walked_rows = 0;
+  int held_row_bytes = 0;  // how much of a row the device can keep on chip through several folds
+  int private_bytes = 0;   // how much of a permute's targets the device can keep in fast memory
+  KeySet work_keys;        // in the order of `works`, while the plan is being made
 
   /// The number of `work`, which equal ones share.
   [[gnu::noinline]] std::size_t add(Work work) {

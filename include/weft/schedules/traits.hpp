@@ -47,6 +47,8 @@ struct WorkTraits {
       widest = std::max(widest, size_of(work.outputs[k]));
     const bool is_wide = element_bytes() > tunings.vectored_element_bytes && !op.combine.empty();
     width = has_loops || vectors == Vectors::never || is_wide ? 1 : tunings.vector_bytes / widest;
+    // Narrow loads may make wide elements, and a tile of their runs must still fit in shared memory.
+    while (width > 1 && !op.combine.empty() && width * element_bytes() > tunings.combined_run_bytes) width /= 2;
 
     for (const Id id : graph.reachable(work.element)) {
       if (graph[id].op != Op::neighbour || !graph[id].open || dependence[id] == Dependence::opaque) continue;

@@ -21,9 +21,12 @@ struct Tunings {
   // manual's bound on the error of a sum follows from it.
   int longest_chain = 1024;
 
+  int held_row_bytes = 64 << 10;  // of a row that stays in a CPU's cache, or in 16 registers of each of 1024 threads
+
   // The GPU.
   int vector_bytes = 16;
   int vectored_element_bytes = 128;  // A thread combines wider elements one at a time.
+  int combined_run_bytes = 512;      // of the elements that it combines from one vector of each input
   int threads = 256;
   int blocks_per_multiprocessor = 8;
   int map_items = 8;       // elements a thread
@@ -41,8 +44,14 @@ struct Tunings {
   int many_rows = 4096;            // From this many short rows on, a fold has a kernel for their very length.
   int block_row = 2048;            // A row this long may get a whole block.
   int shared_bytes = 32 << 10;
-  int permute_shared_bytes = 16 << 10;
-  int thin_side = 8;  // A contraction with fewer rows or columns is a fold.
+  int most_shared_bytes = 1 << 20;      // that a block fills, where it takes as much as the device has
+  int filter_packed_bytes = 128;        // Of wider elements, a filter keeps only the positions in shared memory.
+  int permute_shared_bytes = 16 << 10;  // More targets than this get a multiprocessor for each copy of them.
+  int permute_slices = 4;               // The most parts that they are cut into, if they do not fit even so.
+  int permute_sliced_nodes = 256;       // The function is evaluated for each part, so this bounds all those together.
+  int least_items = 16;                 // keys a thread, among which the least are sought
+  int least_tile = 8192;                // the most of those keys for a block
+  int thin_side = 8;                    // A contraction with fewer rows or columns is a fold.
   int library_side =
       128;               // cuBLAS is worth a pass over an operand, or over the result, that serves this many products.
   int stencil_halo = 4;  // cells at each side of a tile that goes through several rounds

@@ -1,5 +1,6 @@
 // Filter, in a single pass. Each warp ranks its survivors by ballots and packs them in shared memory. It learns the
-// count before it from the scan's chain, and then copies them out to consecutive addresses.
+// count before it from the scan's chain, and then copies them out to consecutive addresses. Of wide elements it packs
+// only the positions, and gathers them as it copies.
 #pragma once
 
 #include "weft/schedules/gpu/scan.hpp"
@@ -12,7 +13,18 @@ struct Filter {
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
-    return ScanTile::plan(problem, {ScalarType::i64}, sizes.columns, tunings.filter_items, launch);
+    return ScanTile::plan(problem, {ScalarType::i64}, sizes.columns, bytes_of(packed_fields(traits)),
+                          tunings.filter_items, launch);
+  }
+
+  /// The element's last field is its flag.
+  static bool packs_positions(const WorkTraits& traits) {
+    return traits.element_bytes() - 1 > traits.tunings.filter_packed_bytes;
+  }
+
+  static Fields packed_fields(const WorkTraits& traits) {
+    return packs_positions(traits) ? Fields{ScalarType::i32}
+                                   : Fields(traits.work.outputs.begin(), traits.work.outputs.end() - 1);
   }
 
   static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
@@ -21,7 +33,14 @@ struct Filter {
     const Monoid adding = counting(b, ScalarType::i64);
     const ScanTile tile(k, config, adding);
     const int per_warp = tile.items() * warp_size;
-    const Table survivors(b, Space::shared, Fields(k.work.outputs.begin(), k.work.outputs.end() - 1), tile.size());
+    const Table survivors(b, Space::shared, packed_fields(traits), tile.size());
+    const auto packed = [&](Cell cell, const Values& element) {
+      return packs_positions(traits) ? Values{b.convert(ScalarType::i32, cell.column - tile.start()), element.back()}
+                                     : element;
+    };
+    const auto unpacked = [&](const Values& held) {
+      return packs_positions(traits) ? unflattened(k.element({0, tile.start() + b.index(held[0])})).values : held;
+    };
     const auto count = [&](Value votes) { return b.apply(Primitive::popcount, {votes}); };
     const Value earlier_lanes = (1 << b.convert(ScalarType::u32, lane_of(b))) - 1;
     const Value first = warp_of(b) * per_warp;
@@ -30,7 +49,10 @@ struct Filter {
     const auto pack = [&](int batch, FunctionRef<Values(Cell)> read) {
       b.for_range(0, per_warp, batch * warp_size, [&](Value done) {
         SmallVector<Values> elements;
-        for (int item = 0; item != batch; ++item) elements.push_back(read({0, tile.column(item) + done}));
+        for (int item = 0; item != batch; ++item) {
+          const Cell cell{0, tile.column(item) + done};
+          elements.push_back(packed(cell, read(cell)));
+        }
         Value at = b.get(end);
         for (const Values& element : elements) {
           const Partial survivor = unflattened(element);
@@ -52,7 +74,7 @@ struct Filter {
       b.when(kept > group * warp_size, [&] {
         for (int item = group; item != std::min(group + together, tile.items()); ++item) {
           b.when(lane_of(b) < kept - item * warp_size, [&] {
-            k.outputs.store(own + item * warp_size, survivors.load(first + lane_of(b) + item * warp_size));
+            k.outputs.store(own + item * warp_size, unpacked(survivors.load(first + lane_of(b) + item * warp_size)));
           });
         }
       });

@@ -1,6 +1,8 @@
-// Permute. The grid fits the device and walks the source with 16-byte loads. Few targets would be contended, so each
-// block then combines into its own copy in shared memory, and merges that once. Where updates of one
-// target would retry or wait, the lanes of a warp first combine those that they have for the same target.
+// Permute. The grid fits the device and walks the source with 16-byte loads. Atomics on global memory are slow, and
+// contended if the targets are few, so each block combines into its own copy in shared memory, and merges that once.
+// Targets that do not fit there are cut into a few slices. Neighbouring blocks then walk the same elements, which all
+// but the first find in cache, and each keeps those of its slice. Where updates of one target would retry or wait, the
+// lanes of a warp first combine those that they have for the same target.
 #pragma once
 
 #include <algorithm>
@@ -14,50 +16,56 @@ namespace weft::inline WEFT_ABI::detail::gpu {
 class Permute {
  public:
   struct Config {
-    int runs_per_round;
     int private_targets;  // how many the block has room for, or 0 if it updates the outputs directly
+    int slices;           // of the targets, each but the last of which fills that room
+    int threads, is_shuffled = 0, runs_per_round = 1;
   };
 
-  static Config plan(const Problem& problem, Launch& launch) { return plan_for(problem, 0, launch); }
+  static Config plan(const Problem& problem, Launch& launch) {
+    const Tunings& tunings = problem.tunings;
+    return plan_for(problem, {0, 1, tunings.threads}, tunings.blocks_per_multiprocessor, launch);
+  }
 
   static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
     return Permute(traits, findings, config).emit();
   }
 
  protected:
-  static Config plan_for(const Problem& problem, int private_targets, Launch& launch) {
+  static Config plan_for(const Problem& problem, Config config, int blocks_per_multiprocessor, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     const bool retries = UpdateForm(traits).neutral.empty() && !traits.op.combine.empty();
-    const int runs = retries ? 1 : traits.items(tunings.permute_items, findings.width) / findings.width;
+    if (!retries) config.runs_per_round = traits.items(tunings.permute_items, findings.width) / findings.width;
     // A block takes several elements for each private target, and fewer than a 32-bit count can hold.
-    const std::int64_t share = std::max<std::int64_t>(std::int64_t{tunings.threads} * runs * findings.width,
-                                                      private_targets != 0 ? 4 * sizes.results : 0);
-    launch.blocks = std::min(ceil_div(sizes.columns, share),
-                             std::max(std::int64_t{traits.target.processors} * tunings.blocks_per_multiprocessor,
-                                      (sizes.columns >> 31) + 1));
+    const std::int64_t share =
+        std::max<std::int64_t>(std::int64_t{config.threads} * config.runs_per_round * findings.width,
+                               config.private_targets != 0 ? 4 * sizes.results : 0);
+    const std::int64_t resident = std::int64_t{traits.target.processors} * blocks_per_multiprocessor / config.slices;
+    launch.blocks =
+        config.slices * std::min(ceil_div(sizes.columns, share), std::max(resident, (sizes.columns >> 31) + 1));
     launch.zeroed = lock_count(traits, sizes.results);
     launch.set_geometry<LockGeometry>({launch.zeroed - 1});
-    return {runs, private_targets};
+    return config;
   }
 
-  static int private_capacity(const WorkTraits& traits) {
+  /// What one target takes of shared memory.
+  static int private_bytes(const WorkTraits& traits) {
     const UpdateForm form(traits);
     const int lock_bytes = form.neutral.empty() && traits.work.outputs.size() > 1 ? 4 : 0;
-    return traits.tunings.permute_shared_bytes /
-           (counts(traits.work, form) ? 4 : bytes_of(traits.work.outputs) + lock_bytes);
+    return counts(traits.work, form) ? 4 : bytes_of(traits.work.outputs) + lock_bytes;
   }
 
  private:
   using Send = FunctionRef<void(Value, const Values&)>;
 
   Permute(const WorkTraits& traits, const Findings& findings, const Config& config)
-      : k_(traits, findings, traits.tunings.threads),
+      : k_(traits, findings, config.threads),
         b_(k_.b),
         monoid_(k_.monoid()),
         config_(config),
         form_(traits),
         update_(monoid_, form_, traits.target),
-        locks_(k_.zeroed(ScalarType::u32)) {}
+        locks_(k_.zeroed(ScalarType::u32)),
+        first_target_(b_.special(Special::block) % config.slices * config.private_targets) {}
 
   /// Whether it only counts, as a histogram does. Shared memory adds 32-bit integers fastest.
   static bool counts(const Work& work, const UpdateForm& form) {
@@ -134,18 +142,29 @@ class Permute {
 
   void privately(FunctionRef<void(Value)> clear, Send send, FunctionRef<Partial(Value)> collect) {
     const Value thread = b_.special(Special::thread);
-    b_.for_range(thread, k_.results, b_.threads(), clear);
+    const Value own = least(k_.results - first_target_, config_.private_targets);
+    const Value count = config_.is_shuffled != 0 ? (own + (warp_size - 1)) & -warp_size : own;
+    b_.for_range(thread, count, b_.threads(), clear);
     b_.barrier();
     walk(send);
     b_.barrier();
-    b_.for_range(thread, k_.results, b_.threads(), [&](Value target) {
+    b_.for_range(thread, count, b_.threads(), [&](Value target) {
       const Partial total = collect(target);
-      b_.when(total.any, [&] { publish(target, total.values); });
+      b_.when(total.any & (shuffled(target) < own), [&] { publish(target, total.values); });
     });
   }
 
+  /// Among many targets, those in use are often a power of two apart, as when the keys come from coarser data. They
+  /// would all be in one bank. So each 32 change places, in a way that is its own inverse.
+  Value shuffled(Value target) {
+    if (config_.is_shuffled == 0) return target;
+    const Value narrow = b_.convert(ScalarType::u32, target);
+    return b_.index(b_.apply(Primitive::xor_bits, {narrow, narrow >> 5 & (warp_size - 1)}));
+  }
+
   void publish(Value target, const Values& element) {
-    update_output(update_, form_, k_.outputs, target, element, locks_, k_.geometry<LockGeometry>().lock_mask);
+    update_output(update_, form_, k_.outputs, first_target_ + shuffled(target), element, locks_,
+                  k_.geometry<LockGeometry>().lock_mask);
   }
 
   void walk(Send send) {
@@ -154,14 +173,15 @@ class Permute {
     const int tile = b_.threads() * width * runs;
     const Value thread = b_.index(b_.special(Special::thread));
     const auto deliver = [&](Values element) {
-      const Value target = element.back();
+      const Value target = element.back() - first_target_;
       element.pop_back();
-      b_.when(target >= 0, [&] {
+      b_.when(config_.slices == 1 ? target >= 0 : within(target, config_.private_targets), [&] {
         const Partial total = update_.contends() ? fold_equal_keys(monoid_, target, element) : monoid_.one(element);
-        b_.when(total.any, [&] { send(target, total.values); });
+        b_.when(total.any, [&] { send(shuffled(target), total.values); });
       });
     };
-    b_.for_range(b_.special(Special::block) * tile, k_.columns, b_.special(Special::blocks) * tile, [&](Value at) {
+    const Value first = b_.special(Special::block) / config_.slices * tile;
+    b_.for_range(first, k_.columns, b_.special(Special::blocks) / config_.slices * tile, [&](Value at) {
       const auto by_vectors = [&] {
         SmallVector<Cell> starts;
         for (int run = 0; run != runs; ++run) starts.push_back({0, at + thread * width + run * b_.threads() * width});
@@ -180,16 +200,47 @@ class Permute {
   UpdateForm form_;
   AtomicUpdate update_;
   Pointer locks_;
+  Value first_target_;  // of the block's slice, from which the targets are numbered within the kernel
 };
 
-/// The same, where the targets are so few that each block has a copy of them.
+/// The same, where the targets are so few that each of a multiprocessor's blocks has a copy of them.
 struct PrivatePermute : Permute {
   static bool applies(const Problem& problem) {
-    return !problem.traits.op.combine.empty() && problem.sizes.results <= private_capacity(problem.traits);
+    return !problem.traits.op.combine.empty() && problem.sizes.results <= capacity(problem.traits);
   }
 
   static Config plan(const Problem& problem, Launch& launch) {
-    return plan_for(problem, private_capacity(problem.traits), launch);
+    const Tunings& tunings = problem.tunings;
+    return plan_for(problem, {capacity(problem.traits), 1, tunings.threads}, tunings.blocks_per_multiprocessor, launch);
+  }
+
+ private:
+  static int capacity(const WorkTraits& traits) { return traits.tunings.permute_shared_bytes / private_bytes(traits); }
+};
+
+/// The same, where one block has a multiprocessor and up to all its shared memory.
+struct LargePrivatePermute : Permute {
+  /// Clearing and merging the copies pays only if there are enough elements to keep a good part of the device busy.
+  static bool applies(const Problem& problem) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    if (capacity(traits) == 0) return false;
+    const std::int64_t slices = ceil_div(sizes.results, capacity(traits));
+    const bool is_cheap = !traits.has_loops && slices <= tunings.permute_slices &&
+                          slices * static_cast<int>(traits.nodes_per_cell) <= tunings.permute_sliced_nodes;
+    return !traits.op.combine.empty() && (slices == 1 || is_cheap) &&
+           sizes.columns * slices >= std::max(traits.target.processors, 4) * sizes.results;
+  }
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto targets = static_cast<int>(problem.sizes.results);
+    const int room = std::min(capacity(problem.traits),
+                              static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max(targets, warp_size)))));
+    return plan_for(problem, {room, static_cast<int>(ceil_div(targets, room)), max_block_size, 1}, 1, launch);
+  }
+
+ private:
+  static int capacity(const WorkTraits& traits) {
+    return shared_room(traits.target, traits.work.outputs.size() + 1) / private_bytes(traits) / warp_size * warp_size;
   }
 };
 

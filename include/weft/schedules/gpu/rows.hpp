@@ -5,6 +5,7 @@
 
 #include <bit>
 
+#include "weft/plan/merge_rows.hpp"
 #include "weft/schedules/emitter.hpp"
 #include "weft/schedules/gpu/warp.hpp"
 
@@ -15,6 +16,12 @@ class Rows {
   struct Config {
     int lanes_per_row, runs_per_thread;
   };
+
+  static bool applies(const Problem& problem) {
+    const Work& work = problem.traits.work;
+    return problem.sizes.columns <=
+           longest_held_row(work.graph, *work.as<RowsPattern>(), problem.tunings.held_row_bytes);
+  }
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;

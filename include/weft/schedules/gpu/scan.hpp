@@ -16,11 +16,10 @@ class ScanTile {
     int runs_per_thread, threads;
   };
 
-  /// Chooses the tile for `count` positions. `most_items` is for elements of 4 bytes.
-  static Config plan(const Problem& problem, const Fields& chained, std::int64_t count, int most_items,
+  /// Chooses the tile for `count` positions, each of which holds `held_bytes`. `most_items` is for 4 bytes.
+  static Config plan(const Problem& problem, const Fields& chained, std::int64_t count, int held_bytes, int most_items,
                      Launch& launch) {
-    // A filter's flag takes no register.
-    const int bytes = std::max(problem.traits.element_bytes() - (problem.traits.op.combine.empty() ? 1 : 0), 4);
+    const int bytes = std::max(held_bytes, 4);
     const int items = problem.traits.items(std::min(most_items * 4 / bytes, warp_size), problem.findings.width);
     int threads = problem.tunings.threads;
     while (threads > 2 * warp_size && std::int64_t{threads} * items * bytes > problem.tunings.shared_bytes)
@@ -129,7 +128,7 @@ struct Scan {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     // The totals of wide elements take more registers too.
     const int items = traits.element_bytes() > 4 ? std::max(tunings.scan_items / 2, 1) : tunings.scan_items;
-    return ScanTile::plan(problem, traits.combined_fields(), sizes.results, items, launch);
+    return ScanTile::plan(problem, traits.combined_fields(), sizes.results, traits.element_bytes(), items, launch);
   }
 
   static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {

@@ -20,7 +20,7 @@ class Segments {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     Fields flagged = traits.combined_fields();
     flagged.push_back(ScalarType::boolean);
-    return ScanTile::plan(problem, flagged, sizes.columns, tunings.segment_items, launch);
+    return ScanTile::plan(problem, flagged, sizes.columns, traits.element_bytes(), tunings.segment_items, launch);
   }
 
   static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {

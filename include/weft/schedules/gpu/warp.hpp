@@ -1,6 +1,9 @@
 // Folds and scans among the lanes of a warp, and among the teams of a block. All keep their operands in order.
 #pragma once
 
+#include <algorithm>
+
+#include "weft/schedules/launch.hpp"
 #include "weft/schedules/monoid.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
@@ -123,7 +126,30 @@ inline Value take_ticket(Builder& b, Pointer words) {
   return b.index(b.load(ticket, 0));
 }
 
+/// Whether this is the last of `expected` blocks to come here. That one sees the relaxed stores that the others made
+/// before they came, and leaves the counter at zero again. Every thread of the block must call it.
+inline Value arrives_last(Builder& b, Pointer counters, Value counter, Value expected) {
+  const Pointer last = b.array(Space::shared, ScalarType::boolean, 1);
+  b.fence();
+  b.barrier();
+  b.when(same(b.special(Special::thread), 0), [&] {
+    b.fence();
+    const Value is_last = same(b.index(b.atomic(Atomic::add, counters, counter, {1})), expected - 1);
+    b.fence();
+    b.when(is_last, [&] { b.store(counters, counter, 0, Order::relaxed); });
+    b.store(last, 0, is_last);
+  });
+  b.barrier();
+  return b.load(last, 0);
+}
+
 inline void sync_warp(Builder& b) { b.perform({Code::sync_warp}, {b.constant(ScalarType::u32, whole_warp)}); }
+
+/// The bytes of shared memory that a block may fill with this many arrays, each of which is aligned to 16.
+inline int shared_room(const Target& target, std::size_t arrays) {
+  return std::min(static_cast<int>(target.shared_bytes), target.tunings.most_shared_bytes) -
+         16 * static_cast<int>(arrays);
+}
 
 /// A position in a shared array that has one spare element after each 32. Lanes that are a power of two apart then fall
 /// in different banks.
