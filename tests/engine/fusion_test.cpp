@@ -54,7 +54,10 @@ TEST_CASE("costly work is not repeated") {
 
   const auto ys = exp(floats(1000));
   CHECK(occurrences(explain(ys * ys + ys).cuda_source, "expf") == occurrences(explain(ys).cuda_source, "expf"));
-  const std::string two_kernels = explain(ys / sum(ys)).cuda_source;
+  // One exponential takes a GPU less time than a store and a load do, and six take more.
+  CHECK(cost(ys / sum(ys)) == std::pair<std::size_t, std::size_t>(2, 4));
+  const auto tower = exp(exp(exp(exp(exp(ys)))));
+  const std::string two_kernels = explain(tower / sum(tower)).cuda_source;
   CHECK(occurrences(two_kernels, "__global__") == 2);
   CHECK(two_kernels.rfind("expf") < two_kernels.rfind("__global__"));
 }

@@ -1,7 +1,7 @@
 #include "support/test.hpp"
 
 TEST_CASE("explain gives each decision its reason, and names kernels by what they do") {
-  const auto ys = exp(use({1.F, 2.F}) * 2);
+  const auto ys = exp(exp(exp(exp(exp(exp(use({1.F, 2.F}) * 2))))));
   const std::string report = explain(ys / sum(ys)).text;
   CAPTURE(report);
   for (const char* words :

@@ -45,7 +45,7 @@ class Costs {
     return graph_.reachable(roots, [this](Id id) { return on_host_[id] || is_array_level(graph_[id].op); });
   }
 
-  /// Whether to compute a generate in each of `kernels` maps costs a GPU less than to store it in the first. A GPU does
+  /// Whether to compute a generate in each of `kernels` costs a GPU less than to store it in the first. A GPU does
   /// many additions in the time that a byte takes.
   [[nodiscard]] bool is_cheaper_recomputed_on_gpu(Id generate, int kernels) const {
     constexpr int additions_per_byte = 10;
@@ -63,7 +63,9 @@ class Costs {
       for (const Id id : body(GenerateView(array).values)) {
         if (!is_array_access(graph_[id].op)) continue;
         const Id below = AccessView(graph_[id]).array;
-        if (graph_.rank(below) < graph_.rank(generate)) continue;  // It stays in cache.
+        const bool is_stretched =
+            graph_[id].op == Op::read && classify_read(graph_, graph_[id], graph_.rank(cone[k])).ignores_an_axis;
+        if (is_stretched || graph_.rank(below) < graph_.rank(generate)) continue;  // It stays in cache.
         if (graph_[id].op != Op::element || cone.size() == max_arrays) return false;
         if (!cone.contains(below)) cone.push_back(below);
       }

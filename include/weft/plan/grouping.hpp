@@ -292,7 +292,13 @@ class Grouping {
       return "stored: it is costly, and a sweep would compute it one element at a time";
     if (repeated) return "stored: it is costly, and each element is read many times";
     if (sites.size() == 1 || (cost.broadcasts && !cost.loads && sites.size() <= 4)) return nullptr;
-    if (is_for_gpu_ && is_read_in_place && costs_.is_cheaper_recomputed_on_gpu(id, static_cast<int>(sites.size())))
+    const auto is_map_or_fold = [&](const Use& use) {
+      return use.path == result_path || (use.path == element_path && groups_[use.group].collectives.any([&](Id array) {
+               return graph_[array].op == Op::fold;
+             }));
+    };
+    if (is_for_gpu_ && sites.all(is_map_or_fold) &&
+        costs_.is_cheaper_recomputed_on_gpu(id, static_cast<int>(sites.size())))
       return nullptr;
     return "stored: it is costly, and is read in several places";
   }
