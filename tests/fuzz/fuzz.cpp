@@ -132,6 +132,22 @@ std::string difference_from_plain_spelling(Recipe recipe, const weft::Device& re
   return difference(rewritten, outcome(reference, roots, {}));
 }
 
+/// A simulator with so little room on chip that these small programs get the schedules of large ones.
+weft::Device cramped_simulator() {
+  static const weft::Device cramped = [] {
+    weft::Device device = weft::device("simulator:977");
+    Tunings& tunings = tunings_of(*device.weft_state());
+    tunings.held_row_bytes = 64;
+    tunings.most_shared_bytes = 1024;
+    tunings.permute_shared_bytes = 32;
+    tunings.permute_sliced_nodes = 4096;
+    tunings.filter_packed_bytes = 2;
+    tunings.least_tile = 16;
+    return device;
+  }();
+  return cramped;
+}
+
 /// What is wrong, or an empty string.
 std::string judge(const Recipe& recipe, Tally& tally) try {
   const weft::Device reference = weft::device("reference");
@@ -154,7 +170,9 @@ std::string judge(const Recipe& recipe, Tally& tally) try {
     const Outcome got = outcome(weft::default_device(), roots_on(weft::default_device()), {.fuse = fuse});
     if (got != wanted) return fmt::format("{}, {}", fuse ? "fused" : "unfused", difference(got, wanted));
   }
-  return "";
+  if (weft::default_device().kind() != weft::DeviceKind::simulator || recipe.room < 300) return "";
+  const Outcome got = outcome(cramped_simulator(), roots_on(cramped_simulator()), {});
+  return got == wanted ? "" : "with little room on chip, " + difference(got, wanted);
 } catch (const std::exception& error) {
   return error.what();
 }

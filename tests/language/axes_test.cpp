@@ -43,7 +43,8 @@ TEST_CASE("the variance is accurate when the mean is large") {
 }
 
 TEST_CASE("top_k gives what a stable sort would start with") {
-  for (const auto& [length, k] : std::vector<std::pair<i64, i64>>{{0, 0}, {5, 0}, {5, 5}, {70, 1}, {1001, 7}}) {
+  for (const auto& [length, k] :
+       std::vector<std::pair<i64, i64>>{{0, 0}, {5, 0}, {5, 5}, {70, 1}, {1001, 7}, {5003, 300}, {2100, 2049}}) {
     CAPTURE(length, k);
     std::vector<float> data = random_values<float>(2 * length, -20, 20);
     for (std::size_t at = 0; at < data.size(); at += 3) data[at] = nan_f;
@@ -60,6 +61,25 @@ TEST_CASE("top_k gives what a stable sort would start with") {
       }
     }
   }
+}
+
+TEST_CASE("top_k takes any type, many rows, and rows of more groups than a block holds") {
+  const auto check = [](const auto& xs, i64 k) {
+    CAPTURE(k);
+    const auto [top, positions] = top_k(xs, k);
+    const auto wanted = slice(argsort(xs, std::greater{}), all, range(0, k));
+    REQUIRE(first_difference(run(positions), run(device("reference"), wanted)) == -1);
+  };
+  check(use(random_values<i8>(70 * 64, -128, 127), extents(70, 64)), 2);
+  check(use(random_values<int>(9 * 300, 0, 1), extents(9, 300)) == 0, 200);
+  check(cast<half>(use(random_values<int>(3 * 2500, -3, 3), extents(3, 2500))) * -0.F, 90);
+  check(use(random_values<i64>(2 * 20'011, -5000, 5000), extents(2, 20'011)) << 40, 1000);
+  if (!is_fast()) return;
+  // The largest come last, and most keys are the least that there is.
+  constexpr i64 length = 2'000'003;
+  const std::vector<i64> positions = values(get<1>(top_k(cast<u32>(max(iota(length) - (length - 1001), 0)), 2000)));
+  for (i64 rank = 0; rank != 2000; ++rank)
+    REQUIRE(positions[static_cast<std::size_t>(rank)] == (rank < 1000 ? length - 1 - rank : rank - 1000));
 }
 
 TEST_CASE("what does not fit an axis is refused by name") {

@@ -72,6 +72,8 @@ class CollectiveLifting {
       case Op::fourier: return {fourier()};
       case Op::order_rows:
         return {make_node(node_, {make_list(shape_), make_list({}), input(OrderRowsView(node_).keys)})};
+      case Op::least_of_rows:
+        return {make_node(node_, {make_list(shape_), make_list({}), input(LeastOfRowsView(node_).keys)})};
       case Op::permute: return {permute()};
       case Op::update: return {update()};
       case Op::sweep: return {sweep()};

@@ -93,4 +93,10 @@ struct OrderRowsView : ArrayView {
   Id keys;
 };
 
+struct LeastOfRowsView : ArrayView {
+  explicit LeastOfRowsView(Operands in) : ArrayView(in.of(Op::least_of_rows)), keys(in.next()) {}
+
+  Id keys;
+};
+
 }  // namespace weft::inline WEFT_ABI::detail

@@ -244,6 +244,7 @@ class Differentiand {
       case Op::state:
       case Op::radix_partition:
       case Op::count_digits:
+      case Op::least_of_rows:
       case Op::order_rows: break;
       case Op::list:
         if (any_operand) varying_.insert(id);

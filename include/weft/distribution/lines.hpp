@@ -28,7 +28,7 @@ inline ValueRef with_whole_lines(Placer& placer, const ValueRef& value, std::siz
                       "an all-to-all gives each rank whole lines to work along");
 }
 
-/// For a `fourier` or an `order_rows`, whose one operand is `input`.
+/// For a `fourier`, an `order_rows` or a `least_of_rows`, whose one operand is `input`.
 inline ValueRef shard_lines(Run& run, Id id, const ArrayExtents& extents, Id input, std::size_t axis) {
   const Operation& operation = run.graph[id];
   const ValueRef lines = with_whole_lines(run.placer, run.array(input), axis);

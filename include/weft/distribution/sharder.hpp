@@ -85,6 +85,7 @@ class Sharder final : Walk {
       case Op::sweep: return shard_sweep(*this, id);
       case Op::contraction: return ContractionSharder(*this, id, extents).shard();
       case Op::fourier: return shard_lines(*this, id, extents, FourierView(node).input, FourierView(node).axis);
+      case Op::least_of_rows: return shard_lines(*this, id, extents, LeastOfRowsView(node).keys, extents.size() - 1);
       case Op::order_rows: return shard_lines(*this, id, extents, OrderRowsView(node).keys, extents.size() - 1);
       default: return on_whole_arrays(node, extents);
     }

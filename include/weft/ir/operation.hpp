@@ -60,6 +60,7 @@
   OP(fourier, array, collective)        /* shape, checks, input; the FourierKind `bits` along axis `attribute` */ \
   OP(count_digits, array, collective)   /* shape, checks, unsigned keys, zeros; how often each byte has each value */ \
   OP(order_rows, array, collective)     /* shape, checks, unsigned keys; the positions that sort each short row */ \
+  OP(least_of_rows, array, collective)  /* shape, checks, unsigned keys; where each row's least are, in its order */ \
   OP(radix_partition, array, collective) /* shape, checks, elements and digits, where each digit starts */ \
   OP(filter, bundle, collective)        /* vector whose last field says whether to keep the others */
 // clang-format on
@@ -119,6 +120,9 @@ inline constexpr int digit_count = 256;
 
 /// The longest row of an `order_rows`. A GPU's block holds its keys and their 16-bit positions in 48 KiB.
 constexpr int longest_ordered_row(int key_bytes) { return key_bytes <= 4 ? 8192 : 4096; }
+
+/// The longest row of the result of a `least_of_rows`. A GPU's block chooses among at least four times as many keys.
+constexpr int most_least_keys(int key_bytes) { return longest_ordered_row(key_bytes) / 4; }
 
 enum class Edge : std::uint8_t { none, clamp, mirror, wrap };
 

@@ -7,51 +7,89 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-// A row of n is cut into groups of about sqrt(n / k). The k largest elements all lie in the k groups whose own largest
-// come first, so after one pass over the row only about sqrt(n k) groups, and as many elements, are sorted.
-WEFT_API NodeRef make_top_k(const NodeRef& rows, const NodeRef& count, Location where) {
-  const NodeRef height = product_of(without_last(shape_of(rows)));
-  const NodeRef& length = shape_of(rows).back();
-  const NodeRef fits = is_inside(count, length + 1);
-  const NodeRef check = requirement(fits, make_fail(FaultKind::bad_top_count, where, {count}, {length}));
-  // Every read must see the very same elements, however those are computed.
-  const NodeRef matrix = make_reshape(make_store(rows), {height, length}, {check});
-  const NodeRef one = make_index_constant(1);
-  const NodeRef k = make_cond(fits, count, make_index_constant(0));
-  const NodeRef leading_zeros = make_primitive(Primitive::countl_zero, {length / maximum_of(k, one)});
-  const NodeRef shift = (make_index_constant(64) - make_convert(ScalarType::i64, leading_zeros)) >> one;
-  const NodeRef group_size = one << shift;
-
-  // The last group may reach past the row. What stands there sorts last, and after its equals.
-  const auto key_at = [&](const NodeRef& row, const NodeRef& position) {
-    const NodeRef key = make_sort_key(make_read(matrix, {row, position}, read_guarded).front(), true);
-    return make_cond(position < length, key, make_constant(key->type, highest_of(key->type)));
-  };
-  const auto first_k = [&](const NodeRef& sorted, FunctionRef<NodeList(const NodeRef&, const NodeRef&)> take) {
-    return make_generate(make_list({height, k}), {}, [&](const Frame& frame) {
-      return take(frame.index(0), make_read(sorted, frame.indices()).back());
+/// The largest elements of the rows of a stored matrix.
+///
+/// A row of n is cut into groups of about sqrt(n / k), and a rest that is shorter than a group. The k largest elements
+/// all lie in that rest or in the k groups whose own largest come first. So after one pass over the row, only about
+/// sqrt(n k) groups, and as many elements, are looked at again.
+class TopOfRows {
+ public:
+  TopOfRows(const NodeRef& matrix, const NodeRef& k, Location where)
+      : matrix_(matrix), height_(shape_of(matrix).front()), k_(k), where_(where) {
+    const NodeRef& length = shape_of(matrix).back();
+    const NodeRef one = make_index_constant(1);
+    const NodeRef leading_zeros = make_primitive(Primitive::countl_zero, {length / maximum_of(k, one)});
+    shift_ = (make_index_constant(64) - make_convert(ScalarType::i64, leading_zeros)) >> one;
+    group_size_ = one << shift_;
+    groups_ = length >> shift_;
+    candidate_count_ = (k << shift_) + (length & (group_size_ + -1)) * minimum_of(k, one);
+    const NodeRef grouped = make_generate(make_list({height_, groups_, group_size_}), {}, [&](const Frame& frame) {
+      return make_read(matrix, {frame.index(0), frame.index(1) * group_size_ + frame.index(2)});
     });
-  };
-  const NodeRef grouped =
-      make_generate(make_list({height, (length + group_size + -1) >> shift, group_size}), {}, [&](const Frame& frame) {
-        return NodeList{key_at(frame.index(0), frame.index(1) * group_size + frame.index(2))};
-      });
-  const NodeRef best = make_fold(grouped, {}, Fieldwise{Primitive::min}, where);
-  const NodeRef leaders = first_k(make_row_sort(best, make_columns(best), false, where),
-                                  [](const NodeRef& /*row*/, const NodeRef& group) { return NodeList{group}; });
-  // In their order along the row, so that the stable sort below puts the earlier of equals first.
-  const NodeRef chosen = make_row_sort(leaders, {}, false, where);
-  const NodeRef candidates = make_generate(make_list({height, k << shift}), {}, [&](const Frame& frame) {
-    const NodeRef group = make_read(chosen, {frame.index(0), frame.index(1) >> shift}, read_repeated).front();
-    const NodeRef position = (group << shift) + (frame.index(1) & (group_size + -1));
-    return NodeList{key_at(frame.index(0), position), position};
-  });
-  const NodeRef top =
-      first_k(make_row_sort(select_fields(candidates, 0, 1), select_fields(candidates, 1, 1), false, where),
-              [&](const NodeRef& row, const NodeRef& position) {
-                return joined(make_read(matrix, {row, position}, read_repeated), {position});
-              });
-  return make_reshape(top, with_last(shape_of(rows), k));
+    // A maximum skips NaN, which is what putting it last needs.
+    group_keys_ = make_store(make_map(make_fold(grouped, {}, Fieldwise{Primitive::max}, where), key_of));
+  }
+
+  /// For a k that `make_least_of_rows` takes. Only the result is sorted.
+  [[nodiscard]] NodeRef by_selection() const {
+    const NodeRef chosen = make_store(make_least_of_rows(group_keys_, k_));
+    const NodeRef least = make_least_of_rows(make_map(candidates(chosen), key_of), k_);
+    const NodeRef top = make_generate(shape_node(least), {}, [&](const Frame& frame) {
+      return element_at(frame.index(0), position_of(chosen, frame.index(0), frame.element(least).front()));
+    });
+    return sorted(make_store(top));
+  }
+
+  [[nodiscard]] NodeRef by_sorting() const {
+    const NodeRef leaders = first_k(make_row_sort(group_keys_, make_columns(group_keys_), false, where_));
+    return first_k(sorted(candidates(make_row_sort(select_fields(leaders, 1, 1), {}, false, where_))));
+  }
+
+ private:
+  static NodeList key_of(const NodeList& element) { return {make_sort_key(element.front(), true)}; }
+
+  /// The groups that are `chosen` must be in their order along the row, so that the earlier of equals stays first.
+  [[nodiscard]] NodeRef position_of(const NodeRef& chosen, const NodeRef& row, const NodeRef& candidate) const {
+    const NodeRef place = candidate >> shift_;
+    const NodeRef group = make_read(chosen, {row, minimum_of(place, k_ + -1)}, read_repeated).front();
+    return (make_cond(place < k_, group, groups_) << shift_) + (candidate & (group_size_ + -1));
+  }
+
+  [[nodiscard]] NodeList element_at(const NodeRef& row, const NodeRef& position) const {
+    return joined(make_read(matrix_, {row, position}, read_repeated), {position});
+  }
+
+  [[nodiscard]] NodeRef candidates(const NodeRef& chosen) const {
+    return make_generate(make_list({height_, candidate_count_}), {}, [&](const Frame& frame) {
+      return element_at(frame.index(0), position_of(chosen, frame.index(0), frame.index(1)));
+    });
+  }
+
+  [[nodiscard]] NodeRef sorted(const NodeRef& elements) const {
+    return make_row_sort(select_fields(elements, 0, 1), select_fields(elements, 1, 1), true, where_);
+  }
+
+  [[nodiscard]] NodeRef first_k(const NodeRef& rows) const {
+    return make_generate(make_list({height_, k_}), {},
+                         [&](const Frame& frame) { return make_read(rows, frame.indices()); });
+  }
+
+  NodeRef matrix_, height_, k_, shift_, group_size_, groups_, candidate_count_, group_keys_;
+  Location where_;
+};
+
+WEFT_API NodeRef make_top_k(const NodeRef& rows, const NodeRef& count, Location where) {
+  const NodeList& shape = shape_of(rows);
+  const NodeRef fits = is_inside(count, shape.back() + 1);
+  const NodeRef check = requirement(fits, make_fail(FaultKind::bad_top_count, where, {count}, {shape.back()}));
+  const NodeRef k = make_cond(fits, count, make_index_constant(0));
+  // Every read must see the very same elements, however those are computed.
+  const TopOfRows top(make_reshape(make_store(rows), {product_of(without_last(shape)), shape.back()}, {check}), k,
+                      where);
+  const NodeRef selected = top.by_selection();
+  const NodeRef is_small = k <= make_index_constant(most_least_keys(bytes_of(rows->fields)));
+  const NodeRef either = make_branch(is_small, make_list({selected}), make_list({top.by_sorting()}));
+  return make_reshape(make_result(either, 0, selected->fields, all_dynamic<2>), with_last(shape, k));
 }
 
 WEFT_API NodeRef make_quantile(const NodeRef& rows, const NodeRef& fraction, ScalarType type, Location where) {

@@ -192,6 +192,18 @@ struct RowOrderPattern {
   PatternParts parts() { return {.name = "order_rows", .vectors = Vectors::never, .epilogue = &epilogue}; }
 };
 
+/// Finds the `kept.count` least elements of each row, which are unsigned keys, and the earlier of equals. The epilogue
+/// is a function of the row and of `at_segment`, which numbers those from left to right. Its only operand is their
+/// column.
+struct LeastOfRowsPattern {
+  Epilogue epilogue;
+  Ranges kept;
+
+  PatternParts parts() {
+    return {.name = "least_of_rows", .vectors = Vectors::never, .epilogue = &epilogue, .ranges = &kept};
+  }
+};
+
 /// Takes each row through its phases, and then stores the epilogue for the row and the element for each cell.
 struct RowsPattern {
   SmallVector<Phase> phases;
@@ -221,6 +233,6 @@ struct TimeTiledPattern {
 using Pattern =
     OneOf<MapPattern, FoldPattern, MatrixFoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern,
           SegmentedScanPattern, PermutePattern, RadixPartitionPattern, RowsPattern, TimeTiledPattern, UpdatePattern,
-          SweepPattern, ContractionPattern, ColumnScanPattern, DigitCountPattern, RowOrderPattern>;
+          SweepPattern, ContractionPattern, ColumnScanPattern, DigitCountPattern, RowOrderPattern, LeastOfRowsPattern>;
 
 }  // namespace weft::inline WEFT_ABI::detail
