@@ -1,5 +1,5 @@
 // Gives the real NVRTC every kernel in a folder, for sm_75; the suite as machine code does so for sm_90. With no
-// folder, reads what it makes of the workloads.
+// folder, reads what it makes of the workloads. With --schedules, gives it a kernel of each schedule.
 #include <fmt/format.h>
 
 #include <atomic>
@@ -10,6 +10,7 @@
 
 #include "../benchmarks/programs.hpp"
 #include "weft/backends/cuda/nvrtc.hpp"
+#include "weft/codegen/prelude.hpp"
 
 namespace {
 
@@ -81,6 +82,66 @@ void check_workloads(const Nvrtc& nvrtc) {
   check("sort", sort(x()));
 }
 
+/// Programs that between them take every schedule of a GPU, at sizes that no memory is needed for.
+std::vector<weft::Report> explain_schedules(const float* floats) {
+  using namespace weft;
+  const auto x = [&](std::size_t count = size) { return use(std::span(floats, count)); };
+  const auto matrix = [&](std::size_t columns) { return reshape(x(), extents(size / columns, columns)); };
+  const auto keys = cast<int>(x());
+  const auto pairs = zip(x(), cast<double>(x()));
+  const auto lesser = [](auto a, auto b) { return cond(get<0>(b) < get<0>(a), b, a); };
+  const auto in_16_bits = [](const auto& xs) { return max(xs * xs - xs, 1) / xs; };
+  const auto rare_helpers = [](auto a, auto n) {
+    return std::tuple(hypot(cast<double>(a), 2), fast_div(a, fast_rsqrt(a)), min(a, 2), popc(n) + clz(n) + brev(n),
+                      n / (n + 1) + 7 % n);
+  };
+  const auto by_hand = kernel("by_hand", [](In<float> in, Out<float> out) {
+    prefetch_l2(in(0));
+    out(0) = in(0);
+  });
+  return {explain(in_16_bits(cast<half>(x(9))), in_16_bits(cast<bfloat16>(x(9)))),
+          explain(zip_with(x(9), cast<int>(x(9)), rare_helpers)),
+          explain(transpose(matrix(side))),
+          explain(programs::heat(matrix(side))),
+          explain(programs::heat_steps(matrix(side))),
+          explain(argmax(x())),
+          explain(sum(reshape(x(17 << 16), extents(1 << 16, 17)), axis<1>)),
+          explain(programs::softmax(matrix(256))),
+          explain(programs::softmax(matrix(4 * side))),
+          explain(programs::scan(x())),
+          explain(cumsum(matrix(side), axis<0>)),
+          explain(programs::filter(x())),
+          explain(programs::segment_sums(x(), cast<int>(x(size / 64)))),
+          explain(histogram(keys, 256)),
+          explain(histogram(keys, 20'000)),
+          explain(scatter(x(), keys, x(1 << 24), ops::max)),
+          explain(scatter(pairs, keys, fill(9, std::tuple(0.F, 0.0)), lesser)),
+          explain(sort(x())),
+          explain(get<0>(top_k(x(), 100))),
+          explain(sweepl(matrix(side), 0.F, std::minus{})),
+          explain(sweepl(matrix(side), 0.F, std::minus{}, axis<0>)),
+          explain(matmul(cast<int>(matrix(side)), cast<int>(matrix(side)))),
+          explain(Launch1D<1, 1>{}, by_hand)};
+}
+
+/// Each helper that has inline PTX must be in some kernel. Some of that differs from sm_80 on.
+void check_schedules(const Nvrtc& nvrtc) {
+  const auto floats = std::make_unique_for_overwrite<float[]>(size);
+  std::string all;
+  for (const weft::Report& report : explain_schedules(floats.get())) {
+    all += report.cuda_source;
+    const bool differs = report.cuda_source.find("__CUDA_ARCH__ >=") != std::string::npos;
+    for (const int architecture : {75, 90}) {
+      if (architecture == 75 || differs)
+        expect(nvrtc.compile(report.cuda_source, {architecture, false}, {}).starts_with("\177ELF"), "not a CUBIN");
+    }
+  }
+  for (const weft::detail::Helper& helper : weft::detail::helpers)
+    expect(helper.cuda.find("asm") == std::string::npos || all.find(helper.cuda) != std::string::npos,
+           fmt::format("no kernel here calls {}", helper.name));
+  fmt::print("NVRTC {} compiled a kernel of each schedule\n", nvrtc.version());
+}
+
 std::size_t compile_all(const Nvrtc& nvrtc, const std::filesystem::path& folder) {
   const std::vector<std::filesystem::path> paths{std::filesystem::directory_iterator(folder), {}};
   expect(!paths.empty(), "the suite left no kernels to compile");
@@ -107,9 +168,13 @@ int main(int argc, char** argv) {
   std::optional<Nvrtc> nvrtc;
   try {
     nvrtc = Nvrtc::find(13000, 90);
-    if (argc == 1) check_workloads(*nvrtc);
-    if (argc > 1)
+    if (argc == 1) {
+      check_workloads(*nvrtc);
+    } else if (argv[1] == std::string_view("--schedules")) {
+      check_schedules(*nvrtc);
+    } else {
       fmt::print("NVRTC {} compiled {} kernels for sm_75\n", nvrtc->version(), compile_all(*nvrtc, argv[1]));
+    }
     return 0;
   } catch (const std::exception& error) {
     std::puts(error.what());
