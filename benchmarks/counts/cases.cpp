@@ -84,6 +84,9 @@ void add_other_programs(std::vector<Case>& cases) {
        program("row_scan", share / 2, 8, [](Data& data) { return scanl1(data.matrix(64, side), std::plus{}); }),
        program("column_scan", share / 2, 8, [](Data& data) { return cumsum(data.matrix(side, 64), axis<0>); }),
        program("argmax", share, 4, [](Data& data) { return argmax(data.numbers(share)); }),
+       program("softmax_long", 16 * 50'257, 8, [](Data& data) { return programs::softmax(data.matrix(16, 50'257)); }),
+       program("top_k", share, 4, [](Data& data) { return get<0>(top_k(data.numbers(share), 100)); }),
+       program("histogram_large", share, 4, [](Data& data) { return histogram(data.keys(share, 50'000), 50'000); }),
        program("matvec", share, 4, matrix_by_vector)});
 }
 
