@@ -137,12 +137,13 @@ weft::Device cramped_simulator() {
   static const weft::Device cramped = [] {
     weft::Device device = weft::device("simulator:977");
     Tunings& tunings = tunings_of(*device.weft_state());
-    tunings.held_row_bytes = 64;
+    tunings.held_row_bytes = 16;
     tunings.most_shared_bytes = 1024;
-    tunings.permute_shared_bytes = 32;
+    tunings.permute_shared_bytes = 8;
+    tunings.permute_reuse = 0;
     tunings.permute_sliced_nodes = 4096;
     tunings.filter_packed_bytes = 2;
-    tunings.least_tile = 16;
+    tunings.least_tile = 1;
     return device;
   }();
   return cramped;
@@ -170,7 +171,7 @@ std::string judge(const Recipe& recipe, Tally& tally) try {
     const Outcome got = outcome(weft::default_device(), roots_on(weft::default_device()), {.fuse = fuse});
     if (got != wanted) return fmt::format("{}, {}", fuse ? "fused" : "unfused", difference(got, wanted));
   }
-  if (weft::default_device().kind() != weft::DeviceKind::simulator || recipe.room < 300) return "";
+  if (weft::default_device().kind() != weft::DeviceKind::simulator || recipe.room < 70) return "";
   const Outcome got = outcome(cramped_simulator(), roots_on(cramped_simulator()), {});
   return got == wanted ? "" : "with little room on chip, " + difference(got, wanted);
 } catch (const std::exception& error) {

@@ -38,15 +38,12 @@ TEST_CASE("elements of a kilobyte are filtered, sorted and swept") {
 
 TEST_CASE("the widest elements are combined, though narrow vectors are loaded for them") {
   const auto numbers = use(random_values<u8>(320, 0, 99));
-  const auto lengths = use({100, 0, 220});
-  const auto check = [&](const auto& wide) {
-    check_wide(scanl1(wide, least_first));
-    check_wide(fold1_seg(wide, use({100, 220}), least_first));
-    check_wide(scanl1_seg(wide, lengths, least_first));
-  };
-  check(widened<double, 16>(numbers));
+  // With no lengths to load, nothing narrows the vectors.
+  check_wide(scanl1(reshape(widened<u8, 64>(numbers), extents(4, 80)), least_first));
   const auto widest = widened<double, 64>(numbers);
-  check(widest);
+  check_wide(scanl1(widest, least_first));
+  check_wide(fold1_seg(widest, use({100, 220}), least_first));
+  check_wide(scanl1_seg(widest, use({100, 0, 220}), least_first));
   const auto matrix = reshape(widest, extents(40, 8));
   check_wide(scanl1(matrix, least_first, axis<0>));
   check_wide(fold1(matrix, least_first, axis<0>));

@@ -47,6 +47,7 @@ struct Tunings {
   int most_shared_bytes = 1 << 20;      // that a block fills, where it takes as much as the device has
   int filter_packed_bytes = 128;        // Of wider elements, a filter keeps only the positions in shared memory.
   int permute_shared_bytes = 16 << 10;  // More targets than this get a multiprocessor for each copy of them.
+  int permute_reuse = 4;                // elements that a block takes for each of its private targets, at least
   int permute_slices = 4;               // The most parts that they are cut into, if they do not fit even so.
   int permute_sliced_nodes = 256;       // The function is evaluated for each part, so this bounds all those together.
   int least_items = 16;                 // keys a thread, among which the least are sought

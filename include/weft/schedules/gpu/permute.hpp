@@ -38,7 +38,7 @@ class Permute {
     // A block takes several elements for each private target, and fewer than a 32-bit count can hold.
     const std::int64_t share =
         std::max<std::int64_t>(std::int64_t{config.threads} * config.runs_per_round * findings.width,
-                               config.private_targets != 0 ? 4 * sizes.results : 0);
+                               config.private_targets != 0 ? tunings.permute_reuse * sizes.results : 0);
     const std::int64_t resident = std::int64_t{traits.target.processors} * blocks_per_multiprocessor / config.slices;
     launch.blocks =
         config.slices * std::min(ceil_div(sizes.columns, share), std::max(resident, (sizes.columns >> 31) + 1));
@@ -228,7 +228,7 @@ struct LargePrivatePermute : Permute {
     const bool is_cheap = !traits.has_loops && slices <= tunings.permute_slices &&
                           slices * static_cast<int>(traits.nodes_per_cell) <= tunings.permute_sliced_nodes;
     return !traits.op.combine.empty() && (slices == 1 || is_cheap) &&
-           sizes.columns * slices >= std::max(traits.target.processors, 4) * sizes.results;
+           sizes.columns * slices >= std::max(traits.target.processors, tunings.permute_reuse) * sizes.results;
   }
 
   static Config plan(const Problem& problem, Launch& launch) {
