@@ -1,4 +1,5 @@
 // Runs whole programs on the model of an H100, which docs/model.md describes.
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -121,6 +122,8 @@ bool print_table(const std::vector<Program>& programs, const Request& request) {
 bool print_host_time(const Program& program) {
   using Clock = std::chrono::steady_clock;
   using Microseconds = std::chrono::duration<double, std::micro>;
+  // Otherwise malloc puts off merging the stand-in driver's many small blocks until weft next asks for a large one.
+  ::mallopt(M_MXFAST, 0);
   const Job job = full_job(program);
   long driver_calls = 0;
   const auto time_call = [&] {

@@ -213,3 +213,34 @@ TEST_CASE("results on the host do not count against the device's cap") {
   CHECK(complaint == "nothing was thrown");
   CHECK_ERROR(OutOfMemory, "the host has no room", Array<u8>(extents(i64{1} << 55)));
 }
+
+TEST_CASE("a Program checks and computes anew whatever a call changes, in any order") {
+  const auto windows = [](Acc<int> xs, Exp<i64> begin, Exp<i64> length, Exp<i64> step) {
+    Acc<int> joined = slice(xs, range(0, 0));
+    // The first two layers have equal numbers of their own, and the third does not.
+    for (const int shift : {1, 1, 2})
+      joined = concat(joined, compute(slice(xs, range(begin + shift, begin + shift + length, step))) +
+                                  fill(cond(step > 1, length / step, length), 0));
+    return joined;
+  };
+  const auto program = compile(windows);
+  const std::vector<i64> choices = random_values<i64>(4 * 60, -1, 4);
+  std::array<i64, 4> arguments{8, 0, 2, 1};
+  for (std::size_t call = 0; call != 60; ++call) {
+    // Each argument keeps its value for a while, and then starts to change.
+    for (std::size_t k = 0; k != std::min<std::size_t>(call / 10, 4); ++k)
+      arguments[3 - k] = choices[4 * call + k] + (k == 3 ? 5 : 0);
+    const std::vector<int> xs = random_values<int>(arguments[0], 0, 99);
+    const auto outcome = [](const std::function<Array<int>()>& work) -> std::string {
+      try {
+        return fmt::format("{}", work());
+      } catch (const Error&) {
+        return "a fault";
+      }
+    };
+    CAPTURE(arguments);
+    CHECK(
+        outcome([&] { return download(synchronize(program(xs, arguments[1], arguments[2], arguments[3]))); }) ==
+        outcome([&] { return run(device("reference"), windows(use(xs), arguments[1], arguments[2], arguments[3])); }));
+  }
+}

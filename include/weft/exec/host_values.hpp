@@ -62,47 +62,73 @@ class HostValues : public Evaluator {
     return is_stale;
   }
 
-  /// Whether a scalar or a list may differ from one run to the next. It follows `begin_again`.
-  [[nodiscard]] bool is_changeable(Id id) const { return is_changeable_[id]; }
+  /// The first scalar or list that is equal to this one in every run, or no_id if this one never changes. It follows
+  /// `begin_again`.
+  [[nodiscard]] Id changeable_class(Id id) const { return is_changeable_[id] ? first_equal_[id] : no_id; }
 
  private:
-  /// Arithmetic that cannot fault, as much of its node as it takes to compute it. To go through these in order is
+  /// Arithmetic, with as much of its node as it takes to compute it. To go through these in order is
   /// several times as quick as to reach their nodes on demand.
   struct Recomputed {
     Id id;
     std::array<Id, 3> operands;  // The last is repeated. A host value has its number instead.
-    Op op;
-    Primitive primitive;
-    ScalarType type, operand_type;
+    Op op;                       // An alias takes the value of an earlier scalar.
+    Primitive primitive = {};
+    ScalarType type = {}, operand_type = {};
   };
 
   std::int64_t extent(Id bundle, std::size_t array, std::size_t axis) final {
     return bundles_.at(holder_of(graph_, bundle))[array][axis];
   }
 
+  /// Each layer of a network has host values of its own, which are equal to the others'. So nodes are numbered by
+  /// value, and only the first of a kind is computed. Faults are all of one kind, since a run meets only the first.
+  Key value_key(Id id) {
+    const GraphNode& node = graph_[id];
+    const bool is_fault = node.op == Op::fail || (node.op == Op::convert && graph_[only_operand(node)].op == Op::fail);
+    if (is_fault) return {};
+    if (!is_changeable_[id] && is_scalar(node.op) && known(id)) return {static_cast<Bits>(node.type), value(id)};
+    if (!is_changeable_[id] || (node.op != Op::list && !is_arithmetic(node))) return {id};
+    Ids operands;
+    for (const Id operand : node.operands) operands.push_back(first_equal_[operand]);
+    Key key;
+    append_key(key, node, operands.data(), operands.size());
+    return key;
+  }
+
+  static bool is_arithmetic(const GraphNode& node) {
+    return node.op == Op::primitive || node.op == Op::convert || node.op == Op::cond || node.op == Op::valid_shape;
+  }
+
   [[gnu::noinline]] void find_changeable() {
     is_changeable_.assign(graph_.size(), false);
+    first_equal_.assign(graph_.size(), no_id);
     forgotten_.clear();
     recomputed_.clear();
+    KeyMap<Id> firsts;
     for (Id id = 0; id != graph_.size(); ++id) {
       const GraphNode& node = graph_[id];
+      const Ids& in = node.operands;
       is_changeable_[id] = is_array_level(node.op) || node.op == Op::state ||
                            (node.op == Op::host_value && has_changed_[node.bits]) ||
-                           node.operands.any([&](Id operand) { return is_changeable_[operand]; });
+                           in.any([&](Id operand) { return is_changeable_[operand]; });
       // What mentions a variable is computed anew whenever that is bound.
-      if (!is_changeable_[id] || node.open || !node.loops.empty() || is_array_level(node.op)) continue;
-      const Ids& in = node.operands;
+      const bool is_kept = !node.open && node.loops.empty() && !is_array_level(node.op);
+      const Id first = first_equal_[id] = is_kept ? firsts.find_or_add(value_key(id), id) : id;
+      if (!is_changeable_[id] || !is_kept) continue;
       if (node.op == Op::host_value) {
-        recomputed_.push_back({id, {static_cast<Id>(node.bits)}, node.op, {}, node.type, node.type});
-      } else if (known(id) && (node.op == Op::primitive || node.op == Op::convert || node.op == Op::cond)) {
+        recomputed_.push_back({id, {static_cast<Id>(node.bits)}, node.op});
+      } else if (!known(id) || !is_arithmetic(node)) {
+        forgotten_.push_back(id);
+      } else if (first != id) {
+        recomputed_.push_back({id, {first, first, first}, Op::alias});
+      } else {
         recomputed_.push_back({id,
                                {in.front(), in[in.size() / 2], in.back()},
                                node.op,
                                node.primitive(),
                                node.type,
                                graph_[in.front()].type});
-      } else {
-        forgotten_.push_back(id);
       }
     }
   }
@@ -112,11 +138,16 @@ class HostValues : public Evaluator {
     auto [a, b, c] = scalar.operands;
     if (scalar.op == Op::host_value) return settle(scalar.id, host_values[a]);
     if (scalar.op == Op::cond && known(a)) b = c = value(a) != 0 ? b : c;
-    if (!known(a) || !known(b) || !known(c)) return forget(scalar.id);
-    settle(scalar.id, scalar.op == Op::cond ? value(b)
-                      : scalar.op == Op::convert
-                          ? convert_scalar(scalar.type, scalar.operand_type, value(a))
-                          : apply_primitive(scalar.primitive, scalar.operand_type, value(a), value(b), value(c)));
+    forget(scalar.id);
+    if (!known(a) || !known(b) || !known(c)) return;
+    if (scalar.op == Op::valid_shape) {
+      if (graph_[scalar.id].operands.all([this](Id extent) { return known(extent); })) succeeds({scalar.id});
+    } else if (scalar.op == Op::primitive) {
+      settle(scalar.id, apply_primitive(scalar.primitive, scalar.operand_type, value(a), value(b), value(c)));
+    } else {
+      settle(scalar.id,
+             scalar.op == Op::convert ? convert_scalar(scalar.type, scalar.operand_type, value(a)) : value(b));
+    }
   }
 
   const Graph& graph_;
@@ -127,6 +158,7 @@ class HostValues : public Evaluator {
   SmallVector<Bits, 16> first_values_;
   SmallVector<bool> has_changed_;    // by host value
   SmallVector<bool> is_changeable_;  // by node
+  Ids first_equal_;                  // by node
   Ids forgotten_;
   SmallVector<Recomputed> recomputed_;
 };

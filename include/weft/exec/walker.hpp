@@ -183,7 +183,9 @@ class PlanWalker : protected HostValues {
 
   [[gnu::noinline]] void find_recurring_steps() {
     KeySet listed;
-    const auto is_due = [&](Id id) { return is_changeable(id) && listed.insert(id).is_new; };
+    const auto is_due = [&](Id id) {
+      return changeable_class(id) != no_id && listed.insert(changeable_class(id)).is_new;
+    };
     recurring_.clear();
     for (const Step& step : plan_.steps) {
       const CheckStep* const check = step.as<CheckStep>();

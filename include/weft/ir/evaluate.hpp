@@ -75,6 +75,14 @@ class Evaluator {
   void mark(Id id) { cells_[id].time = graph_[id].open || !graph_[id].loops.empty() ? ++clock_ : for_good; }
   void forget(Id id) { cells_[id].time = 0; }
 
+  /// Evaluates the scalars, and returns whether that met no fault.
+  bool succeeds(const Ids& scalars) try {
+    for (const Id scalar : scalars) value(scalar);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+
   /// Gives a value to a scalar that mentions no variable.
   void settle(Id id, Bits bits) { cells_[id] = {bits, for_good}; }
 
@@ -196,13 +204,6 @@ class Evaluator {
       }
       default: throw_internal("the evaluator met a node that is not a scalar of a program");
     }
-  }
-
-  bool succeeds(const Ids& scalars) try {
-    for (const Id scalar : scalars) value(scalar);
-    return true;
-  } catch (const Error&) {
-    return false;
   }
 
   void run_loop(Id id) {

@@ -44,7 +44,7 @@ class Fft {
         void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
         if (library == nullptr) continue;
         try {
-          const auto fft = share<Fft>(new Fft(gpu.context, library));
+          auto fft = share<Fft>(new Fft(gpu.context, library));
           fft->plan_for({fft_type(FourierKind::forward, ScalarType::f32), 8, 1, 1, 8, 8});
           return fft;
         } catch (const DeviceError& error) {

@@ -39,7 +39,7 @@ class Blas {
       void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
       if (library == nullptr) continue;
       try {
-        const auto blas = share<const Blas>(new Blas(context, capability, library));
+        auto blas = share<const Blas>(new Blas(context, capability, library));
         blas->try_product();
         return blas;
       } catch (const DeviceError& error) {
