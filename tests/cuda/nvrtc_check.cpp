@@ -99,7 +99,7 @@ std::vector<weft::Report> explain_schedules(const float* floats) {
     prefetch_l2(in(0));
     out(0) = in(0);
   });
-  return {explain(in_16_bits(cast<half>(x(9))), in_16_bits(cast<bfloat16>(x(9)))),
+  return {explain(in_16_bits(cast<weft::half>(x(9))), in_16_bits(cast<weft::bfloat16>(x(9)))),
           explain(zip_with(x(9), cast<int>(x(9)), rare_helpers)),
           explain(transpose(matrix(side))),
           explain(programs::heat(matrix(side))),
