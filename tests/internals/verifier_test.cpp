@@ -18,7 +18,7 @@ NodeList varied_program() {
   return roots_of(sum(xs), scanl(xs, 0, std::plus{}), fold_seg(xs, use({1, 3}), 0, std::plus{}),
                   scanl1_seg(xs, use({4}), std::plus{}), sort(xs), sort(m), histogram(xs, 4), cumsum(m, axis<0>),
                   filter(xs, [](auto x) { return x > 1; }), matmul(m, m), rfft(m), m / spread, weft::map(xs, count_up),
-                  acond(xs.size() > 2, xs, xs + 1), top_k(xs, 2), iterate(4, xs, smooth), update(-xs, 0, 1),
+                  acond(xs.size() > 2, xs, xs + 1) * xs, top_k(xs, 2), iterate(4, xs, smooth), update(-xs, 0, 1),
                   sweepl(xs, 0, std::minus{}),
                   call_kernel(Launch1D<1, 1>(), kernel("set", [](Out<int> out) { out(0) = 1; }), xs));
 }
@@ -117,7 +117,6 @@ TEST_CASE("the verifier of plans rejects steps that do not fit together") {
   check("does not leave the step's outputs",
         [](Plan& plan) { first_step<AlternativesStep>(plan).separate.pop_back(); });
   check("a block releases an outer slot", [](Plan& plan) {
-    AssignStep& assign = *first_step<BranchStep>(plan).if_true.back().action.get_if<AssignStep>();
-    first_step<BranchStep>(plan).if_true.back().releases = assign.from;
+    first_step<BranchStep>(plan).if_true.back().releases.append(plan.slots_of(plan.sources.front()));
   });
 }
