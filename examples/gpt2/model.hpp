@@ -63,9 +63,10 @@ inline std::tuple<Matrix, std::vector<Heads>> forward(const Weights& weights, co
 }
 
 inline auto compile_forward(const Weights& weights) {
-  return compile(weights.device, [&weights](Acc<int> tokens, Exp<std::int64_t> start, std::vector<Heads> cache) {
-    return forward(weights, tokens, start, std::move(cache));
-  });
+  return compile(weights.device, VectorLengths{2 * weights.layers},
+                 [&weights](Acc<int> tokens, Exp<std::int64_t> start, std::vector<Heads> cache) {
+                   return forward(weights, tokens, start, std::move(cache));
+                 });
 }
 
 using Logits = Pending<Buffer<float, Dims<2>>>;

@@ -58,7 +58,7 @@ TEMPLATE_TEST_CASE("so does every type, operation and schedule", "[.][all_sums]"
   check_total(run(slice(scanr(terms, 0, plus), 0)).value(), n);
   check_total(last_of<T>(scanl1_seg(terms, use({i64{5}, n - 5}), plus)), n - 5);
   check_total(last_of<T>(flatten(scanl1(reshape(terms, extents(2, length)), plus))), length);
-  check_total(last_of<T>(get<1>(reduce_by_key(fill(n, 0), terms))), n);
+  check_total(last_of<T>(cast<T>(get<1>(reduce_by_key(fill(n, 0), terms)))), n);
   if (sizeof(T) < 8) check_total(last_of<T>(scatter(terms, fill(n, 99'999), fill(100'000, T(0)), plus)), n);
   // A scalar loop makes the CPU's tasks short, and an operator that does not commute keeps its elements in order.
   const auto looped = map(terms, [](auto x) { return for_loop(1, x, [](auto, auto y) { return y; }); });

@@ -13,6 +13,8 @@ struct Whole { int a, b; };
 WEFT_RECORD(Whole, a, b)
 struct Forgetful { int a, b; };
 WEFT_RECORD(Forgetful, a)
+struct Swapped { int a, b; };
+WEFT_RECORD(Swapped, b, a)
 struct Built { Built() {} float x, y, z; };
 WEFT_RECORD(Built, x, y)
 struct Padded { Padded() {} double x; float y; };
@@ -51,5 +53,13 @@ if [[ $(check <<<'auto bad = use(std::vector<Hiding>(2));' || true) != *weft_rec
   echo "a record may leave out a member that looks like padding"
   failures=$((failures + 1))
 fi
+# An expression that is discarded has no effect, so the compiler must warn of it.
+for statement in 'update(xs, 0, 5);' 'sort(xs);' 'xs + 1;' 'xs(0) + 1;' 'cond(xs(0) > 0, 1, 2);'; do
+  found=$("$@" -std=c++20 -DWEFT_COMPILED -include "$work/scope.hpp" -fsyntax-only -x c++ - 2>&1 <<<"void bad() { $statement }" || true)
+  if [[ $found != *nodiscard* ]]; then
+    echo "no warning for $statement"
+    failures=$((failures + 1))
+  fi
+done
 echo "$failures of $count cases failed"
 ((failures == 0))

@@ -55,8 +55,8 @@ constexpr std::size_t size = std::size_t{side} * side;
 void check_workloads(const Nvrtc& nvrtc) {
   const auto floats = std::make_unique_for_overwrite<float[]>(size);
   const auto integers = std::make_unique_for_overwrite<int[]>(size);
-  const auto x = [&](std::size_t count = size) { return weft::use(std::span(floats.get(), count)); };
-  const auto keys = [&](std::size_t count) { return weft::use(std::span(integers.get(), count)); };
+  const auto x = [&](std::size_t count = size) { return weft::borrow(std::span(floats.get(), count)); };
+  const auto keys = [&](std::size_t count) { return weft::borrow(std::span(integers.get(), count)); };
   const auto matrix = [&](std::size_t columns) { return reshape(x(), weft::extents(size / columns, columns)); };
   const auto check = [&](const char* name, const auto& program) {
     check_registers(nvrtc, name, weft::explain(program));
@@ -85,7 +85,7 @@ void check_workloads(const Nvrtc& nvrtc) {
 /// Programs that between them take every schedule of a GPU, at sizes that no memory is needed for.
 std::vector<weft::Report> explain_schedules(const float* floats) {
   using namespace weft;
-  const auto x = [&](std::size_t count = size) { return use(std::span(floats, count)); };
+  const auto x = [&](std::size_t count = size) { return borrow(std::span(floats, count)); };
   const auto matrix = [&](std::size_t columns) { return reshape(x(), extents(size / columns, columns)); };
   const auto keys = cast<int>(x());
   const auto pairs = zip(x(), cast<double>(x()));

@@ -82,7 +82,7 @@ TEST_CASE("a consumed buffer is overwritten only if nothing else can read it") {
 
 TEST_CASE("a result never shares memory with an input") {
   std::vector<int> data{1, 2, 3};
-  auto pending = launch(use(std::span(data)));
+  auto pending = launch(borrow(std::span(data)));
   data[0] = 9;
   const Buffer<int> x = synchronize(std::move(pending));
   auto [first, second] = launch(use(x), slice(use(x), range(1, 3)));

@@ -198,7 +198,7 @@ TEST_CASE("a host number takes the type of the expression beside it") {
   STATIC_REQUIRE(std::is_same_v<ElementOf<decltype(unit(0.1))>, double>);
   CHECK_ERROR(ArithmeticError, "300 is out of range for the expression's type, u8", use({u8{1}}) + 300);
   CHECK_ERROR(ArithmeticError, "-1 is out of range", use({1U}) * -1);
-  CHECK_ERROR(ArithmeticError, "4294967296 is out of range", fold(use({1}), i64{1} << 32, std::plus{}));
+  CHECK_ERROR(ArithmeticError, "4294967296 is out of range", use({1}) + (i64{1} << 32));
 }
 
 TEST_CASE("the standard library's min, max and clamp do not capture expressions") {

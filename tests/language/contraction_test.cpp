@@ -61,7 +61,7 @@ TEST_CASE("integers, doubles and 16-bit floats are multiplied where they lie") {
   CHECK(values(cast<int>(matmul(compute(cast<double>(a)), compute(cast<double>(b))))) == wanted);
   CHECK(values(cast<int>(einsum<"bik,bkj->bij">(compute(cast<half>(a)), compute(cast<half>(b))))) == wanted);
   const auto hundreds = fill(2, i8{100});
-  CHECK(text(cast<int>(matmul(hundreds, hundreds))) == "32");
+  CHECK(text(matmul(hundreds, hundreds)) == "20000");
   CHECK(text(einsum<"i,i">(hundreds, hundreds)) == "20000");
 }
 

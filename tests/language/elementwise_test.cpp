@@ -69,11 +69,24 @@ TEST_CASE("host loops and assignments build expressions") {
   CHECK(text(horner) == "[23, 35]");
 }
 
-TEST_CASE("use copies containers, takes any range, and borrows spans") {
+TEST_CASE("use copies any range, and borrow copies nothing") {
   std::vector<int> data{1, 2};
   const auto copied = use(data);
-  const auto borrowed = use(std::span(data));
+  struct ForeignSpan {
+    int* first;
+    [[nodiscard]] int* begin() const { return first; }
+    [[nodiscard]] int* end() const { return first + 2; }
+  };
+  const auto of_span = use(std::span(data));
+  const auto of_foreign_span = use(ForeignSpan{data.data()});
+  const Acc<int, Extents<2>> of_static_span = use(std::span<int, 2>(data));
+  const auto borrowed = borrow(std::span(data));
+  const auto column = borrow(data, extents(2, 1));
   data[0] = 9;
+  CHECK(text(of_span) == "[1, 2]");
+  CHECK(text(of_foreign_span) == "[1, 2]");
+  CHECK(text(of_static_span) == "[1, 2]");
+  CHECK(text(column) == "[[9], [2]]");
   CHECK(text(copied) == "[1, 2]");
   CHECK(text(borrowed) == "[9, 2]");
   CHECK(text(use(std::list<int>{3, 4})) == "[3, 4]");

@@ -29,7 +29,7 @@ TEST_CASE("the standard operators work with their type spelled out") {
 TEST_CASE("a partly filled block sums right") {
   const std::vector<int> threes(2100, 3);
   for (std::size_t n = 0; n <= threes.size(); ++n)
-    REQUIRE(run(fold(use(std::span(threes).first(n)), 0, std::plus{})).value() == 3 * static_cast<int>(n));
+    REQUIRE(run(fold(borrow(std::span(threes).first(n)), 0, std::plus{})).value() == 3 * static_cast<int>(n));
 }
 
 TEST_CASE("a fold keeps the order of its operands") {

@@ -203,9 +203,9 @@ TEST_CASE("nested parallelism that an Exp hides is an exception") {
               map(xs, [&](Exp<int> x) { return the(sum(map(xs, [&](auto y) { return x * y; }))); }));
   CHECK_ERROR(Error, "use replicate", map(xs, [&](Exp<int> x) { return the(sum(iota(x))); }));
   CHECK_ERROR(Error, "nested parallelism", for_loop(3, i64{0}, [&](Exp<i64> i, auto) { return the(sum(fill(2, i))); }));
-  Exp<int> escaped;
-  const auto first = map(xs, [&](auto x) { return escaped = x; });
-  CHECK_ERROR(Error, "nested parallelism", first + escaped);
+  std::vector<Exp<int>> escaped;
+  const auto first = map(xs, [&](auto x) { return escaped.emplace_back(x); });
+  CHECK_ERROR(Error, "nested parallelism", first + escaped[0]);
   std::vector<Acc<int>> kept;
   static_cast<void>(iterate(2, xs, [&](auto state) { return kept.emplace_back(state); }));
   CHECK_ERROR(Error, "outside the loop", run(kept[0]));

@@ -14,7 +14,7 @@ TEMPLATE_TEST_CASE("16-bit sums accumulate as float, and round once for each res
   CHECK(end_of(fold(ones, 0, std::plus{})) == total);
   CHECK(end_of(fold_seg(ones, use({30'000}), 0, std::plus{})) == total);
   CHECK(end_of(scanl1_seg(ones, use({30'000}), std::plus{})) == total);
-  CHECK(end_of(get<1>(reduce_by_key(fill(30'000, 7), ones))) == total);
+  CHECK(end_of(get<1>(reduce_by_key(fill(30'000, 7), ones, [](auto a, auto b) { return a + b; }))) == total);
   CHECK(end_of(scatter(ones, fill(30'000, 4999), fill(5000, T(0)), std::plus{})) == total);
   const auto sum_and_last = [](auto a, auto b) { return std::tuple(get<0>(a) + get<0>(b), get<1>(b)); };
   CHECK(end_of(fold1(zip(ones, cast<T>(iota(30'000) % 7)), sum_and_last)) == std::tuple(total, T(4)));

@@ -159,6 +159,13 @@ auto plain_signature(std::function<R(P...)>) -> std::type_identity<std::decay_t<
 
 }  // namespace detail
 
+/// For `compile`: how many arrays each `std::vector` among the function's parameters has, in their order.
+struct VectorLengths {
+  explicit VectorLengths(std::initializer_list<std::size_t> each) : weft_lengths(each.begin(), each.end()) {}
+
+  detail::Lengths weft_lengths;
+};
+
 template <class Signature>
 class Program;
 
@@ -168,8 +175,10 @@ class Program<R(P...)> {
  public:
   template <class F>
   Program(const Device& on, const Options& options, F f) : place_(detail::place_of(on)) {
-    static_assert(detail::Arrays<R>, "weft: a compiled function must return an array or a std::tuple of arrays.");
     if constexpr (has_vectors) {
+      static_assert(std::is_empty_v<F> || std::is_pointer_v<F>,
+                    "weft: a function that captures cannot be kept until its vectors' lengths are known; give them, as "
+                    "in compile(VectorLengths{2}, f).");
       on_demand_ = std::make_shared<detail::TracedOnDemand>(
           [device = place_.device, options, f](const detail::Lengths& lengths) mutable {
             return trace(device, options, f, lengths);
@@ -177,6 +186,15 @@ class Program<R(P...)> {
     } else {
       traced_ = trace(place_.device, options, f, {});
     }
+  }
+
+  template <class F>
+  Program(const Device& on, const Options& options, const VectorLengths& lengths, F f) : place_(detail::place_of(on)) {
+    if (lengths.weft_lengths.size() != vector_count) {
+      detail::throw_error<ShapeError>("compile was given {} lengths for a function of {} vectors",
+                                      lengths.weft_lengths.size(), vector_count);
+    }
+    traced_ = trace(place_.device, options, f, lengths.weft_lengths);
   }
 
   /// Queues a call, and gives a Pending for each result. An Exp parameter takes a host value. An Acc parameter takes
@@ -194,7 +212,10 @@ class Program<R(P...)> {
   }
 
  private:
-  static constexpr bool has_vectors = (detail::is_vector_parameter<P> || ...);
+  static_assert(detail::Arrays<R>, "weft: a compiled function must return an array or a std::tuple of arrays.");
+
+  static constexpr std::size_t vector_count = (std::size_t{0} + ... + std::size_t{detail::is_vector_parameter<P>});
+  static constexpr bool has_vectors = vector_count != 0;
 
   template <class F>
   static detail::TracedFunction trace(const detail::DeviceRef& device, const Options& options, F& f,
@@ -213,10 +234,15 @@ class Program<R(P...)> {
     if constexpr (has_vectors) {
       detail::Lengths lengths;
       (detail::append_length<P>(lengths, given), ...);
-      return call_traced(on_demand_->for_lengths(lengths), place, std::forward<X>(given)...);
-    } else {
-      return call_traced(traced_, place, std::forward<X>(given)...);
+      if (on_demand_) return call_traced(on_demand_->for_lengths(lengths), place, std::forward<X>(given)...);
+      for (std::size_t k = 0; k != vector_count; ++k) {
+        if (lengths[k] != traced_.parameter_lengths[k]) {
+          detail::throw_error<ShapeError>("a Program that was compiled for a vector of {} arrays was given {}",
+                                          traced_.parameter_lengths[k], lengths[k]);
+        }
+      }
     }
+    return call_traced(traced_, place, std::forward<X>(given)...);
   }
 
   template <class... X>
@@ -233,7 +259,8 @@ class Program<R(P...)> {
 };
 
 /// Calls `f` once, with placeholders for its parameters, which are declared as `Exp` and `Acc`. If one is a
-/// `std::vector` of `Acc`, `f` is kept instead, and is called when the Program first meets each length.
+/// `std::vector` of `Acc`, `f` is kept instead, and is called when the Program first meets each length. It may then
+/// capture nothing, since that could have ended or changed by then.
 template <class F>
 [[nodiscard]] auto compile(const Device& on, const Options& options, F f) {
   constexpr bool typed = requires { std::function(f); };
@@ -250,6 +277,27 @@ template <class F>
 template <class F>
 [[nodiscard]] auto compile(F f) {
   return weft::compile(default_device(), Options{}, std::move(f));
+}
+
+/// Calls `f` once, with vectors of these lengths, so it may capture anything. The Program takes no other lengths.
+template <class F>
+[[nodiscard]] auto compile(const Device& on, const Options& options, const VectorLengths& lengths, F f) {
+  constexpr bool typed = requires { std::function(f); };
+  static_assert(typed, "weft: each parameter of a compiled function must be declared as an Exp or an Acc.");
+  if constexpr (typed) {
+    using Signature = typename decltype(detail::plain_signature(std::function(f)))::type;
+    return Program<Signature>(on, options, lengths, std::move(f));
+  }
+}
+
+template <class F>
+[[nodiscard]] auto compile(const Device& on, const VectorLengths& lengths, F f) {
+  return weft::compile(on, Options{}, lengths, std::move(f));
+}
+
+template <class F>
+[[nodiscard]] auto compile(const VectorLengths& lengths, F f) {
+  return weft::compile(default_device(), Options{}, lengths, std::move(f));
 }
 
 }  // namespace weft::inline WEFT_ABI

@@ -34,10 +34,14 @@ struct ContainerExtents<Array<T, E>> {
   using Type = E;
 };
 
+/// Whether a copy of a range is known to have elements of its own. Many libraries' spans do not declare themselves
+/// views.
 template <class R>
-inline constexpr bool is_span = false;
-template <class T, std::size_t N>
-inline constexpr bool is_span<std::span<T, N>> = true;
+inline constexpr bool owns_elements = is_std_array<R> || requires {
+  typename R::allocator_type;
+};
+template <class T, class E>
+inline constexpr bool owns_elements<Array<T, E>> = true;
 
 template <Compound T>
 void split_elements(const void* elements, std::int64_t count, std::span<std::byte* const> fields) {
@@ -75,15 +79,18 @@ auto use_range(R&& range) {
   static_assert(Element<T>, WEFT_UNSUPPORTED_ELEMENT);
   if constexpr (!Element<T>) {
     return Acc<int>(Adopt{}, {});
-  } else if constexpr (std::ranges::contiguous_range<R> && (Borrow || is_span<Plain>)) {
+  } else if constexpr (std::ranges::contiguous_range<R> && Borrow) {
     return use_contiguous(range, nullptr);
-  } else if constexpr (std::ranges::contiguous_range<R> && !std::ranges::view<Plain> && std::is_class_v<Plain> &&
-                       !std::same_as<Plain, std::initializer_list<T>>) {
+  } else if constexpr (std::ranges::contiguous_range<R> && owns_elements<Plain>) {
     const auto kept = std::make_shared<const Plain>(std::forward<R>(range));
     return use_contiguous(*kept, kept);
   } else {
     std::vector<T> copied;
-    std::ranges::copy(range, std::back_inserter(copied));
+    if constexpr (std::ranges::contiguous_range<R>) {
+      copied.assign(std::ranges::data(range), std::ranges::data(range) + std::ranges::size(range));
+    } else {
+      std::ranges::copy(range, std::back_inserter(copied));
+    }
     using E = typename ContainerExtents<Plain>::Type;
     if constexpr (std::same_as<T, bool>) {
       return use_range<false>(Array<T, E>(E(copied.size()), copied));
@@ -100,8 +107,7 @@ WEFT_API NodeRef use_device_array(ArrayRef array, bool consume, std::span<const 
 
 }  // namespace detail
 
-/// Host data, taken as a by-value parameter would be: a container or any other range is copied or moved in. A
-/// `std::span` is borrowed, and must live until `run` or `launch` returns.
+/// Host data. A container is copied or moved in, and the elements of a span or any other range are copied.
 template <std::ranges::input_range R>
 auto use(R&& data) {
   return detail::use_range<false>(std::forward<R>(data));
@@ -136,6 +142,20 @@ auto use(D&& data WEFT_MAKES_LIVE, const S& shape, const detail::CallSite& where
 template <class T, detail::ShapeLike S>
 auto use(std::initializer_list<T> data, const S& shape, const detail::CallSite& where = {}) {
   return weft::reshape(weft::use(data), shape, where);
+}
+
+/// Contiguous host data that is not copied. Each launch reads it, so it must live until the last `run` or `launch` of
+/// the expression returns.
+template <std::ranges::input_range R>
+auto borrow(R&& data) {
+  static_assert(std::ranges::contiguous_range<R> && std::ranges::borrowed_range<R>,
+                "weft: borrow needs a span, or a contiguous container that is not a temporary; use takes any range.");
+  return detail::use_range<true>(std::forward<R>(data));
+}
+
+template <std::ranges::input_range R, detail::ShapeLike S>
+auto borrow(R&& data, const S& shape, const detail::CallSite& where = {}) {
+  return weft::reshape(weft::borrow(std::forward<R>(data)), shape, where);
 }
 
 }  // namespace weft::inline WEFT_ABI

@@ -12,10 +12,16 @@ namespace weft::inline WEFT_ABI {
 
 namespace detail {
 
+/// What an element held before an update. Unlike other expressions, it may be discarded.
+template <class T>
+struct OldValue : KernelExp<T>, Divisible<OldValue<T>> {
+  template <OperandFor<T> X>
+  OldValue(const X& value) : KernelExp<T>(value) {}
+};
+
 /// With no `kind`, there is no such instruction.
 template <PrimitiveRow::Domain Domain, class T>
-KernelExp<T> atomic(const Reference<T>& element, std::optional<Atomic> kind, const NodeList& values,
-                    Combiner combiner) {
+OldValue<T> atomic(const Reference<T>& element, std::optional<Atomic> kind, const NodeList& values, Combiner combiner) {
   in_domain<Domain, T>();
   Tracer& tracer = Tracer::current();
   const Spot& spot = element.weft_spot;
@@ -43,7 +49,7 @@ inline NodeList wrapping_decrement(const NodeList& old, const NodeList& bound) {
 
 #define WEFT_ATOMIC(name, domain, kind, ...)                                                                      \
   template <class T, detail::Operand X>                                                                           \
-  detail::KernelExp<T> name(detail::Reference<T>&& element, const X& value) {                                     \
+  detail::OldValue<T> name(detail::Reference<T>&& element, const X& value) {                                      \
     return detail::atomic<detail::PrimitiveRow::Domain::domain>(element, detail::Atomic::kind,                    \
                                                                 detail::lower_as<T>(value), detail::__VA_ARGS__); \
   }
@@ -60,18 +66,18 @@ WEFT_ATOMIC(atomic_dec, integer, decrement, wrapping_decrement)
 #undef WEFT_ATOMIC
 
 template <class T, detail::Operand X>
-detail::KernelExp<T> atomic_sub(detail::Reference<T>&& element, const X& value) {
+detail::OldValue<T> atomic_sub(detail::Reference<T>&& element, const X& value) {
   return atomic_add(std::move(element), -detail::in_kernel<T>(detail::lower_as<T>(value)));
 }
 
 template <detail::Operand X>
-detail::KernelExp<float> atomic_add_f32(detail::Reference<float>&& element, const X& value) {
+detail::OldValue<float> atomic_add_f32(detail::Reference<float>&& element, const X& value) {
   return atomic_add(std::move(element), value);
 }
 
 /// Writes `desired` if the element has the bits of `expected`.
 template <class T, detail::Operand X, detail::Operand Y>
-detail::KernelExp<T> atomic_cas(detail::Reference<T>&& element, const X& expected, const Y& desired) {
+detail::OldValue<T> atomic_cas(detail::Reference<T>&& element, const X& expected, const Y& desired) {
   return detail::atomic<detail::PrimitiveRow::Domain::any>(
       element, detail::Atomic::compare_exchange,
       detail::joined(detail::lower_as<T>(expected), detail::lower_as<T>(desired)), detail::second_of);
@@ -79,7 +85,7 @@ detail::KernelExp<T> atomic_cas(detail::Reference<T>&& element, const X& expecte
 
 /// Replaces the element with `op(element, value)`.
 template <class T, detail::Operand X, class F>
-detail::KernelExp<T> atomic_update(detail::Reference<T>&& element, const X& value, F op) {
+detail::OldValue<T> atomic_update(detail::Reference<T>&& element, const X& value, F op) {
   return detail::atomic<detail::PrimitiveRow::Domain::any>(element, std::nullopt, detail::lower_as<T>(value),
                                                            detail::kernel_combiner<T>(op));
 }

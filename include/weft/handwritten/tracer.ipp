@@ -79,10 +79,12 @@ WEFT_API void Tracer::nest(Statement::Block Statement::*which, FunctionRef<void(
   const std::size_t outer_loops = loops_.size();
   traced_block = block_->name = fresh_binder();
   if (owner.verb != Verb::branch) loops_.push_back(traced_block);
+  RepeatedCall open(RepeatedCall::Kind::kernel_block);
   body(results_of(owner, {ScalarType::i64})[0]);
   block_ = outer;
   traced_block = outer->name;
   loops_.truncate(outer_loops);
+  open.finish();
   if (carries_a_value_) {
     throw_error<Error>(
         "weft: a kernel's loop reads an Exp or an array's handle from before the loop and then assigns to it, which "

@@ -247,8 +247,9 @@ auto extents(const X&... each) {
 
 /// An array expression: immutable, cheap to copy, and evaluated only when it is run.
 template <class T, ExtentsType E = Dims<1>>
-class Acc : std::conditional_t<detail::Record<T> || detail::is_std_array<T>, detail::RecordArrayOperators<Acc<T, E>>,
-                               detail::ArrayOperators<Acc<T, E>>> {
+class [[nodiscard]] Acc
+    : std::conditional_t<detail::Record<T> || detail::is_std_array<T>, detail::RecordArrayOperators<Acc<T, E>>,
+                         detail::ArrayOperators<Acc<T, E>>> {
   static_assert(Element<T>, WEFT_UNSUPPORTED_ELEMENT);
 
  public:
@@ -334,6 +335,7 @@ class Acc : std::conditional_t<detail::Record<T> || detail::is_std_array<T>, det
   }
 
   detail::NodeRef node_;
+  detail::ArrayVariable variable_;
 };
 
 /// The one element of an array of rank 0.

@@ -28,6 +28,15 @@ S unpack(const NodeRef& bundle, const FlatArrays& like) {
   return assemble<S>(Unpack{bundle}, like.lengths);
 }
 
+/// Calls `f` on the counter, if there is one, and the arrays of a loop's `state`, which starts as `first`.
+template <Arrays State, class F, class... Counter>
+auto call_in_loop(F& f, const NodeRef& state, const FlatArrays& first, const Counter&... counter) {
+  RepeatedCall open(RepeatedCall::Kind::array_loop, state.get(), &first.nodes);
+  auto result = f(counter..., unpack<State>(state, first));
+  open.finish();
+  return result;
+}
+
 inline constexpr const char* state_and_step = "a loop's state and its step";
 
 template <class A, class B>
@@ -107,9 +116,9 @@ auto awhile(S initial, Test test, Step step, const detail::CallSite& /*where*/ =
   using State = typename decltype(detail::settled_state<S, Step>())::type;
   const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
   const detail::FlatArrays first = detail::flat_arrays(std::move(initial));
-  const auto now = detail::unpack<State>(state, first);
-  const detail::NodeRef going = detail::lower_array_test(test(State(now)));
-  const detail::NodeRef next = detail::flat_arrays(step(State(now))).list_like(first, detail::state_and_step);
+  const detail::NodeRef going = detail::lower_array_test(detail::call_in_loop<State>(test, state, first));
+  const detail::NodeRef next =
+      detail::flat_arrays(detail::call_in_loop<State>(step, state, first)).list_like(first, detail::state_and_step);
   return detail::unpack<State>(detail::make_repeat(state, detail::make_list(first.nodes), going, next), first);
 }
 
@@ -121,8 +130,8 @@ auto iterate(const N& count, S initial, Step step, const detail::CallSite& /*whe
   const detail::FlatArrays first = detail::flat_arrays(std::move(initial));
   const auto build = [&]<class... Counter>(const Counter&... i) {
     using State = typename decltype(detail::settled_state<S, Step, Counter...>())::type;
-    const detail::NodeRef next =
-        detail::flat_arrays(step(i..., detail::unpack<State>(state, first))).list_like(first, detail::state_and_step);
+    const detail::NodeRef next = detail::flat_arrays(detail::call_in_loop<State>(step, state, first, i...))
+                                     .list_like(first, detail::state_and_step);
     return detail::unpack<State>(
         detail::make_iterate(state, detail::make_list(first.nodes), detail::lower_extent(count), next), first);
   };

@@ -85,8 +85,12 @@ auto linspace(const A& first, const B& last, const N& count, const detail::CallS
   using Given = detail::Common<A, B>;
   detail::in_domain<detail::PrimitiveRow::Domain::number, Given>();
   using T = std::conditional_t<detail::Floating<Given>, Given, double>;
-  const auto end = [](const auto& x) {
-    return detail::make_convert(detail::scalar_type_of<T>, detail::lower(x).front());
+  const auto end = []<class X>(const X& x) {
+    if constexpr (Expression<X>) {
+      return detail::make_convert(detail::scalar_type_of<T>, detail::lower(x).front());
+    } else {
+      return detail::lower_as<T>(x).front();
+    }
   };
   return Acc<T, detail::ExtentsOf<N>>(detail::Adopt{},
                                       detail::make_linspace(end(first), end(last), detail::lower_extent(count)));

@@ -14,7 +14,7 @@
 struct WeftRecordTag {};
 
 /// Lets arrays hold a struct: `WEFT_RECORD(Body, x, y, mass)`, in the struct's namespace or the global one, naming
-/// every member. Inside a scalar function, a `Body` has the same members as expressions.
+/// every member in order. Inside a scalar function, a `Body` has the same members as expressions.
 #define WEFT_RECORD(Type, ...)                                                                                    \
   [[maybe_unused]] constexpr auto weft_record_members(::WeftRecordTag, const Type*) {                             \
     return std::tuple{WEFT_DETAIL_EACH(WEFT_DETAIL_POINTER, Type, __VA_ARGS__)};                                  \
@@ -49,6 +49,8 @@ struct WeftRecordTag {};
   WEFT_DETAIL_SCAN_4(WEFT_DETAIL_SCAN_4(WEFT_DETAIL_SCAN_4(WEFT_DETAIL_SCAN_4(__VA_ARGS__))))
 #define WEFT_DETAIL_SCAN_4(...) WEFT_DETAIL_SCAN(WEFT_DETAIL_SCAN(WEFT_DETAIL_SCAN(WEFT_DETAIL_SCAN(__VA_ARGS__))))
 #define WEFT_DETAIL_SCAN(...) __VA_ARGS__
+
+#define WEFT_RECORD_ORDER "weft: WEFT_RECORD must name the members in the order in which the struct declares them."
 
 namespace weft::inline WEFT_ABI {
 namespace detail {
@@ -156,6 +158,37 @@ consteval bool names_every_member(TypeList<Part...>) {
   }
 }
 
+/// Room for a `T`, whose members have addresses although it is never constructed.
+template <class T>
+union Unconstructed {
+  constexpr Unconstructed() : nothing() {}
+  constexpr ~Unconstructed() {}  // NOLINT(modernize-use-equals-default): the default is deleted if T has a destructor
+
+  char nothing;
+  T value;
+};
+
+template <class T>
+constexpr bool has_rising_members() {
+  const Unconstructed<T> room;
+  return std::apply(
+      [&](auto... member) {
+        const void* const places[]{&(room.value.*member)...};
+        for (std::size_t k = 1; k < sizeof...(member); ++k) {
+          if (places[k] < places[k - 1]) return false;
+        }
+        return true;
+      },
+      weft_record_members(::WeftRecordTag{}, static_cast<const T*>(nullptr)));
+}
+
+/// Constructors and structured bindings of an Exp follow WEFT_RECORD, and must agree with those of the struct. Members
+/// of different base classes have no order that a constant expression could tell.
+template <class T>
+consteval bool names_members_in_order() {
+  return !requires { requires !std::bool_constant<has_rising_members<T>()>::value; };
+}
+
 /// Where a class with constructors has padding, a member may hide in it. Only a structured binding can count the
 /// members of such a class, and the error is then the compiler's own.
 template <class T, class... Part>
@@ -185,6 +218,7 @@ void append_fields(Fields& fields) {
   } else {
     if constexpr (Record<T>) {
       static_assert(names_every_member<T>(PartsOf<T>{}), "weft: WEFT_RECORD must name every member of the struct.");
+      static_assert(names_members_in_order<T>(), WEFT_RECORD_ORDER);
       count_members<T>(PartsOf<T>{});
     }
     [&]<class... Part>(TypeList<Part...>) { (append_fields<Part>(fields), ...); }(PartsOf<T>{});

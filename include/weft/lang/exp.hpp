@@ -202,6 +202,7 @@ struct BodyOf<std::array<Part, N>, Mentioned> {
 };
 template <Record T, class Mentioned>
 struct BodyOf<T, Mentioned> {
+  static_assert(names_members_in_order<T>(), WEFT_RECORD_ORDER);
   using Type = decltype(weft_record_view(::WeftRecordTag{}, static_cast<const T*>(nullptr), MemberExp<Mentioned>{}));
 };
 
@@ -213,7 +214,7 @@ struct BodyOf<T, Mentioned> {
 /// A scalar expression of element type `T`. Any other expression of that type converts to it, and so does a host value.
 /// By default it is zero. The second parameter is weft's own record of the variables that it mentions.
 template <class T, class Mentioned>
-class Exp : public detail::BodyOf<T, Mentioned>::Type, detail::OperatorsOf<T, Exp<T, Mentioned>> {
+class [[nodiscard]] Exp : public detail::BodyOf<T, Mentioned>::Type, detail::OperatorsOf<T, Exp<T, Mentioned>> {
   static_assert(Element<T>, WEFT_UNSUPPORTED_ELEMENT);
 
  public:
@@ -306,7 +307,7 @@ struct NoOperand {
 
 /// A primitive applied to expressions that it holds by value.
 template <Primitive P, class T, class A, class B = NoOperand, class C = NoOperand>
-struct Application : Divisible<Application<P, T, A, B, C>> {
+struct [[nodiscard]] Application : Divisible<Application<P, T, A, B, C>> {
   using value_type = T;
   using Variables = typename Union<typename A::Variables, typename B::Variables, typename C::Variables>::Type;
   using Mark = ScalarMark;

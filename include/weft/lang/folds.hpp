@@ -24,6 +24,41 @@ NodeList lower_seed(const S& seed) {
   return lower_as<T>(seed);
 }
 
+/// The type in which elements of type `T` are combined with a seed of type `S`: that of a host number which is a wider
+/// one of their kind, as in `std::accumulate`, and otherwise their own.
+template <class T, class S>
+struct Seeded {
+  static constexpr bool is_same_kind =
+      (Integer<T> && Integer<S>) || (Floating<T> && Floating<S>) || (Complex<T> && Complex<S>);
+  using Type = std::conditional_t<is_same_kind && (sizeof(S) > sizeof(T)), S, T>;
+};
+template <class... T, class... S>
+  requires(sizeof...(T) == sizeof...(S))
+struct Seeded<std::tuple<T...>, std::tuple<S...>> {
+  using Type = std::tuple<typename Seeded<T, S>::Type...>;
+};
+template <class A, class B, class SA, class SB>
+struct Seeded<std::pair<A, B>, std::pair<SA, SB>> {
+  using Type = std::pair<typename Seeded<A, SA>::Type, typename Seeded<B, SB>::Type>;
+};
+template <class T, class S, std::size_t N>
+struct Seeded<std::array<T, N>, std::array<S, N>> {
+  using Type = std::array<typename Seeded<T, S>::Type, N>;
+};
+
+template <class T, class S>
+using TotalOf = typename Seeded<T, S>::Type;
+
+/// `xs` with elements of type `Wide`. It is `xs` itself if they have that already.
+template <class Wide, class T, class E>
+decltype(auto) widened(const Acc<T, E>& xs) {
+  if constexpr (std::same_as<Wide, T>) {
+    return (xs);
+  } else {
+    return weft::cast<Wide>(xs);
+  }
+}
+
 /// The array that is left when `Axes` are folded away. It is a class because nvcc cannot substitute some of the
 /// arguments of a call that stands in a return type.
 template <class T, class E, AxisSet Axes>
@@ -52,11 +87,13 @@ consteval AxisSet only_axis() {
 
 }  // namespace detail
 
-/// `op(seed, op(x0, op(x1, ...)))` along one axis, by default the innermost. The seed need not be neutral.
+/// `op(seed, op(x0, op(x1, ...)))` along one axis, by default the innermost. The seed need not be neutral, and a
+/// wider one widens the elements.
 template <class T, class E, detail::Operand S, class F, std::int64_t K = -1>
 auto fold(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {}, const detail::CallSite& /*where*/ = {}) {
-  return detail::reduce<detail::only_axis<K, E>()>(xs, detail::lower_seed<T>(seed), detail::combiner_for<T>(op),
-                                                   detail::unknown_location);
+  using Total = detail::TotalOf<T, S>;
+  return detail::reduce<detail::only_axis<K, E>()>(detail::widened<Total>(xs), detail::lower_seed<Total>(seed),
+                                                   detail::combiner_for<Total>(op), detail::unknown_location);
 }
 
 /// A fold with no seed. The axis must not be empty.
@@ -67,9 +104,11 @@ auto fold1(Acc<T, E> xs, F op, detail::Axis<K> = {}, const detail::CallSite& whe
 
 /// A fold over all elements in row-major order.
 template <class T, class E, detail::Operand S, class F>
-Acc<T, Extents<>> fold_all(Acc<T, E> xs, const S& seed, F op, const detail::CallSite& /*where*/ = {}) {
-  return detail::reduce<detail::first_axes(E::rank())>(xs, detail::lower_seed<T>(seed), detail::combiner_for<T>(op),
-                                                       detail::unknown_location);
+Acc<detail::TotalOf<T, S>, Extents<>> fold_all(Acc<T, E> xs, const S& seed, F op,
+                                               const detail::CallSite& /*where*/ = {}) {
+  using Total = detail::TotalOf<T, S>;
+  return detail::reduce<detail::first_axes(E::rank())>(detail::widened<Total>(xs), detail::lower_seed<Total>(seed),
+                                                       detail::combiner_for<Total>(op), detail::unknown_location);
 }
 
 template <class T, class E, class F>

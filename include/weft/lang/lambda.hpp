@@ -66,10 +66,12 @@ struct Lambda {
     if constexpr (requires(Exp<T, Free<F>> & ... x) {
                     { function(x...) } -> Operand;
                   }) {
-      const ScalarFunctionCall open;
+      ScalarFunctionCall open;
       [[maybe_unused]] Cursor cursor{nodes.data()};
       std::tuple<Exp<T, Free<F>>...> variables{next_exp<T, Free<F>>(cursor)...};
-      return lower_as<R>(std::apply(function, variables));
+      NodeList results = lower_as<R>(std::apply(function, variables));
+      open.finish();
+      return results;
     } else {
       return {};
     }

@@ -163,7 +163,7 @@ Bits host_bits(X value) {
   if constexpr (std::same_as<T, X>) {
     return to_bits(value);
   } else if constexpr (Floating<T>) {
-    return to_bits(static_cast<T>(+value));
+    return fit_floating(scalar_type_of<T>, to_bits(static_cast<T>(+value)), static_cast<double>(+value));
   } else {
     return fit_integer(scalar_type_of<T>, value);
   }

@@ -119,7 +119,7 @@ auto unfold(const N& count, S initial, Step step, const detail::CallSite& where 
   const auto round =
       detail::wrap<std::int64_t>({detail::make_node({detail::Op::counter, detail::ScalarType::i64}, {state})});
   const detail::FlatArrays first = detail::flat_arrays(std::move(initial));
-  const auto stepped = step(round, detail::unpack<State>(state, first));
+  const auto stepped = detail::call_in_loop<State>(step, state, first, round);
   const detail::NodeRef next = detail::flat_arrays(std::get<0>(stepped)).list_like(first, detail::state_and_step);
   const detail::FlatArrays outputs = detail::flat_arrays(std::get<1>(stepped));
   const detail::NodeRef bundle =

@@ -107,10 +107,24 @@ struct VarianceRule {
     for (std::size_t axis = 0; axis != spread.size(); ++axis)
       spread[axis] = has_axis(Axes, axis) ? spread[axis] : NodeRef();
     const NodeRef centre = make_replicate(MeanRule::over<Axes>(values, where).weft_node(), spread);
-    const auto deviations = values - Acc<MeanOf<T>, E>(Adopt{}, centre);
+    const auto deviations = deviations_from(xs, values, Acc<MeanOf<T>, E>(Adopt{}, centre));
     const auto spread_about_mean =
         MeanRule::over<Axes>(squared(deviations), where) - squared(MeanRule::over<Axes>(deviations, where));
     return weft::cond(spread_about_mean < lit<0>, lit<0>, spread_about_mean);
+  }
+
+  /// A double lacks the last digits of a 64-bit integer, so those are subtracted before they are converted.
+  template <class T, class Real, class E>
+  static Acc<Real, E> deviations_from(const Acc<T, E>& xs, const Acc<Real, E>& values, const Acc<Real, E>& centre) {
+    if constexpr (Integer<T> && sizeof(T) == 8) {
+      const auto distance = [](const Exp<T>& x, const Exp<T>& from) {
+        const Exp<double> gap = weft::cast<double>(weft::cast<std::uint64_t>(weft::max(x, from) - weft::min(x, from)));
+        return weft::cond(x < from, -gap, gap);
+      };
+      return lift(distance, xs, weft::cast<T>(centre));
+    } else {
+      return values - centre;
+    }
   }
 };
 

@@ -75,7 +75,7 @@ auto when(C&& test, I&& target, const detail::CallSite& where = {}) {
 
 /// Repeats `state = step(state)` while `test(state)` holds, and gives the last state.
 template <detail::Operand S, class Test, class Step>
-auto while_loop(const S& state, Test test, Step step) {
+auto while_loop(const S& state, Test test, Step step, const detail::CallSite& /*where*/ = {}) {
   using T = detail::Natural<S>;
   using Going = detail::Lambda<Test, T>;
   using Next = detail::Lambda<Step, T>;
@@ -89,7 +89,7 @@ auto while_loop(const S& state, Test test, Step step) {
 
 /// Repeats `state = step(i, state)` for `i` from `begin` up to `end`, and gives the last state.
 template <detail::Operand B, detail::Operand N, detail::Operand S, class Step>
-auto for_loop(const B& begin, const N& end, const S& state, Step step) {
+auto for_loop(const B& begin, const N& end, const S& state, Step step, const detail::CallSite& /*where*/ = {}) {
   using T = detail::Natural<S>;
   using Next = detail::Lambda<Step, std::int64_t, T>;
   using Variables = typename detail::Union<detail::VariablesOf<B, N, S>, typename Next::Variables>::Type;
@@ -103,7 +103,7 @@ auto for_loop(const B& begin, const N& end, const S& state, Step step) {
 
 /// The same from 0 up to `count`.
 template <detail::Operand N, detail::Operand S, class Step>
-auto for_loop(const N& count, const S& state, Step step) {
+auto for_loop(const N& count, const S& state, Step step, const detail::CallSite& /*where*/ = {}) {
   return weft::for_loop(lit<0>, count, state, std::move(step));
 }
 

@@ -47,9 +47,10 @@ WithTotal<T, E, K> scan_with_total(const Acc<T, E>& xs, const NodeList& seed, F&
 
 /// seed, op(seed, x0), op(op(seed, x0), x1), ...: one longer than `xs`.
 template <class T, class E, detail::Operand S, class F, std::int64_t K = -1>
-Acc<T, detail::ExtentsFrom<detail::one_longer<E, K>()>> scanl(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {},
-                                                              const detail::CallSite& /*where*/ = {}) {
-  return {detail::Adopt{}, detail::scan<K>(xs, detail::lower_seed<T>(seed), op, false)};
+Acc<detail::TotalOf<T, S>, detail::ExtentsFrom<detail::one_longer<E, K>()>> scanl(
+    Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {}, const detail::CallSite& /*where*/ = {}) {
+  using Total = detail::TotalOf<T, S>;
+  return {detail::Adopt{}, detail::scan<K>(detail::widened<Total>(xs), detail::lower_seed<Total>(seed), op, false)};
 }
 
 /// x0, op(x0, x1), ...
@@ -60,16 +61,18 @@ Acc<T, E> scanl1(Acc<T, E> xs, F op, detail::Axis<K> = {}, const detail::CallSit
 
 /// `scanl` in two parts: all but its last element, and the last.
 template <class T, class E, detail::Operand S, class F, std::int64_t K = -1>
-detail::WithTotal<T, E, K> scanl_total(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {},
-                                       const detail::CallSite& /*where*/ = {}) {
-  return detail::scan_with_total<K>(xs, detail::lower_seed<T>(seed), op, false);
+detail::WithTotal<detail::TotalOf<T, S>, E, K> scanl_total(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {},
+                                                           const detail::CallSite& /*where*/ = {}) {
+  using Total = detail::TotalOf<T, S>;
+  return detail::scan_with_total<K>(detail::widened<Total>(xs), detail::lower_seed<Total>(seed), op, false);
 }
 
 /// ..., op(xn, seed), seed: one longer than `xs`.
 template <class T, class E, detail::Operand S, class F, std::int64_t K = -1>
-Acc<T, detail::ExtentsFrom<detail::one_longer<E, K>()>> scanr(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {},
-                                                              const detail::CallSite& /*where*/ = {}) {
-  return {detail::Adopt{}, detail::scan<K>(xs, detail::lower_seed<T>(seed), op, true)};
+Acc<detail::TotalOf<T, S>, detail::ExtentsFrom<detail::one_longer<E, K>()>> scanr(
+    Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {}, const detail::CallSite& /*where*/ = {}) {
+  using Total = detail::TotalOf<T, S>;
+  return {detail::Adopt{}, detail::scan<K>(detail::widened<Total>(xs), detail::lower_seed<Total>(seed), op, true)};
 }
 
 template <class T, class E, class F, std::int64_t K = -1>
@@ -79,9 +82,10 @@ Acc<T, E> scanr1(Acc<T, E> xs, F op, detail::Axis<K> = {}, const detail::CallSit
 
 /// `scanr` in two parts: all but its first element, and the first.
 template <class T, class E, detail::Operand S, class F, std::int64_t K = -1>
-detail::WithTotal<T, E, K> scanr_total(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {},
-                                       const detail::CallSite& /*where*/ = {}) {
-  return detail::scan_with_total<K>(xs, detail::lower_seed<T>(seed), op, true);
+detail::WithTotal<detail::TotalOf<T, S>, E, K> scanr_total(Acc<T, E> xs, const S& seed, F op, detail::Axis<K> = {},
+                                                           const detail::CallSite& /*where*/ = {}) {
+  using Total = detail::TotalOf<T, S>;
+  return detail::scan_with_total<K>(detail::widened<Total>(xs), detail::lower_seed<Total>(seed), op, true);
 }
 
 /// The running sums, in the type of `sum`.

@@ -66,10 +66,12 @@ detail::Offsets<I, E> offsets(Acc<I, E> starts) {
 
 /// One fold for each segment. Lengths are non-negative and sum to the innermost extent.
 template <class T, class E, detail::Segmentation G, detail::Operand S, class F>
-Acc<T, detail::PerSegment<E, G>> fold_seg(Acc<T, E> xs, const G& lengths, const S& seed, F op,
-                                          const detail::CallSite& where = {}) {
-  return {detail::Adopt{}, detail::make_fold_segments(xs.weft_node(), detail::segments_of(xs, lengths, where),
-                                                      detail::lower_seed<T>(seed), detail::combiner_for<T>(op))};
+Acc<detail::TotalOf<T, S>, detail::PerSegment<E, G>> fold_seg(Acc<T, E> xs, const G& lengths, const S& seed, F op,
+                                                              const detail::CallSite& where = {}) {
+  using Total = detail::TotalOf<T, S>;
+  return {detail::Adopt{},
+          detail::make_fold_segments(detail::widened<Total>(xs).weft_node(), detail::segments_of(xs, lengths, where),
+                                     detail::lower_seed<Total>(seed), detail::combiner_for<Total>(op))};
 }
 
 /// No segment may be empty.
@@ -91,16 +93,20 @@ Acc<T, E> scanr1_seg(Acc<T, E> xs, const G& lengths, F op, const detail::CallSit
 
 /// Each segment grows by one, and starts with the seed.
 template <class T, class E, detail::Segmentation G, detail::Operand S, class F>
-Acc<T, detail::WithSeeds<E, G>> scanl_seg(Acc<T, E> xs, const G& lengths, const S& seed, F op,
-                                          const detail::CallSite& where = {}) {
-  return {detail::Adopt{}, detail::scan_segments(xs, lengths, detail::lower_seed<T>(seed), op, false, where)};
+Acc<detail::TotalOf<T, S>, detail::WithSeeds<E, G>> scanl_seg(Acc<T, E> xs, const G& lengths, const S& seed, F op,
+                                                              const detail::CallSite& where = {}) {
+  using Total = detail::TotalOf<T, S>;
+  return {detail::Adopt{}, detail::scan_segments(detail::widened<Total>(xs), lengths, detail::lower_seed<Total>(seed),
+                                                 op, false, where)};
 }
 
 /// Each segment grows by one, and ends with the seed.
 template <class T, class E, detail::Segmentation G, detail::Operand S, class F>
-Acc<T, detail::WithSeeds<E, G>> scanr_seg(Acc<T, E> xs, const G& lengths, const S& seed, F op,
-                                          const detail::CallSite& where = {}) {
-  return {detail::Adopt{}, detail::scan_segments(xs, lengths, detail::lower_seed<T>(seed), op, true, where)};
+Acc<detail::TotalOf<T, S>, detail::WithSeeds<E, G>> scanr_seg(Acc<T, E> xs, const G& lengths, const S& seed, F op,
+                                                              const detail::CallSite& where = {}) {
+  using Total = detail::TotalOf<T, S>;
+  return {detail::Adopt{},
+          detail::scan_segments(detail::widened<Total>(xs), lengths, detail::lower_seed<Total>(seed), op, true, where)};
 }
 
 }  // namespace weft::inline WEFT_ABI

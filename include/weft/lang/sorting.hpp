@@ -106,13 +106,14 @@ Acc<std::int64_t, EV> searchsorted(Acc<T, E> sorted, Acc<U, EV> values, Side sid
 }
 
 /// For each run of adjacent equal keys: the key, and the fold of its values under an associative operator.
+/// `std::plus{}` adds in the type of `sum`.
 template <class K, class EK, class V, class EV, class F = std::plus<>>
-std::tuple<Acc<K>, Acc<V>> reduce_by_key(Acc<K, EK> keys, Acc<V, EV> values, F op = {},
-                                         const detail::CallSite& where = {}) {
+auto reduce_by_key(Acc<K, EK> keys, Acc<V, EV> values, F op = {}, const detail::CallSite& where = {}) {
   detail::require_vector<detail::Merged<EK, EV>>();
-  const auto [heads, totals] =
-      detail::make_reduce_by_key(keys.weft_node(), values.weft_node(), detail::combiner_for<V>(op), where);
-  return {{detail::Adopt{}, heads}, {detail::Adopt{}, totals}};
+  using Total = std::conditional_t<std::same_as<F, std::plus<>>, detail::SumOf<V>, V>;
+  const auto [heads, totals] = detail::make_reduce_by_key(keys.weft_node(), detail::widened<Total>(values).weft_node(),
+                                                          detail::combiner_for<Total>(op), where);
+  return std::tuple(Acc<K>(detail::Adopt{}, heads), Acc<Total>(detail::Adopt{}, totals));
 }
 
 }  // namespace weft::inline WEFT_ABI

@@ -93,12 +93,14 @@ auto make_stencil(F& f, Location where, const std::pair<Acc<T, E>, B>&... inputs
   if constexpr (callable) {
     using Returned = std::invoke_result_t<F&, Neighbourhood<T, E::rank(), F>...>;
     static_assert(std::same_as<Without<VariablesOf<Returned>, F>, Free<>>, WEFT_NESTED_PARALLELISM);
-    const ScalarFunctionCall open;
+    ScalarFunctionCall open;
     const NodeList arrays{inputs.first.weft_node()...};
-    return Acc<Natural<Returned>, E>(Adopt{}, make_map(arrays, where, [&](const Frame& frame) {
-                                       return lower(f(Neighbourhood<T, E::rank(), F>(
-                                           frame, inputs.first.weft_node(), shape_of(arrays[0]), inputs.second)...));
-                                     }));
+    NodeRef cells = make_map(arrays, where, [&](const Frame& frame) {
+      return lower(
+          f(Neighbourhood<T, E::rank(), F>(frame, inputs.first.weft_node(), shape_of(arrays[0]), inputs.second)...));
+    });
+    open.finish();
+    return Acc<Natural<Returned>, E>(Adopt{}, std::move(cells));
   }
 }
 

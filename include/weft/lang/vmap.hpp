@@ -33,8 +33,10 @@ auto map_rows(F& f, Location where, const Acc<T, E>&... arrays) {
   static_assert(callable, "weft: the function of vmap must take one array for each argument, and return arrays.");
   if constexpr (callable) {
     const Batch batch = begin_batch({arrays.weft_node()...});
+    RepeatedCall open(RepeatedCall::Kind::rows, batch.state.get(), &batch.arrays);
     auto given = assemble<std::tuple<RowOf<T, E>...>>(FromNodes{batch.rows.data()}, {});
     const auto results = std::apply(f, given);
+    open.finish();
     const FlatArrays flat = flat_arrays(results);
     const NodeList lifted = finish_batch(batch, flat.nodes, where);
     return assemble<std::remove_const_t<decltype(results)>>(WithRows<rows>{lifted.data()}, flat.lengths);

@@ -87,9 +87,15 @@ WEFT_API NodeRef make_take(const NodeRef& array, const NodeRef& indices, std::si
 WEFT_API NodeRef make_linspace(const NodeRef& first, const NodeRef& last, const NodeRef& count) {
   const auto wide = [](const NodeRef& value) { return make_convert(ScalarType::f64, value); };
   const NodeRef intervals = maximum_of(count + -1, make_index_constant(1));
-  const NodeRef step = (wide(last) - wide(first)) / wide(intervals);
+  // Two doubles may be further apart than a double can say, but their halves are not.
+  const bool may_overflow = type_of(first) == ScalarType::f64;
+  const NodeRef scale =
+      may_overflow ? make_cond(is_finite(last - first), constant_like(first, 1), constant_like(first, 2)) : NodeRef();
+  const auto scaled = [&](const NodeRef& end) { return may_overflow ? end / scale : wide(end); };
+  const NodeRef step = (scaled(last) - scaled(first)) / wide(intervals);
   return make_generate(make_list({count}), {}, [&](const Frame& frame) {
-    const NodeRef inner = make_convert(type_of(first), wide(first) + wide(frame.index(0)) * step);
+    const NodeRef place = scaled(first) + wide(frame.index(0)) * step;
+    const NodeRef inner = may_overflow ? place * scale : make_convert(type_of(first), place);
     return NodeList{
         make_cond(equals(frame.index(0), 0), first, make_cond(equals(frame.index(0), intervals), last, inner))};
   });

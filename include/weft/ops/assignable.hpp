@@ -5,6 +5,7 @@
 #pragma once
 
 #include "weft/ir/node.hpp"
+#include "weft/ops/repeated.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -29,9 +30,9 @@ class KernelObserver {
 WEFT_PROCESS_WIDE inline thread_local KernelObserver* kernel_observer = nullptr;
 
 /// Lives while a user's scalar function is called.
-class ScalarFunctionCall {
+class ScalarFunctionCall : public RepeatedCall {
  public:
-  ScalarFunctionCall() {
+  ScalarFunctionCall() : RepeatedCall(Kind::scalar_function) {
     if (observer_ != nullptr) ++observer_->open_functions;
   }
   ScalarFunctionCall(const ScalarFunctionCall&) = delete;
@@ -70,6 +71,7 @@ class AssignableNode {
   /// In a block of a kernel, the value becomes a node of that block, which nothing after the block may use.
   [[gnu::noinline]] void assign(const NodeRef& value) noexcept {
     if (value == node_) return;
+    RepeatedCall::note_assignment(declared_in_, false);
     if (traced_block != 0) kernel_observer->note_assignment(this, made_in_);
     node_ = traced_block != 0 ? make_alias(value, value->obligations) : value;
     made_in_ = traced_block;
@@ -78,6 +80,7 @@ class AssignableNode {
  private:
   NodeRef node_;
   Binder made_in_ = traced_block;
+  Binder declared_in_ = RepeatedCall::current();
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -103,7 +103,8 @@ WEFT_API NodeRef make_quantile(const NodeRef& rows, const NodeRef& fraction, Sca
       checked(is_valid, fraction, make_fail(FaultKind::bad_quantile, where, {signed_bits(fraction)})) *
       make_convert(ScalarType::f64, last);
   const NodeRef below = minimum_of(make_convert(ScalarType::i64, place), last);
-  const NodeRef weight = make_convert(type, place - make_convert(ScalarType::f64, below));
+  const NodeRef beyond = place - make_convert(ScalarType::f64, below);
+  const NodeRef weight = make_convert(type, beyond);
   const NodeRef sorted = make_row_sort(rows, {}, false, where);
   return make_generate(make_list(outer), {is_filled}, [&](const Frame& frame) {
     const auto at = [&](const NodeRef& position) {
@@ -114,9 +115,13 @@ WEFT_API NodeRef make_quantile(const NodeRef& rows, const NodeRef& fraction, Sca
     // From the nearer end, which keeps the result between the two. A difference that is not finite is of no use.
     const NodeRef rest = constant_like(weight, 1) - weight;
     const NodeRef near = make_cond(weight < rest, low + (high - low) * weight, high - (high - low) * rest);
-    const NodeRef between = make_cond(is_finite(high - low), near, low * rest + high * weight);
+    // An infinite end must prevail, even if its share has been rounded to 0.
+    const auto part = [](const NodeRef& end, const NodeRef& share) {
+      return make_cond(is_finite(end), end * share, end);
+    };
+    const NodeRef between = make_cond(is_finite(high - low), near, part(low, rest) + part(high, weight));
     // NaN is sorted last, and makes every quantile NaN.
-    return NodeList{make_cond(is_nan(at(last)), at(last), make_cond(equals(weight, 0), low, between))};
+    return NodeList{make_cond(is_nan(at(last)), at(last), make_cond(equals(beyond, 0), low, between))};
   });
 }
 

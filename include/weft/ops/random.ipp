@@ -28,6 +28,7 @@ WEFT_API NodeList make_philox(NodeList words, NodeList key) {
 }
 
 WEFT_API NodeRef make_random(NodeList shape, ScalarType type, const RandomWords& words, Distribution distribution) {
+  RepeatedCall::require_fresh_numbers({words.seed, words.stream});
   const NodeRef flat = make_generate(make_list({product_of(shape)}), {}, [&](const Frame& frame) {
     return NodeList{(words.*distribution)(type, frame.index(0))};
   });

@@ -118,6 +118,9 @@ WEFT_API NodeRef bisect(const NodeRef& low, const NodeRef& high, FunctionRef<Nod
 
 WEFT_API Bits fit_bits(ScalarType type, Bits bits, bool is_negative);
 
+/// `rounded`, which is the host number `value` as a floating `type`. The rounding must not have made it 0 or infinite.
+WEFT_API Bits fit_floating(ScalarType type, Bits rounded, double value);
+
 /// A host integer as a value of `type`, which must be able to hold it.
 template <std::integral T>
 Bits fit_integer(ScalarType type, T value) {

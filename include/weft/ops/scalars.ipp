@@ -271,6 +271,18 @@ WEFT_API NodeRef bisect(const NodeRef& low, const NodeRef& high, FunctionRef<Nod
       {low, high}, [](const NodeList& range) { return NodeList{range[0] < range[1]}; }, halve)[0];
 }
 
+// It compares bits, since a program that is built with -ffast-math may assume that no number is infinite.
+WEFT_API Bits fit_floating(ScalarType type, Bits rounded, double value) {
+  const Bits given = to_bits(value) & ~(Bits{1} << 63);
+  const Bits kept = rounded & ~(Bits{1} << (width_of(type) - 1));
+  if (given != 0 && given < infinity_of(ScalarType::f64) && (kept == 0 || kept == infinity_of(type))) {
+    throw_error<ArithmeticError>(
+        "the number {} would be {} in the expression's type, {}; cast the expression to a wider type{}", value,
+        kept == 0 ? "0" : "infinite", name_of(type), site_suffix(site_number(traced_line)));
+  }
+  return rounded;
+}
+
 WEFT_API Bits fit_bits(ScalarType type, Bits bits, bool is_negative) {
   if (is_negative ? !is_signed(type) || bits < lowest_of(type) : bits > highest_of(type)) {
     throw_error<ArithmeticError>("the number {}{} is out of range for the expression's type, {}",
