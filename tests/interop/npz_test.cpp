@@ -77,3 +77,14 @@ TEST_CASE("an array that is larger than the host's memory is refused before any 
   std::filesystem::resize_file(path, 2'000'000'001'000);
   CHECK_ERROR(FileError, "bytes of memory that there are", load_npy<u8>(path));
 }
+
+TEST_CASE("an entry that was appended under the same name replaces the old one") {
+  const TemporaryFolder folder;
+  const std::string path = folder.path("grown.npz");
+  const Array<int> fresh(extents(2), {3, 4});
+  save_npz(path, "first", Array<int>(extents(1), {1}), "other", fresh, "later", fresh);
+  std::string bytes = read_file(path).value();
+  for (std::size_t at = 0; (at = bytes.find("later")) != std::string::npos;) bytes.replace(at, 5, "first");
+  CHECK(load_npz<int>(folder.write("grown.npz", bytes), "first") == fresh);
+  CHECK(npz_names(path) == std::vector<std::string>{"first", "other"});
+}

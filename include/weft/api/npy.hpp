@@ -149,7 +149,7 @@ Array<T, E> load_npy(const std::string& path) {
                                [&](const detail::NpyRequest& request) { detail::read_npy(path, request); });
 }
 
-/// The same, but numbers of any type are converted, as by `cast`.
+/// The same, but numbers of any type are rounded as by `cast`. One that is outside the range of `T` is a FileError.
 template <Element T, ExtentsType E = Dims<1>>
 Array<T, E> load_npy_as(const std::string& path) {
   return detail::load_by<T, E>(detail::Casting::allowed,

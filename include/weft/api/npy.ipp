@@ -57,10 +57,9 @@ WEFT_API NpyImage make_npy_image(const NpyContents& contents) {
 WEFT_API void write_npy(const std::string& path, const NpyContents& contents) {
   on_file(format_text("save \"{}\"", path.c_str()), [&] {
     const NpyImage image = make_npy_image(contents);
-    replace_file(path, [&](const std::string& draft) {
-      const OpenFile file(draft, O_WRONLY);
-      file.write(image.header);
-      file.write(image.elements);
+    replace_file(path, [&](const OpenFile& draft) {
+      draft.write(image.header);
+      draft.write(image.elements);
     });
   });
 }

@@ -6,7 +6,7 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// Whether a number may be converted to another type, as `cast` does.
+/// Whether a number may be converted to another type that has room for it.
 enum class Casting : std::uint8_t { refused, allowed };
 
 class NpyConversion {
@@ -18,7 +18,7 @@ class NpyConversion {
                std::ranges::all_of(moves_,
                                    [](const Move& move) {
                                      return move.from == move.to && move.from_type == move.to_type && !move.swaps &&
-                                            move.to_type != ScalarType::boolean;
+                                            !move.is_long_double && move.to_type != ScalarType::boolean;
                                    }) &&
                covered_ == to.bytes;
   }
@@ -26,15 +26,11 @@ class NpyConversion {
   /// Whether the bytes may be taken as they are.
   [[nodiscard]] bool is_copy() const { return is_copy_; }
 
-  /// The imaginary part of a number that was real is left as it is.
+  /// The imaginary part of a number that was real is left as it is. Throws a FileError for a number out of range.
   void apply(const char* from, char* to) const {
     for (const Move& move : moves_) {
-      Bits bits = 0;
-      const int size = size_of(move.from_type);
-      std::memcpy(&bits, from + move.from, static_cast<std::size_t>(size));
-      if (move.swaps) bits = __builtin_bswap64(bits) >> (64 - 8 * size);
-      bits = move.from_type == ScalarType::boolean ? Bits{bits != 0} : normalize(move.from_type, bits);
-      if (move.to_type != move.from_type) bits = convert_scalar(move.to_type, move.from_type, bits);
+      const Bits bits =
+          move.is_long_double ? from_long_double(from + move.from, move) : from_scalar(from + move.from, move);
       std::memcpy(to + move.to, &bits, static_cast<std::size_t>(size_of(move.to_type)));
     }
   }
@@ -45,20 +41,62 @@ class NpyConversion {
     std::size_t from, to;
     ScalarType from_type, to_type;
     bool swaps;
+    bool is_long_double;          // in place of `from_type`
+    std::string subject, wanted;  // for an error
   };
+
+  static Bits from_scalar(const char* from, const Move& move) {
+    const ScalarType type = move.from_type;
+    Bits bits = 0;
+    std::memcpy(&bits, from, static_cast<std::size_t>(size_of(type)));
+    if (move.swaps) bits = __builtin_bswap64(bits) >> (64 - 8 * size_of(type));
+    bits = type == ScalarType::boolean ? Bits{bits != 0} : normalize(type, bits);
+    if (move.to_type == type) return bits;
+    return is_floating(type) ? converted(to_double(type, bits), move)
+           : is_signed(type) ? converted(static_cast<std::int64_t>(bits), move)
+                             : converted(bits, move);
+  }
+
+  static Bits from_long_double(const char* from, const Move& move) {
+    std::array<char, sizeof(long double)> bytes{};
+    std::memcpy(bytes.data(), from, bytes.size());
+    if (move.swaps) std::reverse(bytes.begin(), bytes.end());
+    long double value = 0;
+    std::memcpy(&value, bytes.data(), bytes.size());
+    return converted(value, move);
+  }
+
+  /// Rounds as `cast` does. But where that would wrap, saturate or overflow, this throws.
+  template <class T>
+  static Bits converted(T value, const Move& move) {
+    const ScalarType type = move.to_type;
+    if (type == ScalarType::boolean) return value != 0 ? 1 : 0;
+    // A long double holds every 64-bit integer exactly.
+    const auto exact = static_cast<long double>(value);
+    if (is_floating(type)) {
+      const Bits bits = to_floating(type, value);
+      if (without_sign(type, bits) != infinity_of(type) || std::isinf(exact)) return bits;
+    } else if (exact > static_cast<long double>(static_cast<std::int64_t>(lowest_of(type))) - 1 &&
+               exact < static_cast<long double>(highest_of(type)) + 1) {
+      return is_signed(type) ? static_cast<Bits>(static_cast<std::int64_t>(value)) : static_cast<Bits>(value);
+    }
+    throw_error<FileError>("{} holds {}, which is outside the range of {}; load it as a wider type", move.subject,
+                           fmt::to_string(value), move.wanted);
+  }
 
   void match(const NpyType& from, std::size_t from_offset, const NpyType& to, std::size_t to_offset,
              const std::string& path) {
     const std::string subject = path.empty() ? "it" : format_text("its field '{}'", path);
-    const bool converts =
-        casting_ == Casting::allowed && from.scalar() && to.scalar() && (to.is_complex() || !from.is_complex());
+    const bool converts = casting_ == Casting::allowed && (from.scalar() || from.is_long_double()) && to.scalar() &&
+                          (to.is_complex() || !from.is_complex());
     if (from.code != to.code && !converts)
       throw_error<FileError>("{} holds {}{}, but {} was asked for", subject,
                              from.is_record() ? "the structured type " : "", from.name(), to.name());
     for (std::size_t part = 0; !to.is_record() && part != (from.is_complex() ? 2 : 1); ++part) {
-      const auto size = [](const NpyType& type) { return static_cast<std::size_t>(size_of(*type.scalar())); };
-      moves_.push_back({from_offset + part * size(from), to_offset + part * size(to), *from.scalar(), *to.scalar(),
-                        from.is_big_endian});
+      const auto size = [](const NpyType& type) { return type.bytes / (type.is_complex() ? 2 : 1); };
+      moves_.push_back({from_offset + part * size(from), to_offset + part * size(to),
+                        from.scalar().value_or(ScalarType::f64), *to.scalar(), from.is_big_endian,
+                        from.is_long_double(), subject, to.name()});
       covered_ += size(to);
     }
     for (const NpyField& wanted : to.fields) {

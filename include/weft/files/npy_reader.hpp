@@ -48,7 +48,8 @@ class NpyReader {
     std::memcpy(&length, digits.data(), digits.size());
     if (length > max_header_bytes)
       throw_error<FileError>("its header of {} bytes is past the limit of {}", length, max_header_bytes);
-    header = NpyHeaderParser(take(length, "the header")).run();
+    const std::string text = take(length, "the header");
+    header = NpyHeaderParser(version[0] < 3 ? utf_8_from_latin_1(text) : text).run();
   }
 
   void require_elements() const {
@@ -81,6 +82,16 @@ class NpyReader {
 
  private:
   static constexpr std::size_t max_header_bytes = std::size_t{1} << 20, chunk_bytes = std::size_t{1} << 20;
+
+  static std::string utf_8_from_latin_1(std::string_view text) {
+    std::string result;
+    for (const char letter : text) {
+      const int code = letter & 0xff;
+      if (code >= 0x80) result += static_cast<char>(0xc0 | code >> 6);
+      result += static_cast<char>(code >= 0x80 ? code & 0xbf : code);
+    }
+    return result;
+  }
 
   void require(std::size_t bytes, std::string_view what) const {
     if (bytes > left_)

@@ -20,17 +20,20 @@ struct NpyType {
   std::size_t bytes = 0;
   std::vector<NpyField> fields;
 
-  /// From NumPy's spelling, such as "<f4".
+  /// From NumPy's spelling, such as "<f4", "<f" or "float32".
   static NpyType from_descr(const std::string& descr);
 
   [[nodiscard]] bool is_record() const { return code.empty(); }
-  [[nodiscard]] bool is_complex() const { return code == "c8" || code == "c16"; }
+  [[nodiscard]] bool is_complex() const { return code == "c8" || code == "c16" || code == "c32"; }
+  /// NumPy saves the host's `long double` as it lies in memory.
+  [[nodiscard]] bool is_long_double() const { return sizeof(long double) == 16 && (code == "f16" || code == "c32"); }
   [[nodiscard]] bool holds_objects() const;
 
-  /// The type of a number, or of each part of a complex one.
+  /// The type of a number, or of each part of a complex one. NumPy has no bfloat16, so JAX saves one as two raw bytes.
   [[nodiscard]] std::optional<ScalarType> scalar() const {
     if (code == "b1") return ScalarType::boolean;
-    if (code == "f2" || code == "bf16") return code == "f2" ? ScalarType::f16 : ScalarType::bf16;
+    if (code == "f2") return ScalarType::f16;
+    if (code == "bf16" || code == "V2") return ScalarType::bf16;
     if (code == "f4" || code == "c8") return ScalarType::f32;
     if (code == "f8" || code == "c16") return ScalarType::f64;
     if (code.size() != 2 || (code.front() != 'i' && code.front() != 'u') || !std::has_single_bit(bytes))
@@ -52,13 +55,27 @@ struct NpyField {
   std::size_t offset = 0;
 };
 
+/// The kind and the size that one of NumPy's letters or names stands for on a 64-bit Linux. Any other text stays.
+inline std::string sized_code(const std::string& spelling) {
+  constexpr std::string_view synonyms =
+      "b1 ? bool bool_ ;i1 b int8 byte ;u1 B uint8 ubyte ;i2 h int16 short ;u2 H uint16 ushort ;i4 i int32 intc ;"
+      "u4 I uint32 uintc ;i8 l q n p int64 int int_ intp long longlong ;u8 L Q N P uint64 uint uintp ulong ulonglong ;"
+      "f2 e float16 half ;f4 f float32 single ;f8 d float64 float double ;f16 g float128 longdouble ;"
+      "c8 F complex64 csingle ;c16 D complex128 complex cdouble ;c32 G complex256 clongdouble ;V2 bfloat16 ;O object ;";
+  const std::size_t found = synonyms.find(" " + spelling + " ");
+  if (found == std::string_view::npos || spelling.find_first_of(" ;") != std::string::npos) return spelling;
+  const std::size_t start = synonyms.rfind(';', found) + 1;
+  return std::string(synonyms.substr(start, synonyms.find(' ', start) - start));
+}
+
 inline NpyType NpyType::from_descr(const std::string& descr) {
-  NpyType type{descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0), descr.starts_with('>'), 0, {}};
+  NpyType type{sized_code(descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0)), descr.starts_with('>'), 0, {}};
   if (type.code.empty()) throw_error<FileError>("its header has an empty type");
-  // That is weft's own code for a bfloat16 in memory. It spells no size, so it would pass for a number of no bytes.
-  if (type.code == "bf16") throw_error<FileError>("its header has the type 'bf16', which NumPy does not have");
   std::uint32_t count = 0;
-  std::from_chars(type.code.data() + 1, type.code.data() + type.code.size(), count);
+  const auto [rest, error] = std::from_chars(type.code.data() + 1, type.code.data() + type.code.size(), count);
+  // A guess at the size of a field would misplace all that follow it, even if nobody asks for the field itself.
+  if (type.code != "O" && (error != std::errc() || (*rest != '\0' && *rest != '[')))
+    throw_error<FileError>("its header has the type '{}', which NumPy does not have or does not write", type.code);
   type.bytes = std::size_t{count} * (type.code.front() == 'U' ? 4 : 1);
   return type;
 }
@@ -80,7 +97,7 @@ inline std::string NpyType::name() const {
   }
   if (code == "b1") return "bool";
   for (const std::string_view kind : {"int", "uint", "float", "complex"}) {
-    if (code == format_text("{}{}", kind[0], bytes) && std::has_single_bit(bytes) && bytes <= 16)
+    if (code == format_text("{}{}", kind[0], bytes) && std::has_single_bit(bytes) && bytes <= 32)
       return format_text("{}{}", kind, 8 * bytes);
   }
   return code;

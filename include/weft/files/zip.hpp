@@ -26,9 +26,21 @@ struct ZipFragment {
   std::uint64_t length;
 };
 
+/// libzip's zip_source_args_seek_t.
+struct ZipSeek {
+  std::int64_t offset;
+  int whence;
+};
+
+/// Those of libzip's zip_source_cmd_t that need an answer.
+inline constexpr int zip_give_error = 4, zip_write = 11, zip_seek_write = 12, zip_tell_write = 13, zip_supports = 14;
+using ZipCallback = std::int64_t(void* state, void* data, std::uint64_t length, int command);
+
 // clang-format off
 #define WEFT_ZIP_FUNCTIONS(F) \
   F(zip_open, void*(const char*, int, int*)) \
+  F(zip_open_from_source, void*(void*, int, void*)) \
+  F(zip_source_function_create, void*(ZipCallback*, void*, void*)) \
   F(zip_close, int(void*)) \
   F(zip_discard, void(void*)) \
   F(zip_strerror, const char*(void*)) \
@@ -46,7 +58,7 @@ struct ZipFragment {
 // clang-format on
 
 inline constexpr int zip_create = 1, zip_truncate = 8, zip_read_only = 16, zip_utf_8 = 2048, zip_stored = 0,
-                     zip_deflated = 8, zip_not_an_archive = 19;
+                     zip_deflated = 8, zip_write_error = 6, zip_not_an_archive = 19;
 
 struct ZipLibrary {
   WEFT_PROCESS_WIDE static const ZipLibrary& instance() {
@@ -83,11 +95,23 @@ class ZipArchive {
     if (start == npy_magic) throw_error<FileError>("it is a .npy file, and no archive; load it with load_npy");
     if (!start.starts_with("PK"))
       throw FileError(start.empty() ? "it is empty" : "it does not start as a zip archive does");
-    return {path, zip_read_only, file.size()};
+    int error = 0;
+    void* const archive = ZipLibrary::instance().zip_open(path.c_str(), zip_read_only, &error);
+    if (error == zip_not_an_archive)
+      throw_error<FileError>("it is cut short or damaged: the list of entries at its end is missing");
+    if (archive == nullptr) throw_error<FileError>("it is cut short or damaged: libzip's error is {}", error);
+    return {archive, file.size()};
   }
 
-  /// Nothing is written before `finish`.
-  static ZipArchive for_writing(const std::string& path) { return {path, zip_create | zip_truncate, 0}; }
+  /// Nothing is written before `finish`. Given a path, libzip would make a named draft of its own.
+  static ZipArchive for_writing(const OpenFile& file) {
+    const ZipLibrary& zip = ZipLibrary::instance();
+    void* const sink = zip.zip_source_function_create(serve_writer, const_cast<OpenFile*>(&file), nullptr);
+    void* const archive = zip.zip_open_from_source(sink, zip_create | zip_truncate, nullptr);
+    if (archive != nullptr) return {archive, 0};
+    zip.zip_source_free(sink);
+    throw_error<FileError>("libzip cannot start an archive");
+  }
 
   [[nodiscard]] std::vector<std::string> names() const {
     std::vector<std::string> all;
@@ -164,13 +188,31 @@ class ZipArchive {
     std::size_t size_;
   };
 
-  ZipArchive(const std::string& path, int flags, std::size_t file_bytes)
-      : zip_(ZipLibrary::instance()), archive_(nullptr, zip_.zip_discard), file_bytes_(file_bytes) {
-    int error = 0;
-    archive_.reset(zip_.zip_open(path.c_str(), flags, &error));
-    if (error == zip_not_an_archive)
-      throw_error<FileError>("it is cut short or damaged: the list of entries at its end is missing");
-    if (!archive_) throw_error<FileError>("it is cut short or damaged: libzip's error is {}", error);
+  ZipArchive(void* archive, std::size_t file_bytes)
+      : zip_(ZipLibrary::instance()), archive_(archive, zip_.zip_discard), file_bytes_(file_bytes) {}
+
+  /// The file starts empty and its owner commits it, so most commands have nothing to do.
+  static std::int64_t serve_writer(void* file, void* data, std::uint64_t length, int command) {
+    const int descriptor = static_cast<const OpenFile*>(file)->descriptor();
+    const auto* const seek = static_cast<const ZipSeek*>(data);
+    switch (command) {
+      case zip_supports: return 0xffff;  // all that a writable source must have
+      case zip_tell_write: return ::lseek(descriptor, 0, SEEK_CUR);
+      case zip_seek_write: return ::lseek(descriptor, seek->offset, seek->whence) < 0 ? -1 : 0;
+      case zip_write:
+        for (std::uint64_t done = 0; done != length;) {
+          const ssize_t count = ::write(descriptor, static_cast<const char*>(data) + done, length - done);
+          if (count < 0) return -1;
+          done += static_cast<std::uint64_t>(count);
+        }
+        return static_cast<std::int64_t>(length);
+      case zip_give_error: {
+        const std::array codes{zip_write_error, errno};
+        std::memcpy(data, codes.data(), sizeof codes);
+        return sizeof codes;
+      }
+      default: return 0;
+    }
   }
 
   [[noreturn]] void fail() const { throw FileError(zip_.zip_strerror(archive_.get())); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "weft/weft.hpp"
@@ -26,16 +27,17 @@ inline void read_npz(const std::string& path, const std::string& name, const Npy
   on_file(format_text("load \"{}\" from \"{}\"", name.c_str(), path.c_str()), [&] {
     const ZipArchive archive = ZipArchive::for_reading(path);
     const std::vector<std::string> names = archive.names();
-    auto found = std::ranges::find(names, name + std::string(npy_suffix));
-    if (found == names.end()) found = std::ranges::find(names, name);
-    if (found == names.end()) {
+    // An entry that was appended under an old name replaces the earlier one, as it does for NumPy.
+    auto found = std::find(names.rbegin(), names.rend(), name + std::string(npy_suffix));
+    if (found == names.rend()) found = std::find(names.rbegin(), names.rend(), name);
+    if (found == names.rend()) {
       constexpr std::size_t most_listed = 20;
       std::string known = names.empty() ? "none" : "";
       for (std::size_t k = 0; k != std::min(names.size(), most_listed); ++k) known += (k == 0 ? "" : ", ") + names[k];
       throw_error<FileError>("it has no array of that name; its entries are {}{}", known,
                              names.size() > most_listed ? ", ..." : "");
     }
-    archive.read_entry(static_cast<std::size_t>(found - names.begin()),
+    archive.read_entry(static_cast<std::size_t>(names.rend() - found - 1),
                        [&](ByteSource& entry) { read_npy(entry, request); });
   });
 }
@@ -50,7 +52,7 @@ inline void write_npz(const std::string& path, const std::vector<NpzEntry>& entr
         throw_error<FileError>("two arrays have the name \"{}\"", entry.name);
       images.push_back(make_npy_image(entry.contents));
     }
-    replace_file(path, [&](const std::string& draft) {
+    replace_file(path, [&](const OpenFile& draft) {
       ZipArchive archive = ZipArchive::for_writing(draft);
       for (std::size_t k = 0; k != entries.size(); ++k)
         archive.add(entries[k].name + std::string(npy_suffix), images[k].header, images[k].elements,
@@ -73,15 +75,18 @@ Compression collect_entries(std::vector<NpzEntry>& entries, const std::string& n
 
 }  // namespace detail
 
-/// The names of the arrays, in the order in which they were saved.
+/// The names of the arrays, each once, in the order in which they were first saved.
 inline std::vector<std::string> npz_names(const std::string& path) {
   std::vector<std::string> names;
   detail::on_file(detail::format_text("load \"{}\"", path.c_str()),
                   [&] { names = detail::ZipArchive::for_reading(path).names(); });
+  std::unordered_set<std::string> seen;
+  std::vector<std::string> distinct;
   for (std::string& name : names) {
     if (name.ends_with(detail::npy_suffix)) name.resize(name.size() - detail::npy_suffix.size());
+    if (seen.insert(name).second) distinct.push_back(name);
   }
-  return names;
+  return distinct;
 }
 
 /// One array of an archive, as `load_npy` reads it.
