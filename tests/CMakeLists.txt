@@ -97,8 +97,12 @@ set_tests_properties(nvrtc_compiles_every_kernel PROPERTIES FIXTURES_REQUIRED ke
 weft_test(internals COMMAND internal_tests ENVIRONMENT WEFT_DEVICE=reference COST 20)
 weft_test(suite_on_wide_simulator LABEL slow COMMAND weft_tests
   ENVIRONMENT WEFT_DEVICE=simulator:4 WEFT_SIMULATOR_MULTIPROCESSORS=132)
-weft_test(cpu_without_libraries LABEL slow COMMAND weft_tests [libraries]
-  ENVIRONMENT WEFT_DEVICE=cpu WEFT_BLAS=none WEFT_FFTW=none WEFT_FFTWF=none)
+find_library(WEFT_FFTW fftw3)
+find_library(WEFT_FFTWF fftw3f)
+if(WEFT_FFTW AND WEFT_FFTWF)
+  weft_test(cpu_with_fftw LABEL slow COMMAND weft_tests [libraries]
+    ENVIRONMENT WEFT_DEVICE=cpu WEFT_FFTW=${WEFT_FFTW} WEFT_FFTWF=${WEFT_FFTWF})
+endif()
 weft_test(gpu_without_libraries COMMAND weft_tests [libraries] ENVIRONMENT ${on_double} WEFT_CUBLAS=none WEFT_CUFFT=none)
 weft_test(counted_traffic LABEL slow COMMAND weft_tests [counted] ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(random_programs_on_simulator COMMAND weft_fuzz 300 ENVIRONMENT WEFT_DEVICE=simulator)

@@ -100,12 +100,11 @@ def nearest_neighbours() -> Problem:
 
 ROWS: dict[str, Callable[[], Problem]] = {
     "matrix_product": matrix_product,
-    "without_blas": lambda: replace(matrix_product(), program="matrix_product", environment={"WEFT_BLAS": "none"}),
     "matrix_by_vector": matrix_by_vector,
     "logistic_regression": logistic_regression,
     "convolution": convolution,
     "poisson": poisson,
-    "without_fftw": lambda: replace(poisson(), program="poisson", environment={"WEFT_FFTW": "none"}),
+    "with_fftw": lambda: replace(poisson(), program="poisson", environment={"WEFT_FFTW": "libfftw3.so.3"}),
     "gpt2_prompt": lambda: language_model(128, 128),
     "gpt2_tokens": lambda: language_model(32, 1),
     "perceptron": perceptron,

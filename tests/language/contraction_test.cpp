@@ -149,7 +149,7 @@ TEST_CASE("explain names the library that takes a product") {
   const auto m = use(std::vector<float>(i64{256} * 256), extents(256, 256));
   const Report report = explain(default_device(), matmul(m, transpose(m)));
   if (runs_kernels()) CHECK(report.temporary_bytes == 0);
-  CHECK(mentions(report, "weft_contraction") + mentions(report, "OpenBLAS:") + mentions(report, "cuBLAS:") == 1);
+  CHECK(mentions(report, "weft_contraction") + mentions(report, "cuBLAS:") == 1);
 }
 
 TEMPLATE_TEST_CASE("a product of 16-bit floats keeps its operands and its result in 16 bits", "[libraries]", half,

@@ -1,4 +1,5 @@
 // Scenarios that need a process of their own. Each prints its result, or the error that it met.
+#include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,7 +11,10 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <weft/fft.hpp>
 #include <weft/weft.hpp>
+
+#include "weft/runtime/system.hpp"
 
 namespace {
 
@@ -109,6 +113,30 @@ void use_a_buffer_after_its_runtime() {
   static_cast<void>(weft::run(weft::use(kept)));
 }
 
+/// Prints the libraries of numerical code that a product and a transform have mapped.
+void print_libraries() {
+  const auto square = weft::use(std::vector<float>(std::size_t{256} * 256), weft::extents(256, 256));
+  static_cast<void>(weft::run(weft::matmul(square, square), weft::fft(weft::use({1., 2.}))));
+  const std::string maps = weft::detail::read_file("/proc/self/maps").value_or("");
+  for (const char* name : {"blas", "fftw"}) fmt::print("{}", maps.find(name) != std::string::npos ? name : "");
+}
+
+/// The application's fftw_cleanup ends every plan of its FFTW.
+void transform_around_cleanup() {
+  void* const own = ::dlopen("libfftw3.so.3", RTLD_NOW | RTLD_GLOBAL);
+  char* (*wisdom)() = nullptr;
+  void (*cleanup)() = nullptr;
+  weft::detail::load_symbol(own, "fftw_export_wisdom_to_string", wisdom);
+  weft::detail::load_symbol(own, "fftw_cleanup", cleanup);
+  const auto known = [&] { return std::string(std::unique_ptr<char, void (*)(void*)>(wisdom(), std::free).get()); };
+  const auto spectrum = weft::fft(weft::cast<double>(weft::iota(1000)));
+  const std::string at_first = known();
+  const auto before = weft::run(spectrum);
+  const bool is_untouched = known() == at_first;
+  cleanup();
+  fmt::print("{}", is_untouched && weft::run(spectrum) == before);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
@@ -134,6 +162,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
          weft::discard(
              weft::launch(weft::default_device(), weft::Launch1D<4, 2, weft::profile::sm_90>{}, weft::iota(4)));
        }},
+      {"libraries", print_libraries},
+      {"fftw_cleanup", transform_around_cleanup},
       {"draw", draw_plans},
       {"exit", keep_buffers_until_exit},
       {"fork_beside_a_thread", fork_beside_a_thread},

@@ -306,3 +306,11 @@ TEST_CASE("a compiler that is killed is said to be, and an interrupt leaves noth
 TEST_CASE("a buffer of a device that has been opened anew says so") {
   check_says(probe("WEFT_DEVICE=cpu", "after_runtime"), "cannot be used on cpu: a weft::Runtime ended");
 }
+
+TEST_CASE("cpu loads no numerical library unasked, and shares no state with one that is named") {
+  CHECK(probe("WEFT_DEVICE=cpu WEFT_FFTW=", "libraries").empty());
+  check_says(probe("WEFT_DEVICE=cpu WEFT_FFTW=/missing", "libraries"), "WEFT_FFTW names no library that loads");
+  if (::dlopen("libfftw3.so.3", RTLD_NOW) == nullptr) return;
+  CHECK(probe("WEFT_DEVICE=cpu WEFT_FFTW=libfftw3.so.3", "libraries") == "fftw");
+  CHECK(probe("WEFT_DEVICE=cpu WEFT_FFTW=libfftw3.so.3", "fftw_cleanup") == "true");
+}

@@ -1,7 +1,7 @@
 // Contraction: a batch of matrix products, whose batches, rows, columns and terms may each stand for several axes.
 //
-// Its sizes choose among three forms when it runs: a library's routine, a tiled kernel of ours, or, for thin matrices,
-// a fold over the products.
+// Its sizes choose among three forms when it runs: a GPU library's routine, a tiled kernel of ours, or, for thin
+// matrices, a fold over the products.
 #pragma once
 
 #include "weft/collectives/fold.hpp"
@@ -40,10 +40,10 @@ class ContractionLowering {
     own.merged.push_back(tiled());
     own.separate.push_back(folded());
     own.outputs = parts_of(own.merged.front()).outputs;
-    if (!is_floating(node_.fields.front())) return {std::move(own)};
+    if (!fusion_.plan.is_for_gpu || !is_floating(node_.fields.front())) return {std::move(own)};
     Step step{std::move(own)};
-    // A GPU's library takes dense copies of operands whose batches it cannot be given where they lie.
-    if (fusion_.plan.is_for_gpu && !batches_.empty()) step = unless_by_library(std::move(step), Staging::always);
+    // The library takes dense copies of operands whose batches it cannot be given where they lie.
+    if (!batches_.empty()) step = unless_by_library(std::move(step), Staging::always);
     return unless_by_library(std::move(step), Staging::where_needed);
   }
 

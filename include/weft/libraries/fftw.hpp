@@ -1,4 +1,4 @@
-// Fourier transforms by FFTW 3, which is loaded when the first is run.
+// Fourier transforms by FFTW 3, if the user names its library.
 //
 // Plans are estimated and not measured, so a transform gives the same bits in every run.
 #pragma once
@@ -13,7 +13,7 @@ namespace weft::inline WEFT_ABI::detail::cpu {
 template <class T>
 class Fftw {
  public:
-  /// Null if it is not installed.
+  /// Null unless its variable is set.
   WEFT_PROCESS_WIDE static Fftw* instance() {
     static Fftw* const loaded = load();
     return loaded;
@@ -67,10 +67,13 @@ class Fftw {
   };
 
   static Fftw* load() {
-    const std::string path =
-        environment(is_float ? "WEFT_FFTWF" : "WEFT_FFTW").value_or(is_float ? "libfftw3f.so.3" : "libfftw3.so.3");
-    void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    return library != nullptr ? new Fftw(library) : nullptr;
+    const char* const variable = is_float ? "WEFT_FFTWF" : "WEFT_FFTW";
+    const std::optional<std::string> path = environment(variable);
+    if (!path) return nullptr;
+    // FFTW's planner is global. In a namespace of its own, this copy shares none with the application's.
+    void* const library = ::dlmopen(LM_ID_NEWLM, path->c_str(), RTLD_NOW);
+    if (library == nullptr) throw_error<DeviceError>("{} names no library that loads: {}", variable, loader_error());
+    return new Fftw(library);
   }
 
   explicit Fftw(void* library) {

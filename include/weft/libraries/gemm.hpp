@@ -1,9 +1,9 @@
-// Decides which matrix products go to a library, and calls it: cuBLAS on a GPU, and OpenBLAS on the CPU.
+// Decides which matrix products go to cuBLAS, and calls it.
 #pragma once
 
 #include "weft/backends/cuda/libraries.hpp"
 #include "weft/exec/library.hpp"
-#include "weft/libraries/openblas.hpp"
+#include "weft/libraries/matrix_product.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -21,10 +21,7 @@ class Gemm : public LibraryRoutine {
   [[nodiscard]] const char* library_for(const Target& target, const KernelDriver* driver,
                                         std::span<const Bits> parameters) const override {
     const auto product = parameters_as<MatrixProduct>(parameters);
-    if (!fits_blas(product)) return nullptr;
-    if (target.kind == Target::Kind::cpu)
-      return suits_cpu(product, target.tunings) && cpu::OpenBlas::instance() != nullptr ? "OpenBLAS" : nullptr;
-    if (!suits_gpu(product, target.tunings)) return nullptr;
+    if (!fits_blas(product) || !suits_gpu(product, target.tunings)) return nullptr;
     if (driver == nullptr) return "cuBLAS";
     const cuda::Libraries* const libraries = driver->cuda_libraries();
     const bool needs_sm_80 = static_cast<ScalarType>(product.operand_type) == ScalarType::bf16;
@@ -47,14 +44,8 @@ class Gemm : public LibraryRoutine {
     const BoundProduct on{parameters_as<MatrixProduct>(call.parameters), address_of(call.memory.inputs.front()),
                           address_of(call.memory.inputs.back()), address_of(call.memory.outputs.front()),
                           call.lease.get()};
-    if (call.backend.driver->cuda_libraries() != nullptr) {
-      call.launcher.call_library(by_cublas, KeyRef(call.parameters.data(), call.parameters.size()).hash(),
-                                 std::bit_cast<std::array<Bits, sizeof on / sizeof(Bits)>>(on), call.memory,
-                                 call.lease);
-    } else {
-      call.launcher.submit_foreign(
-          call.memory, [&] { cpu::OpenBlas::instance()->multiply(on.product, on.left, on.right, on.result); });
-    }
+    call.launcher.call_library(by_cublas, KeyRef(call.parameters.data(), call.parameters.size()).hash(),
+                               std::bit_cast<std::array<Bits, sizeof on / sizeof(Bits)>>(on), call.memory, call.lease);
   }
 
  private:
@@ -64,14 +55,6 @@ class Gemm : public LibraryRoutine {
     Address left, right, result;
     void* handle;
   };
-
-  /// Our own kernel fuses its operands and its epilogue, and splits a long sum among the threads. The library is left
-  /// with the products that gain from none of that, and that need not have the same bits for any number of threads.
-  static bool suits_cpu(const MatrixProduct& product, const Tunings& tunings) {
-    return product.stages_left == 0 && product.stages_right == 0 &&
-           !is_short_float(static_cast<ScalarType>(product.operand_type)) &&
-           std::min({product.rows, product.columns, product.terms}) >= tunings.cpu_library_side && product.is_sum == 0;
-  }
 
   /// A pass before or after the library must be small beside the product.
   static bool suits_gpu(const MatrixProduct& product, const Tunings& tunings) {

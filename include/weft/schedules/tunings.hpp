@@ -90,7 +90,6 @@ struct Tunings {
   int cpu_product_rows = 768;            // of a contraction's largest tile
   int cpu_product_row_bytes = 2048;      // likewise
   int cpu_longest_split = 1 << 20;       // terms that one task sums, which keeps floats within their stated accuracy
-  int cpu_library_side = 256;            // OpenBLAS gets products with at least this many rows, columns and terms.
   int cpu_ranked_row = 128;              // A row up to this long is sorted by comparing all pairs.
   int cpu_stencil_halo = 16;
   int cpu_stencil_tile_rows = 144;
