@@ -200,10 +200,10 @@ TEST_CASE("ranks on one host share its cores", "[.host]") {
 
 TEST_CASE("a failed compile on one rank is thrown on all", "[.compile]") {
   const Device all = world();
-  const std::string folder = detail::environment("TMPDIR").value_or("/tmp");
-  if (is_last()) ::setenv("TMPDIR", "/nonexistent", 1);  // NOLINT(concurrency-mt-unsafe)
+  // GCC fails if it cannot write this file.
+  if (is_last()) ::setenv("DEPENDENCIES_OUTPUT", "/nonexistent/file", 1);  // NOLINT(concurrency-mt-unsafe)
   const std::string message = message_of<DeviceError>([&] { run(all, sum(iota(elements) % 7)); });
-  ::setenv("TMPDIR", folder.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
+  ::unsetenv("DEPENDENCIES_OUTPUT");  // NOLINT(concurrency-mt-unsafe)
   CAPTURE(message);
   CHECK(message.ends_with(fmt::format("(on rank {})", rank_count - 1)));
   CHECK(is_the_same_everywhere(message));

@@ -1,10 +1,12 @@
 // Scenarios that need a process of their own. Each prints its result, or the error that it met.
 #include <dlfcn.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <functional>
 #include <map>
@@ -164,6 +166,22 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
        }},
       {"libraries", print_libraries},
       {"fftw_cleanup", transform_around_cleanup},
+      {"ignoring_children",
+       [] {
+         static_cast<void>(std::signal(SIGCHLD, SIG_IGN));
+         print_sum();
+       }},
+      {"handling_interrupts",
+       [] {
+         ::setpgid(0, 0);
+         static_cast<void>(std::signal(SIGINT, [](int) {}));
+         print_sum();
+       }},
+      {"open_umask",
+       [] {
+         ::umask(0);
+         print_sum();
+       }},
       {"draw", draw_plans},
       {"exit", keep_buffers_until_exit},
       {"fork_beside_a_thread", fork_beside_a_thread},

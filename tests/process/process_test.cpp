@@ -52,7 +52,7 @@ std::vector<fs::path> entries(const std::string& folder) {
 /// A program in `folder` that does `action` where the source is a kernel's, and is otherwise the C++ compiler.
 std::string compiler_that(const TemporaryFolder& folder, const std::string& action) {
   std::string path =
-      folder.write("g++", fmt::format("#!/bin/sh\ncase \"$*\" in *' -S '*-O3*) {};; esac\nexec c++ \"$@\"\n", action));
+      folder.write("g++", fmt::format("#!/bin/sh\ncase \"$*\" in *' -c '*-O3*) {};; esac\nexec c++ \"$@\"\n", action));
   fs::permissions(path, fs::perms::owner_all);
   return path;
 }
@@ -268,9 +268,7 @@ TEST_CASE("a setting is read whole, or the error names it") {
 }
 
 TEST_CASE("cpu opens only if it works") {
-  const std::string no_folder = probe("WEFT_CUDA_DRIVER=/missing TMPDIR=/missing");
-  check_says(no_folder, "cpu: unavailable: cannot make the folder /missing/");
-  CHECK(no_folder.ends_with("5050"));
+  CHECK(probe("WEFT_CUDA_DRIVER=/missing TMPDIR=/missing", "default") == "cpu");
 
   const TemporaryFolder folder;
   const std::string old = folder.write("g++", "#!/bin/sh\necho 'unrecognized option -std=c++20' >&2\nexit 1\n");
@@ -299,7 +297,7 @@ TEST_CASE("a compiler that is killed is said to be, and an interrupt leaves noth
   };
   check_says(with("kill -KILL $$"), "ended by signal 9 (Killed)");
   check_says(with("kill -TERM $PPID; exit 1"), "[status ");
-  check_says(with(":;; *-shared*-O3*) kill -TERM $PPID"), "[status ");
+  check_says(with(":;; *-shared*-O3*) kill -TERM $PPID; exit 1"), "[status ");
   CHECK(entries(folder.path("tmp")).empty());
 }
 
@@ -313,4 +311,36 @@ TEST_CASE("cpu loads no numerical library unasked, and shares no state with one 
   if (::dlopen("libfftw3.so.3", RTLD_NOW) == nullptr) return;
   CHECK(probe("WEFT_DEVICE=cpu WEFT_FFTW=libfftw3.so.3", "libraries") == "fftw");
   CHECK(probe("WEFT_DEVICE=cpu WEFT_FFTW=libfftw3.so.3", "fftw_cleanup") == "true");
+}
+
+TEST_CASE("a compiler that fails unseen leaves nothing in the cache") {
+  const TemporaryFolder folder;
+  const std::string cache = folder.path("cache");
+  const auto with = [&](const std::string& action) {
+    return probe(fmt::format("WEFT_DEVICE=cpu WEFT_CACHE_DIR={} WEFT_CXX={}", quoted(cache),
+                             quoted(compiler_that(folder, action))),
+                 "ignoring_children");
+  };
+  check_says(with("kill -KILL $$"), "It wrote nothing");
+  check_says(with("exec c++ \"$@\" </dev/null"), "cannot find weft_");
+  CHECK(entries(cache).empty());
+  CHECK(with(":") == "5050");
+}
+
+TEST_CASE("an interrupt that the program handles does not end its compiler") {
+  const TemporaryFolder folder;
+  CHECK(probe("WEFT_DEVICE=cpu WEFT_CACHE_DIR=/dev/null WEFT_CXX=" + quoted(compiler_that(folder, "kill -INT -$PPID")),
+              "handling_interrupts") == "5050");
+}
+
+TEST_CASE("the cache is the user's alone under any umask, and an entry that others could write is a miss") {
+  const TemporaryFolder folder;
+  const std::string settings = "WEFT_DEVICE=cpu WEFT_CACHE_DIR=" + quoted(folder.path("a/b/cache"));
+  REQUIRE(probe(settings, "open_umask") == "5050");
+  for (const char* made : {"a", "a/b", "a/b/cache"})
+    CHECK(fs::status(folder.path(made)).permissions() == fs::perms::owner_all);
+  const fs::path entry = entries(folder.path("a/b/cache")).at(0);
+  fs::permissions(entry, fs::perms::others_write, fs::perm_options::add);
+  CHECK(probe(settings) == "5050");
+  CHECK(fs::status(entry).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
 }

@@ -24,7 +24,7 @@ class DiskCache {
 
   /// The binary for `key`, which must name everything that affects it.
   [[nodiscard]] std::optional<std::string> find(const std::string& key) const {
-    const std::optional<std::string> entry = folder_.empty() ? std::nullopt : read_file(path_for(key));
+    const std::optional<std::string> entry = folder_.empty() ? std::nullopt : read_private(path_for(key));
     const std::string header = header_for(key);
     if (!entry || entry->size() < header.size() + checksum_size || !entry->starts_with(header)) return std::nullopt;
     std::string binary = entry->substr(header.size() + checksum_size);
@@ -71,17 +71,28 @@ class DiskCache {
     return format_text("{:016x}", std::hash<std::string_view>{}(bytes));
   }
 
-  /// Entries are code that this process will run, so a folder that anyone else may write is not used.
+  /// Entries are code that this process will run, so neither they nor their folder may be anyone else's to write.
+  static bool is_private(const struct stat& status) {
+    return status.st_uid == ::geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  }
+
+  static std::optional<std::string> read_private(const std::string& path) {
+    const File file(::fdopen(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK), "r"));
+    struct stat status {};
+    if (!file || ::fstat(::fileno(file.get()), &status) != 0 || !S_ISREG(status.st_mode) || !is_private(status))
+      return std::nullopt;
+    return read_all(file.get());
+  }
+
   static std::string private_folder() {
     std::string folder;
     if (const auto home = environment("HOME")) folder = *home + "/.cache/weft";
     if (const auto caches = environment("XDG_CACHE_HOME")) folder = *caches + "/weft";
     folder = environment("WEFT_CACHE_DIR").value_or(folder);
-    std::error_code error;
-    if (std::filesystem::create_directories(folder, error)) ::chmod(folder.c_str(), S_IRWXU);
+    for (std::size_t end = 0; end != std::string::npos && !folder.empty();)
+      ::mkdir(folder.substr(0, end = folder.find('/', end + 1)).c_str(), S_IRWXU);
     struct stat status {};
-    const bool usable = ::stat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
-                        status.st_uid == ::geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+    const bool usable = ::stat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && is_private(status);
     return usable ? folder : "";
   }
 
@@ -96,6 +107,7 @@ class DiskCache {
   }
 
   static void publish(const std::string& path, const std::string& contents) {
+    const DeferredInterrupts until_renamed;
     std::string draft = format_text("{}.XXXXXX{}", path, extension);
     const int descriptor = ::mkstemps(draft.data(), static_cast<int>(extension.size()));
     if (descriptor < 0) return;

@@ -75,14 +75,20 @@ void load_symbol(void* library, const char* name, Function*& function) {
   function = reinterpret_cast<Function*>(find_symbol(library, name));
 }
 
-/// While it lives, the signals that ask a process to end are not delivered to this thread, or to those that it starts.
+/// The signals that ask a process to end.
+inline sigset_t interrupts() {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::sigaddset(&signals, signal);
+  return signals;
+}
+
+/// While it lives, interrupts are not delivered to this thread, or to those that it starts.
 class DeferredInterrupts {
  public:
   DeferredInterrupts() {
-    sigset_t interrupts;
-    ::sigemptyset(&interrupts);
-    for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) ::sigaddset(&interrupts, signal);
-    ::pthread_sigmask(SIG_BLOCK, &interrupts, &before_);
+    const sigset_t blocked = interrupts();
+    ::pthread_sigmask(SIG_BLOCK, &blocked, &before_);
   }
   DeferredInterrupts(const DeferredInterrupts&) = delete;
   DeferredInterrupts& operator=(const DeferredInterrupts&) = delete;

@@ -62,7 +62,7 @@ class KernelCompiler final : public KernelDriver {
  public:
   [[nodiscard]] std::shared_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
     const Printed printed = print(kernel);
-    Library library = compiler_.load(print_host(printed.text), flags_for(options));
+    Library library = compiler_.load(print_host(printed.text), flags_for(options), printed.symbol);
     if (kernel.title && kernel.cooperates())
       return share<const Module>(new CooperativeModule(std::move(library), kernel, printed.symbol));
     return share<const Module>(new HostModule(std::move(library), kernel, printed.symbol));
@@ -83,20 +83,18 @@ class KernelCompiler final : public KernelDriver {
       const Printed printed = print(kernels[k]);
       const std::string key = compiler_.cache_key(print_host(printed.text), flags);
       if (const std::optional<std::string> binary = cache.find(key)) {
-        modules[k] = share<const Module>(new HostModule(HostCompiler::load(*binary), kernels[k], printed.symbol));
+        modules[k] = share<const Module>(
+            new HostModule(HostCompiler::load(*binary, {printed.symbol}), kernels[k], printed.symbol));
         continue;
       }
       SourceFile* shortest = files.begin();
       for (SourceFile& file : files) shortest = file.text.body.size() < shortest->text.body.size() ? &file : shortest;
       shortest->add(k, printed, key);
     }
-    for_each_file(files,
-                  [&](SourceFile& file) { file.assembly = compiler_.to_assembly(print_host(file.text), flags); });
-    const DeferredInterrupts deferred;  // for the folders of the other threads too
     for_each_file(files, [&](SourceFile& file) {
-      const std::string binary = compiler_.link(file.assembly, flags);
+      const std::string binary = compiler_.build(print_host(file.text), flags);
+      const Library library = HostCompiler::load(binary, file.symbols);
       cache.store(file.keys, binary);
-      const Library library = HostCompiler::load(binary);
       for (std::size_t k = 0; k != file.kernels.size(); ++k)
         modules[file.kernels[k]] =
             share<const Module>(new HostModule(library, kernels[file.kernels[k]], file.symbols[k]));
@@ -118,7 +116,6 @@ class KernelCompiler final : public KernelDriver {
     KernelText text;
     SmallVector<std::size_t> kernels;
     SmallVector<std::string> symbols, keys;
-    std::string assembly;
 
     void add(std::size_t kernel, const Printed& printed, const std::string& key) {
       if (!symbols.contains(printed.symbol)) text.body += printed.text.body;
@@ -131,8 +128,7 @@ class KernelCompiler final : public KernelDriver {
     }
   };
 
-  /// A file that fails is left out from then on. Each of its kernels is compiled alone when it is launched, and that
-  /// reports what is wrong.
+  /// If a file fails, each of its kernels is compiled alone when it is launched, and that reports what is wrong.
   static void for_each_file(SmallVector<SourceFile>& files, FunctionRef<void(SourceFile&)> step) {
     ThreadPool::instance().run(static_cast<std::int64_t>(files.size()), [&](std::int64_t number) {
       SourceFile& file = files[static_cast<std::size_t>(number)];
@@ -167,6 +163,10 @@ class KernelCompiler final : public KernelDriver {
                                    "-lm",
                                    "-lc",
                                    "-lgcc"};
+#ifdef __x86_64__
+    // The compiler sees the real processor, but this process may run on an emulated one, as under Valgrind.
+    if (!__builtin_cpu_supports("avx512f")) flags.push_back("-mno-avx512f");
+#endif
     if (has_512_bit_vectors()) flags.push_back("-mprefer-vector-width=512");
     // This pass takes seconds for a loop with hundreds of unrelated addresses, as at the edge of a wide stencil.
     if (compiler_.is_gnu()) flags.push_back("--param=iv-max-considered-uses=64");

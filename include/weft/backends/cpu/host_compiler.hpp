@@ -1,10 +1,11 @@
 // Compiles C++ source to a shared library with the host's compiler, and loads it.
 //
-// The long part, from source to assembly, uses no named file. The short parts that need a folder hold back interrupts
-// until it is gone. So a program that is interrupted leaves nothing behind.
+// Every file on the way is in memory and has no name. So a full or missing TMPDIR does no harm, and a program that is
+// killed leaves nothing behind.
 #pragma once
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -63,36 +64,51 @@ class HostCompiler {
     return key + "\n" + source;
   }
 
-  [[nodiscard]] std::string to_assembly(const std::string& source, const SmallVector<std::string>& flags) const {
-    return run({"-x", "c++", "-", "-S", "-o", "-"}, flags, source);
+  /// The bytes of a shared library. It takes two runs, since one would keep the object in TMPDIR. Other linkers than
+  /// this one make a draft beside their output.
+  [[nodiscard]] std::string build(const std::string& source, const SmallVector<std::string>& flags) const {
+    const std::string object = run({"-x", "c++", "-", "-pipe", "-c", "-o", "/proc/self/fd/1"}, flags, source);
+    return run({"/proc/self/fd/0", "-shared", "-fuse-ld=bfd", "-o", "/proc/self/fd/1"}, flags, object);
   }
 
-  /// The bytes of a shared library.
-  [[nodiscard]] std::string link(const std::string& assembly, const SmallVector<std::string>& flags) const {
-    const DeferredInterrupts deferred;
-    const TemporaryFolder folder;
-    run({folder.write("kernel.s", assembly), "-shared", "-o", folder.path("kernel.so")}, flags, "");
-    const std::optional<std::string> binary = read_file(folder.path("kernel.so"));
-    if (!binary) throw_error<DeviceError>("{} could not compile a kernel: it wrote no library", program_);
-    return *binary;
-  }
-
-  static Library load(const std::string& binary) {
-    const DeferredInterrupts deferred;
-    const TemporaryFolder folder;
+  /// Throws unless the library has all of `symbols`.
+  static Library load(const std::string& binary, const SmallVector<std::string>& symbols) {
+    const MemoryFile file(binary);
+    // A debugger that attaches later opens the library's path, by when a low descriptor could be a pipe's.
+    const int high = ::fcntl(file.descriptor(), F_DUPFD_CLOEXEC, std::min(::sysconf(_SC_OPEN_MAX), 1024L) / 2);
+    const File closes_high(::fdopen(high, "r"));
     const ForkGate::Pass pass;  // A child would find the loader's lists half changed.
-    void* const library = ::dlopen(folder.write("loaded.so", binary).c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr)
-      throw_error<DeviceError>("cannot load a compiled kernel; TMPDIR must allow programs to run: {}", loader_error());
-    return {library, unload};
+    void* const handle = ::dlopen(unique_path(high >= 0 ? high : file.descriptor()).c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle == nullptr) throw_error<DeviceError>("cannot load a compiled kernel: {}", loader_error());
+    Library library(handle, unload);
+    for (const std::string& symbol : symbols) find_symbol(handle, symbol.c_str());
+    return library;
   }
 
-  /// Compiles `source` unless the disk cache has it, and loads it.
-  [[nodiscard]] Library load(const std::string& source, const SmallVector<std::string>& flags) const {
-    return load(DiskCache::get(cache_key(source, flags), [&] { return link(to_assembly(source, flags), flags); }));
+  /// Compiles `source` unless the disk cache has it, and loads it. Only a library that has `symbol` is stored.
+  [[nodiscard]] Library load(const std::string& source, const SmallVector<std::string>& flags,
+                             const std::string& symbol) const {
+    const DiskCache cache;
+    const std::string key = cache_key(source, flags);
+    if (const std::optional<std::string> known = cache.find(key)) return load(*known, {symbol});
+    const std::string binary = build(source, flags);
+    Library library = load(binary, {symbol});
+    cache.store({key}, binary);
+    return library;
   }
 
  private:
+  /// The loader takes a path that it has seen for the library that it has, and descriptors are reused. So the path also
+  /// spells the file's inode, in steps that lead nowhere.
+  static std::string unique_path(int descriptor) {
+    struct stat status {};
+    ::fstat(descriptor, &status);
+    std::error_code ignored;
+    std::string path = format_text("/proc/{}/fd/", std::filesystem::read_symlink("/proc/self", ignored).native());
+    for (ino_t digits = status.st_ino; digits != 0; digits /= 2) path += digits % 2 != 0 ? "./" : "/";
+    return format_text("{}{}", path, descriptor);
+  }
+
   static void unload(void* library) {
     const ForkGate::Pass pass;
     ::dlclose(library);
@@ -117,7 +133,7 @@ class HostCompiler {
     const SmallVector<std::string> flags{"-std=c++20", "-march=native", "-w", "-nodefaultlibs", "-lc"};
     program_ = program;
     try {
-      load(link(to_assembly("template <class> concept any = true; int weft_probe = any<int>;", flags), flags));
+      load(build("template <class> concept any = true; int weft_probe = any<int>;", flags), {"weft_probe"});
     } catch (const DeviceError& error) {
       if (causes.empty()) causes = error.what();
       program_.clear();

@@ -1,4 +1,4 @@
-// Runs another program, and keeps its temporary files. No shell is involved.
+// Runs another program on files in memory. No shell is involved.
 #pragma once
 
 #include <spawn.h>
@@ -39,6 +39,7 @@ class MemoryFile {
   File file_;
 };
 
+/// For tests and tools, among them those of earlier releases. weft itself makes no folder.
 class TemporaryFolder {
  public:
   TemporaryFolder() : path_(environment("TMPDIR").value_or("/tmp") + "/weft-XXXXXX") {
@@ -67,12 +68,13 @@ class TemporaryFolder {
 };
 
 struct ProgramResult {
-  bool succeeded;
+  bool succeeded;  // It has some output, and is not known to have failed.
   std::string output;
-  std::string errors;  // What it printed there, followed by how it ended unless it succeeded.
+  std::string errors;  // What it printed there, followed by how it failed, if it did.
 };
 
-/// Runs the program that is the first of `words` on `input`, and waits for it.
+/// Runs the program that is the first of `words` on `input`, and waits for it. Interrupts do not reach it, since the
+/// application may handle them and go on.
 inline ProgramResult run_program(SmallVector<std::string> words, std::string_view input = {}) {
   SmallVector<char*> arguments;
   for (std::string& word : words) arguments.push_back(word.data());
@@ -85,25 +87,32 @@ inline ProgramResult run_program(SmallVector<std::string> words, std::string_vie
   ::posix_spawn_file_actions_adddup2(&actions, given.descriptor(), STDIN_FILENO);
   ::posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
   ::posix_spawn_file_actions_adddup2(&actions, errors.descriptor(), STDERR_FILENO);
-  sigset_t none;
-  ::sigemptyset(&none);
+  const sigset_t blocked = interrupts();
+  sigset_t restored;
+  ::sigemptyset(&restored);
+  ::sigaddset(&restored, SIGCHLD);
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);
-  ::posix_spawnattr_setsigmask(&attributes, &none);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  ::posix_spawnattr_setsigmask(&attributes, &blocked);
+  ::posix_spawnattr_setsigdefault(&attributes, &restored);
+  // A wrapper script may clear its mask, so the program also leaves the terminal's process group.
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
   pid_t child = 0;
   const int error = ::posix_spawnp(&child, arguments[0], &actions, &attributes, arguments.data(), environ);
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw_error<DeviceError>("cannot run {}: {}", words[0], std::generic_category().message(error));
+  // Where the application ignores SIGCHLD or reaps every child, the status is lost, and only the output can tell.
   int status = 0;
   while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
-  const std::string ending = status == 0           ? ""
-                             : WIFSIGNALED(status) ? format_text("It was ended by signal {} ({}).", WTERMSIG(status),
-                                                                 ::strsignal(WTERMSIG(status)))
-                                                   : format_text("It exited with status {}.", WEXITSTATUS(status));
-  return {status == 0, output.contents(), errors.contents().substr(0, 4000) + ending};
+  std::string written = output.contents();
+  const std::string ending = WIFSIGNALED(status) ? format_text("It was ended by signal {} ({}).", WTERMSIG(status),
+                                                               ::strsignal(WTERMSIG(status)))
+                             : status != 0       ? format_text("It exited with status {}.", WEXITSTATUS(status))
+                             : written.empty()   ? "It wrote nothing."
+                                                 : "";
+  return {ending.empty(), std::move(written), errors.contents().substr(0, 4000) + ending};
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu
