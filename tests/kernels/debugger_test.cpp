@@ -117,8 +117,6 @@ TEST_CASE("stray and uninitialised accesses") {
                   sync_threads();
                   cells(thread_idx_x()) = held(63 - thread_idx_x());
                 });
-  CHECK_ERROR(KernelError, "uninitialised",
-              run(device("simulator"), use(allocate<int>(device("simulator"), extents(3))) + 1));
 }
 
 TEST_CASE("a seed reproduces a schedule") {

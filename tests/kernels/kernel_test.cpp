@@ -201,3 +201,26 @@ TEST_CASE("a kernel that breaks the rules is refused with the remedy") {
               refused([](Out<int> out) { out(0) = block_fold(thread_idx_x(), std::plus{}); }));
   CHECK_ERROR(LimitError, "local arrays", refused([](Out<int> out) { out(0) = local_array<int>(1 << 20)(0); }));
 }
+
+TEST_CASE("fresh memory never shows what it held before") {
+  const Device on = default_device();
+  release(upload(on, std::vector<int>(1000, 7)));
+  CHECK(download(allocate<int>(on, extents(1000))).to_vector() == std::vector<int>(1000));
+  if (on.kind() != DeviceKind::cpu || !is_one_device()) return;
+
+  // The sizes are one that stays on the stack and one that does not.
+  for (const int size : {8, 4096}) {
+    for (const bool waits : {false, true}) {
+      const auto peek = kernel("peek", [=](Out<int> seen) {
+        const auto shared = shared_array<int>(size);
+        const auto own = local_array<int>(size);
+        const auto cell = seen(global_idx_x()) + thread_idx_x();
+        if (waits) sync_threads();
+        seen(global_idx_x()) = shared(cell) + own(cell);
+        shared(thread_idx_x()) = 7;
+        own(thread_idx_x()) = 7;
+      });
+      CHECK(result_of(Launch1D<8, 2>{}, peek, fill(8, 0)) == "[0, 0, 0, 0, 0, 0, 0, 0]");
+    }
+  }
+}

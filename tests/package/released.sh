@@ -134,6 +134,9 @@ check() {
 # suite FILTER DEVICE [WRAPPER...] runs the tests that a filter of Catch2 picks.
 suite() { WEFT_DEVICE=$2 "${@:3}" "$bin/tests" --filenames-as-tags --warn NoTests "$1"; }
 
+# This test expects `allocate` to leave its memory unset, which CHANGELOG.md says it no longer does.
+changed="stray and uninitialised accesses"
+
 check "the release saves its files" "$work/build/save_files" save files
 for mode; do
   bin=$work/build/$mode
@@ -148,7 +151,7 @@ for mode; do
   devices=(cpu)
   if [[ $mode == compiled ]]; then devices+=(simulator reference); fi
   for device in "${devices[@]}"; do
-    check "$mode: suite on $device" suite "~[.]~[#process_test]~[#strain_test]~[#manual_test]~[#dlpack_test]~[#cccl_test]" "$device"
+    check "$mode: suite on $device" suite "~[.]~[#process_test]~[#strain_test]~[#manual_test]~[#dlpack_test]~[#cccl_test]~$changed" "$device"
   done
   check "$mode: manual" suite "[#manual_test]" simulator
   check "$mode: DLPack and Thrust" suite "[#dlpack_test],[#cccl_test]" cpu

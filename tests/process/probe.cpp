@@ -8,6 +8,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <optional>
@@ -139,6 +140,67 @@ void transform_around_cleanup() {
   fmt::print("{}", is_untouched && weft::run(spectrum) == before);
 }
 
+void print_workers() {
+  int workers = 0;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task"))
+    workers += weft::detail::read_file(task.path() / "comm") == "weft-worker\n" ? 1 : 0;
+  fmt::print("{} workers", workers);
+}
+
+void count_workers_in_a_fork() {
+  const auto total = weft::sum(weft::iota(1'000'000));
+  static_cast<void>(weft::run(total));
+  if (const pid_t child = ::fork(); child != 0) {
+    ::waitpid(child, nullptr, 0);
+    return;
+  }
+  static_cast<void>(weft::run(total));
+  print_workers();
+}
+
+/// The fork comes while another thread traces the function for the same length.
+void fork_during_a_trace() {
+  static std::atomic<int> stage = 0;
+  const auto first = weft::compile([](const std::vector<weft::Acc<int>>& arrays) {
+    if (int fresh = 0; stage.compare_exchange_strong(fresh, 1)) {
+      while (stage != 2) std::this_thread::yield();
+    }
+    return arrays[0] + 1;
+  });
+  const std::vector<std::vector<int>> given{{1, 2}};
+  std::thread other([&] { weft::discard(first(given)); });
+  while (stage != 1) std::this_thread::yield();
+  if (const pid_t child = ::fork(); child != 0) {
+    ::waitpid(child, nullptr, 0);
+    stage = 2;
+    other.join();
+    return;
+  }
+  ::alarm(120);
+  fmt::print("{}", weft::download(weft::synchronize(first(given))));
+  static_cast<void>(std::fflush(stdout));
+  ::_exit(0);
+}
+
+void* run_tiled_programs(void* /*unused*/) {
+  const auto spread = [](auto grid) {
+    return weft::stencil(grid, weft::boundary::clamp, [](auto at) { return max(at(0, -1), at(-1, 0)); });
+  };
+  const auto grid = weft::cast<float>(weft::reshape(weft::iota(1 << 20), weft::extents(1024, 1024)));
+  const auto [totals, smooth] = weft::run(weft::cumsum(weft::iota(1 << 20)), weft::iterate(20, grid, spread));
+  fmt::print("{} {}", totals((1 << 20) - 1), smooth(0, 100));
+  return nullptr;
+}
+
+void run_on_a_small_stack() {
+  pthread_attr_t attributes;
+  ::pthread_attr_init(&attributes);
+  ::pthread_attr_setstacksize(&attributes, std::size_t{256} << 10);
+  pthread_t thread{};
+  if (::pthread_create(&thread, &attributes, run_tiled_programs, nullptr) == 0) ::pthread_join(thread, nullptr);
+  ::pthread_attr_destroy(&attributes);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
@@ -182,6 +244,14 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
          ::umask(0);
          print_sum();
        }},
+      {"workers",
+       [] {
+         static_cast<void>(weft::default_device());
+         print_workers();
+       }},
+      {"workers_in_a_fork", count_workers_in_a_fork},
+      {"fork_during_a_trace", fork_during_a_trace},
+      {"small_stack", run_on_a_small_stack},
       {"draw", draw_plans},
       {"exit", keep_buffers_until_exit},
       {"fork_beside_a_thread", fork_beside_a_thread},

@@ -344,3 +344,20 @@ TEST_CASE("the cache is the user's alone under any umask, and an entry that othe
   CHECK(probe(settings) == "5050");
   CHECK(fs::status(entry).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
 }
+
+TEST_CASE("a forked child has threads of its own, and traces what another thread was tracing") {
+  CHECK(probe("WEFT_DEVICE=cpu WEFT_THREADS=4", "workers_in_a_fork") == "3 workers");
+  CHECK(probe("WEFT_DEVICE=reference", "fork_during_a_trace") == "[2, 3]");
+}
+
+TEST_CASE("cpu has all cores where OpenMP binds the first thread to one") {
+  if (::dlopen("libgomp.so.1", RTLD_NOW) == nullptr) return;
+  // AddressSanitizer would otherwise insist on being loaded first.
+  CHECK(probe("WEFT_DEVICE=cpu OMP_PROC_BIND=true LD_PRELOAD=libgomp.so.1 ASAN_OPTIONS=verify_asan_link_order=0",
+              "workers") == probe("WEFT_DEVICE=cpu", "workers"));
+}
+
+TEST_CASE("tiles need no room on the caller's stack") {
+  for (const char* threads : {"1", "2"})
+    CHECK(probe(fmt::format("WEFT_DEVICE=cpu WEFT_THREADS={}", threads), "small_stack") == "549755289600 100");
+}

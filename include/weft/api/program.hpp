@@ -4,10 +4,12 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <tuple>
 #include <utility>
 
 #include "weft/api/run.hpp"
+#include "weft/core/mutex.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {
@@ -142,15 +144,25 @@ class TracedOnDemand {
   explicit TracedOnDemand(std::function<TracedFunction(const Lengths&)> trace) : trace_(std::move(trace)) {}
 
   TracedFunction for_lengths(const Lengths& lengths) {
+    if (std::optional<TracedFunction> known = find(lengths)) return std::move(*known);
+    const std::scoped_lock one_at_a_time(tracing_);
+    if (std::optional<TracedFunction> known = find(lengths)) return std::move(*known);
+    TracedFunction fresh = trace_(lengths);
     const std::scoped_lock lock(mutex_);
-    const TracedFunction* const known =
-        traced_.find_if([&](const TracedFunction& one) { return one.parameter_lengths == lengths; });
-    return known != nullptr ? *known : traced_.push_back(trace_(lengths));
+    return traced_.push_back(std::move(fresh));
   }
 
  private:
+  std::optional<TracedFunction> find(const Lengths& lengths) {
+    const std::scoped_lock lock(mutex_);
+    const TracedFunction* const known =
+        traced_.find_if([&](const TracedFunction& one) { return one.parameter_lengths == lengths; });
+    return known != nullptr ? std::optional(*known) : std::nullopt;
+  }
+
   std::function<TracedFunction(const Lengths&)> trace_;
-  std::mutex mutex_;
+  WorkLock tracing_;
+  Mutex mutex_;
   SmallVector<TracedFunction> traced_;
 };
 

@@ -31,7 +31,10 @@ inline std::string spell_constant(ScalarType type, Bits bits) {
 class Printer {
  public:
   Printer(const Kernel& kernel, Dialect dialect)
-      : kernel_(kernel), dialect_(dialect), suspends_(!cuda() && kernel.title && kernel.cooperates()) {}
+      : kernel_(kernel),
+        dialect_(dialect),
+        suspends_(!cuda() && kernel.title && kernel.cooperates()),
+        tile_offsets_(kernel.tile_offsets()) {}
 
   KernelText run() && {
     print_signature();
@@ -46,11 +49,12 @@ class Printer {
       text_.body += format_text(
           "extern \"C\" void* {}({}) {{\n  return run(arguments, block, blocks, thread, request, shared).frame;\n}}\n",
           kernel_.name, thread_parameters);
-
+    if (!cuda() && !suspends_) print_entry();
     return std::move(text_);
   }
 
  private:
+  static constexpr std::string_view task_parameters = "const u64* arguments, i64 block, i64 blocks";
   static constexpr std::string_view thread_parameters =
       "const u64* arguments, i64 block, i64 blocks, i32 thread, weft_request* request, char* shared";
 
@@ -92,11 +96,33 @@ class Printer {
       list += cuda() ? format_text("{}\n    {} {}", k == 0 ? "" : ",", type, name)
                      : format_text("  {} {} = {};\n", type, name, word);
     }
+    std::string tiles;
+    for (Id memory = 0; memory != kernel_.memories.size(); ++memory) {
+      if (!is_tile(memory)) continue;
+      const std::string_view type = stored_name(kernel_.memories[memory].type);
+      tiles += format_text(", {}* __restrict__ {}", type, memory_name(memory));
+      list += format_text("  {0} = ({1}*)__builtin_assume_aligned({0}, 64);\n", memory_name(memory), type);
+    }
     text_.body = cuda()      ? format_text("extern \"C\" __global__ void __launch_bounds__({}{}) {}({}) {{\n",
                                            kernel_.threads, kernel_.may_spill ? "" : ", 1", kernel_.name, list)
                  : suspends_ ? format_text("static weft_thread run({}) {{\n{}", thread_parameters, list)
-                             : format_text("extern \"C\" void {}(const u64* arguments, i64 block, i64 blocks) {{\n{}",
-                                           kernel_.name, list);
+                             : format_text("static __attribute__((noinline)) void run_{}({}{}) {{\n{}", kernel_.name,
+                                           task_parameters, tiles, list);
+  }
+
+  [[nodiscard]] bool is_tile(Id memory) const {
+    return !cuda() && !suspends_ && tile_offsets_[memory] != tile_offsets_[memory + 1];
+  }
+
+  /// Each tile is a parameter of its own, since only there do compilers believe that nothing else points into it.
+  void print_entry() {
+    std::string tiles;
+    for (Id memory = 0; memory != kernel_.memories.size(); ++memory) {
+      if (is_tile(memory))
+        tiles += format_text(", ({}*)(tiles + {})", stored_name(kernel_.memories[memory].type), tile_offsets_[memory]);
+    }
+    text_.body += format_text("extern \"C\" void {0}({1}, char* tiles) {{ run_{0}(arguments, block, blocks{2}); }}\n",
+                              kernel_.name, task_parameters, tiles);
   }
 
   void declare_arrays(Space space) {
@@ -106,13 +132,20 @@ class Printer {
     for (Id memory = 0; memory != kernel_.memories.size(); ++memory) {
       const Memory& array = kernel_.memories[memory];
       if (array.space != space) continue;
+      // A hand-written kernel may read what it has not written, and must not find the process's old data there.
+      const bool is_zeroed = !cuda() && kernel_.title;
+      if (is_tile(memory)) {
+        if (is_zeroed)
+          line(format_text("__builtin_memset({}, 0, {});", memory_name(memory), array.size * size_of(array.type)));
+        continue;
+      }
       const char* qualifier = cuda() && space == Space::shared ? "__shared__ __align__(16) "
                               : cuda() || suspends_            ? ""
                                                                : "alignas(64) ";
       line(carved ? format_text("{0}* const {1} = ({0}*)(shared + {2});", stored_name(array.type), memory_name(memory),
                                 offsets[memory])
-                  : format_text("{}{} {}[{}];", qualifier, stored_name(array.type), memory_name(memory),
-                                std::max<std::int64_t>(array.size, 1)));
+                  : format_text("{}{} {}[{}]{};", qualifier, stored_name(array.type), memory_name(memory),
+                                std::max<std::int64_t>(array.size, 1), is_zeroed ? " = {}" : ""));
     }
   }
 
@@ -387,6 +420,7 @@ class Printer {
   const Kernel& kernel_;
   Dialect dialect_;
   bool suspends_;
+  SmallVector<std::int64_t> tile_offsets_;
   KernelText text_;
   std::size_t depth_ = 1;
 };

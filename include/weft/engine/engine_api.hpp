@@ -112,7 +112,9 @@ WEFT_API std::shared_ptr<const CompiledProgram> compile_arrays(const DeviceRef& 
 
 WEFT_API ArrayRefs call_program(const Place& place, const CompiledProgram& program, const Arguments& arguments);
 
+/// Its elements are whatever the memory held, so a caller must set them all before users can see it.
 WEFT_API ArrayRef allocate_array(const Place& place, Fields types, std::span<const std::int64_t> extents);
+WEFT_API ArrayRef allocate_zeros(const Place& place, Fields types, std::span<const std::int64_t> extents);
 
 /// The array whose rows `upload` puts on each rank's own device, and the rows of one that this process holds.
 WEFT_API ArrayRef upload_own_shard(const Place& place, FunctionRef<ArrayRef(const Place&)> upload);

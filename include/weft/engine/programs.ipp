@@ -185,14 +185,23 @@ WEFT_API ArrayRef own_shard_of(const ArrayRef& array) {
   return array->shards ? array->device->backend->distributor()->own_shard(array) : array;
 }
 
-WEFT_API ArrayRef allocate_array(const Place& place, Fields types, std::span<const std::int64_t> extents) {
+inline ArrayRef allocate_by(Slice (StreamState::*allocate)(std::size_t) const, const Place& place, Fields types,
+                            std::span<const std::int64_t> extents) {
   if (Distributor* const distributor = place.device->backend->distributor())
     return distributor->allocate(place, types, {extents.begin(), extents.end()});
   DeviceArray array{place.device, std::move(types), {extents.begin(), extents.end()}, {}, {}, {}};
   while (array.fields.size() != array.types.size())
-    array.fields.push_back(place.stream->allocate(array.bytes(array.fields.size())));
+    array.fields.push_back((*place.stream.*allocate)(array.bytes(array.fields.size())));
   array.ready = place.stream->now();
   return std::make_shared<const DeviceArray>(std::move(array));
+}
+
+WEFT_API ArrayRef allocate_array(const Place& place, Fields types, std::span<const std::int64_t> extents) {
+  return allocate_by(&StreamState::allocate, place, std::move(types), extents);
+}
+
+WEFT_API ArrayRef allocate_zeros(const Place& place, Fields types, std::span<const std::int64_t> extents) {
+  return allocate_by(&StreamState::allocate_zeros, place, std::move(types), extents);
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

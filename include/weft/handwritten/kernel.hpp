@@ -211,10 +211,10 @@ template <detail::AnyLaunch G, class Signature>
   return code.weft_explain(geometry.weft_shape({}));
 }
 
-/// A buffer whose elements are not set, for a kernel that writes them all.
+/// A buffer of zeros.
 template <Element T, detail::Destination W, ExtentsType E>
 [[nodiscard]] Buffer<T, E> allocate(const W& on, const E& shape) {
-  return {detail::Adopt{}, detail::allocate_array(detail::place_of(on), detail::fields_of<T>(), shape.values())};
+  return {detail::Adopt{}, detail::allocate_zeros(detail::place_of(on), detail::fields_of<T>(), shape.values())};
 }
 
 }  // namespace weft::inline WEFT_ABI

@@ -172,6 +172,21 @@ struct Kernel {
     return offsets;
   }
 
+  /// On the host, large arrays lie in memory that the caller gives, since a thread's stack may be small. This is where
+  /// each starts there, and last, the bytes of all. An array that takes no room there is on the stack.
+  [[nodiscard]] SmallVector<std::int64_t> tile_offsets() const {
+    constexpr std::int64_t largest_on_stack = 4 << 10;
+    std::int64_t stack_left = 32 << 10;
+    SmallVector<std::int64_t> offsets{0};
+    for (const Memory& array : memories) {
+      const std::int64_t bytes = array.space == Space::global ? 0 : ceil_div(array.size * size_of(array.type), 64) * 64;
+      const bool stays = bytes <= std::min(largest_on_stack, stack_left);
+      stack_left -= stays ? bytes : 0;
+      offsets.push_back(offsets.back() + (stays ? 0 : bytes));
+    }
+    return offsets;
+  }
+
   /// A GPU takes shared memory past 48 KiB only as part of the launch.
   [[nodiscard]] std::int64_t launch_shared_bytes() const {
     const std::int64_t bytes = shared_offsets().back();

@@ -19,20 +19,23 @@ class HostModule final : public Module {
  public:
   HostModule(Library library, const Kernel& kernel, const std::string& name)
       : library_(std::move(library)),
-        dealing_(kernel.title || kernel.cooperates() ? ThreadPool::Dealing::in_order : ThreadPool::Dealing::in_shares) {
+        dealing_(kernel.title || kernel.cooperates() ? ThreadPool::Dealing::in_order : ThreadPool::Dealing::in_shares),
+        tile_bytes_(static_cast<std::size_t>(kernel.tile_offsets().back())) {
     load_symbol(library_.get(), name.c_str(), entry_);
   }
 
   void launch(Queue& queue, std::int64_t blocks, std::span<Bits> values) const override {
     const std::scoped_lock lock(static_cast<HostQueue&>(queue).running);
     ThreadPool::instance().run(
-        blocks, [&](std::int64_t block) { entry_(values.data(), block, blocks); }, dealing_);
+        blocks, tile_bytes_, [&](std::int64_t block, void* tiles) { entry_(values.data(), block, blocks, tiles); },
+        dealing_);
   }
 
  private:
   Library library_;
   ThreadPool::Dealing dealing_;
-  void (*entry_)(const Bits*, std::int64_t, std::int64_t) = nullptr;
+  std::size_t tile_bytes_;
+  void (*entry_)(const Bits*, std::int64_t, std::int64_t, void*) = nullptr;
 };
 
 class CooperativeModule final : public Module {

@@ -8,7 +8,7 @@
 #include <array>
 #include <cstdint>
 
-#include "weft/runtime/control_group.hpp"
+#include "weft/runtime/thread_pool.hpp"
 
 namespace weft::inline WEFT_ABI::detail::mpi {
 
@@ -21,8 +21,7 @@ struct HostShare {
     MPI_Comm_rank(host, &rank_on_host);
     MPI_Comm_size(host, &ranks);
 
-    cpu_set_t allowed{};
-    ::sched_getaffinity(0, sizeof allowed, &allowed);
+    const cpu_set_t allowed = allowed_cores();
     std::array<int, CPU_SETSIZE> own{}, users{};
     for (std::size_t core = 0; core != own.size(); ++core) own[core] = CPU_ISSET(core, &allowed) ? 1 : 0;
     MPI_Allreduce(own.data(), users.data(), CPU_SETSIZE, MPI_INT, MPI_SUM, host);
