@@ -290,9 +290,24 @@ TEST_CASE("a message may be longer than 2 GiB", "[.long]") {
   CHECK(over_all_ranks(sent.bytes, MPI_MAX) >= bytes - 1);
 }
 
-TEST_CASE("a rank that finalises early fails the others", "[.leaves]") {
+TEST_CASE("MPI is not called from a thread that its level forbids") {
   const Device all = world();
+  int level = MPI_THREAD_SINGLE;
+  MPI_Query_thread(&level);
+  if (level >= MPI_THREAD_SERIALIZED) return;
+  std::string message;
+  std::thread([&] { message = message_of<DeviceError>([&] { run(all, sum(iota(elements))); }); }).join();
+  CHECK(message.find("MPI_THREAD_SERIALIZED") != std::string::npos);
+  check_same(all, sum(iota(elements)));
+}
+
+TEST_CASE("a rank that finalises early fails the others, and holds up no MPI_Comm_free", "[.leaves]") {
+  const Device all = world();
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+  static_cast<void>(mpi_device(copy));
   if (is_last()) return;
+  MPI_Comm_free(&copy);
   for (int attempt = 0; attempt != 2; ++attempt)
     CHECK_ERROR(DeviceError, fmt::format("rank {} has called MPI_Finalize", rank_count - 1),
                 run(all, sum(iota(elements))));

@@ -86,7 +86,9 @@ inline NodeRef seeded_lines(const NodeRef& array, std::size_t axis, const NodeLi
 
 inline NodeRef scan_rows(const NodeRef& array, Combiner combiner, bool from_right) {
   const NodeList& shape = shape_of(array);
-  const NodeRef bounds = make_generate(make_list({product_of(without_last(shape))}), {}, [&](const Frame& frame) {
+  // Empty rows get no segments, since there may be any number of them.
+  const NodeRef rows = minimum_of(product_of(without_last(shape)), product_of(shape));
+  const NodeRef bounds = make_generate(make_list({rows}), {}, [&](const Frame& frame) {
     return NodeList{frame.index(0) * shape.back(), frame.index(0) * shape.back() + shape.back()};
   });
   const auto oriented = [&](const NodeRef& vector) { return from_right ? make_reverse(vector, 0) : vector; };

@@ -104,6 +104,18 @@ class Link {
     MPI_Comm_size(communicator, &ranks);
   }
 
+  /// Any thread may ask these two questions, at any level.
+  static void require_permitted_thread() {
+    int level = MPI_THREAD_SINGLE;
+    int is_main = 0;
+    MPI_Query_thread(&level);
+    MPI_Is_thread_main(&is_main);
+    if (is_main == 0 && level < MPI_THREAD_SERIALIZED)
+      throw_error<DeviceError>(
+          "only the thread that started MPI may use an mpi_device; for others, ask MPI_Init_thread for "
+          "MPI_THREAD_SERIALIZED or more");
+  }
+
   static void require_usable(MPI_Comm given) {
     int has_started = 0;
     int has_ended = 0;
@@ -112,6 +124,7 @@ class Link {
     if (has_started == 0 || has_ended != 0)
       throw_error<DeviceError>("mpi_device was called {}", has_ended != 0 ? "after MPI_Finalize" : "before MPI_Init");
     if (given == MPI_COMM_NULL) throw_error<DeviceError>("mpi_device was given MPI_COMM_NULL");
+    require_permitted_thread();
     int joins_two_groups = 0;
     MPI_Comm_test_inter(given, &joins_two_groups);
     if (joins_two_groups != 0)
@@ -124,6 +137,12 @@ class Link {
     const std::scoped_lock lock(links.mutex);
     const auto found = links.find(attached);
     if (found == links.all.end()) return MPI_SUCCESS;
+    try {
+      (*found)->agree({~std::uint64_t{1}, [] { return std::string("calls MPI_Comm_free"); }});
+    } catch (const std::exception&) {
+      // Some rank has finalised or is elsewhere, so the duplicate stays until MPI_Finalize.
+      return MPI_SUCCESS;
+    }
     int is_used = found->use_count() != 1 ? 1 : 0;
     MPI_Allreduce(MPI_IN_PLACE, &is_used, 1, MPI_INT, MPI_MAX, (*found)->communicator);
     if (is_used != 0) return MPI_SUCCESS;
@@ -159,6 +178,7 @@ class Link {
   }
 
   Vote count(Vote vote) {
+    require_permitted_thread();
     MPI_Request request = MPI_REQUEST_NULL;
     cast(vote, request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
