@@ -136,6 +136,7 @@ suite() { WEFT_DEVICE=$2 "${@:3}" "$bin/tests" --filenames-as-tags --warn NoTest
 
 # This test expects `allocate` to leave its memory unset, which CHANGELOG.md says it no longer does.
 changed="stray and uninitialised accesses"
+echo "skipped: $changed"
 
 check "the release saves its files" "$work/build/save_files" save files
 for mode; do
