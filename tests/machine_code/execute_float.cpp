@@ -1,5 +1,6 @@
 // Instructions on floats, and conversions. The host's rounding mode is the instruction's while one of these runs.
 #include <cmath>
+#include <concepts>
 #include <limits>
 #include <numbers>
 
@@ -18,14 +19,19 @@ float flushed(float value) {
 /// Arithmetic on floats gives only one NaN.
 float canonical(float value) { return std::isnan(value) ? std::bit_cast<float>(0x7fffffff) : value; }
 
+/// The suffix SAT clamps a result between 0 and 1, and makes NaN 0.
+template <std::floating_point T>
+T saturated(T value) {
+  return value > 0 ? std::min(value, T{1}) : 0;
+}
+
 PerLane<float> read_float(const Step& step, std::size_t k) {
   const PerLane<float> values = step.read<float>(k);
   return step.has("FTZ") ? tabulate([&](unsigned lane) { return flushed(values[lane]); }) : values;
 }
 
 void write_float(Step& step, PerLane<float> values) {
-  if (step.has("SAT"))
-    values = tabulate([&](unsigned lane) { return values[lane] > 0 ? std::min(values[lane], 1.F) : 0; });
+  if (step.has("SAT")) values = tabulate([&](unsigned lane) { return saturated(values[lane]); });
   if (step.has("FTZ")) values = tabulate([&](unsigned lane) { return flushed(values[lane]); });
   step.write(tabulate([&](unsigned lane) { return canonical(values[lane]); }));
 }
@@ -138,7 +144,10 @@ void combine_halves(Step& step, double (*combine)(const std::array<double, Arity
       const auto values = read_half(step, k, half);
       for (unsigned lane = 0; lane != warp_size; ++lane) operands[lane][n] = values[lane];
     }
-    for (unsigned lane = 0; lane != warp_size; ++lane) results[lane] |= narrow(combine(operands[lane])) << 16 * half;
+    for (unsigned lane = 0; lane != warp_size; ++lane) {
+      const double value = combine(operands[lane]);
+      results[lane] |= narrow(step.has("SAT") ? saturated(value) : value) << 16 * half;
+    }
   }
   step.write(results);
 }
@@ -277,9 +286,9 @@ constexpr std::array opcodes{
              step.compute<double, double, double>([](double a, double b, double c) { return std::fma(a, b, c); });
            }},
     Opcode{"DSETP", Pipe::other, comparisons, compare_doubles},
-    Opcode{"HADD2", Pipe::other, "F32 BF16_V2", add_halves},
-    Opcode{"HMUL2", Pipe::other, "BF16_V2", multiply_halves},
-    Opcode{"HFMA2", Pipe::other, "MMA BF16_V2", multiply_add_halves},
+    Opcode{"HADD2", Pipe::other, "F32 BF16_V2 SAT", add_halves},
+    Opcode{"HMUL2", Pipe::other, "BF16_V2 SAT", multiply_halves},
+    Opcode{"HFMA2", Pipe::other, "MMA BF16_V2 SAT", multiply_add_halves},
     Opcode{"HMNMX2", Pipe::integer, "BF16_V2", min_or_max_of_halves<2>},
     Opcode{"VHMNMX", Pipe::integer, "BF16_V2", min_or_max_of_halves<3>},
     Opcode{"F2FP", Pipe::integer, "F16 BF16 F32 PACK_AB", pack_two_floats},
