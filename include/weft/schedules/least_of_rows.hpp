@@ -157,6 +157,7 @@ class LeastOfRows {
       b_.leave_if(length <= span);
       const Value tiles = (length + span - 1) / span;
       const Value parent = tile / fan_in;
+      b_.fence();
       b_.leave_if(~arrives_last(b_, arrivals, b_.get(level_counters) + parent, least(tiles - parent * fan_in, fan_in)));
       b_.set(is_leaf, b_.truth(false));
       b_.set(own_tile, parent);

@@ -193,22 +193,12 @@ class Fold {
   Value across_blocks(const Accumulator& total, const Table& shared) {
     const Table partials = k_.scratch(monoid_.flattened_fields());
     const Pointer counters = k_.counters();
-    const Pointer last = b_.array(Space::shared, ScalarType::boolean, 1);
     const auto place = [&](Value part) { return (group_ * parts_ + part) * rows_ + b_.index(slot_); };
     b_.when(same(lane_, 0) & same(team_, 0), [&] {
       partials.store(place(part_), flattened(total.get()), Order::relaxed);
       b_.fence();
     });
-    b_.barrier();
-    b_.when(same(b_.special(Special::thread), 0), [&] {
-      b_.fence();
-      const Value is_last = same(b_.index(b_.atomic(Atomic::add, counters, group_, {1})), parts_ - 1);
-      b_.fence();
-      b_.when(is_last, [&] { b_.store(counters, group_, 0, Order::relaxed); });
-      b_.store(last, 0, is_last);
-    });
-    b_.barrier();
-    const Value is_last = b_.load(last, 0);
+    const Value is_last = arrives_last(b_, counters, group_, parts_);
     b_.when(is_last, [&] {
       const Value share = (parts_ + (lanes_ * teams_ - 1)) / (lanes_ * teams_);
       const Value first = b_.index(team_ * lanes_ + lane_) * share;

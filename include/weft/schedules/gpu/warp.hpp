@@ -127,10 +127,9 @@ inline Value take_ticket(Builder& b, Pointer words) {
 }
 
 /// Whether this is the last of `expected` blocks to come here. That one sees the relaxed stores that the others made
-/// before they came, and leaves the counter at zero again. Every thread of the block must call it.
+/// and fenced before they came, and leaves the counter at zero again. Every thread of the block must call it.
 inline Value arrives_last(Builder& b, Pointer counters, Value counter, Value expected) {
   const Pointer last = b.array(Space::shared, ScalarType::boolean, 1);
-  b.fence();
   b.barrier();
   b.when(same(b.special(Special::thread), 0), [&] {
     b.fence();
