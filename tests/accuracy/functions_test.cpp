@@ -145,7 +145,8 @@ Real half_turns(Real x, bool is_cosine) {
   return std::copysign(std::sin(std::numbers::pi_v<Real> * std::min(size, 1 - size)), rest);
 }
 
-Real lesser(Real a, Real b) { return a == b ? (std::signbit(a) ? a : b) : std::fmin(a, b); }
+Real lesser_number(Real a, Real b) { return a == b ? (std::signbit(a) ? a : b) : std::fmin(a, b); }
+Real lesser(Real a, Real b) { return std::isunordered(a, b) ? a + b : lesser_number(a, b); }
 Real greater(Real a, Real b) { return -lesser(-a, -b); }
 
 Real floor_remainder(Real a, Real b) {
@@ -250,6 +251,7 @@ TEMPLATE_TEST_CASE("functions of several floats", "[functions]", float, double, 
       in, {ROW(exact, a + b, a + b), ROW(exact, a - b, a - b), ROW(exact, (a * b), (a * b)), ROW(exact, a / b, a / b),
            ROW(exact, a % b, std::fmod(a, b)), AS_IN_C(exact, remainder(a, b)), AS_IN_C(exact, fdim(a, b)),
            AS_IN_C(exact, fma(a, b, c)), ROW(exact, min(a, b), lesser(a, b)), ROW(exact, max(a, b), greater(a, b)),
+           ROW(exact, fmin(a, b), lesser_number(a, b)), ROW(exact, fmax(a, b), -lesser_number(-a, -b)),
            ROW(exact, clamp(a, b, c), lesser(greater(a, b), c)), ROW(exact, a < b, a < b), ROW(exact, a >= b, a >= b),
            ROW(exact, a == b, a == b), ROW(exact, a != b, a != b),
            ROW(exact, copysign(a, cond(isnan(b), 1, b)), std::copysign(a, std::isnan(b) ? 1 : b)),

@@ -108,7 +108,7 @@ TEST_CASE("the host's memory is wrapped and written without a copy") {
   CHECK_ERROR(DeviceError, "no cuBLAS", BlasHandle(default_stream(host)));
 }
 
-TEMPLATE_TEST_CASE("matmul agrees with a host loop", "", float, double, int) {
+TEMPLATE_TEST_CASE("matmul agrees with a host loop", "", float, double, i64) {
   for (const auto& [m, k, n] : {std::tuple(0, 3, 2), {2, 0, 3}, {1, 1, 1}, {17, 40, 33}}) {
     CAPTURE(m, k, n);
     const Array<TestType, Dims<2>> a(extents(m, k), random_values<TestType>(m * k, -9, 9));

@@ -201,6 +201,11 @@ TEST_CASE("warps and blocks fold and scan in order") {
               ROW(get<1>(warp_scan(x(t), compose)), digits(t / 32 * 32, t + 1)),
               ROW(get<1>(block_fold(x(t), compose)), digits(0, threads)),
               ROW(get<1>(block_scan(x(t), compose)), digits(0, t + 1)), ROW(block_fold(t, ops::max), threads - 1)});
+  const auto capped = [](const Exp<int>& t) {
+    return block_scan(t % 2, [block = block_idx_x()](auto a, auto b) { return min(a + b, block + 9); });
+  };
+  check_rows({ROW(capped(t), std::min((t + 1) / 2, 9))});
+  CHECK_ERROR(ArithmeticError, "not associative", check_rows({ROW(warp_fold(t, std::minus{}), 0)}));
 }
 
 TEST_CASE("hints, fences and clocks change no value") {

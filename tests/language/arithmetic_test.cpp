@@ -131,8 +131,8 @@ TEST_CASE("floats follow the arithmetic rules") {
   CHECK(text(zip(cast<i32>(xs), cast<u8>(xs))) == "[(2, 2), (-2, 0), (2147483647, 255), (-2147483648, 0), (0, 0)]");
   const Exp<float> tie = 2.5F;
   const Exp<float> zero = 0.F;
-  CHECK(text(unit(tuple(round(tie), rint(tie), round(-tie), min(zero, -zero), max(-zero, zero), min(tie, nan_f),
-                        max(nan_f, tie)))) == "(3, 2, -3, -0, 0, 2.5, 2.5)");
+  CHECK(text(unit(tuple(round(tie), rint(tie), round(-tie), min(zero, -zero), max(-zero, zero), fmin(tie, nan_f),
+                        fmax(nan_f, tie)))) == "(3, 2, -3, -0, 0, 2.5, 2.5)");
   CHECK(text(unit(tuple(bit_cast<u32>(tie), signbit(-zero), recip(tie), rsqrt(tie * 0.1), lerp(zero, tie, 0.5),
                         floor_div(-tie, 2), floor_mod(-tie, 2), pi<double>()))) ==
         "(1075838976, true, 0.4, 2, 1.25, -2, 1.5, 3.141592653589793)");

@@ -47,14 +47,14 @@ TEST_CASE("top_k gives what a stable sort would start with") {
        std::vector<std::pair<i64, i64>>{{0, 0}, {5, 0}, {5, 5}, {70, 1}, {1001, 7}, {5003, 300}, {2100, 2049}}) {
     CAPTURE(length, k);
     std::vector<float> data = random_values<float>(2 * length, -20, 20);
-    for (std::size_t at = 0; at < data.size(); at += 3) data[at] = nan_f;
+    for (std::size_t at = 0; at < data.size(); at += 301) data[at] = nan_f;
     const auto xs = use(data, extents(2, length));
     const auto [top, positions] = run(top_k(xs, k));
     for (i64 row = 0; row != 2; ++row) {
       const float* const line = data.data() + row * length;
       std::vector<i64> order(static_cast<std::size_t>(length));
       std::iota(order.begin(), order.end(), 0);
-      std::ranges::stable_sort(order, std::greater{}, [&](i64 at) { return std::isnan(line[at]) ? -inf_f : line[at]; });
+      std::ranges::stable_sort(order, std::greater{}, [&](i64 at) { return std::isnan(line[at]) ? inf_f : line[at]; });
       for (i64 rank = 0; rank != k; ++rank) {
         REQUIRE(positions(row, rank) == order[static_cast<std::size_t>(rank)]);
         REQUIRE(identical(top(row, rank), line[positions(row, rank)]));

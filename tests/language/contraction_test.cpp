@@ -57,7 +57,7 @@ TEST_CASE("integers, doubles and 16-bit floats are multiplied where they lie") {
   const Cube<int> a = random_cube<int>(1, 21, 30);
   const Cube<int> b = random_cube<int>(1, 30, 35);
   const std::vector<int> wanted = product_by_loops(a, b);
-  CHECK(values(matmul(a, b)) == wanted);
+  CHECK(values(cast<int>(matmul(a, b))) == wanted);
   CHECK(values(cast<int>(matmul(compute(cast<double>(a)), compute(cast<double>(b))))) == wanted);
   CHECK(values(cast<int>(einsum<"bik,bkj->bij">(compute(cast<half>(a)), compute(cast<half>(b))))) == wanted);
   const auto hundreds = fill(2, i8{100});
@@ -133,7 +133,7 @@ TEST_CASE("the products of a matrix with the rows of a vmap are one product") {
   CHECK(run(by_dots) == wanted);
   // A row that does not take the side cannot fault in it.
   const auto guarded = vmap(use({0, 2}), [](auto n) {
-    return acond(n != 0, matmul(use({1, 2, 3, 4}, extents(2, 2)), use({4, 8}) / the(n)), use({0, 0}));
+    return acond(n != 0, matmul(use({1, 2, 3, 4}, extents(2, 2)), use({4, 8}) / the(n)), use<i64>({0, 0}));
   });
   CHECK(text(guarded) == "[[0, 0], [10, 22]]");
 }

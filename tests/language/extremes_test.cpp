@@ -8,6 +8,7 @@ TEST_CASE("totals by key and matrix products widen as sums do") {
   const auto bytes = fill(extents(1, 2), i8{100});
   CHECK(text(matmul(bytes, transpose(bytes))) == "[[20000]]");
   CHECK(text(matmul(fill(2, u16{60'000}), fill(2, u16{60'000}))) == "7200000000");
+  CHECK(text(matmul(fill(2, 100'000), fill(2, -100'000))) == "-20000000000");
 }
 
 TEST_CASE("a wider seed widens the elements") {
@@ -55,4 +56,44 @@ TEST_CASE("interpolation reaches the ends of the range") {
   CHECK(text(median(use({-3e38F, 3e38F}))) == "0");
   CHECK(values(linspace(-1e308, 1e308, 3)) == std::vector{-1e308, 0.0, 1e308});
   CHECK(values(linspace(0x1.8p1023, -0x1.8p1023, 4)) == std::vector{0x1.8p1023, 0x1p1022, -0x1p1022, -0x1.8p1023});
+}
+
+TEST_CASE("statistics and products leave the range only if their results do") {
+  CHECK(run(mean(use({3e38F, 3e38F}))).value() == 3e38F);
+  CHECK(values(mean(use({1e308, 1e-310, 1e308, 1e-310}, extents(2, 2)), axis<0>)) == std::vector{1e308, 1e-310});
+  CHECK(text(mean(use({std::complex(3e38F, 1.F), std::complex(3e38F, 2.F)}))) == "(3e+38, 1.5)");
+  CHECK(text(mean(use({3e38F, 3e38F, -inf_f}))) == "-inf");
+  const auto pairs = use({1e20F, -1e20F, 0x1p-100F, -0x1p-100F, 3e38F, -3e38F, 0.F, 0.F}, extents(4, 2));
+  CHECK(values(stddev(pairs, axis<1>)) == std::vector{1e20F, 0x1p-100F, 3e38F, 0.F});
+  CHECK(run(variance(use({0x1p511, -0x1p511, 0x1p511, -0x1p511}))).value() == 0x1p1022);
+  CHECK(std::isnan(run(stddev(use({1.F, inf_f}))).value()));
+  CHECK(text(product(cast<float>(iota(100)))) == "0");
+  const auto factors = use({0x1p100F, 0x1p100F, 0x1p-140F, -3.F, 0x1p-100F, 0x1p-100F, 0x1p100F, 0x1p100F, 0.F, inf_f,
+                            1.F, 1.F, 1e30F, 1e30F, 1.F, -1.F},
+                           extents(4, 4));
+  CHECK(first_difference(values(product(factors, axis<1>)), std::vector{-0x3p60F, 1.F, nan_f, -inf_f}) == -1);
+  CHECK(text(product(use({std::complex(0., 0x1p900), {0, 0x1p900}, {0x1p-900, 0}, {0x1p-900, 0}}))) == "(-1, 0)");
+}
+
+TEMPLATE_TEST_CASE("running sums of weights never fall, and stay where a weight is 0", "", float, double) {
+  const i64 count = is_fast() ? 1 << 22 : 24 * 1024;
+  std::vector<TestType> weights = random_values<TestType>(count, 0, 1 << 24);
+  for (std::size_t k = 0; k != weights.size(); ++k) {
+    const bool is_idle = static_cast<i64>(weights[k]) % 2 == 0 || k / 1000 % 3 == 1;
+    weights[k] = is_idle ? 0 : std::pow(weights[k] / (1 << 24), TestType{9});
+  }
+  const auto count_steps = [&](const std::vector<TestType>& sums, std::size_t line, std::size_t stride) {
+    int wrong = 0;
+    for (std::size_t k = stride; k != sums.size(); ++k)
+      wrong += k % line != 0 && (weights[k] == 0 ? sums[k] != sums[k - stride] : sums[k] < sums[k - stride]);
+    return wrong;
+  };
+  const auto xs = use(weights);
+  CHECK(count_steps(values(cumsum(xs)), weights.size(), 1) == 0);
+  for (const i64 other : {2, 64}) {
+    const auto line = static_cast<std::size_t>(count / other);
+    CHECK(count_steps(values(cumsum(reshape(xs, extents(other, count / other)))), line, 1) == 0);
+    CHECK(count_steps(values(cumsum(reshape(xs, extents(count / other, other)), axis<0>)), weights.size(),
+                      static_cast<std::size_t>(other)) == 0);
+  }
 }

@@ -103,14 +103,23 @@ TEST_CASE("the named reductions have NumPy's types and values") {
   CHECK(run(sum(fill(5000, half(1)))).value() == 5000.F);
 }
 
-TEST_CASE("minimum and argmin skip NaN wherever it is") {
-  std::vector<float> xs{nan_f, 6, nan_f, 2, 9};
-  for (int turn = 0; turn != 5; ++turn) {
-    CHECK(text(zip(minimum(use(xs)), argmin(use(xs)), argmax(use(xs)))) ==
-          fmt::format("(2, {}, {})", (8 - turn) % 5, 4 - turn));
+TEST_CASE("minimum and argmin find NaN wherever it is, and fmin skips it") {
+  std::vector<float> xs{7, 6, 2, -nan_f, nan_f};
+  for (int turn = 0; turn != 4; ++turn) {
+    const auto all = use(xs);
+    CHECK(text(zip(isnan(minimum(all)), isnan(maximum(all)), argmin(all), argmax(all), fold1(all, ops::fmin),
+                   fold1(all, ops::fmax))) == fmt::format("(true, true, {0}, {0}, 2, 7)", 3 - turn));
     std::rotate(xs.begin(), xs.begin() + 1, xs.end());
   }
-  CHECK(text(zip(minimum(use({0.F, -0.F})), argmin(use({0.F, -0.F})), argmax(use({nan_f, nan_f})))) == "(-0, 1, 0)");
+  CHECK(text(zip(minimum(use({0.F, -0.F})), argmin(use({0.F, -0.F})), maximum(use({-0.F, 0.F})))) == "(-0, 1, 0)");
+}
+
+TEMPLATE_TEST_CASE("NaN passes through every kind of extreme", "", half, float, double) {
+  const Acc<TestType> xs = cast<TestType>(cond(iota(3000) == 1777, nan_f, -1.F));
+  CHECK(text(zip(sum(isnan(max(xs, 0))), sum(isnan(clamp(xs, 0, 1))), sum(isnan(scanl1(xs, ops::min))),
+                 sum(isnan(scatter(xs, iota(3000) % 7, fill(7, TestType(0)), ops::max))), sum(fmax(xs, 1)),
+                 sum(saturate(xs)))) == "(1, 1, 1223, 1, 3000, 0)");
+  CHECK(text(get<1>(top_k(xs, 3))) == "[1777, 0, 1]");
 }
 
 TEST_CASE("the first of many equal extremes is found, and other operators see the real positions") {

@@ -107,3 +107,17 @@ TEST_CASE("records too wide for shared memory sort, as keys and as values") {
   const auto wide_keys = zip(ties, ties, ties, ties, ties, ties, ties, use(keys));
   CHECK(first_difference(run(argsort(wide_keys)), order) == -1);
 }
+
+TEST_CASE("a sort gives a permutation under any comparison") {
+  for (const i64 count : {3, 70, 1500}) {
+    const auto numbers = use(random_values<float>(count, 0, 50));
+    const Acc<float> xs = count == 3 ? use({2.F, nan_f, 1.F}) : Acc<float>(cond(numbers < 9, nan_f, numbers));
+    const auto is_permutation = [&](const Acc<i64>& order) {
+      std::vector<i64> positions = values(order);
+      std::sort(positions.begin(), positions.end());
+      return positions == values(iota(count));
+    };
+    CHECK(is_permutation(argsort(xs, [](auto a, auto b) { return a < b; })));
+    CHECK(is_permutation(argsort(xs, [](auto a, auto b) { return cast<int>(a * 7 + b) % 2 == 0; })));
+  }
+}

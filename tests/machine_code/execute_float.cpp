@@ -47,7 +47,8 @@ void fused_multiply_add(Step& step) {
   write_float(step, tabulate([&](unsigned lane) { return std::fma(a[lane], b[lane], c[lane]); }));
 }
 
-/// Whether a minimum takes `a`. As PTX defines it, a NaN is passed over, and -0 is below +0.
+/// Whether a minimum takes `a`. As PTX defines it, a NaN is passed over, and -0 is below +0. With the suffix NAN, an
+/// instruction gives NaN if any operand is that.
 bool is_minimum(double a, double b) { return std::isnan(b) || a < b || (a == b && std::signbit(a)); }
 
 void min_or_max(Step& step) {
@@ -55,6 +56,7 @@ void min_or_max(Step& step) {
   const LaneMask lesser = step.condition(0);
   write_float(step, tabulate([&](unsigned lane) {
                 const float sign = contains(lesser, lane) ? 1 : -1;
+                if (step.has("NAN") && std::isunordered(a[lane], b[lane])) return a[lane] + b[lane];
                 return is_minimum(sign * a[lane], sign * b[lane]) ? a[lane] : b[lane];
               }));
 }
@@ -168,10 +170,13 @@ void multiply_add_halves(Step& step) {
   combine_halves<3>(step, [](const auto& x) { return x[0] * x[1] + x[2]; });
 }
 
-template <std::size_t Arity, int Sign>
+template <std::size_t Arity, int Sign, bool KeepsNan>
 double extreme_of(const std::array<double, Arity>& values) {
   double best = values[0];
-  for (const double value : values) best = is_minimum(Sign * best, Sign * value) ? best : value;
+  for (const double value : values) {
+    if (KeepsNan && std::isnan(value)) return value;
+    best = is_minimum(Sign * best, Sign * value) ? best : value;
+  }
   return best;
 }
 
@@ -180,7 +185,9 @@ void min_or_max_of_halves(Step& step) {
   const LaneMask lesser = step.condition(0) & step.lanes;
   if (lesser != 0 && lesser != step.lanes)
     throw Fault("the instruction is known only with one direction for all lanes");
-  combine_halves<Arity>(step, lesser != 0 ? extreme_of<Arity, 1> : extreme_of<Arity, -1>);
+  if (step.has("NAN"))
+    return combine_halves<Arity>(step, lesser != 0 ? extreme_of<Arity, 1, true> : extreme_of<Arity, -1, true>);
+  combine_halves<Arity>(step, lesser != 0 ? extreme_of<Arity, 1, false> : extreme_of<Arity, -1, false>);
 }
 
 void pack_two_floats(Step& step) {
@@ -272,7 +279,7 @@ constexpr std::array opcodes{
     Opcode{"FADD", Pipe::other, arithmetic, combine_floats<std::plus<>>},
     Opcode{"FMUL", Pipe::other, arithmetic, combine_floats<std::multiplies<>>},
     Opcode{"FFMA", Pipe::other, arithmetic, fused_multiply_add},
-    Opcode{"FMNMX", Pipe::integer, "FTZ", min_or_max},
+    Opcode{"FMNMX", Pipe::integer, "FTZ NAN", min_or_max},
     Opcode{"FSEL", Pipe::integer, "FTZ", select},
     Opcode{"FSET", Pipe::integer, comparisons, compare_to_register},
     Opcode{"FSETP", Pipe::integer, comparisons,
@@ -289,8 +296,8 @@ constexpr std::array opcodes{
     Opcode{"HADD2", Pipe::other, "F32 BF16_V2 SAT", add_halves},
     Opcode{"HMUL2", Pipe::other, "BF16_V2 SAT", multiply_halves},
     Opcode{"HFMA2", Pipe::other, "MMA BF16_V2 SAT", multiply_add_halves},
-    Opcode{"HMNMX2", Pipe::integer, "BF16_V2", min_or_max_of_halves<2>},
-    Opcode{"VHMNMX", Pipe::integer, "BF16_V2", min_or_max_of_halves<3>},
+    Opcode{"HMNMX2", Pipe::integer, "BF16_V2 NAN", min_or_max_of_halves<2>},
+    Opcode{"VHMNMX", Pipe::integer, "BF16_V2 NAN", min_or_max_of_halves<3>},
     Opcode{"F2FP", Pipe::integer, "F16 BF16 F32 PACK_AB", pack_two_floats},
     Opcode{"F2F", Pipe::other, "BF16 F16 F32 F64 FTZ", float_to_float},
     Opcode{"I2F", Pipe::other, "F64 S8 U8 S16 U16 U32 S64 U64 RM RP RZ", integer_to_float},

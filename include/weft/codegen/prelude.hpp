@@ -63,27 +63,55 @@ inline constexpr std::array helpers{
   return T(a - weft_quotient<T>(a, safe) * safe);
 }
 )"},
-    // On the host each inner choice is one instruction, so scalar code branches only on NaN. The two orders differ for
-    // zeros of opposite signs, and joining their bits puts -0 below +0.
-    Helper{"weft_min", R"(WEFT_INLINE float weft_min(float a, float b) { return fminf(a, b); }
-WEFT_INLINE double weft_min(double a, double b) { return fmin(a, b); }
-)",
-           R"(template <class B, class T> WEFT_INLINE T weft_min_as(T a, T b) {
-  const T lower = weft_bits<T>(weft_bits<B>(a < b ? a : b) | weft_bits<B>(b < a ? b : a));
-  return b != b ? a : a != a ? b : lower;
+    // Only a float has a GPU instruction that keeps NaN, from sm_80 on. On the host each choice is one instruction. The
+    // two orders differ for zeros of opposite signs and for NaN, and joining their bits puts -0 below +0 and keeps NaN.
+    Helper{
+        "weft_min", R"(WEFT_INLINE float weft_min(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
+  return a;
+#else
+  return a != a || b != b ? a + b : fminf(a, b);
+#endif
 }
+WEFT_INLINE double weft_min(double a, double b) { return a != a || b != b ? a + b : fmin(a, b); }
+)",
+        R"(template <class B, class T> WEFT_INLINE T weft_min_as(T a, T b) { return weft_bits<T>(weft_bits<B>(a < b ? a : b) | weft_bits<B>(b < a ? b : a)); }
 WEFT_INLINE float weft_min(float a, float b) { return weft_min_as<u32>(a, b); }
 WEFT_INLINE double weft_min(double a, double b) { return weft_min_as<u64>(a, b); }
 )"},
-    Helper{"weft_max", R"(WEFT_INLINE float weft_max(float a, float b) { return fmaxf(a, b); }
-WEFT_INLINE double weft_max(double a, double b) { return fmax(a, b); }
+    Helper{"weft_max", R"(WEFT_INLINE float weft_max(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
+  return a;
+#else
+  return a != a || b != b ? a + b : fmaxf(a, b);
+#endif
+}
+WEFT_INLINE double weft_max(double a, double b) { return a != a || b != b ? a + b : fmax(a, b); }
 )",
            R"(template <class B, class T> WEFT_INLINE T weft_max_as(T a, T b) {
-  const T higher = weft_bits<T>(weft_bits<B>(a > b ? a : b) & weft_bits<B>(b > a ? b : a));
-  return b != b ? a : a != a ? b : higher;
+  const B x = weft_bits<B>(a > b ? a : b), y = weft_bits<B>(b > a ? b : a);
+  return weft_bits<T>((x & y) | ((x | y) & ~B(0) >> 1));
 }
 WEFT_INLINE float weft_max(float a, float b) { return weft_max_as<u32>(a, b); }
 WEFT_INLINE double weft_max(double a, double b) { return weft_max_as<u64>(a, b); }
+)"},
+    Helper{"weft_fmin", R"(WEFT_INLINE float weft_fmin(float a, float b) { return fminf(a, b); }
+WEFT_INLINE double weft_fmin(double a, double b) { return fmin(a, b); }
+)",
+           R"(template <class T> WEFT_INLINE T weft_fmin(T a, T b) {
+  const T lower = weft_min(a, b);
+  return b != b ? a : a != a ? b : lower;
+}
+)"},
+    Helper{"weft_fmax", R"(WEFT_INLINE float weft_fmax(float a, float b) { return fmaxf(a, b); }
+WEFT_INLINE double weft_fmax(double a, double b) { return fmax(a, b); }
+)",
+           R"(template <class T> WEFT_INLINE T weft_fmax(T a, T b) {
+  const T higher = weft_max(a, b);
+  return b != b ? a : a != a ? b : higher;
+}
 )"},
     // GCC would thread jumps through a chain of such choices, and then not vectorise it.
     Helper{
@@ -226,8 +254,8 @@ WEFT_INLINE double weft_fast_rsqrt(double a) { return 1 / __builtin_sqrt(a); }
     Helper{"weft_extreme_f16", R"(template <bool Greatest> WEFT_INLINE f16 weft_extreme_f16(f16 a, f16 b) {
 #if __CUDA_ARCH__ >= 800
   f16 result;
-  if (Greatest) asm("max.f16 %0, %1, %2;" : "=h"(result) : "h"(a), "h"(b));
-  else asm("min.f16 %0, %1, %2;" : "=h"(result) : "h"(a), "h"(b));
+  if (Greatest) asm("max.NaN.f16 %0, %1, %2;" : "=h"(result) : "h"(a), "h"(b));
+  else asm("min.NaN.f16 %0, %1, %2;" : "=h"(result) : "h"(a), "h"(b));
   return result;
 #else
   const float x = weft_from_f16(a), y = weft_from_f16(b);
@@ -238,8 +266,8 @@ WEFT_INLINE double weft_fast_rsqrt(double a) { return 1 / __builtin_sqrt(a); }
     Helper{"weft_extreme_bf16", R"(template <bool Greatest> WEFT_INLINE bf16 weft_extreme_bf16(bf16 a, bf16 b) {
 #if __CUDA_ARCH__ >= 800
   bf16 result;
-  if (Greatest) asm("max.bf16 %0, %1, %2;" : "=h"(result) : "h"(a), "h"(b));
-  else asm("min.bf16 %0, %1, %2;" : "=h"(result) : "h"(a), "h"(b));
+  if (Greatest) asm("max.NaN.bf16 %0, %1, %2;" : "=h"(result) : "h"(a), "h"(b));
+  else asm("min.NaN.bf16 %0, %1, %2;" : "=h"(result) : "h"(a), "h"(b));
   return result;
 #else
   const float x = weft_from_bf16(a), y = weft_from_bf16(b);

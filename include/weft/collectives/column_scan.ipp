@@ -102,7 +102,8 @@ inline NodeRef scan_rows(const NodeRef& array, Combiner combiner, bool from_righ
 WEFT_API NodeRef make_axis_scan(const NodeRef& array, std::size_t axis, const NodeList& seed, Combiner combiner,
                                 bool from_right) {
   static constexpr ColumnScan definition;
-  const auto build = [&](const NodeRef& input, const NodeList& starts, Combiner op) {
+  const auto build = [&](const Collecting& given) {
+    const auto& [input, starts, op] = given;
     const NodeRef lines = starts.empty() ? input : seeded_lines(input, axis, starts, from_right);
     if (axis + 1 == shape_of(lines).size()) return scan_rows(lines, op, from_right);
     return make_combining({Op::scan,
@@ -113,7 +114,7 @@ WEFT_API NodeRef make_axis_scan(const NodeRef& array, std::size_t axis, const No
                            &definition},
                           shape_of(lines), {}, lines, op, {make_list({})});
   };
-  return with_wide_sums(ScalarType::f32, array->fields, array, seed, combiner, build);
+  return with_wide_sums(ScalarType::f32, array->fields, {array, seed, combiner}, build);
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -27,37 +27,36 @@ inline KernelNeeds seeded_needs(const GraphNode& node, KernelNeeds::Sharing shar
 
 /// A total that takes one element after another, at its left end for a scan from the right.
 ///
-/// A plain running total of floats would drift, and then stop growing. So those go in short runs, and runs of equal
-/// length are combined in pairs, as the digits of a binary counter carry.
+/// A plain running total of floats would drift, and then stop growing. So those go in short runs, and the runs in runs
+/// of their own, as the digits of a counter carry. A total joins the digits from the lowest, as a carry would, which
+/// keeps a running sum from falling at a positive term.
 class RunningTotal {
  public:
   using Element = Interpreter::Element;
 
   RunningTotal(Interpreter& run, const SeededView& view)
-      : run_(run),
-        view_(view),
-        is_exact_(!run.graph()[view.input].fields.any(is_floating)),
-        open_(run.evaluate(view.seed)) {}
-
-  [[gnu::noinline]] void add(const Element& element) {
-    open_ = combine(open_, element);
-    if (is_exact_ || ++count_ % run_length != 0) return;
-    for (std::int64_t runs = count_ / run_length; runs % 2 == 0; runs /= 2) {
-      open_ = combine(closed_.back().own, open_);
-      closed_.pop_back();
-    }
-    closed_.push_back({open_, total()});
-    open_.clear();
+      : run_(run), view_(view), is_exact_(!run.graph()[view.input].fields.any(is_floating)) {
+    digits_.push_back(run.evaluate(view.seed));
   }
 
-  [[gnu::noinline]] Element total() { return closed_.empty() ? open_ : combine(closed_.back().with_earlier, open_); }
+  [[gnu::noinline]] void add(const Element& element) {
+    digits_.front() = combine(digits_.front(), element);
+    if (is_exact_) return;
+    std::size_t digit = 0;
+    for (std::int64_t count = ++count_; count % radix == 0; count /= radix, ++digit) {
+      if (digit + 1 == digits_.size()) digits_.push_back({});
+      digits_[digit + 1] = combine(digits_[digit + 1], std::exchange(digits_[digit], {}));
+    }
+  }
+
+  [[gnu::noinline]] Element total() {
+    Element all;
+    for (const Element& digit : digits_) all = combine(digit, all);
+    return all;
+  }
 
  private:
-  static constexpr std::int64_t run_length = 16;
-
-  struct Closed {
-    Element own, with_earlier;
-  };
+  static constexpr std::int64_t radix = 32;
 
   Element combine(const Element& earlier, const Element& later) {
     return view_.is_from_right ? run_.combine(view_.combine, later, earlier)
@@ -67,8 +66,7 @@ class RunningTotal {
   Interpreter& run_;
   const SeededView& view_;
   bool is_exact_;
-  Element open_;
-  SmallVector<Closed> closed_;
+  SmallVector<Element> digits_;
   std::int64_t count_ = 0;
 };
 

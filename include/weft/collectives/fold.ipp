@@ -18,11 +18,12 @@ inline NodeRef make_fold_with(const Collective& definition, const NodeRef& array
     checks.push_back(requirement(~equals(shape.back(), 0) | equals(product_of(outer), 0),
                                  make_fail(FaultKind::empty_reduction, where, shape)));
   }
-  const auto build = [&](const NodeRef& input, const NodeList& starts, Combiner op) {
+  const auto build = [&](const Collecting& given) {
+    const auto& [input, starts, op] = given;
     return make_combining({Op::fold, {}, 0, flags, input->fields, &definition}, outer, checks, input, op,
                           {make_list(starts)});
   };
-  return with_wide_sums(ScalarType::f32, array->fields, array, seed, combiner, build);
+  return with_wide_sums(ScalarType::f32, array->fields, {array, seed, combiner}, build);
 }
 
 WEFT_API NodeRef make_fold(const NodeRef& array, const NodeList& seed, Combiner combiner, Location where, Bits flags) {
@@ -38,7 +39,7 @@ WEFT_API NodeRef make_vector_fold(const NodeRef& vector, const NodeList& seed, C
 
 WEFT_API NodeRef make_arg_extreme(const NodeRef& array, bool greatest, Location where) {
   const NodeRef keyed = make_generate(shape_node(array), {}, [&](const Frame& frame) {
-    return NodeList{make_order_key(frame.element(array)[0], greatest), frame.indices().back()};
+    return NodeList{make_order_key(frame.element(array)[0], greatest, NanPlace::first), frame.indices().back()};
   });
   const auto earlier = [](const NodeList& a, const NodeList& b) {
     return make_cond(lexicographic(Primitive::less, b, a), b, a);

@@ -26,11 +26,17 @@ constexpr Bits floor_remainder(T a, T b) {
          (rest != 0 && std::cmp_less(rest, 0) != std::cmp_less(b, 0) ? static_cast<Bits>(b) : 0);
 }
 
-/// The smaller number, skipping NaN and ordering -0 below +0.
+/// The smaller value, with -0 below +0. It is NaN if either is.
 template <std::floating_point T>
 T lesser(T a, T b) {
   if (a == b) return std::signbit(a) ? a : b;
-  return a < b || std::isnan(b) ? a : b;
+  return a < b || std::isnan(a) ? a : b;
+}
+
+/// The same, but it is NaN only if both are.
+template <std::floating_point T>
+T lesser_number(T a, T b) {
+  return std::isnan(a) ? b : std::isnan(b) ? a : lesser(a, b);
 }
 
 /// std::lgamma writes a global, so it is not safe on several threads.

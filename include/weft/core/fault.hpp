@@ -40,6 +40,8 @@ enum class FaultKind : std::uint8_t {
   bad_quantile,       // the bits of a double
   bad_transform,      // length
   unequal_labels,     // subscript, extent, extent
+  not_associative,    // field or -1, and the bits of doubles: two results, and three operands
+  not_commutative,    // the same, with two operands
   diagnosis,          // none: the site is the whole message
 };
 

@@ -23,6 +23,11 @@ namespace weft::inline WEFT_ABI::detail {
     }
     return "";
   };
+  const auto real = [&](std::size_t k) { return std::bit_cast<double>(values[k]); };
+  const auto in_field = [&] { return a < 0 ? std::string() : format_text(" in scalar {} of the elements", a); };
+  constexpr std::string_view lawful_ways =
+      "its operands are both totals, in any grouping, so transform the elements with map first, or take them in order "
+      "with sweepl";
   switch (code.kind) {
     case FaultKind::unsigned_index:
       first = format_list<std::uint64_t>({reinterpret_cast<const std::uint64_t*>(values.data()), code.first});
@@ -42,7 +47,7 @@ namespace weft::inline WEFT_ABI::detail {
     case FaultKind::bad_top_count:
       throw shape_error(format_text("top_k got k = {}, but it must be from 0 to the extent, {}", a, b));
     case FaultKind::bad_quantile:
-      throw_error<ArithmeticError>("a quantile must be from 0 to 1, but it is {}{}", std::bit_cast<double>(a), site);
+      throw_error<ArithmeticError>("a quantile must be from 0 to 1, but it is {}{}", real(0), site);
     case FaultKind::bad_transform:
       throw shape_error(format_text("a Fourier transform needs at least one point, but it has {}", a));
     case FaultKind::unequal_labels:
@@ -80,6 +85,16 @@ namespace weft::inline WEFT_ABI::detail {
           second));
     case FaultKind::too_many_rows:
       throw_error<LimitError>("a sort has {} rows, which is past the limit of 2^32{}", a, site);
+    case FaultKind::not_associative:
+      throw_error<ArithmeticError>(
+          "the operator is not associative: for a = {}, b = {} and c = {}{}, op(op(a, b), c) is {} but op(a, op(b, c)) "
+          "is "
+          "{}{}; {}",
+          real(3), real(4), real(5), in_field(), real(1), real(2), site, lawful_ways);
+    case FaultKind::not_commutative:
+      throw_error<ArithmeticError>(
+          "the operator is not commutative: for a = {} and b = {}{}, op(a, b) is {} but op(b, a) is {}{}; {}", real(3),
+          real(4), in_field(), real(1), real(2), site, lawful_ways);
     case FaultKind::diagnosis: throw KernelError(site);
     case FaultKind::no_offsets: throw shape_error("offsets need at least one entry, but there are none");
     case FaultKind::empty_segment:

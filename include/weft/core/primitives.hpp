@@ -31,9 +31,9 @@
   ROW(name, 2, floating, same, none, cost, 0, "", std::name(a, b), "{e}" #name "{f}({0}, {1})")
 
 #define WEFT_PRIMITIVES(ROW) \
-  ROW(add, 2, number, same, commutes, 1, ua + ub, "({T})(({U}){0} + ({U}){1})", a + b, "{0} + {1}") \
+  ROW(add, 2, number, same, monoid, 1, ua + ub, "({T})(({U}){0} + ({U}){1})", a + b, "{0} + {1}") \
   ROW(subtract, 2, number, same, none, 1, ua - ub, "({T})(({U}){0} - ({U}){1})", a - b, "{0} - {1}") \
-  ROW(multiply, 2, number, same, commutes, 1, ua * ub, "({T})(({U}){0} * ({U}){1})", a * b, "{0} * {1}") \
+  ROW(multiply, 2, number, same, monoid, 1, ua * ub, "({T})(({U}){0} * ({U}){1})", a * b, "{0} * {1}") \
   ROW(negate, 1, number, same, none, 1, 0 - ua, "({T})(0 - ({U}){0})", -a, "-{0}") \
   ROW(divide, 2, number, same, none, 8, quotient(a, b), "weft_divide<{T}, {U}>({0}, {1})", a / b, "{0} / {1}") \
   ROW(modulo, 2, number, same, none, 8, ua - quotient(a, b) * ub, "weft_modulo<{T}>({0}, {1})", \
@@ -41,15 +41,17 @@
   ROW(floor_modulo, 2, integer, same, none, 8, floor_remainder(a, b), "", 0, "") /* The kernel builder expands it. */ \
   ROW(abs, 1, number, same, none, 1, std::cmp_less(a, 0) ? 0 - ua : ua, "({T})({0} > 0 ? ({U}){0} : {S}({U}){0})", \
       std::fabs(a), "{e}fabs{f}({0})") \
-  ROW(min, 2, any, same, commutes, 1, a < b ? a : b, "{0} < {1} ? {0} : {1}", lesser(a, b), "weft_min({0}, {1})") \
-  ROW(max, 2, any, same, commutes, 1, a < b ? b : a, "{0} < {1} ? {1} : {0}", -lesser(-a, -b), "weft_max({0}, {1})") \
+  ROW(min, 2, any, same, monoid, 1, a < b ? a : b, "{0} < {1} ? {0} : {1}", lesser(a, b), "weft_min({0}, {1})") \
+  ROW(max, 2, any, same, monoid, 1, a < b ? b : a, "{0} < {1} ? {1} : {0}", -lesser(-a, -b), "weft_max({0}, {1})") \
+  ROW(fmin, 2, floating, same, monoid, 1, 0, "", lesser_number(a, b), "weft_fmin({0}, {1})") \
+  ROW(fmax, 2, floating, same, monoid, 1, 0, "", -lesser_number(-a, -b), "weft_fmax({0}, {1})") \
   ROW(equal, 2, any, boolean, commutes, 1, a == b, "{0} == {1}", a == b, "{0} == {1}") \
   ROW(not_equal, 2, any, boolean, commutes, 1, a != b, "{0} != {1}", a != b, "{0} != {1}") \
   ROW(less, 2, any, boolean, none, 1, a < b, "{0} < {1}", a < b, "{0} < {1}") \
   ROW(less_equal, 2, any, boolean, none, 1, a <= b, "{0} <= {1}", a <= b, "{0} <= {1}") \
-  ROW(and_bits, 2, bits, same, commutes, 1, ua & ub, "({T})({0} & {1})", 0, "") \
-  ROW(or_bits, 2, bits, same, commutes, 1, ua | ub, "({T})({0} | {1})", 0, "") \
-  ROW(xor_bits, 2, bits, same, commutes, 1, ua ^ ub, "({T})({0} ^ {1})", 0, "") \
+  ROW(and_bits, 2, bits, same, monoid, 1, ua & ub, "({T})({0} & {1})", 0, "") \
+  ROW(or_bits, 2, bits, same, monoid, 1, ua | ub, "({T})({0} | {1})", 0, "") \
+  ROW(xor_bits, 2, bits, same, monoid, 1, ua ^ ub, "({T})({0} ^ {1})", 0, "") \
   ROW(not_bits, 1, bits, same, none, 1, ~ua, "({T}){!}{0}", 0, "") \
   ROW(shift_left, 2, integer, same, none, 1, ub < w ? ua << ub : 0, \
       "({T})(({N}){1} < {W} ? ({U}){0} << ({1} & ({W} - 1)) : 0)", 0, "") \
@@ -103,7 +105,12 @@ enum class Primitive : std::uint8_t {
 struct PrimitiveRow {
   enum class Domain : std::uint8_t { any, number, bits, integer, floating };
   enum class Result : std::uint8_t { same, boolean, count };
-  enum class Traits : std::uint8_t { none, commutes, scales };  // `scales`: the second operand is an i32
+  enum class Traits : std::uint8_t {
+    none,
+    commutes,
+    monoid,  // It commutes, and is associative but for rounding.
+    scales,  // The second operand is an i32.
+  };
 
   std::string_view name;
   std::size_t arity;
@@ -113,6 +120,8 @@ struct PrimitiveRow {
   int cost;  // roughly, in additions
   std::string_view integer_spelling;
   std::string_view float_spelling;
+
+  [[nodiscard]] constexpr bool commutes() const { return traits == Traits::commutes || traits == Traits::monoid; }
 
   [[nodiscard]] constexpr bool accepts(ScalarType type) const {
     switch (domain) {
@@ -147,5 +156,8 @@ inline constexpr std::array primitive_rows{
 constexpr const PrimitiveRow& row_of(Primitive primitive) {
   return primitive_rows[static_cast<std::size_t>(primitive)];
 }
+
+/// Whether it gives the lesser or the greater of its operands.
+constexpr bool is_extreme(Primitive primitive) { return primitive >= Primitive::min && primitive <= Primitive::fmax; }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -7,6 +7,7 @@
 #include "weft/collectives/views.hpp"
 #include "weft/distribution/run.hpp"
 #include "weft/ops/folds.hpp"
+#include "weft/ops/sweeps.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {
 
@@ -57,6 +58,23 @@ inline ValueRef shard_fold(Run& run, Id id, const ArrayExtents& extents) {
       [](const Part& part, const LocalOperator& local) { return fold_partials(part, local.seed(), local); });
 }
 
+/// The running totals of the ranks' totals along an axis. They are taken in order, so that each is the very last result
+/// of its rank, and a running sum of floats does not step between ranks.
+inline NodeRef scan_in_order(const NodeRef& totals, std::size_t axis, bool from_right, Combiner combiner) {
+  const std::size_t width = totals->fields.size();
+  const auto step = [&](const NodeList& operands) {
+    const NodeList so_far(operands.begin(), operands.begin() + width);
+    const NodeList next(operands.end() - width, operands.end());
+    return joined(make_cond(operands[width], from_right ? combiner(next, so_far) : combiner(so_far, next), next),
+                  {make_bool(true)});
+  };
+  Fields with_flag = totals->fields;
+  with_flag.push_back(ScalarType::boolean);
+  NodeList lines = shape_of(totals);
+  lines.erase(axis);
+  return select_fields(make_sweep(totals, axis, from_right, make_zeros(lines, with_flag), step, {}), 0, width);
+}
+
 /// Each rank scans its own shard, and then joins to each result the total of the shards before it.
 inline ValueRef shard_scan(Run& run, Id id, const ArrayExtents& extents) {
   const Operation& operation = run.graph[id];
@@ -87,12 +105,11 @@ inline ValueRef shard_scan(Run& run, Id id, const ArrayExtents& extents) {
     const std::int64_t last = from_right ? held.spans[axis].begin : held.spans[axis].end - 1;
     return part.program.part(part.inputs[0], held.with(axis, {last, last + 1}));
   });
-  const ValueRef running =
-      op.pending(operation.fields, run.placer.whole(totals->extents()),
-                 {run.placer.gathered(totals, "the ranks' totals of a scan")},
-                 [operation](const Part& part, const LocalOperator& local) {
-                   return make_combining(operation, part.shape(), {}, part.input(), local, {make_list({})});
-                 });
+  const ValueRef running = op.pending(operation.fields, run.placer.whole(totals->extents()),
+                                      {run.placer.gathered(totals, "the ranks' totals of a scan")},
+                                      [axis, from_right](const Part& part, const LocalOperator& local) {
+                                        return scan_in_order(part.input(), axis, from_right, local);
+                                      });
   const Counts places = Layout::cuts_after(holders);
   return op.pending(operation.fields, layout, {own, running}, [=](const Part& part, const LocalOperator& local) {
     const std::int64_t earlier = places[part.rank] + (from_right ? 1 : -1);

@@ -5,8 +5,7 @@
 #include <utility>
 
 #include "weft/collectives/views.hpp"
-#include "weft/distribution/run.hpp"
-#include "weft/ops/folds.hpp"
+#include "weft/distribution/folds.hpp"
 #include "weft/schedules/neutral.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {
@@ -122,7 +121,7 @@ class SegmentSharder {
     if (!seed.empty() && neutral_element(graph, {combine}).empty()) return false;
     for (std::size_t k = 0; k != seed.size(); ++k) {
       const GraphNode& step = graph[combine[k]];
-      if (step.is(Primitive::min) || step.is(Primitive::max)) continue;
+      if (step.op == Op::primitive && is_extreme(step.primitive())) continue;
       const bool is_number = graph[seed[k]].op == Op::constant || graph[seed[k]].op == Op::host_value;
       if (!step.is(Primitive::add) || !is_number || run_.value(seed[k]) != 0) return false;
     }
@@ -197,22 +196,22 @@ class SegmentSharder {
       return part.program.part(part.inputs[0], {{{end - 1, end}}});
     });
     const Counts places = Layout::cuts_after(holders);
-    return op_.pending(fields, input_->layout,
-                       {std::move(own), placer_.gathered(lasts, "the totals of segments that cross a shard's end")},
-                       [cuts, places](const Part& part, const LocalOperator& local) {
-                         if (cuts.heads[part.rank] == 0) return part.input(0);
-                         Rank owner = part.rank - 1;
-                         while (owner != 0 && cuts.own_segments(owner) == 0) --owner;
-                         const NodeRef carried =
-                             make_vector_fold(part.program.part(part.inputs[1], {{{places[owner], places[part.rank]}}}),
-                                              {}, local, unknown_location);
-                         const std::int64_t begin = part.box.spans[0].begin;
-                         const Box head{{{begin, begin + cuts.heads[part.rank]}}};
-                         const NodeRef continued =
-                             make_map(part.program.part(part.inputs[0], head),
-                                      [&](const NodeList& element) { return local(make_read(carried, {}), element); });
-                         return part.program.patched(part.inputs[0], {continued, head});
-                       });
+    return op_.pending(
+        fields, input_->layout,
+        {std::move(own), placer_.gathered(lasts, "the totals of segments that cross a shard's end")},
+        [cuts, places](const Part& part, const LocalOperator& local) {
+          if (cuts.heads[part.rank] == 0) return part.input(0);
+          Rank owner = part.rank - 1;
+          while (owner != 0 && cuts.own_segments(owner) == 0) --owner;
+          const NodeRef running =
+              scan_in_order(part.program.part(part.inputs[1], {{{places[owner], places[part.rank]}}}), 0, false, local);
+          const NodeList carried = make_read(running, {shape_of(running).front() + -1}, read_repeated);
+          const std::int64_t begin = part.box.spans[0].begin;
+          const Box head{{{begin, begin + cuts.heads[part.rank]}}};
+          const NodeRef continued = make_map(part.program.part(part.inputs[0], head),
+                                             [&](const NodeList& element) { return local(carried, element); });
+          return part.program.patched(part.inputs[0], {continued, head});
+        });
   }
 
   Run& run_;

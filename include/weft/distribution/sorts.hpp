@@ -120,10 +120,11 @@ class Sorter {
   BoundOperator comparison_;
 };
 
-/// The comparison in the last step of a merge sort's round, and the reads of the two elements that it compares.
+/// The comparison in the loop that merges a tile of a merge sort's round, and the reads of the elements that it
+/// compares.
 struct MergeSortView {
   Id comparison;
-  Ids parameters;  // the fields of the element that goes first if the comparison holds, and then the other's
+  Ids parameters;  // the fields of the element that goes first if the comparison holds, and then the other's; or no_id
 
   /// Gives nothing for another loop, nor for a sort that a rewrite has made into something more.
   static std::optional<MergeSortView> of(const Graph& graph, Id repeat) {
@@ -131,17 +132,22 @@ struct MergeSortView {
     const Ids& next = graph.items(loop.next);
     if ((graph[repeat].bits & repeat_is_merge_sort) == 0 || next.size() != 1 || graph[next[0]].op != Op::generate)
       return std::nullopt;
-    const Ids values = GenerateView(graph[next[0]]).values;
-    if (!values.all([&](Id value) { return graph[value].op == Op::cond; })) return std::nullopt;
-    const Id test = ChoiceView(graph[values.front()]).test;
-    if (graph[test].op != Op::cond) return std::nullopt;
-    MergeSortView view{ChoiceView(graph[test]).if_true, {}};
-    for (const bool side : {true, false}) {
-      for (const Id value : values) {
-        const ChoiceView choice(graph[value]);
-        if (choice.test != test || graph[view.parameters.push_back(choice.side(side))].op != Op::read)
-          return std::nullopt;
-      }
+    const Ids cells = graph.scalars_under(GenerateView(graph[next[0]]).values);
+    const Id* const tiles =
+        std::find_if(cells.begin(), cells.end(), [&](Id id) { return graph[id].op == Op::generate; });
+    if (tiles == cells.end()) return std::nullopt;
+    const GraphNode& choices = graph[GenerateView(graph[*tiles]).values.back()];
+    if (choices.op != Op::cond || graph[ChoiceView(choices).if_false].op != Op::loop_result) return std::nullopt;
+    const LoopView merge(graph[only_operand(graph[ChoiceView(choices).if_false])]);
+    const GraphNode& advance = graph[graph.items(merge.next).front()];
+    if (advance.op != Op::cond) return std::nullopt;
+    const std::size_t width = graph[next[0]].fields.size();
+    MergeSortView view{ChoiceView(advance).test, Ids(2 * width, no_id)};
+    for (const Id id : graph.scalars_under({view.comparison})) {
+      if (graph[id].op != Op::read) continue;
+      const AccessView read(graph[id]);
+      if (graph[read.array].op != Op::result || ResultView(graph[read.array]).bundle != loop.state) continue;
+      view.parameters[(graph[read.indices.back()].attribute == 0 ? width : 0) + read.field] = id;
     }
     const Ids used = graph.reachable(
         {view.comparison}, [&](Id id) { return view.parameters.contains(id) || is_array_level(graph[id].op); });

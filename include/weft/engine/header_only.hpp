@@ -87,6 +87,7 @@
 #include "weft/ops/control.hpp"
 #include "weft/ops/folds.hpp"
 #include "weft/ops/intrinsics.hpp"
+#include "weft/ops/laws.hpp"
 #include "weft/ops/order_statistics.hpp"
 #include "weft/ops/permutes.hpp"
 #include "weft/ops/random.hpp"
@@ -95,5 +96,6 @@
 #include "weft/ops/segments.hpp"
 #include "weft/ops/selection.hpp"
 #include "weft/ops/sorts.hpp"
+#include "weft/ops/statistics.hpp"
 #include "weft/ops/wide_sums.hpp"
 #pragma GCC pop_options

@@ -37,6 +37,8 @@ class Tracer final : KernelObserver {
 
   /// An operator's function of two elements.
   [[nodiscard]] WEFT_API NodeList operator_of(const Fields& fields, Combiner combiner) const;
+  /// Throws if the operator records a statement.
+  [[nodiscard]] WEFT_API NodeList apply_pure(Combiner combiner, const NodeList& a, const NodeList& b) const;
 
   /// Adds one array for each field, and gives the first.
   WEFT_API Id add_arrays(const Fields& fields, Script::Array like);

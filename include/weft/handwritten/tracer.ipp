@@ -93,8 +93,13 @@ WEFT_API void Tracer::nest(Statement::Block Statement::*which, FunctionRef<void(
 }
 
 WEFT_API NodeList Tracer::operator_of(const Fields& fields, Combiner combiner) const {
+  return trace_combiner([&](const NodeList& a, const NodeList& b) { return apply_pure(combiner, a, b); }, fields,
+                        script.binder);
+}
+
+WEFT_API NodeList Tracer::apply_pure(Combiner combiner, const NodeList& a, const NodeList& b) const {
   const Id before = script.statements;
-  NodeList combined = trace_combiner(combiner, fields, script.binder);
+  NodeList combined = combiner(a, b);
   if (script.statements != before || loop_reads_writable_)
     detail::throw_error<Error>(
         "weft: an operator must be a pure function, with no memory access, variable or thread index.");

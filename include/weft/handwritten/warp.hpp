@@ -56,9 +56,14 @@ template <Operand X, class F>
 KernelExp<Natural<X>> collective(Verb verb, const X& value, F& op, Location where) {
   using T = Natural<X>;
   Tracer& tracer = Tracer::current();
-  return in_kernel<T>(
-      tracer.add({verb, lower(value), 0, 0, {}, {}, tracer.operator_of(fields_of<T>(), kernel_combiner<T>(op))},
-                 fields_of<T>(), where));
+  const auto pure = [&](const NodeList& a, const NodeList& b) {
+    return tracer.apply_pure(kernel_combiner<T>(op), a, b);
+  };
+  const auto build = [&](const NodeList& element, Combiner combiner) {
+    const Fields fields = types_of(element);
+    return tracer.add({verb, element, 0, 0, {}, {}, tracer.operator_of(fields, combiner)}, fields, where);
+  };
+  return in_kernel<T>(enforce_among_threads(tracer.script.binder, lower(value), pure, where, build));
 }
 
 }  // namespace detail

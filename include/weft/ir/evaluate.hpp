@@ -89,6 +89,9 @@ class Evaluator {
   /// The caller must forget whatever depends on a value that differs.
   void bind_host_values(std::span<const Bits> host_values) { host_values_ = host_values; }
 
+  /// Scalar loops may make so many more iterations in all. The next is a LimitError.
+  void limit_iterations(std::uint64_t count) { iterations_left_ = count; }
+
   /// Within `fetch`: the scalar for whose sake it was called.
   [[nodiscard]] Id outermost_root() const { return stack_.front(); }
 
@@ -215,6 +218,8 @@ class Evaluator {
       variables_[loop.state] = next;
       mark(loop.state);
       if (value(loop.test) == 0) break;
+      if (iterations_left_ == 0) throw_error<LimitError>("a scalar loop is past its limit of iterations");
+      --iterations_left_;
     }
     variables_[id] = next;
   }
@@ -229,6 +234,7 @@ class Evaluator {
   const Bits* operands_ = nullptr;
   std::uint64_t clock_ = 0;
   std::uint64_t bound_at_ = 0;
+  std::uint64_t iterations_left_ = ~std::uint64_t{0};
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -106,7 +106,7 @@ class Builder {
         return simpler;
     }
     Ids& ids = instruction.operands;
-    if (row.traits == PrimitiveRow::Traits::commutes && ids.front() > ids.back()) std::swap(ids.front(), ids.back());
+    if (row.commutes() && ids.front() > ids.back()) std::swap(ids.front(), ids.back());
     return pure(std::move(instruction));
   }
 

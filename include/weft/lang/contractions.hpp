@@ -128,12 +128,12 @@ consteval auto einsum_extents() {
 
 /// The matrix product over the last two axes, while those before them broadcast. A vector is a row on the left and a
 /// column on the right, and that axis is not in the result. Products and sums of floats may be contracted.
-/// Integers of 8 and 16 bits give the type of `sum`.
+/// Integers give the type of `sum`.
 template <class T, class A, class U, class B>
 auto matmul(Acc<T, A> a, Acc<U, B> b, const detail::CallSite& where = {}) {
   detail::require_same_element<T, U>();
   detail::require_multipliable<T>();
-  using Wide = std::conditional_t<sizeof(T) < 4, detail::SumOf<T>, T>;
+  using Wide = detail::SumOf<T>;
   using Result = std::conditional_t<detail::ShortFloating<T>, T, Wide>;
   const detail::NodeRef product = detail::make_matmul(detail::stretchable(weft::cast<Wide>(std::move(a))),
                                                       detail::stretchable(weft::cast<Wide>(std::move(b))), where);

@@ -7,15 +7,36 @@
 #include "weft/lang/layout.hpp"
 #include "weft/lang/math.hpp"
 #include "weft/ops/folds.hpp"
+#include "weft/ops/laws.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {
 
-/// A user's operator as something that a Combiner can refer to.
+template <class F>
+inline constexpr bool is_standard_monoid = false;
+template <template <class> class Op, class U>
+inline constexpr bool is_standard_monoid<Op<U>> =
+    is_one_of<Op<U>, U, std::plus, std::multiplies, std::bit_and, std::bit_or, std::bit_xor, std::logical_and,
+              std::logical_or>;
+template <Primitive P>
+inline constexpr bool is_standard_monoid<ApplyPrimitive<P>> = row_of(P).traits == PrimitiveRow::Traits::monoid;
+
+/// A user's operator as something that a Combiner can refer to. `Enforce` holds it to its laws, unless its type shows
+/// them. On records even `std::plus` calls the user's code.
+template <class T, class F, Enforcer Enforce>
+struct UserOperator {
+  static constexpr Enforcer enforcer = is_standard_monoid<F> && (Scalar<T> || Complex<T>) ? nullptr : Enforce;
+
+  F& f;
+
+  NodeList operator()(const NodeList& a, const NodeList& b) const {
+    return ClosedLambda<F, T, T>::template call<T>(f, joined(a, b));
+  }
+};
+
 template <class T, class F>
-auto combiner_for(F& f) {
-  return
-      [&f](const NodeList& a, const NodeList& b) { return ClosedLambda<F, T, T>::template call<T>(f, joined(a, b)); };
+UserOperator<T, F, enforce_associative> combiner_for(F& f) {
+  return {f};
 }
 
 template <class T, Operand S>
@@ -67,17 +88,22 @@ struct Reduced {
 };
 
 /// Folds the set of `Axes` away. Several go one run of neighbours after another, so their operator must commute.
+template <AxisSet Axes, std::size_t Rank>
+NodeRef fold_axes(const NodeRef& array, const NodeList& seed, Combiner combiner, Location where) {
+  // A program compiles only the builders that its axes need.
+  if constexpr (Axes == first_axes(Rank)) {
+    return make_vector_fold(make_flatten(array), seed, combiner, where);
+  } else if constexpr (Axes == AxisSet{1} << Rank >> 1) {
+    return make_fold(array, seed, combiner, where);
+  } else {
+    return make_fold_of_axes(array, Axes, seed, combiner, where);
+  }
+}
+
 template <AxisSet Axes, class T, class E>
 typename Reduced<T, E, Axes>::Type reduce(const Acc<T, E>& xs, const NodeList& seed, Combiner combiner,
                                           Location where) {
-  // A program compiles only the builders that its axes need.
-  if constexpr (Axes == first_axes(E::rank())) {
-    return {Adopt{}, make_vector_fold(make_flatten(xs.weft_node()), seed, combiner, where)};
-  } else if constexpr (Axes == AxisSet{1} << innermost<E>) {
-    return {Adopt{}, make_fold(xs.weft_node(), seed, combiner, where)};
-  } else {
-    return {Adopt{}, make_fold_of_axes(xs.weft_node(), Axes, seed, combiner, where)};
-  }
+  return {Adopt{}, fold_axes<Axes, E::rank()>(xs.weft_node(), seed, combiner, where)};
 }
 
 template <std::int64_t K, class E>

@@ -125,8 +125,10 @@ WEFT_PRIMITIVE(asinh) WEFT_PRIMITIVE(acosh) WEFT_PRIMITIVE(atanh)
 WEFT_PRIMITIVE(erf) WEFT_PRIMITIVE(erfc) WEFT_PRIMITIVE(tgamma) WEFT_PRIMITIVE(lgamma)
 WEFT_PRIMITIVE(copysign) WEFT_PRIMITIVE(remainder) WEFT_PRIMITIVE(logb) WEFT_PRIMITIVE(ilogb)
 WEFT_PRIMITIVE(popcount) WEFT_PRIMITIVE(countl_zero)
-WEFT_ALIAS(fabs, abs) WEFT_ALIAS(fmin, min) WEFT_ALIAS(fmax, max) WEFT_ALIAS(nearbyint, rint)
+WEFT_ALIAS(fabs, abs) WEFT_ALIAS(nearbyint, rint)
 
+WEFT_DERIVED(fmin, 2, any, detail::fmin_of)
+WEFT_DERIVED(fmax, 2, any, detail::fmax_of)
 WEFT_DERIVED(signum, 1, number, detail::make_signum)
 WEFT_DERIVED(clamp, 3, any, detail::make_clamp)
 WEFT_DERIVED(countr_zero, 1, integer, detail::make_countr_zero, int)
@@ -246,6 +248,9 @@ Exp<T> pi() {
 namespace ops {
 inline constexpr detail::ApplyPrimitive<detail::Primitive::min> min{};
 inline constexpr detail::ApplyPrimitive<detail::Primitive::max> max{};
+/// These two skip NaN.
+inline constexpr detail::ApplyDerived<detail::PrimitiveRow::Domain::any, detail::fmin_of> fmin{};
+inline constexpr detail::ApplyDerived<detail::PrimitiveRow::Domain::any, detail::fmax_of> fmax{};
 }  // namespace ops
 
 }  // namespace weft::inline WEFT_ABI

@@ -22,7 +22,7 @@ auto permute_combiner(F& combine) {
   if constexpr (std::same_as<F, Overwrite>) {
     return nullptr;
   } else {
-    return combiner_for<T>(combine);
+    return UserOperator<T, F, enforce_commutative>{combine};
   }
 }
 

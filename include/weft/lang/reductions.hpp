@@ -4,6 +4,7 @@
 #include "weft/lang/folds.hpp"
 #include "weft/lang/scalar_control.hpp"
 #include "weft/ops/contractions.hpp"
+#include "weft/ops/statistics.hpp"
 
 namespace weft::inline WEFT_ABI {
 
@@ -74,64 +75,51 @@ struct SumRule {
   }
 };
 
+template <AxisSet Axes, class E>
+Reduction reduction_of(Location where) {
+  return {Axes, fold_axes<Axes, E::rank()>, where};
+}
+
 struct ProductRule {
   template <AxisSet Axes, class T, class E>
-  static auto over(const Acc<T, E>& xs, Location where) {
-    return reduce_arithmetic<SumOf<T>, Primitive::multiply, Axes>(xs, lower_as<SumOf<T>>(lit<1>), where);
-  }
-};
-
-struct MeanRule {
-  template <AxisSet Axes, class T, class E>
-  static auto over(const Acc<T, E>& xs, Location where) {
-    const NodeRef count = product_of(select_axes(shape_of(xs.weft_node()), Axes));
-    return reduce_arithmetic<MeanOf<T>, Primitive::add, Axes>(xs, {}, where) /
-           weft::cast<typename RealPart<MeanOf<T>>::Type>(wrap<std::int64_t>({count}));
-  }
-};
-
-/// The corrected two-pass algorithm: the mean of the deviations, which is 0 but for rounding, makes up for the error
-/// of the first mean.
-struct VarianceRule {
-  template <AxisSet Axes, class T, class E>
-  static auto over(const Acc<T, E>& xs, Location where) {
-    const auto squared = [](const auto& x) {
-      if constexpr (Complex<T>) {
-        return weft::norm(x);
-      } else {
-        return x * x;
-      }
-    };
-    const auto values = weft::cast<MeanOf<T>>(xs);
-    NodeList spread = shape_of(xs.weft_node());
-    for (std::size_t axis = 0; axis != spread.size(); ++axis)
-      spread[axis] = has_axis(Axes, axis) ? spread[axis] : NodeRef();
-    const NodeRef centre = make_replicate(MeanRule::over<Axes>(values, where).weft_node(), spread);
-    const auto deviations = deviations_from(xs, values, Acc<MeanOf<T>, E>(Adopt{}, centre));
-    const auto spread_about_mean =
-        MeanRule::over<Axes>(squared(deviations), where) - squared(MeanRule::over<Axes>(deviations, where));
-    return weft::cond(spread_about_mean < lit<0>, lit<0>, spread_about_mean);
-  }
-
-  /// A double lacks the last digits of a 64-bit integer, so those are subtracted before they are converted.
-  template <class T, class Real, class E>
-  static Acc<Real, E> deviations_from(const Acc<T, E>& xs, const Acc<Real, E>& values, const Acc<Real, E>& centre) {
-    if constexpr (Integer<T> && sizeof(T) == 8) {
-      const auto distance = [](const Exp<T>& x, const Exp<T>& from) {
-        const Exp<double> gap = weft::cast<double>(weft::cast<std::uint64_t>(weft::max(x, from) - weft::min(x, from)));
-        return weft::cond(x < from, -gap, gap);
-      };
-      return lift(distance, xs, weft::cast<T>(centre));
+  static typename Reduced<SumOf<T>, E, Axes>::Type over(const Acc<T, E>& xs, Location where) {
+    using Total = SumOf<T>;
+    if constexpr (Floating<T> || Complex<T>) {
+      ApplyPrimitive<Primitive::multiply> op;
+      return {Adopt{}, make_float_product(widened<Total>(xs).weft_node(), lower_as<Total>(lit<1>),
+                                          combiner_for<Total>(op), reduction_of<Axes, E>(where))};
     } else {
-      return values - centre;
+      return reduce_arithmetic<Total, Primitive::multiply, Axes>(xs, lower_as<Total>(lit<1>), where);
     }
   }
 };
 
-struct DeviationRule {
+/// The type of each scalar of a mean.
+template <class T>
+consteval auto real_of_mean() {
+  if constexpr (Scalar<T> || Complex<T>) {
+    return typename RealPart<MeanOf<T>>::Type{};
+  } else {
+    static_assert(Scalar<T>, "weft: mean, variance and stddev need numbers; unzip tuples and records first.");
+    return double{};
+  }
+}
+
+struct MeanRule {
+  template <AxisSet Axes, class T, class E>
+  static typename Reduced<MeanOf<T>, E, Axes>::Type over(const Acc<T, E>& xs, Location where) {
+    using Real = decltype(real_of_mean<T>());
+    return {Adopt{}, make_mean(xs.weft_node(), scalar_type_of<Real>, reduction_of<Axes, E>(where))};
+  }
+};
+
+template <Dispersion Kind>
+struct DispersionRule {
   template <AxisSet Axes, class T, class E>
   static auto over(const Acc<T, E>& xs, Location where) {
-    return weft::sqrt(VarianceRule::over<Axes>(xs, where));
+    using Real = decltype(real_of_mean<T>());
+    return typename Reduced<Real, E, Axes>::Type(
+        Adopt{}, make_dispersion(Kind, xs.weft_node(), scalar_type_of<Real>, reduction_of<Axes, E>(where)));
   }
 };
 
@@ -185,14 +173,14 @@ WEFT_REDUCTION(product, ProductRule)
 
 /// A `double` for integers and `bool`. The variance is the population's.
 WEFT_REDUCTION(mean, MeanRule)
-WEFT_REDUCTION(variance, VarianceRule)
-WEFT_REDUCTION(stddev, DeviationRule)
+WEFT_REDUCTION(variance, DispersionRule<detail::Dispersion::variance>)
+WEFT_REDUCTION(stddev, DispersionRule<detail::Dispersion::deviation>)
 
-/// NaN is skipped, and -0 is below +0.
+/// Any NaN gives NaN, and -0 is below +0.
 WEFT_REDUCTION(minimum, ExtremeRule<detail::Primitive::min>)
 WEFT_REDUCTION(maximum, ExtremeRule<detail::Primitive::max>)
 
-/// The first position of the extreme, in row-major order over the axes that are reduced.
+/// The first position of the extreme, or of NaN, in row-major order over the axes that are reduced.
 WEFT_REDUCTION(argmin, PositionRule<detail::Primitive::min>)
 WEFT_REDUCTION(argmax, PositionRule<detail::Primitive::max>)
 

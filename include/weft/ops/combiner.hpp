@@ -1,14 +1,49 @@
 // What the builders of collectives with an operator share.
 #pragma once
 
+#include <concepts>
 #include <utility>
 
 #include "weft/ops/arrays.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// An associative operator on elements. Each collective calls it once.
-using Combiner = FunctionRef<NodeList(const NodeList&, const NodeList&)>;
+struct Collecting;
+
+/// Builds one kind of collective.
+using CollectiveBuilder = FunctionRef<NodeRef(const Collecting&)>;
+
+/// Builds a collective whose operator, on elements of `fields`, is not known to keep its laws.
+using Enforcer = NodeRef (*)(const Collecting& given, const Fields& fields, CollectiveBuilder build);
+
+/// An associative operator on elements, or null. Each collective calls it once. Like a FunctionRef, it owns nothing.
+class Combiner {
+ public:
+  Combiner() = default;
+  Combiner(std::nullptr_t) {}
+
+  /// A user's operator names its Enforcer in a member `enforcer`. Only a program that has one then compiles that.
+  template <class F>
+    requires(!std::same_as<std::remove_cvref_t<F>, Combiner> && std::invocable<F&, const NodeList&, const NodeList&>)
+  Combiner(F&& function) : function_(function) {  // NOLINT(bugprone-forwarding-reference-overload)
+    if constexpr (requires { function.enforcer; }) enforcer = function.enforcer;
+  }
+
+  explicit operator bool() const { return static_cast<bool>(function_); }
+  NodeList operator()(const NodeList& a, const NodeList& b) const { return function_(a, b); }
+
+  Enforcer enforcer = nullptr;
+
+ private:
+  FunctionRef<NodeList(const NodeList&, const NodeList&)> function_;
+};
+
+/// What a collective combines. `starts` are the scalars of a seed, or one array of defaults, or nothing.
+struct Collecting {
+  const NodeRef& input;
+  const NodeList& starts;
+  Combiner combiner;
+};
 
 /// A Combiner that applies a primitive to each field.
 struct Fieldwise {

@@ -35,7 +35,7 @@ struct FloatRange {
 
   /// `if_huge` or `if_tiny` where the larger part of `z` is one of those, and otherwise `otherwise`.
   [[nodiscard]] NodeRef by_size(const NodeList& z, double if_huge, double if_tiny, double otherwise) const {
-    const NodeRef larger = maximum_of(magnitude(z[0]), magnitude(imaginary_part(z)));
+    const NodeRef larger = fmax_of(magnitude(z[0]), magnitude(imaginary_part(z)));
     return make_cond(huge() < larger, number(if_huge), make_cond(larger < tiny(), number(if_tiny), number(otherwise)));
   }
 
@@ -177,8 +177,8 @@ inline NodeRef norm_minus_one(const NodeList& z) {
   const auto exact_square = [](const NodeRef& a) {
     return NodeList{a * a, make_primitive(Primitive::fma, {a, a, -(a * a)})};
   };
-  const NodeList larger = exact_square(maximum_of(magnitude(z[0]), magnitude(z[1])));
-  const NodeList smaller = exact_square(minimum_of(magnitude(z[0]), magnitude(z[1])));
+  const NodeList larger = exact_square(fmax_of(magnitude(z[0]), magnitude(z[1])));
+  const NodeList smaller = exact_square(fmin_of(magnitude(z[0]), magnitude(z[1])));
   const NodeList first = exact_sum(larger[0], constant_like(z[0], -1));
   const NodeList second = exact_sum(first[0], smaller[0]);
   const NodeList losses = exact_sum(larger[1], smaller[1]);

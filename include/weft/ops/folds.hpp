@@ -29,7 +29,7 @@ WEFT_API NodeRef make_fold(const NodeRef& array, const NodeList& seed, Combiner 
 WEFT_API NodeRef make_vector_fold(const NodeRef& vector, const NodeList& seed, Combiner combiner, Location where,
                                   Bits flags = 0);
 
-/// The position of the first least, or greatest, element on the innermost axis.
+/// The position of the first least, or greatest, element on the innermost axis, or of the first NaN.
 WEFT_API NodeRef make_arg_extreme(const NodeRef& array, bool greatest, Location where);
 
 /// One fold for each run of neighbours among `axes`, from the innermost. With several runs the seed must be neutral.

@@ -27,7 +27,7 @@ WEFT_API NodeRef make_log_base(const NodeRef& base, const NodeRef& a) {
 }
 
 WEFT_API NodeRef make_saturate(const NodeRef& a) {
-  return minimum_of(maximum_of(a, constant_like(a, 0)), constant_like(a, 1));
+  return fmin_of(fmax_of(a, constant_like(a, 0)), constant_like(a, 1));
 }
 
 WEFT_API NodeRef make_find_first_set(const NodeRef& a) {

@@ -26,27 +26,30 @@ class TopOfRows {
     const NodeRef grouped = make_generate(make_list({height_, groups_, group_size_}), {}, [&](const Frame& frame) {
       return make_read(matrix, {frame.index(0), frame.index(1) * group_size_ + frame.index(2)});
     });
-    // A maximum skips NaN, which is what putting it last needs.
     group_keys_ = make_store(make_map(make_fold(grouped, {}, Fieldwise{Primitive::max}, where), key_of));
   }
 
   /// For a k that `make_least_of_rows` takes. Only the result is sorted.
   [[nodiscard]] NodeRef by_selection() const {
     const NodeRef chosen = make_store(make_least_of_rows(group_keys_, k_));
-    const NodeRef least = make_least_of_rows(make_map(candidates(chosen), key_of), k_);
+    const NodeRef least = make_least_of_rows(select_fields(candidates(chosen), 0, 1), k_);
     const NodeRef top = make_generate(shape_node(least), {}, [&](const Frame& frame) {
-      return element_at(frame.index(0), position_of(chosen, frame.index(0), frame.element(least).front()));
+      return keyed_position(frame.index(0), position_of(chosen, frame.index(0), frame.element(least).front()));
     });
-    return sorted(make_store(top));
+    return first_k_elements(make_store(top));
   }
 
   [[nodiscard]] NodeRef by_sorting() const {
-    const NodeRef leaders = first_k(make_row_sort(group_keys_, make_columns(group_keys_), false, where_));
-    return first_k(sorted(candidates(make_row_sort(select_fields(leaders, 1, 1), {}, false, where_))));
+    const NodeRef groups = make_row_sort(group_keys_, make_columns(group_keys_), false, where_);
+    const NodeRef leaders = make_generate(make_list({height_, k_}), {}, [&](const Frame& frame) {
+      return NodeList{make_read(groups, frame.indices()).back()};
+    });
+    return first_k_elements(candidates(make_row_sort(leaders, {}, false, where_)));
   }
 
  private:
-  static NodeList key_of(const NodeList& element) { return {make_sort_key(element.front(), true)}; }
+  /// NaN counts as the largest, as it does for a maximum.
+  static NodeList key_of(const NodeList& element) { return {~make_sort_key(element.front(), false)}; }
 
   /// The groups that are `chosen` must be in their order along the row, so that the earlier of equals stays first.
   [[nodiscard]] NodeRef position_of(const NodeRef& chosen, const NodeRef& row, const NodeRef& candidate) const {
@@ -55,23 +58,23 @@ class TopOfRows {
     return (make_cond(place < k_, group, groups_) << shift_) + (candidate & (group_size_ + -1));
   }
 
-  [[nodiscard]] NodeList element_at(const NodeRef& row, const NodeRef& position) const {
-    return joined(make_read(matrix_, {row, position}, read_repeated), {position});
+  [[nodiscard]] NodeList keyed_position(const NodeRef& row, const NodeRef& position) const {
+    return joined(key_of(make_read(matrix_, {row, position}, read_repeated)), {position});
   }
 
   [[nodiscard]] NodeRef candidates(const NodeRef& chosen) const {
     return make_generate(make_list({height_, candidate_count_}), {}, [&](const Frame& frame) {
-      return element_at(frame.index(0), position_of(chosen, frame.index(0), frame.index(1)));
+      return keyed_position(frame.index(0), position_of(chosen, frame.index(0), frame.index(1)));
     });
   }
 
-  [[nodiscard]] NodeRef sorted(const NodeRef& elements) const {
-    return make_row_sort(select_fields(elements, 0, 1), select_fields(elements, 1, 1), true, where_);
-  }
-
-  [[nodiscard]] NodeRef first_k(const NodeRef& rows) const {
-    return make_generate(make_list({height_, k_}), {},
-                         [&](const Frame& frame) { return make_read(rows, frame.indices()); });
+  /// Sorts keyed positions, and gives the elements at the first k, each followed by its position.
+  [[nodiscard]] NodeRef first_k_elements(const NodeRef& keyed) const {
+    const NodeRef sorted = make_row_sort(select_fields(keyed, 0, 1), select_fields(keyed, 1, 1), false, where_);
+    return make_generate(make_list({height_, k_}), {}, [&](const Frame& frame) {
+      const NodeRef position = make_read(sorted, frame.indices()).back();
+      return joined(make_read(matrix_, {frame.index(0), position}, read_repeated), {position});
+    });
   }
 
   NodeRef matrix_, height_, k_, shift_, group_size_, groups_, candidate_count_, group_keys_;

@@ -92,10 +92,9 @@ inline NodeRef make_plain_permute(const NodeRef& sent, const NodeRef& defaults, 
 }
 
 WEFT_API NodeRef make_permute(const NodeRef& sent, const NodeRef& defaults, Combiner combiner) {
-  return with_wide_sums(ScalarType::f64, defaults->fields, sent, {defaults}, combiner,
-                        [](const NodeRef& input, const NodeList& starts, Combiner op) {
-                          return make_plain_permute(input, starts.front(), op);
-                        });
+  return with_wide_sums(ScalarType::f64, defaults->fields, {sent, {defaults}, combiner}, [](const Collecting& given) {
+    return make_plain_permute(given.input, given.starts.front(), given.combiner);
+  });
 }
 
 WEFT_API NodeRef make_histogram(const NodeRef& keys, const NodeRef& bins) {

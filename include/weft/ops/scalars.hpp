@@ -62,6 +62,13 @@ inline NodeRef operator<<(const NodeRef& a, const NodeRef& b) { return make_prim
 inline NodeRef operator>>(const NodeRef& a, const NodeRef& b) { return make_primitive(Primitive::shift_right, {a, b}); }
 inline NodeRef minimum_of(const NodeRef& a, const NodeRef& b) { return make_primitive(Primitive::min, {a, b}); }
 inline NodeRef maximum_of(const NodeRef& a, const NodeRef& b) { return make_primitive(Primitive::max, {a, b}); }
+/// These two skip NaN.
+inline NodeRef fmin_of(const NodeRef& a, const NodeRef& b) {
+  return make_primitive(is_floating(type_of(a)) ? Primitive::fmin : Primitive::min, {a, b});
+}
+inline NodeRef fmax_of(const NodeRef& a, const NodeRef& b) {
+  return make_primitive(is_floating(type_of(a)) ? Primitive::fmax : Primitive::max, {a, b});
+}
 inline NodeRef operator~(const NodeRef& a) { return make_primitive(Primitive::not_bits, {a}); }
 inline NodeRef operator-(const NodeRef& a) { return make_primitive(Primitive::negate, {a}); }
 inline NodeRef operator+(const NodeRef& a, int b) { return a + constant_like(a, b); }
@@ -106,8 +113,10 @@ inline NodeRef is_finite(const NodeRef& a) { return magnitude(a) < make_constant
 
 WEFT_API NodeRef make_nextafter(const NodeRef& from, const NodeRef& to);
 
-/// An integer that orders as the values do, or in reverse. -0 is below +0, and NaN comes last either way.
-WEFT_API NodeRef make_order_key(const NodeRef& a, bool descending);
+enum class NanPlace : std::uint8_t { first, last };
+
+/// An integer that orders as the values do, or in reverse. -0 is below +0, and NaN has its place either way.
+WEFT_API NodeRef make_order_key(const NodeRef& a, bool descending, NanPlace nan);
 
 using ScalarFunction = FunctionRef<NodeList(const NodeList&)>;
 

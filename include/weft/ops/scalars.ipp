@@ -236,14 +236,15 @@ WEFT_API NodeRef make_nextafter(const NodeRef& from, const NodeRef& to) {
   return make_surrogate(make_cond(is_nan(from) | is_nan(to), from + to, make_cond(equals(from, to), to, next)), from);
 }
 
-WEFT_API NodeRef make_order_key(const NodeRef& a, bool descending) {
+WEFT_API NodeRef make_order_key(const NodeRef& a, bool descending, NanPlace nan) {
   if (!is_floating(type_of(a))) return descending ? ~a : a;
   const NodeRef bits = signed_bits(a);
-  const NodeRef highest = make_constant(bits->type, highest_of(bits->type));
-  if (!descending) return make_cond(is_nan(a), highest, make_cond(is_negative(bits), bits ^ highest, bits));
-  // Read as unsigned, the bits of negative numbers are in this order already, which saves an inversion.
-  const NodeRef key = make_convert(unsigned_like(bits->type), make_cond(is_negative(bits), bits, bits ^ highest));
-  return make_cond(is_nan(a), make_constant(key->type, highest_of(key->type)), key);
+  const NodeRef flipped = bits ^ make_constant(bits->type, highest_of(bits->type));
+  // Read as unsigned, the bits of negative numbers are in descending order already, which saves an inversion.
+  const NodeRef key = descending ? make_convert(unsigned_like(bits->type), make_cond(is_negative(bits), bits, flipped))
+                                 : make_cond(is_negative(bits), flipped, bits);
+  return make_cond(is_nan(a), make_constant(key->type, (nan == NanPlace::first ? lowest_of : highest_of)(key->type)),
+                   key);
 }
 
 WEFT_API NodeList make_loop(const NodeList& initial, ScalarFunction test, ScalarFunction step) {

@@ -7,10 +7,9 @@
 namespace weft::inline WEFT_ABI::detail {
 
 WEFT_API NodeRef make_scan(const NodeRef& vector, const NodeList& seed, Combiner combiner, bool from_right) {
-  return with_wide_sums(ScalarType::f32, vector->fields, vector, seed, combiner,
-                        [&](const NodeRef& input, const NodeList& starts, Combiner op) {
-                          return make_vector_scan(input, starts, op, from_right);
-                        });
+  return with_wide_sums(ScalarType::f32, vector->fields, {vector, seed, combiner}, [&](const Collecting& given) {
+    return make_vector_scan(given.input, given.starts, given.combiner, from_right);
+  });
 }
 
 WEFT_API std::pair<NodeRef, NodeRef> split_total(const NodeRef& scanned, const NodeList& shape, std::size_t axis,

@@ -31,12 +31,13 @@ inline NodeRef make_segmented(Op op, const NodeRef& array, const NodeRef& bounds
         }));
   }
   const NodeList result_shape = with_last(shape, length);
-  const auto build = [&](const NodeRef& input, const NodeList& starts, Combiner wide) {
+  const auto build = [&](const Collecting& given) {
+    const auto& [input, starts, wide] = given;
     return op == Op::fold_segments
                ? make_vector_fold_segments(input, all_bounds, product_of(result_shape), starts, wide)
                : make_vector_scan_segments(input, all_bounds, product_of(result_shape), wide);
   };
-  return make_reshape(with_wide_sums(ScalarType::f32, array->fields, make_flatten(array), seed, combiner, build),
+  return make_reshape(with_wide_sums(ScalarType::f32, array->fields, {make_flatten(array), seed, combiner}, build),
                       result_shape);
 }
 
@@ -74,7 +75,9 @@ WEFT_API NodeRef make_scan_segments(NodeRef array, const Segments& segments, con
   const NodeRef mirrored = make_map(make_reverse(bounds, 0), [&](const NodeList& range) {
     return NodeList{length - range[1], length - range[0]};
   });
-  const auto flipped = [&](const NodeList& a, const NodeList& b) { return combiner(b, a); };
+  const auto flip = [&](const NodeList& a, const NodeList& b) { return combiner(b, a); };
+  Combiner flipped(flip);
+  flipped.enforcer = combiner.enforcer;
   return make_reverse(make_segmented(Op::scan_segments, make_reverse(array, axis), mirrored, length, {}, flipped),
                       axis);
 }

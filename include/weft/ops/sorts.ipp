@@ -7,8 +7,8 @@
 namespace weft::inline WEFT_ABI::detail {
 
 WEFT_API NodeRef make_sort_key(const NodeRef& a, bool descending) {
-  const NodeRef key =
-      make_order_key(is_floating(type_of(a)) ? make_cond(equals(a, 0), constant_like(a, 0), a) : a, descending);
+  const NodeRef key = make_order_key(is_floating(type_of(a)) ? make_cond(equals(a, 0), constant_like(a, 0), a) : a,
+                                     descending, NanPlace::last);
   const NodeRef bits = make_convert(unsigned_like(key->type), key);
   return is_signed(key->type) ? bits ^ make_constant(bits->type, highest_of(key->type) + 1) : bits;
 }
@@ -126,50 +126,91 @@ WEFT_API NodeRef make_columns(const NodeRef& array) {
   return make_generate(shape_node(array), {}, [](const Frame& frame) { return NodeList{frame.indices().back()}; });
 }
 
-/// One round of a merge sort: merges each two neighbouring runs of `width` elements in each row.
+/// One round of a merge sort, which merges each two neighbouring runs of `width` elements in each row.
 ///
-/// A result is found by bisecting for how many of those before it come from the left run (the merge path of Odeh and
-/// others, 2012). The whole search is made once a tile, and leaves the tile's elements a short one. Whatever `before`
-/// says, no read leaves the array.
-inline NodeRef merge_runs(const NodeRef& runs, const NodeList& shape, const NodeRef& width, Ordering before) {
-  const NodeRef& size = shape.back();
-  const NodeRef tile = make_index_constant(16);
-  struct Pair {
-    NodeRef left, right, end, done;  // where the runs start and end, and how many results come before this one
-    [[nodiscard]] NodeRef fewest() const { return maximum_of(done - (end - right), make_index_constant(0)); }
-    [[nodiscard]] NodeRef most() const { return minimum_of(done, right - left); }
-  };
-  const auto pair_at = [&](const NodeRef& position) {
-    const NodeRef left = position & -(width + width);
-    return Pair{left, minimum_of(left + width, size), minimum_of(left + width + width, size), position - left};
-  };
-  NodeList cell;  // of the generate that is being built
-  const auto at = [&](const NodeRef& position) { return make_read(runs, with_last(cell, position), read_repeated); };
-  const auto taken_from_left = [&](const Pair& pair, const NodeRef& low, const NodeRef& high) {
-    return bisect(low, high, [&](const NodeRef& taken) {
-      return ~before(at(pair.right + pair.done - taken + -1), at(pair.left + taken));
-    });
-  };
+/// A merge is a path: it says how many of the first so many results come from the left run (Odeh and others, 2012).
+/// Searches that each looked at all of both runs would agree on one path only under a strict weak order, and might
+/// otherwise lose elements. So the path is found by halving, with each point sought between its two neighbours, down to
+/// tiles. A tile is merged in order, and keeps its choices as bits. Whatever `before` says, that is a permutation.
+class MergeRound {
+ public:
+  MergeRound(NodeRef runs, NodeList shape, const NodeRef& width, Ordering before)
+      : runs_(std::move(runs)),
+        shape_(std::move(shape)),
+        width_(width),
+        tile_(minimum_of(width + width, make_index_constant(32))),
+        tile_shift_(make_convert(ScalarType::i64, make_primitive(Primitive::popcount, {tile_ + -1}))),
+        before_(before) {}
 
-  const NodeRef cuts =
-      make_generate(make_list(with_last(shape, (size + tile + -1) / tile)), {}, [&](const Frame& frame) {
-        cell = frame.indices();
-        const Pair pair = pair_at(cell.back() * tile);
-        return NodeList{taken_from_left(pair, pair.fewest(), pair.most())};
-      });
-  return make_generate(make_list(shape), {}, [&](const Frame& frame) {
-    cell = frame.indices();
-    const Pair pair = pair_at(cell.back());
-    const NodeRef cut = make_read(cuts, with_last(cell, cell.back() / tile), read_repeated)[0];
-    const NodeRef taken = taken_from_left(pair, maximum_of(pair.fewest(), cut),
-                                          minimum_of(pair.most(), cut + (cell.back() & (tile + -1))));
-    const NodeRef left = pair.left + taken;
-    const NodeRef right = pair.right + pair.done - taken;
-    const NodeList a = at(minimum_of(left, size + -1));
-    const NodeList b = at(minimum_of(right, size + -1));
-    return make_cond(make_cond((left < pair.right) & (right < pair.end), before(b, a), pair.right <= left), b, a);
-  });
-}
+  [[nodiscard]] NodeRef merged() const {
+    const NodeRef tiles = make_generate(make_list(with_last(shape_, (shape_.back() + tile_ + -1) >> tile_shift_)), {},
+                                        [&](const Frame& frame) { return merge_tile(frame.indices()); });
+    return make_generate(make_list(shape_), {}, [&](const Frame& frame) {
+      const NodeList cell = frame.indices();
+      const NodeList tile = make_read(tiles, with_last(cell, cell.back() >> tile_shift_), read_repeated);
+      const NodeRef own = constant_like(tile[1], 1) << make_convert(ScalarType::u32, cell.back() & (tile_ + -1));
+      const NodeRef taken =
+          tile[0] + make_convert(ScalarType::i64, make_primitive(Primitive::popcount, {tile[1] & (own + -1)}));
+      const NodeRef left = start_of_pair(cell.back());
+      const NodeRef from = make_cond(equals(tile[1] & own, 0), width_ + cell.back() - taken, left + taken);
+      return at(cell, minimum_of(from, shape_.back() + -1));  // After a fault, the loops of the tiles stop early.
+    });
+  }
+
+ private:
+  [[nodiscard]] NodeRef start_of_pair(const NodeRef& position) const { return position & -(width_ + width_); }
+
+  [[nodiscard]] NodeList at(const NodeList& cell, const NodeRef& position) const {
+    return make_read(runs_, with_last(cell, position), read_repeated);
+  }
+
+  /// How many elements the left run has given before the tile, and a bit for each result that it gives in the tile.
+  [[nodiscard]] NodeList merge_tile(const NodeList& cell) const {
+    const NodeRef zero = make_index_constant(0);
+    const NodeRef one = make_index_constant(1);
+    const NodeRef left = start_of_pair(cell.back() << tile_shift_);
+    const NodeRef right = left + width_;
+    const NodeRef wanted = (cell.back() << tile_shift_) - left;
+    const NodeRef length = minimum_of(width_ + width_, shape_.back() - left);
+
+    // A stretch of the path: its nominal length, the results before it, and the left run's share before and after it.
+    const auto halve = [&](const NodeList& stretch) {
+      const NodeRef half = stretch[0] >> one;
+      const NodeRef middle = minimum_of(stretch[1] + half, length);
+      const NodeRef end = minimum_of(stretch[1] + stretch[0], length);
+      const NodeRef taken =
+          bisect(maximum_of(stretch[2], stretch[3] - (end - middle)),
+                 minimum_of(stretch[3], stretch[2] + (middle - stretch[1])), [&](const NodeRef& count) {
+                   return ~before_(at(cell, right + middle - count + -1), at(cell, left + count));
+                 });
+      return make_cond(wanted < middle, NodeList{half, stretch[1], stretch[2], taken},
+                       {half, middle, taken, stretch[3]});
+    };
+    const NodeList stretch = make_loop(
+        {width_ + width_, zero, zero, minimum_of(width_, length)},
+        [&](const NodeList& part) { return NodeList{tile_ < part[0]}; }, halve);
+
+    const NodeRef left_end = left + stretch[3];
+    const NodeRef right_end = right + minimum_of(wanted + tile_, length) - stretch[3];
+    // MergeSortView knows this state: the next position in each run, the choices so far, and the bit of the next.
+    const auto step = [&](const NodeList& state) {
+      const NodeRef goes_right = before_(at(cell, state[1]), at(cell, state[0]));
+      return NodeList{make_cond(goes_right, state[0], state[0] + 1),
+                      state[1] + make_convert(ScalarType::i64, goes_right),
+                      make_cond(goes_right, state[2], state[2] | state[3]), state[3] + state[3]};
+    };
+    const NodeList last = make_loop(
+        {left + stretch[2], right + wanted - stretch[2], make_constant(ScalarType::u32, 0),
+         make_constant(ScalarType::u32, 1)},
+        [&](const NodeList& state) { return NodeList{(state[0] < left_end) & (state[1] < right_end)}; }, step);
+    return {stretch[2], make_cond(last[0] < left_end, last[2] | -last[3], last[2])};
+  }
+
+  NodeRef runs_;
+  NodeList shape_;
+  NodeRef width_, tile_, tile_shift_;
+  Ordering before_;
+};
 
 WEFT_API NodeRef make_merge_sort(const NodeRef& keys, const NodeRef& payload, Ordering before, Location where) {
   const NodeRef all = with_payload(keys, payload, where);
@@ -178,12 +219,12 @@ WEFT_API NodeRef make_merge_sort(const NodeRef& keys, const NodeRef& payload, Or
   const NodeRef state = make_node({Op::state}, {});
   const NodeRef round = make_node({Op::counter, ScalarType::i64}, {state});
   const NodeRef width = make_index_constant(1) << round;
-  const NodeRef next =
-      merge_runs(make_result(state, 0, all->fields, unknown), shape, width, [&](NodeList a, NodeList b) {
-        a.resize(keys->fields.size());
-        b.resize(keys->fields.size());
-        return before(a, b);
-      });
+  const auto by_keys = [&](NodeList a, NodeList b) {
+    a.resize(keys->fields.size());
+    b.resize(keys->fields.size());
+    return before(a, b);
+  };
+  const NodeRef next = MergeRound(make_result(state, 0, all->fields, unknown), shape, width, by_keys).merged();
   const NodeRef repeat =
       make_repeat(state, make_list({all}), width < shape.back(), make_list({next}), repeat_is_merge_sort);
   return make_reshape(make_result(repeat, 0, all->fields, unknown), shape);

@@ -8,20 +8,22 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// Builds a collective on an array, from a list of scalars or of arrays that start its totals, under an operator.
-using CollectiveBuilder = FunctionRef<NodeRef(const NodeRef& input, const NodeList& starts, Combiner combiner)>;
-
-/// Calls `build`, with each float field that is narrower than `wide` and that the operator only sums converted to
-/// `wide`, and converts its result back. `fields` are those that the operator takes, and the input may have more.
-inline NodeRef with_wide_sums(ScalarType wide, const Fields& fields, const NodeRef& input, const NodeList& starts,
-                              Combiner combiner, CollectiveBuilder build) {
+/// Calls `plain`, with each float field that is narrower than `wide` and that the operator only sums converted to
+/// `wide`, and converts its result back. `fields` are those that the operator takes, and the input may have more. A
+/// user's operator is held to its laws.
+inline NodeRef with_wide_sums(ScalarType wide, const Fields& fields, const Collecting& given, CollectiveBuilder plain) {
+  const NodeRef& input = given.input;
+  const NodeList& starts = given.starts;
+  const auto build = [&](const Collecting& final, const Fields& types) {
+    return given.combiner.enforcer != nullptr ? given.combiner.enforcer(final, types, plain) : plain(final);
+  };
   const auto is_narrow = [wide](ScalarType type) { return is_floating(type) && size_of(type) < size_of(wide); };
-  if (!combiner || !fields.any(is_narrow)) return build(input, starts, combiner);
-  const TracedCombiner traced(combiner, fields);
+  if (!given.combiner || !fields.any(is_narrow)) return build(given, fields);
+  const TracedCombiner traced(given.combiner, fields);
   Fields widened = fields;
   for (std::size_t k = 0; k != fields.size(); ++k)
     widened[k] = is_narrow(fields[k]) && traced.only_sums(k) ? wide : fields[k];
-  if (widened == fields) return build(input, starts, traced);
+  if (widened == fields) return build({input, starts, traced}, fields);
 
   const auto converted = [](NodeList values, const Fields& types) {
     for (std::size_t k = 0; k != types.size(); ++k) values[k] = make_convert(types[k], values[k]);
@@ -36,7 +38,7 @@ inline NodeRef with_wide_sums(ScalarType wide, const Fields& fields, const NodeR
   const NodeList wide_starts = starts.empty()                 ? starts
                                : is_array(starts.front()->op) ? NodeList{make_map(starts.front(), widen)}
                                                               : widen(starts);
-  return make_map(build(make_map(input, widen), wide_starts, combine),
+  return make_map(build({make_map(input, widen), wide_starts, combine}, widened),
                   [&](const NodeList& total) { return converted(total, fields); });
 }
 

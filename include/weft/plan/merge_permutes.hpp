@@ -73,7 +73,7 @@ class PermuteMerger {
       return false;
     // Operands that commute are in the order of their numbers, which two Works need not share.
     Ids counterparts = y.operands;
-    if (x.op == Op::primitive && row_of(x.primitive()).traits == PrimitiveRow::Traits::commutes &&
+    if (x.op == Op::primitive && row_of(x.primitive()).commutes() &&
         plan_.work_of(one).graph[x.operands.front()].op != plan_.work_of(other).graph[y.operands.front()].op)
       std::swap(counterparts.front(), counterparts.back());
     // A fault's first operand is its line, and the first of the permutes is the one to report it.

@@ -94,10 +94,10 @@ class AtomicUpdate {
   /// minimum or a maximum seldom changes its target.
   [[nodiscard]] bool contends() const {
     for (std::size_t field = 0; field != form_.primitives.size(); ++field) {
+      const std::optional<Primitive> primitive = form_.primitives[field];
+      if (!form_.fieldwise || !primitive) return true;
       const std::optional<Atomic> kind = kind_of(field);
-      if (!form_.fieldwise || !kind) return true;
-      if (kind != Atomic::min && kind != Atomic::max && !has_instruction(*kind, monoid_.fields[field], on_gpu_))
-        return true;
+      if (!is_extreme(*primitive) && !(kind && has_instruction(*kind, monoid_.fields[field], on_gpu_))) return true;
     }
     return false;
   }

@@ -111,35 +111,37 @@ class ColumnScan {
                             monoid_.has_effects ? count > item : b_.truth(true)};
       prefixes.push_back(item == 0 ? element : monoid_.append(prefixes.back(), element));
     }
-    const Partial before = before_slice(prefixes.back(), column < k_.columns);
+    const ScannedRun run = run_of_slice(prefixes.back(), column < k_.columns);
     each_item([&](int item) {
       functions_.finish(line, first + item,
-                        monoid_.append(before, monoid_.one(prefixes[static_cast<std::size_t>(item)].values)).values);
+                        run.at(monoid_.one(prefixes[static_cast<std::size_t>(item)].values)).values);
     });
     return b_.finish();
   }
 
-  /// The totals of this column's slices before this one, and of all of them.
-  std::pair<Partial, Partial> scan_slices(Partial own) {
+  /// Scans this column's slices, as `scan_lanes` does lanes, into a table that `through` reads.
+  Table scan_slices(Partial own) {
     const Table shared(b_, Space::shared, monoid_.held_fields(), b_.threads());
-    const Value thread = b_.special(Special::thread);
-    const auto earlier = [&](int distance) {
-      return monoid_.from_held(shared.load(greatest(thread - distance * width_, 0))).only_if(slice_ >= distance);
-    };
-    for (int distance = 1;; distance *= 2) {
-      shared.store(thread, monoid_.held(own));
+    for (int half = 1;; half *= 2) {
+      shared.store(b_.special(Special::thread), monoid_.held(own));
       b_.barrier();
-      if (distance >= slices_) return {earlier(1), monoid_.from_held(shared.load(across_ + (slices_ - 1) * width_))};
-      own = monoid_.append(earlier(distance), own);
+      if (half >= slices_) return shared;
+      own = monoid_.append(through(shared, (slice_ & ~half) | (half - 1)).only_if(~same(slice_ & half, 0)), own);
       b_.barrier();
     }
   }
 
+  [[nodiscard]] Partial through(const Table& scanned, Value slice) const {
+    return monoid_.from_held(scanned.load(across_ + slice * width_));
+  }
+
   /// Each tile has two mailboxes for each column: for its own total, and for the prefix up to the end of its group.
-  Partial before_slice(const Partial& own, Value is_real) {
-    const auto [earlier_slices, of_tile] = scan_slices(own);
-    const Accumulator before(monoid_, earlier_slices);
-    b_.when(geometry_.tiles_per_strip > 1, [&, total = of_tile] {
+  ScannedRun run_of_slice(const Partial& own, Value is_real) {
+    const Table in_tile = scan_slices(own);
+    const Partial total = through(in_tile, b_.typed(slices_ - 1, ScalarType::i32));
+    const Accumulator before_tile(monoid_);
+    const Accumulator through_tile(monoid_, total);
+    b_.when(geometry_.tiles_per_strip > 1, [&] {
       const Mailboxes boxes(b_, words_, 1, monoid_.fields, b_.special(Special::blocks) * (2 * width_));
       const auto box = [&](Value tiles_back, Value is_prefix) {
         return ((ticket_ - b_.index(tiles_back) * geometry_.strips) * 2 + b_.index(is_prefix)) * width_ +
@@ -147,17 +149,21 @@ class ColumnScan {
       };
       const Value place = b_.convert(ScalarType::i32, tile_ & (slices_ - 1));
       const Value leads = same(slice_, 0);
+      const Value closes = same(place, slices_ - 1);
       b_.when(leads & is_real, [&] { boxes.publish(box(0, b_.truth(false)), total.values); });
-      // The first slice awaits the last group's prefix, and each other one a tile of this group.
-      const Accumulator seen(monoid_);
+      // The first slice awaits the last group's prefix, and each next one a tile of this group, up to this tile itself.
+      const Accumulator seen(monoid_, total.only_if(same(slice_, place + 1)));
       b_.when(is_real & (slice_ <= place) & (tile_ > b_.index(place - slice_)),
               [&] { seen.set(monoid_.one(boxes.await(box(place - slice_ + 1, leads)))); });
-      const Partial before_tile = scan_slices(seen.get()).second;
-      b_.when(leads & is_real & same(place, slices_ - 1),
-              [&] { boxes.publish(box(0, b_.truth(true)), monoid_.append(before_tile, total).values); });
-      before.set(monoid_.append(before_tile, before.get()));
+      const Table in_group = scan_slices(seen.get());
+      before_tile.set(through(in_group, place));
+      b_.when(
+          closes, [&] { through_tile.set(monoid_.append(before_tile.get(), total)); },
+          [&] { through_tile.set(through(in_group, place + 1)); });
+      b_.when(leads & is_real & closes, [&] { boxes.publish(box(0, b_.truth(true)), through_tile.get().values); });
     });
-    return before.get();
+    return ScannedRun(monoid_, before_tile.get(), total, through_tile.get())
+        .part(through(in_tile, greatest(slice_ - 1, 0)).only_if(slice_ > 0), own, through(in_tile, slice_));
   }
 
   Emitter k_;

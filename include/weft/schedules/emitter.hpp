@@ -93,7 +93,11 @@ class Emitter {
     Values neutral;
     for (const Bits bits : neutral_element(work.graph, op))
       neutral.push_back(b.constant(work.graph[op.combine[neutral.size()]].type, bits));
-    return {b, work.graph.types(op.combine), effects, combine, neutral};
+    const Fields fields = work.graph.types(op.combine);
+    const bool is_scan = work.as<ScanPattern>() != nullptr || work.as<SegmentedScanPattern>() != nullptr ||
+                         work.as<ColumnScanPattern>() != nullptr;
+    const bool is_sum = !neutral.empty() && op.combine.all([&](Id id) { return work.graph[id].is(Primitive::add); });
+    return {b, fields, effects, combine, neutral, is_scan && is_sum && fields.any(is_floating)};
   }
 
   /// Any function of the Work, to be emitted at each call.

@@ -67,6 +67,8 @@ struct Monoid {
   /// An element that changes no total, or nothing if none is known. It then stands for the total of no elements, and
   /// spares each total its flag.
   Values neutral = {};
+  /// Whether it sums floats for a scan, whose results must then keep their order. See ScannedRun.
+  bool monotone = false;
 
   [[nodiscard, gnu::noinline]] Partial none() const { return {zeros(b, fields), b.truth(false)}; }
   [[nodiscard]] Partial one(Values element) const { return {std::move(element), b.truth(true)}; }
@@ -117,8 +119,12 @@ struct Monoid {
           {select_each(later.any, later.values, plain.combine_if(~later.any, earlier.values, later.values)),
            earlier.any | later.any});
     };
-    return {b, flattened_fields(), has_effects, restart,
-            neutral.empty() ? neutral : flattened({neutral, b.truth(false)})};
+    return {b,
+            flattened_fields(),
+            has_effects,
+            restart,
+            neutral.empty() ? neutral : flattened({neutral, b.truth(false)}),
+            monotone};
   }
 };
 

@@ -14,8 +14,10 @@ inline std::optional<Bits> neutral_of(Primitive primitive, ScalarType type) {
   switch (primitive) {
     case Primitive::add: return floating ? to_floating(type, -0.0) : 0;
     case Primitive::multiply: return floating ? to_floating(type, 1.0) : 1;
-    case Primitive::min: return floating ? nan_of(type) : highest_of(type);
-    case Primitive::max: return floating ? nan_of(type) : lowest_of(type);
+    case Primitive::min: return floating ? infinity_of(type) : highest_of(type);
+    case Primitive::max: return floating ? infinity_of(type) | (nan_of(type) + 1) : lowest_of(type);
+    case Primitive::fmin:
+    case Primitive::fmax: return nan_of(type);
     case Primitive::and_bits: return normalize(type, ~Bits{0});
     case Primitive::or_bits:
     case Primitive::xor_bits: return 0;

@@ -6,6 +6,7 @@
 
 #include "weft/schedules/cpu/streaming.hpp"
 #include "weft/schedules/mailbox.hpp"
+#include "weft/schedules/scanned_run.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
@@ -184,14 +185,14 @@ inline void for_each_row_part(Emitter& k, Value first, Value last, FunctionRef<v
   });
 }
 
-/// Zeroed words for `before_task`.
+/// Zeroed words for `run_of_task`.
 inline std::int64_t chain_words(const Fields& fields, std::int64_t tasks) {
   return tasks * (Mailboxes::words_for(fields) + 1) * (fields.any(is_floating) ? 2 : 1);
 }
 
-/// The total of all earlier tasks. Each task waits for the one before it, and passes on that total with its own added.
+/// A task's run of a scan. Each task waits for the total before it, and passes that on with its `own` added.
 /// One of floats goes in two parts, that of the finished groups of tasks and that of the open one, so neither drifts.
-inline Partial before_task(Emitter& k, const Monoid& monoid, const Partial& own) {
+inline ScannedRun run_of_task(Emitter& k, const Monoid& monoid, const Partial& own) {
   Builder& b = k.b;
   const int parts = monoid.rounds() ? 2 : 1;
   const Mailboxes boxes(b, k.zeroed(ScalarType::u64), 0, monoid.flattened_fields());
@@ -201,17 +202,17 @@ inline Partial before_task(Emitter& k, const Monoid& monoid, const Partial& own)
     b.when(task > 0, [&] { received.set(unflattened(boxes.await((task - 1) * parts + part))); });
     return received.get();
   };
-  Partial open = receive(0);
+  const Partial open = receive(0);
   const Partial with_own = monoid.append(open, own);
   if (parts == 1) {
     boxes.publish(task, flattened(with_own));
-    return open;
+    return {monoid, open, own, with_own};
   }
   const Partial finished = receive(1);
   const Value closes = same((task + 1) & (k.tunings.longest_chain - 1), 0);
   boxes.publish(task * parts, flattened(with_own.only_if(~closes)));
   boxes.publish(task * parts + 1, flattened(monoid.append(finished, with_own.only_if(closes))));
-  return monoid.append(finished, open);
+  return {monoid, monoid.append(finished, open), own, monoid.monotone ? monoid.append(finished, with_own) : own};
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu

@@ -44,7 +44,7 @@ struct Tile {
     const auto read = [&](Value n) { return element(n); };
     Builder& b = k.b;
     const std::int64_t piece = monoid.rounds() ? std::min<std::int64_t>(size, k.tunings.longest_chain) : size;
-    const Table prefixes(b, Space::local, monoid.fields, size);
+    const Table prefixes = table_of_prefixes(monoid);
     const auto for_each_piece = [&](FunctionRef<void(Value, Value)> body) {
       b.for_range(0, count, piece, [&](Value from) { body(from, least(from + piece, count)); });
     };
@@ -52,19 +52,32 @@ struct Tile {
     const Accumulator total(monoid);
     for_each_piece(
         [&](Value from, Value to) { total.append(monoid.one(scan_piece(monoid, prefixes, from, to, read))); });
-    const Partial before_tile = before_task(k, monoid, total.get());
+    const ScannedRun tile = run_of_task(k, monoid, total.get());
 
     total.set(monoid.none());
     for_each_piece([&](Value from, Value to) {
-      const auto complete = [&](const Partial& carried) {
-        finish(monoid, from, to, shift,
-               [&](Value n) { return monoid.append(carried, monoid.one(prefixes.load(n))).values; });
+      const Partial earlier = total.get();
+      const Partial own = monoid.one(prefixes.load(to - 1));
+      total.append(own);
+      const auto complete = [&](const ScannedRun& run) {
+        finish(monoid, from, to, shift, [&](Value n) { return run.at(monoid.one(prefixes.load(n))).values; });
       };
-      const Partial before = monoid.append(before_tile, total.get());
+      const ScannedRun run = tile.part(earlier, own, total.get());
+      if (monoid.monotone) return complete(run);
       b.when(
-          before.any, [&] { complete(monoid.one(before.values)); }, [&] { complete(monoid.none()); });
-      total.append(monoid.one(prefixes.load(to - 1)));
+          run.before().any,
+          [&] {
+            complete({monoid, monoid.one(run.before().values), own, own});
+          },
+          [&] {
+            complete({monoid, monoid.none(), own, own});
+          });
     });
+  }
+
+  /// `scan_piece` may write a little past its range.
+  [[nodiscard]] Table table_of_prefixes(const Monoid& monoid) const {
+    return {k.b, Space::local, monoid.fields, size + window};
   }
 
   /// Stores the results of a range of offsets, `shift` places after their elements.
@@ -85,39 +98,71 @@ struct Tile {
     return prefixes.load(last - 1);
   }
 
-  /// Each prefix is the one 16 places before it, and the total of the window between them. The windows double in length
-  /// from pass to pass, so every loop is vectorised. The range has at most `longest_chain` elements.
+  /// A prefix is the total of the earlier windows of 16, of the earlier quarters of its window, and of its own quarter
+  /// so far. Each of those is added in order, as ScannedRun needs, and with neutral elements in the lanes that have
+  /// fewer terms, so that every loop is vectorised. The range has at most `longest_chain` elements.
   void scan_by_windows(const Monoid& monoid, const Table& prefixes, Value first, Value last,
                        FunctionRef<Values(Value)> read) const {
     Builder& b = k.b;
+    constexpr int quarter = window / 4;
     const auto each = [&](Value from, Value to, FunctionRef<void(Value)> body) {
       b.for_range(from, to, 1, body, LoopHint::independent);
     };
+    const auto each_lane = [&](FunctionRef<void(Value, Value)> body) {
+      b.for_range(
+          0, window, 1, [&](Value lane) { body(lane, b.convert(ScalarType::i32, lane)); }, LoopHint::one_vector);
+    };
     const Value count = last - first;
-    const std::int64_t room = k.tunings.longest_chain + window;
-    const std::array buffers{Table(b, Space::local, monoid.fields, room), Table(b, Space::local, monoid.fields, room)};
-    for (const Table& buffer : buffers) each(0, window, [&](Value n) { buffer.store(n, monoid.neutral); });
-    each(0, count, [&](Value n) { buffers[0].store(n + window, read(first + n)); });
-    std::size_t from = 0;
-    const auto doubled = [&](Value n, int length) {
-      return monoid.combine(buffers[from].load(n + (window - length)), buffers[from].load(n + window));
-    };
-    for (int length = 1; length != window / 2; length *= 2, from = 1 - from)
-      each(0, count, [&](Value n) { buffers[1 - from].store(n + window, doubled(n, length)); });
-    const Table running(b, Space::local, monoid.fields, window);
-    each(0, window, [&](Value lane) { running.store(lane, monoid.neutral); });
-    const auto advance = [&](Value at, Value lanes) {
-      each(0, lanes, [&](Value lane) {
-        const Values prefix = monoid.combine(running.load(lane), doubled(at + lane, window / 2));
-        running.store(lane, prefix);
-        prefixes.store(first + at + lane, prefix);
-      });
-    };
-    b.for_range(0, count & -window, window, [&](Value at) {
+    const Table elements(b, Space::local, monoid.fields, k.tunings.longest_chain + 2 * window);
+    const Table in_quarter(b, Space::local, monoid.fields, k.tunings.longest_chain);
+    each(0, count, [&](Value n) { elements.store(n + window, read(first + n)); });
+    each(0, window, [&](Value n) { elements.store(n, monoid.neutral); });
+    each(0, window, [&](Value n) { elements.store(count + window + n, monoid.neutral); });
+    b.for_range(0, count, window, [&](Value at) {
       fetch_ahead(k, start + first + at, window);
-      advance(at, window);
+      each_lane([&](Value lane, Value place) {
+        const auto earlier = [&](int term) {
+          return neutral_below(monoid, place & (quarter - 1), 3 - term, elements.load(at + lane + (window - 3 + term)));
+        };
+        in_quarter.store(at + lane, total_in_order(monoid, earlier, elements.load(at + lane + window)));
+      });
     });
-    advance(count & -window, count & (window - 1));
+    const Variables running(b, monoid.neutral);
+    b.for_range(0, count, window, [&](Value at) {
+      const Values before = running.get();
+      SmallVector<Values> totals;
+      for (int term = 0; term != 4; ++term) totals.push_back(in_quarter.load(at + (quarter * term + quarter - 1)));
+      const auto total_of = [&](int term) { return totals[static_cast<std::size_t>(term)]; };
+      each_lane([&](Value lane, Value place) {
+        const auto earlier = [&](int term) {
+          return neutral_below(monoid, place, quarter * (term + 1), total_of(term));
+        };
+        prefixes.store(first + at + lane,
+                       monoid.combine(before, total_in_order(monoid, earlier, in_quarter.load(at + lane))));
+      });
+      running.set(monoid.combine(before, total_in_order(monoid, total_of, totals.back())));
+    });
+  }
+
+  /// The total of three earlier terms and `own`.
+  static Values total_in_order(const Monoid& monoid, FunctionRef<Values(int)> earlier, const Values& own) {
+    Values total = earlier(0);
+    for (int term = 1; term != 3; ++term) total = monoid.combine(total, earlier(term));
+    return monoid.combine(total, own);
+  }
+
+  /// The neutral element where `place` is below `least`. It masks bits, since GCC would thread jumps from a choice
+  /// through those of a maximum, and then not vectorise the loop.
+  static Values neutral_below(const Monoid& monoid, Value place, int least, Values element) {
+    Builder& b = monoid.b;
+    for (std::size_t field = 0; field != element.size(); ++field) {
+      const ScalarType type = monoid.fields[field];
+      const ScalarType integer = is_floating(type) ? integer_type(size_of(type), true) : type;
+      const Value mask = b.convert(integer, (place - least) >> 31);
+      element[field] = b.reinterpret(type, (b.reinterpret(integer, element[field]) & ~mask) |
+                                               (b.reinterpret(integer, monoid.neutral[field]) & mask));
+    }
+    return element;
   }
 
   [[nodiscard]] Values scan_in_order(const Monoid& monoid, const Table& prefixes, Value first, Value last,
@@ -201,7 +246,7 @@ struct Filter {
         },
         LoopHint::unrollable);
     const Value count = b.get(kept);
-    const Partial before = before_task(k, adding, adding.one({count}));
+    const Partial before = run_of_task(k, adding, adding.one({count})).before();
     const Value first = b.select(before.any, before.values[0], 0);
     b.for_range(
         0, count, 1, [&](Value n) { k.outputs.store(first + n, survivors.load(n)); }, LoopHint::independent);

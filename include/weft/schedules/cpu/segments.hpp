@@ -54,7 +54,7 @@ struct Segments {
       const Partial part = within_tile(begin, tile_end);
       open.set({flattened({part.values, begin >= tile.start}), part.any});
     });
-    const Partial before = before_task(k, carrying, open.get());
+    const Partial before = run_of_task(k, carrying, open.get()).before();
     // Only the first segment can have begun earlier.
     const Accumulator earlier(plain);
     b.when(first < last, [&] {
@@ -74,7 +74,7 @@ struct Segments {
   static void scan(Emitter& k, Tile& tile, Value first, Value last) {
     Builder& b = k.b;
     const Monoid plain = k.monoid();
-    const Table prefixes(b, Space::local, plain.fields, tile.size);
+    const Table prefixes = tile.table_of_prefixes(plain);
     const std::int64_t piece = plain.rounds() ? std::min<std::int64_t>(tile.size, k.tunings.longest_chain) : tile.size;
     const auto within_tile = [&](Value position) { return least(greatest(position - tile.start, 0), tile.count); };
     const auto each = [&](Value from, Value to, FunctionRef<void(Value)> body) {
@@ -111,10 +111,9 @@ struct Segments {
     b.when(tile.count > 0, [&] {
       open.set(carrying.one(flattened({prefixes.load(tile.count - 1), b.get(continued) < tile.count})));
     });
-    const Partial before = before_task(k, carrying, open.get());
-    const Values carried = unflattened(before.values).values;
+    const ScannedRun run = run_of_task(k, carrying, open.get());
     tile.finish(plain, 0, b.get(continued), 0, [&](Value n) {
-      return plain.append({carried, before.any}, plain.one(prefixes.load(n))).values;
+      return unflattened(run.at(carrying.one(flattened({prefixes.load(n), b.truth(false)}))).values).values;
     });
   }
 };

@@ -24,8 +24,8 @@ class Chain {
 
   [[nodiscard]] Value tile() const { return tile_; }
 
-  /// The total of all before this warp, from the warp's own in its last lane. Every thread must call it, once.
-  [[nodiscard]] Partial before_warp(const Partial& warp_total) const {
+  /// This warp's run of the scan, from its total in its last lane. Every thread must call it, once.
+  [[nodiscard]] ScannedRun run_of_warp(const Partial& warp_total) const {
     const int threads = b_.threads();
     const int warps = threads / warp_size;
     const Value thread = b_.special(Special::thread);
@@ -37,7 +37,9 @@ class Chain {
     const Mailboxes boxes(b_, words_, 1, monoid_.fields, first_group_box + first_group_box / threads);
     const Table own(b_, Space::shared, monoid_.held_fields(), warps);
     const Table seen_by_warps(b_, Space::shared, monoid_.held_fields(), warps + 1);
-    const Table before(b_, Space::shared, monoid_.held_fields(), warps);
+    const Table before(b_, Space::shared, monoid_.held_fields(), warps + 1);
+    // The tree that the next tile adds differs from this one's only in the warp that awaits this tile's place.
+    const Table seen_by_last(b_, Space::shared, monoid_.held_fields(), monoid_.monotone ? warp_size : 1);
     const auto of_lane = [&](const Table& table) {
       return monoid_.from_held(table.load(lane & (warps - 1)))
           .only_if(monoid_.has_effects ? lane < warps : b_.truth(true));
@@ -59,20 +61,39 @@ class Chain {
           monoid_.one(boxes.await(b_.select(carries, first_group_box + group - 1, tile_ - b_.index(place - thread)))));
     });
     b_.when(carries, [&] { seen_by_warps.store(warps, monoid_.held(seen.get())); });
-    const Partial seen_by_warp = fold_lanes(monoid_, seen.get().only_if(~carries), warp_size);
+    const Partial seen_in_group = seen.get().only_if(~carries);
+    if (monoid_.monotone)
+      b_.when(same(warp, place >> 5), [&] { seen_by_last.store(lane, monoid_.held(seen_in_group)); });
+    const Partial seen_by_warp = fold_lanes(monoid_, seen_in_group, warp_size);
     b_.when(same(lane, 0), [&] { seen_by_warps.store(warp, monoid_.held(seen_by_warp)); });
     b_.barrier();
 
     b_.when(same(warp, 0), [&] {
-      const Partial in_group = shuffle(b_, Shuffle::from, fold_lanes(monoid_, of_lane(seen_by_warps), warps), 0);
-      const Partial before_tile = monoid_.append(monoid_.from_held(seen_by_warps.load(warps)), in_group);
-      const Partial earlier_warps = shuffle(b_, Shuffle::up, through.get(), 1).only_if(lane > 0);
-      b_.when(lane < warps, [&] { before.store(lane, monoid_.held(monoid_.append(before_tile, earlier_warps))); });
+      const auto fold_for_lanes = [&](const Partial& partial, int lanes) {
+        return shuffle(b_, Shuffle::from, fold_lanes(monoid_, partial, lanes), 0);
+      };
+      const auto with_groups = [&](const Partial& by_warp) {
+        return monoid_.append(monoid_.from_held(seen_by_warps.load(warps)), fold_for_lanes(by_warp, warps));
+      };
+      Partial total = monoid_.none();
+      Partial through_tile = monoid_.none();
+      if (monoid_.monotone) {
+        total = shuffle(b_, Shuffle::from, through.get(), warps - 1);
+        const Values last = select_each(same(lane, place & (warp_size - 1)), total.values, seen_by_last.load(lane));
+        const Values of_last = fold_for_lanes(monoid_.one(last), warp_size).values;
+        through_tile =
+            with_groups(monoid_.one(select_each(same(lane, place >> 5), of_last, of_lane(seen_by_warps).values)));
+      }
+      const ScannedRun tile(monoid_, with_groups(of_lane(seen_by_warps)), total, through_tile);
+      const Partial through_warp = tile.at(through.get().only_if(monoid_.has_effects ? lane < warps : b_.truth(true)));
+      b_.when(same(lane, 0), [&] { before.store(0, monoid_.held(tile.before())); });
+      b_.when(lane < warps, [&] { before.store(lane + 1, monoid_.held(through_warp)); });
       b_.when(same(lane, warps - 1) & same(place, threads - 1),
-              [&] { boxes.publish(first_group_box + group, monoid_.append(before_tile, through.get()).values); });
+              [&] { boxes.publish(first_group_box + group, (monoid_.monotone ? through_tile : through_warp).values); });
     });
     b_.barrier();
-    return monoid_.from_held(before.load(warp));
+    return {monoid_, monoid_.from_held(before.load(warp)), monoid_.from_held(own.load(warp)),
+            monoid_.from_held(before.load(warp + 1))};
   }
 
  private:

@@ -68,7 +68,7 @@ struct Filter {
         tile.is_whole(), [&] { pack((tile.items() + 1) / 2, [&](Cell cell) { return k.element(cell); }); },
         [&] { pack(1, [&](Cell cell) { return k.element_if(cell.column < k.columns, cell); }); });
     const Value kept = b.get(end) - first;
-    const Value before = tile.chain().before_warp(adding.one({b.index(kept)})).values[0];
+    const Value before = tile.chain().run_of_warp(adding.one({b.index(kept)})).before().values[0];
     const Value own = before + b.index(lane_of(b));
     for (int group = 0; group < tile.items(); group += together) {
       b.when(kept > group * warp_size, [&] {

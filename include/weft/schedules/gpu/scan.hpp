@@ -65,6 +65,7 @@ class ScanTile {
     constexpr int next_run = warp_size + 1;
 
     SmallVector<Partial> prefixes;
+    SmallVector<Partial> of_runs;
     for (int run = 0; run != runs_; ++run) {
       Partial own = monoid_.none();
       for (int item = run * width_; item != (run + 1) * width_; ++item) {
@@ -72,7 +73,7 @@ class ScanTile {
         own = monoid_.append(own, {elements[static_cast<std::size_t>(item)], is_real(column(item))});
         if (!exclusive) prefixes.push_back(own);
       }
-      totals.store(as_read + run * next_run, own.values);
+      totals.store(as_read + run * next_run, of_runs.push_back(own).values);
     }
     sync_warp(b_);
     const auto total_of = [&](int run) {
@@ -82,22 +83,32 @@ class ScanTile {
     Partial of_lane = monoid_.none();
     for (int run = 0; run != runs_; ++run) of_lane = monoid_.append(of_lane, total_of(run));
     const Partial through = scan_lanes(monoid_, of_lane);
-    const Partial earlier_lanes = shuffle(b_, Shuffle::up, through, 1).only_if(lane_of(b_) > 0);
+    const ScannedRun lane = run_of_lane(monoid_, chain_.run_of_warp(through), of_lane, through);
 
     // Each total makes way for that of all before its run. Only the row's first run has nothing there.
-    Partial before = monoid_.append(chain_.before_warp(through), earlier_lanes);
+    Partial before = lane.before();
+    Partial in_lane = monoid_.none();
     for (int run = 0; run != runs_; ++run) {
       const Partial own = total_of(run);
       totals.store(in_order + run, monoid_.filled(before).values);
-      before = monoid_.append(before, own);
+      if (monoid_.monotone) in_lane = monoid_.append(in_lane, own);
+      before = !monoid_.monotone  ? monoid_.append(before, own)
+               : run + 1 != runs_ ? lane.at(in_lane)
+                                  : lane.at_end(in_lane);
     }
+    // A run ends where the next begins. After the last of 32, that is kept in the spare element.
+    if (monoid_.monotone)
+      b_.when(same((lane_of(b_) + 1) * runs_ & (warp_size - 1), 0),
+              [&] { totals.store(in_order + runs_, before.values); });
     sync_warp(b_);
     for (int run = 0; run != runs_; ++run) {
       const Partial carried{totals.load(as_read + run * next_run),
                             run == 0 && monoid_.neutral.empty() ? column(0) > 0 : b_.truth(true)};
+      const ScannedRun joined(monoid_, carried, of_runs[static_cast<std::size_t>(run)],
+                              monoid_.monotone ? monoid_.one(totals.load(as_read + (run * next_run + 1))) : carried);
       for (int item = run * width_; item != (run + 1) * width_; ++item) {
         Partial& prefix = prefixes[static_cast<std::size_t>(item)];
-        prefix = monoid_.append(carried, prefix);
+        prefix = !exclusive && item + 1 == (run + 1) * width_ ? joined.at_end(prefix) : joined.at(prefix);
       }
     }
     return prefixes;

@@ -59,13 +59,13 @@ class Segments {
       prefixes_.store(own + item, running);
     }
 
-    const Partial through = scan_lanes(restarting_, restarting_.one(flattened({running, ~same(heads, 0)})));
-    const Partial earlier_lanes = shuffle(b_, Shuffle::up, through, 1).only_if(lane_of(b_) > 0);
-    const Partial before = restarting_.append(tile_.chain().before_warp(through), earlier_lanes);
-    const Partial carried{unflattened(before.values).values, before.any};
+    const Partial total = restarting_.one(flattened({running, ~same(heads, 0)}));
+    const Partial through = scan_lanes(restarting_, total);
+    const ScannedRun run = run_of_lane(restarting_, tile_.chain().run_of_warp(through), total, through);
+    const Partial carried{unflattened(run.before().values).values, run.before().any};
     const bool is_scan = k_.work.as<SegmentedScanPattern>() != nullptr;
     // A table of what is carried would be as large as the tile, if a thread has one element.
-    if (is_scan || items_ == 1) add_to_prefixes(carried, heads);
+    if (is_scan || items_ == 1) add_to_prefixes(run, heads);
     is_scan ? store_prefixes() : store_totals(carried, first, last);
     return b_.finish();
   }
@@ -131,12 +131,14 @@ class Segments {
   }
 
   /// What is carried reaches a thread's elements up to its first head.
-  void add_to_prefixes(const Partial& carried, Value heads) {
+  void add_to_prefixes(const ScannedRun& run, Value heads) {
     const Value own = padded(thread_ * items_);
-    const Value reached = b_.select(carried.any, ~heads & (heads - 1), 0);
+    const Value reached = b_.select(run.before().any, ~heads & (heads - 1), 0);
     for (int item = 0; item != items_; ++item) {
-      b_.when(~same(reached & std::int64_t{1} << item, 0),
-              [&] { prefixes_.store(own + item, plain_.combine(carried.values, prefixes_.load(own + item))); });
+      b_.when(~same(reached & std::int64_t{1} << item, 0), [&] {
+        const Partial prefix = restarting_.one(flattened({prefixes_.load(own + item), b_.truth(false)}));
+        prefixes_.store(own + item, unflattened(run.at(prefix).values).values);
+      });
     }
   }
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "weft/schedules/launch.hpp"
-#include "weft/schedules/monoid.hpp"
+#include "weft/schedules/scanned_run.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
 
@@ -56,14 +56,22 @@ inline Partial fold_equal_keys(const Monoid& monoid, Value key, const Values& el
   return {total.get(), same(first_rank, 0)};
 }
 
-/// Each of the first `lanes` gets the total of the lanes up to and including itself.
+/// Each of the first `lanes` gets the total of the lanes up to and including itself. This is Sklansky's scan, in which
+/// each result is the tree of `fold_lanes` over its lanes.
 inline Partial scan_lanes(const Monoid& monoid, Partial partial, int lanes = warp_size) {
+  const Value lane = lane_of(monoid.b);
   partial = monoid.filled(partial);
-  for (int distance = 1; distance < lanes; distance *= 2) {
-    partial = monoid.append(shuffle(monoid.b, Shuffle::up, partial, distance).only_if(lane_of(monoid.b) >= distance),
-                            partial);
+  for (int half = 1; half < lanes; half *= 2) {
+    const Partial lower = shuffle(monoid.b, Shuffle::from, partial, (lane & ~half) | (half - 1));
+    partial = monoid.append(lower.only_if(~same(lane & half, 0)), partial);
   }
   return partial;
+}
+
+/// This lane's part of a warp's run. `own` is its total, and `through` is that from `scan_lanes`.
+inline ScannedRun run_of_lane(const Monoid& monoid, const ScannedRun& warp, const Partial& own,
+                              const Partial& through) {
+  return warp.part(shuffle(monoid.b, Shuffle::up, through, 1).only_if(lane_of(monoid.b) > 0), own, through);
 }
 
 /// Folds across `teams` teams through `shared`, in which this team's place is `team * stride + slot`. The leader of
