@@ -94,7 +94,7 @@ class ScalarMaker {
         : is_floating(type) && makes_real_functions
             ? dice_.pick({divide, sqrt, multiply, multiply, negate, abs, fma, sin, tanh, atan2})
         : is_floating(type)
-            ? dice_.pick({divide, sqrt, floor, rint, negate, abs, fma})
+            ? dice_.pick({divide, sqrt, floor, rint, negate, abs, fma, Primitive::fmin, Primitive::fmax})
             : dice_.pick({and_bits, or_bits, xor_bits, not_bits, shift_left, shift_right, rotl, popcount, abs, negate});
     NodeList operands = make(Fields(row_of(chosen).arity, compares ? random_type(dice_) : type), depth);
     // An exact zero is common, and would be a singularity.
