@@ -56,12 +56,12 @@ struct Operand {
 class Modifier {
  public:
   static constexpr auto names = std::to_array<std::string_view>(
-      {"X",   "WIDE", "HI",    "U32",    "U64",        "S32",  "S64",    "SX32", "S16x2",  "U16x2",
-       "L",   "W",    "EX",    "OR",     "XOR",        "RELU", "SH",     "FTZ",  "SAT",    "F32",
-       "F64", "BF16", "FLOOR", "CEIL",   "TRUNC",      "RCP",  "RSQ",    "SQRT", "EX2",    "LG2",
-       "SIN", "COS",  "TANH",  "UP",     "DOWN",       "IDX",  "RCP64H", "ALL",  "RSQ64H", "DIV",
-       "U",   "RED",  "ADD",   "SUM",    "MIN",        "MAX",  "AND",    "INC",  "DEC",    "EXCH",
-       "CAS", "CAST", "POPC",  "ARRIVE", "COLLECTIVE", "BF",   "B1",     "B2",   "B3",     "BF16_V2"});
+      {"X",     "WIDE", "HI",    "U32",    "U64",     "S32",    "S64", "SX32", "S16x2", "U16x2",  "L",
+       "W",     "EX",   "OR",    "XOR",    "RELU",    "SH",     "FTZ", "SAT",  "F32",   "F64",    "BF16",
+       "FLOOR", "CEIL", "TRUNC", "RCP",    "RSQ",     "SQRT",   "EX2", "LG2",  "SIN",   "COS",    "TANH",
+       "UP",    "DOWN", "IDX",   "RCP64H", "ALL",     "RSQ64H", "DIV", "U",    "RED",   "ADD",    "SUM",
+       "MIN",   "MAX",  "AND",   "INC",    "DEC",     "EXCH",   "CAS", "CAST", "POPC",  "ARRIVE", "COLLECTIVE",
+       "BF",    "B1",   "B2",    "B3",     "BF16_V2", "NAN"});
   static_assert(names.size() <= 64);
 
   consteval Modifier(const char* name) : bit_(bit_of(name)) {
