@@ -27,9 +27,11 @@ class ScannedRun {
         thresholds_.push_back({});
         continue;
       }
-      // A prefix of zero stays, with its sign. So do all where the total starts again within the run.
-      const Value reach = b.apply(Primitive::fmin, {total_[k], through_[k] - before_.values[k]});
-      const Value threshold = b.apply(Primitive::fmax, {reach, b.constant(type, 1)});
+      // A GPU has an instruction for the lesser of two floats, but not of two doubles.
+      const Value rise = through_[k] - before_.values[k];
+      const Value threshold =
+          type == ScalarType::f32 ? least(total_[k], rise) : b.select(total_[k] < rise, total_[k], rise);
+      // Where the total starts again within the run, its end is exact already.
       const bool may_restart = monoid.fields.back() == ScalarType::boolean;
       thresholds_.push_back(may_restart ? b.select(total_.back(), b.constant(type, nan_of(type)), threshold)
                                         : threshold);

@@ -81,20 +81,19 @@ class ScanTile {
                      is_real(start() + b_.index(first_of_warp + lane_of(b_) * runs_ + run) * width_)};
     };
     Partial of_lane = monoid_.none();
-    for (int run = 0; run != runs_; ++run) of_lane = monoid_.append(of_lane, total_of(run));
+    SmallVector<Partial> in_lane;
+    for (int run = 0; run != runs_; ++run) of_lane = in_lane.push_back(monoid_.append(of_lane, total_of(run)));
     const Partial through = scan_lanes(monoid_, of_lane);
     const ScannedRun lane = run_of_lane(monoid_, chain_.run_of_warp(through), of_lane, through);
 
     // Each total makes way for that of all before its run. Only the row's first run has nothing there.
     Partial before = lane.before();
-    Partial in_lane = monoid_.none();
     for (int run = 0; run != runs_; ++run) {
-      const Partial own = total_of(run);
-      totals.store(in_order + run, monoid_.filled(before).values);
-      if (monoid_.monotone) in_lane = monoid_.append(in_lane, own);
-      before = !monoid_.monotone  ? monoid_.append(before, own)
-               : run + 1 != runs_ ? lane.at(in_lane)
-                                  : lane.at_end(in_lane);
+      const Partial& own = in_lane[static_cast<std::size_t>(run)];
+      const Partial next = !monoid_.monotone  ? monoid_.append(before, total_of(run))
+                           : run + 1 != runs_ ? lane.at(own)
+                                              : lane.at_end(own);
+      totals.store(in_order + run, monoid_.filled(std::exchange(before, next)).values);
     }
     // A run ends where the next begins. After the last of 32, that is kept in the spare element.
     if (monoid_.monotone)

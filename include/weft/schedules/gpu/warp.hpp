@@ -56,14 +56,18 @@ inline Partial fold_equal_keys(const Monoid& monoid, Value key, const Values& el
   return {total.get(), same(first_rank, 0)};
 }
 
-/// Each of the first `lanes` gets the total of the lanes up to and including itself. This is Sklansky's scan, in which
-/// each result is the tree of `fold_lanes` over its lanes.
+/// Each of the first `lanes` gets the total of the lanes up to and including itself. A monotone monoid takes Sklansky's
+/// scan, in which each result is the tree of `fold_lanes` over its lanes. That of Kogge and Stone needs no lane
+/// numbers.
 inline Partial scan_lanes(const Monoid& monoid, Partial partial, int lanes = warp_size) {
-  const Value lane = lane_of(monoid.b);
+  Builder& b = monoid.b;
+  const Value lane = lane_of(b);
   partial = monoid.filled(partial);
   for (int half = 1; half < lanes; half *= 2) {
-    const Partial lower = shuffle(monoid.b, Shuffle::from, partial, (lane & ~half) | (half - 1));
-    partial = monoid.append(lower.only_if(~same(lane & half, 0)), partial);
+    const Partial earlier =
+        monoid.monotone ? shuffle(b, Shuffle::from, partial, (lane & ~half) | (half - 1)).only_if(~same(lane & half, 0))
+                        : shuffle(b, Shuffle::up, partial, half).only_if(lane >= half);
+    partial = monoid.append(earlier, partial);
   }
   return partial;
 }
@@ -71,7 +75,11 @@ inline Partial scan_lanes(const Monoid& monoid, Partial partial, int lanes = war
 /// This lane's part of a warp's run. `own` is its total, and `through` is that from `scan_lanes`.
 inline ScannedRun run_of_lane(const Monoid& monoid, const ScannedRun& warp, const Partial& own,
                               const Partial& through) {
-  return warp.part(shuffle(monoid.b, Shuffle::up, through, 1).only_if(lane_of(monoid.b) > 0), own, through);
+  Builder& b = monoid.b;
+  if (!monoid.monotone) return warp.part(shuffle(b, Shuffle::up, through, 1).only_if(lane_of(b) > 0), own, through);
+  const Partial end = warp.at(through);
+  const Values start = select_each(lane_of(b) > 0, shuffle(b, Shuffle::up, end, 1).values, warp.before().values);
+  return {monoid, monoid.one(start), own, end};
 }
 
 /// Folds across `teams` teams through `shared`, in which this team's place is `team * stride + slot`. The leader of
