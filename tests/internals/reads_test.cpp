@@ -40,6 +40,39 @@ TEST_CASE("each layout operation reads in its own way") {
   CHECK(reads_of(generate(extents(2, 3), [&](auto i, auto j) { return v(i + j); })) == "arbitrary");
   CHECK(reads_of(generate(2, [&](auto i) { return v(v(i)); })) == "identity arbitrary");
   CHECK(reads_of(m) == "arbitrary");
+  CHECK(reads_of(generate(extents(2, 3), [&](auto i, auto j) { return m(i + j - j, lit<3> * j - j * lit<2>); })) ==
+        "identity");
+}
+
+TEST_CASE("an index has one form however it is grouped, and the form has its value") {
+  std::mt19937_64 random(1);
+  for (int attempt = 0; attempt != 200; ++attempt) {
+    Graph graph;
+    GraphMaker make(graph);
+    const Id axis = graph.add({Op::index, ScalarType::i64, 0});
+    const auto number = [&] {
+      return random() % 2 == 0 ? make.argument(static_cast<Id>(random() % 3))
+                               : add_index_constant(graph, static_cast<i64>(random() % 9) - 4);
+    };
+    const Id a = number(), b = number(), c = number();
+    const auto apply = [&](Primitive primitive, Id x, Id y) { return make.apply(primitive, x, y); };
+    using enum Primitive;
+    const Id factored = apply(multiply, apply(subtract, a, apply(multiply, axis, b)), c);
+    const Id moved = apply(add, axis, a);
+    const Id expanded = apply(subtract, apply(multiply, c, moved),
+                              apply(add, apply(multiply, apply(multiply, c, axis), b), apply(multiply, axis, c)));
+    const LinearForm form(graph, factored);
+    REQUIRE(form == LinearForm(graph, expanded));
+    const auto value_of = [&](Id id) {
+      return graph[id].op == Op::constant ? static_cast<i64>(graph[id].bits) : 10 + i64{graph[id].attribute};
+    };
+    const auto computed = [&](const LinearForm& part) {
+      return static_cast<i64>(
+          graph[part.add_to(graph, [&](Id id) { return add_index_constant(graph, value_of(id)); })].bits);
+    };
+    REQUIRE(computed(form.base()) == value_of(a) * value_of(c));
+    REQUIRE(computed(form.stride(axis)) == -value_of(b) * value_of(c));
+  }
 }
 
 TEST_CASE("a rewrite visits each node once, and stops at leaves") {

@@ -7,7 +7,6 @@
 #include "weft/collectives/fold.hpp"
 #include "weft/libraries/gemm.hpp"
 #include "weft/ops/contractions.hpp"
-#include "weft/plan/affine.hpp"
 #include "weft/schedules/cpu/contraction.hpp"
 #include "weft/schedules/gpu/contraction.hpp"
 
@@ -189,11 +188,15 @@ class ContractionLowering {
     const auto stored = [&](Factor side, const GraphNode& value) -> StoredOperand {
       if (staging == Staging::always || value.op != Op::load || !probe.work.is_unguarded(LoadView(value)))
         return stage(side, type, block);
-      const std::optional<AffineForm> form = affine_form(kernel, LoadView(value).position, program_);
-      if (!form) return stage(side, type, block);
-      return {static_cast<Slot>(value.attribute),
-              {form->offset, form->strides[at_batch], form->strides[side == Factor::left ? at_row : at_column],
-               form->strides[at_segment]}};
+      const LinearForm form(kernel, LoadView(value).position);
+      const auto stride = [&](Coordinate along) {
+        return add_on_host(program_, kernel, form.stride(probe.coordinate(along)));
+      };
+      const Ids parts{add_on_host(program_, kernel, form.base()), stride(at_batch),
+                      stride(side == Factor::left ? at_row : at_column), stride(at_segment)};
+      if (parts.contains(no_id) || form.atoms().any([&](Id atom) { return kernel[atom].op != Op::index; }))
+        return stage(side, type, block);
+      return {static_cast<Slot>(value.attribute), {parts[0], parts[1], parts[2], parts[3]}};
     };
     const StoredOperand left = stored(Factor::left, kernel[values.front()]);
     const std::size_t stages_left = block.size();

@@ -88,6 +88,7 @@
 #include "weft/ops/folds.hpp"
 #include "weft/ops/intrinsics.hpp"
 #include "weft/ops/laws.hpp"
+#include "weft/ops/memory_order.hpp"
 #include "weft/ops/order_statistics.hpp"
 #include "weft/ops/permutes.hpp"
 #include "weft/ops/random.hpp"

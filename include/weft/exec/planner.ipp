@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/exec/planner.hpp"
+#include "weft/plan/hoisting.hpp"
 #include "weft/plan/liveness.hpp"
 #include "weft/plan/passes.hpp"
 #include "weft/plan/sequencing.hpp"
@@ -38,6 +39,8 @@ WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target
       if ((pass.order < OptionalPass::Order::fuse) == before_fusion) runner.run(pass.name, [&] { pass.run(plan); });
     }
   };
+  // A GPU has arithmetic to spare beside its memory, and pays more for a launch.
+  if (options.fuse) runner.run("hoist", [&] { Hoisting(plan.program, plan.is_for_gpu ? 400 : 40).run(); });
   run_optional(true);
   runner.run("fuse", [&] { Sequencer(plan, options, *map_schedules).run(); });
   run_optional(false);

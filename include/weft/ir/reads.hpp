@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "weft/ir/graph.hpp"
+#include "weft/ir/index_algebra.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -30,24 +30,18 @@ struct IndexPattern {
 
 inline IndexPattern classify_index(const Graph& graph, Id index) {
   using Kind = IndexPattern::Kind;
-  const auto varies = [&](Id id) { return graph[id].open || !graph[id].loops.empty(); };
-  if (!varies(index)) return {Kind::invariant};
-  Kind kind = Kind::same;
-  for (Id id = index;;) {
-    const GraphNode& node = graph[id];
-    if (node.op == Op::index) return {kind, node.attribute};
-    if (node.op == Op::neighbour && id == index) {
-      const GraphNode& moved = graph[NeighbourView(node).index];
-      return moved.op == Op::index ? IndexPattern{Kind::offset, moved.attribute, id} : IndexPattern{Kind::arbitrary};
-    }
-    if (!node.is(Primitive::add) && !node.is(Primitive::subtract) && !node.is(Primitive::multiply))
-      return {Kind::arbitrary};
-    const BinaryView operands(node);
-    if (varies(operands.left) && varies(operands.right)) return {Kind::arbitrary};
-    id = varies(operands.left) ? operands.left : operands.right;
-    const bool scales = node.is(Primitive::multiply) || (node.is(Primitive::subtract) && id == operands.right);
-    kind = scales || kind == Kind::strided ? Kind::strided : Kind::offset;
+  if (graph[index].op == Op::index) return {Kind::same, graph[index].attribute};
+  const LinearForm form(graph, index);
+  const Ids atoms = form.atoms();
+  if (atoms.size() != 1) return {atoms.empty() ? Kind::invariant : Kind::arbitrary};
+  const GraphNode& atom = graph[atoms.front()];
+  if (atom.op == Op::neighbour && atoms.front() == index) {
+    const GraphNode& moved = graph[NeighbourView(atom).index];
+    return moved.op == Op::index ? IndexPattern{Kind::offset, moved.attribute, index} : IndexPattern{Kind::arbitrary};
   }
+  if (atom.op != Op::index) return {Kind::arbitrary};
+  if (form.stride(atoms.front()).constant() != 1) return {Kind::strided, atom.attribute};
+  return {form.base().constant() == 0 ? Kind::same : Kind::offset, atom.attribute};
 }
 
 struct ReadPattern {

@@ -8,6 +8,7 @@
 #include "weft/lang/math.hpp"
 #include "weft/ops/folds.hpp"
 #include "weft/ops/laws.hpp"
+#include "weft/ops/memory_order.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {
@@ -90,8 +91,20 @@ struct Reduced {
 /// Folds the set of `Axes` away. Several go one run of neighbours after another, so their operator must commute.
 template <AxisSet Axes, std::size_t Rank>
 NodeRef fold_axes(const NodeRef& array, const NodeList& seed, Combiner combiner, Location where) {
+  // Several axes may change places only under one of the library's operators, which all commute.
+  constexpr bool has_one_axis = std::has_single_bit(Axes);
+  const bool may_reorder = has_one_axis || combiner.enforcer == nullptr;
+  if constexpr (Rank > 2 && Axes != first_axes(Rank)) {
+    const MemoryOrder order(array);
+    if (may_reorder && !order.keeps_order(has_one_axis ? Axes : 0))
+      return order.restored(make_fold_of_axes(order.arranged(array), order.places_of(Axes), seed, combiner, where),
+                            Axes);
+  }
   // A program compiles only the builders that its axes need.
   if constexpr (Axes == first_axes(Rank)) {
+    if constexpr (Rank > 1) {
+      if (may_reorder) return make_vector_fold(make_flatten(MemoryOrder(array).arranged(array)), seed, combiner, where);
+    }
     return make_vector_fold(make_flatten(array), seed, combiner, where);
   } else if constexpr (Axes == AxisSet{1} << Rank >> 1) {
     return make_fold(array, seed, combiner, where);

@@ -32,7 +32,9 @@ NodeRef scan(const Acc<T, E>& xs, const NodeList& seed, F& op, bool from_right) 
   if constexpr (E::rank() == 1) {
     return make_scan(xs.weft_node(), seed, combiner_for<T>(op), from_right);
   } else {
-    return make_axis_scan(xs.weft_node(), k, seed, combiner_for<T>(op), from_right);
+    const MemoryOrder order(xs.weft_node());
+    return order.restored(
+        make_axis_scan(order.arranged(xs.weft_node()), order.place_of(k), seed, combiner_for<T>(op), from_right));
   }
 }
 

@@ -138,8 +138,29 @@ WEFT_API NodeRef with_item_count(const NodeRef& array, std::int64_t items, Locat
   return make_generate(shape_node(array), {fits}, [&](const Frame& frame) { return frame.element(array); });
 }
 
+/// The array of which `array` is the transpose that `order` undoes, or else null.
+inline NodeRef untransposed(const NodeRef& array, std::span<const std::int64_t> order) {
+  if (array->op != Op::generate || !array->operands[ArrayView::checks_position]->operands.empty()) return {};
+  const NodeRef* const values = array->operands.begin() + ArrayView::checks_position + 1;
+  if (values[0]->op != Op::read) return {};
+  const NodeList& read = values[0]->operands;
+  const NodeRef& below = read.front();
+  if (below->fields != array->fields || read.size() != order.size() + 1) return {};
+  for (std::size_t field = 0; field != array->fields.size(); ++field) {
+    if (values[field]->op != Op::read || values[field]->attribute != field || values[field]->operands != read)
+      return {};
+  }
+  for (std::size_t axis = 0; axis != order.size(); ++axis) {
+    if (read[axis + 1]->op != Op::index || read[axis + 1]->attribute != order[axis] ||
+        shape_of(array)[read[axis + 1]->attribute] != shape_of(below)[axis])
+      return {};
+  }
+  return below;
+}
+
 WEFT_API NodeRef make_transpose(const NodeRef& array, std::span<const std::int64_t> order) {
   if (std::is_sorted(order.begin(), order.end())) return array;
+  if (NodeRef original = untransposed(array, order)) return original;
   NodeList shape;
   for (const std::int64_t axis : order) shape.push_back(shape_of(array)[static_cast<std::size_t>(axis)]);
   return make_generate(make_list(std::move(shape)), {}, [&](const Frame& frame) {

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "weft/ir/index_algebra.hpp"
 #include "weft/ir/rewrite.hpp"
 #include "weft/ir/simplify.hpp"
 #include "weft/ir/verify.hpp"
@@ -18,6 +19,11 @@ inline Id add_host_scalar(Graph& kernel, const Graph& program, Id scalar) {
   const GraphNode& node = program[scalar];
   return node.op == Op::constant ? add_constant(kernel, node.type, node.bits)
                                  : kernel.add({Op::argument, node.type, scalar});
+}
+
+/// The reverse, for a form with no atoms. It gives no_id if the form needs more than the host's scalars.
+inline Id add_on_host(Graph& program, const Graph& kernel, const LinearForm& form) {
+  return form.add_to(program, [&](Id id) { return kernel[id].op == Op::argument ? kernel[id].attribute : no_id; });
 }
 
 inline Id add_load(Graph& kernel, ScalarType type, Slot slot, Id position, Id guard) {

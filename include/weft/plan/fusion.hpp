@@ -163,15 +163,11 @@ class Fusion {
   Id view_offset(Id position) {
     const Id own = work.as<MapPattern>()->cells.position;
     if (position == own) return add_index_constant(program, 0);
-    const GraphNode& sum = work.graph[position];
-    const Id offset = work.graph.is_constant(work.results, 1) ? position
-                      : sum.is(Primitive::add)                ? BinaryView(sum).other_than(own)
-                                                              : no_id;
-    if (offset == no_id) return no_id;
-    const GraphNode& node = work.graph[offset];
-    return node.op == Op::argument   ? step.arguments[node.attribute]
-           : node.op == Op::constant ? add_constant(program, node.type, node.bits)
-                                     : no_id;
+    // The only cell of a single result is at 0.
+    const LinearForm origin = work.graph.is_constant(work.results, 1) ? LinearForm() : LinearForm(work.graph, own);
+    return (LinearForm(work.graph, position) - origin).add_to(program, [&](Id id) {
+      return work.graph[id].op == Op::argument ? step.arguments[work.graph[id].attribute] : no_id;
+    });
   }
 
   /// Whether a view of this input could keep it from being updated in place, and is only a part of it.

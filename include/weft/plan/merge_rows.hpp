@@ -76,14 +76,18 @@ class RowMerger {
   };
   using Members = SmallVector<Member>;  // in the block's order
 
-  /// A function that multiplies the column reads across the rows, and has a better schedule of its own.
+  /// A function that reads across the rows has a better schedule of its own.
   [[nodiscard]] bool is_mergeable(const Step& step) const {
     if (plain_kernel(step) == nullptr) return false;
     const Work& work = plan_.work_of(*plain_kernel(step));
     for (Id id = 0; id != work.graph.size(); ++id) {
-      if (work.graph[id].is(Primitive::multiply) &&
-          work.graph[id].operands.any([&](Id factor) { return work.is_coordinate(factor, at_column); }))
-        return false;
+      if (work.graph[id].op != Op::load) continue;
+      const LinearForm position(work.graph, LoadView(work.graph[id]).position);
+      const auto strides = [&](Id atom) {
+        const std::optional<std::int64_t> stride = position.stride(atom).constant();
+        return work.is_coordinate(atom, at_column) && stride != 1 && stride != -1;
+      };
+      if (position.atoms().any(strides)) return false;
     }
     return (work.as<MapPattern>() != nullptr || (work.as<FoldPattern>() != nullptr && !work.one_row())) &&
            !work.graph.has(Op::neighbour);

@@ -26,8 +26,8 @@ class OverlapTest {
     Id is_apart = add_constant(program_, ScalarType::boolean, 0);
     for (std::size_t axis = 0; axis != read.size(); ++axis) {
       if (read[axis] == written_[axis]) continue;
-      const std::optional<Affine> from = affine(read[axis], max_depth);
-      const std::optional<Affine> to = affine(written_[axis], max_depth);
+      const std::optional<Affine> from = affine(read[axis]);
+      const std::optional<Affine> to = affine(written_[axis]);
       const bool may_be_own = from && to && from->axis == to->axis;
       is_own = both(is_own, may_be_own ? both(equal(from->base, to->base), equal(from->scale, to->scale))
                                        : add_constant(program_, ScalarType::boolean, 0));
@@ -39,7 +39,6 @@ class OverlapTest {
   Id both(Id a, Id b) { return apply(Primitive::and_bits, a, b); }
 
  private:
-  static constexpr int max_depth = 10;
   /// No extent times a scale below this can wrap.
   static constexpr std::int64_t max_scale = 64;
 
@@ -54,20 +53,16 @@ class OverlapTest {
   Id equal(Id a, Id b) { return apply(Primitive::equal, a, b); }
   Id number(std::int64_t value) { return add_index_constant(program_, value); }
 
-  std::optional<Affine> affine(Id id, int depth) {
-    const GraphNode& node = kernel_[id];
-    if (node.op == Op::argument) return Affine{node.attribute, number(0), no_id};
-    if (node.op == Op::constant) return Affine{add_constant(program_, node.type, node.bits), number(0), no_id};
-    if (cell_.contains(id)) return Affine{number(0), number(1), static_cast<Id>(cell_.index_of(id))};
-    if (depth == 0 || (!node.is(Primitive::add) && !node.is(Primitive::subtract) && !node.is(Primitive::multiply)))
-      return std::nullopt;
-    const std::optional<Affine> a = affine(BinaryView(node).left, depth - 1);
-    const std::optional<Affine> b = a ? affine(BinaryView(node).right, depth - 1) : a;
-    if (!a || !b || (a->axis != no_id && b->axis != no_id)) return std::nullopt;
-    const Id scale = !node.is(Primitive::multiply) ? apply(node.primitive(), a->scale, b->scale)
-                     : a->axis != no_id            ? apply(Primitive::multiply, a->scale, b->base)
-                                                   : apply(Primitive::multiply, a->base, b->scale);
-    return Affine{apply(node.primitive(), a->base, b->base), scale, std::min(a->axis, b->axis)};
+  std::optional<Affine> affine(Id index) {
+    const LinearForm form(kernel_, index);
+    const Ids atoms = form.atoms();
+    if (atoms.size() > 1 || !atoms.all([this](Id atom) { return cell_.contains(atom); })) return std::nullopt;
+    Affine found{add_on_host(program_, kernel_, form.base()), number(0), no_id};
+    if (!atoms.empty()) {
+      found.scale = add_on_host(program_, kernel_, form.stride(atoms.front()));
+      found.axis = static_cast<Id>(cell_.index_of(atoms.front()));
+    }
+    return found.base != no_id && found.scale != no_id ? std::optional(found) : std::nullopt;
   }
 
   Id last_of(const Affine& index) {

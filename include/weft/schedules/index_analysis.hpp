@@ -94,7 +94,7 @@ class IndexAnalysis {
       along += contiguous ? 1 : 0;
       own += position.stride != 0 && by_row_[load] ? 1 : 0;
       const bool is_across_outer =
-          has_outer_tiles && position.row_stride != 1 && steps_with_outer_row(LoadView(graph_[load]).position) == 1;
+          has_outer_tiles && position.row_stride != 1 && steps_with_outer_row(LoadView(graph_[load]).position);
       if (position.stride == 0 || contiguous || (position.row_stride != 1 && !is_across_outer)) continue;
       across += is_across_outer ? 0 : 1;
       if ((transposes && is_across_outer != sizes.turns_outer_rows) || (room -= size_of(graph_[load].type)) < 0)
@@ -222,25 +222,19 @@ class IndexAnalysis {
     const auto is_index = [&](Id one) {
       return work_.is_coordinate(one, at_column) || work_.is_coordinate(one, at_result);
     };
-    if (!graph_[id].is(Primitive::add)) return is_index(id);
-    const BinaryView terms(graph_[id]);
-    const bool left_moves = graph_.reachable({terms.left}).any(is_index);
-    return left_moves != graph_.reachable({terms.right}).any(is_index) &&
-           is_consecutive(left_moves ? terms.left : terms.right);
+    const LinearForm form(graph_, id);
+    Ids moving = form.atoms();
+    moving.erase_if([&](Id atom) { return !graph_.reachable({atom}).any(is_index); });
+    return moving.size() == 1 && is_index(moving.front()) && form.stride(moving.front()).constant() == 1;
   }
 
-  /// How much a position grows with `outer_row` alone, mostly.
-  [[nodiscard]] std::int64_t steps_with_outer_row(Id id, int depth = 12) const {
-    const GraphNode& node = graph_[id];
-    if (id == traits_.outer_row || !by_row_[id] || traits_.outer_row == no_id) return id == traits_.outer_row ? 1 : 0;
-    if (node.op == Op::residue) return ResidueView(node).position == traits_.outer_row ? 1 : 0;
-    if (node.op == Op::quotient) return 0;
-    if (depth == 0 || (!node.is(Primitive::add) && !node.is(Primitive::multiply))) return unknown;
-    const BinaryView operands(node);
-    const std::int64_t left = steps_with_outer_row(operands.left, depth - 1);
-    const std::int64_t right = steps_with_outer_row(operands.right, depth - 1);
-    if (left == unknown || right == unknown || (left != 0 && right != 0)) return unknown;
-    return node.is(Primitive::add) || left + right == 0 ? left + right : unknown;
+  /// Whether successive values of `outer_row` are neighbours in memory, wherever its residue does not wrap.
+  [[nodiscard]] bool steps_with_outer_row(Id position) const {
+    const LinearForm form(graph_, position);
+    return form.atoms().any([&](Id atom) {
+      const Id whole = graph_[atom].op == Op::residue ? ResidueView(graph_[atom]).position : atom;
+      return whole == traits_.outer_row && form.stride(atom).constant() == 1;
+    });
   }
 
   /// The stride of `at_segment`, which only a contraction holds fixed while the row and the column move.

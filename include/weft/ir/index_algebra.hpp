@@ -1,0 +1,149 @@
+// The normal form of an index: a base plus a stride for each atom. Indices that are equal by the laws of sums and
+// products have equal forms, however they were grouped.
+//
+// An atom is a scalar that differs from cell to cell and is no sum, difference or multiple: a coordinate, a quotient, a
+// clamp or a load. The base and the strides are polynomials in the scalars that do not differ, since those are unknown
+// until a launch. All arithmetic wraps at 64 bits, as that of the IR does.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+
+#include "weft/ir/simplify.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class LinearForm {
+ public:
+  /// The form of the i64 `index`. Past a fixed size, a part of it is left as an atom.
+  [[gnu::noinline]] LinearForm(const Graph& graph, Id index) {
+    const auto is_leaf = [&](Id id) { return !varies(graph[id]) || !is_ring_operation(graph[id]); };
+    if (is_leaf(index)) {
+      *this = of_leaf(graph, index);
+      return;
+    }
+    KeyMap<LinearForm> forms;
+    for (const Id id : graph.reachable({index}, is_leaf)) {
+      const GraphNode& node = graph[id];
+      std::optional<LinearForm> form;
+      if (!is_leaf(id))
+        form = combined(node.primitive(), forms.at(node.operands.front()), forms.at(node.operands.back()));
+      forms[id] = form && form->terms_.size() <= max_terms ? std::move(*form) : of_leaf(graph, id);
+    }
+    *this = forms.at(index);
+  }
+
+  LinearForm() = default;
+  bool operator==(const LinearForm&) const = default;
+
+  /// In the order of their numbers.
+  [[nodiscard]] Ids atoms() const {
+    Ids found;
+    for (const Term& term : terms_) {
+      if (term.atom != no_id && !found.contains(term.atom)) found.push_back(term.atom);
+    }
+    return found;
+  }
+
+  /// These two have no atoms.
+  [[nodiscard]] LinearForm stride(Id atom) const {
+    LinearForm part;
+    for (const Term& term : terms_) {
+      if (term.atom == atom) part.terms_.push_back({no_id, term.factors, term.coefficient});
+    }
+    return part;
+  }
+  [[nodiscard]] LinearForm base() const { return stride(no_id); }
+
+  /// The value, if it is known before any launch.
+  [[nodiscard]] std::optional<std::int64_t> constant() const {
+    if (terms_.empty()) return 0;
+    if (terms_.size() != 1 || terms_.front().atom != no_id || !terms_.front().factors.empty()) return std::nullopt;
+    return static_cast<std::int64_t>(terms_.front().coefficient);
+  }
+
+  /// Computes a form that has no atoms in `graph`. `factor` gives a scalar's counterpart there, or no_id if it has
+  /// none, and then so does this.
+  [[gnu::noinline]] Id add_to(Graph& graph, FunctionRef<Id(Id)> factor) const {
+    Id sum = add_index_constant(graph, 0);
+    for (const Term& term : terms_) {
+      Ids factors{add_constant(graph, ScalarType::i64, term.coefficient)};
+      for (const Id scalar : term.factors) factors.push_back(factor(scalar));
+      if (term.atom != no_id || factors.contains(no_id)) return no_id;
+      sum = add_primitive(graph, Primitive::add, {sum, add_product(graph, factors)});
+    }
+    return sum;
+  }
+
+  [[nodiscard]] LinearForm operator-(const LinearForm& other) const { return plus(other, ~Bits{0}); }
+
+ private:
+  static constexpr std::size_t max_terms = 32, max_factors = 8;
+
+  struct Term {
+    Id atom;      // no_id in the base
+    Ids factors;  // sorted
+    Bits coefficient;
+
+    bool operator==(const Term&) const = default;
+  };
+
+  static bool varies(const GraphNode& node) { return node.open || !node.loops.empty(); }
+
+  static bool is_ring_operation(const GraphNode& node) {
+    return node.type == ScalarType::i64 && (node.is(Primitive::add) || node.is(Primitive::subtract) ||
+                                            node.is(Primitive::multiply) || node.is(Primitive::negate));
+  }
+
+  static LinearForm of_leaf(const Graph& graph, Id id) {
+    LinearForm form;
+    const GraphNode& node = graph[id];
+    form.add(node.op == Op::constant ? Term{no_id, {}, node.bits}
+             : varies(node)          ? Term{id, {}, 1}
+                                     : Term{no_id, {id}, 1});
+    return form;
+  }
+
+  /// Keeps the terms sorted, and drops one that cancels.
+  [[gnu::noinline]] void add(Term term) {
+    const auto goes_before = [](const Term& a, const Term& b) {
+      return a.atom != b.atom
+                 ? a.atom < b.atom
+                 : std::lexicographical_compare(a.factors.begin(), a.factors.end(), b.factors.begin(), b.factors.end());
+    };
+    std::size_t place = 0;
+    while (place != terms_.size() && goes_before(terms_[place], term)) ++place;
+    if (place != terms_.size() && !goes_before(term, terms_[place])) {
+      term.coefficient += terms_[place].coefficient;
+      terms_.erase(place);
+    }
+    if (term.coefficient != 0) terms_.insert(place, std::move(term));
+  }
+
+  [[nodiscard]] LinearForm plus(const LinearForm& other, Bits times) const {
+    LinearForm sum = *this;
+    for (const Term& term : other.terms_) sum.add({term.atom, term.factors, term.coefficient * times});
+    return sum;
+  }
+
+  /// Gives nothing for a product of two atoms.
+  static std::optional<LinearForm> combined(Primitive primitive, const LinearForm& a, const LinearForm& b) {
+    if (primitive == Primitive::negate) return a - a - a;
+    if (primitive != Primitive::multiply) return primitive == Primitive::add ? a.plus(b, 1) : a - b;
+    LinearForm product;
+    for (const Term& x : a.terms_) {
+      for (const Term& y : b.terms_) {
+        if ((x.atom != no_id && y.atom != no_id) || x.factors.size() + y.factors.size() > max_factors)
+          return std::nullopt;
+        Ids factors(x.factors.size() + y.factors.size());
+        std::merge(x.factors.begin(), x.factors.end(), y.factors.begin(), y.factors.end(), factors.begin());
+        product.add({std::min(x.atom, y.atom), std::move(factors), x.coefficient * y.coefficient});
+      }
+    }
+    return product;
+  }
+
+  SmallVector<Term, 2> terms_;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail
