@@ -53,6 +53,31 @@ inline constexpr bool is_real_number = false;
 template <class T, class E>
 inline constexpr bool is_real_number<Acc<T, E>> = Floating<T>&& E::rank() == 0;
 
+/// Whether an element, or that of any array in a set, has a field that is a float.
+template <class T>
+consteval bool has_float() {
+  if constexpr (Compound<T>) {
+    return []<class... Part>(TypeList<Part...>) { return (has_float<Part>() || ...); }(PartsOf<T>{});
+  } else {
+    return Floating<T>;
+  }
+}
+
+template <class X>
+inline constexpr bool holds_float = false;
+template <class T, class E>
+inline constexpr bool holds_float<Acc<T, E>> = has_float<T>();
+template <class... X>
+inline constexpr bool holds_float<std::tuple<X...>> = (holds_float<X> || ...);
+template <class X>
+inline constexpr bool holds_float<std::vector<X>> = holds_float<X>;
+
+/// Requires of a point that a derivative by it could be other than zero.
+template <Arrays X>
+consteval void require_float() {
+  static_assert(holds_float<X>, "weft: the point of a derivative has no float, so cast it to float or double first.");
+}
+
 /// Requires that two sets of arrays have the same element types and ranks.
 template <Arrays A, Arrays B>
 consteval void require_alike() {
@@ -85,6 +110,7 @@ template <detail::Arrays X, detail::Arrays C, class F>
 auto vjp(const X& x, const C& cotangent, F f, const detail::CallSite& where = {}) {
   const detail::Applied<X, F> applied(x, f);
   using Result = typename detail::Applied<X, F>::Result;
+  detail::require_float<X>();
   detail::require_alike<Result, C>();
   const detail::NodeList given =
       detail::with_extents_of(applied.result, detail::flat_arrays(cotangent), "a result and its cotangent", where);
@@ -95,6 +121,7 @@ auto vjp(const X& x, const C& cotangent, F f, const detail::CallSite& where = {}
 /// `std::tuple(f(x), product)`, where the product is the Jacobian of `f` at `x` times `tangent`, in the form of `f(x)`.
 template <detail::Arrays X, detail::Arrays V, class F>
 auto jvp(const X& x, const V& tangent, F f, const detail::CallSite& where = {}) {
+  detail::require_float<X>();
   detail::require_alike<X, V>();
   const detail::Applied<X, F> applied(x, f);
   using Result = typename detail::Applied<X, F>::Result;
@@ -107,6 +134,7 @@ auto jvp(const X& x, const V& tangent, F f, const detail::CallSite& where = {}) 
 /// `std::tuple(f(x), gradient)`, where `f` gives one real number, as an array of rank 0.
 template <detail::Arrays X, class F>
 auto value_and_grad(const X& x, F f) {
+  detail::require_float<X>();
   const detail::Applied<X, F> applied(x, f);
   using Result = typename detail::Applied<X, F>::Result;
   static_assert(
@@ -138,8 +166,8 @@ X stop_gradient(const X& x) {
   return detail::assemble<X>(detail::FromNodes{flat.nodes.data()}, flat.lengths);
 }
 
-/// `f(x)`, whose adjoint is `backward(x, cotangent)`. That takes a cotangent in the form of `f(x)`, must be linear in
-/// it, and gives one in the form of `x`.
+/// `f(x)`, whose adjoint is `backward(x, cotangent)`. That takes a cotangent in the form of `f(x)`, and gives one in
+/// the form of `x`. Forward mode throws unless it is linear in the cotangent.
 template <detail::Arrays X, class F, class Backward>
 auto with_gradient(const X& x, F f, Backward backward, const detail::CallSite& where = {}) {
   using Result = typename detail::Applied<X, F>::Result;

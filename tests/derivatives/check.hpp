@@ -68,4 +68,25 @@ inline void check_derivatives(const Vector& x, const Function& f) {
   } while (false)
 
 /// The gradient of a sum over an expression in `x`, as it prints.
-#define GRADIENT_OF_SUM(at, ...) text(grad(at, [&](auto x) { return sum(__VA_ARGS__); }) + 0)
+#define GRADIENT_OF_SUM(at, ...) text(grad(at, [&](auto x) { return sum(__VA_ARGS__); }))
+
+/// The gradient of the sum of `f`, after checking that forward mode gives each of its elements too. NaN equals NaN.
+inline std::vector<double> slopes(const std::vector<double>& at, const Function& f) {
+  const Vector x = use(at);
+  const auto total = [&](const Vector& y) { return sum(f(y)); };
+  const std::vector<double> backward = values(grad(x, total));
+  const std::vector<double> direction = values(generic(std::ssize(at), 2, 1, 2));
+  const double wanted = inner_product(backward, direction);
+  const double forward = run(std::get<1>(jvp(x, Vector(use(direction)), total))).value();
+  CAPTURE(wanted, forward);
+  CHECK((std::isfinite(wanted) ? is_near(forward, wanted, 1e-6) : !std::isfinite(forward)));
+  return backward;
+}
+
+/// Those slopes for an expression in the vector `x`, as they print to six digits.
+#define SLOPES(at, ...) \
+  fmt::format("{:.6g}", fmt::join(slopes(at, [&](Vector x) -> Vector { return flatten(__VA_ARGS__); }), " "))
+
+inline bool all_finite(const Vector& numbers) {
+  return std::ranges::all_of(values(numbers), [](double number) { return std::isfinite(number); });
+}

@@ -70,6 +70,14 @@ TEST_CASE("vmap nests, and takes and gives several arrays") {
   CHECK(run(vmap(random_rows(0, 4), [](auto row) { return scanl1(row, std::plus{}); })).extents() == extents(0, 4));
 }
 
+TEST_CASE("the rows of nested vmaps may disagree about which sides any row takes") {
+  const auto sign = [](auto x) { return acond(x > 0, x * 2, x * 3); };
+  const auto of_row = [&](auto row) { return vmap(row, sign); };
+  CHECK(text(vmap(use(std::vector<i64>{1, -1}, extents(2, 1)), of_row)) == "[[2], [-3]]");
+  CHECK(text(vmap(use(std::vector<i64>{1, 2, 1, -1, -1, -2, -1, -2}, extents(2, 2, 2)),
+                  [&](auto rows) { return vmap(rows, of_row); })) == "[[[2, 4], [2, -3]], [[-3, -6], [-3, -6]]]");
+}
+
 TEST_CASE("a vmap of no rows keeps the extents of a row") {
   CHECK(run(vmap(random_rows(0, 4), [](auto row) { return acond(row(0) > 0, row, -row); })).extents() == extents(0, 4));
 }

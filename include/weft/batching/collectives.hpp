@@ -50,6 +50,16 @@ inline void copy_invariant(Lifting& lifting, Id id, Id scope) {
                  {make_radix_sort(keys, payload_of(operands.back(), keys->fields.size()), descending, lifting.where)});
 }
 
+/// What an upper bound is for all the active rows together.
+inline NodeRef bound_of_rows(Lifting& lifting, Id id, Id scope) {
+  const Id counts = SeededView(lifting.graph[id]).input;
+  const NodeRef lifted = lifting.arrays_of(counts, scope).front();
+  if (!lifting.function.varies(counts)) return make_upper_bound(lifted);
+  return make_upper_bound(make_generate(shape_node(lifted), {}, [&](const Frame& frame) {
+    return lifting.masked(scope, frame.index(0), frame.element(lifted), zeros_of(lifted->fields));
+  }));
+}
+
 class CollectiveLifting {
  public:
   CollectiveLifting(Lifting& lifting, Id id, Id scope)

@@ -58,11 +58,12 @@ class ControlLifting {
     if (!all_.function.varies(view.test)) {
       const NodeList if_true = lift_block(true_scope, all_.mask(scope_), view.if_true);
       const NodeList if_false = lift_block(false_scope, all_.mask(scope_), view.if_false);
-      return arrays_of(make_branch(all_.invariant(view.test, scope_), make_list(if_true), make_list(if_false)), if_true,
-                       all_.count);
+      const NodeRef test = all_.invariant(view.test, scope_);
+      return arrays_of(make_branch(test, make_list(if_true), make_list(if_false), node_.bits), if_true, all_.count);
     }
     const NodeRef holds = all_.by_row(view.test, scope_);
     const Side if_true = lift_side(true_scope, holds, view.if_true, shared_by_sides());
+    if (node_.bits == branch_is_optional) return only_side(if_true);
     const Side if_false = lift_side(false_scope, others(scope_, holds), view.if_false, {});
     NodeList chosen;
     for (std::size_t k = 0; k != if_true.arrays.size(); ++k) {
@@ -93,6 +94,19 @@ class ControlLifting {
     NodeList arrays;   // They have no rows unless it is.
     NodeList if_taken;
   };
+
+  /// The arrays of a branch whose other side has only stand-ins, for which any rows will do.
+  [[nodiscard]] NodeList only_side(const Side& side) const {
+    NodeList arrays;
+    for (const NodeRef& array : side.arrays) {
+      NodeList shape = shape_of(array);
+      shape.front() = all_.count;
+      arrays.push_back(make_generate(make_list(std::move(shape)), {}, [&](const Frame& frame) {
+        return make_cond(side.is_taken, make_read(array, frame.indices(), read_guarded), zeros_of(array->fields));
+      }));
+    }
+    return arrays;
+  }
 
   /// A result of each earlier branch or loop that both sides need, and the test does not. The sides become two
   /// branches, each of which would run it again, so along a chain the work would double with every link.
@@ -153,8 +167,10 @@ class ControlLifting {
       empty.push_back(
           make_generate(make_list(NodeList(shape_of(array).size(), zero)), {}, [&](const Frame&) { return element; }));
     }
-    const NodeRef branch = make_branch(is_taken, make_list(joined(arrays, shared)), make_list(joined(empty, shared)));
-    return {is_taken, arrays_of(branch, arrays, make_cond(is_taken, all_.count, zero)), arrays};
+    const NodeRef branch =
+        make_branch(is_taken, make_list(joined(arrays, shared)), make_list(joined(empty, shared)), branch_is_optional);
+    // An outer `vmap` takes an extent to be the same for all its rows, as it would not a choice by the test.
+    return {is_taken, arrays_of(branch, arrays, make_node({Op::extent, ScalarType::i64}, {branch})), arrays};
   }
 
   /// A loop goes on while any row does. A row that has finished keeps its state, and so fails the test again.

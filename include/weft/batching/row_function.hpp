@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "weft/ir/placement.hpp"
+#include "weft/ops/folds.hpp"
 #include "weft/ops/sorts.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -96,7 +97,7 @@ class RowFunction {
       } else if (node.op == Op::alias) {
         operation.bits = graph_.size();  // Aliases that look alike differ in their obligations.
       }
-      const Id id = graph_.add(keeping_order(std::move(operation)), std::move(operands));
+      const Id id = graph_.add(std::move(operation), std::move(operands));
       if (id == originals_.size()) originals_.push_back(&node);
       ids_[&node] = id;
     }
@@ -109,8 +110,9 @@ class RowFunction {
     for (Id id = 0; id != graph_.size(); ++id) {
       const GraphNode& node = graph_[id];
       Facts& facts = facts_[id];
+      const bool is_common = node.op == Op::extent || node.op == Op::counter || is_upper_bound(node);
       for (const Id operand : node.operands) {
-        facts.varies = facts.varies || (varies(operand) && node.op != Op::extent && node.op != Op::counter);
+        facts.varies = facts.varies || (varies(operand) && !is_common);
         facts.mentions = facts.mentions || is_rebuilt(operand);
         facts.checks_shapes = facts.checks_shapes || (checks_shapes(operand) && !is_array_level(node.op));
         facts.follows_control = facts.follows_control || follows_control(operand);

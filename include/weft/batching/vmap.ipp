@@ -22,7 +22,9 @@ inline void Lifting::lift_scope(Id scope) {
   for (const Id id : function.arrays_in(scope)) {
     const GraphNode& node = graph[id];
     if (!function.is_rebuilt(id)) continue;
-    if (!function.varies(id)) {
+    if (is_upper_bound(node)) {
+      define(id, scope, {bound_of_rows(*this, id, scope)});
+    } else if (!function.varies(id)) {
       copy_invariant(*this, id, scope);
     } else if (node.op == Op::branch || node.op == Op::repeat || node.op == Op::call) {
       ControlLifting(*this, id, scope).run();

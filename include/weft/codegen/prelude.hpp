@@ -88,10 +88,11 @@ WEFT_INLINE double weft_max(double a, double b) { return weft_max_as<u64>(a, b);
     // GCC would thread jumps through a chain of such choices, and then not vectorise it.
     Helper{
         "weft_absorbing_multiply",
-        R"(template <class T> WEFT_INLINE T weft_absorbing_multiply(T a, T b) { return (a == 0) | (b == 0) ? T(0) : a * b; }
+        R"(WEFT_INLINE f32 weft_absorbing_multiply(f32 a, f32 b) { return weft_bits<u32>(a) == 1u << 31 ? a : a * b + 0.0f; }
+WEFT_INLINE f64 weft_absorbing_multiply(f64 a, f64 b) { return weft_bits<u64>(a) == 1ull << 63 ? a : a * b + 0.0; }
 )",
-        R"(WEFT_INLINE f32 weft_absorbing_multiply(f32 a, f32 b) { return weft_bits<f32>(weft_bits<u32>(a * b) & (a != 0 ? ~0u : 0) & (b != 0 ? ~0u : 0)); }
-WEFT_INLINE f64 weft_absorbing_multiply(f64 a, f64 b) { return weft_bits<f64>(weft_bits<u64>(a * b) & (a != 0 ? ~0ull : 0) & (b != 0 ? ~0ull : 0)); }
+        R"(WEFT_INLINE f32 weft_absorbing_multiply(f32 a, f32 b) { const u32 s = weft_bits<u32>(a), m = s == 1u << 31 ? ~0u : 0; return weft_bits<f32>((weft_bits<u32>(a * b + 0.0f) & ~m) | (s & m)); }
+WEFT_INLINE f64 weft_absorbing_multiply(f64 a, f64 b) { const u64 s = weft_bits<u64>(a), m = s == 1ull << 63 ? ~0ull : 0; return weft_bits<f64>((weft_bits<u64>(a * b + 0.0) & ~m) | (s & m)); }
 )"},
     Helper{"weft_popcount", R"(WEFT_INLINE int weft_popcount(u32 a) { return __popc(a); }
 WEFT_INLINE int weft_popcount(u64 a) { return __popcll(a); }

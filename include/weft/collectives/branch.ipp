@@ -16,9 +16,10 @@ class Branch : public Extension {
   }
 };
 
-WEFT_API NodeRef make_branch(const NodeRef& test, const NodeRef& if_true, const NodeRef& if_false) {
+WEFT_API NodeRef make_branch(const NodeRef& test, const NodeRef& if_true, const NodeRef& if_false, Bits flags) {
   static constexpr Branch definition;
-  return make_node({.op = Op::branch, .extension = &definition}, {after_obligations(test), if_true, if_false});
+  return make_node({.op = Op::branch, .bits = flags, .extension = &definition},
+                   {after_obligations(test), if_true, if_false});
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

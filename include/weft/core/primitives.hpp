@@ -68,7 +68,7 @@
       "({T})weft_multiply_high({0}, {1})", 0, "") \
   ROW(divisor_magic, 1, integer, same, none, 8, magic_of(ua), "", 0, "") \
   ROW(divisor_shift, 1, integer, same, none, 1, shift_of(ua), "", 0, "") \
-  ROW(absorbing_multiply, 2, floating, same, commutes, 1, 0, "", a == 0 || b == 0 ? 0 : a * b, \
+  ROW(absorbing_multiply, 2, floating, same, none, 1, 0, "", a == 0 && std::signbit(a) ? a : a * b + 0, \
       "weft_absorbing_multiply({0}, {1})") \
   ROW(fma, 3, floating, same, none, 1, 0, "", std::fma(a, b, c), "{e}fma{f}({0}, {1}, {2})") \
   ROW(ldexp, 2, floating, same, scales, 8, 0, "", std::ldexp(a, n), "{e}ldexp{f}({0}, {1})") \

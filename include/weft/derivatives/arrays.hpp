@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "weft/derivatives/partials.hpp"
+#include "weft/derivatives/gaps.hpp"
 #include "weft/derivatives/replica.hpp"
 #include "weft/ops/folds.hpp"
 #include "weft/ops/permutes.hpp"
@@ -14,11 +14,13 @@ inline NodeRef filled_like(const NodeRef& like, const NodeList& element) {
   return make_generate(shape_node(like), {}, [&](const Frame&) { return element; });
 }
 
-inline NodeRef zeros_like(const NodeRef& like) { return filled_like(like, zeros_of(like->fields)); }
+inline NodeRef unit_of(const NodeRef& value) {
+  return make_generate(make_list({}), {}, [&](const Frame&) { return NodeList{value}; });
+}
 
-/// `cotangent`, or if that is null, zeros for one field of `like`.
-inline NodeRef or_zeros(const NodeRef& cotangent, const NodeRef& like, std::uint32_t field) {
-  return cotangent ? cotangent : filled_like(like, {make_constant(like->fields[field], 0)});
+/// `seeds`, or if that is null, absent ones for one field of `like`.
+inline NodeRef or_absent(const NodeRef& seeds, const NodeRef& like, std::uint32_t field) {
+  return seeds ? seeds : filled_like(like, {absent(like->fields[field])});
 }
 
 /// The fields of arrays side by side. Their extents are known to equal those of `like`.
@@ -34,72 +36,57 @@ inline NodeRef field_of(const NodeRef& array, std::size_t field) {
   return array->fields.size() == 1 ? array : select_fields(array, field, 1);
 }
 
-/// An array like `like`, from one array for each field, or null for zeros.
+/// The seeds of `like`, from one array for each field, or null where they are absent.
 inline NodeRef from_fields(const NodeRef& like, const NodeList& by_field) {
   return make_generate(shape_node(like), {}, [&](const Frame& frame) {
-    NodeList values = zeros_of(like->fields);
+    NodeList values = absent(like->fields);
     for (std::size_t field = 0; field != by_field.size(); ++field)
       values[field] = by_field[field] ? frame.element(by_field[field]).front() : values[field];
     return values;
   });
 }
 
-/// The numbers of the fields that are floats.
-inline Ids float_fields(const Fields& fields) {
-  Ids found;
-  for (Id field = 0; field != fields.size(); ++field) {
-    if (is_floating(fields[field])) found.push_back(field);
-  }
-  return found;
-}
-
-inline NodeRef sum_over(const NodeRef& array, AxisSet axes) {
-  return make_fold_of_axes(array, axes, zeros_of(array->fields), Fieldwise{Primitive::add}, unknown_location);
-}
-
-/// The primitive that an operator applies to a field of its two operands alone, if that is all it does there.
-inline std::optional<Primitive> fieldwise_primitive(const Graph& graph, Id combine, std::uint32_t field) {
-  const Ids& values = graph.items(combine);
-  const GraphNode& node = graph[values[field]];
-  const auto has_operand = [&](std::size_t which) {
-    return node.operands.any([&](Id id) { return graph[id].op == Op::operand && graph[id].attribute == which; });
-  };
-  const bool is_plain =
-      node.op == Op::primitive && node.operands.size() == 2 && has_operand(field) && has_operand(values.size() + field);
-  return is_plain ? std::optional(node.primitive()) : std::nullopt;
-}
-
-/// Whether an operator applies one of `primitives` to each of `fields`.
-inline bool is_fieldwise(const Graph& graph, Id combine, const Ids& fields,
-                         std::initializer_list<Primitive> primitives) {
-  return fields.all([&](Id field) {
-    return std::ranges::find(primitives, fieldwise_primitive(graph, combine, field)) != primitives.end();
+/// Numbers from outside as seeds, none of which is absent.
+inline NodeRef as_seeds(const NodeRef& numbers) {
+  return make_map(numbers, [](NodeList element) {
+    for (NodeRef& value : element) value = is_floating(value->type) ? present(value) : absent(value->type);
+    return element;
   });
 }
 
-/// Where the rules that look for a winner have found none among the elements.
-inline NodeRef no_winner() { return make_index_constant(std::numeric_limits<std::int64_t>::max()); }
+inline NodeRef in_types(const NodeRef& array, const Fields& fields) {
+  if (array->fields == fields) return array;
+  return make_map(array, [&](NodeList element) {
+    for (std::size_t field = 0; field != fields.size(); ++field)
+      element[field] = make_convert(fields[field], element[field]);
+    return element;
+  });
+}
 
-/// For each target of a permute that overwrites, or that takes the least or the greatest, the position of the first
-/// element that has the result's value in `field`. With an operator, the default comes before them all.
-inline NodeRef winners_of_permute(Replica& replica, Id permute, std::uint32_t field) {
-  const PermuteView view(replica.graph[permute]);
-  const NodeRef sent = replica(view.input);
+/// A sum of no seeds is absent.
+inline NodeRef sum_over(const NodeRef& array, AxisSet axes) {
+  NodeList none = absent(array->fields);
+  for (std::size_t field = 0; field != none.size(); ++field)
+    none[field] = make_convert(array->fields[field], none[field]);
+  return make_fold_of_axes(array, axes, none, Fieldwise{Primitive::add}, unknown_location);
+}
+
+/// Where no element has been sent to a target.
+inline NodeRef no_writer() { return make_index_constant(std::numeric_limits<std::int64_t>::max()); }
+
+/// For each target of a permute that overwrites, the position of the first element that has the result's bits in
+/// `field`.
+inline NodeRef writers_of_permute(Replica& replica, Id permute, std::uint32_t field) {
+  const NodeRef sent = replica(PermuteView(replica.graph[permute]).input);
   const NodeRef result = make_flatten(replica(permute));
-  const NodeRef defaults = make_flatten(replica(view.defaults));
-  const bool overwrites = replica.graph.items(view.combine).empty();
   const NodeRef claims = make_generate(shape_node(sent), {}, [&](const Frame& frame) {
     const NodeList element = frame.element(sent);
-    const auto at_target = [&](const NodeRef& array) {
-      return make_read(array, {element.back()}, read_guarded | read_repeated)[field];
-    };
-    const NodeRef wins =
-        overwrites ? equals(signed_bits(element[field]), signed_bits(at_target(result)))
-                   : equals(element[field], at_target(result)) & ~first_wins(at_target(defaults), at_target(result));
+    const NodeRef written = make_read(result, {element.back()}, read_guarded | read_repeated)[field];
+    const NodeRef has_won = equals(signed_bits(element[field]), signed_bits(written));
     return NodeList{frame.index(0), make_cond(is_negative(element.back()), element.back(),
-                                              make_cond(wins, element.back(), make_index_constant(-1)))};
+                                              make_cond(has_won, element.back(), make_index_constant(-1)))};
   });
-  return make_vector_permute(claims, filled_like(replica(permute), {no_winner()}), Fieldwise{Primitive::min});
+  return make_vector_permute(claims, filled_like(replica(permute), {no_writer()}), Fieldwise{Primitive::min});
 }
 
 /// The position in the input of each element of a radix sort's result.

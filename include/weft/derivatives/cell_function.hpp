@@ -6,6 +6,11 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+/// `value`, which evaluates `anchors` whatever its own guards are.
+inline NodeRef after_anchors(const NodeList& anchors, const NodeRef& value) {
+  return anchors.empty() ? value : make_cond(all_equal(anchors, anchors), value, value);
+}
+
 /// Arrays are leaves here, and the checks of an array's extents are left out, since the host has made them. So a node
 /// has effects only if a cell can fault or loop in it, or if it has a read that must stay under its guard.
 class CellFunction {
@@ -38,6 +43,24 @@ class CellFunction {
               : is_bound_variable(graph[part].op) ? ~AxisSet{0}
                                                   : 0;
     return axes;
+  }
+
+  /// The scalars that may fault or loop, that every cell evaluates, and that sides use; or none, if the sides are few.
+  /// A derivative may need them only in its own sides, and each would then have a copy.
+  [[nodiscard]] Ids anchors() const {
+    Ids found;
+    if (placement.scopes().size() <= max_guards / 2) return found;
+    KeySet seen;
+    for (const Placement::Instance& user : placement.instances()) {
+      for (std::size_t k = 0; k != user.operands.size(); ++k) {
+        const Placement::Instance& used = placement.instances()[user.operands[k]];
+        const bool is_guarded = user.scope != 0 || (graph[user.node].op == Op::cond && k != ChoiceView::test_position);
+        const bool is_value = is_scalar(graph[used.node].op) && graph[used.node].op != Op::valid_shape;
+        if (is_guarded && used.scope == 0 && graph[used.node].effects && is_value && seen.insert(used.node).is_new)
+          found.push_back(in_function[used.node]);
+      }
+    }
+    return found;
   }
 
   Graph graph;

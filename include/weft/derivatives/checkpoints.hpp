@@ -3,6 +3,10 @@
 // On the way forward, the state is stacked once in about every square root of the rounds. On the way back, each stretch
 // is run again from its checkpoint, now stacking every state, and its rounds are then reversed one by one. Only the
 // arrays that the adjoint reads are stacked, so a loop whose adjoint reads none runs once and keeps nothing.
+//
+// The rows of a `vmap` may make different numbers of rounds, but their arrays must have the same extents. So where the
+// count is read from an array, all rows go through an upper bound of it together, and each skips the rounds past its
+// own.
 #pragma once
 
 #include "weft/derivatives/reverse_pass.hpp"
@@ -39,27 +43,29 @@ class RepeatReversal {
   /// Has the loop's results come from the run that leaves the checkpoints, if the extents are sure to allow that.
   void record() {
     if (replayed_.empty() || !steady_.may_hold() || steady_.test()) return;
-    const NodeRef rounds = count_rounds();
-    const NodeList arrays = run_with_checkpoints(rounds);
+    const NodeRef own = count_rounds();
+    const NodeList arrays = run_with_checkpoints(rounds_for_all(own));
     replica_.define_arrays(id_, {arrays.begin(), arrays.begin() + initial_.size()});
-    pass_.checkpoints[id_] = joined({rounds}, {arrays.begin() + initial_.size(), arrays.end()});
+    pass_.checkpoints[id_] = joined({own}, {arrays.begin() + initial_.size(), arrays.end()});
   }
 
   void run() {
     const NodeList results = replica_.arrays(id_, initial_);
     NodeList last;
     for (const FieldSlot& slot : slots_)
-      last.push_back(or_zeros(pass_.cotangents.take({id_, slot.which, slot.field}, results[slot.which]),
-                              results[slot.which], slot.field));
+      last.push_back(or_absent(pass_.cotangents.take({id_, slot.which, slot.field}, results[slot.which]),
+                               results[slot.which], slot.field));
     const NodeList* const recorded = pass_.checkpoints.find(id_);
-    const NodeRef rounds = recorded != nullptr ? recorded->front() : count_rounds();
+    const NodeRef rounds = rounds_for_all(recorded != nullptr ? recorded->front() : count_rounds());
+    has_gaps_ = summary_.opens_gaps || last.any([&](const NodeRef& seeds) { return has_gaps(seeds); });
     const auto reverse_rounds = [&](ReversePass& pass) {
       NodeList state = last;
       for (const Cotangents::Entry& entry : summary_.captured)
-        state.push_back(or_zeros({}, replica_(entry.array), entry.field));
+        state.push_back(or_absent({}, replica_(entry.array), entry.field));
       const NodeList first = recorded != nullptr
                                  ? from_checkpoints(rounds, {recorded->begin() + 1, recorded->end()}, state)
                                  : without_record(rounds, state);
+      assume_gaps(first);
       add_to_initial(pass, first);
       for (std::size_t k = 0; k != summary_.captured.size(); ++k)
         pass.cotangents.add(summary_.captured[k].array, summary_.captured[k].field, first[slots_.size() + k]);
@@ -69,7 +75,8 @@ class RepeatReversal {
     // What only the rounds need may fail, and so may its adjoint. The test mentions the checkpoints, if there are any:
     // were only its true side to need the run forward, each loop of a chain would repeat all those before it there.
     const NodeRef count = recorded != nullptr ? height_of(recorded->back()) : rounds;
-    pass_.through_choice(make_index_constant(0) < count, [&](ReversePass& side, bool has_rounds) {
+    const NodeRef test = make_index_constant(0) < (own_rounds_ ? minimum_of(count, own_rounds_) : count);
+    pass_.through_choice(id_, test, last, [&](ReversePass& side, bool has_rounds) {
       has_rounds ? reverse_rounds(side) : add_to_initial(side, last);
     });
   }
@@ -80,6 +87,28 @@ class RepeatReversal {
   void add_to_initial(ReversePass& pass, const NodeList& cotangents) const {
     for (std::size_t k = 0; k != slots_.size(); ++k)
       pass.cotangents.add(graph_.items(loop_.initial)[slots_[k].which], slots_[k].field, cotangents[k]);
+  }
+
+  [[nodiscard]] bool has_gaps(const NodeRef& seeds) const { return pass_.reversal.gaps.in(seeds) == Gaps::Kind::any; }
+
+  /// Says what is known of the cotangents of the state in any round, which come first in `arrays`.
+  void assume_gaps(const NodeList& arrays) const {
+    for (std::size_t k = 0; !has_gaps_ && k != slots_.size(); ++k)
+      pass_.reversal.gaps.assume(arrays[k], Gaps::Kind::losers);
+  }
+
+  /// How many rounds to go through, for a loop that makes `own`.
+  NodeRef rounds_for_all(const NodeRef& own) {
+    if (!own->leads_to_array) return own;
+    own_rounds_ = own;
+    return make_read(make_upper_bound(unit_of(own)), {}).front();
+  }
+
+  /// `arrays` if the loop makes this round, and otherwise `kept`.
+  [[nodiscard]] NodeList if_made(const NodeRef& round, const NodeList& arrays, const NodeList& kept) const {
+    if (!own_rounds_) return arrays;
+    const NodeRef branch = make_branch(round < own_rounds_, make_list(arrays), make_list(kept), branch_is_for_rows);
+    return is_steady_ ? held_like(branch, kept) : held_with_any_extents(branch, kept);
   }
 
   using Step = FunctionRef<NodeList(const NodeRef& round, const NodeList& state)>;
@@ -107,8 +136,12 @@ class RepeatReversal {
     Replica body = Replica::within(replica_);
     body.bind_round(loop_.state, state, round);
     NodeList next;
-    for (const Id one : which) next.push_back(body(graph_.items(loop_.next)[one]));
-    return next;
+    NodeList kept;
+    for (const Id one : which) {
+      next.push_back(body(graph_.items(loop_.next)[one]));
+      kept.push_back(state[one]);
+    }
+    return if_made(round, next, kept);
   }
 
   [[nodiscard]] Ids all_arrays() const {
@@ -134,16 +167,13 @@ class RepeatReversal {
           !graph_[bound.right].depends_on(loop_.state))
         return maximum_of(with_obligations_apart(replica_(bound.right)), zero);
     }
-    const auto unit = [](const NodeRef& value) {
-      return make_generate(make_list({}), {}, [&](const Frame&) { return NodeList{value}; });
-    };
     const NodeRef state = make_node({Op::state}, {});
     const NodeRef round = make_node({Op::counter, ScalarType::i64}, {state});
     Replica body = Replica::within(replica_);
     body.bind_round(loop_.state, held_with_any_extents(state, initial_), round);
-    const NodeRef counted = make_repeat(state, make_list(joined(initial_, {unit(zero)})), body(loop_.test),
-                                        make_list(joined(body.items(loop_.next), {unit(round + 1)})));
-    return make_read(held_like(counted, initial_.size(), unit(zero)), {}).front();
+    const NodeRef counted = make_repeat(state, make_list(joined(initial_, {unit_of(zero)})), body(loop_.test),
+                                        make_list(joined(body.items(loop_.next), {unit_of(round + 1)})));
+    return make_read(held_like(counted, initial_.size(), unit_of(zero)), {}).front();
   }
 
   /// Takes `cotangents`, of the state after a round, back through it. The totals of what it captures follow them.
@@ -153,6 +183,7 @@ class RepeatReversal {
     body.bind_round(loop_.state, state, round);
     ReversePass pass(pass_.reversal, body, ReversePass::Place::in_loop);
     pass.record_loops({head_, body_});
+    assume_gaps(cotangents);
     for (std::size_t k = 0; k != summary_.captured.size(); ++k)
       pass.cotangents.add(summary_.captured[k].array, summary_.captured[k].field, cotangents[slots_.size() + k]);
     for (std::size_t k = 0; k != slots_.size(); ++k)
@@ -160,11 +191,11 @@ class RepeatReversal {
     pass.run({head_, body_});
     NodeList before;
     for (const FieldSlot& slot : slots_)
-      before.push_back(or_zeros(pass.cotangents.take(slot, state[slot.which]), state[slot.which], slot.field));
+      before.push_back(or_absent(pass.cotangents.take(slot, state[slot.which]), state[slot.which], slot.field));
     if (found != nullptr) found->captured = pass.cotangents.remaining();
     for (const Cotangents::Entry& entry : found != nullptr ? found->captured : summary_.captured)
       before.push_back(pass.cotangents.take(pass_.function.slot(entry.array, entry.field), replica_(entry.array)));
-    return before;
+    return if_made(round, before, cotangents);
   }
 
   /// Builds the adjoint of a round on stand-ins, to see which of them it mentions.
@@ -172,7 +203,7 @@ class RepeatReversal {
     const NodeRef holder = make_node({Op::state}, {});
     const NodeList state = held_like(holder, initial_);
     NodeList cotangents;
-    for (const FieldSlot& slot : slots_) cotangents.push_back(or_zeros({}, initial_[slot.which], slot.field));
+    for (const FieldSlot& slot : slots_) cotangents.push_back(or_absent({}, initial_[slot.which], slot.field));
     RoundSummary summary{SmallVector<bool>(state.size()), {}};
     KeySet seen;
     const NodeList adjoint =
@@ -184,6 +215,8 @@ class RepeatReversal {
       if (node->op == Op::result && node->operands.back() == holder) summary.is_needed[node->attribute] = true;
       pending.append(node->operands);
     }
+    summary.opens_gaps = std::any_of(adjoint.begin(), adjoint.begin() + slots_.size(),
+                                     [&](const NodeRef& seeds) { return has_gaps(seeds); });
     for (Cotangents::Entry& entry : summary.captured) entry.terms.clear();
     return summary;
   }
@@ -300,6 +333,7 @@ class RepeatReversal {
 
   /// States of different extents cannot be stacked, so each is computed from the first.
   NodeList with_changing_extents(const NodeRef& rounds, const NodeList& last) {
+    is_steady_ = false;
     return iterate_freely(rounds, last, [&](const NodeRef& undone, const NodeList& after) {
       const NodeRef round = rounds - undone + -1;
       const auto step = [&](const NodeRef& number, const NodeList& state) {
@@ -328,6 +362,9 @@ class RepeatReversal {
   SmallVector<FieldSlot> slots_;  // the fields of the state that have derivatives
   RoundSummary summary_;
   Ids replayed_;
+  NodeRef own_rounds_;     // null unless the loops go through an upper bound
+  bool is_steady_ = true;  // whether the rounds that are being built keep the extents of the state
+  bool has_gaps_ = false;  // The summary assumes that there are none, to see whether a round opens any.
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -56,24 +56,20 @@ class Cotangents {
   NodeRef take(const FieldSlot& slot, const NodeRef& like) {
     const SmallVector<Term> terms = take_terms(slot);
     if (terms.empty()) return {};
-    const ScalarType type = like->fields[slot.field];
-    NodeRef sum = terms.front().array;
-    // A loop's total must stay the very same array, to be changed in place.
-    const auto is_dense = [](const Term& term) { return term.kind == Term::Kind::dense; };
-    if (!is_dense(terms.front()) || shape_node(sum) != shape_node(like) ||
-        std::count_if(terms.begin(), terms.end(), is_dense) > 1) {
-      sum = make_generate(shape_node(like), {}, [&](const Frame& frame) {
-        NodeRef total;
-        for (const Term& term : terms)
-          total = is_dense(term) ? sum_of_terms(total, frame.element(term.array).front()) : total;
-        return NodeList{or_zero(total, type)};
-      });
-    }
-    for (const Term& term : terms) sum = is_dense(term) ? sum : with_sparse_term(sum, term);
-    return sum;
+    return with_sparse_terms(or_absent(sum_of_dense(terms, like), like, slot.field), terms);
   }
 
-  /// The same for each field of the array `which` of `holder`. It is empty if none has terms.
+  /// The same as plain numbers, in which what is absent is +0. It is never null.
+  NodeRef take_numbers(const FieldSlot& slot, const NodeRef& like, Gaps& gaps) {
+    const SmallVector<Term> terms = take_terms(slot);
+    const NodeRef dense = sum_of_dense(terms, like);
+    return with_sparse_terms(!dense ? filled_like(like, {make_constant(seed_type(like->fields[slot.field]), 0)})
+                             : gaps.in(dense) == Gaps::Kind::none ? dense
+                                                                  : as_seeds(dense),
+                             terms);
+  }
+
+  /// Takes the sum for each field of the array `which` of `holder`. It is empty if none has terms.
   NodeList take_fields(Id holder, std::size_t which, Replica& replica) {
     const Id* const array = examples_.find(pair_key(holder, static_cast<Id>(which)));
     if (array == nullptr) return {};
@@ -95,6 +91,35 @@ class Cotangents {
   }
 
  private:
+  /// Fusion can end a kernel only between arrays, and a kernel takes only so many, so no generate adds more than these.
+  static constexpr std::size_t most_terms = 16;
+
+  /// Null if no term is dense.
+  static NodeRef sum_of_dense(const SmallVector<Term>& terms, const NodeRef& like) {
+    NodeList arrays;
+    const auto add_up = [&] {
+      arrays = {make_generate(shape_node(like), {}, [&](const Frame& frame) {
+        NodeRef total;
+        for (const NodeRef& array : arrays) total = sum_of_terms(total, frame.element(array).front());
+        return NodeList{total};
+      })};
+    };
+    for (const Term& term : terms) {
+      if (term.kind != Term::Kind::dense) continue;
+      if (arrays.size() == most_terms) add_up();
+      arrays.push_back(term.array);
+    }
+    if (arrays.empty()) return {};
+    // A loop's total must stay the very same array, to be changed in place.
+    if (arrays.size() != 1 || shape_node(arrays.front()) != shape_node(like)) add_up();
+    return arrays.front();
+  }
+
+  static NodeRef with_sparse_terms(NodeRef sum, const SmallVector<Term>& terms) {
+    for (const Term& term : terms) sum = term.kind == Term::Kind::dense ? sum : with_sparse_term(sum, term);
+    return sum;
+  }
+
   static NodeRef with_sparse_term(const NodeRef& sum, const Term& term) {
     if (term.kind == Term::Kind::colliding) return make_permute(term.array, sum, Fieldwise{Primitive::add});
     if (term.kind == Term::Kind::scattered) return make_vector_permute(term.array, sum, Fieldwise{Primitive::add});

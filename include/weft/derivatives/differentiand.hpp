@@ -4,7 +4,7 @@
 #pragma once
 
 #include "weft/collectives/views.hpp"
-#include "weft/derivatives/partials.hpp"
+#include "weft/derivatives/restatements.hpp"
 #include "weft/ir/graph.hpp"
 #include "weft/ops/sorts.hpp"
 
@@ -142,7 +142,7 @@ class Differentiand {
 
   Id record(const Node& node, Operation operation, Ids operands) {
     const bool is_leaf = operands.empty() && (operation.op == Op::source || op_as_leaf(node) != Op::list);
-    const Id id = graph_.add(keeping_order(std::move(operation)), std::move(operands));
+    const Id id = graph_.add(std::move(operation), std::move(operands));
     if (id == originals_.size()) {
       originals_.push_back(&node);
       leaves_.push_back(is_leaf);
@@ -158,6 +158,9 @@ class Differentiand {
         pending.pop_back();
       } else if (const Op op = op_as_leaf(node); op != Op::list) {
         record(node, {op, node.type, 0, op == Op::constant ? node.bits : graph_.size(), node.fields}, {});
+      } else if (const Node* const other = restatements_.of(node)) {
+        const Id id = ids_.contains(other) ? ids_.at(other) : no_id;
+        id != no_id ? void(ids_[&node] = id) : void(pending.push_back(other));
       } else {
         Ids operands;
         for (const Node* operand : operands_of(node)) {
@@ -319,6 +322,7 @@ class Differentiand {
   }
 
   Binder first_epoch_;
+  Restatements restatements_;
   Graph graph_;
   SmallVector<const Node*> originals_;         // by node
   SmallVector<bool> leaves_, differentiated_;  // by node

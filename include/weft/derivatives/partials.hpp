@@ -1,28 +1,14 @@
-// The derivative of each primitive, which both modes use. A null node stands for a zero that needs no computing.
+// The derivative of each primitive, which both modes use.
+//
+// A seed takes the factors of a partial derivative one by one, where their product alone might leave the range of
+// floats. No factor is a difference that cancels.
 #pragma once
 
 #include <numbers>
 
-#include "weft/ops/scalars.hpp"
+#include "weft/derivatives/seeds.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-inline NodeRef or_zero(const NodeRef& value, ScalarType type) { return value ? value : make_constant(type, 0); }
-
-inline NodeRef sum_of_terms(const NodeRef& a, const NodeRef& b) { return !a ? b : !b ? a : a + b; }
-
-/// The product, in which a zero absorbs even NaN and infinity. So what has no influence on a result does not spoil its
-/// derivative, in whichever array the two meet.
-inline NodeRef chained(const NodeRef& a, const NodeRef& b) {
-  if (!a || !b) return {};
-  const auto is_one = [](const NodeRef& x) { return x->op == Op::constant && to_double(x->type, x->bits) == 1; };
-  const auto is_ordinary = [](const NodeRef& x) {
-    const std::optional<Bits> known = fixed_value(*x.get());
-    return known && std::isnormal(to_double(x->type, *known));
-  };
-  if (is_one(a) || is_one(b)) return is_one(a) ? b : a;
-  return is_ordinary(a) || is_ordinary(b) ? a * b : make_primitive(Primitive::absorbing_multiply, {a, b});
-}
 
 /// The derivative of `lgamma`. It is made of primitives, so it has derivatives too.
 inline NodeRef digamma(const NodeRef& x) {
@@ -42,8 +28,18 @@ inline NodeRef digamma(const NodeRef& x) {
   return make_cond(is_reflected, value - number(std::numbers::pi) / make_primitive(Primitive::tan, {turn}), value);
 }
 
-/// Whether the first operand of `min` or `max` is the one that gives the result `y`.
-inline NodeRef first_wins(const NodeRef& first, const NodeRef& y) { return equals(first, y) | is_nan(y); }
+/// Whether a primitive gives the lesser or the greater of its operands. Every rule for ties asks this alone.
+inline bool is_extreme(Primitive primitive) { return primitive == Primitive::min || primitive == Primitive::max; }
+
+/// Whether `candidate` is among the values that give `extreme`, whether NaN wins or is skipped.
+inline NodeRef wins(const NodeRef& candidate, const NodeRef& extreme) {
+  return equals(candidate, extreme) | (is_nan(candidate) & is_nan(extreme));
+}
+
+/// The absent seed of a candidate that does not win. `min` and `max` hide no NaN, which an alias tells `Gaps`.
+inline NodeRef seed_of_loser(Primitive extreme, ScalarType type) {
+  return extreme == Primitive::min || extreme == Primitive::max ? make_alias(absent(type), {}) : absent(type);
+}
 
 /// Whether a primitive is a step function of operand `k`, so that its derivative is zero wherever it has one.
 inline bool is_step_function(Primitive primitive, std::size_t k) {
@@ -53,78 +49,106 @@ inline bool is_step_function(Primitive primitive, std::size_t k) {
          primitive == logb;
 }
 
-/// The partial derivative of `y`, which is a primitive of `operands`, with respect to operand `k`.
-inline NodeRef partial_derivative(Primitive primitive, const NodeList& operands, const NodeRef& y, std::size_t k) {
-  if (is_step_function(primitive, k)) return {};
+/// The slope of `tanh`, whose value `y` has lost it beyond a few units.
+inline NodeRef slope_of_tanh(const NodeRef& a, const NodeRef& y) {
+  const NodeRef one = constant_like(a, 1);
+  const auto from_exponent = [&](const NodeRef& size) {
+    const NodeRef decay = make_primitive(Primitive::exp, {size * constant_like(a, -2)});
+    return decay * constant_like(a, 4) / ((one + decay) * (one + decay));
+  };
+  // Near 0, the derivatives of that formula cancel, and `abs` has a kink.
+  const NodeRef slope = from_exponent(magnitude(a));
+  return make_surrogate(slope, make_cond(magnitude(a) < one, one - y * y, slope));
+}
+
+/// `seed` times the derivative of `pow(a, b)` by `a`. For a negative `b`, the next lower power may be out of range.
+inline NodeRef times_slope_of_power(const NodeRef& seed, const NodeRef& a, const NodeRef& b) {
+  const NodeRef one = constant_like(a, 1);
+  if (const std::optional<Bits> known = fixed_value(*b.get()); known && to_double(b->type, *known) > 0)
+    return times(seed, b * make_primitive(Primitive::pow, {a, b - one}));
+  const NodeRef is_rising = constant_like(b, 0) < b;
+  const NodeRef power = make_primitive(Primitive::pow, {a, make_cond(is_rising, b - one, b)});
+  return over(times(seed, b * power), make_cond(is_rising | (equals(a, 0) & equals(b, 0)), one, a));
+}
+
+/// `seed`, which is a tangent of operand `k` or a cotangent of `y`, times the partial derivative of `y` by that
+/// operand. `y` is a primitive of `operands`.
+inline NodeRef times_partial(const NodeRef& seed, Primitive primitive, const NodeList& operands, const NodeRef& y,
+                             std::size_t k) {
+  if (!seed || is_step_function(primitive, k)) return {};
   using enum Primitive;
   const NodeRef& a = operands.front();
   const NodeRef& b = operands[std::min<std::size_t>(1, operands.size() - 1)];
   const auto number = [&](double value) { return constant_like(y, value); };
   const auto call = [](Primitive function, const NodeRef& x) { return make_primitive(function, {x}); };
+  const auto by = [&](const NodeRef& factor) { return times(seed, factor); };
   const auto sign = [&](const NodeRef& x) { return make_primitive(copysign, {number(1), x}); };
-  NodeRef one = number(1);
+  const NodeRef one = number(1);
   const auto one_less_square = [&] { return (one - a) * (one + a); };
   const auto gaussian = [&](double factor) { return number(factor * std::numbers::inv_sqrtpi) * call(exp, -(a * a)); };
+  // The slopes at the origin count as 0, but they have no derivative there, and that must show.
+  const auto direction = [&](const NodeRef& part, const NodeRef& radius) {
+    return make_surrogate(make_cond(equals(radius, 0), number(0), part / radius), part / radius);
+  };
+  if (is_extreme(primitive))
+    return make_cond(wins(operands[k], y), by(make_cond(equals(a, b), number(0.5), one)),
+                     seed_of_loser(primitive, y->type));
   switch (primitive) {
-    case add: return one;
-    case multiply:
-    case absorbing_multiply: return operands[1 - k];
-    case fma: return k == 2 ? one : operands[1 - k];
+    case add: return seed;
+    case subtract: return k == 0 ? seed : by(number(-1));
+    case negate: return by(number(-1));
+    case multiply: return by(operands[1 - k]);
+    case absorbing_multiply: return k == 0 ? by(b) : product_of_seeds(seed, a);
+    case fma: return k == 2 ? seed : by(operands[1 - k]);
     case divide:
-    case fast_div: return k == 0 ? one / b : -(y * (one / b));
+    case fast_div: return k == 0 ? over(seed, b) : times(over(seed, b), -y);
     case modulo:
-    case remainder: return k == 0 ? one : -call(rint, (a - y) / b);
-    case abs: return make_cond(equals(a, 0), number(0), sign(a));
-    case copysign: return make_cond(equals(a, 0), number(0), sign(a) * sign(b));
-    case fdim: return make_cond(b < a, number(k == 0 ? 1 : -1), number(0));
-    case ldexp: return make_primitive(ldexp, {one, b});
-    case sqrt: return number(0.5) * (one / y);  // `rsqrt` has that quotient already.
-    case fast_rsqrt: return number(-0.5) * y * y * y;
-    case cbrt: return one / (number(3) * y * y);
-    case hypot: return make_cond(equals(y, 0), number(0), operands[k] / y);
-    case exp: return y;
-    case exp2: return y * number(std::numbers::ln2);
-    case exp10: return y * number(std::numbers::ln10);
-    case expm1: return call(exp, a);
-    case log: return one / a;
-    case log2: return number(std::numbers::log2e) / a;
-    case log10: return number(std::numbers::log10e) / a;
-    case log1p: return one / (one + a);
-    case pow: return k == 0 ? chained(b, make_primitive(pow, {a, b - one})) : chained(y, call(log, a));
-    case sin: return call(cos, a);
-    case cos: return -call(sin, a);
-    case tan: return one + y * y;
-    case asin: return one / call(sqrt, one_less_square());
-    case acos: return -one / call(sqrt, one_less_square());
-    case atan: return one / (one + a * a);
+    case remainder: return k == 0 ? seed : by(-call(rint, (a - y) / b));
+    case abs: return by(make_cond(equals(a, 0), number(0), sign(a)));
+    case copysign: return by(make_cond(equals(a, 0), number(0), sign(a) * sign(b)));
+    case fdim:
+      return make_cond(a < b, seed_of_loser(max, y->type),
+                       by(make_cond(equals(a, b), number(k == 0 ? 0.5 : -0.5), number(k == 0 ? 1 : -1))));
+    case ldexp: return derived_from(seed, make_primitive(ldexp, {seed, b}));
+    case sqrt: return over(seed, y + y);
+    case fast_rsqrt: return times(by(number(-0.5) * y), y * y);
+    case cbrt: return over(seed, number(3) * y * y);
+    case hypot: return by(direction(operands[k], y));
+    case exp: return by(y);
+    case exp2: return by(y * number(std::numbers::ln2));
+    case exp10: return times(by(y), number(std::numbers::ln10));
+    case expm1: return by(call(exp, a));
+    case log: return over(seed, a);
+    case log2: return times(over(seed, a), number(std::numbers::log2e));
+    case log10: return times(over(seed, a), number(std::numbers::log10e));
+    case log1p: return over(seed, one + a);
+    case pow:
+      return k == 0 ? times_slope_of_power(seed, a, b) : times(by(y), call(log, make_cond(equals(y, 0), one, a)));
+    case sin: return by(call(cos, a));
+    case cos: return by(-call(sin, a));
+    case tan: return by(one + y * y);
+    case asin: return over(seed, call(sqrt, one_less_square()));
+    case acos: return over(seed, -call(sqrt, one_less_square()));
+    case atan: {
+      const NodeRef is_large = number(0x1p40) < magnitude(a);
+      return over(over(seed, make_cond(is_large, a, one)), make_cond(is_large, a, one + a * a));
+    }
     case atan2: {
       const NodeRef radius = make_primitive(hypot, {a, b});
-      return make_cond(equals(radius, 0), number(0), (k == 0 ? b : -a) / radius / radius);
+      return over(by(direction(k == 0 ? b : -a, radius)), make_cond(equals(radius, 0), one, radius));
     }
-    case sinh: return call(cosh, a);
-    case cosh: return call(sinh, a);
-    case tanh: return (one - y) * (one + y);
-    case asinh: return one / make_primitive(hypot, {a, one});
-    case acosh: return one / (call(sqrt, a - one) * call(sqrt, a + one));
-    case atanh: return one / one_less_square();
-    case erf: return gaussian(2);
-    case erfc: return gaussian(-2);
-    case lgamma: return digamma(a);
-    case tgamma: return y * digamma(a);
+    case sinh: return by(call(cosh, a));
+    case cosh: return by(call(sinh, a));
+    case tanh: return by(slope_of_tanh(a, y));
+    case asinh: return over(seed, make_primitive(hypot, {a, one}));
+    case acosh: return over(seed, call(sqrt, a - one) * call(sqrt, a + one));
+    case atanh: return over(seed, one_less_square());
+    case erf: return by(gaussian(2));
+    case erfc: return by(gaussian(-2));
+    case lgamma: return by(digamma(a));
+    case tgamma: return times(by(y), digamma(a));
     default: throw_internal("a primitive has no derivative");
   }
-}
-
-/// `seed`, which is a tangent of operand `k` or a cotangent of `y`, times that partial derivative.
-inline NodeRef times_partial(const NodeRef& seed, Primitive primitive, const NodeList& operands, const NodeRef& y,
-                             std::size_t k) {
-  if (!seed) return {};
-  if (primitive == Primitive::negate || primitive == Primitive::subtract)
-    return primitive == Primitive::subtract && k == 0 ? seed : -seed;
-  if (primitive != Primitive::min && primitive != Primitive::max)
-    return chained(seed, partial_derivative(primitive, operands, y, k));
-  const NodeRef zero = constant_like(y, 0);
-  return make_cond(first_wins(operands.front(), y), k == 0 ? seed : zero, k == 0 ? zero : seed);
 }
 
 inline constexpr const char* no_derivative_of_bits =

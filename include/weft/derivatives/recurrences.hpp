@@ -35,9 +35,9 @@ class RecurrenceReversal {
     const NodeList later = beside(handed_back, !is_from_right_);
     NodeList totals(node_.fields.size());
     for (std::size_t k = 0; k != floats_.size(); ++k) {
-      const NodeRef rest = make_cond(is_at_end(!is_from_right_), make_constant(later[k]->type, 0), later[k]);
+      const NodeRef rest = make_cond(is_at_end(!is_from_right_), absent(later[k]->type), later[k]);
       totals[floats_[k]] = replica_.generate_like(
-          results_, {replica_.element(own)[floats_[k]] + make_convert(node_.fields[floats_[k]], rest)});
+          results_, {replica_.element(own)[floats_[k]] + converted(rest, node_.fields[floats_[k]])});
     }
     Ids uses{view_.input, view_.combine};
     if (is_sweep()) uses.push_back(SweepView(node_).first_states);
@@ -87,15 +87,14 @@ class RecurrenceReversal {
     for (const Id from : floats_) {
       NodeList tangents(values.size());
       const std::size_t place = !is_sweep() && is_from_right_ ? node_.fields.size() + from : from;
-      tangents[place] = constant_like(values[place], 1);
+      tangents[place] = constant_like(absent(values[place]->type), 1);
       Replica applied = Replica::within(replica_);
       applied.bind_operands(values);
       ScalarTangents derivatives(applied, nullptr);
       const NodeList row = derivatives.of_operator(graph_.items(view_.combine), tangents);
       derivatives.require_defined(row);
       for (const Id to : floats_)
-        entries.push_back(row[to] ? make_cond(is_first(), make_constant(type, 0), make_convert(type, row[to]))
-                                  : NodeRef());
+        entries.push_back(row[to] ? make_cond(is_first(), absent(type), converted(row[to], type)) : NodeRef());
     }
     return entries;
   }
@@ -106,7 +105,7 @@ class RecurrenceReversal {
     NodeList found(floats_.size());
     for (std::size_t row = 0; row != found.size(); ++row) {
       for (std::size_t k = 0; k != found.size(); ++k)
-        found[row] = sum_of_terms(found[row], chained(matrix[row * found.size() + k], vector[k * stride]));
+        found[row] = sum_of_terms(found[row], product_of_seeds(matrix[row * found.size() + k], vector[k * stride]));
       if (addend != nullptr) found[row] = sum_of_terms(found[row], addend[row]);
     }
     return found;
@@ -117,12 +116,12 @@ class RecurrenceReversal {
     const std::size_t size = floats_.size();
     const ScalarType type = node_.fields.contains(ScalarType::f64) ? ScalarType::f64 : ScalarType::f32;
     const auto filled = [&](NodeList values) {
-      for (NodeRef& value : values) value = or_zero(value, type);
+      for (NodeRef& value : values) value = or_absent(value, type);
       return values;
     };
     const NodeList matrix = jacobian(type);
     NodeList cotangent;
-    for (const Id field : floats_) cotangent.push_back(make_convert(type, replica_.element(own)[field]));
+    for (const Id field : floats_) cotangent.push_back(converted(replica_.element(own)[field], type));
     const NodeList offset = filled(product(matrix.data(), cotangent.data(), 1, nullptr));
     if (!is_sweep() && size * (size + 1) <= max_combined_fields) {
       const auto compose = [&](const NodeList& a, const NodeList& b) {
@@ -139,7 +138,7 @@ class RecurrenceReversal {
       return scan_along(replica_.generate_like(results_, joined(offset, filled(matrix))), axis_, compose,
                         !is_from_right_);
     }
-    // A sweep carries only the entries that are not zero.
+    // A sweep carries only the entries that may be present.
     NodeList entries = matrix;
     entries.erase_if([](const NodeRef& entry) { return !entry; });
     const auto step = [&](const NodeList& operands) {
@@ -150,8 +149,9 @@ class RecurrenceReversal {
     };
     NodeList lines = shape_of(results_);
     lines.erase(axis_);
-    return make_sweep(replica_.generate_like(results_, joined(offset, entries)), axis_, !is_from_right_,
-                      make_zeros(lines, Fields(size, type)), step, {});
+    const NodeRef none = make_generate(make_list(lines), {}, [&](const Frame&) { return absent(Fields(size, type)); });
+    return make_sweep(replica_.generate_like(results_, joined(offset, entries)), axis_, !is_from_right_, none, step,
+                      {});
   }
 
   ReversePass& pass_;

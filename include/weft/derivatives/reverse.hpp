@@ -38,10 +38,14 @@ inline void ReversePass::run(const Ids& scopes) {
 inline void ReversePass::visit(Id id, Id scope) {
   const GraphNode& node = graph[id];
   if (is_bundle(node.op) && node.op != Op::filter) return visit_bundle(id, scope);
-  const NodeList by_field = cotangents.take_fields(id, 0, replica);
-  if (node.op == Op::generate && !function.is_sort(id))
-    return through_function(replica(id), GenerateView(node).values, by_field);
-  CollectiveReversal(*this, id, by_field).run();
+  NodeList by_field = cotangents.take_fields(id, 0, replica);
+  if (node.op != Op::generate || function.is_sort(id)) return CollectiveReversal(*this, id, by_field).run();
+  const Ids values = GenerateView(node).values;
+  const bool narrows =
+      values.size() == 1 && is_short_float(node.fields.front()) && graph[values.front()].op == Op::convert;
+  if (narrows && graph[Provenance(graph, id).origin].op == Op::contraction)
+    by_field.front() = rounded_to(node.fields.front(), by_field.front());
+  through_function(replica(id), values, by_field);
 }
 
 inline void ReversePass::visit_bundle(Id id, Id scope) {
@@ -51,33 +55,50 @@ inline void ReversePass::visit_bundle(Id id, Id scope) {
   SmallVector<NodeList> given;
   while (given.size() != graph.items(node.operands.back()).size())
     given.push_back(cotangents.take_fields(id, given.size(), replica));
-  if (node.op == Op::branch) {
-    return through_choice(replica(ChoiceView(node).test), [&](ReversePass& side, bool holds) {
-      const Ids& arrays = graph.items(ChoiceView(node).side(holds));
-      for (std::size_t which = 0; which != arrays.size(); ++which)
-        side.cotangents.add_fields(arrays[which], given[which]);
-      side.run({reversal.placement.scope_of_operand(
-          id, holds ? ChoiceView::if_true_position : ChoiceView::if_false_position, scope)});
-    });
-  }
-  const LoopView rule(node);
+  if (node.op == Op::repeat) return visit_rule(id, given);
+  NodeList all;
+  for (const NodeList& by_field : given) all.append(by_field);
+  through_choice(id, replica(ChoiceView(node).test), all, [&](ReversePass& side, bool holds) {
+    const Ids& arrays = graph.items(ChoiceView(node).side(holds));
+    for (std::size_t which = 0; which != arrays.size(); ++which)
+      side.cotangents.add_fields(arrays[which], given[which]);
+    side.run({reversal.placement.scope_of_operand(
+        id, holds ? ChoiceView::if_true_position : ChoiceView::if_false_position, scope)});
+  });
+}
+
+// The user's arithmetic knows nothing of absent seeds. But a linear function is its own derivative, which does.
+inline void ReversePass::visit_rule(Id id, const SmallVector<NodeList>& given) {
+  const LoopView rule(graph[id]);
   const Ids& arrays = graph.items(rule.initial);
-  NodeList state = replica(arrays);
-  for (std::size_t output = 0; output != node.attribute; ++output) {
+  const std::size_t outputs = graph[id].attribute;
+  NodeList seeds;
+  NodeList numbers;
+  for (std::size_t output = 0; output != outputs; ++output) {
     // The function's own derivative is that with respect to what it captures.
     cotangents.add_fields(arrays[output], given[output]);
-    state[output] = from_fields(state[output], given[output]);
+    seeds.push_back(from_fields(replica(arrays[output]), given[output]));
+    numbers.push_back(in_types(as_seeds(seeds.back()), graph[arrays[output]].fields));
   }
-  Replica backward = Replica::within(replica);
-  backward.bind_round(rule.state, state, {});
-  for (std::size_t input = node.attribute; input != arrays.size(); ++input) {
-    const NodeRef cotangent = backward(graph.items(rule.next)[input]);
-    for (const Id field : float_fields(cotangent->fields))
-      cotangents.add(arrays[input], field, field_of(cotangent, field));
+  const NodeList parameters = make_parameters(numbers);
+  NodeList found = apply_rule(replica, id, parameters);
+  const Differentiand backward(parameters, found);
+  // A loop would carry its values beside their tangents, and so take twice as long.
+  const bool has_loops = backward.graph().has(Op::repeat) || backward.graph().has(Op::loop);
+  if (!has_loops && Linearity::holds(backward)) {
+    Replica values(backward);
+    found = Forward(values, reversal.gaps).run(seeds).derivatives;
+  } else {
+    for (NodeRef& array : found) array = as_seeds(array);
+  }
+  for (std::size_t input = 0; input != found.size(); ++input) {
+    for (const Id field : float_fields(found[input]->fields))
+      cotangents.add(arrays[outputs + input], field, field_of(found[input], field));
   }
 }
 
-inline void ReversePass::through_choice(const NodeRef& test, FunctionRef<void(ReversePass&, bool)> side) {
+inline void ReversePass::through_choice(Id bundle, const NodeRef& test, const NodeList& given,
+                                        FunctionRef<void(ReversePass&, bool)> side) {
   ReversePass if_true(reversal, replica, place);
   ReversePass if_false(reversal, replica, place);
   side(if_true, true);
@@ -92,12 +113,19 @@ inline void ReversePass::through_choice(const NodeRef& test, FunctionRef<void(Re
     const FieldSlot slot = function.slot(entry.array, entry.field);
     if (!seen.insert(slot.key()).is_new) continue;
     const NodeRef like = replica(entry.array);
-    true_sums.push_back(or_zeros(if_true.cotangents.take(slot, like), like, entry.field));
-    false_sums.push_back(or_zeros(if_false.cotangents.take(slot, like), like, entry.field));
+    true_sums.push_back(or_absent(if_true.cotangents.take(slot, like), like, entry.field));
+    false_sums.push_back(or_absent(if_false.cotangents.take(slot, like), like, entry.field));
     entries.push_back(entry);
   }
-  const NodeList chosen = held_like(make_branch(test, make_list(true_sums), make_list(false_sums)), true_sums);
-  for (std::size_t k = 0; k != entries.size(); ++k) cotangents.add(entries[k].array, entries[k].field, chosen[k]);
+  NodeList anchors;
+  if (reversal.anchors.are_needed()) anchors = joined(replica(reversal.anchors.of(bundle)), given);
+  anchors.erase_if([](const NodeRef& array) { return !array; });
+  const NodeList chosen = held_like(
+      make_branch(test, make_list(joined(true_sums, anchors)), make_list(joined(false_sums, anchors))), true_sums);
+  for (std::size_t k = 0; k != entries.size(); ++k) {
+    reversal.gaps.assume(chosen[k], std::max(reversal.gaps.in(true_sums[k]), reversal.gaps.in(false_sums[k])));
+    cotangents.add(entries[k].array, entries[k].field, chosen[k]);
+  }
 }
 
 inline void ReversePass::through_equivalent(const Ids& uses, const NodeList& by_field,
@@ -110,7 +138,7 @@ inline void ReversePass::through_equivalent(const Ids& uses, const NodeList& by_
   const NodeRef result = build(equivalent);
 
   const Differentiand inner(parameters, {result});
-  Reversal shared(inner);
+  Reversal shared(inner, reversal.gaps);
   Replica values(inner);
   ReversePass pass(shared, values, place);
   pass.record_loops({0});
@@ -122,30 +150,54 @@ inline void ReversePass::through_equivalent(const Ids& uses, const NodeList& by_
   }
 }
 
-inline Differentiated pull_back(const NodeList& parameters, const NodeList& results, const NodeList& cotangents) {
-  const Differentiand function(parameters, results);
-  Reversal shared(function);
+/// Takes seeds from the results of a function to its parameters. `finish` makes the derivative of each parameter from
+/// the terms that it has got.
+inline Differentiated run_backwards(const Differentiand& function, const NodeList& seeds, Gaps& gaps,
+                                    FunctionRef<NodeRef(ReversePass&, Id parameter)> finish) {
+  Reversal shared(function, gaps);
   Replica replica(function);
   ReversePass pass(shared, replica, ReversePass::Place::outside_loops);
   pass.record_loops({0});
   Differentiated found{replica(function.results()), {}};
   NodeList checks;
-  for (std::size_t k = 0; k != results.size(); ++k) {
+  for (std::size_t k = 0; k != seeds.size(); ++k) {
     const NodeRef& value = found.values[k];
     const NodeRef given = make_generate(shape_node(value), {validity_of(value)},
-                                        [&](const Frame& frame) { return frame.element(cotangents[k]); });
+                                        [&](const Frame& frame) { return frame.element(seeds[k]); });
     for (const Id field : float_fields(value->fields))
       pass.cotangents.add(function.results()[k], field, field_of(given, field));
     checks.push_back(validity_of(given));
   }
   pass.run({0});
   checks.erase_if([](const NodeRef& check) { return check->op == Op::constant; });
-  for (std::size_t k = 0; k != parameters.size(); ++k) {
-    const NodeRef sum = from_fields(parameters[k], pass.cotangents.take_fields(function.parameters()[k], 0, replica));
+  for (const Id parameter : function.parameters()) {
+    const NodeRef sum = finish(pass, parameter);
     found.derivatives.push_back(
         make_generate(shape_node(sum), checks, [&](const Frame& frame) { return frame.element(sum); }));
   }
   return found;
+}
+
+inline NodeList transposed(const Differentiand& function, const NodeList& seeds, Gaps& gaps) {
+  return run_backwards(function, seeds, gaps,
+                       [](ReversePass& pass, Id parameter) {
+                         return from_fields(pass.replica(parameter),
+                                            pass.cotangents.take_fields(parameter, 0, pass.replica));
+                       })
+      .derivatives;
+}
+
+/// Reverse mode. `parameters` come from `make_parameters`, and there is one cotangent for each result.
+inline Differentiated pull_back(const NodeList& parameters, const NodeList& results, NodeList cotangents) {
+  for (NodeRef& cotangent : cotangents) cotangent = as_seeds(cotangent);
+  Gaps gaps;
+  return run_backwards(Differentiand(parameters, results), cotangents, gaps, [&](ReversePass& pass, Id parameter) {
+    const NodeRef like = pass.replica(parameter);
+    NodeList by_field;
+    for (std::uint32_t field = 0; field != like->fields.size(); ++field)
+      by_field.push_back(pass.cotangents.take_numbers({parameter, 0, field}, like, gaps));
+    return in_types(zipped(like, by_field), like->fields);
+  });
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -2,8 +2,8 @@
 // operator is restated as a scan, which has one rule for all.
 #pragma once
 
-#include <string>
-
+#include "weft/derivatives/contributions.hpp"
+#include "weft/derivatives/products.hpp"
 #include "weft/derivatives/recurrences.hpp"
 #include "weft/ops/fourier.hpp"
 #include "weft/ops/segments.hpp"
@@ -50,12 +50,10 @@ class CollectiveReversal {
     pass_.cotangents.add(array, field, replica_.generate(shape_node(replica_(array)), checks, {element}));
   }
 
-  [[nodiscard]] NodeRef zero(std::uint32_t field) const { return make_constant(node_.fields[field], 0); }
+  [[nodiscard]] NodeRef none(std::uint32_t field) const { return absent(node_.fields[field]); }
 
-  /// Whether the operator applies one of `primitives` to each field that has a cotangent.
-  [[nodiscard]] bool applies_only(std::initializer_list<Primitive> primitives) const {
-    return is_fieldwise(graph_, CombiningView(node_).combine, fields_, primitives);
-  }
+  /// Whether the operator only adds each field that has a cotangent.
+  [[nodiscard]] bool is_sum() const { return only_adds(*value_.get(), fields_); }
 
   /// The operator, as `replica` makes it.
   [[nodiscard]] auto operator_in(Replica& replica) const {
@@ -73,41 +71,28 @@ class CollectiveReversal {
 
   void fold() {
     const SeededView view(node_);
-    const NodeRef input = replica_(view.input);
-    const NodeList cell = replica_.indices(shape_of(input).size());
-    if (!applies_only({Primitive::add, Primitive::min, Primitive::max})) {
+    const NodeList cell = replica_.indices(shape_of(replica_(view.input)).size());
+    if (!adds_or_takes_extremes(*value_.get(), fields_)) {
       return through_equivalent([&](Replica& equivalent) {
         const NodeRef totals =
             scan_along(with_seed(equivalent, cell.size() - 1), cell.size() - 1, operator_in(equivalent), false);
         return equivalent.generate_like(value_, make_read(totals, with_last(cell, shape_of(totals).back() + -1)));
       });
     }
-    const Ids& seed = graph_.items(view.seed);
-    NodeList of_seed = by_field_;
+    const NodeList of_starts = contributions();
+    if (!graph_.items(view.seed).empty()) pass_.through_function(value_, graph_.items(view.seed), of_starts);
+  }
+
+  /// Gives the input of a sum or an extreme its cotangents, and returns those of the starts, by field.
+  NodeList contributions() {
+    NodeList of_starts = by_field_;
     for (const Id field : fields_) {
-      const NodeRef cotangent = make_read(by_field_[field], without_last(cell)).front();
-      if (fieldwise_primitive(graph_, view.combine, field) == Primitive::add) {
-        add_cells(view.input, field, cotangent);
-        continue;
-      }
-      const NodeRef extreme = make_read(value_, without_last(cell))[field];
-      NodeRef wins = first_wins(replica_.element(input)[field], extreme);
-      if (!seed.empty()) {
-        wins = wins & ~first_wins(replica_(seed[field]), extreme);
-        const NodeRef seed_wins = first_wins(replica_(seed[field]), replica_.element(value_)[field]);
-        of_seed[field] = replica_.generate_like(
-            value_, {make_cond(seed_wins, replica_.element(by_field_[field]).front(), zero(field))});
-      }
-      // Narrow positions fill a vector as the floats do.
-      const bool is_narrow = fixed_value(*shape_of(input).back().get()).value_or(~Bits{0}) < 1U << 31;
-      const NodeRef column = make_convert(is_narrow ? ScalarType::i32 : ScalarType::i64, cell.back());
-      const NodeRef none = make_constant(column->type, highest_of(column->type));
-      const NodeRef winners = make_fold(replica_.generate_like(input, {make_cond(wins, column, none)}), {none},
-                                        Fieldwise{Primitive::min}, unknown_location);
-      add_cells(view.input, field,
-                make_cond(equals(make_read(winners, without_last(cell)).front(), column), cotangent, zero(field)));
+      const Contributions rule(replica_, id_, field);
+      const NodeRef shares = rule.shared(by_field_[field]);
+      add_cells(CombiningView(node_).input, field, rule.of_element(shares));
+      of_starts[field] = rule.of_starts(shares);
     }
-    if (!seed.empty()) pass_.through_function(value_, seed, of_seed);
+    return of_starts;
   }
 
   /// The input, with the seed as one more element of each line if there is one.
@@ -128,7 +113,7 @@ class CollectiveReversal {
         return make_vector_scan(with_seed(equivalent, 0), {}, operator_in(equivalent), view.is_from_right);
       });
     }
-    if (!applies_only({Primitive::add})) return RecurrenceReversal(pass_, id_).run(by_field_);
+    if (!is_sum()) return RecurrenceReversal(pass_, id_).run(by_field_);
     for (const Id field : fields_)
       pass_.cotangents.add(
           view.input, field,
@@ -139,10 +124,10 @@ class CollectiveReversal {
   [[nodiscard]] NodeRef heads() const {
     const SegmentedView view(node_);
     const NodeList range = replica_.element(replica_(view.bounds));
-    const NodeRef none = make_index_constant(-1);
+    const NodeRef nowhere = make_index_constant(-1);
     const NodeRef marks = replica_.generate_like(
-        replica_(view.bounds), {replica_.index(0), make_cond(range.front() < range.back(), range.front(), none)});
-    return make_vector_permute(marks, filled_like(replica_(view.input), {none}), nullptr);
+        replica_(view.bounds), {replica_.index(0), make_cond(range.front() < range.back(), range.front(), nowhere)});
+    return make_vector_permute(marks, filled_like(replica_(view.input), {nowhere}), nullptr);
   }
 
   /// The running totals of `elements`, which start again wherever their last field is true.
@@ -164,7 +149,7 @@ class CollectiveReversal {
   void fold_segments() {
     const SegmentedView view(node_);
     const Ids& seed = graph_.items(view.seed);
-    if (!applies_only({Primitive::add})) {
+    if (!is_sum()) {
       return through_equivalent([&](Replica& equivalent) {
         const NodeList range = equivalent.element(replica_(view.bounds));
         const NodeList total = make_read(segmented_scan(equivalent), {range.back() + -1}, read_guarded);
@@ -177,15 +162,14 @@ class CollectiveReversal {
     const NodeRef segment = replica_.element(make_vector_scan(heads(), {}, Fieldwise{Primitive::max}, false)).front();
     for (const Id field : fields_)
       add_cells(view.input, field,
-                make_cond(is_negative(segment), zero(field),
+                make_cond(is_negative(segment), none(field),
                           make_read(by_field_[field], {segment}, read_guarded | read_repeated).front()));
     if (!seed.empty()) pass_.through_function(value_, seed, by_field_);
   }
 
   void scan_segments() {
     const SegmentedView view(node_);
-    if (!applies_only({Primitive::add}))
-      return through_equivalent([&](Replica& equivalent) { return segmented_scan(equivalent); });
+    if (!is_sum()) return through_equivalent([&](Replica& equivalent) { return segmented_scan(equivalent); });
     const NodeRef& length = shape_of(value_).front();
     const NodeRef mirrored = make_map(make_reverse(replica_(view.bounds), 0), [&](const NodeList& range) {
       return NodeList{length - range.back(), length - range.front()};
@@ -199,8 +183,9 @@ class CollectiveReversal {
 
   void permute() {
     const PermuteView view(node_);
-    const bool overwrites = graph_.items(view.combine).empty();
-    if (!overwrites && !applies_only({Primitive::add, Primitive::min, Primitive::max}))
+    if (adds_or_takes_extremes(*value_.get(), fields_))
+      return pass_.cotangents.add_fields(view.defaults, contributions());
+    if (!graph_.items(view.combine).empty())
       return through_equivalent([&](Replica& equivalent) { return permute_by_sorting(equivalent); });
     const NodeRef target = replica_.element(replica_(view.input)).back();
     const auto at_target = [&](const NodeRef& array) {
@@ -208,19 +193,14 @@ class CollectiveReversal {
     };
     for (const Id field : fields_) {
       const NodeRef& cotangents = by_field_[field];
-      if (!overwrites && fieldwise_primitive(graph_, view.combine, field) == Primitive::add) {
-        add_cells(view.input, field, make_cond(is_negative(target), zero(field), at_target(cotangents)));
-        pass_.cotangents.add(view.defaults, field, cotangents);
-        continue;
-      }
-      const NodeRef winners = winners_of_permute(replica_, id_, field);
+      const NodeRef writers = writers_of_permute(replica_, id_, field);
       add_cells(
           view.input, field,
-          make_cond(is_negative(target), zero(field),
-                    make_cond(equals(at_target(winners), replica_.index(0)), at_target(cotangents), zero(field))));
+          make_cond(is_negative(target), none(field),
+                    make_cond(equals(at_target(writers), replica_.index(0)), at_target(cotangents), none(field))));
       add_cells(view.defaults, field,
-                make_cond(equals(replica_.element(winners).front(), no_winner()), replica_.element(cotangents).front(),
-                          zero(field)));
+                make_cond(equals(replica_.element(writers).front(), no_writer()), replica_.element(cotangents).front(),
+                          none(field)));
     }
   }
 
@@ -230,7 +210,7 @@ class CollectiveReversal {
     const NodeRef sent = replica(view.input);
     const NodeRef targets = select_fields(replica_(view.input), node_.fields.size(), 1);
     const NodeRef order = make_radix_sort(targets, make_columns(targets), false, unknown_location);
-    const NodeRef none = make_index_constant(-1);
+    const NodeRef nowhere = make_index_constant(-1);
     const NodeList sorted = replica.element(order);
     const auto differs = [&](int offset) {
       const NodeRef other = replica.index(0) + offset;
@@ -241,8 +221,9 @@ class CollectiveReversal {
     const NodeRef elements = replica.generate_like(
         order, with_last(make_read(sent, {sorted.back()}), differs(-1) | is_negative(sorted.front())));
     const NodeRef totals = restarting_scan(elements, operator_in(replica));
-    const NodeRef ends = replica.generate_like(order, {replica.index(0), make_cond(differs(1), sorted.front(), none)});
-    const NodeRef end = replica.element(make_vector_permute(ends, filled_like(value_, {none}), nullptr)).front();
+    const NodeRef ends =
+        replica.generate_like(order, {replica.index(0), make_cond(differs(1), sorted.front(), nowhere)});
+    const NodeRef end = replica.element(make_vector_permute(ends, filled_like(value_, {nowhere}), nullptr)).front();
     const NodeList before = replica.element(replica(view.defaults));
     return replica.generate_like(
         value_,
@@ -258,7 +239,7 @@ class CollectiveReversal {
       add_cells(view.input, field, make_read(by_field_[field], index).front());
       pass_.cotangents.add(
           view.old_array, field,
-          make_indexed_update(by_field_[field], replica_.generate_like(input, joined({zero(field)}, index))));
+          make_indexed_update(by_field_[field], replica_.generate_like(input, joined({none(field)}, index))));
     }
   }
 
@@ -269,7 +250,7 @@ class CollectiveReversal {
                                             {}, Fieldwise{Primitive::add}, false);
     for (const Id field : fields_) {
       const NodeRef kept = make_read(by_field_[field], {replica_.element(counts).front() + -1}, read_guarded).front();
-      add_cells(only_operand(node_), field, make_cond(is_kept, kept, zero(field)));
+      add_cells(only_operand(node_), field, make_cond(is_kept, kept, none(field)));
     }
   }
 
@@ -283,24 +264,9 @@ class CollectiveReversal {
   }
 
   void contraction() {
-    const ContractionView view(node_);
-    const NodeRef left = replica_(view.left);
-    const NodeRef right = replica_(view.right);
-    char next = 'A';
-    const auto labels = [&](std::size_t count) {
-      std::string letters;
-      while (letters.size() != count) letters += next++;
-      return letters;
-    };
-    const std::string batch = labels(view.batch_axes);
-    const std::string summed = labels(view.summed_axes);
-    const std::string rows = labels(shape_of(left).size() - view.batch_axes - view.summed_axes);
-    const std::string columns = labels(shape_of(right).size() - view.batch_axes - view.summed_axes);
-    const Labelled cotangent{by_field_.front(), batch + rows + columns};
-    const Labelled a{left, batch + rows + summed};
-    const Labelled b{right, batch + columns + summed};
-    pass_.cotangents.add(view.left, 0, contract_pair(cotangent, b, a.labels, node_.bits));
-    pass_.cotangents.add(view.right, 0, contract_pair(cotangent, a, b.labels, node_.bits));
+    const ContractionRule rule(replica_, pass_.reversal.gaps, id_);
+    for (const std::size_t side : {0U, 1U})
+      pass_.cotangents.add(rule.operand(side), 0, rule.backward(side, by_field_.front()));
   }
 
   /// The transpose of a transform is the opposite one, but for its scale. In half a spectrum, every frequency but the
@@ -313,24 +279,27 @@ class CollectiveReversal {
     const NodeRef frequency = replica_.index(view.axis);
     const NodeRef weight = make_cond(equals(frequency, 0) | equals(frequency + frequency, points),
                                      constant_like(scale, 1), constant_like(scale, 2));
-    NodeRef cotangent = from_fields(value_, by_field_);
+    const NodeRef given = from_fields(value_, by_field_);
+    NodeRef cotangent = given;
     if (view.kind == FourierKind::from_real) {
       const NodeList parts = replica_.element(cotangent);
       cotangent = replica_.generate_like(value_, {parts.front() / weight, parts.back() / weight});
     }
     constexpr std::array opposites{FourierKind::inverse, FourierKind::forward, FourierKind::to_real,
                                    FourierKind::from_real};
-    const NodeRef back =
-        make_fourier(cotangent, opposites[static_cast<std::size_t>(view.kind)], points, view.axis, unknown_location);
+    const NodeRef back = transformed_seeds(
+        make_fourier(cotangent, opposites[static_cast<std::size_t>(view.kind)], points, view.axis, unknown_location),
+        given, view.axis, pass_.reversal.gaps);
     for (std::uint32_t field = 0; field != back->fields.size(); ++field) {
       if (view.kind != FourierKind::to_real) {
         const NodeRef part = replica_.element(back)[field];
-        add_cells(view.input, field, view.kind == FourierKind::inverse ? part / scale : part * scale);
+        add_cells(view.input, field,
+                  times(part, view.kind == FourierKind::inverse ? constant_like(scale, 1) / scale : scale));
         continue;
       }
       const NodeRef part = make_read(back, replica_.indices(shape_of(input).size()), read_guarded)[field];
       add_cells(view.input, field,
-                make_cond(frequency < shape_of(back)[view.axis], part * weight / scale, constant_like(scale, 0)));
+                make_cond(frequency < shape_of(back)[view.axis], times(part, weight / scale), absent(scale->type)));
     }
   }
 
@@ -340,7 +309,7 @@ class CollectiveReversal {
   const GraphNode& node_;
   Id id_;
   NodeRef value_;
-  NodeList by_field_;  // the cotangents; null stands for zeros
+  NodeList by_field_;  // the cotangents; null where they are absent
   Ids fields_;         // those that are not null
 };
 

@@ -8,7 +8,7 @@
 namespace weft::inline WEFT_ABI::detail {
 
 /// A scalar that may fault has an instance under each of its guards, and each has a cotangent of its own. The others
-/// are computed for every cell, and get a zero where they are not used.
+/// are computed for every cell, and get an absent one where they are not used.
 class FunctionReversal {
  public:
   FunctionReversal(ReversePass& pass, const CellFunction& cells, NodeRef like)
@@ -17,6 +17,7 @@ class FunctionReversal {
         cells_(cells),
         instances_(cells.placement.instances()),
         like_(std::move(like)),
+        anchors_(replica_(cells.anchors())),
         cotangents_(instances_.size()) {}
 
   /// There is one array of cotangents for each of the function's values.
@@ -38,8 +39,7 @@ class FunctionReversal {
   /// Adds a term, which may be evaluated within `scope`, to the cotangent of an instance in that scope or around it.
   void send(const NodeRef& term, Id scope, Id instance) {
     if (!term || !is_active(instance)) return;
-    const NodeRef guarded =
-        cells_.guarded(replica_, scope, instances_[instance].scope, term, make_constant(term->type, 0));
+    const NodeRef guarded = cells_.guarded(replica_, scope, instances_[instance].scope, term, absent(term->type));
     cotangents_[instance] = sum_of_terms(cotangents_[instance], guarded);
   }
 
@@ -50,7 +50,7 @@ class FunctionReversal {
     switch (node.op) {
       case Op::alias: return send(cotangent, instance.scope, instance.operands.back());
       case Op::convert:
-        return send(make_convert(node_of(instance.operands.front()).type, cotangent), instance.scope,
+        return send(converted(cotangent, node_of(instance.operands.front()).type), instance.scope,
                     instance.operands.front());
       case Op::reinterpret: throw_error<Error>(no_derivative_of_bits);
       case Op::cond: return visit_cond(instance, cotangent);
@@ -66,14 +66,13 @@ class FunctionReversal {
       }
       default:
         ensure(is_array_access(node.op), "reverse mode has no rule for a scalar");
-        return transpose(id, no_id,
-                         cells_.guarded(replica_, instance.scope, 0, cotangent, make_constant(node.type, 0)));
+        return transpose(id, no_id, cells_.guarded(replica_, instance.scope, 0, cotangent, absent(node.type)));
     }
   }
 
   void visit_cond(const Instance& instance, const NodeRef& cotangent) {
     const Id test = instance.operands[ChoiceView::test_position];
-    const NodeRef zero = make_constant(cotangent->type, 0);
+    const NodeRef none = absent(cotangent->type);
     for (const bool holds : {true, false}) {
       const Id side = instance.operands[holds ? ChoiceView::if_true_position : ChoiceView::if_false_position];
       const Id other = instance.operands[holds ? ChoiceView::if_false_position : ChoiceView::if_true_position];
@@ -81,13 +80,13 @@ class FunctionReversal {
       // A check is made again, so that a gradient faults where its function would.
       const bool is_check =
           node_of(other).op == Op::convert && cells_.graph[only_operand(node_of(other))].op == Op::fail;
-      const NodeRef otherwise = is_check ? replica_(whole(other)) : zero;
+      const NodeRef otherwise = is_check ? make_convert(none->type, replica_(whole(other))) : none;
       const NodeRef term =
           make_cond(replica_(whole(test)), holds ? cotangent : otherwise, holds ? otherwise : cotangent);
       const Placement::Scope& home = cells_.placement.scopes()[instances_[side].scope];
       const bool is_within_side = instances_[side].scope != 0 && home.parent == instance.scope;
       if (holds && node_of(side).op == Op::read) {
-        transpose(side, instances_[test].node, cells_.guarded(replica_, instance.scope, 0, term, zero));
+        transpose(side, instances_[test].node, cells_.guarded(replica_, instance.scope, 0, term, none));
       } else if (is_within_side) {
         cotangents_[side] = sum_of_terms(cotangents_[side], cotangent);
       } else {
@@ -104,8 +103,9 @@ class FunctionReversal {
       if (scopes[instances_[index].scope].depth > scopes[scope].depth) scope = instances_[index].scope;
     }
     const bool is_in_loop = pass_.place == ReversePass::Place::in_loop;
-    const TransposedRead read(replica_, cells_,
-                              {instance.node, scope, test, is_in_loop, replica_.generate_like(like_, {cotangent})});
+    const TransposedRead read(
+        replica_, cells_,
+        {instance.node, scope, test, is_in_loop, replica_.generate_like(like_, {after_anchors(anchors_, cotangent)})});
     pass_.cotangents.add(whole(instance.operands.front()), node_of(access).attribute, read.run());
   }
 
@@ -114,6 +114,7 @@ class FunctionReversal {
   const CellFunction& cells_;
   const SmallVector<Instance>& instances_;
   NodeRef like_;
+  NodeList anchors_;
   NodeList cotangents_;  // by instance
 };
 

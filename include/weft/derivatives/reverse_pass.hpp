@@ -14,11 +14,13 @@ namespace weft::inline WEFT_ABI::detail {
 struct RoundSummary {
   SmallVector<bool> is_needed;              // by array of the state: whether the adjoint reads it
   SmallVector<Cotangents::Entry> captured;  // the fields of arrays outside the loop that get terms
+  bool opens_gaps = true;  // whether a round can make cotangents of the state absent, other than those of losers
 };
 
 /// What all the passes over one function share.
 struct Reversal {
-  explicit Reversal(const Differentiand& function) : placement(function.graph(), function.results(), Level::array) {
+  Reversal(const Differentiand& function, Gaps& known)
+      : placement(function.graph(), function.results(), Level::array), anchors(function), gaps(known) {
     for (Id id = 0; id != function.graph().size(); ++id) {
       for (std::size_t k = 0; is_array_level(function.graph()[id].op) && k != placement.homes(id).size(); ++k)
         arrays[placement.homes(id)[k]].push_back(id);
@@ -26,6 +28,8 @@ struct Reversal {
   }
 
   Placement placement;
+  Anchors anchors;
+  Gaps& gaps;
   KeyMap<Ids> arrays;              // by scope
   KeyMap<RoundSummary> summaries;  // by repeat and scope
 };
@@ -57,8 +61,10 @@ class ReversePass {
   /// array that `uses` lead to, and those alone count as variables.
   inline void through_equivalent(const Ids& uses, const NodeList& by_field, FunctionRef<NodeRef(Replica&)> build);
 
-  /// Runs one of two passes, as `test` chooses, and takes over the terms that they leave.
-  inline void through_choice(const NodeRef& test, FunctionRef<void(ReversePass&, bool holds)> side);
+  /// Runs one of two passes through `bundle`, as `test` chooses, and takes over the terms that they leave. `given` are
+  /// the cotangents that they start from, some of which may be null.
+  inline void through_choice(Id bundle, const NodeRef& test, const NodeList& given,
+                             FunctionRef<void(ReversePass&, bool holds)> side);
 
   Reversal& reversal;
   Replica& replica;
@@ -73,6 +79,7 @@ class ReversePass {
   [[nodiscard]] inline SmallVector<std::uint64_t> arrays_in(const Ids& scopes) const;
   inline void visit(Id id, Id scope);
   inline void visit_bundle(Id id, Id scope);
+  inline void visit_rule(Id id, const SmallVector<NodeList>& given);
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

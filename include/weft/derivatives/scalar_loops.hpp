@@ -123,12 +123,10 @@ class HoistedLoop {
     const NodeRef own =
         is_counted ? maximum_of(replica_(whole(end_)) - replica_(whole(begin_)), zero) : rounds_by_running();
     const bool are_alike = is_counted && is_uniform(begin_) && is_uniform(end_);
-    if (!are_alike || is_reached_) counts_ = replica_.generate_like(like_, if_reached({own}));
-    most_ = are_alike
-                ? own
-                : make_read(
-                      make_vector_fold(make_flatten(counts_), {zero}, Fieldwise{Primitive::max}, unknown_location), {})
-                      .front();
+    // A count that is read from an array may differ between the rows of a `vmap`, and the extents must not.
+    const bool is_common = are_alike && !own->leads_to_array;
+    if (!is_common || is_reached_) counts_ = replica_.generate_like(like_, if_reached({own}));
+    most_ = is_common ? own : make_read(make_upper_bound(are_alike ? unit_of(own) : counts_), {}).front();
   }
 
   /// Whether a scalar is the variable `which` plus terms that mention no variable but the counter.

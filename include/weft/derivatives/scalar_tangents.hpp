@@ -5,10 +5,10 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// The tangents of the scalars that a replica makes. A null tangent is zero.
+/// The tangents of the scalars that a replica makes. A null tangent is absent.
 class ScalarTangents {
  public:
-  /// `outer` has the tangents of what the replica does not make. Without it, those are zero.
+  /// `outer` has the tangents of what the replica does not make. Without it, those are absent.
   ScalarTangents(Replica& replica, ScalarTangents* outer) : replica_(replica), graph_(replica.graph), outer_(outer) {}
 
   /// The tangents of the scalars `roots`, given those of the operands that the replica has bound.
@@ -53,7 +53,7 @@ class ScalarTangents {
   /// A stand-in for a derivative that does not exist, which is an error only if a result turns out to need it.
   NodeRef undefined(ScalarType type, std::string cause) {
     if (outer_ != nullptr) return outer_->undefined(type, std::move(cause));
-    NodeRef marker = make_constant(type, 0);
+    NodeRef marker = absent(type);
     undefined_[marker.get()] = {marker, std::move(cause)};
     return marker;
   }
@@ -83,7 +83,7 @@ class ScalarTangents {
     const auto with_tangents = [&](Id list) {
       NodeList values = replica_.items(list);
       for (const Id which : variables_with_tangents(id))
-        values.push_back(or_zero(tangent(graph_.items(list)[which]), values[which]->type));
+        values.push_back(or_absent(tangent(graph_.items(list)[which]), values[which]->type));
       return make_list(std::move(values));
     };
     const NodeRef state = replica_(view.state);
@@ -97,6 +97,7 @@ class ScalarTangents {
     const Ids variables = variables_with_tangents(loop);
     if (!variables.contains(node.attribute)) return {};
     Operation shifted = node;
+    shifted.type = seed_type(node.type);
     shifted.attribute = static_cast<std::uint32_t>(graph_.items(LoopView(graph_[loop]).initial).size() +
                                                    variables.index_of(node.attribute));
     return make_node(shifted, {replica_(only_operand(node))});
@@ -108,8 +109,7 @@ class ScalarTangents {
       case Op::operand: return operands_.empty() ? NodeRef() : operands_[node.attribute];
       case Op::alias:
         return AliasView(node).differentiated != no_id ? tangent(AliasView(node).differentiated) : NodeRef();
-      case Op::convert:
-        return tangent(only_operand(node)) ? make_convert(node.type, tangent(only_operand(node))) : NodeRef();
+      case Op::convert: return converted(tangent(only_operand(node)), node.type);
       case Op::reinterpret: {
         const bool has_bits = replica_.function.varies(id) || graph_.scalars_under({id}).any([&](Id part) {
           return graph_[part].op == Op::reinterpret && tangent(only_operand(graph_[part]));
@@ -126,8 +126,8 @@ class ScalarTangents {
       case Op::cond: {
         const ChoiceView choice(node);
         if (!tangent(choice.if_true) && !tangent(choice.if_false)) return {};
-        return make_cond(replica_(choice.test), or_zero(tangent(choice.if_true), node.type),
-                         or_zero(tangent(choice.if_false), node.type));
+        return make_cond(replica_(choice.test), or_absent(tangent(choice.if_true), node.type),
+                         or_absent(tangent(choice.if_false), node.type));
       }
       case Op::element:
       case Op::flat_element:
@@ -137,7 +137,9 @@ class ScalarTangents {
         const NodeRef value = replica_(id);
         NodeList operands = value->operands;
         operands.front() = array;
-        return make_node(*value.get(), std::move(operands), value->op == Op::read ? 0 : replica_.binder);
+        Operation access = *value.get();
+        access.type = seed_type(access.type);
+        return make_node(std::move(access), std::move(operands), value->op == Op::read ? 0 : replica_.binder);
       }
       case Op::variable:
       case Op::loop_result: return tangent_of_variable(node);

@@ -111,9 +111,10 @@ class TransposedRead {
     const GraphNode& node = graph_[index];
     const AxisSet axes = cells_.axes_of(index) & first_axes(shape_.size());
     if (node.op == Op::neighbour && graph_[NeighbourView(node).index].op == Op::index) {
+      // Its extent is that of its axis, even where a `vmap` has each row compute that from its own index.
       const NeighbourView neighbour(node);
       if (neighbour.edge == Edge::wrap || is_past_constant_edge(index) || std::abs(neighbour.offset) <= furthest_edge)
-        return {Form::Kind::neighbour, axes};
+        return {Form::Kind::neighbour, cells_.axes_of(neighbour.index)};
     }
     const bool is_rolled =
         node.is(Primitive::floor_modulo) && !graph_[BinaryView(node).right].open && std::has_single_bit(axes) &&
@@ -214,8 +215,7 @@ class TransposedRead {
 
   [[nodiscard]] NodeRef densely(const Term& term) const {
     if (term.kind == Term::Kind::dense) return term.array;
-    return make_permute(term.array, filled_like(target_, zeros_of(site_.cotangents->fields)),
-                        Fieldwise{Primitive::add});
+    return make_permute(term.array, filled_like(target_, absent(site_.cotangents->fields)), Fieldwise{Primitive::add});
   }
 
   [[nodiscard]] NodeList index() const {
@@ -267,14 +267,14 @@ class TransposedRead {
     const auto shifted = [&](const Frame& frame, const NodeRef& array, std::int64_t by) {
       SmallVector<std::int64_t> offsets(shape.size(), 0);
       offsets[axis] = by;
-      const AxisBoundary boundary{neighbour.edge == Edge::wrap ? Edge::wrap : Edge::none, zeros_of(array->fields)};
+      const AxisBoundary boundary{neighbour.edge == Edge::wrap ? Edge::wrap : Edge::none, absent(array->fields)};
       return by == 0 ? frame.element(array)
                      : make_stencil_read(frame, array, shape, offsets, Boundaries(shape.size(), boundary));
     };
-    const NodeRef zero = make_constant(values->fields.front(), 0);
+    const NodeRef none = absent(values->fields.front());
     const NodeRef reflected = make_generate(shape_node(values), {}, [&](const Frame& frame) {
       const NodeRef is_plain = is_inside(moved(frame, offset, Edge::none), shape[axis]);
-      return NodeList{make_cond(is_plain, zero, frame.element(values).front()), moved(frame, offset, Edge::mirror)};
+      return NodeList{make_cond(is_plain, none, frame.element(values).front()), moved(frame, offset, Edge::mirror)};
     });
     return make_generate(shape_node(values), {}, [&](const Frame& frame) {
       NodeRef total = shifted(frame, values, -offset).front();
@@ -284,12 +284,12 @@ class TransposedRead {
       if (neighbour.edge == Edge::clamp) {
         for (std::int64_t by = 0; by != offset; by += step)
           at_edge = sum_of_terms(at_edge, shifted(frame, values, -by).front());
-        return NodeList{total + make_cond(is_inside(moved(frame, step, Edge::none), shape[axis]), zero, at_edge)};
+        return NodeList{total + make_cond(is_inside(moved(frame, step, Edge::none), shape[axis]), none, at_edge)};
       }
       // A reflection never takes a cell further than the offset.
       for (std::int64_t by = -offset + step; by != offset + step; by += step) {
         const NodeList other = shifted(frame, reflected, by);
-        total = total + make_cond(equals(other.back(), frame.index(axis)), other.front(), zero);
+        total = total + make_cond(equals(other.back(), frame.index(axis)), other.front(), none);
       }
       return NodeList{total};
     });
@@ -371,9 +371,9 @@ class TransposedRead {
             const NodeRef at = !tested.open && !tested.effects
                                    ? value(indices_[k])
                                    : at_cell(for_each_cell(value(indices_[k]), tested.effects), cell, roles.summed);
-            found = make_cond(equals(at, own[k]), found, zeros_of(values->fields));
+            found = make_cond(equals(at, own[k]), found, absent(values->fields));
           }
-          return exists ? make_cond(exists, found, zeros_of(values->fields)) : found;
+          return exists ? make_cond(exists, found, absent(values->fields)) : found;
         });
     return sum_over(spread, first_axes(extents.size()) & ~first_axes(forms.size()));
   }

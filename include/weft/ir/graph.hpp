@@ -31,7 +31,7 @@ class Graph {
   /// The node with this operation and these operands. References to nodes do not survive the call.
   [[gnu::noinline]] Id add(Operation operation, Ids operands = {}) {
     if (operation.op == Op::primitive && row_of(operation.primitive()).traits == PrimitiveRow::Traits::commutes &&
-        operands.front() > operands.back() && operation.bits != primitive_keeps_order) {
+        operands.front() > operands.back()) {
       std::swap(operands.front(), operands.back());
     }
     const Id id = size();

@@ -136,6 +136,7 @@ enum ReadFlags : Bits {
 enum CombineFlags : Bits {
   combine_commutes = 1,    // The library promises it. The planner finds other such operators itself.
   combine_from_right = 2,  // A scan starts at the last element.
+  combine_spans_rows = 4,  // A `vmap` has this fold take the elements of all rows. See `make_upper_bound`.
 };
 
 /// The `bits` of a `contraction`.
@@ -166,6 +167,10 @@ enum RepeatFlags : Bits {
 /// The `bits` of a `branch`.
 enum BranchFlags : Bits {
   branch_is_alternative = 1,  // Both sides give the same arrays, and the test says which way suits their sizes.
+  // Its false side gives stand-ins, which are never read, so their extents need not be those of the true side.
+  branch_is_optional = 2,
+  // Its test holds unless a `vmap` runs it for other rows' sake, so tracing drops all but its true side.
+  branch_is_for_rows = 4,
 };
 
 /// The `bits` of a `cond`.
@@ -177,11 +182,6 @@ enum CondFlags : Bits {
 enum AliasKind : std::uint32_t {
   alias_has_obligations = 0,
   alias_is_surrogate = 1,  // It has the derivative of a second operand, or else none.
-};
-
-/// The `bits` of a `primitive`.
-enum PrimitiveFlags : Bits {
-  primitive_keeps_order = 1,  // A graph does not swap its operands, although they commute.
 };
 
 /// The `bits` of a `store`.
@@ -207,12 +207,6 @@ struct Operation {
   [[nodiscard]] Primitive primitive() const { return static_cast<Primitive>(attribute); }
   [[nodiscard]] bool is(Primitive which) const { return op == Op::primitive && primitive() == which; }
 };
-
-/// For the graphs from which nodes are made again. The derivative of `min` and `max` goes to the first of equals.
-inline Operation keeping_order(Operation operation) {
-  if (operation.is(Primitive::min) || operation.is(Primitive::max)) operation.bits = primitive_keeps_order;
-  return operation;
-}
 
 inline bool is_deferrable(const Operation& node) { return node.op == Op::cond && node.bits == cond_is_deferrable; }
 

@@ -44,7 +44,7 @@ class Placement {
     const Ids nodes = graph.reachable(roots);
     for (std::size_t number = nodes.size(); number-- > 0;) {
       const Id node = nodes[number];
-      if (homes_[node].size() > max_guards) settle_crowded(node);
+      if (is_crowded(node)) settle_crowded(node);
       for (const Id scope : Ids(homes_[node])) {
         for (std::size_t k = 0; k != graph[node].operands.size(); ++k)
           require(graph[node].operands[k], scope_of_operand(node, k, scope));
@@ -132,10 +132,15 @@ class Placement {
     }
   }
 
+  /// Between kernels a scalar is part of whatever mentions it, so only arrays are copied for each of their homes.
+  [[nodiscard]] bool is_crowded(Id node) const {
+    return homes_[node].size() > max_guards && (level_ == Level::scalar || is_array_level(graph_[node].op));
+  }
+
   void require(Id node, Id scope) {
     // Between kernels, a scalar matters only for the arrays that it leads to.
     if (level_ == Level::array && !graph_[node].reaches_arrays) return;
-    if (homes_[node].size() <= max_guards) return add_home(node, scope);
+    if (!is_crowded(node)) return add_home(node, scope);
     scope = hoisted(graph_[node], scope);
     put_off_[node].push_back(pair_key(scopes_[scope].depth, scope));
   }

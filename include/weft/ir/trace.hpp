@@ -52,7 +52,7 @@ class Trace {
       if (node->op == Op::call) program.kernels[node->bits] = node->source;
       Ids operands(node->operands.size());
       for (Id& operand : operands) operand = merged[edges_[edge++]];
-      const Id same = node->op == Op::alias ? operands.front() : past_gradient_rule(program.graph, operation, operands);
+      const Id same = node->op == Op::alias ? operands.front() : past_mark(program.graph, operation, operands);
       merged.push_back(same != no_id ? same : program.graph.add(std::move(operation), std::move(operands)));
       if (placed) placed(*node, merged.back());
     }
@@ -84,12 +84,14 @@ class Trace {
  private:
   using Numbers = SmallVector<Id, 128>;
 
-  /// What an array or an extent of a gradient's rule is without the rule; or no_id for any other node.
-  static Id past_gradient_rule(const Graph& graph, const Operation& operation, const Ids& operands) {
+  /// What an array or an extent is without a bundle that only the rewrites of nodes need; or else no_id.
+  static Id past_mark(const Graph& graph, const Operation& operation, const Ids& operands) {
     if (operation.op != Op::result && operation.op != Op::extent) return no_id;
     const GraphNode& bundle = graph[operands.back()];
-    if (!is_gradient_rule(bundle)) return no_id;
-    const Id array = graph.items(LoopView(bundle).initial)[operation.attribute];
+    const bool is_for_rows = bundle.op == Op::branch && bundle.bits == branch_is_for_rows;
+    if (!is_for_rows && !is_gradient_rule(bundle)) return no_id;
+    const Id arrays = is_for_rows ? ChoiceView(bundle).if_true : LoopView(bundle).initial;
+    const Id array = graph.items(arrays)[operation.attribute];
     return operation.op == Op::result ? array : graph.shape(array)[operation.bits];
   }
 

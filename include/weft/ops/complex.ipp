@@ -98,17 +98,21 @@ WEFT_API NodeList complex_divide(const NodeList& a, const NodeList& b) {
     return make_cond(is_unbounded(z), NodeList{direction(z[0]), direction(imaginary_part(z))},
                      scaled(z, range.scale_for(z)));
   };
-  const NodeList top = tamed(a);
   const NodeList bottom = tamed(b);
   const NodeRef is_wide = magnitude(bottom[1]) <= magnitude(bottom[0]);
   const NodeList divisor = make_cond(is_wide, bottom, {bottom[1], -bottom[0]});
-  const NodeList dividend = make_cond(is_wide, top, {top[1], -top[0]});
   const NodeRef ratio = make_cond(equals(divisor[0], 0), divisor[0], divisor[1] / divisor[0]);
   const NodeRef length = divisor[0] + divisor[1] * ratio;
-  const NodeList quotient{(dividend[0] + dividend[1] * ratio) / length, (dividend[1] - dividend[0] * ratio) / length};
+  const auto quotient = [&](const NodeList& top, const NodeRef& scale) {
+    const NodeList dividend = make_cond(is_wide, top, {top[1], -top[0]});
+    return scaled({(dividend[0] + dividend[1] * ratio) / length, (dividend[1] - dividend[0] * ratio) / length},
+                  scale * make_convert(b[0]->type, ~is_unbounded(b)));
+  };
   const NodeRef rescale = range.scale_for(b) / range.scale_for(a);
-  return scaled(quotient,
-                make_cond(is_unbounded(a), range.infinity(), rescale) * make_convert(b[0]->type, ~is_unbounded(b)));
+  // Without its own scale, the quotient is plainly linear in `a`.
+  const NodeList plain = quotient({a[0], imaginary_part(a)}, range.scale_for(b));
+  return differentiated_as(quotient(tamed(a), make_cond(is_unbounded(a), range.infinity(), rescale)), plain[0],
+                           plain[1]);
 }
 
 inline NodeList complex_multiply(const NodeList& a, const NodeList& b) {
@@ -196,6 +200,23 @@ inline NodeList complex_log(const NodeList& given) {
           complex_arg(z)};
 }
 
+/// `z` to the power `exponent`, where `z` is 0 and so has no logarithm.
+///
+/// A small whole power has the derivatives of a product. Those of any other are 0 up to its order and infinite beyond,
+/// as a real power's are.
+inline NodeList complex_power_of_zero(const NodeList& z, const NodeList& exponent) {
+  constexpr int bits = 3;
+  const NodeRef zero = constant_like(z[0], 0);
+  const NodeRef whole = make_convert(ScalarType::i32, exponent[0]) & make_constant(ScalarType::i32, (1 << bits) - 1);
+  NodeList product{constant_like(zero, 1), zero};
+  NodeList square{z[0], imaginary_part(z)};
+  for (int bit = 0; bit != bits; ++bit, square = complex_multiply(square, square))
+    product = make_cond(equals(whole & constant_like(whole, 1 << bit), 0), product, complex_multiply(product, square));
+  const NodeRef real = make_primitive(Primitive::pow, {z[0] + imaginary_part(z), exponent[0]});
+  const NodeList like = make_cond(equals(make_convert(zero->type, whole), exponent[0]), product, {real, real});
+  return differentiated_as({make_primitive(Primitive::pow, {zero, exponent[0]}), zero}, like[0], like[1]);
+}
+
 WEFT_API NodeList make_complex(Primitive primitive, const NodeList& a, const NodeList& b) {
   using enum Primitive;
   switch (primitive) {
@@ -215,11 +236,9 @@ WEFT_API NodeList make_complex(Primitive primitive, const NodeList& a, const Nod
       const NodeList turned = complex_hyperbolic(sinh, {-a[1], a[0]});
       return {turned[1], -turned[0]};
     }
-    case pow: {
-      const NodeRef zero = constant_like(a[0], 0);
-      return make_cond(equals(complex_abs(a), 0), NodeList{make_primitive(pow, {zero, b[0]}), zero},
+    case pow:
+      return make_cond(equals(complex_abs(a), 0), complex_power_of_zero(a, b),
                        complex_exp(complex_multiply(b, complex_log(a))));
-    }
     default: throw_error<InternalError>("a primitive has no complex form");
   }
 }

@@ -14,8 +14,8 @@ WEFT_API NodeRef make_result(const NodeRef& bundle, std::size_t which, Fields fi
 /// The arrays of a `call`, which keep the shapes of those that it was given to write.
 WEFT_API NodeList results_of_call(const NodeRef& call);
 
-/// A bundle of the arrays in the list `if_true` or in the list `if_false`.
-WEFT_API NodeRef make_branch(const NodeRef& test, const NodeRef& if_true, const NodeRef& if_false);
+/// A bundle of the arrays in the list `if_true` or in the list `if_false`. `flags` are BranchFlags.
+WEFT_API NodeRef make_branch(const NodeRef& test, const NodeRef& if_true, const NodeRef& if_false, Bits flags = 0);
 
 /// A bundle of the arrays that `state` ends as. It starts as the list `initial`, and becomes the list `next` for as
 /// long as `test` holds.

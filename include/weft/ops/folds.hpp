@@ -29,6 +29,17 @@ WEFT_API NodeRef make_fold(const NodeRef& array, const NodeList& seed, Combiner 
 WEFT_API NodeRef make_vector_fold(const NodeRef& vector, const NodeList& seed, Combiner combiner, Location where,
                                   Bits flags = 0);
 
+/// An array of rank 0 that holds the greatest of 0 and the 64-bit `counts`. Under a `vmap` it is the greatest of all
+/// rows, so it may give an extent although the counts differ by row.
+inline NodeRef make_upper_bound(const NodeRef& counts) {
+  return make_vector_fold(make_flatten(counts), {make_index_constant(0)}, Fieldwise{Primitive::max}, unknown_location,
+                          combine_spans_rows);
+}
+
+inline bool is_upper_bound(const Operation& node) {
+  return node.op == Op::fold && (node.bits & combine_spans_rows) != 0;
+}
+
 /// The position of the first least, or greatest, element on the innermost axis.
 WEFT_API NodeRef make_arg_extreme(const NodeRef& array, bool greatest, Location where);
 

@@ -120,8 +120,14 @@ WEFT_API NodeRef make_quantile(const NodeRef& rows, const NodeRef& fraction, Sca
       return make_cond(is_finite(end), end * share, end);
     };
     const NodeRef between = make_cond(is_finite(high - low), near, part(low, rest) + part(high, weight));
+    // At an element, the slopes on its two sides count equally. Only a fraction from an array can have a derivative.
+    const NodeRef before = maximum_of(below + -1, make_index_constant(0));
+    const NodeRef steps = maximum_of(minimum_of(below + 1, last) - before, make_index_constant(1));
+    const NodeRef exact = fraction->leads_to_array
+                              ? make_surrogate(low, low + (high - at(before)) / make_convert(type, steps) * weight)
+                              : low;
     // NaN is sorted last, and makes every quantile NaN.
-    return NodeList{make_cond(is_nan(at(last)), at(last), make_cond(equals(beyond, 0), low, between))};
+    return NodeList{make_cond(is_nan(at(last)), at(last), make_cond(equals(beyond, 0), exact, between))};
   });
 }
 
