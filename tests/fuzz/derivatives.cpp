@@ -113,7 +113,14 @@ class SteeredSteps {
 
   Vector any_operation(const Vector& x, std::int64_t size) {
     const Sample given{x.weft_node(), {size}};
-    const Vector y = as_numbers(ArrayMaker(dice_.bits(), 30, false, 1).apply(given, given).node);
+    Vector y = x;
+    try {
+      y = as_numbers(ArrayMaker(dice_.bits(), 30, false, 1).apply(given, given).node);
+    } catch (const weft::Error& error) {
+      // A loop or a vmap refuses random numbers that are the same each time.
+      if (std::string_view(error.what()).find("a random array") == std::string_view::npos) throw;
+      return any_operation(x, size);
+    }
     return x / 2 + weft::generate(size, [&](Index i) { return weft::cond(y.size() == 0, 0, sin(y(i % y.size()))); });
   }
 

@@ -57,7 +57,7 @@ class RepeatReversal {
                                results[slot.which], slot.field));
     const NodeList* const recorded = pass_.checkpoints.find(id_);
     const NodeRef rounds = rounds_for_all(recorded != nullptr ? recorded->front() : count_rounds());
-    has_gaps_ = summary_.opens_gaps || last.any([&](const NodeRef& seeds) { return has_gaps(seeds); });
+    gaps_ = std::max(summary_.gaps, gaps_in(last));
     const auto reverse_rounds = [&](ReversePass& pass) {
       NodeList state = last;
       for (const Cotangents::Entry& entry : summary_.captured)
@@ -89,12 +89,16 @@ class RepeatReversal {
       pass.cotangents.add(graph_.items(loop_.initial)[slots_[k].which], slots_[k].field, cotangents[k]);
   }
 
-  [[nodiscard]] bool has_gaps(const NodeRef& seeds) const { return pass_.reversal.gaps.in(seeds) == Gaps::Kind::any; }
+  /// The cotangents of the state come first in `arrays`.
+  [[nodiscard]] Gaps::Kind gaps_in(const NodeList& arrays) const {
+    Gaps::Kind kind = Gaps::Kind::none;
+    for (std::size_t k = 0; k != slots_.size(); ++k) kind = std::max(kind, pass_.reversal.gaps.in(arrays[k]));
+    return kind;
+  }
 
-  /// Says what is known of the cotangents of the state in any round, which come first in `arrays`.
+  /// Says of those cotangents what holds in every round.
   void assume_gaps(const NodeList& arrays) const {
-    for (std::size_t k = 0; !has_gaps_ && k != slots_.size(); ++k)
-      pass_.reversal.gaps.assume(arrays[k], Gaps::Kind::losers);
+    for (std::size_t k = 0; k != slots_.size(); ++k) pass_.reversal.gaps.assume(arrays[k], gaps_);
   }
 
   /// How many rounds to go through, for a loop that makes `own`.
@@ -215,8 +219,7 @@ class RepeatReversal {
       if (node->op == Op::result && node->operands.back() == holder) summary.is_needed[node->attribute] = true;
       pending.append(node->operands);
     }
-    summary.opens_gaps = std::any_of(adjoint.begin(), adjoint.begin() + slots_.size(),
-                                     [&](const NodeRef& seeds) { return has_gaps(seeds); });
+    summary.gaps = gaps_in(adjoint);
     for (Cotangents::Entry& entry : summary.captured) entry.terms.clear();
     return summary;
   }
@@ -362,9 +365,9 @@ class RepeatReversal {
   SmallVector<FieldSlot> slots_;  // the fields of the state that have derivatives
   RoundSummary summary_;
   Ids replayed_;
-  NodeRef own_rounds_;     // null unless the loops go through an upper bound
-  bool is_steady_ = true;  // whether the rounds that are being built keep the extents of the state
-  bool has_gaps_ = false;  // The summary assumes that there are none, to see whether a round opens any.
+  NodeRef own_rounds_;                  // null unless the loops go through an upper bound
+  bool is_steady_ = true;               // whether the rounds that are being built keep the extents of the state
+  Gaps::Kind gaps_ = Gaps::Kind::none;  // The summary assumes none, to see which a round opens.
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -15,7 +15,7 @@ class Contributions {
       : replica_(replica),
         node_(replica.graph[collective]),
         field_(field),
-        primitive_(*fieldwise_primitive(*replica.function.original(collective).get(), field)),
+        extreme_(Extreme::of(*fieldwise_primitive(*replica.function.original(collective).get(), field))),
         input_(replica(CombiningView(node_).input)),
         result_(replica(collective)) {}
 
@@ -26,13 +26,14 @@ class Contributions {
 
   /// What each element or start that counts gets of the result's seeds.
   [[nodiscard]] NodeRef shared(const NodeRef& seeds) const {
-    if (primitive_ == Primitive::add) return seeds;
+    if (!extreme_) return seeds;
     const ScalarType type = seeds->fields.front();
     // A permute adds its terms one by one, which would stop a count in floats.
-    const auto count = [&](const NodeRef& test) { return make_convert(is_fold() ? type : ScalarType::i64, test); };
-    const NodeRef counts = totals(count(element_wins()), count(start_wins()));
-    return replica_.generate_like(
-        result_, {over(replica_.element(seeds).front(), make_convert(type, replica_.element(counts).front()))});
+    const NodeRef zero = make_constant(is_fold() ? type : ScalarType::i64, 0);
+    const auto count = [&](const NodeRef& has_lost) { return make_cond(has_lost, zero, constant_like(zero, 1)); };
+    const NodeRef counts = totals(count(element_loses()), count(start_loses()));
+    const NodeRef winners = make_convert(type, replica_.element(counts).front());
+    return replica_.generate_like(result_, {Seed{replica_.element(seeds).front()}.over(winners).node});
   }
 
   /// The cotangent of an element, from what `shared` gives.
@@ -43,7 +44,7 @@ class Contributions {
 
   /// The cotangents of the starts.
   [[nodiscard]] NodeRef of_starts(const NodeRef& shares) const {
-    if (primitive_ == Primitive::add) return shares;
+    if (!extreme_) return shares;
     return replica_.generate_like(result_, {if_start_counts(replica_.element(shares).front())});
   }
 
@@ -58,23 +59,38 @@ class Contributions {
                      : make_read(make_flatten(array), {target()}, read_guarded | read_repeated);
   }
 
-  [[nodiscard]] NodeRef element_wins() const {
-    const NodeRef test = wins(replica_.element(input_)[field_], at_target(result_)[field_]);
-    return is_fold() ? test : make_cond(is_dropped(), make_bool(false), test);
+  /// The adjoint of a product reads each cotangent many times. If it can tell the losers from one stored byte each, the
+  /// cotangents are cheap to compute again, and need not be stored themselves.
+  [[nodiscard]] NodeRef element_loses() const {
+    const NodeRef test = extreme_->loses(replica_.element(input_)[field_], at_target(result_)[field_]);
+    if (!is_fold()) return make_cond(is_dropped(), make_bool(true), test);
+    return follows_product() ? replica_.element(make_store(replica_.generate_like(input_, {test}))).front() : test;
   }
 
-  [[nodiscard]] NodeRef start_wins() const {
+  /// Whether a few generates lead from a contraction to the input.
+  [[nodiscard]] bool follows_product() const {
+    const Graph& graph = replica_.graph;
+    int generates = 0;
+    const auto is_end = [&](Id id) {
+      return is_array_level(graph[id].op) && (graph[id].op != Op::generate || ++generates > 16);
+    };
+    return graph.reachable({CombiningView(node_).input}, is_end).any([&](Id id) {
+      return graph[id].op == Op::contraction;
+    });
+  }
+
+  [[nodiscard]] NodeRef start_loses() const {
     const NodeList start =
         is_fold() ? replica_.items(SeededView(node_).seed) : replica_.element(replica_(PermuteView(node_).defaults));
-    return start.empty() ? make_bool(false) : wins(start[field_], replica_.element(result_)[field_]);
+    return start.empty() ? make_bool(true) : extreme_->loses(start[field_], replica_.element(result_)[field_]);
   }
 
   [[nodiscard]] NodeRef if_element_counts(const NodeRef& seed) const {
-    return primitive_ == Primitive::add ? seed : make_cond(element_wins(), seed, seed_of_loser(primitive_, seed->type));
+    return extreme_ ? extreme_->unless(element_loses(), seed) : seed;
   }
 
   [[nodiscard]] NodeRef if_start_counts(const NodeRef& seed) const {
-    return primitive_ == Primitive::add ? seed : make_cond(start_wins(), seed, seed_of_loser(primitive_, seed->type));
+    return extreme_ ? extreme_->unless(start_loses(), seed) : seed;
   }
 
   [[nodiscard]] NodeRef totals(const NodeRef& of_element, const NodeRef& of_start) const {
@@ -89,7 +105,7 @@ class Contributions {
   Replica& replica_;
   const GraphNode& node_;
   std::uint32_t field_;
-  Primitive primitive_;
+  std::optional<Extreme> extreme_;  // or none, for a sum
   NodeRef input_, result_;
 };
 

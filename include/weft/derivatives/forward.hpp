@@ -38,7 +38,7 @@ inline NodeList apply_rule(Replica& replica, Id rule, const NodeList& cotangents
 class Forward : ScalarTangents {
  public:
   Forward(Replica& replica, Gaps& gaps)
-      : ScalarTangents(replica, nullptr), function_(replica.function), gaps_(gaps), anchors_(function_) {
+      : ScalarTangents(replica, gaps, nullptr), function_(replica.function), anchors_(function_) {
     for (Id id = 0; id != graph_.size(); ++id) conds_ += graph_[id].op == Op::cond ? 1U : 0U;
   }
 
@@ -304,7 +304,7 @@ class Forward : ScalarTangents {
     }
     Replica applied = Replica::within(replica_);
     applied.bind_operands(values);
-    const NodeList of_results = ScalarTangents(applied, this).of_operator(graph_.items(function), tangents);
+    const NodeList of_results = ScalarTangents(applied, gaps_, this).of_operator(graph_.items(function), tangents);
     return make_list(paired(applied.items(function), of_results, left.size()));
   }
 
@@ -334,7 +334,6 @@ class Forward : ScalarTangents {
   }
 
   const Differentiand& function_;
-  Gaps& gaps_;
   Anchors anchors_;
   std::size_t conds_ = 0;  // in all the scalar functions together
 };

@@ -1,8 +1,9 @@
-// Finds whether an array of seeds can have absent ones, so that only such an array pays for them.
+// Finds whether seeds can be absent, so that only those pay for the tests.
 #pragma once
 
 #include "weft/core/key_map.hpp"
 #include "weft/derivatives/operators.hpp"
+#include "weft/ops/arrays.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -10,7 +11,7 @@ class Gaps {
  public:
   enum class Kind : std::uint8_t {
     none,
-    losers,  // only those of the losers of `min` and `max`, whose values are not NaN
+    losers,  // only those that hide no NaN, as of the losers of `min` and `max`
     any,
   };
 
@@ -18,6 +19,9 @@ class Gaps {
   void assume(const NodeRef& seeds, Kind kind) {
     for (std::uint32_t field = 0; field != seeds->fields.size(); ++field) known_[key({seeds, field})] = {seeds, kind};
   }
+
+  /// A scalar, which may be null, with what is known of it.
+  Seed seed(const NodeRef& scalar) { return {scalar, scalar && find({scalar}) != Kind::none}; }
 
   /// Of all the float fields.
   Kind in(const NodeRef& seeds) {
@@ -51,9 +55,10 @@ class Gaps {
     const NodeList& operands = node.operands;
     if (is_array_access(node.op)) return {Kind::none, {{operands.front(), node.attribute}}};
     if (node.is(Primitive::add)) return {Kind::any, {{operands.front()}, {operands.back()}}, true};
+    if (node.is(Primitive::multiply)) return {Kind::none, {{operands[fixed_value(*operands.front().get()) ? 1 : 0]}}};
     if (node.is(Primitive::absorbing_multiply) || node.op == Op::convert) return {Kind::none, {{operands.front()}}};
     switch (node.op) {
-      case Op::constant: return {node.bits == 0 ? Kind::none : Kind::any};
+      case Op::constant: return {node.bits == absent(node.type)->bits ? Kind::any : Kind::none};
       case Op::alias: return {Kind::losers};
       case Op::cond: {
         const NodeRef tested = seed_tested_by(*operands[ChoiceView::test_position].get());
@@ -61,6 +66,7 @@ class Gaps {
             Kind::none,
             {{tested ? tested : operands[ChoiceView::if_true_position]}, {operands[ChoiceView::if_false_position]}}};
       }
+      case Op::operand:
       case Op::variable:
       case Op::loop_result: return {Kind::any};
       default: return {Kind::none};
@@ -75,7 +81,13 @@ class Gaps {
       case Op::generate: return {Kind::none, {{node.operands[positions_in<GenerateView>(node).values[part.field]]}}};
       case Op::store: return operand(positions_in<StoreView>(node).input);
       case Op::contraction: return {Kind::none};
-      case Op::fold:
+      case Op::fold: {
+        // A sum of no seeds is absent, but it hides no NaN.
+        const NodeRef& input = node.operands[positions_in<CombiningView>(node).input];
+        const bool has_terms = fixed_value(*shape_of(input).back().get()).value_or(0) != 0;
+        if (!only_adds(node, {part.field})) return {Kind::any};
+        return {has_terms ? Kind::none : Kind::losers, {{input, part.field}}};
+      }
       case Op::scan:
       case Op::scan_segments:
         return only_adds(node, {part.field}) ? operand(positions_in<CombiningView>(node).input) : Rule{Kind::any};

@@ -66,7 +66,7 @@ inline bool only_adds(const Node& collective, const Ids& fields) {
 inline bool adds_or_takes_extremes(const Node& collective, const Ids& fields) {
   return (collective.op == Op::fold || collective.op == Op::permute) && fields.all([&](Id field) {
     const std::optional<Primitive> primitive = fieldwise_primitive(collective, field);
-    return primitive && (primitive == Primitive::add || is_extreme(*primitive));
+    return primitive && (primitive == Primitive::add || Extreme::of(*primitive));
   });
 }
 

@@ -28,18 +28,36 @@ inline NodeRef digamma(const NodeRef& x) {
   return make_cond(is_reflected, value - number(std::numbers::pi) / make_primitive(Primitive::tan, {turn}), value);
 }
 
-/// Whether a primitive gives the lesser or the greater of its operands. Every rule for ties asks this alone.
-inline bool is_extreme(Primitive primitive) { return primitive == Primitive::min || primitive == Primitive::max; }
+/// A primitive that gives the lesser or the greater of its operands.
+struct Extreme {
+  bool is_greatest;
+  bool skips_nan;  // Otherwise it gives NaN if either operand is.
 
-/// Whether `candidate` is among the values that give `extreme`, whether NaN wins or is skipped.
-inline NodeRef wins(const NodeRef& candidate, const NodeRef& extreme) {
-  return equals(candidate, extreme) | (is_nan(candidate) & is_nan(extreme));
-}
+  /// Every rule for ties knows such primitives by this function alone.
+  static std::optional<Extreme> of(Primitive primitive) {
+    switch (primitive) {
+      case Primitive::min: return Extreme{false, false};
+      case Primitive::max: return Extreme{true, false};
+      default: return std::nullopt;
+    }
+  }
 
-/// The absent seed of a candidate that does not win. `min` and `max` hide no NaN, which an alias tells `Gaps`.
-inline NodeRef seed_of_loser(Primitive extreme, ScalarType type) {
-  return extreme == Primitive::min || extreme == Primitive::max ? make_alias(absent(type), {}) : absent(type);
-}
+  [[nodiscard]] NodeRef loses(const NodeRef& candidate, const NodeRef& rival) const {
+    const NodeRef is_beaten = is_greatest ? candidate < rival : rival < candidate;
+    return skips_nan ? is_beaten | (is_nan(candidate) & ~is_nan(rival)) : is_beaten;
+  }
+
+  /// `seed`, or an absent one if its value has lost. An alias tells `Gaps` that this has hidden no NaN.
+  [[nodiscard]] NodeRef unless(const NodeRef& has_lost, const NodeRef& seed) const {
+    return make_cond(has_lost, skips_nan ? absent(seed->type) : make_alias(absent(seed->type), {}), seed);
+  }
+
+  /// What passes between the result and one of two operands. Equal operands get half each.
+  [[nodiscard]] NodeRef share(const Seed& seed, const NodeRef& own, const NodeRef& other) const {
+    return unless(loses(own, other),
+                  seed.times(make_cond(equals(own, other), constant_like(own, 0.5), constant_like(own, 1))).node);
+  }
+};
 
 /// Whether a primitive is a step function of operand `k`, so that its derivative is zero wherever it has one.
 inline bool is_step_function(Primitive primitive, std::size_t k) {
@@ -62,26 +80,26 @@ inline NodeRef slope_of_tanh(const NodeRef& a, const NodeRef& y) {
 }
 
 /// `seed` times the derivative of `pow(a, b)` by `a`. For a negative `b`, the next lower power may be out of range.
-inline NodeRef times_slope_of_power(const NodeRef& seed, const NodeRef& a, const NodeRef& b) {
+inline Seed times_slope_of_power(const Seed& seed, const NodeRef& a, const NodeRef& b) {
   const NodeRef one = constant_like(a, 1);
   if (const std::optional<Bits> known = fixed_value(*b.get()); known && to_double(b->type, *known) > 0)
-    return times(seed, b * make_primitive(Primitive::pow, {a, b - one}));
+    return seed.times(b * make_primitive(Primitive::pow, {a, b - one}));
   const NodeRef is_rising = constant_like(b, 0) < b;
   const NodeRef power = make_primitive(Primitive::pow, {a, make_cond(is_rising, b - one, b)});
-  return over(times(seed, b * power), make_cond(is_rising | (equals(a, 0) & equals(b, 0)), one, a));
+  return seed.times(b * power).over(make_cond(is_rising | (equals(a, 0) & equals(b, 0)), one, a));
 }
 
 /// `seed`, which is a tangent of operand `k` or a cotangent of `y`, times the partial derivative of `y` by that
 /// operand. `y` is a primitive of `operands`.
-inline NodeRef times_partial(const NodeRef& seed, Primitive primitive, const NodeList& operands, const NodeRef& y,
-                             std::size_t k) {
-  if (!seed || is_step_function(primitive, k)) return {};
+inline Seed times_partial(const Seed& seed, Primitive primitive, const NodeList& operands, const NodeRef& y,
+                          std::size_t k) {
+  if (!seed.node || is_step_function(primitive, k)) return {};
   using enum Primitive;
   const NodeRef& a = operands.front();
   const NodeRef& b = operands[std::min<std::size_t>(1, operands.size() - 1)];
   const auto number = [&](double value) { return constant_like(y, value); };
   const auto call = [](Primitive function, const NodeRef& x) { return make_primitive(function, {x}); };
-  const auto by = [&](const NodeRef& factor) { return times(seed, factor); };
+  const auto by = [&](const NodeRef& factor) { return seed.times(factor); };
   const auto sign = [&](const NodeRef& x) { return make_primitive(copysign, {number(1), x}); };
   const NodeRef one = number(1);
   const auto one_less_square = [&] { return (one - a) * (one + a); };
@@ -90,63 +108,60 @@ inline NodeRef times_partial(const NodeRef& seed, Primitive primitive, const Nod
   const auto direction = [&](const NodeRef& part, const NodeRef& radius) {
     return make_surrogate(make_cond(equals(radius, 0), number(0), part / radius), part / radius);
   };
-  if (is_extreme(primitive))
-    return make_cond(wins(operands[k], y), by(make_cond(equals(a, b), number(0.5), one)),
-                     seed_of_loser(primitive, y->type));
+  if (const std::optional<Extreme> extreme = Extreme::of(primitive))
+    return {extreme->share(seed, operands[k], operands[1 - k])};
   switch (primitive) {
     case add: return seed;
     case subtract: return k == 0 ? seed : by(number(-1));
     case negate: return by(number(-1));
     case multiply: return by(operands[1 - k]);
-    case absorbing_multiply: return k == 0 ? by(b) : product_of_seeds(seed, a);
+    case absorbing_multiply: return k == 0 ? by(b) : Seed{product_of_seeds(seed.node, a)};
     case fma: return k == 2 ? seed : by(operands[1 - k]);
     case divide:
-    case fast_div: return k == 0 ? over(seed, b) : times(over(seed, b), -y);
+    case fast_div: return k == 0 ? seed.over(b) : seed.over(b).times(-y);
     case modulo:
     case remainder: return k == 0 ? seed : by(-call(rint, (a - y) / b));
     case abs: return by(make_cond(equals(a, 0), number(0), sign(a)));
     case copysign: return by(make_cond(equals(a, 0), number(0), sign(a) * sign(b)));
-    case fdim:
-      return make_cond(a < b, seed_of_loser(max, y->type),
-                       by(make_cond(equals(a, b), number(k == 0 ? 0.5 : -0.5), number(k == 0 ? 1 : -1))));
-    case ldexp: return derived_from(seed, make_primitive(ldexp, {seed, b}));
-    case sqrt: return over(seed, y + y);
-    case fast_rsqrt: return times(by(number(-0.5) * y), y * y);
-    case cbrt: return over(seed, number(3) * y * y);
+    case fdim: return {Extreme::of(max)->share(k == 0 ? seed : by(number(-1)), a, b)};
+    case ldexp: return seed.giving(make_primitive(ldexp, {seed.node, b}));
+    case sqrt: return seed.over(y + y);
+    case fast_rsqrt: return by(number(-0.5) * y).times(y * y);
+    case cbrt: return seed.over(number(3) * y * y);
     case hypot: return by(direction(operands[k], y));
     case exp: return by(y);
     case exp2: return by(y * number(std::numbers::ln2));
-    case exp10: return times(by(y), number(std::numbers::ln10));
+    case exp10: return by(y).times(number(std::numbers::ln10));
     case expm1: return by(call(exp, a));
-    case log: return over(seed, a);
-    case log2: return times(over(seed, a), number(std::numbers::log2e));
-    case log10: return times(over(seed, a), number(std::numbers::log10e));
-    case log1p: return over(seed, one + a);
+    case log: return seed.over(a);
+    case log2: return seed.over(a).times(number(std::numbers::log2e));
+    case log10: return seed.over(a).times(number(std::numbers::log10e));
+    case log1p: return seed.over(one + a);
     case pow:
-      return k == 0 ? times_slope_of_power(seed, a, b) : times(by(y), call(log, make_cond(equals(y, 0), one, a)));
+      return k == 0 ? times_slope_of_power(seed, a, b) : by(y).times(call(log, make_cond(equals(y, 0), one, a)));
     case sin: return by(call(cos, a));
     case cos: return by(-call(sin, a));
     case tan: return by(one + y * y);
-    case asin: return over(seed, call(sqrt, one_less_square()));
-    case acos: return over(seed, -call(sqrt, one_less_square()));
+    case asin: return seed.over(call(sqrt, one_less_square()));
+    case acos: return seed.over(-call(sqrt, one_less_square()));
     case atan: {
       const NodeRef is_large = number(0x1p40) < magnitude(a);
-      return over(over(seed, make_cond(is_large, a, one)), make_cond(is_large, a, one + a * a));
+      return seed.over(make_cond(is_large, a, one)).over(make_cond(is_large, a, one + a * a));
     }
     case atan2: {
       const NodeRef radius = make_primitive(hypot, {a, b});
-      return over(by(direction(k == 0 ? b : -a, radius)), make_cond(equals(radius, 0), one, radius));
+      return by(direction(k == 0 ? b : -a, radius)).over(make_cond(equals(radius, 0), one, radius));
     }
     case sinh: return by(call(cosh, a));
     case cosh: return by(call(sinh, a));
     case tanh: return by(slope_of_tanh(a, y));
-    case asinh: return over(seed, make_primitive(hypot, {a, one}));
-    case acosh: return over(seed, call(sqrt, a - one) * call(sqrt, a + one));
-    case atanh: return over(seed, one_less_square());
+    case asinh: return seed.over(make_primitive(hypot, {a, one}));
+    case acosh: return seed.over(call(sqrt, a - one) * call(sqrt, a + one));
+    case atanh: return seed.over(one_less_square());
     case erf: return by(gaussian(2));
     case erfc: return by(gaussian(-2));
     case lgamma: return by(digamma(a));
-    case tgamma: return times(by(y), digamma(a));
+    case tgamma: return by(y).times(digamma(a));
     default: throw_internal("a primitive has no derivative");
   }
 }

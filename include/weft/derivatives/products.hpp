@@ -56,6 +56,24 @@ inline NodeRef rounded_to(ScalarType type, const NodeRef& seeds) {
   return in_types(in_types(seeds, {type}), seeds->fields);
 }
 
+/// Whether a generate rounds a product to 16 bits, perhaps after adding a bias. Its cotangent is rounded too, which
+/// leaves no running total in 16 bits.
+inline bool is_rounded_product(const Differentiand& function, Id generate) {
+  const Graph& graph = function.graph();
+  const Ids values = GenerateView(graph[generate]).values;
+  if (values.size() != 1 || !is_short_float(graph[values.front()].type) || graph[values.front()].op != Op::convert)
+    return false;
+  const auto is_product = [&](Id array) { return graph[Provenance(graph, array).origin].op == Op::contraction; };
+  const Id sum = only_operand(graph[values.front()]);
+  if (!graph[sum].is(Primitive::add)) return is_product(generate);
+  Ids terms = graph.scalars_under({sum});
+  terms.erase_if([&](Id id) { return !is_array(graph[id].op); });
+  const auto is_bias = [&](Id array) {
+    return shape_of(function.original(Provenance(graph, array).origin)).size() < graph.rank(generate);
+  };
+  return terms.any(is_product) && terms.all([&](Id array) { return is_product(array) || is_bias(array); });
+}
+
 /// The rules of both modes for one contraction.
 class ContractionRule {
  public:

@@ -90,7 +90,7 @@ class RecurrenceReversal {
       tangents[place] = constant_like(absent(values[place]->type), 1);
       Replica applied = Replica::within(replica_);
       applied.bind_operands(values);
-      ScalarTangents derivatives(applied, nullptr);
+      ScalarTangents derivatives(applied, pass_.reversal.gaps, nullptr);
       const NodeList row = derivatives.of_operator(graph_.items(view_.combine), tangents);
       derivatives.require_defined(row);
       for (const Id to : floats_)

@@ -43,7 +43,7 @@ class CountedTies {
   [[nodiscard]] Choice find_choice(const Node& node) const {
     if (node.op == Op::operand) return {static_cast<Id>(node.attribute % width_)};
     if (converts_short_float(node)) return choice_of(node.operands.front());
-    const bool takes_extreme = node.op == Op::primitive && is_extreme(node.primitive());
+    const bool takes_extreme = node.op == Op::primitive && Extreme::of(node.primitive());
     if (!takes_extreme && node.op != Op::cond) return {};
     const Choice a = choice_of(node.operands.end()[-2]);
     const Choice b = choice_of(node.operands.back());
@@ -90,12 +90,13 @@ class CountedTies {
           own = make_node({Op::operand, one_->type, static_cast<std::uint32_t>(place)}, {}, binder);
         } else if (node->op == Op::primitive) {
           const NodeRef is_tie = equals(operands.front(), operands.back());
+          const NodeRef has_lost = Extreme::of(node->primitive())->loses(operands.front(), operands.back());
           const NodeRef both = count(2) + count(1);
           const auto share = [&](int from_end) {
             return operands.end()[-from_end] *
                    (make_convert(copy->type, count(from_end)) / make_convert(copy->type, both));
           };
-          own = make_cond(is_tie, both, make_cond(wins(operands.front(), copy), count(2), count(1)));
+          own = make_cond(is_tie, both, make_cond(has_lost, count(1), count(2)));
           copy = make_surrogate(copy, make_cond(is_tie, share(2) + share(1), copy));
         } else {
           own = node->op == Op::cond ? make_cond(operands.front(), count(2), count(1)) : count(1);

@@ -40,12 +40,8 @@ inline void ReversePass::visit(Id id, Id scope) {
   if (is_bundle(node.op) && node.op != Op::filter) return visit_bundle(id, scope);
   NodeList by_field = cotangents.take_fields(id, 0, replica);
   if (node.op != Op::generate || function.is_sort(id)) return CollectiveReversal(*this, id, by_field).run();
-  const Ids values = GenerateView(node).values;
-  const bool narrows =
-      values.size() == 1 && is_short_float(node.fields.front()) && graph[values.front()].op == Op::convert;
-  if (narrows && graph[Provenance(graph, id).origin].op == Op::contraction)
-    by_field.front() = rounded_to(node.fields.front(), by_field.front());
-  through_function(replica(id), values, by_field);
+  if (is_rounded_product(function, id)) by_field.front() = rounded_to(node.fields.front(), by_field.front());
+  through_function(replica(id), GenerateView(node).values, by_field);
 }
 
 inline void ReversePass::visit_bundle(Id id, Id scope) {

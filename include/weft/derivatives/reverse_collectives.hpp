@@ -294,12 +294,13 @@ class CollectiveReversal {
       if (view.kind != FourierKind::to_real) {
         const NodeRef part = replica_.element(back)[field];
         add_cells(view.input, field,
-                  times(part, view.kind == FourierKind::inverse ? constant_like(scale, 1) / scale : scale));
+                  Seed{part}.times(view.kind == FourierKind::inverse ? constant_like(scale, 1) / scale : scale).node);
         continue;
       }
       const NodeRef part = make_read(back, replica_.indices(shape_of(input).size()), read_guarded)[field];
-      add_cells(view.input, field,
-                make_cond(frequency < shape_of(back)[view.axis], times(part, weight / scale), absent(scale->type)));
+      add_cells(
+          view.input, field,
+          make_cond(frequency < shape_of(back)[view.axis], Seed{part}.times(weight / scale).node, absent(scale->type)));
     }
   }
 

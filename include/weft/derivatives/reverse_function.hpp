@@ -59,8 +59,9 @@ class FunctionReversal {
         for (const Id operand : instance.operands) operands.push_back(replica_(whole(operand)));
         for (std::size_t k = 0; k != operands.size(); ++k) {
           if (is_active(instance.operands[k]))
-            send(times_partial(cotangent, node.primitive(), operands, replica_(whole(id)), k), instance.scope,
-                 instance.operands[k]);
+            send(times_partial(pass_.reversal.gaps.seed(cotangent), node.primitive(), operands, replica_(whole(id)), k)
+                     .node,
+                 instance.scope, instance.operands[k]);
         }
         return;
       }

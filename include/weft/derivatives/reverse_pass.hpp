@@ -14,7 +14,7 @@ namespace weft::inline WEFT_ABI::detail {
 struct RoundSummary {
   SmallVector<bool> is_needed;              // by array of the state: whether the adjoint reads it
   SmallVector<Cotangents::Entry> captured;  // the fields of arrays outside the loop that get terms
-  bool opens_gaps = true;  // whether a round can make cotangents of the state absent, other than those of losers
+  Gaps::Kind gaps = Gaps::Kind::any;        // that a round opens in the cotangents of the state
 };
 
 /// What all the passes over one function share.

@@ -9,7 +9,8 @@ namespace weft::inline WEFT_ABI::detail {
 class ScalarTangents {
  public:
   /// `outer` has the tangents of what the replica does not make. Without it, those are absent.
-  ScalarTangents(Replica& replica, ScalarTangents* outer) : replica_(replica), graph_(replica.graph), outer_(outer) {}
+  ScalarTangents(Replica& replica, Gaps& gaps, ScalarTangents* outer)
+      : replica_(replica), graph_(replica.graph), gaps_(gaps), outer_(outer) {}
 
   /// The tangents of the scalars `roots`, given those of the operands that the replica has bound.
   NodeList of_operator(const Ids& roots, NodeList of_operands) {
@@ -60,6 +61,7 @@ class ScalarTangents {
 
   Replica& replica_;
   const Graph& graph_;
+  Gaps& gaps_;
   KeyMap<NodeRef> tangents_;
 
  private:
@@ -119,8 +121,9 @@ class ScalarTangents {
       case Op::primitive: {
         NodeRef total;
         for (std::size_t k = 0; k != node.operands.size(); ++k)
-          total = sum_of_terms(total, times_partial(tangent(node.operands[k]), node.primitive(),
-                                                    replica_(node.operands), replica_(id), k));
+          total = sum_of_terms(total, times_partial(gaps_.seed(tangent(node.operands[k])), node.primitive(),
+                                                    replica_(node.operands), replica_(id), k)
+                                          .node);
         return total;
       }
       case Op::cond: {

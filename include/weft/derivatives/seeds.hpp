@@ -57,36 +57,43 @@ inline NodeRef present(const NodeRef& value) { return make_convert(seed_type(val
 
 inline NodeRef sum_of_terms(const NodeRef& a, const NodeRef& b) { return !a ? b : !b ? a : a + b; }
 
-/// `result`, which has been computed from `seed`, as a seed that is absent where that one is.
-inline NodeRef derived_from(const NodeRef& seed, const NodeRef& result) {
-  return make_cond(is_absent(seed), absent(result->type), present(result));
-}
+/// A seed on its way through the factors of a derivative.
+struct Seed {
+  NodeRef node;
+  bool may_be_absent = true;  // If it cannot be, no step tests for that.
 
-/// `factor` is an ordinary number, or null if the result does not depend on the seed at all.
-inline NodeRef times(const NodeRef& seed, const NodeRef& factor) {
-  if (!seed || !factor) return {};
-  const bool is_one = factor->op == Op::constant && to_double(factor->type, factor->bits) == 1;
-  return is_one ? seed : make_primitive(Primitive::absorbing_multiply, {seed, factor});
-}
+  /// `result`, which has been computed from this seed, as a seed that is absent where this one is.
+  [[nodiscard]] Seed giving(const NodeRef& result) const {
+    return {may_be_absent ? make_cond(is_absent(node), absent(result->type), present(result)) : present(result),
+            may_be_absent};
+  }
 
-/// A reciprocal may leave the range of floats where the quotient does not, so only that of a known number is taken.
-inline NodeRef over(const NodeRef& seed, const NodeRef& divisor) {
-  const std::optional<Bits> known = fixed_value(*divisor.get());
-  const double size = known ? std::abs(to_double(divisor->type, *known)) : 0;
-  return size > 0x1p-100 && size < 0x1p100 ? times(seed, constant_like(divisor, 1) / divisor)
-                                           : derived_from(seed, seed / divisor);
-}
+  [[nodiscard]] Seed times(const NodeRef& factor) const {
+    if (factor->op == Op::constant && to_double(factor->type, factor->bits) == 1) return *this;
+    // Such a factor keeps the sign of a zero, and makes no new one.
+    const double known = to_double(factor->type, fixed_value(*factor.get()).value_or(0));
+    if (known >= 1 && known < 0x1p100) return {node * factor, may_be_absent};
+    return may_be_absent ? Seed{make_primitive(Primitive::absorbing_multiply, {node, factor})} : giving(node * factor);
+  }
+
+  /// A reciprocal may leave the range of floats where the quotient does not, so only that of a known number is taken.
+  [[nodiscard]] Seed over(const NodeRef& divisor) const {
+    const std::optional<Bits> known = fixed_value(*divisor.get());
+    const double size = known ? std::abs(to_double(divisor->type, *known)) : 0;
+    return size > 0x1p-100 && size < 0x1p100 ? times(constant_like(divisor, 1) / divisor) : giving(node / divisor);
+  }
+};
 
 /// The product of two seeds, which is absent where either is.
 inline NodeRef product_of_seeds(const NodeRef& a, const NodeRef& b) {
-  return a && b ? make_cond(is_absent(b), absent(b->type), times(a, b)) : NodeRef();
+  return a && b ? make_cond(is_absent(b), absent(b->type), Seed{a}.times(b).node) : NodeRef();
 }
 
 /// A seed as that of a value of `type`.
 inline NodeRef converted(const NodeRef& seed, ScalarType type) {
   if (!seed) return {};
   const NodeRef result = make_convert(seed_type(type), seed);
-  return size_of(result->type) < size_of(seed->type) ? derived_from(seed, result) : result;
+  return size_of(result->type) < size_of(seed->type) ? Seed{seed}.giving(result).node : result;
 }
 
 }  // namespace weft::inline WEFT_ABI::detail
