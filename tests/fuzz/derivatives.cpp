@@ -112,15 +112,19 @@ class SteeredSteps {
   }
 
   Vector any_operation(const Vector& x, std::int64_t size) {
-    const Sample given{x.weft_node(), {size}};
-    Vector y = x;
+    const std::uint64_t seed = dice_.bits();
+    const auto operation = [&](const Vector& input) {
+      const Sample given{input.weft_node(), {size}};
+      return as_numbers(ArrayMaker(seed, 30, false, 1).apply(given, given).node);
+    };
+    // A vmap refuses random numbers that are the same in each row. A row alone must do without them too.
     try {
-      y = as_numbers(ArrayMaker(dice_.bits(), 30, false, 1).apply(given, given).node);
+      static_cast<void>(weft::vmap(weft::replicate(x, 1, weft::all), operation));
     } catch (const weft::Error& error) {
-      // A loop or a vmap refuses random numbers that are the same each time.
       if (std::string_view(error.what()).find("a random array") == std::string_view::npos) throw;
       return any_operation(x, size);
     }
+    const Vector y = operation(x);
     return x / 2 + weft::generate(size, [&](Index i) { return weft::cond(y.size() == 0, 0, sin(y(i % y.size()))); });
   }
 

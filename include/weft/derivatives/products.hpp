@@ -38,7 +38,7 @@ inline NodeRef transformed_seeds(const NodeRef& results, const NodeRef& seeds, s
 struct Provenance {
   Provenance(const Graph& graph, Id array) : origin(array), narrowest(graph[array].fields.front()) {
     while (graph[origin].op == Op::generate && graph[origin].fields.size() == 1) {
-      Id value = GenerateView(graph[origin]).values.front();
+      Id value = GenerateView(graph[origin]).values.at(0);
       while (graph[value].op == Op::convert && is_floating(graph[only_operand(graph[value])].type))
         value = only_operand(graph[value]);
       if (!is_array_access(graph[value].op)) break;
