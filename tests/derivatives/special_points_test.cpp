@@ -97,6 +97,12 @@ TEST_CASE("an absent derivative stays absent through every operation") {
   }
 }
 
+TEST_CASE("an absent derivative stays absent through a rule that clips") {
+  const auto clip = [](Vector, Vector c) { return clamp(c, -0.5, 0.5); };
+  CHECK(GRADIENT_OF_SUM(use({-1.0, 4.0}), cond(x > 0, with_gradient(sqrt(x), std::identity{}, clip), 0)) ==
+        "[0, 0.125]");
+}
+
 TEST_CASE("a masked row or column of a matrix product poisons nothing") {
   const Matrix data = use({1.0, 2.0, not_a_number, not_a_number, 3.0, 4.0}, extents(3, 2));
   const auto is_used = use({true, false, true});

@@ -63,6 +63,23 @@ inline void ReversePass::visit_bundle(Id id, Id scope) {
   });
 }
 
+/// What a rule that is not seen through gives for `given`, as seeds. It is taken to work element by element, so a zero
+/// in place of an absent seed is absent.
+inline NodeRef seeds_from_rule(const NodeRef& numbers, const NodeList& given) {
+  const NodeRef seeds = as_seeds(numbers);
+  if (given.size() != 1 || shape_of(given.front()).size() != shape_of(seeds).size()) return seeds;
+  const NodeRef is_alike = all_equal(shape_of(given.front()), shape_of(seeds));
+  return make_generate(shape_node(seeds), {}, [&](const Frame& frame) {
+    NodeRef was_absent = make_bool(true);
+    for (const NodeRef& seed : make_read(given.front(), frame.indices(), read_guarded))
+      was_absent = is_floating(seed->type) ? was_absent & is_absent(seed) : was_absent;
+    was_absent = make_cond(is_alike, was_absent, make_bool(false));
+    NodeList element = frame.element(seeds);
+    for (NodeRef& seed : element) seed = make_cond(was_absent & equals(seed, 0), absent(seed->type), seed);
+    return element;
+  });
+}
+
 // The user's arithmetic knows nothing of absent seeds. But a linear function is its own derivative, which does.
 inline void ReversePass::visit_rule(Id id, const SmallVector<NodeList>& given) {
   const LoopView rule(graph[id]);
@@ -85,7 +102,7 @@ inline void ReversePass::visit_rule(Id id, const SmallVector<NodeList>& given) {
     Replica values(backward);
     found = Forward(values, reversal.gaps).run(seeds).derivatives;
   } else {
-    for (NodeRef& array : found) array = as_seeds(array);
+    for (NodeRef& array : found) array = seeds_from_rule(array, seeds);
   }
   for (std::size_t input = 0; input != found.size(); ++input) {
     for (const Id field : float_fields(found[input]->fields))
