@@ -53,6 +53,14 @@ struct Provenance {
 
 /// Rounds seeds to `type`. Products of 16-bit floats stay such products that way, which GPUs do several times faster.
 inline NodeRef rounded_to(ScalarType type, const NodeRef& seeds) {
+  // Seeds that were rounded a few copies ago would be stored twice.
+  const Node* node = seeds.get();
+  for (int depth = 0; depth != 16 && (node->op == Op::generate || node->op == Op::element || node->op == Op::convert);
+       ++depth) {
+    if (node->op == Op::convert && node->type == type) return seeds;
+    if (node->op == Op::generate && node->fields.size() != 1) break;
+    node = node->operands.back().get();
+  }
   return in_types(in_types(seeds, {type}), seeds->fields);
 }
 
