@@ -65,6 +65,12 @@ TEST_CASE("a scalar that is computed once faults only if a cell needs it") {
   CHECK_ERROR(IndexError, "index [3]", run(v + outside));
 }
 
+TEST_CASE("a small whole power of a complex number is a product") {
+  const auto z = use({std::complex(1.5F, -2.F), {0, 0}});
+  CHECK(kernels_of(pow(z, 2)) == kernels_of(map(z, [](auto x) { return x * x; })));
+  CHECK(text(pow(use({std::complex(0., 2.)}), -2)) == "[(-0.25, -0)]");
+}
+
 TEST_CASE("the grouping of index arithmetic does not change a plan") {
   const auto m = use(random_values<float>(40 * 70, 0, 9), extents(40, 70));
   const auto shares = [](const Acc<float, Dims<2>>& xs) { return exp(xs) / sum(exp(xs), axis<1>, keepdims); };

@@ -46,6 +46,11 @@ WEFT_API NodeRef constant_like(const NodeRef& other, double value);
 /// 16-bit floats compute as float, and round after each operation.
 WEFT_API NodeRef make_primitive(Primitive primitive, NodeList operands);
 
+/// A power by repeated squaring, if `exponent` is fixed, whole, not 0 and from -3 to 7; or else nothing. `base` gives
+/// the base, or its reciprocal if it is told to.
+WEFT_API NodeList multiplied_out(const NodeRef& exponent, FunctionRef<NodeList(bool is_inverted)> base,
+                                 FunctionRef<NodeList(const NodeList&, const NodeList&)> multiply);
+
 /// Applies a function of several steps so that 16-bit floats round only once, at its end.
 WEFT_API NodeRef in_float(const NodeList& operands, FunctionRef<NodeRef(const NodeList&)> function);
 

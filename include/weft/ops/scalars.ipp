@@ -42,23 +42,36 @@ inline NodeRef floor_quotient_of_floats(const NodeRef& a, const NodeRef& b) {
                    make_constant(a->type, nan_of(a->type)));
 }
 
-/// `base` to a power that is a small whole number or a half, by multiplying; or else null. No intermediate value
-/// overflows or underflows unless the result does, and the error stays below 6 units in the last place.
-inline NodeRef multiplied_out(const NodeRef& base, const NodeRef& exponent) {
+/// The value of an exponent that is fixed already, or else 0.
+inline double fixed_power(const NodeRef& exponent) {
   const std::optional<Bits> fixed = exponent->obligations ? std::nullopt : fixed_value(*exponent.get());
-  const double power = fixed ? to_double(exponent->type, *fixed) : 0;
-  if (power == 0.5) {
+  return fixed ? to_double(exponent->type, *fixed) : 0;
+}
+
+WEFT_API NodeList multiplied_out(const NodeRef& exponent, FunctionRef<NodeList(bool)> base,
+                                 FunctionRef<NodeList(const NodeList&, const NodeList&)> multiply) {
+  const double power = fixed_power(exponent);
+  if (!(power >= -3 && power <= 7) || power == 0 || power != static_cast<int>(power)) return {};
+  NodeList product;
+  NodeList square = base(power < 0);
+  for (int bits = std::abs(static_cast<int>(power)); bits != 0; bits /= 2, square = multiply(square, square)) {
+    if (bits % 2 == 1) product = product.empty() ? square : multiply(product, square);
+  }
+  return product;
+}
+
+/// `base` to a power that is a small whole number or a half, without `pow`; or else null. No intermediate value
+/// overflows or underflows unless the result does, and the error stays below 6 units in the last place.
+inline NodeRef simple_power(const NodeRef& base, const NodeRef& exponent) {
+  if (fixed_power(exponent) == 0.5) {
     const NodeRef infinity = make_constant(base->type, infinity_of(base->type));
     const NodeRef root = make_primitive(Primitive::sqrt, {base});
     return make_surrogate(make_cond(equals(magnitude(base), infinity), infinity, magnitude(root)), root);
   }
-  if (!(power >= -3 && power <= 7) || power == 0 || power != static_cast<int>(power)) return {};
-  NodeRef product;
-  NodeRef square = power < 0 ? constant_like(base, 1) / base : base;
-  for (int bits = std::abs(static_cast<int>(power)); bits != 0; bits /= 2, square = square * square) {
-    if (bits % 2 == 1) product = product ? product * square : square;
-  }
-  return product;
+  const NodeList product = multiplied_out(
+      exponent, [&](bool is_inverted) { return NodeList{is_inverted ? constant_like(base, 1) / base : base}; },
+      [](const NodeList& a, const NodeList& b) { return NodeList{a[0] * b[0]}; });
+  return product.empty() ? NodeRef() : product.front();
 }
 
 WEFT_API NodeRef in_float(const NodeList& operands, FunctionRef<NodeRef(const NodeList&)> function) {
@@ -132,7 +145,7 @@ WEFT_API NodeRef make_primitive(Primitive primitive, NodeList operands) {
   for (NodeRef& operand : operands) {
     if (is_short_float(type_of(operand))) operand = make_convert(computed, operand);
   }
-  if (const NodeRef power = primitive == Primitive::pow ? multiplied_out(operands[0], operands[1]) : NodeRef())
+  if (const NodeRef power = primitive == Primitive::pow ? simple_power(operands[0], operands[1]) : NodeRef())
     return make_convert(type, power);
   const PrimitiveRow& row = row_of(primitive);
   return make_convert(

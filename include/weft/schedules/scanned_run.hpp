@@ -27,10 +27,13 @@ class ScannedRun {
         thresholds_.push_back({});
         continue;
       }
-      // A GPU has an instruction for the lesser of two floats, but not of two doubles.
+      // A prefix of zero stays, with its sign. A GPU has instructions for the extremes of floats, but not of doubles.
       const Value rise = through_[k] - before_.values[k];
-      const Value threshold =
+      const Value tiniest = b.constant(type, 1);
+      const Value reach =
           type == ScalarType::f32 ? least(total_[k], rise) : b.select(total_[k] < rise, total_[k], rise);
+      const Value threshold =
+          type == ScalarType::f32 ? greatest(reach, tiniest) : b.select(reach < tiniest, tiniest, reach);
       // Where the total starts again within the run, its end is exact already.
       const bool may_restart = monoid.fields.back() == ScalarType::boolean;
       thresholds_.push_back(may_restart ? b.select(total_.back(), b.constant(type, nan_of(type)), threshold)
