@@ -96,6 +96,50 @@ void shifts() {
       milliseconds(steps(1, one_shift)), 1);
 }
 
+void axes() {
+  const Index n = 2048;
+  const auto buffer = noise(extents(n, n));
+  const Matrix m = use(buffer);
+  const auto cube = reshape(m, extents(128, 128, 256));
+  row("A scan between two transposes, ms", "With `axis<0>`",
+      milliseconds([=] { return transpose(cumsum(transpose(m))); }), milliseconds([=] { return cumsum(m, axis<0>); }));
+  row("A sum along the last axis of a transposed cube, ms", "With `axis<0>`",
+      milliseconds([=] { return sum(transpose(cube), axis<2>); }), milliseconds([=] { return sum(cube, axis<0>); }));
+  row("The sum of a transpose, ms", "Of the matrix", milliseconds([=] { return sum(transpose(m)); }),
+      milliseconds([=] { return sum(m); }));
+  const auto quarter = [=](Index i, Index j) { return slice(m, range(i, n, 2), range(j, n, 2)); };
+  row("Pooling by `reshape` and two axes, ms", "Four strided slices",
+      milliseconds([=] { return maximum(reshape(m, extents(n / 2, 2, n / 2, 2)), axis<1>, axis<3>); }),
+      milliseconds([=] { return max(max(quarter(0, 0), quarter(0, 1)), max(quarter(1, 0), quarter(1, 1))); }));
+  const auto down = [=](const Matrix& u, Index k) {
+    return concat(slice(u, range(k, n), all), slice(u, range(0, k), all), axis<0>);
+  };
+  const auto along = [=](const Matrix& u, Index k) {
+    return concat(slice(u, all, range(k, n)), slice(u, all, range(0, k)));
+  };
+  row("Periodic shifts along both axes by `concat`, ms", "`stencil` with `wrap`",
+      milliseconds([=] { return down(m, 1) + down(m, n - 1) + along(m, 1) + along(down(m, 1), n - 1); }),
+      milliseconds(
+          [=] { return stencil(m, boundary::wrap, [](auto s) { return s(1, 0) + s(-1, 0) + s(0, 1) + s(1, -1); }); }));
+  const auto xs = flatten(m);
+  row("`mean` of a `filter`, ms", "A masked sum",
+      milliseconds([=] { return mean(filter(xs, [](auto x) { return x > 0.5F; })); }),
+      milliseconds([=] { return sum(cond(xs > 0.5F, xs, 0)) / cast<float>(sum(xs > 0.5F)); }));
+}
+
+void invariants() {
+  const auto buffer = noise(extents(1024, 1024));
+  const Matrix m = use(buffer);
+  const auto trace = [=] { return for_loop(100, 0.F, [=](auto i, auto total) { return total + m(i, i); }); };
+  row("Adding a scalar loop to each cell, ms", "The loop inside `unit`", milliseconds([=] { return m + trace(); }),
+      milliseconds([=] { return m + unit(trace()); }));
+  row("Scaling by a power of one element, ms", "The power inside `unit`",
+      milliseconds([=] { return m * pow(m(0, 1), 1.5F); }), milliseconds([=] { return m * unit(pow(m(0, 1), 1.5F)); }));
+  const auto z = complex(m, 1.F);
+  row("Complex `pow(z, 2)`, ms", "`z * z`", milliseconds([=] { return pow(z, 2); }),
+      milliseconds([=] { return z * z; }));
+}
+
 void pieces() {
   const Index length = 1 << 16;
   std::vector<Buffer<float>> parts;
@@ -178,6 +222,8 @@ int main(int argc, char** argv) try {
   ::setenv("WEFT_CACHE_DIR", "/dev/null", 1);  // Some rows time the compiler.
   fmt::print("| Spelling | Against | Its figure | The other's | Ratio |\n|---|---|--:|--:|--:|\n");
   shifts();
+  axes();
+  invariants();
   pieces();
   scatters();
   products();

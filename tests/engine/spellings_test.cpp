@@ -65,6 +65,13 @@ TEST_CASE("a scalar that is computed once faults only if a cell needs it") {
   CHECK_ERROR(IndexError, "index [3]", run(v + outside));
 }
 
+TEST_CASE("periodic shifts by concat are those of a stencil") {
+  const auto m = use(random_values<i64>(9 * 70, 0, 99), extents(9, 70));
+  const auto up = concat(slice(m, range(1, 9), all), slice(m, range(0, 1), all), axis<0>);
+  const auto left = concat(slice(m, all, range(2, 70)), slice(m, all, range(0, 2)));
+  check_alike(up * left, stencil(m, boundary::wrap, [](auto s) { return s(1, 0) * s(0, 2); }));
+}
+
 TEST_CASE("a small whole power of a complex number is a product") {
   const auto z = use({std::complex(1.5F, -2.F), {0, 0}});
   CHECK(kernels_of(pow(z, 2)) == kernels_of(map(z, [](auto x) { return x * x; })));

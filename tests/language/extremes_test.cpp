@@ -97,3 +97,16 @@ TEMPLATE_TEST_CASE("running sums of weights never fall, and stay where a weight 
                       static_cast<std::size_t>(other)) == 0);
   }
 }
+
+TEMPLATE_TEST_CASE("a running sum does not feel later terms", "", float, double) {
+  for (const TestType last : {TestType(nan_f), TestType(inf_f), TestType(-1e30F), TestType(0)}) {
+    std::vector<TestType> terms = random_values<TestType>(9003, -1, 5);
+    std::fill_n(terms.begin(), 6, TestType(-0.0));
+    terms[6] = 0;
+    terms.back() = last;
+    std::vector<TestType> wanted(terms.size());
+    std::partial_sum(terms.begin(), terms.end(), wanted.begin());
+    CHECK(first_difference(values(cumsum(use(terms))), wanted) == -1);
+    CHECK(first_difference(values(cumsum(use(terms, extents(1, 9003)))), wanted) == -1);
+  }
+}

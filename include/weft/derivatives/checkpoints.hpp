@@ -12,6 +12,7 @@
 #include "weft/derivatives/reverse_pass.hpp"
 #include "weft/derivatives/scalar_loops.hpp"
 #include "weft/derivatives/steady_extents.hpp"
+#include "weft/ir/counted_loop.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -165,12 +166,8 @@ class RepeatReversal {
   /// An `awhile` is run once more to count its rounds.
   NodeRef count_rounds() {
     const NodeRef zero = make_index_constant(0);
-    if (const GraphNode& test = graph_[loop_.test]; test.is(Primitive::less)) {
-      const BinaryView bound(test);
-      if (graph_[bound.left].op == Op::counter && only_operand(graph_[bound.left]) == loop_.state &&
-          !graph_[bound.right].depends_on(loop_.state))
-        return maximum_of(with_obligations_apart(replica_(bound.right)), zero);
-    }
+    if (const std::optional<CountedLoop> counted = CountedLoop::over_arrays(graph_, loop_.state, loop_.test))
+      return maximum_of(with_obligations_apart(replica_(counted->end)), zero);
     const NodeRef state = make_node({Op::state}, {});
     const NodeRef round = make_node({Op::counter, ScalarType::i64}, {state});
     Replica body = Replica::within(replica_);

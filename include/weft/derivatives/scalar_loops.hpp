@@ -6,6 +6,7 @@
 
 #include "weft/derivatives/arrays.hpp"
 #include "weft/derivatives/cell_function.hpp"
+#include "weft/ir/counted_loop.hpp"
 #include "weft/ops/sweeps.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -86,18 +87,11 @@ class HoistedLoop {
   }
 
   void find_counter() {
-    if (!graph_[loop_.test].is(Primitive::less)) return;
-    const BinaryView test(graph_[loop_.test]);
-    const GraphNode& counter = graph_[test.left];
-    if (counter.op != Op::variable || only_operand(counter) != loop_.state || counter.type != ScalarType::i64 ||
-        graph_[test.right].depends_on(loop_.state))
-      return;
-    const GraphNode& next = graph_[graph_.items(loop_.next)[counter.attribute]];
-    const Id step = next.is(Primitive::add) ? BinaryView(next).other_than(test.left) : no_id;
-    if (step == no_id || !graph_.is_constant(step, 1)) return;
-    counter_ = counter.attribute;
+    const std::optional<CountedLoop> counted = CountedLoop::over_scalars(graph_, loop_);
+    if (!counted) return;
+    counter_ = graph_[counted->counter].attribute;
     begin_ = graph_.items(loop_.initial)[counter_];
-    end_ = test.right;
+    end_ = counted->end;
   }
 
   /// Runs the loop with one more variable.

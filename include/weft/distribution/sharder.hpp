@@ -12,6 +12,7 @@
 #include "weft/distribution/segments.hpp"
 #include "weft/distribution/stencil_loop.hpp"
 #include "weft/distribution/walk.hpp"
+#include "weft/ir/counted_loop.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {
 
@@ -124,12 +125,8 @@ class Sharder final : Walk {
 
   /// How many rounds an `iterate` makes; nothing for another loop.
   std::optional<std::int64_t> count_of(const LoopView& loop) {
-    if (!graph[loop.test].is(Primitive::less)) return std::nullopt;
-    const BinaryView test(graph[loop.test]);
-    if (graph[test.left].op != Op::counter || only_operand(graph[test.left]) != loop.state ||
-        graph[test.right].depends_on(loop.state))
-      return std::nullopt;
-    return integer(test.right);
+    const std::optional<CountedLoop> counted = CountedLoop::over_arrays(graph, loop.state, loop.test);
+    return counted ? std::optional(integer(counted->end)) : std::nullopt;
   }
 
   ValueRefs repeat(Id id) {

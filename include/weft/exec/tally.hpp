@@ -7,6 +7,7 @@
 #include "weft/exec/kernel_family.hpp"
 #include "weft/exec/library.hpp"
 #include "weft/exec/walker.hpp"
+#include "weft/ir/counted_loop.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -111,11 +112,8 @@ class Tally final : DryWalker {
 
   /// The rounds that an `iterate` makes, or -1 for any other loop.
   std::int64_t count_of(const LoopStep& step) {
-    if (!graph_[step.test].is(Primitive::less)) return -1;
-    const BinaryView test(graph_[step.test]);
-    const bool is_counted = graph_[test.left].op == Op::counter && only_operand(graph_[test.left]) == step.state &&
-                            !graph_[test.right].depends_on(step.state);
-    return is_counted ? integer(test.right) : -1;
+    const std::optional<CountedLoop> counted = CountedLoop::over_arrays(graph_, step.state, step.test);
+    return counted ? integer(counted->end) : -1;
   }
 
   void loop(const LoopStep& step) override {

@@ -34,17 +34,14 @@ class TopOfRows {
     const NodeRef chosen = make_store(make_least_of_rows(group_keys_, k_));
     const NodeRef least = make_least_of_rows(select_fields(candidates(chosen), 0, 1), k_);
     const NodeRef top = make_generate(shape_node(least), {}, [&](const Frame& frame) {
-      return keyed_position(frame.index(0), position_of(chosen, frame.index(0), frame.element(least).front()));
+      return keyed_element(frame.index(0), position_of(chosen, frame.index(0), frame.element(least).front()));
     });
-    return first_k_elements(make_store(top));
+    return sorted(make_store(top));
   }
 
   [[nodiscard]] NodeRef by_sorting() const {
-    const NodeRef groups = make_row_sort(group_keys_, make_columns(group_keys_), false, where_);
-    const NodeRef leaders = make_generate(make_list({height_, k_}), {}, [&](const Frame& frame) {
-      return NodeList{make_read(groups, frame.indices()).back()};
-    });
-    return first_k_elements(candidates(make_row_sort(leaders, {}, false, where_)));
+    const NodeRef leaders = first_k(make_row_sort(group_keys_, make_columns(group_keys_), false, where_));
+    return first_k(sorted(candidates(make_row_sort(select_fields(leaders, 1, 1), {}, false, where_))));
   }
 
  private:
@@ -58,23 +55,25 @@ class TopOfRows {
     return (make_cond(place < k_, group, groups_) << shift_) + (candidate & (group_size_ + -1));
   }
 
-  [[nodiscard]] NodeList keyed_position(const NodeRef& row, const NodeRef& position) const {
-    return joined(key_of(make_read(matrix_, {row, position}, read_repeated)), {position});
+  /// The key of an element, the element, and its position.
+  [[nodiscard]] NodeList keyed_element(const NodeRef& row, const NodeRef& position) const {
+    const NodeList element = make_read(matrix_, {row, position}, read_repeated);
+    return {key_of(element).front(), element.front(), position};
   }
 
   [[nodiscard]] NodeRef candidates(const NodeRef& chosen) const {
     return make_generate(make_list({height_, candidate_count_}), {}, [&](const Frame& frame) {
-      return keyed_position(frame.index(0), position_of(chosen, frame.index(0), frame.index(1)));
+      return keyed_element(frame.index(0), position_of(chosen, frame.index(0), frame.index(1)));
     });
   }
 
-  /// Sorts keyed positions, and gives the elements at the first k, each followed by its position.
-  [[nodiscard]] NodeRef first_k_elements(const NodeRef& keyed) const {
-    const NodeRef sorted = make_row_sort(select_fields(keyed, 0, 1), select_fields(keyed, 1, 1), false, where_);
-    return make_generate(make_list({height_, k_}), {}, [&](const Frame& frame) {
-      const NodeRef position = make_read(sorted, frame.indices()).back();
-      return joined(make_read(matrix_, {frame.index(0), position}, read_repeated), {position});
-    });
+  [[nodiscard]] NodeRef sorted(const NodeRef& keyed) const {
+    return select_fields(make_row_sort(select_fields(keyed, 0, 1), select_fields(keyed, 1, 2), false, where_), 1, 2);
+  }
+
+  [[nodiscard]] NodeRef first_k(const NodeRef& rows) const {
+    return make_generate(make_list({height_, k_}), {},
+                         [&](const Frame& frame) { return make_read(rows, frame.indices()); });
   }
 
   NodeRef matrix_, height_, k_, shift_, group_size_, groups_, candidate_count_, group_keys_;

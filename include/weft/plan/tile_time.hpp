@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/ir/counted_loop.hpp"
 #include "weft/plan/splice.hpp"
 #include "weft/plan/taps.hpp"
 
@@ -20,7 +21,8 @@ class TimeTiler {
         graph_(plan.program.graph),
         loop_(loop),
         assign_(*loop.body.back().as<AssignStep>()),
-        schedules_(schedules) {}
+        schedules_(schedules),
+        counted_(CountedLoop::over_arrays(graph_, loop.state, loop.test)) {}
 
   /// Gives the loop a time-tiled body, if it can have one.
   void run() {
@@ -36,7 +38,7 @@ class TimeTiler {
         return;
       }
     }
-    if (kernel == nullptr || !is_counted() || !is_steady(*kernel, checked)) return;
+    if (kernel == nullptr || !counted_ || !loop_.head.empty() || !is_steady(*kernel, checked)) return;
     const Work& work = plan_.work_of(*kernel);
     // Cells at a tile's border are computed from the wrong neighbours and thrown away, which must be harmless.
     const bool has_effects = work.graph.has(Op::fail) || work.graph.has(Op::loop);
@@ -45,14 +47,6 @@ class TimeTiler {
   }
 
  private:
-  /// Whether the loop is an `iterate`, whose test is that its counter is below a fixed count.
-  [[nodiscard]] bool is_counted() const {
-    if (!loop_.head.empty() || !graph_[loop_.test].is(Primitive::less)) return false;
-    const BinaryView test(graph_[loop_.test]);
-    return graph_[test.left].op == Op::counter && only_operand(graph_[test.left]) == loop_.state &&
-           !graph_[test.right].depends_on(loop_.state);
-  }
-
   /// Whether the host's part of a round is the same each time, given that the extents are.
   [[nodiscard]] bool is_steady(const KernelStep& kernel, const Ids& checked_arrays) const {
     Ids scalars = kernel.arguments;
@@ -114,8 +108,7 @@ class TimeTiler {
     }
     if (!step.table.empty() || !fits_tiles(work)) return;
 
-    const BinaryView test(graph_[loop_.test]);
-    const Id rounds_left = add_primitive(graph_, Primitive::subtract, {test.right, test.left});
+    const Id rounds_left = add_primitive(graph_, Primitive::subtract, {counted_->end, counted_->counter});
     splice.require(Primitive::less, add_index_constant(graph_, 1), rounds_left);
     AssignStep assign{assign_.holder, assign_.arrays, step.output_slots(), assign_.to};
     body.push_back({TimeTiledStep{splice.commit(), loop_.state, rounds_left}});
@@ -138,6 +131,7 @@ class TimeTiler {
   LoopStep& loop_;
   const AssignStep& assign_;
   const Schedules& schedules_;
+  std::optional<CountedLoop> counted_;
 };
 
 inline void tile_time(Plan& plan, const Schedules& schedules) {

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "weft/ir/counted_loop.hpp"
 #include "weft/schedules/candidate.hpp"
 #include "weft/schedules/launch.hpp"
 #include "weft/schedules/traits.hpp"
@@ -158,16 +159,10 @@ class IndexAnalysis {
 
   /// Notes a variable that counts up while it is below a bound: in the body it is within that bound.
   void find_counter(const LoopView& loop, Ids& roots) {
-    if (!graph_[loop.test].is(Primitive::less)) return;
-    const BinaryView test(graph_[loop.test]);
-    const GraphNode& counter = graph_[test.left];
-    if (counter.op != Op::variable || only_operand(counter) != loop.state || graph_[test.right].depends_on(loop.state))
-      return;
-    const GraphNode& next = graph_[graph_.items(loop.next)[counter.attribute]];
-    const Id step = next.is(Primitive::add) ? BinaryView(next).other_than(test.left) : no_id;
-    if (step == no_id || !graph_.is_constant(step, 1) || counter.type != ScalarType::i64) return;
-    bounds_[test.left] = {roots.push_back(graph_.items(loop.initial)[counter.attribute]), test.right};
-    roots.push_back(test.right);
+    const std::optional<CountedLoop> counted = CountedLoop::over_scalars(graph_, loop);
+    if (!counted) return;
+    const Id begin = roots.push_back(graph_.items(loop.initial)[graph_[counted->counter].attribute]);
+    bounds_[counted->counter] = {begin, roots.push_back(counted->end)};
   }
 
   /// Findings::rising or falling if a run of `position` is one aligned vector of the array at `address`.

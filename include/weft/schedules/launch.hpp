@@ -48,6 +48,8 @@ struct Findings {
                        // an edge once at most.
     // This load of a contraction's operand is contiguous from row to row, or from column to column.
     along_lines = 1024,
+    // The guard of this load is the same throughout a linear piece, and its array is as long as any piece can be.
+    spans_piece = 2048,
   };
 
   static constexpr std::int16_t irregular = std::numeric_limits<std::int16_t>::min();

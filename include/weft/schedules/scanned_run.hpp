@@ -13,9 +13,11 @@ namespace weft::inline WEFT_ABI::detail {
 class ScannedRun {
  public:
   /// `before` and `through` are the scan's results just before the run and at its end, and `total` is of the run alone.
-  /// Only a monoid that is `monotone` uses the last two.
-  ScannedRun(const Monoid& monoid, Partial before, const Partial& total, const Partial& through)
-      : monoid_(monoid), before_(std::move(before)) {
+  /// Only a monoid that is `monotone` uses the last two. `rises`, if it is given, holds for each field only if no term
+  /// after the first is negative, which spares each prefix a comparison.
+  ScannedRun(const Monoid& monoid, Partial before, const Partial& total, const Partial& through,
+             const Values& rises = {})
+      : monoid_(monoid), before_(std::move(before)), may_pass_total_(rises.empty()) {
     if (!monoid.monotone) return;
     Builder& b = monoid.b;
     before_ = monoid.filled(before_);
@@ -27,17 +29,21 @@ class ScannedRun {
         thresholds_.push_back({});
         continue;
       }
-      // A prefix of zero stays, with its sign. A GPU has instructions for the extremes of floats, but not of doubles.
+      // A prefix of zero stays, with its sign, and all do beside NaN. A GPU has no instruction for a double's minimum.
       const Value rise = through_[k] - before_.values[k];
       const Value tiniest = b.constant(type, 1);
-      const Value reach =
-          type == ScalarType::f32 ? least(total_[k], rise) : b.select(total_[k] < rise, total_[k], rise);
-      const Value threshold =
-          type == ScalarType::f32 ? greatest(reach, tiniest) : b.select(reach < tiniest, tiniest, reach);
+      const Value never = b.constant(type, nan_of(type));
+      const Value applies = rises.empty() ? b.truth(true) : rises[k];
+      Value threshold;
+      if (type == ScalarType::f32) {
+        threshold = greatest(least(total_[k], rise), b.select(applies, tiniest, never));
+      } else {
+        const Value reach = b.select(total_[k] < rise, total_[k], rise);
+        threshold = b.select(applies, b.select(reach < tiniest, tiniest, reach), never);
+      }
       // Where the total starts again within the run, its end is exact already.
       const bool may_restart = monoid.fields.back() == ScalarType::boolean;
-      thresholds_.push_back(may_restart ? b.select(total_.back(), b.constant(type, nan_of(type)), threshold)
-                                        : threshold);
+      thresholds_.push_back(may_restart ? b.select(total_.back(), never, threshold) : threshold);
     }
   }
 
@@ -50,8 +56,9 @@ class ScannedRun {
     const Values prefix = monoid_.filled(own).values;
     for (std::size_t k = 0; k != prefix.size(); ++k) {
       if (!is_floating(monoid_.fields[k])) continue;
-      joined.values[k] =
-          monoid_.b.select((thresholds_[k] <= prefix[k]) & (prefix[k] <= total_[k]), through_[k], joined.values[k]);
+      const Value reaches = thresholds_[k] <= prefix[k];
+      joined.values[k] = monoid_.b.select(may_pass_total_ ? reaches & (prefix[k] <= total_[k]) : reaches, through_[k],
+                                          joined.values[k]);
     }
     return joined;
   }
@@ -69,6 +76,7 @@ class ScannedRun {
  private:
   const Monoid& monoid_;
   Partial before_;
+  bool may_pass_total_;
   Values total_, through_, thresholds_;
 };
 

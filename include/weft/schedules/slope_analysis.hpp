@@ -40,10 +40,22 @@ class SlopeAnalysis {
     if (!gains_) return;
     findings.slopes = slopes_;
     findings.period = period_;
+    for (Id id = 0; id != graph_.size(); ++id) {
+      if (graph_[id].op == Op::load && spans_piece(LoadView(graph_[id]), findings))
+        findings.flags[id] |= Findings::spans_piece;
+    }
   }
 
  private:
   static constexpr int irregular = Findings::irregular, max_slope = 16;
+
+  [[nodiscard]] bool spans_piece(const LoadView& load, const Findings& findings) const {
+    const GraphNode& guard = graph_[load.guard];
+    if (!guard.is(Primitive::inside) || findings.has(load.guard, Findings::holds) || slopes_[load.guard] != 0)
+      return false;
+    const int slope = slopes_[load.position];
+    return slope > 0 && range_(BinaryView(guard).right).low >= ceil_div(columns_, period_) * slope;
+  }
 
   /// Whether a cut can be found for this node with no overflow, and its value has not wrapped.
   [[nodiscard]] bool is_bounded(Id id) const {

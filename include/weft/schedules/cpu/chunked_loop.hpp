@@ -6,6 +6,7 @@
 // guarded.
 #pragma once
 
+#include "weft/ir/counted_loop.hpp"
 #include "weft/schedules/scalar_lowering.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -20,24 +21,18 @@ class ChunkedLoop {
         instances_(lowering.placement_.instances()),
         loop_({lowering.graph_[instance.node], instance.operands}),
         round_(region(instance, LoopView::test_position)),
-        kinds_(instances_.size(), Kind::outside) {
+        kinds_(instances_.size(), Kind::outside),
+        is_counted_(CountedLoop::over_scalars(lowering.graph_, LoopView(lowering.graph_[instance.node])).has_value()) {
     round_.append(region(instance, LoopView::next_position));
   }
 
   /// Classifies the round. The loop must count up by one to a fixed end, and the part that can go ahead must be worth
   /// it.
   [[nodiscard]] bool applies() {
-    if (in_.context_.traits.target.kind != Target::Kind::cpu || !node(loop_.test).is(Primitive::less)) return false;
+    if (in_.context_.traits.target.kind != Target::Kind::cpu || !is_counted_) return false;
     counter_ = instances_[loop_.test].operands.front();
     end_ = instances_[loop_.test].operands.back();
-    if (!round_.contains(counter_) || round_.contains(end_) || node(counter_).op != Op::variable ||
-        node(counter_).type != ScalarType::i64)
-      return false;
-    const Id next = instances_[loop_.next].operands[node(counter_).attribute];
-    const Ids& terms = instances_[next].operands;
-    if (!node(next).is(Primitive::add) || !terms.contains(counter_) ||
-        !terms.any([&](Id id) { return in_.graph_.is_constant(instances_[id].node, 1); }))
-      return false;
+    if (!round_.contains(counter_) || round_.contains(end_)) return false;
     int cost = 0;
     for (const Id id : round_) {
       if (node(id).op == Op::loop) return false;
@@ -145,6 +140,7 @@ class ChunkedLoop {
   LoopView loop_;  // Its members are instances.
   Ids round_;      // the instances of the head and then of the body
   SmallVector<Kind> kinds_;
+  bool is_counted_;
   Id counter_ = no_id, end_ = no_id;
 };
 

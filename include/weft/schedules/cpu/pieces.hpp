@@ -41,7 +41,12 @@ class LinearPiece : ScalarLowering {
       const Instance& instance = placement_.instances()[id];
       const GraphNode& node = graph_[instance.node];
       const int slope = slopes_[instance.node];
-      if (slope == Findings::irregular || (node.op == Op::fail && !is_settled(instance.scope))) {
+      if (context_.findings.has(instance.node, Findings::spans_piece)) {
+        // A load under a test would not be vectorised. Where its value is not used, it reads the start of the array.
+        const LoadView load({node, instance.operands});
+        const Value first = b_.select(bases_[load.guard], bases_[load.position], 0);
+        values_[id] = b_.load(context_.inputs[load.input], first + periods * slope_at(load.position));
+      } else if (slope == Findings::irregular || (node.op == Op::fail && !is_settled(instance.scope))) {
         values_[id] = emit(id, instance, node);
       } else if (slope != 0) {
         values_[id] = bases_[id] + b_.convert(node.type, periods * slope);

@@ -64,6 +64,7 @@ class ScanTile {
     const Value in_order = padded(first_of_warp + lane_of(b_) * runs_);
     constexpr int next_run = warp_size + 1;
 
+    const Values rises = monoid_.monotone ? runs_rise(elements) : Values();
     SmallVector<Partial> prefixes;
     SmallVector<Partial> of_runs;
     for (int run = 0; run != runs_; ++run) {
@@ -104,7 +105,8 @@ class ScanTile {
       const Partial carried{totals.load(as_read + run * next_run),
                             run == 0 && monoid_.neutral.empty() ? column(0) > 0 : b_.truth(true)};
       const ScannedRun joined(monoid_, carried, of_runs[static_cast<std::size_t>(run)],
-                              monoid_.monotone ? monoid_.one(totals.load(as_read + (run * next_run + 1))) : carried);
+                              monoid_.monotone ? monoid_.one(totals.load(as_read + (run * next_run + 1))) : carried,
+                              rises);
       for (int item = run * width_; item != (run + 1) * width_; ++item) {
         Partial& prefix = prefixes[static_cast<std::size_t>(item)];
         prefix = !exclusive && item + 1 == (run + 1) * width_ ? joined.at_end(prefix) : joined.at(prefix);
@@ -124,6 +126,22 @@ class ScanTile {
   }
 
  private:
+  /// For each field, whether no element of this thread is negative, apart from the first of each run. As unsigned
+  /// numbers, the bits of -0 are the greatest of any that is not.
+  [[nodiscard]] Values runs_rise(const SmallVector<Values>& elements) const {
+    Values rises;
+    for (std::size_t field = 0; field != monoid_.fields.size(); ++field) {
+      const ScalarType type = unsigned_like(monoid_.fields[field]);
+      Value most = b_.constant(type, 0);
+      for (std::size_t item = 0; is_floating(monoid_.fields[field]) && item != elements.size(); ++item) {
+        if (item % static_cast<std::size_t>(width_) != 0)
+          most = greatest(most, b_.reinterpret(type, elements[item][field]));
+      }
+      rises.push_back(most <= b_.constant(type, highest_of(type) / 2 + 1));
+    }
+    return rises;
+  }
+
   Emitter& k_;
   Builder& b_;
   const Monoid& monoid_;

@@ -64,10 +64,12 @@ inline Partial scan_lanes(const Monoid& monoid, Partial partial, int lanes = war
   const Value lane = lane_of(b);
   partial = monoid.filled(partial);
   for (int half = 1; half < lanes; half *= 2) {
-    const Partial earlier =
-        monoid.monotone ? shuffle(b, Shuffle::from, partial, (lane & ~half) | (half - 1)).only_if(~same(lane & half, 0))
-                        : shuffle(b, Shuffle::up, partial, half).only_if(lane >= half);
-    partial = monoid.append(earlier, partial);
+    if (!monoid.monotone) {
+      partial = monoid.append(shuffle(b, Shuffle::up, partial, half).only_if(lane >= half), partial);
+      continue;
+    }
+    const Partial lower = shuffle(b, Shuffle::from, partial, (lane & ~half) | (half - 1));
+    partial.values = select_each(same(lane & half, 0), partial.values, monoid.combine(lower.values, partial.values));
   }
   return partial;
 }
