@@ -151,6 +151,40 @@ TEST_CASE("a group takes devices of different kinds") {
   CHECK(sent_for(group, default_device(), cells, cells).bytes != 0);
 }
 
+// Each row has the same terms in another order, so the order of the sums rests on their last bits alone.
+TEST_CASE("unlike devices agree on every array that more than one of them computes") {
+  const auto terms = generate(extents(100, 150), [](auto row, auto k) { return 1 / cast<float>((row + k) % 150 + 3); });
+  const auto scores = sum(terms, axis<1>);
+  const Device first = device("cpu"), second = device("simulator");
+  REQUIRE(run(first, argsort(scores)).to_vector() != run(second, argsort(scores)).to_vector());
+  const Device group = device_group({first, second, default_device()});
+  const auto same_in_each_row = [&](const auto& vector) {
+    const Array<bool, Dims<2>> same = run(group, [&] {
+      const auto rows = compute(replicate(vector, 30'000, all));
+      return Acc<bool, Dims<2>>(rows == roll(rows, 10'000, axis<0>));
+    }());
+    return same.size() != 0 && std::count(same.begin(), same.end(), false) == 0;
+  };
+
+  const auto table = generate(extents(100, 400), [](auto row, auto) { return row; });
+  const Array<i64> rows = run(group, sort(maximum(take(table, argsort(scores), axis<0>), axis<1>)));
+  CHECK(rows.to_vector() == values(iota(100)));
+  CHECK(explain(group, take(table, argsort(scores), axis<0>)).text.find("the devices are unlike") != std::string::npos);
+
+  const auto few = slice(scores, range(0, 12));
+  CHECK(same_in_each_row(few));
+  CHECK(same_in_each_row(iterate(3, few, [](Acc<float> xs) { return tan(xs) + roll(xs, 1); })));
+  const Buffer<float> held = synchronize(launch(group, few));
+  CHECK(same_in_each_row(use(held)));
+  const auto is_odd = [&](auto k) { return (bit_cast<u32>(scores(k)) & 1U) == 1U; };
+  CHECK(run(group, filter(iota(100), is_odd)).to_vector() == run(first, filter(iota(100), is_odd)).to_vector());
+
+  // Where the devices are alike, a rank computes such an array again instead of asking for it.
+  const auto waves = tan(cast<float>(iota(length)));
+  CHECK(run(group, all_of(reverse(compute(reverse(waves))) == waves)).value());
+  CHECK(explain(four(), take(table, argsort(scores), axis<0>)).text.find("unlike") == std::string::npos);
+}
+
 TEST_CASE("on a group, a shard is the whole array") {
   const Buffer<i32, Dims<2>> rows = upload_shard(four(), std::vector{1, 2, 3, 4, 5, 6}, extents(3, 2));
   CHECK(fmt::format("{}", download_shard(rows)) == "[[1, 2], [3, 4], [5, 6]]");

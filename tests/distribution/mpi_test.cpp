@@ -175,6 +175,38 @@ TEST_CASE("ranks that differ are told how") {
   check_all_throw<Error>(all, last + "uses mpi_device number", [&] { run(is_last() ? other : all, iota(3)); });
 }
 
+TEST_CASE("ranks that give different buffers, or host data that differs anywhere, are told so") {
+  const Device all = world();
+  const Buffer<i64> a = synchronize(launch(all, iota(elements))), b = synchronize(launch(all, -iota(elements)));
+  const Buffer<i64>& chosen = is_last() ? b : a;
+  check_all_throw<Error>(all, "gives input 1 the buffer that was result 1", [&] { run(all, sum(use(chosen))); });
+  check_all_throw<Error>(all, "downloads the buffer that was result 1", [&] { static_cast<void>(download(chosen)); });
+  const auto [c, d] = synchronize(launch(all, iota(5), -iota(5)));
+  const Buffer<i64>& sibling = is_last() ? d : c;
+  check_all_throw<Error>(all, "the buffer that was result 2", [&] { run(all, use(sibling) + 1); });
+  const Buffer<i32> e = upload_shard(all, std::vector{1}), f = upload_shard(all, std::vector{2});
+  check_all_throw<Error>(all, "the buffer that was", [&] { run(all, use(is_last() ? e : f) + 1); });
+  CHECK(run(all, sum(use(a) + use(b))).value() == 0);
+
+  for (const i64 position : {i64{0}, elements / 2 + 9, elements / 2 + 18, elements / 2 + 27, elements + 2}) {
+    std::vector<u8> data(elements + 3);
+    data[static_cast<std::size_t>(position)] = is_last() ? 1 : 0;
+    check_all_throw<Error>(all, "host data", [&] { run(all, sum(use(data))); });
+    check_all_throw<Error>(all, "host data", [&] { static_cast<void>(upload(all, data)); });
+  }
+}
+
+TEST_CASE("ranks with unlike devices agree on a small array") {
+  const Device all = mpi_device(MPI_COMM_WORLD, device(is_last() ? "simulator" : "reference"));
+  const auto terms = generate(extents(100, 150), [](auto row, auto k) { return 1 / cast<float>((row + k) % 150 + 3); });
+  const auto order = argsort(sum(terms, axis<1>));
+  const std::vector<i64> wanted = run(device("reference"), order).to_vector();
+  REQUIRE(run(device("simulator"), order).to_vector() != wanted);
+  CHECK(run(all, order).to_vector() == wanted);
+  const auto table = generate(extents(100, 400), [](auto row, auto) { return row; });
+  CHECK(run(all, maximum(take(table, order, axis<0>), axis<1>)).to_vector() == wanted);
+}
+
 TEST_CASE("a device works over part of the ranks, and outlives its communicator") {
   MPI_Comm half = MPI_COMM_NULL;
   MPI_Comm_split(MPI_COMM_WORLD, own_rank % 2, 0, &half);

@@ -13,6 +13,9 @@ namespace weft::inline WEFT_ABI::detail::distribution {
 inline ValueRef shard_filter(Run& run, Id id) {
   const Cluster& cluster = run.placer.cluster;
   ValueRef flagged = run.take(only_operand(run.graph[id]));
+  // Unlike devices might each keep other elements.
+  if (flagged->layout.is_whole() && !cluster.transport.rounds_alike)
+    flagged = run.placer.moved(flagged, Layout::held_by(0, flagged->size(), cluster.ranks), "");
   const Layout before = flagged->layout;
   ValueRef kept = run.placer.pending(run.graph[id].fields, before, {std::move(flagged)},
                                      [](const Part& part) { return make_filter(part.input()); });

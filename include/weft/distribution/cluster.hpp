@@ -115,6 +115,27 @@ class Cluster {
     return fields;
   }
 
+  /// A member's own copy of what `collect` gave for `value`.
+  [[nodiscard]] ArrayRef uploaded(std::size_t member, const Value& value, const HostFields& fields) const {
+    ArrayRef part = allocate_array(members[member].place, value.fields, value.extents());
+    for (std::size_t field = 0; field != fields.size(); ++field)
+      members[member].place.stream->upload(part->fields[field], fields[field].get(), part->bytes(field));
+    return part;
+  }
+
+  /// Gives every rank the first rank's elements of a stored array that all hold.
+  void copy_from_first(Value& value) const {
+    const Layout on_first = Layout::held_by(0, value.size(), ranks);
+    count_all_gather(value.fields, on_first, "the devices are unlike, so all take the first one's value of an array");
+    if (account != nullptr) return;
+    SmallVector<ArrayRef> first(members.size());
+    if (members.front().rank == 0) first.front() = value.parts.front();
+    const HostFields fields = collect(value.fields, on_first, first);
+    for (std::size_t k = 0; k != members.size(); ++k) {
+      if (members[k].rank != 0) value.parts[k] = uploaded(k, value, fields);
+    }
+  }
+
   /// One scalar of a stored array. It comes from one rank even if all hold it, so that all decide alike.
   [[nodiscard]] Bits broadcast(const Value& value, std::size_t field, const Box& cell) const {
     Rank owner = 0;

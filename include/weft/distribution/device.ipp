@@ -2,6 +2,9 @@
 // is in the memory of the ranks' devices. A launch has finished when it returns.
 #pragma once
 
+#include <unistd.h>
+
+#include <array>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -20,9 +23,12 @@ class DistributedBackend final : public Backend, Distributor {
       : Backend(transport->members.front().place.device->backend->driver),
         transport_(std::move(transport)),
         least_split_(least_split) {
+    Counts own;
     for (const Member& member : transport_->members) {
       if (!devices.contains(member.place.device)) devices.push_back(member.place.device);
+      own.push_back(static_cast<std::int64_t>(hash_of_arithmetic(info_of(*member.place.device))));
     }
+    transport_->rounds_alike = plain_cluster().all_gather(own, 1) == Counts(transport_->ranks, own.front());
   }
 
   [[nodiscard]] Distributor* distributor() override { return this; }
@@ -42,7 +48,7 @@ class DistributedBackend final : public Backend, Distributor {
       checked_size(layout.extents);
       array.types = own->types;
       array.extents = layout.extents;
-      array.shards = share<Shards>(new Shards{layout, {own->size() != 0 ? own : nullptr}});
+      array.shards = share<Shards>(new Shards{layout, {own->size() != 0 ? own : nullptr}, calls_ + 1, 1});
     });
     return std::make_shared<const DeviceArray>(std::move(array));
   }
@@ -84,6 +90,15 @@ class DistributedBackend final : public Backend, Distributor {
     Program program_;
   };
 
+  /// What decides how a device groups the terms of a sum, and whose math functions it has. On `cpu`, the number of
+  /// threads does not.
+  static std::uint64_t hash_of_arithmetic(const DeviceInfo& info) {
+    std::array<char, 64> c_library{};
+    ::confstr(_CS_GNU_LIBC_VERSION, c_library.data(), c_library.size());
+    return hash_of_bytes(format_text("{} {} {} {} {}", static_cast<int>(info.kind), info.model, info.compute_capability,
+                                     info.kind == DeviceKind::cpu ? 0 : info.processors, c_library.data()));
+  }
+
   [[nodiscard]] Cluster plain_cluster() { return {*transport_, totals_, {}, no_extents_, nullptr}; }
 
   /// Does what all ranks do at once, and ends with the same error on all of them if it fails on any.
@@ -92,6 +107,7 @@ class DistributedBackend final : public Backend, Distributor {
     try {
       work();
       agree_on_end(*transport_);
+      ++calls_;
     } catch (...) {
       std::rethrow_exception(transport_->share(std::current_exception()));
     }
@@ -113,7 +129,7 @@ class DistributedBackend final : public Backend, Distributor {
     const ValueRefs values = Sharder(program, bindings.host_values, std::move(sources), placer).run();
     for (std::size_t k = 0; k != results.size(); ++k) {
       results[k].extents = values[k]->extents();
-      results[k].shards = share<Shards>(new Shards{values[k]->layout, values[k]->parts});
+      results[k].shards = share<Shards>(new Shards{values[k]->layout, values[k]->parts, calls_ + 1, k + 1});
       for (std::size_t member = 0; member != cluster.members.size(); ++member)
         detach(results[k].shards->parts[member], *cluster.members[member].place.stream);
     }
@@ -137,7 +153,7 @@ class DistributedBackend final : public Backend, Distributor {
     together([&] {
       const Layout& layout = array.shards->layout;
       const Cluster cluster = plain_cluster();
-      agree_on_download(*transport_, array.types, layout);
+      agree_on_download(*transport_, array.types, *array.shards);
       if (!layout.is_whole() && !transport_->is_local()) cluster.count_all_gather(array.types, layout, "");
       fields = cluster.collect(array.types, layout, array.shards->parts);
     });
@@ -203,6 +219,7 @@ class DistributedBackend final : public Backend, Distributor {
 
   std::unique_ptr<Transport> transport_;
   std::int64_t least_split_;
+  std::uint64_t calls_ = 0;  // that have succeeded, which they do on all ranks or on none
   SentTotals totals_;
   KeySet no_extents_;
 };

@@ -88,11 +88,7 @@ class Exchange {
     SmallVector<ArrayRef> parts(members_.size());
     if (cluster_.account == nullptr) {
       const HostFields fields = cluster_.collect(source.fields, source.layout, source.parts);
-      for (std::size_t k = 0; k != members_.size(); ++k) {
-        parts[k] = allocate_array(members_[k].place, target.fields, target.extents());
-        for (std::size_t field = 0; field != fields.size(); ++field)
-          members_[k].place.stream->upload(parts[k]->fields[field], fields[field].get(), parts[k]->bytes(field));
-      }
+      for (std::size_t k = 0; k != members_.size(); ++k) parts[k] = cluster_.uploaded(k, target, fields);
     }
     target.store(std::move(parts));
   }

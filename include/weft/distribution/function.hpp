@@ -38,6 +38,7 @@ class Function {
         cost += node.op == Op::loop ? 1000 : 1;
         has_effects = has_effects || has_effect(node.op);
         mentions_cell = mentions_cell || node.op == Op::index;
+        computes_floats = computes_floats || (node.op == Op::primitive && is_floating(graph[node.operands[0]].type));
       }
     }
     only_moves_elements = roots.all([this](Id id) { return is_array_access(graph[id].op); });
@@ -83,7 +84,7 @@ class Function {
   const Graph& graph;
   SmallVector<Site> sites;  // each after those that its indices need
   int cost = 0;             // about how many operations it has
-  bool has_effects = false, mentions_cell = false, only_moves_elements = false;
+  bool has_effects = false, mentions_cell = false, only_moves_elements = false, computes_floats = false;
 
  private:
   [[nodiscard]] bool is_number(Id id) const {

@@ -89,14 +89,18 @@ inline ValueRef shard_generate(Run& run, Id id, const ArrayExtents& extents) {
                                                       bool& has_inspected) {
     ReadBinder binder(run.placer, run.known_reads, function, from, layout);
     has_inspected = binder.has_inspected;
-    return run.placer.pending(fields, layout, std::move(binder.inputs),
-                              [reads = std::move(binder.reads), values](const Part& part) {
-                                const LocalFunction local(reads, part.program, part.box, part.inputs.data());
-                                return part.generate([&](const Frame& frame) { return local(values, frame); });
-                              });
+    ValueRef made = run.placer.pending(fields, layout, std::move(binder.inputs),
+                                       [reads = std::move(binder.reads), values](const Part& part) {
+                                         const LocalFunction local(reads, part.program, part.box, part.inputs.data());
+                                         return part.generate([&](const Frame& frame) { return local(values, frame); });
+                                       });
+    made->is_exact = !function->computes_floats;
+    return made;
   };
   bool has_inspected = false;
   ValueRef value = build(sources, layout_for(run.placer, *function, sources, extents), has_inspected);
+  // Another rank that made an element again might give it another value.
+  if (!value->is_exact && !run.placer.cluster.transport.rounds_alike) return value;
   value->sources = std::move(sources);
   weigh(*value, *function, has_inspected);
   value->rebuild = [build, is_recomputed = value->is_recomputed](const ValueRefs& from, const Layout& layout) {

@@ -1,21 +1,36 @@
 // What the ranks compare before they start on something together, and how it is put in words if they differ.
 #pragma once
 
-#include <algorithm>
+#include <array>
+#include <cstring>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "weft/distribution/sharder.hpp"
 #include "weft/ir/print.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {
 
+/// Every byte counts. Four chains of multiplications run side by side, so that it keeps up with memory.
+inline std::uint64_t hash_of_bytes(std::string_view bytes) {
+  std::array<std::uint64_t, 4> lanes{};
+  std::uint64_t hash = 0;
+  for (; bytes.size() >= sizeof lanes; bytes.remove_prefix(sizeof lanes)) {
+    std::array<std::uint64_t, 4> words{};
+    std::memcpy(words.data(), bytes.data(), sizeof words);
+    lanes = {mixed(lanes[0], words[0]), mixed(lanes[1], words[1]), mixed(lanes[2], words[2]),
+             mixed(lanes[3], words[3])};
+  }
+  for (const std::uint64_t lane : lanes) hash = mixed(hash, lane);
+  for (const std::uint64_t word : text_key(bytes)) hash = mixed(hash, word);
+  return hash;
+}
+
 /// For what is small enough to be put in words each time.
 inline void agree_on(Transport& transport, const std::string& facts) {
-  std::uint64_t hash = 0;
-  for (const std::uint64_t word : text_key(facts)) hash = mixed(hash, word);
   const auto tell = [&] { return facts; };
-  transport.agree({hash, tell});
+  transport.agree({hash_of_bytes(facts), tell});
 }
 
 inline void agree_on_end(Transport& transport) { agree_on(transport, "has finished its call"); }
@@ -26,30 +41,22 @@ inline void agree_on_shard(Transport& transport, const DeviceArray& own) {
                                   format_fields(own.types)));
 }
 
-inline std::uint64_t hash_of_cuts(const Layout& layout) {
-  std::uint64_t hash = 0;
-  for (const std::int64_t size : layout.sizes()) hash = mixed(hash, to_bits(size));
-  return hash;
+inline std::string name_of_buffer(const Shards& shards) {
+  return format_text("the buffer that was result {} of the device's call {}", shards.result, shards.call);
 }
 
-inline void agree_on_download(Transport& transport, const Fields& fields, const Layout& layout) {
+inline void agree_on_download(Transport& transport, const Fields& fields, const Shards& shards) {
   if (transport.is_local()) return;
-  agree_on(transport, format_text("downloads a buffer\ndownloads extents {} of {}\nhas it in shards with hash {:x}",
-                                  format_shape(layout.extents), format_fields(fields), hash_of_cuts(layout)));
+  agree_on(transport, format_text("downloads a buffer\ndownloads extents {} of {}\ndownloads {}",
+                                  format_shape(shards.layout.extents), format_fields(fields), name_of_buffer(shards)));
 }
 
-/// Of host data, only the first and the last 4 KiB of each field count, so that no rank reads all of a large array.
 inline std::uint64_t hash_of_source(const SourceData& source, const Fields& fields, std::int64_t size) {
-  if (source.shards) return hash_of_cuts(source.shards->layout);
-  constexpr std::size_t sampled = 4096;
+  if (source.shards) return mixed(mixed(0, source.shards->call), source.shards->result);
   std::uint64_t hash = 0;
   for (std::size_t field = 0; field != fields.size(); ++field) {
-    const std::string_view all(reinterpret_cast<const char*>(source.on_host[field]),
-                               static_cast<std::size_t>(size * size_of(fields[field])));
-    for (const std::string_view end :
-         {all.substr(0, sampled), all.substr(all.size() - std::min(all.size(), sampled))}) {
-      for (const std::uint64_t word : text_key(end)) hash = mixed(hash, word);
-    }
+    hash = mixed(hash, hash_of_bytes({reinterpret_cast<const char*>(source.on_host[field]),
+                                      static_cast<std::size_t>(size * size_of(fields[field]))}));
   }
   return hash;
 }
@@ -84,9 +91,11 @@ inline void agree_on_run(Transport& transport, const Program& program, std::span
             format_text("gives the program the number {}\n", format_scalar(program.value_types[k], host_values[k]));
     }
     for (std::size_t k = 0; k != sources.size(); ++k) {
-      facts +=
-          format_text("gives input {} {} with hash {:x}\n", k + 1,
-                      sources[k].shards ? "shards" : "host data (upload_shard takes a rank's own rows)", contents[k]);
+      const std::optional<Shards>& shards = sources[k].shards;
+      facts += format_text(
+          "gives input {} {}\n", k + 1,
+          shards ? name_of_buffer(*shards)
+                 : format_text("host data (upload_shard takes a rank's own rows) with hash {:x}", contents[k]));
     }
     return facts;
   };

@@ -121,9 +121,11 @@ class Placer : public Scheduler {
   /// Every rank has all of the host's data, and takes whatever box it needs.
   ValueRef host_data(const Fields& fields, const ArrayExtents& extents, const SmallVector<const std::byte*>& data) {
     const auto rebuild = [this, fields, data](const ValueRefs& /*sources*/, const Layout& layout) {
-      return pending(fields, layout, {}, [fields, data, extents = layout.extents](const Part& part) {
+      ValueRef made = pending(fields, layout, {}, [fields, data, extents = layout.extents](const Part& part) {
         return host_part(part, fields, extents, data);
       });
+      made->is_exact = true;
+      return made;
     };
     ValueRef value = rebuild({}, natural(extents));
     value->rebuild = rebuild;

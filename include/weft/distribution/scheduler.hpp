@@ -1,5 +1,8 @@
 // Turns pending values into stored ones. It alternates between one program on each rank and one round of messages, and
 // puts into each all that is ready, so siblings share their kernels and their exchanges.
+//
+// Unlike devices may round differently. Among those, an array that all ranks hold is given the first rank's value, when
+// it is stored and before any split array is computed from it.
 #pragma once
 
 #include <algorithm>
@@ -28,7 +31,7 @@ class Scheduler {
   ValueRef view(Layout layout, ValueRef of, Recipe recipe) {
     Fields fields = of->fields;
     ValueRef value = pending(std::move(fields), std::move(layout), {std::move(of)}, std::move(recipe));
-    value->is_recomputed = true;
+    value->is_recomputed = value->is_exact = true;
     return value;
   }
 
@@ -61,6 +64,7 @@ class Scheduler {
     const ValueRef* holder;
     bool is_needed = false;  // by a recipe, and not only as a source to rebuild from
     bool is_root = false;
+    bool may_differ = false;    // between devices, through its own recipe or a pending one under it
     long dying_references = 0;  // from values that let go of it once the roots are stored
 
     [[nodiscard]] Value& value() const { return **holder; }
@@ -88,6 +92,12 @@ class Scheduler {
       for (const ValueRef& root : roots) (*this)[root].is_needed = (*this)[root].is_root = true;
       for (std::size_t k = all.size(); k-- > 0;) {
         for (const ValueRef& input : all[k].value().inputs) (*this)[input].is_needed |= all[k].is_needed;
+      }
+      for (Reached& reached : all) {
+        const Value& value = reached.value();
+        reached.may_differ =
+            !value.is_stored() &&
+            (!value.is_exact || value.inputs.any([this](const ValueRef& input) { return (*this)[input].may_differ; }));
       }
     }
 
@@ -164,8 +174,35 @@ class Scheduler {
     return roots;
   }
 
+  /// The inexact whole values from which `roots` need split ones, and that wait for no other such.
+  static ValueRefs ready_to_settle(const ValueRefs& roots) {
+    const Subgraph graph(roots);
+    SmallVector<bool> feeds_split(graph.all.size());
+    for (std::size_t k = graph.all.size(); k-- > 0;) {
+      const Value& value = graph.all[k].value();
+      if (!graph.all[k].is_needed || (value.layout.is_whole() && !(value.is_exact && feeds_split[k]))) continue;
+      for (const ValueRef& input : value.inputs) feeds_split[graph.number_of(input)] = true;
+    }
+    SmallVector<bool> waits;
+    ValueRefs ready;
+    for (const Reached& reached : graph.all) {
+      const Value& value = reached.value();
+      const bool is_unsettled = feeds_split[waits.size()] && !value.is_stored() && !value.is_exact &&
+                                value.layout.is_whole() && value.size() != 0;
+      const bool is_blocked = value.inputs.any([&](const ValueRef& input) { return waits[graph.number_of(input)]; });
+      if (is_unsettled && !is_blocked) ready.push_back(*reached.holder);
+      waits.push_back(is_blocked || is_unsettled);
+    }
+    return ready;
+  }
+
   /// No exchange may be pending under `roots`.
   void compute(const ValueRefs& roots) {
+    for (ValueRefs ready; !cluster.transport.rounds_alike && !(ready = ready_to_settle(roots)).empty();) launch(ready);
+    launch(roots);
+  }
+
+  void launch(const ValueRefs& roots) {
     if (roots.all([](const ValueRef& root) { return root->is_stored(); })) return;
     Subgraph graph(roots);
     choose_roots(graph);
@@ -178,8 +215,12 @@ class Scheduler {
       for (const ArrayRef& result : results) Cluster::await(result);
     }
     ValueRefs computed;
+    ValueRefs unsettled;
     for (const Reached& reached : graph.all) {
-      if (reached.is_root && !reached.value().is_stored()) computed.push_back(*reached.holder);
+      if (!reached.is_root || reached.value().is_stored()) continue;
+      const ValueRef& value = computed.push_back(*reached.holder);
+      if (!cluster.transport.rounds_alike && reached.may_differ && value->layout.is_whole() && value->size() != 0)
+        unsettled.push_back(value);
     }
     SmallVector<std::size_t> taken(launched.size());
     for (const ValueRef& value : computed) {
@@ -190,6 +231,7 @@ class Scheduler {
       }
       value->store(std::move(parts));
     }
+    for (const ValueRef& value : unsettled) cluster.copy_from_first(*value);
   }
 
   std::uint64_t values_made_ = 0;

@@ -65,6 +65,8 @@ class StencilLoop {
   /// for each row of halo, may be a fortieth of a shard.
   [[nodiscard]] std::int64_t rounds_between_exchanges(std::int64_t rounds) const {
     if (rows_.is_whole() || step_->reach == 0) return rounds;
+    // In later rounds, a strip computes rows that the neighbour computes too.
+    if (!placer_.cluster.transport.rounds_alike) return 1;
     const std::int64_t halos = step_->rows / static_cast<std::int64_t>(placer_.ranks) / step_->reach;
     const std::int64_t most =
         std::max(std::clamp<std::int64_t>(halos / 8, 1, 8), std::min<std::int64_t>(halos / 2048, 4) * 8);

@@ -68,6 +68,7 @@ class Transport {
   std::string name;
   std::size_t ranks = 0;
   SmallVector<Member> members;  // with consecutive ranks
+  bool rounds_alike = true;     // whether the devices of all ranks give the same bits for the same program
 };
 
 /// A device that spreads its programs over the ranks of `transport`. `least_split` is as for `make_device_group`.

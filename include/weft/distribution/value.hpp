@@ -150,6 +150,8 @@ struct Value {
 
   /// Whether it is so cheap that each program which needs it computes it anew.
   bool is_recomputed = false;
+  /// Whether its recipe gives the same bits on any device.
+  bool is_exact = false;
   /// Whether the loop that is running reads it in every round.
   bool is_invariant = false;
 
@@ -186,6 +188,8 @@ struct Value {
 struct Shards {
   Layout layout;
   SmallVector<ArrayRef> parts;
+  /// They are result `result` of the device's call number `call`. Both count from 1, and name them on every rank.
+  std::uint64_t call = 0, result = 0;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::distribution
