@@ -63,4 +63,9 @@ auto irfft(Acc<T, E> xs, const N& points, detail::Axis<K> = {}, const detail::Ca
       detail::transformed<detail::FourierKind::to_real, K>(std::move(xs), detail::lower_extent(points), where));
 }
 
+WEFT_REFUSE_NUMBERED_AXIS(fft, 1)
+WEFT_REFUSE_NUMBERED_AXIS(ifft, 1)
+WEFT_REFUSE_NUMBERED_AXIS(rfft, 1)
+WEFT_REFUSE_NUMBERED_AXIS(irfft, 2)
+
 }  // namespace weft::inline WEFT_ABI

@@ -31,7 +31,7 @@ i64 whole_life() {
   const StreamPool pool(gpu, 1);
   {
     const ReadAccess access(other, small);
-    release(wrap_memory(gpu, const_cast<int*>(access.data()), extents(2)));
+    release(wrap_memory(gpu, access.data(), extents(2)));
   }
   Scheduler scheduler;
   for (int task = 0; task != 3; ++task) scheduler.spawn(add_product(pool, total));

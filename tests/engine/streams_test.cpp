@@ -93,6 +93,15 @@ TEST_CASE("a buffer has many readers or one writer", "[one_device]") {
   CHECK(text(use(xs)) == "[1, 2]");
 }
 
+TEST_CASE("constant memory is wrapped, and never written") {
+  const Device host = device("reference");
+  static const std::array<int, 3> data{1, 2, 3};
+  Buffer<int> xs = wrap_memory(host, data.data(), extents(3));
+  CHECK(ReadAccess(default_stream(host), xs).data() == data.data());
+  CHECK_ERROR(Error, "read-only", WriteAccess(default_stream(host), xs));
+  CHECK(run(host, update(use(std::move(xs)), 0, 7)).to_vector() == std::vector{7, 2, 3});
+}
+
 TEST_CASE("the host's memory is wrapped and written without a copy") {
   const Device host = device("reference");
   auto data = std::make_shared<std::vector<int>>(std::vector{1, 2, 3});

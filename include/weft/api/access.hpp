@@ -89,4 +89,11 @@ template <detail::Destination W, detail::Scalar T, ExtentsType E>
   return detail::wrap(on, memory, shape, std::move(owner), detail::Mutability::writable);
 }
 
+/// The same over constant memory, for which a WriteAccess is an error.
+template <detail::Destination W, detail::Scalar T, ExtentsType E>
+[[nodiscard]] Buffer<T, E> wrap_memory(const W& on, const T* memory, const E& shape,
+                                       std::shared_ptr<const void> owner = {}) {
+  return detail::wrap(on, const_cast<T*>(memory), shape, std::move(owner), detail::Mutability::read_only);
+}
+
 }  // namespace weft::inline WEFT_ABI

@@ -259,6 +259,28 @@ class [[nodiscard]] Acc
 
   Acc(detail::Adopt, detail::NodeRef node) : node_(std::move(node)) {}
 
+  Acc(const Acc&) = default;
+  Acc(Acc&&) noexcept = default;
+  Acc& operator=(const Acc&) & = default;
+  Acc& operator=(Acc&&) & noexcept = default;
+  ~Acc() = default;
+
+  template <class X>
+    requires((detail::Operand<X> || ArrayExpression<X>)&&!std::convertible_to<X, Acc>)
+  Acc& operator=(const X& /*x*/) & {
+    static_assert(
+        std::convertible_to<X, Acc>,
+        "weft: an array variable keeps its element type, its rank and its static extents; declare another, or "
+        "declare it as an Acc<T, Dims<N>> that can hold both.");
+    return *this;
+  }
+
+  /// `slice(m, 0, all) = row` must not pass for a write.
+  template <class X>
+  void operator=(const X& /*x*/) && {
+    static_assert(std::is_void_v<X>, WEFT_NOT_A_PLACE);
+  }
+
   /// Forgets static extents.
   template <std::convertible_to<E> Other>
   Acc(Acc<T, Other> other) : node_(std::move(other).weft_node()) {}

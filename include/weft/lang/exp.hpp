@@ -62,11 +62,11 @@ struct Divisible {
   }
 
   template <Operand A>
-    requires(!Expression<A>)
+    requires(!Expression<A> && !ArrayExpression<A>)
   friend auto operator/(A a, Located<Self> b) { return divide<Division::quotient>(a, std::move(b.value), b.where); }
 
   template <Operand A>
-    requires(!Expression<A>)
+    requires(!Expression<A> && !ArrayExpression<A>)
   friend auto operator%(A a, Located<Self> b) { return divide<Division::remainder>(a, std::move(b.value), b.where); }
 
   template <class B>
@@ -226,7 +226,6 @@ class [[nodiscard]] Exp : public detail::BodyOf<T, Mentioned>::Type, detail::Ope
   Exp() = default;
   Exp(const Exp&) = default;
   Exp(Exp&&) noexcept = default;
-  // Not for temporaries, so that `xs(i) = 1` and `bodies(i).x = 1` cannot pass for writes.
   Exp& operator=(const Exp&) & = default;
   Exp& operator=(Exp&&) & noexcept = default;
   ~Exp() = default;
@@ -236,6 +235,20 @@ class [[nodiscard]] Exp : public detail::BodyOf<T, Mentioned>::Type, detail::Ope
     const detail::NodeList nodes = detail::lower_as<T>(x);
     detail::Cursor cursor{nodes.data()};
     weft_assign(cursor);
+  }
+
+  template <detail::ArrayOfRankZero X>
+  Exp(const X&) = delete;  // weft: an array of rank 0 is not a scalar; read its element with the(xs).
+
+  /// Says why `x` does not fit.
+  template <detail::Operand X>
+    requires(!detail::OperandFor<X, T>)
+  Exp& operator=(const X& x) & { return *this = detail::wrap<T, Mentioned>(detail::lower_as<T>(x)); }
+
+  /// `xs(i) = 1` and `bodies(i).x = 1` must not pass for writes.
+  template <detail::Operand X>
+  void operator=(const X& /*x*/) && {
+    static_assert(!detail::Operand<X>, WEFT_NOT_A_PLACE);
   }
 
   /// A tuple, a record or a complex number from its parts.
@@ -305,7 +318,8 @@ struct NoOperand {
   void weft_lower(NodeList&) const {}
 };
 
-/// A primitive applied to expressions that it holds by value.
+/// A primitive applied to expressions that it holds by value. A variable that is declared `auto` gets this type, so it
+/// can be assigned any expression of `T`, which it then stands for.
 template <Primitive P, class T, class A, class B = NoOperand, class C = NoOperand>
 struct [[nodiscard]] Application : Divisible<Application<P, T, A, B, C>> {
   using value_type = T;
@@ -313,22 +327,42 @@ struct [[nodiscard]] Application : Divisible<Application<P, T, A, B, C>> {
   using Mark = ScalarMark;
   static constexpr int weft_size = 1 + A::weft_size + B::weft_size + C::weft_size;
 
-  A first;
-  [[no_unique_address]] B second = {};
-  [[no_unique_address]] C third = {};
+  Application() = default;
+  explicit Application(const A& a, const B& b = {}, const C& c = {}) : first_(a), second_(b), third_(c) {}
+  Application(const Application&) = default;
+  ~Application() = default;
+
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment)
+  Application& operator=(const Application& other) & { return *this = Exp<T>(other); }
+  template <Operand X>
+  Application& operator=(const X& x) & {
+    assigned_.assign(lower_as<T>(x)[0]);
+    return *this;
+  }
+  template <Operand X>
+  void operator=(const X& /*x*/) && {
+    static_assert(!Operand<X>, WEFT_NOT_A_PLACE);
+  }
 
   template <class U>
     requires std::same_as<U, bool>
   explicit operator U() const { return static_cast<U>(Exp<T>()); }
 
   void weft_lower(NodeList& out) const {
+    if (NodeRef value = assigned_.get()) return void(out.push_back(std::move(value)));
     NodeList operands;
     operands.reserve(row_of(P).arity);
-    first.weft_lower(operands);
-    second.weft_lower(operands);
-    third.weft_lower(operands);
+    first_.weft_lower(operands);
+    second_.weft_lower(operands);
+    third_.weft_lower(operands);
     out.push_back(make_primitive(P, std::move(operands)));
   }
+
+ private:
+  A first_;
+  [[no_unique_address]] B second_;
+  [[no_unique_address]] C third_;
+  AssignableNode assigned_;
 };
 
 /// A tree is lowered once for each use, so one that is used twice in each of a few rounds would grow exponentially.
@@ -339,9 +373,9 @@ template <Primitive P, class T, Expression... X>
 auto apply(const X&... operands) {
   using Tree = Application<P, T, X...>;
   if constexpr (Tree::weft_size > max_template_nodes) {
-    return Exp<T, typename Tree::Variables>(Tree{{}, operands...});
+    return Exp<T, typename Tree::Variables>(Tree(operands...));
   } else {
-    return Tree{{}, operands...};
+    return Tree(operands...);
   }
 }
 

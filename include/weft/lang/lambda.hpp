@@ -43,7 +43,9 @@ consteval auto checked_return() {
       "weft: the function must take one argument for each array, axis or operand, as auto or as Exp of its type.");
   if constexpr (callable) {
     using Result = std::remove_cvref_t<std::invoke_result_t<CallableOf<F, T...>&, Exp<T, Free<F>>&...>>;
-    static_assert(!ArrayExpression<Result>, WEFT_NESTED_PARALLELISM);
+    static_assert(Operand<Result> || !ArrayExpression<Result>,
+                  "weft: a scalar function cannot return an array; read an element with xs(i), or apply a function of "
+                  "arrays to each row with vmap.");
     static_assert(Operand<Result> || ArrayExpression<Result>,
                   "weft: a scalar function must return an expression, a number or a std::tuple of them.");
     return std::type_identity<std::conditional_t<Operand<Result>, Result, int>>{};

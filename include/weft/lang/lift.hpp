@@ -10,7 +10,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 /// Operands of an operator or a math function. At least one must be weft's, so that host calls never land here.
 template <class... X>
-concept Liftable = ((Operand<X> || ArrayExpression<X>)&&...) && ((Expression<X> || ArrayExpression<X>) || ...);
+concept Liftable = ((Expression<X> || ArrayExpression<X>) || ...) && ((Operand<X> || ArrayExpression<X>)&&...);
 
 template <ExtentsType E>
 consteval AxisSet unit_axes() {
@@ -120,10 +120,14 @@ auto lift_over_arrays(F f, Location where, X... x) {
                    make_map(arrays, where, [&](const Frame& frame) { return lower(f(element_or_self(frame, x)...)); }));
 }
 
+/// Operands within a scalar function, where an array of rank 0 was meant as a scalar and not as a collective.
+template <class... X>
+concept OpenOperands = (Operand<X> && ...) && !std::same_as<VariablesOf<X...>, Free<>>;
+
 /// `where` is for the error that arrays of different shapes give.
 template <class F, class... X>
 auto lift_at(Location where, F f, X&&... x) {
-  if constexpr ((ArrayExpression<X> || ...)) {
+  if constexpr ((ArrayExpression<X> || ...) && !OpenOperands<X...>) {
     return lift_over_arrays(f, where, std::forward<X>(x)...);
   } else {
     return f(x...);

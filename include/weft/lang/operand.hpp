@@ -10,6 +10,9 @@
 #include "weft/ops/scalars.hpp"
 
 #define WEFT_MIXED_TYPES "weft: two expression types never mix silently; convert one with cast<T>(x)."
+#define WEFT_NOT_A_PLACE                                                                                          \
+  "weft: an element or a slice is a value, and cannot be written; get a changed array by xs = update(xs, i, x), " \
+  "or choose with cond."
 #define WEFT_NOT_A_CONDITION "weft: a condition must be a bool; compare the number with something."
 #define WEFT_NOT_AN_INTEGER "weft: an extent, a count or an index must be an integer."
 
@@ -94,6 +97,17 @@ struct OperandTraits<X> {
   using Variables = Free<>;
 };
 
+template <class X>
+concept ArrayOfRankZero =
+    ArrayExpression<X> && std::same_as<std::make_index_sequence<X::rank()>, std::index_sequence<>>;
+
+/// Such an array fits no type. It passes for an operand only so that `lower_into` can name the remedy.
+template <ArrayOfRankZero X>
+struct OperandTraits<X> {
+  using Natural = typename X::value_type;
+  using Variables = Free<>;
+};
+
 template <std::int64_t N>
 struct OperandTraits<Literal<N>> {
   using Natural = std::conditional_t<std::in_range<int>(N), int, std::int64_t>;
@@ -132,13 +146,15 @@ concept RecordExpression = (Expression<X> || ArrayExpression<X>)&&(Record<Elemen
 template <class X>
 concept IntegerOperand = Integer<Natural<X>>;
 
-enum class Fit : std::uint8_t { fits, mixes_types, float_for_integer };
+enum class Fit : std::uint8_t { fits, mixes_types, float_for_integer, array_for_scalar };
 
 /// Whether operand `X` can take the element type `T`.
 template <class T, class X>
 consteval Fit fit_of() {
   if constexpr (Expression<X>) {
     return std::same_as<ElementOf<X>, T> ? Fit::fits : Fit::mixes_types;
+  } else if constexpr (ArrayExpression<X>) {
+    return Fit::array_for_scalar;
   } else if constexpr (HostNumber<X> || is_literal<X>) {
     if (std::integral<T>) return std::integral<Natural<X>> ? Fit::fits : Fit::float_for_integer;
     return Floating<T> || Complex<T> ? Fit::fits : Fit::mixes_types;
@@ -173,6 +189,8 @@ Bits host_bits(X value) {
 template <class T, Operand X>
 void lower_into(NodeList& out, const X& x) {
   constexpr Fit fit = fit_of<T, X>();
+  static_assert(fit != Fit::array_for_scalar,
+                "weft: an array of rank 0 is not a scalar; read its element with the(xs).");
   static_assert(fit != Fit::mixes_types, WEFT_MIXED_TYPES);
   static_assert(
       fit != Fit::float_for_integer,

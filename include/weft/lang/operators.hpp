@@ -82,6 +82,23 @@ WEFT_BINARY(||, ShortCircuit<true>)
 #undef WEFT_BINARY
 #undef WEFT_UNARY
 
+// `m(0, 0) += 1` must not pass for a write. An element that a kernel may write has these as members.
+#define WEFT_NOT_FOR_TEMPORARIES(assignment)                                                          \
+  template <detail::Liftable A, class B>                                                              \
+    requires(!std::is_reference_v<A> && !requires(A a, B b) { std::move(a).operator assignment(b); }) \
+  void operator assignment(A&& /*a*/, B&& /*b*/) { static_assert(std::is_reference_v<A>, WEFT_NOT_A_PLACE); }
+WEFT_NOT_FOR_TEMPORARIES(+=)
+WEFT_NOT_FOR_TEMPORARIES(-=)
+WEFT_NOT_FOR_TEMPORARIES(*=)
+WEFT_NOT_FOR_TEMPORARIES(/=)
+WEFT_NOT_FOR_TEMPORARIES(%=)
+WEFT_NOT_FOR_TEMPORARIES(&=)
+WEFT_NOT_FOR_TEMPORARIES(|=)
+WEFT_NOT_FOR_TEMPORARIES(^=)
+WEFT_NOT_FOR_TEMPORARIES(<<=)
+WEFT_NOT_FOR_TEMPORARIES(>>=)
+#undef WEFT_NOT_FOR_TEMPORARIES
+
 template <detail::RecordExpression A, class B>
 A& operator/=(A& a, B&& b) {
   return a = a / std::forward<B>(b);
@@ -92,20 +109,20 @@ X operator+(X x) {
   return x;
 }
 
-template <class T, class Mentioned>
-Exp<T, Mentioned>& operator++(Exp<T, Mentioned>& x) {
+template <Expression X>
+X& operator++(X& x) {
   return x += lit<1>;
 }
-template <class T, class Mentioned>
-Exp<T, Mentioned>& operator--(Exp<T, Mentioned>& x) {
+template <Expression X>
+X& operator--(X& x) {
   return x -= lit<1>;
 }
-template <class T, class Mentioned>
-Exp<T, Mentioned> operator++(Exp<T, Mentioned>& x, int) {
+template <Expression X>
+Exp<ElementOf<X>, detail::VariablesOf<X>> operator++(X& x, int) {
   return std::exchange(x, x + lit<1>);
 }
-template <class T, class Mentioned>
-Exp<T, Mentioned> operator--(Exp<T, Mentioned>& x, int) {
+template <Expression X>
+Exp<ElementOf<X>, detail::VariablesOf<X>> operator--(X& x, int) {
   return std::exchange(x, x - lit<1>);
 }
 

@@ -50,7 +50,8 @@ class Allocation {
   /// Foreign code may have many readers or one writer.
   void open_access(bool writes) {
     if (writes && is_read_only())
-      throw_error<LifetimeError>("a buffer over a read-only tensor cannot be written; make a copy with copy_to");
+      throw_error<LifetimeError>(
+          "a buffer over constant memory or a read-only tensor cannot be written; make a copy with copy_to");
     const std::scoped_lock lock(mutex_);
     if (accesses_ < 0 || (writes && accesses_ > 0))
       throw_error<LifetimeError>("a buffer cannot be {} while a {} to it is open", writes ? "written" : "read",
