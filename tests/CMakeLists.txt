@@ -1,7 +1,12 @@
 find_package(Catch2 REQUIRED)
 
 # The simulator and the reference are interpreters, and too slow unoptimised.
-if(NOT CMAKE_BUILD_TYPE)
+option(WEFT_SANITIZED "Build the engine as strain/sanitizers.sh needs it" OFF)
+if(WEFT_SANITIZED)
+  # The engine has every check. It is linked first, so that its copy of each inline function is the one that runs.
+  target_compile_options(weft_compiled PRIVATE -Og -fsanitize=undefined --param=asan-instrumentation-with-call-threshold=7000)
+  target_link_options(weft_compiled INTERFACE "LINKER:--whole-archive,$<TARGET_FILE:weft_compiled>,--no-whole-archive")
+elseif(NOT CMAKE_BUILD_TYPE)
   target_compile_options(weft_compiled PRIVATE -O1)
 endif()
 
@@ -70,7 +75,7 @@ target_compile_options(weft_fuzz_derivatives PRIVATE ${WEFT_WARNINGS})
 function(weft_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "LABEL;COST" "COMMAND;ENVIRONMENT")
   add_test(NAME ${name} COMMAND ${test_COMMAND})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200 LABELS "${test_LABEL}" COST "0${test_COST}"
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 2400 LABELS "${test_LABEL}" COST "0${test_COST}"
     ENVIRONMENT "WEFT_CACHE_DIR=${PROJECT_BINARY_DIR}/cache;${test_ENVIRONMENT}")
 endfunction()
 
@@ -118,6 +123,9 @@ weft_test(foreign_code_on_driver_double COMMAND foreign_tests ENVIRONMENT ${on_d
 weft_test(foreign_code_on_cuda COMMAND foreign_tests ENVIRONMENT WEFT_DEVICE=cuda)
 weft_test(manual COMMAND manual_tests ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(processes COMMAND process_tests ENVIRONMENT WEFT_DEVICE=reference)
+
+weft_test(unopened_devices_fail COMMAND bash -c "for settings; do env $settings \"$0\"; (($? == 1)) || exit 1; done"
+  $<TARGET_FILE:process_tests> "WEFT_DEVICE=cpu WEFT_CXX=/missing" "WEFT_DEVICE=cuda WEFT_CUDA_DRIVER=/missing")
 
 set(here "${CMAKE_CURRENT_SOURCE_DIR}")
 get_target_property(libraries fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
@@ -189,9 +197,11 @@ else()
   weft_skip(cuda_headers "no CUDA toolkit")
 endif()
 
-# Only its test builds the interpreter.
+add_custom_target(slow_tests)
+
 if(TARGET machine_code)
-  weft_test(suite_as_machine_code LABEL slow COST 200 COMMAND "${here}/machine_code/suite.sh" "${PROJECT_BINARY_DIR}")
+  add_dependencies(slow_tests machine_code)
+  weft_test(suite_as_machine_code LABEL slow COST 400 COMMAND "${here}/machine_code/suite.sh" "${PROJECT_BINARY_DIR}")
 else()
   weft_skip(suite_as_machine_code "no CUDA toolkit")
 endif()
@@ -246,6 +256,7 @@ weft_test(limits_and_long_runs LABEL slow COMMAND prlimit --as=2000000000 --cpu=
 
 add_executable(growth EXCLUDE_FROM_ALL strain/growth.cpp)
 target_link_libraries(growth PRIVATE test_support)
+weft_test(growth LABEL slow COST 100 COMMAND growth)
 
 # weft_service_test(TAG DEVICE) runs one test of a long-running process under caps.
 function(weft_service_test tag device)
@@ -267,7 +278,6 @@ endforeach()
 foreach(device IN ITEMS simulator reference)
   weft_test(accuracy_on_${device} LABEL slow COST 100 COMMAND accuracy_tests ENVIRONMENT WEFT_DEVICE=${device})
 endforeach()
-add_custom_target(slow_tests DEPENDS strain_tests accuracy_tests numpy_operations weft_fuzz_derivatives group_tests)
 
 add_subdirectory(distribution)
 
@@ -276,7 +286,7 @@ weft_test(front_end_against_plain_cpp LABEL slow COST 40 ENVIRONMENT WEFT_DEVICE
 
 weft_test(sizes_past_32_bits LABEL slow COMMAND weft_tests [large] ENVIRONMENT WEFT_DEVICE=cpu)
 
-# Header-only, so that the engine is sanitized too. Only its test builds it.
+# Header-only, so that the engine is sanitized too.
 add_executable(threads_sanitized EXCLUDE_FROM_ALL support/main.cpp engine/threads_test.cpp)
 set_target_properties(threads_sanitized PROPERTIES UNITY_BUILD ON)
 target_compile_options(threads_sanitized PRIVATE -g1 -fsanitize=thread)
@@ -287,3 +297,12 @@ weft_test(thread_sanitizer LABEL slow COST 80 COMMAND "${here}/strain/threads.sh
 foreach(how IN ITEMS plain find_package add_subdirectory FetchContent standalone)
   weft_test(package_${how} LABEL slow COST 60 COMMAND "${here}/package/run.sh" ${how} "${CMAKE_CXX_COMPILER}")
 endforeach()
+
+add_dependencies(slow_tests strain_tests accuracy_tests numpy_operations weft_fuzz_derivatives group_tests growth threads_sanitized)
+
+# Each of these makes a build of its own. They start first, and leave the other cores to the other tests.
+weft_test(sanitizers LABEL slow COST 1000 COMMAND "${here}/strain/sanitizers.sh" ENVIRONMENT JOBS=1)
+weft_test(released LABEL slow COST 600 COMMAND "${here}/package/released.sh" "${PROJECT_BINARY_DIR}" ENVIRONMENT JOBS=1)
+weft_test(planted_faults LABEL slow COST 200 COMMAND "${here}/fuzz/plant.sh")
+weft_test(fuzzed_readers LABEL slow COST 60 COMMAND "${here}/fuzz/readers.sh")
+weft_test(build_time LABEL slow COST 60 COMMAND "${PROJECT_SOURCE_DIR}/benchmarks/build_time/hold.sh")

@@ -43,8 +43,10 @@ class ArrayMaker {
     NodeList fields;
     for (const ScalarType type : random_fields()) {
       const auto bytes = std::make_shared<std::vector<std::byte>>(checked_size(extents) * size_of(type));
+      // One NaN may decide a whole fold, so some arrays have hardly any.
+      const std::size_t rarity = makes_real_functions ? 1 : dice_.pick<std::size_t>({2, 40, 40, 5000});
       for (std::int64_t k = 0; k != checked_size(extents); ++k)
-        store_scalar(type, bytes->data(), k, random_scalar(dice_, type));
+        store_scalar(type, bytes->data(), k, random_scalar(dice_, type, rarity));
       const auto input = std::make_shared<Input>();
       input->host = {bytes->data(), checked_size(extents), nullptr, bytes};
       fields.push_back(make_source({type}, shape, input));
@@ -80,6 +82,47 @@ class ArrayMaker {
   NodeList scalars(const Fields& types, NodeList leaves) {
     return ScalarMaker(dice_, std::move(leaves), {other_.node}, faults_)
         .make(types, static_cast<int>(dice_.between(1, 3)));
+  }
+
+  /// An extent, a count or a position. Mostly it is `most` itself, and otherwise from 0 to that.
+  NodeRef bound(std::int64_t most) {
+    if (makes_real_functions || most < 0 || !dice_.one_in(4)) return number(dice_, most);
+    const NodeRef limit = number(dice_, most);
+    const NodeRef computed = dice_.one_in(2)   ? from_floats(limit)
+                             : dice_.one_in(4) ? from_array_loop(most)
+                                               : from_scalar_loop(limit);
+    return minimum_of(maximum_of(computed, make_index_constant(0)), limit);
+  }
+
+  /// Any float, or one that is `near` but for the host's rounding, which a device must not replace with its own.
+  NodeRef from_floats(const NodeRef& near) {
+    const ScalarType type = dice_.pick({ScalarType::f32, ScalarType::f64});
+    if (dice_.one_in(2)) return make_convert(ScalarType::i64, scalars({type}, {near})[0]);
+    return make_convert(ScalarType::i64,
+                        make_primitive(Primitive::exp, {make_primitive(Primitive::log, {make_convert(type, near)})}));
+  }
+
+  /// How many rounds a float takes to grow past another, up to `most`.
+  NodeRef from_scalar_loop(const NodeRef& most) {
+    const NodeRef goal = scalars({ScalarType::f32}, {most})[0];
+    return make_loop(
+        {make_index_constant(0), constant_like(goal, -2)},
+        [&](const NodeList& state) { return NodeList{(state[0] < most) & ~(goal < state[1])}; },
+        [](const NodeList& state) {
+          return NodeList{state[0] + 1, state[1] + 1};
+        })[0];
+  }
+
+  /// `value`, as the state that a loop over arrays counts up to.
+  NodeRef from_array_loop(std::int64_t value) {
+    const std::int64_t rounds = dice_.between(0, 2);
+    const NodeRef start = number(dice_, value - rounds);
+    const Sample first{make_generate(make_list({}), {}, [&](const Frame& /*frame*/) { return NodeList{start}; }), {}};
+    const NodeRef state = make_node({Op::state}, {});
+    const NodeRef next =
+        make_map(result_of(state, 0, first).node, [](const NodeList& x) { return NodeList{x[0] + 1}; });
+    const NodeRef loop = make_iterate(state, make_list({first.node}), number(dice_, rounds), make_list({next}));
+    return make_read(result_of(loop, 0, first).node, {})[0];
   }
 
   NodeList seed_for(const Sample& a, bool optional = true) {
@@ -183,7 +226,7 @@ class ArrayMaker {
     const auto axis = static_cast<std::ptrdiff_t>(dice_.below(a.rank() + 1));
     const std::int64_t count = dice_.one_in(2) ? dice_.between(0, 4) : std::max<std::int64_t>(1, room_ / a.size());
     NodeList entries(a.rank() + 1);
-    entries.begin()[axis] = number(dice_, count);
+    entries.begin()[axis] = bound(count);
     Sample result{make_replicate(a.node, entries), a.bounds};
     result.bounds.insert(result.bounds.begin() + axis, count);
     return result;
@@ -192,7 +235,7 @@ class ArrayMaker {
   Sample slice(const Sample& a) {
     SmallVector<NodeList> entries(a.rank());
     const std::size_t axis = dice_.below(a.rank());
-    const NodeRef begin = minimum_of(number(dice_, dice_.between(0, 5)), a.shape()[axis]);
+    const NodeRef begin = minimum_of(bound(dice_.between(0, 5)), a.shape()[axis]);
     const NodeRef end =
         maximum_of(begin, a.shape()[axis] - wrapped(scalars({ScalarType::i64}, {})[0], make_index_constant(3)));
     entries[axis] = {begin, goes_wrong() ? end + 2 : end, number(dice_, dice_.pick({1, 1, 1, 2, 3}))};
@@ -369,7 +412,7 @@ class ArrayMaker {
     const Sample now = result_of(state, 0, a);
     const bool two = dice_.one_in(3);
     const NodeRef next = step(now, two ? result_of(state, 1, a) : a);
-    const NodeRef count = number(dice_, dice_.one_in(4) ? 0 : dice_.between(1, most));
+    const NodeRef count = bound(dice_.one_in(4) ? 0 : dice_.between(1, most));
     const NodeRef initial = make_list(NodeList(two ? 2 : 1, a.node));
     const NodeRef nexts = make_list(two ? NodeList{next, now.node} : NodeList{next});
     // A test that reads the step's own array has the loop's head compute that.

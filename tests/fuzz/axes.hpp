@@ -23,8 +23,8 @@ inline Sample ArrayMaker::along_axis(const Sample& a) {
     case 0: return {make_roll(a.node, scalars({ScalarType::i64}, {})[0], axis), a.bounds};
     case 1: {
       const Edge edge = dice_.pick({Edge::none, Edge::clamp, Edge::mirror, Edge::wrap});
-      const NodeRef before = minimum_of(number(dice_, goes_wrong() ? -1 : dice_.between(0, 5)), extent + extent);
-      const NodeRef after = minimum_of(number(dice_, dice_.between(0, 5)), extent + extent);
+      const NodeRef before = minimum_of(bound(goes_wrong() ? -1 : dice_.between(0, 5)), extent + extent);
+      const NodeRef after = minimum_of(bound(dice_.between(0, 5)), extent + extent);
       return with_axis(a, make_pad(a.node, before, after, {edge, zeros_of(a.node->fields)}, axis, {}), axis,
                        a.bounds[axis] + 10);
     }
@@ -44,7 +44,7 @@ inline Sample ArrayMaker::along_axis(const Sample& a) {
       return {move_innermost_to(select_fields(sorted, 1, a.node->fields.size()), axis), a.bounds};
     }
     case 4: {
-      const NodeRef count = minimum_of(number(dice_, dice_.between(0, 6)), goes_wrong() ? extent + 1 : extent);
+      const NodeRef count = minimum_of(bound(dice_.between(0, 6)), goes_wrong() ? extent + 1 : extent);
       return {move_innermost_to(
                   make_top_k(small_numbers(rows, makes_real_functions ? ScalarType::f64 : ScalarType::f16), count, {}),
                   axis),

@@ -1,5 +1,5 @@
 // Compares the default device with `reference` on random programs, fused and unfused, and shrinks the first that
-// differs. Usage: weft_fuzz COUNT [FIRST_SEED]
+// differs. Usage: weft_fuzz COUNT [FIRST_SEED]. A program that cannot be compared does not count.
 #include <fmt/format.h>
 
 #include <cstdio>
@@ -7,6 +7,7 @@
 
 #include "../support/groups.hpp"
 #include "launches.hpp"
+#include "outcomes.hpp"
 #include "weft/ir/print.hpp"
 #include "weft/ir/trace.hpp"
 #include "weft/schedules/tunings.hpp"
@@ -70,66 +71,30 @@ struct Recipe {
   bool faults;
 };
 
-/// Each result's extents and scalars, with every NaN alike; or the message of a fault of the program. Which of several
-/// faults is reported is left open, so any two are equal.
-struct Outcome {
-  std::vector<Bits> words;
-  std::optional<std::string> fault = {};
-
-  bool operator==(const Outcome& other) const {
-    return fault.has_value() == other.fault.has_value() && words == other.words;
-  }
-};
-
-Outcome outcome(const weft::Device& device, const NodeList& roots, const weft::Options& options) try {
-  std::vector<Bits> words;
-  for (const ArrayRef& array : launch_arrays(place_of(device), options, roots, true)) {
-    const HostFields fields = download_arrays({&array, 1}, Ownership::shared).front();
-    words.insert(words.end(), array->extents.begin(), array->extents.end());
-    for (std::size_t field = 0; field != fields.size(); ++field) {
-      const ScalarType type = array->types[field];
-      for (std::int64_t k = 0; k != array->size(); ++k) {
-        const Bits bits = load_scalar(type, fields[field].get(), k);
-        words.push_back(is_floating(type) && std::isnan(to_double(type, bits)) ? ~Bits{0} : bits);
-      }
-    }
-  }
-  return {words};
-} catch (const weft::ShapeError& error) {
-  return {{}, error.what()};
-} catch (const weft::IndexError& error) {
-  return {{}, error.what()};
-} catch (const weft::ArithmeticError& error) {
-  return {{}, error.what()};
-}
-
-/// How `got` differs from `wanted`, or an empty string.
-std::string difference(const Outcome& got, const Outcome& wanted) {
-  if (got == wanted) return "";
-  if (got.fault) return "it faults: " + *got.fault;
-  if (wanted.fault) return "it misses a fault: " + *wanted.fault;
-  const auto [at, other] = std::ranges::mismatch(got.words, wanted.words);
-  return fmt::format("word {} of the results is {:#x}, not {:#x}", at - got.words.begin(),
-                     at == got.words.end() ? 0 : *at, other == wanted.words.end() ? 0 : *other);
-}
-
 struct Tally {
-  std::uint64_t faulting = 0, words = 0;
+  std::uint64_t compared = 0, skipped = 0;
+  std::uint64_t faulting = 0, ragged = 0, words = 0;  // of those that were compared
 };
 
 /// `vmap` is a rewrite that `reference` runs too, so it is held against a loop over the rows. No step is launched
 /// apart, since that is possible in only one spelling of a `vmap` with branches, and changes the later choices.
-std::string difference_from_plain_spelling(Recipe recipe, const weft::Device& reference) {
+/// It gives nothing for rows of unequal extents, against which a loop has no rule.
+std::optional<std::string> difference_from_plain_spelling(Recipe recipe, const weft::Device& reference) {
   for (Recipe::Step& step : recipe.steps) step.timing = Recipe::Step::Timing::with_the_rest;
-  const Outcome rewritten = outcome(reference, recipe.build(reference), {});
-  // A loop has no such rule.
-  if (rewritten.fault.value_or("").starts_with("an array in vmap must have the same extents")) return "";
+  const RunOutcome rewritten = outcome(reference, recipe.build(reference), {});
+  if (rewritten.fault && rewritten.fault->message.starts_with("an array in vmap must have the same extents"))
+    return std::nullopt;
   unrolls_vmaps = true;
   const NodeList unrolled = recipe.build(reference);
   unrolls_vmaps = false;
   // The loop may need fewer elements than the `vmap` does, so it is made to need them all before it must fault too.
   const NodeList roots = rewritten.fault ? joined(unconditional_arrays(unrolled), unrolled) : unrolled;
-  return difference(rewritten, outcome(reference, roots, {}));
+  return difference(rewritten, outcome(reference, roots), [&](std::string_view kind) {
+    // What is under a branch or a loop cannot be run alone.
+    const NodeList arrays = unconditional_arrays(unrolled);
+    return !unrolled.all([&](const NodeRef& root) { return arrays.contains(root); }) ||
+           has_fault(reference, arrays, kind);
+  });
 }
 
 /// A simulator with so little room on chip that these small programs get the schedules of large ones.
@@ -152,9 +117,10 @@ weft::Device cramped_simulator() {
 /// What is wrong, or an empty string.
 std::string judge(const Recipe& recipe, Tally& tally) try {
   const weft::Device reference = weft::device("reference");
-  if (const std::string finding = difference_from_plain_spelling(recipe, reference); !finding.empty())
-    return "against the plain spelling of each vmap and product, " + finding;
-  Outcome wanted = outcome(reference, recipe.build(reference), {});
+  const std::optional<std::string> in_spelling = difference_from_plain_spelling(recipe, reference);
+  if (in_spelling && !in_spelling->empty())
+    return "against the plain spelling of each vmap and product, " + *in_spelling;
+  RunOutcome wanted = outcome(reference, recipe.build(reference));
   // A fault in an element that no result needs may go unreported, so a program that has one is made to need them all.
   const auto roots_on = [&, needs_all = wanted.fault.has_value()](const weft::Device& device) {
     return needs_all ? unconditional_arrays(recipe.build(device)) : recipe.build(device);
@@ -162,18 +128,33 @@ std::string judge(const Recipe& recipe, Tally& tally) try {
   if (wanted.fault) {
     // A sort of rows has a branch only where their length is still pending, so the devices may not have the same roots.
     const std::size_t count = roots_on(reference).size();
-    if (count == 0 || count != roots_on(weft::default_device()).size()) return "";
-    wanted = outcome(reference, roots_on(reference), {});
+    if (count == 0 || count != roots_on(weft::default_device()).size()) {
+      ++tally.skipped;
+      return "";
+    }
+    wanted = outcome(reference, roots_on(reference));
   }
+  ++tally.compared;
   tally.words += wanted.words.size();
   tally.faulting += wanted.fault ? 1 : 0;
+  tally.ragged += in_spelling ? 0 : 1;
+  const auto difference_on = [&](const weft::Device& device, const weft::Options& options) {
+    const NodeList roots = roots_on(device);
+    return difference(outcome(device, roots, options), wanted, [&](std::string_view kind) {
+      // An earlier launch has made its own choice among its faults.
+      const auto has_failed_so = [&](const NodeRef& root) {
+        return root->op == Op::source && outcome(device, {root}).faults_with(kind);
+      };
+      return roots.any(has_failed_so) || has_fault(reference, roots_on(reference), kind);
+    });
+  };
   for (const bool fuse : {true, false}) {
-    const Outcome got = outcome(weft::default_device(), roots_on(weft::default_device()), {.fuse = fuse});
-    if (got != wanted) return fmt::format("{}, {}", fuse ? "fused" : "unfused", difference(got, wanted));
+    if (const std::string finding = difference_on(weft::default_device(), {.fuse = fuse}); !finding.empty())
+      return fmt::format("{}, {}", fuse ? "fused" : "unfused", finding);
   }
   if (weft::default_device().kind() != weft::DeviceKind::simulator || recipe.room < 70) return "";
-  const Outcome got = outcome(cramped_simulator(), roots_on(cramped_simulator()), {});
-  return got == wanted ? "" : "with little room on chip, " + difference(got, wanted);
+  const std::string finding = difference_on(cramped_simulator(), {});
+  return finding.empty() ? "" : "with little room on chip, " + finding;
 } catch (const std::exception& error) {
   return error.what();
 }
@@ -215,7 +196,9 @@ int main(int argc, char** argv) try {
   use_group_if_asked();
   const std::string name = weft::default_device().name();
   Tally tally;
-  for (std::uint64_t seed = first; seed != first + count; ++seed) {
+  for (std::uint64_t seed = first; tally.compared != count; ++seed) {
+    if (tally.skipped > 5 + count / 10)
+      throw std::runtime_error("more than a tenth of the programs cannot be compared");
     const std::string finding = judge(Recipe(seed), tally);
     if (finding.empty()) continue;
     fmt::print("seed {} on {}: {}\n", seed, name, finding);
@@ -223,8 +206,10 @@ int main(int argc, char** argv) try {
     shrink_and_report(Recipe(seed));
     return 1;
   }
-  fmt::print("{} programs agree on {}: {} words compared, and {} fault on both\n", count, name, tally.words,
-             tally.faulting);
+  fmt::print(
+      "{} programs agree on {}: {} words compared, and {} fault on both. {} have no plain spelling, and {} more were "
+      "skipped.\n",
+      tally.compared, name, tally.words, tally.faulting, tally.ragged, tally.skipped);
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -29,6 +29,8 @@ differentiated="WEFT_DEVICE=reference $work/derivatives"
 plant seeds "$simulated" collectives/combining.hpp 'apply_operator(id, seed, total);' \
   '@ ? apply_operator(id, total, seed) : apply_operator(id, seed, total);'
 plant warp_scan "$simulated" schedules/gpu/warp.hpp 'lane_of(monoid.b) >= distance' 'lane_of(monoid.b) >= distance + (@ ? 1 : 0)'
+plant fault_kinds "$simulated" schedules/scalar_lowering.hpp 'context_.faults, node.attribute,' \
+  'context_.faults, @ ? FaultCode{FaultKind::bad_count, 2, 0}.packed() : node.attribute,'
 plant printer "$compiled" codegen/print.ipp 'return a + " != 0";' 'return a + (@ ? " > 0" : " != 0");'
 plant join_pieces "$simulated" plan/join_pieces.hpp 'k == axis ? add' 'k == axis && !@ ? add'
 plant tile_time "$simulated" plan/tile_time.hpp 'rounds_left = add' 'rounds_left = @ ? test.right : add'
@@ -55,7 +57,7 @@ inline bool planted(std::string_view name) { return name == std::getenv("PLANTED
 END
 (cd "$work/include" && find . -name '*.ipp' -printf '#include "%P"\n') >"$work/engine.cpp"
 compile=("${CXX:-c++}" -std=c++20 -DWEFT_COMPILED -I"$work/include" -include "$work/planted.hpp" -c)
-"${compile[@]}" -O1 "$work/engine.cpp" -o "$work/engine.o" &
+"${compile[@]}" "$work/engine.cpp" -o "$work/engine.o" &
 for fuzzer in fuzz derivatives; do "${compile[@]}" "tests/fuzz/$fuzzer.cpp" -o "$work/$fuzzer.o"; done
 wait $!
 for fuzzer in fuzz derivatives; do "${CXX:-c++}" "$work/$fuzzer.o" "$work/engine.o" -lfmt -o "$work/$fuzzer"; done
@@ -66,7 +68,11 @@ for search in "${searches[@]}"; do
   # The first line names the seed, and there is no need to wait for the program to be shrunk.
   read -r finding < <(PLANTED=$name exec env $command 3000 2>&1) || finding=crashed
   kill $! 2>/dev/null || true
-  if [[ $finding != seed* ]]; then missed=1 && finding="MISSED: $finding"; fi
+  if [[ ! $finding =~ ^seed\ ([0-9]+) ]]; then
+    missed=1 finding="MISSED: $finding"
+  elif ! PLANTED=none env $command 1 "${BASH_REMATCH[1]}" >/dev/null; then
+    missed=1 finding="FAILS WITHOUT IT TOO: $finding"
+  fi
   printf '%-16s %.130s\n' "$name" "$finding"
 done
 exit "$missed"

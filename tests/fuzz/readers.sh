@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Fuzzes the .npy reader and then the .npz reader by coverage, under AddressSanitizer and UBSan.
-# Usage: readers.sh [SECONDS_EACH]. It needs clang with libFuzzer, NumPy and libzip. The corpus stays in build/readers
+# Usage: readers.sh [INPUTS_EACH]. It needs clang with libFuzzer, NumPy and libzip. The corpus stays in build/readers
 # for the next run, and so does an input that fails, which `build/readers/readers FILE` runs again.
 set -euo pipefail
-seconds=${1:-120}
+inputs=${1:-40000}
 cd "$(dirname "$0")/../.."
 work=build/readers
 mkdir -p "$work"
@@ -15,8 +15,8 @@ if python3 -c 'import numpy' 2>/dev/null; then python=python3; else python=/usr/
 
 # Deflate makes at most 1032 bytes of one, so no input of this length has a right to the limit on allocations.
 for kind in npy npz; do
-  "$work/readers" "$work/$kind" -dict="$work/words" -max_len=4096 -malloc_limit_mb=64 -timeout=20 \
-    -max_total_time="$seconds" -artifact_prefix="$work/" -print_funcs=0 2>"$work/$kind.log" ||
+  "$work/readers" "$work/$kind" -dict="$work/words" -max_len=4096 -malloc_limit_mb=64 -timeout=60 \
+    -runs="$inputs" -seed=1 -artifact_prefix="$work/" -print_funcs=0 2>"$work/$kind.log" ||
     { tail -n 80 "$work/$kind.log" && exit 1; }
   echo "$kind: $(grep DONE "$work/$kind.log")"
 done

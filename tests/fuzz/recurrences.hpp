@@ -8,8 +8,8 @@ inline SliceEntries ArrayMaker::random_slice(const Sample& a, const NodeList& co
   SliceEntries entries;
   for (std::size_t axis = 0; axis != a.rank(); ++axis) {
     const NodeRef span = maximum_of((counts[axis] + -1) * steps[axis] + 1, make_index_constant(0));
-    const NodeRef wanted = dice_.one_in(6) ? scalars({ScalarType::i64}, {})[0]
-                                           : number(dice_, dice_.pick<std::int64_t>({0, 0, 1, 2, 99'999}));
+    const NodeRef wanted =
+        dice_.one_in(6) ? scalars({ScalarType::i64}, {})[0] : bound(dice_.pick<std::int64_t>({0, 0, 1, 2, 99'999}));
     const NodeRef begin = minimum_of(maximum_of(wanted, make_index_constant(0)), a.shape()[axis] - span);
     entries.push_back({begin, begin + span, steps[axis]});
   }
@@ -24,7 +24,7 @@ inline Sample ArrayMaker::update(const Sample& a) {
     const NodeRef most = extent / steps.push_back(number(dice_, dice_.pick({1, 1, 1, 2, 3})));
     counts.push_back(dice_.one_in(3)   ? minimum_of(most, number(dice_, 1))
                      : dice_.one_in(2) ? most / number(dice_, 2)
-                                       : maximum_of(most - number(dice_, dice_.between(0, 2)), make_index_constant(0)));
+                                       : maximum_of(most - bound(dice_.between(0, 2)), make_index_constant(0)));
   }
   NodeRef result = a.node;
   for (std::size_t round = 1 + dice_.below(2); round != 0; --round) {
@@ -106,7 +106,7 @@ inline Sample ArrayMaker::unfold(const Sample& a) {
   const NodeRef next = nested(now).node;
   Sample output = dice_.one_in(2) ? now : fold_rows(now);
   const std::int64_t rounds = dice_.between(0, 3);
-  const NodeRef loop = make_unfold(state, {a.node}, number(dice_, rounds), {next}, {output.node}, {});
+  const NodeRef loop = make_unfold(state, {a.node}, bound(rounds), {next}, {output.node}, {});
   output.bounds.insert(output.bounds.begin(), rounds);
   return result_of(loop, 1, output);
 }

@@ -21,8 +21,8 @@ inline ScalarType random_type(Dice& dice) {
                         : static_cast<ScalarType>(dice.below(13));
 }
 
-/// Mostly small, and sometimes at an edge.
-inline Bits random_scalar(Dice& dice, ScalarType type) {
+/// Mostly small, and sometimes at an edge. One float in `rarity` is NaN, infinite, -0, tiny or huge.
+inline Bits random_scalar(Dice& dice, ScalarType type, std::size_t rarity = 12) {
   const std::int64_t small = dice.between(-9, 40);
   if (!is_floating(type))
     return normalize(type,
@@ -30,8 +30,9 @@ inline Bits random_scalar(Dice& dice, ScalarType type) {
   if (makes_real_functions)
     return to_floating(type, static_cast<double>(dice.between(-1'000'000, 1'500'000)) / 999'983);
   constexpr double infinity = std::numeric_limits<double>::infinity();
-  return to_floating(type, dice.one_in(40) ? dice.pick({infinity, -infinity, -0.0, 1e-40, 3e38, std::nan("")})
-                                           : static_cast<double>(small) / 3);
+  return to_floating(type, dice.one_in(rarity)
+                               ? dice.pick({infinity, -infinity, -0.0, 1e-40, 3e38, std::nan(""), -std::nan("")})
+                               : static_cast<double>(small) / 3);
 }
 
 inline NodeRef number(Dice& dice, std::int64_t value) {

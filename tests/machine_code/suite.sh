@@ -5,7 +5,6 @@ if ! command -v "${WEFT_NVDISASM:-nvdisasm}" >/dev/null; then
   echo "no nvdisasm; ./dev test all installs it"
   [[ -z ${WEFT_REQUIRE_TOOLKIT:-} ]] && exit 77
 fi
-cmake --build "$1" --target machine_code
 export WEFT_DEVICE=cuda WEFT_CUDA_DRIVER=$1/bin/libmachine_code.so WEFT_CUBLAS=$1/bin/libmachine_code.so
 export WEFT_CUFFT=$WEFT_CUBLAS
 "$1/bin/weft_tests"

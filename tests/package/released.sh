@@ -1,30 +1,46 @@
 #!/usr/bin/env bash
-# Checks that what worked at the last release still does: that commit's examples, tests and manual are built unchanged
-# against today's headers and run, and the files that its headers save are loaded.
-# Usage: released.sh [compiled] [header_only]. With no mode it checks both. JOBS limits the compilers that run at once.
+# Checks that what worked at the last release still does: that commit's examples, tests and manual are built against
+# today's headers and run, and the files that each release saves are loaded. They are changed only where
+# released/excused.txt says. The examples are built in both modes, and the tests with `weft::compiled`, or in both too.
+# Usage: released.sh BUILD_FOLDER [header_only]. The folder has today's engine and driver double. JOBS limits the
+# compilers that run at once.
 set -euo pipefail
-release=84e4ecd
+first=84e4ecd0af45a7511f917ed93ec7b473b69bcac0   # 0.1.0
+release=edc94ca87c93c7a67bf8d39dc3650eb92e48a6b4 # 0.2.0
+[[ $# == 1 || ($# == 2 && $2 == header_only) ]] || { echo "usage: $0 BUILD_FOLDER [header_only]" >&2 && exit 2; }
+built=$(realpath "$1")
+test_modes=(compiled "${@:2}")
 source=$(cd "$(dirname "$0")/../.." && pwd)
 work=$source/build/released
 old=$work/$release
-if (($# == 0)); then set -- compiled header_only; fi
-for mode; do
-  [[ $mode == compiled || $mode == header_only ]] || { echo "usage: $0 [compiled] [header_only]" >&2 && exit 2; }
-done
 
-if ! git -C "$source" cat-file -e "$release^{commit}" 2>/dev/null; then
-  echo "skipped: this checkout lacks commit $release; a shallow clone gets it by git fetch --unshallow"
-  exit 77
-fi
-mkdir -p "$old"
-git -C "$source" archive "$release" | tar -x -C "$old"
+for commit in $first $release; do
+  if ! git -C "$source" cat-file -e "$commit^{commit}" 2>/dev/null; then
+    echo "skipped: this checkout lacks commit $commit; a shallow clone gets it by git fetch --unshallow"
+    exit 77
+  fi
+done
+rm -rf "$work/fresh"
+mkdir -p "$work/fresh" "$work/$first" "$old"
+git -C "$source" archive $first include | tar -x -C "$work/$first"
+git -C "$source" archive $release | tar -x -C "$work/fresh"
+
+while read -r file && read -r name && read -r entry && read -r edit; do
+  grep -qF -- "$entry" "$source/CHANGELOG.md" || { echo "CHANGELOG.md does not say: $entry" && exit 1; }
+  start=$(grep -nF -m 1 -- "$name" "$work/fresh/$file" | cut -d : -f 1) || { echo "$file does not have: $name" && exit 1; }
+  sed -i "$start,/^}/{$edit"$'\n}' "$work/fresh/$file"
+  echo "excused  $name: $entry"
+done < <(grep -v -e '^#' -e '^$' "$source/tests/package/released/excused.txt")
 
 # Writes a file only if it differs, so that a second run builds only what has changed.
 update() { cat >"$1.new" && if cmp -s "$1.new" "$1"; then rm "$1.new"; else mv "$1.new" "$1"; fi; }
+(cd "$work/fresh" && find . -type d -printf "$old/%P\0") | xargs -0 mkdir -p
+while read -r file; do update "$old/$file" <"$work/fresh/$file"; done < <(find "$work/fresh" -type f -printf '%P\n')
 
-# Header-only, each source file compiles the engine. So there the programs share one file, a namespace each, and the
-# name by which it is run picks one.
-programs=("$old"/examples/*.cpp "$old/examples/standalone/main.cpp" "$old/tests/process/probe.cpp" "$source/tests/package/saved_files.cpp")
+# Most of a program's time to compile goes to what they all share. So they are in one file, a namespace each, and the name
+# by which it is run picks one.
+examples=("$old"/examples/*.cpp "$old/examples/standalone/main.cpp")
+programs=("${examples[@]}" "$old/tests/process/probe.cpp" "$source/tests/package/saved_files.cpp")
 name_of() { if [[ $1 == */main.cpp ]]; then basename "$(dirname "$1")"; else basename "$1" .cpp; fi; }
 {
   echo '#include <weft/weft.hpp>'
@@ -40,83 +56,14 @@ name_of() { if [[ $1 == */main.cpp ]]; then basename "$(dirname "$1")"; else bas
   echo '}'
 } | update "$work/programs.cpp"
 
-update "$work/CMakeLists.txt" <<END
-cmake_minimum_required(VERSION 3.21)
-project(released CXX)
-set(today "$source")
-set(old "$old")
-$(for file in "${programs[@]}"; do printf 'list(APPEND names %s)\nlist(APPEND programs "%s")\n' "$(name_of "$file")" "$file"; done)
-$(
-  cat <<'FIXED'
-find_package(fmt REQUIRED)
-find_package(Threads REQUIRED)
-add_subdirectory("${today}" weft)
-add_subdirectory("${today}/tests/driver_double" driver_double)
-find_package(Catch2 REQUIRED)
-find_package(TBB REQUIRED)
-find_library(STB_LIBRARY stb REQUIRED)
+cmake -S "$source/tests/package/released" -B "$work/build" -G Ninja --log-level=WARNING -DOLD="$old" -DFIRST="$work/$first" \
+  -DPROGRAMS="$work/programs.cpp" -DENGINE="$built/libweft_compiled.a"
+cmake --build "$work/build" --parallel "${JOBS:-$(nproc)}" \
+  --target save_{FIRST,OLD} {compiled,header_only}_programs "${test_modes[@]/%/_tests}" -- -k 0
 
-# The release compiled with these warnings, so a user who did the same must still be able to.
-set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON)
-add_compile_options(-Wall -Wextra -Wconversion -Werror)
-include_directories("${old}/examples" "${old}/tests")
-# The simulator and the reference are interpreters, and too slow unoptimised.
-target_compile_options(weft_compiled PRIVATE -O1)
-
-add_library(harness INTERFACE)
-target_compile_definitions(harness INTERFACE WEFT_CATCH_MAJOR=${Catch2_VERSION_MAJOR})
-target_link_libraries(harness INTERFACE Catch2::Catch2 TBB::tbb)
-file(GLOB pages "${old}/README.md" "${old}/docs/*.md")
-add_custom_command(OUTPUT manual_test.cpp VERBATIM
-  COMMAND "${CMAKE_COMMAND}" "-DPAGES=${pages}" -DOUTPUT=manual_test.cpp -P "${old}/tests/docs/extract.cmake")
-file(GLOB suite "${old}/tests/language/*_test.cpp" "${old}/tests/engine/*_test.cpp" "${old}/tests/kernels/*_test.cpp")
-list(APPEND suite "${old}/tests/interop/dlpack_test.cpp" "${old}/tests/interop/tbb_test.cpp" "${old}/tests/strain/strain_test.cpp"
-  "${old}/tests/process/process_test.cpp" "${CMAKE_CURRENT_BINARY_DIR}/manual_test.cpp")
-find_path(THRUST thrust/device_vector.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include include/cccl)
-if(THRUST)
-  target_include_directories(harness SYSTEM INTERFACE "${THRUST}" "${THRUST}/..")
-  target_compile_definitions(harness INTERFACE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
-  list(APPEND suite "${old}/tests/interop/cccl_test.cpp")
-else()
-  message(WARNING "There is no CUDA toolkit, so the release's tests of Thrust are left out.")
-endif()
-
-function(add_program mode name)
-  add_executable(${mode}_${name} ${ARGN})
-  set_target_properties(${mode}_${name} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${mode})
-  target_link_libraries(${mode}_${name} PRIVATE ${library} "${STB_LIBRARY}")
-  add_dependencies(${mode} ${mode}_${name})
-endfunction()
-
-function(add_mode mode library)
-  add_custom_target(${mode} COMMAND "${CMAKE_COMMAND}" -E copy $<TARGET_FILE:driver_double> ${mode})
-  add_program(${mode} tests "${old}/tests/support/main.cpp" ${suite})
-  target_link_libraries(${mode}_tests PRIVATE harness)
-  set_target_properties(${mode}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
-  if(mode STREQUAL header_only)
-    add_program(${mode} programs programs.cpp)
-    return()
-  endif()
-  foreach(name source IN ZIP_LISTS names programs)
-    add_program(${mode} ${name} "${source}")
-  endforeach()
-endfunction()
-add_mode(compiled weft::compiled)
-add_mode(header_only weft::weft)
-
-add_executable(save_files "${today}/tests/package/saved_files.cpp")
-target_include_directories(save_files PRIVATE "${old}/include")
-target_compile_features(save_files PRIVATE cxx_std_20)
-target_link_libraries(save_files PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
-FIXED
-)
-END
-cmake -S "$work" -B "$work/build" -G Ninja --log-level=WARNING
-cmake --build "$work/build" --parallel "${JOBS:-$(nproc)}" --target save_files "$@" -- -k 0
-
-export WEFT_CACHE_DIR=$work/cache
+export WEFT_CACHE_DIR=$built/cache # Today's tests have compiled most of these kernels.
 rm -rf "$work/run"
-mkdir -p "$work/run/files"
+mkdir -p "$work/run"/{FIRST,OLD}
 cd "$work/run"
 passed=0 failed=0
 
@@ -131,31 +78,36 @@ check() {
   fi
 }
 
+for saver in FIRST OLD; do check "a release saves its files" "$work/build/save_$saver" save $saver; done
+for mode in compiled header_only; do
+  bin=$work/build/$mode
+  cp "$built/bin/libdriver_double.so" "$bin"
+  for file in "${programs[@]}"; do ln -f "$bin/programs" "$bin/$(name_of "$file")"; done
+  check "$mode: the files of 0.1.0 load" "$bin/saved_files" load FIRST
+  check "$mode: the files of 0.2.0 load" "$bin/saved_files" load OLD
+  for file in "${examples[@]}"; do
+    name=$(name_of "$file")
+    if [[ $name == gpt2 ]]; then echo "skipped  $mode: example gpt2 builds, but needs a download to run" && continue; fi
+    check "$mode: example $name" "$bin/$name"
+  done
+done
+
 # suite FILTER DEVICE [WRAPPER...] runs the tests that a filter of Catch2 picks.
 suite() { WEFT_DEVICE=$2 "${@:3}" "$bin/tests" --filenames-as-tags --warn NoTests "$1"; }
+files_in() { (cd "$old/tests" && for folder; do basename -s .cpp "$folder"/*_test.cpp; done | sed 's/.*/[#&]~[.]/' | paste -s -d ,); }
 
-# This test expects `allocate` to leave its memory unset, which CHANGELOG.md says it no longer does.
-changed="stray and uninitialised accesses"
-echo "skipped: $changed"
-
-check "the release saves its files" "$work/build/save_files" save files
-for mode; do
+for mode in "${test_modes[@]}"; do
   bin=$work/build/$mode
-  if [[ $mode == header_only ]]; then
-    for file in "${programs[@]}"; do ln -f "$bin/programs" "$bin/$(name_of "$file")"; done
-  fi
-  check "$mode: its files load" "$bin/saved_files" load files
-  for file in "$old"/examples/*.cpp "$old/examples/standalone/main.cpp"; do
-    check "$mode: example $(name_of "$file")" "$bin/$(name_of "$file")"
-  done
-  # The interpreters are too slow header-only, where they are not optimised. The two modes share the kernels of `cpu`.
+  # The interpreters are too slow header-only, where they are not optimised.
   devices=(cpu)
   if [[ $mode == compiled ]]; then devices+=(simulator reference); fi
   for device in "${devices[@]}"; do
-    check "$mode: suite on $device" suite "~[.]~[#process_test]~[#strain_test]~[#manual_test]~[#dlpack_test]~[#cccl_test]~$changed" "$device"
+    check "$mode: suite on $device" suite "$(files_in language engine kernels derivatives)" "$device"
   done
   check "$mode: manual" suite "[#manual_test]" simulator
-  check "$mode: DLPack and Thrust" suite "[#dlpack_test],[#cccl_test]" cpu
+  check "$mode: accuracy" suite "[functions],[sums]" cpu
+  check "$mode: other libraries" suite "$(files_in interop)" cpu
+  check "$mode: groups" suite "[#group_test]~[.]" reference
   check "$mode: processes" suite "[#process_test]" reference
   check "$mode: limits" suite "[#strain_test]" cpu env WEFT_THREADS=2 prlimit --as=2000000000 --cpu=240
 done

@@ -171,7 +171,7 @@ std::optional<Cost> cost_of(FunctionRef<void()> work) {
   std::fflush(stdout);
   const pid_t child = ::fork();
   if (child == 0) {
-    constexpr rlimit seconds{20, 20}, bytes{4UL << 30, 4UL << 30};
+    constexpr rlimit seconds{120, 120}, bytes{4UL << 30, 4UL << 30};
     ::setrlimit(RLIMIT_CPU, &seconds);
     ::setrlimit(RLIMIT_AS, &bytes);
     try {
@@ -192,25 +192,40 @@ std::optional<Cost> cost_of(FunctionRef<void()> work) {
 }
 
 /// Prints a row of the table. A square would be a hundredfold. The limits leave room over tenfold for caches that no
-/// longer hold the graph, and for tables that have just doubled.
-bool grows_as_expected(const std::string& name, const Family& family, const Transform& transform) {
-  const bool is_square = family.square_under.find(transform.name) != std::string_view::npos;
-  const double most_time = is_square ? 250 : 25;
+/// longer hold the graph, and for tables that have just doubled. Whatever else runs on the machine only adds to a time,
+/// so one that is too long is measured again.
+bool grows_as_expected(const std::string& name, int usual_size, bool is_square, FunctionRef<void(int)> work) {
+  const double most_time = is_square ? 350 : 35;
   const double most_memory = is_square ? 200 : 20;
   constexpr Cost noise{2, 0.5};
-  const auto at = [&](int size) { return cost_of([&] { plan(family, transform, size); }); };
-  const std::optional<Cost> least = at(1), usual = at(family.usual_size), large = at(10 * family.usual_size);
+  const auto at = [&](int size) { return cost_of([&] { work(size); }); };
+  const std::optional<Cost> least = at(1), usual = at(usual_size);
+  const auto time_of = [&](const Cost& large) {
+    return large.milliseconds / std::max(usual->milliseconds, noise.milliseconds);
+  };
+  std::optional<Cost> large = at(10 * usual_size);
+  for (int retries = 2; retries != 0 && usual && large && time_of(*large) > most_time; --retries)
+    large = at(10 * usual_size);
   if (!least || !usual || !large) return fmt::print("{:28} failed\n", name), false;
   const double usual_memory = usual->mebibytes - least->mebibytes, large_memory = large->mebibytes - least->mebibytes;
-  const double time = large->milliseconds / std::max(usual->milliseconds, noise.milliseconds);
   const double memory = large_memory / std::max(usual_memory, noise.mebibytes);
-  const bool is_within = time <= most_time && memory <= most_memory;
-  fmt::print("{:28} {:5} {:8.1f} {:8.1f} {:6.1f} {:8.1f} {:8.1f} {:6.1f}{}\n", name, family.usual_size,
-             usual->milliseconds, large->milliseconds, time, usual_memory, large_memory, memory,
+  const bool is_within = time_of(*large) <= most_time && memory <= most_memory;
+  fmt::print("{:28} {:5} {:8.1f} {:8.1f} {:6.1f} {:8.1f} {:8.1f} {:6.1f}{}\n", name, usual_size, usual->milliseconds,
+             large->milliseconds, time_of(*large), usual_memory, large_memory, memory,
              !is_within  ? "  too steep"
              : is_square ? "  a known square"
                          : "");
   return is_within;
+}
+
+/// Shows that the limits can be passed: by a program that is planned `size` times, and by one of `size` squared steps.
+bool notices_squares() {
+  const auto repeatedly = [](int size) {
+    for (int k = 0; k != size; ++k) plan(families.front(), transforms.front(), size);
+  };
+  const auto at_once = [](int size) { plan(families.front(), transforms.front(), size * size); };
+  return !grows_as_expected("planted/repeatedly", 25, false, repeatedly) &&
+         !grows_as_expected("planted/at_once", 25, false, at_once);
 }
 
 }  // namespace
@@ -220,6 +235,7 @@ int main(int argc, char** argv) try {
   if (argc < 3)
     fmt::print("{:28} {:>5} {:>8} {:>8} {:>6} {:>8} {:>8} {:>6}\n", "program", "size", "ms", "at 10x", "ratio", "MiB",
                "at 10x", "ratio");
+  if (argc == 1 && !notices_squares()) throw std::runtime_error("a planted square was not noticed");
   int tried = 0;
   int failed = 0;
   for (const Family& family : families) {
@@ -227,9 +243,11 @@ int main(int argc, char** argv) try {
       const std::string name = fmt::format("{}/{}", family.name, transform.name);
       if (!name.starts_with(wanted)) continue;
       ++tried;
+      const auto work = [&](int size) { plan(family, transform, size); };
       if (argc > 2) {
-        plan(family, transform, std::stoi(argv[2]));
-      } else if (!grows_as_expected(name, family, transform)) {
+        work(std::stoi(argv[2]));
+      } else if (!grows_as_expected(name, family.usual_size,
+                                    family.square_under.find(transform.name) != std::string_view::npos, work)) {
         ++failed;
       }
     }

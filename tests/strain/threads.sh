@@ -2,7 +2,6 @@
 # Runs the test of threads under ThreadSanitizer, on each device that needs no GPU, and on a group.
 # Usage: threads.sh BUILD_FOLDER
 set -euo pipefail
-cmake --build "$1" --target threads_sanitized
 export WEFT_THREADS=3 TSAN_OPTIONS=halt_on_error=1
 for device in cpu simulator reference; do
   # ThreadSanitizer cannot map its shadow under every randomised layout.
