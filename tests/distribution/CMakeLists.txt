@@ -8,6 +8,9 @@ weft_group_tests(1 reference 100 LABEL slow)
 weft_group_tests(2 simulator 30 LABEL slow)
 weft_group_tests(3 reference 300)
 weft_group_tests(7 reference 300 LABEL slow)
+# Arrays of up to 20 elements are held by all, and so take the first rank's value.
+weft_test(random_programs_on_unlike_group LABEL slow COMMAND weft_fuzz 200 9000
+  ENVIRONMENT WEFT_DEVICE=reference TEST_GROUP=3 TEST_LAST=simulator TEST_SPLIT=20)
 # Only `cpu` rounds otherwise than the host.
 weft_test(rounded_extents_on_group LABEL slow COMMAND weft_tests [rounded_extent] ENVIRONMENT WEFT_DEVICE=cpu TEST_GROUP=2)
 weft_test(derivatives_on_group LABEL slow COMMAND derivative_tests ENVIRONMENT WEFT_DEVICE=reference TEST_GROUP=3)
