@@ -57,10 +57,11 @@ inline bool planted(std::string_view name) { return name == std::getenv("PLANTED
 END
 (cd "$work/include" && find . -name '*.ipp' -printf '#include "%P"\n') >"$work/engine.cpp"
 compile=("${CXX:-c++}" -std=c++20 -DWEFT_COMPILED -I"$work/include" -include "$work/planted.hpp" -c)
-"${compile[@]}" "$work/engine.cpp" -o "$work/engine.o" &
+"${compile[@]}" -O1 "$work/engine.cpp" -o "$work/engine.o" &
 for fuzzer in fuzz derivatives; do "${compile[@]}" "tests/fuzz/$fuzzer.cpp" -o "$work/$fuzzer.o"; done
 wait $!
-for fuzzer in fuzz derivatives; do "${CXX:-c++}" "$work/$fuzzer.o" "$work/engine.o" -lfmt -o "$work/$fuzzer"; done
+# The engine comes first, so that its optimised copy of each inline function is the one that runs.
+for fuzzer in fuzz derivatives; do "${CXX:-c++}" "$work/engine.o" "$work/$fuzzer.o" -lfmt -o "$work/$fuzzer"; done
 
 missed=0
 for search in "${searches[@]}"; do

@@ -94,7 +94,11 @@ done
 
 # suite FILTER DEVICE [WRAPPER...] runs the tests that a filter of Catch2 picks.
 suite() { WEFT_DEVICE=$2 "${@:3}" "$bin/tests" --filenames-as-tags --warn NoTests "$1"; }
-files_in() { (cd "$old/tests" && for folder; do basename -s .cpp "$folder"/*_test.cpp; done | sed 's/.*/[#&]~[.]/' | paste -s -d ,); }
+
+# Prints the filter for the tests of some folders, but for the hidden ones.
+files_in() {
+  (cd "$old/tests" && grep -rlP '^(TEMPLATE_)?TEST_CASE\((?!.*"\[\.)' "$@") | xargs basename -s .cpp | sed 's/.*/[#&]~[.]/' | paste -s -d ,
+}
 
 for mode in "${test_modes[@]}"; do
   bin=$work/build/$mode
