@@ -152,7 +152,7 @@ TEST_CASE("a group takes devices of different kinds") {
 }
 
 // Each row has the same terms in another order, so the order of the sums rests on their last bits alone.
-TEST_CASE("unlike devices agree on every array that more than one of them computes", "[unlike]") {
+TEST_CASE("unlike devices agree on every array that more than one of them computes") {
   const auto terms = generate(extents(100, 150), [](auto row, auto k) { return 1 / cast<float>((row + k) % 150 + 3); });
   const auto scores = sum(terms, axis<1>);
   const Device first = device("cpu"), second = device("simulator");

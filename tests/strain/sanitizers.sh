@@ -30,13 +30,15 @@ check() {
 
 check WEFT_DEVICE=simulator weft_tests
 check WEFT_DEVICE=cpu weft_tests
+check WEFT_DEVICE=reference weft_tests
 check WEFT_DEVICE=reference TEST_GROUP=3 weft_tests '~[one_device]~[.]'
 # The simulator has run the GPU's schedules, so these are the files that reach the rest of the `cuda` back end.
 check "${on_double[@]}" weft_tests --filenames-as-tags '[#buffers_test]~[.],[#streams_test]~[.],[#array_control_test]~[.],[libraries]~[.]'
 check "${on_double[@]}" driver_tests
 check "${on_double[@]}" 'DOUBLE_CAPABILITY=90 90 90' group_tests '[gpus]'
-check WEFT_DEVICE=reference group_tests '[unlike]'
+check WEFT_DEVICE=reference group_tests
 check WEFT_DEVICE=simulator derivative_tests
+check WEFT_DEVICE=reference TEST_GROUP=3 derivative_tests
 check WEFT_DEVICE=simulator weft_fuzz 80 10000
 check WEFT_DEVICE=reference TEST_GROUP=7 weft_fuzz 80 20000
 check WEFT_DEVICE=simulator weft_fuzz_derivatives 30
