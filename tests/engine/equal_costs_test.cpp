@@ -8,6 +8,7 @@ using Cube = Acc<i64, Dims<3>>;
 template <class T, class E>
 void check_alike(const Acc<T, E>& spelling, const Acc<T, E>& plain) {
   CHECK(first_difference(run(spelling), run(device("reference"), plain)) == -1);
+  if (!runs_kernels() || !is_one_device()) return;
   const Report own = explain(default_device(), spelling);
   const Report other = explain(default_device(), plain);
   CHECK(own.launches == other.launches);
@@ -23,10 +24,7 @@ std::string kernels_of(const S&... programs) {
 
 TEST_CASE("a collective of a transpose is that of another axis") {
   const auto m = use(random_values<i64>(40 * 70, -9, 9), extents(40, 70));
-  const auto halve = [](auto state, auto x) { return state / 2 + x; };
-  const auto starts = use(random_values<i64>(70, -9, 9));
   CHECK(kernels_of(transpose(scanl1(transpose(m), std::plus{}))) == kernels_of(scanl1(m, std::plus{}, axis<0>)));
-  CHECK(kernels_of(transpose(sweepr(transpose(m), starts, halve))) == kernels_of(sweepr(m, starts, halve, axis<0>)));
   CHECK(kernels_of(sum(transpose(m))) == kernels_of(sum(m)));
   check_alike(transpose(cumsum(2 * transpose(m), axis<0>)), cumsum(2 * m));
 }

@@ -3,7 +3,6 @@
 
 #include "weft/lang/array_control.hpp"
 #include "weft/lang/layout.hpp"
-#include "weft/ops/memory_order.hpp"
 #include "weft/ops/sweeps.hpp"
 #include "weft/ops/updates.hpp"
 
@@ -56,10 +55,7 @@ auto sweep(Acc<T, E> xs, const S& state, Step& step, bool from_right, Location w
     return ClosedLambda<Step, State, T>::template call<State>(step, operands);
   };
   const NodeRef first = array_or_unit<State, ExtentsFrom<extents_without<E>(k)>>(state);
-  const MemoryOrder order(xs.weft_node());
-  const NodeRef starts = shape_of(first).empty() ? first : order.arranged(first, AxisSet{1} << k);
-  return Acc<State, E>(Adopt{}, order.restored(make_checked_sweep(order.arranged(xs.weft_node()), order.place_of(k),
-                                                                  from_right, starts, next, where)));
+  return Acc<State, E>(Adopt{}, make_checked_sweep(xs.weft_node(), k, from_right, first, next, where));
 }
 
 /// The part of an unfold's step that gives the next state.

@@ -95,7 +95,8 @@ class LawfulOperator {
     return passes_trial(subject, form, numbers);
   }
 
-  /// Checks each element between the totals of the runs on its two sides. Some order of evaluation would meet each
+  /// Checks each element between the totals of the runs on its two sides, and the last one as a step from all before
+  /// it. Some order of evaluation would meet each
   /// result, so a lawful operator is never given operands that it is not meant for.
   [[nodiscard]] NodeList checking_runs(const NodeList& earlier, const NodeList& later) const {
     const CutRun a(earlier);
@@ -103,14 +104,15 @@ class LawfulOperator {
     const NodeList of_a = total_of(earlier);
     const NodeList of_b = total_of(later);
     NodeRef holds = make_bool(true);
-    const auto check = [&](const NodeRef& applies, const NodeList& left, const NodeList& element,
+    const auto check = [&](const NodeRef& applies, const NodeList& left, const NodeList& middle,
                            const NodeList& right) {
       LawTester tester(op_);
-      const LawTest test = tester.associates(left, element, right, tester(left, element));
+      const LawTest test = tester.associates(left, middle, right, tester(left, middle));
       holds = checked(~make_cond(applies, test.is_breached(), make_bool(false)), holds, test.fault(where_));
     };
     check(a.has_several, a.before_last, a.last, of_b);
     check(b.has_several, of_a, b.first, b.after_first);
+    check(b.has_several, of_a, b.before_last, b.last);
     NodeList all = joined(a.first, make_cond(a.has_several, op_(a.after_first, of_b), of_b));
     all.append(make_cond(b.has_several, op_(of_a, b.before_last), of_a));
     return joined(joined(std::move(all), b.last), {holds});

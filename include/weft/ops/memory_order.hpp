@@ -19,8 +19,9 @@ class MemoryOrder {
     return order_.index_of(static_cast<std::int64_t>(axis));
   }
 
-  /// These two take an array that has the axes of the first but for `missing`, to this order and back.
-  [[nodiscard]] WEFT_API NodeRef arranged(const NodeRef& array, AxisSet missing = 0) const;
+  /// The array in this order.
+  [[nodiscard]] NodeRef arranged(const NodeRef& array) const { return make_transpose(array, order_); }
+  /// The reverse, for a result that lacks the axes `missing` of the array.
   [[nodiscard]] WEFT_API NodeRef restored(const NodeRef& array, AxisSet missing = 0) const;
 
   /// Whether the axes other than `missing` lie in their own order.

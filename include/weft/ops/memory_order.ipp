@@ -74,10 +74,6 @@ WEFT_API MemoryOrder::Order MemoryOrder::without(AxisSet missing) const {
 
 WEFT_API bool MemoryOrder::keeps_order(AxisSet missing) const { return std::ranges::is_sorted(without(missing)); }
 
-WEFT_API NodeRef MemoryOrder::arranged(const NodeRef& array, AxisSet missing) const {
-  return make_transpose(array, without(missing));
-}
-
 WEFT_API NodeRef MemoryOrder::restored(const NodeRef& array, AxisSet missing) const {
   const Order order = without(missing);
   Order inverse;

@@ -70,7 +70,10 @@ inline NodeRef count_of(const NodeRef& array, ScalarType real, const Reduction& 
 }
 
 inline NodeRef sums_of(const NodeRef& terms, const Reduction& reduction) {
-  return reduction.fold(terms, {}, Fieldwise{Primitive::add}, reduction.where);
+  Operation prologue = *terms.get();
+  prologue.bits |= generate_is_prologue;
+  return reduction.fold(make_node(prologue, terms->operands, terms->operands.back()->function), {},
+                        Fieldwise{Primitive::add}, reduction.where);
 }
 
 // A second sum, of terms that are too small to overflow, stands in where the plain one does.

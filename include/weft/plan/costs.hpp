@@ -14,7 +14,7 @@ struct Cost {
   int element = load_cost;    // with every generate below it fused in
   int own = 0;                // of its own arithmetic
   bool view = false;          // it only moves elements
-  bool widens = false;        // it makes each element larger at next to no cost, so what it reads takes less to store
+  bool widens = false;        // it only converts elements to a wider type, so what it reads takes less to store
   bool narrows = false;       // it only converts the results of a collective to a narrower type
   bool loads = true;          // it loads from an array as large as itself
   bool broadcasts = false;    // it reads arrays of lower rank
@@ -109,7 +109,6 @@ class Costs {
     Cost cost{.element = 0, .loads = false};
     int& own = cost.own;
     bool only_indexes = true;
-    bool reads_in_place = true;
     KeySet accesses;
     KeyMap<int> reads;  // by array: how often each of its elements is read, at least
     for (const Id id : body(fields)) {
@@ -122,7 +121,6 @@ class Costs {
         continue;
       const Id read_array = AccessView(node).array;
       cost.viewed = read_array;
-      reads_in_place = reads_in_place && node.op == Op::element;
       const Cost& below = costs_[read_array];
       const std::size_t below_rank = graph_.rank(read_array);
       reads[read_array] += (node.bits & read_repeated) != 0 ? 2 : 1;
@@ -143,16 +141,14 @@ class Costs {
         only_indexes && accesses.size() == 1 && (graph_.rank(cost.viewed) < rank || costs_[cost.viewed].is_window);
     cost.view =
         own <= load_cost && accesses.size() == 1 && fields.all([&](Id id) { return is_array_access(graph_[id].op); });
-    const bool is_elementwise = accesses.size() == 1 && reads_in_place;
-    const int growth = is_elementwise ? bytes_of(graph_[array].fields) - bytes_of(graph_[cost.viewed].fields) : 0;
     const auto only_converts = [&](int sign) {
-      return own == 0 && is_elementwise && fields.all([&](Id id) {
+      return own == 0 && accesses.size() == 1 && fields.all([&](Id id) {
         const GraphNode& node = graph_[id];
         return node.op == Op::convert && graph_[only_operand(node)].op == Op::element &&
                (size_of(node.type) - size_of(graph_[only_operand(node)].type)) * sign > 0;
       });
     };
-    cost.widens = only_converts(1) || (growth > 0 && own <= 2);
+    cost.widens = only_converts(1);
     cost.narrows = only_converts(-1) && is_collective(graph_[cost.viewed].op);
     return cost;
   }

@@ -270,6 +270,7 @@ class Grouping {
       return entries_[id].host_read  ? "stored: the host reads it"
              : entries_[id].is_check ? "stored: it checks a position, so that the host need not read that"
                                      : "stored: it is a result or a loop's state";
+    if ((graph_[id].bits & generate_is_prologue) != 0) return nullptr;
     if (!fuse_) return "stored: fusion is off";
     if (is_needed_too_late(id, sites)) return "stored: what it reads is updated before it is needed";
     const Cost& cost = costs_[id];
