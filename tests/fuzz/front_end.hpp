@@ -31,15 +31,15 @@ To to(From value) {
   }
 }
 
-/// NaN is skipped, and -0 is below +0.
+/// A NaN in either operand is the result, and -0 is below +0.
 template <class T>
 T plain_min(T a, T b) {
-  return std::isnan(+b) || a < b || (a == b && std::signbit(+a)) ? a : b;
+  return std::isnan(+a) || a < b || (a == b && std::signbit(+a)) ? a : b;
 }
 
 template <class T>
 T plain_max(T a, T b) {
-  return std::isnan(+b) || a > b || (a == b && !std::signbit(+a)) ? a : b;
+  return std::isnan(+a) || a > b || (a == b && !std::signbit(+a)) ? a : b;
 }
 
 template <class T>
