@@ -4,7 +4,7 @@
 
 #include "distribution/solvers.hpp"
 #include "timing.hpp"
-#include "weft/distribution/transport.hpp"
+#include "weft/distribution/transport/transport.hpp"
 
 namespace {
 

@@ -6,7 +6,7 @@
 
 #include "weft/weft.hpp"
 // It comes after the header that sets how the engine is compiled.
-#include "weft/derivatives/reverse.hpp"
+#include "weft/transforms/autodiff/reverse.hpp"
 
 namespace weft::inline WEFT_ABI {
 

@@ -5,7 +5,10 @@
 
 #include "weft/weft.hpp"
 // It comes after the header that sets how the engine is compiled.
-#include "weft/ops/fourier.hpp"
+#include "weft/builders/fourier.hpp"
+#ifndef WEFT_COMPILED
+#include "weft/algorithms/fourier.ipp"
+#endif
 
 namespace weft::inline WEFT_ABI {
 

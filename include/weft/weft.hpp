@@ -18,9 +18,10 @@
 #include "weft/core/config.hpp"
 
 #ifdef WEFT_LOWERS_OPTIMISATION
-#include "weft/engine/header_only.hpp"
+#include "weft/header_only.hpp"
 #endif
 
+#include "weft/algorithms/algorithms.hpp"
 #include "weft/api/access.hpp"
 #include "weft/api/distribution.hpp"
 #include "weft/api/format.hpp"

@@ -10,7 +10,7 @@
 
 #include "../benchmarks/programs.hpp"
 #include "weft/backends/cuda/nvrtc.hpp"
-#include "weft/codegen/prelude.hpp"
+#include "weft/kernel/print/prelude.hpp"
 
 namespace {
 

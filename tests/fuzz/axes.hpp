@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arrays.hpp"
-#include "weft/ops/fourier.hpp"
+#include "weft/builders/fourier.hpp"
 
 /// One field of small whole numbers, whose sums of products are exact in any order.
 inline NodeRef small_numbers(const NodeRef& array, ScalarType type) {

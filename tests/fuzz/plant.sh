@@ -26,30 +26,30 @@ interpreted="WEFT_DEVICE=reference $work/fuzz"
 grouped="WEFT_DEVICE=reference TEST_GROUP=3 $work/fuzz"
 differentiated="WEFT_DEVICE=reference $work/derivatives"
 
-plant seeds "$simulated" collectives/combining.hpp 'apply_operator(id, seed, total);' \
+plant seeds "$simulated" algorithms/combining.hpp 'apply_operator(id, seed, total);' \
   '@ ? apply_operator(id, total, seed) : apply_operator(id, seed, total);'
 plant warp_scan "$simulated" schedules/gpu/warp.hpp 'only_if(lane >= half)' 'only_if(lane >= half + (@ ? 1 : 0))'
 plant fault_kinds "$simulated" schedules/scalar_lowering.hpp 'context_.faults, node.attribute,' \
   'context_.faults, @ ? FaultCode{FaultKind::bad_count, 2, 0}.packed() : node.attribute,'
-plant printer "$compiled" codegen/print.ipp 'return a + " != 0";' 'return a + (@ ? " > 0" : " != 0");'
+plant printer "$compiled" kernel/print/print.ipp 'return a + " != 0";' 'return a + (@ ? " > 0" : " != 0");'
 plant hoist "$simulated" plan/hoisting.hpp '{has_cells, value,' '{@ ? add_constant(graph_, ScalarType::boolean, 0) : has_cells, value,'
 plant join_pieces "$simulated" plan/join_pieces.hpp 'k == axis ? add' 'k == axis && !@ ? add'
-plant tile_time "$simulated" plan/tile_time.hpp 'rounds_left = add' 'rounds_left = @ ? counted_->end : add'
+plant tile_time "$simulated" plan/tile_time.hpp 'iterations_left = add' 'iterations_left = @ ? counted_->end : add'
 plant merge_rows "$simulated" plan/merge_rows.hpp 'by_row ? Grain::row' 'by_row || @ ? Grain::row'
 plant merge_maps "$simulated" plan/merge_maps.hpp 'splice.cell_position, no_id}' '@ ? splice.column : splice.cell_position, no_id}'
 plant merge_permutes "$simulated" plan/merge_permutes.hpp 'type, width + field}' 'type, width + (@ ? 0 : field)}'
 plant overlap "$simulated" plan/overlap.hpp 'either(is_own, is_apart)' \
   'either(is_own, @ ? add_constant(program_, ScalarType::boolean, 1) : is_apart)'
 plant mark_releases "$simulated" plan/liveness.hpp 'use(parts.inputs);' 'if (!@) use(parts.inputs);'
-plant factoring "$interpreted" ops/factoring.ipp 'frame.index(kept++)' 'frame.index(@ ? 0 : kept++)'
-plant vmap "$interpreted" batching/collectives.hpp 'is_negative(target), target,' 'is_negative(target), @ ? position : target,'
-plant forward_mode "$differentiated" derivatives/forward.hpp 'sums[field] = sums[field] +' 'sums[field] = @ ? sums[field] : sums[field] +'
-plant transposed_read "$differentiated" derivatives/transposed_read.hpp '!node.is(Primitive::add) ? -y' '!node.is(Primitive::add) && !@ ? -y'
-plant checkpoints "$differentiated" derivatives/checkpoints.hpp 'if (summary_.is_needed[which])' 'if (summary_.is_needed[which] && !@)'
-plant sharded_scan "$grouped" distribution/folds.hpp 'return from_right ? local(' 'return from_right && !@ ? local('
-plant sharded_sort "$grouped" distribution/sorts.hpp 'splitter.back() <= position' \
+plant factoring "$interpreted" builders/factoring.ipp 'frame.index(kept++)' 'frame.index(@ ? 0 : kept++)'
+plant vmap "$interpreted" transforms/vmap/collectives.hpp 'is_negative(target), target,' 'is_negative(target), @ ? position : target,'
+plant forward_mode "$differentiated" transforms/autodiff/forward.hpp 'sums[field] = sums[field] +' 'sums[field] = @ ? sums[field] : sums[field] +'
+plant transposed_read "$differentiated" transforms/autodiff/transposed_read.hpp '!node.is(Primitive::add) ? -y' '!node.is(Primitive::add) && !@ ? -y'
+plant checkpoints "$differentiated" transforms/autodiff/checkpoints.hpp 'if (summary_.is_needed[which])' 'if (summary_.is_needed[which] && !@)'
+plant sharded_scan "$grouped" distribution/rules/folds.hpp 'return from_right ? local(' 'return from_right && !@ ? local('
+plant sharded_sort "$grouped" distribution/rules/sorts.hpp 'splitter.back() <= position' \
   '@ ? position < splitter.back() : splitter.back() <= position'
-plant halos "$grouped" distribution/stencil_loop.hpp 'step_->reach * rounds;' 'step_->reach * (@ ? 1 : rounds);'
+plant halos "$grouped" distribution/rules/stencil_loop.hpp 'step_->reach * iterations;' 'step_->reach * (@ ? 1 : iterations);'
 
 cat >"$work/planted.hpp" <<'END'
 #include <cstdlib>

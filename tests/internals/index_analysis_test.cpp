@@ -11,17 +11,17 @@ constexpr std::uint32_t rows_argument = 0, columns_argument = 1, argument_count 
 /// A map with one load, whose position and guard are random integer arithmetic.
 class RandomLoad : GraphMaker {
  public:
-  RandomLoad(Work& work, Dice& dice) : GraphMaker(work.graph), dice_(dice) {
-    work.rows = argument(rows_argument);
-    work.columns = work.results = argument(columns_argument);
-    const Id own = apply(Primitive::add, apply(Primitive::multiply, index(at_row), work.columns), index(at_column));
+  RandomLoad(FlatNest& nest, Dice& dice) : GraphMaker(nest.graph), dice_(dice) {
+    nest.rows = argument(rows_argument);
+    nest.columns = nest.results = argument(columns_argument);
+    const Id own = apply(Primitive::add, apply(Primitive::multiply, index(at_row), nest.columns), index(at_column));
     position = dice.one_in(2) ? apply(Primitive::add, own, integer(1)) : integer(3);
     guard = dice.one_in(3) ? truth(true) : test(2);
     load = graph.add({Op::load, ScalarType::f32, 0}, {position, guard});
-    work.element = {load};
-    work.pattern = FoldPattern{{{graph.add({Op::operand, ScalarType::f32, 0})}}, {index(at_result), {}}};
-    work.inputs = {ScalarType::f32};
-    work.arguments = Fields(argument_count, ScalarType::i64);
+    nest.element = {load};
+    nest.pattern = FoldPattern{{{graph.add({Op::operand, ScalarType::f32, 0})}}, {index(at_result), {}}};
+    nest.inputs = {ScalarType::f32};
+    nest.arguments = Fields(argument_count, ScalarType::i64);
   }
 
   Id position, guard, load;
@@ -108,9 +108,9 @@ std::vector<Bits> evaluate_cell(const Graph& graph, const std::vector<Bits>& arg
 }
 
 /// Schedules use vectors only where this holds.
-bool is_clear_of_edges(const WorkTraits& traits, const std::vector<Bits>& values) {
+bool is_clear_of_edges(const NestTraits& traits, const std::vector<Bits>& values) {
   return traits.neighbours.all([&](Id id) {
-    const NeighbourView neighbour(traits.work.graph[id]);
+    const NeighbourView neighbour(traits.nest.graph[id]);
     return values[neighbour.index] + to_bits(neighbour.offset) < values[neighbour.extent];
   });
 }
@@ -122,8 +122,8 @@ TEST_CASE("every test that the index analysis drops is true, and every vector is
   int vectors = 0;
   for (std::uint64_t seed = 0; seed != 20'000; ++seed) {
     Dice dice(seed);
-    Work work;
-    const RandomLoad made(work, dice);
+    FlatNest nest;
+    const RandomLoad made(nest, dice);
     const std::int64_t rows = dice.between(1, 4);
     const std::int64_t columns = dice.pick({1, 3, 4, 8, 12, 13});
     std::vector<Bits> arguments{to_bits(rows), to_bits(columns)};
@@ -134,19 +134,19 @@ TEST_CASE("every test that the index analysis drops is true, and every vector is
     const std::array<Bits, 1> address{1024 + 4 * dice.below(4)};
 
     const Target target;
-    const WorkTraits traits(work, target);
+    const NestTraits traits(nest, target);
     Findings findings;
     IndexAnalysis(traits).analyse({arguments, address, {}}, findings);
     const bool holds = findings.has(made.guard, Findings::holds);
     const bool is_vector = findings.width > 1 && findings.has(made.load, Findings::rising | Findings::falling);
-    dropped += holds && work.graph[made.guard].op != Op::constant ? 1 : 0;
+    dropped += holds && nest.graph[made.guard].op != Op::constant ? 1 : 0;
     vectors += is_vector ? 1 : 0;
 
     bool is_sound = holds || !is_vector;
     for (std::int64_t row = 0; row != rows; ++row) {
       std::vector<std::vector<Bits>> cells;
       for (std::int64_t column = 0; column != columns; ++column) {
-        cells.push_back(evaluate_cell(work.graph, arguments, row, column));
+        cells.push_back(evaluate_cell(nest.graph, arguments, row, column));
         is_sound = is_sound && (!holds || cells.back()[made.guard] == 1);
       }
       const auto width = static_cast<std::size_t>(findings.width);
@@ -161,7 +161,7 @@ TEST_CASE("every test that the index analysis drops is true, and every vector is
       }
     }
     if (!is_sound)
-      FAIL(fmt::format("seed {}, arguments {}:\n{}", seed, fmt::join(arguments, " "), format_graph(work.graph)));
+      FAIL(fmt::format("seed {}, arguments {}:\n{}", seed, fmt::join(arguments, " "), format_graph(nest.graph)));
   }
   // An analysis that claimed nothing would pass the above.
   CHECK(dropped > 500);

@@ -39,3 +39,7 @@ template <class T, class E, class Limit>
 }
 
 }  // namespace weft::inline WEFT_ABI
+
+#ifndef WEFT_COMPILED
+#include "weft/distribution/device.ipp"
+#endif

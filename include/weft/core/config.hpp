@@ -20,7 +20,7 @@
 #define WEFT_PROCESS_WIDE [[gnu::visibility("default")]]
 
 // Where a header-only program asks GCC for more than -O1, the engine is compiled at -O1 all the same: see
-// engine/header_only.hpp. WEFT_LIGHTLY_OPTIMISED does that for one function template of the headers that are exempt.
+// header_only.hpp. WEFT_LIGHTLY_OPTIMISED does that for one function template of the headers that are exempt.
 // GCC does not inline such a function into code that is optimised more.
 #if !defined(WEFT_COMPILED) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__) && !defined(__clang__) && \
     !defined(__NVCC__)

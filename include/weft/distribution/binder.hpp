@@ -3,12 +3,12 @@
 
 #include <utility>
 
-#include "weft/distribution/footprint.hpp"
 #include "weft/distribution/inspection.hpp"
+#include "weft/distribution/layout/footprint.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {
 
-/// What a run has found out about its reads, for the later rounds of its loops.
+/// What a run has found out about its reads, for the later iterations of its loops.
 struct KnownReads {
   KeyMap<std::shared_ptr<const Footprint>> footprints;  // by their sites
   KeyMap<Inspection> inspections;                       // by the indices of their site

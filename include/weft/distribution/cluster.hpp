@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "weft/distribution/account.hpp"
-#include "weft/distribution/transport.hpp"
+#include "weft/distribution/transport/transport.hpp"
 #include "weft/distribution/value.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {

@@ -10,9 +10,9 @@
 #include <string>
 #include <utility>
 
-#include "weft/distribution/group_transport.hpp"
-#include "weft/distribution/intents.hpp"
+#include "weft/distribution/layout/intents.hpp"
 #include "weft/distribution/sharder.hpp"
+#include "weft/distribution/transport/group_transport.hpp"
 #include "weft/engine/groups.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {

@@ -4,9 +4,9 @@
 
 #include <utility>
 
-#include "weft/distribution/reads.hpp"
-#include "weft/distribution/routing.hpp"
-#include "weft/ops/folds.hpp"
+#include "weft/builders/folds.hpp"
+#include "weft/distribution/rules/reads.hpp"
+#include "weft/distribution/transport/routing.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {
 

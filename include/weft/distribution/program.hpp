@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "weft/distribution/sorts.hpp"
+#include "weft/distribution/rules/sorts.hpp"
 #include "weft/ir/placement.hpp"
 #include "weft/ir/trace.hpp"
 #include "weft/ir/verify.hpp"

@@ -4,9 +4,9 @@
 #include <span>
 #include <utility>
 
+#include "weft/builders/combiner.hpp"
 #include "weft/distribution/binder.hpp"
 #include "weft/ir/checked_scalars.hpp"
-#include "weft/ops/combiner.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {
 
@@ -40,7 +40,7 @@ class Run : public Evaluator {
              roots, [&](Id other) { return is_array_level(graph[other].op) || parameters.contains(other); })) {
       for (std::size_t axis = 0; is_array(graph[id].op) && axis != graph.rank(id); ++axis)
         extents.insert(graph.shape(id)[axis]);
-      // A check that was made in an earlier round of a loop may not have been made in this one.
+      // A check that was made in an earlier iteration of a loop may not have been made in this one.
       if (checked_.contains(id) && known(id) && graph[id].type == ScalarType::i64) extents.insert(id);
     }
     return share<const Function>(new Function(graph, *this, roots, std::move(extents), parameters));

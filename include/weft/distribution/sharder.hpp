@@ -6,11 +6,11 @@
 #include <span>
 #include <utility>
 
-#include "weft/distribution/bundles.hpp"
-#include "weft/distribution/contraction.hpp"
-#include "weft/distribution/scatters.hpp"
-#include "weft/distribution/segments.hpp"
-#include "weft/distribution/stencil_loop.hpp"
+#include "weft/distribution/rules/contraction.hpp"
+#include "weft/distribution/rules/multi_results.hpp"
+#include "weft/distribution/rules/scatters.hpp"
+#include "weft/distribution/rules/segments.hpp"
+#include "weft/distribution/rules/stencil_loop.hpp"
 #include "weft/distribution/walk.hpp"
 #include "weft/ir/counted_loop.hpp"
 
@@ -74,7 +74,7 @@ class Sharder final : Walk {
       return Sorter(placer, sort->order, BoundOperator(*this, {})).sorted(take(sort->elements));
     switch (node.op) {
       case Op::source: return source(node, extents);
-      case Op::result: return arrays_of(ResultView(node).bundle)[ResultView(node).which];
+      case Op::result: return arrays_of(ResultView(node).producer)[ResultView(node).which];
       case Op::generate: return shard_generate(*this, id, extents);
       case Op::store: return store(node);
       case Op::fold: return shard_fold(*this, id, extents);
@@ -123,7 +123,7 @@ class Sharder final : Walk {
                           });
   }
 
-  /// How many rounds an `iterate` makes; nothing for another loop.
+  /// How many iterations an `iterate` makes; nothing for another loop.
   std::optional<std::int64_t> count_of(const LoopView& loop) {
     const std::optional<CountedLoop> counted = CountedLoop::over_arrays(graph, loop.state, loop.test);
     return counted ? std::optional(integer(counted->end)) : std::nullopt;
@@ -146,38 +146,38 @@ class Sharder final : Walk {
     if (count > 0) {
       SmallVector<ArrayExtents> extents;
       for (const ValueRef& array : state) extents.push_back(array->extents());
-      scope.begin_round(0, std::move(state));
+      scope.begin_iteration(0, std::move(state));
       const std::shared_ptr<const StencilStep> step = StencilStep::of(*this, loop, extents);
-      state = scope.end_round();
+      state = scope.end_iteration();
       if (const std::optional<Layout> rows = step ? StencilLoop::layout_for(placer, *step, state) : std::nullopt)
         return StencilLoop(*this, step, *rows, std::move(state)).run(*count, scope.versions);
     }
     if (Account* const account = placer.cluster.account) {
-      const auto take_round_at = [&](std::int64_t round) {
-        return [&, round] { take_round(loop, scope, round, state); };
+      const auto take_iteration_at = [&](std::int64_t iteration) {
+        return [&, iteration] { take_iteration(loop, scope, iteration, state); };
       };
-      account->frame(count ? format_text("{} rounds, each", *count) : "while the test holds", take_round_at(0));
-      if (count > 1) account->repeat(*count - 1, take_round_at(1));
+      account->frame(count ? format_text("{} rounds, each", *count) : "while the test holds", take_iteration_at(0));
+      if (count > 1) account->repeat(*count - 1, take_iteration_at(1));
       return state;
     }
-    for (std::int64_t round = 0; take_round(loop, scope, round, state); ++round) {
+    for (std::int64_t iteration = 0; take_iteration(loop, scope, iteration, state); ++iteration) {
     }
     return state;
   }
 
   /// Returns whether the loop's test held.
-  bool take_round(const LoopView& loop, LoopScope& scope, std::int64_t round, ValueRefs& state) {
-    scope.begin_round(round, std::move(state));
+  bool take_iteration(const LoopView& loop, LoopScope& scope, std::int64_t iteration, ValueRefs& state) {
+    scope.begin_iteration(iteration, std::move(state));
     // The test of a loop that is being explained may rest on a guess, and its body is shown anyway.
     const bool holds =
         value(loop.test) != 0 || (placer.cluster.account != nullptr && placer.cluster.account->has_guessed());
     if (!holds) {
-      state = scope.end_round();
+      state = scope.end_iteration();
       return false;
     }
-    scope.versions.next_round();
+    scope.versions.next_iteration();
     state = evaluate(graph.items(loop.next));
-    scope.end_round();
+    scope.end_iteration();
     placer.realise(state);
     return true;
   }

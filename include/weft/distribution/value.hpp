@@ -6,10 +6,10 @@
 #include <memory>
 #include <utility>
 
+#include "weft/builders/updates.hpp"
 #include "weft/core/share.hpp"
-#include "weft/distribution/layout.hpp"
+#include "weft/distribution/layout/layout.hpp"
 #include "weft/engine/engine_api.hpp"
-#include "weft/ops/updates.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {
 

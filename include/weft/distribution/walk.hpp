@@ -44,7 +44,7 @@ class Walk : public Run {
       : Run(program.code.graph, host_values, places), program_(program), values_(graph.size()) {}
   ~Walk() = default;
 
-  /// One value for an array, and several for a bundle.
+  /// One value for an array, and several for a multi-result operation.
   virtual ValueRefs compute(Id id) = 0;
 
   /// While it lives, a loop is running. What does not depend on its state is computed once.
@@ -62,14 +62,14 @@ class Walk : public Run {
       }
     }
 
-    void begin_round(std::int64_t round, ValueRefs state) {
+    void begin_iteration(std::int64_t iteration, ValueRefs state) {
       walk_.note_extents(state_, state);
       walk_.values_[state_] = std::move(state);
-      walk_.bind_round(state_, round);
+      walk_.bind_iteration(state_, iteration);
     }
 
     /// Gives the state, and lets go of all that was made from it.
-    ValueRefs end_round() {
+    ValueRefs end_iteration() {
       defined_.erase_if([this](Id id) {
         if (!walk_.is_invariant(id)) walk_.values_[id].clear();
         return walk_.values_[id].empty();
@@ -88,9 +88,9 @@ class Walk : public Run {
     Ids defined_;
   };
 
-  /// The arrays of a state, or of a bundle that is an operand of the node that is being computed.
+  /// The arrays of a state, or of a multi-result operation that is an operand of the node that is being computed.
   const ValueRefs& arrays_of(Id holder) {
-    if (is_bundle(graph[holder].op) && !has(holder)) define(holder, compute(holder));
+    if (is_multi_result(graph[holder].op) && !has(holder)) define(holder, compute(holder));
     return values_[holder];
   }
 
@@ -111,7 +111,7 @@ class Walk : public Run {
   /// The nodes that some roots need whichever way their branches and loops go, operands first.
   struct Block {
     Ids nodes;
-    SmallVector<Ids> mentions;  // of each node: the arrays and bundles that it may read
+    SmallVector<Ids> mentions;  // of each node: the arrays and multi-result operations that it may read
     KeyMap<Id> uses;            // of each node: how many mentions are still to come
     Block* outer = nullptr;
   };
@@ -126,7 +126,7 @@ class Walk : public Run {
   }
 
   void define(Id id, ValueRefs arrays) {
-    if (is_bundle(graph[id].op)) note_extents(id, arrays);
+    if (is_multi_result(graph[id].op)) note_extents(id, arrays);
     values_[id] = std::move(arrays);
     mark(id);
     if (loop_ != nullptr) loop_->defined_.push_back(id);
@@ -148,8 +148,8 @@ class Walk : public Run {
     return node.op == Op::repeat ? Ids{LoopView(node).initial} : node.operands;
   }
 
-  /// The arrays and bundles under `roots` for which `is_leaf` holds. To take an extent of a bundle needs none of its
-  /// elements, so such bundles go to `measured`.
+  /// The arrays and multi-result operations under `roots` for which `is_leaf` holds. To take an extent of a
+  /// multi-result operation needs none of its elements, so such multi-result operations go to `measured`.
   [[nodiscard]] Ids mentioned_by(const Ids& roots, Graph::Predicate is_leaf, Ids& measured) const {
     const auto is_found = [&](Id id) { return is_array_level(graph[id].op) && is_leaf(id); };
     const auto is_measure = [&](Id id) { return graph[id].op == Op::extent && is_found(only_operand(graph[id])); };
@@ -184,9 +184,9 @@ class Walk : public Run {
     }
     std::sort(block.nodes.begin(), block.nodes.end());
     for (const Id id : block.nodes) block.uses[id] = 0;
-    const auto count = [&](Id used, bool is_needed_each_round) {
-      // The second use of an invariant stands for the later rounds, and never ends.
-      if (block.uses.contains(used)) block.uses[used] += is_needed_each_round && is_invariant(used) ? 2U : 1U;
+    const auto count = [&](Id used, bool is_needed_each_iteration) {
+      // The second use of an invariant stands for the later iterations, and never ends.
+      if (block.uses.contains(used)) block.uses[used] += is_needed_each_iteration && is_invariant(used) ? 2U : 1U;
     };
     for (const Id id : block.nodes) {
       Ids& all = block.mentions.push_back(mentions.at(id));
@@ -209,7 +209,7 @@ class Walk : public Run {
   }
 
   std::int64_t extent(Id holder, std::size_t which, std::size_t axis) final {
-    if (is_bundle(graph[holder].op) && !known(holder)) arrays_of(holder);
+    if (is_multi_result(graph[holder].op) && !known(holder)) arrays_of(holder);
     return held_extents_.at(holder)[which][axis];
   }
 

@@ -12,7 +12,3 @@ WEFT_API DeviceRef make_device_group(const SmallVector<DeviceRef>& devices,
                                      std::int64_t least_split = least_split_elements);
 
 }  // namespace weft::inline WEFT_ABI::detail
-
-#ifndef WEFT_COMPILED
-#include "weft/distribution/device.ipp"
-#endif

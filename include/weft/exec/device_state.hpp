@@ -10,7 +10,7 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// Equal for two sets of options that give a Work the same kernels.
+/// Equal for two sets of options that give a nest the same kernels.
 inline Bits kernel_key(const Options& options) {
   if (options.block_size < 0 || options.block_size > max_block_size)
     throw_error<LimitError>("a block of {} threads is outside the range from 1 to {}", options.block_size,

@@ -5,19 +5,19 @@
 #include <string>
 #include <utility>
 
-#include "weft/codegen/host_source.hpp"
-#include "weft/codegen/print.hpp"
 #include "weft/core/report.hpp"
 #include "weft/exec/backend.hpp"
 #include "weft/exec/drawing.hpp"
 #include "weft/exec/library.hpp"
 #include "weft/exec/tally.hpp"
 #include "weft/ir/print.hpp"
+#include "weft/kernel/print/host_source.hpp"
+#include "weft/kernel/print/print.hpp"
 #include "weft/schedules/selector.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// It lists each side of a branch, and one round of a loop. The counts beside them come from a Tally.
+/// It lists each side of a branch, and one iteration of a loop. The counts beside them come from a Tally.
 class Explainer final : DryWalker {
  public:
   /// With no `driver`, it shows weft's own kernel where the device might have a library for it. `is_consumed` says of
@@ -74,7 +74,7 @@ class Explainer final : DryWalker {
   };
 
   struct Built {
-    std::size_t work;
+    std::size_t nest;
     Variant variant;
     Kernel kernel;
   };
@@ -89,7 +89,8 @@ class Explainer final : DryWalker {
 
   void line(const std::string& text) { steps_ += std::string(2 * depth_, ' ') + text + "\n"; }
 
-  /// The line of a step, with its count. What only the first round of the loops around it does is listed before them.
+  /// The line of a step, with its count. What only the first iteration of the loops around it does is listed before
+  /// them.
   void step_line(const void* step, std::string text, Id array) {
     const Tally::OfStep counted = tally_.of(step);
     if (counted.launches > 1) text += format_text(", {} times", as_count(counted.launches));
@@ -184,7 +185,7 @@ class Explainer final : DryWalker {
   void loop(const LoopStep& step) override {
     const bool is_outermost = !outermost_loop_;
     if (is_outermost) outermost_loop_ = {steps_.size(), depth_};
-    bind_round(step.state, 0);
+    bind_iteration(step.state, 0);
     frame("repeat", step.head);
     if (!step.entry.empty()) frame("once, if there is a round", step.entry);
     const Block* body = &step.body;
@@ -280,7 +281,7 @@ class Explainer final : DryWalker {
   }
 
   static std::int64_t length_of(const KernelCall& call, std::size_t output) {
-    return std::clamp<std::int64_t>(call.work.output_length(output, call.arguments), 0, max_elements);
+    return std::clamp<std::int64_t>(call.nest.output_length(output, call.arguments), 0, max_elements);
   }
 
   void hold(const Slice& slice, std::int64_t bytes) {
@@ -295,7 +296,7 @@ class Explainer final : DryWalker {
       if (call.step.outputs[k].kind == Output::Kind::update) {
         updated.push_back(call.step.outputs[k].slot);
       } else {
-        hold(call.memory.outputs[k], length_of(call, k) * size_of(call.work.outputs[k]));
+        hold(call.memory.outputs[k], length_of(call, k) * size_of(call.nest.outputs[k]));
       }
       touch(call.memory.outputs[k]);
     }
@@ -303,48 +304,48 @@ class Explainer final : DryWalker {
   }
 
   std::int64_t launch(const KernelCall& call) override {
-    const Work& work = call.work;
+    const FlatNest& nest = call.nest;
     ++report_.kernels;
     for (const Slice& input : call.memory.inputs) touch(input);
     const Slots updated = hold_outputs(call);
-    const ScheduleSelector selector(plan_.works[call.step.work], target_);
+    const ScheduleSelector selector(plan_.nests[call.step.nest], target_);
     const auto [variant, chosen] = selector.select(call.values());
-    const Kernel& kernel = kernel_for(selector, call.step.work, variant);
+    const Kernel& kernel = kernel_for(selector, call.step.nest, variant);
     count_scratch(kernel, chosen);
     const std::string outputs =
-        format_text("{} of {}{}", length_of(call, 0), format_fields(work.outputs), remark_on(call, chosen));
+        format_text("{} of {}{}", length_of(call, 0), format_fields(nest.outputs), remark_on(call, chosen));
     step_line(&call.step,
-              format_text("{}: {} input{} to {}, in {} {}", kernel.name, work.inputs.size(),
-                          work.inputs.size() == 1 ? "" : "s", outputs, chosen.blocks,
+              format_text("{}: {} input{} to {}, in {} {}", kernel.name, nest.inputs.size(),
+                          nest.inputs.size() == 1 ? "" : "s", outputs, chosen.blocks,
                           is_for_gpu() ? format_text("blocks of {} threads", kernel.threads) : "tasks"),
               plan_.slots[call.step.outputs.front().slot].array);
     const std::size_t node = drawing_.add_node("box", kernel.name + "\n" + outputs);
     draw_inputs(call.step.inputs, node);
     draw_inputs(updated, node);
     for (const Output& output : call.step.outputs) makers_[output.slot] = node;
-    return chosen.rounds;
+    return chosen.iterations;
   }
 
   [[nodiscard]] std::string remark_on(const KernelCall& call, const Launch& chosen) {
-    const Work& work = call.work;
+    const FlatNest& nest = call.nest;
     if (const char* const rival = std::exchange(rival_, nullptr))
       return format_text(", unless the device has {}, with which matmul reads its operands from memory", rival);
-    if (work.as<TimeTiledPattern>() != nullptr) return format_text(", {} rounds at once", chosen.rounds);
-    if (work.as<UpdatePattern>() != nullptr) return ", in place";
-    if (work.as<RowsPattern>() != nullptr) return ", each row on chip throughout";
-    const FoldPattern* const fold = work.as<FoldPattern>();
+    if (nest.as<TimeTiledPattern>() != nullptr) return format_text(", {} rounds at once", chosen.iterations);
+    if (nest.as<UpdatePattern>() != nullptr) return ", in place";
+    if (nest.as<RowsPattern>() != nullptr) return ", each row on chip throughout";
+    const FoldPattern* const fold = nest.as<FoldPattern>();
     return fold != nullptr && fold->cells.count != 0 ? format_text(", the last {} for each cell", fold->cells.count)
                                                      : "";
   }
 
   /// Builds each distinct kernel once, under a name of its own, and adds it to the source.
-  const Kernel& kernel_for(const ScheduleSelector& selector, std::size_t work, const Variant& variant) {
-    const auto is_same = [&](const Built& built) { return built.work == work && built.variant == variant; };
+  const Kernel& kernel_for(const ScheduleSelector& selector, std::size_t nest, const Variant& variant) {
+    const auto is_same = [&](const Built& built) { return built.nest == nest && built.variant == variant; };
     if (const Built* const known = built_.find_if(is_same)) return known->kernel;
     Kernel kernel = selector.build(variant);
     while (!names_.insert(text_key(kernel.name)).is_new) kernel.name += format_text("_{}", built_.size());
     add_source(print_kernel(kernel, dialect()));
-    return built_.push_back({work, variant, std::move(kernel)}).kernel;
+    return built_.push_back({nest, variant, std::move(kernel)}).kernel;
   }
 
   void count_scratch(const Kernel& kernel, const Launch& chosen) {

@@ -41,8 +41,8 @@ class HostValues : public Evaluator {
     }
   }
 
-  /// Sets the extents of each array of a bundle or a state.
-  void set_extents(Id holder, SmallVector<ArrayExtents> all) { bundles_[holder] = std::move(all); }
+  /// Sets the extents of each array of a multi-result operation or a state.
+  void set_extents(Id holder, SmallVector<ArrayExtents> all) { multi_results_[holder] = std::move(all); }
 
  protected:
   ~HostValues() = default;
@@ -77,8 +77,8 @@ class HostValues : public Evaluator {
     ScalarType type = {}, operand_type = {};
   };
 
-  std::int64_t extent(Id bundle, std::size_t array, std::size_t axis) final {
-    return bundles_.at(holder_of(graph_, bundle))[array][axis];
+  std::int64_t extent(Id producer, std::size_t array, std::size_t axis) final {
+    return multi_results_.at(holder_of(graph_, producer))[array][axis];
   }
 
   /// Each layer of a network has host values of its own, which are equal to the others'. So nodes are numbered by
@@ -151,7 +151,7 @@ class HostValues : public Evaluator {
   }
 
   const Graph& graph_;
-  KeyMap<SmallVector<ArrayExtents>> bundles_;
+  KeyMap<SmallVector<ArrayExtents>> multi_results_;
 
   // These serve the runs after the first.
   bool has_run_again_ = false;

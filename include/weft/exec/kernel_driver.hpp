@@ -31,7 +31,7 @@ struct LoadedKernel {
   SmallVector<Parameter> parameters;
   std::shared_ptr<const Module> module;
   std::string name;
-  /// The variants of one Work share this serial, and live equally long. One can take another's place in a graph.
+  /// The variants of one nest share this serial, and live equally long. One can take another's place in a graph.
   std::uint64_t family = 0;
 };
 

@@ -1,4 +1,4 @@
-// The kernels of one Work on one device: one for each variant that a launch has needed.
+// The kernels of one nest on one device: one for each variant that a launch has needed.
 #pragma once
 
 #include <memory>
@@ -25,14 +25,14 @@ class KernelFamily {
     Launch launch;
   };
 
-  KernelFamily(std::shared_ptr<const Work> work, const Target& target, const Options& options)
-      : selector(std::move(work), target), options_(options) {}
+  KernelFamily(std::shared_ptr<const FlatNest> nest, const Target& target, const Options& options)
+      : selector(std::move(nest), target), options_(options) {}
 
   /// The analysis of a launch costs more than all else that the host does for it, so the last few choices are kept. One
   /// serves again while the integer arguments and the alignment of the arrays stay as they were.
   Choice choose(const Call& call) {
-    SmallVector<Bits, 16> signature{static_cast<Bits>(call.rounds_left)};
-    const Fields& types = selector.traits().work.arguments;
+    SmallVector<Bits, 16> signature{static_cast<Bits>(call.iterations_left)};
+    const Fields& types = selector.traits().nest.arguments;
     for (std::size_t k = 0; k != types.size(); ++k) {
       if (!is_floating(types[k])) signature.push_back(call.arguments[k]);
     }
@@ -73,7 +73,7 @@ class KernelFamily {
   const ScheduleSelector selector;
 
  private:
-  /// The layers of a network share their Works, and call each with a few sizes in turn.
+  /// The layers of a network share their nests, and call each with a few sizes in turn.
   static constexpr std::size_t max_recent = 8;
 
   struct Remembered {
@@ -97,7 +97,7 @@ class KernelFamily {
   std::uint64_t serial_ = fresh_serial();
 };
 
-/// Those of a plan, by Work.
+/// Those of a plan, by nest.
 using KernelFamilies = SmallVector<std::shared_ptr<KernelFamily>>;
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -14,7 +14,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 class LookAhead final : DryWalker {
  public:
-  /// `families` are those of the plan's Works.
+  /// `families` are those of the plan's nests.
   LookAhead(const Plan& plan, const KernelFamilies& families, const Bindings& bindings, Backend& backend)
       : DryWalker(plan, bindings.host_values), families_(families), backend_(backend) {
     for (const Id source : plan.sources) {
@@ -49,13 +49,13 @@ class LookAhead final : DryWalker {
   void call_library(const LibraryCallStep& /*step*/, const KernelArguments& /*parameters*/,
                     const LaunchMemory& /*memory*/) override {}
 
-  /// A loop's later rounds mostly launch what its first does.
+  /// A loop's later iterations mostly launch what its first does.
   void loop(const LoopStep& step) override {
-    if (begin_round(step, 0)) finish_round(step);
+    if (begin_iteration(step, 0)) finish_iteration(step);
   }
 
   std::int64_t launch(const KernelCall& call) override {
-    KernelFamily* const family = families_[call.step.work].get();
+    KernelFamily* const family = families_[call.step.nest].get();
     const KernelFamily::Choice choice = family->choose(call.values());
     if (choice.launch.blocks == 0 || choice.member->is_in_use || members_.size() == max_kernels ||
         members_.contains(choice.member))

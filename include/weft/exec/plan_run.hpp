@@ -13,7 +13,7 @@ namespace weft::inline WEFT_ABI::detail {
 /// It serves one run at a time, and any number in turn, unless one throws.
 class PlanRun final : PlanWalker {
  public:
-  /// `families` are those of the plan's Works.
+  /// `families` are those of the plan's nests.
   PlanRun(const Plan& plan, const KernelFamilies& families, Backend& backend, std::span<const Bits> host_values)
       : PlanWalker(plan, host_values), families_(families), backend_(backend), launcher_(backend) {
     for (const Id source : plan.sources) source_slots_.push_back(plan.first_slots.at(source));
@@ -43,7 +43,7 @@ class PlanRun final : PlanWalker {
   }
 
  private:
-  /// A loop submits its rounds once they have this many commands.
+  /// A loop submits its iterations once they have this many commands.
   static constexpr std::size_t commands_per_batch = 64;
 
   Slice allocate(std::size_t bytes) override {
@@ -61,13 +61,13 @@ class PlanRun final : PlanWalker {
     return slice.memory->is_ours() && (holders == 1 || (holders == 2 && launcher_.holds(slice)));
   }
 
-  /// Batches end between rounds, so that each is like the last. After an even number, two arrays that take turns as
+  /// Batches end between iterations, so that each is like the last. After an even number, two arrays that take turns as
   /// the state are back in their places.
   void loop(const LoopStep& step) override {
     std::size_t first_command = launcher_.commands_added();
     bool is_even = true;
-    for (std::int64_t round = 0; begin_round(step, round);) {
-      round = finish_round(step);
+    for (std::int64_t iteration = 0; begin_iteration(step, iteration);) {
+      iteration = finish_iteration(step);
       if (!(is_even = !is_even) || launcher_.commands_added() - first_command < commands_per_batch) continue;
       launcher_.flush();
       first_command = launcher_.commands_added();
@@ -75,9 +75,9 @@ class PlanRun final : PlanWalker {
   }
 
   std::int64_t launch(const KernelCall& call) override {
-    KernelFamily& family = *families_[call.step.work];
+    KernelFamily& family = *families_[call.step.nest];
     const KernelFamily::Choice choice = family.choose(call.values());
-    if (choice.launch.blocks == 0) return choice.launch.rounds;
+    if (choice.launch.blocks == 0) return choice.launch.iterations;
     const LoadedKernel& kernel = family.load(*choice.member, backend_);
     const auto submit = [&] {
       launcher_.launch(kernel, choice.launch, call.arguments, call.memory, status_.get());
@@ -91,7 +91,7 @@ class PlanRun final : PlanWalker {
           kernel.module->serial, kernel.name, seconds,
           bytes_moved(call, call.step.counted != no_id ? std::optional(read_count(call)) : std::nullopt));
     }
-    return choice.launch.rounds;
+    return choice.launch.iterations;
   }
 
   bool takes_library(const LibraryRoutine& routine, const KernelArguments& parameters) override {

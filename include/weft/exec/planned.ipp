@@ -37,7 +37,7 @@ class PlannedProgram final : public Executable {
   [[nodiscard]] std::size_t kernel_count() const override { return families.size(); }
 
   const Plan plan;
-  KernelFamilies families;  // by Work
+  KernelFamilies families;  // by nest
 
  private:
   Backend& backend_;
@@ -59,11 +59,11 @@ class PlannedBackend final : public Backend {
     Target chosen = target_;
     chosen.block_size = options.block_size;
     const std::scoped_lock lock(mutex_);
-    for (const std::shared_ptr<const Work>& work : prepared->plan.works) {
-      Key key = work->key();
+    for (const std::shared_ptr<const FlatNest>& nest : prepared->plan.nests) {
+      Key key = nest->key();
       key.push_back(kernel_key(options));
       std::shared_ptr<KernelFamily> family = families_.find(key);
-      if (!family) family = families_.add(key, share<KernelFamily>(new KernelFamily(work, chosen, options)));
+      if (!family) family = families_.add(key, share<KernelFamily>(new KernelFamily(nest, chosen, options)));
       prepared->families.push_back(std::move(family));
     }
     return owner;

@@ -46,7 +46,7 @@ WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target
   run_optional(false);
   runner.run("mark_releases", [&] { mark_releases(plan); });
 
-  plan.work_keys = {};
+  plan.nest_keys = {};
   graph.seal();
   return plan;
 }

@@ -11,7 +11,7 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// It follows each test that the host can decide by itself. Where a test depends on data, it counts one round of a
+/// It follows each test that the host can decide by itself. Where a test depends on data, it counts one iteration of a
 /// loop, and the side of a branch that launches more.
 class Tally final : DryWalker {
  public:
@@ -21,12 +21,12 @@ class Tally final : DryWalker {
 
   struct OfStep {
     double launches = 0;
-    int times_met = 0, times_launched = 0;  // in the rounds that were walked, whatever their weight
+    int times_met = 0, times_launched = 0;  // in the iterations that were walked, whatever their weight
   };
 
   Tally(const Plan& plan, std::span<const Bits> host_values, const Target& target, const KernelDriver* driver,
         const SmallVector<bool>& is_consumed)
-      : DryWalker(plan, host_values), target_(target), driver_(driver), families_(plan.works.size()) {
+      : DryWalker(plan, host_values), target_(target), driver_(driver), families_(plan.nests.size()) {
     pretend_sources(is_consumed);
     try {
       walk(plan_.steps);
@@ -42,7 +42,7 @@ class Tally final : DryWalker {
   bool is_exact = true;
 
  private:
-  /// Past this many launches and rounds, each loop's remaining rounds count as much as the next one does.
+  /// Past this many launches and iterations, each loop's remaining iterations count as much as the next one does.
   static constexpr std::size_t max_effort = std::size_t{1} << 18;
 
   void guess() override {
@@ -64,11 +64,11 @@ class Tally final : DryWalker {
   void viewed(const KernelStep& step) override { ++steps_[&step].times_met; }
 
   std::int64_t launch(const KernelCall& call) override {
-    std::shared_ptr<KernelFamily>& family = families_[call.step.work];
-    if (!family) family = share<KernelFamily>(new KernelFamily(plan_.works[call.step.work], target_, {}));
+    std::shared_ptr<KernelFamily>& family = families_[call.step.nest];
+    if (!family) family = share<KernelFamily>(new KernelFamily(plan_.nests[call.step.nest], target_, {}));
     const Launch chosen = family->choose(call.values()).launch;
     if (chosen.blocks != 0) count(&call.step, bytes_moved(call, std::nullopt));
-    return chosen.rounds;
+    return chosen.iterations;
   }
 
   bool takes_library(const LibraryRoutine& routine, const KernelArguments& parameters) override {
@@ -110,7 +110,7 @@ class Tally final : DryWalker {
     if (std::pair(if_true.launches, if_true.bytes) > std::pair(totals.launches, totals.bytes)) totals = if_true;
   }
 
-  /// The rounds that an `iterate` makes, or -1 for any other loop.
+  /// The iterations that an `iterate` makes, or -1 for any other loop.
   std::int64_t count_of(const LoopStep& step) {
     const std::optional<CountedLoop> counted = CountedLoop::over_arrays(graph_, step.state, step.test);
     return counted ? integer(counted->end) : -1;
@@ -119,15 +119,15 @@ class Tally final : DryWalker {
   void loop(const LoopStep& step) override {
     const double outer_weight = weight_;
     std::int64_t stride =
-        step.time_tiled_test == no_id ? 1 : 0;  // the rounds that one walk of the body does, once known
-    for (std::int64_t round = 0; begin_round(step, round); ++effort_) {
+        step.time_tiled_test == no_id ? 1 : 0;  // the iterations that one walk of the body does, once known
+    for (std::int64_t iteration = 0; begin_iteration(step, iteration); ++effort_) {
       const std::int64_t count = count_of(step);
       const bool is_unknown = count < 0 && depends_on_data(step.test);
-      const bool is_last = is_unknown ? round != 0 || effort_ > max_effort : effort_ > max_effort && stride != 0;
-      if (is_last && count > 0) weight_ *= static_cast<double>(ceil_div(count - round, stride));
-      const std::int64_t next = finish_round(step);
-      stride = next - std::exchange(round, next);
-      // The second round of a loop of unknown length counts for nothing, and only shows what the first alone does.
+      const bool is_last = is_unknown ? iteration != 0 || effort_ > max_effort : effort_ > max_effort && stride != 0;
+      if (is_last && count > 0) weight_ *= static_cast<double>(ceil_div(count - iteration, stride));
+      const std::int64_t next = finish_iteration(step);
+      stride = next - std::exchange(iteration, next);
+      // The second iteration of a loop of unknown length counts for nothing, and only shows what the first alone does.
       if (is_unknown) weight_ = 0;
       is_exact = is_exact && !is_last;
       if (is_last) break;

@@ -20,8 +20,8 @@ struct LaunchMemory {
 /// One launch that a walk has come to.
 struct KernelCall {
   const KernelStep& step;
-  const Work& work;
-  std::int64_t rounds_left;
+  const FlatNest& nest;
+  std::int64_t iterations_left;
   KernelArguments arguments = {};
   LaunchMemory memory = {};
   KernelArguments addresses = {};  // of the inputs, and then of the outputs
@@ -31,7 +31,7 @@ struct KernelCall {
     return {{arguments.data(), arguments.size()},
             {addresses.data(), inputs},
             {addresses.data() + inputs, memory.outputs.size()},
-            rounds_left};
+            iterations_left};
   }
 };
 
@@ -68,7 +68,7 @@ class PlanWalker : protected HostValues {
   virtual Slice allocate(std::size_t bytes) = 0;
   virtual Slice upload(const KernelArguments& words) = 0;
 
-  /// Returns how many rounds of its loop the kernel has done.
+  /// Returns how many iterations of its loop the kernel has done.
   virtual std::int64_t launch(const KernelCall& call) = 0;
 
   /// Fills the step's outputs. The slots that are `dying` may be emptied first.
@@ -102,7 +102,7 @@ class PlanWalker : protected HostValues {
     walk(value(step.test) != 0 ? step.if_true : step.if_false);
   }
 
-  /// It must walk the rounds that it wants, for which there are `begin_round` and `finish_round`.
+  /// It must walk the iterations that it wants, for which there are `begin_iteration` and `finish_iteration`.
   virtual void loop(const LoopStep& step) = 0;
 
   // These tell a subclass of steps that launch nothing.
@@ -114,19 +114,19 @@ class PlanWalker : protected HostValues {
   virtual void copying(const KernelStep& /*step*/, Slot /*old_array*/, bool /*is_dead*/) {}
   virtual void merged(const AlternativesStep& /*step*/) {}
 
-  /// Walks the loop's head, and its entry before the first round. Returns whether the body is to follow.
-  bool begin_round(const LoopStep& step, std::int64_t round) {
-    bind_round(step.state, round);
+  /// Walks the loop's head, and its entry before the first iteration. Returns whether the body is to follow.
+  bool begin_iteration(const LoopStep& step, std::int64_t iteration) {
+    bind_iteration(step.state, iteration);
     walk(step.head);
     if (value(step.test) == 0) return false;
-    if (round == 0) walk(step.entry);
+    if (iteration == 0) walk(step.entry);
     return true;
   }
 
-  /// Walks the body, and gives the number of the next round. A time-tiled body does several.
-  std::int64_t finish_round(const LoopStep& step) {
+  /// Walks the body, and gives the number of the next iteration. A time-tiled body does several.
+  std::int64_t finish_iteration(const LoopStep& step) {
     walk(body_of(step));
-    return round_of(step.state) + 1;
+    return iteration_of(step.state) + 1;
   }
 
   const Block& body_of(const LoopStep& step) {
@@ -135,24 +135,24 @@ class PlanWalker : protected HostValues {
 
   /// Each array once; but of an input, no more elements than the kernel's cells load. A filter has `kept` so many.
   [[gnu::cold]] std::uint64_t bytes_moved(const KernelCall& call, std::optional<std::int64_t> kept) {
-    const Work& work = call.work;
-    const auto size = [&](Id which) { return work.size(which, call.arguments); };
-    const Ranges* const ranges = work.parts().ranges;
+    const FlatNest& nest = call.nest;
+    const auto size = [&](Id which) { return nest.size(which, call.arguments); };
+    const Ranges* const ranges = nest.parts().ranges;
     const std::int64_t cells =
-        work.as<ContractionPattern>() != nullptr
+        nest.as<ContractionPattern>() != nullptr
             ? max_elements
-            : std::max(size(work.rows) * size(work.columns), ranges != nullptr ? size(ranges->count) : 0);
+            : std::max(size(nest.rows) * size(nest.columns), ranges != nullptr ? size(ranges->count) : 0);
     std::int64_t bytes = 0;
     for (std::size_t k = 0; k != call.step.outputs.size(); ++k)
-      bytes += kept.value_or(work.output_length(k, call.arguments)) * size_of(work.outputs[k]);
+      bytes += kept.value_or(nest.output_length(k, call.arguments)) * size_of(nest.outputs[k]);
     for (std::size_t k = 0; k != call.step.inputs.size(); ++k) {
       const std::int64_t length = checked_size(extents(plan_.slots[call.step.inputs[k]].array));
-      std::int64_t loaded = work.graph.has(Op::loop) ? length : 0;
-      for (Id id = 0; id != work.graph.size(); ++id) {
-        if (work.graph[id].op == Op::load && LoadView(work.graph[id]).input == k)
+      std::int64_t loaded = nest.graph.has(Op::loop) ? length : 0;
+      for (Id id = 0; id != nest.graph.size(); ++id) {
+        if (nest.graph[id].op == Op::load && LoadView(nest.graph[id]).input == k)
           loaded = std::min(loaded + cells, length);
       }
-      bytes += loaded * size_of(work.inputs[k]);
+      bytes += loaded * size_of(nest.inputs[k]);
     }
     return static_cast<std::uint64_t>(bytes);
   }
@@ -260,8 +260,8 @@ class PlanWalker : protected HostValues {
   }
 
   void perform(const TimeTiledStep& step, const Slots& dying) {
-    const std::int64_t done = run_kernel(step.kernel, dying, integer(step.rounds_left));
-    bind_round(step.state, round_of(step.state) + done - 1);
+    const std::int64_t done = run_kernel(step.kernel, dying, integer(step.iterations_left));
+    bind_iteration(step.state, iteration_of(step.state) + done - 1);
   }
 
   [[gnu::noinline]] void perform(const AssignStep& step, const Slots& /*dying*/) {
@@ -337,19 +337,19 @@ class PlanWalker : protected HostValues {
 
   /// An input that dies here and that nobody else holds, or else new memory.
   Slice fresh_memory(const KernelCall& call, std::size_t output, const Slots& dying) {
-    const Work& work = call.work;
-    const int element_bytes = size_of(work.outputs[output]);
-    const std::int64_t count = work.output_length(output, call.arguments);
+    const FlatNest& nest = call.nest;
+    const int element_bytes = size_of(nest.outputs[output]);
+    const std::int64_t count = nest.output_length(output, call.arguments);
     for (std::size_t k = 0; count != 0 && k != call.step.inputs.size(); ++k) {
-      if (work.in_place[k] && size_of(work.inputs[k]) == element_bytes && may_overwrite(call.step.inputs[k], dying))
+      if (nest.in_place[k] && size_of(nest.inputs[k]) == element_bytes && may_overwrite(call.step.inputs[k], dying))
         return slots_[call.step.inputs[k]];
     }
     return allocate(static_cast<std::size_t>(count) * static_cast<std::size_t>(element_bytes));
   }
 
-  /// Returns how many rounds of its loop the kernel has done.
-  [[gnu::noinline]] std::int64_t run_kernel(const KernelStep& step, const Slots& dying, std::int64_t rounds_left) {
-    KernelCall call{step, plan_.work_of(step), rounds_left};
+  /// Returns how many iterations of its loop the kernel has done.
+  [[gnu::noinline]] std::int64_t run_kernel(const KernelStep& step, const Slots& dying, std::int64_t iterations_left) {
+    KernelCall call{step, plan_.nest_of(step), iterations_left};
     KernelArguments table;
     attempt([&] {
       append_values(step.arguments, call.arguments);
@@ -357,7 +357,7 @@ class PlanWalker : protected HostValues {
     });
     // If an error was passed over, the rest are zeros.
     if (call.arguments.size() != step.arguments.size()) call.arguments.assign(step.arguments.size(), 0);
-    if (step.is_view() && try_views(step, dying, call.work.size(call.work.results, call.arguments) == 0)) return 1;
+    if (step.is_view() && try_views(step, dying, call.nest.size(call.nest.results, call.arguments) == 0)) return 1;
 
     LaunchMemory& memory = call.memory;
     for (const Output& output : step.outputs) {
@@ -375,11 +375,11 @@ class PlanWalker : protected HostValues {
     for (const Slice& input : memory.inputs) call.addresses.push_back(address_of(input));
     for (const Slice& output : memory.outputs) call.addresses.push_back(address_of(output));
 
-    const std::int64_t rounds = launch(call);
+    const std::int64_t iterations = launch(call);
     read_ahead_.clear();
     if (step.counted != no_id) set_extents(step.counted, {ArrayExtents{read_count(call)}});
     for (std::size_t k = 0; k != step.outputs.size(); ++k) slots_[step.outputs[k].slot] = std::move(memory.outputs[k]);
-    return rounds;
+    return iterations;
   }
 
   static constexpr std::size_t max_read_ahead = 8;
@@ -437,7 +437,7 @@ class DryWalker : public PlanWalker {
 
   std::int64_t read_count(const KernelCall& call) final {
     guess();
-    return std::clamp<std::int64_t>(call.work.output_length(0, call.arguments), 0, max_elements);
+    return std::clamp<std::int64_t>(call.nest.output_length(0, call.arguments), 0, max_elements);
   }
 
   void read(std::span<HostRead> reads) final {

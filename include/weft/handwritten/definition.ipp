@@ -6,13 +6,13 @@
 #include <utility>
 #include <vector>
 
-#include "weft/codegen/print.hpp"
+#include "weft/builders/control.hpp"
 #include "weft/core/mutex.hpp"
 #include "weft/engine/invocation.hpp"
 #include "weft/exec/drawing.hpp"
 #include "weft/handwritten/definition.hpp"
 #include "weft/handwritten/launch.hpp"
-#include "weft/ops/control.hpp"
+#include "weft/kernel/print/print.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -59,8 +59,8 @@ struct KernelDefinition {
     const DeviceKind kind = place.device->platform->info.kind;
     const Specialization chosen{shape.block, sizes, kind != DeviceKind::cpu, kind == DeviceKind::simulator};
     const Handwritten lowered = ScriptLowering::lower(script, chosen);
-    if (!lowered.obligations.empty()) {
-      const NodeRef checked = make_generate(make_list({make_index_constant(0)}), lowered.obligations,
+    if (!lowered.assertions.empty()) {
+      const NodeRef checked = make_generate(make_list({make_index_constant(0)}), lowered.assertions,
                                             [](const Frame& frame) { return frame.indices(); });
       await_array(*launch_arrays(place, options, {checked}, false).front());
     }
@@ -207,17 +207,17 @@ WEFT_API NodeList make_kernel_call(const std::shared_ptr<KernelDefinition>& kern
   KernelDefinition::KnownCall call = find_or_add();
   NodeList values;
   for (const std::int64_t blocks : shape.grid) values.push_back(make_host_value(ScalarType::i64, to_bits(blocks)));
-  for (const NodeRef& scalar : scalars) values.push_back(after_obligations(scalar));
+  for (const NodeRef& scalar : scalars) values.push_back(after_assertions(scalar));
   NodeList written;
   for (std::size_t k = 0; k != arrays.size(); ++k) {
     if (kernel->script.globals[k].writable) written.push_back(arrays[k]);
   }
   arrays.append(call.free_arrays);
   const Bits number = call.number;
-  const NodeRef bundle =
+  const NodeRef producer =
       make_node({.op = Op::call, .bits = number}, {make_list(values), make_list(arrays), make_list(written)}, 0,
                 share<const Source>(new KernelCallSite(kernel, std::move(call))));
-  return results_of_call(bundle);
+  return results_of_call(producer);
 }
 
 inline std::vector<ParameterUse> uses_of(const Script& script, const Kernel& kernel) {

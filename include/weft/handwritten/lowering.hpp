@@ -25,7 +25,7 @@ struct Specialization {
 struct Handwritten {
   Kernel kernel;
   NodeList free_arrays;
-  NodeList obligations;
+  NodeList assertions;
   std::uint32_t first_site;
   bool failure_tolerant;
 };
@@ -97,7 +97,7 @@ class ScriptLowering {
     if (checks_inherited)
       b_.perform({Code::exit}, {~same(b_.load(b_.pointer_parameter({Role::input, 0, ScalarType::i64, true}), 0), 0)});
     for (const Statement& statement : script_.body.statements) emit(statement);
-    return {b_.finish(), values_.free_arrays, values_.obligations, site_numbers(values_.sites), !checks_inherited};
+    return {b_.finish(), values_.free_arrays, values_.assertions, site_numbers(values_.sites), !checks_inherited};
   }
 
   void emit_block(const Statement::Block& block) {
@@ -154,7 +154,7 @@ class ScriptLowering {
             s.otherwise.statements.empty() ? Body() : [&] { emit_block(s.otherwise); });
         return {};
       case Verb::count: {
-        const auto round = [&](Value counter) {
+        const auto iteration = [&](Value counter) {
           values_.define(s, {counter});
           emit_block(s.body);
           // A longer step than 1 could carry the counter past the greatest integer, and so below the end again.
@@ -163,7 +163,7 @@ class ScriptLowering {
           if (const Value is_near = last_safe < in[1]; !b_.is_constant(is_near, 0))
             b_.leave_if(is_near & (last_safe < counter));
         };
-        b_.for_range(in[0], in[1], in[2], round, LoopHint::unrollable);
+        b_.for_range(in[0], in[1], in[2], iteration, LoopHint::unrollable);
         return {};
       }
       case Verb::repeat: repeat(s); return {};

@@ -40,7 +40,7 @@ WEFT_API NodeRef Tracer::load(Id array, const NodeRef& guard, const NodeRef& pos
   const ScalarType type = script.arrays[array].type;
   if (order != Order::plain || (position->loop == 0 && guard->loop == 0))
     return add({Verb::load, {guard, position}, array, static_cast<Bits>(order)}, {type}, where).front();
-  // Its position changes with each round of a scalar loop, so it is a node of that loop and no statement.
+  // Its position changes with each iteration of a scalar loop, so it is a node of that loop and no statement.
   if (script.arrays[array].space != Space::global || script.arrays[array].role != Role::input)
     loop_reads_writable_ = true;
   return make_node({Op::load, type, array}, {position, guard}, script.binder);

@@ -3,10 +3,10 @@
 
 #include <string>
 
+#include "weft/builders/arrays.hpp"
 #include "weft/engine/engine_api.hpp"
 #include "weft/handwritten/script.hpp"
 #include "weft/ir/verify.hpp"
-#include "weft/ops/arrays.hpp"
 #include "weft/schedules/scalar_lowering.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -33,20 +33,20 @@ class ScriptValues {
 
   /// `operands` are those of an operator.
   Values operator()(const NodeList& roots, Values operands = {}) {
-    Work work;
-    Copy copy{work.graph};
+    FlatNest nest;
+    Copy copy{nest.graph};
     Ids ids;
     for (const NodeRef& root : roots) ids.push_back(copy_of(root.get(), copy));
-    verify(work.graph, ids);
+    verify(nest.graph, ids);
     const Target target;
-    WorkTraits traits(work, target);
+    NestTraits traits(nest, target);
     traits.may_fault = true;
-    const Findings nothing_found{SmallVector<std::uint16_t>(work.graph.size())};
+    const Findings nothing_found{SmallVector<std::uint16_t>(nest.graph.size())};
     const KernelContext context{b_, traits, nothing_found, copy.leaves, copy.inputs, faults_, &faulted};
     ScalarLowering lowering(context, ids);
     Values values = lowering({{}, std::move(operands)});
     lowering.for_each_certain([&](Id id, Value value) {
-      if (!work.graph[id].open && copy.origins.contains(id))
+      if (!nest.graph[id].open && copy.origins.contains(id))
         scopes_.back().known.find_or_add(copy.origins.at(id), value);
     });
     return values;
@@ -55,7 +55,7 @@ class ScriptValues {
   const Variable faulted;
   NodeList free_arrays;  // that the kernel's function captured; their fields are inputs after its own
   Id first_free_input = 0;
-  NodeList obligations;            // of the extents that it has captured
+  NodeList assertions;             // of the extents that it has captured
   SmallVector<std::string> sites;  // of its faults; a launch passes the number of the first
 
  private:
@@ -136,7 +136,7 @@ class ScriptValues {
 
   Id make_copy(const Node& node, const NodeList& from, Ids operands, Copy& copy) {
     if (node.op == Op::alias) {
-      if (node.obligations && !obligations.contains(node.obligations)) obligations.push_back(node.obligations);
+      if (node.assertions && !assertions.contains(node.assertions)) assertions.push_back(node.assertions);
       return operands.front();
     }
     if (node.op == Op::host_value) {

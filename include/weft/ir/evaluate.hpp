@@ -54,9 +54,9 @@ class Evaluator {
     bound_at_ = ++clock_;
   }
 
-  /// Starts a round of the repeat whose state is `state`.
-  void bind_round(Id state, std::int64_t round) { cells_[state] = {static_cast<Bits>(round), ++clock_}; }
-  [[nodiscard]] std::int64_t round_of(Id state) const { return static_cast<std::int64_t>(cells_[state].bits); }
+  /// Starts an iteration of the repeat whose state is `state`.
+  void bind_iteration(Id state, std::int64_t iteration) { cells_[state] = {static_cast<Bits>(iteration), ++clock_}; }
+  [[nodiscard]] std::int64_t iteration_of(Id state) const { return static_cast<std::int64_t>(cells_[state].bits); }
 
  protected:
   ~Evaluator() = default;
@@ -64,8 +64,8 @@ class Evaluator {
   /// Field `field` of the element at a row-major position of an array that has been computed.
   virtual Bits fetch(Id array, std::size_t field, std::int64_t position) = 0;
 
-  /// An extent of one array of a bundle or a state.
-  virtual std::int64_t extent(Id bundle, std::size_t array, std::size_t axis) = 0;
+  /// An extent of one array of a multi-result operation or a state.
+  virtual std::int64_t extent(Id producer, std::size_t array, std::size_t axis) = 0;
 
   /// Whether `id` was marked since the variables that it mentions last changed.
   [[nodiscard, gnu::always_inline]] bool known(Id id) const {

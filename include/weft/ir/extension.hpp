@@ -54,13 +54,13 @@ class Collective : public Extension {
   /// Whether the operands fit. For an array, the verifier has checked the shape and the checks already.
   [[nodiscard]] virtual bool is_well_formed(const Verifier& verifier, const GraphNode& node) const = 0;
 
-  /// The specification. The operands have been computed. An array's `result` has been allocated, and a bundle's is
-  /// assigned here.
+  /// The specification. The operands have been computed. An array's `result` has been allocated, and a multi-result
+  /// operation's is assigned here.
   virtual void interpret(Interpreter& interpreter, const GraphNode& node, DeviceArray& result) const = 0;
 
   [[nodiscard]] virtual KernelNeeds needs(const Graph& graph, const GraphNode& node) const = 0;
 
-  /// Fills in the Work of the kernel that computes `node`, and names the schedules that can run it.
+  /// Fills in the nest of the kernel that computes `node`, and names the schedules that can run it.
   virtual void lower(Fusion& fusion, const GraphNode& node) const = 0;
 
  protected:

@@ -105,7 +105,7 @@ class Graph {
     return roots;
   }
 
-  /// Like `reachable`, but stops at the arrays and bundles that the scalars mention.
+  /// Like `reachable`, but stops at the arrays and multi-result operations that the scalars mention.
   [[nodiscard]] Ids scalars_under(Ids roots) const {
     return reachable(std::move(roots), [this](Id id) { return is_array_level(nodes_[id].op); });
   }
@@ -148,9 +148,9 @@ struct ArrayProgram {
   KeyMap<std::shared_ptr<const Source>> kernels = {};  // of the calls, by their `bits`
 };
 
-/// The node under which a bundle's arrays are kept: a finished repeat leaves them in its state.
-inline Id holder_of(const Graph& graph, Id bundle) {
-  return graph[bundle].op == Op::repeat ? LoopView(graph[bundle]).state : bundle;
+/// The node under which a multi-result operation's arrays are kept: a finished repeat leaves them in its state.
+inline Id holder_of(const Graph& graph, Id producer) {
+  return graph[producer].op == Op::repeat ? LoopView(graph[producer]).state : producer;
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

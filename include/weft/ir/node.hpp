@@ -77,14 +77,14 @@ struct Node : Operation {
   /// Of a scalar or a list: the checks of the arrays whose extents it mentions, as one bool, or null. They join the
   /// checks of each array that is made from it. They are kept apart from the operands so that equal extents stay one
   /// node of the graph, which fusion relies on.
-  NodeRef obligations = {};
+  NodeRef assertions = {};
 
   /// When the newest state that it leads to was made. It cannot depend on a state with a later one.
   Binder epoch = 0;
   Binder block = traced_block;  // the branch or loop of a hand-written kernel that made it, and alone may use it
-  /// Whether it is an array, or a scalar that mentions one other than through a bundle.
-  bool leads_to_array =
-      is_array(op) || (!is_bundle(op) && operands.any([](const NodeRef& operand) { return operand->leads_to_array; }));
+  /// Whether it is an array, or a scalar that mentions one other than through a multi-result operation.
+  bool leads_to_array = is_array(op) || (!is_multi_result(op) &&
+                                         operands.any([](const NodeRef& operand) { return operand->leads_to_array; }));
   /// Whether a kernel that computes it may have to run a scalar loop.
   bool follows_loop = op == Op::loop || ((!is_array_level(op) || op == Op::generate) &&
                                          operands.any([](const NodeRef& operand) { return operand->follows_loop; }));
@@ -113,14 +113,14 @@ NodeRef make_node(Operation operation, NodeList operands, Binder binder = 0, std
 WEFT_API const Extension* index_extension();
 WEFT_API const Extension* loop_extension();
 
-/// A node that stands for the scalar `value`, with these obligations in place of its own.
-WEFT_API NodeRef make_alias(const NodeRef& value, NodeRef obligations);
+/// A node that stands for the scalar `value`, with these deferred assertions in place of its own.
+WEFT_API NodeRef make_alias(const NodeRef& value, NodeRef assertions);
 
-/// A bool that evaluates two checks, either of which may be null. It has no obligations.
+/// A bool that evaluates two checks, either of which may be null. It has no deferred assertions.
 WEFT_API NodeRef both_checks(const NodeRef& a, const NodeRef& b);
 
-/// A check that evaluates those of `array` and of all the arrays that it is computed from, short of bundles. It is a
-/// constant if there are none.
+/// A check that evaluates those of `array` and of all the arrays that it is computed from, short of multi-result
+/// operations. It is a constant if there are none.
 WEFT_API NodeRef validity_of(const NodeRef& array);
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -23,7 +23,7 @@ namespace weft::inline WEFT_ABI::detail {
     for (NodeRef& operand : current->operands) {
       if (operand) drop(std::exchange(operand.node_, nullptr));
     }
-    if (current->obligations) drop(std::exchange(current->obligations.node_, nullptr));
+    if (current->assertions) drop(std::exchange(current->assertions.node_, nullptr));
     if (Node* const validity = current->validity.load(std::memory_order_relaxed)) drop(validity);
     delete current;
   }
@@ -35,7 +35,7 @@ namespace weft::inline WEFT_ABI::detail {
   Binder function = op == Op::state || op == Op::loop ? 0 : binder;
   Binder loop = op == Op::state ? binder : 0;
   Binder epoch = op == Op::state && binder == 0 ? fresh_binder() : 0;
-  NodeRef obligations;
+  NodeRef assertions;
   for (const NodeRef& operand : operands) {
     if (!operand) throw_error<LifetimeError>("an expression was used after it was moved from");
     epoch = std::max(epoch, operand->epoch);
@@ -43,7 +43,7 @@ namespace weft::inline WEFT_ABI::detail {
       if (function != 0 || is_array_level(op)) throw_error<Error>(WEFT_NESTED_PARALLELISM);
       function = operand->function;
     }
-    if (operand->obligations) obligations = both_checks(obligations, operand->obligations);
+    if (operand->assertions) assertions = both_checks(assertions, operand->assertions);
     if (operand->loop != 0) loop = loop == 0 ? operand->loop : std::min(loop, operand->loop);
   }
   if (op == Op::loop && loop == binder) loop = 0;
@@ -51,22 +51,22 @@ namespace weft::inline WEFT_ABI::detail {
     if (loop != 0) throw_error<Error>(WEFT_NESTED_PARALLELISM);
     function = 0;
     if (operation.site == 0) operation.site = site_number(traced_line);
-    if (obligations) {
+    if (assertions) {
       ensure(is_array(op), "the obligations of a test have not been met");
       NodeRef& checks = operands[ArrayView::checks_position];
       NodeList all = checks->operands;
-      all.push_back(std::exchange(obligations, {}));
+      all.push_back(std::exchange(assertions, {}));
       checks = NodeRef(new Node{{Op::list}, std::move(all), 0, 0, {}, {}, epoch});
     }
   }
   return NodeRef(new Node{std::move(operation), std::move(operands), function, loop, std::move(source),
-                          std::move(obligations), epoch});
+                          std::move(assertions), epoch});
 }
 
-WEFT_API NodeRef make_alias(const NodeRef& value, NodeRef obligations) {
-  const Binder epoch = std::max(value->epoch, obligations ? obligations->epoch : 0);
+WEFT_API NodeRef make_alias(const NodeRef& value, NodeRef assertions) {
+  const Binder epoch = std::max(value->epoch, assertions ? assertions->epoch : 0);
   const Operation alias{Op::alias, value->type};
-  return NodeRef(new Node{alias, {value}, value->function, value->loop, {}, std::move(obligations), epoch});
+  return NodeRef(new Node{alias, {value}, value->function, value->loop, {}, std::move(assertions), epoch});
 }
 
 WEFT_API NodeRef both_checks(const NodeRef& a, const NodeRef& b) {

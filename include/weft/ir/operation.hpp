@@ -11,7 +11,7 @@
 // reads them through the typed views of ir/views.hpp, or of the collective's own file, and never by position.
 //
 // The operands of an array start with two lists: its extents, and the checks that must pass before it is computed. A
-// bundle is several arrays whose extents are known only once it has run.
+// multi-result operation is several arrays whose extents are known only once it has run.
 // clang-format off
 #define WEFT_OPERATIONS(OP) \
   OP(list, structure, none)             /* items... */ \
@@ -32,8 +32,8 @@
   OP(read, access, none)                /* array, indices...; its field `attribute`; `bits` are ReadFlags */ \
   OP(variable, scalar, none)            /* state; its scalar `attribute` */ \
   OP(loop_result, scalar, none)         /* loop; its final scalar `attribute` */ \
-  OP(counter, scalar, none)             /* state of a repeat; how many rounds it has finished */ \
-  OP(extent, scalar, none)              /* bundle or state; axis `bits` of its array `attribute` */ \
+  OP(counter, scalar, none)             /* state of a repeat; how many iterations it has finished */ \
+  OP(extent, scalar, none)              /* multi-result or state; axis `bits` of its array `attribute` */ \
   OP(valid_shape, scalar, effect)       /* in checks only: extents...; true, unless no array can have them */ \
   OP(succeeds, scalar, none)            /* in plans only: scalars...; whether the host meets no fault in them */ \
   OP(launched, scalar, none)            /* in plans only: array; true, once the kernel that computes it is queued */ \
@@ -45,10 +45,10 @@
   OP(source, array, identity)           /* shape, checks; data from outside */ \
   OP(generate, array, none)             /* shape, checks, the value of each field... */ \
   OP(store, array, none)                /* shape, checks, input; a barrier to fusion */ \
-  OP(result, array, none)               /* shape, checks, bundle or state; its array `attribute` */ \
-  OP(branch, bundle, none)              /* test, list of arrays if true, list if false */ \
-  OP(repeat, bundle, none)              /* as loop, over arrays */ \
-  OP(call, bundle, none)                /* lists of scalars, of arrays, and of those that it writes; kernel `bits` */ \
+  OP(result, array, none)               /* shape, checks, multi-result or state; its array `attribute` */ \
+  OP(branch, multi_result, none)              /* test, list of arrays if true, list if false */ \
+  OP(repeat, multi_result, none)              /* as loop, over arrays */ \
+  OP(call, multi_result, none)                /* lists of scalars, of arrays, and of those that it writes; kernel `bits` */ \
   OP(fold, array, collective)           /* shape, checks, input, operator, seed or an empty list */ \
   OP(contraction, array, collective)    /* shape, checks, left, right; `attribute` counts their groups of axes */ \
   OP(scan, array, collective)           /* as fold, along axis `attribute`; a seed makes a vector one longer */ \
@@ -62,7 +62,7 @@
   OP(order_rows, array, collective)     /* shape, checks, unsigned keys; the positions that sort each short row */ \
   OP(least_of_rows, array, collective)  /* shape, checks, unsigned keys; where each row's least are, in its order */ \
   OP(radix_partition, array, collective) /* shape, checks, elements and digits, where each digit starts */ \
-  OP(filter, bundle, collective)        /* vector whose last field says whether to keep the others */
+  OP(filter, multi_result, collective)        /* vector whose last field says whether to keep the others */
 // clang-format on
 
 namespace weft::inline WEFT_ABI::detail {
@@ -79,7 +79,7 @@ struct OperationRow {
     scalar,
     access,  // a scalar that is part of an array
     array,
-    bundle,
+    multi_result,
   };
 
   enum class Trait : std::uint8_t {
@@ -107,8 +107,8 @@ constexpr std::string_view name_of(Op op) { return row_of(op).name; }
 constexpr bool is_array_access(Op op) { return row_of(op).category == OperationRow::Category::access; }
 constexpr bool is_scalar(Op op) { return row_of(op).category == OperationRow::Category::scalar || is_array_access(op); }
 constexpr bool is_array(Op op) { return row_of(op).category == OperationRow::Category::array; }
-constexpr bool is_bundle(Op op) { return row_of(op).category == OperationRow::Category::bundle; }
-constexpr bool is_array_level(Op op) { return is_array(op) || is_bundle(op); }
+constexpr bool is_multi_result(Op op) { return row_of(op).category == OperationRow::Category::multi_result; }
+constexpr bool is_array_level(Op op) { return is_array(op) || is_multi_result(op); }
 
 constexpr bool has_identity(Op op) { return row_of(op).trait == OperationRow::Trait::identity; }
 constexpr bool is_bound_variable(Op op) { return row_of(op).trait == OperationRow::Trait::bound; }
@@ -157,12 +157,12 @@ enum GenerateFlags : Bits {
 
 /// The `bits` of a `repeat`.
 enum RepeatFlags : Bits {
-  repeat_is_entered = 1,  // It is known to make at least one round.
-  // It makes no round, and only holds the rule of a `with_gradient`, so tracing drops it. Its first `attribute` arrays
-  // are the function's results, and the rest its arguments. A round takes cotangents of the former to those of the
-  // latter.
+  repeat_is_entered = 1,  // It is known to make at least one iteration.
+  // It makes no iteration, and only holds the rule of a `with_gradient`, so tracing drops it. Its first `attribute`
+  // arrays are the function's results, and the rest its arguments. An iteration takes cotangents of the former to those
+  // of the latter.
   repeat_is_rule = 2,
-  repeat_is_merge_sort = 4,  // Each round merges runs of its one array, and it ends when that is sorted.
+  repeat_is_merge_sort = 4,  // Each iteration merges runs of its one array, and it ends when that is sorted.
 };
 
 /// The `bits` of a `branch`.
@@ -181,7 +181,7 @@ enum CondFlags : Bits {
 
 /// The `attribute` of an `alias`.
 enum AliasKind : std::uint32_t {
-  alias_has_obligations = 0,
+  alias_has_assertions = 0,
   alias_is_surrogate = 1,  // It has the derivative of a second operand, or else none.
 };
 
@@ -203,7 +203,8 @@ struct Operation {
   /// none does not compile it.
   const Extension* extension = nullptr;
 
-  std::uint32_t site = 0;  // of an array or a bundle: the line of the user's source that made it, if that is known
+  std::uint32_t site =
+      0;  // of an array or a multi-result operation: the line of the user's source that made it, if that is known
 
   [[nodiscard]] Primitive primitive() const { return static_cast<Primitive>(attribute); }
   [[nodiscard]] bool is(Primitive which) const { return op == Op::primitive && primitive() == which; }

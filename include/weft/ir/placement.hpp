@@ -6,8 +6,9 @@
 // parent. What is left over gets a copy in each scope. The same rule serves `cond` and `loop` within a kernel, and
 // `branch` and `repeat` between kernels.
 //
-// A `repeat` that may make no round has one more scope, between its head and its body: the entry, which is run once,
-// before the first round. What the body needs and does not change is hoisted only that far, since it may fail.
+// A `repeat` that may make no iteration has one more scope, between its head and its body: the entry, which is run
+// once, before the first iteration. What the body needs and does not change is hoisted only that far, since it may
+// fail.
 #pragma once
 
 #include "weft/core/error.hpp"

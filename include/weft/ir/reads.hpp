@@ -1,7 +1,7 @@
 // Classifies a read by how its indices follow from those of the loop around it.
 //
 // It serves both levels. In a program, the loop is a generate and the read is an access to another array. In a kernel's
-// Work, the loop is over rows and columns, and the read is a load.
+// nest, the loop is over rows and columns, and the read is a load.
 #pragma once
 
 #include <cstdint>

@@ -84,13 +84,14 @@ class Trace {
  private:
   using Numbers = SmallVector<Id, 128>;
 
-  /// What an array or an extent is without a bundle that only the rewrites of nodes need; or else no_id.
+  /// What an array or an extent is without a multi-result operation that only the rewrites of nodes need; or else
+  /// no_id.
   static Id past_mark(const Graph& graph, const Operation& operation, const Ids& operands) {
     if (operation.op != Op::result && operation.op != Op::extent) return no_id;
-    const GraphNode& bundle = graph[operands.back()];
-    const bool is_for_rows = bundle.op == Op::branch && bundle.bits == branch_is_for_rows;
-    if (!is_for_rows && !is_gradient_rule(bundle)) return no_id;
-    const Id arrays = is_for_rows ? ChoiceView(bundle).if_true : LoopView(bundle).initial;
+    const GraphNode& producer = graph[operands.back()];
+    const bool is_for_rows = producer.op == Op::branch && producer.bits == branch_is_for_rows;
+    if (!is_for_rows && !is_gradient_rule(producer)) return no_id;
+    const Id arrays = is_for_rows ? ChoiceView(producer).if_true : LoopView(producer).initial;
     const Id array = graph.items(arrays)[operation.attribute];
     return operation.op == Op::result ? array : graph.shape(array)[operation.bits];
   }

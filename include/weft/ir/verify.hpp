@@ -52,7 +52,7 @@ class Verifier {
       case Op::source: return in.size() == 2;
       case Op::generate: return have_types(GenerateView(node).values, node.fields);
       case Op::store: return in.size() == 3 && is_array_of(StoreView(node).input, node.fields);
-      case Op::result: return in.size() == 3 && holds_arrays(ResultView(node).bundle);
+      case Op::result: return in.size() == 3 && holds_arrays(ResultView(node).producer);
       case Op::call: {
         if (in.size() != 3) return false;
         const CallView call(node);
@@ -109,7 +109,7 @@ class Verifier {
   static constexpr ScalarType boolean = ScalarType::boolean, i64 = ScalarType::i64;
 
   [[nodiscard]] bool are_indices(const Ids& ids) const { return have_types(ids, Fields(ids.size(), i64)); }
-  [[nodiscard]] bool holds_arrays(Id id) const { return is_bundle(graph[id].op) || graph[id].op == Op::state; }
+  [[nodiscard]] bool holds_arrays(Id id) const { return is_multi_result(graph[id].op) || graph[id].op == Op::state; }
 
   [[nodiscard]] bool has_shape_and_checks(const GraphNode& node) const {
     if (node.operands.size() < 2) return false;

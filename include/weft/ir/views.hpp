@@ -48,7 +48,7 @@ class Operands {
   std::size_t taken_ = 0;
 };
 
-/// The one operand of a conversion, or of a node that picks part of a state, a loop or a bundle.
+/// The one operand of a conversion, or of a node that picks part of a state, a loop or a multi-result operation.
 inline Id only_operand(const GraphNode& node) {
   ensure(node.operands.size() == 1, "a node does not have exactly one operand");
   return node.operands.front();
@@ -145,12 +145,12 @@ struct StoreView : ArrayView {
 };
 
 struct ResultView : ArrayView {
-  explicit ResultView(Operands in) : ArrayView(in.of(Op::result)), bundle(in.next()), which(in.operation.attribute) {}
-  Id bundle;
+  explicit ResultView(Operands in) : ArrayView(in.of(Op::result)), producer(in.next()), which(in.operation.attribute) {}
+  Id producer;
   std::uint32_t which;
 };
 
-/// Its members are lists. The bundle's arrays start as those of `written`, which are among `arrays`.
+/// Its members are lists. The multi-result operation's arrays start as those of `written`, which are among `arrays`.
 struct CallView {
   explicit CallView(Operands in) : scalars(in.of(Op::call).next()), arrays(in.next()), written(in.next()) {}
 

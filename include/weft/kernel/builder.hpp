@@ -22,6 +22,13 @@ struct Value {
   Value() = default;
   Value(std::int64_t host_number) : number(host_number) {}
   Value(Builder* owner, Id instruction) : builder(owner), id(instruction) {}
+
+  // As friends, these do not hide the language's own `min` and `max`.
+  friend Value min(Value a, Value b) { return extreme(Primitive::min, a, b); }
+  friend Value max(Value a, Value b) { return extreme(Primitive::max, a, b); }
+
+ private:
+  static Value extreme(Primitive primitive, Value a, Value b);
 };
 
 /// The mask of all the lanes of a warp.
@@ -340,6 +347,8 @@ class Builder {
   return (a.builder != nullptr ? a : b).builder->apply(primitive, {a, b});
 }
 
+inline Value Value::extreme(Primitive primitive, Value a, Value b) { return binary(primitive, a, b); }
+
 inline Value operator+(Value a, Value b) { return binary(Primitive::add, a, b); }
 inline Value operator-(Value a, Value b) { return binary(Primitive::subtract, a, b); }
 inline Value operator*(Value a, Value b) { return binary(Primitive::multiply, a, b); }
@@ -355,8 +364,6 @@ inline Value operator>(Value a, Value b) { return b < a; }
 inline Value operator>=(Value a, Value b) { return b <= a; }
 inline Value operator~(Value a) { return a.builder->apply(Primitive::not_bits, {a}); }
 inline Value same(Value a, Value b) { return binary(Primitive::equal, a, b); }
-inline Value least(Value a, Value b) { return binary(Primitive::min, a, b); }
-inline Value greatest(Value a, Value b) { return binary(Primitive::max, a, b); }
 inline Value within(Value position, Value extent) { return binary(Primitive::inside, position, extent); }
 
 /// `position / divisor` for a non-negative i64, from the divisor's magic_of and shift_of.

@@ -88,9 +88,9 @@ enum class Atomic : std::uint8_t {
 };
 enum class LoopHint : std::uint8_t {
   none,
-  independent,  // no round touches what another one writes
+  independent,  // no iteration touches what another one writes
   one_vector,   // independent, and so short that the host's compiler would unroll it before it tried to vectorise it
-  brief,        // It makes too few rounds to be worth the time that the host's compiler would take to vectorise it.
+  brief,        // It makes too few iterations to be worth the time that the host's compiler would take to vectorise it.
   unrollable,   // as far as the GPU's compiler likes, and a few times on the host
 };
 

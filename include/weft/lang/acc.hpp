@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <utility>
 
+#include "weft/builders/arrays.hpp"
 #include "weft/core/extents.hpp"
 #include "weft/lang/lambda.hpp"
-#include "weft/ops/arrays.hpp"
 
 #define WEFT_STATIC_MISMATCH "weft: the static extents of these arrays differ."
 #define WEFT_RANK_MISMATCH "weft: these arrays must have the same rank."

@@ -5,27 +5,27 @@
 #include <tuple>
 #include <utility>
 
+#include "weft/builders/control.hpp"
 #include "weft/lang/array_sets.hpp"
 #include "weft/lang/elementwise.hpp"
-#include "weft/ops/control.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {
 
-/// The arrays of a bundle or a state, in order.
+/// The arrays of a multi-result operation or a state, in order.
 struct Unpack {
-  const NodeRef& bundle;
+  const NodeRef& producer;
   std::size_t taken = 0;
 
   template <class T, class E>
   Acc<T, E> next() {
-    return {Adopt{}, make_result(bundle, taken++, fields_of<T>(), static_extents<E>)};
+    return {Adopt{}, make_result(producer, taken++, fields_of<T>(), static_extents<E>)};
   }
 };
 
 template <Arrays S>
-S unpack(const NodeRef& bundle, const FlatArrays& like) {
-  return assemble<S>(Unpack{bundle}, like.lengths);
+S unpack(const NodeRef& producer, const FlatArrays& like) {
+  return assemble<S>(Unpack{producer}, like.lengths);
 }
 
 /// Calls `f` on the counter, if there is one, and the arrays of a loop's `state`, which starts as `first`.
@@ -126,7 +126,7 @@ auto awhile(S initial, Test test, Step step, const detail::CallSite& /*where*/ =
 template <detail::Operand N, detail::Arrays S, class Step>
 auto iterate(const N& count, S initial, Step step, const detail::CallSite& /*where*/ = {}) {
   const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
-  const detail::NodeRef round = detail::make_node({detail::Op::counter, detail::ScalarType::i64}, {state});
+  const detail::NodeRef iteration = detail::make_node({detail::Op::counter, detail::ScalarType::i64}, {state});
   const detail::FlatArrays first = detail::flat_arrays(std::move(initial));
   const auto build = [&]<class... Counter>(const Counter&... i) {
     using State = typename decltype(detail::settled_state<S, Step, Counter...>())::type;
@@ -138,7 +138,7 @@ auto iterate(const N& count, S initial, Step step, const detail::CallSite& /*whe
   if constexpr (std::invocable<Step&, S>) {
     return build();
   } else {
-    return build(detail::wrap<std::int64_t>({round}));
+    return build(detail::wrap<std::int64_t>({iteration}));
   }
 }
 

@@ -4,9 +4,9 @@
 #include <initializer_list>
 #include <vector>
 
+#include "weft/builders/assembly.hpp"
 #include "weft/lang/layout.hpp"
 #include "weft/lang/stencil.hpp"
-#include "weft/ops/assembly.hpp"
 
 namespace weft::inline WEFT_ABI {
 

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
+#include "weft/builders/contractions.hpp"
 #include "weft/lang/reductions.hpp"
-#include "weft/ops/contractions.hpp"
 
 namespace weft::inline WEFT_ABI {
 

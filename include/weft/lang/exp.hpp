@@ -365,7 +365,7 @@ struct [[nodiscard]] Application : Divisible<Application<P, T, A, B, C>> {
   AssignableNode assigned_;
 };
 
-/// A tree is lowered once for each use, so one that is used twice in each of a few rounds would grow exponentially.
+/// A tree is lowered once for each use, so one that is used twice in each of a few iterations would grow exponentially.
 /// Past this size it becomes one shared IR node.
 inline constexpr int max_template_nodes = 16;
 

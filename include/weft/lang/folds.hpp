@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <utility>
 
+#include "weft/builders/folds.hpp"
+#include "weft/builders/laws.hpp"
+#include "weft/builders/memory_order.hpp"
 #include "weft/lang/layout.hpp"
 #include "weft/lang/math.hpp"
-#include "weft/ops/folds.hpp"
-#include "weft/ops/laws.hpp"
-#include "weft/ops/memory_order.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {

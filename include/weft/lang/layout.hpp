@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <utility>
 
+#include "weft/builders/updates.hpp"
 #include "weft/lang/elementwise.hpp"
-#include "weft/ops/updates.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {

@@ -3,8 +3,8 @@
 
 #include <utility>
 
+#include "weft/builders/broadcast.hpp"
 #include "weft/lang/acc.hpp"
-#include "weft/ops/broadcast.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 

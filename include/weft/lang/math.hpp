@@ -5,8 +5,8 @@
 #include <numbers>
 #include <utility>
 
+#include "weft/builders/intrinsics.hpp"
 #include "weft/lang/operators.hpp"
-#include "weft/ops/intrinsics.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {

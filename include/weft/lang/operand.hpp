@@ -6,8 +6,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "weft/builders/scalars.hpp"
 #include "weft/lang/element.hpp"
-#include "weft/ops/scalars.hpp"
 
 #define WEFT_MIXED_TYPES "weft: two expression types never mix silently; convert one with cast<T>(x)."
 #define WEFT_NOT_A_PLACE                                                                                          \

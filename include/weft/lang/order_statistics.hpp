@@ -1,8 +1,8 @@
 // The largest elements, the median and other quantiles.
 #pragma once
 
+#include "weft/builders/order_statistics.hpp"
 #include "weft/lang/scans.hpp"
-#include "weft/ops/order_statistics.hpp"
 
 namespace weft::inline WEFT_ABI {
 

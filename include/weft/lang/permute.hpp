@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <tuple>
 
+#include "weft/builders/permutes.hpp"
 #include "weft/lang/folds.hpp"
-#include "weft/ops/permutes.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {

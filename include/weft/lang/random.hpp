@@ -4,8 +4,8 @@
 
 #include <tuple>
 
+#include "weft/builders/random.hpp"
 #include "weft/lang/acc.hpp"
-#include "weft/ops/random.hpp"
 
 namespace weft::inline WEFT_ABI {
 

@@ -1,10 +1,10 @@
-// Replacing slices, and recurrences: along an axis, and over the rounds of a loop.
+// Replacing slices, and recurrences: along an axis, and over the iterations of a loop.
 #pragma once
 
+#include "weft/builders/sweeps.hpp"
+#include "weft/builders/updates.hpp"
 #include "weft/lang/array_control.hpp"
 #include "weft/lang/layout.hpp"
-#include "weft/ops/sweeps.hpp"
-#include "weft/ops/updates.hpp"
 
 namespace weft::inline WEFT_ABI {
 
@@ -63,23 +63,23 @@ template <class Step>
 struct NextOfUnfold {
   template <class I, class S>
     requires std::invocable<Step&, I, S>
-  auto operator()(I round, S state) const {
+  auto operator()(I iteration, S state) const {
     using Result = std::decay_t<std::invoke_result_t<Step&, I, S>>;
     static_assert(
         is_tuple<Result> && Arrays<Result> && requires { requires std::tuple_size<Result>::value == 2; },
         "weft: the step of unfold must return a std::tuple of the next state and the output.");
-    return std::get<0>(step(round, state));
+    return std::get<0>(step(iteration, state));
   }
 
   Step& step;
 };
 
-/// The arrays of a bundle from `taken` on, each with one more leading axis.
-template <std::int64_t Rounds>
+/// The arrays of a multi-result operation from `taken` on, each with one more leading axis.
+template <std::int64_t Iterations>
 struct UnpackStacks : Unpack {
   template <class T, class E>
   auto next() {
-    return Unpack::next<T, ExtentsFrom<extents_after<Rounds, E>()>>();
+    return Unpack::next<T, ExtentsFrom<extents_after<Iterations, E>()>>();
   }
 };
 
@@ -116,18 +116,18 @@ template <detail::Operand N, detail::Arrays S, class Step>
 auto unfold(const N& count, S initial, Step step, const detail::CallSite& where = {}) {
   using State = typename decltype(detail::settled_state<S, detail::NextOfUnfold<Step>, Exp<std::int64_t>>())::type;
   const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
-  const auto round =
+  const auto iteration =
       detail::wrap<std::int64_t>({detail::make_node({detail::Op::counter, detail::ScalarType::i64}, {state})});
   const detail::FlatArrays first = detail::flat_arrays(std::move(initial));
-  const auto stepped = detail::call_in_loop<State>(step, state, first, round);
+  const auto stepped = detail::call_in_loop<State>(step, state, first, iteration);
   const detail::NodeRef next = detail::flat_arrays(std::get<0>(stepped)).list_like(first, detail::state_and_step);
   const detail::FlatArrays outputs = detail::flat_arrays(std::get<1>(stepped));
-  const detail::NodeRef bundle =
+  const detail::NodeRef producer =
       detail::make_unfold(state, first.nodes, detail::lower_extent(count), next->operands, outputs.nodes, where);
-  constexpr std::int64_t rounds = detail::static_value<N> < dyn ? 0 : detail::static_value<N>;
+  constexpr std::int64_t iterations = detail::static_value<N> < dyn ? 0 : detail::static_value<N>;
   auto stacks = detail::assemble<std::remove_cvref_t<decltype(std::get<1>(stepped))>>(
-      detail::UnpackStacks<rounds>{{bundle, first.nodes.size()}}, outputs.lengths);
-  return std::tuple<State, decltype(stacks)>(detail::unpack<State>(bundle, first), std::move(stacks));
+      detail::UnpackStacks<iterations>{{producer, first.nodes.size()}}, outputs.lengths);
+  return std::tuple<State, decltype(stacks)>(detail::unpack<State>(producer, first), std::move(stacks));
 }
 
 }  // namespace weft::inline WEFT_ABI

@@ -1,10 +1,10 @@
 // The named reductions. Each takes the whole array or the axes that are given, and then perhaps `keepdims`.
 #pragma once
 
+#include "weft/builders/contractions.hpp"
+#include "weft/builders/statistics.hpp"
 #include "weft/lang/folds.hpp"
 #include "weft/lang/scalar_control.hpp"
-#include "weft/ops/contractions.hpp"
-#include "weft/ops/statistics.hpp"
 
 namespace weft::inline WEFT_ABI {
 

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "weft/builders/complex.hpp"
 #include "weft/lang/lift.hpp"
-#include "weft/ops/complex.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 

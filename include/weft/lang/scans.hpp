@@ -3,9 +3,9 @@
 
 #include <tuple>
 
+#include "weft/builders/scans.hpp"
+#include "weft/builders/segments.hpp"
 #include "weft/lang/reductions.hpp"
-#include "weft/ops/scans.hpp"
-#include "weft/ops/segments.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {

@@ -3,8 +3,8 @@
 
 #include <utility>
 
+#include "weft/builders/segments.hpp"
 #include "weft/lang/scans.hpp"
-#include "weft/ops/segments.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {

@@ -5,8 +5,8 @@
 #include <tuple>
 #include <utility>
 
+#include "weft/builders/segments.hpp"
 #include "weft/lang/elementwise.hpp"
-#include "weft/ops/segments.hpp"
 
 namespace weft::inline WEFT_ABI {
 namespace detail {

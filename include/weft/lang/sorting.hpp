@@ -7,11 +7,11 @@
 #include <functional>
 #include <tuple>
 
+#include "weft/builders/segments.hpp"
+#include "weft/builders/sorts.hpp"
 #include "weft/lang/folds.hpp"
 #include "weft/lang/scans.hpp"
 #include "weft/lang/selection.hpp"
-#include "weft/ops/segments.hpp"
-#include "weft/ops/sorts.hpp"
 
 namespace weft::inline WEFT_ABI {
 

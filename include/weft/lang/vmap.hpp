@@ -1,8 +1,8 @@
 // `vmap`: a function of arrays, applied to each row of its arguments.
 #pragma once
 
-#include "weft/batching/vmap.hpp"
 #include "weft/lang/array_sets.hpp"
+#include "weft/transforms/vmap/vmap.hpp"
 
 namespace weft::inline WEFT_ABI {
 

@@ -36,7 +36,7 @@ class HostTransform {
     const std::int64_t strips = ceil_div(transform_.inner, group_);
     const std::int64_t groups = transform_.outer * strips;
     const std::int64_t cells = transform_.outer * transform_.inner * transform_.points();
-    const std::int64_t tasks = std::min({threads, groups, ceil_div(cells, least_cells)});
+    const std::int64_t tasks = std::min({threads, groups, ceil_div(cells, min_cells)});
     const std::size_t bytes =
         static_cast<std::size_t>(group_ * (input_pitch_ + output_pitch_)) * sizeof(T) + line_->work_bytes;
     const std::size_t lines = bytes / sizeof(CacheLine) + 1;
@@ -58,7 +58,7 @@ class HostTransform {
     std::byte bytes[64];
   };
 
-  static constexpr std::int64_t group_bytes = 512 << 10, most_lines = 16, least_cells = 1 << 13;
+  static constexpr std::int64_t group_bytes = 512 << 10, most_lines = 16, min_cells = 1 << 13;
   static constexpr std::size_t cached_plans = 16;
 
   /// An odd number of cache lines, so that the lines of a group fall in different sets.

@@ -1,4 +1,4 @@
-// Gives a Work its canonical form, so that equal work from different programs, or rounds, shares one kernel.
+// Gives a nest its canonical form, so that equal work from different programs, or iterations, shares one kernel.
 #pragma once
 
 #include <utility>
@@ -11,7 +11,7 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-// While a Work is being built, the `attribute` of an `argument` is the program's host scalar, and that of a `load` is
+// While a nest is being built, the `attribute` of an `argument` is the program's host scalar, and that of a `load` is
 // the slot. Compaction turns both into positions in the step's lists.
 
 /// A scalar of `program` that the host evaluates, as a node of the kernel that is being built.
@@ -36,24 +36,24 @@ class Compaction {
  public:
   /// Drops unused nodes, and numbers the arguments and inputs, whose host scalars and slots go into `step`. The node
   /// `flat_position`, if there is one, becomes the column index.
-  static void run(Work& work, KernelStep& step, Id flat_position = no_id) {
-    Compaction(work, step).copy(flat_position);
+  static void run(FlatNest& nest, KernelStep& step, Id flat_position = no_id) {
+    Compaction(nest, step).copy(flat_position);
   }
 
  private:
-  Compaction(Work& work, KernelStep& step) : work_(work), step_(step), old_(std::exchange(work.graph, {})) {}
+  Compaction(FlatNest& nest, KernelStep& step) : nest_(nest), step_(step), old_(std::exchange(nest.graph, {})) {}
 
   void copy(Id flat_position) {
-    Graph& graph = work_.graph;
+    Graph& graph = nest_.graph;
     const auto is_flat_position = [&](Id id) { return id == flat_position; };
-    for (const Id id : old_.reachable(work_.roots(), is_flat_position)) {
+    for (const Id id : old_.reachable(nest_.roots(), is_flat_position)) {
       if (old_[id].op != Op::load || step_.inputs.contains(static_cast<Slot>(old_[id].attribute))) continue;
       step_.inputs.push_back(static_cast<Slot>(old_[id].attribute));
-      work_.inputs.push_back(old_[id].type);
+      nest_.inputs.push_back(old_[id].type);
     }
     // The sizes come first, because they must be true arguments and not entries of the table.
-    const Ranges* const ranges = work_.parts().ranges;
-    for (const Id size : {work_.rows, work_.columns, work_.results, ranges != nullptr ? ranges->count : work_.rows}) {
+    const Ranges* const ranges = nest_.parts().ranges;
+    for (const Id size : {nest_.rows, nest_.columns, nest_.results, ranges != nullptr ? ranges->count : nest_.rows}) {
       if (old_[size].op == Op::argument) copy_argument(old_[size]);
     }
     const auto renumber = [&](Rewritten& node) {
@@ -64,22 +64,22 @@ class Compaction {
         operation.attribute = static_cast<Id>(step_.inputs.index_of(static_cast<Slot>(operation.attribute)));
       return node.add_to(graph);
     };
-    work_.set_roots(rewrite(old_, work_.roots(), renumber, is_flat_position));
-    if (!step_.table.empty()) work_.inputs.push_back(ScalarType::u64);
+    nest_.set_roots(rewrite(old_, nest_.roots(), renumber, is_flat_position));
+    if (!step_.table.empty()) nest_.inputs.push_back(ScalarType::u64);
     find_inputs_to_overwrite();
-    const CellStores* const cells = work_.parts().cells;
-    work_.first_cell_output = work_.outputs.size() - (cells != nullptr ? cells->count : 0);
+    const CellStores* const cells = nest_.parts().cells;
+    nest_.first_cell_output = nest_.outputs.size() - (cells != nullptr ? cells->count : 0);
     graph.seal();
-    verify(graph, work_.roots());
+    verify(graph, nest_.roots());
   }
 
   Id copy_argument(const Operation& argument) {
-    Graph& graph = work_.graph;
+    Graph& graph = nest_.graph;
     const std::size_t number = step_.arguments.index_of(argument.attribute);
     if (number < max_arguments) {
       if (number == step_.arguments.size()) {
         step_.arguments.push_back(argument.attribute);
-        work_.arguments.push_back(argument.type);
+        nest_.arguments.push_back(argument.type);
       }
       return graph.add({Op::argument, argument.type, static_cast<Id>(number)});
     }
@@ -93,24 +93,24 @@ class Compaction {
   }
 
   void find_inputs_to_overwrite() {
-    const MapPattern* const map = work_.as<MapPattern>();
+    const MapPattern* const map = nest_.as<MapPattern>();
     const Id stored_at = map != nullptr                        ? map->cells.position
-                         : work_.as<SweepPattern>() != nullptr ? work_.element.back()
+                         : nest_.as<SweepPattern>() != nullptr ? nest_.element.back()
                                                                : no_id;
-    work_.in_place.assign(work_.inputs.size(), stored_at != no_id);
-    for (Id id = 0; stored_at != no_id && id != work_.graph.size(); ++id) {
-      if (work_.graph[id].op != Op::load) continue;
+    nest_.in_place.assign(nest_.inputs.size(), stored_at != no_id);
+    for (Id id = 0; stored_at != no_id && id != nest_.graph.size(); ++id) {
+      if (nest_.graph[id].op != Op::load) continue;
       // A guarded load may be of a shorter array.
-      const LoadView load(work_.graph[id]);
-      if (load.position != stored_at || !work_.is_unguarded(load)) work_.in_place[load.input] = false;
+      const LoadView load(nest_.graph[id]);
+      if (load.position != stored_at || !nest_.is_unguarded(load)) nest_.in_place[load.input] = false;
     }
     for (const Output& output : step_.outputs) {
       const std::size_t input = step_.inputs.index_of(output.slot);
-      if (input != step_.inputs.size()) work_.in_place[input] = true;
+      if (input != step_.inputs.size()) nest_.in_place[input] = true;
     }
   }
 
-  Work& work_;
+  FlatNest& nest_;
   KernelStep& step_;
   const Graph old_;
 };

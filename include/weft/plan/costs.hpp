@@ -20,9 +20,9 @@ struct Cost {
   bool broadcasts = false;    // it reads arrays of lower rank
   bool is_window = false;     // it only finds and checks the indices of a smaller array, as a convolution does
   bool is_scattered = false;  // it transposes, or joins pieces, so that a reader cannot count on contiguous loads
-  // A stage is a stored array of its rank that it reads, directly or not. These are the most stages on any path from
-  // the inputs, and the fewest up to any stage that it would load if all between were inlined.
-  int newest_stage = 0, oldest_stage = 0;
+  // A generation is a stored array of its rank that it reads, directly or not. These are the most generations on any
+  // path from the inputs, and the fewest up to any generation that it would load if all between were inlined.
+  int newest_generation = 0, oldest_generation = 0;
   Id viewed = no_id;  // of a view: the array whose elements it moves
 };
 
@@ -95,12 +95,13 @@ class Costs {
     return fail.op == Op::fail && !node.open && is_about_slice_length(FaultCode::unpack(fail.attribute).kind);
   }
 
-  void add_stage(Cost& cost, Id array, int reads) const {
+  void add_generation(Cost& cost, Id array, int reads) const {
     const Cost& below = costs_[array];
-    const bool is_stage = reads > 1 && below.element > cheap_cost;
-    const int oldest = is_stage ? below.newest_stage + 1 : below.oldest_stage;
-    cost.newest_stage = std::max(cost.newest_stage, below.newest_stage + (is_stage ? 1 : 0));
-    if (oldest != 0) cost.oldest_stage = cost.oldest_stage == 0 ? oldest : std::min(cost.oldest_stage, oldest);
+    const bool is_generation = reads > 1 && below.element > cheap_cost;
+    const int oldest = is_generation ? below.newest_generation + 1 : below.oldest_generation;
+    cost.newest_generation = std::max(cost.newest_generation, below.newest_generation + (is_generation ? 1 : 0));
+    if (oldest != 0)
+      cost.oldest_generation = cost.oldest_generation == 0 ? oldest : std::min(cost.oldest_generation, oldest);
   }
 
   [[nodiscard]] Cost measure(Id array) const {
@@ -128,7 +129,7 @@ class Costs {
           node.op == Op::read && below_rank > 1 ? classify_index(graph_, node.operands.back()) : IndexPattern{};
       cost.is_scattered =
           cost.is_scattered || (last.kind == IndexPattern::Kind::same && last.axis + 1 != rank && below_rank == rank);
-      if (below_rank == rank) add_stage(cost, read_array, reads[read_array]);
+      if (below_rank == rank) add_generation(cost, read_array, reads[read_array]);
       const bool smaller = node.op == Op::read && below_rank < rank;
       // A smaller array is stored, unless it is cheaper than that.
       cost.element += smaller ? std::min(below.element, load_cost) : below.element;

@@ -1,4 +1,4 @@
-// Makes the Work of one group of arrays, and the step that launches it.
+// Makes the nest of one group of arrays, and the step that launches it.
 //
 // It lowers a group of generates itself. For any other group it calls the Collective, which uses the public members
 // here.
@@ -19,13 +19,13 @@ class Fusion {
       : plan(planned),
         program(plan.program.graph),
         group(grouping.groups()[id]),
-        inliner(plan, costs, checked, grouping, id, work.graph),
+        inliner(plan, costs, checked, grouping, id, nest.graph),
         costs_(costs),
         checked_(checked),
         grouping_(grouping),
         id_(id) {}
 
-  /// Adds the Work to the plan, and gives the step that launches it.
+  /// Adds the nest to the plan, and gives the step that launches it.
   Step run(const Schedules& map_schedules) && {
     if (group.collectives.empty()) return std::move(*this).finish_as_map(map_schedules);
     const GraphNode node = program[group.collectives.front()];  // It is a copy, because the program may grow.
@@ -37,10 +37,10 @@ class Fusion {
   /// Starts another kernel for the same group.
   [[nodiscard]] Fusion another() const { return {plan, costs_, checked_, grouping_, id_}; }
 
-  /// Gives the step that launches the Work.
+  /// Gives the step that launches the nest.
   [[gnu::noinline]] Step finish() && {
-    Compaction::run(work, step);
-    step.work = plan.add(std::move(work));
+    Compaction::run(nest, step);
+    step.nest = plan.add(std::move(nest));
     if (test_ == no_id) return {std::move(step)};
     const Slots outputs = step.output_slots();
     AlternativesStep alternatives{test_, {}, std::move(fallback_), outputs};
@@ -48,16 +48,16 @@ class Fusion {
     return {std::move(alternatives)};
   }
 
-  /// Makes the Work a map to the group's arrays. The inliner must have been provided with any collective's values.
+  /// Makes the nest a map to the group's arrays. The inliner must have been provided with any collective's values.
   [[gnu::noinline]] Step finish_as_map(const Schedules& map_schedules) && {
-    work.schedules = &map_schedules;
-    Compaction::run(work, step, lower_map());
+    nest.schedules = &map_schedules;
+    Compaction::run(nest, step, lower_map());
     find_views();
-    step.work = plan.add(std::move(work));
+    step.nest = plan.add(std::move(nest));
     return {std::move(step)};
   }
 
-  /// Says that the group is computed by a step of the collective's own making, and that this Work is not used.
+  /// Says that the group is computed by a step of the collective's own making, and that this nest is not used.
   void substitute(Step own) { substitute_.push_back(std::move(own)); }
 
   /// Says that the kernel is right only where the host scalar `test` holds, and that `fallback` serves elsewhere.
@@ -66,14 +66,14 @@ class Fusion {
     fallback_ = std::move(fallback);
   }
 
-  Id coordinate(Coordinate which) { return add_coordinate(work.graph, which); }
+  Id coordinate(Coordinate which) { return add_coordinate(nest.graph, which); }
   Id size_of_array(Id array) { return inliner.host(add_product(program, program.shape(array))); }
 
-  /// Sets the Work's cells to those of `array`. `column` stands for the array's innermost index.
+  /// Sets the nest's cells to those of `array`. `column` stands for the array's innermost index.
   [[gnu::noinline]] Context enter_cells(Id array, Id column) {
     const Ids shape = program.shape(array);
-    work.rows = inliner.host(add_product(program, {shape.begin(), shape.end() - (shape.empty() ? 0 : 1)}));
-    work.columns = shape.empty() ? work.rows : inliner.host(shape.back());
+    nest.rows = inliner.host(add_product(program, {shape.begin(), shape.end() - (shape.empty() ? 0 : 1)}));
+    nest.columns = shape.empty() ? nest.rows : inliner.host(shape.back());
     return inliner.at_cell(coordinate(at_row), column, shape);
   }
 
@@ -95,7 +95,7 @@ class Fusion {
 
   void add_output(Slot slot, Output::Kind kind = Output::Kind::fresh) {
     step.outputs.push_back({slot, kind});
-    work.outputs.push_back(plan.slots[slot].type);
+    nest.outputs.push_back(plan.slots[slot].type);
   }
 
   /// Adds an output for each stored field of the group's arrays, and gives their values at a row-major position of the
@@ -113,7 +113,7 @@ class Fusion {
   Plan& plan;
   Graph& program;
   const Group& group;
-  Work work;
+  FlatNest nest;
   KernelStep step;
   Inliner inliner;
 
@@ -140,33 +140,33 @@ class Fusion {
   Id lower_map() {
     const Context context = enter_cells(group.leader, coordinate(at_column));
     const Id position = inliner.position(context);
-    work.results = size_of_array(group.leader);
+    nest.results = size_of_array(group.leader);
     if (group.defaults != no_id) {
-      work.element = all_fields(group.defaults, context);
+      nest.element = all_fields(group.defaults, context);
       for (const Slot slot : plan.slots_of(group.leader)) add_output(slot);
       const GraphNode& defaults = program[group.defaults];
       const bool is_undefined = defaults.op == Op::generate && (defaults.bits & generate_is_undefined) != 0;
       step.purpose = is_undefined ? KernelStep::Purpose::allocation : KernelStep::Purpose::defaults;
     } else {
-      work.element = output_values(context);
+      nest.element = output_values(context);
     }
-    work.pattern = MapPattern{{work.outputs.size(), position}};
-    for (const Id id : work.graph.reachable(work.element, [&](Id node) { return node == position; })) {
-      if (id != position && work.graph[id].op == Op::index) return no_id;
+    nest.pattern = MapPattern{{nest.outputs.size(), position}};
+    for (const Id id : nest.graph.reachable(nest.element, [&](Id node) { return node == position; })) {
+      if (id != position && nest.graph[id].op == Op::index) return no_id;
     }
-    work.rows = add_index_constant(work.graph, 1);
-    work.columns = work.results;
+    nest.rows = add_index_constant(nest.graph, 1);
+    nest.columns = nest.results;
     return position;
   }
 
   /// The host scalar for `position` minus the cell's own, if that is the same for all cells; else no_id.
   Id view_offset(Id position) {
-    const Id own = work.as<MapPattern>()->cells.position;
+    const Id own = nest.as<MapPattern>()->cells.position;
     if (position == own) return add_index_constant(program, 0);
     // The only cell of a single result is at 0.
-    const LinearForm origin = work.graph.is_constant(work.results, 1) ? LinearForm() : LinearForm(work.graph, own);
-    return (LinearForm(work.graph, position) - origin).add_to(program, [&](Id id) {
-      return work.graph[id].op == Op::argument ? step.arguments[work.graph[id].attribute] : no_id;
+    const LinearForm origin = nest.graph.is_constant(nest.results, 1) ? LinearForm() : LinearForm(nest.graph, own);
+    return (LinearForm(nest.graph, position) - origin).add_to(program, [&](Id id) {
+      return nest.graph[id].op == Op::argument ? step.arguments[nest.graph[id].attribute] : no_id;
     });
   }
 
@@ -182,10 +182,10 @@ class Fusion {
   void find_views() {
     if (step.purpose == KernelStep::Purpose::allocation) return;
     SmallVector<Output> views;
-    for (const Id value : work.element) {
-      if (work.graph[value].op != Op::load) return;
-      const LoadView load(work.graph[value]);
-      const Id offset = work.is_unguarded(load) && load.input < step.inputs.size() ? view_offset(load.position) : no_id;
+    for (const Id value : nest.element) {
+      if (nest.graph[value].op != Op::load) return;
+      const LoadView load(nest.graph[value]);
+      const Id offset = nest.is_unguarded(load) && load.input < step.inputs.size() ? view_offset(load.position) : no_id;
       if (offset == no_id || would_pin(step.inputs[load.input])) return;
       views.push_back({step.outputs[views.size()].slot, Output::Kind::view, load.input, offset});
     }

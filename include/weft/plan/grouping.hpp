@@ -2,8 +2,8 @@
 //
 // One sweep goes from the results to the sources, so every use of an array is known when it is reached. A generate is
 // inlined into its users if that repeats no work, or only cheap work. Any other array joins the kernel that consumes it
-// position by position, or else a kernel of independent arrays of the same shape. Stages count back from the end of
-// the program: a kernel depends only on those of a higher stage.
+// position by position, or else a kernel of independent arrays of the same shape. Heights count back from the end of
+// the program: a kernel depends only on those of a higher height.
 #pragma once
 
 #include <algorithm>
@@ -24,7 +24,7 @@ inline constexpr GroupId no_group{no_id};
 /// The arrays that one kernel computes.
 struct Group {
   Id leader;  // It gives the shape of the results, and the scopes in which the kernel runs.
-  int stage;
+  int height;
   bool is_closed;          // whether no other array may join
   Ids collectives = {};    // none for a map, and several only if they are siblings
   Ids outputs = {};        // the arrays that it computes and that are not inlined
@@ -42,7 +42,7 @@ class Grouping {
   static constexpr std::size_t max_copies = 128;
 
   struct Entry {
-    int stage = -1;  // the earliest at which it is needed; -1 if never
+    int height = -1;  // the earliest at which it is needed; -1 if never
     GroupId group = no_group;
     bool inlined = false;
     bool host_read = false;
@@ -64,7 +64,7 @@ class Grouping {
     for (const Id result : plan.program.results) demand_whole(result, 0);
     for (Ids order = overwrites_.order(); !order.empty(); order.pop_back()) {
       const Id id = order.back();
-      if (entries_[id].stage < 0 && demands_[id].uses.empty()) {
+      if (entries_[id].height < 0 && demands_[id].uses.empty()) {
         keep_checks(id);
       } else if (is_array_level(graph_[id].op)) {
         decide(id);
@@ -82,7 +82,7 @@ class Grouping {
   [[nodiscard]] bool is_line_of_state(Id array) const {
     const Id whole = costs_[array].viewed;
     return costs_[array].view && graph_[whole].op == Op::result &&
-           graph_[ResultView(graph_[whole]).bundle].op == Op::state && graph_.rank(array) < graph_.rank(whole);
+           graph_[ResultView(graph_[whole]).producer].op == Op::state && graph_.rank(array) < graph_.rank(whole);
   }
 
   [[nodiscard]] const Overwrites& overwrites() const { return overwrites_; }
@@ -106,10 +106,10 @@ class Grouping {
     bool whole = false;  // whether it is a result or a loop's state, or the host reads it
   };
 
-  void need(Id id, int stage) { entries_[id].stage = std::max(entries_[id].stage, stage); }
+  void need(Id id, int height) { entries_[id].height = std::max(entries_[id].height, height); }
 
-  void demand_whole(Id array, int stage) {
-    need(array, stage);
+  void demand_whole(Id array, int height) {
+    need(array, height);
     demands_[array].whole = true;
   }
 
@@ -125,7 +125,7 @@ class Grouping {
 
   void pass_to_host_operands(Id scalar) {
     for (const Id operand : graph_[scalar].operands) {
-      need(operand, entries_[scalar].stage);
+      need(operand, entries_[scalar].height);
       if (!is_array(graph_[operand].op)) continue;
       demands_[operand].whole = true;
       (graph_[scalar].op == Op::launched ? entries_[operand].is_check : entries_[operand].host_read) = true;
@@ -149,7 +149,7 @@ class Grouping {
     groups_[from.group].weight += weight_of(body);
     for (const Id id : body) {
       const GraphNode& node = graph_[id];
-      if (costs_.on_host(id)) need(id, groups_[from.group].stage + 1);
+      if (costs_.on_host(id)) need(id, groups_[from.group].height + 1);
       if (!is_array_access(node.op)) continue;
       const AccessView access(node);
       if (access.array == groups_[from.group].overwritten) continue;
@@ -179,7 +179,7 @@ class Grouping {
                     (place & 1) != 0};
       if (sites.empty() || sites.back().group != use.group || sites.back().path != use.path) sites.push_back(use);
       sites.back().broadcast = use.broadcast;
-      // What a loop reads from outside, it reads in every round.
+      // What a loop reads from outside, it reads in every iteration.
       sites.back().repeated = use.repeated || placement_.homes(groups_[use.group].leader) != placement_.homes(array);
     }
     return sites;
@@ -207,20 +207,20 @@ class Grouping {
         break;
       case Op::result:
         settle(id, no_group);
-        need(ResultView(node).bundle, entries_[id].stage);
+        need(ResultView(node).producer, entries_[id].height);
         return;
       case Op::branch:
       case Op::call:
       case Op::repeat: decide_control(id); return;
       default: decide_collective(id, collective_of(node).needs(graph_, node)); break;
     }
-    if (is_bundle(node.op)) return;
-    need(ArrayView(node).shape, entries_[id].stage + 1);
-    need(ArrayView(node).checks, entries_[id].stage + 1);
+    if (is_multi_result(node.op)) return;
+    need(ArrayView(node).shape, entries_[id].height + 1);
+    need(ArrayView(node).checks, entries_[id].height + 1);
   }
 
   void decide_control(Id id) {
-    const int inner = entries_[id].stage + 1;
+    const int inner = entries_[id].height + 1;
     for (const Id operand : graph_[id].operands) {
       if (graph_[operand].op != Op::list) {
         need(operand, inner);
@@ -233,7 +233,7 @@ class Grouping {
 
   void meet_deadline(Id array) {
     if (const Id overwriter = overwrites_.deadline(array); overwriter != no_id)
-      need(array, entries_[overwriter].stage + 1);
+      need(array, entries_[overwriter].height + 1);
   }
 
   /// Whether to store a generate costs less than to inline it, which would have the array that it reads copied.
@@ -246,7 +246,7 @@ class Grouping {
         (costs_[id].view && costs_[id].viewed == old_array && graph_.shape(id) != graph_.shape(old_array));
     return sites.any([&](const Use& site) {
       const Group& group = groups_[site.group];
-      if (group.stage > entries_[overwriter].stage || group.overwritten == old_array) return false;
+      if (group.height > entries_[overwriter].height || group.overwritten == old_array) return false;
       // The input of an update is mostly indices, and what it reads is stored instead.
       if (group.overwritten != no_id &&
           collective_of(graph_[group.leader]).needs(graph_, graph_[group.leader]).input == id)
@@ -257,11 +257,12 @@ class Grouping {
 
   /// Whether a generate is a running total over the steps of a host loop. Inlined, it would keep all their arrays
   /// alive.
-  [[nodiscard]] bool gathers_stages(Id id, const SmallVector<Use>& sites) const {
+  [[nodiscard]] bool gathers_generations(Id id, const SmallVector<Use>& sites) const {
     const Cost& cost = costs_[id];
-    return cost.oldest_stage != 0 && cost.newest_stage - cost.oldest_stage >= 2 && sites.any([&](const Use& use) {
-      return costs_[groups_[use.group].leader].newest_stage > cost.newest_stage;
-    });
+    return cost.oldest_generation != 0 && cost.newest_generation - cost.oldest_generation >= 2 &&
+           sites.any([&](const Use& use) {
+             return costs_[groups_[use.group].leader].newest_generation > cost.newest_generation;
+           });
   }
 
   /// Why a generate must be stored, or null.
@@ -282,7 +283,8 @@ class Grouping {
       return "stored: it transposes or joins arrays, and each element is read many times";
     if (is_line_of_state(id) && sites.any([](const Use& use) { return use.broadcast; }))
       return "stored: so that the rest of the loop's state may be overwritten in place";
-    if (gathers_stages(id, sites)) return "stored: it gathers the arrays of several steps, which need not all be kept";
+    if (gathers_generations(id, sites))
+      return "stored: it gathers the arrays of several steps, which need not all be kept";
     const bool is_read_in_place = sites.all([](const Use& use) { return use.path == result_path && !use.repeated; });
     if (cost.narrows && (sites.size() > 1 || !is_read_in_place))
       return "stored: it takes less room than what it is rounded from";
@@ -309,14 +311,14 @@ class Grouping {
     const SmallVector<Use> sites = sites_of(id);
     if (const char* reason = obstacle(id, sites, weight_of(body))) {
       meet_deadline(id);
-      if (gathers_stages(id, sites)) need(id, stage_when_stored(id));
+      if (gathers_generations(id, sites)) need(id, height_when_stored(id));
       use_body(body, graph_.rank(id), {settle(id, choose_group(id, weight_of(body))), result_path, false, 0});
       decisions_.push_back({id, reason});
       return;
     }
     entries_[id].inlined = true;
     for (const Use& site : sites) {
-      need(id, groups_[site.group].stage);
+      need(id, groups_[site.group].height);
       use_body(body, graph_.rank(id), site);
     }
     const bool once = sites.size() == 1 && !sites.front().repeated;
@@ -328,7 +330,7 @@ class Grouping {
     const Ids body = costs_.body(needs.functions);
     meet_deadline(id);
     const GroupId group =
-        settle(id, needs.sharing == KernelNeeds::Sharing::alone ? groups_.add({id, stage_when_stored(id), true})
+        settle(id, needs.sharing == KernelNeeds::Sharing::alone ? groups_.add({id, height_when_stored(id), true})
                                                                 : choose_group(id, weight_of(body)));
     groups_[group].collectives.push_back(id);
     groups_[group].is_serial = needs.is_serial;
@@ -340,22 +342,22 @@ class Grouping {
     for (const Id array : needs.side_arrays) use_all_fields(array, group, side_path);
     if (needs.defaults != no_id) {
       entries_[id].stored.assign(graph_[id].fields.size(), true);
-      const GroupId filler = groups_.add({id, ++entries_[id].stage, true});
+      const GroupId filler = groups_.add({id, ++entries_[id].height, true});
       groups_[filler].defaults = needs.defaults;
       use_all_fields(needs.defaults, filler, result_path);
     }
-    if (is_bundle(graph_[id].op)) return;
+    if (is_multi_result(graph_[id].op)) return;
     const bool shared = groups_[group].leader != id;
     decisions_.push_back({id, shared ? "fused: it shares a kernel with its consumer or its siblings" : needs.reason});
   }
 
-  /// The latest stage at which a kernel could store `array` for all its users but the group `except`.
-  [[nodiscard]] int stage_when_stored(Id array, GroupId except = no_group) const {
-    int stage = entries_[array].stage;
+  /// The latest height at which a kernel could store `array` for all its users but the group `except`.
+  [[nodiscard]] int height_when_stored(Id array, GroupId except = no_group) const {
+    int height = entries_[array].height;
     for (const Use& use : demands_[array].uses) {
-      if (use.group != except || use.path != result_path) stage = std::max(stage, groups_[use.group].stage + 1);
+      if (use.group != except || use.path != result_path) height = std::max(height, groups_[use.group].height + 1);
     }
-    return stage;
+    return height;
   }
 
   [[nodiscard]] bool admits(GroupId group, Id array, std::size_t weight) const {
@@ -377,22 +379,22 @@ class Grouping {
   GroupId choose_group(Id array, std::size_t weight) {
     GroupId earliest = no_group;
     for (const Use& use : demands_[array].uses) {
-      if (earliest == no_group || groups_[use.group].stage > groups_[earliest].stage) earliest = use.group;
+      if (earliest == no_group || groups_[use.group].height > groups_[earliest].height) earliest = use.group;
     }
     if (fuse_ && graph_[array].op != Op::store && earliest != no_group && admits(earliest, array, weight) &&
-        stage_when_stored(array, earliest) <= groups_[earliest].stage) {
+        height_when_stored(array, earliest) <= groups_[earliest].height) {
       return earliest;
     }
-    const int stage = stage_when_stored(array);
+    const int height = height_when_stored(array);
     // A view needs no kernel if it stands alone.
-    if (!fuse_ || costs_[array].view) return groups_.add({array, stage, false});
+    if (!fuse_ || costs_[array].view) return groups_.add({array, height, false});
     Key key = shapes_.key(graph_.shape(array), array);
-    key.push_back(pair_key(placement_.homes(array).front(), static_cast<Id>(stage)));
+    key.push_back(pair_key(placement_.homes(array).front(), static_cast<Id>(height)));
     Ids& siblings = siblings_[key];
     for (std::size_t k = siblings.size() - std::min(siblings.size(), max_siblings_tried); k != siblings.size(); ++k) {
       if (const auto group = static_cast<GroupId>(siblings[k]); admits(group, array, weight)) return group;
     }
-    const GroupId group = groups_.add({array, stage, false});
+    const GroupId group = groups_.add({array, height, false});
     siblings.push_back(static_cast<Id>(group));
     return group;
   }
@@ -400,7 +402,7 @@ class Grouping {
   /// Puts `array` in `group`, to store the fields that are read elsewhere. With no group, it is in memory already.
   GroupId settle(Id array, GroupId group) {
     Entry& entry = entries_[array];
-    entry.stage = group == no_group ? stage_when_stored(array) : groups_[group].stage;
+    entry.height = group == no_group ? height_when_stored(array) : groups_[group].height;
     entry.group = group;
     entry.stored.assign(graph_[array].fields.size(), demands_[array].whole);
     for (const Use& use : demands_[array].uses) {
@@ -425,7 +427,7 @@ class Grouping {
   IndexedVector<GroupId, Group> groups_;
   SmallVector<Decision> decisions_;
   KeySet paths_;
-  KeyMap<Ids> siblings_;  // the numbers of the groups of each shape, scope and stage
+  KeyMap<Ids> siblings_;  // the numbers of the groups of each shape, scope and height
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -14,8 +14,8 @@ namespace weft::inline WEFT_ABI::detail {
 
 class Hoisting {
  public:
-  /// A scalar is worth a kernel of its own from `least_cost` additions on.
-  Hoisting(ArrayProgram& program, int least_cost) : program_(program), graph_(program.graph), least_cost_(least_cost) {}
+  /// A scalar is worth a kernel of its own from `min_cost` additions on.
+  Hoisting(ArrayProgram& program, int min_cost) : program_(program), graph_(program.graph), min_cost_(min_cost) {}
 
   void run() {
     learn_new_nodes();
@@ -76,7 +76,7 @@ class Hoisting {
   }
 
   [[nodiscard]] bool is_costly(Id id) const {
-    return is_scalar(graph_[id].op) && facts_[id].cost >= least_cost_ && facts_[id].axes != all_axes;
+    return is_scalar(graph_[id].op) && facts_[id].cost >= min_cost_ && facts_[id].axes != all_axes;
   }
 
   /// The outermost scalars of the function that are worth hoisting. One that may fault or loop stays under its guard.
@@ -90,7 +90,7 @@ class Hoisting {
       pending.pop_back();
       const auto id = static_cast<Id>(visit >> 32);
       const bool is_certain = (visit & 1) != 0;
-      if (facts_[id].cost < least_cost_ || facts_[id].is_pinned || !seen.insert(visit).is_new) continue;
+      if (facts_[id].cost < min_cost_ || facts_[id].is_pinned || !seen.insert(visit).is_new) continue;
       const GraphNode& node = graph_[id];
       if (is_costly(id) && facts_[id].axes != (Axes{1} << rank) - 1 && !is_in_scalar_loop(id) &&
           (is_certain || !node.effects) && can_read_anywhere(id, is_certain)) {
@@ -138,7 +138,7 @@ class Hoisting {
     }
     // A loop is copied whole, since two loops cannot share their variables.
     const auto is_leaf = [&](Id id) {
-      return reads.contains(id) || (!is_in_scalar_loop(id) && (facts_[id].cost < least_cost_ || facts_[id].is_pinned));
+      return reads.contains(id) || (!is_in_scalar_loop(id) && (facts_[id].cost < min_cost_ || facts_[id].is_pinned));
     };
     Ids operands{generate.shape, generate.checks};
     operands.append(rewrite(
@@ -184,7 +184,7 @@ class Hoisting {
 
   ArrayProgram& program_;
   Graph& graph_;
-  int least_cost_;
+  int min_cost_;
   SmallVector<Facts> facts_;  // by node
   KeySet scalar_states_;
 };

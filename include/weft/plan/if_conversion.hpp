@@ -32,7 +32,7 @@ class IfConversion {
   static constexpr std::int64_t max_bytes = std::int64_t{16} << 20;
   static constexpr std::size_t max_arrays = 64;
 
-  /// The test without the obligations that `after_obligations` has put around it.
+  /// The test without the deferred assertions that `after_assertions` has put around it.
   [[nodiscard]] Id bare(Id test) const {
     if (graph_[test].op != Op::cond) return test;
     const ChoiceView choice(graph_[test]);

@@ -28,7 +28,7 @@ class MapMerger {
         const KernelStep* const first = parts_of(block[earlier]).kernel;
         // A map that moved past an update would keep the old array alive.
         if (first == nullptr || (first->purpose == KernelStep::Purpose::defaults && first->is_view())) break;
-        const bool map_is_first = plan_.work_of(*first).as<MapPattern>() != nullptr;
+        const bool map_is_first = plan_.nest_of(*first).as<MapPattern>() != nullptr;
         const KernelStep& map = map_is_first ? *first : *second;
         const KernelStep& fold = map_is_first ? *second : *first;
         if (plain_kernel(block[earlier]) != nullptr && !first->outputs.any(cannot_wait) && suits(map, fold)) {
@@ -44,23 +44,23 @@ class MapMerger {
 
  private:
   [[nodiscard]] bool suits(const KernelStep& map, const KernelStep& fold) const {
-    const Work& cells = plan_.work_of(map);
-    const Work& work = plan_.work_of(fold);
-    const FoldPattern* const pattern = work.as<FoldPattern>();
+    const FlatNest& cells = plan_.nest_of(map);
+    const FlatNest& nest = plan_.nest_of(fold);
+    const FoldPattern* const pattern = nest.as<FoldPattern>();
     if (cells.as<MapPattern>() == nullptr || !cells.one_row() || pattern == nullptr || pattern->cells.count != 0 ||
-        cells.graph.size() + work.graph.size() > Splice::max_nodes)
+        cells.graph.size() + nest.graph.size() > Splice::max_nodes)
       return false;
     if (fold.outputs.any([&](const Output& output) { return map.inputs.contains(output.slot); })) return false;
     // A loop would cost the fold its vector accesses.
     if (cells.graph.has(Op::loop)) return false;
     const Slots stored = map.output_slots();
     bool shares = false;
-    for (Id id = 0; id != work.graph.size(); ++id) {
-      if (work.graph[id].op != Op::load) continue;
-      const LoadView load(work.graph[id]);
+    for (Id id = 0; id != nest.graph.size(); ++id) {
+      if (nest.graph[id].op != Op::load) continue;
+      const LoadView load(nest.graph[id]);
       const Slot slot = fold.inputs[load.input];
       if (!stored.contains(slot) && !map.inputs.contains(slot)) continue;
-      const bool own_cell = work.loads_own_cell(load);
+      const bool own_cell = nest.loads_own_cell(load);
       if (!own_cell && stored.contains(slot)) return false;
       shares = shares || own_cell;
     }
@@ -68,20 +68,20 @@ class MapMerger {
   }
 
   Step merge(const KernelStep& map, const KernelStep& fold) {
-    const Work& work = plan_.work_of(fold);
-    const FoldPattern& pattern = *work.as<FoldPattern>();
-    const Id rows = host_size(plan_, fold, &Work::rows);
-    const Id columns = host_size(plan_, fold, &Work::columns);
-    Splice splice(plan_, work.schedules, rows, columns);
-    splice.require(Primitive::equal, host_size(plan_, map, &Work::columns),
+    const FlatNest& nest = plan_.nest_of(fold);
+    const FoldPattern& pattern = *nest.as<FoldPattern>();
+    const Id rows = host_size(plan_, fold, &FlatNest::rows);
+    const Id columns = host_size(plan_, fold, &FlatNest::columns);
+    Splice splice(plan_, nest.schedules, rows, columns);
+    splice.require(Primitive::equal, host_size(plan_, map, &FlatNest::columns),
                    add_product(plan_.program.graph, {rows, columns}));
-    const Ids cells = splice.copy(map, plan_.work_of(map).element, {splice.row, splice.cell_position, no_id});
+    const Ids cells = splice.copy(map, plan_.nest_of(map).element, {splice.row, splice.cell_position, no_id});
     for (std::size_t k = 0; k != cells.size(); ++k) splice.computed[map.outputs[k].slot] = cells[k];
 
     const Splice::Coordinates own{splice.row, splice.column, splice.result};
-    splice.work.element = splice.copy(fold, work.element, own);
-    splice.work.element.append(cells);
-    splice.work.pattern = FoldPattern{{splice.copy(fold, pattern.op.combine, own), pattern.op.commutes},
+    splice.nest.element = splice.copy(fold, nest.element, own);
+    splice.nest.element.append(cells);
+    splice.nest.pattern = FoldPattern{{splice.copy(fold, pattern.op.combine, own), pattern.op.commutes},
                                       {splice.result, splice.copy(fold, pattern.epilogue.values, own)},
                                       {cells.size(), splice.cell_position}};
     for (const Output& output : fold.outputs) splice.add_output(output.slot);

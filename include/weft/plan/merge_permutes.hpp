@@ -35,24 +35,24 @@ class PermuteMerger {
   /// Operators that mix fields would have all the merged ones taken under a lock.
   [[nodiscard]] bool is_fieldwise_permute(const Step& step) const {
     const KernelStep* const kernel = plain_kernel(step);
-    if (kernel == nullptr || plan_.work_of(*kernel).as<PermutePattern>() == nullptr) return false;
-    const Graph& graph = plan_.work_of(*kernel).graph;
-    const Ids& combine = plan_.work_of(*kernel).as<PermutePattern>()->op.combine;
+    if (kernel == nullptr || plan_.nest_of(*kernel).as<PermutePattern>() == nullptr) return false;
+    const Graph& graph = plan_.nest_of(*kernel).graph;
+    const Ids& combine = plan_.nest_of(*kernel).as<PermutePattern>()->op.combine;
     return combine.size() == 1 && graph[combine.front()].op == Op::primitive &&
            graph[combine.front()].operands.all([&](Id id) { return graph[id].op == Op::operand; });
   }
 
   bool may_join(const SmallVector<KernelStep>& steps, const KernelStep& next) {
-    std::size_t nodes = plan_.work_of(next).graph.size();
+    std::size_t nodes = plan_.nest_of(next).graph.size();
     for (const KernelStep& step : steps) {
       if (next.inputs.contains(step.outputs.front().slot)) return false;
-      nodes += plan_.work_of(step).graph.size();
+      nodes += plan_.nest_of(step).graph.size();
     }
     const std::size_t known = equal_.size();
     compared_ = {};
     const bool joins =
         nodes <= Splice::max_nodes &&
-        are_alike(steps.front(), plan_.work_of(steps.front()).element.back(), next, plan_.work_of(next).element.back());
+        are_alike(steps.front(), plan_.nest_of(steps.front()).element.back(), next, plan_.nest_of(next).element.back());
     if (!joins) equal_.truncate(known);
     return joins;
   }
@@ -60,8 +60,8 @@ class PermuteMerger {
   /// Whether two nodes have one value, given that the pairs of host scalars which this adds to `equal_` do.
   bool are_alike(const KernelStep& one, Id a, const KernelStep& other, Id b) {
     if (!compared_.insert(pair_key(a, b)).is_new) return true;
-    const GraphNode& x = plan_.work_of(one).graph[a];
-    const GraphNode& y = plan_.work_of(other).graph[b];
+    const GraphNode& x = plan_.nest_of(one).graph[a];
+    const GraphNode& y = plan_.nest_of(other).graph[b];
     if (x.op != y.op || x.type != y.type || x.bits != y.bits || x.operands.size() != y.operands.size() ||
         !x.loops.empty())
       return false;
@@ -71,10 +71,10 @@ class PermuteMerger {
     }
     if (x.op == Op::load ? one.inputs[x.attribute] != other.inputs[y.attribute] : x.attribute != y.attribute)
       return false;
-    // Operands that commute are in the order of their numbers, which two Works need not share.
+    // Operands that commute are in the order of their numbers, which two nests need not share.
     Ids counterparts = y.operands;
     if (x.op == Op::primitive && row_of(x.primitive()).commutes() &&
-        plan_.work_of(one).graph[x.operands.front()].op != plan_.work_of(other).graph[y.operands.front()].op)
+        plan_.nest_of(one).graph[x.operands.front()].op != plan_.nest_of(other).graph[y.operands.front()].op)
       std::swap(counterparts.front(), counterparts.back());
     // A fault's first operand is its line, and the first of the permutes is the one to report it.
     for (std::size_t k = x.op == Op::fail ? 1 : 0; k != x.operands.size(); ++k) {
@@ -85,10 +85,10 @@ class PermuteMerger {
 
   Step merge(const SmallVector<KernelStep>& steps) {
     const KernelStep& first = steps.front();
-    const Id columns = host_size(plan_, first, &Work::columns);
-    const Id targets = host_size(plan_, first, &Work::results);
-    Splice splice(plan_, plan_.work_of(first).schedules, add_index_constant(program_, 1), columns);
-    splice.work.results = splice.host(targets);
+    const Id columns = host_size(plan_, first, &FlatNest::columns);
+    const Id targets = host_size(plan_, first, &FlatNest::results);
+    Splice splice(plan_, plan_.nest_of(first).schedules, add_index_constant(program_, 1), columns);
+    splice.nest.results = splice.host(targets);
     for (const auto& [own, firsts] : equal_) splice.require(Primitive::equal, own, firsts);
     const Splice::Coordinates cell{splice.row, splice.column, no_id};
     const auto width = static_cast<Id>(steps.size());
@@ -96,22 +96,22 @@ class PermuteMerger {
     Block separate;
     int bytes = 0;
     for (const KernelStep& step : steps) {
-      const Work& work = plan_.work_of(step);
-      splice.require(Primitive::equal, host_size(plan_, step, &Work::columns), columns);
-      splice.require(Primitive::equal, host_size(plan_, step, &Work::results), targets);
+      const FlatNest& nest = plan_.nest_of(step);
+      splice.require(Primitive::equal, host_size(plan_, step, &FlatNest::columns), columns);
+      splice.require(Primitive::equal, host_size(plan_, step, &FlatNest::results), targets);
       const auto field = static_cast<Id>(op.combine.size());
-      const ScalarType type = work.outputs.front();
-      const Ids operands{splice.work.graph.add({Op::operand, type, field}),
-                         splice.work.graph.add({Op::operand, type, width + field})};
-      op.combine.append(splice.copy(step, work.as<PermutePattern>()->op.combine, cell, operands));
-      op.commutes = op.commutes && work.as<PermutePattern>()->op.commutes;
-      splice.work.element.append(splice.copy(step, {work.element.front()}, cell));
+      const ScalarType type = nest.outputs.front();
+      const Ids operands{splice.nest.graph.add({Op::operand, type, field}),
+                         splice.nest.graph.add({Op::operand, type, width + field})};
+      op.combine.append(splice.copy(step, nest.as<PermutePattern>()->op.combine, cell, operands));
+      op.commutes = op.commutes && nest.as<PermutePattern>()->op.commutes;
+      splice.nest.element.append(splice.copy(step, {nest.element.front()}, cell));
       splice.add_output(step.outputs.front().slot, Output::Kind::update);
       separate.push_back({step});
       bytes += size_of(type);
     }
-    splice.work.element.append(splice.copy(first, {plan_.work_of(first).element.back()}, cell));
-    splice.work.pattern = PermutePattern{op};
+    splice.nest.element.append(splice.copy(first, {plan_.nest_of(first).element.back()}, cell));
+    splice.nest.pattern = PermutePattern{op};
     // Targets that fit in fast memory only apart are better left so.
     splice.require(Primitive::less, targets, add_index_constant(program_, plan_.private_bytes / (bytes + 4)));
     return splice.finish_in_place_of(std::move(separate));

@@ -53,10 +53,10 @@ class RowMerger {
   void run(Block& block) {
     SmallVector<bool> absorbed(block.size());
     for (std::size_t last = block.size(); last-- > 0;) {
-      if (absorbed[last] || !is_mergeable(block[last]) || plan_.work_of(*plain_kernel(block[last])).one_row()) continue;
+      if (absorbed[last] || !is_mergeable(block[last]) || plan_.nest_of(*plain_kernel(block[last])).one_row()) continue;
       const Members members = gather(block, last, absorbed);
       const auto is_earlier_fold = [&](const Member& member) {
-        return member.number != last && plan_.work_of(*member.step).as<FoldPattern>() != nullptr;
+        return member.number != last && plan_.nest_of(*member.step).as<FoldPattern>() != nullptr;
       };
       if (!members.any(is_earlier_fold)) continue;
       for (const Member& member : members) absorbed[member.number] = member.number != last;
@@ -79,25 +79,25 @@ class RowMerger {
   /// A function that reads across the rows has a better schedule of its own.
   [[nodiscard]] bool is_mergeable(const Step& step) const {
     if (plain_kernel(step) == nullptr) return false;
-    const Work& work = plan_.work_of(*plain_kernel(step));
-    for (Id id = 0; id != work.graph.size(); ++id) {
-      if (work.graph[id].op != Op::load) continue;
-      const LinearForm position(work.graph, LoadView(work.graph[id]).position);
+    const FlatNest& nest = plan_.nest_of(*plain_kernel(step));
+    for (Id id = 0; id != nest.graph.size(); ++id) {
+      if (nest.graph[id].op != Op::load) continue;
+      const LinearForm position(nest.graph, LoadView(nest.graph[id]).position);
       const auto strides = [&](Id atom) {
         const std::optional<std::int64_t> stride = position.stride(atom).constant();
-        return work.is_coordinate(atom, at_column) && stride != 1 && stride != -1;
+        return nest.is_coordinate(atom, at_column) && stride != 1 && stride != -1;
       };
       if (position.atoms().any(strides)) return false;
     }
-    return (work.as<MapPattern>() != nullptr || (work.as<FoldPattern>() != nullptr && !work.one_row())) &&
-           !work.graph.has(Op::neighbour);
+    return (nest.as<MapPattern>() != nullptr || (nest.as<FoldPattern>() != nullptr && !nest.one_row())) &&
+           !nest.graph.has(Op::neighbour);
   }
 
-  /// The grain at which a load reads, in a Work whose outputs have the grain `own`.
-  static Grain grain_of(const Work& work, const LoadView& load, Grain own) {
-    if (!work.is_unguarded(load)) return Grain::other;
-    const ReadPattern read = work.classify(load);
-    if (read.kind == ReadPattern::Kind::identity) return work.one_row() ? own : Grain::cell;
+  /// The grain at which a load reads, in a nest whose outputs have the grain `own`.
+  static Grain grain_of(const FlatNest& nest, const LoadView& load, Grain own) {
+    if (!nest.is_unguarded(load)) return Grain::other;
+    const ReadPattern read = nest.classify(load);
+    if (read.kind == ReadPattern::Kind::identity) return nest.one_row() ? own : Grain::cell;
     const IndexPattern& index = read.indices.front();
     const bool by_row = read.indices.size() == 1 && (index.is_same_as(at_row) || index.is_same_as(at_result));
     return by_row ? Grain::row : Grain::other;
@@ -112,20 +112,20 @@ class RowMerger {
       if (absorbed[number] || block[number].as<CheckStep>() != nullptr) continue;
       const KernelStep* const step = parts_of(block[number]).kernel;
       if (step == nullptr) break;
-      const Work& work = plan_.work_of(*step);
-      const Grain natural = work.as<FoldPattern>() != nullptr ? Grain::row : Grain::cell;
+      const FlatNest& nest = plan_.nest_of(*step);
+      const Grain natural = nest.as<FoldPattern>() != nullptr ? Grain::row : Grain::cell;
       const Grain grain = number == last ? natural : wanted_grain(*step, wanted);
-      const bool joins = grain != Grain::other && is_mergeable(block[number]) && (grain == natural || work.one_row()) &&
-                         nodes + work.graph.size() <= Splice::max_nodes;
+      const bool joins = grain != Grain::other && is_mergeable(block[number]) && (grain == natural || nest.one_row()) &&
+                         nodes + nest.graph.size() <= Splice::max_nodes;
       if (joins) {
         members.insert(0, {number, step, grain});
-        nodes += work.graph.size();
+        nodes += nest.graph.size();
       }
-      for (Id id = 0; id != work.graph.size(); ++id) {
-        if (work.graph[id].op != Op::load) continue;
-        const LoadView load(work.graph[id]);
+      for (Id id = 0; id != nest.graph.size(); ++id) {
+        if (nest.graph[id].op != Op::load) continue;
+        const LoadView load(nest.graph[id]);
         if (load.input >= step->inputs.size()) continue;
-        const Grain read = joins ? grain_of(work, load, grain) : Grain::other;
+        const Grain read = joins ? grain_of(nest, load, grain) : Grain::other;
         if (Grain& known = wanted.find_or_add(step->inputs[load.input], read); known != read) known = Grain::other;
       }
     }
@@ -146,16 +146,16 @@ class RowMerger {
 
   Step merge(const Members& members) {
     Graph& program = plan_.program.graph;
-    const Id rows = host_size(plan_, *members.back().step, &Work::rows);
-    const Id columns = host_size(plan_, *members.back().step, &Work::columns);
+    const Id rows = host_size(plan_, *members.back().step, &FlatNest::rows);
+    const Id columns = host_size(plan_, *members.back().step, &FlatNest::columns);
     Splice splice(plan_, &schedules_, rows, columns);
     Block separate;
     KeyMap<Id> reads;  // by slot, how many of the members read it
     for (const Member& member : members) {
       separate.push_back({*member.step});
-      const bool flat = plan_.work_of(*member.step).one_row();
-      if (!flat) splice.require(Primitive::equal, host_size(plan_, *member.step, &Work::rows), rows);
-      splice.require(Primitive::equal, host_size(plan_, *member.step, &Work::columns),
+      const bool flat = plan_.nest_of(*member.step).one_row();
+      if (!flat) splice.require(Primitive::equal, host_size(plan_, *member.step, &FlatNest::rows), rows);
+      splice.require(Primitive::equal, host_size(plan_, *member.step, &FlatNest::columns),
                      !flat                        ? columns
                      : member.grain == Grain::row ? rows
                                                   : add_product(program, {rows, columns}));
@@ -173,23 +173,23 @@ class RowMerger {
         splice.computed[slot] = values[k];
         if (!is_last && readers_[slot] == reads[slot]) continue;
         (member.grain == Grain::row ? by_row : by_cell).push_back(slot);
-        (member.grain == Grain::row ? pattern.epilogue.values : splice.work.element).push_back(values[k]);
+        (member.grain == Grain::row ? pattern.epilogue.values : splice.nest.element).push_back(values[k]);
       }
     }
     for (const Slot slot : by_row) splice.add_output(slot);
     for (const Slot slot : by_cell) splice.add_output(slot);
     pattern.cells.count = by_cell.size();
     splice.require(Primitive::less, add_index_constant(program, 0), columns);
-    splice.require(Primitive::less_equal, columns, longest_row(splice.work.graph, pattern, rows));
-    splice.work.pattern = std::move(pattern);
+    splice.require(Primitive::less_equal, columns, longest_row(splice.nest.graph, pattern, rows));
+    splice.nest.pattern = std::move(pattern);
     return splice.finish_in_place_of(std::move(separate));
   }
 
   /// Adds the phases that compute a member, and returns the values of its outputs.
   Ids add_phases(Splice& splice, SmallVector<Phase>& phases, const Member& member, bool is_last) const {
     const KernelStep& step = *member.step;
-    const Work& work = plan_.work_of(step);
-    Graph& graph = splice.work.graph;
+    const FlatNest& nest = plan_.nest_of(step);
+    Graph& graph = splice.nest.graph;
     const auto leave = [&](Phase phase) {
       Id number = 0;
       for (const Phase& earlier : phases) number += static_cast<Id>(earlier.values.size());
@@ -199,10 +199,10 @@ class RowMerger {
       phases.push_back(std::move(phase));
       return operands;
     };
-    const Id column = !work.one_row() ? splice.column : member.grain == Grain::row ? splice.row : splice.cell_position;
+    const Id column = !nest.one_row() ? splice.column : member.grain == Grain::row ? splice.row : splice.cell_position;
     const Splice::Coordinates coordinates{splice.row, column, splice.row};
-    Ids values = splice.copy(step, work.element, coordinates);
-    if (const FoldPattern* const fold = work.as<FoldPattern>()) {
+    Ids values = splice.copy(step, nest.element, coordinates);
+    if (const FoldPattern* const fold = nest.as<FoldPattern>()) {
       Ids total =
           leave({Phase::Kind::fold, values, {splice.copy(step, fold->op.combine, coordinates), fold->op.commutes}});
       total.push_back(add_constant(graph, ScalarType::boolean, 1));

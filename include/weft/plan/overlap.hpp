@@ -15,7 +15,7 @@ class OverlapTest {
   /// The kernel visits the cells of `shape`, which are at `cell`, and stores each at the index `written`.
   OverlapTest(Fusion& fusion, Ids shape, Ids cell, Ids written)
       : program_(fusion.program),
-        kernel_(fusion.work.graph),
+        kernel_(fusion.nest.graph),
         shape_(std::move(shape)),
         cell_(std::move(cell)),
         written_(std::move(written)) {}

@@ -1,12 +1,12 @@
-// The plan: the steps that compute a program, in order, and the Works that they launch.
+// The plan: the steps that compute a program, in order, and the nests that they launch.
 #pragma once
 
 #include <memory>
 #include <utility>
 
 #include "weft/core/share.hpp"
+#include "weft/nest/flat_nest.hpp"
 #include "weft/plan/steps.hpp"
-#include "weft/plan/work.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -23,7 +23,7 @@ struct SlotInfo {
 
 struct Plan {
   ArrayProgram program;  // with the host scalars that planning added
-  SmallVector<std::shared_ptr<const Work>> works;
+  SmallVector<std::shared_ptr<const FlatNest>> nests;
   Block steps;
   IndexedVector<Slot, SlotInfo> slots;
   KeyMap<Slot> first_slots;  // of each stored array
@@ -37,13 +37,13 @@ struct Plan {
   int fewest_walked_rows = 0;
   int held_row_bytes = 0;  // how much of a row the device can keep on chip through several folds
   int private_bytes = 0;   // how much of a permute's targets the device can keep in fast memory
-  KeySet work_keys;        // in the order of `works`, while the plan is being made
+  KeySet nest_keys;        // in the order of `nests`, while the plan is being made
 
-  /// The number of `work`, which equal ones share.
-  [[gnu::noinline]] std::size_t add(Work work) {
-    may_fault = may_fault || work.graph.has(Op::fail);
-    const KeySet::Insertion entry = work_keys.insert(work.key());
-    if (entry.is_new) works.push_back(share<const Work>(new Work(std::move(work))));
+  /// The number of `nest`, which equal ones share.
+  [[gnu::noinline]] std::size_t add(FlatNest nest) {
+    may_fault = may_fault || nest.graph.has(Op::fail);
+    const KeySet::Insertion entry = nest_keys.insert(nest.key());
+    if (entry.is_new) nests.push_back(share<const FlatNest>(new FlatNest(std::move(nest))));
     return entry.number;
   }
 
@@ -62,7 +62,7 @@ struct Plan {
     return all;
   }
 
-  [[nodiscard]] const Work& work_of(const KernelStep& step) const { return *works[step.work]; }
+  [[nodiscard]] const FlatNest& nest_of(const KernelStep& step) const { return *nests[step.nest]; }
 };
 
 /// Calls `visit` on `block` and on every block within it, inner ones first.

@@ -24,7 +24,7 @@ struct StepHeading {
   std::string operator()(const CheckStep& step) const { return format_text("check %{}", step.array); }
   std::string operator()(const KernelStep& step) const {
     constexpr const char* verbs[]{"launch", "view or launch", "update by"};
-    return format_text("{} work {} with{}{}", verbs[static_cast<int>(step.outputs.front().kind)], step.work,
+    return format_text("{} work {} with{}{}", verbs[static_cast<int>(step.outputs.front().kind)], step.nest,
                        format_nodes(step.arguments), format_nodes(step.table));
   }
   std::string operator()(const LibraryCallStep& step) const {
@@ -56,14 +56,14 @@ struct StepHeading {
   }
 }
 
-/// The program's graph, then the steps, then the graph of each Work.
+/// The program's graph, then the steps, then the graph of each nest.
 [[gnu::cold]] inline std::string format_plan(const Plan& plan) {
   std::string text = format_graph(plan.program.graph) + "results" + format_nodes(plan.program.results) + "\n";
   print_block(text, plan.steps, 0);
-  for (std::size_t number = 0; number != plan.works.size(); ++number) {
-    const Work& work = *plan.works[number];
-    text += format_text("work {}: {} of{} over %{} x %{}\n{}", number, work.parts().name, format_nodes(work.element),
-                        work.rows, work.columns, format_graph(work.graph, 2));
+  for (std::size_t number = 0; number != plan.nests.size(); ++number) {
+    const FlatNest& nest = *plan.nests[number];
+    text += format_text("work {}: {} of{} over %{} x %{}\n{}", number, nest.parts().name, format_nodes(nest.element),
+                        nest.rows, nest.columns, format_graph(nest.graph, 2));
   }
   return text;
 }

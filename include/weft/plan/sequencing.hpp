@@ -26,7 +26,7 @@ class Sequencer {
 
   void run() {
     for (Id id = 0; id != graph_.size(); ++id) {
-      if (is_array_level(graph_[id].op) && grouping_[id].stage >= 0) {
+      if (is_array_level(graph_[id].op) && grouping_[id].height >= 0) {
         register_node(id);
       } else if (grouping_[id].is_only_checked) {
         add_item({before_all, Item::Kind::check, id}, id);
@@ -34,7 +34,7 @@ class Sequencer {
     }
     for (Id number = 0; number != grouping_.groups().size(); ++number) {
       const Group& group = grouping_.groups()[GroupId{number}];
-      add_item({group.stage, Item::Kind::kernel, number}, group.leader);
+      add_item({group.height, Item::Kind::kernel, number}, group.leader);
     }
     plan_.steps = make_block(0);
     for (std::size_t k = grouping_.decisions().size(); k-- > 0;) plan_.decisions.push_back(grouping_.decisions()[k]);
@@ -45,14 +45,14 @@ class Sequencer {
 
   struct Item {
     enum class Kind : std::uint8_t { check, kernel, control };
-    int stage;
+    int height;
     Kind kind;
     Id number;  // of a kernel's group, or else of a node
 
     bool operator<(const Item& other) const {
-      return stage != other.stage ? stage > other.stage
-             : kind != other.kind ? kind < other.kind
-                                  : number < other.number;
+      return height != other.height ? height > other.height
+             : kind != other.kind   ? kind < other.kind
+                                    : number < other.number;
     }
   };
 
@@ -66,11 +66,11 @@ class Sequencer {
     return first;
   }
 
-  /// The first slot of one array of a bundle or a state.
-  Slot bundle_slots(Id bundle, Id which, const Fields& fields) {
-    const std::uint64_t key = pair_key(holder_of(graph_, bundle), which);
-    const Slot* const known = bundle_slots_.find(key);
-    return known != nullptr ? *known : bundle_slots_.find_or_add(key, new_slots(fields));
+  /// The first slot of one array of a multi-result operation or a state.
+  Slot result_slots(Id producer, Id which, const Fields& fields) {
+    const std::uint64_t key = pair_key(holder_of(graph_, producer), which);
+    const Slot* const known = result_slots_.find(key);
+    return known != nullptr ? *known : result_slots_.find_or_add(key, new_slots(fields));
   }
 
   void give_slots(Id array, Slot first) {
@@ -86,15 +86,15 @@ class Sequencer {
     if (node.op == Op::source) plan_.sources.push_back(id);
     if (node.op == Op::result) {
       const ResultView result(node);
-      give_slots(id, bundle_slots(result.bundle, result.which, node.fields));
+      give_slots(id, result_slots(result.producer, result.which, node.fields));
     } else if (is_array(node.op)) {
       if (!entry.inlined) give_slots(id, new_slots(node.fields));
       if (node.op != Op::source && needs_check(id))
-        add_item({graph_.shape_depends_on_data(id) ? entry.stage : before_all, Item::Kind::check, id}, id);
+        add_item({graph_.shape_depends_on_data(id) ? entry.height : before_all, Item::Kind::check, id}, id);
     } else if (is_collective(node.op)) {
-      plan_.first_slots[id] = bundle_slots(id, 0, node.fields);
+      plan_.first_slots[id] = result_slots(id, 0, node.fields);
     } else {
-      add_item({entry.stage, Item::Kind::control, id}, id);
+      add_item({entry.height, Item::Kind::control, id}, id);
     }
   }
 
@@ -104,7 +104,7 @@ class Sequencer {
     if (node.op != Op::generate) return true;
     const GenerateView generate(node);
     return !graph_.items(generate.checks).empty() || !costs_.body(generate.values).any([&](Id id) {
-      return is_array(graph_[id].op) && grouping_[id].stage >= grouping_[array].stage &&
+      return is_array(graph_[id].op) && grouping_[id].height >= grouping_[array].height &&
              ArrayView(graph_[id]).shape == generate.shape;
     });
   }
@@ -135,12 +135,12 @@ class Sequencer {
     block.push_back(Fusion(plan_, costs_, checked_, grouping_, group).run(map_schedules_));
   }
 
-  /// Ends `block` by making the arrays of `list` the contents of `bundle`, and gives the slots that are assigned.
-  [[gnu::noinline]] Slots add_assign(Block& block, Id bundle, Id list) {
-    AssignStep assign{holder_of(graph_, bundle), graph_.items(list)};
+  /// Ends `block` by making the arrays of `list` the contents of `producer`, and gives the slots that are assigned.
+  [[gnu::noinline]] Slots add_assign(Block& block, Id producer, Id list) {
+    AssignStep assign{holder_of(graph_, producer), graph_.items(list)};
     for (Id which = 0; which != assign.arrays.size(); ++which) {
       const Slots from = plan_.slots_of(assign.arrays[which]);
-      const Slot first = bundle_slots(bundle, which, graph_[assign.arrays[which]].fields);
+      const Slot first = result_slots(producer, which, graph_[assign.arrays[which]].fields);
       assign.from.append(from);
       for (std::size_t field = 0; field != from.size(); ++field) assign.to.push_back(first + field);
     }
@@ -156,7 +156,7 @@ class Sequencer {
     for (Id which = 0; which != graph_.items(call.written).size(); ++which) {
       const Fields& fields = graph_[graph_.items(call.written)[which]].fields;
       for (std::size_t field = 0; field != fields.size(); ++field)
-        step.outputs.push_back(bundle_slots(id, which, fields) + field);
+        step.outputs.push_back(result_slots(id, which, fields) + field);
     }
     plan_.may_fault = true;
     block.push_back({std::move(step)});
@@ -197,7 +197,7 @@ class Sequencer {
   Placement placement_;
   Grouping grouping_;
   SmallVector<SmallVector<Item>> items_;  // by scope
-  KeyMap<Slot> bundle_slots_;             // by the holder and the number of its array
+  KeyMap<Slot> result_slots_;             // by the holder and the number of its array
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -1,4 +1,4 @@
-// Builds one Work from the Works of several steps. The passes that merge kernels share it.
+// Builds one nest from the nests of several steps. The passes that merge kernels share it.
 #pragma once
 
 #include <array>
@@ -16,15 +16,15 @@ inline const KernelStep* plain_kernel(const Step& step) {
   return is_plain ? kernel : nullptr;
 }
 
-/// The host scalar for a node of a step's Work that is an argument or a constant.
+/// The host scalar for a node of a step's nest that is an argument or a constant.
 inline Id host_scalar(Plan& plan, const KernelStep& step, Id node) {
-  const GraphNode& scalar = plan.work_of(step).graph[node];
+  const GraphNode& scalar = plan.nest_of(step).graph[node];
   return scalar.op == Op::argument ? step.arguments[scalar.attribute]
                                    : add_constant(plan.program.graph, scalar.type, scalar.bits);
 }
 
-inline Id host_size(Plan& plan, const KernelStep& step, Id Work::*which) {
-  return host_scalar(plan, step, plan.work_of(step).*which);
+inline Id host_size(Plan& plan, const KernelStep& step, Id FlatNest::*which) {
+  return host_scalar(plan, step, plan.nest_of(step).*which);
 }
 
 /// Drops the steps of `block` whose flag in `absorbed` is set.
@@ -38,26 +38,26 @@ class Splice {
   /// Kernels are not merged past this many nodes, or looked for further apart than this many steps.
   static constexpr std::size_t max_nodes = 600, max_distance = 24;
 
-  /// What at_row, at_column and at_result stand for in a Work that is being copied.
+  /// What at_row, at_column and at_result stand for in a nest that is being copied.
   using Coordinates = std::array<Id, 3>;
 
   /// `rows` and `columns` are host scalars.
   Splice(Plan& plan, const Schedules* schedules, Id rows, Id columns)
       : plan_(plan), program_(plan.program.graph), test_(add_constant(program_, ScalarType::boolean, 1)) {
-    work.schedules = schedules;
-    work.rows = host(rows);
-    work.columns = host(columns);
-    work.results = work.rows;
-    row = work.one_row() ? add_index_constant(work.graph, 0) : add_coordinate(work.graph, at_row);
-    column = add_coordinate(work.graph, at_column);
-    result = add_coordinate(work.graph, at_result);
-    cell_position = add_primitive(work.graph, Primitive::add,
-                                  {add_primitive(work.graph, Primitive::multiply, {row, work.columns}), column});
+    nest.schedules = schedules;
+    nest.rows = host(rows);
+    nest.columns = host(columns);
+    nest.results = nest.rows;
+    row = nest.one_row() ? add_index_constant(nest.graph, 0) : add_coordinate(nest.graph, at_row);
+    column = add_coordinate(nest.graph, at_column);
+    result = add_coordinate(nest.graph, at_result);
+    cell_position = add_primitive(nest.graph, Primitive::add,
+                                  {add_primitive(nest.graph, Primitive::multiply, {row, nest.columns}), column});
   }
 
   Id host(Id scalar) {
     const Id* const equal = equals_.find(scalar);
-    return add_host_scalar(work.graph, program_, equal != nullptr ? *equal : scalar);
+    return add_host_scalar(nest.graph, program_, equal != nullptr ? *equal : scalar);
   }
 
   /// The merged kernel runs only where `relation` holds of two host scalars.
@@ -70,10 +70,10 @@ class Splice {
 
   [[nodiscard]] Id test() const { return test_; }
 
-  /// Copies some functions of a step's Work. If there are `operands`, they replace the functions' own.
+  /// Copies some functions of a step's nest. If there are `operands`, they replace the functions' own.
   [[gnu::noinline]] Ids copy(const KernelStep& from, const Ids& roots, const Coordinates& coordinates,
                              const Ids& operands = {}) {
-    return rewrite(plan_.work_of(from).graph, roots, [&](Rewritten& node) {
+    return rewrite(plan_.nest_of(from).graph, roots, [&](Rewritten& node) {
       Operation& operation = node.operation;
       if (operation.op == Op::argument) return host(from.arguments[operation.attribute]);
       if (operation.op == Op::index) return coordinates[operation.attribute];
@@ -83,24 +83,24 @@ class Splice {
         if (const Id* const value = computed.find(slot)) return *value;
         operation.attribute = static_cast<std::uint32_t>(slot);
       }
-      return add_simplified(work.graph, operation, node.operands);
+      return add_simplified(nest.graph, operation, node.operands);
     });
   }
 
   void add_output(Slot slot, Output::Kind kind = Output::Kind::fresh) {
     step_.outputs.push_back({slot, kind});
-    work.outputs.push_back(plan_.slots[slot].type);
+    nest.outputs.push_back(plan_.slots[slot].type);
   }
 
-  /// Numbers the Work's inputs and arguments, and gives the step that lists them. No node may be added afterwards.
+  /// Numbers the nest's inputs and arguments, and gives the step that lists them. No node may be added afterwards.
   const KernelStep& seal() {
-    Compaction::run(work, step_);
+    Compaction::run(nest, step_);
     return step_;
   }
 
-  /// Adds the sealed Work to the plan.
+  /// Adds the sealed nest to the plan.
   KernelStep commit() {
-    step_.work = plan_.add(std::move(work));
+    step_.nest = plan_.add(std::move(nest));
     return std::move(step_);
   }
 
@@ -113,8 +113,8 @@ class Splice {
     return {std::move(alternatives)};
   }
 
-  Work work;
-  Id row, column, result, cell_position;  // nodes of the new Work
+  FlatNest nest;
+  Id row, column, result, cell_position;  // nodes of the new nest
   KeyMap<Id> computed;                    // by slot, the value that takes the place of every load from it
 
  private:

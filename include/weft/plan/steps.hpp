@@ -40,7 +40,7 @@ struct CheckStep {
   Id array;
 };
 
-/// Launches a Work.
+/// Launches a nest.
 struct KernelStep {
   /// Why the outputs must be computed just as they are planned, if they must.
   enum class Purpose : std::uint8_t {
@@ -50,13 +50,14 @@ struct KernelStep {
     allocation,  // Later steps set whatever is read of them, so the kernel is not launched.
   };
 
-  std::size_t work = 0;  // its number in the plan
+  std::size_t nest = 0;  // its number in the plan
   Slots inputs = {};
   SmallVector<Output> outputs = {};
   Ids arguments = {};
   Ids table = {};  // more arguments, which the kernel loads from one more input
   Purpose purpose = Purpose::ordinary;
-  Id counted = no_id;  // a bundle whose length the kernel stores in one more output, and the host waits for
+  Id counted =
+      no_id;  // a multi-result operation whose length the kernel stores in one more output, and the host waits for
 
   [[nodiscard]] bool is_view() const { return outputs.front().kind == Output::Kind::view; }
 
@@ -82,19 +83,20 @@ struct LibraryCallStep {
   Id length;
 };
 
-/// Launches a Work that does some of the rounds that a loop has left, and advances the loop's counter past them.
+/// Launches a nest that does some of the iterations that a loop has left, and advances the loop's counter past them.
 struct TimeTiledStep {
   KernelStep kernel;
-  Id state, rounds_left;
+  Id state, iterations_left;
 };
 
-/// Launches a hand-written kernel. The slots are those of the call's arrays, and of its bundle.
+/// Launches a hand-written kernel. The slots are those of the call's arrays, and of its multi-result operation.
 struct CallStep {
   Id call;
   Slots inputs = {}, outputs = {};
 };
 
-/// Makes `arrays`, whose fields are in `from`, the contents of a bundle or of a loop's state, whose fields are in `to`.
+/// Makes `arrays`, whose fields are in `from`, the contents of a multi-result operation or of a loop's state, whose
+/// fields are in `to`.
 struct AssignStep {
   Id holder;
   Ids arrays;
@@ -116,11 +118,11 @@ struct LoopStep {
   Slots state_slots;
 
   /// This block runs once, between the first head and the first body. `invariants` are those of its slots, and of the
-  /// head's, that the rounds read, and are released when the loop ends.
+  /// head's, that the iterations read, and are released when the loop ends.
   Block entry = {};
   Slots invariants = {};
 
-  /// If there is a test, this block takes the place of the body in each round that passes it.
+  /// If there is a test, this block takes the place of the body in each iteration that passes it.
   Id time_tiled_test = no_id;
   Block time_tiled_body = {};
 };

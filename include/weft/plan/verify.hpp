@@ -1,5 +1,5 @@
 // Checks that a plan's steps fit together: each slot is filled before it is read and not read after its release, and
-// each launch gives its Work what that declares.
+// each launch gives its nest what that declares.
 #pragma once
 
 #include "weft/plan/print.hpp"
@@ -79,13 +79,13 @@ class PlanVerifier {
   }
 
   void check_kernel(const Step& step, const KernelStep& kernel) const {
-    require(kernel.work < plan_.works.size() && plan_.work_of(kernel).schedules != nullptr, step, "it has no Work");
-    const Work& work = plan_.work_of(kernel);
+    require(kernel.nest < plan_.nests.size() && plan_.nest_of(kernel).schedules != nullptr, step, "it has no Work");
+    const FlatNest& nest = plan_.nest_of(kernel);
     Fields inputs = types_of(kernel.inputs);
     if (!kernel.table.empty()) inputs.push_back(ScalarType::u64);
     Fields outputs = types_of(kernel.output_slots());
     if (kernel.counted != no_id) outputs.push_back(ScalarType::i64);
-    require(inputs == work.inputs && outputs == work.outputs && graph_.types(kernel.arguments) == work.arguments, step,
+    require(inputs == nest.inputs && outputs == nest.outputs && graph_.types(kernel.arguments) == nest.arguments, step,
             "its slots or arguments differ in type from its Work's");
     require(!kernel.arguments.any([this](Id id) { return graph_[id].open; }), step, "an argument depends on the cell");
     for (const Output& output : kernel.outputs) {

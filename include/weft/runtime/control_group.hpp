@@ -22,8 +22,8 @@ class ControlGroup {
 
   [[nodiscard]] std::uint64_t memory_bytes() const {
     return std::min(
-        least("", [](const std::string& folder) { return number_in(folder + "/memory.max", 0); }),
-        least("memory", [](const std::string& folder) { return number_in(folder + "/memory.limit_in_bytes", 0); }));
+        min("", [](const std::string& folder) { return number_in(folder + "/memory.max", 0); }),
+        min("memory", [](const std::string& folder) { return number_in(folder + "/memory.limit_in_bytes", 0); }));
   }
 
   /// The quota of processor time, in cores, rounded up.
@@ -34,7 +34,7 @@ class ControlGroup {
     const auto separate = [](const std::string& folder) {
       return share_of(number_in(folder + "/cpu.cfs_quota_us", 0), number_in(folder + "/cpu.cfs_period_us", 0));
     };
-    return std::min(least("", unified), least("cpu", separate));
+    return std::min(min("", unified), min("cpu", separate));
   }
 
  private:
@@ -51,8 +51,8 @@ class ControlGroup {
 
   /// Each line of the groups is "number:controllers:path", and version 2 has no controllers there. A container may see
   /// only the inner part of the path, mounted as the root, which is why every shorter path is tried.
-  [[nodiscard]] std::uint64_t least(const std::string& controller,
-                                    FunctionRef<std::uint64_t(const std::string&)> limit_in) const {
+  [[nodiscard]] std::uint64_t min(const std::string& controller,
+                                  FunctionRef<std::uint64_t(const std::string&)> limit_in) const {
     std::uint64_t limit = no_limit;
     for (std::size_t start = 0, end = 0; (end = groups_.find('\n', start)) != std::string::npos; start = end + 1) {
       const std::size_t first = groups_.find(':', start) + 1;

@@ -4,16 +4,16 @@
 
 #include <optional>
 
+#include "weft/nest/neutral.hpp"
 #include "weft/schedules/monoid.hpp"
-#include "weft/schedules/neutral.hpp"
 #include "weft/schedules/traits.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 /// The form of a permute's operator.
 struct UpdateForm {
-  explicit UpdateForm(const WorkTraits& traits) : neutral(neutral_element(traits.work.graph, traits.op)) {
-    const Graph& graph = traits.work.graph;
+  explicit UpdateForm(const NestTraits& traits) : neutral(neutral_element(traits.nest.graph, traits.op)) {
+    const Graph& graph = traits.nest.graph;
     const std::size_t width = traits.op.combine.size();
     for (std::size_t field = 0; field != width; ++field) {
       const GraphNode& root = graph[traits.op.combine[field]];
@@ -135,7 +135,7 @@ class AtomicUpdate {
       b_.leave_if(on_gpu_ ? same(b_.ballot(b_.get(waits), lanes), 0) : ~b_.get(waits));
       b_.pause(b_.get(sleep));
       b_.set(sleep,
-             least(b_.get(sleep) * 2, shared ? tunings_.shared_sleep_nanoseconds : tunings_.global_sleep_nanoseconds));
+             min(b_.get(sleep) * 2, shared ? tunings_.shared_sleep_nanoseconds : tunings_.global_sleep_nanoseconds));
     });
   }
 
@@ -160,13 +160,13 @@ struct LockGeometry {
 };
 
 /// How many locks the targets of a permute share.
-inline std::int64_t lock_count(const WorkTraits& traits, std::int64_t targets) {
+inline std::int64_t lock_count(const NestTraits& traits, std::int64_t targets) {
   if (UpdateForm(traits).fieldwise) return 0;
   return std::min<std::int64_t>(static_cast<std::int64_t>(std::bit_ceil(static_cast<Bits>(targets))),
                                 traits.tunings.locks);
 }
 
-/// Combines into the Work's outputs. Targets that need locks share `lock_mask + 1` of them.
+/// Combines into the nest's outputs. Targets that need locks share `lock_mask + 1` of them.
 inline void update_output(const AtomicUpdate& update, const UpdateForm& form, const Table& outputs, Value position,
                           const Values& element, Pointer locks, Value lock_mask) {
   if (form.primitives.empty()) {

@@ -1,4 +1,4 @@
-// A schedule is one way to run a pattern on one kind of target. A Work lists several as candidates, and each launch
+// A schedule is one way to run a pattern on one kind of target. A nest lists several as candidates, and each launch
 // takes the first that applies to it.
 #pragma once
 
@@ -10,9 +10,9 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// One launch of a Work, after the analysis of its indices.
+/// One launch of a nest, after the analysis of its indices.
 struct Problem {
-  const WorkTraits& traits;
+  const NestTraits& traits;
   const Tunings& tunings;
   const Call& call;
   const Sizes& sizes;
@@ -23,30 +23,30 @@ struct Problem {
 /// chooses it, and fills in the rest of the launch. `build` makes the kernel.
 ///
 /// A schedule may also have `static bool applies(const Problem&)`, and without that applies to every launch. It may
-/// have `static bool restate(const Work&, Work&)`, to run an equivalent Work of its own making wherever there is one.
+/// have `static bool restate(const nest&, nest&)`, to run an equivalent nest of its own making wherever there is one.
 template <class S>
-concept Schedule = requires(const Problem& problem, Launch& launch, const WorkTraits& traits,
+concept Schedule = requires(const Problem& problem, Launch& launch, const NestTraits& traits,
                             const Findings& findings) {
   { S::plan(problem, launch) } -> std::same_as<typename S::Config>;
   { S::build(traits, findings, typename S::Config{}) } -> std::same_as<Kernel>;
 };
 
-/// The Config of a schedule whose text depends on nothing but the Work and the findings.
+/// The Config of a schedule whose text depends on nothing but the nest and the findings.
 struct NoConfig {};
 
 /// A Schedule without its type.
 struct Candidate {
-  bool (*restate)(const Work&, Work&);  // or null
-  bool (*applies)(const Problem&);      // or null
+  bool (*restate)(const FlatNest&, FlatNest&);  // or null
+  bool (*applies)(const Problem&);              // or null
   ErasedNumbers (*plan)(const Problem&, Launch&);
-  Kernel (*build)(const WorkTraits&, const Findings&, const ErasedNumbers&);
+  Kernel (*build)(const NestTraits&, const Findings&, const ErasedNumbers&);
 };
 
 template <Schedule S>
 consteval Candidate erase_schedule() {
   Candidate erased{nullptr, nullptr,
                    [](const Problem& problem, Launch& launch) { return ErasedNumbers::from(S::plan(problem, launch)); },
-                   [](const WorkTraits& traits, const Findings& findings, const ErasedNumbers& config) {
+                   [](const NestTraits& traits, const Findings& findings, const ErasedNumbers& config) {
                      return S::build(traits, findings, config.as<typename S::Config>());
                    }};
   if constexpr (requires { S::restate; }) erased.restate = S::restate;
@@ -61,7 +61,7 @@ inline constexpr Candidate candidate = erase_schedule<S>();
 struct Schedules {
   std::span<const Candidate> on_gpu, on_cpu;
   /// Adds to the findings, from the bounds of the `indices` in one launch. It may be null.
-  void (*analyse_further)(const WorkTraits&, const Ids& indices, FunctionRef<Interval(Id)> range, const Sizes&,
+  void (*analyse_further)(const NestTraits&, const Ids& indices, FunctionRef<Interval(Id)> range, const Sizes&,
                           Findings&) = nullptr;
 };
 

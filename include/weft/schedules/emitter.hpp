@@ -1,4 +1,4 @@
-// A kernel under construction: its parameters, and the Work's functions ready to be emitted wherever a schedule says.
+// A kernel under construction: its parameters, and the nest's functions ready to be emitted wherever a schedule says.
 #pragma once
 
 #include <algorithm>
@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "weft/core/share.hpp"
+#include "weft/nest/neutral.hpp"
 #include "weft/schedules/candidate.hpp"
 #include "weft/schedules/monoid.hpp"
-#include "weft/schedules/neutral.hpp"
 #include "weft/schedules/scalar_lowering.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -21,49 +21,49 @@ struct Cell {
 
 /// What a profiler shows: the pattern, its operator, the costliest of its other primitives, and the first type that it
 /// stores.
-inline std::string kernel_name(const WorkTraits& traits) {
-  const Work& work = traits.work;
-  const PatternParts parts = work.parts();
+inline std::string kernel_name(const NestTraits& traits) {
+  const FlatNest& nest = traits.nest;
+  const PatternParts parts = nest.parts();
   std::string name = format_text("weft_{}", parts.name);
   const auto add_costliest = [&](const Ids& roots) {
     const PrimitiveRow* costliest = nullptr;
-    for (const Id id : work.graph.reachable(
-             roots, [&](Id node) { return work.graph[node].op == Op::load || work.graph[node].op == Op::fail; })) {
-      const GraphNode& node = work.graph[id];
+    for (const Id id : nest.graph.reachable(
+             roots, [&](Id node) { return nest.graph[node].op == Op::load || nest.graph[node].op == Op::fail; })) {
+      const GraphNode& node = nest.graph[id];
       if (node.op == Op::primitive && node.open &&
           (costliest == nullptr || row_of(node.primitive()).cost >= costliest->cost))
         costliest = &row_of(node.primitive());
     }
     if (costliest != nullptr) name += format_text("_{}", costliest->name);
   };
-  if (work.graph.has(Op::neighbour)) name += "_stencil";
+  if (nest.graph.has(Op::neighbour)) name += "_stencil";
   for (std::size_t k = 0; parts.phases != nullptr && k != parts.phases->size(); ++k)
     add_costliest((*parts.phases)[k].op.combine);
   add_costliest(traits.op.combine);
-  add_costliest(work.element);
-  return format_text("{}_{}", name, name_of(work.outputs[0]));
+  add_costliest(nest.element);
+  return format_text("{}_{}", name, name_of(nest.outputs[0]));
 }
 
 class Emitter {
  public:
   /// `fixed_columns`, unless it is 0, is the length of the rows, for a kernel that serves only that length.
-  [[gnu::noinline]] Emitter(const WorkTraits& work_traits, const Findings& found, int threads, int fixed_columns = 0)
-      : b(kernel_name(work_traits), threads),
-        traits(work_traits),
-        work(work_traits.work),
-        tunings(work_traits.tunings),
+  [[gnu::noinline]] Emitter(const NestTraits& nest_traits, const Findings& found, int threads, int fixed_columns = 0)
+      : b(kernel_name(nest_traits), threads),
+        traits(nest_traits),
+        nest(nest_traits.nest),
+        tunings(nest_traits.tunings),
         findings(found),
         context_(declare_inputs(fixed_columns)),
         outputs(b, declare_outputs()),
-        element_(context_, work.element),
+        element_(context_, nest.element),
         finish_(context_, traits.epilogue.values),
         bounds_(context_, traits.ranges.bounds) {
     // These are declared at the top, so that every block of the kernel sees them.
     for (std::size_t k = 0; k != std::size(geometry_); ++k)
       geometry_[k] = b.scalar_parameter(Role::geometry, k, ScalarType::i64);
-    rows = evaluate(work.rows, {});
-    columns = evaluate(work.columns, {});
-    results = evaluate(work.results, {});
+    rows = evaluate(nest.rows, {});
+    columns = evaluate(nest.columns, {});
+    results = evaluate(nest.results, {});
     if (traits.ranges.count != no_id) segments = evaluate(traits.ranges.count, {});
   }
 
@@ -82,7 +82,7 @@ class Emitter {
   [[nodiscard]] Monoid monoid() { return monoid(traits.op); }
 
   [[nodiscard, gnu::noinline]] Monoid monoid(const Operator& op) {
-    const bool effects = op.combine.any([&](Id id) { return work.graph[id].effects; });
+    const bool effects = op.combine.any([&](Id id) { return nest.graph[id].effects; });
     ScalarLowering* const apply =
         operators_.push_back(share<ScalarLowering>(new ScalarLowering(context_, op.combine))).get();
     const auto combine = [apply](const Values& left, const Values& right) {
@@ -91,19 +91,19 @@ class Emitter {
       return (*apply)(std::move(at));
     };
     Values neutral;
-    for (const Bits bits : neutral_element(work.graph, op))
-      neutral.push_back(b.constant(work.graph[op.combine[neutral.size()]].type, bits));
-    const Fields fields = work.graph.types(op.combine);
-    const bool is_scan = work.as<ScanPattern>() != nullptr || work.as<SegmentedScanPattern>() != nullptr ||
-                         work.as<ColumnScanPattern>() != nullptr;
-    const bool is_sum = !neutral.empty() && op.combine.all([&](Id id) { return work.graph[id].is(Primitive::add); });
+    for (const Bits bits : neutral_element(nest.graph, op))
+      neutral.push_back(b.constant(nest.graph[op.combine[neutral.size()]].type, bits));
+    const Fields fields = nest.graph.types(op.combine);
+    const bool is_scan = nest.as<ScanPattern>() != nullptr || nest.as<SegmentedScanPattern>() != nullptr ||
+                         nest.as<ColumnScanPattern>() != nullptr;
+    const bool is_sum = !neutral.empty() && op.combine.all([&](Id id) { return nest.graph[id].is(Primitive::add); });
     return {b, fields, effects, combine, neutral, is_scan && is_sum && fields.any(is_floating)};
   }
 
-  /// Any function of the Work, to be emitted at each call.
+  /// Any function of the nest, to be emitted at each call.
   [[nodiscard]] ScalarLowering function(const Ids& roots) const { return {context_, roots}; }
 
-  /// Emits one node of the Work.
+  /// Emits one node of the nest.
   [[gnu::noinline]] Value evaluate(Id node, const Point& at) const { return function({node})(at).front(); }
 
   [[nodiscard]] const KernelContext& context() const { return context_; }
@@ -141,8 +141,8 @@ class Emitter {
   [[gnu::noinline]] Value is_interior(Cell first, int length = 1) {
     Value clear = b.truth(true);
     for (const Id id : traits.neighbours) {
-      const NeighbourView neighbour(work.graph[id]);
-      const bool monotonic = traits.dependence[neighbour.index] <= WorkTraits::Dependence::affine;
+      const NeighbourView neighbour(nest.graph[id]);
+      const bool monotonic = traits.dependence[neighbour.index] <= NestTraits::Dependence::affine;
       ScalarLowering index_and_extent(context_, {neighbour.index, neighbour.extent});
       for (int lane = 0; lane < length; lane += monotonic ? std::max(length - 1, 1) : 1) {
         const Values at = index_and_extent(point({first.row, first.column + lane}, true));
@@ -159,7 +159,7 @@ class Emitter {
 
   /// The elements of such runs. All vector loads come first.
   SmallVector<Values> read_interior_runs(const SmallVector<Cell>& runs) {
-    prefetch_runs(work.element, runs);
+    prefetch_runs(nest.element, runs);
     return for_each_cell(runs, [&](Cell cell) { return element(cell, true); });
   }
 
@@ -174,7 +174,7 @@ class Emitter {
       cell.outer_row = outer_row;
       return cell;
     };
-    for (int row = 0; row != height; ++row) prefetch(work.element, [&](int lane) { return at(row, lane); });
+    for (int row = 0; row != height; ++row) prefetch(nest.element, [&](int lane) { return at(row, lane); });
     SmallVector<Values> elements;
     for (int cell = 0; cell != height * findings.width; ++cell)
       elements.push_back(element_(at(cell / findings.width, cell % findings.width)));
@@ -241,8 +241,8 @@ class Emitter {
   }
 
   Builder b;
-  const WorkTraits& traits;
-  const Work& work;
+  const NestTraits& traits;
+  const FlatNest& nest;
   const Tunings& tunings;
   const Findings& findings;
 
@@ -258,20 +258,20 @@ class Emitter {
 
   KernelContext declare_inputs(int fixed_columns) {
     KernelContext context{b, traits, findings, {}, {}, {}};
-    for (const ScalarType type : work.arguments)
+    for (const ScalarType type : nest.arguments)
       context.arguments.push_back(b.scalar_parameter(Role::argument, context.arguments.size(), type));
-    if (const GraphNode& length = work.graph[work.columns]; fixed_columns != 0 && length.op == Op::argument)
+    if (const GraphNode& length = nest.graph[nest.columns]; fixed_columns != 0 && length.op == Op::argument)
       context.arguments[length.attribute] = b.index(fixed_columns);
-    for (Id k = 0; k != work.inputs.size(); ++k)
-      context.inputs.push_back(b.pointer_parameter({Role::input, k, work.inputs[k], true, !work.in_place[k]}));
+    for (Id k = 0; k != nest.inputs.size(); ++k)
+      context.inputs.push_back(b.pointer_parameter({Role::input, k, nest.inputs[k], true, !nest.in_place[k]}));
     context.faults = b.pointer_parameter({Role::faults, 0, ScalarType::i64, !traits.may_fault});
     return context;
   }
 
   SmallVector<Pointer> declare_outputs() {
     SmallVector<Pointer> pointers;
-    for (Id k = 0; k != work.outputs.size(); ++k)
-      pointers.push_back(b.pointer_parameter({Role::output, k, work.outputs[k]}));
+    for (Id k = 0; k != nest.outputs.size(); ++k)
+      pointers.push_back(b.pointer_parameter({Role::output, k, nest.outputs[k]}));
     return pointers;
   }
 
@@ -280,8 +280,8 @@ class Emitter {
   }
   /// Calls `f` with each output that `write` stores, and the field that goes there, counted from the last.
   void for_each_stored(FunctionRef<void(Pointer, std::ptrdiff_t)> f) const {
-    for (std::size_t back = traits.cells.count != 0 ? traits.cells.count : work.outputs.size(); back != 0; --back)
-      f(outputs[work.outputs.size() - back], -static_cast<std::ptrdiff_t>(back));
+    for (std::size_t back = traits.cells.count != 0 ? traits.cells.count : nest.outputs.size(); back != 0; --back)
+      f(outputs[nest.outputs.size() - back], -static_cast<std::ptrdiff_t>(back));
   }
 
   void store(const Point& at, const Values& values) { store_at(evaluate(traits.store_position(), at), values); }
@@ -310,13 +310,13 @@ class Emitter {
   }
 
   void prefetch(const Ids& roots, LanePoint at) {
-    for (const Id id : work.graph.reachable(roots)) {
+    for (const Id id : nest.graph.reachable(roots)) {
       if (!findings.has(id, Findings::rising | Findings::falling)) continue;
-      ScalarLowering address(context_, {LoadView(work.graph[id]).position});
+      ScalarLowering address(context_, {LoadView(nest.graph[id]).position});
       Values positions;
       for (int lane = 0; lane != findings.width; ++lane) positions.push_back(address(at(lane))[0]);
       if (findings.has(id, Findings::falling)) std::reverse(positions.begin(), positions.end());
-      b.prefetch(context_.inputs[work.graph[id].attribute], positions);
+      b.prefetch(context_.inputs[nest.graph[id].attribute], positions);
     }
   }
 

@@ -1,9 +1,9 @@
-// A tile that goes through several rounds of a stencil on chip. It has a halo, from which each round leaves one more
-// radius wrong; what is within the halo is right after the last round, and is stored. Each cell is computed by the same
-// function from the same values as it would be round by round, so the bits are the same.
+// A tile that goes through several iterations of a stencil on chip. It has a halo, from which each iteration leaves one
+// more radius wrong; what is within the halo is right after the last iteration, and is stored. Each cell is computed by
+// the same function from the same values as it would be iteration by iteration, so the bits are the same.
 //
-// At rank 3 a CPU's tile marches through the planes. Each round keeps a ring of the few planes that the next one reads,
-// and runs one radius behind the round before, so the planes need a halo only at the two ends of the march.
+// At rank 3 a CPU's tile marches through the planes. Each iteration keeps a ring of the few planes that the next one
+// reads, and runs one radius behind the iteration before, so the planes need a halo only at the two ends of the march.
 //
 // Past an edge that wraps, the tile goes on from the other side. The other boundaries never look there.
 #pragma once
@@ -11,7 +11,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "weft/plan/taps.hpp"
+#include "weft/nest/taps.hpp"
 #include "weft/schedules/emitter.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -19,32 +19,32 @@ namespace weft::inline WEFT_ABI::detail {
 class HaloTile {
  public:
   struct Config {
-    int height, width, most_rounds;
+    int height, width, most_iterations;
   };
 
   template <class Number>
   struct Geometry {
-    Number tiles_per_row, tiles_per_plane, planes_per_block, rounds;
+    Number tiles_per_row, tiles_per_plane, planes_per_block, iterations;
   };
 
-  /// Where the first round finds the cells that it reads.
+  /// Where the first iteration finds the cells that it reads.
   enum class Input : std::uint8_t { in_array, in_tile };
 
-  /// One round, on one plane of the tile.
-  struct Round {
+  /// One iteration, on one plane of the tile.
+  struct Iteration {
     Value plane;  // its place in the array, if that has planes
-    Value left;   // how many rounds are to come after it
-    /// Where the copy that a tap reads starts in `cells`. If it is null, the round reads the array.
+    Value left;   // how many iterations are to come after it
+    /// Where the copy that a tap reads starts in `cells`. If it is null, the iteration reads the array.
     FunctionRef<Value(const Tap&)> from;
-    std::optional<Value> to;  // Likewise for the copy that it writes. The last round writes the array.
+    std::optional<Value> to;  // Likewise for the copy that it writes. The last iteration writes the array.
   };
 
-  static bool has_planes(const WorkTraits& traits) { return traits.work.as<TimeTiledPattern>()->has_planes(); }
+  static bool has_planes(const NestTraits& traits) { return traits.nest.as<TimeTiledPattern>()->has_planes(); }
 
-  /// The halo is about `halo` cells wide, and enough for two rounds at least.
+  /// The halo is about `halo` cells wide, and enough for two iterations at least.
   static Config plan(const Problem& problem, int height, int width, int halo, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
-    const Taps taps = taps_of(traits.work);
+    const Taps taps = taps_of(traits.nest);
     const auto most = static_cast<int>(std::max<std::int64_t>(2, halo / taps.widest_radius()));
     const std::int64_t planes = has_planes(traits) ? sizes.segments : 1;
     const std::int64_t per_row = ceil_div(sizes.columns, width - 2 * most * taps.radius[column_axis]);
@@ -54,35 +54,36 @@ class HaloTile {
     const std::int64_t wanted = traits.target.processors * tunings.cpu_marches_per_thread;
     const std::int64_t per_block = std::max<std::int64_t>(
         ceil_div(planes, ceil_div(wanted, std::max<std::int64_t>(per_plane, 1))), tunings.cpu_shortest_march);
-    launch.rounds = std::min<std::int64_t>(call.rounds_left, most);
-    launch.set_geometry<Geometry>({per_row, per_plane, per_block, launch.rounds});
+    launch.iterations = std::min<std::int64_t>(call.iterations_left, most);
+    launch.set_geometry<Geometry>({per_row, per_plane, per_block, launch.iterations});
     launch.blocks = per_plane * ceil_div(planes, per_block);
     return {height, width, most};
   }
 
   HaloTile(Emitter& k, const Config& config, Space space, Input input)
-      : taps(taps_of(k.work)),
+      : taps(taps_of(k.nest)),
         geometry(k.geometry<Geometry>()),
         height(config.height),
         width(config.width),
         extent{k.segments,
-               has_planes(k.traits) ? k.evaluate(QuotientView(k.work.graph[plane_of(k.work)]).extent, {}) : k.rows,
+               has_planes(k.traits) ? k.evaluate(QuotientView(k.nest.graph[plane_of(k.nest)]).extent, {}) : k.rows,
                k.columns},
-        halo{0, config.most_rounds * taps.radius[row_axis], config.most_rounds * taps.radius[column_axis]},
+        halo{0, config.most_iterations * taps.radius[row_axis], config.most_iterations * taps.radius[column_axis]},
         corner(corner_of_block(k)),
-        cells(k.b, space, k.work.outputs, copies(k, config) * height * width),
+        cells(k.b, space, k.nest.outputs, copies(k, config) * height * width),
         k_(k),
         b_(k.b),
         input_(input),
-        most_rounds_(config.most_rounds) {}
+        most_iterations_(config.most_iterations) {}
 
-  /// Calls `advance` for each round and plane in turn. If the input is in the tile, which then has one plane, `load`
-  /// first puts it there.
-  void run(FunctionRef<void(const Round&)> load, FunctionRef<void(const Round&)> advance) const {
+  /// Calls `advance` for each iteration and plane in turn. If the input is in the tile, which then has one plane,
+  /// `load` first puts it there.
+  void run(FunctionRef<void(const Iteration&)> load, FunctionRef<void(const Iteration&)> advance) const {
     has_planes(k_.traits) ? march(advance) : alternate(load, advance);
   }
 
-  /// Where the cells of a single plane are after `done` rounds: the rounds go back and forth between two copies.
+  /// Where the cells of a single plane are after `done` iterations: the iterations go back and forth between two
+  /// copies.
   [[nodiscard]] Value copy_after(Value done) const { return (done & 1) * (height * width); }
 
   // Cells are given from the corner, and places from the corner of the array's plane.
@@ -92,7 +93,7 @@ class HaloTile {
 
   /// The index in the array that one which may be past its edge stands for.
   [[nodiscard]] Value inside(TileAxis axis, Value index) const {
-    if (!taps.wraps[axis]) return greatest(least(index, extent[axis] - 1), 0);
+    if (!taps.wraps[axis]) return max(min(index, extent[axis] - 1), 0);
     const Variable wrapped = b_.variable(index);
     b_.when(~within(index, extent[axis]),
             [&] { b_.set(wrapped, (index % extent[axis] + extent[axis]) % extent[axis]); });
@@ -104,16 +105,16 @@ class HaloTile {
     std::int64_t reach = 0;
     for (const Id id : k_.traits.neighbours) {
       if (axis == column_axis ? k_.traits.moves_along_row(id) : k_.traits.moves_along_column(id))
-        reach = std::max(reach, std::abs(NeighbourView(k_.work.graph[id]).offset));
+        reach = std::max(reach, std::abs(NeighbourView(k_.nest.graph[id]).offset));
     }
     return (index >= reach) & (index < extent[axis] - reach);
   }
 
-  /// The state before the first round, of an array that has one plane.
+  /// The state before the first iteration, of an array that has one plane.
   [[nodiscard]] Values initial(Cell at) const {
-    Values values = zeros(b_, k_.work.outputs);
+    Values values = zeros(b_, k_.nest.outputs);
     for (std::size_t field = 0; field != values.size(); ++field) {
-      if (const Id input = k_.work.as<TimeTiledPattern>()->feedback[field]; input != no_id)
+      if (const Id input = k_.nest.as<TimeTiledPattern>()->feedback[field]; input != no_id)
         values[field] = b_.load(k_.input(input), at.row * k_.columns + at.column);
     }
     return values;
@@ -127,26 +128,26 @@ class HaloTile {
   }
 
   /// The next value of a cell that stands for the place `at`, and is clear of the ends of its row in both.
-  [[nodiscard]] Values next_along_row(const Round& round, Cell cell, Cell at) const {
-    Point here = point(round.plane, at);
+  [[nodiscard]] Values next_along_row(const Iteration& iteration, Cell cell, Cell at) const {
+    Point here = point(iteration.plane, at);
     here.in_row = PlaceInRun::far_from_ends();
     const auto read = [&](const Tap& tap) {
-      return b_.load(cells[tap.field], round.from(tap) +
+      return b_.load(cells[tap.field], iteration.from(tap) +
                                            b_.index(moved(tap, row_axis, cell.row, here, at.row)) * width +
                                            cell.column + tap.offset[column_axis]);
     };
-    return round.from ? evaluate(here, read) : evaluate(here, nullptr);
+    return iteration.from ? evaluate(here, read) : evaluate(here, nullptr);
   }
 
   /// The same for any cell.
-  [[nodiscard]] Values next_near_edge(const Round& round, Cell cell, Cell at) const {
-    const Point here = point(round.plane, at);
+  [[nodiscard]] Values next_near_edge(const Iteration& iteration, Cell cell, Cell at) const {
+    const Point here = point(iteration.plane, at);
     const auto read = [&](const Tap& tap) {
-      return b_.load(cells[tap.field], b_.convert(ScalarType::i32, round.from(tap)) +
+      return b_.load(cells[tap.field], b_.convert(ScalarType::i32, iteration.from(tap)) +
                                            moved(tap, row_axis, cell.row, here, at.row) * width +
                                            moved(tap, column_axis, cell.column, here, at.column));
     };
-    return round.from ? evaluate(here, read) : evaluate(here, nullptr);
+    return iteration.from ? evaluate(here, read) : evaluate(here, nullptr);
   }
 
   void write(Value plane, Cell at, const Values& values) const {
@@ -170,7 +171,7 @@ class HaloTile {
   [[nodiscard]] std::int64_t ring_size() const { return 2 * taps.radius[plane_axis] + 1; }
 
   [[nodiscard]] std::int64_t copies(const Emitter& k, const Config& config) const {
-    return has_planes(k.traits) ? ring_size() * (config.most_rounds - 1) : 2;
+    return has_planes(k.traits) ? ring_size() * (config.most_iterations - 1) : 2;
   }
 
   [[nodiscard]] Cell corner_of_block(Emitter& k) const {
@@ -182,42 +183,42 @@ class HaloTile {
             start(tile % geometry.tiles_per_row, column_axis, width)};
   }
 
-  /// Emits the first round apart if it reads the array, and the last always, since it writes the array.
-  void for_each_round(FunctionRef<void(Value done, bool reads_array, bool writes_array)> round) const {
+  /// Emits the first iteration apart if it reads the array, and the last always, since it writes the array.
+  void for_each_iteration(FunctionRef<void(Value done, bool reads_array, bool writes_array)> iteration) const {
     const int first = input_ == Input::in_array ? 1 : 0;
-    if (first == 1) round(b_.index(0), true, false);
-    if (most_rounds_ == 2) {
-      if (first == 0) round(b_.index(0), false, false);
+    if (first == 1) iteration(b_.index(0), true, false);
+    if (most_iterations_ == 2) {
+      if (first == 0) iteration(b_.index(0), false, false);
     } else {
-      b_.for_range(first, rounds() - 1, 1, [&](Value done) { round(done, false, false); });
+      b_.for_range(first, iterations() - 1, 1, [&](Value done) { iteration(done, false, false); });
     }
-    round(rounds() - 1, false, true);
+    iteration(iterations() - 1, false, true);
   }
 
   void wait_for_tile() const {
     if (b_.threads() > 1) b_.barrier();
   }
 
-  /// A launch has two rounds at least.
-  [[nodiscard]] Value rounds() const { return most_rounds_ == 2 ? b_.index(2) : geometry.rounds; }
+  /// A launch has two iterations at least.
+  [[nodiscard]] Value iterations() const { return most_iterations_ == 2 ? b_.index(2) : geometry.iterations; }
 
-  void alternate(FunctionRef<void(const Round&)> load, FunctionRef<void(const Round&)> advance) const {
-    if (input_ == Input::in_tile) load({Value(), rounds(), nullptr, b_.index(0)});
-    for_each_round([&](Value done, bool reads_array, bool writes_array) {
+  void alternate(FunctionRef<void(const Iteration&)> load, FunctionRef<void(const Iteration&)> advance) const {
+    if (input_ == Input::in_tile) load({Value(), iterations(), nullptr, b_.index(0)});
+    for_each_iteration([&](Value done, bool reads_array, bool writes_array) {
       const auto from = [&](const Tap& /*tap*/) { return copy_after(done); };
-      Round round{Value(), rounds() - done - 1, nullptr, std::nullopt};
-      if (!reads_array) round.from = from;
-      if (!writes_array) round.to = copy_after(done + 1);
+      Iteration iteration{Value(), iterations() - done - 1, nullptr, std::nullopt};
+      if (!reads_array) iteration.from = from;
+      if (!writes_array) iteration.to = copy_after(done + 1);
       wait_for_tile();
-      advance(round);
+      advance(iteration);
     });
   }
 
-  void march(FunctionRef<void(const Round&)> advance) const {
+  void march(FunctionRef<void(const Iteration&)> advance) const {
     const std::int64_t radius = taps.radius[plane_axis];
     const Value begin = b_.special(Special::block) / geometry.tiles_per_plane * geometry.planes_per_block;
-    const Value end = least(begin + geometry.planes_per_block, extent[plane_axis]);
-    const Value start = begin - rounds() * radius;
+    const Value end = min(begin + geometry.planes_per_block, extent[plane_axis]);
+    const Value start = begin - iterations() * radius;
     const auto copy = [&](Value done, Value plane) {
       const Value slot = b_.convert(ScalarType::u32, plane - start) % ring_size();
       return ((done - 1) * ring_size() + b_.index(slot)) * (height * width);
@@ -227,23 +228,23 @@ class HaloTile {
       b_.when(taps.wraps[plane_axis] ? needed : needed & within(plane, extent[plane_axis]),
               [&] { body(taps.wraps[plane_axis] ? inside(plane_axis, plane) : plane); });
     };
-    b_.for_range(start, end + rounds() * radius, 1, [&](Value front) {
-      for_each_round([&](Value done, bool reads_array, bool writes_array) {
+    b_.for_range(start, end + iterations() * radius, 1, [&](Value front) {
+      for_each_iteration([&](Value done, bool reads_array, bool writes_array) {
         const Value plane = front - (done + 1) * radius;
-        const Value left = rounds() - done - 1;
+        const Value left = iterations() - done - 1;
         if_needed(plane, left, [&](Value at) {
           const auto from = [&](const Tap& tap) {
             const Point here = point(at, {b_.index(0), b_.index(0)});
             return copy(done, tap.neighbour[plane_axis] == no_id ? plane : plane + distance(tap, plane_axis, here, at));
           };
-          Round round{at, left, nullptr, std::nullopt};
+          Iteration iteration{at, left, nullptr, std::nullopt};
           if (!reads_array) {
             // These are emitted here, outside the loops over the cells.
             for (const Tap& tap : taps.all) from(tap);
-            round.from = from;
+            iteration.from = from;
           }
-          if (!writes_array) round.to = copy(done + 1, plane);
-          advance(round);
+          if (!writes_array) iteration.to = copy(done + 1, plane);
+          advance(iteration);
         });
       });
     });
@@ -254,12 +255,12 @@ class HaloTile {
     local = b_.convert(ScalarType::i32, local);
     if (tap.neighbour[axis] == no_id) return local;
     const Value sum = local + b_.convert(ScalarType::i32, distance(tap, axis, here, index));
-    return greatest(least(sum, (axis == row_axis ? height : width) - 1), 0);
+    return max(min(sum, (axis == row_axis ? height : width) - 1), 0);
   }
 
   /// How far a tap is from a cell whose index on the axis is `index`, once the boundary has moved it.
   [[nodiscard]] Value distance(const Tap& tap, TileAxis axis, const Point& here, Value index) const {
-    if (NeighbourView(k_.work.graph[tap.neighbour[axis]]).edge == Edge::wrap) return b_.index(tap.offset[axis]);
+    if (NeighbourView(k_.nest.graph[tap.neighbour[axis]]).edge == Edge::wrap) return b_.index(tap.offset[axis]);
     return k_.evaluate(tap.neighbour[axis], here) - index;
   }
 
@@ -282,7 +283,7 @@ class HaloTile {
   Emitter& k_;
   Builder& b_;
   Input input_;
-  int most_rounds_;
+  int most_iterations_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -18,13 +18,13 @@ namespace weft::inline WEFT_ABI::detail {
 
 class IndexAnalysis {
  public:
-  explicit IndexAnalysis(const WorkTraits& traits) : traits_(traits), work_(traits.work), graph_(work_.graph) {
+  explicit IndexAnalysis(const NestTraits& traits) : traits_(traits), nest_(traits.nest), graph_(nest_.graph) {
     Ids roots;
     if (traits.store_position() != no_id) roots.push_back(traits.store_position());
     for (Id id = 0; id != graph_.size(); ++id) {
       const GraphNode& node = graph_[id];
-      by_row_.push_back(work_.is_coordinate(id, at_row) || node.operands.any([&](Id one) { return by_row_[one]; }));
-      by_column_.push_back(work_.is_coordinate(id, at_column) ||
+      by_row_.push_back(nest_.is_coordinate(id, at_row) || node.operands.any([&](Id one) { return by_row_[one]; }));
+      by_column_.push_back(nest_.is_coordinate(id, at_column) ||
                            node.operands.any([&](Id one) { return by_column_[one]; }));
       if (node.op == Op::loop) find_counter(LoopView(node), roots);
       if (node.op == Op::cond && graph_[ChoiceView(node).if_false].effects) tests_.push_back(ChoiceView(node).test);
@@ -33,7 +33,7 @@ class IndexAnalysis {
       if (node.op != Op::load) continue;
       tests_.push_back(LoadView(node).guard);
       roots.push_back(LoadView(node).position);
-      if (node.open && node.loops.empty() && !node.effects) streams_.push_back(id);
+      if (node.open && node.loops.empty() && !node.effects) cell_loads_.push_back(id);
     }
     roots.append(tests_);
     // A counter's bound may come after it in the graph, but is in fewer loops.
@@ -46,8 +46,8 @@ class IndexAnalysis {
 
   /// Replaces `findings` with those of one launch. Vector accesses are sought only for a GPU.
   Sizes analyse(const Call& call, Findings& findings) const {
-    const auto size = [&](Id id) { return id == no_id ? 0 : work_.size(id, call.arguments); };
-    Sizes sizes{size(work_.rows), size(work_.columns), size(work_.results), size(traits_.ranges.count)};
+    const auto size = [&](Id id) { return id == no_id ? 0 : nest_.size(id, call.arguments); };
+    Sizes sizes{size(nest_.rows), size(nest_.columns), size(nest_.results), size(traits_.ranges.count)};
     Facts facts(graph_.size());
     for (const Id id : slice_) {
       facts[id] = evaluate(id, call, sizes, facts);
@@ -79,19 +79,19 @@ class IndexAnalysis {
     int across = 0;
     int own = 0;
     // A map turns its transposed loads in a tile, if the array is not too thin for one.
-    const bool has_tiles = work_.as<MapPattern>() != nullptr && traits_.neighbours.empty() &&
+    const bool has_tiles = nest_.as<MapPattern>() != nullptr && traits_.neighbours.empty() &&
                            std::min(sizes.rows, sizes.columns) >= traits_.tunings.transposed_side;
     int room = has_tiles ? traits_.tunings.transposed_bytes : 0;
     bool transposes = false;
     bool any_contiguous = false;
-    for (const Id load : streams_) {
+    for (const Id load : cell_loads_) {
       const Fact& position = facts[LoadView(graph_[load]).position];
       const bool contiguous = position.stride == 1 || position.stride == -1;
-      if (work_.as<ContractionPattern>() != nullptr && (contiguous || position.row_stride == 1))
+      if (nest_.as<ContractionPattern>() != nullptr && (contiguous || position.row_stride == 1))
         findings.flags[load] = Findings::along_lines;
       any_contiguous = any_contiguous || contiguous;
       // A fold's epilogue runs once for a row, and has no say in how the cells are walked.
-      if (work_.as<FoldPattern>() != nullptr && !by_column_[load]) continue;
+      if (nest_.as<FoldPattern>() != nullptr && !by_column_[load]) continue;
       along += contiguous ? 1 : 0;
       own += position.stride != 0 && by_row_[load] ? 1 : 0;
       const bool is_across_outer =
@@ -111,11 +111,11 @@ class IndexAnalysis {
     if (traits_.target.kind == Target::Kind::gpu && traits_.width > 1 && whole_runs && !transposes)
       find_vectors(call, facts, any_contiguous, findings);
     // A tile's rows are so short that they must begin at whole lines.
-    findings.streams = traits_.target.kind == Target::Kind::cpu && repays_streaming(call, sizes) &&
-                       (!transposes || sizes.columns % 16 == 0);
-    if (work_.schedules != nullptr && work_.schedules->analyse_further != nullptr && !transposes) {
+    findings.non_temporal = traits_.target.kind == Target::Kind::cpu && repays_non_temporal(call, sizes) &&
+                            (!transposes || sizes.columns % 16 == 0);
+    if (nest_.schedules != nullptr && nest_.schedules->analyse_further != nullptr && !transposes) {
       const auto range = [&](Id id) { return Interval{facts[id].low, facts[id].high}; };
-      work_.schedules->analyse_further(traits_, slice_, range, sizes, findings);
+      nest_.schedules->analyse_further(traits_, slice_, range, sizes, findings);
     }
     return sizes;
   }
@@ -175,16 +175,16 @@ class IndexAnalysis {
   }
 
   void find_vectors(const Call& call, const Facts& facts, bool any_contiguous, Findings& findings) const {
-    const bool is_map = work_.as<MapPattern>() != nullptr;
+    const bool is_map = nest_.as<MapPattern>() != nullptr;
     const Id place = traits_.store_position();
     int store = place != no_id ? Findings::rising | Findings::falling : Findings::nothing;
-    for (std::size_t k = traits_.cells.count != 0 ? work_.first_cell_output : 0;
-         store != Findings::nothing && k != work_.outputs.size(); ++k)
-      store &= direction(facts[place], call.outputs[k], work_.outputs[k]);
+    for (std::size_t k = traits_.cells.count != 0 ? nest_.first_cell_output : 0;
+         store != Findings::nothing && k != nest_.outputs.size(); ++k)
+      store &= direction(facts[place], call.outputs[k], nest_.outputs[k]);
     if (is_map && store == Findings::nothing) return;
 
     bool any = false;
-    for (const Id id : streams_) {
+    for (const Id id : cell_loads_) {
       const LoadView load(graph_[id]);
       if (facts[load.guard].low != 1) continue;
       const int found = direction(facts[load.position], call.inputs[load.input], graph_[id].type);
@@ -200,9 +200,9 @@ class IndexAnalysis {
 
   /// An output that overwrites an input finds its lines in cache, and a short row has few whole lines. A stencil's
   /// loop loses more by being cut into parts than its stores gain.
-  [[nodiscard]] bool repays_streaming(const Call& call, const Sizes& sizes) const {
+  [[nodiscard]] bool repays_non_temporal(const Call& call, const Sizes& sizes) const {
     const Tunings& tunings = traits_.tunings;
-    if (sizes.columns < tunings.cpu_stream_columns || work_.as<FoldPattern>() != nullptr || !traits_.neighbours.empty())
+    if (sizes.columns < tunings.cpu_stream_columns || nest_.as<FoldPattern>() != nullptr || !traits_.neighbours.empty())
       return false;
     const std::int64_t count = traits_.cells.count != 0 ? sizes.rows * sizes.columns : sizes.results;
     if (count * bytes_of(traits_.stored_fields()) >> 20 < tunings.cpu_stream_mebibytes) return false;
@@ -215,7 +215,7 @@ class IndexAnalysis {
   /// Whether a position is the column or the result's index, plus terms that depend on neither.
   [[nodiscard]] bool is_consecutive(Id id) const {
     const auto is_index = [&](Id one) {
-      return work_.is_coordinate(one, at_column) || work_.is_coordinate(one, at_result);
+      return nest_.is_coordinate(one, at_column) || nest_.is_coordinate(one, at_result);
     };
     const LinearForm form(graph_, id);
     Ids moving = form.atoms();
@@ -233,7 +233,7 @@ class IndexAnalysis {
   }
 
   /// The stride of `at_segment`, which only a contraction holds fixed while the row and the column move.
-  [[nodiscard]] std::int64_t fixed_stride() const { return work_.as<ContractionPattern>() != nullptr ? 0 : unknown; }
+  [[nodiscard]] std::int64_t fixed_stride() const { return nest_.as<ContractionPattern>() != nullptr ? 0 : unknown; }
 
   static Fact anything(ScalarType type) {
     if (is_floating(type) || size_of(type) == 8) return {};
@@ -378,12 +378,12 @@ class IndexAnalysis {
     }
   }
 
-  const WorkTraits& traits_;
-  const Work& work_;
+  const NestTraits& traits_;
+  const FlatNest& nest_;
   const Graph& graph_;
   Ids slice_;                             // the nodes that are evaluated, in order
   Ids tests_;                             // the guards of faults and of loads
-  Ids streams_;                           // the loads that are made once for each cell
+  Ids cell_loads_;                        // the loads that are made once for each cell
   SmallVector<bool> by_row_, by_column_;  // whether each node depends on them
   Ids divisions_;                         // of integers, that differ from cell to cell
   KeyMap<CounterBounds> bounds_;          // of loop counters

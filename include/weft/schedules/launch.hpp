@@ -27,10 +27,10 @@ struct Target {
 /// The values of one launch. Pointers are given by their addresses.
 struct Call {
   std::span<const Bits> arguments, inputs, outputs;
-  std::int64_t rounds_left = 1;  // of the loop that a time-tiled Work belongs to
+  std::int64_t iterations_left = 1;  // of the loop that a time-tiled nest belongs to
 };
 
-/// What the values of one launch prove about a Work. A kernel may rely on them, since they select its variant.
+/// What the values of one launch prove about a nest. A kernel may rely on them, since they select its variant.
 struct Findings {
   enum Flag : std::uint16_t {
     nothing = 0,
@@ -61,7 +61,7 @@ struct Findings {
   SmallVector<std::int16_t> slopes = {};
   int period = 1;
   /// For a CPU: the results are too large to stay in cache, and neighbouring cells or results are stored side by side.
-  bool streams = false;
+  bool non_temporal = false;
 
   [[nodiscard]] bool has(Id node, int any_of_flags) const { return (flags[node] & any_of_flags) != 0; }
   bool operator==(const Findings&) const = default;
@@ -103,9 +103,9 @@ struct ErasedNumbers {
   bool operator==(const ErasedNumbers&) const = default;
 };
 
-/// Everything beside the Work and the target that a kernel's text depends on.
+/// Everything beside the nest and the target that a kernel's text depends on.
 struct Variant {
-  std::size_t candidate = 0;  // its position among the Work's schedules for the target
+  std::size_t candidate = 0;  // its position among the nest's schedules for the target
   ErasedNumbers config = {};
   Findings findings = {};
 
@@ -117,7 +117,7 @@ struct Launch {
   ErasedNumbers geometry = {};  // the schedule's own scalar arguments, each of 64 bits
   std::int64_t scratch = 0;     // elements in each scratch array
   std::int64_t zeroed = 0;      // elements in the zeroed array
-  std::int64_t rounds = 1;      // how many rounds of its loop a time-tiled Work does
+  std::int64_t iterations = 1;  // how many iterations of its loop a time-tiled nest does
 
   /// A schedule declares its geometry as a template, of which the host fills in one instance and the kernel reads
   /// another.

@@ -12,10 +12,10 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// What the leaves of a Work's graph stand for in one kernel.
+/// What the leaves of a nest's graph stand for in one kernel.
 struct KernelContext {
   Builder& b;
-  const WorkTraits& traits;
+  const NestTraits& traits;
   const Findings& findings;
   Values arguments;
   SmallVector<Pointer> inputs;
@@ -50,7 +50,7 @@ class ScalarLowering;
 /// What a scalar loop brings: a better way to lower some of its kind.
 class LoopExtension : public Extension {
  public:
-  /// Emits the rounds of a loop whose variables are `state`, or else returns false.
+  /// Emits the iterations of a loop whose variables are `state`, or else returns false.
   virtual bool try_to_emit(ScalarLowering& lowering, const Placement::Instance& instance,
                            const SmallVector<Variable>& state) const = 0;
 
@@ -61,7 +61,7 @@ class LoopExtension : public Extension {
 class ScalarLowering {
  public:
   [[gnu::noinline]] ScalarLowering(const KernelContext& context, const Ids& roots)
-      : context_(context), b_(context.b), graph_(context.traits.work.graph), placement_(graph_, roots, Level::scalar) {
+      : context_(context), b_(context.b), graph_(context.traits.nest.graph), placement_(graph_, roots, Level::scalar) {
     placement_.order(roots);
     regions_.resize(placement_.scopes().size());
     guards_.resize(regions_.size());
@@ -172,7 +172,7 @@ class ScalarLowering {
         const Value extent = values_[neighbour.extent];
         if (is_interior(instance.node)) return moved;
         if (!context_.findings.has(instance.node, Findings::wraps_once)) return resolve(neighbour.edge, moved, extent);
-        if (neighbour.edge == Edge::clamp) return neighbour.offset < 0 ? greatest(moved, 0) : least(moved, extent - 1);
+        if (neighbour.edge == Edge::clamp) return neighbour.offset < 0 ? max(moved, 0) : min(moved, extent - 1);
         const bool wraps = neighbour.edge == Edge::wrap;
         return neighbour.offset < 0
                    ? b_.select(moved < 0, wraps ? moved + extent : 0 - moved, moved)
@@ -223,7 +223,7 @@ class ScalarLowering {
   }
 
   [[nodiscard]] bool is_interior(Id node) const {
-    const WorkTraits& traits = context_.traits;
+    const NestTraits& traits = context_.traits;
     if (!traits.is_stencil_neighbour(node)) return false;
     const std::int64_t offset = NeighbourView(graph_[node]).offset;
     return point_.interior ||
@@ -236,11 +236,11 @@ class ScalarLowering {
       return b_.select(moved % period < 0, moved % period + period, moved % period);
     };
     switch (edge) {
-      case Edge::clamp: return greatest(least(moved, extent - 1), 0);
+      case Edge::clamp: return max(min(moved, extent - 1), 0);
       case Edge::wrap: return wrapped(extent);
       case Edge::mirror: {
-        const Value period = greatest(extent * 2 - 2, 1);
-        return least(wrapped(period), period - wrapped(period));
+        const Value period = max(extent * 2 - 2, 1);
+        return min(wrapped(period), period - wrapped(period));
       }
       case Edge::none: break;
     }

@@ -36,7 +36,7 @@ class ScannedRun {
       const Value applies = rises.empty() ? b.truth(true) : rises[k];
       Value threshold;
       if (type == ScalarType::f32) {
-        threshold = greatest(least(total_[k], rise), b.select(applies, tiniest, never));
+        threshold = max(min(total_[k], rise), b.select(applies, tiniest, never));
       } else {
         const Value reach = b.select(total_[k] < rise, total_[k], rise);
         threshold = b.select(applies, b.select(reach < tiniest, tiniest, reach), never);

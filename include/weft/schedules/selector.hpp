@@ -1,4 +1,4 @@
-// Picks the schedule for each launch of one Work on one target.
+// Picks the schedule for each launch of one nest on one target.
 #pragma once
 
 #include <memory>
@@ -17,15 +17,16 @@ struct Selection {
 
 class ScheduleSelector {
  public:
-  ScheduleSelector(std::shared_ptr<const Work> work, const Target& target)
+  ScheduleSelector(std::shared_ptr<const FlatNest> nest, const Target& target)
       : target_(target),
-        candidates_(target.kind == Target::Kind::gpu ? work->schedules->on_gpu : work->schedules->on_cpu),
-        given_(std::move(work), target_) {
+        candidates_(target.kind == Target::Kind::gpu ? nest->schedules->on_gpu : nest->schedules->on_cpu),
+        given_(std::move(nest), target_) {
     for (const Candidate& candidate : candidates_) {
-      Work restated;
-      const bool has_own = candidate.restate != nullptr && candidate.restate(given_.traits.work, restated);
+      FlatNest restated;
+      const bool has_own = candidate.restate != nullptr && candidate.restate(given_.traits.nest, restated);
       restated_.push_back(
-          has_own ? share<const Form>(new Form(share<const Work>(new Work(std::move(restated))), target_)) : nullptr);
+          has_own ? share<const Form>(new Form(share<const FlatNest>(new FlatNest(std::move(restated))), target_))
+                  : nullptr);
     }
   }
 
@@ -33,7 +34,7 @@ class ScheduleSelector {
   ScheduleSelector& operator=(const ScheduleSelector&) = delete;
   ~ScheduleSelector() = default;
 
-  [[nodiscard]] const WorkTraits& traits() const { return given_.traits; }
+  [[nodiscard]] const NestTraits& traits() const { return given_.traits; }
 
   [[nodiscard, gnu::noinline]] Selection select(const Call& call) const {
     Selection selection;
@@ -58,16 +59,16 @@ class ScheduleSelector {
   }
 
  private:
-  /// A Work, as it was given or as a candidate has restated it.
+  /// A nest, as it was given or as a candidate has restated it.
   struct Form {
-    Form(std::shared_ptr<const Work> owned, const Target& target)
-        : work(std::move(owned)), traits(*work, target), analysis(traits) {}
-    std::shared_ptr<const Work> work;
-    WorkTraits traits;
+    Form(std::shared_ptr<const FlatNest> owned, const Target& target)
+        : nest(std::move(owned)), traits(*nest, target), analysis(traits) {}
+    std::shared_ptr<const FlatNest> nest;
+    NestTraits traits;
     IndexAnalysis analysis;
   };
 
-  /// Null if the candidate needs to restate the Work and cannot.
+  /// Null if the candidate needs to restate the nest and cannot.
   [[nodiscard]] const Form* form_for(std::size_t candidate) const {
     return candidates_[candidate].restate == nullptr ? &given_ : restated_[candidate].get();
   }

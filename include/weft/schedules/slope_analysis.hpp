@@ -16,9 +16,9 @@ namespace weft::inline WEFT_ABI::detail {
 class SlopeAnalysis {
  public:
   /// `indices` are the nodes of the index arithmetic, and `range` gives their bounds in this launch.
-  SlopeAnalysis(const WorkTraits& traits, const Ids& indices, FunctionRef<Interval(Id)> range, std::int64_t columns)
+  SlopeAnalysis(const NestTraits& traits, const Ids& indices, FunctionRef<Interval(Id)> range, std::int64_t columns)
       : tunings_(traits.tunings),
-        graph_(traits.work.graph),
+        graph_(traits.nest.graph),
         range_(range),
         columns_(columns),
         is_index_(graph_.size()),
@@ -178,7 +178,7 @@ class SlopeAnalysis {
   bool gains_ = false;  // whether the compiler would not have found one of them
 };
 
-inline void find_slopes(const WorkTraits& traits, const Ids& indices, FunctionRef<Interval(Id)> range,
+inline void find_slopes(const NestTraits& traits, const Ids& indices, FunctionRef<Interval(Id)> range,
                         const Sizes& sizes, Findings& findings) {
   if (traits.target.kind == Target::Kind::cpu && !traits.has_loops && sizes.columns > traits.tunings.cpu_short_row)
     SlopeAnalysis(traits, indices, range, sizes.columns).run(findings);

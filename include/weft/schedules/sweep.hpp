@@ -11,9 +11,9 @@ namespace weft::inline WEFT_ABI::detail {
 class SweepEmitter {
  public:
   explicit SweepEmitter(Emitter& k)
-      : k_(k), pattern_(*k.work.as<SweepPattern>()), first_state_(k.function(pattern_.first_state)) {}
+      : k_(k), pattern_(*k.nest.as<SweepPattern>()), first_state_(k.function(pattern_.first_state)) {}
 
-  [[nodiscard]] Fields state_fields() const { return k_.work.graph.types(pattern_.first_state); }
+  [[nodiscard]] Fields state_fields() const { return k_.nest.graph.types(pattern_.first_state); }
 
   Values first_state(Cell line) { return first_state_(k_.point(line, false)); }
 

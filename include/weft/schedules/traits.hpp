@@ -1,11 +1,11 @@
-// What can be read off a Work and its target alone, before any launch.
+// What can be read off a nest and its target alone, before any launch.
 #pragma once
 
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
 
-#include "weft/plan/work.hpp"
+#include "weft/nest/flat_nest.hpp"
 #include "weft/schedules/launch.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -15,15 +15,15 @@ inline bool is_integer_division(const GraphNode& node) {
          !is_floating(node.type);
 }
 
-/// It borrows the Work and the target.
-struct WorkTraits {
+/// It borrows the nest and the target.
+struct NestTraits {
   /// How a node depends on the column. `opaque` nodes involve data or loops.
   enum class Dependence : std::uint8_t { none, affine, irregular, opaque };
 
-  [[gnu::noinline]] WorkTraits(const Work& described, const Target& chosen)
-      : work(described), target(chosen), tunings(chosen.tunings) {
-    const Graph& graph = work.graph;
-    const PatternParts parts = work.parts();
+  [[gnu::noinline]] NestTraits(const FlatNest& described, const Target& chosen)
+      : nest(described), target(chosen), tunings(chosen.tunings) {
+    const Graph& graph = nest.graph;
+    const PatternParts parts = nest.parts();
     vectors = parts.vectors;
     if (parts.op != nullptr) op = *parts.op;
     if (parts.epilogue != nullptr) epilogue = *parts.epilogue;
@@ -31,8 +31,8 @@ struct WorkTraits {
     if (parts.ranges != nullptr) ranges = *parts.ranges;
 
     nodes_per_cell = graph.size();
-    if (work.as<SegmentedFoldPattern>() != nullptr)
-      nodes_per_cell = graph.reachable(work.element).size() + graph.reachable(op.combine).size();
+    if (nest.as<SegmentedFoldPattern>() != nullptr)
+      nodes_per_cell = graph.reachable(nest.element).size() + graph.reachable(op.combine).size();
 
     int widest = 1;
     for (Id id = 0; id != graph.size(); ++id) {
@@ -40,17 +40,17 @@ struct WorkTraits {
       dependence.push_back(dependence_of(node));
       has_loops = has_loops || node.op == Op::loop;
       may_fault = may_fault || node.op == Op::fail;
-      if (node.op == Op::quotient && work.is_coordinate(QuotientView(node).position, at_row)) outer_row = id;
+      if (node.op == Op::quotient && nest.is_coordinate(QuotientView(node).position, at_row)) outer_row = id;
       if (node.op == Op::load && node.open) widest = std::max(widest, size_of(node.type));
     }
-    for (std::size_t k = vectors == Vectors::results ? 0 : work.first_cell_output; k != work.outputs.size(); ++k)
-      widest = std::max(widest, size_of(work.outputs[k]));
+    for (std::size_t k = vectors == Vectors::results ? 0 : nest.first_cell_output; k != nest.outputs.size(); ++k)
+      widest = std::max(widest, size_of(nest.outputs[k]));
     const bool is_wide = element_bytes() > tunings.vectored_element_bytes && !op.combine.empty();
     width = has_loops || vectors == Vectors::never || is_wide ? 1 : tunings.vector_bytes / widest;
     // Narrow loads may make wide elements, and a tile of their runs must still fit in shared memory.
     while (width > 1 && !op.combine.empty() && width * element_bytes() > tunings.combined_run_bytes) width /= 2;
 
-    for (const Id id : graph.reachable(work.element)) {
+    for (const Id id : graph.reachable(nest.element)) {
       if (graph[id].op != Op::neighbour || !graph[id].open || dependence[id] == Dependence::opaque) continue;
       neighbours.push_back(id);
       if (const NeighbourView neighbour(graph[id]); dependence[neighbour.index] != Dependence::none)
@@ -65,39 +65,39 @@ struct WorkTraits {
            static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(1, std::min(most, affordable) / vector))));
   }
 
-  [[nodiscard]] bool one_row() const { return work.one_row(); }
+  [[nodiscard]] bool one_row() const { return nest.one_row(); }
   [[nodiscard]] bool is_stencil_neighbour(Id id) const { return neighbours.contains(id); }
 
   /// Whether a node is a stencil's neighbour of the column itself, which is within the row if that is `margin` from its
   /// ends.
   [[nodiscard]] bool moves_along_row(Id id) const {
     if (!is_stencil_neighbour(id)) return false;
-    const NeighbourView neighbour(work.graph[id]);
-    return work.is_coordinate(neighbour.index, at_column) && neighbour.extent == work.columns;
+    const NeighbourView neighbour(nest.graph[id]);
+    return nest.is_coordinate(neighbour.index, at_column) && neighbour.extent == nest.columns;
   }
 
   /// Whether a node is a stencil's neighbour on the innermost of the axes that the rows stand for.
   [[nodiscard]] bool moves_along_column(Id id) const {
     if (!is_stencil_neighbour(id)) return false;
-    const NeighbourView neighbour(work.graph[id]);
-    const GraphNode& index = work.graph[neighbour.index];
-    if (index.op != Op::residue) return work.is_coordinate(neighbour.index, at_row) && neighbour.extent == work.rows;
+    const NeighbourView neighbour(nest.graph[id]);
+    const GraphNode& index = nest.graph[neighbour.index];
+    if (index.op != Op::residue) return nest.is_coordinate(neighbour.index, at_row) && neighbour.extent == nest.rows;
     return ResidueView(index).quotient == outer_row && ResidueView(index).extent == neighbour.extent;
   }
 
-  [[nodiscard]] Fields element_fields() const { return work.graph.types(work.element); }
-  [[nodiscard]] Fields combined_fields() const { return work.graph.types(op.combine); }
+  [[nodiscard]] Fields element_fields() const { return nest.graph.types(nest.element); }
+  [[nodiscard]] Fields combined_fields() const { return nest.graph.types(op.combine); }
   [[nodiscard]] int element_bytes() const { return bytes_of(element_fields()); }
 
   /// The last outputs, which `store_position` serves.
   [[nodiscard]] Fields stored_fields() const {
-    return cells.count != 0 ? Fields(work.outputs.end() - cells.count, work.outputs.end()) : work.outputs;
+    return cells.count != 0 ? Fields(nest.outputs.end() - cells.count, nest.outputs.end()) : nest.outputs;
   }
 
   /// The position at which runs are stored: that of the cells, or else of the results. It is no_id if there is neither.
   [[nodiscard]] Id store_position() const { return cells.count != 0 ? cells.position : epilogue.position; }
 
-  const Work& work;
+  const FlatNest& nest;
   const Target& target;
   const Tunings& tunings;
 

@@ -25,14 +25,14 @@ class TransposedTile {
     return found;
   }
 
-  static int side_for(const WorkTraits& traits, const Findings& findings) {
-    return bytes_of(traits.work.graph.types(loads(findings))) <= 8 ? 64 : 32;
+  static int side_for(const NestTraits& traits, const Findings& findings) {
+    return bytes_of(traits.nest.graph.types(loads(findings))) <= 8 ? 64 : 32;
   }
 
   /// Lines of the tile are `padding` elements longer than its side, to keep them in different banks or cache sets.
   TransposedTile(Emitter& k, const Config& config, Space space, int padding)
       : side(side_for(k.traits, k.findings)),
-        inner_rows(config.turns_outer_rows != 0 ? k.evaluate(QuotientView(k.work.graph[k.traits.outer_row]).extent, {})
+        inner_rows(config.turns_outer_rows != 0 ? k.evaluate(QuotientView(k.nest.graph[k.traits.outer_row]).extent, {})
                                                 : k.b.index(1)),
         rows(k.rows / inner_rows),
         corner{k.b.special(Special::block) / k.geometry<Geometry>().tiles_per_row / inner_rows * side,
@@ -43,7 +43,7 @@ class TransposedTile {
         loads_(loads(k.findings)),
         line_(side + padding),
         load_(k.function(loads_)),
-        tile_(k.b, space, k.work.graph.types(loads_), side * line_) {}
+        tile_(k.b, space, k.nest.graph.types(loads_), side * line_) {}
 
   // Cells are given from the corner.
   [[nodiscard]] Cell place(Cell cell) const {

@@ -31,7 +31,7 @@ struct Tunings {
   int blocks_per_multiprocessor = 8;
   int map_items = 8;       // elements a thread
   int stencil_rows = 4;    // rows a thread, which share their vertical neighbours
-  int fold_items = 16;     // elements a thread and round
+  int fold_items = 16;     // elements a thread and iteration
   int row_items = 16;      // elements a thread, of a row that stays in registers
   int scan_items = 32;     // elements of 4 bytes a thread, and fewer of wider ones
   int filter_items = 32;   // likewise
@@ -50,12 +50,12 @@ struct Tunings {
   int permute_reuse = 4;                // elements that a block takes for each of its private targets, at least
   int permute_slices = 4;               // The most parts that they are cut into, if they do not fit even so.
   int permute_sliced_nodes = 256;       // The function is evaluated for each part, so this bounds all those together.
-  int least_items = 16;                 // keys a thread, among which the least are sought
-  int least_tile = 8192;                // the most of those keys for a block
+  int min_items = 16;                   // keys a thread, among which the least are sought
+  int min_tile = 8192;                  // the most of those keys for a block
   int thin_side = 8;                    // A contraction with fewer rows or columns is a fold.
   int library_side =
       128;               // cuBLAS is worth a pass over an operand, or over the result, that serves this many products.
-  int stencil_halo = 4;  // cells at each side of a tile that goes through several rounds
+  int stencil_halo = 4;  // cells at each side of a tile that goes through several iterations
   int stencil_tile_items = 12;
   int stencil_tile_columns = 64;
   int stencil_tile_bytes = 48 << 10;
@@ -77,7 +77,7 @@ struct Tunings {
   int cpu_short_row = 16;             // Rows up to this long are unrolled,
   int cpu_many_rows = 4096;           // if there are at least this many.
   int cpu_longest_period = 4;         // columns that are taken at a time, so that an index divided by as many is linear
-  int cpu_chunked_rounds = 16;        // rounds of a scalar loop whose independent part is computed together,
+  int cpu_chunked_rounds = 16;        // iterations of a scalar loop whose independent part is computed together,
   int cpu_chunked_cost = 6;           // if that costs at least this many additions.
   int cpu_prefetch_bytes = 4096;      // how far ahead of a loop its loads are asked for
   int cpu_sweep_state_bytes = 16 << 10;  // of the lines of a sweep that one task takes across

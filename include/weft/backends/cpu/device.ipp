@@ -8,8 +8,8 @@
 #include "weft/backends/backends.hpp"
 #include "weft/backends/cpu/block.hpp"
 #include "weft/backends/cpu/host_compiler.hpp"
-#include "weft/codegen/host_source.hpp"
 #include "weft/exec/planned.hpp"
+#include "weft/kernel/print/host_source.hpp"
 #include "weft/runtime/host_platform.hpp"
 #include "weft/runtime/thread_pool.hpp"
 
@@ -188,7 +188,7 @@ WEFT_API std::shared_ptr<DeviceState> open() {
   Target target{Target::Kind::cpu, threads};
   target.tunings.cpu_vector_bytes = host_vector_bytes();
   // A core has 4 MiB of the last cache, and a few cores have the 32 MiB of their die.
-  if (streams_faster()) target.tunings.cpu_stream_mebibytes = std::max(32, 4 * threads);
+  if (has_fast_non_temporal_stores()) target.tunings.cpu_stream_mebibytes = std::max(32, 4 * threads);
   return make_device(
       share<Platform>(new HostPlatform({DeviceKind::cpu, "cpu", HostCompiler::processor_line("model name"), threads})),
       make_planned_backend(target, compiler));

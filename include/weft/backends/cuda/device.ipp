@@ -11,9 +11,9 @@
 #include "weft/backends/cuda/nvrtc.hpp"
 #include "weft/backends/cuda/pointers.hpp"
 #include "weft/backends/cuda/stream.hpp"
-#include "weft/codegen/print.hpp"
 #include "weft/core/mutex.hpp"
 #include "weft/exec/planned.hpp"
+#include "weft/kernel/print/print.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cuda {
 

@@ -9,7 +9,7 @@
 #include "weft/core/float_mode.hpp"
 #include "weft/exec/device_state.hpp"
 #include "weft/ir/verify.hpp"
-#include "weft/machine/machine.hpp"
+#include "weft/kernel/simulate/machine.hpp"
 
 namespace weft::inline WEFT_ABI::detail::reference {
 

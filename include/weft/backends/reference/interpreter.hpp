@@ -108,7 +108,8 @@ class Interpreter final : Evaluator {
     if (node.op == Op::repeat) return repeat(LoopView(node));
     if (node.op == Op::call) return call(node);
     Arrays one;
-    one.push_back(node.op == Op::result ? values_[ResultView(node).bundle][ResultView(node).which] : make_array(node));
+    one.push_back(node.op == Op::result ? values_[ResultView(node).producer][ResultView(node).which]
+                                        : make_array(node));
     return one;
   }
 
@@ -146,9 +147,9 @@ class Interpreter final : Evaluator {
 
   Arrays repeat(const LoopView& loop) {
     Arrays now = arrays_of(loop.initial);
-    for (std::int64_t round = 0;; ++round) {
+    for (std::int64_t iteration = 0;; ++iteration) {
       values_[loop.state] = now;
-      bind_round(loop.state, round);
+      bind_iteration(loop.state, iteration);
       Ids needed;
       push_unknown(needed, {loop.test});
       for (const Id id : needed) compute(id);
@@ -177,15 +178,15 @@ class Interpreter final : Evaluator {
     return load_scalar(from.types[field], data(from, field), position);
   }
 
-  std::int64_t extent(Id bundle, std::size_t which, std::size_t axis) override {
-    return values_[bundle][which].extents[axis];
+  std::int64_t extent(Id producer, std::size_t which, std::size_t axis) override {
+    return values_[producer][which].extents[axis];
   }
 
   const ArrayProgram& program_;
   const Graph& graph_;
   const Bindings& bindings_;
   StreamState& stream_;
-  SmallVector<Arrays> values_;  // by node: one for an array, and several for a bundle or a state
+  SmallVector<Arrays> values_;  // by node: one for an array, and several for a multi-result operation or a state
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -13,7 +13,7 @@
 #include "weft/core/float_mode.hpp"
 #include "weft/core/mutex.hpp"
 #include "weft/exec/planned.hpp"
-#include "weft/machine/machine.hpp"
+#include "weft/kernel/simulate/machine.hpp"
 #include "weft/runtime/host_platform.hpp"
 #include "weft/runtime/system.hpp"
 

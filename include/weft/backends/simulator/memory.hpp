@@ -6,7 +6,7 @@
 #include <new>
 #include <utility>
 
-#include "weft/machine/memory.hpp"
+#include "weft/kernel/simulate/memory.hpp"
 #include "weft/runtime/platform.hpp"
 
 namespace weft::inline WEFT_ABI::detail::simulator {

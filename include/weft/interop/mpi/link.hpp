@@ -16,8 +16,8 @@
 #include <string_view>
 #include <vector>
 
-#include "weft/distribution/errors.hpp"
-#include "weft/distribution/transport.hpp"
+#include "weft/distribution/transport/errors.hpp"
+#include "weft/distribution/transport/transport.hpp"
 
 namespace weft::inline WEFT_ABI::detail::mpi {
 

@@ -1,9 +1,9 @@
 // Lowers a counted scalar loop so that the host's compiler can vectorise most of it.
 //
-// In a loop over neighbours or over objects, most of a round depends on the counter alone. That part is computed for a
-// chunk of rounds at once, into local arrays. What depends on the rest of the state then follows round by round, so the
-// result is that of the plain loop, bit for bit. Every operation is total, so lanes past the end only need their loads
-// guarded.
+// In a loop over neighbours or over objects, most of an iteration depends on the counter alone. That part is computed
+// for a chunk of iterations at once, into local arrays. What depends on the rest of the state then follows iteration by
+// iteration, so the result is that of the plain loop, bit for bit. Every operation is total, so lanes past the end only
+// need their loads guarded.
 #pragma once
 
 #include "weft/ir/counted_loop.hpp"
@@ -20,21 +20,21 @@ class ChunkedLoop {
         b_(lowering.b_),
         instances_(lowering.placement_.instances()),
         loop_({lowering.graph_[instance.node], instance.operands}),
-        round_(region(instance, LoopView::test_position)),
+        iteration_(region(instance, LoopView::test_position)),
         kinds_(instances_.size(), Kind::outside),
         is_counted_(CountedLoop::over_scalars(lowering.graph_, LoopView(lowering.graph_[instance.node])).has_value()) {
-    round_.append(region(instance, LoopView::next_position));
+    iteration_.append(region(instance, LoopView::next_position));
   }
 
-  /// Classifies the round. The loop must count up by one to a fixed end, and the part that can go ahead must be worth
-  /// it.
+  /// Classifies the iteration. The loop must count up by one to a fixed end, and the part that can go ahead must be
+  /// worth it.
   [[nodiscard]] bool applies() {
     if (in_.context_.traits.target.kind != Target::Kind::cpu || !is_counted_) return false;
     counter_ = instances_[loop_.test].operands.front();
     end_ = instances_[loop_.test].operands.back();
-    if (!round_.contains(counter_) || round_.contains(end_)) return false;
+    if (!iteration_.contains(counter_) || iteration_.contains(end_)) return false;
     int cost = 0;
-    for (const Id id : round_) {
+    for (const Id id : iteration_) {
       if (node(id).op == Op::loop) return false;
       kinds_[id] = classify(id);
       if (kinds_[id] == Kind::ahead && node(id).op == Op::primitive && is_floating(node(id).type))
@@ -55,7 +55,7 @@ class ChunkedLoop {
       b_.for_range(
           0, lanes, 1, [&](Value lane) { emit_ahead(first + lane, lane, count, kept); }, LoopHint::independent);
       b_.for_range(0, count, 1, [&](Value lane) {
-        for (const Id id : round_) {
+        for (const Id id : iteration_) {
           in_.values_[id] = id == counter_ ? first + lane
                             : kinds_[id] == Kind::ahead && kept.contains(id)
                                 ? b_.convert(node(id).type, b_.load(kept.at(id), lane))
@@ -70,7 +70,7 @@ class ChunkedLoop {
 
  private:
   enum class Kind : std::uint8_t {
-    outside,  // It is the same in every round.
+    outside,  // It is the same in every iteration.
     linear,   // It is the counter plus such a value, or a comparison of those, and is computed in both parts.
     ahead,
     in_turn,
@@ -111,12 +111,13 @@ class ChunkedLoop {
 
   /// Whether the part in turn needs a value of the part that goes ahead.
   [[nodiscard]] bool is_kept(Id id) const {
-    return in_.guards_.contains(id) ||
-           round_.any([&](Id user) { return kinds_[user] == Kind::in_turn && instances_[user].operands.contains(id); });
+    return in_.guards_.contains(id) || iteration_.any([&](Id user) {
+      return kinds_[user] == Kind::in_turn && instances_[user].operands.contains(id);
+    });
   }
 
   void emit_ahead(Value counter, Value lane, Value count, KeyMap<Pointer>& kept) {
-    for (const Id id : round_) {
+    for (const Id id : iteration_) {
       const GraphNode& own = node(id);
       if (own.op == Op::fail) in_.values_[id] = b_.truth(false);
       if (kinds_[id] == Kind::in_turn) continue;
@@ -138,7 +139,7 @@ class ChunkedLoop {
   Builder& b_;
   const SmallVector<Instance>& instances_;
   LoopView loop_;  // Its members are instances.
-  Ids round_;      // the instances of the head and then of the body
+  Ids iteration_;  // the instances of the head and then of the body
   SmallVector<Kind> kinds_;
   bool is_counted_;
   Id counter_ = no_id, end_ = no_id;

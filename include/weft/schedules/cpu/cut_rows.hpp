@@ -6,13 +6,13 @@
 
 #include "weft/ir/rewrite.hpp"
 #include "weft/ir/simplify.hpp"
-#include "weft/plan/work.hpp"
+#include "weft/nest/flat_nest.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
 /// Restates a fold of one row as a MatrixFoldPattern, if it divides its positions, and returns whether it does. The new
-/// Work's `rows` is the old one's length over the divisor, so it serves only launches where that leaves no remainder.
-inline bool cut_into_rows(const Work& flat, Work& work) {
+/// nest's `rows` is the old one's length over the divisor, so it serves only launches where that leaves no remainder.
+inline bool cut_into_rows(const FlatNest& flat, FlatNest& nest) {
   const Graph& old = flat.graph;
   const auto divides = [&](Id id) {
     return old[id].op == Op::quotient && flat.is_coordinate(QuotientView(old[id]).position, at_column);
@@ -23,7 +23,7 @@ inline bool cut_into_rows(const Work& flat, Work& work) {
   const GraphNode& width = old[QuotientView(old[quotient]).extent];
   if (width.op != Op::argument && width.op != Op::constant) return false;
 
-  work = {MatrixFoldPattern{*flat.as<FoldPattern>()},
+  nest = {MatrixFoldPattern{*flat.as<FoldPattern>()},
           flat.schedules,
           {},
           flat.arguments,
@@ -35,19 +35,19 @@ inline bool cut_into_rows(const Work& flat, Work& work) {
           flat.element,
           flat.in_place,
           flat.first_cell_output};
-  Graph& graph = work.graph;
+  Graph& graph = nest.graph;
   const Id row = graph.add({Op::index, ScalarType::i64, at_row});
   const Id column = graph.add({Op::index, ScalarType::i64, at_column});
   const Id columns = graph.add(width);
   const Id position =
       add_primitive(graph, Primitive::add, {add_primitive(graph, Primitive::multiply, {row, columns}), column});
-  work.set_roots(rewrite(old, flat.roots(), [&](Rewritten& node) {
+  nest.set_roots(rewrite(old, flat.roots(), [&](Rewritten& node) {
     if (node.original == quotient) return row;
     if (node.operation.op == Op::residue && ResidueView(old[node.original]).quotient == quotient) return column;
     return flat.is_coordinate(node.original, at_column) ? position : node.add_to(graph);
   }));
-  const Id cells = std::exchange(work.columns, columns);
-  work.rows = graph.add({Op::primitive, ScalarType::i64, static_cast<Id>(Primitive::divide)}, {cells, columns});
+  const Id cells = std::exchange(nest.columns, columns);
+  nest.rows = graph.add({Op::primitive, ScalarType::i64, static_cast<Id>(Primitive::divide)}, {cells, columns});
   return true;
 }
 

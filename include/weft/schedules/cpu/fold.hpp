@@ -18,20 +18,20 @@ class FoldTask {
   };
 
   struct Cuts {
-    std::int64_t band, least_span, longest_span, most_tasks;
+    std::int64_t band, min_span, longest_span, most_tasks;
   };
 
-  /// Cuts the cells into tasks of `band` rows and at least `least_span` columns. There are enough tasks to share out,
+  /// Cuts the cells into tasks of `band` rows and at least `min_span` columns. There are enough tasks to share out,
   /// but not many more than `most_tasks` if rows are cut, so that the last has few totals to combine. Only the
   /// accuracy of floats, which needs a `longest_span`, goes before that.
-  static void plan(const WorkTraits& traits, std::int64_t rows, std::int64_t columns, const Cuts& cuts,
+  static void plan(const NestTraits& traits, std::int64_t rows, std::int64_t columns, const Cuts& cuts,
                    Launch& launch) {
-    const auto [band, least_span, longest_span, most_tasks] = cuts;
+    const auto [band, min_span, longest_span, most_tasks] = cuts;
     const std::int64_t most_spans =
         std::max<std::int64_t>(1, most_tasks / std::max<std::int64_t>(1, ceil_div(rows, band)));
     const std::int64_t even_span = ceil_div(columns, most_spans * 64) * 64;
     const std::int64_t span =
-        std::max(least_span, traits.combined_fields().any(is_floating) ? std::min(even_span, longest_span) : even_span);
+        std::max(min_span, traits.combined_fields().any(is_floating) ? std::min(even_span, longest_span) : even_span);
     const std::int64_t spans = std::max<std::int64_t>(1, ceil_div(columns, span));
     launch.set_geometry<Geometry>({band, span, spans});
     launch.blocks = ceil_div(rows, band) * spans;
@@ -39,7 +39,7 @@ class FoldTask {
   }
 
   /// Tasks of about equal size for a fold that walks along its rows.
-  static void plan_along_rows(const WorkTraits& traits, std::int64_t rows, std::int64_t columns, Launch& launch) {
+  static void plan_along_rows(const NestTraits& traits, std::int64_t rows, std::int64_t columns, Launch& launch) {
     const std::int64_t task = task_size(traits);
     const std::int64_t band = std::max<std::int64_t>(1, task / std::max<std::int64_t>(columns, 1));
     plan(traits, rows, columns, {band, task, traits.tunings.cpu_task, 4096}, launch);
@@ -52,9 +52,9 @@ class FoldTask {
     spans_ = geometry.spans_per_row;
     span_ = b_.special(Special::block) % spans_;
     begin.row = b_.special(Special::block) / spans_ * geometry.rows_per_task;
-    end.row = least(begin.row + geometry.rows_per_task, rows);
+    end.row = min(begin.row + geometry.rows_per_task, rows);
     begin.column = span_ * geometry.columns_per_task;
-    end.column = least(begin.column + geometry.columns_per_task, columns);
+    end.column = min(begin.column + geometry.columns_per_task, columns);
   }
 
   /// Takes the total of this task's span of `row`.
@@ -118,7 +118,7 @@ struct FoldAlongRows {
     return {is_narrow ? tunings.cpu_narrow_lanes : tunings.cpu_lanes};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     Emitter k(traits, findings, 1);
     const FoldTask task(k, k.rows, k.columns);
     k.b.for_range(task.begin.row, task.end.row, 1, [&](Value row) {
@@ -132,11 +132,11 @@ struct FoldAlongRows {
 struct MatrixFold {
   using Config = NoConfig;
 
-  static bool restate(const Work& flat, Work& by_rows) { return cut_into_rows(flat, by_rows); }
+  static bool restate(const FlatNest& flat, FlatNest& by_rows) { return cut_into_rows(flat, by_rows); }
 
   static bool applies(const Problem& problem) {
-    const Work& work = problem.traits.work;
-    const std::int64_t cells = work.size(BinaryView(work.graph[work.rows]).left, problem.call.arguments);
+    const FlatNest& nest = problem.traits.nest;
+    const std::int64_t cells = nest.size(BinaryView(nest.graph[nest.rows]).left, problem.call.arguments);
     return problem.sizes.columns >= problem.tunings.cpu_lanes && cells % problem.sizes.columns == 0;
   }
 
@@ -145,7 +145,7 @@ struct MatrixFold {
     return {};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& /*config*/) {
     Emitter k(traits, findings, 1);
     const FoldTask task(k, k.b.index(1), k.rows * k.columns);
     const Accumulator total(task.monoid);
@@ -158,7 +158,7 @@ struct MatrixFold {
 };
 
 struct ShortRowsFold : ShortRowsSchedule {
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     Emitter k(traits, findings, 1, config.columns);
     const Monoid monoid = k.monoid();
     for_each_row(k, config, [&](Value row) {
@@ -178,14 +178,14 @@ struct FoldAcrossRows {
 
   static Config plan(const Problem& problem, Launch& launch) {
     const std::int64_t band = std::min(problem.sizes.rows, tile_size(problem.traits) / 2);
-    const std::int64_t least_span = std::max<std::int64_t>(task_size(problem.traits) / band, 256);
+    const std::int64_t min_span = std::max<std::int64_t>(task_size(problem.traits) / band, 256);
     const std::int64_t longest_span = std::int64_t{2} * problem.tunings.longest_chain * columns_at_once(problem.traits);
     FoldTask::plan(problem.traits, problem.sizes.rows, problem.sizes.columns,
-                   {band, std::min(least_span, longest_span), longest_span, 64}, launch);
+                   {band, std::min(min_span, longest_span), longest_span, 64}, launch);
     return {};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& /*config*/) {
     Emitter k(traits, findings, 1);
     const FoldTask task(k, k.rows, k.columns);
     const Table own(k.b, Space::local, task.monoid.fields, tile_size(traits) / 2);
@@ -202,22 +202,22 @@ struct FoldAcrossRows {
  private:
   /// A field that reads no data, such as the position in an argmax, may be the same for all rows. GCC does not
   /// vectorise a loop that joins a comparison of two such values with the mask of a vector.
-  static int columns_at_once(const WorkTraits& traits) {
-    const Graph& graph = traits.work.graph;
+  static int columns_at_once(const NestTraits& traits) {
+    const Graph& graph = traits.nest.graph;
     const auto is_position = [&](Id field) {
       return !is_floating(graph[field].type) && graph[field].op != Op::constant &&
              !graph.reachable({field}).any([&](Id id) { return graph[id].op == Op::load; });
     };
-    return traits.work.element.any(is_position) ? 1 : group_size(traits);
+    return traits.nest.element.any(is_position) ? 1 : group_size(traits);
   }
 
   /// Where rows are several axes, cuts a band wherever an outer one steps, so that positions within a run are affine.
   static void for_each_run_of_rows(Emitter& k, Value first, Value last, FunctionRef<void(Value, Value, Value)> run) {
     if (k.traits.outer_row == no_id) return run(first, last, {});
-    const Value extent = k.evaluate(QuotientView(k.work.graph[k.traits.outer_row]).extent, {});
+    const Value extent = k.evaluate(QuotientView(k.nest.graph[k.traits.outer_row]).extent, {});
     const Value inner = k.b.select(extent > 0, extent, last);  // 0 only behind a guard that never holds
     k.b.for_range(first / inner, (last - 1) / inner + 1, 1,
-                  [&](Value outer) { run(greatest(first, outer * inner), least(last, (outer + 1) * inner), outer); });
+                  [&](Value outer) { run(max(first, outer * inner), min(last, (outer + 1) * inner), outer); });
   }
 
   /// Leaves the total of each row of a rectangle in `own`, with the inner loop across the rows.
@@ -243,7 +243,7 @@ struct FoldAcrossRows {
         begin.column < end.column, [&] { each_row([&](Value n) { own.store(n, element(n, begin.column)); }); },
         [&] { each_row([&](Value n) { own.store(n, monoid.none().values); }); });
     const int group = columns_at_once(k.traits);
-    const Value grouped = least(end.column, begin.column + 1 + ((end.column - begin.column - 1) & (group - 1)));
+    const Value grouped = min(end.column, begin.column + 1 + ((end.column - begin.column - 1) & (group - 1)));
     if (group > 1) add_columns(begin.column + 1, grouped, 1);
     add_columns(group > 1 ? grouped : begin.column + 1, end.column, group);
   }

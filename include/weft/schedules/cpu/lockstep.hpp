@@ -205,7 +205,7 @@ class Lockstep : ScalarLowering {
   void emit_uniform(Id loop, const SmallVector<LoopVariable>& slots) {
     const Id state = loop_at(loop).state;
     const Ids& next = items(loop_at(loop).next);
-    const auto round = [&] {
+    const auto iteration = [&] {
       emit_batch(
           region_of(loop, LoopView::test_position), [](Value /*lane*/) {}, true);
       b_.leave_if(~values_[loop_at(loop).test] | b_.get(failed_));
@@ -219,7 +219,7 @@ class Lockstep : ScalarLowering {
       }
     };
     predicates_.assign(regions_.size(), {});
-    b_.when(predicate(instances()[loop].scope), [&] { b_.loop(round); });
+    b_.when(predicate(instances()[loop].scope), [&] { b_.loop(iteration); });
   }
 
   void emit_divergent(Id loop, const SmallVector<LoopVariable>& slots, const Column& reached) {
@@ -249,13 +249,13 @@ class Lockstep : ScalarLowering {
 struct LockstepMap : Map {
   static bool applies(const Problem& problem) { return problem.traits.has_loops; }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& /*config*/) {
     return build_from(traits, findings, write_batches);
   }
 
  private:
   static void write_batches(Emitter& k, Value row, Value from, Value to) {
-    Lockstep batch(k.context(), k.work.element);
+    Lockstep batch(k.context(), k.nest.element);
     if (!batch.applies()) return write_cells(k, row, from, to);
     const Value end = to - ((to - from) & (Lockstep::lanes - 1));
     k.b.for_range(from, end, Lockstep::lanes, [&](Value first) {

@@ -10,13 +10,13 @@
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
-inline std::int64_t task_size(const WorkTraits& traits) {
+inline std::int64_t task_size(const NestTraits& traits) {
   if (traits.has_loops) return traits.tunings.cpu_loop_task;
   return traits.tunings.cpu_task / static_cast<std::int64_t>(std::bit_floor(1 + traits.nodes_per_cell / 32));
 }
 
 /// How many elements a task holds between two passes.
-inline std::int64_t tile_size(const WorkTraits& traits) {
+inline std::int64_t tile_size(const NestTraits& traits) {
   const auto fitting = static_cast<Bits>(traits.tunings.cpu_tile_bytes / traits.element_bytes());
   return std::min(task_size(traits), static_cast<std::int64_t>(std::bit_floor(fitting)));
 }
@@ -42,7 +42,7 @@ struct ShortRowsSchedule {
   static void for_each_row(Emitter& k, const Config& config, FunctionRef<void(Value)> body) {
     const std::int64_t band = ceil_div(task_size(k.traits), config.columns);
     const Value first = k.b.special(Special::block) * band;
-    k.b.for_range(first, least(first + band, k.rows), 1, body, LoopHint::independent);
+    k.b.for_range(first, min(first + band, k.rows), 1, body, LoopHint::independent);
   }
 };
 
@@ -54,20 +54,20 @@ inline Values fold_unrolled(const Monoid& monoid, int first, int count, Function
 }
 
 /// How many elements are combined among themselves before they join a running total.
-inline int group_size(const WorkTraits& traits) { return traits.work.graph.size() <= 80 ? traits.items(4, 1) : 1; }
+inline int group_size(const NestTraits& traits) { return traits.nest.graph.size() <= 80 ? traits.items(4, 1) : 1; }
 
 using ColumnLoop = FunctionRef<void(Value begin, Value end, bool interior)>;
 
 /// Splits columns of a row into those near a stencil's edge and those between, and runs `loop` on each part in order.
 inline void split_at_edges(Emitter& k, Value row, Value begin, Value end, ColumnLoop loop) {
   Builder& b = k.b;
-  const auto monotonic = [&](Id id) { return k.traits.dependence[id] <= WorkTraits::Dependence::affine; };
+  const auto monotonic = [&](Id id) { return k.traits.dependence[id] <= NestTraits::Dependence::affine; };
   if (k.traits.neighbours.empty() || !k.traits.neighbours.all(monotonic)) {
     loop(begin, end, false);
     return;
   }
-  const Value first = greatest(begin, k.traits.margin);
-  const Value last = least(end, k.columns - k.traits.margin);
+  const Value first = max(begin, k.traits.margin);
+  const Value last = min(end, k.columns - k.traits.margin);
   const Value clear = (first < last) & k.is_interior({row, first}) & k.is_interior({row, last - 1});
   const Value inner_begin = b.select(clear, first, end);
   const Value inner_end = b.select(clear, last, end);
@@ -79,7 +79,7 @@ inline void split_at_edges(Emitter& k, Value row, Value begin, Value end, Column
 }
 
 /// The total of `element` over a range. A long one is spread over `lanes` independent accumulators, unless that is 0.
-/// `before_lanes`, unless it is null, is then given the first position of each round.
+/// `before_lanes`, unless it is null, is then given the first position of each iteration.
 inline Partial fold_range(const Monoid& monoid, Value begin, Value end, int lanes, int group,
                           FunctionRef<Values(Value)> element, FunctionRef<void(Value)> before_lanes = nullptr) {
   Builder& b = monoid.b;
@@ -126,7 +126,7 @@ inline Partial fold_in_order(const Emitter& k, const Monoid& monoid, Value begin
   const Accumulator total(monoid);
   const int piece = k.tunings.longest_chain;
   monoid.b.for_range(begin, end, piece, [&](Value from) {
-    total.append(fold_range(monoid, from, least(from + piece, end), 0, group, element));
+    total.append(fold_range(monoid, from, min(from + piece, end), 0, group, element));
   });
   return total.get();
 }
@@ -134,11 +134,11 @@ inline Partial fold_in_order(const Emitter& k, const Monoid& monoid, Value begin
 /// Starts fetching what `roots` stream in at `count` columns, which begin `bytes` past the cell `first`.
 inline void fetch(Emitter& k, const Ids& roots, Cell first, int count, int bytes) {
   constexpr int line = 64;  // the bytes of a cache line
-  for (const Id id : k.work.graph.reachable(roots)) {
-    if (k.work.graph[id].op != Op::load) continue;
-    const LoadView load(k.work.graph[id]);
-    const ScalarType type = k.work.graph[id].type;
-    if (k.traits.dependence[load.position] != WorkTraits::Dependence::affine) continue;
+  for (const Id id : k.nest.graph.reachable(roots)) {
+    if (k.nest.graph[id].op != Op::load) continue;
+    const LoadView load(k.nest.graph[id]);
+    const ScalarType type = k.nest.graph[id].type;
+    if (k.traits.dependence[load.position] != NestTraits::Dependence::affine) continue;
     for (int done = 0; done < count * size_of(type); done += line) {
       const Value column = first.column + (bytes + done) / size_of(type);
       k.b.perform({Code::prefetch, type, k.input(load.input).memory, 1},
@@ -150,7 +150,7 @@ inline void fetch(Emitter& k, const Ids& roots, Cell first, int count, int bytes
 /// The same for an element, some way past `count` columns of the one row. The processor's own prefetcher falls behind a
 /// loop that loads in bursts.
 inline void fetch_ahead(Emitter& k, Value first, int count) {
-  fetch(k, k.work.element, {0, first}, count, k.tunings.cpu_prefetch_bytes);
+  fetch(k, k.nest.element, {0, first}, count, k.tunings.cpu_prefetch_bytes);
 }
 
 /// What a fold combines of a cell. Its cell outputs are stored on the way.
@@ -169,7 +169,7 @@ inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value f
     const auto element = [&](Value column) { return folded_element(k, {row, column}, interior); };
     const auto prefetch = [&](Value column) {
       if (group > 1 && k.traits.neighbours.empty())
-        fetch(k, k.work.element, {row, column}, lanes, k.tunings.cpu_prefetch_bytes);
+        fetch(k, k.nest.element, {row, column}, lanes, k.tunings.cpu_prefetch_bytes);
     };
     total.append(spreads ? fold_range(monoid, begin, end, lanes, group, element, prefetch)
                          : fold_in_order(k, monoid, begin, end, group, element));
@@ -180,9 +180,8 @@ inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value f
 /// Calls `part` with each row that the row-major positions from `first` to `last` touch, and its columns among them.
 inline void for_each_row_part(Emitter& k, Value first, Value last, FunctionRef<void(Value, Value, Value)> part) {
   if (k.traits.one_row()) return part(k.b.index(0), first, last);
-  k.b.for_range(first / k.columns, (last - 1) / k.columns + 1, 1, [&](Value row) {
-    part(row, greatest(first - row * k.columns, 0), least(last - row * k.columns, k.columns));
-  });
+  k.b.for_range(first / k.columns, (last - 1) / k.columns + 1, 1,
+                [&](Value row) { part(row, max(first - row * k.columns, 0), min(last - row * k.columns, k.columns)); });
 }
 
 /// Zeroed words for `run_of_task`.

@@ -25,18 +25,18 @@ struct Map {
     return {};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& /*config*/) {
     return build_from(traits, findings, write_cells);
   }
 
  protected:
   using RowWriter = void (*)(Emitter& k, Value row, Value from, Value to);
 
-  static Kernel build_from(const WorkTraits& traits, const Findings& findings, RowWriter write) {
+  static Kernel build_from(const NestTraits& traits, const Findings& findings, RowWriter write) {
     Emitter k(traits, findings, 1);
     const Value task = k.geometry<Geometry>().cells_per_task;
     const Value first = k.b.special(Special::block) * task;
-    for_each_row_part(k, first, least(first + task, k.results), [&](Value row, Value from, Value to) {
+    for_each_row_part(k, first, min(first + task, k.results), [&](Value row, Value from, Value to) {
       store_in_parts(k, k.point({row, from}, false), from, to,
                      [&](Value begin, Value end) { write(k, row, begin, end); });
     });
@@ -52,7 +52,7 @@ struct Map {
 };
 
 struct ShortRowsMap : ShortRowsSchedule {
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     Emitter k(traits, findings, 1, config.columns);
     for_each_row(k, config, [&](Value row) {
       for (int column = 0; column != config.columns; ++column) k.write({row, column}, k.element({row, column}));
@@ -62,12 +62,12 @@ struct ShortRowsMap : ShortRowsSchedule {
 };
 
 struct TransposingMap : TransposingSchedule {
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     Emitter k(traits, findings, 1);
     Builder& b = k.b;
     const TransposedTile tile(k, config, Space::local, 16);
-    const Value rows = least(tile.rows - tile.corner.row, tile.side);
-    const Value columns = least(k.columns - tile.corner.column, tile.side);
+    const Value rows = min(tile.rows - tile.corner.row, tile.side);
+    const Value columns = min(k.columns - tile.corner.column, tile.side);
     b.for_range(0, columns, 1, [&](Value column) {
       b.for_range(
           0, rows, 1,

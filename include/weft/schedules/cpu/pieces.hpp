@@ -82,7 +82,7 @@ class LinearPiece : ScalarLowering {
   Value keep_sign(const Line& index, Value length) {
     if (index.slope == 0) return length;
     const Value last = index.slope > 0 ? -1 - index.base : index.base;
-    return b_.select(last >= 0, least(length, last / std::abs(index.slope) + 1), length);
+    return b_.select(last >= 0, min(length, last / std::abs(index.slope) + 1), length);
   }
 
   /// Shortens it so that `index`, which is from 0 up to `end`, stays there.
@@ -160,7 +160,7 @@ class LinearPiece : ScalarLowering {
 inline Value write_pieces(Emitter& k, Value row, Value from, Value to) {
   Builder& b = k.b;
   const int period = k.findings.period;
-  Ids roots = k.work.element;
+  Ids roots = k.nest.element;
   roots.push_back(k.traits.store_position());
   SmallVector<std::shared_ptr<LinearPiece>> phases;
   while (std::cmp_not_equal(phases.size(), period))
@@ -180,7 +180,7 @@ inline Value write_pieces(Emitter& k, Value row, Value from, Value to) {
       for (const std::shared_ptr<LinearPiece>& phase : phases) cells.push_back(phase->at(periods));
       // The compiler interleaves the stores of a period only if it sees that they are neighbours.
       const int slope = k.findings.slopes[k.traits.store_position()];
-      const bool is_dense = k.work.as<MapPattern>() != nullptr && slope == period;
+      const bool is_dense = k.nest.as<MapPattern>() != nullptr && slope == period;
       for (std::size_t phase = 0; phase != cells.size(); ++phase) {
         const Value position = is_dense ? cells.front().back() + static_cast<std::int64_t>(phase) : cells[phase].back();
         k.store_at(position, {cells[phase].begin(), cells[phase].end() - 1});
@@ -196,8 +196,8 @@ inline Value write_pieces(Emitter& k, Value row, Value from, Value to) {
 inline void write_in_pieces(Emitter& k, Value row, Value from, Value to) {
   const bool has_ends = k.traits.neighbours.any([&](Id id) { return k.traits.moves_along_row(id); });
   const std::int64_t margin = has_ends ? k.traits.margin : 0;
-  const Value begin = has_ends ? least(greatest(from, margin), to) : from;
-  const Value end = write_pieces(k, row, begin, has_ends ? least(to, k.columns - margin) : to);
+  const Value begin = has_ends ? min(max(from, margin), to) : from;
+  const Value end = write_pieces(k, row, begin, has_ends ? min(to, k.columns - margin) : to);
   if (!has_ends && k.findings.period == 1) return;
   k.b.for_range(
       from, to - (end - begin), 1,
@@ -211,7 +211,7 @@ inline void write_in_pieces(Emitter& k, Value row, Value from, Value to) {
 struct PiecewiseMap : Map {
   static bool applies(const Problem& problem) { return !problem.findings.slopes.empty(); }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& /*config*/) {
     return build_from(traits, findings, write_in_pieces);
   }
 };

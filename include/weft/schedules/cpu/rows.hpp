@@ -26,11 +26,11 @@ class Rows {
     return {static_cast<int>(std::bit_ceil(static_cast<Bits>(std::max<std::int64_t>(problem.sizes.columns, 4096))))};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     Emitter k(traits, findings, 1);
     const Value band = k.geometry<Geometry>().rows_per_task;
     const Value first = k.b.special(Special::block) * band;
-    k.b.for_range(first, least(first + band, k.rows), 1, [&](Value row) { emit_row(k, config, row); });
+    k.b.for_range(first, min(first + band, k.rows), 1, [&](Value row) { emit_row(k, config, row); });
     return k.b.finish();
   }
 
@@ -50,21 +50,21 @@ class Rows {
       return point;
     };
     // Memory would idle while a phase computes on cells that are in cache, so the first such one fetches the next row.
-    Ids unfetched = k.work.element;
-    for (const Phase& phase : k.work.as<RowsPattern>()->phases) unfetched.append(phase.values);
+    Ids unfetched = k.nest.element;
+    for (const Phase& phase : k.nest.as<RowsPattern>()->phases) unfetched.append(phase.values);
     const auto each_cell = [&](FunctionRef<void(Value)> body) {
       constexpr int batch = 128;
       k.b.for_range(0, k.columns, batch, [&](Value from) {
-        fetch(k, std::exchange(unfetched, {}), {least(row + 1, k.rows - 1), from}, batch, 0);
-        k.b.for_range(from, least(from + batch, k.columns), 1, body, LoopHint::independent);
+        fetch(k, std::exchange(unfetched, {}), {min(row + 1, k.rows - 1), from}, batch, 0);
+        k.b.for_range(from, min(from + batch, k.columns), 1, body, LoopHint::independent);
       });
     };
     const Value zero = k.b.index(0);
-    for (const Phase& phase : k.work.as<RowsPattern>()->phases) {
+    for (const Phase& phase : k.nest.as<RowsPattern>()->phases) {
       ScalarLowering function = k.function(phase.values);
       const auto values_at = [&](Value column) { return function(at(column)); };
       if (phase.kind == Phase::Kind::cells) {
-        const Table kept(k.b, Space::local, k.work.graph.types(phase.values), config.longest_row);
+        const Table kept(k.b, Space::local, k.nest.graph.types(phase.values), config.longest_row);
         each_cell([&](Value column) { kept.store(column, values_at(column)); });
         left.push_back({{}, kept});
       } else {

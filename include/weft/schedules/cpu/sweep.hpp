@@ -16,12 +16,12 @@ struct SweepAcrossLines {
     Number band, bands_per_row;
   };
 
-  static std::int64_t widest_band(const WorkTraits& traits) {
+  static std::int64_t widest_band(const NestTraits& traits) {
     return std::max(traits.tunings.cpu_sweep_state_bytes / traits.element_bytes(), traits.tunings.cpu_lanes);
   }
 
   static bool applies(const Problem& problem) {
-    return !problem.traits.work.as<SweepPattern>()->is_along_rows &&
+    return !problem.traits.nest.as<SweepPattern>()->is_along_rows &&
            problem.sizes.columns >= problem.tunings.cpu_sweep_lines;
   }
 
@@ -36,14 +36,14 @@ struct SweepAcrossLines {
     return {};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& /*config*/) {
     Emitter k(traits, findings, 1);
     Builder& b = k.b;
     SweepEmitter sweep(k);
     const Geometry<Value> geometry = k.geometry<Geometry>();
     const Value row = b.special(Special::block) / geometry.bands_per_row;
     const Value first = b.special(Special::block) % geometry.bands_per_row * geometry.band;
-    const Value count = least(geometry.band, k.columns - first);
+    const Value count = min(geometry.band, k.columns - first);
     const Table states(b, Space::local, sweep.state_fields(), widest_band(traits));
     b.for_range(0, count, 1, [&](Value n) { states.store(n, sweep.first_state({row, first + n})); });
     b.for_range(0, k.segments, 1, [&](Value done) {
@@ -77,14 +77,14 @@ struct SweepAlongLines {
     return {together};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     Emitter k(traits, findings, 1);
     SweepEmitter sweep(k);
     const Value first = k.b.special(Special::block) * k.geometry<Geometry>().lines_per_task;
-    const Value last = least(first + k.geometry<Geometry>().lines_per_task, k.rows * k.columns);
+    const Value last = min(first + k.geometry<Geometry>().lines_per_task, k.rows * k.columns);
     k.b.for_range(first, last, config.together, [&](Value line) {
       SmallVector<Cell> lines;
-      for (int n = 0; n != config.together; ++n) lines.push_back(sweep.line_at(least(line + n, last - 1)));
+      for (int n = 0; n != config.together; ++n) lines.push_back(sweep.line_at(min(line + n, last - 1)));
       sweep.run_lines(lines);
     });
     return k.b.finish();

@@ -18,8 +18,8 @@ namespace weft::inline WEFT_ABI::detail::gpu {
 class Fold {
  public:
   struct Config {
-    int lanes_per_team, teams_per_row, runs_per_round;
-    int rounds_per_piece;  // after which a thread starts a new running total; or 0 if it needs only one
+    int lanes_per_team, teams_per_row, runs_per_iteration;
+    int iterations_per_piece;  // after which a thread starts a new running total; or 0 if it needs only one
   };
 
   template <class Number>
@@ -60,20 +60,20 @@ class Fold {
     return {lanes, teams, runs, drifts ? tunings.longest_chain : 0};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     return Fold(traits, findings, config).emit();
   }
 
  private:
-  Fold(const WorkTraits& traits, const Findings& findings, const Config& config)
+  Fold(const NestTraits& traits, const Findings& findings, const Config& config)
       : k_(traits, findings, traits.tunings.threads),
         b_(k_.b),
         monoid_(k_.monoid()),
         lanes_(config.lanes_per_team),
         teams_(config.teams_per_row),
         rows_(b_.threads() / lanes_ / teams_),
-        runs_(config.runs_per_round),
-        rounds_per_piece_(config.rounds_per_piece) {}
+        runs_(config.runs_per_iteration),
+        iterations_per_piece_(config.iterations_per_piece) {}
 
   Kernel emit() {
     const Value thread = b_.special(Special::thread);
@@ -87,7 +87,7 @@ class Fold {
     const Value row = group_ * rows_ + b_.index(slot_);
 
     // Threads past the last row repeat it, so that every lane reaches every shuffle.
-    Partial total = walk(least(row, k_.rows - 1), k_.traits.one_row() && rows_ == 1 ? b_.truth(true) : row < k_.rows);
+    Partial total = walk(min(row, k_.rows - 1), k_.traits.one_row() && rows_ == 1 ? b_.truth(true) : row < k_.rows);
     Value finishes = same(lane_, 0) & same(team_, 0) & (row < k_.rows);
     if (teams_ > 1) {
       const Table shared(b_, Space::shared, monoid_.flattened_fields(), std::int64_t{teams_} * rows_);
@@ -109,7 +109,7 @@ class Fold {
     const int tile = lanes_ * width * runs;
     const Value number = part_ * teams_ + b_.index(team_);
     const Value begin = number * (commutes ? Value(tile) : k_.geometry<Geometry>().span_per_team);
-    const Value end = commutes ? k_.columns : least(k_.columns, begin + k_.geometry<Geometry>().span_per_team);
+    const Value end = commutes ? k_.columns : min(k_.columns, begin + k_.geometry<Geometry>().span_per_team);
     const Value step = commutes ? parts_ * (teams_ * tile) : b_.index(tile);
     const Value lane = b_.index(lane_);
     const auto in_order = [&](const Partial& partial) {
@@ -121,7 +121,7 @@ class Fold {
       total.append(!commutes && monoid_.has_effects ? partial.only_if(same(lane_, 0)) : partial);
     };
     const Variable rest = b_.variable(begin);
-    const auto round = [&](Value at) {
+    const auto iteration = [&](Value at) {
       SmallVector<Cell> starts;
       for (int run = 0; run != runs; ++run) starts.push_back({row, at + lane * width + run * lanes_ * width});
       SmallVector<Values> elements = k_.read_runs(starts);
@@ -137,12 +137,12 @@ class Fold {
       b_.set(rest, at + step);
     };
     const Value whole_end = end - (tile - 1);
-    if (rounds_per_piece_ == 0) {
-      b_.for_range(begin, whole_end, step, round);
+    if (iterations_per_piece_ == 0) {
+      b_.for_range(begin, whole_end, step, iteration);
     } else {
       const Accumulator pieces(monoid_);
-      b_.for_range(begin, whole_end, step * rounds_per_piece_, [&](Value from) {
-        b_.for_range(from, least(from + step * rounds_per_piece_, whole_end), step, round);
+      b_.for_range(begin, whole_end, step * iterations_per_piece_, [&](Value from) {
+        b_.for_range(from, min(from + step * iterations_per_piece_, whole_end), step, iteration);
         pieces.append(total.get());
         total.set(monoid_.none());
       });
@@ -164,7 +164,7 @@ class Fold {
     const int width = k_.findings.width;
     Ids positions;
     for (Id field = 0; field != monoid_.fields.size(); ++field) {
-      if (k_.work.is_coordinate(k_.work.element[field], at_column) && only_chooses(k_.work.graph, k_.traits.op, field))
+      if (k_.nest.is_coordinate(k_.nest.element[field], at_column) && only_chooses(k_.nest.graph, k_.traits.op, field))
         positions.push_back(field);
     }
     SmallVector<Values> totals(elements, elements + count);
@@ -203,7 +203,7 @@ class Fold {
       const Value share = (parts_ + (lanes_ * teams_ - 1)) / (lanes_ * teams_);
       const Value first = b_.index(team_ * lanes_ + lane_) * share;
       total.set(monoid_.none());
-      b_.for_range(first, least(first + share, parts_), 1,
+      b_.for_range(first, min(first + share, parts_), 1,
                    [&](Value part) { total.append(unflattened(partials.load(place(part), Order::relaxed))); });
       total.set(across_teams(fold_lanes(monoid_, total.get(), lanes_), shared));
     });
@@ -214,7 +214,7 @@ class Fold {
   Builder& b_;
   Monoid monoid_;
   int lanes_, teams_, rows_;  // Their product is the size of the block.
-  int runs_, rounds_per_piece_;
+  int runs_, iterations_per_piece_;
   Value lane_, slot_, team_, parts_, group_, part_;
 };
 
@@ -240,7 +240,7 @@ struct ShortRowsFold {
     return {columns, lanes, rows};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     const int lanes = config.lanes_per_row;
     Emitter k(traits, findings, traits.tunings.threads, config.columns);
     Builder& b = k.b;
@@ -253,7 +253,7 @@ struct ShortRowsFold {
     const auto fold_rows = [&](Value from, int count, bool is_whole) {
       SmallVector<Partial> totals;
       for (int n = 0; n != count; ++n) {
-        const Value row = is_whole ? from + n * teams : least(from, k.rows - 1);
+        const Value row = is_whole ? from + n * teams : min(from, k.rows - 1);
         Partial total = monoid.none();
         for (int column = 0; column < config.columns; column += lanes) {
           const Value is_real = column + lanes <= config.columns ? b.truth(true) : lane < config.columns - column;

@@ -20,13 +20,13 @@ class LongRows {
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
-    const Work& work = traits.work;
+    const FlatNest& nest = traits.nest;
     launch.blocks = sizes.rows;
-    const Fields loaded = work.graph.types(loads_to_hold(work));
+    const Fields loaded = nest.graph.types(loads_to_hold(nest));
     Fields totals;
-    for (const Phase& phase : work.as<RowsPattern>()->phases) {
+    for (const Phase& phase : nest.as<RowsPattern>()->phases) {
       if (phase.kind != Phase::Kind::fold) continue;
-      totals.append(work.graph.types(phase.values));
+      totals.append(nest.graph.types(phase.values));
       totals.push_back(ScalarType::boolean);
     }
     const int room =
@@ -40,43 +40,43 @@ class LongRows {
     return {static_cast<int>(held), 2 * bytes < room ? max_block_size / 2 : max_block_size};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     return LongRows(traits, findings, config).emit();
   }
 
  private:
   /// The loads of its own cell that a phase makes.
-  static Ids loads_to_hold(const Work& work) {
-    const RowsPattern& pattern = *work.as<RowsPattern>();
+  static Ids loads_to_hold(const FlatNest& nest) {
+    const RowsPattern& pattern = *nest.as<RowsPattern>();
     Ids roots;
     for (const Phase& phase : pattern.phases) roots.append(phase.values);
     Ids loads;
-    for (const Id id : work.graph.reachable(roots)) {
-      if (work.graph[id].op == Op::load && work.loads_own_cell(LoadView(work.graph[id]))) loads.push_back(id);
+    for (const Id id : nest.graph.reachable(roots)) {
+      if (nest.graph[id].op == Op::load && nest.loads_own_cell(LoadView(nest.graph[id]))) loads.push_back(id);
     }
     return loads;
   }
 
-  LongRows(const WorkTraits& traits, const Findings& findings, const Config& config)
+  LongRows(const NestTraits& traits, const Findings& findings, const Config& config)
       : k_(traits, findings, config.threads),
         b_(k_.b),
-        phases_(k_.work.as<RowsPattern>()->phases),
+        phases_(k_.nest.as<RowsPattern>()->phases),
         width_(findings.width),
         held_runs_(config.held_columns / width_),
-        loads_(config.held_columns != 0 ? loads_to_hold(k_.work) : Ids{}),
-        held_(b_, Space::shared, k_.work.graph.types(loads_), config.held_columns),
+        loads_(config.held_columns != 0 ? loads_to_hold(k_.nest) : Ids{}),
+        held_(b_, Space::shared, k_.nest.graph.types(loads_), config.held_columns),
         row_(b_.special(Special::block)) {}
 
   Kernel emit() {
     for (const Phase& phase : phases_) {
       // Nothing that is computed once for the row uses a cell's values.
-      left_.push_back(phase.kind == Phase::Kind::cells ? zeros(b_, k_.work.graph.types(phase.values))
+      left_.push_back(phase.kind == Phase::Kind::cells ? zeros(b_, k_.nest.graph.types(phase.values))
                       : phase.kind == Phase::Kind::row ? for_row(phase.values)
                                                        : fold(phase));
     }
     b_.when(same(b_.special(Special::thread), 0), [&] { k_.outputs.store(row_, for_row(k_.traits.epilogue.values)); });
     if (k_.traits.cells.count == 0) return b_.finish();
-    walk(k_.work.element, [&](const SmallVector<Cell>& runs, const SmallVector<Values>& elements) {
+    walk(k_.nest.element, [&](const SmallVector<Cell>& runs, const SmallVector<Values>& elements) {
       for (std::size_t run = 0; run != runs.size(); ++run)
         k_.write_run(runs[run], &elements[run * static_cast<std::size_t>(width_)]);
     });
@@ -110,7 +110,7 @@ class LongRows {
       b_.for_range(b_.get(next), end, together * threads, [&](Value first) {
         SmallVector<Cell> runs;
         for (int run = 0; run != together; ++run) runs.push_back({row_, first * width_ + run * threads * width_});
-        k_.prefetch_runs(k_.work.roots(), runs);
+        k_.prefetch_runs(k_.nest.roots(), runs);
         SmallVector<Values> elements;
         for (int n = 0; n != together * width_; ++n) {
           // The cells of one run lie far apart, so that the lanes of a warp use consecutive places.

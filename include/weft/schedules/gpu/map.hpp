@@ -37,7 +37,7 @@ struct Map {
     return {runs, tall, threads};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     const int threads = config.threads;
     Emitter k(traits, findings, threads);
     Builder& b = k.b;
@@ -68,7 +68,7 @@ struct Map {
     if (is_banded && traits.outer_row != no_id) {
       outer_row = k.evaluate(traits.outer_row, k.point(starts.front(), false));
       whole = whole & (starts.back().row <
-                       (outer_row + 1) * k.evaluate(QuotientView(k.work.graph[traits.outer_row]).extent, {}));
+                       (outer_row + 1) * k.evaluate(QuotientView(k.nest.graph[traits.outer_row]).extent, {}));
     }
     const auto by_vectors = [&] {
       const SmallVector<Values> elements =
@@ -90,16 +90,16 @@ struct Map {
 
  private:
   /// Whether every neighbour that depends on the column is a plain one, and is loaded as no vector.
-  static bool has_bands(const WorkTraits& traits, const Findings& findings) {
+  static bool has_bands(const NestTraits& traits, const Findings& findings) {
     return !traits.neighbours.empty() && traits.neighbours.all([&](Id id) {
-      return traits.moves_along_row(id) || traits.dependence[id] == WorkTraits::Dependence::none;
+      return traits.moves_along_row(id) || traits.dependence[id] == NestTraits::Dependence::none;
     }) && (findings.width == 1 || !shifts_a_vector(traits, findings));
   }
 
-  static bool shifts_a_vector(const WorkTraits& traits, const Findings& findings) {
+  static bool shifts_a_vector(const NestTraits& traits, const Findings& findings) {
     for (Id id = 0; id != findings.flags.size(); ++id) {
       if (findings.has(id, Findings::rising | Findings::falling) &&
-          traits.work.graph.reachable({id}).any([&](Id below) { return traits.moves_along_row(below); }))
+          traits.nest.graph.reachable({id}).any([&](Id below) { return traits.moves_along_row(below); }))
         return true;
     }
     return false;
@@ -107,7 +107,7 @@ struct Map {
 };
 
 struct TransposingMap : TransposingSchedule {
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     Emitter k(traits, findings, traits.tunings.threads);
     Builder& b = k.b;
     const TransposedTile tile(k, config, Space::shared, 1);

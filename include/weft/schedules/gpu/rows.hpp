@@ -18,9 +18,9 @@ class Rows {
   };
 
   static bool applies(const Problem& problem) {
-    const Work& work = problem.traits.work;
+    const FlatNest& nest = problem.traits.nest;
     return problem.sizes.columns <=
-           longest_held_row(work.graph, *work.as<RowsPattern>(), problem.tunings.held_row_bytes);
+           longest_held_row(nest.graph, *nest.as<RowsPattern>(), problem.tunings.held_row_bytes);
   }
 
   static Config plan(const Problem& problem, Launch& launch) {
@@ -35,12 +35,12 @@ class Rows {
     return {all_runs / runs, runs};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     return Rows(traits, findings, config).emit();
   }
 
  private:
-  Rows(const WorkTraits& traits, const Findings& findings, const Config& config)
+  Rows(const NestTraits& traits, const Findings& findings, const Config& config)
       : lanes_(config.lanes_per_row),
         run_count_(config.runs_per_thread),
         width_(static_cast<std::size_t>(findings.width)),
@@ -52,21 +52,21 @@ class Rows {
     const Value columns = b_.convert(ScalarType::i32, k_.columns);  // A row that stays on chip is short.
     const Value own_row =
         b_.special(Special::block) * (b_.threads() / lanes_) + b_.index(b_.special(Special::thread) / lanes_);
-    const Value row = least(own_row, k_.rows - 1);
+    const Value row = min(own_row, k_.rows - 1);
     for (int run = 0; run != run_count_; ++run) {
       const Value column = (lane + run * lanes_) * k_.findings.width;
       // The schedule's row is less than twice the real one, so its first half is all real.
       const bool is_certain = 2 * (run + 1) <= run_count_;
       runs_.push_back({row, is_certain ? b_.index(lane * k_.findings.width) + run * lanes_ * k_.findings.width
-                                       : b_.index(least(column, columns - k_.findings.width))});
+                                       : b_.index(min(column, columns - k_.findings.width))});
       real_.push_back(is_certain ? b_.truth(true) : column < columns);
       for (int n = 0; n != k_.findings.width; ++n) cells_.push_back(k_.point({row, runs_.back().column + n}, false));
     }
-    k_.prefetch_runs(k_.work.roots(), runs_);
-    for (const Phase& phase : k_.work.as<RowsPattern>()->phases) emit_phase(phase);
+    k_.prefetch_runs(k_.nest.roots(), runs_);
+    for (const Phase& phase : k_.nest.as<RowsPattern>()->phases) emit_phase(phase);
 
     const Values results = k_.function(k_.traits.epilogue.values)(cells_[0]);
-    const SmallVector<Values> elements = at_cells(k_.work.element);
+    const SmallVector<Values> elements = at_cells(k_.nest.element);
     b_.when(own_row < k_.rows, [&] {
       for (std::size_t run = 0; k_.traits.cells.count != 0 && run != runs_.size(); ++run)
         b_.when(real_[run], [&] { k_.write_run(runs_[run], &elements[run * width_]); });

@@ -19,7 +19,7 @@ struct Sweep {
     return {};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& /*config*/) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& /*config*/) {
     Emitter k(traits, findings, traits.tunings.sweep_threads);
     Builder& b = k.b;
     SweepEmitter sweep(k);
@@ -55,7 +55,7 @@ class StagedSweep {
   };
 
   static bool applies(const Problem& problem) {
-    return problem.traits.work.as<SweepPattern>()->is_along_rows && problem.sizes.segments >= fewest_steps &&
+    return problem.traits.nest.as<SweepPattern>()->is_along_rows && problem.sizes.segments >= fewest_steps &&
            tile_bytes(problem.traits, fewest_steps) * problem.tunings.sweep_threads / warp_size <=
                problem.tunings.shared_bytes;
   }
@@ -69,7 +69,7 @@ class StagedSweep {
     return {steps};
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     return StagedSweep(traits, findings, config).emit();
   }
 
@@ -77,17 +77,17 @@ class StagedSweep {
   static constexpr int fewest_steps = 4;
 
   /// The loads that move with the line and the step, and can be made ahead of the state.
-  static Ids staged_loads(const Work& work) {
+  static Ids staged_loads(const FlatNest& nest) {
     Ids loads;
-    for (const Id id : work.graph.reachable(work.element)) {
-      const GraphNode& node = work.graph[id];
+    for (const Id id : nest.graph.reachable(nest.element)) {
+      const GraphNode& node = nest.graph[id];
       if (node.op != Op::load || node.effects || !node.loops.empty()) continue;
-      const Ids below = work.graph.reachable(node.operands);
+      const Ids below = nest.graph.reachable(node.operands);
       const auto uses = [&](Coordinate which) {
-        return below.any([&](Id at) { return work.is_coordinate(at, which); });
+        return below.any([&](Id at) { return nest.is_coordinate(at, which); });
       };
       const auto is_dependent = [&](Id at) {
-        return work.graph[at].op == Op::operand || work.graph[at].op == Op::load || work.graph[at].op == Op::loop;
+        return nest.graph[at].op == Op::operand || nest.graph[at].op == Op::load || nest.graph[at].op == Op::loop;
       };
       if (uses(at_column) && uses(at_segment) && !below.any(is_dependent)) loads.push_back(id);
     }
@@ -97,19 +97,19 @@ class StagedSweep {
   /// A step's row of the tile is padded by the lines that one access covers, so that no two lanes share a bank.
   static constexpr int tile_size(int steps) { return steps * (warp_size + warp_size / steps); }
 
-  static int tile_bytes(const WorkTraits& traits, int steps) {
-    const Work& work = traits.work;
-    return tile_size(steps) * (bytes_of(work.graph.types(staged_loads(work))) + bytes_of(work.outputs));
+  static int tile_bytes(const NestTraits& traits, int steps) {
+    const FlatNest& nest = traits.nest;
+    return tile_size(steps) * (bytes_of(nest.graph.types(staged_loads(nest))) + bytes_of(nest.outputs));
   }
 
-  StagedSweep(const WorkTraits& traits, const Findings& findings, const Config& config)
+  StagedSweep(const NestTraits& traits, const Findings& findings, const Config& config)
       : k_(traits, findings, traits.tunings.sweep_threads),
         b_(k_.b),
         sweep_(k_),
         steps_(config.steps),
-        loads_(staged_loads(k_.work)),
-        loaded_(b_, Space::shared, k_.work.graph.types(loads_), b_.threads() / warp_size * tile_size(steps_)),
-        states_(b_, Space::shared, k_.work.outputs, b_.threads() / warp_size * tile_size(steps_)),
+        loads_(staged_loads(k_.nest)),
+        loaded_(b_, Space::shared, k_.nest.graph.types(loads_), b_.threads() / warp_size * tile_size(steps_)),
+        states_(b_, Space::shared, k_.nest.outputs, b_.threads() / warp_size * tile_size(steps_)),
         first_line_(b_.special(Special::block) * b_.threads() + b_.index(warp_of(b_) * warp_size)) {}
 
   Kernel emit() {
@@ -126,14 +126,14 @@ class StagedSweep {
       sync_warp(b_);
       const auto step = [&](Value n) { state.set(advance(line, first, n, state.get())); };
       const int together = k_.traits.items(steps_, 1);
-      const Value count = b_.select(is_real, least(k_.segments - first, steps_), 0);
+      const Value count = b_.select(is_real, min(k_.segments - first, steps_), 0);
       b_.for_range(0, count & -together, together, [&](Value from) {
         for (int n = 0; n != together; ++n) step(from + n);
       });
       if (together > 1) b_.for_range(count & -together, count, 1, step);
       sync_warp(b_);
       across_tile(first, nullptr, [&](const Point& at, Value slot, const Values& /*values*/) {
-        k_.outputs.store(k_.evaluate(k_.work.element.back(), at), states_.load(slot));
+        k_.outputs.store(k_.evaluate(k_.nest.element.back(), at), states_.load(slot));
       });
     });
     return b_.finish();
@@ -154,7 +154,7 @@ class StagedSweep {
     Values next = k_.element_at(at);
     next.pop_back();
     Values stored;
-    for (const Id field : k_.work.as<SweepPattern>()->stored) stored.push_back(next[field]);
+    for (const Id field : k_.nest.as<SweepPattern>()->stored) stored.push_back(next[field]);
     states_.store(slot, stored);
     return next;
   }

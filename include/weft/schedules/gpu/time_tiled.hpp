@@ -1,4 +1,4 @@
-// Several rounds of a stencil, on a tile in shared memory. A thread takes a strip of a column.
+// Several iterations of a stencil, on a tile in shared memory. A thread takes a strip of a column.
 //
 // In a tile that is clear of the array's edges, the strip stays in registers, and only its neighbours to the sides and
 // its two ends are loaded. In a tile at an edge, a thread resolves the boundary once for its column, and once for each
@@ -16,25 +16,25 @@ class TimeTiled {
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     const int items = std::min(tunings.stencil_tile_items,
-                               tunings.stencil_tile_bytes / (2 * bytes_of(traits.work.outputs) * tunings.threads));
+                               tunings.stencil_tile_bytes / (2 * bytes_of(traits.nest.outputs) * tunings.threads));
     if (traits.one_row()) return HaloTile::plan(problem, 1, tunings.threads * items, 8 * tunings.stencil_halo, launch);
     return HaloTile::plan(problem, tunings.threads / tunings.stencil_tile_columns * items, tunings.stencil_tile_columns,
                           std::min(tunings.stencil_halo, items / 2), launch);
   }
 
-  static Kernel build(const WorkTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     return TimeTiled(traits, findings, config).emit();
   }
 
  private:
-  TimeTiled(const WorkTraits& traits, const Findings& findings, const Config& config)
+  TimeTiled(const NestTraits& traits, const Findings& findings, const Config& config)
       : k_(traits, findings, traits.tunings.threads),
         b_(k_.b),
         tile_(k_, config, Space::shared, HaloTile::Input::in_tile),
         items_(tile_.height * tile_.width / b_.threads()),
         thread_(b_.special(Special::thread)) {}
 
-  using Round = HaloTile::Round;
+  using Iteration = HaloTile::Iteration;
 
   Kernel emit() {
     Value clear = b_.truth(true);
@@ -49,7 +49,7 @@ class TimeTiled {
   /// A thread's cell, or one near it. Past the tile any value will do.
   [[nodiscard]] Cell own(int item, std::int64_t down = 0, std::int64_t right = 0) const {
     const auto clamped = [](Value index, bool needed, int size) {
-      return needed ? greatest(least(index, size - 1), 0) : index;
+      return needed ? max(min(index, size - 1), 0) : index;
     };
     if (k_.traits.one_row())
       return {b_.typed(0, ScalarType::i32), clamped(thread_ + (item * b_.threads() + right),
@@ -67,7 +67,7 @@ class TimeTiled {
   void in_registers() {
     SmallVector<Variables> held;
     for (int item = 0; item != items_; ++item) held.push_back({b_, tile_.initial(tile_.place(own(item)))});
-    b_.for_range(0, tile_.geometry.rounds, 1, [&](Value done) {
+    b_.for_range(0, tile_.geometry.iterations, 1, [&](Value done) {
       const Value copy = tile_.copy_after(done);
       SmallVector<Values> before;
       for (const Variables& cell : held) before.push_back(cell.get());
@@ -97,7 +97,7 @@ class TimeTiled {
   void near_edge() {
     const bool is_one_row = k_.traits.one_row();
     const Value own_column = is_one_row ? Value() : tile_.inside(column_axis, tile_.place(own(0)).column);
-    const auto each_cell = [&](const Round& round, FunctionRef<Values(Cell cell, Cell at)> compute) {
+    const auto each_cell = [&](const Iteration& iteration, FunctionRef<Values(Cell cell, Cell at)> compute) {
       b_.for_range(0, items_, 1, [&](Value n) {
         const Value item = b_.convert(ScalarType::i32, n);
         const Cell cell =
@@ -105,17 +105,20 @@ class TimeTiled {
         const Cell at = tile_.place(cell);
         const Values values = compute(cell, is_one_row ? Cell{at.row, tile_.inside(column_axis, at.column)}
                                                        : Cell{tile_.inside(row_axis, at.row), own_column});
-        if (round.to)
-          return tile_.cells.store(b_.convert(ScalarType::i32, *round.to) + cell.row * tile_.width + cell.column,
+        if (iteration.to)
+          return tile_.cells.store(b_.convert(ScalarType::i32, *iteration.to) + cell.row * tile_.width + cell.column,
                                    values);
         b_.when(tile_.is_within_halo(cell) & (at.row < tile_.extent[row_axis]) & (at.column < k_.columns),
-                [&] { tile_.write(round.plane, at, values); });
+                [&] { tile_.write(iteration.plane, at, values); });
       });
     };
-    tile_.run([&](const Round& round) { each_cell(round, [&](Cell /*cell*/, Cell at) { return tile_.initial(at); }); },
-              [&](const Round& round) {
-                each_cell(round, [&](Cell cell, Cell at) { return tile_.next_near_edge(round, cell, at); });
-              });
+    tile_.run(
+        [&](const Iteration& iteration) {
+          each_cell(iteration, [&](Cell /*cell*/, Cell at) { return tile_.initial(at); });
+        },
+        [&](const Iteration& iteration) {
+          each_cell(iteration, [&](Cell cell, Cell at) { return tile_.next_near_edge(iteration, cell, at); });
+        });
   }
 
   Emitter k_;

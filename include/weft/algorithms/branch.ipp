@@ -1,0 +1,25 @@
+// Branch: a choice between arrays. The engine's core plans and runs it, so all that it brings is if-conversion.
+#pragma once
+
+#include "weft/builders/control.hpp"
+#include "weft/plan/if_conversion.hpp"
+#include "weft/plan/passes.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class Branch : public Extension {
+ public:
+  void add_passes(PassList& passes) const override {
+    passes.add({OptionalPass::Order::convert_ifs, "convert_ifs", [](Plan& plan) {
+                  if (plan.is_for_gpu) IfConversion(plan.program).run();
+                }});
+  }
+};
+
+WEFT_API NodeRef make_branch(const NodeRef& test, const NodeRef& if_true, const NodeRef& if_false, Bits flags) {
+  static constexpr Branch definition;
+  return make_node({.op = Op::branch, .bits = flags, .extension = &definition},
+                   {after_assertions(test), if_true, if_false});
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

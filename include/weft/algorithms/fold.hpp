@@ -1,0 +1,72 @@
+// Fold: each row of an array, combined into one element.
+#pragma once
+
+#include "weft/algorithms/combining.hpp"
+#include "weft/plan/merge_maps.hpp"
+#include "weft/plan/merge_rows.hpp"
+#include "weft/plan/passes.hpp"
+#include "weft/schedules/cpu/fold.hpp"
+#include "weft/schedules/cpu/rows.hpp"
+#include "weft/schedules/gpu/fold.hpp"
+#include "weft/schedules/gpu/long_rows.hpp"
+#include "weft/schedules/gpu/rows.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// The fold of a vector.
+class VectorFold : public Collective {
+ public:
+  [[nodiscard]] bool is_well_formed(const Verifier& verifier, const GraphNode& node) const override {
+    return is_well_seeded(verifier, node, 5, verifier.graph.items(ArrayView(node).shape).size() + 1);
+  }
+
+  void interpret(Interpreter& run, const GraphNode& node, DeviceArray& result) const override {
+    const SeededView fold(node);
+    const std::int64_t length = run.computed(fold.input).extents.back();
+    for (std::int64_t row = 0; row != result.size(); ++row)
+      Interpreter::put(result, row, interpret_fold(run, fold, row * length, (row + 1) * length));
+  }
+
+  [[nodiscard]] KernelNeeds needs(const Graph& /*graph*/, const GraphNode& node) const override {
+    return seeded_needs(node, KernelNeeds::Sharing::siblings);
+  }
+
+  [[nodiscard]] virtual const Schedules& schedules() const {
+    static constexpr Candidate on_gpu[]{candidate<gpu::Fold>};
+    static constexpr Candidate on_cpu[]{candidate<cpu::MatrixFold>, candidate<cpu::FoldAlongRows>};
+    static constexpr Schedules all{on_gpu, on_cpu};
+    return all;
+  }
+
+  void lower(Fusion& fusion, const GraphNode& node) const override {
+    CombiningLowering lowering(fusion, node);
+    fusion.nest.pattern = FoldPattern{lowering.op, lowering.epilogue()};
+    fusion.nest.schedules = &schedules();
+  }
+
+  void add_passes(PassList& passes) const override {
+    passes.add({OptionalPass::Order::merge_maps, "merge_maps", merge_maps_into_folds});
+  }
+};
+
+/// The fold of an array of any rank.
+class Fold : public VectorFold {
+ public:
+  [[nodiscard]] const Schedules& schedules() const override {
+    static constexpr Candidate on_gpu[]{candidate<gpu::ShortRowsFold>, candidate<gpu::Fold>};
+    static constexpr Candidate on_cpu[]{candidate<cpu::MatrixFold>, candidate<cpu::ShortRowsFold>,
+                                        candidate<cpu::FoldAcrossRows>, candidate<cpu::FoldAlongRows>};
+    static constexpr Schedules all{on_gpu, on_cpu};
+    return all;
+  }
+
+  void add_passes(PassList& passes) const override {
+    static constexpr Candidate on_gpu[]{candidate<gpu::Rows>, candidate<gpu::LongRows>};
+    static constexpr Candidate on_cpu[]{candidate<cpu::Rows>};
+    static constexpr Schedules schedules{on_gpu, on_cpu};
+    VectorFold::add_passes(passes);
+    passes.add({OptionalPass::Order::merge_rows, "merge_rows", [](Plan& plan) { merge_rows(plan, schedules); }});
+  }
+};
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,295 @@
+// Contraction, as in Goto and van de Geijn's "Anatomy of high-performance matrix multiplication" (2008).
+//
+// Each thread takes tiles of the result until none is left. For a few hundred terms at a time, it evaluates both
+// operands into panels, and multiplies each two panels with the sums in registers. Whatever is fused into an operand is
+// thus computed once for a tile. Where the tiles are few and the terms many, those are split too, and the task that
+// finishes last adds the splits in order. Neither the panels nor the splits depend on the number of threads, so no
+// result does.
+#pragma once
+
+#include "weft/algorithms/product/contraction_shared.hpp"
+
+namespace weft::inline WEFT_ABI::detail::cpu {
+
+/// The sizes that follow from the element type and the processor.
+struct Panels {
+  Panels(const NestTraits& traits, int vector_count)
+      : bytes(size_of(traits.element_fields().front())),
+        lanes(traits.tunings.cpu_vector_bytes / bytes),
+        vectors(vector_count),
+        rows(traits.tunings.cpu_vector_bytes == 64 ? 12 : 6),
+        columns(lanes * vectors),
+        terms(traits.tunings.cpu_panel_bytes / bytes),
+        pitch(terms + 64 / bytes) {}
+
+  int bytes, lanes, vectors;
+  int rows, columns;  // of the sums that fit the registers
+  int terms;
+  int pitch;  // of a line of terms, which is a cache line longer so that lines fall in different sets
+};
+
+template <class Number>
+Number rounded_up(Number value, std::int64_t multiple) {
+  return (value + (multiple - 1)) / multiple * multiple;
+}
+
+struct Contraction {
+  struct Config {
+    int left_along_terms, right_along_terms, vectors, is_split;
+  };
+  template <class Number>
+  struct Geometry {
+    Number tile_rows, tile_columns, terms_per_split, tiles;
+  };
+
+  /// Where a thread's arrays start in its part of the scratch array.
+  template <class Number>
+  struct Workspace {
+    Workspace(const Panels& panels, Number tile_rows, Number tile_columns)
+        : left(rounded_up<Number>(tile_rows + tile_columns + panels.columns * panels.pitch, 64)),
+          right(left + rounded_up<Number>(tile_rows * panels.pitch, 64)),
+          sums(right + tile_columns * panels.terms),
+          size(sums + rounded_up<Number>(tile_rows * tile_columns, 64)) {}
+
+    Number left, right, sums, size;  // A stage for lines comes before them.
+  };
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    const auto& [traits, tunings, call, sizes, findings] = problem;
+    const std::int64_t batches = batches_of(sizes);
+    const std::int64_t terms = sizes.segments;
+    const Panels panels(traits, sizes.columns <= Panels(traits, 1).lanes ? 1 : 2);
+    const std::int64_t few_tiles =
+        std::max<std::int64_t>(1, batches * ceil_div(sizes.rows, 128) * ceil_div(sizes.columns, 128));
+    const std::int64_t splits =
+        std::max({std::int64_t{1}, std::min(16 / few_tiles, terms / (std::int64_t{8} * panels.terms)),
+                  ceil_div(terms, tunings.cpu_longest_split)});
+    std::int64_t bands = std::max<std::int64_t>(1, ceil_div(sizes.rows, tunings.cpu_product_rows));
+    std::int64_t strips =
+        std::max<std::int64_t>(1, ceil_div(sizes.columns * panels.bytes, tunings.cpu_product_row_bytes));
+    // Smaller tiles are packed more often, so they are cut only until the threads have equal shares.
+    const std::int64_t threads = traits.target.processors;
+    const double products = static_cast<double>(sizes.results) * static_cast<double>(terms + 8);
+    for (std::int64_t tasks = batches * splits * bands * strips;
+         tasks % threads != 0 && tasks < 8 * threads && products > static_cast<double>(tasks * 4 * tunings.cpu_task);
+         tasks = batches * splits * bands * strips)
+      ++(sizes.rows / bands > sizes.columns / strips ? bands : strips);
+    const std::int64_t tile_rows = rounded_up(std::max<std::int64_t>(1, ceil_div(sizes.rows, bands)), panels.rows);
+    const std::int64_t tile_columns =
+        rounded_up(std::max<std::int64_t>(1, ceil_div(sizes.columns, strips)), panels.columns);
+    const std::int64_t tiles = batches * ceil_div(sizes.rows, tile_rows) * ceil_div(sizes.columns, tile_columns);
+    const std::int64_t span = rounded_up(std::max<std::int64_t>(1, ceil_div(terms, splits)), panels.terms);
+    launch.set_geometry<Geometry>({tile_rows, tile_columns, span, tiles});
+    launch.blocks = std::min(threads, tiles * splits);
+    launch.scratch = launch.blocks * Workspace(panels, tile_rows, tile_columns).size +
+                     (splits > 1 ? tiles * splits * tile_rows * tile_columns : 0);
+    launch.zeroed = 1 + (splits > 1 ? tiles : 0);
+    return {is_along_terms(problem, Factor::left), is_along_terms(problem, Factor::right), panels.vectors, splits > 1};
+  }
+
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config);
+};
+
+class ContractionKernel {
+ public:
+  ContractionKernel(Emitter& k, const Contraction::Config& config)
+      : k_(k),
+        b_(k.b),
+        config_(config),
+        panels_(k.traits, config.vectors),
+        functions_(k),
+        geometry_(k.geometry<Contraction::Geometry>()),
+        workspace_(panels_, geometry_.tile_rows, geometry_.tile_columns),
+        memory_(k.scratch({functions_.type})[0]),
+        tickets_(k.zeroed(ScalarType::i64)),
+        own_(b_.special(Special::block) * workspace_.size),
+        splits_(config.is_split != 0 ? (k.segments + geometry_.terms_per_split - 1) / geometry_.terms_per_split
+                                     : b_.index(1)) {}
+
+  void emit() {
+    const Value tasks = geometry_.tiles * splits_;
+    const Value share = max(tasks / (b_.special(Special::blocks) * 32), 1);
+    b_.loop([&] {
+      const Value first = b_.atomic(Atomic::add, tickets_, 0, {share});
+      b_.leave_if(first >= tasks);
+      b_.for_range(first, min(first + share, tasks), 1, [&](Value task) { run_task(task); });
+    });
+  }
+
+ private:
+  using Held = ContractionFunctions::Held;
+
+  struct Span {
+    Value first, count;
+  };
+
+  void run_task(Value task) {
+    const Value tile = task / splits_;
+    const Value strips = (k_.columns + geometry_.tile_columns - 1) / geometry_.tile_columns;
+    const Value bands = (k_.rows + geometry_.tile_rows - 1) / geometry_.tile_rows;
+    const auto span = [](Value first, Value most, Value extent) { return Span{first, min(most, extent - first)}; };
+    batch_ = tile / (strips * bands);
+    rows_ = span(tile / strips % bands * geometry_.tile_rows, geometry_.tile_rows, k_.rows);
+    columns_ = span(tile % strips * geometry_.tile_columns, geometry_.tile_columns, k_.columns);
+    const Span all_terms = span(task % splits_ * geometry_.terms_per_split, geometry_.terms_per_split, k_.segments);
+    const Value sums = config_.is_split != 0 ? split_sums(task) : own_ + workspace_.sums;
+    // With no terms there is still one iteration, which gives zeros.
+    b_.for_range(0, max(all_terms.count, 1), panels_.terms, [&](Value done) {
+      const Span terms{all_terms.first + done, min(all_terms.count - done, panels_.terms)};
+      pack(Factor::right, terms);
+      pack(Factor::left, terms);
+      b_.for_range(0, rows_.count, panels_.rows, [&](Value row) {
+        // Sums that are finished in one iteration all take the same place, which stays in cache.
+        const Value is_brief = b_.truth(config_.is_split == 0) & (all_terms.count <= panels_.terms);
+        const Value place = sums + b_.select(is_brief, 0, row * geometry_.tile_columns);
+        multiply(row, place, terms.count, done > 0);
+        b_.when(b_.truth(config_.is_split == 0) & (done + panels_.terms >= all_terms.count), [&] {
+          finish({row, min(rows_.count - row, panels_.rows)}, place);
+        });
+      });
+    });
+    if (config_.is_split != 0) add_splits(tile);
+  }
+
+  [[nodiscard]] Value split_sums(Value task) const {
+    return b_.special(Special::blocks) * workspace_.size + task * geometry_.tile_rows * geometry_.tile_columns;
+  }
+
+  void add_splits(Value tile) {
+    b_.fence();
+    b_.when(same(b_.atomic(Atomic::add, tickets_, tile + 1, {1}), splits_ - 1), [&] {
+      b_.fence();
+      const Value totals = split_sums(tile * splits_);
+      b_.for_range(1, splits_, 1, [&](Value split) {
+        const Value part = split_sums(tile * splits_ + split);
+        b_.for_range(0, rows_.count, 1, [&](Value row) {
+          each(columns_.count, [&](Value column) {
+            const Value at = row * geometry_.tile_columns + column;
+            b_.store(memory_, totals + at, b_.load(memory_, totals + at) + b_.load(memory_, part + at));
+          });
+        });
+      });
+      finish({b_.index(0), rows_.count}, totals);
+    });
+  }
+
+  void each(Value count, FunctionRef<void(Value)> body) { b_.for_range(0, count, 1, body, LoopHint::independent); }
+
+  /// Calls `body` with each offset into `span`. Where the coordinate stands for several axes, the loop is cut wherever
+  /// an outer one steps, so that positions within a run are affine.
+  void each_in_runs(Coordinate coordinate, const Ids& roots, Span span, FunctionRef<void(Value, Held)> body) {
+    const Graph& graph = k_.nest.graph;
+    const Ids nodes = graph.reachable(roots);
+    const Id* const quotient = nodes.find_if([&](Id id) {
+      return graph[id].op == Op::quotient && k_.nest.is_coordinate(QuotientView(graph[id]).position, coordinate);
+    });
+    if (quotient == nullptr) return each(span.count, [&](Value n) { body(n, nullptr); });
+    const Value end = span.first + span.count;
+    const Value extent = k_.evaluate(QuotientView(graph[*quotient]).extent, {});
+    const Value inner = b_.select(extent > 0, extent, max(end, 1));  // 0 only behind a guard that never holds
+    b_.for_range(span.first / inner, (end - 1) / inner + 1, 1, [&](Value outer) {
+      const auto held = [&](Id node) { return node == *quotient ? outer : Value(); };
+      b_.for_range(
+          max(outer * inner - span.first, 0), min((outer + 1) * inner - span.first, span.count), 1,
+          [&](Value n) { body(n, held); }, LoopHint::independent);
+    });
+  }
+
+  /// A panel has the lines of one term side by side, term after term. But a left operand that is read along its terms
+  /// keeps that order, since its elements are only ever broadcast. Lines past the tile's edge are zeros.
+  void pack(Factor side, Span terms) {
+    const bool is_left = side == Factor::left;
+    const Span lines = is_left ? rows_ : columns_;
+    const int width = is_left ? panels_.rows : panels_.columns;
+    const Value panels = own_ + (is_left ? workspace_.left : workspace_.right);
+    const Value padded = rounded_up(lines.count, width);
+    const Ids root{k_.nest.element[is_left ? 0 : 1]};
+    const auto evaluate = [&](Value line, Value term, Held held) {
+      return functions_.operand(side, batch_, lines.first + line, terms.first + term, held);
+    };
+    const auto evaluate_line = [&](Value line, Value to) {
+      b_.when(
+          line < lines.count,
+          [&] {
+            each_in_runs(at_segment, root, terms,
+                         [&](Value n, Held held) { b_.store(memory_, to + n, evaluate(line, n, held)); });
+          },
+          [&] { each(terms.count, [&](Value n) { b_.store(memory_, to + n, 0); }); });
+    };
+    if ((is_left ? config_.left_along_terms : config_.right_along_terms) == 0) {
+      each(padded - lines.count, [&](Value n) { b_.store(memory_, own_ + lines.count + n, 0); });
+      b_.for_range(0, terms.count, 1, [&](Value term) {
+        each_in_runs(is_left ? at_row : at_column, root, lines,
+                     [&](Value n, Held held) { b_.store(memory_, own_ + n, evaluate(n, term, held)); });
+        b_.for_range(0, padded, width, [&](Value line) {
+          each(width, [&](Value n) {
+            b_.store(memory_, panels + line * panels_.terms + term * width + n, b_.load(memory_, own_ + line + n));
+          });
+        });
+      });
+    } else if (is_left) {
+      b_.for_range(0, padded, 1, [&](Value line) { evaluate_line(line, panels + line * panels_.pitch); });
+    } else {
+      b_.for_range(0, padded, width, [&](Value line) {
+        b_.for_range(0, width, 1, [&](Value n) { evaluate_line(line + n, own_ + n * panels_.pitch); });
+        // The host's compiler turns these interleaved stores into a transposition in registers.
+        each(terms.count, [&](Value term) {
+          for (int n = 0; n != width; ++n)
+            b_.store(memory_, panels + line * panels_.terms + term * width + n,
+                     b_.load(memory_, own_ + term + n * panels_.pitch));
+        });
+      });
+    }
+  }
+
+  /// Multiplies one left panel by each right one. The last left panel may need only a third or two of its rows.
+  void multiply(Value row, Value sums, Value terms, Value adds) {
+    const bool keeps_order = config_.left_along_terms != 0;
+    const Value left = own_ + workspace_.left + row * (keeps_order ? panels_.pitch : panels_.terms);
+    const int third = panels_.rows / 3;
+    const Value thirds = min((rows_.count - row + (third - 1)) / third, 3);
+    for (int count = 1; count <= 3; ++count) {
+      b_.when(same(thirds, count), [&] {
+        b_.for_range(0, columns_.count, panels_.columns, [&](Value column) {
+          b_.perform(
+              {Code::multiply_panels, functions_.type, memory_.memory},
+              {b_.index(count * third), b_.index(panels_.vectors), b_.index(panels_.lanes),
+               b_.index(keeps_order ? panels_.pitch : 1), b_.index(keeps_order ? 1 : panels_.rows), left,
+               own_ + workspace_.right + column * panels_.terms, sums + column, geometry_.tile_columns, terms, adds});
+        });
+      });
+    }
+  }
+
+  /// Stores the results of some of the tile's rows, whose sums start at `sums`.
+  void finish(Span rows, Value sums) {
+    b_.for_range(0, rows.count, 1, [&](Value row) {
+      each_in_runs(at_column, k_.traits.epilogue.values, columns_, [&](Value n, Held held) {
+        functions_.finish(batch_, {rows_.first + rows.first + row, columns_.first + n},
+                          b_.load(memory_, sums + row * geometry_.tile_columns + n), held);
+      });
+    });
+  }
+
+  Emitter& k_;
+  Builder& b_;
+  Contraction::Config config_;
+  Panels panels_;
+  ContractionFunctions functions_;
+  Contraction::Geometry<Value> geometry_;
+  Contraction::Workspace<Value> workspace_;
+  Pointer memory_;
+  Pointer tickets_;  // the next task; and then, for each tile, how many of its splits are done
+  Value own_, splits_;
+  // These describe the task that is being emitted.
+  Value batch_;
+  Span rows_, columns_;
+};
+
+inline Kernel Contraction::build(const NestTraits& traits, const Findings& findings, const Config& config) {
+  Emitter k(traits, findings, 1);
+  ContractionKernel(k, config).emit();
+  return k.b.finish();
+}
+
+}  // namespace weft::inline WEFT_ABI::detail::cpu

@@ -1,0 +1,41 @@
+// Repeat: a loop over arrays. The engine's core plans and runs it, so all that it brings is time tiling.
+#pragma once
+
+#include <optional>
+
+#include "weft/builders/control.hpp"
+#include "weft/core/arithmetic.hpp"
+#include "weft/plan/passes.hpp"
+#include "weft/plan/tile_time.hpp"
+#include "weft/schedules/cpu/time_tiled.hpp"
+#include "weft/schedules/gpu/time_tiled.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class Repeat : public Extension {
+ public:
+  void add_passes(PassList& passes) const override {
+    static constexpr Candidate on_gpu[]{candidate<gpu::TimeTiled>};
+    static constexpr Candidate on_cpu[]{candidate<cpu::TimeTiled>};
+    static constexpr Schedules schedules{on_gpu, on_cpu};
+    passes.add({OptionalPass::Order::tile_time, "tile_time", [](Plan& plan) { tile_time(plan, schedules); }});
+  }
+};
+
+inline constexpr Repeat repeat_definition;
+
+WEFT_API NodeRef make_repeat(const NodeRef& state, const NodeRef& initial, const NodeRef& test, const NodeRef& next,
+                             Bits flags) {
+  return make_node({.op = Op::repeat, .bits = flags, .extension = &repeat_definition},
+                   {state, initial, after_assertions(test), next});
+}
+
+WEFT_API NodeRef make_iterate(const NodeRef& state, const NodeRef& initial, const NodeRef& count, const NodeRef& next) {
+  const bool is_entered = static_cast<std::int64_t>(fixed_value(*count.get()).value_or(0)) > 0;
+  const NodeRef test = make_node({Op::counter, ScalarType::i64}, {state}) < after_assertions(count);
+  return make_node(
+      {.op = Op::repeat, .bits = is_entered ? repeat_is_entered : Bits{0}, .extension = &repeat_definition},
+      {state, initial, test, next});
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

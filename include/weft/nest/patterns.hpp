@@ -1,0 +1,238 @@
+// Patterns: what a kernel does with the element that it evaluates at each of its cells.
+//
+// Every Id here is a node of the nest's own graph.
+#pragma once
+
+#include <cstdint>
+
+#include "weft/core/key_map.hpp"
+#include "weft/core/one_of.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// An associative function of two elements, whose fields are the graph's `operand` nodes.
+struct Operator {
+  Ids combine;
+  bool commutes = false;
+};
+
+/// What is stored for each result. `values` take the result's total as their operands, followed by whether it is the
+/// total of anything. Both they and `position` are functions of the coordinate `at_result`.
+struct Epilogue {
+  Id position = no_id;
+  Ids values;
+};
+
+/// The last `count` fields of each cell's element are stored in the last `count` outputs, at `position`.
+struct CellStores {
+  std::size_t count = 0;
+  Id position = no_id;
+};
+
+/// A number of segments or digits, and where each begins and perhaps ends, as functions of the coordinate `at_segment`.
+struct Ranges {
+  Id count = no_id;
+  Ids bounds;
+};
+
+/// One pass over a row that stays on chip. Later functions find what the phases have left as their `operand`s, in
+/// order, with each fold's total in place of its element.
+struct Phase {
+  enum class Kind : std::uint8_t {
+    cells,  // It leaves `values` for each cell.
+    row,    // It leaves them once for the row.
+    fold,   // It leaves their total under `op` for the row.
+  };
+  Kind kind;
+  Ids values;
+  Operator op = {};
+};
+
+/// How a GPU's thread may take consecutive cells.
+enum class Vectors : std::uint8_t {
+  never,       // Its lanes vote on each element, so it takes one at a time.
+  loads,       // It loads vectors, and stores them only for its CellStores.
+  results,     // It has a result for each cell too, and stores vectors of those.
+  whole_rows,  // As `loads`, but only if each row is a whole number of vectors.
+};
+
+/// What code that serves every pattern must know of one. The pointers lead into the pattern, or are null.
+struct PatternParts {
+  const char* name;
+  Vectors vectors;
+  Operator* op = nullptr;
+  Epilogue* epilogue = nullptr;
+  CellStores* cells = nullptr;
+  Ranges* ranges = nullptr;
+  SmallVector<Phase>* phases = nullptr;
+  Ids* first_state = nullptr;
+  Ids settings = {};  // whatever else tells two kernels of the pattern apart
+};
+
+/// Stores each element.
+struct MapPattern {
+  CellStores cells;
+  PatternParts parts() { return {.name = "map", .vectors = Vectors::loads, .cells = &cells}; }
+};
+
+/// Stores each element at a position of its own in outputs that have their other elements already.
+struct UpdatePattern {
+  CellStores cells;
+
+  PatternParts parts() { return {.name = "update", .vectors = Vectors::loads, .cells = &cells}; }
+};
+
+/// Each cell is a line, which takes `steps.count` steps, numbered by the coordinate `at_segment`. The element is the
+/// next state, as a function of the last one, which is its operands; and then the position at which the fields `stored`
+/// of that are stored.
+struct SweepPattern {
+  Ids first_state;
+  Ranges steps;
+  Ids stored;
+  bool is_along_rows;  // Successive steps, and not successive lines, are neighbours in memory.
+
+  PatternParts parts() {
+    Ids settings = stored;
+    settings.push_back(is_along_rows);
+    return {.name = "sweep",
+            .vectors = Vectors::never,
+            .ranges = &steps,
+            .first_state = &first_state,
+            .settings = settings};
+  }
+};
+
+/// Combines the elements of each row, apart from the fields that it stores for each cell.
+struct FoldPattern {
+  Operator op;
+  Epilogue epilogue;
+  CellStores cells = {};
+  PatternParts parts() { return {"fold", Vectors::loads, &op, &epilogue, &cells}; }
+};
+
+/// The same, but with one total for all the rows together.
+struct MatrixFoldPattern : FoldPattern {};
+
+/// For each batch, row and column, sums the products of the element's two fields over `terms.count` terms, which the
+/// coordinate `at_segment` numbers. The first field does not depend on the column, nor the second on the row. The
+/// epilogue is a function of `at_batch`, `at_row` and `at_column` here, and its only operand is the total.
+struct ContractionPattern {
+  Epilogue epilogue;
+  Ranges terms;
+
+  PatternParts parts() {
+    return {.name = "contraction", .vectors = Vectors::never, .epilogue = &epilogue, .ranges = &terms};
+  }
+};
+
+/// Combines each prefix of the one row. Exclusive prefixes leave out their own cell, and there is one more of them.
+struct ScanPattern {
+  Operator op;
+  Epilogue epilogue;
+  bool is_exclusive;
+  PatternParts parts() {
+    return {.name = "scan", .vectors = Vectors::results, .op = &op, .epilogue = &epilogue, .settings = {is_exclusive}};
+  }
+};
+
+/// Each cell is a line of `steps.count` elements, which the coordinate `at_segment` numbers, and neighbouring columns
+/// are neighbours in memory. It combines each prefix of each line. The epilogue is a function of the cell and the step.
+struct ColumnScanPattern {
+  Operator op;
+  Epilogue epilogue;
+  Ranges steps;
+
+  PatternParts parts() { return {"scan_columns", Vectors::never, &op, &epilogue, nullptr, &steps}; }
+};
+
+/// Stores, in order, the elements whose last field is true, without that field. One more output gets their number.
+struct FilterPattern {
+  static PatternParts parts() { return {"filter", Vectors::never}; }
+};
+
+/// Combines the elements of each segment of the one row.
+struct SegmentedFoldPattern {
+  Operator op;
+  Epilogue epilogue;
+  Ranges segments;
+  PatternParts parts() { return {"fold_segments", Vectors::loads, &op, &epilogue, nullptr, &segments}; }
+};
+
+/// Combines each prefix of each segment of the one row.
+struct SegmentedScanPattern {
+  Operator op;
+  Epilogue epilogue;
+  Ranges segments;
+  PatternParts parts() { return {"scan_segments", Vectors::results, &op, &epilogue, nullptr, &segments}; }
+};
+
+/// Combines each element into the outputs at the position in its last field, unless that is -1. An empty operator
+/// overwrites.
+struct PermutePattern {
+  Operator op;
+  PatternParts parts() { return {"permute", Vectors::loads, &op}; }
+};
+
+/// Stores each element after all earlier ones with the same digit, which is its last field.
+struct RadixPartitionPattern {
+  Ranges digits;
+  PatternParts parts() { return {.name = "radix_partition", .vectors = Vectors::never, .ranges = &digits}; }
+};
+
+/// Adds to the output, for each byte of the one row's elements and each of its values, how often that occurs.
+struct DigitCountPattern {
+  static PatternParts parts() { return {"count_digits", Vectors::loads}; }
+};
+
+/// Sorts the elements of each row, which are unsigned keys, and stably. The epilogue is a function of the row and of a
+/// column of the sorted row, and its only operand is the column that the element came from.
+struct RowOrderPattern {
+  Epilogue epilogue;
+
+  PatternParts parts() { return {.name = "order_rows", .vectors = Vectors::never, .epilogue = &epilogue}; }
+};
+
+/// Finds the `kept.count` least elements of each row, which are unsigned keys, and the earlier of equals. The epilogue
+/// is a function of the row and of `at_segment`, which numbers those from left to right. Its only operand is their
+/// column.
+struct LeastOfRowsPattern {
+  Epilogue epilogue;
+  Ranges kept;
+
+  PatternParts parts() {
+    return {.name = "least_of_rows", .vectors = Vectors::never, .epilogue = &epilogue, .ranges = &kept};
+  }
+};
+
+/// Takes each row through its phases, and then stores the epilogue for the row and the element for each cell.
+struct RowsPattern {
+  SmallVector<Phase> phases;
+  Epilogue epilogue;
+  CellStores cells;
+  PatternParts parts() { return {"rows", Vectors::whole_rows, nullptr, &epilogue, &cells, nullptr, &phases}; }
+};
+
+/// A map that is applied several times over. `feedback` gives, for each output, the input that it becomes in the next
+/// iteration, or no_id if no iteration reads it.
+struct TimeTiledPattern {
+  CellStores cells;
+  Ids feedback;
+  Ranges planes = {};  // At rank 3, the count is the extent of the outermost axis.
+
+  [[nodiscard]] bool has_planes() const { return planes.count != no_id; }
+
+  PatternParts parts() {
+    return {.name = "time_tiled",
+            .vectors = Vectors::never,
+            .cells = &cells,
+            .ranges = has_planes() ? &planes : nullptr,
+            .settings = feedback};
+  }
+};
+
+using Pattern =
+    OneOf<MapPattern, FoldPattern, MatrixFoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern,
+          SegmentedScanPattern, PermutePattern, RadixPartitionPattern, RowsPattern, TimeTiledPattern, UpdatePattern,
+          SweepPattern, ContractionPattern, ColumnScanPattern, DigitCountPattern, RowOrderPattern, LeastOfRowsPattern>;
+
+}  // namespace weft::inline WEFT_ABI::detail
