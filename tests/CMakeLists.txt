@@ -66,9 +66,11 @@ target_link_libraries(nvrtc_check PRIVATE test_support)
 add_executable(weft_fuzz fuzz/fuzz.cpp)
 target_link_libraries(weft_fuzz PRIVATE weft::compiled)
 target_compile_options(weft_fuzz PRIVATE ${WEFT_WARNINGS})
-add_executable(weft_fuzz_derivatives EXCLUDE_FROM_ALL fuzz/derivatives.cpp)
-target_link_libraries(weft_fuzz_derivatives PRIVATE weft::compiled)
-target_compile_options(weft_fuzz_derivatives PRIVATE ${WEFT_WARNINGS})
+foreach(fuzzer IN ITEMS derivatives spellings)
+  add_executable(weft_fuzz_${fuzzer} EXCLUDE_FROM_ALL fuzz/${fuzzer}.cpp)
+  target_link_libraries(weft_fuzz_${fuzzer} PRIVATE weft::compiled)
+  target_compile_options(weft_fuzz_${fuzzer} PRIVATE ${WEFT_WARNINGS})
+endforeach()
 
 # weft_test(NAME COMMAND ... [ENVIRONMENT ...] [LABEL ...] [COST seconds]). Status 77 is a skip, and the label
 # `slow` leaves a test to `./dev test all`.
@@ -112,6 +114,8 @@ weft_test(gpu_without_libraries COMMAND weft_tests [libraries] ENVIRONMENT ${on_
 weft_test(counted_traffic LABEL slow COMMAND weft_tests [counted] ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(random_programs_on_simulator COMMAND weft_fuzz 300 ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(random_programs_on_cpu LABEL slow COMMAND weft_fuzz 50 ENVIRONMENT WEFT_DEVICE=cpu)
+weft_test(random_spellings_on_simulator LABEL slow COMMAND weft_fuzz_spellings 500 ENVIRONMENT WEFT_DEVICE=simulator)
+weft_test(random_spellings_on_cpu LABEL slow COMMAND weft_fuzz_spellings 40 1000 ENVIRONMENT WEFT_DEVICE=cpu)
 weft_test(random_programs_on_driver_double LABEL slow COMMAND weft_fuzz 10 20 ENVIRONMENT ${on_double})
 foreach(device IN ITEMS cuda simulator reference)
   weft_test(derivatives_on_${device} COMMAND derivative_tests ENVIRONMENT WEFT_DEVICE=${device} COST 20)
@@ -298,7 +302,8 @@ foreach(how IN ITEMS plain find_package add_subdirectory FetchContent standalone
   weft_test(package_${how} LABEL slow COST 60 COMMAND "${here}/package/run.sh" ${how} "${CMAKE_CXX_COMPILER}")
 endforeach()
 
-add_dependencies(slow_tests strain_tests accuracy_tests numpy_operations weft_fuzz_derivatives group_tests growth threads_sanitized)
+add_dependencies(slow_tests strain_tests accuracy_tests numpy_operations weft_fuzz_derivatives weft_fuzz_spellings
+  group_tests growth threads_sanitized)
 
 # Each of these makes a build of its own. They start first, and leave the other cores to the other tests.
 weft_test(sanitizers LABEL slow COST 1000 COMMAND "${here}/strain/sanitizers.sh" ENVIRONMENT JOBS=1)

@@ -110,7 +110,7 @@ TEST_CASE("the verifier of plans rejects steps that do not fit together") {
   check("or is released", [](Plan& plan) { plan.steps.front().releases = plan.slots_of(plan.sources.front()); });
   check("a result is not computed",
         [](Plan& plan) { plan.steps.back().releases.append(plan.slots_of(plan.program.results.front())); });
-  check("differ in type from its Work's", [](Plan& plan) { first_step<KernelStep>(plan).inputs.pop_back(); });
+  check("differ in type from its nest's", [](Plan& plan) { first_step<KernelStep>(plan).inputs.pop_back(); });
   check("it updates an empty slot",
         [](Plan& plan) { first_step<KernelStep>(plan).outputs.front().kind = Output::Kind::update; });
   check("does not leave the step's outputs", [](Plan& plan) { first_step<BranchStep>(plan).if_true.clear(); });

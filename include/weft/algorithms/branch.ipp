@@ -9,10 +9,8 @@ namespace weft::inline WEFT_ABI::detail {
 
 class Branch : public Extension {
  public:
-  void add_passes(PassList& passes) const override {
-    passes.add({OptionalPass::Order::convert_ifs, "convert_ifs", [](Plan& plan) {
-                  if (plan.is_for_gpu) IfConversion(plan.program).run();
-                }});
+  void add_to(OptionalParts& parts) const override {
+    parts.convert_ifs = [](Plan& plan) { IfConversion(plan.program).run(); };
   }
 };
 

@@ -96,7 +96,7 @@ inline void interpret_scan(Interpreter& run, const SeededView& scan, std::int64_
 /// A scan from the right becomes a scan from the left of the mirrored vector, with the operands swapped.
 class CombiningLowering {
  public:
-  /// Sets the nest's element, and makes `op`. Unless it is given the `cell` of the input, it sets the sizes too.
+  /// Sets the nest's element, and makes `op`. Unless it is given the `cell` of the input, it adds the axes too.
   [[gnu::noinline]] CombiningLowering(Fusion& fusion, const GraphNode& first, Fusion::Context cell = no_id)
       : fusion_(fusion),
         program_(fusion.program),
@@ -105,7 +105,10 @@ class CombiningLowering {
         is_from_right_((first.bits & combine_from_right) != 0) {
     const Id input = CombiningView(first).input;
     fusion.nest.results = fusion.size_of_array(collectives_.front());
-    if (cell == no_id) cell = fusion.enter_cells(input, oriented(at_column, input));
+    if (cell == no_id) cell = fusion.enter_cells(input);
+    cell_ = is_from_right_ && program_.rank(input) == 1
+                ? fusion.cell_of(input, {oriented(fusion.inliner.position(cell), input)})
+                : cell;
 
     for (const Id id : collectives_) width_ += static_cast<Id>(program_[id].fields.size());
     if (width_ > max_combined_fields) {
@@ -119,7 +122,7 @@ class CombiningLowering {
       const Ids combined = apply_operator(id, left, operands(id, width_ + first_field));
       op.combine.append(combined);
       if ((program_[id].bits & combine_commutes) == 0) unproven.append(combined);
-      fusion.nest.element.append(fusion.all_fields(CombiningView(program_[id]).input, cell));
+      fusion.nest.element.append(fusion.all_fields(CombiningView(program_[id]).input, cell_));
     }
     op.commutes = is_symmetric(unproven);
   }
@@ -138,7 +141,12 @@ class CombiningLowering {
       }
       fusion_.inliner.provide(id, std::move(total));
     }
-    return fusion_.epilogue_at(oriented(at_result, collectives_.front()));
+    const Id first = collectives_.front();
+    if (program_[first].op != Op::fold)
+      return fusion_.epilogue_at(oriented(fusion_.add_axes(at_result, program_.shape(first)).front(), first));
+    Ids row = fusion_.inliner.index(cell_);
+    row.pop_back();
+    return fusion_.epilogue_in(fusion_.cell_of(first, row), first);
   }
 
   Operator op;
@@ -165,12 +173,12 @@ class CombiningLowering {
     return inline_list(CombiningView(program_[collective]).combine, std::move(both));
   }
 
-  /// A coordinate as an index into the innermost axis of `array`.
-  Id oriented(Coordinate which, Id array) {
-    if (!is_from_right_) return fusion_.coordinate(which);
+  /// The index into the vector `array` that is reached after `done` elements.
+  Id oriented(Id done, Id array) {
+    if (!is_from_right_) return done;
     const Id length = program_.shape(array).back();
     const Id last = add_primitive(program_, Primitive::add, {length, add_index_constant(program_, -1)});
-    return add_primitive(kernel_, Primitive::subtract, {fusion_.inliner.host(last), fusion_.coordinate(which)});
+    return add_primitive(kernel_, Primitive::subtract, {fusion_.inliner.host(last), done});
   }
 
   /// Whether an operator gives the very same graph with its operands swapped.
@@ -187,6 +195,7 @@ class CombiningLowering {
   Graph& kernel_;
   const Ids& collectives_;
   bool is_from_right_;
+  Fusion::Context cell_;
   Id width_ = 0;  // the fields of all the collectives together
 };
 

@@ -9,10 +9,8 @@ namespace weft::inline WEFT_ABI::detail {
 
 class DeferrableCheck : public Extension {
  public:
-  void add_passes(PassList& passes) const override {
-    passes.add({OptionalPass::Order::defer_checks, "defer_checks", [](Plan& plan) {
-                  if (plan.is_for_gpu) defer_checks(plan.program);
-                }});
+  void add_to(OptionalParts& parts) const override {
+    parts.defer_checks = [](Plan& plan) { defer_checks(plan.program); };
   }
 };
 

@@ -33,7 +33,7 @@ class VectorFold : public Collective {
 
   [[nodiscard]] virtual const Schedules& schedules() const {
     static constexpr Candidate on_gpu[]{candidate<gpu::Fold>};
-    static constexpr Candidate on_cpu[]{candidate<cpu::MatrixFold>, candidate<cpu::FoldAlongRows>};
+    static constexpr Candidate on_cpu[]{candidate<cpu::FoldAlongRows>};
     static constexpr Schedules all{on_gpu, on_cpu};
     return all;
   }
@@ -44,9 +44,7 @@ class VectorFold : public Collective {
     fusion.nest.schedules = &schedules();
   }
 
-  void add_passes(PassList& passes) const override {
-    passes.add({OptionalPass::Order::merge_maps, "merge_maps", merge_maps_into_folds});
-  }
+  void add_to(OptionalParts& parts) const override { parts.merge_maps = merge_maps_into_folds; }
 };
 
 /// The fold of an array of any rank.
@@ -54,18 +52,18 @@ class Fold : public VectorFold {
  public:
   [[nodiscard]] const Schedules& schedules() const override {
     static constexpr Candidate on_gpu[]{candidate<gpu::ShortRowsFold>, candidate<gpu::Fold>};
-    static constexpr Candidate on_cpu[]{candidate<cpu::MatrixFold>, candidate<cpu::ShortRowsFold>,
-                                        candidate<cpu::FoldAcrossRows>, candidate<cpu::FoldAlongRows>};
+    static constexpr Candidate on_cpu[]{candidate<cpu::ShortRowsFold>, candidate<cpu::FoldAcrossRows>,
+                                        candidate<cpu::FoldAlongRows>};
     static constexpr Schedules all{on_gpu, on_cpu};
     return all;
   }
 
-  void add_passes(PassList& passes) const override {
+  void add_to(OptionalParts& parts) const override {
     static constexpr Candidate on_gpu[]{candidate<gpu::Rows>, candidate<gpu::LongRows>};
     static constexpr Candidate on_cpu[]{candidate<cpu::Rows>};
     static constexpr Schedules schedules{on_gpu, on_cpu};
-    VectorFold::add_passes(passes);
-    passes.add({OptionalPass::Order::merge_rows, "merge_rows", [](Plan& plan) { merge_rows(plan, schedules); }});
+    VectorFold::add_to(parts);
+    parts.merge_rows = [](Plan& plan) { merge_rows(plan, schedules); };
   }
 };
 

@@ -47,8 +47,32 @@ WEFT_API NodeRef make_arg_extreme(const NodeRef& array, bool greatest, Location 
   return select_fields(make_fold(keyed, {}, earlier, where, combine_commutes), 1, 1);
 }
 
+/// Where `axes` are a small window whose extents are known, the array with that as its last axis; else null. The
+/// extents become constants, so that the planner can unroll the window.
+inline NodeRef with_window_last(const NodeRef& array, AxisSet axes) {
+  NodeList shape = select_axes(shape_of(array), ~axes);
+  const std::size_t kept = shape.size();
+  Bits terms = 1;
+  for (const NodeRef& extent : select_axes(shape_of(array), axes)) {
+    const Bits length = fixed_value(*extent.get()).value_or(0);
+    if (length == 0 || length > longest_window || (terms *= length) > longest_window) return {};
+    shape.push_back(make_constant(ScalarType::i64, length));
+  }
+  const NodeRef windows = make_generate(make_list(shape), {}, [&](const Frame& frame) {
+    NodeList index;
+    for (std::size_t outer = 0, inner = kept; index.size() != shape.size();)
+      index.push_back(frame.index(has_axis(axes, index.size()) ? inner++ : outer++));
+    return make_read(array, index);
+  });
+  shape.truncate(kept);
+  return make_reshape(windows, joined(shape, {make_constant(ScalarType::i64, terms)}));
+}
+
 WEFT_API NodeRef make_fold_of_axes(const NodeRef& array, AxisSet axes, const NodeList& seed, Combiner combiner,
                                    Location where) {
+  const bool has_several_runs = std::popcount(axes & ~(axes >> 1)) > 1;
+  if (const NodeRef windows = has_several_runs ? with_window_last(array, axes) : NodeRef())
+    return make_fold(windows, seed, combiner, where);
   NodeRef rest = array;
   while (axes != 0) {
     const auto end = static_cast<std::size_t>(std::bit_width(axes));

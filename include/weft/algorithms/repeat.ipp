@@ -14,11 +14,11 @@ namespace weft::inline WEFT_ABI::detail {
 
 class Repeat : public Extension {
  public:
-  void add_passes(PassList& passes) const override {
+  void add_to(OptionalParts& parts) const override {
     static constexpr Candidate on_gpu[]{candidate<gpu::TimeTiled>};
     static constexpr Candidate on_cpu[]{candidate<cpu::TimeTiled>};
     static constexpr Schedules schedules{on_gpu, on_cpu};
-    passes.add({OptionalPass::Order::tile_time, "tile_time", [](Plan& plan) { tile_time(plan, schedules); }});
+    parts.tile_time = [](Plan& plan) { tile_time(plan, schedules); };
   }
 };
 

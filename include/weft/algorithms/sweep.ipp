@@ -56,41 +56,30 @@ class Sweep : public Collective {
     static constexpr Schedules schedules{on_gpu, on_cpu};
     const SweepView sweep(node);
     const Id array = fusion.group.leader;
-    FlatNest& nest = fusion.nest;
+    Nest& nest = fusion.nest;
     Inliner& inliner = fusion.inliner;
     const auto apply = [&](Primitive primitive, Id a, Id b) { return add_primitive(nest.graph, primitive, {a, b}); };
-    const auto combine = [&](Id outer, Id extent, Id inner) {
-      return apply(Primitive::add, apply(Primitive::multiply, outer, extent), inner);
-    };
-
     const Ids shape = fusion.program.shape(array);
     const Ids before(shape.begin(), shape.begin() + sweep.axis);
     const Ids after(shape.begin() + sweep.axis + 1, shape.end());
     const bool is_along_rows = after.empty();
-    const Id zero = add_index_constant(nest.graph, 0);
-    const Id outer = before.empty() ? zero : fusion.coordinate(is_along_rows ? at_column : at_row);
-    const Id inner = is_along_rows ? zero : fusion.coordinate(at_column);
-    const Id stride = inliner.host(add_product(fusion.program, after));
+    Ids index = fusion.add_axes(is_along_rows ? at_column : at_row, before);
+    const Id done = fusion.add_axes(at_segment, {shape[sweep.axis]}).front();
+    index.append(fusion.add_axes(at_column, after));
     const Id length = inliner.host(shape[sweep.axis]);
     nest.schedules = &schedules;
-    nest.rows = inliner.host(add_product(fusion.program, is_along_rows ? after : before));
-    nest.columns = inliner.host(add_product(fusion.program, is_along_rows ? before : after));
     nest.results = fusion.size_of_array(array);
 
-    const Id done = fusion.coordinate(at_segment);
-    const Id along =
-        sweep.is_from_right
-            ? apply(Primitive::subtract, apply(Primitive::add, length, add_index_constant(nest.graph, -1)), done)
-            : done;
-    Ids index = inliner.unflatten(outer, before);
-    index.append(inliner.unflatten(inner, after));
-    SweepPattern pattern{fusion.all_fields(sweep.first_states, inliner.at_index(combine(outer, stride, inner), index)),
-                         {length, {}},
-                         {},
-                         is_along_rows};
-    index.insert(sweep.axis, along);
-    const Id position = combine(combine(outer, length, along), stride, inner);
-
+    Ids lines = before;
+    lines.append(after);
+    const Ids first_state =
+        fusion.all_fields(sweep.first_states, inliner.at_index(inliner.position_of(index, lines), index));
+    SweepPattern pattern{first_state, {length, {}}, {}, is_along_rows};
+    index.insert(sweep.axis, sweep.is_from_right
+                                 ? apply(Primitive::subtract,
+                                         apply(Primitive::add, length, add_index_constant(nest.graph, -1)), done)
+                                 : done);
+    const Id position = inliner.position_of(index, shape);
     Ids operands;
     for (const ScalarType type : node.fields)
       operands.push_back(nest.graph.add({Op::operand, type, static_cast<Id>(operands.size())}));

@@ -8,6 +8,7 @@
 #include "weft/ir/collective_views.hpp"
 #include "weft/ir/verify.hpp"
 #include "weft/plan/join_pieces.hpp"
+#include "weft/plan/merge_slices.hpp"
 #include "weft/plan/overlap.hpp"
 #include "weft/plan/passes.hpp"
 
@@ -61,9 +62,9 @@ class Update : public Collective {
  private:
   static Fusion::Context enter(Fusion& fusion, const GraphNode& node) {
     const Id input = UpdateView(node).input;
-    fusion.nest.schedules = index_extension()->map_schedules();
+    fusion.nest.schedules = &indexed_map_schedules();
     fusion.nest.results = fusion.size_of_array(input);
-    return fusion.enter_cells(input, fusion.coordinate(at_column));
+    return fusion.enter_cells(input);
   }
 
   static Ids fields(Fusion& fusion, const GraphNode& node, Fusion::Context cell, std::size_t first, std::size_t count) {
@@ -79,7 +80,7 @@ class Update : public Collective {
 
   /// Has the kernel store its element at this index of the result.
   static void store_in_place(Fusion& fusion, const Ids& target) {
-    const Id position = fusion.inliner.flatten(target, Ids(fusion.program.shape(fusion.group.leader)));
+    const Id position = fusion.inliner.position_of(target, Ids(fusion.program.shape(fusion.group.leader)));
     fusion.nest.pattern = UpdatePattern{{fusion.nest.element.size(), position}};
     for (const Slot slot : fusion.plan.slots_of(fusion.group.leader)) fusion.add_output(slot, Output::Kind::update);
   }
@@ -120,9 +121,9 @@ WEFT_API NodeRef make_indexed_update(const NodeRef& old_array, const NodeRef& in
 
 class Concat : public Extension {
  public:
-  void add_passes(PassList& passes) const override {
-    passes.add({OptionalPass::Order::join_pieces, "join_pieces",
-                [](Plan& plan) { PieceJoiner(plan.program, update_definition).run(); }});
+  void add_to(OptionalParts& parts) const override {
+    parts.merge_slices = [](Plan& plan) { SliceMerger(plan.program).run(); };
+    parts.join_pieces = [](Plan& plan) { PieceJoiner(plan.program, update_definition).run(); };
   }
 };
 

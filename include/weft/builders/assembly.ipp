@@ -32,9 +32,16 @@ inline NodeRef floor_modulo(const NodeRef& a, const NodeRef& b) {
 
 WEFT_API NodeRef make_roll(const NodeRef& array, const NodeRef& shift, std::size_t axis) {
   const NodeRef& extent = shape_of(array)[axis];
+  // A short shift is a stencil's. Its length is then part of the kernel, so the others share one.
+  constexpr std::int64_t longest_stencil = 2;
+  const auto fixed = static_cast<std::int64_t>(shift->assertions ? 0 : fixed_value(*shift.get()).value_or(0));
+  const bool is_short = fixed != 0 && fixed >= -longest_stencil && fixed <= longest_stencil;
   return make_generate(shape_node(array), {}, [&](const Frame& frame) {
     NodeList index = frame.indices();
-    index[axis] = floor_modulo(index[axis] - floor_modulo(shift, extent), extent);
+    index[axis] =
+        is_short ? make_node({Op::neighbour, ScalarType::i64, static_cast<std::uint32_t>(Edge::wrap), to_bits(-fixed)},
+                             {index[axis], extent})
+                 : floor_modulo(index[axis] - floor_modulo(shift, extent), extent);
     return make_read(array, index);
   });
 }

@@ -38,7 +38,19 @@ inline NodeRef sum_of_last_axes(const NodeRef& array, std::size_t count) {
 }
 
 WEFT_API NodeRef contract_pair(const Labelled& a, const Labelled& b, const std::string& output, Bits flags) {
-  if (a.array->fields.size() == 2) {
+  const std::string batch =
+      labels_where(output, [&](char c) { return has_label(a.labels, c) && has_label(b.labels, c); });
+  const std::string rows = labels_where(output, [&](char c) { return !has_label(b.labels, c); });
+  const std::string columns = labels_where(output, [&](char c) { return !has_label(a.labels, c); });
+  const std::string summed = labels_where(a.labels, [&](char c) { return !has_label(output, c); });
+  const bool is_complex = a.array->fields.size() == 2;
+  const bool is_thin = rows.empty() || columns.empty() || summed.empty();
+  const NodeList extents = joined(shape_of(a.array), shape_of(b.array));
+  // A complex product is four real ones, unless it is so small that each of those would be a fold.
+  const bool is_small_complex =
+      is_complex && !is_thin && output.size() + summed.size() <= max_rank &&
+      fixed_value(*product_of(by_labels(extents, a.labels + b.labels, rows + columns)).get()).value_or(~Bits{0}) < 64;
+  if (is_complex && !is_small_complex) {
     const auto part = [&](std::size_t of_a, std::size_t of_b) {
       return contract_pair({select_fields(a.array, of_a, 1), a.labels}, {select_fields(b.array, of_b, 1), b.labels},
                            output, flags);
@@ -49,26 +61,24 @@ WEFT_API NodeRef contract_pair(const Labelled& a, const Labelled& b, const std::
       return NodeList{at(0) - at(1), at(2) + at(3)};
     });
   }
-  const std::string batch =
-      labels_where(output, [&](char c) { return has_label(a.labels, c) && has_label(b.labels, c); });
-  const std::string rows = labels_where(output, [&](char c) { return !has_label(b.labels, c); });
-  const std::string columns = labels_where(output, [&](char c) { return !has_label(a.labels, c); });
-  const std::string summed = labels_where(a.labels, [&](char c) { return !has_label(output, c); });
   if (std::max(output.size(), rows.empty() || columns.empty() ? output.size() + summed.size() : 0) > max_rank)
     throw_error<LimitError>("a step of einsum needs more axes than the limit of {}", max_rank);
-  if (rows.empty() || columns.empty() || summed.empty()) {
+  if (is_thin || is_small_complex) {
     const std::string all = output + summed;
-    const NodeList shape = by_labels(joined(shape_of(a.array), shape_of(b.array)), a.labels + b.labels, all);
+    const NodeList shape = by_labels(extents, a.labels + b.labels, all);
     const NodeRef products = make_generate(make_list(shape), {}, [&](const Frame& frame) {
       const auto read = [&](const Labelled& term) {
-        return (term.labels == all ? frame.element(term.array)
-                                   : make_read(term.array, by_labels(frame.indices(), all, term.labels)))
-            .front();
+        return term.labels == all ? frame.element(term.array)
+                                  : make_read(term.array, by_labels(frame.indices(), all, term.labels));
       };
-      return NodeList{read(a) * read(b)};
+      const NodeList x = read(a);
+      const NodeList y = read(b);
+      return is_complex ? NodeList{x[0] * y[0] - x[1] * y[1], x[0] * y[1] + x[1] * y[0]} : NodeList{x[0] * y[0]};
     });
     const NodeRef sums = sum_of_last_axes(products, summed.size());
-    return sums->op == Op::fold ? with_origin(sums, share<const Source>(new ProductOrigin(as_contraction))) : sums;
+    return sums->op == Op::fold && !is_complex
+               ? with_origin(sums, share<const Source>(new ProductOrigin(as_contraction)))
+               : sums;
   }
   // The operand that has the result's innermost axis gives the columns.
   if (output.find(rows.back()) > output.find(columns.back())) return contract_pair(b, a, output, flags);

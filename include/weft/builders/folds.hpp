@@ -43,7 +43,8 @@ inline bool is_upper_bound(const Operation& node) {
 /// The position of the first least, or greatest, element on the innermost axis, or of the first NaN.
 WEFT_API NodeRef make_arg_extreme(const NodeRef& array, bool greatest, Location where);
 
-/// One fold for each run of neighbours among `axes`, from the innermost. With several runs the seed must be neutral.
+/// One fold for each run of neighbours among `axes`, from the innermost, or one for all of a small window. With several
+/// runs the seed must be neutral.
 WEFT_API NodeRef make_fold_of_axes(const NodeRef& array, AxisSet axes, const NodeList& seed, Combiner combiner,
                                    Location where);
 

@@ -57,28 +57,9 @@ WEFT_API MemoryOrder::MemoryOrder(const NodeRef& array) {
   if (!found.empty()) order_ = std::move(found);
 }
 
-WEFT_API AxisSet MemoryOrder::places_of(AxisSet axes) const {
-  AxisSet places = 0;
-  for (std::size_t axis = 0; axis != order_.size(); ++axis) places |= AxisSet{has_axis(axes, axis)} << place_of(axis);
-  return places;
-}
-
-WEFT_API MemoryOrder::Order MemoryOrder::without(AxisSet missing) const {
-  Order rest;
-  for (const std::int64_t axis : order_) {
-    const auto number = static_cast<std::size_t>(axis);
-    if (!has_axis(missing, number)) rest.push_back(axis - std::popcount(missing & first_axes(number)));
-  }
-  return rest;
-}
-
-WEFT_API bool MemoryOrder::keeps_order(AxisSet missing) const { return std::ranges::is_sorted(without(missing)); }
-
-WEFT_API NodeRef MemoryOrder::restored(const NodeRef& array, AxisSet missing) const {
-  const Order order = without(missing);
+WEFT_API NodeRef MemoryOrder::restored(const NodeRef& array) const {
   Order inverse;
-  while (inverse.size() != order.size())
-    inverse.push_back(static_cast<std::int64_t>(order.index_of(static_cast<std::int64_t>(inverse.size()))));
+  while (inverse.size() != order_.size()) inverse.push_back(static_cast<std::int64_t>(place_of(inverse.size())));
   return make_transpose(array, inverse);
 }
 

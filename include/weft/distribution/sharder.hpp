@@ -88,8 +88,14 @@ class Sharder final : Walk {
       case Op::fourier: return shard_lines(*this, id, extents, FourierView(node).input, FourierView(node).axis);
       case Op::least_of_rows: return shard_lines(*this, id, extents, LeastOfRowsView(node).keys, extents.size() - 1);
       case Op::order_rows: return shard_lines(*this, id, extents, OrderRowsView(node).keys, extents.size() - 1);
-      default: return on_whole_arrays(node, extents);
+      case Op::count_digits:
+      case Op::radix_partition: return on_whole_arrays(node, extents);
+      case Op::branch:
+      case Op::repeat:
+      case Op::call:
+      case Op::filter: WEFT_SCALAR_LEVEL_CASES break;
     }
+    throw_internal("the sharder met a node that is no array");
   }
 
   /// A Buffer that nothing else holds may be overwritten, unless a branch or a loop could come to it a second time.

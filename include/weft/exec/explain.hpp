@@ -308,9 +308,9 @@ class Explainer final : DryWalker {
     ++report_.kernels;
     for (const Slice& input : call.memory.inputs) touch(input);
     const Slots updated = hold_outputs(call);
-    const ScheduleSelector selector(plan_.nests[call.step.nest], target_);
+    const ScheduleSelector selector(plan_.flat_nests[call.step.flat], target_);
     const auto [variant, chosen] = selector.select(call.values());
-    const Kernel& kernel = kernel_for(selector, call.step.nest, variant);
+    const Kernel& kernel = kernel_for(selector, call.step.flat, variant);
     count_scratch(kernel, chosen);
     const std::string outputs =
         format_text("{} of {}{}", length_of(call, 0), format_fields(nest.outputs), remark_on(call, chosen));

@@ -55,7 +55,7 @@ class LookAhead final : DryWalker {
   }
 
   std::int64_t launch(const KernelCall& call) override {
-    KernelFamily* const family = families_[call.step.nest].get();
+    KernelFamily* const family = families_[call.step.flat].get();
     const KernelFamily::Choice choice = family->choose(call.values());
     if (choice.launch.blocks == 0 || choice.member->is_in_use || members_.size() == max_kernels ||
         members_.contains(choice.member))

@@ -75,7 +75,7 @@ class PlanRun final : PlanWalker {
   }
 
   std::int64_t launch(const KernelCall& call) override {
-    KernelFamily& family = *families_[call.step.nest];
+    KernelFamily& family = *families_[call.step.flat];
     const KernelFamily::Choice choice = family.choose(call.values());
     if (choice.launch.blocks == 0) return choice.launch.iterations;
     const LoadedKernel& kernel = family.load(*choice.member, backend_);

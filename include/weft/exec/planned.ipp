@@ -59,7 +59,7 @@ class PlannedBackend final : public Backend {
     Target chosen = target_;
     chosen.block_size = options.block_size;
     const std::scoped_lock lock(mutex_);
-    for (const std::shared_ptr<const FlatNest>& nest : prepared->plan.nests) {
+    for (const std::shared_ptr<const FlatNest>& nest : prepared->plan.flat_nests) {
       Key key = nest->key();
       key.push_back(kernel_key(options));
       std::shared_ptr<KernelFamily> family = families_.find(key);

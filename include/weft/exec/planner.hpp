@@ -13,6 +13,6 @@ WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target
 }  // namespace weft::inline WEFT_ABI::detail
 
 #ifndef WEFT_COMPILED
-#include "weft/exec/map_schedules.ipp"
+#include "weft/exec/indexing.ipp"
 #include "weft/exec/planner.ipp"
 #endif

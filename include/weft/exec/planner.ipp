@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/exec/planner.hpp"
+#include "weft/plan/flatten.hpp"
 #include "weft/plan/hoisting.hpp"
 #include "weft/plan/liveness.hpp"
 #include "weft/plan/passes.hpp"
@@ -26,27 +27,40 @@ WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target
   Graph& graph = plan.program.graph;
   PassRunner runner(plan);
   runner.run("trace", [&] { plan.program = trace.program(); });
-
-  PassList optional;
-  const Schedules* map_schedules = &plain_maps;
+  OptionalParts parts{};
+  parts.map_schedules = &plain_maps;
   for (Id id = 0; id != graph.size(); ++id) {
-    const Extension* const extension = graph[id].extension;
-    if (extension != nullptr && options.fuse) extension->add_passes(optional);
-    if (extension != nullptr && extension->map_schedules() != nullptr) map_schedules = extension->map_schedules();
+    if (graph[id].extension != nullptr) graph[id].extension->add_to(parts);
   }
-  const auto run_optional = [&](bool before_fusion) {
-    for (const OptionalPass& pass : optional.in_order()) {
-      if ((pass.order < OptionalPass::Order::fuse) == before_fusion) runner.run(pass.name, [&] { pass.run(plan); });
-    }
+  const auto optimise = [&](const char* name, OptionalParts::Pass pass) {
+    if (pass != nullptr && options.fuse) runner.run(name, [&] { pass(plan); });
   };
-  // A GPU has arithmetic to spare beside its memory, and pays more for a launch.
-  if (options.fuse) runner.run("hoist", [&] { Hoisting(plan.program, plan.is_for_gpu ? 400 : 40).run(); });
-  run_optional(true);
-  runner.run("fuse", [&] { Sequencer(plan, options, *map_schedules).run(); });
-  run_optional(false);
-  runner.run("mark_releases", [&] { mark_releases(plan); });
 
-  plan.nest_keys = {};
+  // These rewrite the program's graph.
+  optimise("hoist", hoist_invariants);
+  optimise("fold_through_filters", parts.fold_through_filters);
+  optimise("merge_slices", parts.merge_slices);
+  optimise("join_pieces", parts.join_pieces);
+  optimise("defer_checks", plan.is_for_gpu ? parts.defer_checks : nullptr);
+  optimise("convert_ifs", plan.is_for_gpu ? parts.convert_ifs : nullptr);
+
+  // This makes the steps, with a nest for each kernel.
+  runner.run("fuse", [&] { Sequencer(plan, options, *parts.map_schedules).run(); });
+
+  // These merge nests. Rows go before maps, which would otherwise take their folds.
+  optimise("tile_time", parts.tile_time);
+  optimise("merge_rows", parts.merge_rows);
+  optimise("merge_maps", parts.merge_maps);
+  optimise("merge_permutes", parts.merge_permutes);
+
+  // These choose the loops of each nest.
+  optimise("split_axes", parts.split_axes);
+  optimise("unroll_windows", parts.unroll_windows);
+  optimise("order_axes", parts.order_axes);
+  optimise("assign_loops", parts.assign_loops);
+
+  runner.run("flatten", [&] { flatten_nests(plan); });
+  runner.run("mark_releases", [&] { mark_releases(plan); });
   graph.seal();
   return plan;
 }

@@ -26,7 +26,7 @@ class Tally final : DryWalker {
 
   Tally(const Plan& plan, std::span<const Bits> host_values, const Target& target, const KernelDriver* driver,
         const SmallVector<bool>& is_consumed)
-      : DryWalker(plan, host_values), target_(target), driver_(driver), families_(plan.nests.size()) {
+      : DryWalker(plan, host_values), target_(target), driver_(driver), families_(plan.flat_nests.size()) {
     pretend_sources(is_consumed);
     try {
       walk(plan_.steps);
@@ -64,8 +64,8 @@ class Tally final : DryWalker {
   void viewed(const KernelStep& step) override { ++steps_[&step].times_met; }
 
   std::int64_t launch(const KernelCall& call) override {
-    std::shared_ptr<KernelFamily>& family = families_[call.step.nest];
-    if (!family) family = share<KernelFamily>(new KernelFamily(plan_.nests[call.step.nest], target_, {}));
+    std::shared_ptr<KernelFamily>& family = families_[call.step.flat];
+    if (!family) family = share<KernelFamily>(new KernelFamily(plan_.flat_nests[call.step.flat], target_, {}));
     const Launch chosen = family->choose(call.values()).launch;
     if (chosen.blocks != 0) count(&call.step, bytes_moved(call, std::nullopt));
     return chosen.iterations;

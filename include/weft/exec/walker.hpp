@@ -141,7 +141,7 @@ class PlanWalker : protected HostValues {
     const std::int64_t cells =
         nest.as<ContractionPattern>() != nullptr
             ? max_elements
-            : std::max(size(nest.rows) * size(nest.columns), ranges != nullptr ? size(ranges->count) : 0);
+            : std::max(nest.cell_count(call.arguments), ranges != nullptr ? size(ranges->count) : 0);
     std::int64_t bytes = 0;
     for (std::size_t k = 0; k != call.step.outputs.size(); ++k)
       bytes += kept.value_or(nest.output_length(k, call.arguments)) * size_of(nest.outputs[k]);
@@ -349,7 +349,7 @@ class PlanWalker : protected HostValues {
 
   /// Returns how many iterations of its loop the kernel has done.
   [[gnu::noinline]] std::int64_t run_kernel(const KernelStep& step, const Slots& dying, std::int64_t iterations_left) {
-    KernelCall call{step, plan_.nest_of(step), iterations_left};
+    KernelCall call{step, plan_.flat_of(step), iterations_left};
     KernelArguments table;
     attempt([&] {
       append_values(step.arguments, call.arguments);

@@ -205,8 +205,14 @@ class Evaluator {
         for (std::size_t k = 0; k != in.size(); ++k) record[k + 1] = integer_of(in[k]);
         throw_fault(record);
       }
-      default: throw_internal("the evaluator met a node that is not a scalar of a program");
+      case Op::list:
+      case Op::state:
+      case Op::alias:
+      case Op::argument:
+      case Op::subscript:
+      case Op::load: WEFT_ARRAY_LEVEL_CASES break;
     }
+    throw_internal("the evaluator met a node that is not a scalar of a program");
   }
 
   void run_loop(Id id) {

@@ -1,7 +1,7 @@
 // How an operation brings its own code into the engine.
 //
 // The engine's core knows sources, generates and control flow. Everything about any other collective is in that
-// collective's file under collectives/, behind this interface.
+// collective's file under algorithms/, behind this interface.
 #pragma once
 
 #include <cstdint>
@@ -12,19 +12,16 @@ namespace weft::inline WEFT_ABI::detail {
 
 class Fusion;
 class Interpreter;
-class PassList;
+
 class Verifier;
 struct DeviceArray;
-struct Schedules;
+struct OptionalParts;
 
 /// Extensions are constants that live as long as the process, and are never destroyed through this class.
 class Extension {
  public:
-  /// Adds the passes that can improve a plan only if it has this operation.
-  virtual void add_passes(PassList& /*passes*/) const {}
-
-  /// The candidates for the maps of a program that has this operation, if it needs more than the plain ones.
-  [[nodiscard]] virtual const Schedules* map_schedules() const { return nullptr; }
+  /// Fills in the passes and the schedules that can improve a plan only if it has this operation.
+  virtual void add_to(OptionalParts& /*parts*/) const {}
 
  protected:
   ~Extension() = default;

@@ -17,7 +17,9 @@ class LinearForm {
  public:
   /// The form of the i64 `index`. Past a fixed size, a part of it is left as an atom.
   [[gnu::noinline]] LinearForm(const Graph& graph, Id index) {
-    const auto is_leaf = [&](Id id) { return !varies(graph[id]) || !is_ring_operation(graph[id]); };
+    const auto is_leaf = [&](Id id) {
+      return graph[id].op != Op::subscript && (!varies(graph[id]) || !is_ring_operation(graph[id]));
+    };
     if (is_leaf(index)) {
       *this = of_leaf(graph, index);
       return;
@@ -26,8 +28,11 @@ class LinearForm {
     for (const Id id : graph.reachable({index}, is_leaf)) {
       const GraphNode& node = graph[id];
       std::optional<LinearForm> form;
-      if (!is_leaf(id))
+      if (node.op == Op::subscript) {
+        form = of_subscript(SubscriptView(node), forms);
+      } else if (!is_leaf(id)) {
         form = combined(node.primitive(), forms.at(node.operands.front()), forms.at(node.operands.back()));
+      }
       forms[id] = form && form->terms_.size() <= max_terms ? std::move(*form) : of_leaf(graph, id);
     }
     *this = forms.at(index);
@@ -141,6 +146,15 @@ class LinearForm {
       }
     }
     return product;
+  }
+
+  static std::optional<LinearForm> of_subscript(const SubscriptView& subscript, const KeyMap<LinearForm>& forms) {
+    std::optional<LinearForm> form = forms.at(subscript.indices.front());
+    for (std::size_t k = 0; form && k != subscript.inner_extents.size(); ++k) {
+      form = combined(Primitive::multiply, *form, forms.at(subscript.inner_extents[k]));
+      if (form) form = form->plus(forms.at(subscript.indices[k + 1]), 1);
+    }
+    return form;
   }
 
   SmallVector<Term, 2> terms_;

@@ -13,7 +13,7 @@
 // The operands of an array start with two lists: its extents, and the checks that must pass before it is computed. A
 // multi-result operation is several arrays whose extents are known only once it has run.
 // clang-format off
-#define WEFT_OPERATIONS(OP) \
+#define WEFT_SCALAR_LEVEL(OP) \
   OP(list, structure, none)             /* items... */ \
   OP(state, structure, identity)        /* none; stands for the variables of one loop, scalar or array */ \
   OP(loop, structure, effect)           /* state, list of initial values, test, list of next values */ \
@@ -40,15 +40,18 @@
   OP(alias, scalar, none)               /* in nodes only: value; tracing replaces it with that. See AliasKind. */ \
   OP(argument, scalar, none)            /* in kernels only: none; scalar argument `attribute` */ \
   OP(load, scalar, none)                /* in kernels only: position, guard; from input `attribute`, or else 0 */ \
+  OP(subscript, scalar, none)           /* in nests only: an index, then each inner extent and index; their position */ \
   OP(quotient, scalar, none)            /* in kernels only: position, extent, its magic number and its shift */ \
-  OP(residue, scalar, none)             /* in kernels only: position, extent, their quotient */ \
+  OP(residue, scalar, none)             /* in kernels only: position, extent, their quotient */
+#define WEFT_CORE_ARRAYS(OP) \
   OP(source, array, identity)           /* shape, checks; data from outside */ \
   OP(generate, array, none)             /* shape, checks, the value of each field... */ \
   OP(store, array, none)                /* shape, checks, input; a barrier to fusion */ \
   OP(result, array, none)               /* shape, checks, multi-result or state; its array `attribute` */ \
-  OP(branch, multi_result, none)              /* test, list of arrays if true, list if false */ \
-  OP(repeat, multi_result, none)              /* as loop, over arrays */ \
-  OP(call, multi_result, none)                /* lists of scalars, of arrays, and of those that it writes; kernel `bits` */ \
+  OP(branch, multi_result, none)        /* test, list of arrays if true, list if false */ \
+  OP(repeat, multi_result, none)        /* as loop, over arrays */ \
+  OP(call, multi_result, none)          /* lists of scalars, of arrays, and of those that it writes; kernel `bits` */
+#define WEFT_COLLECTIVES(OP) \
   OP(fold, array, collective)           /* shape, checks, input, operator, seed or an empty list */ \
   OP(contraction, array, collective)    /* shape, checks, left, right; `attribute` counts their groups of axes */ \
   OP(scan, array, collective)           /* as fold, along axis `attribute`; a seed makes a vector one longer */ \
@@ -62,8 +65,16 @@
   OP(order_rows, array, collective)     /* shape, checks, unsigned keys; the positions that sort each short row */ \
   OP(least_of_rows, array, collective)  /* shape, checks, unsigned keys; where each row's least are, in its order */ \
   OP(radix_partition, array, collective) /* shape, checks, elements and digits, where each digit starts */ \
-  OP(filter, multi_result, collective)        /* vector whose last field says whether to keep the others */
+  OP(filter, multi_result, collective)  /* vector whose last field says whether to keep the others */
+#define WEFT_OPERATIONS(OP) WEFT_SCALAR_LEVEL(OP) WEFT_CORE_ARRAYS(OP) WEFT_COLLECTIVES(OP)
 // clang-format on
+
+// A switch that gives each operation a rule has no `default`, so that one which lacks its rule does not compile. These
+// label the groups that it has nothing to do with.
+#define WEFT_CASE(name, category, trait) case Op::name:
+#define WEFT_SCALAR_LEVEL_CASES WEFT_SCALAR_LEVEL(WEFT_CASE)
+#define WEFT_COLLECTIVE_CASES WEFT_COLLECTIVES(WEFT_CASE)
+#define WEFT_ARRAY_LEVEL_CASES WEFT_CORE_ARRAYS(WEFT_CASE) WEFT_COLLECTIVE_CASES
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -114,6 +125,9 @@ constexpr bool has_identity(Op op) { return row_of(op).trait == OperationRow::Tr
 constexpr bool is_bound_variable(Op op) { return row_of(op).trait == OperationRow::Trait::bound; }
 constexpr bool has_effect(Op op) { return row_of(op).trait == OperationRow::Trait::effect; }
 constexpr bool is_collective(Op op) { return row_of(op).trait == OperationRow::Trait::collective; }
+
+/// The most elements of a window over several axes that is folded with no loop.
+inline constexpr Bits longest_window = 16;
 
 /// The digits of a `radix_partition`.
 inline constexpr int digit_count = 256;

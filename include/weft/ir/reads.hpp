@@ -1,7 +1,4 @@
-// Classifies a read by how its indices follow from those of the loop around it.
-//
-// It serves both levels. In a program, the loop is a generate and the read is an access to another array. In a kernel's
-// nest, the loop is over rows and columns, and the read is a load.
+// Classifies a read of an array by how its indices follow from those of the generate around it.
 #pragma once
 
 #include <cstdint>
@@ -74,9 +71,8 @@ constexpr std::string_view name_of(ReadPattern::Kind kind) {
   return "arbitrary";
 }
 
-/// The pattern of a read at `indices`, in a loop over the axes from `first_axis` up to `end_axis`.
-inline ReadPattern classify_indices(const Graph& graph, const Ids& indices, std::size_t first_axis,
-                                    std::size_t end_axis) {
+/// The pattern of a read at `indices`, in a loop over `rank` axes.
+inline ReadPattern classify_indices(const Graph& graph, const Ids& indices, std::size_t rank) {
   using Kind = ReadPattern::Kind;
   ReadPattern read{Kind::identity, {}};
   const auto at_least = [&read](Kind kind) { read.kind = kind > read.kind ? kind : read.kind; };
@@ -90,11 +86,11 @@ inline ReadPattern classify_indices(const Graph& graph, const Ids& indices, std:
       case IndexPattern::Kind::offset: at_least(Kind::offset); break;
       case IndexPattern::Kind::strided: at_least(Kind::strided); break;
     }
-    if (index.axis + 1 != first_axis + read.indices.size()) at_least(Kind::permutation);
+    if (index.axis + 1 != read.indices.size()) at_least(Kind::permutation);
     if ((used_axes >> index.axis & 1) != 0) at_least(Kind::strided);
     used_axes |= 1U << index.axis;
   }
-  const std::uint32_t all_axes = (1U << end_axis) - (1U << first_axis);
+  const std::uint32_t all_axes = (1U << rank) - 1;
   read.ignores_an_axis = read.kind != Kind::arbitrary && (used_axes & all_axes) != all_axes;
   if (read.ignores_an_axis) at_least(Kind::broadcast);
   return read;
@@ -102,7 +98,7 @@ inline ReadPattern classify_indices(const Graph& graph, const Ids& indices, std:
 
 /// The pattern of an access in the function of a generate of `rank` axes. A reshape counts as arbitrary.
 inline ReadPattern classify_read(const Graph& graph, const GraphNode& access, std::size_t rank) {
-  if (access.op == Op::read) return classify_indices(graph, AccessView(access).indices, 0, rank);
+  if (access.op == Op::read) return classify_indices(graph, AccessView(access).indices, rank);
   ReadPattern read{access.op == Op::element ? ReadPattern::Kind::identity : ReadPattern::Kind::arbitrary, {}};
   for (std::uint32_t axis = 0; access.op == Op::element && axis != rank; ++axis)
     read.indices.push_back({IndexPattern::Kind::same, axis});

@@ -15,7 +15,7 @@ class Verifier {
   [[nodiscard]] bool accepts(const GraphNode& node) const {
     const Ids& in = node.operands;
     if (is_array(node.op) && !has_shape_and_checks(node)) return false;
-    if (is_collective(node.op)) return node.extension != nullptr && collective_of(node).is_well_formed(*this, node);
+
     switch (node.op) {
       case Op::list: return true;
       case Op::state:
@@ -39,6 +39,7 @@ class Verifier {
       case Op::launched: return node.type == boolean && in.size() == 1 && is_array(graph[only_operand(node)].op);
       case Op::alias: return false;
       case Op::neighbour: return node.type == i64 && have_types(in, {i64, i64});
+      case Op::subscript: return node.type == i64 && in.size() >= 3 && in.size() % 2 == 1 && are_indices(in);
       case Op::quotient: return node.type == i64 && have_types(in, {i64, i64, i64, i64});
       case Op::residue: return node.type == i64 && have_types(in, {i64, i64, i64});
       case Op::load: return have_types(in, {i64, boolean});
@@ -73,8 +74,10 @@ class Verifier {
         return graph[loop.state].op == Op::state && have_types({loop.test}, {boolean}) &&
                are_alike(loop.initial, loop.next);
       }
-      default: throw_internal("the verifier has no rule for an operation");
+        WEFT_COLLECTIVE_CASES
+        break;
     }
+    return node.extension != nullptr && collective_of(node).is_well_formed(*this, node);
   }
 
   /// Whether `ids` are scalars of just these types.

@@ -114,6 +114,14 @@ struct LoadView {
   std::uint32_t input;
 };
 
+struct SubscriptView {
+  explicit SubscriptView(Operands in) : indices{in.of(Op::subscript).next()} {
+    const Ids rest = in.rest();
+    for (std::size_t k = 0; k != rest.size(); ++k) (k % 2 == 0 ? inner_extents : indices).push_back(rest[k]);
+  }
+  Ids indices, inner_extents;
+};
+
 struct QuotientView {
   explicit QuotientView(Operands in)
       : position(in.of(Op::quotient).next()), extent(in.next()), magic(in.next()), shift(in.next()) {}

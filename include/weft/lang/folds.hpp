@@ -6,7 +6,7 @@
 
 #include "weft/builders/folds.hpp"
 #include "weft/builders/laws.hpp"
-#include "weft/builders/memory_order.hpp"
+
 #include "weft/lang/layout.hpp"
 #include "weft/lang/math.hpp"
 
@@ -91,20 +91,8 @@ struct Reduced {
 /// Folds the set of `Axes` away. Several go one run of neighbours after another, so their operator must commute.
 template <AxisSet Axes, std::size_t Rank>
 NodeRef fold_axes(const NodeRef& array, const NodeList& seed, Combiner combiner, Location where) {
-  // Several axes may change places only under one of the library's operators, which all commute.
-  constexpr bool has_one_axis = std::has_single_bit(Axes);
-  const bool may_reorder = has_one_axis || combiner.enforcer == nullptr;
-  if constexpr (Rank > 2 && Axes != first_axes(Rank)) {
-    const MemoryOrder order(array);
-    if (may_reorder && !order.keeps_order(has_one_axis ? Axes : 0))
-      return order.restored(make_fold_of_axes(order.arranged(array), order.places_of(Axes), seed, combiner, where),
-                            Axes);
-  }
   // A program compiles only the builders that its axes need.
   if constexpr (Axes == first_axes(Rank)) {
-    if constexpr (Rank > 1) {
-      if (may_reorder) return make_vector_fold(make_flatten(MemoryOrder(array).arranged(array)), seed, combiner, where);
-    }
     return make_vector_fold(make_flatten(array), seed, combiner, where);
   } else if constexpr (Axes == AxisSet{1} << Rank >> 1) {
     return make_fold(array, seed, combiner, where);

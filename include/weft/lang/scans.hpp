@@ -3,6 +3,7 @@
 
 #include <tuple>
 
+#include "weft/builders/memory_order.hpp"
 #include "weft/builders/scans.hpp"
 #include "weft/builders/segments.hpp"
 #include "weft/lang/reductions.hpp"

@@ -3,6 +3,8 @@
 // Every Id here is a node of the nest's own graph.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "weft/core/key_map.hpp"
@@ -17,7 +19,8 @@ struct Operator {
 };
 
 /// What is stored for each result. `values` take the result's total as their operands, followed by whether it is the
-/// total of anything. Both they and `position` are functions of the coordinate `at_result`.
+/// total of anything. Both they and `position` are functions of the coordinate `at_result`, or of the row
+/// where each row has one result.
 struct Epilogue {
   Id position = no_id;
   Ids values;
@@ -65,7 +68,7 @@ struct PatternParts {
   CellStores* cells = nullptr;
   Ranges* ranges = nullptr;
   SmallVector<Phase>* phases = nullptr;
-  Ids* first_state = nullptr;
+  SmallVector<Id*> other_roots = {};
   Ids settings = {};  // whatever else tells two kernels of the pattern apart
 };
 
@@ -94,24 +97,22 @@ struct SweepPattern {
   PatternParts parts() {
     Ids settings = stored;
     settings.push_back(is_along_rows);
-    return {.name = "sweep",
-            .vectors = Vectors::never,
-            .ranges = &steps,
-            .first_state = &first_state,
-            .settings = settings};
+    SmallVector<Id*> states;
+    for (Id& field : first_state) states.push_back(&field);
+    return {.name = "sweep", .vectors = Vectors::never, .ranges = &steps, .other_roots = states, .settings = settings};
   }
 };
 
-/// Combines the elements of each row, apart from the fields that it stores for each cell.
+/// Combines the elements of each row, apart from the fields that it stores for each cell. If it has `steps`, a row goes
+/// through its columns once for each, and the coordinate `at_segment` numbers them.
 struct FoldPattern {
   Operator op;
   Epilogue epilogue;
   CellStores cells = {};
-  PatternParts parts() { return {"fold", Vectors::loads, &op, &epilogue, &cells}; }
+  Ranges steps = {};
+  [[nodiscard]] bool has_steps() const { return steps.count != no_id; }
+  PatternParts parts() { return {"fold", Vectors::loads, &op, &epilogue, &cells, has_steps() ? &steps : nullptr}; }
 };
-
-/// The same, but with one total for all the rows together.
-struct MatrixFoldPattern : FoldPattern {};
 
 /// For each batch, row and column, sums the products of the element's two fields over `terms.count` terms, which the
 /// coordinate `at_segment` numbers. The first field does not depend on the column, nor the second on the row. The
@@ -212,27 +213,53 @@ struct RowsPattern {
   PatternParts parts() { return {"rows", Vectors::whole_rows, nullptr, &epilogue, &cells, nullptr, &phases}; }
 };
 
-/// A map that is applied several times over. `feedback` gives, for each output, the input that it becomes in the next
-/// iteration, or no_id if no iteration reads it.
+/// The axes of a time-tiled array. One of rank 2 has a single plane, and one of rank 1 a single row.
+enum TileAxis : std::uint8_t { plane_axis, row_axis, column_axis };
+
+template <class T>
+using ByTileAxis = std::array<T, 3>;
+
+/// A load from an output of the iteration before, at a fixed offset from the cell.
+struct Tap {
+  Id load;
+  std::size_t field;
+  ByTileAxis<Id> neighbour;  // the `neighbour` node, or no_id for the cell's own index
+  ByTileAxis<std::int64_t> offset;
+};
+
+struct Taps {
+  SmallVector<Tap> all;
+  ByTileAxis<std::int64_t> radius{};
+  ByTileAxis<bool> wraps{};
+
+  [[nodiscard]] const Tap* find(Id load) const {
+    return all.find_if([&](const Tap& tap) { return tap.load == load; });
+  }
+
+  [[nodiscard]] std::int64_t widest_radius() const { return *std::max_element(radius.begin(), radius.end()); }
+};
+
+/// A map that is applied several times over, and whose `taps` read what it last gave.
 struct TimeTiledPattern {
   CellStores cells;
-  Ids feedback;
-  Ranges planes = {};  // At rank 3, the count is the extent of the outermost axis.
-
+  Taps taps = {};
+  Ranges planes = {};  // At rank 3, the count is the extent of the outermost axis, and the one bound that of the next.
   [[nodiscard]] bool has_planes() const { return planes.count != no_id; }
-
-  PatternParts parts() {
-    return {.name = "time_tiled",
-            .vectors = Vectors::never,
-            .cells = &cells,
-            .ranges = has_planes() ? &planes : nullptr,
-            .settings = feedback};
+  [[gnu::noinline]] PatternParts parts() {
+    PatternParts of{"time_tiled", Vectors::never, nullptr, nullptr, &cells, has_planes() ? &planes : nullptr};
+    for (Tap& tap : taps.all) {
+      of.settings.push_back(static_cast<Id>(tap.field));
+      of.other_roots.push_back(&tap.load);
+      for (Id& neighbour : tap.neighbour) {
+        if (neighbour != no_id) of.other_roots.push_back(&neighbour);
+      }
+    }
+    return of;
   }
 };
 
-using Pattern =
-    OneOf<MapPattern, FoldPattern, MatrixFoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern,
-          SegmentedScanPattern, PermutePattern, RadixPartitionPattern, RowsPattern, TimeTiledPattern, UpdatePattern,
-          SweepPattern, ContractionPattern, ColumnScanPattern, DigitCountPattern, RowOrderPattern, LeastOfRowsPattern>;
+using Pattern = OneOf<MapPattern, FoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern, SegmentedScanPattern,
+                      PermutePattern, RadixPartitionPattern, RowsPattern, TimeTiledPattern, UpdatePattern, SweepPattern,
+                      ContractionPattern, ColumnScanPattern, DigitCountPattern, RowOrderPattern, LeastOfRowsPattern>;
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -6,7 +6,6 @@
 
 #include <utility>
 
-#include "weft/plan/compaction.hpp"
 #include "weft/plan/inlining.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -19,13 +18,13 @@ class Fusion {
       : plan(planned),
         program(plan.program.graph),
         group(grouping.groups()[id]),
-        inliner(plan, costs, checked, grouping, id, nest.graph),
+        inliner(plan, costs, checked, grouping, id, nest),
         costs_(costs),
         checked_(checked),
         grouping_(grouping),
         id_(id) {}
 
-  /// Adds the nest to the plan, and gives the step that launches it.
+  /// Gives the step that computes the group.
   Step run(const Schedules& map_schedules) && {
     if (group.collectives.empty()) return std::move(*this).finish_as_map(map_schedules);
     const GraphNode node = program[group.collectives.front()];  // It is a copy, because the program may grow.
@@ -39,8 +38,7 @@ class Fusion {
 
   /// Gives the step that launches the nest.
   [[gnu::noinline]] Step finish() && {
-    Compaction::run(nest, step);
-    step.nest = plan.add(std::move(nest));
+    plan.attach(std::move(nest), step);
     if (test_ == no_id) return {std::move(step)};
     const Slots outputs = step.output_slots();
     AlternativesStep alternatives{test_, {}, std::move(fallback_), outputs};
@@ -51,9 +49,13 @@ class Fusion {
   /// Makes the nest a map to the group's arrays. The inliner must have been provided with any collective's values.
   [[gnu::noinline]] Step finish_as_map(const Schedules& map_schedules) && {
     nest.schedules = &map_schedules;
-    Compaction::run(nest, step, lower_map());
-    find_views();
-    step.nest = plan.add(std::move(nest));
+    lower_map();
+    plan.attach(std::move(nest), step);
+    // Cells that need nothing but their position are one long row.
+    if (start_of_last_run(*step.nest, program, 0) == 0) {
+      for (NestAxis& axis : step.nest->axes) axis.loop = at_column;
+    }
+    find_views(*step.nest);
     return {std::move(step)};
   }
 
@@ -66,15 +68,25 @@ class Fusion {
     fallback_ = std::move(fallback);
   }
 
-  Id coordinate(Coordinate which) { return add_coordinate(nest.graph, which); }
-  Id size_of_array(Id array) { return inliner.host(add_product(program, program.shape(array))); }
+  /// Adds axes to one of the nest's loops, and gives their indices.
+  Ids add_axes(Coordinate loop, const Ids& extents) { return nest.add_axes(loop, inliner.canonical(extents)); }
 
-  /// Sets the nest's cells to those of `array`. `column` stands for the array's innermost index.
-  [[gnu::noinline]] Context enter_cells(Id array, Id column) {
+  Id count_of(const Ids& shape) { return inliner.host(add_product(program, inliner.canonical(shape))); }
+  Id size_of_array(Id array) { return count_of(program.shape(array)); }
+
+  /// The cell of `array` at `index`.
+  Context cell_of(Id array, const Ids& index) {
+    return inliner.at_index(inliner.position_of(index, program.shape(array)), index);
+  }
+
+  /// Gives the nest the axes of `array`: the innermost as columns, and the others as rows. One of rank 0 has one
+  /// column.
+  [[gnu::noinline]] Context enter_cells(Id array) {
     const Ids shape = program.shape(array);
-    nest.rows = inliner.host(add_product(program, {shape.begin(), shape.end() - (shape.empty() ? 0 : 1)}));
-    nest.columns = shape.empty() ? nest.rows : inliner.host(shape.back());
-    return inliner.at_cell(coordinate(at_row), column, shape);
+    if (shape.empty()) return inliner.at_position(add_axes(at_column, {add_index_constant(program, 1)}).front(), shape);
+    Ids index = add_axes(at_row, {shape.begin(), shape.end() - 1});
+    index.append(add_axes(at_column, {shape.back()}));
+    return cell_of(array, index);
   }
 
   [[gnu::noinline]] Ids all_fields(Id array, Context context) {
@@ -86,8 +98,7 @@ class Fusion {
 
   /// The ranges that the vector `bounds` has an element for.
   Ranges ranges_from(Id bounds) {
-    const Id count = size_of_array(bounds);
-    return {count, all_fields(bounds, inliner.at_position(coordinate(at_segment), Ids(program.shape(bounds))))};
+    return {size_of_array(bounds), all_fields(bounds, cell_of(bounds, add_axes(at_segment, program.shape(bounds))))};
   }
 
   /// Whether anything outside this kernel reads a field of one of its arrays.
@@ -113,7 +124,7 @@ class Fusion {
   Plan& plan;
   Graph& program;
   const Group& group;
-  FlatNest nest;
+  Nest nest;
   KernelStep step;
   Inliner inliner;
 
@@ -136,9 +147,8 @@ class Fusion {
     return values;
   }
 
-  /// Returns the node for the cell's position if the cells need nothing else, and so can be one long row; else no_id.
-  Id lower_map() {
-    const Context context = enter_cells(group.leader, coordinate(at_column));
+  void lower_map() {
+    const Context context = enter_cells(group.leader);
     const Id position = inliner.position(context);
     nest.results = size_of_array(group.leader);
     if (group.defaults != no_id) {
@@ -151,23 +161,15 @@ class Fusion {
       nest.element = output_values(context);
     }
     nest.pattern = MapPattern{{nest.outputs.size(), position}};
-    for (const Id id : nest.graph.reachable(nest.element, [&](Id node) { return node == position; })) {
-      if (id != position && nest.graph[id].op == Op::index) return no_id;
-    }
-    nest.rows = add_index_constant(nest.graph, 1);
-    nest.columns = nest.results;
-    return position;
   }
 
   /// The host scalar for `position` minus the cell's own, if that is the same for all cells; else no_id.
-  Id view_offset(Id position) {
-    const Id own = nest.as<MapPattern>()->cells.position;
+  Id view_offset(Nest& map, Id position) {
+    const Id own = map.as<MapPattern>()->cells.position;
     if (position == own) return add_index_constant(program, 0);
     // The only cell of a single result is at 0.
-    const LinearForm origin = nest.graph.is_constant(nest.results, 1) ? LinearForm() : LinearForm(nest.graph, own);
-    return (LinearForm(nest.graph, position) - origin).add_to(program, [&](Id id) {
-      return nest.graph[id].op == Op::argument ? step.arguments[nest.graph[id].attribute] : no_id;
-    });
+    const LinearForm origin = map.graph.is_constant(map.results, 1) ? LinearForm() : LinearForm(map.graph, own);
+    return Indexer(program, map.graph).scalar_of(LinearForm(map.graph, position) - origin);
   }
 
   /// Whether a view of this input could keep it from being updated in place, and is only a part of it.
@@ -179,15 +181,16 @@ class Fusion {
   }
 
   /// Marks a map's outputs as views, if every one is.
-  void find_views() {
+  void find_views(Nest& map) {
     if (step.purpose == KernelStep::Purpose::allocation) return;
     SmallVector<Output> views;
-    for (const Id value : nest.element) {
-      if (nest.graph[value].op != Op::load) return;
-      const LoadView load(nest.graph[value]);
-      const Id offset = nest.is_unguarded(load) && load.input < step.inputs.size() ? view_offset(load.position) : no_id;
-      if (offset == no_id || would_pin(step.inputs[load.input])) return;
-      views.push_back({step.outputs[views.size()].slot, Output::Kind::view, load.input, offset});
+    for (const Id value : map.element) {
+      if (map.graph[value].op != Op::load) return;
+      const LoadView load(map.graph[value]);
+      const auto input = static_cast<Slot>(load.input);
+      const Id offset = map.is_unguarded(load) ? view_offset(map, load.position) : no_id;
+      if (offset == no_id || would_pin(input)) return;
+      views.push_back({step.outputs[views.size()].slot, Output::Kind::view, step.inputs.index_of(input), offset});
     }
     step.outputs = std::move(views);
   }

@@ -211,8 +211,14 @@ class Grouping {
         return;
       case Op::branch:
       case Op::call:
-      case Op::repeat: decide_control(id); return;
-      default: decide_collective(id, collective_of(node).needs(graph_, node)); break;
+      case Op::repeat:
+        decide_control(id);
+        return;
+        WEFT_COLLECTIVE_CASES
+        decide_collective(id, collective_of(node).needs(graph_, node));
+        break;
+        WEFT_SCALAR_LEVEL_CASES
+        throw_internal("a scalar is taken for an array");
     }
     if (is_multi_result(node.op)) return;
     need(ArrayView(node).shape, entries_[id].height + 1);

@@ -9,6 +9,7 @@
 #include "weft/ir/rewrite.hpp"
 #include "weft/ir/simplify.hpp"
 #include "weft/plan/costs.hpp"
+#include "weft/plan/plan.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -188,5 +189,8 @@ class Hoisting {
   SmallVector<Facts> facts_;  // by node
   KeySet scalar_states_;
 };
+
+/// A GPU has arithmetic to spare beside its memory, and pays more for a launch.
+inline void hoist_invariants(Plan& plan) { Hoisting(plan.program, plan.is_for_gpu ? 400 : 40).run(); }
 
 }  // namespace weft::inline WEFT_ABI::detail

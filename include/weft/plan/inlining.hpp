@@ -5,43 +5,48 @@
 
 #include "weft/ir/checked_scalars.hpp"
 #include "weft/ir/simplify.hpp"
-#include "weft/plan/compaction.hpp"
+#include "weft/nest/indexer.hpp"
 #include "weft/plan/grouping.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// Copies scalars from the program's graph into a kernel's. There, an `argument` names its host scalar, and a `load`
-/// its slot.
+/// Copies scalars from the program's graph into a nest's.
 class Inliner {
  public:
   /// Where a function of the program is being evaluated.
   using Context = Id;
 
   Inliner(Plan& plan, const Costs& costs, const CheckedScalars& checked, const Grouping& grouping, GroupId group,
-          Graph& kernel)
+          Nest& nest)
       : plan_(plan),
         program_(plan.program.graph),
         costs_(costs),
         checked_(checked),
         grouping_(grouping),
         group_(group),
-        kernel_(kernel) {
+        nest_(nest),
+        kernel_(nest.graph),
+        indexer_(program_, kernel_) {
     intern({});  // This is the context `nowhere`.
   }
 
-  Id host(Id scalar) { return add_host_scalar(kernel_, program_, scalar); }
+  Id host(Id scalar) { return indexer_.host(canonical({scalar}).front()); }
+
+  /// Of extents that the program's checks prove equal, a nest mentions one, so that equal positions are one node.
+  [[nodiscard, gnu::noinline]] Ids canonical(Ids scalars) const {
+    for (Id& scalar : scalars) {
+      if (program_[scalar].type == ScalarType::i64)
+        scalar = static_cast<Id>(grouping_.shapes().key({scalar}, grouping_.groups()[group_].leader).front());
+    }
+    return scalars;
+  }
+
+  Id position_of(const Ids& index, const Ids& shape) { return indexer_.position(index, canonical(shape)); }
+  Ids unflatten(Id position, const Ids& shape) { return indexer_.unflatten(position, canonical(shape)); }
 
   /// The cell of an array of `shape` at a row-major position.
   Context at_position(Id position, const Ids& shape, bool guarded = false) {
     return intern({position, unflatten(position, shape), {}, guarded});
-  }
-
-  /// The cell at `column` of the innermost axis, in row `row` of all the others.
-  Context at_cell(Id row, Id column, const Ids& shape) {
-    if (shape.empty()) return at_position(column, shape);
-    Ids index = unflatten(row, Ids(shape.begin(), shape.end() - 1));
-    index.push_back(column);
-    return intern({flatten(index, shape), index, {}, false});
   }
 
   /// The cell at `index`, which is at the row-major `position`.
@@ -51,16 +56,14 @@ class Inliner {
   /// indices, so only those between them cost a division.
   [[gnu::noinline]] Context reshaped(Context context, Ids from, const Ids& to) {
     Place place = places_[context];
+    place.is_own = place.is_own || is_whole_of_axes(place.index, from);
     Ids& old_index = place.index;
     for (std::size_t axis = from.size(); axis-- > 0;) {
       if (program_.is_constant(from[axis], 1)) from.erase(axis), old_index.erase(axis);
     }
     Ids middle = to;
     middle.erase_if([this](Id extent) { return program_.is_constant(extent, 1); });
-    const auto are_equal = [this](Id a, Id b) {
-      const Key both = grouping_.shapes().key({a, b}, grouping_.groups()[group_].leader);
-      return both.front() == both.back();
-    };
+    const auto are_equal = [this](Id a, Id b) { return canonical({a}) == canonical({b}); };
     Ids index;
     Ids trailing;
     for (; !from.empty() && !middle.empty() && are_equal(from.back(), middle.back());
@@ -73,12 +76,15 @@ class Inliner {
       index.push_back(old_index.front());
       old_index.erase(0);
     }
-    index.append(unflatten(index.empty() && trailing.empty() ? place.position : flatten(old_index, from), middle));
+    const Id position = index.empty() && trailing.empty() ? place.position : position_of(old_index, from);
+    if (Ids axes = axes_of(kernel_, position); place.is_own && middle.size() > 1 && !axes.empty())
+      nest_.regroupings.push_back({std::move(axes), canonical(middle)});
+    index.append(unflatten(position, middle));
     index.append(trailing);
     for (std::size_t axis = 0; axis != to.size(); ++axis) {
       if (program_.is_constant(to[axis], 1)) index.insert(axis, add_index_constant(kernel_, 0));
     }
-    return intern({place.position, std::move(index), {}, place.guarded});
+    return intern({place.position, std::move(index), {}, place.guarded, place.is_own});
   }
 
   /// For an operator, or with no operands for a seed.
@@ -117,43 +123,6 @@ class Inliner {
     return copies_.at(normalized({root, context}).key());
   }
 
-  Ids unflatten(Id position, const Ids& shape) {
-    Ids index(shape.size());
-    for (std::size_t axis = shape.size(); axis-- > 1;) {
-      const Id extent = host(shape[axis]);
-      const Id magic = host(add_primitive(program_, Primitive::divisor_magic, {shape[axis]}));
-      const Id shift = host(add_primitive(program_, Primitive::divisor_shift, {shape[axis]}));
-      const Id outer = kernel_.add({Op::quotient, ScalarType::i64}, {position, extent, magic, shift});
-      index[axis] = kernel_.add({Op::residue, ScalarType::i64}, {position, extent, outer});
-      position = outer;
-    }
-    if (!index.empty()) index[0] = position;
-    return index;
-  }
-
-  /// Neighbouring indices that are the quotient and the residue of one position are first put together again.
-  Id flatten(const Ids& index, const Ids& shape) {
-    Ids parts;
-    Ids extents;
-    for (std::size_t axis = 0; axis != index.size(); ++axis) {
-      parts.push_back(index[axis]);
-      extents.push_back(shape[axis]);
-      if (axis == 0 || kernel_[index[axis]].op != Op::residue) continue;
-      const ResidueView inner(kernel_[index[axis]]);
-      if (inner.quotient != parts[parts.size() - 2] || inner.extent != host(shape[axis])) continue;
-      parts.pop_back();
-      extents.pop_back();
-      parts.back() = inner.position;
-      if (parts.size() > 1)
-        extents.back() = add_primitive(program_, Primitive::multiply, {extents.back(), shape[axis]});
-    }
-    Id position = parts.empty() ? add_index_constant(kernel_, 0) : parts.front();
-    for (std::size_t k = 1; k < parts.size(); ++k)
-      position = add_primitive(kernel_, Primitive::add,
-                               {add_primitive(kernel_, Primitive::multiply, {position, host(extents[k])}), parts[k]});
-    return position;
-  }
-
  private:
   static constexpr Context nowhere = 0, done = no_id;
 
@@ -161,6 +130,7 @@ class Inliner {
     Id position = no_id;
     Ids index, operands;
     bool guarded = false;  // the index may be out of range, and then the value is not used
+    bool is_own = false;   // The array has one element for each index of the axes that `index` is made of.
   };
 
   /// A scalar of the program to copy; or, if the context is `done`, a scalar of the kernel.
@@ -171,12 +141,23 @@ class Inliner {
   };
 
   Context intern(Place place) {
-    Key key{place.position, to_bits(place.guarded), place.index.size()};
+    Key key{place.position, pair_key(place.guarded, place.is_own), place.index.size()};
     for (const Id id : place.index) key.push_back(id);
     for (const Id id : place.operands) key.push_back(id);
     const KeySet::Insertion entry = contexts_.insert(key);
     if (entry.is_new) places_.push_back(std::move(place));
     return entry.number;
+  }
+
+  /// Whether `index` is that of some distinct axes of the nest, whose extents are `shape`.
+  [[nodiscard]] bool is_whole_of_axes(const Ids& index, const Ids& shape) const {
+    for (std::size_t k = 0; k != index.size(); ++k) {
+      const GraphNode& node = kernel_[index[k]];
+      if (node.op != Op::index || index.index_of(index[k]) != k ||
+          nest_.axes[nest_.place_of(node.attribute)].extent != canonical({shape[k]}).front())
+        return false;
+    }
+    return true;
   }
 
   [[nodiscard]] Task normalized(Task task) const {
@@ -243,7 +224,7 @@ class Inliner {
     if (node.op == Op::read) {
       const bool may_stray =
           guarded || (node.bits & read_guarded) != 0 || operands.any([this](Id index) { return follows_loop(index); });
-      inner = intern({flatten(operands, shape), operands, {}, may_stray});
+      inner = intern({position_of(operands, shape), operands, {}, may_stray});
     }
     return copy_of(source_of(array, node.attribute, inner));
   }
@@ -264,7 +245,9 @@ class Inliner {
   const CheckedScalars& checked_;
   const Grouping& grouping_;
   GroupId group_;
+  Nest& nest_;
   Graph& kernel_;
+  Indexer indexer_;
   SmallVector<Place> places_;
   KeySet contexts_;  // numbered as `places_`
   KeyMap<Id> copies_;

@@ -28,7 +28,7 @@ class MapMerger {
         const KernelStep* const first = parts_of(block[earlier]).kernel;
         // A map that moved past an update would keep the old array alive.
         if (first == nullptr || (first->purpose == KernelStep::Purpose::defaults && first->is_view())) break;
-        const bool map_is_first = plan_.nest_of(*first).as<MapPattern>() != nullptr;
+        const bool map_is_first = first->nest->as<MapPattern>() != nullptr;
         const KernelStep& map = map_is_first ? *first : *second;
         const KernelStep& fold = map_is_first ? *second : *first;
         if (plain_kernel(block[earlier]) != nullptr && !first->outputs.any(cannot_wait) && suits(map, fold)) {
@@ -44,8 +44,8 @@ class MapMerger {
 
  private:
   [[nodiscard]] bool suits(const KernelStep& map, const KernelStep& fold) const {
-    const FlatNest& cells = plan_.nest_of(map);
-    const FlatNest& nest = plan_.nest_of(fold);
+    const Nest& cells = *map.nest;
+    Nest& nest = *fold.nest;
     const FoldPattern* const pattern = nest.as<FoldPattern>();
     if (cells.as<MapPattern>() == nullptr || !cells.one_row() || pattern == nullptr || pattern->cells.count != 0 ||
         cells.graph.size() + nest.graph.size() > Splice::max_nodes)
@@ -58,9 +58,9 @@ class MapMerger {
     for (Id id = 0; id != nest.graph.size(); ++id) {
       if (nest.graph[id].op != Op::load) continue;
       const LoadView load(nest.graph[id]);
-      const Slot slot = fold.inputs[load.input];
+      const auto slot = static_cast<Slot>(load.input);
       if (!stored.contains(slot) && !map.inputs.contains(slot)) continue;
-      const bool own_cell = nest.loads_own_cell(load);
+      const bool own_cell = loads_at(plan_, nest, load, {at_row, at_column});
       if (!own_cell && stored.contains(slot)) return false;
       shares = shares || own_cell;
     }
@@ -68,21 +68,18 @@ class MapMerger {
   }
 
   Step merge(const KernelStep& map, const KernelStep& fold) {
-    const FlatNest& nest = plan_.nest_of(fold);
+    Graph& program = plan_.program.graph;
+    const Nest& nest = *fold.nest;
     const FoldPattern& pattern = *nest.as<FoldPattern>();
-    const Id rows = host_size(plan_, fold, &FlatNest::rows);
-    const Id columns = host_size(plan_, fold, &FlatNest::columns);
-    Splice splice(plan_, nest.schedules, rows, columns);
-    splice.require(Primitive::equal, host_size(plan_, map, &FlatNest::columns),
-                   add_product(plan_.program.graph, {rows, columns}));
-    const Ids cells = splice.copy(map, plan_.nest_of(map).element, {splice.row, splice.cell_position, no_id});
+    Splice splice(plan_, nest, nest.schedules);
+    splice.require(Primitive::equal, map.nest->count_of(program, at_column),
+                   add_product(program, {nest.count_of(program, at_row), nest.count_of(program, at_column)}));
+    const Ids cells = splice.copy(*map.nest, map.nest->element, {no_id, splice.cell_position});
     for (std::size_t k = 0; k != cells.size(); ++k) splice.computed[map.outputs[k].slot] = cells[k];
-
-    const Splice::Coordinates own{splice.row, splice.column, splice.result};
-    splice.nest.element = splice.copy(fold, nest.element, own);
+    splice.nest.element = splice.copy(nest, nest.element, splice.own);
     splice.nest.element.append(cells);
-    splice.nest.pattern = FoldPattern{{splice.copy(fold, pattern.op.combine, own), pattern.op.commutes},
-                                      {splice.result, splice.copy(fold, pattern.epilogue.values, own)},
+    splice.nest.pattern = FoldPattern{{splice.copy(nest, pattern.op.combine, splice.own), pattern.op.commutes},
+                                      {splice.own.row, splice.copy(nest, pattern.epilogue.values, splice.own)},
                                       {cells.size(), splice.cell_position}};
     for (const Output& output : fold.outputs) splice.add_output(output.slot);
     for (const Output& output : map.outputs) splice.add_output(output.slot);

@@ -33,26 +33,25 @@ class PermuteMerger {
   static constexpr std::size_t max_merged = 16;
 
   /// Operators that mix fields would have all the merged ones taken under a lock.
-  [[nodiscard]] bool is_fieldwise_permute(const Step& step) const {
+  static bool is_fieldwise_permute(const Step& step) {
     const KernelStep* const kernel = plain_kernel(step);
-    if (kernel == nullptr || plan_.nest_of(*kernel).as<PermutePattern>() == nullptr) return false;
-    const Graph& graph = plan_.nest_of(*kernel).graph;
-    const Ids& combine = plan_.nest_of(*kernel).as<PermutePattern>()->op.combine;
+    if (kernel == nullptr || kernel->nest->as<PermutePattern>() == nullptr) return false;
+    const Graph& graph = kernel->nest->graph;
+    const Ids& combine = kernel->nest->as<PermutePattern>()->op.combine;
     return combine.size() == 1 && graph[combine.front()].op == Op::primitive &&
            graph[combine.front()].operands.all([&](Id id) { return graph[id].op == Op::operand; });
   }
 
   bool may_join(const SmallVector<KernelStep>& steps, const KernelStep& next) {
-    std::size_t nodes = plan_.nest_of(next).graph.size();
+    std::size_t nodes = next.nest->graph.size();
     for (const KernelStep& step : steps) {
       if (next.inputs.contains(step.outputs.front().slot)) return false;
-      nodes += plan_.nest_of(step).graph.size();
+      nodes += step.nest->graph.size();
     }
     const std::size_t known = equal_.size();
     compared_ = {};
-    const bool joins =
-        nodes <= Splice::max_nodes &&
-        are_alike(steps.front(), plan_.nest_of(steps.front()).element.back(), next, plan_.nest_of(next).element.back());
+    const bool joins = nodes <= Splice::max_nodes &&
+                       are_alike(steps.front(), steps.front().nest->element.back(), next, next.nest->element.back());
     if (!joins) equal_.truncate(known);
     return joins;
   }
@@ -60,21 +59,20 @@ class PermuteMerger {
   /// Whether two nodes have one value, given that the pairs of host scalars which this adds to `equal_` do.
   bool are_alike(const KernelStep& one, Id a, const KernelStep& other, Id b) {
     if (!compared_.insert(pair_key(a, b)).is_new) return true;
-    const GraphNode& x = plan_.nest_of(one).graph[a];
-    const GraphNode& y = plan_.nest_of(other).graph[b];
+    const GraphNode& x = one.nest->graph[a];
+    const GraphNode& y = other.nest->graph[b];
     if (x.op != y.op || x.type != y.type || x.bits != y.bits || x.operands.size() != y.operands.size() ||
         !x.loops.empty())
       return false;
     if (x.op == Op::argument) {
-      equal_.push_back({other.arguments[y.attribute], one.arguments[x.attribute]});
+      equal_.push_back({y.attribute, x.attribute});
       return !is_floating(x.type) || equal_.back().first == equal_.back().second;
     }
-    if (x.op == Op::load ? one.inputs[x.attribute] != other.inputs[y.attribute] : x.attribute != y.attribute)
-      return false;
+    if (x.attribute != y.attribute) return false;
     // Operands that commute are in the order of their numbers, which two nests need not share.
     Ids counterparts = y.operands;
     if (x.op == Op::primitive && row_of(x.primitive()).commutes() &&
-        plan_.nest_of(one).graph[x.operands.front()].op != plan_.nest_of(other).graph[y.operands.front()].op)
+        one.nest->graph[x.operands.front()].op != other.nest->graph[y.operands.front()].op)
       std::swap(counterparts.front(), counterparts.back());
     // A fault's first operand is its line, and the first of the permutes is the one to report it.
     for (std::size_t k = x.op == Op::fail ? 1 : 0; k != x.operands.size(); ++k) {
@@ -85,32 +83,35 @@ class PermuteMerger {
 
   Step merge(const SmallVector<KernelStep>& steps) {
     const KernelStep& first = steps.front();
-    const Id columns = host_size(plan_, first, &FlatNest::columns);
-    const Id targets = host_size(plan_, first, &FlatNest::results);
-    Splice splice(plan_, plan_.nest_of(first).schedules, add_index_constant(program_, 1), columns);
+    const auto targets_of = [this](const KernelStep& step) {
+      return Indexer(program_, step.nest->graph).scalar_of(step.nest->results);
+    };
+    const Id columns = first.nest->count_of(program_, at_column);
+    const Id targets = targets_of(first);
+    Splice splice(plan_, *first.nest, first.nest->schedules);
     splice.nest.results = splice.host(targets);
     for (const auto& [own, firsts] : equal_) splice.require(Primitive::equal, own, firsts);
-    const Splice::Coordinates cell{splice.row, splice.column, no_id};
+
     const auto width = static_cast<Id>(steps.size());
     Operator op{{}, true};
     Block separate;
     int bytes = 0;
     for (const KernelStep& step : steps) {
-      const FlatNest& nest = plan_.nest_of(step);
-      splice.require(Primitive::equal, host_size(plan_, step, &FlatNest::columns), columns);
-      splice.require(Primitive::equal, host_size(plan_, step, &FlatNest::results), targets);
+      const Nest& nest = *step.nest;
+      splice.require(Primitive::equal, nest.count_of(program_, at_column), columns);
+      splice.require(Primitive::equal, targets_of(step), targets);
       const auto field = static_cast<Id>(op.combine.size());
       const ScalarType type = nest.outputs.front();
       const Ids operands{splice.nest.graph.add({Op::operand, type, field}),
                          splice.nest.graph.add({Op::operand, type, width + field})};
-      op.combine.append(splice.copy(step, nest.as<PermutePattern>()->op.combine, cell, operands));
+      op.combine.append(splice.copy(nest, nest.as<PermutePattern>()->op.combine, splice.own, operands));
       op.commutes = op.commutes && nest.as<PermutePattern>()->op.commutes;
-      splice.nest.element.append(splice.copy(step, {nest.element.front()}, cell));
+      splice.nest.element.append(splice.copy(nest, {nest.element.front()}, splice.own));
       splice.add_output(step.outputs.front().slot, Output::Kind::update);
       separate.push_back({step});
       bytes += size_of(type);
     }
-    splice.nest.element.append(splice.copy(first, {plan_.nest_of(first).element.back()}, cell));
+    splice.nest.element.append(splice.copy(*first.nest, {first.nest->element.back()}, splice.own));
     splice.nest.pattern = PermutePattern{op};
     // Targets that fit in fast memory only apart are better left so.
     splice.require(Primitive::less, targets, add_index_constant(program_, plan_.private_bytes / (bytes + 4)));

@@ -9,26 +9,10 @@
 #include <bit>
 #include <utility>
 
+#include "weft/nest/held_rows.hpp"
 #include "weft/plan/splice.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-/// The longest row that stays in a GPU's registers, or in a CPU's cache, where it may take `room` bytes.
-inline std::int64_t longest_held_row(const Graph& graph, const RowsPattern& pattern, int room) {
-  int loaded = 0;
-  int kept = 0;
-  for (Id id = 0; id != graph.size(); ++id) {
-    if (graph[id].op == Op::load && LoadView(graph[id]).position == pattern.cells.position)
-      loaded += size_of(graph[id].type);
-  }
-  int ordered = 0;  // Each run of such a fold has its totals in shared memory.
-  for (const Phase& phase : pattern.phases) {
-    const int bytes = bytes_of(graph.types(phase.values));
-    kept += phase.kind == Phase::Kind::cells ? bytes : 0;
-    ordered += phase.kind == Phase::Kind::fold && !phase.op.commutes ? bytes / 4 : 0;
-  }
-  return room / static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max({4, loaded, kept, ordered}))));
-}
 
 /// Past this, a thread's running total would take more terms than the bound on the error of a sum allows.
 inline constexpr std::int64_t longest_walked_row = 1 << 20;
@@ -53,10 +37,10 @@ class RowMerger {
   void run(Block& block) {
     SmallVector<bool> absorbed(block.size());
     for (std::size_t last = block.size(); last-- > 0;) {
-      if (absorbed[last] || !is_mergeable(block[last]) || plan_.nest_of(*plain_kernel(block[last])).one_row()) continue;
+      if (absorbed[last] || !is_mergeable(block[last]) || plain_kernel(block[last])->nest->one_row()) continue;
       const Members members = gather(block, last, absorbed);
       const auto is_earlier_fold = [&](const Member& member) {
-        return member.number != last && plan_.nest_of(*member.step).as<FoldPattern>() != nullptr;
+        return member.number != last && member.step->nest->as<FoldPattern>() != nullptr;
       };
       if (!members.any(is_earlier_fold)) continue;
       for (const Member& member : members) absorbed[member.number] = member.number != last;
@@ -77,29 +61,24 @@ class RowMerger {
   using Members = SmallVector<Member>;  // in the block's order
 
   /// A function that reads across the rows has a better schedule of its own.
-  [[nodiscard]] bool is_mergeable(const Step& step) const {
+  static bool is_mergeable(const Step& step) {
     if (plain_kernel(step) == nullptr) return false;
-    const FlatNest& nest = plan_.nest_of(*plain_kernel(step));
-    for (Id id = 0; id != nest.graph.size(); ++id) {
+    Nest& nest = *plain_kernel(step)->nest;
+    for (Id id = 0; !nest.axes.empty() && id != nest.graph.size(); ++id) {
       if (nest.graph[id].op != Op::load) continue;
-      const LinearForm position(nest.graph, LoadView(nest.graph[id]).position);
-      const auto strides = [&](Id atom) {
-        const std::optional<std::int64_t> stride = position.stride(atom).constant();
-        return nest.is_coordinate(atom, at_column) && stride != 1 && stride != -1;
-      };
-      if (position.atoms().any(strides)) return false;
+      const Id column = nest.index_of(nest.axes.back());
+      const std::optional<std::int64_t> stride =
+          LinearForm(nest.graph, LoadView(nest.graph[id]).position).stride(column).constant();
+      if (!stride || std::abs(*stride) > 1) return false;
     }
     return (nest.as<MapPattern>() != nullptr || (nest.as<FoldPattern>() != nullptr && !nest.one_row())) &&
            !nest.graph.has(Op::neighbour);
   }
 
   /// The grain at which a load reads, in a nest whose outputs have the grain `own`.
-  static Grain grain_of(const FlatNest& nest, const LoadView& load, Grain own) {
-    if (!nest.is_unguarded(load)) return Grain::other;
-    const ReadPattern read = nest.classify(load);
-    if (read.kind == ReadPattern::Kind::identity) return nest.one_row() ? own : Grain::cell;
-    const IndexPattern& index = read.indices.front();
-    const bool by_row = read.indices.size() == 1 && (index.is_same_as(at_row) || index.is_same_as(at_result));
+  [[nodiscard]] Grain grain_of(Nest& nest, const LoadView& load, Grain own) const {
+    if (loads_at(plan_, nest, load, {at_row, at_column})) return nest.one_row() ? own : Grain::cell;
+    const bool by_row = !nest.one_row() && loads_at(plan_, nest, load, {at_row});
     return by_row ? Grain::row : Grain::other;
   }
 
@@ -112,7 +91,7 @@ class RowMerger {
       if (absorbed[number] || block[number].as<CheckStep>() != nullptr) continue;
       const KernelStep* const step = parts_of(block[number]).kernel;
       if (step == nullptr) break;
-      const FlatNest& nest = plan_.nest_of(*step);
+      Nest& nest = *step->nest;
       const Grain natural = nest.as<FoldPattern>() != nullptr ? Grain::row : Grain::cell;
       const Grain grain = number == last ? natural : wanted_grain(*step, wanted);
       const bool joins = grain != Grain::other && is_mergeable(block[number]) && (grain == natural || nest.one_row()) &&
@@ -124,9 +103,9 @@ class RowMerger {
       for (Id id = 0; id != nest.graph.size(); ++id) {
         if (nest.graph[id].op != Op::load) continue;
         const LoadView load(nest.graph[id]);
-        if (load.input >= step->inputs.size()) continue;
+
         const Grain read = joins ? grain_of(nest, load, grain) : Grain::other;
-        if (Grain& known = wanted.find_or_add(step->inputs[load.input], read); known != read) known = Grain::other;
+        if (Grain& known = wanted.find_or_add(load.input, read); known != read) known = Grain::other;
       }
     }
     return members;
@@ -146,23 +125,24 @@ class RowMerger {
 
   Step merge(const Members& members) {
     Graph& program = plan_.program.graph;
-    const Id rows = host_size(plan_, *members.back().step, &FlatNest::rows);
-    const Id columns = host_size(plan_, *members.back().step, &FlatNest::columns);
-    Splice splice(plan_, &schedules_, rows, columns);
+    const Nest& model = *members.back().step->nest;
+    const Id rows = model.count_of(program, at_row);
+    const Id columns = model.count_of(program, at_column);
+    Splice splice(plan_, model, &schedules_);
     Block separate;
     KeyMap<Id> reads;  // by slot, how many of the members read it
     for (const Member& member : members) {
       separate.push_back({*member.step});
-      const bool flat = plan_.nest_of(*member.step).one_row();
-      if (!flat) splice.require(Primitive::equal, host_size(plan_, *member.step, &FlatNest::rows), rows);
-      splice.require(Primitive::equal, host_size(plan_, *member.step, &FlatNest::columns),
+      const bool flat = member.step->nest->one_row();
+      if (!flat) splice.require(Primitive::equal, member.step->nest->count_of(program, at_row), rows);
+      splice.require(Primitive::equal, member.step->nest->count_of(program, at_column),
                      !flat                        ? columns
                      : member.grain == Grain::row ? rows
                                                   : add_product(program, {rows, columns}));
       for (const Slot slot : member.step->inputs) ++reads[slot];
     }
 
-    RowsPattern pattern{{}, {splice.result, {}}, {0, splice.cell_position}};
+    RowsPattern pattern{{}, {splice.own.row, {}}, {0, splice.cell_position}};
     Slots by_row;
     Slots by_cell;
     for (const Member& member : members) {
@@ -186,9 +166,8 @@ class RowMerger {
   }
 
   /// Adds the phases that compute a member, and returns the values of its outputs.
-  Ids add_phases(Splice& splice, SmallVector<Phase>& phases, const Member& member, bool is_last) const {
-    const KernelStep& step = *member.step;
-    const FlatNest& nest = plan_.nest_of(step);
+  static Ids add_phases(Splice& splice, SmallVector<Phase>& phases, const Member& member, bool is_last) {
+    const Nest& nest = *member.step->nest;
     Graph& graph = splice.nest.graph;
     const auto leave = [&](Phase phase) {
       Id number = 0;
@@ -199,14 +178,14 @@ class RowMerger {
       phases.push_back(std::move(phase));
       return operands;
     };
-    const Id column = !nest.one_row() ? splice.column : member.grain == Grain::row ? splice.row : splice.cell_position;
-    const Splice::Coordinates coordinates{splice.row, column, splice.row};
-    Ids values = splice.copy(step, nest.element, coordinates);
+    const Splice::Place place =
+        !nest.one_row() ? splice.own
+                        : Splice::Place{no_id, member.grain == Grain::row ? splice.own.row : splice.cell_position};
+    Ids values = splice.copy(nest, nest.element, place);
     if (const FoldPattern* const fold = nest.as<FoldPattern>()) {
-      Ids total =
-          leave({Phase::Kind::fold, values, {splice.copy(step, fold->op.combine, coordinates), fold->op.commutes}});
+      Ids total = leave({Phase::Kind::fold, values, {splice.copy(nest, fold->op.combine, place), fold->op.commutes}});
       total.push_back(add_constant(graph, ScalarType::boolean, 1));
-      values = splice.copy(step, fold->epilogue.values, coordinates, total);
+      values = splice.copy(nest, fold->epilogue.values, place, total);
     }
     return is_last ? values : leave({member.grain == Grain::row ? Phase::Kind::row : Phase::Kind::cells, values});
   }

@@ -57,9 +57,9 @@ class OverlapTest {
     const LinearForm form(kernel_, index);
     const Ids atoms = form.atoms();
     if (atoms.size() > 1 || !atoms.all([this](Id atom) { return cell_.contains(atom); })) return std::nullopt;
-    Affine found{add_on_host(program_, kernel_, form.base()), number(0), no_id};
+    Affine found{Indexer(program_, kernel_).scalar_of(form.base()), number(0), no_id};
     if (!atoms.empty()) {
-      found.scale = add_on_host(program_, kernel_, form.stride(atoms.front()));
+      found.scale = Indexer(program_, kernel_).scalar_of(form.stride(atoms.front()));
       found.axis = static_cast<Id>(cell_.index_of(atoms.front()));
     }
     return found.base != no_id && found.scale != no_id ? std::optional(found) : std::nullopt;
@@ -88,7 +88,7 @@ class OverlapTest {
   }
 
   Graph& program_;
-  const Graph& kernel_;
+  Graph& kernel_;
   Ids shape_, cell_, written_;
 };
 

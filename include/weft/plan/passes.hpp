@@ -13,40 +13,18 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// A pass that only some programs need. An operation's Extension adds it.
-struct OptionalPass {
-  /// Passes run in this order. Rows are merged before maps, which would otherwise take their folds. `fuse`
-  /// is no optional pass, and marks where the steps are made.
-  enum class Order : std::uint8_t {
-    join_pieces,
-    defer_checks,
-    convert_ifs,
-    fuse,
-    tile_time,
-    merge_rows,
-    merge_maps,
-    merge_permutes
-  };
-
-  Order order;
-  const char* name;
-  void (*run)(Plan&);
+/// The parts of the planner that only some programs need, and so compile. An operation's Extension fills in its own,
+/// and the rest stay null. `make_plan` gives the order of the passes.
+struct OptionalParts {
+  using Pass = void (*)(Plan&);
+  Pass fold_through_filters, merge_slices, join_pieces, defer_checks, convert_ifs;
+  Pass tile_time, merge_rows, merge_maps, merge_permutes;
+  Pass split_axes, unroll_windows, order_axes, assign_loops;
+  const Schedules* map_schedules;
 };
 
-class PassList {
- public:
-  /// A pass runs once, however often it is added.
-  void add(const OptionalPass& pass) {
-    std::size_t position = 0;
-    while (position != passes_.size() && passes_[position].order < pass.order) ++position;
-    if (position == passes_.size() || passes_[position].order != pass.order) passes_.insert(position, pass);
-  }
-
-  [[nodiscard]] const SmallVector<OptionalPass>& in_order() const { return passes_; }
-
- private:
-  SmallVector<OptionalPass> passes_;
-};
+/// The schedules for the maps of a program that has indices.
+WEFT_API const Schedules& indexed_map_schedules();
 
 class PassRunner {
  public:

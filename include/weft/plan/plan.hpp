@@ -6,6 +6,7 @@
 
 #include "weft/core/share.hpp"
 #include "weft/nest/flat_nest.hpp"
+#include "weft/nest/verify.hpp"
 #include "weft/plan/steps.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -23,7 +24,7 @@ struct SlotInfo {
 
 struct Plan {
   ArrayProgram program;  // with the host scalars that planning added
-  SmallVector<std::shared_ptr<const FlatNest>> nests;
+  SmallVector<std::shared_ptr<const FlatNest>> flat_nests;
   Block steps;
   IndexedVector<Slot, SlotInfo> slots;
   KeyMap<Slot> first_slots;  // of each stored array
@@ -37,13 +38,24 @@ struct Plan {
   int fewest_walked_rows = 0;
   int held_row_bytes = 0;  // how much of a row the device can keep on chip through several folds
   int private_bytes = 0;   // how much of a permute's targets the device can keep in fast memory
-  KeySet nest_keys;        // in the order of `nests`, while the plan is being made
+  KeySet flat_keys;        // in the order of `flat_nests`, while those are being made
+
+  /// Has `step` launch `nest`, and lists the slots that it loads.
+  [[gnu::noinline]] void attach(Nest nest, KernelStep& step) const {
+    nest.prune();
+    verify(nest, program.graph);
+    for (Id id = 0; id != nest.graph.size(); ++id) {
+      const auto slot = static_cast<Slot>(nest.graph[id].attribute);
+      if (nest.graph[id].op == Op::load && !step.inputs.contains(slot)) step.inputs.push_back(slot);
+    }
+    step.nest = share<Nest>(new Nest(std::move(nest)));
+  }
 
   /// The number of `nest`, which equal ones share.
   [[gnu::noinline]] std::size_t add(FlatNest nest) {
     may_fault = may_fault || nest.graph.has(Op::fail);
-    const KeySet::Insertion entry = nest_keys.insert(nest.key());
-    if (entry.is_new) nests.push_back(share<const FlatNest>(new FlatNest(std::move(nest))));
+    const KeySet::Insertion entry = flat_keys.insert(nest.key());
+    if (entry.is_new) flat_nests.push_back(share<const FlatNest>(new FlatNest(std::move(nest))));
     return entry.number;
   }
 
@@ -62,7 +74,7 @@ struct Plan {
     return all;
   }
 
-  [[nodiscard]] const FlatNest& nest_of(const KernelStep& step) const { return *nests[step.nest]; }
+  [[nodiscard]] const FlatNest& flat_of(const KernelStep& step) const { return *flat_nests[step.flat]; }
 };
 
 /// Calls `visit` on `block` and on every block within it, inner ones first.
@@ -71,6 +83,14 @@ inline void for_each_block(Block& block, FunctionRef<void(Block&)> visit) {
     for (Block* inner : parts_of(step).blocks) for_each_block(*inner, visit);
   }
   visit(block);
+}
+
+inline void for_each_kernel(Plan& plan, FunctionRef<void(KernelStep&)> visit) {
+  for_each_block(plan.steps, [&](Block& block) {
+    for (const Step& step : block) {
+      if (KernelStep* const kernel = parts_of(step).kernel) visit(*kernel);
+    }
+  });
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

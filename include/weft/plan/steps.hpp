@@ -4,14 +4,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "weft/core/key_map.hpp"
 #include "weft/core/one_of.hpp"
+#include "weft/nest/nest.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-enum class Slot : std::uint32_t {};
-using Slots = SmallVector<Slot, 4>;
 
 /// The fields of an array are in consecutive slots.
 constexpr Slot operator+(Slot first, std::size_t field) {
@@ -50,11 +49,12 @@ struct KernelStep {
     allocation,  // Later steps set whatever is read of them, so the kernel is not launched.
   };
 
-  std::size_t nest = 0;  // its number in the plan
+  std::shared_ptr<Nest> nest = {};  // until it is flattened
+  std::size_t flat = 0;             // from then on, the number of its flat nest in the plan
   Slots inputs = {};
   SmallVector<Output> outputs = {};
-  Ids arguments = {};
-  Ids table = {};  // more arguments, which the kernel loads from one more input
+  Ids arguments = {};  // of the flat nest
+  Ids table = {};      // more arguments, which the kernel loads from one more input
   Purpose purpose = Purpose::ordinary;
   Id counted =
       no_id;  // a multi-result operation whose length the kernel stores in one more output, and the host waits for
@@ -149,7 +149,7 @@ struct Step {
 
 /// What code that serves every kind of step must know of one. The slots leave out those of its inner blocks.
 struct StepParts {
-  const KernelStep* kernel = nullptr;
+  KernelStep* kernel = nullptr;
   Slots inputs = {}, outputs = {};
   SmallVector<Block*> blocks = {};
 };

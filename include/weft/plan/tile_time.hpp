@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "weft/ir/counted_loop.hpp"
-#include "weft/nest/taps.hpp"
+
 #include "weft/plan/splice.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -39,7 +39,7 @@ class TimeTiler {
       }
     }
     if (kernel == nullptr || !counted_ || !loop_.head.empty() || !is_steady(*kernel, checked)) return;
-    const FlatNest& nest = plan_.nest_of(*kernel);
+    const Nest& nest = *kernel->nest;
     // Cells at a tile's border are computed from the wrong neighbours and thrown away, which must be harmless.
     const bool has_effects = nest.graph.has(Op::fail) || nest.graph.has(Op::loop);
     if (nest.as<MapPattern>() != nullptr && nest.graph.has(Op::neighbour) && !has_effects)
@@ -47,9 +47,18 @@ class TimeTiler {
   }
 
  private:
+  static Ids arguments_of(const Nest& nest) {
+    Ids scalars;
+    for (const NestAxis& axis : nest.axes) scalars.push_back(axis.extent);
+    for (Id id = 0; id != nest.graph.size(); ++id) {
+      if (nest.graph[id].op == Op::argument) scalars.push_back(nest.graph[id].attribute);
+    }
+    return scalars;
+  }
+
   /// Whether the host's part of an iteration is the same each time, given that the extents are.
   [[nodiscard]] bool is_steady(const KernelStep& kernel, const Ids& checked_arrays) const {
-    Ids scalars = kernel.arguments;
+    Ids scalars = arguments_of(*kernel.nest);
     for (const Id array : checked_arrays) {
       scalars.push_back(ArrayView(graph_[array]).shape);
       scalars.push_back(ArrayView(graph_[array]).checks);
@@ -59,25 +68,14 @@ class TimeTiler {
     });
   }
 
-  /// The extents, as host scalars, that every array of the state must have for the kernel's cells to be its elements.
-  [[nodiscard]] Ids shape_of(const KernelStep& kernel, Id rows, Id columns) const {
-    const FlatNest& nest = plan_.nest_of(kernel);
-    if (nest.one_row()) return {columns};
-    const Id plane = plane_of(nest);
-    if (plane == no_id || graph_.rank(assign_.arrays.front()) != 3) return {rows, columns};
-    return {graph_.shape(assign_.arrays.front()).front(),
-            host_scalar(plan_, kernel, QuotientView(nest.graph[plane]).extent), columns};
-  }
-
   void tile(const KernelStep& kernel, Block body) {
-    const Id rows = host_size(plan_, kernel, &FlatNest::rows);
-    const Id columns = host_size(plan_, kernel, &FlatNest::columns);
-    const Ids shape = shape_of(kernel, rows, columns);
-    if (!assign_.arrays.all([&](Id array) { return graph_.rank(array) == shape.size(); })) return;
+    Ids shape;
+    for (const NestAxis& axis : kernel.nest->axes) shape.push_back(axis.extent);
+    if (shape.size() > 3 || !assign_.arrays.all([&](Id array) { return graph_.rank(array) == shape.size(); })) return;
     // In a GPU's shared memory a tile of rank 3 is so small that two iterations issue more instructions than two passes
     // have time for.
     if (shape.size() == 3 && plan_.is_for_gpu) return;
-    Splice splice(plan_, &schedules_, rows, columns);
+    Splice splice(plan_, *kernel.nest, &schedules_);
     for (Id which = 0; which != assign_.arrays.size(); ++which) {
       for (std::size_t axis = 0; axis != shape.size(); ++axis) {
         const Id held = graph_.add({Op::extent, ScalarType::i64, which, axis}, {loop_.state});
@@ -85,12 +83,11 @@ class TimeTiler {
         splice.require(Primitive::equal, graph_.shape(assign_.arrays[which])[axis], shape[axis]);
       }
     }
-    if (shape.size() == 3) splice.require(Primitive::equal, add_product(graph_, {shape[0], shape[1]}), rows);
 
     // The kernel stores the whole of the next state, even the fields that an iteration only passes on.
-    FlatNest& nest = splice.nest;
-    nest.results = splice.host(add_product(graph_, {rows, columns}));
-    const Ids values = splice.copy(kernel, plan_.nest_of(kernel).element, {splice.row, splice.column, no_id});
+    Nest& nest = splice.nest;
+    nest.results = splice.host(add_product(graph_, shape));
+    const Ids values = splice.copy(*kernel.nest, kernel.nest->element, splice.own);
     for (const Slot slot : assign_.from) {
       const std::size_t computed = kernel.output_slots().index_of(slot);
       const ScalarType type = plan_.slots[slot].type;
@@ -99,30 +96,64 @@ class TimeTiler {
                                                                   add_constant(nest.graph, ScalarType::boolean, 1)));
       splice.add_output(plan_.slots.add({type}));
     }
-    nest.pattern = TimeTiledPattern{
-        {nest.outputs.size(), splice.cell_position}, {}, {shape.size() == 3 ? splice.host(shape[0]) : no_id, {}}};
-    const KernelStep& step = splice.seal();
-    for (const Slot slot : assign_.to) {
-      nest.pattern.get_if<TimeTiledPattern>()->feedback.push_back(
-          step.inputs.contains(slot) ? static_cast<Id>(step.inputs.index_of(slot)) : no_id);
-    }
-    if (!step.table.empty() || !fits_tiles(nest)) return;
-
+    TimeTiledPattern pattern{{nest.outputs.size(), splice.cell_position}, find_taps(nest)};
+    if (shape.size() == 3) pattern.planes = {splice.host(shape[0]), {splice.host(shape[1])}};
+    if (!fits_tiles(nest, pattern)) return;
+    nest.pattern = std::move(pattern);
+    KernelStep step = splice.finish();
     const Id iterations_left = add_primitive(graph_, Primitive::subtract, {counted_->end, counted_->counter});
     splice.require(Primitive::less, add_index_constant(graph_, 1), iterations_left);
     AssignStep assign{assign_.holder, assign_.arrays, step.output_slots(), assign_.to};
-    body.push_back({TimeTiledStep{splice.commit(), loop_.state, iterations_left}});
+    body.push_back({TimeTiledStep{std::move(step), loop_.state, iterations_left}});
     body.push_back({std::move(assign)});
     loop_.time_tiled_test = splice.test();
     loop_.time_tiled_body = std::move(body);
   }
 
+  /// There are none unless every load from the state, and every stencil, is at a fixed offset from the cell.
+  Taps find_taps(Nest& nest) const {
+    const Graph& graph = nest.graph;
+    Ids own;
+    Ids extents;
+    for (const NestAxis& axis : nest.axes) {
+      own.push_back(nest.index_of(axis));
+      extents.push_back(Indexer(graph_, nest.graph).host(axis.extent));
+    }
+    Taps taps;
+    for (const Id id : graph.reachable(nest.element)) {
+      if (graph[id].op == Op::neighbour) {
+        const std::size_t axis = own.index_of(NeighbourView(graph[id]).index);
+        if (axis == own.size() || NeighbourView(graph[id]).extent != extents[axis]) return {};
+      }
+      if (graph[id].op != Op::load || !assign_.to.contains(static_cast<Slot>(graph[id].attribute))) continue;
+      const LoadView load(graph[id]);
+      Ids index{load.position};
+      if (graph[load.position].op == Op::subscript) {
+        const SubscriptView subscript(graph[load.position]);
+        if (subscript.inner_extents != Ids(extents.begin() + 1, extents.end())) return {};
+        index = subscript.indices;
+      }
+      if (!nest.is_unguarded(load) || index.size() != own.size()) return {};
+      Tap tap{id, assign_.to.index_of(static_cast<Slot>(load.input)), {no_id, no_id, no_id}, {}};
+      for (std::size_t k = 0, axis = 3 - own.size(); k != own.size(); ++k, ++axis) {
+        if (index[k] == own[k]) continue;
+        if (graph[index[k]].op != Op::neighbour || NeighbourView(graph[index[k]]).index != own[k]) return {};
+        const NeighbourView neighbour(graph[index[k]]);
+        tap.neighbour[axis] = index[k];
+        tap.offset[axis] = neighbour.offset;
+        taps.radius[axis] = std::max(taps.radius[axis], std::abs(neighbour.offset));
+        taps.wraps[axis] = taps.wraps[axis] || neighbour.edge == Edge::wrap;
+      }
+      taps.all.push_back(tap);
+    }
+    return taps;
+  }
+
   /// With a wider halo or wider elements, too little of a tile would be left.
-  static bool fits_tiles(const FlatNest& nest) {
-    const Taps taps = taps_of(nest);
-    const std::int64_t radius = taps.widest_radius();
+  static bool fits_tiles(const Nest& nest, const TimeTiledPattern& pattern) {
+    const std::int64_t radius = pattern.taps.widest_radius();
     const int bytes = bytes_of(nest.outputs);
-    if (nest.as<TimeTiledPattern>()->has_planes()) return radius == 1 && bytes <= 8;
+    if (pattern.has_planes()) return radius == 1 && bytes <= 8;
     return radius > 0 && bytes <= 16 && radius <= (nest.one_row() ? 16 : bytes <= 8 ? 2 : 1);
   }
 

@@ -78,15 +78,20 @@ class PlanVerifier {
     require(!emptied.any([this](Slot slot) { return is_filled_[slot]; }), step, "a block releases an outer slot");
   }
 
-  void check_kernel(const Step& step, const KernelStep& kernel) const {
-    require(kernel.nest < plan_.nests.size() && plan_.nest_of(kernel).schedules != nullptr, step, "it has no Work");
-    const FlatNest& nest = plan_.nest_of(kernel);
+  [[nodiscard]] bool fits(const KernelStep& kernel, const FlatNest& nest) const {
     Fields inputs = types_of(kernel.inputs);
     if (!kernel.table.empty()) inputs.push_back(ScalarType::u64);
+    return inputs == nest.inputs && graph_.types(kernel.arguments) == nest.arguments;
+  }
+
+  void check_kernel(const Step& step, const KernelStep& kernel) const {
+    require(kernel.nest || kernel.flat < plan_.flat_nests.size(), step, "it has no nest");
+    const NestBody& nest = kernel.nest ? static_cast<const NestBody&>(*kernel.nest) : plan_.flat_of(kernel);
     Fields outputs = types_of(kernel.output_slots());
     if (kernel.counted != no_id) outputs.push_back(ScalarType::i64);
-    require(inputs == nest.inputs && outputs == nest.outputs && graph_.types(kernel.arguments) == nest.arguments, step,
-            "its slots or arguments differ in type from its Work's");
+    require(nest.schedules != nullptr, step, "its nest has no schedule");
+    require(outputs == nest.outputs && (kernel.nest || fits(kernel, plan_.flat_of(kernel))), step,
+            "its slots or arguments differ in type from its nest's");
     require(!kernel.arguments.any([this](Id id) { return graph_[id].open; }), step, "an argument depends on the cell");
     for (const Output& output : kernel.outputs) {
       require(output.kind != Output::Kind::update || is_filled_[output.slot], step, "it updates an empty slot");

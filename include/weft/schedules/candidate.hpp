@@ -22,8 +22,7 @@ struct Problem {
 /// `Config` is a struct of the numbers that the kernel's text depends on: each distinct value costs a compile. `plan`
 /// chooses it, and fills in the rest of the launch. `build` makes the kernel.
 ///
-/// A schedule may also have `static bool applies(const Problem&)`, and without that applies to every launch. It may
-/// have `static bool restate(const nest&, nest&)`, to run an equivalent nest of its own making wherever there is one.
+/// A schedule may also have `static bool applies(const Problem&)`, and without that applies to every launch.
 template <class S>
 concept Schedule = requires(const Problem& problem, Launch& launch, const NestTraits& traits,
                             const Findings& findings) {
@@ -36,20 +35,18 @@ struct NoConfig {};
 
 /// A Schedule without its type.
 struct Candidate {
-  bool (*restate)(const FlatNest&, FlatNest&);  // or null
-  bool (*applies)(const Problem&);              // or null
+  bool (*applies)(const Problem&);  // or null
   ErasedNumbers (*plan)(const Problem&, Launch&);
   Kernel (*build)(const NestTraits&, const Findings&, const ErasedNumbers&);
 };
 
 template <Schedule S>
 consteval Candidate erase_schedule() {
-  Candidate erased{nullptr, nullptr,
+  Candidate erased{nullptr,
                    [](const Problem& problem, Launch& launch) { return ErasedNumbers::from(S::plan(problem, launch)); },
                    [](const NestTraits& traits, const Findings& findings, const ErasedNumbers& config) {
                      return S::build(traits, findings, config.as<typename S::Config>());
                    }};
-  if constexpr (requires { S::restate; }) erased.restate = S::restate;
   if constexpr (requires { S::applies; }) erased.applies = S::applies;
   return erased;
 }

@@ -110,7 +110,14 @@ class Emitter {
   [[nodiscard]] Pointer input(Id which) const { return context_.inputs[which]; }
 
   [[gnu::noinline]] Point point(Cell cell, bool interior) {
-    return {{b.index(cell.row), b.index(cell.column)}, {}, interior};
+    return {{b.index(cell.row), b.index(cell.column), Value{}, step_}, {}, interior};
+  }
+
+  /// Within `body`, cells are those of one step of a fold.
+  void in_step(Value step, Body body) {
+    step_ = step;
+    body();
+    step_ = {};
   }
 
   Table scratch(const Fields& fields) {
@@ -276,7 +283,7 @@ class Emitter {
   }
 
   Point result_point(Value index, const Partial& total) {
-    return {{Value{}, Value{}, b.index(index)}, flattened(total)};
+    return {{b.index(index), Value{}, b.index(index)}, flattened(total)};
   }
   /// Calls `f` with each output that `write` stores, and the field that goes there, counted from the last.
   void for_each_stored(FunctionRef<void(Pointer, std::ptrdiff_t)> f) const {
@@ -338,7 +345,7 @@ class Emitter {
   ScalarLowering element_, finish_, bounds_;
   SmallVector<std::shared_ptr<ScalarLowering>> operators_;  // those that the monoids call
   const Table* diverted_ = nullptr;
-  Value origin_;
+  Value origin_, step_;
   Value geometry_[sizeof(ErasedNumbers) / sizeof(std::int64_t)];
 };
 

@@ -11,7 +11,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "weft/nest/taps.hpp"
 #include "weft/schedules/emitter.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -44,7 +43,7 @@ class HaloTile {
   /// The halo is about `halo` cells wide, and enough for two iterations at least.
   static Config plan(const Problem& problem, int height, int width, int halo, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
-    const Taps taps = taps_of(traits.nest);
+    const Taps& taps = traits.nest.as<TimeTiledPattern>()->taps;
     const auto most = static_cast<int>(std::max<std::int64_t>(2, halo / taps.widest_radius()));
     const std::int64_t planes = has_planes(traits) ? sizes.segments : 1;
     const std::int64_t per_row = ceil_div(sizes.columns, width - 2 * most * taps.radius[column_axis]);
@@ -61,13 +60,11 @@ class HaloTile {
   }
 
   HaloTile(Emitter& k, const Config& config, Space space, Input input)
-      : taps(taps_of(k.nest)),
+      : taps(k.nest.as<TimeTiledPattern>()->taps),
         geometry(k.geometry<Geometry>()),
         height(config.height),
         width(config.width),
-        extent{k.segments,
-               has_planes(k.traits) ? k.evaluate(QuotientView(k.nest.graph[plane_of(k.nest)]).extent, {}) : k.rows,
-               k.columns},
+        extent{k.segments, has_planes(k.traits) ? k.evaluate(k.traits.ranges.bounds.front(), {}) : k.rows, k.columns},
         halo{0, config.most_iterations * taps.radius[row_axis], config.most_iterations * taps.radius[column_axis]},
         corner(corner_of_block(k)),
         cells(k.b, space, k.nest.outputs, copies(k, config) * height * width),
@@ -114,8 +111,8 @@ class HaloTile {
   [[nodiscard]] Values initial(Cell at) const {
     Values values = zeros(b_, k_.nest.outputs);
     for (std::size_t field = 0; field != values.size(); ++field) {
-      if (const Id input = k_.nest.as<TimeTiledPattern>()->feedback[field]; input != no_id)
-        values[field] = b_.load(k_.input(input), at.row * k_.columns + at.column);
+      if (const Tap* const tap = taps.all.find_if([field](const Tap& one) { return one.field == field; }))
+        values[field] = b_.load(k_.input(LoadView(k_.nest.graph[tap->load]).input), at.row * k_.columns + at.column);
     }
     return values;
   }
@@ -159,7 +156,7 @@ class HaloTile {
            within(b_.index(cell.column) - halo[column_axis], width - 2 * halo[column_axis]);
   }
 
-  const Taps taps;
+  const Taps& taps;
   const Geometry<Value> geometry;
   const int height, width;
   const ByTileAxis<Value> extent;

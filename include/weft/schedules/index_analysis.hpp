@@ -49,10 +49,12 @@ class IndexAnalysis {
     const auto size = [&](Id id) { return id == no_id ? 0 : nest_.size(id, call.arguments); };
     Sizes sizes{size(nest_.rows), size(nest_.columns), size(nest_.results), size(traits_.ranges.count)};
     Facts facts(graph_.size());
+    const bool moves_only_columns = nest_.as<MapPattern>() != nullptr || nest_.as<UpdatePattern>() != nullptr;
     for (const Id id : slice_) {
       facts[id] = evaluate(id, call, sizes, facts);
       // Even a value that is loaded is the same in every cell, if its position is.
       if (!graph_[id].open && graph_[id].loops.empty()) facts[id].stride = facts[id].row_stride = 0;
+      if (moves_only_columns && !by_column_[id] && graph_[id].loops.empty()) facts[id].stride = 0;
     }
 
     findings = {SmallVector<std::uint16_t>(graph_.size())};
@@ -73,8 +75,6 @@ class IndexAnalysis {
       const Fact& extent = facts[QuotientView(graph_[traits_.outer_row]).extent];
       sizes.inner_rows = extent.fixed() && extent.low > 0 && sizes.rows % extent.low == 0 ? extent.low : 0;
     }
-    const bool has_outer_tiles =
-        sizes.inner_rows != 0 && sizes.rows / sizes.inner_rows >= traits_.tunings.transposed_side;
     int along = 0;
     int across = 0;
     int own = 0;
@@ -94,13 +94,9 @@ class IndexAnalysis {
       if (nest_.as<FoldPattern>() != nullptr && !by_column_[load]) continue;
       along += contiguous ? 1 : 0;
       own += position.stride != 0 && by_row_[load] ? 1 : 0;
-      const bool is_across_outer =
-          has_outer_tiles && position.row_stride != 1 && steps_with_outer_row(LoadView(graph_[load]).position);
-      if (position.stride == 0 || contiguous || (position.row_stride != 1 && !is_across_outer)) continue;
-      across += is_across_outer ? 0 : 1;
-      if ((transposes && is_across_outer != sizes.turns_outer_rows) || (room -= size_of(graph_[load].type)) < 0)
-        continue;
-      sizes.turns_outer_rows = is_across_outer;
+      if (position.stride == 0 || contiguous || position.row_stride != 1) continue;
+      ++across;
+      if ((room -= size_of(graph_[load].type)) < 0) continue;
       findings.flags[load] = Findings::transposed;
       transposes = true;
     }
@@ -223,17 +219,10 @@ class IndexAnalysis {
     return moving.size() == 1 && is_index(moving.front()) && form.stride(moving.front()).constant() == 1;
   }
 
-  /// Whether successive values of `outer_row` are neighbours in memory, wherever its residue does not wrap.
-  [[nodiscard]] bool steps_with_outer_row(Id position) const {
-    const LinearForm form(graph_, position);
-    return form.atoms().any([&](Id atom) {
-      const Id whole = graph_[atom].op == Op::residue ? ResidueView(graph_[atom]).position : atom;
-      return whole == traits_.outer_row && form.stride(atom).constant() == 1;
-    });
+  /// The stride of `at_segment`, which a contraction and a fold hold fixed while the row and the column move.
+  [[nodiscard]] std::int64_t fixed_stride() const {
+    return nest_.as<ContractionPattern>() != nullptr || nest_.as<FoldPattern>() != nullptr ? 0 : unknown;
   }
-
-  /// The stride of `at_segment`, which only a contraction holds fixed while the row and the column move.
-  [[nodiscard]] std::int64_t fixed_stride() const { return nest_.as<ContractionPattern>() != nullptr ? 0 : unknown; }
 
   static Fact anything(ScalarType type) {
     if (is_floating(type) || size_of(type) == 8) return {};

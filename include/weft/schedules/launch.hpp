@@ -74,10 +74,9 @@ struct Interval {
 struct Sizes {
   std::int64_t rows, columns, results;
   std::int64_t segments = 0;
-  std::int64_t inner_rows = 1;    // the extent that `outer_row` divides by, if it does so evenly; else 0
-  bool column_major = false;      // whether most loads are contiguous from row to row, and not along a row
-  bool turns_outer_rows = false;  // whether the transposed loads are contiguous along `outer_row` instead
-  bool all_pairs = false;         // whether every row loads the same columns
+  std::int64_t inner_rows = 1;  // the extent that `outer_row` divides by, if it does so evenly; else 0
+  bool column_major = false;    // whether most loads are contiguous from row to row, and not along a row
+  bool all_pairs = false;       // whether every row loads the same columns
 };
 
 /// Room for a schedule's own struct of plain numbers, so that the engine can compare and keep it without its type.

@@ -190,8 +190,19 @@ class ScalarLowering {
         return b_.truth(false);
       case Op::list:
       case Op::state: return {};
-      default: throw_internal("a kernel has a node that only a program may have");
+      case Op::host_value:
+      case Op::element:
+      case Op::flat_element:
+      case Op::read:
+      case Op::counter:
+      case Op::extent:
+      case Op::valid_shape:
+      case Op::succeeds:
+      case Op::launched:
+      case Op::alias:
+      case Op::subscript: WEFT_ARRAY_LEVEL_CASES break;
     }
+    throw_internal("a flat nest has a node that only a program or a nest may have");
   }
 
   /// No vector unit divides integers, and a GPU takes about a hundred instructions for those of 64 bits.

@@ -40,7 +40,7 @@ struct NestTraits {
       dependence.push_back(dependence_of(node));
       has_loops = has_loops || node.op == Op::loop;
       may_fault = may_fault || node.op == Op::fail;
-      if (node.op == Op::quotient && nest.is_coordinate(QuotientView(node).position, at_row)) outer_row = id;
+
       if (node.op == Op::load && node.open) widest = std::max(widest, size_of(node.type));
     }
     for (std::size_t k = vectors == Vectors::results ? 0 : nest.first_cell_output; k != nest.outputs.size(); ++k)
@@ -50,6 +50,11 @@ struct NestTraits {
     // Narrow loads may make wide elements, and a tile of their runs must still fit in shared memory.
     while (width > 1 && !op.combine.empty() && width * element_bytes() > tunings.combined_run_bytes) width /= 2;
 
+    Ids per_cell = nest.element;
+    if (cells.count != 0) per_cell.push_back(cells.position);
+    for (const Id id : graph.reachable(per_cell)) {
+      if (graph[id].op == Op::quotient && nest.is_coordinate(QuotientView(graph[id]).position, at_row)) outer_row = id;
+    }
     for (const Id id : graph.reachable(nest.element)) {
       if (graph[id].op != Op::neighbour || !graph[id].open || dependence[id] == Dependence::opaque) continue;
       neighbours.push_back(id);

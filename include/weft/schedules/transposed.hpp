@@ -10,11 +10,11 @@ class TransposedTile {
  public:
   template <class Number>
   struct Geometry {
-    Number tiles_per_row;
+    Number tiles_per_row, tiles_per_plane;
   };
-  /// Where the rows stand for several axes, a tile's may step along the last of those but one.
+  /// Where the rows stand for several axes, tiles may be cut at the ends of the innermost, and then need no division.
   struct Config {
-    int turns_outer_rows;
+    int is_by_plane;
   };
 
   static Ids loads(const Findings& findings) {
@@ -32,13 +32,10 @@ class TransposedTile {
   /// Lines of the tile are `padding` elements longer than its side, to keep them in different banks or cache sets.
   TransposedTile(Emitter& k, const Config& config, Space space, int padding)
       : side(side_for(k.traits, k.findings)),
-        inner_rows(config.turns_outer_rows != 0 ? k.evaluate(QuotientView(k.nest.graph[k.traits.outer_row]).extent, {})
-                                                : k.b.index(1)),
-        rows(k.rows / inner_rows),
-        corner{k.b.special(Special::block) / k.geometry<Geometry>().tiles_per_row / inner_rows * side,
-               k.b.special(Special::block) % k.geometry<Geometry>().tiles_per_row * side},
-        inner_row_(k.b.special(Special::block) / k.geometry<Geometry>().tiles_per_row % inner_rows),
-        is_across_outer_(config.turns_outer_rows != 0),
+        rows(config.is_by_plane != 0 ? k.evaluate(QuotientView(k.nest.graph[k.traits.outer_row]).extent, {}) : k.rows),
+        corner{band_of(k, config) * side, k.b.special(Special::block) % k.geometry<Geometry>().tiles_per_row * side},
+        plane_(config.is_by_plane != 0 ? k.b.special(Special::block) / k.geometry<Geometry>().tiles_per_plane
+                                       : Value()),
         k_(k),
         loads_(loads(k.findings)),
         line_(side + padding),
@@ -47,7 +44,12 @@ class TransposedTile {
 
   // Cells are given from the corner.
   [[nodiscard]] Cell place(Cell cell) const {
-    return {(corner.row + k_.b.index(cell.row)) * inner_rows + inner_row_, corner.column + k_.b.index(cell.column)};
+    const Value row = corner.row + k_.b.index(cell.row);
+    return {plane_.builder != nullptr ? plane_ * rows + row : row, corner.column + k_.b.index(cell.column)};
+  }
+
+  [[nodiscard]] Value contains(Cell cell) const {
+    return (corner.row + k_.b.index(cell.row) < rows) & (place(cell).column < k_.columns);
   }
   [[nodiscard]] Values load(Cell cell) const { return load_(point(cell)); }
   void keep(Cell cell, const Values& loaded) const { tile_.store(cell.column * line_ + cell.row, loaded); }
@@ -61,18 +63,23 @@ class TransposedTile {
   }
 
   const int side;
-  const Value inner_rows, rows;  // The tile's rows are `inner_rows` apart, and there are `rows` of those.
+  const Value rows;  // of its plane
   const Cell corner;
 
  private:
+  static Value band_of(Emitter& k, const Config& config) {
+    const Geometry<Value> geometry = k.geometry<Geometry>();
+    const Value block = k.b.special(Special::block);
+    return (config.is_by_plane != 0 ? block % geometry.tiles_per_plane : block) / geometry.tiles_per_row;
+  }
+
   [[nodiscard]] Point point(Cell cell) const {
     Point at = k_.point(place(cell), false);
-    if (is_across_outer_) at.outer_row = corner.row + k_.b.index(cell.row);
+    at.outer_row = plane_;
     return at;
   }
 
-  Value inner_row_;
-  bool is_across_outer_;
+  Value plane_;
   Emitter& k_;
   Ids loads_;
   int line_;
@@ -89,10 +96,15 @@ struct TransposingSchedule {
   static Config plan(const Problem& problem, Launch& launch) {
     const int side = TransposedTile::side_for(problem.traits, problem.findings);
     const std::int64_t tiles_per_row = ceil_div(problem.sizes.columns, side);
-    const std::int64_t inner_rows = problem.sizes.turns_outer_rows ? problem.sizes.inner_rows : 1;
-    launch.set_geometry<TransposedTile::Geometry>({tiles_per_row});
-    launch.blocks = ceil_div(problem.sizes.rows / inner_rows, side) * inner_rows * tiles_per_row;
-    return {problem.sizes.turns_outer_rows};
+    // A GPU's threads idle in a tile that is cut short, which costs more than a division.
+    const std::int64_t height = problem.sizes.inner_rows;
+    const bool is_by_plane = problem.traits.outer_row != no_id && height >= problem.tunings.transposed_side &&
+                             (problem.traits.target.kind == Target::Kind::cpu || height % side == 0);
+    const std::int64_t planes = is_by_plane ? problem.sizes.rows / height : 1;
+    const std::int64_t tiles_per_plane = ceil_div(problem.sizes.rows / planes, side) * tiles_per_row;
+    launch.set_geometry<TransposedTile::Geometry>({tiles_per_row, tiles_per_plane});
+    launch.blocks = planes * tiles_per_plane;
+    return {is_by_plane};
   }
 };
 

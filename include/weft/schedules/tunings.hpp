@@ -50,8 +50,8 @@ struct Tunings {
   int permute_reuse = 4;                // elements that a block takes for each of its private targets, at least
   int permute_slices = 4;               // The most parts that they are cut into, if they do not fit even so.
   int permute_sliced_nodes = 256;       // The function is evaluated for each part, so this bounds all those together.
-  int min_items = 16;                   // keys a thread, among which the least are sought
-  int min_tile = 8192;                  // the most of those keys for a block
+  int least_items = 16;                 // keys a thread, among which the least are sought
+  int least_tile = 8192;                // the most of those keys for a block
   int thin_side = 8;                    // A contraction with fewer rows or columns is a fold.
   int library_side =
       128;               // cuBLAS is worth a pass over an operand, or over the result, that serves this many products.

@@ -72,7 +72,8 @@ class ContractionLowering {
     Graph& kernel = probe.nest.graph;
     const Id product = kernel.add({Op::operand, node_.fields.front(), 0});
     probe.inliner.provide(id_, {product});
-    const Ids values = probe.epilogue_at(probe.coordinate(at_result)).values;
+    const Ids values =
+        probe.epilogue_at(probe.add_axes(at_result, {add_product(program_, program_.shape(id_))}).front()).values;
     return !values.contains(product) && kernel.reachable(values).all([&](Id id) {
       return !kernel[id].operands.contains(product) || (kernel[id].op == Op::convert && kernel[id].type == type);
     });
@@ -80,18 +81,10 @@ class ContractionLowering {
 
   [[nodiscard]] Id array_of(Factor side) const { return side == Factor::left ? view_.left : view_.right; }
 
-  Indices coordinates(Fusion& fusion) const {
-    const auto split = [&](Coordinate which, const Ids& extents) {
-      return fusion.inliner.unflatten(fusion.coordinate(which), extents);
-    };
-    return {split(at_batch, batches_), split(at_row, rows_), split(at_column, columns_), split(at_segment, terms_)};
-  }
-
   static Fusion::Context cell_of(Fusion& fusion, Id array, Ids index, const Ids& middle, const Ids& last) {
     index.append(middle);
     index.append(last);
-    const Id position = fusion.inliner.flatten(index, Ids(fusion.program.shape(array)));
-    return fusion.inliner.at_index(position, std::move(index));
+    return fusion.cell_of(array, index);
   }
 
   Id operand(Fusion& fusion, Factor side, const Indices& at) const {
@@ -100,39 +93,36 @@ class ContractionLowering {
         cell_of(fusion, array_of(side), at.batch, side == Factor::left ? at.row : at.column, at.term));
   }
 
-  Id size(Fusion& fusion, const Ids& extents) const { return fusion.inliner.host(add_product(program_, extents)); }
-
   Step tiled() {
     static constexpr Candidate on_gpu[]{candidate<gpu::Contraction>};
     static constexpr Candidate on_cpu[]{candidate<cpu::Contraction>};
     static constexpr Schedules schedules{on_gpu, on_cpu};
     Fusion fusion = fusion_.another();
-    FlatNest& nest = fusion.nest;
-    const Indices at = coordinates(fusion);
+    Nest& nest = fusion.nest;
+    const Indices at{fusion.add_axes(at_batch, batches_), fusion.add_axes(at_row, rows_),
+                     fusion.add_axes(at_column, columns_), fusion.add_axes(at_segment, terms_)};
     nest.schedules = &schedules;
-    nest.rows = size(fusion, rows_);
-    nest.columns = size(fusion, columns_);
+
     nest.results = fusion.size_of_array(id_);
     nest.element = {operand(fusion, Factor::left, at), operand(fusion, Factor::right, at)};
     fusion.inliner.provide(id_, {nest.graph.add({Op::operand, node_.fields.front(), 0})});
     nest.pattern = ContractionPattern{fusion.epilogue_in(cell_of(fusion, id_, at.batch, at.row, at.column), id_),
-                                      {size(fusion, terms_), {}}};
+                                      {fusion.count_of(terms_), {}}};
     return std::move(fusion).finish();
   }
 
   Step folded() {
     Fusion fusion = fusion_.another();
-    FlatNest& nest = fusion.nest;
+    Nest& nest = fusion.nest;
     const ScalarType type = node_.fields.front();
-    const Ids cell = fusion.inliner.unflatten(fusion.coordinate(at_row), Ids(program_.items(view_.shape)));
+    const Ids cell = fusion.add_axes(at_row, program_.items(view_.shape));
     const Id* const first_row = cell.begin() + batches_.size();
     const Indices at{{cell.begin(), first_row},
                      {first_row, first_row + rows_.size()},
                      {first_row + rows_.size(), cell.end()},
-                     fusion.inliner.unflatten(fusion.coordinate(at_column), terms_)};
+                     fusion.add_axes(at_column, terms_)};
     nest.schedules = &Fold().schedules();
-    nest.rows = nest.results = fusion.size_of_array(id_);
-    nest.columns = size(fusion, terms_);
+    nest.results = fusion.size_of_array(id_);
     nest.element = {add_primitive(nest.graph, Primitive::multiply,
                                   {operand(fusion, Factor::left, at), operand(fusion, Factor::right, at)})};
     const Id total = nest.graph.add({Op::operand, type, 0});
@@ -143,7 +133,7 @@ class ContractionLowering {
     fusion.inliner.provide(
         id_, {nest.graph.add({Op::cond, type}, {any, add_primitive(nest.graph, Primitive::add, {zero, total}), zero})});
     const Operator adds{{sum}, true};
-    nest.pattern = FoldPattern{adds, fusion.epilogue_at(fusion.coordinate(at_result))};
+    nest.pattern = FoldPattern{adds, fusion.epilogue_in(fusion.cell_of(id_, cell), id_)};
     return std::move(fusion).finish();
   }
 
@@ -156,12 +146,12 @@ class ContractionLowering {
   /// Has a map store an operand, row-major, as `type`.
   StoredOperand stage(Factor side, ScalarType type, Block& block) {
     Fusion fusion = fusion_.another();
-    FlatNest& nest = fusion.nest;
+    Nest& nest = fusion.nest;
     const Id array = array_of(side);
-    const Fusion::Context cell = fusion.enter_cells(array, fusion.coordinate(at_column));
+    const Fusion::Context cell = fusion.enter_cells(array);
     const Id value = fusion.inliner.field(array, 0, cell);
     const Slot slot = fusion.plan.slots.add({type, array});
-    nest.schedules = index_extension()->map_schedules();
+    nest.schedules = &indexed_map_schedules();
     nest.results = fusion.size_of_array(array);
     nest.element = {type == node_.fields.front() ? value : narrow(nest.graph, value)};
     nest.pattern = MapPattern{{1, fusion.inliner.position(cell)}};
@@ -180,7 +170,15 @@ class ContractionLowering {
     static constexpr Gemm routine;
     Fusion probe = fusion_.another();
     const Graph& kernel = probe.nest.graph;
-    const Indices at = coordinates(probe);
+    // The library has one stride for each group of axes, so each group is one axis here.
+    std::array<Id, std::size(all_coordinates)> whole{};
+    const auto group = [&](Coordinate loop, const Ids& extents) {
+      whole[loop] = probe.add_axes(loop, {add_product(program_, extents)}).front();
+      return probe.inliner.unflatten(whole[loop], extents);
+    };
+    const Indices at{group(at_batch, batches_), group(at_row, rows_), group(at_column, columns_),
+                     group(at_segment, terms_)};
+    Indexer indexer(program_, probe.nest.graph);
     Ids values{operand(probe, Factor::left, at), operand(probe, Factor::right, at)};
     if (kernel[narrow(kernel, values.front())].type == kernel[narrow(kernel, values.back())].type)
       values = {narrow(kernel, values.front()), narrow(kernel, values.back())};
@@ -189,10 +187,8 @@ class ContractionLowering {
       if (staging == Staging::always || value.op != Op::load || !probe.nest.is_unguarded(LoadView(value)))
         return stage(side, type, block);
       const LinearForm form(kernel, LoadView(value).position);
-      const auto stride = [&](Coordinate along) {
-        return add_on_host(program_, kernel, form.stride(probe.coordinate(along)));
-      };
-      const Ids parts{add_on_host(program_, kernel, form.base()), stride(at_batch),
+      const auto stride = [&](Coordinate along) { return indexer.scalar_of(form.stride(whole[along])); };
+      const Ids parts{indexer.scalar_of(form.base()), stride(at_batch),
                       stride(side == Factor::left ? at_row : at_column), stride(at_segment)};
       if (parts.contains(no_id) || form.atoms().any([&](Id atom) { return kernel[atom].op != Op::index; }))
         return stage(side, type, block);
@@ -205,13 +201,13 @@ class ContractionLowering {
     Fusion rest = fusion_.another();
     const ScalarType result_type = is_short_float(type) && is_only_narrowed(type) ? type : node_.fields.front();
     const Slot product = rest.plan.slots.add({result_type, id_});
-    const Id position = rest.inliner.position(rest.enter_cells(rest.group.leader, rest.coordinate(at_column)));
+    const Id position = rest.inliner.position(rest.enter_cells(rest.group.leader));
     const Id loaded = add_load(rest.nest.graph, result_type, product, position,
                                add_constant(rest.nest.graph, ScalarType::boolean, 1));
     rest.inliner.provide(id_, {result_type == node_.fields.front()
                                    ? loaded
                                    : rest.nest.graph.add({Op::convert, node_.fields.front()}, {loaded})});
-    Step epilogue = std::move(rest).finish_as_map(*index_extension()->map_schedules());
+    Step epilogue = std::move(rest).finish_as_map(indexed_map_schedules());
 
     const auto number = [this](auto value) { return add_index_constant(program_, static_cast<std::int64_t>(value)); };
     const auto parameters = std::bit_cast<std::array<Id, sizeof(MatrixProductOf<Id>) / sizeof(Id)>>(

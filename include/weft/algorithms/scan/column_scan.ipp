@@ -43,7 +43,7 @@ class ColumnScan : public Collective {
     static constexpr Candidate on_gpu[]{candidate<gpu::ColumnScan>};
     static constexpr Candidate on_cpu[]{candidate<cpu::ColumnScan>};
     static constexpr Schedules schedules{on_gpu, on_cpu};
-    FlatNest& nest = fusion.nest;
+    Nest& nest = fusion.nest;
     Inliner& inliner = fusion.inliner;
     const Id id = fusion.group.collectives.front();
     const Ids shape = fusion.program.shape(id);
@@ -51,17 +51,15 @@ class ColumnScan : public Collective {
     const Ids after(shape.begin() + node.attribute + 1, shape.end());
     const Id length = shape[node.attribute];
     const Id last = add_primitive(fusion.program, Primitive::add, {length, add_index_constant(fusion.program, -1)});
-    const Id done = fusion.coordinate(at_segment);
-    Ids index = inliner.unflatten(fusion.coordinate(at_row), before);
+    Ids index = fusion.add_axes(at_row, before);
+    const Id done = fusion.add_axes(at_segment, {length}).front();
     index.push_back(SeededView(node).is_from_right
                         ? add_primitive(nest.graph, Primitive::subtract, {inliner.host(last), done})
                         : done);
-    index.append(inliner.unflatten(fusion.coordinate(at_column), after));
-    const Fusion::Context cell = inliner.at_index(inliner.flatten(index, shape), index);
+    index.append(fusion.add_axes(at_column, after));
+    const Fusion::Context cell = fusion.cell_of(id, index);
 
     nest.schedules = &schedules;
-    nest.rows = inliner.host(add_product(fusion.program, before));
-    nest.columns = inliner.host(add_product(fusion.program, after));
     const CombiningLowering lowering(fusion, node, cell);
     Ids prefix;
     for (const ScalarType type : node.fields)

@@ -7,7 +7,9 @@
 #include "weft/backends/reference/interpreter.hpp"
 #include "weft/builders/selection.hpp"
 #include "weft/ir/verify.hpp"
+#include "weft/plan/fold_through_filters.hpp"
 #include "weft/plan/fusion.hpp"
+#include "weft/plan/passes.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -40,11 +42,15 @@ class Filter : public Collective {
     fusion.nest.schedules = &schedules;
     fusion.nest.pattern = FilterPattern{};
     const Id input = only_operand(node);
-    fusion.nest.element = fusion.all_fields(input, fusion.enter_cells(input, fusion.coordinate(at_column)));
-    fusion.nest.results = fusion.nest.columns;
+    fusion.nest.element = fusion.all_fields(input, fusion.enter_cells(input));
+    fusion.nest.results = fusion.size_of_array(input);
     for (const Slot slot : fusion.plan.slots_of(fusion.group.leader)) fusion.add_output(slot);
     fusion.nest.outputs.push_back(ScalarType::i64);
     fusion.step.counted = fusion.group.leader;
+  }
+
+  void add_to(OptionalParts& parts) const override {
+    parts.fold_through_filters = [](Plan& plan) { FilterFolding(plan.program).run(); };
   }
 };
 

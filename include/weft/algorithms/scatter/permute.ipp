@@ -50,9 +50,7 @@ class Permute : public Collective {
     for (const Slot slot : fusion.plan.slots_of(fusion.group.leader)) fusion.add_output(slot, Output::Kind::update);
   }
 
-  void add_passes(PassList& passes) const override {
-    passes.add({OptionalPass::Order::merge_permutes, "merge_permutes", merge_permutes});
-  }
+  void add_to(OptionalParts& parts) const override { parts.merge_permutes = merge_permutes; }
 };
 
 WEFT_API NodeRef make_vector_permute(const NodeRef& sent, const NodeRef& defaults, Combiner combiner) {

@@ -49,7 +49,7 @@ class CountDigits : public Collective {
     static constexpr Schedules schedules{on_gpu, on_cpu};
     const Id keys = CountDigitsView(node).keys;
     fusion.nest.schedules = &schedules;
-    fusion.nest.element = fusion.all_fields(keys, fusion.enter_cells(keys, fusion.coordinate(at_column)));
+    fusion.nest.element = fusion.all_fields(keys, fusion.enter_cells(keys));
     fusion.nest.results = fusion.size_of_array(fusion.group.leader);
     fusion.nest.pattern = DigitCountPattern{};
     fusion.add_output(fusion.plan.first_slots.at(fusion.group.leader), Output::Kind::update);

@@ -48,11 +48,13 @@ class LeastOfRows : public Collective {
     const Id keys = LeastOfRowsView(node).keys;
     const Ids shape = fusion.program.shape(id);
     fusion.nest.schedules = &schedules;
-    fusion.nest.element = fusion.all_fields(keys, fusion.enter_cells(keys, fusion.coordinate(at_column)));
+    const Fusion::Context cell = fusion.enter_cells(keys);
+    fusion.nest.element = fusion.all_fields(keys, cell);
     fusion.nest.results = fusion.size_of_array(id);
     fusion.inliner.provide(id, {fusion.nest.graph.add({Op::operand, ScalarType::i64, 0})});
-    const Fusion::Context result =
-        fusion.inliner.at_cell(fusion.coordinate(at_row), fusion.coordinate(at_segment), shape);
+    Ids index = fusion.inliner.index(cell);
+    index.back() = fusion.add_axes(at_segment, {shape.back()}).front();
+    const Fusion::Context result = fusion.cell_of(id, index);
     fusion.nest.pattern = LeastOfRowsPattern{fusion.epilogue_in(result, id), {fusion.inliner.host(shape.back()), {}}};
   }
 };

@@ -63,11 +63,11 @@ class LeastOfRows {
     if (sizes.results == 0) return {1, 1, Tree::none};
     const std::int64_t kept = sizes.segments;
     const std::int64_t most = std::min<std::int64_t>(longest_ordered_row(traits.element_bytes()),
-                                                     std::max<std::int64_t>(tunings.min_tile, 4 * kept));
+                                                     std::max<std::int64_t>(tunings.least_tile, 4 * kept));
     const std::int64_t tile = sizes.columns <= most ? sizes.columns : std::clamp(8 * kept, most / 2, most);
     // In a tree, a team is a whole block.
     const auto lanes = static_cast<int>(std::bit_ceil(static_cast<Bits>(std::clamp<std::int64_t>(
-        ceil_div(tile, tunings.min_items), tile == sizes.columns ? 1 : 2 * warp_size, max_block_size))));
+        ceil_div(tile, tunings.least_items), tile == sizes.columns ? 1 : 2 * warp_size, max_block_size))));
     // With an odd number of consecutive keys for each lane, the lanes read different banks.
     const int items = static_cast<int>(ceil_div(tile, lanes)) | 1;
     if (tile == sizes.columns) {

@@ -39,7 +39,7 @@ class OrderRows : public Collective {
     static constexpr Candidate on_cpu[]{candidate<cpu::OrderRows>};
     static constexpr Schedules schedules{on_gpu, on_cpu};
     const Id id = fusion.group.collectives.front();
-    const Fusion::Context cell = fusion.enter_cells(id, fusion.coordinate(at_column));
+    const Fusion::Context cell = fusion.enter_cells(id);
     fusion.nest.schedules = &schedules;
     fusion.nest.element = fusion.all_fields(OrderRowsView(node).keys, cell);
     fusion.nest.results = fusion.size_of_array(id);

@@ -51,14 +51,14 @@ class RadixPartition : public Collective {
     fusion.nest.schedules = &schedules;
     const RadixPartitionView partition(node);
     const Id array = fusion.group.leader;
-    const Fusion::Context cell = fusion.enter_cells(partition.input, fusion.coordinate(at_column));
+    const Fusion::Context cell = fusion.enter_cells(partition.input);
     for (Id field = 0; field != node.fields.size(); ++field) {
       if (!fusion.is_stored(array, field)) continue;
       fusion.nest.element.push_back(fusion.inliner.field(partition.input, field, cell));
       fusion.add_output(fusion.plan.first_slots.at(array) + field);
     }
     fusion.nest.element.push_back(fusion.inliner.field(partition.input, static_cast<Id>(node.fields.size()), cell));
-    fusion.nest.results = fusion.nest.columns;
+    fusion.nest.results = fusion.size_of_array(partition.input);
     fusion.nest.pattern = RadixPartitionPattern{fusion.ranges_from(partition.starts)};
   }
 };

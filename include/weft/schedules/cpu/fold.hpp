@@ -1,10 +1,11 @@
 // Fold. A task takes a band of rows over a span of columns. Where memory runs across the rows, the inner loop does too.
 // If rows are cut into several spans, the task that finishes last combines their totals in order.
+//
+// A row's terms are its columns, once for each step if the fold has steps.
 #pragma once
 
 #include <algorithm>
 
-#include "weft/schedules/cpu/cut_rows.hpp"
 #include "weft/schedules/cpu/loops.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
@@ -36,13 +37,6 @@ class FoldTask {
     launch.set_geometry<Geometry>({band, span, spans});
     launch.blocks = ceil_div(rows, band) * spans;
     launch.scratch = spans == 1 ? 1 : rows * spans;
-  }
-
-  /// Tasks of about equal size for a fold that walks along its rows.
-  static void plan_along_rows(const NestTraits& traits, std::int64_t rows, std::int64_t columns, Launch& launch) {
-    const std::int64_t task = task_size(traits);
-    const std::int64_t band = std::max<std::int64_t>(1, task / std::max<std::int64_t>(columns, 1));
-    plan(traits, rows, columns, {band, task, traits.tunings.cpu_task, 4096}, launch);
   }
 
   /// The fold has `rows` totals, each of `columns` elements.
@@ -106,54 +100,74 @@ class FoldTask {
   Value rows_, spans_, span_;
 };
 
+inline bool has_steps(const NestTraits& traits) { return traits.ranges.count != no_id; }
+
+inline std::int64_t terms_per_row(const Problem& problem) {
+  return problem.sizes.columns * (has_steps(problem.traits) ? problem.sizes.segments : 1);
+}
+
+inline Value terms_per_row(const Emitter& k) { return has_steps(k.traits) ? k.columns * k.segments : k.columns; }
+
 struct FoldAlongRows {
   struct Config {
     int lanes;
+    int unrolled_columns;  // If it is not 0, a term is a whole step, and vectors run across the steps.
   };
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
-    FoldTask::plan_along_rows(traits, sizes.rows, sizes.columns, launch);
-    const bool is_narrow = sizes.rows >= tunings.cpu_many_rows && sizes.columns < std::int64_t{2} * tunings.cpu_lanes;
-    return {is_narrow ? tunings.cpu_narrow_lanes : tunings.cpu_lanes};
+    const bool is_stepped = has_steps(traits);
+    const bool is_unrolled = is_stepped && sizes.columns >= 1 &&
+                             sizes.columns <= traits.items(tunings.cpu_short_row, 1) && traits.neighbours.empty();
+    const std::int64_t terms = is_unrolled ? sizes.segments : terms_per_row(problem);
+    const std::int64_t task = ceil_div(task_size(traits), is_unrolled ? sizes.columns : 1);
+    // The totals of a span's steps form a chain.
+    const std::int64_t longest_span =
+        is_stepped && !is_unrolled
+            ? std::min<std::int64_t>(tunings.cpu_task, std::max<std::int64_t>(sizes.columns, 1) * tunings.longest_chain)
+            : tunings.cpu_task;
+    const std::int64_t band = std::max<std::int64_t>(1, task / std::max<std::int64_t>(terms, 1));
+    FoldTask::plan(traits, sizes.rows, terms, {band, std::min(task, longest_span), longest_span, 4096}, launch);
+    const std::int64_t run = is_unrolled ? sizes.segments : sizes.columns;
+    const bool is_narrow =
+        (is_stepped || sizes.rows >= tunings.cpu_many_rows) && run < std::int64_t{2} * tunings.cpu_lanes;
+    return {is_narrow ? tunings.cpu_narrow_lanes : tunings.cpu_lanes,
+            is_unrolled ? static_cast<int>(sizes.columns) : 0};
   }
 
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
-    Emitter k(traits, findings, 1);
-    const FoldTask task(k, k.rows, k.columns);
+    Emitter k(traits, findings, 1, config.unrolled_columns);
+    const FoldTask task(k, k.rows, config.unrolled_columns != 0 ? k.segments : terms_per_row(k));
     k.b.for_range(task.begin.row, task.end.row, 1, [&](Value row) {
-      task.deliver(row, fold_columns(k, task.monoid, row, task.begin.column, task.end.column, config.lanes));
+      task.deliver(row, config.unrolled_columns != 0 ? across_steps(k, task, row, config)
+                        : has_steps(traits)
+                            ? step_by_step(k, task, row, config)
+                            : fold_columns(k, task.monoid, row, task.begin.column, task.end.column, config.lanes));
     });
     return task.finish();
   }
-};
 
-/// A fold over all of a matrix, which walks the matrix's own rows.
-struct MatrixFold {
-  using Config = NoConfig;
-
-  static bool restate(const FlatNest& flat, FlatNest& by_rows) { return cut_into_rows(flat, by_rows); }
-
-  static bool applies(const Problem& problem) {
-    const FlatNest& nest = problem.traits.nest;
-    const std::int64_t cells = nest.size(BinaryView(nest.graph[nest.rows]).left, problem.call.arguments);
-    return problem.sizes.columns >= problem.tunings.cpu_lanes && cells % problem.sizes.columns == 0;
-  }
-
-  static Config plan(const Problem& problem, Launch& launch) {
-    FoldTask::plan_along_rows(problem.traits, 1, problem.sizes.rows * problem.sizes.columns, launch);
-    return {};
-  }
-
-  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& /*config*/) {
-    Emitter k(traits, findings, 1);
-    const FoldTask task(k, k.b.index(1), k.rows * k.columns);
+ private:
+  static Partial step_by_step(Emitter& k, const FoldTask& task, Value row, const Config& config) {
     const Accumulator total(task.monoid);
-    for_each_row_part(k, task.begin.column, task.end.column, [&](Value row, Value from, Value to) {
-      total.append(fold_columns(k, task.monoid, row, from, to, k.tunings.cpu_lanes));
+    k.b.when(task.begin.column < task.end.column, [&] {
+      for_each_part(k.b, task.begin.column, task.end.column, k.columns, [&](Value step, Value from, Value to) {
+        k.in_step(step, [&] { total.append(fold_columns(k, task.monoid, row, from, to, config.lanes)); });
+      });
     });
-    task.deliver(task.begin.row, total.get());
-    return task.finish();
+    return total.get();
+  }
+
+  static Partial across_steps(Emitter& k, const FoldTask& task, Value row, const Config& config) {
+    const auto term = [&](Value step) {
+      Values total;
+      const auto element = [&](int column) { return folded_element(k, {row, column}); };
+      k.in_step(k.b.index(step), [&] { total = fold_unrolled(task.monoid, 0, config.unrolled_columns, element); });
+      return total;
+    };
+    return k.traits.op.commutes && !k.traits.has_loops
+               ? fold_range(task.monoid, task.begin.column, task.end.column, config.lanes, 1, term)
+               : fold_in_order(k, task.monoid, task.begin.column, task.end.column, 1, term);
   }
 };
 
@@ -180,14 +194,14 @@ struct FoldAcrossRows {
     const std::int64_t band = std::min(problem.sizes.rows, tile_size(problem.traits) / 2);
     const std::int64_t min_span = std::max<std::int64_t>(task_size(problem.traits) / band, 256);
     const std::int64_t longest_span = std::int64_t{2} * problem.tunings.longest_chain * columns_at_once(problem.traits);
-    FoldTask::plan(problem.traits, problem.sizes.rows, problem.sizes.columns,
+    FoldTask::plan(problem.traits, problem.sizes.rows, terms_per_row(problem),
                    {band, std::min(min_span, longest_span), longest_span, 64}, launch);
     return {};
   }
 
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& /*config*/) {
     Emitter k(traits, findings, 1);
-    const FoldTask task(k, k.rows, k.columns);
+    const FoldTask task(k, k.rows, terms_per_row(k));
     const Table own(k.b, Space::local, task.monoid.fields, tile_size(traits) / 2);
     for_each_run_of_rows(k, task.begin.row, task.end.row, [&](Value from, Value to, Value outer_row) {
       fold_across(k, task.monoid, own, {from, task.begin.column}, {to, task.end.column}, outer_row);
@@ -216,8 +230,8 @@ struct FoldAcrossRows {
     if (k.traits.outer_row == no_id) return run(first, last, {});
     const Value extent = k.evaluate(QuotientView(k.nest.graph[k.traits.outer_row]).extent, {});
     const Value inner = k.b.select(extent > 0, extent, last);  // 0 only behind a guard that never holds
-    k.b.for_range(first / inner, (last - 1) / inner + 1, 1,
-                  [&](Value outer) { run(max(first, outer * inner), min(last, (outer + 1) * inner), outer); });
+    for_each_part(k.b, first, last, inner,
+                  [&](Value outer, Value from, Value to) { run(outer * inner + from, outer * inner + to, outer); });
   }
 
   /// Leaves the total of each row of a rectangle in `own`, with the inner loop across the rows.
@@ -226,21 +240,34 @@ struct FoldAcrossRows {
     const auto each_row = [&](FunctionRef<void(Value)> body) {
       b.for_range(0, end.row - begin.row, 1, body, LoopHint::independent);
     };
-    const auto element = [&](Value n, Value column) {
-      Point at = k.point({begin.row + n, column}, false);
+    // A term's step and column are found outside the inner loop.
+    const auto point_of = [&](Value term) {
+      Point at = k.point({begin.row, has_steps(k.traits) ? term % k.columns : term}, false);
+      if (has_steps(k.traits)) at.index[at_segment] = term / k.columns;
       at.outer_row = outer_row;
+      return at;
+    };
+    const auto element = [&](Value n, Point at) {
+      at.index[at_row] = begin.row + n;
       return k.element_at(at);
     };
     const auto add_columns = [&](Value from, Value to, int count) {
       b.for_range(from, to, count, [&](Value column) {
+        SmallVector<Point> terms;
+        for (int next = 0; next != count; ++next) terms.push_back(point_of(column + next));
         each_row([&](Value n) {
-          const Values part = fold_unrolled(monoid, 0, count, [&](int next) { return element(n, column + next); });
+          const Values part =
+              fold_unrolled(monoid, 0, count, [&](int next) { return element(n, terms.begin()[next]); });
           own.store(n, monoid.combine(own.load(n), part));
         });
       });
     };
     b.when(
-        begin.column < end.column, [&] { each_row([&](Value n) { own.store(n, element(n, begin.column)); }); },
+        begin.column < end.column,
+        [&] {
+          const Point first = point_of(begin.column);
+          each_row([&](Value n) { own.store(n, element(n, first)); });
+        },
         [&] { each_row([&](Value n) { own.store(n, monoid.none().values); }); });
     const int group = columns_at_once(k.traits);
     const Value grouped = min(end.column, begin.column + 1 + ((end.column - begin.column - 1) & (group - 1)));

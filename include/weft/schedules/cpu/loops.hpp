@@ -31,7 +31,7 @@ struct ShortRowsSchedule {
   static bool applies(const Problem& problem) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     return sizes.columns >= 1 && sizes.columns <= traits.items(tunings.cpu_short_row, 1) &&
-           sizes.rows >= tunings.cpu_many_rows && traits.neighbours.empty();
+           sizes.rows >= tunings.cpu_many_rows && traits.neighbours.empty() && traits.ranges.count == no_id;
   }
 
   static Config plan(const Problem& problem, Launch& launch) {
@@ -177,11 +177,16 @@ inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value f
   return total.get();
 }
 
-/// Calls `part` with each row that the row-major positions from `first` to `last` touch, and its columns among them.
+/// Calls `part` with each line of `length` that the positions from `first` to `last` touch, and its places among them.
+inline void for_each_part(Builder& b, Value first, Value last, Value length,
+                          FunctionRef<void(Value, Value, Value)> part) {
+  b.for_range(first / length, (last - 1) / length + 1, 1,
+              [&](Value line) { part(line, max(first - line * length, 0), min(last - line * length, length)); });
+}
+
+/// The same for the rows and their columns.
 inline void for_each_row_part(Emitter& k, Value first, Value last, FunctionRef<void(Value, Value, Value)> part) {
-  if (k.traits.one_row()) return part(k.b.index(0), first, last);
-  k.b.for_range(first / k.columns, (last - 1) / k.columns + 1, 1,
-                [&](Value row) { part(row, max(first - row * k.columns, 0), min(last - row * k.columns, k.columns)); });
+  k.traits.one_row() ? part(k.b.index(0), first, last) : for_each_part(k.b, first, last, k.columns, part);
 }
 
 /// Zeroed words for `run_of_task`.

@@ -50,9 +50,12 @@ class LongRows {
     const RowsPattern& pattern = *nest.as<RowsPattern>();
     Ids roots;
     for (const Phase& phase : pattern.phases) roots.append(phase.values);
+    const Id own = pattern.cells.position;
     Ids loads;
     for (const Id id : nest.graph.reachable(roots)) {
-      if (nest.graph[id].op == Op::load && nest.loads_own_cell(LoadView(nest.graph[id]))) loads.push_back(id);
+      if (nest.graph[id].op != Op::load) continue;
+      const LoadView load(nest.graph[id]);
+      if (nest.is_unguarded(load) && load.position == own) loads.push_back(id);
     }
     return loads;
   }

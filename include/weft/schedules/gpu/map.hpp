@@ -128,7 +128,7 @@ struct TransposingMap : TransposingSchedule {
       };
       const auto checked = [&](Value line) {
         const Cell own = cell(b.convert(ScalarType::i32, line));
-        b.when((tile.place(own).row < k.rows) & (tile.place(own).column < k.columns), [&] { write(own, read(own)); });
+        b.when(tile.contains(own), [&] { write(own, read(own)); });
       };
       b.when(
           whole, [&] { b.for_range(0, tile.side, together * stride, unchecked); },

@@ -5,7 +5,7 @@
 
 #include <bit>
 
-#include "weft/plan/merge_rows.hpp"
+#include "weft/nest/held_rows.hpp"
 #include "weft/schedules/emitter.hpp"
 #include "weft/schedules/gpu/warp.hpp"
 

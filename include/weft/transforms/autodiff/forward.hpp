@@ -218,14 +218,27 @@ class Forward : ScalarTangents {
         }
         return total;
       }
-      default:
+      case Op::fold:
+      case Op::scan:
+      case Op::fold_segments:
+      case Op::scan_segments:
+      case Op::permute:
+      case Op::sweep:
         if (operator_of(*value.get()).empty()) return tangent_of_writers(id);
         if (float_fields(node.fields).size() == node.fields.size() && node.op != Op::sweep &&
             only_adds(*value.get(), float_fields(node.fields)))
           return tangent_of_sum(id);
         return adds_or_takes_extremes(*value.get(), float_fields(node.fields)) ? tangent_of_contributions(id)
                                                                                : tangent_under_operator(id);
+      case Op::source:
+      case Op::branch:
+      case Op::repeat:
+      case Op::count_digits:
+      case Op::order_rows:
+      case Op::least_of_rows:
+      case Op::radix_partition: WEFT_SCALAR_LEVEL_CASES break;
     }
+    throw_internal("forward mode met an operation that has its rule elsewhere, or no tangent");
   }
 
   NodeRef tangent_of_generate(Id id) {

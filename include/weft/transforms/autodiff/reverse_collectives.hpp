@@ -39,8 +39,18 @@ class CollectiveReversal {
       case Op::filter: return filter();
       case Op::contraction: return contraction();
       case Op::fourier: return fourier();
-      default: throw_internal("reverse mode has no rule for an operation");
+      case Op::source:
+      case Op::generate:
+      case Op::result:
+      case Op::branch:
+      case Op::repeat:
+      case Op::call:
+      case Op::count_digits:
+      case Op::order_rows:
+      case Op::least_of_rows:
+      case Op::radix_partition: WEFT_SCALAR_LEVEL_CASES break;
     }
+    throw_internal("reverse mode met an operation that has its rule elsewhere, or no cotangent");
   }
 
  private:

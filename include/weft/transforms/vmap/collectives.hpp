@@ -90,8 +90,14 @@ class CollectiveLifting {
       case Op::update: return {update()};
       case Op::sweep: return {sweep()};
       case Op::radix_partition: return {sort()};
-      default: throw_internal("vmap has no rule for an operation");
+      case Op::source:
+      case Op::branch:
+      case Op::repeat:
+      case Op::call:
+      case Op::filter:
+      case Op::count_digits: WEFT_SCALAR_LEVEL_CASES break;
     }
+    throw_internal("vmap met an operation that it lifts elsewhere, or as a part of another");
   }
 
  private:
