@@ -6,6 +6,7 @@
 
 #include "weft/exec/planner.hpp"
 #include "weft/exec/walker.hpp"
+#include "weft/plan/costs.hpp"
 
 namespace {
 
@@ -15,9 +16,9 @@ struct Bill {
   double launches = 0, bytes = 0, arithmetic = 0;
 };
 
-/// By how much two spellings may differ. A launch counts only if it visits more cells than a small array has.
-constexpr Bill greatest_ratios{1, 1.15, 1.4};
-constexpr std::int64_t few_cells = 64;
+/// By how much two spellings may differ. A launch counts only if it visits more than an eighth as many cells as the
+/// largest does: the results of a fold may need a pass of their own to be transposed.
+constexpr Bill greatest_ratios{1, 1.4, 1.4};
 
 /// Follows a plan as a run would, and adds up its kernels.
 class Accountant final : DryWalker {
@@ -25,49 +26,52 @@ class Accountant final : DryWalker {
   Accountant(const Plan& plan, std::span<const Bits> host_values) : DryWalker(plan, host_values) {
     pretend_sources(SmallVector<bool>(plan.sources.size()));
     walk(plan.steps);
+    const std::int64_t most = *std::ranges::max_element(cells_);
+    bill.launches =
+        static_cast<double>(std::ranges::count_if(cells_, [&](std::int64_t own) { return own * 8 > most; }));
   }
 
   Bill bill;
 
  private:
-  /// What a cell costs, in additions. Sums and multiples of indices are free, since a loop strength-reduces them.
+  /// What a cell costs, in additions. An index that is linear in the column, at least in pieces, is free, since a loop
+  /// strength-reduces it.
   static int cost_of_cell(const FlatNest& nest) {
-    constexpr int access_cost = 4, division_cost = 8, loop_cost = 100;
+    constexpr int division_cost = 8;
     SmallVector<bool> varies;
     SmallVector<bool> is_linear;
-    int cost = access_cost;
+    int cost = load_cost;  // of its store
     for (Id id = 0; id != nest.graph.size(); ++id) {
       const GraphNode& node = nest.graph[id];
       varies.push_back(nest.is_coordinate(id, at_column) || node.operands.any([&](Id one) { return varies[one]; }));
-      const bool is_ring = node.is(Primitive::add) || node.is(Primitive::subtract) || node.is(Primitive::multiply) ||
-                           node.op == Op::neighbour;
-      is_linear.push_back(!varies[id] || node.op == Op::index ||
-                          (is_ring && node.operands.all([&](Id one) { return is_linear[one]; })));
-      if (node.op == Op::loop && nest.graph.reachable(nest.element).contains(id)) cost += loop_cost;
+      is_linear.push_back(!varies[id] || (node.op != Op::load && node.op != Op::quotient &&
+                                          node.operands.all([&](Id one) { return is_linear[one]; })));
+      if (node.op == Op::loop) cost += loop_cost;
       if (is_linear[id]) continue;
-      cost += node.op == Op::load                                                                     ? access_cost
-              : node.op == Op::quotient                                                               ? division_cost
-              : node.op == Op::primitive && !is_ring && row_of(node.primitive()).cost < division_cost ? 0
-              : node.op == Op::primitive                                                              ? 1
-                                                                                                      : 0;
+      if (node.op == Op::load) cost += load_cost;
+      if (node.op == Op::quotient) cost += division_cost;
+      if (node.op == Op::primitive) cost += row_of(node.primitive()).cost;
     }
     return cost;
   }
 
   std::int64_t launch(const KernelCall& call) override {
     const std::int64_t cells = call.nest.cell_count(call.arguments);
-    bill.launches += cells > few_cells ? 1 : 0;
+    cells_.push_back(cells);
     bill.bytes += static_cast<double>(bytes_moved(call, std::nullopt));
     bill.arithmetic += static_cast<double>(cells) * cost_of_cell(call.nest);
     return 1;
   }
 
   void guess() override {}
+  void loop(const LoopStep& /*step*/) override { throw std::runtime_error("a spelling has a loop over arrays"); }
   bool takes_library(const LibraryRoutine& /*routine*/, const KernelArguments& /*parameters*/) override {
     return false;
   }
   void call_library(const LibraryCallStep& /*step*/, const KernelArguments& /*parameters*/,
                     const LaunchMemory& /*memory*/) override {}
+
+  std::vector<std::int64_t> cells_;  // by launch
 };
 
 Bill bill_of(const weft::Acc<std::int64_t>& program, Target::Kind kind) {

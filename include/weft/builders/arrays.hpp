@@ -162,5 +162,6 @@ WEFT_API NodeList make_stencil_read(const Frame& frame, const NodeRef& array, co
 
 #ifndef WEFT_COMPILED
 #include "weft/builders/arrays.ipp"
+#include "weft/builders/reshapes.ipp"
 #include "weft/builders/slices.ipp"
 #endif

@@ -124,13 +124,6 @@ WEFT_API NodeRef make_reshape(const NodeRef& array, NodeList shape, NodeList che
                        [&](const Frame& frame) { return access(Op::flat_element, array, {}, 0, frame.binder()); });
 }
 
-WEFT_API NodeRef make_checked_reshape(const NodeRef& array, const NodeList& shape, Location where) {
-  const NodeList& old = shape_of(array);
-  return make_reshape(array, shape,
-                      {requirement(equals(product_of(old), product_of(shape)),
-                                   make_fail(FaultKind::unequal_sizes, where, old, shape))});
-}
-
 WEFT_API NodeRef with_item_count(const NodeRef& array, std::int64_t items, Location where) {
   const NodeRef count = make_host_value(ScalarType::i64, to_bits(items));
   const NodeRef fits = requirement(equals(product_of(shape_of(array)), count),

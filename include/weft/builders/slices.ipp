@@ -133,7 +133,8 @@ WEFT_API NodeList index_of_slice(const NodeRef& array, const SliceEntries& entri
   for (const NodeList& entry : entries) {
     const NodeRef& start = starts[index.size()];
     const NodeRef own = entry.size() == 1 ? make_index_constant(0) : frame.index(kept++);
-    const NodeRef placed = entry.empty() ? own : entry.size() == 1 ? start : start + own * entry[2];
+    const bool skips = entry.size() > 1 && fixed_value(*entry[2].get()) != Bits{1};
+    const NodeRef placed = entry.empty() ? own : entry.size() == 1 ? start : start + (skips ? own * entry[2] : own);
     // After a fault a loop stops early, and then gives another value than the one that passed the check. The results
     // are discarded, but an update or a derivative must still store within its array.
     index.push_back(placed->follows_loop ? make_cond(is_inside(placed, shape_of(array)[index.size()]), placed, own)

@@ -54,11 +54,10 @@ class Indexer {
 
     Ids operands = graph_[parts.front()].op == Op::subscript ? graph_[parts.front()].operands : Ids{parts.front()};
     for (std::size_t k = 1; k != parts.size(); ++k) {
-      const Id extent = host(extents[k]);
       if (form_ == Form::subscripts) {
-        operands.append(Ids{extent, parts[k]});
+        operands.append(inner_axes(extents[k], parts[k]));
       } else {
-        const Id outer = add_primitive(graph_, Primitive::multiply, {operands.front(), extent});
+        const Id outer = add_primitive(graph_, Primitive::multiply, {operands.front(), host(extents[k])});
         operands.front() = add_primitive(graph_, Primitive::add, {outer, parts[k]});
       }
     }
@@ -127,6 +126,27 @@ class Indexer {
     if (graph_[id].op != Op::residue) return false;
     const ResidueView residue(graph_[id]);
     return residue.quotient == quotient && residue.extent == host(extent);
+  }
+
+  /// The operands that an inner axis gives a subscript. If its index is a position whose extents are factors of its
+  /// own,
+  /// it gives those axes instead, so that equal positions are one node.
+  Ids inner_axes(Id extent, Id index) {
+    if (graph_[index].op != Op::subscript) return {host(extent), index};
+    Id outer = extent;
+    for (Ids inner = SubscriptView(graph_[index]).inner_extents; !inner.empty() && outer != no_id; inner.pop_back()) {
+      const Id factor = scalar_of(inner.back());
+      const GraphNode& whole = program_[outer];
+      const Bits divisor = program_[factor].op == Op::constant ? program_[factor].bits : 0;
+      outer = whole.is(Primitive::multiply) ? BinaryView(whole).other_than(factor)
+              : whole.op == Op::constant && divisor != 0 && whole.bits % divisor == 0
+                  ? add_constant(program_, ScalarType::i64, whole.bits / divisor)
+                  : no_id;
+    }
+    if (outer == no_id) return {host(extent), index};
+    Ids operands{host(outer)};
+    operands.append(graph_[index].operands);
+    return operands;
   }
 
   /// An index may be outside its extent only where the value that it leads to is not used.

@@ -70,7 +70,7 @@ inline void split_axes(Nest& nest, Graph& program) {
 }
 
 /// The numbers of the axes that move a position, from the one with the longest stride in memory to the one with the
-/// shortest. Slices, reversals and stencils keep that order. It is empty if an index follows anything but one axis.
+/// shortest. Slices, shifts and stencils keep that order. It is empty if an index follows several axes.
 inline Ids memory_order(const Graph& graph, Id position) {
   Ids order;
   for (Ids pending{position}; !pending.empty();) {
@@ -78,15 +78,13 @@ inline Ids memory_order(const Graph& graph, Id position) {
     pending.pop_back();
     if (graph[id].op == Op::subscript) {
       pending.append(SubscriptView(graph[id]).indices);
-    } else if (graph[id].op == Op::neighbour) {
-      pending.push_back(NeighbourView(graph[id]).index);
-    } else if (graph[id].op == Op::index) {
-      if (order.contains(graph[id].attribute)) return {};
-      order.insert(0, graph[id].attribute);
-    } else if (const Ids atoms = LinearForm(graph, id).atoms(); !atoms.empty()) {
-      if (atoms.size() != 1 || atoms.front() == id) return {};
-      pending.push_back(atoms.front());
+      continue;
     }
+    Ids axes = graph.reachable({id});
+    axes.erase_if([&](Id below) { return graph[below].op != Op::index; });
+    if (axes.empty()) continue;
+    if (axes.size() != 1 || order.contains(graph[axes.front()].attribute)) return {};
+    order.insert(0, graph[axes.front()].attribute);
   }
   return order;
 }

@@ -95,6 +95,11 @@ class Costs {
     return fail.op == Op::fail && !node.open && is_about_slice_length(FaultCode::unpack(fail.attribute).kind);
   }
 
+  /// A periodic index mostly wraps once at most, and is then a choice between two sums.
+  [[nodiscard]] bool wraps_index(const GraphNode& node) const {
+    return node.is(Primitive::floor_modulo) && node.type == ScalarType::i64 && !graph_[BinaryView(node).right].open;
+  }
+
   void add_generation(Cost& cost, Id array, int reads) const {
     const Cost& below = costs_[array];
     const bool is_generation = reads > 1 && below.element > cheap_cost;
@@ -116,7 +121,7 @@ class Costs {
       const GraphNode& node = graph_[id];
       if (node.op == Op::loop) own += loop_cost;
       if (node.op == Op::loop || (node.op == Op::primitive && is_floating(node.type))) only_indexes = false;
-      if (node.op == Op::primitive && !on_host_[id]) own += row_of(node.primitive()).cost;
+      if (node.op == Op::primitive && !on_host_[id]) own += wraps_index(node) ? 2 : row_of(node.primitive()).cost;
       // The reads of several fields at one index are one access.
       if (!is_array_access(node.op) || !accesses.insert(Key(node.operands.begin(), node.operands.end())).is_new)
         continue;

@@ -156,15 +156,34 @@ class Grouping {
       Use use{from.group, from.path, from.repeated, access.field, from.broadcast};
       // In a function of rank 0, the one element of an array is the one at the function's own position.
       if (node.op == Op::read && (rank != 0 || !access.indices.empty() || from.path != result_path)) {
-        const bool ignores_an_axis = classify_read(graph_, node, rank).ignores_an_axis;
+        const ReadPattern read = classify_read(graph_, node, rank);
+        const bool ignores_an_axis = read.ignores_an_axis;
         use.broadcast = use.broadcast || (ignores_an_axis && graph_.rank(access.array) < rank && node.open);
         use.repeated = use.repeated || (node.bits & read_repeated) != 0 || ignores_an_axis;
         Key key(access.indices.begin(), access.indices.end());
         key.push_back(node.open ? from.path : side_path);
         use.path = side_path + 1 + paths_.insert(key).number;
+        shares_[use.path] = share_of(node.open ? from.path : side_path) >> skipping_indices(read, access);
       }
       demands_[access.array].uses.push_back(use);
     }
+  }
+
+  /// How many of a read's indices skip elements. Each is taken to skip every other one, which is the least that a
+  /// step is written for.
+  [[nodiscard]] int skipping_indices(const ReadPattern& read, const AccessView& access) const {
+    int count = 0;
+    for (std::size_t k = 0; k != read.indices.size(); ++k) {
+      if (read.indices[k].kind != IndexPattern::Kind::strided) continue;
+      const LinearForm form(graph_, access.indices[k]);
+      count += form.stride(form.atoms().front()).constant() == -1 ? 0 : 1;
+    }
+    return count;
+  }
+
+  /// The part of an array's elements that a path reads, where `whole_share` is all of them.
+  [[nodiscard]] Id share_of(Path path) const {
+    return shares_.contains(path) ? std::max<Id>(shares_.at(path), 1) : whole_share;
   }
 
   /// The distinct places at which an array is read, in the order of their groups and paths.
@@ -300,7 +319,9 @@ class Grouping {
         sites.any([&](const Use& use) { return groups_[use.group].is_serial && use.path == element_path; }))
       return "stored: it is costly, and a sweep would compute it one element at a time";
     if (repeated) return "stored: it is costly, and each element is read many times";
-    if (sites.size() == 1 || (cost.broadcasts && !cost.loads && sites.size() <= 4)) return nullptr;
+    Id shares = 0;
+    for (const Use& site : sites) shares += share_of(site.path);
+    if (shares <= whole_share || (cost.broadcasts && !cost.loads && sites.size() <= 4)) return nullptr;
     const auto is_map_or_fold = [&](const Use& use) {
       return use.path == result_path || (use.path == element_path && groups_[use.group].collectives.any([&](Id array) {
                return graph_[array].op == Op::fold;
@@ -421,6 +442,7 @@ class Grouping {
   }
 
   static constexpr std::size_t max_siblings_tried = 8;
+  static constexpr Id whole_share = 256;
 
   const Graph& graph_;
   const Costs& costs_;
@@ -433,6 +455,7 @@ class Grouping {
   IndexedVector<GroupId, Group> groups_;
   SmallVector<Decision> decisions_;
   KeySet paths_;
+  KeyMap<Id> shares_;     // by path
   KeyMap<Ids> siblings_;  // the numbers of the groups of each shape, scope and height
 };
 

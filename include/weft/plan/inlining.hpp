@@ -52,8 +52,8 @@ class Inliner {
   /// The cell at `index`, which is at the row-major `position`.
   Context at_index(Id position, Ids index) { return intern({position, std::move(index), {}, false}); }
 
-  /// The same cell under another shape of the same size. The axes that both shapes have at either end keep their
-  /// indices, so only those between them cost a division.
+  /// The same cell under another shape of the same size. An axis that is kept, joined to its neighbours or split into
+  /// several is converted by itself, so only the axes that do not line up cost a division of their joint position.
   [[gnu::noinline]] Context reshaped(Context context, Ids from, const Ids& to) {
     Place place = places_[context];
     place.is_own = place.is_own || is_whole_of_axes(place.index, from);
@@ -61,25 +61,26 @@ class Inliner {
     for (std::size_t axis = from.size(); axis-- > 0;) {
       if (program_.is_constant(from[axis], 1)) from.erase(axis), old_index.erase(axis);
     }
-    Ids middle = to;
-    middle.erase_if([this](Id extent) { return program_.is_constant(extent, 1); });
-    const auto are_equal = [this](Id a, Id b) { return canonical({a}) == canonical({b}); };
+    Ids rest = to;
+    rest.erase_if([this](Id extent) { return program_.is_constant(extent, 1); });
+
     Ids index;
+    const auto convert = [&](Id position, const Ids& extents) {
+      if (Ids axes = axes_of(kernel_, position); place.is_own && extents.size() > 1 && !axes.empty())
+        nest_.regroupings.push_back({std::move(axes), canonical(extents)});
+      return unflatten(position, extents);
+    };
     Ids trailing;
-    for (; !from.empty() && !middle.empty() && are_equal(from.back(), middle.back());
-         from.pop_back(), middle.pop_back()) {
-      trailing.insert(0, old_index.back());
-      old_index.pop_back();
+    for (const End end : {End::back, End::front}) {
+      for (Runs runs; (runs = equal_runs(from, rest, end)).old_axes != 0;) {
+        const Ids extents = take(from, runs.old_axes, end);
+        const Ids part =
+            convert(position_of(take(old_index, runs.old_axes, end), extents), take(rest, runs.new_axes, end));
+        for (std::size_t k = 0; k != part.size(); ++k)
+          end == End::back ? trailing.insert(k, part[k]) : (void)index.push_back(part[k]);
+      }
     }
-    for (; !from.empty() && !middle.empty() && are_equal(from.front(), middle.front());
-         from.erase(0), middle.erase(0)) {
-      index.push_back(old_index.front());
-      old_index.erase(0);
-    }
-    const Id position = index.empty() && trailing.empty() ? place.position : position_of(old_index, from);
-    if (Ids axes = axes_of(kernel_, position); place.is_own && middle.size() > 1 && !axes.empty())
-      nest_.regroupings.push_back({std::move(axes), canonical(middle)});
-    index.append(unflatten(position, middle));
+    index.append(convert(position_of(old_index, from), rest));
     index.append(trailing);
     for (std::size_t axis = 0; axis != to.size(); ++axis) {
       if (program_.is_constant(to[axis], 1)) index.insert(axis, add_index_constant(kernel_, 0));
@@ -147,6 +148,36 @@ class Inliner {
     const KeySet::Insertion entry = contexts_.insert(key);
     if (entry.is_new) places_.push_back(std::move(place));
     return entry.number;
+  }
+
+  enum class End : std::uint8_t { front, back };
+
+  /// How many axes of two shapes stand for the same cells.
+  struct Runs {
+    std::size_t old_axes = 0, new_axes = 0;
+  };
+
+  /// Removes some items at one end, and gives them.
+  static Ids take(Ids& items, std::size_t count, End end) {
+    const Id* const cut = end == End::front ? items.begin() + count : items.end() - count;
+    Ids first(std::as_const(items).begin(), cut);
+    Ids second(cut, std::as_const(items).end());
+    items = end == End::front ? second : first;
+    return end == End::front ? first : second;
+  }
+
+  /// At one end of two shapes, an axis and the fewest axes whose extents are known to have its own as their product. It
+  /// gives no axes if there are none, short of the whole of both shapes.
+  [[gnu::noinline]] Runs equal_runs(const Ids& from, const Ids& to, End end) {
+    const auto size = [&](Ids shape, std::size_t count) {
+      return canonical({add_product(program_, take(shape, count, end))});
+    };
+    if (!from.empty() && !to.empty() && size(from, 1) == size(to, 1)) return {1, 1};
+    for (std::size_t count = 2; from.size() > 1 && to.size() > 1 && count < std::max(from.size(), to.size()); ++count) {
+      if (count < from.size() && size(from, count) == size(to, 1)) return {count, 1};
+      if (count < to.size() && size(from, 1) == size(to, count)) return {1, count};
+    }
+    return {};
   }
 
   /// Whether `index` is that of some distinct axes of the nest, whose extents are `shape`.
