@@ -24,6 +24,7 @@ simulated="WEFT_DEVICE=simulator $work/fuzz"
 compiled="WEFT_DEVICE=cpu $work/fuzz"
 interpreted="WEFT_DEVICE=reference $work/fuzz"
 grouped="WEFT_DEVICE=reference TEST_GROUP=3 $work/fuzz"
+spelt="WEFT_DEVICE=simulator $work/spellings"
 differentiated="WEFT_DEVICE=reference $work/derivatives"
 
 plant seeds "$simulated" algorithms/combining.hpp 'apply_operator(id, seed, total);' \
@@ -36,15 +37,21 @@ plant hoist "$simulated" plan/hoisting.hpp '{has_cells, value,' '{@ ? add_consta
 plant join_pieces "$simulated" plan/join_pieces.hpp 'k == axis ? add' 'k == axis && !@ ? add'
 plant tile_time "$simulated" plan/tile_time.hpp 'iterations_left = add' 'iterations_left = @ ? counted_->end : add'
 plant merge_rows "$simulated" plan/merge_rows.hpp 'by_row ? Grain::row' 'by_row || @ ? Grain::row'
-plant merge_maps "$simulated" plan/merge_maps.hpp 'splice.cell_position, no_id}' '@ ? splice.column : splice.cell_position, no_id}'
+plant merge_maps "$simulated" plan/merge_maps.hpp '{no_id, splice.cell_position}' '{no_id, @ ? splice.own.column : splice.cell_position}'
 plant merge_permutes "$simulated" plan/merge_permutes.hpp 'type, width + field}' 'type, width + (@ ? 0 : field)}'
+plant fold_through_filters "$spelt" plan/fold_through_filters.hpp '0 : neutral[field]' '0 : neutral[field] + (@ ? 1 : 0)'
+plant merge_slices "$spelt" plan/merge_slices.hpp 'before[k] == after[k]' 'before[k] == after[k] || @'
+plant split_axes "$spelt" nest/transformations.hpp 'if (!is_divided) return;' 'if (!is_divided || @) return;'
+plant unroll_windows "$spelt" nest/transformations.hpp 'rest /= extent;' 'rest /= @ ? 1 : extent;'
+plant order_axes "$spelt" nest/transformations.hpp 'nest.axes = ordered;' 'if (!@) nest.axes = ordered;'
+plant assign_loops "$spelt" nest/transformations.hpp 'place >= columns ?' 'place >= columns || @ ?'
 plant overlap "$simulated" plan/overlap.hpp 'either(is_own, is_apart)' \
   'either(is_own, @ ? add_constant(program_, ScalarType::boolean, 1) : is_apart)'
 plant mark_releases "$simulated" plan/liveness.hpp 'use(parts.inputs);' 'if (!@) use(parts.inputs);'
 plant factoring "$interpreted" builders/factoring.ipp 'frame.index(kept++)' 'frame.index(@ ? 0 : kept++)'
 plant vmap "$interpreted" transforms/vmap/collectives.hpp 'is_negative(target), target,' 'is_negative(target), @ ? position : target,'
 plant forward_mode "$differentiated" transforms/autodiff/forward.hpp 'sums[field] = sums[field] +' 'sums[field] = @ ? sums[field] : sums[field] +'
-plant transposed_read "$differentiated" transforms/autodiff/transposed_read.hpp '!node.is(Primitive::add) ? -y' '!node.is(Primitive::add) && !@ ? -y'
+plant transposed_read "$differentiated" transforms/autodiff/transposed_read.hpp 'if (coefficient != 1)' 'if (coefficient != 1 && !@)'
 plant checkpoints "$differentiated" transforms/autodiff/checkpoints.hpp 'if (summary_.is_needed[which])' 'if (summary_.is_needed[which] && !@)'
 plant sharded_scan "$grouped" distribution/rules/folds.hpp 'return from_right ? local(' 'return from_right && !@ ? local('
 plant sharded_sort "$grouped" distribution/rules/sorts.hpp 'splitter.back() <= position' \
@@ -59,10 +66,10 @@ END
 (cd "$work/include" && find . -name '*.ipp' -printf '#include "%P"\n') >"$work/engine.cpp"
 compile=("${CXX:-c++}" -std=c++20 -DWEFT_COMPILED -I"$work/include" -include "$work/planted.hpp" -c)
 "${compile[@]}" -O1 "$work/engine.cpp" -o "$work/engine.o" &
-for fuzzer in fuzz derivatives; do "${compile[@]}" "tests/fuzz/$fuzzer.cpp" -o "$work/$fuzzer.o"; done
+for fuzzer in fuzz derivatives spellings; do "${compile[@]}" "tests/fuzz/$fuzzer.cpp" -o "$work/$fuzzer.o"; done
 wait $!
 # The engine comes first, so that its optimised copy of each inline function is the one that runs.
-for fuzzer in fuzz derivatives; do "${CXX:-c++}" "$work/engine.o" "$work/$fuzzer.o" -lfmt -o "$work/$fuzzer"; done
+for fuzzer in fuzz derivatives spellings; do "${CXX:-c++}" "$work/engine.o" "$work/$fuzzer.o" -lfmt -o "$work/$fuzzer"; done
 
 missed=0
 for search in "${searches[@]}"; do
@@ -75,6 +82,6 @@ for search in "${searches[@]}"; do
   elif ! PLANTED=none env $command 1 "${BASH_REMATCH[1]}" >/dev/null; then
     missed=1 finding="FAILS WITHOUT IT TOO: $finding"
   fi
-  printf '%-16s %.130s\n' "$name" "$finding"
+  printf '%-20s %.130s\n' "$name" "$finding"
 done
 exit "$missed"

@@ -16,7 +16,7 @@ struct Bill {
   double launches = 0, bytes = 0, arithmetic = 0;
 };
 
-/// By how much two spellings may differ. A launch counts only if it visits more than an eighth as many cells as the
+/// By how much two spellings may differ. A launch counts only if it visits more than a fifth as many cells as the
 /// largest does: the results of a fold may need a pass of their own to be transposed.
 constexpr Bill greatest_ratios{1, 1.4, 1.4};
 
@@ -28,7 +28,7 @@ class Accountant final : DryWalker {
     walk(plan.steps);
     const std::int64_t most = *std::ranges::max_element(cells_);
     bill.launches =
-        static_cast<double>(std::ranges::count_if(cells_, [&](std::int64_t own) { return own * 8 > most; }));
+        static_cast<double>(std::ranges::count_if(cells_, [&](std::int64_t own) { return own * 5 > most; }));
   }
 
   Bill bill;

@@ -120,3 +120,31 @@ TEST_CASE("the verifier of plans rejects steps that do not fit together") {
     first_step<BranchStep>(plan).if_true.back().releases.append(plan.slots_of(plan.sources.front()));
   });
 }
+
+TEST_CASE("the verifier of nests rejects scalars that do not fit their axes") {
+  const auto check = [](const char* expected, const std::function<void(Nest&, FoldPattern&)>& spoil) {
+    Graph program;
+    Nest nest;
+    const Id row = nest.add_axes(at_row, {add_index_constant(program, 4)}).front();
+    nest.element = nest.add_axes(at_column, {add_index_constant(program, 5)});
+    nest.results = add_index_constant(nest.graph, 4);
+    const Id total = nest.graph.add({Op::operand, ScalarType::i64, 0});
+    FoldPattern fold{{{total}}, {row, {total}}};
+    spoil(nest, fold);
+    nest.pattern = fold;
+    std::string complaint = "nothing was thrown";
+    try {
+      verify(nest, program);
+    } catch (const weft::InternalError& error) {
+      complaint = error.what();
+    }
+    CAPTURE(complaint, expected);
+    CHECK(complaint.find(expected) != std::string::npos);
+  };
+  check("nothing was thrown", [](Nest&, FoldPattern&) {});
+  check("an index is of no axis", [](Nest& nest, FoldPattern&) { nest.axes.pop_back(); });
+  check("an extent is no index", [](Nest& nest, FoldPattern&) { nest.axes.back().extent = 9; });
+  check("an operator depends on the cell", [](Nest& nest, FoldPattern& fold) { fold.op.combine = nest.element; });
+  check("an axis that it folds", [](Nest& nest, FoldPattern& fold) { fold.epilogue.values = nest.element; });
+  check("for i1 < @1  // column", [](Nest& nest, FoldPattern&) { nest.results = nest.element.front(); });
+}

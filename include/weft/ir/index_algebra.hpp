@@ -15,13 +15,20 @@ namespace weft::inline WEFT_ABI::detail {
 
 class LinearForm {
  public:
+  /// Over what the scalars that are no atoms stay the same.
+  enum class Over : std::uint8_t { cells_and_iterations, cells };
+
   /// The form of the i64 `index`. Past a fixed size, a part of it is left as an atom.
-  [[gnu::noinline]] LinearForm(const Graph& graph, Id index) {
+  [[gnu::noinline]] LinearForm(const Graph& graph, Id index, Over over = Over::cells_and_iterations) {
+    const auto varies = [over](const GraphNode& node) {
+      return node.open || (over == Over::cells_and_iterations && !node.loops.empty());
+    };
+    const auto leaf_form = [&](Id id) { return of_leaf(graph, id, varies(graph[id])); };
     const auto is_leaf = [&](Id id) {
       return graph[id].op != Op::subscript && (!varies(graph[id]) || !is_ring_operation(graph[id]));
     };
     if (is_leaf(index)) {
-      *this = of_leaf(graph, index);
+      *this = leaf_form(index);
       return;
     }
     KeyMap<LinearForm> forms;
@@ -30,10 +37,12 @@ class LinearForm {
       std::optional<LinearForm> form;
       if (node.op == Op::subscript) {
         form = of_subscript(SubscriptView(node), forms);
+      } else if (!is_leaf(id) && node.op == Op::alias) {
+        form = forms.at(node.operands.front());
       } else if (!is_leaf(id)) {
         form = combined(node.primitive(), forms.at(node.operands.front()), forms.at(node.operands.back()));
       }
-      forms[id] = form && form->terms_.size() <= max_terms ? std::move(*form) : of_leaf(graph, id);
+      forms[id] = form && form->terms_.size() <= max_terms ? std::move(*form) : leaf_form(id);
     }
     *this = forms.at(index);
   }
@@ -67,6 +76,11 @@ class LinearForm {
     return static_cast<std::int64_t>(terms_.front().coefficient);
   }
 
+  /// Calls `visit` with the coefficient and the factors of each term, for a form that has no atoms.
+  void for_each_term(FunctionRef<void(Bits, const Ids&)> visit) const {
+    for (const Term& term : terms_) visit(term.coefficient, term.factors);
+  }
+
   /// Computes a form that has no atoms in `graph`. `factor` gives a scalar's counterpart there, or no_id if it has
   /// none, and then so does this.
   [[gnu::noinline]] Id add_to(Graph& graph, FunctionRef<Id(Id)> factor) const {
@@ -93,19 +107,16 @@ class LinearForm {
     bool operator==(const Term&) const = default;
   };
 
-  static bool varies(const GraphNode& node) { return node.open || !node.loops.empty(); }
-
   static bool is_ring_operation(const GraphNode& node) {
-    return node.type == ScalarType::i64 && (node.is(Primitive::add) || node.is(Primitive::subtract) ||
-                                            node.is(Primitive::multiply) || node.is(Primitive::negate));
+    return node.type == ScalarType::i64 &&
+           (node.op == Op::alias || node.is(Primitive::add) || node.is(Primitive::subtract) ||
+            node.is(Primitive::multiply) || node.is(Primitive::negate));
   }
 
-  static LinearForm of_leaf(const Graph& graph, Id id) {
+  static LinearForm of_leaf(const Graph& graph, Id id, bool varies) {
     LinearForm form;
     const GraphNode& node = graph[id];
-    form.add(node.op == Op::constant ? Term{no_id, {}, node.bits}
-             : varies(node)          ? Term{id, {}, 1}
-                                     : Term{no_id, {id}, 1});
+    form.add(node.op == Op::constant ? Term{no_id, {}, node.bits} : varies ? Term{id, {}, 1} : Term{no_id, {id}, 1});
     return form;
   }
 

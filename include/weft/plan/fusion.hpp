@@ -26,7 +26,7 @@ class Fusion {
 
   /// Gives the step that computes the group.
   Step run(const Schedules& map_schedules) && {
-    if (group.collectives.empty()) return std::move(*this).finish_as_map(map_schedules);
+    if (group.collectives.empty()) return std::move(*this).finish_as_map(map_schedules, enter_cells(group.leader));
     const GraphNode node = program[group.collectives.front()];  // It is a copy, because the program may grow.
     collective_of(node).lower(*this, node);
     if (!substitute_.empty()) return std::move(substitute_.front());
@@ -46,10 +46,11 @@ class Fusion {
     return {std::move(alternatives)};
   }
 
-  /// Makes the nest a map to the group's arrays. The inliner must have been provided with any collective's values.
-  [[gnu::noinline]] Step finish_as_map(const Schedules& map_schedules) && {
+  /// Makes the nest a map to the group's arrays, from the leader's `cell`. The inliner must have been provided with any
+  /// collective's values.
+  [[gnu::noinline]] Step finish_as_map(const Schedules& map_schedules, Context cell) && {
     nest.schedules = &map_schedules;
-    lower_map();
+    lower_map(cell);
     plan.attach(std::move(nest), step);
     // Cells that need nothing but their position are one long row.
     if (start_of_last_run(*step.nest, program, 0) == 0) {
@@ -82,6 +83,7 @@ class Fusion {
   /// Gives the nest the axes of `array`: the innermost as columns, and the others as rows. One of rank 0 has one
   /// column.
   [[gnu::noinline]] Context enter_cells(Id array) {
+    ensure(nest.axes.empty(), "a nest is given its cells twice");
     const Ids shape = program.shape(array);
     if (shape.empty()) return inliner.at_position(add_axes(at_column, {add_index_constant(program, 1)}).front(), shape);
     Ids index = add_axes(at_row, {shape.begin(), shape.end() - 1});
@@ -147,8 +149,7 @@ class Fusion {
     return values;
   }
 
-  void lower_map() {
-    const Context context = enter_cells(group.leader);
+  void lower_map(Context context) {
     const Id position = inliner.position(context);
     nest.results = size_of_array(group.leader);
     if (group.defaults != no_id) {

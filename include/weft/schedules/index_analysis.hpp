@@ -117,7 +117,7 @@ class IndexAnalysis {
   }
 
  private:
-  using Exact = __int128_t;
+  using Exact = Interval::Exact;
   static constexpr std::int64_t unknown = std::numeric_limits<std::int64_t>::min();
 
   /// A run is `width` columns from a multiple of `width`. Strides and phases hold clear of a stencil's edges.
@@ -157,6 +157,7 @@ class IndexAnalysis {
   void find_counter(const LoopView& loop, Ids& roots) {
     const std::optional<CountedLoop> counted = CountedLoop::over_scalars(graph_, loop);
     if (!counted) return;
+    loop_tests_.push_back(loop.test);
     const Id begin = roots.push_back(graph_.items(loop.initial)[graph_[counted->counter].attribute]);
     bounds_[counted->counter] = {begin, roots.push_back(counted->end)};
   }
@@ -224,16 +225,12 @@ class IndexAnalysis {
     return nest_.as<ContractionPattern>() != nullptr || nest_.as<FoldPattern>() != nullptr ? 0 : unknown;
   }
 
-  static Fact anything(ScalarType type) {
-    if (is_floating(type) || size_of(type) == 8) return {};
-    return {static_cast<std::int64_t>(lowest_of(type)), static_cast<std::int64_t>(highest_of(type))};
-  }
+  static Fact anything(ScalarType type) { return {Interval::of(type).low, Interval::of(type).high}; }
 
   /// What is known of a result, unless it may wrap.
   [[nodiscard]] Fact fitted(ScalarType type, Exact low, Exact high, Exact stride = unknown, Exact row_stride = unknown,
                             Exact phase = unknown) const {
-    const Fact limits = anything(type);
-    if (low < (type == ScalarType::u64 ? 0 : limits.low) || high > limits.high) return limits;
+    if (!Interval::fitted(type, low, high)) return anything(type);
     const auto narrow = [](Exact value) {
       return value > -max_stride && value < max_stride ? static_cast<std::int64_t>(value) : unknown;
     };
@@ -249,13 +246,19 @@ class IndexAnalysis {
     return a == unknown || b == unknown ? unknown : a + Exact{b} * sign;
   }
 
-  [[nodiscard]] Fact multiply(ScalarType type, const Fact& a, const Fact& b) const {
-    Exact low = Exact{a.low} * b.low;
-    Exact high = low;
-    for (const Exact corner : {Exact{a.low} * b.high, Exact{a.high} * b.low, Exact{a.high} * b.high}) {
-      low = corner < low ? corner : low;
-      high = corner > high ? corner : high;
+  [[nodiscard]] Fact evaluate_primitive(const GraphNode& node, const Fact& a, const Fact& b) const {
+    const std::optional<Interval> range =
+        interval_of(node.primitive(), graph_[node.operands.front()].type, {a.low, a.high}, {b.low, b.high});
+    if (!range) return anything(node.type);
+    const auto with = [&](Exact stride, Exact row_stride = unknown, Exact phase = unknown) {
+      return fitted(node.type, range->low, range->high, stride, row_stride, phase);
+    };
+    if (node.is(Primitive::add) || node.is(Primitive::subtract)) {
+      const int sign = node.is(Primitive::add) ? 1 : -1;
+      return with(sum(a.stride, b.stride, sign), sum(a.row_stride, b.row_stride, sign), sum(a.phase, b.phase, sign));
     }
+    if (node.is(Primitive::negate)) return with(sum(0, a.stride, -1));
+    if (!node.is(Primitive::multiply)) return with(a.stride == 0 && b.stride == 0 ? 0 : unknown);
     const auto slope = [&](std::int64_t Fact::*of) -> Exact {
       if (a.*of == unknown || b.*of == unknown) return unknown;
       if (a.*of == 0 && (a.fixed() || b.*of == 0)) return Exact{a.low} * b.*of;
@@ -264,50 +267,13 @@ class IndexAnalysis {
     const std::int64_t phase = a.phase == 0 || b.phase == 0               ? 0
                                : a.phase == unknown || b.phase == unknown ? unknown
                                                                           : a.phase * b.phase;
-    return fitted(type, low, high, slope(&Fact::stride), slope(&Fact::row_stride), phase);
-  }
-
-  [[nodiscard]] Fact evaluate_primitive(const GraphNode& node, const Fact& a, const Fact& b) const {
-    const ScalarType type = graph_[node.operands.front()].type;
-    if (is_floating(type) || (type == ScalarType::u64 && (a.low < 0 || b.low < 0))) return anything(node.type);
-    const Exact stride = a.stride == 0 && b.stride == 0 ? 0 : unknown;
-    const auto range = [&](Exact low, Exact high) { return fitted(node.type, low, high, stride); };
-    const auto truth = [&](bool always) { return range(always ? 1 : 0, 1); };
-    switch (node.primitive()) {
-      case Primitive::add:
-        return fitted(type, Exact{a.low} + b.low, Exact{a.high} + b.high, sum(a.stride, b.stride, 1),
-                      sum(a.row_stride, b.row_stride, 1), sum(a.phase, b.phase, 1));
-      case Primitive::subtract:
-        return fitted(type, Exact{a.low} - b.high, Exact{a.high} - b.low, sum(a.stride, b.stride, -1),
-                      sum(a.row_stride, b.row_stride, -1), sum(a.phase, b.phase, -1));
-      case Primitive::multiply: return multiply(type, a, b);
-      case Primitive::min: return range(std::min(a.low, b.low), std::min(a.high, b.high));
-      case Primitive::max: return range(std::max(a.low, b.low), std::max(a.high, b.high));
-      case Primitive::inside: return truth(a.low >= 0 && a.high < b.low);
-      case Primitive::not_equal: return truth(a.high < b.low || b.high < a.low);
-      case Primitive::and_bits:
-        if (type == ScalarType::boolean) return truth(a.low == 1 && b.low == 1);
-        return a.low < 0 && b.low < 0 ? anything(type)
-                                      : range(0, a.low < 0   ? b.high
-                                                 : b.low < 0 ? a.high
-                                                             : std::min(a.high, b.high));
-      case Primitive::divide:
-        return b.low > 0 ? range(a.low / (a.low >= 0 ? b.high : b.low), a.high / (a.high >= 0 ? b.low : b.high))
-                         : anything(type);
-      case Primitive::modulo: return b.low > 0 ? range(a.low >= 0 ? 0 : 1 - b.high, b.high - 1) : anything(type);
-      case Primitive::floor_modulo: return b.low > 0 ? range(0, b.high - 1) : anything(type);
-      case Primitive::negate: return fitted(type, -Exact{a.high}, -Exact{a.low}, sum(0, a.stride, -1));
-      case Primitive::abs: return range(a.low >= 0 ? a.low : 0, std::max(-Exact{a.low}, Exact{a.high}));
-      case Primitive::shift_right:
-        return a.low >= 0 ? range(0, b.low >= 0 && b.low < 64 ? a.high >> b.low : a.high) : anything(type);
-      default: return anything(node.type);
-    }
+    return with(slope(&Fact::stride), slope(&Fact::row_stride), phase);
   }
 
   [[nodiscard]] Fact evaluate(Id id, const Call& call, const Sizes& sizes, const Facts& facts) const {
     const GraphNode& node = graph_[id];
-    if (!is_modelled(node)) return anything(node.type);
-
+    // A counter is known to be below its bound only where the loop has tested that.
+    if (!is_modelled(node) || loop_tests_.contains(id)) return anything(node.type);
     const auto below = [](std::int64_t extent) { return std::max<std::int64_t>(extent, 1) - 1; };
     switch (node.op) {
       case Op::constant:
@@ -375,6 +341,7 @@ class IndexAnalysis {
   Ids cell_loads_;                        // the loads that are made once for each cell
   SmallVector<bool> by_row_, by_column_;  // whether each node depends on them
   Ids divisions_;                         // of integers, that differ from cell to cell
+  Ids loop_tests_;                        // of the counted loops
   KeyMap<CounterBounds> bounds_;          // of loop counters
 };
 

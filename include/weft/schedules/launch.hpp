@@ -10,6 +10,7 @@
 
 #include "weft/core/ids.hpp"
 #include "weft/core/scalar_type.hpp"
+#include "weft/ir/intervals.hpp"
 #include "weft/schedules/tunings.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -65,10 +66,6 @@ struct Findings {
 
   [[nodiscard]] bool has(Id node, int any_of_flags) const { return (flags[node] & any_of_flags) != 0; }
   bool operator==(const Findings&) const = default;
-};
-
-struct Interval {
-  std::int64_t low, high;
 };
 
 struct Sizes {

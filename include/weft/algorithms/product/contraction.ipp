@@ -201,13 +201,14 @@ class ContractionLowering {
     Fusion rest = fusion_.another();
     const ScalarType result_type = is_short_float(type) && is_only_narrowed(type) ? type : node_.fields.front();
     const Slot product = rest.plan.slots.add({result_type, id_});
-    const Id position = rest.inliner.position(rest.enter_cells(rest.group.leader));
+    const Fusion::Context cell = rest.enter_cells(rest.group.leader);
+    const Id position = rest.inliner.position(cell);
     const Id loaded = add_load(rest.nest.graph, result_type, product, position,
                                add_constant(rest.nest.graph, ScalarType::boolean, 1));
     rest.inliner.provide(id_, {result_type == node_.fields.front()
                                    ? loaded
                                    : rest.nest.graph.add({Op::convert, node_.fields.front()}, {loaded})});
-    Step epilogue = std::move(rest).finish_as_map(indexed_map_schedules());
+    Step epilogue = std::move(rest).finish_as_map(indexed_map_schedules(), cell);
 
     const auto number = [this](auto value) { return add_index_constant(program_, static_cast<std::int64_t>(value)); };
     const auto parameters = std::bit_cast<std::array<Id, sizeof(MatrixProductOf<Id>) / sizeof(Id)>>(

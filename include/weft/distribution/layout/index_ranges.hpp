@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "weft/distribution/rules/function.hpp"
+#include "weft/ir/intervals.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {
 
@@ -92,12 +93,6 @@ class IndexRanges {
   /// Whether it has one value wherever the box lies. A box that is one cell wide does not make its index so.
   static bool is_fixed(const IndexRange& a) { return a.point() && (!a.linear || a.linear->slope == 0); }
 
-  static IndexRange sum(const IndexRange& a, const IndexRange& b) {
-    if (is_fixed(a) || is_fixed(b)) return is_fixed(b) ? affine(a, 1, *b.point()) : affine(b, 1, *a.point());
-    if (!a.span || !b.span) return {};
-    return between(Wide{a.span->begin} + b.span->begin, Wide{a.span->end} + b.span->end - 2);
-  }
-
   static IndexRange wrapped(const IndexRange& a, std::int64_t period) {
     const bool is_within_period =
         a.span && floor_quotient(a.span->begin, period) == floor_quotient(a.span->end - 1, period);
@@ -124,21 +119,6 @@ class IndexRanges {
     return between(low <= 0 && high >= 0 ? 0 : std::min(a, b), low <= last && high >= last ? last : std::max(a, b));
   }
 
-  /// `a` is less than `b` by `gap` at least.
-  static IndexRange comparison(const IndexRange& a, const IndexRange& b, std::int64_t gap) {
-    if (!a.span || !b.span) return {};
-    return between(a.span->end - 1 + gap <= b.span->begin ? 1 : 0, a.span->begin + gap <= b.span->end - 1 ? 1 : 0);
-  }
-
-  static IndexRange extreme(const IndexRange& a, const IndexRange& b, bool is_least) {
-    if (!a.span || !b.span) return {};
-    if (a.span->end - 1 <= b.span->begin) return is_least ? a : b;
-    if (b.span->end - 1 <= a.span->begin) return is_least ? b : a;
-    const Span hull = a.span->hull(*b.span);
-    const Span both = a.span->within(*b.span);
-    return is_least ? between(hull.begin, both.end - 1) : between(both.begin, hull.end - 1);
-  }
-
   [[nodiscard]] IndexRange primitive(const GraphNode& node) const {
     const ScalarType type = graph_[node.operands.front()].type;
     const IndexRange& a = (*this)[node.operands.front()];
@@ -147,27 +127,26 @@ class IndexRanges {
     if (is_fixed(a) && is_fixed(b))
       return number(node.type, apply_primitive(node.primitive(), type, to_bits(*a.point()), to_bits(*b.point())));
     const std::int64_t right = is_fixed(b) ? *b.point() : -1;
-    const bool is_natural = a.span && a.span->begin >= 0;
-    switch (node.primitive()) {
-      case Primitive::add: return sum(a, b);
-      case Primitive::subtract: return sum(a, affine(b, -1, 0));
-      case Primitive::negate: return affine(a, -1, 0);
-      case Primitive::multiply:
-        return is_fixed(b) ? affine(a, *b.point(), 0) : is_fixed(a) ? affine(b, *a.point(), 0) : IndexRange{};
-      case Primitive::divide:
-        return right > 0 && a.span ? between(a.span->begin / right, (a.span->end - 1) / right) : IndexRange{};
-      case Primitive::shift_right:
-        return right >= 0 && right < width_of(type) && a.span
-                   ? between(a.span->begin >> right, (a.span->end - 1) >> right)
-                   : IndexRange{};
-      case Primitive::modulo: return right > 0 && is_natural ? wrapped(a, right) : IndexRange{};
-      case Primitive::floor_modulo: return right > 0 ? wrapped(a, right) : IndexRange{};
-      case Primitive::min: return extreme(a, b, true);
-      case Primitive::max: return extreme(a, b, false);
-      case Primitive::less: return comparison(a, b, 1);
-      case Primitive::less_equal: return comparison(a, b, 0);
-      default: return {};
+    const Primitive which = node.primitive();
+    // These keep the relation to the cell's own index.
+    if (which == Primitive::negate) return affine(a, -1, 0);
+    if (which == Primitive::add && (is_fixed(a) || is_fixed(b)))
+      return is_fixed(b) ? affine(a, 1, *b.point()) : affine(b, 1, *a.point());
+    if (which == Primitive::subtract && (is_fixed(a) || is_fixed(b)))
+      return is_fixed(b) ? affine(a, 1, -Wide{*b.point()}) : affine(b, -1, *a.point());
+    if (which == Primitive::multiply && (is_fixed(a) || is_fixed(b)))
+      return is_fixed(b) ? affine(a, *b.point(), 0) : affine(b, *a.point(), 0);
+    if (right > 0 && (which == Primitive::floor_modulo || (which == Primitive::modulo && a.span && a.span->begin >= 0)))
+      return wrapped(a, right);
+    if (!a.span || !b.span) return {};
+    const Interval left{a.span->begin, a.span->end - 1};
+    const Interval other{b.span->begin, b.span->end - 1};
+    if (which == Primitive::min || which == Primitive::max) {
+      if (left.high <= other.low) return which == Primitive::min ? a : b;
+      if (other.high <= left.low) return which == Primitive::min ? b : a;
     }
+    const std::optional<Interval> range = interval_of(which, type, left, other);
+    return range ? between(range->low, range->high) : IndexRange{};
   }
 
   [[nodiscard]] IndexRange values_of(const GraphNode& node) const {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "weft/builders/broadcast.hpp"
+#include "weft/ir/index_algebra.hpp"
 #include "weft/transforms/autodiff/cell_function.hpp"
 #include "weft/transforms/autodiff/cotangents.hpp"
 
@@ -81,29 +82,25 @@ class TransposedRead {
 
   [[nodiscard]] NodeRef value(Id id) const { return replica_(cells_.in_function[id]); }
 
-  [[nodiscard]] std::optional<Affine> affine_of(Id id, int depth = 12) const {
-    const GraphNode& node = graph_[id];
-    Affine found{{}, NodeList(shape_.size())};
-    if (node.effects || node.type != ScalarType::i64 || depth == 0) return std::nullopt;
-    if (!node.open) return found.base = value(id), found;
-    if (node.op == Op::index) return found.strides[node.attribute] = make_index_constant(1), found;
-    if (node.op == Op::alias) return affine_of(AliasView(node).value, depth - 1);
-    if (!node.is(Primitive::add) && !node.is(Primitive::subtract) && !node.is(Primitive::multiply) &&
-        !node.is(Primitive::negate))
-      return std::nullopt;
-    const std::optional<Affine> a = affine_of(node.operands.front(), depth - 1);
-    const std::optional<Affine> b = affine_of(node.operands.back(), depth - 1);
-    if (!a || !b || (node.is(Primitive::multiply) && a->axes() != 0 && b->axes() != 0)) return std::nullopt;
-    const auto combined = [&](const NodeRef& x, const NodeRef& y) {
-      if (node.is(Primitive::multiply)) {
-        const NodeRef& scaled = a->axes() != 0 ? x : y;
-        return scaled ? scaled * (a->axes() != 0 ? b : a)->base : NodeRef();
-      }
-      return sum_of_terms(node.is(Primitive::negate) ? NodeRef() : x, y && !node.is(Primitive::add) ? -y : y);
-    };
-    found.base = combined(a->base, b->base);
-    for (std::size_t axis = 0; axis != shape_.size(); ++axis)
-      found.strides[axis] = combined(a->strides[axis], b->strides[axis]);
+  [[nodiscard]] NodeRef value(const LinearForm& form) const {
+    NodeRef total;
+    form.for_each_term([&](Bits coefficient, const Ids& factors) {
+      NodeList values;
+      if (coefficient != 1) values.push_back(make_constant(ScalarType::i64, coefficient));
+      for (const Id factor : factors) values.push_back(value(factor));
+      total = sum_of_terms(total, product_of(values));
+    });
+    return total;
+  }
+
+  [[nodiscard]] std::optional<Affine> affine_of(Id id) const {
+    if (graph_[id].effects || graph_[id].type != ScalarType::i64) return std::nullopt;
+    const LinearForm form(graph_, id, LinearForm::Over::cells);
+    Affine found{value(form.base()), NodeList(shape_.size())};
+    for (const Id atom : form.atoms()) {
+      if (graph_[atom].op != Op::index) return std::nullopt;
+      found.strides[graph_[atom].attribute] = value(form.stride(atom));
+    }
     return found;
   }
 
