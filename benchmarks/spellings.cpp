@@ -127,6 +127,78 @@ void axes() {
       milliseconds([=] { return sum(cond(xs > 0.5F, xs, 0)) / cast<float>(sum(xs > 0.5F)); }));
 }
 
+void reshapes() {
+  const Index n = 1536;
+  const auto buffer = noise(extents(n, n));
+  const auto weights = noise(n);
+  const Matrix m = use(buffer);
+  const Vector w = use(weights);
+  row("A flattened transpose, ms", "The transpose", milliseconds([=] { return flatten(transpose(m)); }),
+      milliseconds([=] { return transpose(m); }));
+  row("A broadcast, a reshape and back, and another, ms", "No reshapes",
+      milliseconds([=] { return reshape(reshape(m * w, extents(n / 4, 4 * n)), extents(n, n)) + w; }),
+      milliseconds([=] { return m * w + w; }));
+  row("Channels moved first in a batch of images, ms", "With the pixels as one axis",
+      milliseconds([=] { return transpose(reshape(m, extents(16, 48, 48, 64)), axis<0>, axis<3>, axis<1>, axis<2>); }),
+      milliseconds([=] { return transpose(reshape(m, extents(16, 48 * 48, 64)), axis<0>, axis<2>, axis<1>); }));
+  const Matrix points = reshape(m, extents(n * n / 3, 3));
+  const Vector scales = slice(w, range(0, 3));
+  row("The weighted total of three columns, ms", "The total of the rows' sums",
+      milliseconds([=] { return sum(points * scales); }),
+      milliseconds([=] { return sum(sum(points * scales, axis<1>)); }));
+  const auto third = [=](Index i) {
+    const auto part = [=](Index j) { return slice(m, range(i, n, 3), range(j, n, 3)); };
+    return part(0) + part(1) + part(2);
+  };
+  row("Sums of 3×3 windows by `reshape`, ms", "Nine strided slices",
+      milliseconds([=] { return sum(reshape(m, extents(n / 3, 3, n / 3, 3)), axis<1>, axis<3>); }),
+      milliseconds([=] { return third(0) + third(1) + third(2); }));
+  const auto xs = flatten(m);
+  row("The sum of the squares of a `filter`, ms", "A masked sum",
+      milliseconds([=] { return sum(map(filter(xs, [](auto x) { return x > 0.5F; }), [](auto x) { return x * x; })); }),
+      milliseconds([=] { return sum(cond(xs > 0.5F, xs * xs, 0)); }));
+}
+
+void regroupings() {
+  const Index n = 1024;
+  const auto buffer = noise(extents(n, n));
+  const Matrix m = use(buffer);
+  const auto by_concat = [=](const Matrix& u) -> Matrix {
+    const auto down = [&](Index k) { return concat(slice(u, range(k, n), all), slice(u, range(0, k), all), axis<0>); };
+    const auto along = [&](Index k) { return concat(slice(u, all, range(k, n)), slice(u, all, range(0, k))); };
+    return 0.25F * (down(1) + down(n - 1) + along(1) + along(n - 1));
+  };
+  const auto by_stencil = [](const Matrix& u) -> Matrix {
+    return stencil(u, boundary::wrap, [](auto s) { return 0.25F * (s(1, 0) + s(-1, 0) + s(0, 1) + s(0, -1)); });
+  };
+  const auto in_host_loop = [=](auto step) {
+    return milliseconds([=] {
+      Matrix u = m;
+      for (int k = 0; k != 16; ++k) u = step(u);
+      return u;
+    });
+  };
+  row("16 periodic steps along both axes by `concat`, ms", "By `stencil`", in_host_loop(by_concat),
+      in_host_loop(by_stencil));
+  row("The same steps under `iterate`, ms", "By `stencil`", milliseconds([=] { return iterate(16, m, by_concat); }),
+      milliseconds([=] { return iterate(16, m, by_stencil); }));
+
+  const auto softmax = [=](auto bias) {
+    return milliseconds([=] {
+      const Matrix xs = generate(m.extents(), [=](auto i, auto j) { return m(i, j) + bias(j); });
+      const Matrix raised = exp(xs - maximum(xs, axis<1>, keepdims));
+      return raised / sum(raised, axis<1>, keepdims);
+    });
+  };
+  row("A row softmax with `cast<float>(j * 2)`, ms", "`cast<float>(j) * 2`",
+      softmax([](auto j) { return cast<float>(j * 2); }), softmax([](auto j) { return cast<float>(j) * 2; }));
+
+  const auto z = reshape(complex(m, 1.F), extents(n * n / 16, 4, 4));
+  const auto terms = [=](auto b, auto i, auto j, auto k) { return z(b, i, k) * z(b, k, j); };
+  row("A batch of 4×4 complex products, ms", "One fold", milliseconds([=] { return matmul(z, z); }),
+      milliseconds([=] { return sum(generate(extents(n * n / 16, 4, 4, 4), terms), axis<3>); }));
+}
+
 void invariants() {
   const auto buffer = noise(extents(1024, 1024));
   const Matrix m = use(buffer);
@@ -223,6 +295,8 @@ int main(int argc, char** argv) try {
   fmt::print("| Spelling | Against | Its figure | The other's | Ratio |\n|---|---|--:|--:|--:|\n");
   shifts();
   axes();
+  reshapes();
+  regroupings();
   invariants();
   pieces();
   scatters();

@@ -126,6 +126,18 @@ WEFT_API SliceBounds bounds_of_slice(const NodeRef& array, const SliceEntries& e
   return bounds;
 }
 
+/// A short step that is known becomes part of the kernel, and so does a start within it. Slices that interleave are
+/// then seen to, and their loads can be whole vectors that are shuffled.
+inline NodeRef position_in_range(const NodeRef& start, const NodeRef& step, const NodeRef& count) {
+  constexpr Bits longest_step = 4;
+  const Bits stride = fixed_value(*step.get()).value_or(0);
+  if (stride == 1) return start + count;
+  if (stride == 0 || stride > longest_step) return start + count * step;
+  const Bits phase = fixed_value(*start.get()).value_or(stride);
+  return (phase < stride ? make_constant(ScalarType::i64, phase) : start) +
+         count * make_constant(ScalarType::i64, stride);
+}
+
 WEFT_API NodeList index_of_slice(const NodeRef& array, const SliceEntries& entries, const NodeList& starts,
                                  const Frame& frame) {
   NodeList index;
@@ -133,8 +145,7 @@ WEFT_API NodeList index_of_slice(const NodeRef& array, const SliceEntries& entri
   for (const NodeList& entry : entries) {
     const NodeRef& start = starts[index.size()];
     const NodeRef own = entry.size() == 1 ? make_index_constant(0) : frame.index(kept++);
-    const bool skips = entry.size() > 1 && fixed_value(*entry[2].get()) != Bits{1};
-    const NodeRef placed = entry.empty() ? own : entry.size() == 1 ? start : start + (skips ? own * entry[2] : own);
+    const NodeRef placed = entry.empty() ? own : entry.size() == 1 ? start : position_in_range(start, entry[2], own);
     // After a fault a loop stops early, and then gives another value than the one that passed the check. The results
     // are discarded, but an update or a derivative must still store within its array.
     index.push_back(placed->follows_loop ? make_cond(is_inside(placed, shape_of(array)[index.size()]), placed, own)

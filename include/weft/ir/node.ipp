@@ -52,7 +52,7 @@ namespace weft::inline WEFT_ABI::detail {
     function = 0;
     if (operation.site == 0) operation.site = site_number(traced_line);
     if (assertions) {
-      ensure(is_array(op), "the obligations of a test have not been met");
+      ensure(is_array(op), "the deferred assertions of a test have not been met");
       NodeRef& checks = operands[ArrayView::checks_position];
       NodeList all = checks->operands;
       all.push_back(std::exchange(assertions, {}));
