@@ -10,6 +10,7 @@
 #include <limits>
 
 #include "weft/ir/counted_loop.hpp"
+#include "weft/ir/index_algebra.hpp"
 #include "weft/schedules/candidate.hpp"
 #include "weft/schedules/launch.hpp"
 #include "weft/schedules/traits.hpp"

@@ -119,7 +119,7 @@ class ContractionRule {
   [[nodiscard]] NodeRef backward(std::size_t side, const NodeRef& cotangents) const {
     const Labelled seeds{cotangents, result_};
     const Labelled other = has_gaps(seeds) ? without_unused_lines(1 - side, seeds) : labelled(1 - side);
-    const NodeRef product = contract_pair(seeds, other, labels_[side], node_.bits);
+    NodeRef product = contract_pair(seeds, other, labels_[side], node_.bits);
     // Nothing multiplies the cotangent of a parameter, so it need not say which are absent.
     const Provenance own = provenance(side);
     if (replica_.function.parameters().contains(own.origin)) return product;

@@ -66,7 +66,7 @@ inline void ReversePass::visit_multi_result(Id id, Id scope) {
 /// What a rule that is not seen through gives for `given`, as seeds. It is taken to work element by element, so a zero
 /// in place of an absent seed is absent.
 inline NodeRef seeds_from_rule(const NodeRef& numbers, const NodeList& given) {
-  const NodeRef seeds = as_seeds(numbers);
+  NodeRef seeds = as_seeds(numbers);
   if (given.size() != 1 || shape_of(given.front()).size() != shape_of(seeds).size()) return seeds;
   const NodeRef is_alike = all_equal(shape_of(given.front()), shape_of(seeds));
   return make_generate(shape_node(seeds), {}, [&](const Frame& frame) {
