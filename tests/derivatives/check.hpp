@@ -74,7 +74,7 @@ inline void check_derivatives(const Vector& x, const Function& f) {
 inline std::vector<double> slopes(const std::vector<double>& at, const Function& f) {
   const Vector x = use(at);
   const auto total = [&](const Vector& y) { return sum(f(y)); };
-  const std::vector<double> backward = values(grad(x, total));
+  std::vector<double> backward = values(grad(x, total));
   const std::vector<double> direction = values(generic(std::ssize(at), 2, 1, 2));
   const double wanted = inner_product(backward, direction);
   const double forward = run(std::get<1>(jvp(x, Vector(use(direction)), total))).value();

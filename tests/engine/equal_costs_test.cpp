@@ -3,7 +3,7 @@
 
 namespace {
 
-using Cube = Acc<i64, Dims<3>>;
+using Volume = Acc<i64, Dims<3>>;
 
 template <class T, class E>
 void check_alike(const Acc<T, E>& spelling, const Acc<T, E>& plain) {
@@ -30,15 +30,15 @@ TEST_CASE("a collective of a transpose is that of another axis") {
 }
 
 TEST_CASE("folds, scans and sweeps are right in any order of memory") {
-  const Cube cube = use(random_values<i64>(3 * 4 * 5, -9, 9), extents(3, 4, 5));
+  const Volume cube = use(random_values<i64>(3 * 4 * 5, -9, 9), extents(3, 4, 5));
   const auto last_nonzero = [](auto a, auto b) { return cond(b == 0, a, b); };
-  const auto results = [&](const Cube& xs) {
+  const auto results = [&](const Volume& xs) {
     const auto halve = [](auto state, auto x) { return state / 2 + x; };
     return concat(std::vector<Acc<i64>>{
         flatten(sum(xs, axis<2>)), maximum(xs, axis<0>, axis<1>), flatten(fold1_all(xs, last_nonzero)),
         flatten(scanr(xs, 7, std::plus{}, axis<1>)), flatten(sweepl(xs, slice(xs, 0, all, all), halve, axis<0>))});
   };
-  for (const Cube& turned : {Cube(transpose(cube)), Cube(reverse(transpose(cube, axis<1>, axis<2>, axis<0>)) + 1)})
+  for (const Volume& turned : {Volume(transpose(cube)), Volume(reverse(transpose(cube, axis<1>, axis<2>, axis<0>)) + 1)})
     CHECK(values(results(turned)) == run(device("reference"), results(compute(turned))).to_vector());
 }
 
@@ -126,8 +126,8 @@ TEST_CASE("a fold over several axes walks them without dividing") {
   const auto last_nonzero = [](auto a, auto b) { return cond(b == 0, a, b); };
   for (const auto& [rows, columns] : {std::pair(900, 3), {70, 40}, {9, 300}, {0, 5}, {5, 0}}) {
     const auto shape = extents(rows, columns, 9);
-    const Cube cube = use(random_values<i64>(rows * columns * 9, -2, 2), shape);
-    const Cube weighted = cube * generate(shape, [](auto i, auto j, auto) { return i % 5 - j; });
+    const Volume cube = use(random_values<i64>(rows * columns * 9, -2, 2), shape);
+    const Volume weighted = cube * generate(shape, [](auto i, auto j, auto) { return i % 5 - j; });
     check_against_reference(sum(weighted, axis<0>, axis<1>));
     check_against_reference(sum(transpose(weighted, axis<2>, axis<0>, axis<1>) * 2, axis<1>, axis<2>));
     check_against_reference(fold_all(slice(weighted, all, all, 1), 7, last_nonzero));

@@ -99,6 +99,7 @@ TEST_CASE("constant memory is wrapped, and never written") {
   Buffer<int> xs = wrap_memory(host, data.data(), extents(3));
   CHECK(ReadAccess(default_stream(host), xs).data() == data.data());
   CHECK_ERROR(Error, "read-only", WriteAccess(default_stream(host), xs));
+  // NOLINTNEXTLINE(bugprone-use-after-move): the macro names its argument twice, and evaluates it once.
   CHECK(run(host, update(use(std::move(xs)), 0, 7)).to_vector() == std::vector{7, 2, 3});
 }
 

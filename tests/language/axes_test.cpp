@@ -54,7 +54,7 @@ TEST_CASE("top_k gives what a stable sort would start with") {
       const float* const line = data.data() + row * length;
       std::vector<i64> order(static_cast<std::size_t>(length));
       std::iota(order.begin(), order.end(), 0);
-      std::ranges::stable_sort(order, std::greater{}, [&](i64 at) { return std::isnan(line[at]) ? inf_f : line[at]; });
+      std::ranges::stable_sort(order, std::greater{}, [&](i64 at) { return std::fmin(line[at], inf_f); });
       for (i64 rank = 0; rank != k; ++rank) {
         REQUIRE(positions(row, rank) == order[static_cast<std::size_t>(rank)]);
         REQUIRE(identical(top(row, rank), line[positions(row, rank)]));

@@ -121,7 +121,7 @@ class ColumnScan {
 
   /// Scans this column's slices, as `scan_lanes` does lanes, into a table that `through` reads.
   Table scan_slices(Partial own) {
-    const Table shared(b_, Space::shared, monoid_.held_fields(), b_.threads());
+    Table shared(b_, Space::shared, monoid_.held_fields(), b_.threads());
     for (int half = 1;; half *= 2) {
       shared.store(b_.special(Special::thread), monoid_.held(own));
       b_.barrier();
