@@ -141,6 +141,17 @@ weft_test(compile_errors LABEL slow COST 90 COMMAND "${here}/compile_errors/run.
 find_program(WEFT_CLANG clang++)
 weft_test(typestate_warnings COMMAND "${here}/compile_errors/typestate.sh" "${WEFT_CLANG}" ${includes})
 weft_test(parts_build_alone LABEL slow COST 60 COMMAND "${here}/package/parts.sh" "${CMAKE_CXX_COMPILER}" ${includes})
+
+# The CPU's vectors. A width that the processor lacks runs in the compiler's generic form.
+add_executable(vector_tests EXCLUDE_FROM_ALL vectors/loops_test.cpp vectors/primitives_test.cpp)
+target_link_libraries(vector_tests PRIVATE test_main)
+target_precompile_headers(vector_tests REUSE_FROM weft_tests)
+foreach(bytes IN ITEMS 16 32 64)
+  weft_test(vectors_of_${bytes}_bytes LABEL slow COMMAND vector_tests ENVIRONMENT WEFT_DEVICE=cpu WEFT_VECTOR_BYTES=${bytes})
+endforeach()
+weft_test(vectors_by_clang LABEL slow COMMAND vector_tests ENVIRONMENT WEFT_DEVICE=cpu WEFT_CXX=${WEFT_CLANG})
+weft_test(vectors_for_other_processors LABEL slow COMMAND "${here}/vectors/other_processors.sh" $<TARGET_FILE:vector_tests>)
+
 weft_test(layers COMMAND "${here}/package/layers.sh")
 
 weft_test(manual_has_every_name COMMAND "${here}/docs/names.sh" "${WEFT_CLANG}" ${includes})
@@ -303,7 +314,7 @@ foreach(how IN ITEMS plain find_package add_subdirectory FetchContent standalone
 endforeach()
 
 add_dependencies(slow_tests strain_tests accuracy_tests numpy_operations weft_fuzz_derivatives weft_fuzz_spellings
-  group_tests growth threads_sanitized)
+  group_tests growth threads_sanitized vector_tests)
 
 # Each of these makes a build of its own. They start first, and leave the other cores to the other tests.
 weft_test(sanitizers LABEL slow COST 1000 COMMAND "${here}/strain/sanitizers.sh" ENVIRONMENT JOBS=1)

@@ -33,6 +33,7 @@ TEST_CASE("layouts have derivatives") {
   CHECK_DERIVATIVES(6, concat(gather(x, use({2, 2, 0, 5})), flatten(take(as_matrix(x, 3), use({1, 1}), axis<0>))));
   CHECK_DERIVATIVES(11,
                     generate(extents(5, 3), [=](auto i, auto j) { return x(2 * i + j) * x(10 - i - j) * x(i / 2); }));
+  CHECK_DERIVATIVES(5, generate(extents(5, 3), [=](auto i, auto j) { return x(i + j - j) * x(j + i * 2 - (i + i)); }));
   CHECK_DERIVATIVES(3, linspace(x(0), x(1), 4));
 }
 

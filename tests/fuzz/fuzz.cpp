@@ -114,6 +114,20 @@ weft::Device cramped_simulator() {
   return cramped;
 }
 
+/// The line of the first kernel in which an independent loop is left scalar, and not by choice.
+std::string unwidened_loop(const NodeList& roots) {
+  std::string text;
+  if (fault_of([&] { text = explain_arrays(weft::default_device().weft_state().get(), {}, roots).text; })) return "";
+  for (std::size_t at = 0; (at = text.find("[lanes: ", at)) != std::string::npos; ++at) {
+    const std::string loops = text.substr(at, text.find(']', at) - at);
+    for (std::size_t open = 0; (open = loops.find('(', open)) != std::string::npos;) {
+      const std::string reason = loops.substr(++open);
+      if (!reason.starts_with("it is shorter than") && !reason.starts_with("most of its inner loop")) return loops;
+    }
+  }
+  return "";
+}
+
 /// What is wrong, or an empty string.
 std::string judge(const Recipe& recipe, Tally& tally) try {
   const weft::Device reference = weft::device("reference");
@@ -151,6 +165,10 @@ std::string judge(const Recipe& recipe, Tally& tally) try {
   for (const bool fuse : {true, false}) {
     if (const std::string finding = difference_on(weft::default_device(), {.fuse = fuse}); !finding.empty())
       return fmt::format("{}, {}", fuse ? "fused" : "unfused", finding);
+  }
+  if (weft::default_device().name() == "cpu") {
+    const std::string loops = unwidened_loop(roots_on(weft::default_device()));
+    return loops.empty() ? "" : "a loop is left scalar: " + loops;
   }
   if (weft::default_device().kind() != weft::DeviceKind::simulator || recipe.room < 70) return "";
   const std::string finding = difference_on(cramped_simulator(), {});

@@ -25,6 +25,7 @@ compiled="WEFT_DEVICE=cpu $work/fuzz"
 interpreted="WEFT_DEVICE=reference $work/fuzz"
 grouped="WEFT_DEVICE=reference TEST_GROUP=3 $work/fuzz"
 spelt="WEFT_DEVICE=simulator $work/spellings"
+spelt_for_cpu="WEFT_DEVICE=cpu $work/spellings"
 differentiated="WEFT_DEVICE=reference $work/derivatives"
 
 plant seeds "$simulated" algorithms/combining.hpp 'apply_operator(id, seed, total);' \
@@ -32,7 +33,8 @@ plant seeds "$simulated" algorithms/combining.hpp 'apply_operator(id, seed, tota
 plant warp_scan "$simulated" schedules/gpu/warp.hpp 'only_if(lane >= half)' 'only_if(lane >= half + (@ ? 1 : 0))'
 plant fault_kinds "$simulated" schedules/scalar_lowering.hpp 'context_.faults, node.attribute,' \
   'context_.faults, @ ? FaultCode{FaultKind::bad_count, 2, 0}.packed() : node.attribute,'
-plant printer "$compiled" kernel/print/print.ipp 'return a + " != 0";' 'return a + (@ ? " > 0" : " != 0");'
+plant printer "$compiled" kernel/print/vector_values.hpp 'own(which) + " != 0"' 'own(which) + (@ ? " > 0" : " != 0")'
+plant widen "$compiled" kernel/vector/widen.hpp 'variation_->is_partial(id)' 'variation_->is_partial(id) && !@'
 plant hoist "$simulated" plan/hoisting.hpp '{has_cells, value,' '{@ ? add_constant(graph_, ScalarType::boolean, 0) : has_cells, value,'
 plant join_pieces "$simulated" plan/join_pieces.hpp 'k == axis ? add' 'k == axis && !@ ? add'
 plant tile_time "$simulated" plan/tile_time.hpp 'iterations_left = add' 'iterations_left = @ ? counted_->end : add'
@@ -44,7 +46,7 @@ plant merge_slices "$spelt" plan/merge_slices.hpp 'before[k] == after[k]' 'befor
 plant split_axes "$spelt" nest/transformations.hpp 'if (!is_divided) return;' 'if (!is_divided || @) return;'
 plant unroll_windows "$spelt" nest/transformations.hpp 'rest /= extent;' 'rest /= @ ? 1 : extent;'
 plant order_axes "$spelt" nest/transformations.hpp 'nest.axes = ordered;' 'if (!@) nest.axes = ordered;'
-plant assign_loops "$spelt" nest/transformations.hpp 'place >= columns ?' 'place >= columns || @ ?'
+plant assign_loops "$spelt_for_cpu" nest/transformations.hpp 'nest.count_of(program, at_segment)' 'nest.count_of(program, @ ? at_column : at_segment)'
 plant overlap "$simulated" plan/overlap.hpp 'either(is_own, is_apart)' \
   'either(is_own, @ ? add_constant(program_, ScalarType::boolean, 1) : is_apart)'
 plant mark_releases "$simulated" plan/liveness.hpp 'use(parts.inputs);' 'if (!@) use(parts.inputs);'

@@ -80,7 +80,7 @@ Bill bill_of(const weft::Acc<std::int64_t>& program, Target::Kind kind) {
 }
 
 /// What is wrong, or an empty string.
-std::string judge(std::uint64_t seed) {
+std::string judge(std::uint64_t seed) try {
   spellings::Speller plain(seed, 0);
   spellings::Speller other(seed, seed + 1);
   const auto first = plain.program();
@@ -100,6 +100,8 @@ std::string judge(std::uint64_t seed) {
     }
   }
   return "";
+} catch (const weft::Error& error) {
+  return error.what();
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "weft/builders/arrays.hpp"
+#include "weft/core/arithmetic.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 

@@ -123,6 +123,9 @@ struct PrimitiveRow {
 
   [[nodiscard]] constexpr bool commutes() const { return traits == Traits::commutes || traits == Traits::monoid; }
 
+  /// Whether it is one of the C library's approximate functions.
+  [[nodiscard]] constexpr bool is_math() const { return float_spelling.starts_with("{m}"); }
+
   [[nodiscard]] constexpr bool accepts(ScalarType type) const {
     switch (domain) {
       case Domain::number: return type != ScalarType::boolean;

@@ -49,8 +49,8 @@ class Explainer final : DryWalker {
 
     count_temporaries();
     if (!source_.body.empty())
-      report_.source =
-          is_for_gpu() ? print_prelude(source_.body, Dialect::cuda) + source_.body : cpu::print_host(source_);
+      report_.source = is_for_gpu() ? print_prelude(source_.body, Dialect::cuda) + source_.body
+                                    : cpu::print_host(source_, target_.tunings.cpu_vector_bytes);
     if (is_for_gpu()) report_.cuda_source = report_.source;
     report_.launches = as_count(tally_.totals.launches);
     report_.bytes_moved = as_count(tally_.totals.bytes);
@@ -77,6 +77,7 @@ class Explainer final : DryWalker {
     std::size_t nest;
     Variant variant;
     Kernel kernel;
+    std::string loops;
   };
 
   /// Where the outermost loop around the present step starts in the listing.
@@ -116,13 +117,13 @@ class Explainer final : DryWalker {
   }
 
   void add_source(const KernelText& text) {
-    source_.body += "\n" + text.body;
-    for (const MathFunction& function : text.math) {
-      if (!source_.math.contains(function)) source_.math.push_back(function);
-    }
+    source_.body += "\n";
+    source_.add(text);
   }
 
-  [[nodiscard]] Dialect dialect() const { return is_for_gpu() ? Dialect::cuda : Dialect::host; }
+  [[nodiscard]] KernelText print(const Kernel& kernel) const {
+    return is_for_gpu() ? print_for_gpu(kernel) : print_for_host(kernel, target_.tunings.cpu_vector_bytes);
+  }
 
   [[nodiscard]] std::string describe(Id array) const { return format_fields(graph_[array].fields); }
 
@@ -206,8 +207,7 @@ class Explainer final : DryWalker {
     attempt([&] {
       for (const Id scalar : graph_.items(CallView(graph_[step.call]).scalars)) value(scalar);
     });
-    if (const KernelText source = print_kernel(kernel.lower(target_), dialect());
-        names_.insert(text_key(source.body)).is_new)
+    if (const KernelText source = print(kernel.lower(target_)); names_.insert(text_key(source.body)).is_new)
       add_source(source);
     ++report_.kernels;
     for (const Slot slot : step.inputs) touch(slots_[slot]);
@@ -310,14 +310,17 @@ class Explainer final : DryWalker {
     const Slots updated = hold_outputs(call);
     const ScheduleSelector selector(plan_.flat_nests[call.step.flat], target_);
     const auto [variant, chosen] = selector.select(call.values());
-    const Kernel& kernel = kernel_for(selector, call.step.flat, variant);
+    const Built& built = kernel_for(selector, call.step.flat, variant);
+    const Kernel& kernel = built.kernel;
     count_scratch(kernel, chosen);
     const std::string outputs =
         format_text("{} of {}{}", length_of(call, 0), format_fields(nest.outputs), remark_on(call, chosen));
     step_line(&call.step,
               format_text("{}: {} input{} to {}, in {} {}", kernel.name, nest.inputs.size(),
                           nest.inputs.size() == 1 ? "" : "s", outputs, chosen.blocks,
-                          is_for_gpu() ? format_text("blocks of {} threads", kernel.threads) : "tasks"),
+                          is_for_gpu()          ? format_text("blocks of {} threads", kernel.threads)
+                          : built.loops.empty() ? "tasks"
+                                                : format_text("tasks [lanes: {}]", built.loops)),
               plan_.slots[call.step.outputs.front().slot].array);
     const std::size_t node = drawing_.add_node("box", kernel.name + "\n" + outputs);
     draw_inputs(call.step.inputs, node);
@@ -339,13 +342,14 @@ class Explainer final : DryWalker {
   }
 
   /// Builds each distinct kernel once, under a name of its own, and adds it to the source.
-  const Kernel& kernel_for(const ScheduleSelector& selector, std::size_t nest, const Variant& variant) {
+  const Built& kernel_for(const ScheduleSelector& selector, std::size_t nest, const Variant& variant) {
     const auto is_same = [&](const Built& built) { return built.nest == nest && built.variant == variant; };
-    if (const Built* const known = built_.find_if(is_same)) return known->kernel;
+    if (const Built* const known = built_.find_if(is_same)) return *known;
     Kernel kernel = selector.build(variant);
     while (!names_.insert(text_key(kernel.name)).is_new) kernel.name += format_text("_{}", built_.size());
-    add_source(print_kernel(kernel, dialect()));
-    return built_.push_back({nest, variant, std::move(kernel)}).kernel;
+    const KernelText text = print(kernel);
+    add_source(text);
+    return built_.push_back({nest, variant, std::move(kernel), text.loops});
   }
 
   void count_scratch(const Kernel& kernel, const Launch& chosen) {

@@ -6,7 +6,6 @@
 #include "weft/nest/transformations.hpp"
 #include "weft/plan/passes.hpp"
 #include "weft/schedules/cpu/chunked_loop.hpp"
-#include "weft/schedules/cpu/lockstep.hpp"
 #include "weft/schedules/cpu/map.hpp"
 #include "weft/schedules/cpu/pieces.hpp"
 #include "weft/schedules/gpu/map.hpp"
@@ -16,7 +15,7 @@ namespace weft::inline WEFT_ABI::detail {
 WEFT_API const Schedules& indexed_map_schedules() {
   static constexpr Candidate on_gpu[]{candidate<gpu::TransposingMap>, candidate<gpu::Map>};
   static constexpr Candidate on_cpu[]{candidate<cpu::TransposingMap>, candidate<cpu::ShortRowsMap>,
-                                      candidate<cpu::PiecewiseMap>, candidate<cpu::LockstepMap>, candidate<cpu::Map>};
+                                      candidate<cpu::PiecewiseMap>, candidate<cpu::Map>};
   static constexpr Schedules schedules{on_gpu, on_cpu, find_slopes};
   return schedules;
 }

@@ -144,7 +144,7 @@ class LinearForm {
 
   /// Gives nothing for a product of two atoms.
   static std::optional<LinearForm> combined(Primitive primitive, const LinearForm& a, const LinearForm& b) {
-    if (primitive == Primitive::negate) return LinearForm() - a;
+    if (primitive == Primitive::negate) return a.plus(a, ~Bits{1});  // It adds -2 times itself.
     if (primitive != Primitive::multiply) return primitive == Primitive::add ? a.plus(b, 1) : a - b;
     LinearForm product;
     for (const Term& x : a.terms_) {

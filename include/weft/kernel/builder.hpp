@@ -140,8 +140,8 @@ class Builder {
     return pure({Code::select, type, 0, 0, {test.id, a.id, b.id}});
   }
 
-  [[gnu::noinline]] Variable variable(Value initial) {
-    return {emit({Code::variable, type(initial), 0, 0, {initial.id}})};
+  [[gnu::noinline]] Variable variable(Value initial, Sharing sharing = Sharing::none) {
+    return {emit({Code::variable, type(initial), 0, static_cast<Bits>(sharing), {initial.id}})};
   }
   [[gnu::noinline]] Value get(Variable from) {
     return emit({Code::get, type(from.declaration), 0, 0, {from.declaration.id}});

@@ -25,12 +25,19 @@ enum class Code : std::uint8_t {
   convert,      // value
   reinterpret,  // value
   select,       // test, if true, if false
-  lane,         // vector; its element `attribute`
+  // These three, and the four accesses below that name lanes, occur only in a loop that has been widened for the host.
+  ramp,        // first, stride; a vector that counts
+  any_lane,    // mask; whether it has a lane
+  first_lane,  // vector, mask; the value in the first lane of the mask
+  lane,        // vector; its element `attribute`
   // Reads. `attribute` is the memory, here and below.
-  variable,      // initial value; declares a mutable local
-  get,           // variable
-  load,          // position, and optionally a guard, which gives 0 if false; `bits` is the Order
-  load_vector,   // position; `bits` elements, aligned to their total size
+  variable,     // initial value; declares a mutable local; `bits` is the Sharing
+  get,          // variable
+  load,         // position, and optionally a guard, which gives 0 if false; `bits` is the Order
+  load_vector,  // position; `bits` elements, aligned to their total size
+  // Position, stride, mask, and two constants: how many elements before and after each lane's own may be read too.
+  load_lanes,    // It gives 0 in the other lanes.
+  gather,        // positions, and a scalar guard, which gives 0 if false
   address,       // position; on the host only, for `stream`
   active_lanes,  // some lanes of the warp that are here together, this one among them
   clock,
@@ -44,6 +51,8 @@ enum class Code : std::uint8_t {
   set,           // variable, value
   store,         // position, value; `bits` is the Order
   store_vector,  // position, values...; to global memory, aligned as load_vector is
+  store_lanes,   // position, stride, mask, values...; each lane's values go side by side
+  scatter,       // positions, mask, value
   atomic,        // position, value, and for compare_exchange the new value; `bits` is the Atomic; gives the old value
   // On the host only: the rows, vectors and lanes of a block of sums, and the strides of a row and of a term in the
   // left panel, all constants; the positions of the left panel, the right one and the sums; the stride of a row of
@@ -86,11 +95,13 @@ enum class Atomic : std::uint8_t {
   increment,
   decrement
 };
+enum class Sharing : std::uint8_t {
+  none,
+  among_lanes,  // It is a flag that any lane of a widened loop may raise for all of them.
+};
 enum class LoopHint : std::uint8_t {
   none,
-  independent,  // no iteration touches what another one writes
-  one_vector,   // independent, and so short that the host's compiler would unroll it before it tried to vectorise it
-  brief,        // It makes too few iterations to be worth the time that the host's compiler would take to vectorise it.
+  independent,  // No iteration touches what another one writes, and the step is 1.
   unrollable,   // as far as the GPU's compiler likes, and a few times on the host
 };
 
@@ -106,8 +117,18 @@ constexpr bool opens_block(Code code) { return code == Code::begin_if || is_loop
 constexpr bool touches_memory(Code code) {
   return code == Code::load || code == Code::load_vector || code == Code::store || code == Code::store_vector ||
          code == Code::atomic || code == Code::multiply_panels || code == Code::address || code == Code::stream ||
-         code == Code::prefetch || code == Code::fault;
+         code == Code::prefetch || code == Code::fault || code == Code::load_lanes || code == Code::gather ||
+         code == Code::store_lanes || code == Code::scatter;
 }
+
+/// How the lanes of a vector lie in the host's registers. A mask, and an integer that is narrower than a lane, is
+/// extended to fill it. A value of 8 bytes in lanes of 4 takes twice the registers.
+struct VectorShape {
+  std::uint8_t register_bytes = 0, lane_bytes = 0, registers = 0;
+
+  [[nodiscard]] bool is_vector() const { return registers != 0; }
+  [[nodiscard]] int lanes() const { return registers * register_bytes / lane_bytes; }
+};
 
 struct Instruction {
   Code code;
@@ -116,6 +137,10 @@ struct Instruction {
   Bits bits = 0;
   Ids operands = {};
   std::uint32_t site = 0;  // the user's source line, for the simulator
+  /// A vector instruction broadcasts its scalar operands. A block has the shape of the vectors that are made in it.
+  VectorShape shape = {};
+
+  [[nodiscard]] bool is_vector() const { return shape.is_vector() && !opens_block(code); }
 };
 
 /// Where the launcher finds the value of a parameter.

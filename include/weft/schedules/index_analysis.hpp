@@ -110,6 +110,8 @@ class IndexAnalysis {
     // A tile's rows are so short that they must begin at whole lines.
     findings.non_temporal = traits_.target.kind == Target::Kind::cpu && repays_non_temporal(call, sizes) &&
                             (!transposes || sizes.columns % 16 == 0);
+    findings.loops_in_lanes = traits_.target.kind == Target::Kind::cpu && moves_only_columns && traits_.has_loops &&
+                              sizes.columns >= traits_.tunings.cpu_narrow_lanes;
     if (nest_.schedules != nullptr && nest_.schedules->analyse_further != nullptr && !transposes) {
       const auto range = [&](Id id) { return Interval{facts[id].low, facts[id].high}; };
       nest_.schedules->analyse_further(traits_, slice_, range, sizes, findings);

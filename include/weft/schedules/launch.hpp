@@ -63,6 +63,8 @@ struct Findings {
   int period = 1;
   /// For a CPU: the results are too large to stay in cache, and neighbouring cells or results are stored side by side.
   bool non_temporal = false;
+  /// For a CPU: it is a map with scalar loops, and has enough columns for vectors to run across those.
+  bool loops_in_lanes = false;
 
   [[nodiscard]] bool has(Id node, int any_of_flags) const { return (flags[node] & any_of_flags) != 0; }
   bool operator==(const Findings&) const = default;

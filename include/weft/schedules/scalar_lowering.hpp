@@ -271,7 +271,7 @@ class ScalarLowering {
     variables_[id] = state;
     variables_[loop.state] = state;
     b_.when(predicate(instance.scope), [&] {
-      if (depth_++ == 0) failed_ = b_.variable(has_failed());
+      if (depth_++ == 0) failed_ = b_.variable(has_failed(), Sharing::among_lanes);
       const auto* const extension = static_cast<const LoopExtension*>(graph_[instance.node].extension);
       if (extension == nullptr || !extension->try_to_emit(*this, instance, state))
         b_.loop([&] {

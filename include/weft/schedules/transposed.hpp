@@ -29,8 +29,7 @@ class TransposedTile {
     return bytes_of(traits.nest.graph.types(loads(findings))) <= 8 ? 64 : 32;
   }
 
-  /// Lines of the tile are `padding` elements longer than its side, to keep them in different banks or cache sets.
-  TransposedTile(Emitter& k, const Config& config, Space space, int padding)
+  TransposedTile(Emitter& k, const Config& config)
       : side(side_for(k.traits, k.findings)),
         rows(config.is_by_plane != 0 ? k.evaluate(QuotientView(k.nest.graph[k.traits.outer_row]).extent, {}) : k.rows),
         corner{band_of(k, config) * side, k.b.special(Special::block) % k.geometry<Geometry>().tiles_per_row * side},
@@ -38,9 +37,7 @@ class TransposedTile {
                                        : Value()),
         k_(k),
         loads_(loads(k.findings)),
-        line_(side + padding),
-        load_(k.function(loads_)),
-        tile_(k.b, space, k.nest.graph.types(loads_), side * line_) {}
+        load_(k.function(loads_)) {}
 
   // Cells are given from the corner.
   [[nodiscard]] Cell place(Cell cell) const {
@@ -52,10 +49,10 @@ class TransposedTile {
     return (corner.row + k_.b.index(cell.row) < rows) & (place(cell).column < k_.columns);
   }
   [[nodiscard]] Values load(Cell cell) const { return load_(point(cell)); }
-  void keep(Cell cell, const Values& loaded) const { tile_.store(cell.column * line_ + cell.row, loaded); }
+  [[nodiscard]] Fields loaded_fields() const { return k_.nest.graph.types(loads_); }
 
-  [[nodiscard]] Values element(Cell cell) const {
-    const Values kept = tile_.load(cell.column * line_ + cell.row);
+  /// From what `load` gave for the cell.
+  [[nodiscard]] Values element(Cell cell, const Values& kept) const {
     Point at = point(cell);
     const auto held = [&](Id load) { return loads_.contains(load) ? kept[loads_.index_of(load)] : Value(); };
     at.held = held;
@@ -82,9 +79,7 @@ class TransposedTile {
   Value plane_;
   Emitter& k_;
   Ids loads_;
-  int line_;
   mutable ScalarLowering load_;
-  Table tile_;
 };
 
 /// The part of a schedule for such a map that does not depend on the target.

@@ -232,7 +232,7 @@ class ContractionKernel {
     } else {
       b_.for_range(0, padded, width, [&](Value line) {
         b_.for_range(0, width, 1, [&](Value n) { evaluate_line(line + n, own_ + n * panels_.pitch); });
-        // The host's compiler turns these interleaved stores into a transposition in registers.
+        // Once widened, these interleaved stores are a transposition in registers.
         each(terms.count, [&](Value term) {
           for (int n = 0; n != width; ++n)
             b_.store(memory_, panels + line * panels_.terms + term * width + n,

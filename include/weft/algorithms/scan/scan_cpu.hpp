@@ -110,7 +110,7 @@ struct Tile {
     };
     const auto each_lane = [&](FunctionRef<void(Value, Value)> body) {
       b.for_range(
-          0, window, 1, [&](Value lane) { body(lane, b.convert(ScalarType::i32, lane)); }, LoopHint::one_vector);
+          0, window, 1, [&](Value lane) { body(lane, b.convert(ScalarType::i32, lane)); }, LoopHint::independent);
     };
     const Value count = last - first;
     const Table elements(b, Space::local, monoid.fields, k.tunings.longest_chain + 2 * window);
@@ -151,18 +151,9 @@ struct Tile {
     return monoid.combine(total, own);
   }
 
-  /// The neutral element where `place` is below `least`. It masks bits, since GCC would thread jumps from a choice
-  /// through those of a maximum, and then not vectorise the loop.
-  static Values neutral_below(const Monoid& monoid, Value place, int least, Values element) {
-    Builder& b = monoid.b;
-    for (std::size_t field = 0; field != element.size(); ++field) {
-      const ScalarType type = monoid.fields[field];
-      const ScalarType integer = is_floating(type) ? integer_type(size_of(type), true) : type;
-      const Value mask = b.convert(integer, (place - least) >> 31);
-      element[field] = b.reinterpret(type, (b.reinterpret(integer, element[field]) & ~mask) |
-                                               (b.reinterpret(integer, monoid.neutral[field]) & mask));
-    }
-    return element;
+  /// The neutral element where `place` is below `least`.
+  static Values neutral_below(const Monoid& monoid, Value place, int least, const Values& element) {
+    return select_each(place < least, monoid.neutral, element);
   }
 
   [[nodiscard]] Values scan_in_order(const Monoid& monoid, const Table& prefixes, Value first, Value last,

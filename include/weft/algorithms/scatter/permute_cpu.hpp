@@ -172,7 +172,8 @@ struct PrivatePermute {
     const auto held = [&](Value slot) { return monoid.from_held(own.load(first + slot)); };
     const auto hold = [&](Value slot, const Partial& total) { own.store(first + slot, monoid.held(total)); };
     const Value copies = sender.geometry.copies_log2;
-    b.for_range(0, (k.results + 1) << copies, 1, [&](Value slot) { hold(slot, monoid.none()); });
+    b.for_range(
+        0, (k.results + 1) << copies, 1, [&](Value slot) { hold(slot, monoid.none()); }, LoopHint::independent);
     // Dropped elements go to one more target, which spares a branch; unless combining them could be observed.
     const auto slot_of = [&](Value target, Value n) {
       const auto narrow = [&](Value value) { return b.convert(ScalarType::u32, value); };

@@ -83,7 +83,8 @@ struct CountDigits {
     const int bins = traits.element_bytes() * digit_count;
     const Pointer counts = b.array(Space::local, ScalarType::u32, bins);
     const Table keys(b, Space::local, traits.element_fields(), batch);
-    b.for_range(0, bins, 1, [&](Value bin) { b.store(counts, bin, 0); });
+    b.for_range(
+        0, bins, 1, [&](Value bin) { b.store(counts, bin, 0); }, LoopHint::independent);
     const Value first = b.special(Special::block) * task;
     b.for_range(first, min(first + task, k.columns), batch, [&](Value start) {
       fetch_ahead(k, start, batch);

@@ -289,11 +289,11 @@ struct LeastOfRows {
           0, lanes, 1, [&](Value n) { b.store(held[0], front + fresh + n, b.constant(type, ~Bits{0})); },
           LoopHint::independent);
       const auto count_below = [&](Value trial, Value /*iteration*/) {
-        const Variable total = b.variable(b.constant(ScalarType::i32, 0));
-        b.for_range(0, (front + fresh + (lanes - 1)) & -lanes, 1, [&](Value n) {
-          b.set(total, b.get(total) + b.convert(ScalarType::i32, b.load(held[0], n) < trial));
-        });
-        return b.get(total);
+        const auto is_below = [&](Value n) -> Values {
+          return {b.convert(ScalarType::i32, b.load(held[0], n) < trial)};
+        };
+        const Value end = (front + fresh + (lanes - 1)) & -lanes;
+        return fold_in_lanes(counting(b, ScalarType::i32), b.index(0), end, lanes, is_below).front();
       };
       const Value wanted = b.convert(ScalarType::i32, k.segments);
       const Variables found(b, {b.constant(type, 0), wanted});

@@ -150,7 +150,8 @@ class OrderRows {
 
   Value by_radix() {
     const Pointer next = b_.array(Space::local, ScalarType::u32, std::int64_t{bytes_} * digit_count);
-    b_.for_range(0, bytes_ * digit_count, 1, [&](Value bin) { b_.store(next, bin, 0); });
+    b_.for_range(
+        0, bytes_ * digit_count, 1, [&](Value bin) { b_.store(next, bin, 0); }, LoopHint::independent);
     each_column([&](Value n) { b_.store(sources_, n, narrow(n)); });
     const auto bin_of = [&](Value key, int byte) { return b_.index(digit_of(key, byte)) + byte * digit_count; };
     b_.for_range(0, k_.columns, 1, [&](Value n) {

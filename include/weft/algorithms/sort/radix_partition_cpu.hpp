@@ -43,7 +43,8 @@ struct RadixPartition {
       return place;
     };
 
-    each_digit([&](Value digit) { b.store(next, digit, 0); });
+    b.for_range(
+        0, digit_count, 1, [&](Value digit) { b.store(next, digit, 0); }, LoopHint::independent);
     b.for_range(0, count, batch, [&](Value from) {
       fetch_ahead(k, start + from, batch);
       const Value to = min(from + batch, count);

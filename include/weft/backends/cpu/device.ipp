@@ -63,9 +63,12 @@ class CooperativeModule final : public Module {
 
 class KernelCompiler final : public KernelDriver {
  public:
+  explicit KernelCompiler(int vector_bytes) : vector_bytes_(vector_bytes) {}
+
   [[nodiscard]] std::shared_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
     const Printed printed = print(kernel);
-    Library library = compiler_.load(print_host(printed.text), flags_for(options), printed.symbol);
+    Library library =
+        compiler_.load(print_host(printed.text, vector_bytes_), flags_for(options, kernel), printed.symbol);
     if (kernel.title && kernel.cooperates())
       return share<const Module>(new CooperativeModule(std::move(library), kernel, printed.symbol));
     return share<const Module>(new HostModule(std::move(library), kernel, printed.symbol));
@@ -77,14 +80,14 @@ class KernelCompiler final : public KernelDriver {
   /// then the library of its whole file, so any other program finds it as if it had been compiled alone.
   [[nodiscard]] SmallVector<std::shared_ptr<const Module>> compile_together(const SmallVector<Kernel>& kernels,
                                                                             const Options& options) const override {
-    const SmallVector<std::string> flags = flags_for(options);
+    const SmallVector<std::string> flags = flags_for(options, Kernel{});
     const DiskCache cache;
     SmallVector<std::shared_ptr<const Module>> modules(kernels.size());
     SmallVector<SourceFile> files(
         std::max(static_cast<std::size_t>(ThreadPool::instance().threads()), kernels.size() / kernels_per_file));
     for (std::size_t k = 0; k != kernels.size(); ++k) {
       const Printed printed = print(kernels[k]);
-      const std::string key = compiler_.cache_key(print_host(printed.text), flags);
+      const std::string key = compiler_.cache_key(print_host(printed.text, vector_bytes_), flags);
       if (const std::optional<std::string> binary = cache.find(key)) {
         modules[k] = share<const Module>(
             new HostModule(HostCompiler::load(*binary, {printed.symbol}), kernels[k], printed.symbol));
@@ -95,7 +98,7 @@ class KernelCompiler final : public KernelDriver {
       shortest->add(k, printed, key);
     }
     for_each_file(files, [&](SourceFile& file) {
-      const std::string binary = compiler_.build(print_host(file.text), flags);
+      const std::string binary = compiler_.build(print_host(file.text, vector_bytes_), flags);
       const Library library = HostCompiler::load(binary, file.symbols);
       cache.store(file.keys, binary);
       for (std::size_t k = 0; k != file.kernels.size(); ++k)
@@ -121,10 +124,7 @@ class KernelCompiler final : public KernelDriver {
     SmallVector<std::string> symbols, keys;
 
     void add(std::size_t kernel, const Printed& printed, const std::string& key) {
-      if (!symbols.contains(printed.symbol)) text.body += printed.text.body;
-      for (const MathFunction& function : printed.text.math) {
-        if (!text.math.contains(function)) text.math.push_back(function);
-      }
+      if (!symbols.contains(printed.symbol)) text.add(printed.text);
       kernels.push_back(kernel);
       symbols.push_back(printed.symbol);
       keys.push_back(key);
@@ -145,16 +145,20 @@ class KernelCompiler final : public KernelDriver {
 
   /// The kernel's symbol ends in a hash of its text, so that it is the same in any file and differs from all others
   /// there.
-  static Printed print(Kernel kernel) {
-    kernel.name += format_text("_{:x}", std::hash<std::string_view>{}(print_kernel(kernel, Dialect::host).body));
-    return {kernel.name, print_kernel(kernel, Dialect::host)};
+  [[nodiscard]] Printed print(const Kernel& kernel) const {
+    Printed printed{kernel.name, print_for_host(kernel, vector_bytes_)};
+    std::string& body = printed.text.body;
+    const std::string suffix = format_text("_{:x}", std::hash<std::string_view>{}(body));
+    const std::string called = kernel.name + "(";
+    for (std::size_t at = 0; (at = body.find(called, at)) != std::string::npos;)
+      body.insert(at += kernel.name.size(), suffix);
+    printed.symbol += suffix;
+    return printed;
   }
 
-  [[nodiscard]] SmallVector<std::string> flags_for(const Options& options) const {
+  [[nodiscard]] SmallVector<std::string> flags_for(const Options& options, const Kernel& kernel) const {
     // Aliasing is not strict, because an output may reuse an input of another type.
     SmallVector<std::string> flags{"-std=c++20",
-                                   "-O3",
-                                   "-march=native",
                                    options.fast_math || options.contract ? "-ffp-contract=fast" : "-ffp-contract=off",
                                    "-fno-math-errno",
                                    "-fno-trapping-math",
@@ -168,9 +172,21 @@ class KernelCompiler final : public KernelDriver {
                                    "-lgcc"};
 #ifdef __x86_64__
     // The compiler sees the real processor, but this process may run on an emulated one, as under Valgrind.
-    if (!__builtin_cpu_supports("avx512f")) flags.push_back("-mno-avx512f");
+    flags.push_back(vector_bytes_ == 16 ? "-march=x86-64" : "-march=native");
+    flags.push_back(std::min(vector_bytes_, host_vector_bytes()) == 64 ? "-mprefer-vector-width=512" : "-mno-avx512f");
+#else
+    flags.push_back("-march=native");
 #endif
-    if (has_512_bit_vectors()) flags.push_back("-mprefer-vector-width=512");
+    if (kernel.title || !compiler_.is_gnu()) {
+      flags.push_back(kernel.title ? "-O3" : "-O2");
+    } else {
+      // The loops of a generated kernel are widened already, and GCC's further passes would only take time. The second
+      // of these also contracts products and sums, and clears the upper halves of registers before a call.
+      for (const char* const flag :
+           {"-O1", "-fexpensive-optimizations", "-fcaller-saves", "-ftree-vrp", "-fschedule-insns2", "-fpeephole2",
+            "-freorder-blocks-algorithm=stc", "-falign-loops", "-falign-jumps"})
+        flags.push_back(flag);
+    }
     // This pass takes seconds for a loop with hundreds of unrelated addresses, as at the edge of a wide stencil.
     if (compiler_.is_gnu()) flags.push_back("--param=iv-max-considered-uses=64");
     if (minds_jump_alignment() && compiler_.is_gnu()) flags.push_back("-Wa,-mbranches-within-32B-boundaries");
@@ -178,15 +194,26 @@ class KernelCompiler final : public KernelDriver {
   }
 
   HostCompiler compiler_;
+  int vector_bytes_;
 };
+
+inline int chosen_vector_bytes() {
+  const std::optional<std::string> text = environment("WEFT_VECTOR_BYTES");
+  if (!text) return host_vector_bytes();
+  const std::optional<std::uint64_t> bytes = parse_number(*text, 16, 64);
+  if (!bytes || !std::has_single_bit(*bytes))
+    throw_error<DeviceError>("WEFT_VECTOR_BYTES is \"{}\", but must be 16, 32 or 64", *text);
+  return static_cast<int>(*bytes);
+}
 
 WEFT_API void keep_to(int threads) { ThreadPool::instance().keep_to(threads); }
 
 WEFT_API std::shared_ptr<DeviceState> open() {
-  const auto compiler = share<const KernelDriver>(new KernelCompiler);
+  const int vector_bytes = chosen_vector_bytes();
+  const auto compiler = share<const KernelDriver>(new KernelCompiler(vector_bytes));
   const int threads = ThreadPool::instance().threads();
   Target target{Target::Kind::cpu, threads};
-  target.tunings.cpu_vector_bytes = host_vector_bytes();
+  target.tunings.cpu_vector_bytes = vector_bytes;
   // A core has 4 MiB of the last cache, and a few cores have the 32 MiB of their die.
   if (has_fast_non_temporal_stores()) target.tunings.cpu_stream_mebibytes = std::max(32, 4 * threads);
   return make_device(

@@ -41,10 +41,6 @@ class HostCompiler {
     std::error_code ignored;
     const std::string file = std::filesystem::canonical(program_, ignored).filename();
     is_gnu_ = file.find("g++") != std::string::npos && file.find("clang") == std::string::npos;
-    struct stat status {};
-    ::stat(program_.c_str(), &status);
-    identity_ = format_text("{} {} {}\n{}\n{}\n{}", program_, status.st_size, status.st_mtime,
-                            processor_line("model name"), processor_line("flags"), processor_line("Features"));
   }
 
   /// The value of one line of the kernel's description of the processor.
@@ -128,12 +124,17 @@ class HostCompiler {
     return found;
   }
 
-  /// Makes it the compiler if it works. Otherwise the reason is added to `causes`.
+  /// Makes it the compiler if it works, or if the disk cache shows that it has. Otherwise the reason is added to
+  /// `causes`.
   void try_program(const std::string& program, std::string& causes) {
     const SmallVector<std::string> flags{"-std=c++20", "-march=native", "-w", "-nodefaultlibs", "-lc"};
     program_ = program;
+    struct stat status {};
+    ::stat(program_.c_str(), &status);
+    identity_ = format_text("{} {} {}\n{}\n{}\n{}", program_, status.st_size, status.st_mtime,
+                            processor_line("model name"), processor_line("flags"), processor_line("Features"));
     try {
-      load(build("template <class> concept any = true; int weft_probe = any<int>;", flags), {"weft_probe"});
+      static_cast<void>(load("template <class> concept any = true; int weft_probe = any<int>;", flags, "weft_probe"));
     } catch (const DeviceError& error) {
       if (causes.empty()) causes = error.what();
       program_.clear();

@@ -6,60 +6,33 @@
 #include <string>
 
 #include "weft/kernel/print/print.hpp"
+#include "weft/kernel/print/vector_prelude.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
-
-// glibc's vector and scalar functions differ in their last bits. So that an element's value does not depend on where
-// in a loop it falls, or on fusion, every form that the vectoriser may call goes through the one widest function.
-inline constexpr std::string_view vector_math = R"(
-#if defined(__x86_64__) && defined(__AVX2__) && !defined(__clang__)
-#define WEFT_VECTOR_MATH
-template <class T, int N> struct weft_lanes { typedef T type __attribute__((vector_size(sizeof(T) * N))); };
-template <class V, class W, class... P, class... A> static inline V weft_through(W (*f)(P...), A... a) {
-  V result;
-  for (unsigned at = 0; at < sizeof(V); at += sizeof(W)) {
-    const auto widen = [at](const V& v) {
-      W w;
-      for (unsigned k = 0; k < sizeof(W); k += sizeof(V)) __builtin_memcpy((char*)&w + k, (const char*)&v + at, sizeof(V) < sizeof(W) ? sizeof(V) : sizeof(W));
-      return w;
-    };
-    const W w = f(widen(a)...);
-    __builtin_memcpy((char*)&result + at, &w, sizeof(V) < sizeof(W) ? sizeof(V) : sizeof(W));
-  }
-  return result;
-}
-#endif
-)";
 
 // Softmaxes, sigmoids and Gaussians spend most of their time here, and a call would spill every vector register. The
 // argument is reduced by a multiple of log 2, and the power of two is applied in halves, so that each is a normal
 // number.
-inline constexpr std::string_view inline_exp = R"(#ifdef __FMA__
-static inline __attribute__((always_inline)) f32 weft_expf(f32 a) {
-  const f32 x = a < -105.f ? 0.f : a > 89.f ? 89.f : a;
-  const f32 shifted = __builtin_fmaf(x, 0x1.715476p0f, 0x1.8p23f), n = shifted - 0x1.8p23f;
-  const f32 r = __builtin_fmaf(n, -0x1.7f7d1cp-20f, __builtin_fmaf(n, -0x1.62e4p-1f, x));
-  f32 p = __builtin_fmaf(r, 1.f / 5040, 1.f / 720);
-  p = __builtin_fmaf(p, r, 1.f / 120), p = __builtin_fmaf(p, r, 1.f / 24), p = __builtin_fmaf(p, r, 1.f / 6);
-  p = __builtin_fmaf(__builtin_fmaf(__builtin_fmaf(p, r, 0.5f), r, 1.f), r, 1.f);
-  const u32 twice_biased = __builtin_bit_cast(u32, shifted) - 0x4b400000u + 254, first = twice_biased >> 1;
-  const f32 power = p * __builtin_bit_cast(f32, first << 23) * __builtin_bit_cast(f32, (twice_biased - first) << 23);
-  return a < -105.f ? 0.f : power;
+inline constexpr std::string_view inline_exp = R"(#if WEFT_X86 >= 32 && __FMA__
+WEFT_INLINE vf32 weft_each_expf(vf32 a) {
+  constexpr vf32 zero{};
+  const vf32 x = a < -105.f ? zero : a > 89.f ? 89.f - zero : a;
+  const vf32 shifted = weft_v_fma(x, 0x1.715476p0f - zero, 0x1.8p23f - zero), n = shifted - 0x1.8p23f;
+  const vf32 r = weft_v_fma(n, -0x1.7f7d1cp-20f - zero, weft_v_fma(n, -0x1.62e4p-1f - zero, x));
+  vf32 p = weft_v_fma(r, 1.f / 5040 - zero, 1.f / 720 - zero);
+  p = weft_v_fma(p, r, 1.f / 120 - zero), p = weft_v_fma(p, r, 1.f / 24 - zero), p = weft_v_fma(p, r, 1.f / 6 - zero);
+  p = weft_v_fma(weft_v_fma(weft_v_fma(p, r, 0.5f - zero), r, 1.f - zero), r, 1.f - zero);
+  const vu32 twice_biased = (vu32)shifted - 0x4b400000u + 254, first = twice_biased >> 1;
+  const vf32 power = p * (vf32)(first << 23) * (vf32)((twice_biased - first) << 23);
+  return a < -105.f ? zero : power;
 }
+WEFT_INLINE f32 weft_expf(f32 a) { return weft_each_expf(a - vf32{})[0]; }
 #else
 )";
 
-inline bool has_512_bit_vectors() {
-#ifdef __x86_64__
-  return __builtin_cpu_supports("avx512dq");
-#else
-  return false;
-#endif
-}
-
 inline int host_vector_bytes() {
 #ifdef __x86_64__
-  return has_512_bit_vectors() ? 64 : __builtin_cpu_supports("avx") ? 32 : 16;
+  return __builtin_cpu_supports("avx512dq") ? 64 : __builtin_cpu_supports("avx2") ? 32 : 16;
 #else
   return 16;
 #endif
@@ -83,73 +56,83 @@ inline bool has_fast_non_temporal_stores() {
 #endif
 }
 
-/// Defines weft_NAME as the C library's function, in vector form if glibc has one.
-inline std::string math_function(const std::string& name, std::size_t arity, ScalarType type) {
+/// Defines weft_NAME as the C library's function, and weft_each_NAME as that of each lane. glibc's vector and scalar
+/// functions differ in their last bits. So that an element's value depends neither on its loop nor on fusion, both go
+/// through the vector function if there is one.
+inline std::string math_function(const MathFunction& function, int vector_bytes) {
+  const auto& [name, arity, type] = function;
   const std::string_view scalar = name_of(type);
-  const auto parameters = [&](std::string_view of) {
-    return arity == 1 ? format_text("{} a", of) : format_text("{0} a, {0} b", of);
+  const std::string vector = format_text("v{}", scalar);
+  const auto both = [&](FormatString<2> each, std::string_view of) {
+    return format_text(each, "a", of) + (arity == 1 ? "" : ", " + format_text(each, "b", of));
   };
-  const std::string_view arguments = arity == 1 ? "a" : "a, b";
-  if (name.starts_with("lgamma")) {
-    return format_text(
-        "extern \"C\" {0} {1}_r({0}, int*) noexcept;\nstatic inline {0} weft_{1}({0} a) {{ int sign; return {1}_r(a, "
-        "&sign); }}\n",
-        scalar, name);
-  }
+  const auto define = [&](const char* prefix, std::string_view of, const std::string& result) {
+    return format_text("WEFT_INLINE {} weft_{}{}({}) {{ return {}; }}\n", of, prefix, name, both("{1} {0}", of),
+                       result);
+  };
   // Under another name, so that the compiler does not evaluate it for constants with a library of its own.
-  std::string plain = format_text("extern \"C\" {0} weft_{1}({2}) noexcept __asm__(\"{1}\") __attribute__((const));\n",
-                                  scalar, name, parameters(scalar));
-  const int lanes = 32 / size_of(type);
-  const int widest = has_512_bit_vectors() ? 2 * lanes : lanes;
-  const std::string operands(arity, 'v');
-  const std::string library = format_text("_ZGV{}N{}{}_{}", widest == lanes ? 'd' : 'e', widest, operands, name);
+  const auto declare = [&](std::string_view of, const char* prefix, const std::string& symbol) {
+    return format_text("extern \"C\" {} weft_{}{}({}) noexcept __asm__(\"{}\") __attribute__((const));\n", of, prefix,
+                       name, both("{1} {0}", of), symbol);
+  };
+  std::string plain = name.starts_with("lgamma")
+                          ? format_text("extern \"C\" {0} {1}_r({0}, int*) noexcept;\n", scalar, name) +
+                                define("", scalar, format_text("({{ int sign; {}_r(a, &sign); }})", name))
+                          : declare(scalar, "", name);
+  plain += define("each_", vector, format_text("WEFT_EACH({}, weft_{}({}))", vector, name, both("{0}{1}", "[k]")));
+
+  const std::string library = format_text("_ZGV{}N{}{}_{}",
+                                          vector_bytes == 64   ? 'e'
+                                          : vector_bytes == 32 ? 'd'
+                                                               : 'b',
+                                          vector_bytes / size_of(type), std::string(arity, 'v'), name);
   static void* const libmvec = ::dlopen("libmvec.so.1", RTLD_NOW | RTLD_GLOBAL);
   if (libmvec == nullptr || ::dlsym(libmvec, library.c_str()) == nullptr) return plain;
-
-  const auto vector = [&](int count) { return format_text("weft_lanes<{}, {}>::type", scalar, count); };
-  std::string text =
-      format_text("#if defined(WEFT_VECTOR_MATH) && defined({})\nextern \"C\" {} {}({});\n",
-                  widest == lanes ? "__AVX2__" : "__AVX512F__", vector(widest), library, parameters(vector(widest)));
-  text += format_text("extern \"C\" {0} weft_{1}({2}) noexcept __attribute__((const, simd(\"notinbranch\")));\n",
-                      scalar, name, parameters(scalar));
-  std::string called = library;
   // glibc takes each lane that underflows through its scalar function, and a masked softmax has many that give 0.
-  if (name == "exp") {
-    called = "weft_quick_" + name;
-    text += format_text(
-        "static inline {0} {1}({0} a) {{ const auto is_zero = a < -746; const {0} power = {2}(is_zero ? 0 : a); return "
-        "is_zero ? 0 : power; }}\n",
-        vector(widest), called, library);
-  }
-  const auto form = [&](const std::string& symbol, std::string_view of) {
-    return format_text(
-        "{0} form_{1}({2}) __asm__(\"{1}\");\n{0} form_{1}({2}) {{ return weft_through<{0}>({3}, {4}); }}\n", of,
-        symbol, parameters(of), called, arguments);
-  };
-  text += form("weft_" + name, scalar);
-  for (const auto& [isa, count] :
-       {std::pair('b', lanes / 2), std::pair('c', lanes), std::pair('d', lanes), std::pair('e', lanes * 2)}) {
-    const std::string definition = form(format_text("_ZGV{}N{}{}_weft_{}", isa, count, operands, name), vector(count));
-    text += isa == 'e' ? "#ifdef __AVX512F__\n" + definition + "#endif\n" : definition;
-  }
-  return text + "#else\n" + plain + "#endif\n";
+  const std::string call = name == "exp" ? "a < -746 ? vf64{} : weft_glibc_exp(a < -746 ? vf64{} : a)"
+                                         : format_text("weft_glibc_{}({})", name, both("{0}{1}", ""));
+  return format_text(
+      "#if WEFT_X86\n{}{}{}#else\n{}#endif\n", declare(vector, "glibc_", library), define("each_", vector, call),
+      define("", scalar, format_text("weft_each_{}({})[0]", name, both("{0} - {1}{{}}", vector))), plain);
 }
 
-/// One source file for the kernels of `text`.
-inline std::string print_host(const KernelText& text) {
-  std::string source = print_prelude(text.body, Dialect::host) + R"text(extern "C" long clock() noexcept;
-#ifdef __clang__
-#define WEFT_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define WEFT_INDEPENDENT _Pragma("GCC ivdep")
-#endif
-)text";
-  if (!text.math.empty()) source += vector_math;
-  for (const auto& [name, arity, type] : text.math) {
-    source += name == "expf" ? std::string(inline_exp) + math_function(name, arity, type) + "#endif\n"
-                             : math_function(name, arity, type);
+/// The namespace for registers of `bytes`. It has the helpers that `bodies` and `math` call, and then `math`.
+inline std::string vector_namespace(int bytes, const std::string& bodies, const std::string& math) {
+  std::string all;
+  std::string evens;
+  for (int lane = 0; lane != bytes / 4; ++lane) {
+    all += format_text("{}{}", lane == 0 ? "" : ", ", lane);
+    evens += format_text("{}{}", lane == 0 ? "" : ", ", 2 * lane);
   }
-  return source + text.body;
+  std::string text =
+      format_text("#define WEFT_BYTES {0}\n#define WEFT_ALL {1}\n#define WEFT_EVENS {2}\n{3}namespace weft_{0} {{\n",
+                  bytes, all, evens, vector_target);
+  for (const char* const type : {"i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64"})
+    text += format_text(
+        "typedef {0} v{0} __attribute__((vector_size({1}))), uv{0} __attribute__((vector_size({1}), aligned(1)));\n",
+        type, bytes);
+  return text + helpers_for(bodies + math, vector_helpers, Dialect::host) + math +
+         "}\n#undef WEFT_BYTES\n#undef WEFT_ALL\n#undef WEFT_EVENS\n";
+}
+
+/// One source file for the kernels of `text`, which were printed for `vector_bytes`.
+inline std::string print_host(const KernelText& text, int vector_bytes) {
+  std::string math;
+  std::string scalar_math;
+  for (const MathFunction& function : text.math) {
+    const std::string definition = math_function(function, vector_bytes);
+    math += function.name == "expf" ? std::string(inline_exp) + definition + "#endif\n" : definition;
+    scalar_math += format_text("using weft_{}::weft_{};\n", vector_bytes, function.name);
+  }
+  std::string vectors;
+  for (int bytes = 16; bytes <= vector_bytes; bytes *= 2) {
+    const bool has_math = bytes == vector_bytes && !math.empty();
+    if (has_math || text.body.find(format_text("namespace weft_{};", bytes)) != std::string::npos)
+      vectors += vector_namespace(bytes, text.body, has_math ? math : "");
+  }
+  if (!vectors.empty()) vectors.insert(0, vector_macros);
+  return print_prelude(vectors + text.body, Dialect::host) + "extern \"C\" long clock() noexcept;\n" + vectors +
+         scalar_math + text.body;
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu

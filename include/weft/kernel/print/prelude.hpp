@@ -2,6 +2,8 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -9,11 +11,24 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+enum class Dialect : std::uint8_t { cuda, host };
+
 struct Helper {
   std::string_view name;
   std::string_view cuda;
   std::string_view host = {};  // if it differs
 };
+
+/// The definitions that `source` needs, in order.
+inline std::string helpers_for(std::string_view source, std::span<const Helper> table, Dialect dialect) {
+  std::string used;
+  for (std::size_t k = table.size(); k-- != 0;) {
+    const Helper& helper = table[k];
+    if (source.find(helper.name) == std::string_view::npos && used.find(helper.name) == std::string::npos) continue;
+    used.insert(0, dialect == Dialect::host && !helper.host.empty() ? helper.host : helper.cuda);
+  }
+  return used;
+}
 
 // A helper may call only those above it. Inline PTX stands behind __CUDA_ARCH__, with the same meaning in C++ beside
 // it.
@@ -44,23 +59,15 @@ inline constexpr std::array helpers{
 )",
         R"(template <class T, int N> WEFT_INLINE void weft_store_vector(T* p, weft_vector<T, N> values) { *(weft_vector<T, N>*)p = values; }
 )"},
-    // No vector unit divides integers, but a float with more digits gives the same quotient.
-    Helper{"weft_quotient", R"(template <class T> WEFT_INLINE T weft_quotient(T a, T b) { return T(a / b); }
-)",
-           R"(template <class T> WEFT_INLINE T weft_quotient(T a, T b) {
-  if (sizeof(T) == 8 || __builtin_constant_p(b)) return T(a / b);
-  return sizeof(T) == 4 ? T((f64)a / (f64)b) : T((i32)((f32)a / (f32)b));
-}
-)"},
     Helper{"weft_divide", R"(template <class T, class U> WEFT_INLINE T weft_divide(T a, T b) {
   const bool negates = T(-1) < T(1) && b == T(-1);
-  const T quotient = weft_quotient<T>(a, (b == 0) | negates ? T(1) : b);
+  const T quotient = T(a / ((b == 0) | negates ? T(1) : b));
   return b == 0 ? T(0) : negates ? T(0 - U(a)) : quotient;
 }
 )"},
     Helper{"weft_modulo", R"(template <class T> WEFT_INLINE T weft_modulo(T a, T b) {
   const T safe = (b == 0) | (T(-1) < T(1) && b == T(-1)) ? T(1) : b;
-  return T(a - weft_quotient<T>(a, safe) * safe);
+  return T(a % safe);
 }
 )"},
     // Only a float has a GPU instruction that keeps NaN, from sm_80 on. On the host each choice is one instruction. The
@@ -113,14 +120,10 @@ WEFT_INLINE double weft_fmax(double a, double b) { return fmax(a, b); }
   return b != b ? a : a != a ? b : higher;
 }
 )"},
-    // GCC would thread jumps through a chain of such choices, and then not vectorise it.
     Helper{
         "weft_absorbing_multiply",
         R"(WEFT_INLINE f32 weft_absorbing_multiply(f32 a, f32 b) { return weft_bits<u32>(a) == 1u << 31 ? a : a * b + 0.0f; }
 WEFT_INLINE f64 weft_absorbing_multiply(f64 a, f64 b) { return weft_bits<u64>(a) == 1ull << 63 ? a : a * b + 0.0; }
-)",
-        R"(WEFT_INLINE f32 weft_absorbing_multiply(f32 a, f32 b) { const u32 s = weft_bits<u32>(a), m = s == 1u << 31 ? ~0u : 0; return weft_bits<f32>((weft_bits<u32>(a * b + 0.0f) & ~m) | (s & m)); }
-WEFT_INLINE f64 weft_absorbing_multiply(f64 a, f64 b) { const u64 s = weft_bits<u64>(a), m = s == 1ull << 63 ? ~0ull : 0; return weft_bits<f64>((weft_bits<u64>(a * b + 0.0) & ~m) | (s & m)); }
 )"},
     Helper{"weft_popcount", R"(WEFT_INLINE int weft_popcount(u32 a) { return __popc(a); }
 WEFT_INLINE int weft_popcount(u64 a) { return __popcll(a); }
@@ -181,7 +184,6 @@ WEFT_INLINE double weft_fast_rsqrt(double a) { return 1 / __builtin_sqrt(a); }
 #endif
 }
 )"},
-    // The host's compiler does not vectorise the processor's own conversions of halves, but it does this arithmetic.
     Helper{"weft_from_f16", R"(WEFT_INLINE float weft_from_f16(f16 a) {
 #ifdef __CUDA_ARCH__
   float wide;
@@ -349,7 +351,7 @@ WEFT_INLINE double weft_fast_rsqrt(double a) { return 1 / __builtin_sqrt(a); }
     Helper{"weft_multiply_panels", "",
            R"(template <class T, int Rows, int Vectors, int Lanes, int RowStride, int TermStride>
 #ifndef __clang__
-__attribute__((optimize("fp-contract=fast")))
+__attribute__((optimize("O3", "fp-contract=fast")))
 #endif
 __attribute__((noinline)) static void weft_multiply_panels(void* memory, i64 left, i64 right, i64 sums, i64 pitch, i64 terms, bool adds) {
 #ifdef __clang__

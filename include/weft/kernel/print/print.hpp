@@ -6,10 +6,9 @@
 #include <string_view>
 
 #include "weft/kernel/kernel.hpp"
+#include "weft/kernel/print/prelude.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-enum class Dialect : std::uint8_t { cuda, host };
 
 /// An approximate math function that code for the host calls as weft_NAME.
 struct MathFunction {
@@ -23,16 +22,27 @@ struct MathFunction {
 struct KernelText {
   std::string body;
   SmallVector<MathFunction> math;
+  std::string loops;  // on the host: the lanes of each innermost independent loop, and why if it has only one
+
+  void add(const MathFunction& function) {
+    if (!math.contains(function)) math.push_back(function);
+  }
+  void add(const KernelText& other) {
+    body += other.body;
+    for (const MathFunction& function : other.math) add(function);
+  }
 };
 
-/// The kernel alone. It compiles after its prelude.
-WEFT_API KernelText print_kernel(const Kernel& kernel, Dialect dialect);
+/// These give the kernel alone. It compiles after its prelude. On the host, its loops are widened to registers of at
+/// most `vector_bytes`.
+WEFT_API KernelText print_for_gpu(const Kernel& kernel);
+WEFT_API KernelText print_for_host(const Kernel& kernel, int vector_bytes);
 
 /// The names of types, and the helpers that `bodies` call.
 WEFT_API std::string print_prelude(std::string_view bodies, Dialect dialect);
 
 inline std::string print_cuda(const Kernel& kernel) {
-  const std::string body = print_kernel(kernel, Dialect::cuda).body;
+  const std::string body = print_for_gpu(kernel).body;
   return print_prelude(body, Dialect::cuda) + "\n" + body;
 }
 

@@ -10,29 +10,15 @@
 #include "weft/kernel/kernel.hpp"
 #include "weft/kernel/print/prelude.hpp"
 #include "weft/kernel/print/print.hpp"
+#include "weft/kernel/print/vector_statements.hpp"
+#include "weft/kernel/vector/widen.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// A constant with all its digits.
-inline std::string spell_constant(ScalarType type, Bits bits) {
-  if (type == ScalarType::boolean) return bits != 0 ? "true" : "false";
-  if (type == ScalarType::f32 || type == ScalarType::f64) {
-    const Bits size = without_sign(type, bits);
-    if (size >= infinity_of(type))
-      return format_text("weft_bits<{}>({:#x}{})", name_of(type), bits, type == ScalarType::f32 ? "u" : "ull");
-    return format_text(size != bits ? FormatString<2>("(-{:a}{})") : FormatString<2>("{:a}{}"), to_double(type, size),
-                       type == ScalarType::f32 ? "f" : "");
-  }
-  if (bits <= 0x7fffffff && (type == ScalarType::i32 || type == ScalarType::i64))
-    return format_text("{}{}", bits, type == ScalarType::i64 ? "ll" : "");
-  return format_text("({}){:#x}ull", name_of(type), bits);
-}
-
-class Printer {
+class Printer : VectorStatements {
  public:
   Printer(const Kernel& kernel, Dialect dialect)
-      : kernel_(kernel),
-        dialect_(dialect),
+      : VectorStatements(kernel, dialect),
         suspends_(!cuda() && kernel.title && kernel.cooperates()),
         tile_offsets_(kernel.tile_offsets()) {}
 
@@ -57,28 +43,6 @@ class Printer {
   static constexpr std::string_view task_parameters = "const u64* arguments, i64 block, i64 blocks";
   static constexpr std::string_view thread_parameters =
       "const u64* arguments, i64 block, i64 blocks, i32 thread, weft_request* request, char* shared";
-
-  [[nodiscard]] bool cuda() const { return dialect_ == Dialect::cuda; }
-  [[gnu::noinline]] void line(const std::string& text) { text_.body += std::string(2 * depth_, ' ') + text + "\n"; }
-
-  /// In memory a bool is a byte, which the host's vectoriser handles better under that name.
-  static std::string_view stored_name(ScalarType type) {
-    return name_of(type == ScalarType::boolean ? ScalarType::u8 : type);
-  }
-
-  [[nodiscard, gnu::noinline]] std::string parameter_name(std::size_t number) const {
-    constexpr std::array roles{"argument", "geometry", "input", "output", "scratch", "zeroed", "counters", "faults"};
-    const Parameter& parameter = kernel_.parameters[number];
-    const char* role = roles[static_cast<std::size_t>(parameter.role)];
-    return parameter.role >= Role::zeroed ? role : format_text("{}{}", role, parameter.index);
-  }
-
-  [[nodiscard, gnu::noinline]] std::string memory_name(Id memory) const {
-    const Memory& array = kernel_.memories[memory];
-    return array.space == Space::global
-               ? parameter_name(static_cast<std::size_t>(array.size))
-               : format_text("{}{}", array.space == Space::shared ? "shared" : "local", memory);
-  }
 
   void print_signature() {
     std::string list;
@@ -149,16 +113,6 @@ class Printer {
     }
   }
 
-  [[nodiscard, gnu::noinline]] std::string value(Id id) const {
-    const Instruction& instruction = kernel_.code[id];
-    if (instruction.code == Code::constant) return spell_constant(instruction.type, instruction.bits);
-    if (instruction.code == Code::parameter) return parameter_name(instruction.attribute);
-    if (instruction.code == Code::lane)
-      return format_text("{}v{}.at[{}]", instruction.type == ScalarType::boolean ? "(bool)" : "",
-                         instruction.operands[0], instruction.attribute);
-    return format_text("v{}", id);
-  }
-
   [[nodiscard, gnu::noinline]] std::string operand(const Instruction& instruction, std::size_t k) const {
     return value(instruction.operands[k]);
   }
@@ -177,36 +131,11 @@ class Printer {
     return format_text("weft_vector<{}, {}>", stored_name(instruction.type), instruction.bits);
   }
 
-  [[nodiscard]] std::string placeholder(char letter, const Instruction& instruction, ScalarType type) const {
-    switch (letter) {
-      case 'T': return std::string(name_of(type));
-      case 'N': return std::string(name_of(unsigned_like(type)));
-      case 'U': return size_of(type) == 8 ? "u64" : "u32";
-      case 'W': return std::to_string(width_of(type));
-      case 'S': return is_signed(type) ? "0 - " : "";
-      case '!': return type == ScalarType::boolean ? "!" : "~";
-      case 'f': return type == ScalarType::f32 ? "f" : "";
-      case 'e': return cuda() ? "" : "__builtin_";
-      case 'b': return cuda() && type == ScalarType::f64 ? "weft_bounded_" : "";
-      case 'm': return cuda() ? "" : "weft_";
-      default: return operand(instruction, static_cast<std::size_t>(letter - '0'));
-    }
-  }
-
   std::string spell_primitive(const Instruction& instruction) {
-    const PrimitiveRow& row = primitive_rows[instruction.attribute];
-    const ScalarType type = kernel_.code[instruction.operands[0]].type;
-    const std::string_view pattern = is_floating(type) ? row.float_spelling : row.integer_spelling;
-    ensure(!pattern.empty(), "a kernel uses a primitive that only the host has");
-    if (pattern.starts_with("{m}")) {
-      const MathFunction called{format_text("{}{}", row.name, placeholder('f', instruction, type)), row.arity, type};
-      if (!text_.math.contains(called)) text_.math.push_back(called);
-    }
-    std::string text;
-    for (std::size_t at = 0; at != pattern.size(); at += pattern[at] == '{' ? 3 : 1) {
-      text += pattern[at] == '{' ? placeholder(pattern[at + 1], instruction, type) : std::string(1, pattern[at]);
-    }
-    return text;
+    return fill_pattern(pattern_of(instruction), [&](char letter) {
+      return letter >= '0' && letter <= '2' ? operand(instruction, static_cast<std::size_t>(letter - '0'))
+                                            : placeholder(letter, type_of(instruction.operands[0]));
+    });
   }
 
   /// The value of the 16-bit `type` that equals the float `id`, or nothing if none is known.
@@ -337,8 +266,6 @@ class Printer {
 
   void print_hint(LoopHint hint) {
     if (cuda() && hint != LoopHint::unrollable) line("#pragma unroll 1");
-    if (!cuda() && (hint == LoopHint::independent || hint == LoopHint::one_vector)) line("WEFT_INDEPENDENT");
-    if (!cuda() && hint == LoopHint::one_vector) line("#pragma GCC unroll 1");
     if (!cuda() && hint == LoopHint::unrollable && !kernel_.title) line("#pragma GCC unroll 4");
   }
 
@@ -348,6 +275,7 @@ class Printer {
     if (suspends_ &&
         (is_warp_collective(instruction.code) || instruction.code == Code::barrier || instruction.code == Code::pause))
       return print_suspension(id, instruction);
+    if (print_vector_statement(id)) return;
     if (instruction.code == Code::end || instruction.code == Code::begin_else) --depth_;
     switch (instruction.code) {
       case Code::constant:
@@ -406,7 +334,6 @@ class Printer {
         print_hint(static_cast<LoopHint>(instruction.bits));
         line(format_text("for (i64 v{0} = {1}; v{0} < {2}; v{0} += {3}) {{", id, operand(instruction, 0),
                          operand(instruction, 1), operand(instruction, 2)));
-        if (!cuda() && static_cast<LoopHint>(instruction.bits) == LoopHint::brief) line("  __asm__ volatile(\"\");");
         break;
       case Code::begin_loop: line("for (;;) {"); break;
       case Code::leave: line(format_text("if ({}) break;", operand(instruction, 0))); break;
@@ -415,26 +342,30 @@ class Printer {
       default: line(format_text("const {} v{} = {};", type, id, expression(instruction))); break;
     }
     if (opens_block(instruction.code) || instruction.code == Code::begin_else) ++depth_;
+    if (instruction.shape.is_vector()) enter_vector_block(instruction.shape);
   }
 
-  const Kernel& kernel_;
-  Dialect dialect_;
   bool suspends_;
   SmallVector<std::int64_t> tile_offsets_;
-  KernelText text_;
-  std::size_t depth_ = 1;
 };
 
-WEFT_API KernelText print_kernel(const Kernel& kernel, Dialect dialect) { return Printer(kernel, dialect).run(); }
+WEFT_API KernelText print_for_gpu(const Kernel& kernel) { return Printer(kernel, Dialect::cuda).run(); }
+
+WEFT_API KernelText print_for_host(const Kernel& kernel, int vector_bytes) {
+  const WidenedKernel widened = widen(kernel, vector_bytes);
+  KernelText text = Printer(widened.kernel, Dialect::host).run();
+  for (const LoopLayout& loop : widened.loops) {
+    text.loops += format_text(
+        "{}{}", text.loops.empty() ? "" : ", ",
+        loop.obstacle == nullptr ? std::to_string(loop.shape.lanes()) : format_text("1 ({})", loop.obstacle));
+  }
+  return text;
+}
 
 WEFT_API std::string print_prelude(std::string_view bodies, Dialect dialect) {
-  std::string used;
-  for (auto helper = helpers.rbegin(); helper != helpers.rend(); ++helper) {
-    if (bodies.find(helper->name) == std::string_view::npos && used.find(helper->name) == std::string::npos) continue;
-    used.insert(0, dialect == Dialect::host && !helper->host.empty() ? helper->host : helper->cuda);
-  }
+  std::string used = helpers_for(bodies, helpers, dialect);
   // On a GPU even cold code is inlined, since a call would give the kernel a stack.
-  if (!used.empty()) {
+  if (!used.empty() || dialect == Dialect::host) {
     used.insert(0, dialect == Dialect::cuda
                        ? "#define WEFT_INLINE __device__ __forceinline__\n#define WEFT_COLD WEFT_INLINE\n"
                        : "#define WEFT_INLINE static inline __attribute__((always_inline))\n#define WEFT_COLD static "

@@ -1,4 +1,4 @@
-// Lowers a counted scalar loop so that the host's compiler can vectorise most of it.
+// Lowers a counted scalar loop so that vectors run along it, where they cannot run across the cells around it.
 //
 // In a loop over neighbours or over objects, most of an iteration depends on the counter alone. That part is computed
 // for a chunk of iterations at once, into local arrays. What depends on the rest of the state then follows iteration by
@@ -20,6 +20,7 @@ class ChunkedLoop {
         b_(lowering.b_),
         instances_(lowering.placement_.instances()),
         loop_({lowering.graph_[instance.node], instance.operands}),
+        scope_(instance.scope),
         iteration_(region(instance, LoopView::test_position)),
         kinds_(instances_.size(), Kind::outside),
         is_counted_(CountedLoop::over_scalars(lowering.graph_, LoopView(lowering.graph_[instance.node])).has_value()) {
@@ -33,6 +34,7 @@ class ChunkedLoop {
     counter_ = instances_[loop_.test].operands.front();
     end_ = instances_[loop_.test].operands.back();
     if (!iteration_.contains(counter_) || iteration_.contains(end_)) return false;
+    if (in_.context_.findings.loops_in_lanes && !differs_by_column()) return false;
     int cost = 0;
     for (const Id id : iteration_) {
       if (node(id).op == Op::loop) return false;
@@ -80,6 +82,15 @@ class ChunkedLoop {
 
   [[nodiscard]] Ids region(const Instance& instance, LoopView::Position part) const {
     return in_.regions_[in_.placement_.scope_of_operand(instance.node, part, instance.scope)];
+  }
+
+  /// Whether neighbouring cells may make different iterations.
+  [[nodiscard]] bool differs_by_column() const {
+    Ids roots{instances_[end_].node, instances_[instances_[loop_.initial].operands[node(counter_).attribute]].node};
+    for (Id scope = scope_; in_.placement_.is_side(scope); scope = in_.placement_.scopes()[scope].parent)
+      roots.push_back(instances_[in_.guards_[scope]].node);
+    return in_.graph_.reachable(roots).any(
+        [&](Id id) { return in_.context_.traits.nest.is_coordinate(id, at_column); });
   }
 
   [[nodiscard]] bool is_cheap_in_both(Id id) const { return kinds_[id] == Kind::outside || kinds_[id] == Kind::linear; }
@@ -139,6 +150,7 @@ class ChunkedLoop {
   Builder& b_;
   const SmallVector<Instance>& instances_;
   LoopView loop_;  // Its members are instances.
+  Id scope_;
   Ids iteration_;  // the instances of the head and then of the body
   SmallVector<Kind> kinds_;
   bool is_counted_;

@@ -66,7 +66,8 @@ class FoldTask {
         b_.fence();
         b_.store(counters, 0, 0, Order::relaxed);
         fold_in_pairs(monoid, partials_, spans_, rows_);
-        b_.for_range(0, rows_, 1, [&](Value row) { k_.finish(row, monoid.one(partials_.load(row))); });
+        b_.for_range(
+            0, rows_, 1, [&](Value row) { k_.finish(row, monoid.one(partials_.load(row))); }, LoopHint::independent);
       });
     });
     return b_.finish();
@@ -193,7 +194,7 @@ struct FoldAcrossRows {
   static Config plan(const Problem& problem, Launch& launch) {
     const std::int64_t band = std::min(problem.sizes.rows, tile_size(problem.traits) / 2);
     const std::int64_t min_span = std::max<std::int64_t>(task_size(problem.traits) / band, 256);
-    const std::int64_t longest_span = std::int64_t{2} * problem.tunings.longest_chain * columns_at_once(problem.traits);
+    const std::int64_t longest_span = std::int64_t{2} * problem.tunings.longest_chain * group_size(problem.traits);
     FoldTask::plan(problem.traits, problem.sizes.rows, terms_per_row(problem),
                    {band, std::min(min_span, longest_span), longest_span, 64}, launch);
     return {};
@@ -214,17 +215,6 @@ struct FoldAcrossRows {
   }
 
  private:
-  /// A field that reads no data, such as the position in an argmax, may be the same for all rows. GCC does not
-  /// vectorise a loop that joins a comparison of two such values with the mask of a vector.
-  static int columns_at_once(const NestTraits& traits) {
-    const Graph& graph = traits.nest.graph;
-    const auto is_position = [&](Id field) {
-      return !is_floating(graph[field].type) && graph[field].op != Op::constant &&
-             !graph.reachable({field}).any([&](Id id) { return graph[id].op == Op::load; });
-    };
-    return traits.nest.element.any(is_position) ? 1 : group_size(traits);
-  }
-
   /// Where rows are several axes, cuts a band wherever an outer one steps, so that positions within a run are affine.
   static void for_each_run_of_rows(Emitter& k, Value first, Value last, FunctionRef<void(Value, Value, Value)> run) {
     if (k.traits.outer_row == no_id) return run(first, last, {});
@@ -269,7 +259,7 @@ struct FoldAcrossRows {
           each_row([&](Value n) { own.store(n, element(n, first)); });
         },
         [&] { each_row([&](Value n) { own.store(n, monoid.none().values); }); });
-    const int group = columns_at_once(k.traits);
+    const int group = group_size(k.traits);
     const Value grouped = min(end.column, begin.column + 1 + ((end.column - begin.column - 1) & (group - 1)));
     if (group > 1) add_columns(begin.column + 1, grouped, 1);
     add_columns(group > 1 ? grouped : begin.column + 1, end.column, group);

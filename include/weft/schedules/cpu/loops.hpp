@@ -1,4 +1,4 @@
-// The loops that the CPU's schedules are made of, shaped so that the host's compiler vectorises them.
+// The loops that the CPU's schedules are made of. The independent ones are later widened to vectors.
 // A block is a task: one call on one thread. Those of a kernel that waits start in the order of their numbers.
 #pragma once
 
@@ -58,11 +58,15 @@ inline int group_size(const NestTraits& traits) { return traits.nest.graph.size(
 
 using ColumnLoop = FunctionRef<void(Value begin, Value end, bool interior)>;
 
+inline bool splits_at_edges(const NestTraits& traits) {
+  const auto is_monotonic = [&](Id id) { return traits.dependence[id] <= NestTraits::Dependence::affine; };
+  return !traits.neighbours.empty() && traits.neighbours.all(is_monotonic);
+}
+
 /// Splits columns of a row into those near a stencil's edge and those between, and runs `loop` on each part in order.
 inline void split_at_edges(Emitter& k, Value row, Value begin, Value end, ColumnLoop loop) {
   Builder& b = k.b;
-  const auto monotonic = [&](Id id) { return k.traits.dependence[id] <= NestTraits::Dependence::affine; };
-  if (k.traits.neighbours.empty() || !k.traits.neighbours.all(monotonic)) {
+  if (!splits_at_edges(k.traits)) {
     loop(begin, end, false);
     return;
   }
@@ -78,28 +82,37 @@ inline void split_at_edges(Emitter& k, Value row, Value begin, Value end, Column
   });
 }
 
-/// The total of `element` over a range. A long one is spread over `lanes` independent accumulators, unless that is 0.
-/// `before_lanes`, unless it is null, is then given the first position of each iteration.
+/// The total of `element` over a range whose length is a positive multiple of `lanes`, from as many independent
+/// totals. `before_lanes`, unless it is null, is given the first position of each iteration.
+inline Values fold_in_lanes(const Monoid& monoid, Value begin, Value end, int lanes, FunctionRef<Values(Value)> element,
+                            FunctionRef<void(Value)> before_lanes = nullptr) {
+  Builder& b = monoid.b;
+  const auto across = [&](int count, FunctionRef<void(Value)> body) {
+    b.for_range(0, count, 1, body, LoopHint::independent);
+  };
+  const Table own(b, Space::local, monoid.fields, lanes);
+  // A neutral start spares a second copy of the element.
+  const bool is_seeded = !monoid.neutral.empty();
+  across(lanes, [&](Value lane) { own.store(lane, is_seeded ? monoid.neutral : element(begin + lane)); });
+  b.for_range(is_seeded ? begin : begin + lanes, end, lanes, [&](Value at) {
+    if (before_lanes) before_lanes(at);
+    across(lanes, [&](Value lane) { own.store(lane, monoid.combine(own.load(lane), element(at + lane))); });
+  });
+  int width = lanes;
+  for (; width > 4; width /= 2)
+    across(width / 2, [&](Value lane) { own.store(lane, monoid.combine(own.load(lane), own.load(lane + width / 2))); });
+  return fold_unrolled(monoid, 0, width, [&](int n) { return own.load(n / 2 + n % 2 * 2); });
+}
+
+/// The total of `element` over any range. A long one is spread over `lanes`, unless that is 0.
 inline Partial fold_range(const Monoid& monoid, Value begin, Value end, int lanes, int group,
                           FunctionRef<Values(Value)> element, FunctionRef<void(Value)> before_lanes = nullptr) {
   Builder& b = monoid.b;
   const Accumulator total(monoid);
   const Variable rest = b.variable(b.index(begin));
-  const auto across = [&](int count, FunctionRef<void(Value)> body) {
-    b.for_range(0, count, 1, body, count >= 4 && count <= 16 ? LoopHint::one_vector : LoopHint::independent);
-  };
   const auto spread = [&] {
-    const Table own(b, Space::local, monoid.fields, lanes);
-    across(lanes, [&](Value lane) { own.store(lane, element(begin + lane)); });
     const Value whole_end = end - ((end - begin) & (lanes - 1));
-    b.for_range(begin + lanes, whole_end, lanes, [&](Value at) {
-      if (before_lanes) before_lanes(at);
-      across(lanes, [&](Value lane) { own.store(lane, monoid.combine(own.load(lane), element(at + lane))); });
-    });
-    for (int half = lanes / 2; half != 0; half /= 2) {
-      across(half, [&](Value lane) { own.store(lane, monoid.combine(own.load(lane), own.load(lane + half))); });
-    }
-    total.set(monoid.one(own.load(0)));
+    total.set(monoid.one(fold_in_lanes(monoid, begin, whole_end, lanes, element, before_lanes)));
     b.set(rest, whole_end);
   };
   if (lanes != 0) b.when(end - begin >= 2 * lanes, spread);

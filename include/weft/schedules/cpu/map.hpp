@@ -46,7 +46,9 @@ struct Map {
   static void write_cells(Emitter& k, Value row, Value from, Value to) {
     split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
       const auto write = [&](Value column) { k.write({row, column}, k.element({row, column}, interior)); };
-      k.b.for_range(begin, end, 1, write, LoopHint::independent);
+      // The few cells at a stencil's edges would need a gather for each neighbour.
+      const bool is_edge = !interior && splits_at_edges(k.traits);
+      k.b.for_range(begin, end, 1, write, is_edge ? LoopHint::none : LoopHint::independent);
     });
   }
 };
@@ -65,20 +67,28 @@ struct TransposingMap : TransposingSchedule {
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     Emitter k(traits, findings, 1);
     Builder& b = k.b;
-    const TransposedTile tile(k, config, Space::local, 16);
+    const TransposedTile tile(k, config);
     const Value rows = min(tile.rows - tile.corner.row, tile.side);
     const Value columns = min(k.columns - tile.corner.column, tile.side);
-    b.for_range(0, columns, 1, [&](Value column) {
-      b.for_range(
-          0, rows, 1,
-          [&](Value row) {
-            tile.keep({row, column}, tile.load({row, column}));
-          },
-          LoopHint::independent);
+    // Each strip of columns is stored row by row. Once widened, those stores are a transposition in registers.
+    const int strip = traits.items(8, 1);
+    const Table strips(b, Space::local, tile.loaded_fields(), std::int64_t{tile.side} * tile.side);
+    const Table line(b, Space::local, tile.loaded_fields(), tile.side);
+    b.for_range(0, columns, strip, [&](Value first) {
+      const auto turn = [&](Value row) {
+        SmallVector<Values> loaded;
+        for (int n = 0; n != strip; ++n) loaded.push_back(tile.load({row, min(first + n, columns - 1)}));
+        for (int n = 0; n != strip; ++n) strips.store(first * tile.side + row * strip + n, loaded.begin()[n]);
+      };
+      b.for_range(0, rows, 1, turn, LoopHint::independent);
     });
     b.for_range(0, rows, 1, [&](Value row) {
+      b.for_range(0, columns, strip, [&](Value first) {
+        const auto join = [&](Value n) { line.store(first + n, strips.load(first * tile.side + row * strip + n)); };
+        b.for_range(0, strip, 1, join, LoopHint::independent);
+      });
       store_each(k, k.point(tile.place({row, 0}), false), 0, columns, [&](Value column) {
-        k.write(tile.place({row, column}), tile.element({row, column}));
+        k.write(tile.place({row, column}), tile.element({row, column}, line.load(column)));
       });
     });
     return b.finish();

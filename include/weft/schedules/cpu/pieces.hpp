@@ -199,13 +199,10 @@ inline void write_in_pieces(Emitter& k, Value row, Value from, Value to) {
   const Value begin = has_ends ? min(max(from, margin), to) : from;
   const Value end = write_pieces(k, row, begin, has_ends ? min(to, k.columns - margin) : to);
   if (!has_ends && k.findings.period == 1) return;
-  k.b.for_range(
-      from, to - (end - begin), 1,
-      [&](Value n) {
-        const Cell cell{row, k.b.select(n < begin, n, n + (end - begin))};
-        k.write(cell, k.element(cell));
-      },
-      LoopHint::brief);
+  k.b.for_range(from, to - (end - begin), 1, [&](Value n) {
+    const Cell cell{row, k.b.select(n < begin, n, n + (end - begin))};
+    k.write(cell, k.element(cell));
+  });
 }
 
 struct PiecewiseMap : Map {

@@ -45,7 +45,12 @@ struct SweepAcrossLines {
     const Value first = b.special(Special::block) % geometry.bands_per_row * geometry.band;
     const Value count = min(geometry.band, k.columns - first);
     const Table states(b, Space::local, sweep.state_fields(), widest_band(traits));
-    b.for_range(0, count, 1, [&](Value n) { states.store(n, sweep.first_state({row, first + n})); });
+    b.for_range(
+        0, count, 1,
+        [&](Value n) {
+          states.store(n, sweep.first_state({row, first + n}));
+        },
+        LoopHint::independent);
     b.for_range(0, k.segments, 1, [&](Value done) {
       const auto advance = [&](Value n) {
         states.store(n, sweep.store(sweep.step({row, first + n}, done, states.load(n))));

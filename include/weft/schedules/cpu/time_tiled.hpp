@@ -73,7 +73,7 @@ class TimeTiled {
         const Cell at{at_row, tile_.inside(column_axis, tile_.corner.column + column)};
         put(column, at, tile_.next_near_edge(iteration, {row, column}, at));
       };
-      b_.for_range(0, before + after, 1, outer, LoopHint::brief);
+      b_.for_range(0, before + after, 1, outer);
     });
   }
 

@@ -110,7 +110,10 @@ struct TransposingMap : TransposingSchedule {
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     Emitter k(traits, findings, traits.tunings.threads);
     Builder& b = k.b;
-    const TransposedTile tile(k, config, Space::shared, 1);
+    const TransposedTile tile(k, config);
+    // Its lines are one element longer than its side, which keeps them in different banks.
+    const Table kept(b, Space::shared, tile.loaded_fields(), std::int64_t{tile.side} * (tile.side + 1));
+    const auto slot = [&](Cell cell) { return cell.column * (tile.side + 1) + cell.row; };
     const int stride = b.threads() / tile.side;
     const int items = tile.side / stride;
     const Value lane = b.special(Special::thread) % tile.side;
@@ -136,10 +139,10 @@ struct TransposingMap : TransposingSchedule {
     };
     pass(
         true, items, [&](Cell cell) { return tile.load(cell); },
-        [&](Cell cell, const Values& values) { tile.keep(cell, values); });
+        [&](Cell cell, const Values& values) { kept.store(slot(cell), values); });
     b.barrier();
     pass(
-        false, traits.items(items, 1), [&](Cell cell) { return tile.element(cell); },
+        false, traits.items(items, 1), [&](Cell cell) { return tile.element(cell, kept.load(slot(cell))); },
         [&](Cell cell, const Values& values) { k.write(tile.place(cell), values); });
     return b.finish();
   }

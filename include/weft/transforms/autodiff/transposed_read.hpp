@@ -117,7 +117,8 @@ class TransposedRead {
         node.is(Primitive::floor_modulo) && !graph_[BinaryView(node).right].open && std::has_single_bit(axes) &&
         are_known_equal(value(BinaryView(node).right), shape_[static_cast<std::size_t>(std::countr_zero(axes))]);
     const std::optional<Affine> affine = affine_of(is_rolled ? BinaryView(node).left : index);
-    if (!affine || axes == 0) return {Form::Kind::tested, axes};
+    // An axis that cancels out has no stride to solve by.
+    if (!affine || axes == 0 || affine->axes() != axes) return {Form::Kind::tested, axes};
     const bool has_unit_stride =
         affine->strides.all([](const NodeRef& stride) { return !stride || known(stride) == 1 || known(stride) == -1; });
     return {!is_rolled ? Form::Kind::affine : has_unit_stride ? Form::Kind::rolled : Form::Kind::tested, axes, *affine};

@@ -1,0 +1,358 @@
+// Times programs that a C++ compiler is apt to leave scalar, on the default device, beside the same formulas as OpenMP
+// loops. Usage: weft_vectors [WORD]
+#include <weft/weft.hpp>
+
+#include "applications/problems.hpp"
+#include "timing.hpp"
+
+namespace {
+
+using namespace weft;
+using Byte = std::uint8_t;
+
+std::string_view wanted;
+std::vector<double> logarithms;
+bool all_right = true;
+
+auto stored(auto program) { return synchronize(launch(std::move(program))); }
+
+template <class T>
+struct Input {
+  Input(Index count, double low, double high, unsigned seed)
+      : values(uniform_values<T>(count, low, high, seed)),
+        at(values.data()),
+        array(compute(use(stored(use(values))))) {}
+
+  std::vector<T> values;
+  const T* at;
+  Acc<T> array;
+};
+
+/// `loop` fills in `count` elements of its result for each of `rows` numbers.
+template <class T, class Make, class Loop>
+void row(std::string_view name, Index rows, Index count, Make make, Loop loop) {
+  if (name.find(wanted) == std::string_view::npos) return;
+  std::vector<T> expected(static_cast<std::size_t>(rows * count));
+  const auto by_openmp = [&, results = expected.data()] {
+#pragma omp parallel for schedule(static)
+    for (Index r = 0; r < rows; ++r) loop(r, results + r * count);
+  };
+  const auto by_weft = [&] { static_cast<void>(stored(make())); };
+  const double first = seconds_of(by_weft);
+  const auto repeated = [](const auto& once) {
+    return Contestant{"",
+                      [&](int times) {
+                        while (times-- != 0) once();
+                      },
+                      nullptr};
+  };
+  const std::vector<Timing> times = measure({repeated(by_weft), repeated(by_openmp)});
+  const double got = digest(run(make()).to_vector()).front();
+  const bool is_right = std::abs(got - digest(expected).front()) <= 1e-3 * got;
+  all_right = all_right && is_right;
+  logarithms.push_back(std::log(times[0].low / times[1].low));
+  fmt::print("| {} | {:.2f} | {:.3g} | {:.3g} | {:.2f} |{}\n", name, first, 1e3 * times[0].low, 1e3 * times[1].low,
+             times[0].low / times[1].low, is_right ? "" : " WRONG");
+  static_cast<void>(std::fflush(stdout));
+}
+
+constexpr Index side = 1024, cells = side * side;
+
+void images() {
+  const Input<Byte> rgb(3 * cells, 0, 256, 1);
+  const auto pixels = reshape(rgb.array, extents(cells, 3));
+  row<Byte>(
+      "RGB bytes to grey", side, side,
+      [&] {
+        return generate(cells, [&](auto i) {
+          return cast<Byte>(
+              (77 * cast<int>(pixels(i, 0)) + 150 * cast<int>(pixels(i, 1)) + 29 * cast<int>(pixels(i, 2))) >> 8);
+        });
+      },
+      [p = rgb.at](Index r, Byte* __restrict out) {
+        for (Index c = 0, i = r * side; c != side; ++c, ++i)
+          out[c] = static_cast<Byte>((77 * p[3 * i] + 150 * p[3 * i + 1] + 29 * p[3 * i + 2]) >> 8);
+      });
+
+  const Input<float> grey(cells, 0, 1, 2);
+  const auto image = reshape(grey.array, extents(side, side));
+  constexpr float scale = 0.7F;
+  const auto bilinear = [](auto y, auto x, auto to_index, auto to_float, auto at) {
+    const auto top = to_index(y), left = to_index(x);
+    const auto down = y - to_float(top), right = x - to_float(left);
+    return (at(top, left) * (1 - right) + at(top, left + 1) * right) * (1 - down) +
+           (at(top + 1, left) * (1 - right) + at(top + 1, left + 1) * right) * down;
+  };
+  row<float>(
+      "A bilinear resize", side, side,
+      [&] {
+        return generate(extents(side, side), [&](auto i, auto j) {
+          return bilinear(
+              Exp<float>(cast<float>(i) * scale), Exp<float>(cast<float>(j) * scale),
+              [](auto v) { return cast<Index>(v); }, [](auto v) { return cast<float>(v); },
+              [&](auto y, auto x) { return image(y, x); });
+        });
+      },
+      [&, p = grey.at](Index r, float* __restrict out) {
+        for (int c = 0; c != side; ++c)
+          out[c] = bilinear(
+              static_cast<float>(r) * scale, static_cast<float>(c) * scale, [](float v) { return static_cast<int>(v); },
+              [](int v) { return static_cast<float>(v); }, [&](int y, int x) { return p[y * int{side} + x]; });
+      });
+
+  const Input<float> table(256, 0, 1, 3);
+  const Input<int> keys(cells, 0, 256, 4);
+  row<float>(
+      "A look-up in a table, checked", side, side,
+      [&] {
+        return zip_with(keys.array, grey.array, [&](auto key, auto x) { return sqrt(table.array(key) * x + 1); });
+      },
+      [t = table.at, k = keys.at, x = grey.at](Index r, float* __restrict out) {
+        for (Index c = 0; c != side; ++c) out[c] = std::sqrt(t[k[r * side + c]] * x[r * side + c] + 1);
+      });
+}
+
+void lattice() {
+  static constexpr std::array<int, 9> dy{0, 0, 1, 0, -1, 1, 1, -1, -1}, dx{0, 1, 0, -1, 0, 1, -1, -1, 1};
+  static constexpr std::array<std::size_t, 9> opposite{0, 3, 4, 1, 2, 7, 8, 5, 6};
+  static constexpr Index n = 512;
+  const Input<float> start(9 * n * n, 0.9, 1.1, 5);
+  const auto planes = reshape(start.array, extents(9, n, n));
+  using Cell = std::array<float, 9>;
+  const auto grid = stored(generate(extents(n, n), [&](auto i, auto j) {
+    return Exp<Cell>(planes(0, i, j), planes(1, i, j), planes(2, i, j), planes(3, i, j), planes(4, i, j),
+                     planes(5, i, j), planes(6, i, j), planes(7, i, j), planes(8, i, j));
+  }));
+  // The result is one weighted sum of the nine, so that the two sides store the same.
+  const auto collide = []<class T>(const std::array<T, 9>& f, auto at_wall) {
+    T density = f[0], u = 0.F, v = 0.F, total = 0.F;
+    for (std::size_t k = 1; k != 9; ++k)
+      density += f[k], u += f[k] * static_cast<float>(dx[k]), v += f[k] * static_cast<float>(dy[k]);
+    u /= density, v /= density;
+    for (std::size_t k = 0; k != 9; ++k) {
+      const T along = 3.F * (u * static_cast<float>(dx[k]) + v * static_cast<float>(dy[k]));
+      const T rest = density *
+                     (k == 0  ? 4.F / 9
+                      : k < 5 ? 1.F / 9
+                              : 1.F / 36) *
+                     (1.F + along + 0.5F * along * along - 1.5F * (u * u + v * v));
+      total += at_wall(f[opposite[k]], T(f[k] + 1.7F * (rest - f[k]))) * static_cast<float>(k + 1);
+    }
+    return total;
+  };
+  row<float>(
+      "Lattice Boltzmann on tuples, with walls", n, n,
+      [&] {
+        return stencil(use(grid), boundary::wrap, [&](auto s) {
+          const auto f = [&]<std::size_t... K>(std::index_sequence<K...>) {
+            return std::array<Exp<float>, 9>{get<K>(s(-dy[K], -dx[K]))...};
+          }
+          (std::make_index_sequence<9>());
+          const auto is_wall = s.index(0) == 0 || s.index(0) == n - 1 || s.index(1) == 0 || s.index(1) == n - 1;
+          return collide(f, [&](auto wall, auto fluid) { return cond(is_wall, wall, fluid); });
+        });
+      },
+      [&, p = start.at](Index r, float* __restrict out) {
+        const auto cell = [&](Index c, auto column, bool is_wall) __attribute__((flatten, always_inline)) {
+          std::array<float, 9> f{};
+          for (std::size_t k = 0; k != 9; ++k)
+            f[k] = p[(static_cast<Index>(k) * n + (r - dy[k] + n) % n) * n + column(c - dx[k])];
+          out[c] = collide(f, [=](float wall, float fluid) { return is_wall ? wall : fluid; });
+        };
+        const auto wrapped = [](Index c) { return (c + n) % n; };
+        cell(0, wrapped, true), cell(n - 1, wrapped, true);
+        for (Index c = 1; c != n - 1; ++c)
+          r == 0 || r == n - 1 ? cell(c, std::identity(), true) : cell(c, std::identity(), false);
+      });
+}
+
+void products() {
+  constexpr Index n = 2048;
+  const Input<Byte> packed(n * n / 2, 0, 256, 6);
+  const Input<float> xs(n, 0, 1, 7);
+  const auto weights = reshape(packed.array, extents(n, n / 2));
+  row<float>(
+      "A matrix of 4-bit weights by a vector", n, 1,
+      [&] {
+        return sum(generate(extents(n, n),
+                            [&](auto i, auto j) {
+                              return cast<float>((cast<int>(weights(i, j / 2)) >> (cast<int>(j % 2) * 4) & 15) - 7) *
+                                     xs.array(j);
+                            }),
+                   axis<1>);
+      },
+      [w = packed.at, x = xs.at](Index r, float* out) {
+        float total = 0;
+#pragma omp simd reduction(+ : total)
+        for (Index j = 0; j < n / 2; ++j) {
+          const int pair = w[r * n / 2 + j];
+          total += static_cast<float>((pair & 15) - 7) * x[2 * j] + static_cast<float>((pair >> 4) - 7) * x[2 * j + 1];
+        }
+        *out = total;
+      });
+
+  constexpr Index rows = 1 << 14, width = 32;
+  const Input<int> lengths(rows, 1, 32, 8);
+  std::vector<int> ends(rows + 1);
+  std::partial_sum(lengths.values.begin(), lengths.values.end(), ends.begin() + 1);
+  const Input<int> columns(ends.back(), 0, rows, 9);
+  const Input<float> entries(ends.back(), 0, 1, 10), dense(rows * width, 0, 1, 11);
+  const auto offsets = stored(use(ends));
+  row<float>(
+      "A sparse matrix by 32 columns, by `for_loop`", rows, width,
+      [&, starts = use(offsets), right = reshape(dense.array, extents(rows, width))] {
+        return generate(extents(rows, width), [&](auto i, auto j) {
+          return for_loop(starts(i), starts(i + 1), 0.F,
+                          [&](auto k, auto total) { return total + entries.array(k) * right(columns.array(k), j); });
+        });
+      },
+      [e = ends.data(), c = columns.at, a = entries.at, b = dense.at](Index r, float* __restrict out) {
+        std::fill_n(out, width, 0.F);
+        for (int k = e[r]; k != e[r + 1]; ++k)
+          for (Index j = 0; j != width; ++j) out[j] += a[k] * b[c[k] * width + j];
+      });
+}
+
+void escape_times() {
+  static constexpr Index n = 512;
+  row<int>(
+      "The Mandelbrot set", n, n,
+      [&] {
+        return generate(extents(n, n), [&](auto i, auto j) {
+          const auto cy = cast<float>(i) / 256 - 1, cx = cast<float>(j) / 192 - 2;
+          return get<2>(while_loop(
+              tuple(0.F, 0.F, 0),
+              [](auto s) {
+                auto [x, y, k] = s;
+                return x * x + y * y < 4 && k < 100;
+              },
+              [&](auto s) {
+                auto [x, y, k] = s;
+                return tuple(x * x - y * y + cx, 2 * x * y + cy, k + 1);
+              }));
+        });
+      },
+      [](Index r, int* out) {
+        for (Index c = 0; c != n; ++c) {
+          const float cy = static_cast<float>(r) / 256 - 1, cx = static_cast<float>(c) / 192 - 2;
+          int k = 0;
+          for (float x = 0, y = 0; x * x + y * y < 4 && k < 100; ++k)
+            y = 2 * std::exchange(x, x * x - y * y + cx) * y + cy;
+          out[c] = k;
+        }
+      });
+}
+
+/// The library was not tuned on these.
+void set_aside() {
+  const Input<Byte> rgba(4 * cells, 0, 256, 12);
+  const auto pixels = reshape(rgba.array, extents(cells, 4));
+  row<Byte>(
+      "RGBA bytes times their alpha", side, 3 * side,
+      [&] {
+        return generate(extents(cells, 3), [&](auto i, auto c) {
+          return cast<Byte>(cast<int>(pixels(i, c)) * cast<int>(pixels(i, 3)) / 255);
+        });
+      },
+      [p = rgba.at](Index r, Byte* __restrict out) {
+        for (Index c = 0, i = r * side; c != side; ++c, ++i)
+          for (Index k = 0; k != 3; ++k) out[3 * c + k] = static_cast<Byte>(p[4 * i + k] * p[4 * i + 3] / 255);
+      });
+
+  const Input<std::int16_t> voice(cells, -30000, 30000, 13), music(cells, -30000, 30000, 14);
+  row<std::int16_t>(
+      "Two 16-bit sounds, mixed and clipped", side, side,
+      [&] { return cast<std::int16_t>(cast<float>(voice.array) * 0.8F + cast<float>(music.array) * 0.6F); },
+      [a = voice.at, b = music.at](Index r, std::int16_t* __restrict out) {
+        for (Index c = 0, i = r * side; c != side; ++c, ++i)
+          out[c] = static_cast<std::int16_t>(
+              std::clamp(static_cast<float>(a[i]) * 0.8F + static_cast<float>(b[i]) * 0.6F, -32768.F, 32767.F));
+      });
+
+  const Input<double> squares(cells / 4, 1, 1e6, 15);
+  row<double>(
+      "Newton's method until it converges", side / 4, side,
+      [&] {
+        return map(squares.array, [](auto a) {
+          return while_loop(
+              a, [&](auto x) { return abs(x * x - a) > 1e-9 * a; }, [&](auto x) { return (x + a / x) / 2; });
+        });
+      },
+      [p = squares.at](Index r, double* out) {
+        for (Index c = 0; c != side; ++c) {
+          const double a = p[r * side + c];
+          double x = a;
+          while (std::abs(x * x - a) > 1e-9 * a) x = (x + a / x) / 2;
+          out[c] = x;
+        }
+      });
+
+  const Input<float> grey(cells, 0, 1, 16);
+  const auto image = reshape(grey.array, extents(side, side));
+  row<float>(
+      "An image rotated, with black outside", side, side,
+      [&] {
+        return generate(extents(side, side), [&](auto i, auto j) {
+          const auto y = cast<int>(0.75F * cast<float>(i) + 0.5F * cast<float>(j) - 200),
+                     x = cast<int>(0.75F * cast<float>(j) - 0.5F * cast<float>(i) + 400);
+          return cond(y >= 0 && y < int{side} && x >= 0 && x < int{side}, image(y, x), 0.F);
+        });
+      },
+      [p = grey.at](Index r, float* __restrict out) {
+        for (int c = 0; c != side; ++c) {
+          const auto i = static_cast<float>(r), j = static_cast<float>(c);
+          const auto y = static_cast<int>(0.75F * i + 0.5F * j - 200), x = static_cast<int>(0.75F * j - 0.5F * i + 400);
+          out[c] = y >= 0 && y < side && x >= 0 && x < side ? p[y * int{side} + x] : 0.F;
+        }
+      });
+
+  const Input<std::uint32_t> keys(cells, 0, 4e9, 17);
+  const std::uint32_t buckets = 1000 + keys.values.front() % 1000;
+  row<std::uint32_t>(
+      "A hash, modulo a number of buckets", side, side,
+      [&] { return map(keys.array, [&](auto key) { return ((key ^ key >> 15U) * 2246822519U) % buckets; }); },
+      [=, p = keys.at](Index r, std::uint32_t* __restrict out) {
+        for (Index c = 0, i = r * side; c != side; ++c, ++i) out[c] = ((p[i] ^ p[i] >> 15U) * 2246822519U) % buckets;
+      });
+
+  const Input<float> taps(31, 0, 1, 18);
+  row<float>(
+      "A filter of 31 taps, by `for_loop`", side - 1, side,
+      [&] {
+        return generate(cells - side, [&](auto i) {
+          return for_loop(taps.array.size(), 0.F,
+                          [&](auto k, auto total) { return total + taps.array(k) * grey.array(i + k); });
+        });
+      },
+      [t = taps.at, p = grey.at](Index r, float* __restrict out) {
+        std::fill_n(out, side, 0.F);
+        for (Index k = 0; k != 31; ++k)
+          for (Index c = 0; c != side; ++c) out[c] += t[k] * p[r * side + c + k];
+      });
+}
+
+void print_mean(std::string_view of) {
+  if (logarithms.empty()) return;
+  const double mean = std::reduce(logarithms.begin(), logarithms.end()) / static_cast<double>(logarithms.size());
+  fmt::print("| The geometric mean of {} | | | | {:.2f} |\n", of, std::exp(mean));
+  logarithms.clear();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  if (argc > 1) wanted = argv[1];
+  ::setenv("WEFT_CACHE_DIR", "/dev/null", 1);  // The first call is timed.
+  fmt::print("| Program | First call, s | weft, ms | OpenMP, ms | Ratio |\n|---|--:|--:|--:|--:|\n");
+  images();
+  lattice();
+  products();
+  escape_times();
+  print_mean("those");
+  set_aside();
+  print_mean("those set aside");
+  return all_right ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

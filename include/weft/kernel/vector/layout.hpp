@@ -1,0 +1,129 @@
+// Chooses how many lanes a widened loop has, and how they lie in registers.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <optional>
+
+#include "weft/kernel/vector/variation.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+struct LoopLayout {
+  enum class Tail : std::uint8_t {
+    none,    // The count is a constant, and a multiple of the lanes.
+    scalar,  // The count is a constant that leaves a few iterations, or the stores have gaps, which no mask suits.
+    copy,    // A second, masked copy of the body takes what is left.
+    merged,  // The body is long, so its only copy is masked.
+  };
+
+  VectorShape shape = {};
+  Tail tail = Tail::none;
+  const char* obstacle = nullptr;  // why the loop stays scalar, if it does
+};
+
+class LayoutChooser {
+ public:
+  LayoutChooser(const Kernel& kernel, const VariationAnalysis& variation) : kernel_(kernel), variation_(variation) {
+    for (Id id = variation.loop() + 1; id != variation.end() && variation.obstacle() == nullptr; ++id) survey(id);
+  }
+
+  [[nodiscard]] LoopLayout choose(int vector_bytes) const {
+    if (variation_.obstacle() != nullptr) return {.obstacle = variation_.obstacle()};
+    // Values of 8 bytes take two registers if there are any narrower ones.
+    const int lane_bytes = sizes_ == 8 ? 8 : std::min(4, static_cast<int>(std::bit_floor(std::max(sizes_, 1U))));
+    const std::optional<std::int64_t> count = constant_count();
+    // Only the widest form of a math function is ever called, so that its result does not depend on the loop.
+    int bytes = vector_bytes;
+    while (count && !calls_math_ && bytes > narrowest_vector && *count * lane_bytes < bytes) bytes /= 2;
+    const int lanes = bytes / lane_bytes;
+    if (count && *count < std::min(lanes, 4)) return {.obstacle = "it is shorter than a vector"};
+    if (has_loops_ && !repays(lanes)) return {.obstacle = "most of its inner loop would go lane by lane"};
+
+    // An inner loop waits for its own results, and so does a fold's table of totals, unless several registers take
+    // turns.
+    int registers = (has_loops_ && !has_strided_stores_) || count ? most_registers : 1;
+    const auto divides = [&] { return !count || *count % (registers * lanes) == 0; };
+    while (registers > 1 &&
+           (registers * instructions_ > most_unrolled || registers * variables_ > most_live || !divides()))
+      registers /= 2;
+    const VectorShape shape{static_cast<std::uint8_t>(bytes), static_cast<std::uint8_t>(lane_bytes),
+                            static_cast<std::uint8_t>(registers)};
+    if (count && divides()) return {shape, LoopLayout::Tail::none};
+    if (has_strided_stores_ || (count && *count % lanes < 4 && registers == 1))
+      return {shape, LoopLayout::Tail::scalar};
+    const bool is_long = instructions_ > longest_copied && registers == 1;
+    return {shape, is_long ? LoopLayout::Tail::merged : LoopLayout::Tail::copy};
+  }
+
+ private:
+  static constexpr int narrowest_vector = 16;
+  static constexpr int most_registers = 4;
+  static constexpr int most_unrolled = 160;   // vector instructions, in all registers
+  static constexpr int most_live = 12;        // registers that hold the variables of inner loops
+  static constexpr int longest_copied = 200;  // vector instructions
+
+  [[nodiscard]] std::optional<std::int64_t> constant_count() const {
+    const Ids& bounds = kernel_.code[variation_.loop()].operands;
+    const Instruction& begin = kernel_.code[bounds[0]];
+    const Instruction& end = kernel_.code[bounds[1]];
+    if (begin.code != Code::constant || end.code != Code::constant) return std::nullopt;
+    return from_bits<std::int64_t>(end.bits - begin.bits);
+  }
+
+  void note(ScalarType type) { sizes_ |= type == ScalarType::boolean ? 0U : static_cast<unsigned>(size_of(type)); }
+
+  void survey(Id id) {
+    const Instruction& instruction = kernel_.code[id];
+    has_loops_ = has_loops_ || instruction.code == Code::begin_loop;
+    const bool is_access = instruction.code == Code::load || instruction.code == Code::store;
+    const bool is_vector = instruction.code == Code::store || variation_.of(id).is_varying();
+    const int cost = instruction.code == Code::primitive ? primitive_rows[instruction.attribute].cost : 1;
+    const bool is_work = is_access || instruction.code == Code::primitive || instruction.code == Code::select;
+    const bool is_inner = is_in_inner_loop(id);
+    scalar_cost_ += is_work && is_inner ? cost : 0;
+    if (!is_vector || instruction.code == Code::fault) return;
+
+    ++instructions_;
+    variables_ += instruction.code == Code::variable ? 1 : 0;
+    note(instruction.type);
+    const Variation position = is_access ? variation_.of(instruction.operands[0]) : Variation{};
+    if (is_access) sizes_ |= static_cast<unsigned>(size_of(instruction.type));
+    if (position.is_varying()) note(ScalarType::i64);
+    // The counter of a loop over narrow values need not make them wait for 64-bit arithmetic.
+    const bool narrows = instruction.code == Code::convert && is_integer(instruction.type) &&
+                         !variation_.of(instruction.operands[0]).is_varying();
+    for (const Id operand : instruction.operands) {
+      if (!is_access && !narrows) note(kernel_.code[operand].type);
+    }
+    // No vector unit has these for narrow integers.
+    if (cost > 1 && size_of(instruction.type) < 4) note(ScalarType::i32);
+    calls_math_ =
+        calls_math_ || (instruction.code == Code::primitive && primitive_rows[instruction.attribute].is_math());
+    const bool is_spread = is_access && (!position.has_fixed_stride() || position.stride > 8 || position.stride < -8);
+    has_strided_stores_ = has_strided_stores_ || (instruction.code == Code::store && position.stride > 1);
+    if (is_work && is_inner) (is_spread ? cost_by_lane_ : vector_cost_) += cost;
+  }
+
+  [[nodiscard]] bool is_in_inner_loop(Id id) const {
+    for (Id block = variation_.block_of(id); block != variation_.loop(); block = variation_.block_of(block)) {
+      if (is_loop(kernel_.code[block].code)) return true;
+    }
+    return false;
+  }
+
+  /// A gather takes about three instructions a lane, and lanes that have left a loop still take their share.
+  [[nodiscard]] bool repays(int lanes) const {
+    return 2 * (2 * vector_cost_ + 3 * cost_by_lane_ * lanes) <= scalar_cost_ * lanes || cost_by_lane_ == 0;
+  }
+
+  const Kernel& kernel_;
+  const VariationAnalysis& variation_;
+  unsigned sizes_ = 0;  // the sizes of the types that are held in vectors, each of which is a bit
+  int instructions_ = 0, variables_ = 0;
+  int scalar_cost_ = 0, vector_cost_ = 0, cost_by_lane_ = 0;  // of inner loops
+  bool has_loops_ = false, calls_math_ = false, has_strided_stores_ = false;
+};
+
+}  // namespace weft::inline WEFT_ABI::detail
