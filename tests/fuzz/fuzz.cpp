@@ -122,7 +122,7 @@ std::string unwidened_loop(const NodeList& roots) {
     const std::string loops = text.substr(at, text.find(']', at) - at);
     for (std::size_t open = 0; (open = loops.find('(', open)) != std::string::npos;) {
       const std::string reason = loops.substr(++open);
-      if (!reason.starts_with("it is shorter than") && !reason.starts_with("most of its inner loop")) return loops;
+      if (!reason.starts_with("it is shorter than") && !reason.starts_with("most of it would go")) return loops;
     }
   }
   return "";

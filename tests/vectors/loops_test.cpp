@@ -54,7 +54,8 @@ void check_accesses() {
     check_between_fences<T>(length, [&](const Acc<T>& xs) {
       return generate(length + 9, [&](auto i) {
         const auto far = i * i % (length + 5);
-        return std::tuple(cond(i * i >= 16 && i - 4 < length, xs(i - 4), T{1}), cond(far < length, xs(far), T{2}));
+        return std::tuple(cond(i * i >= 16 && i - 4 < length, xs(i - 4), T{1}), cond(far < length, xs(far), T{2}),
+                          sqrt(cast<float>(i)) / 3.F);
       });
     });
   }

@@ -9,7 +9,7 @@ cat >"$work/clang++" <<'END'
 #!/usr/bin/env bash
 [[ $1 == -x ]] || exec clang++ "$@"
 source=$(cat)
-$OTHER -std=c++20 -O1 -w -S -o /dev/null -x c++ - <<<"$source" && exec clang++ "$@" -O0 <<<"$source"
+$OTHER -std=c++20 -O1 -w -c -o /dev/null -x c++ - <<<"$source" && exec clang++ "$@" -O0 <<<"$source"
 END
 chmod +x "$work/clang++"
 

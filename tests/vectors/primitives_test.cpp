@@ -51,6 +51,9 @@ Functions functions_of(ScalarType type) {
     if (!row.accepts(type) || row.is_math() || serves_indices || (is_short_float(type) && row.cost > 1)) continue;
     all.emplace_back(row.name, [=](const NodeRef& a, const NodeRef& b) {
       NodeList operands{a, primitive == Primitive::ldexp ? make_convert(ScalarType::i32, b) : b, a};
+      // A remainder by zero is a fault, whose value nobody sees.
+      if (is_integer(type) && (primitive == Primitive::modulo || primitive == Primitive::floor_modulo))
+        operands[1] = make_cond(equals(b, 0), constant_like(b, 1), b);
       operands.truncate(row_of(primitive).arity);
       return make_primitive(primitive, operands);
     });

@@ -183,8 +183,8 @@ class KernelCompiler final : public KernelDriver {
       // The loops of a generated kernel are widened already, and GCC's further passes would only take time. The second
       // of these also contracts products and sums, and clears the upper halves of registers before a call.
       for (const char* const flag :
-           {"-O1", "-fexpensive-optimizations", "-fcaller-saves", "-ftree-vrp", "-fschedule-insns2", "-fpeephole2",
-            "-freorder-blocks-algorithm=stc", "-falign-loops", "-falign-jumps"})
+           {"-O1", "-fexpensive-optimizations", "-fcaller-saves", "-ftree-vrp", "-ftree-pre", "-fschedule-insns2",
+            "-fpeephole2", "-freorder-blocks-algorithm=stc", "-falign-loops", "-falign-jumps"})
         flags.push_back(flag);
     }
     // This pass takes seconds for a loop with hundreds of unrelated addresses, as at the edge of a wide stencil.

@@ -39,7 +39,7 @@ class LayoutChooser {
     while (count && !calls_math_ && bytes > narrowest_vector && *count * lane_bytes < bytes) bytes /= 2;
     const int lanes = bytes / lane_bytes;
     if (count && *count < std::min(lanes, 4)) return {.obstacle = "it is shorter than a vector"};
-    if (has_loops_ && !repays(lanes)) return {.obstacle = "most of its inner loop would go lane by lane"};
+    if (!repays(lanes, lane_bytes)) return {.obstacle = "most of it would go lane by lane"};
 
     // An inner loop waits for its own results, and so does a fold's table of totals, unless several registers take
     // turns.
@@ -80,9 +80,7 @@ class LayoutChooser {
     const bool is_access = instruction.code == Code::load || instruction.code == Code::store;
     const bool is_vector = instruction.code == Code::store || variation_.of(id).is_varying();
     const int cost = instruction.code == Code::primitive ? primitive_rows[instruction.attribute].cost : 1;
-    const bool is_work = is_access || instruction.code == Code::primitive || instruction.code == Code::select;
-    const bool is_inner = is_in_inner_loop(id);
-    scalar_cost_ += is_work && is_inner ? cost : 0;
+    price(id, is_vector);
     if (!is_vector || instruction.code == Code::fault) return;
 
     ++instructions_;
@@ -101,9 +99,31 @@ class LayoutChooser {
     if (cost > 1 && size_of(instruction.type) < 4) note(ScalarType::i32);
     calls_math_ =
         calls_math_ || (instruction.code == Code::primitive && primitive_rows[instruction.attribute].is_math());
-    const bool is_spread = is_access && (!position.has_fixed_stride() || position.stride > 8 || position.stride < -8);
     has_strided_stores_ = has_strided_stores_ || (instruction.code == Code::store && position.stride > 1);
-    if (is_work && is_inner) (is_spread ? cost_by_lane_ : vector_cost_) += cost;
+  }
+
+  /// The counts are of instructions, and one in an inner loop counts many times.
+  void price(Id id, bool is_vector) {
+    const Instruction& instruction = kernel_.code[id];
+    const bool is_access = instruction.code == Code::load || instruction.code == Code::store;
+    const bool is_primitive = instruction.code == Code::primitive;
+    if (!is_access && !is_primitive && instruction.code != Code::select && instruction.code != Code::convert) return;
+    const int weight = is_in_inner_loop(id) ? 16 : 1;
+    const bool is_high = is_primitive && instruction.attribute == static_cast<Id>(Primitive::multiply_high);
+    const int cost = is_primitive && !is_high ? weight * primitive_rows[instruction.attribute].cost : weight;
+    if (!is_vector && !is_access && weight == 1) return;  // The compiler would move it out, or reduce its strength.
+    scalar_cost_ += cost;
+    const Variation position = is_access ? variation_.of(instruction.operands[0]) : Variation{};
+    if (position.is_varying() || is_high) {
+      cost_by_lane_ += 3 * weight;
+    } else if (!position.has_fixed_stride() || position.stride > 8 || position.stride < -8) {
+      cost_by_lane_ += weight == 1 ? 0 : 2 * weight;
+    } else if (is_vector && instruction.type == ScalarType::i64) {
+      // AVX2 makes a product of 64 bits from three of 32.
+      wide_cost_ += is_primitive && instruction.attribute == static_cast<Id>(Primitive::multiply) ? 6 * cost : cost;
+    } else {
+      vector_cost_ += cost;
+    }
   }
 
   [[nodiscard]] bool is_in_inner_loop(Id id) const {
@@ -113,16 +133,18 @@ class LayoutChooser {
     return false;
   }
 
-  /// A gather takes about three instructions a lane, and lanes that have left a loop still take their share.
-  [[nodiscard]] bool repays(int lanes) const {
-    return 2 * (2 * vector_cost_ + 3 * cost_by_lane_ * lanes) <= scalar_cost_ * lanes || cost_by_lane_ == 0;
+  /// A processor issues fewer vector instructions than scalar ones, and lanes that have left a loop still take their
+  /// share.
+  [[nodiscard]] bool repays(int lanes, int lane_bytes) const {
+    const int in_vectors = vector_cost_ + wide_cost_ * 8 / lane_bytes + cost_by_lane_ * lanes;
+    return cost_by_lane_ == 0 || in_vectors * (has_loops_ ? 4 : 3) <= 2 * scalar_cost_ * lanes;
   }
 
   const Kernel& kernel_;
   const VariationAnalysis& variation_;
   unsigned sizes_ = 0;  // the sizes of the types that are held in vectors, each of which is a bit
   int instructions_ = 0, variables_ = 0;
-  int scalar_cost_ = 0, vector_cost_ = 0, cost_by_lane_ = 0;  // of inner loops
+  int scalar_cost_ = 0, vector_cost_ = 0, wide_cost_ = 0, cost_by_lane_ = 0;
   bool has_loops_ = false, calls_math_ = false, has_strided_stores_ = false;
 };
 
