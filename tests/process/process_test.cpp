@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <fstream>
 #include <future>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -45,14 +46,19 @@ void check_says(const std::string& output, const std::string& expected) {
   CHECK(output.find(expected) != std::string::npos);
 }
 
+/// Leaves out the entry that shows that the compiler works.
 std::vector<fs::path> entries(const std::string& folder) {
-  return {fs::directory_iterator(folder), fs::directory_iterator()};
+  std::vector<fs::path> all{fs::directory_iterator(folder), fs::directory_iterator()};
+  std::erase_if(all, [](const fs::path& path) {
+    return (std::ostringstream() << std::ifstream(path).rdbuf()).str().find("weft_probe") != std::string::npos;
+  });
+  return all;
 }
 
 /// A program in `folder` that does `action` where the source is a kernel's, and is otherwise the C++ compiler.
 std::string compiler_that(const TemporaryFolder& folder, const std::string& action) {
-  std::string path =
-      folder.write("g++", fmt::format("#!/bin/sh\ncase \"$*\" in *' -c '*-O3*) {};; esac\nexec c++ \"$@\"\n", action));
+  std::string path = folder.write(
+      "g++", fmt::format("#!/bin/sh\ncase \"$*\" in *' -c '*-ffp-contract*) {};; esac\nexec c++ \"$@\"\n", action));
   fs::permissions(path, fs::perms::owner_all);
   return path;
 }
@@ -258,12 +264,24 @@ TEST_CASE("a program's kernels are compiled together, and each is cached as if i
   CHECK(fs::file_size(compiler + ".runs") == runs);
 }
 
+TEST_CASE("with a warm cache, a process runs no compiler") {
+  const TemporaryFolder folder;
+  const std::string compiler = compiler_that(folder, R"(echo >>"$0.runs";; *) echo >>"$0.runs")");
+  const std::string settings =
+      fmt::format("WEFT_DEVICE=cpu WEFT_CXX={} WEFT_CACHE_DIR={}", quoted(compiler), quoted(folder.path("cache")));
+  REQUIRE(probe(settings) == "5050");
+  REQUIRE(fs::remove(compiler + ".runs"));
+  CHECK(probe(settings) == "5050");
+  CHECK(!fs::exists(compiler + ".runs"));
+}
+
 TEST_CASE("a setting is read whole, or the error names it") {
   const TemporaryFolder folder;
   const std::string settings = "WEFT_DEVICE=cpu WEFT_CACHE_DIR=" + quoted(folder.path("cache"));
   CHECK(probe(settings + " WEFT_CACHE_BYTES=1G") == "5050");
   CHECK(entries(folder.path("cache")).size() == 1);
   check_says(probe(settings + " WEFT_CACHE_BYTES=1.5G", "pipeline"), "WEFT_CACHE_BYTES is \"1.5G\"");
+  check_says(probe(settings + " WEFT_VECTOR_BYTES=24"), "WEFT_VECTOR_BYTES is \"24\"");
   CHECK(probe("WEFT_DEVICE=reference WEFT_STRICT=false", "drop").empty());
 }
 
@@ -297,7 +315,7 @@ TEST_CASE("a compiler that is killed is said to be, and an interrupt leaves noth
   };
   check_says(with("kill -KILL $$"), "ended by signal 9 (Killed)");
   check_says(with("kill -TERM $PPID; exit 1"), "[status ");
-  check_says(with(":;; *-shared*-O3*) kill -TERM $PPID; exit 1"), "[status ");
+  check_says(with(":;; *-shared*-ffp-contract*) kill -TERM $PPID; exit 1"), "[status ");
   CHECK(entries(folder.path("tmp")).empty());
 }
 

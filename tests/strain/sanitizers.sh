@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the suites and the fuzzers with g++'s AddressSanitizer and UBSan, and runs them on each device that needs no GPU,
+# Builds the suites and the fuzzers with g++'s AddressSanitizer and UBSan, and runs them on the devices that need no GPU,
 # and on groups. JOBS limits the compilers that run at once.
 set -euo pipefail
 cd "$(dirname "$0")/../.."

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "weft/builders/updates.hpp"
+#include "weft/core/key_map.hpp"
 #include "weft/core/share.hpp"
 #include "weft/distribution/layout/layout.hpp"
 #include "weft/engine/engine_api.hpp"

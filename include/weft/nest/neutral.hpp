@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "weft/core/arithmetic.hpp"
 #include "weft/ir/graph.hpp"
 #include "weft/nest/patterns.hpp"
 

@@ -1,7 +1,7 @@
 // Finds the index arithmetic of one launch that is linear in pieces along a row.
 //
-// A shift that wraps, a concatenation, a clamp or a halved index is no linear function of the column, so its loads do
-// not vectorise. But each is linear between a few *cuts*: the columns at which one of its comparisons or quotients
+// A shift that wraps, a concatenation, a clamp or a halved index is no linear function of the column, so its loads
+// would be gathers. But each is linear between a few *cuts*: the columns at which one of its comparisons or quotients
 // changes. A small divisor would cut too often, and is met by taking that many columns at a time instead.
 #pragma once
 

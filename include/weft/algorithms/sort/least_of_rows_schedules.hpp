@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "weft/schedules/cpu/loops.hpp"
 #include "weft/schedules/emitter.hpp"
 #include "weft/schedules/gpu/warp.hpp"
 

@@ -145,15 +145,13 @@ class KernelCompiler final : public KernelDriver {
 
   /// The kernel's symbol ends in a hash of its text, so that it is the same in any file and differs from all others
   /// there.
-  [[nodiscard]] Printed print(const Kernel& kernel) const {
-    Printed printed{kernel.name, print_for_host(kernel, vector_bytes_)};
-    std::string& body = printed.text.body;
-    const std::string suffix = format_text("_{:x}", std::hash<std::string_view>{}(body));
-    const std::string called = kernel.name + "(";
-    for (std::size_t at = 0; (at = body.find(called, at)) != std::string::npos;)
-      body.insert(at += kernel.name.size(), suffix);
-    printed.symbol += suffix;
-    return printed;
+  [[nodiscard]] Printed print(Kernel kernel) const {
+    const std::string name = std::exchange(kernel.name, "@");
+    KernelText text = print_for_host(kernel, vector_bytes_);
+    std::string symbol = format_text("{}_{:x}", name, std::hash<std::string_view>{}(text.body));
+    for (std::size_t at = 0; (at = text.body.find('@', at)) != std::string::npos; at += symbol.size())
+      text.body.replace(at, 1, symbol);
+    return {std::move(symbol), std::move(text)};
   }
 
   [[nodiscard]] SmallVector<std::string> flags_for(const Options& options, const Kernel& kernel) const {

@@ -327,37 +327,51 @@ template <class T> WEFT_INLINE vi64 weft_v_saturate(vf64 a, T low, T high) {
   return (vi64)(weft_v_trunc(clamped) + 0x1.8p52) - 0x4338000000000000ll;
 }
 )"},
-    Helper{"weft_v_from_f16", R"(WEFT_INLINE vf32 weft_v_from_f16(vi32 a) {
+    // The processor converts halves that lie side by side, as they do in memory.
+    Helper{"weft_v_load_f16", R"(WEFT_INLINE vf32 weft_v_load_f16(const f16* from) {
 #if WEFT_X86 >= 32 && __F16C__
+  weft_lanes<f16, WEFT_BYTES / 4> narrow;
+  __builtin_memcpy(&narrow, from, sizeof narrow);
   vf32 wide;
-  __asm__("vcvtph2ps %1, %0" : "=x"(wide) : "x"(__builtin_convertvector(a, weft_lanes<u16, WEFT_BYTES / 4>)));
+  __asm__("vcvtph2ps %1, %0" : "=x"(wide) : "x"(narrow));
   return wide;
 #else
-  const vi32 shifted = (a & 0x7fff) << 13, scaled = (vi32)((vf32)shifted * 0x1p112f);
+  const vi32 a = weft_v_extend<vi32>(from), shifted = (a & 0x7fff) << 13, scaled = (vi32)((vf32)shifted * 0x1p112f);
   return (vf32)((vi32)((vu32)(a & 0x8000) << 16) | (shifted >= 0x0f800000 ? shifted | 0x7f800000 : scaled));
 #endif
 }
 )"},
-    Helper{"weft_v_to_f16", R"(WEFT_INLINE vi32 weft_v_to_f16(vf32 a) {
+    Helper{"weft_v_store_f16", R"(WEFT_INLINE void weft_v_store_f16(f16* to, vf32 a) {
 #if WEFT_X86 >= 32 && __F16C__
-  weft_lanes<u16, WEFT_BYTES / 4> narrow;
-  __asm__("vcvtps2ph $0, %1, %0" : "=x"(narrow) : "x"(a));
-  return a != a ? 0x7fff - vi32{} : weft_v_extend<vi32>((const u16*)&narrow);
+  weft_lanes<f16, WEFT_BYTES / 4> narrow;
+  __asm__("vcvtps2ph $0, %1, %0" : "=x"(narrow) : "x"(a != a ? (vf32)(0x7fffffff - vi32{}) : a));
+  __builtin_memcpy(to, &narrow, sizeof narrow);
 #else
   const vi32 size = (vi32)a & 0x7fffffff, finite = size < 0x47800000 ? size : 0x47800000 - vi32{};
   const vi32 own = finite & 0x7f800000, exponent = own < 0x38800000 ? 0x38800000 - vi32{} : own;
   const vi32 rounded = ((vi32)((vf32)finite + (vf32)(exponent + 0x06800000)) & 0xfff) + ((exponent - 0x38800000) >> 13);
-  return size > 0x7f800000 ? 0x7fff - vi32{} : rounded | ((vi32)a >> 16 & 0x8000);
+  weft_v_truncate(to, size > 0x7f800000 ? 0x7fff - vi32{} : rounded | ((vi32)a >> 16 & 0x8000));
 #endif
+}
+)"},
+    Helper{"weft_v_from_f16", R"(WEFT_INLINE vf32 weft_v_from_f16(vi32 a) {
+  weft_lanes<f16, WEFT_BYTES / 4> narrow;
+  return weft_v_truncate((f16*)&narrow, a), weft_v_load_f16((f16*)&narrow);
+}
+)"},
+    Helper{"weft_v_to_f16", R"(WEFT_INLINE vi32 weft_v_to_f16(vf32 a) {
+  weft_lanes<f16, WEFT_BYTES / 4> narrow;
+  return weft_v_store_f16((f16*)&narrow, a), weft_v_extend<vi32>((f16*)&narrow);
 }
 )"},
     Helper{"weft_v_through_f16", R"(WEFT_INLINE vf32 weft_v_through_f16(vf32 a) {
 #if WEFT_X86 >= 32 && __F16C__
-  weft_lanes<u16, WEFT_BYTES / 4> narrow;
+  weft_lanes<f16, WEFT_BYTES / 4> narrow;
   __asm__("vcvtps2ph $0, %0, %1\n\tvcvtph2ps %1, %0" : "+x"(a), "=x"(narrow));
   return a;
 #else
-  return weft_v_from_f16(weft_v_to_f16(a));
+  weft_lanes<f16, WEFT_BYTES / 4> narrow;
+  return weft_v_store_f16((f16*)&narrow, a), weft_v_load_f16((f16*)&narrow);
 #endif
 }
 )"},

@@ -59,7 +59,10 @@ class VectorStatements : protected VectorValues {
       case Code::variable: return define("", part(operands[0], number));
       case Code::get: return define("const ", part(operands[0], number));
       case Code::set: return format_text("{} = {}", part(operands[0], number), part(operands[1], number));
-      case Code::load_lanes: return define("const ", format_text("({}){}", spell_load(instruction, number), as_mask));
+      case Code::load_lanes:
+        if (loads_whole_halves(instruction))
+          line(format_text("const vf32 wide{}_{} = weft_v_load_f16({});", id, number, address_of(instruction, number)));
+        return define("const ", format_text("({}){}", spell_load(instruction, number), as_mask));
       case Code::gather: return define("const ", format_text("({}){}", spell_gather(instruction, number), as_mask));
       case Code::store_lanes: return spell_store(instruction, number);
       case Code::scatter: {
@@ -70,11 +73,6 @@ class VectorStatements : protected VectorValues {
       }
       default: return define("const ", spell_part(instruction, number));
     }
-  }
-
-  [[nodiscard]] std::optional<std::int64_t> constant_at(Id id) const {
-    const Instruction& own = kernel_.code[id];
-    return own.code == Code::constant ? std::optional(from_bits<std::int64_t>(own.bits)) : std::nullopt;
   }
 
   [[nodiscard]] bool fills_lanes(ScalarType type) const { return size_of(type) >= shape_.lane_bytes; }
@@ -252,6 +250,10 @@ class VectorStatements : protected VectorValues {
     const std::string address = address_of(store, number);
     const std::string stride_text = value(store.operands[1]);
     const std::optional<std::int64_t> stride = constant_at(store.operands[1]);
+    const Instruction& first = kernel_.code[store.operands[3]];
+    if (type == ScalarType::f16 && first.code == Code::convert && first.is_vector() && stride == 1 &&
+        !is_vector(store.operands[2]))
+      return format_text("weft_v_store_f16({}, {})", address, part(first.operands[0], number));
     Texts fields;
     for (std::size_t k = 3; k != store.operands.size(); ++k) fields.push_back(stored(store.operands[k], number));
     const int count = static_cast<int>(fields.size());

@@ -4,6 +4,7 @@
 // register that it takes, which is called a part here.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -46,6 +47,17 @@ class VectorValues : protected KernelNames {
                        : format_text("v{}_{}", id, number);
   }
   [[nodiscard]] std::string part(Id id, int number) const { return part(id, number, type_of(id)); }
+
+  [[nodiscard]] std::optional<std::int64_t> constant_at(Id id) const {
+    const Instruction& own = kernel_.code[id];
+    return own.code == Code::constant ? std::optional(from_bits<std::int64_t>(own.bits)) : std::nullopt;
+  }
+
+  /// Such a load also defines its floats, since the processor converts halves best straight from memory.
+  [[nodiscard]] bool loads_whole_halves(const Instruction& load) const {
+    return load.code == Code::load_lanes && load.type == ScalarType::f16 && shape_.lane_bytes == 4 &&
+           constant_at(load.operands[1]) == 1 && constant_at(load.operands[2]) == 1;
+  }
 
   /// `item` of each number below `count`, with commas between.
   static std::string list(int count, FunctionRef<std::string(int)> item) {
@@ -97,6 +109,7 @@ class VectorValues : protected KernelNames {
     const auto own = [&](int which) { return part(operand, which, to); };
     if (from == ScalarType::f16 && source.code == Code::convert)
       return format_text("weft_v_through_f16({})", part(source.operands[0], number));
+    if (loads_whole_halves(source)) return format_text("wide{}_{}", operand, number);
     if (is_short_float(from) || is_short_float(to)) {
       ensure(from == ScalarType::f32 || to == ScalarType::f32, "a 16-bit float is converted, but not through a float");
       return is_short_float(from) ? format_text("weft_v_from_{}({})", name_of(from), own(number))

@@ -81,6 +81,7 @@ class LayoutChooser {
     const bool is_vector = instruction.code == Code::store || variation_.of(id).is_varying();
     const int cost = instruction.code == Code::primitive ? primitive_rows[instruction.attribute].cost : 1;
     price(id, is_vector);
+    if (instruction.code == Code::fault && variation_.of(id).is_varying()) note(ScalarType::i64);
     if (!is_vector || instruction.code == Code::fault) return;
 
     ++instructions_;

@@ -95,7 +95,7 @@ class ChunkedLoop {
 
   [[nodiscard]] bool is_cheap_in_both(Id id) const { return kinds_[id] == Kind::outside || kinds_[id] == Kind::linear; }
 
-  /// Whatever a compiler might fail to vectorise stays in turn, since it would then be computed for idle lanes too.
+  /// Whatever gains little from vectors stays in turn, since it would then be computed for idle lanes too.
   [[nodiscard]] Kind classify(Id id) const {
     const GraphNode& own = node(id);
     const Ids& operands = instances_[id].operands;

@@ -42,7 +42,8 @@ class LinearPiece : ScalarLowering {
       const GraphNode& node = graph_[instance.node];
       const int slope = slopes_[instance.node];
       if (context_.findings.has(instance.node, Findings::spans_piece)) {
-        // A load under a test would not be vectorised. Where its value is not used, it reads the start of the array.
+        // A load under a test would branch in each iteration. Where its value is not used, it reads the start of the
+        // array.
         const LoadView load({node, instance.operands});
         const Value first = b_.select(bases_[load.guard], bases_[load.position], 0);
         values_[id] = b_.load(context_.inputs[load.input], first + periods * slope_at(load.position));
@@ -178,7 +179,7 @@ inline Value write_pieces(Emitter& k, Value row, Value from, Value to) {
     const auto write = [&](Value periods) {
       SmallVector<Values> cells;
       for (const std::shared_ptr<LinearPiece>& phase : phases) cells.push_back(phase->at(periods));
-      // The compiler interleaves the stores of a period only if it sees that they are neighbours.
+      // The stores of a period are interleaved only if they are seen to be neighbours.
       const int slope = k.findings.slopes[k.traits.store_position()];
       const bool is_dense = k.nest.as<MapPattern>() != nullptr && slope == period;
       for (std::size_t phase = 0; phase != cells.size(); ++phase) {

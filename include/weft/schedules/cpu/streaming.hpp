@@ -1,5 +1,5 @@
 // Streaming stores, for results that would not stay in cache. An ordinary store first reads its line from memory, which
-// is a third of a copy's traffic. The host's compiler cannot be asked for non-temporal stores, so a loop stores a part
+// is a third of a copy's traffic. A non-temporal store must be aligned and whole, so a loop stores a part
 // of its results in the first-level cache, and the part is then sent on in whole lines.
 #pragma once
 
