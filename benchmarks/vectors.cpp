@@ -167,7 +167,7 @@ void lattice() {
 }
 
 void products() {
-  constexpr Index n = 2048;
+  static constexpr Index n = 2048;
   const Input<Byte> packed(n * n / 2, 0, 256, 6);
   const Input<float> xs(n, 0, 1, 7);
   const auto weights = reshape(packed.array, extents(n, n / 2));

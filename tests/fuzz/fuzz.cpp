@@ -119,7 +119,7 @@ std::string unwidened_loop(const NodeList& roots) {
   std::string text;
   if (fault_of([&] { text = explain_arrays(weft::default_device().weft_state().get(), {}, roots).text; })) return "";
   for (std::size_t at = 0; (at = text.find("[lanes: ", at)) != std::string::npos; ++at) {
-    const std::string loops = text.substr(at, text.find(']', at) - at);
+    std::string loops = text.substr(at, text.find(']', at) - at);
     for (std::size_t open = 0; (open = loops.find('(', open)) != std::string::npos;) {
       const std::string reason = loops.substr(++open);
       if (!reason.starts_with("it is shorter than") && !reason.starts_with("most of it would go")) return loops;

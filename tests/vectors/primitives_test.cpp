@@ -11,7 +11,7 @@ std::vector<Bits> awkward_values(ScalarType type) {
   const auto add = [&](std::int64_t whole, double real) {
     all.push_back(is_floating(type) ? to_floating(type, real) : normalize(type, to_bits(whole)));
   };
-  for (int k = 0; k != 16; ++k) add(k * (k / 4 + 1), 0.25 * k * (k / 8 + 1));
+  for (int k = 0; k != 16; ++k) add(k * (k / 4 + 1), k < 8 ? 0.25 * k : 0.5 * k);
   for (int k = 0; k != 4; ++k) add(-1 - k * k, -0.5 * k);
   for (const int power : {7, 8, 15, 16, 23, 24, 31, 32, 51, 52, 53, 63}) {
     const Bits bit = Bits{1} << power;

@@ -60,7 +60,9 @@ inline bool has_fast_non_temporal_stores() {
 /// functions differ in their last bits. So that an element's value depends neither on its loop nor on fusion, both go
 /// through the vector function if there is one.
 inline std::string math_function(const MathFunction& function, int vector_bytes) {
-  const auto& [name, arity, type] = function;
+  const std::string& name = function.name;
+  const std::size_t arity = function.arity;
+  const ScalarType type = function.type;
   const std::string_view scalar = name_of(type);
   const std::string vector = format_text("v{}", scalar);
   const auto both = [&](FormatString<2> each, std::string_view of) {

@@ -254,23 +254,24 @@ class VectorStatements : protected VectorValues {
     if (type == ScalarType::f16 && first.code == Code::convert && first.is_vector() && stride == 1 &&
         !is_vector(store.operands[2]))
       return format_text("weft_v_store_f16({}, {})", address, part(first.operands[0], number));
+    const bool is_reversed = stride == -1;
     Texts fields;
     for (std::size_t k = 3; k != store.operands.size(); ++k) fields.push_back(stored(store.operands[k], number));
     const int count = static_cast<int>(fields.size());
     fields = interleave(type, fields);
-    const std::string all =
+    std::string all =
         stride == count
             ? list(count, [&](int k) { return store_whole(type, address, std::int64_t{k} * lanes, fields.begin()[k]); })
-        : stride == -1 ? store_whole(type, address, 1 - lanes, reversed(type, fields[0]))
-                       : list(lanes, [&](int lane) {
-                           return format_text("({})[{} * {}] = {}[{}]", address, lane, stride_text, fields[0], lane);
-                         });
+        : is_reversed ? store_whole(type, address, 1 - lanes, reversed(type, fields[0]))
+                      : list(lanes, [&](int lane) {
+                          return format_text("({})[{} * {}] = {}[{}]", address, lane, stride_text, fields[0], lane);
+                        });
     if (!is_vector(store.operands[2])) return all;
     const std::string mask = part(store.operands[2], number, type);
     if (stride == 1 && fills_lanes(type))
       return format_text("weft_v_store_masked({}, {}, {})", address, mask, fields[0]);
     const std::string some = format_text("weft_v_store_some({}, {}, {}, {})", address, stride_text, mask, fields[0]);
-    return stride == 1 || stride == -1 ? format_text("if (weft_v_any(~{})) {}; else {}", mask, some, all) : some;
+    return stride == 1 || is_reversed ? format_text("if (weft_v_any(~{})) {}; else {}", mask, some, all) : some;
   }
 
   int mixed_ = 0;
