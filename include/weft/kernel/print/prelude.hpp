@@ -67,7 +67,7 @@ inline constexpr std::array helpers{
 )"},
     Helper{"weft_modulo", R"(template <class T> WEFT_INLINE T weft_modulo(T a, T b) {
   const T safe = (b == 0) | (T(-1) < T(1) && b == T(-1)) ? T(1) : b;
-  return T(a % safe);
+  return T(a - T(a / safe) * safe);
 }
 )"},
     // Only a float has a GPU instruction that keeps NaN, from sm_80 on. On the host each choice is one instruction. The
