@@ -59,15 +59,18 @@ inline constexpr std::array helpers{
 )",
         R"(template <class T, int N> WEFT_INLINE void weft_store_vector(T* p, weft_vector<T, N> values) { *(weft_vector<T, N>*)p = values; }
 )"},
+    // NVRTC makes more instructions of the next two if their divisions are written in place.
+    Helper{"weft_quotient", R"(template <class T> WEFT_INLINE T weft_quotient(T a, T b) { return T(a / b); }
+)"},
     Helper{"weft_divide", R"(template <class T, class U> WEFT_INLINE T weft_divide(T a, T b) {
   const bool negates = T(-1) < T(1) && b == T(-1);
-  const T quotient = T(a / ((b == 0) | negates ? T(1) : b));
+  const T quotient = weft_quotient<T>(a, (b == 0) | negates ? T(1) : b);
   return b == 0 ? T(0) : negates ? T(0 - U(a)) : quotient;
 }
 )"},
     Helper{"weft_modulo", R"(template <class T> WEFT_INLINE T weft_modulo(T a, T b) {
   const T safe = (b == 0) | (T(-1) < T(1) && b == T(-1)) ? T(1) : b;
-  return T(a - T(a / safe) * safe);
+  return T(a - weft_quotient<T>(a, safe) * safe);
 }
 )"},
     // Only a float has a GPU instruction that keeps NaN, from sm_80 on. On the host each choice is one instruction. The
