@@ -253,7 +253,9 @@ WEFT_INLINE vf64 weft_v_sqrt(vf64 a) { return WEFT_EACH(vf64, __builtin_sqrt(a[k
         R"(WEFT_INLINE vf32 weft_v_fast_div(vf32 a, vf32 b) { return weft_v_abs(b) > 0x1p126f ? a * weft_v_copysign(vf32{}, b) : a / b; }
 WEFT_INLINE vf64 weft_v_fast_div(vf64 a, vf64 b) { return a / b; }
 )"},
-    Helper{"weft_v_fma", R"(#if WEFT_X86 == 64 && !defined(__clang__)
+    Helper{"weft_v_fma", R"(#if __has_builtin(__builtin_elementwise_fma)
+template <class V> WEFT_INLINE V weft_v_fma(V a, V b, V c) { return __builtin_elementwise_fma(a, b, c); }
+#elif WEFT_X86 == 64 && !defined(__clang__)
 WEFT_INLINE vf32 weft_v_fma(vf32 a, vf32 b, vf32 c) { return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4); }
 WEFT_INLINE vf64 weft_v_fma(vf64 a, vf64 b, vf64 c) { return __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, 4); }
 #elif WEFT_X86 == 32 && __FMA__
