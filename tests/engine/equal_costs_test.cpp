@@ -38,7 +38,8 @@ TEST_CASE("folds, scans and sweeps are right in any order of memory") {
         flatten(sum(xs, axis<2>)), maximum(xs, axis<0>, axis<1>), flatten(fold1_all(xs, last_nonzero)),
         flatten(scanr(xs, 7, std::plus{}, axis<1>)), flatten(sweepl(xs, slice(xs, 0, all, all), halve, axis<0>))});
   };
-  for (const Volume& turned : {Volume(transpose(cube)), Volume(reverse(transpose(cube, axis<1>, axis<2>, axis<0>)) + 1)})
+  for (const Volume& turned :
+       {Volume(transpose(cube)), Volume(reverse(transpose(cube, axis<1>, axis<2>, axis<0>)) + 1)})
     CHECK(values(results(turned)) == run(device("reference"), results(compute(turned))).to_vector());
 }
 
