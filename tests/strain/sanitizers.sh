@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the suites and the fuzzers with g++'s AddressSanitizer and UBSan, and runs them on the devices that need no GPU,
+# Builds the suites and the fuzzers with g++'s AddressSanitizer and UBSan, and runs them on each device that needs no GPU,
 # and on groups. JOBS limits the compilers that run at once.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -30,6 +30,7 @@ check() {
 
 check WEFT_DEVICE=simulator weft_tests
 check WEFT_DEVICE=cpu weft_tests
+check WEFT_DEVICE=reference weft_tests
 check WEFT_DEVICE=reference TEST_GROUP=3 weft_tests '~[one_device]~[.]'
 # The simulator has run the GPU's schedules, so these are the files that reach the rest of the `cuda` back end.
 check "${on_double[@]}" weft_tests --filenames-as-tags '[#buffers_test]~[.],[#streams_test]~[.],[#array_control_test]~[.],[libraries]~[.]'
