@@ -303,8 +303,7 @@ class Builder {
   /// Splits a value into a constant and the rest, which is no value if there is no constant.
   [[nodiscard]] std::pair<Value, Value> split_sum(Value value) {
     const Instruction& sum = at(value);
-    for (std::size_t k = 0; sum.code == Code::primitive && sum.attribute == static_cast<Id>(Primitive::add) && k != 2;
-         ++k) {
+    for (std::size_t k = 0; sum.is(Primitive::add) && k != 2; ++k) {
       if (kernel_.code[sum.operands[k]].code == Code::constant)
         return {{this, sum.operands[k]}, {this, sum.operands[1 - k]}};
     }

@@ -130,6 +130,9 @@ struct VectorShape {
   [[nodiscard]] int lanes() const { return registers * register_bytes / lane_bytes; }
 };
 
+/// The elements of a `load_lanes` that lie further apart than this are taken one at a time.
+inline constexpr int widest_shuffled = 8;
+
 struct Instruction {
   Code code;
   ScalarType type = ScalarType::boolean;
@@ -140,6 +143,9 @@ struct Instruction {
   /// A vector instruction broadcasts its scalar operands. A block has the shape of the vectors that are made in it.
   VectorShape shape = {};
 
+  [[nodiscard]] bool is(Primitive primitive) const {
+    return code == Code::primitive && attribute == static_cast<Id>(primitive);
+  }
   [[nodiscard]] bool is_vector() const { return shape.is_vector() && !opens_block(code); }
 };
 

@@ -45,9 +45,6 @@ class VectorStatements : protected VectorValues {
  private:
   using Texts = SmallVector<std::string>;
 
-  /// Elements further apart than this are taken one at a time.
-  static constexpr int widest_shuffled = 8;
-
   std::string spell_statement(Id id, int number) {
     const Instruction& instruction = kernel_.code[id];
     const Ids& operands = instruction.operands;

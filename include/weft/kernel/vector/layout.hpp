@@ -110,18 +110,19 @@ class LayoutChooser {
     const bool is_primitive = instruction.code == Code::primitive;
     if (!is_access && !is_primitive && instruction.code != Code::select && instruction.code != Code::convert) return;
     const int weight = is_in_inner_loop(id) ? 16 : 1;
-    const bool is_high = is_primitive && instruction.attribute == static_cast<Id>(Primitive::multiply_high);
+    const bool is_high = instruction.is(Primitive::multiply_high);
     const int cost = is_primitive && !is_high ? weight * primitive_rows[instruction.attribute].cost : weight;
     if (!is_vector && !is_access && weight == 1) return;  // The compiler would move it out, or reduce its strength.
     scalar_cost_ += cost;
     const Variation position = is_access ? variation_.of(instruction.operands[0]) : Variation{};
     if (position.is_varying() || is_high) {
       cost_by_lane_ += 3 * weight;
-    } else if (!position.has_fixed_stride() || position.stride > 8 || position.stride < -8) {
+    } else if (!position.has_fixed_stride() || position.stride > widest_shuffled ||
+               position.stride < -widest_shuffled) {
       cost_by_lane_ += weight == 1 ? 0 : 2 * weight;
     } else if (is_vector && instruction.type == ScalarType::i64) {
       // AVX2 makes a product of 64 bits from three of 32.
-      wide_cost_ += is_primitive && instruction.attribute == static_cast<Id>(Primitive::multiply) ? 6 * cost : cost;
+      wide_cost_ += instruction.is(Primitive::multiply) ? 6 * cost : cost;
     } else {
       vector_cost_ += cost;
     }

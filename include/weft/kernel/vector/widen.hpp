@@ -192,8 +192,7 @@ class Widener {
   Id stride_of(Id id) {
     if (variation(id).has_fixed_stride()) return number(variation(id).stride);
     Instruction instruction = from_.code[id];
-    const bool is_product =
-        instruction.code == Code::primitive && instruction.attribute == static_cast<Id>(Primitive::multiply);
+    const bool is_product = instruction.is(Primitive::multiply);
     for (Id& operand : instruction.operands) {
       const bool stays = is_product || from_.code[operand].type == ScalarType::boolean;
       operand = !variation(operand).is_uniform() ? values_[operand].stride
@@ -251,8 +250,7 @@ class Widener {
   [[nodiscard]] Place place_of(Id access) const {
     const Id position = from_.code[access].operands[0];
     const Instruction& sum = from_.code[position];
-    for (std::size_t k = 0; sum.code == Code::primitive && sum.attribute == static_cast<Id>(Primitive::add) && k != 2;
-         ++k) {
+    for (std::size_t k = 0; sum.is(Primitive::add) && k != 2; ++k) {
       const Instruction& term = from_.code[sum.operands[k]];
       if (term.code == Code::constant && std::in_range<std::int32_t>(from_bits<std::int64_t>(term.bits)))
         return {sum.operands[1 - k], from_bits<std::int64_t>(term.bits)};
