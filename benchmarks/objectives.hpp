@@ -73,6 +73,23 @@ inline auto cross_entropy(const Matrix& x, const weft::Acc<int>& labels, const N
   return mean(log_sum_exp(logits) - generate(labels.size(), [&](auto i) { return logits(i, labels(i)); }));
 }
 
+/// The filters and the biases of a convolutional layer, and the weights and the biases of a dense one.
+using ConvolutionalNetwork = std::tuple<Tensor<float, 4>, Vector, Matrix, Vector>;
+
+/// Images have their channels last. The convolution is 3x3, and is followed by 2x2 pooling.
+inline auto convolutional_cross_entropy(const Tensor<float, 4>& images, const weft::Acc<int>& labels,
+                                        const ConvolutionalNetwork& network) {
+  const auto& [filters, filter_bias, dense, dense_bias] = network;
+  const auto n = images.extent(0);
+  const auto side = images.extent(1) - 2;
+  const auto windows = generate(extents(n, side, side, 3, 3, images.extent(3)),
+                                [&](auto b, auto y, auto x, auto i, auto j, auto c) { return images(b, y + i, x + j, c); });
+  const Tensor<float, 4> features = max(weft::einsum<"byxijc,ijck->byxk">(windows, filters) + filter_bias, 0.F);
+  const Tensor<float, 4> pooled = maximum(reshape(features, extents(n, side / 2, 2, side / 2, 2, filters.extent(3))), axis<2, 4>);
+  const Matrix logits = matmul(reshape(pooled, extents(n, dense.extent(0))), dense) + dense_bias;
+  return mean(log_sum_exp(logits) - generate(labels.size(), [&](auto i) { return logits(i, labels(i)); }));
+}
+
 /// How far a wave that starts as `pulse` is from `observed` along the first row, over as many steps as that has rows.
 inline auto wave_misfit(const Matrix& pulse, const Matrix& observed, const Matrix& speed) {
   const auto laplacian = [](auto s) { return s(-1, 0) + s(1, 0) + s(0, -1) + s(0, 1) - 4 * s(0, 0); };

@@ -28,6 +28,27 @@ struct Input {
   Acc<T> array;
 };
 
+/// Prints the start of a row, and gives the ratio.
+double time_both(std::string_view name, const std::function<void()>& by_weft, const std::function<void()>& by_peer) {
+  const double first = seconds_of(by_weft);
+  const auto repeated = [](const auto& once) {
+    return Contestant{"",
+                      [&](int times) {
+                        while (times-- != 0) once();
+                      },
+                      nullptr};
+  };
+  const std::vector<Timing> times = measure({repeated(by_weft), repeated(by_peer)});
+  fmt::print("| {} | {:.2f} | {:.3g} | {:.3g} | {:.2f} |\n", name, first, 1e3 * times[0].low, 1e3 * times[1].low,
+             times[0].low / times[1].low);
+  static_cast<void>(std::fflush(stdout));
+  return times[0].low / times[1].low;
+}
+
+void pair(std::string_view name, const std::function<void()>& one, const std::function<void()>& other) {
+  if (name.find(wanted) != std::string_view::npos) time_both(name, one, other);
+}
+
 /// `loop` fills in `count` elements of its result for each of `rows` numbers.
 template <class T, class Make, class Loop>
 void row(std::string_view name, Index rows, Index count, Make make, Loop loop) {
@@ -37,23 +58,11 @@ void row(std::string_view name, Index rows, Index count, Make make, Loop loop) {
 #pragma omp parallel for schedule(static)
     for (Index r = 0; r < rows; ++r) loop(r, results + r * count);
   };
-  const auto by_weft = [&] { static_cast<void>(stored(make())); };
-  const double first = seconds_of(by_weft);
-  const auto repeated = [](const auto& once) {
-    return Contestant{"",
-                      [&](int times) {
-                        while (times-- != 0) once();
-                      },
-                      nullptr};
-  };
-  const std::vector<Timing> times = measure({repeated(by_weft), repeated(by_openmp)});
+  logarithms.push_back(std::log(time_both(name, [&] { release(stored(make())); }, by_openmp)));
   const double got = digest(run(make()).to_vector()).front();
-  const bool is_right = std::abs(got - digest(expected).front()) <= 1e-3 * got;
-  all_right = all_right && is_right;
-  logarithms.push_back(std::log(times[0].low / times[1].low));
-  fmt::print("| {} | {:.2f} | {:.3g} | {:.3g} | {:.2f} |{}\n", name, first, 1e3 * times[0].low, 1e3 * times[1].low,
-             times[0].low / times[1].low, is_right ? "" : " WRONG");
-  static_cast<void>(std::fflush(stdout));
+  if (std::abs(got - digest(expected).front()) <= 1e-3 * got) return;
+  all_right = false;
+  fmt::print("That is WRONG.\n");
 }
 
 constexpr Index side = 1024, cells = side * side;
@@ -198,6 +207,11 @@ void products() {
   const Input<int> columns(ends.back(), 0, rows, 9);
   const Input<float> entries(ends.back(), 0, 1, 10), dense(rows * width, 0, 1, 11);
   const auto offsets = stored(use(ends));
+  const auto by_rows = [e = ends.data(), c = columns.at, a = entries.at, b = dense.at](Index r, float* __restrict out) {
+    std::fill_n(out, width, 0.F);
+    for (int k = e[r]; k != e[r + 1]; ++k)
+      for (Index j = 0; j != width; ++j) out[j] += a[k] * b[c[k] * width + j];
+  };
   row<float>(
       "A sparse matrix by 32 columns, by `for_loop`", rows, width,
       [&, starts = use(offsets), right = reshape(dense.array, extents(rows, width))] {
@@ -206,11 +220,29 @@ void products() {
                           [&](auto k, auto total) { return total + entries.array(k) * right(columns.array(k), j); });
         });
       },
-      [e = ends.data(), c = columns.at, a = entries.at, b = dense.at](Index r, float* __restrict out) {
-        std::fill_n(out, width, 0.F);
-        for (int k = e[r]; k != e[r + 1]; ++k)
-          for (Index j = 0; j != width; ++j) out[j] += a[k] * b[c[k] * width + j];
-      });
+      by_rows);
+  row<float>(
+      "The same by `fold_seg`", rows, width,
+      [&, right = reshape(dense.array, extents(rows, width))] {
+        const auto terms = generate(extents(width, entries.array.size()), [&](auto j, auto k) { return entries.array(k) * right(columns.array(k), j); });
+        return transpose(fold_seg(terms, lengths.array, 0.F, std::plus{}));
+      },
+      by_rows);
+}
+
+/// These two have other programs of weft's as their peers.
+void narrow_products() {
+  constexpr Index n = 4096;
+  const Input<std::int8_t> bytes(n * n, -128, 128, 19);
+  const Input<Byte> packed(n * n / 2, 0, 256, 20);
+  const Input<float> floats(side * side, 0, 1, 21), xs(n, 0, 1, 22);
+  const auto a = reshape(slice(bytes.array, range(0, side * side)), extents(side, side));
+  const auto b = reshape(floats.array, extents(side, side));
+  pair("An `int8` matrix product, over one in `float`", [&] { release(stored(matmul(a, a))); }, [&] { release(stored(matmul(b, b))); });
+  const auto weights = reshape(packed.array, extents(n, n / 2));
+  const auto unpacked = generate(extents(n, n), [&](auto i, auto j) { return cast<float>((cast<int>(weights(i, j / 2)) >> (cast<int>(j % 2) * 4) & 15) - 7); });
+  pair("4-bit weights by a vector, over 8-bit ones", [&] { release(stored(matmul(unpacked, xs.array))); },
+       [&] { release(stored(matmul(cast<float>(reshape(bytes.array, extents(n, n))), xs.array))); });
 }
 
 void escape_times() {
@@ -243,8 +275,7 @@ void escape_times() {
       });
 }
 
-/// The library was not tuned on these.
-void set_aside() {
+void mixed_types() {
   const Input<Byte> rgba(4 * cells, 0, 256, 12);
   const auto pixels = reshape(rgba.array, extents(cells, 4));
   row<Byte>(
@@ -331,6 +362,89 @@ void set_aside() {
       });
 }
 
+/// The library was not tuned on these.
+void set_aside() {
+  const Input<Byte> front(cells, 0, 256, 23), back(cells, 0, 256, 24);
+  row<Byte>(
+      "Two images of bytes, cross-faded", side, side,
+      [&] { return cast<Byte>((cast<int>(front.array) * 90 + cast<int>(back.array) * 165 + 127) / 255); },
+      [a = front.at, b = back.at](Index r, Byte* __restrict out) {
+        for (Index c = 0, i = r * side; c != side; ++c, ++i) out[c] = static_cast<Byte>((a[i] * 90 + b[i] * 165 + 127) / 255);
+      });
+  row<Byte>(
+      "Sobel's edges in bytes", side, side,
+      [&] {
+        return stencil(reshape(front.array, extents(side, side)), boundary::clamp, [](auto s) {
+          const auto at = [&](int y, int x) { return cast<int>(s(y, x)); };
+          return cast<Byte>(min(abs(at(-1, 1) + 2 * at(0, 1) + at(1, 1) - at(-1, -1) - 2 * at(0, -1) - at(1, -1)), 255));
+        });
+      },
+      [p = front.at](Index r, Byte* __restrict out) {
+        const Byte *up = p + std::max<Index>(r - 1, 0) * side, *own = p + r * side, *down = p + std::min(r + 1, side - 1) * side;
+        const auto edge = [&](Index left, Index right) {
+          return static_cast<Byte>(std::min(std::abs(up[right] + 2 * own[right] + down[right] - up[left] - 2 * own[left] - down[left]), 255));
+        };
+        out[0] = edge(0, 1), out[side - 1] = edge(side - 2, side - 1);
+        for (Index c = 1; c != side - 1; ++c) out[c] = edge(c - 1, c + 1);
+      });
+
+  const Input<float> places(cells, 0, 4094, 25), curve(4096, 0, 1, 26);
+  row<float>(
+      "A curve, interpolated at given places", side, side,
+      [&] {
+        return map(places.array, [&](auto x) {
+          const auto k = cast<Index>(x);
+          return curve.array(k) + (x - cast<float>(k)) * (curve.array(k + 1) - curve.array(k));
+        });
+      },
+      [x = places.at, t = curve.at](Index r, float* __restrict out) {
+        for (Index c = 0, i = r * side; c != side; ++c, ++i) {
+          const auto k = static_cast<int>(x[i]);
+          out[c] = t[k] + (x[i] - static_cast<float>(k)) * (t[k + 1] - t[k]);
+        }
+      });
+
+  const auto rows = reshape(places.array, extents(side, side));
+  row<float>(
+      "Each row's correlation with itself, rolled", side, 1, [&] { return sum(rows * roll(rows, 7), axis<1>); },
+      [p = places.at](Index r, float* out) {
+        const float* const x = p + r * side;
+        float total = 0;
+        for (Index c = 0; c != 7; ++c) total += x[c] * x[c + side - 7];
+#pragma omp simd reduction(+ : total)
+        for (Index c = 7; c < side; ++c) total += x[c] * x[c - 7];
+        *out = total;
+      });
+  row<float>(
+      "Row sums of a series of 20 terms", side / 4, 1,
+      [&] {
+        return sum(map(slice(rows, range(0, side / 4), all), [](auto x) {
+                     return for_loop(20, 1.F, [&](auto k, auto total) { return 1 + total * x / cast<float>(8192 + k); });
+                   }), axis<1>);
+      },
+      [p = places.at](Index r, float* out) {
+        float total = 0;
+#pragma omp simd reduction(+ : total)
+        for (Index c = 0; c < side; ++c) {
+          float series = 1;
+#pragma GCC unroll 20
+          for (int k = 0; k != 20; ++k) series = 1 + series * p[r * side + c] / static_cast<float>(8192 + k);
+          total += series;
+        }
+        *out = total;
+      });
+
+  const Input<std::int16_t> stereo(2 * cells, -30000, 30000, 27);
+  row<std::int16_t>(
+      "Stereo sound to mono", side, side,
+      [&] {
+        return generate(cells, [&](auto i) { return cast<std::int16_t>((cast<int>(stereo.array(2 * i)) + cast<int>(stereo.array(2 * i + 1))) / 2); });
+      },
+      [p = stereo.at](Index r, std::int16_t* __restrict out) {
+        for (Index c = 0, i = r * side; c != side; ++c, ++i) out[c] = static_cast<std::int16_t>((p[2 * i] + p[2 * i + 1]) / 2);
+      });
+}
+
 void print_mean(std::string_view of) {
   if (logarithms.empty()) return;
   const double mean = std::reduce(logarithms.begin(), logarithms.end()) / static_cast<double>(logarithms.size());
@@ -343,14 +457,16 @@ void print_mean(std::string_view of) {
 int main(int argc, char** argv) try {
   if (argc > 1) wanted = argv[1];
   ::setenv("WEFT_CACHE_DIR", "/dev/null", 1);  // The first call is timed.
-  fmt::print("| Program | First call, s | weft, ms | OpenMP, ms | Ratio |\n|---|--:|--:|--:|--:|\n");
+  fmt::print("| Program | First call, s | weft, ms | Peer, ms | Ratio |\n|---|--:|--:|--:|--:|\n");
   images();
   lattice();
   products();
   escape_times();
+  mixed_types();
   print_mean("those");
   set_aside();
   print_mean("those set aside");
+  narrow_products();
   return all_right ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

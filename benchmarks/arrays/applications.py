@@ -63,6 +63,16 @@ def poisson() -> Problem:
     return Problem({"f": f}, {"NumPy": solve})
 
 
+def long_transform(points: int) -> Problem:
+    x = normal(points).astype(np.float64)
+    return Problem({"x": x}, {"NumPy": lambda: np.fft.fft(x).real}, program="long_transform")
+
+
+def row_transforms() -> Problem:
+    m = normal(8192, 1000)
+    return Problem({"m": m}, {"NumPy": lambda: np.fft.rfft(m).real})
+
+
 def language_model(length: int, piece: int) -> Problem:
     model = Model(Path(os.environ["WEFT_GPT2"]), length)
     tokens = np.random.default_rng(1).integers(0, len(model.weights["wte.weight"]), length, np.int32)
@@ -105,6 +115,9 @@ ROWS: dict[str, Callable[[], Problem]] = {
     "convolution": convolution,
     "poisson": poisson,
     "with_fftw": lambda: replace(poisson(), program="poisson", environment={"WEFT_FFTW": "libfftw3.so.3"}),
+    "long_transform": lambda: long_transform(1 << 20),
+    "prime_transform": lambda: long_transform(100_003),
+    "row_transforms": row_transforms,
     "gpt2_prompt": lambda: language_model(128, 128),
     "gpt2_tokens": lambda: language_model(32, 1),
     "perceptron": perceptron,

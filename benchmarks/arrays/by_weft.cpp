@@ -146,6 +146,8 @@ int main(int argc, char** argv) {
       WEFT_ROW(blur),
       WEFT_ROW(scatter_add),
       WEFT_ROW(half_saxpy),
+      {"long_transform", [](const Inputs& inputs) { return timed(real(fft(inputs.get<1, double>("x")))); }},
+      {"row_transforms", [](const Inputs& inputs) { return timed(real(rfft(inputs.get<2>("m")))); }},
       {"reduce_by_key", sums_by_key},
       {"transpose", [](const Inputs& inputs) { return timed(transpose(inputs.get<2>("m"))); }},
       {"reversed_axes", [](const Inputs& inputs) { return timed(transpose(inputs.get<3>("cube"))); }},

@@ -51,6 +51,13 @@ Rows network(const Inputs& inputs) {
   });
 }
 
+Rows convolutional(const Inputs& inputs) {
+  const objectives::ConvolutionalNetwork layers(inputs.get<4>("filters"), inputs.get<1>("filter_bias"), inputs.get<2>("dense"), inputs.get<1>("dense_bias"));
+  return rows_of(layers, [images = inputs.get<4>("images"), labels = inputs.get<1, int>("labels")](auto x) {
+    return objectives::convolutional_cross_entropy(images, labels, x);
+  });
+}
+
 Rows wave(const Inputs& inputs) {
   return rows_of(std::tuple(inputs.get<2>("speed")),
                  [pulse = inputs.get<2>("pulse"), observed = inputs.get<2>("observed")](auto x) {
@@ -71,6 +78,7 @@ int main(int argc, char** argv) {
   add("k_means", k_means);
   add("gaussian_mixture", gaussian_mixture);
   add("network", network);
+  add("convolutional", convolutional);
   add("wave", wave);
   return time_application(applications, argc, argv);
 }

@@ -64,6 +64,18 @@ def network() -> Case:
     return objective, layers | {"second_bias": normal(10)}, {"x": normal(4096, 784), "labels": labels}
 
 
+def convolutional() -> Case:
+    def objective(filters: Any, filter_bias: Any, dense: Any, dense_bias: Any, images: Any, labels: Any) -> Any:
+        sums = jax.lax.conv_general_dilated(images, filters, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+        pooled = jnp.maximum(sums + filter_bias, 0).reshape(len(images), 14, 2, 14, 2, -1).max(axis=(2, 4))
+        logits = pooled.reshape(len(images), -1) @ dense + dense_bias
+        return jnp.mean(logsumexp(logits, axis=1) - jnp.take_along_axis(logits, labels[:, None], axis=1)[:, 0])
+
+    layers = {"filters": normal(3, 3, 3, 16) / 5, "filter_bias": normal(16), "dense": normal(14 * 14 * 16, 10) / 56}
+    labels = np.random.default_rng(1).integers(0, 10, 128, np.int32)
+    return objective, layers | {"dense_bias": normal(10)}, {"images": normal(128, 30, 30, 3), "labels": labels}
+
+
 def wave() -> Case:
     def objective(speed: Any, pulse: Any, observed: Any) -> Any:
         def step(state: Any, _: None) -> Any:
@@ -92,7 +104,7 @@ def problem(case: Callable[[], Case], is_gradient: bool) -> Problem:
 
 
 ROWS: dict[str, Callable[[], Problem]] = {}
-for each in [log_sum_exp, least_squares, k_means, gaussian_mixture, network, wave]:
+for each in [log_sum_exp, least_squares, k_means, gaussian_mixture, network, convolutional, wave]:
     ROWS[f"{each.__name__}_objective"] = partial(problem, each, False)
     ROWS[each.__name__] = partial(problem, each, True)
 

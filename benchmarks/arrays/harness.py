@@ -54,6 +54,11 @@ def compare(name: str, problem: Problem, title: str, folder: str, options: argpa
     np.savez(f"{folder}/inputs.npz", allow_pickle=False, **problem.inputs)
     command = [options.program, problem.program or name, f"{folder}/inputs.npz", f"{folder}/answer.npy"]
     own, times = [], dict.fromkeys(problem.peers, np.inf)
+    first_calls = []
+    for solve in problem.peers.values():
+        start = time.perf_counter()
+        solve()
+        first_calls.append(time.perf_counter() - start)
     turns = 1 if options.once else 3
     for turn in range(turns):
         for peer, solve in problem.peers.items():
@@ -61,7 +66,8 @@ def compare(name: str, problem: Problem, title: str, folder: str, options: argpa
             times[peer] = min(times[peer], median_seconds(solve))
         flags = ["--profile"] if options.profile and turn == 0 else []
         show_progress("" if flags else f"{title}: weft, turn {turn + 1} of {turns} ...")
-        done = subprocess.run(command + flags, env=os.environ | problem.environment, stdout=subprocess.PIPE, check=True)
+        settings = os.environ | {"WEFT_CACHE_DIR": "/dev/null"} | problem.environment  # The first run is timed.
+        done = subprocess.run(command + flags, env=settings, stdout=subprocess.PIPE, check=True)
         own.append([float(word) for word in done.stdout.split()])
     wanted, *others = (problem.as_array(solve()).astype(np.float64).ravel() for solve in problem.peers.values())
     errors = [np.abs(got - wanted).max() / np.abs(wanted).max() for got in [np.load(f"{folder}/answer.npy"), *others]]
@@ -71,7 +77,8 @@ def compare(name: str, problem: Problem, title: str, folder: str, options: argpa
     peers = ", ".join(f"{peer} {1e3 * times[peer]:.3g}" for peer in sorted(times, key=times.__getitem__))
     verdict = f"{errors[0]:.0e}" if is_right else f"WRONG: {errors}"
     show_progress("")
-    print(f"| `{name}` | {own[0][0]:.1f} | {1e3 * best:.3g} | {peers} | {ratio:.2f} | {verdict} |", flush=True)
+    firsts = f"{min(first for first, _ in own):.2f} | {min(first_calls):.2f}"
+    print(f"| `{name}` | {firsts} | {1e3 * best:.3g} | {peers} | {ratio:.2f} | {verdict} |", flush=True)
     return ratio, is_right
 
 
@@ -84,8 +91,8 @@ def main(rows: dict[str, Callable[[], Problem]]) -> int:
     options = parser.parse_intermixed_args()
     if unknown := [name for name in options.names if name not in rows]:
         parser.error(f"there is no row '{unknown[0]}'; there are: {' '.join(rows)}")
-    print("| Program | First run, s | weft, ms | Peers, ms | weft / best peer | Largest difference |")
-    print("|---|--:|--:|---|--:|--:|")
+    print("| Program | First run, s | A peer's | weft, ms | Peers, ms | weft / best peer | Largest difference |")
+    print("|---|--:|--:|--:|---|--:|--:|")
     names, results = options.names or list(rows), []
     with tempfile.TemporaryDirectory() as folder:
         for number, name in enumerate(names, 1):

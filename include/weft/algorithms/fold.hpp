@@ -6,6 +6,7 @@
 #include "weft/plan/merge_rows.hpp"
 #include "weft/plan/passes.hpp"
 #include "weft/schedules/cpu/fold.hpp"
+#include "weft/schedules/cpu/piecewise_fold.hpp"
 #include "weft/schedules/cpu/rows.hpp"
 #include "weft/schedules/gpu/fold.hpp"
 #include "weft/schedules/gpu/long_rows.hpp"
@@ -53,8 +54,8 @@ class Fold : public VectorFold {
   [[nodiscard]] const Schedules& schedules() const override {
     static constexpr Candidate on_gpu[]{candidate<gpu::ShortRowsFold>, candidate<gpu::Fold>};
     static constexpr Candidate on_cpu[]{candidate<cpu::ShortRowsFold>, candidate<cpu::FoldAcrossRows>,
-                                        candidate<cpu::FoldAlongRows>};
-    static constexpr Schedules all{on_gpu, on_cpu};
+                                        candidate<cpu::PiecewiseFold>, candidate<cpu::FoldAlongRows>};
+    static constexpr Schedules all{on_gpu, on_cpu, find_slopes};
     return all;
   }
 

@@ -29,13 +29,10 @@ class KernelFamily {
       : selector(std::move(nest), target), options_(options) {}
 
   /// The analysis of a launch costs more than all else that the host does for it, so the last few choices are kept. One
-  /// serves again while the integer arguments and the alignment of the arrays stay as they were.
+  /// serves again while the arguments that indices follow and the alignment of the arrays stay as they were.
   Choice choose(const Call& call) {
     SmallVector<Bits, 16> signature{static_cast<Bits>(call.iterations_left)};
-    const Fields& types = selector.traits().nest.arguments;
-    for (std::size_t k = 0; k != types.size(); ++k) {
-      if (!is_floating(types[k])) signature.push_back(call.arguments[k]);
-    }
+    for (const Id number : heeded_) signature.push_back(call.arguments[number]);
     for (const Bits address : call.inputs) signature.push_back(address % allocation_granule);
     for (const Bits address : call.outputs) signature.push_back(address % allocation_granule);
 
@@ -89,6 +86,7 @@ class KernelFamily {
   }
 
   Options options_;
+  Ids heeded_ = selector.heeded_arguments();
   Mutex choosing_;
   WorkLock compiling_;
   SmallVector<std::shared_ptr<Member>> members_;

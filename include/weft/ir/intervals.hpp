@@ -3,6 +3,8 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -63,6 +65,13 @@ struct Interval {
       if (type == ScalarType::boolean) return truth(a.low == 1 && b.low == 1, true);
       if (a.low < 0 && b.low < 0) return std::nullopt;
       return range(0, a.low < 0 ? b.high : b.low < 0 ? a.high : std::min(a.high, b.high));
+    case Primitive::or_bits:
+    case Primitive::xor_bits:
+      if (type == ScalarType::boolean || a.low < 0 || b.low < 0) return std::nullopt;
+      return range(0, (Exact{1} << std::bit_width(static_cast<Bits>(a.high | b.high))) - 1);
+    case Primitive::shift_left:
+      if (b.low < 0 || b.high >= width_of(type) || b.high > 62) return std::nullopt;
+      return range(a.low * (Exact{1} << (a.low < 0 ? b.high : b.low)), a.high * (Exact{1} << (a.high < 0 ? b.low : b.high)));
     case Primitive::divide:
       if (b.low <= 0) return std::nullopt;
       return range(a.low / (a.low >= 0 ? b.high : b.low), a.high / (a.high >= 0 ? b.low : b.high));
@@ -73,6 +82,53 @@ struct Interval {
       if (a.low < 0) return std::nullopt;
       return range(0, b.low >= 0 && b.high < width_of(type) ? a.high >> b.low : a.high);
     default: return std::nullopt;
+  }
+}
+
+/// A float is within these bounds, or is NaN. They are a little wider than rounding needs, so they hold whether or not
+/// products and sums are contracted.
+struct RealInterval {
+  static constexpr double endless = std::numeric_limits<double>::infinity();
+  double low = -endless, high = endless;
+
+  static RealInterval around(double least, double most) {
+    static constexpr double slack = 0x1p-20, tiny = 0x1p-100, huge = 0x1p100;
+    const auto below = [](double x) { return !(x > -huge) ? -endless : x == 0 ? x : std::min(x, huge) - std::abs(std::min(x, huge)) * slack - tiny; };
+    return {below(least), -below(-most)};
+  }
+
+  /// The range of a conversion to the integer `type`, which makes NaN a 0.
+  [[nodiscard]] std::optional<Interval> truncated(ScalarType type) const {
+    if (low < -0x1p62 || high > 0x1p62) return std::nullopt;
+    return Interval::fitted(type, static_cast<std::int64_t>(std::min(low, 0.0)), static_cast<std::int64_t>(std::max(high, 0.0)));
+  }
+};
+
+[[gnu::noinline]] inline RealInterval interval_of(Primitive primitive, const RealInterval& a, const RealInterval& b) {
+  switch (primitive) {
+    case Primitive::add: return RealInterval::around(a.low + b.low, a.high + b.high);
+    case Primitive::subtract: return RealInterval::around(a.low - b.high, a.high - b.low);
+    case Primitive::negate: return {-a.high, -a.low};
+    case Primitive::min: return {std::min(a.low, b.low), std::min(a.high, b.high)};
+    case Primitive::max: return {std::max(a.low, b.low), std::max(a.high, b.high)};
+    case Primitive::floor:
+    case Primitive::ceil:
+    case Primitive::trunc:
+    case Primitive::round:
+    case Primitive::rint: return {std::floor(a.low), primitive == Primitive::floor ? std::floor(a.high) : std::ceil(a.high)};
+    case Primitive::divide:
+    case Primitive::multiply: {
+      const bool divides = primitive == Primitive::divide;
+      if (a.high - a.low + (b.high - b.low) == RealInterval::endless || (divides && b.low <= 0 && b.high >= 0)) return {};
+      RealInterval corners{RealInterval::endless, -RealInterval::endless};
+      for (int k = 0; k != 4; ++k) {
+        const double x = k < 2 ? a.low : a.high;
+        const double y = k % 2 == 0 ? b.low : b.high;
+        corners = {std::min(corners.low, divides ? x / y : x * y), std::max(corners.high, divides ? x / y : x * y)};
+      }
+      return RealInterval::around(corners.low, corners.high);
+    }
+    default: return {};
   }
 }
 

@@ -72,6 +72,10 @@ class Builder {
 
   /// The source line of the instructions that follow.
   void set_site(std::uint32_t site) { site_ = site; }
+  /// Notes a set of Holders. A loop's counter is also read before its test, where no range is known.
+  void note_fits(Value value, std::uint8_t fits) {
+    if (at(value).code != Code::get) kernel_.code[value.id].fits |= fits;
+  }
   void label(Pointer array, std::string text) { kernel_.memories[array.memory].label = std::move(text); }
 
   [[gnu::noinline]] Value constant(ScalarType type, Bits bits) {
@@ -300,16 +304,6 @@ class Builder {
     scopes_.pop_back();
   }
 
-  /// Splits a value into a constant and the rest, which is no value if there is no constant.
-  [[nodiscard]] std::pair<Value, Value> split_sum(Value value) {
-    const Instruction& sum = at(value);
-    for (std::size_t k = 0; sum.is(Primitive::add) && k != 2; ++k) {
-      if (kernel_.code[sum.operands[k]].code == Code::constant)
-        return {{this, sum.operands[k]}, {this, sum.operands[1 - k]}};
-    }
-    return {};
-  }
-
   /// Integer rules. Constants move to the outside of sums, so that positions a constant apart are seen to be.
   Value simplify(Primitive primitive, Value a, Value b) {
     const ScalarType type = this->type(a);
@@ -329,8 +323,10 @@ class Builder {
       return select(is_short, apply(Primitive::add, {rest, b}), rest);
     }
     for (int k = 0; primitive == Primitive::add && k != 2; ++k, std::swap(a, b)) {
-      const auto [offset, rest] = split_sum(a);
-      if (offset.builder == nullptr) continue;
+      const std::pair<Id, Id> terms = split_sum(kernel_, a.id);
+      if (terms.first == no_id) continue;
+      const Value offset(this, terms.first);
+      const Value rest(this, terms.second);
       return at(b).code == Code::constant ? apply(primitive, {rest, apply(primitive, {offset, b})})
                                           : apply(primitive, {apply(primitive, {rest, b}), offset});
     }

@@ -56,7 +56,7 @@ enum class Code : std::uint8_t {
   atomic,        // position, value, and for compare_exchange the new value; `bits` is the Atomic; gives the old value
   // On the host only: the rows, vectors and lanes of a block of sums, and the strides of a row and of a term in the
   // left panel, all constants; the positions of the left panel, the right one and the sums; the stride of a row of
-  // sums; the number of terms; and whether to add to the old sums.
+  // sums; the number of words; and whether to add to the old sums. `bits` is the Packing.
   multiply_panels,
   stream,    // position, address, count; on the host only, a copy whose stores bypass the cache
   prefetch,  // position; `bits` is the level of cache
@@ -133,6 +133,30 @@ struct VectorShape {
 /// The elements of a `load_lanes` that lie further apart than this are taken one at a time.
 inline constexpr int widest_shuffled = 8;
 
+/// The narrower types that are known to hold an integer, each of which is a bit.
+enum Holder : std::uint8_t { fits_i32 = 1, fits_i16 = 2, fits_u16 = 4, fits_i8 = 8, fits_u8 = 16 };
+
+constexpr int fit_for(ScalarType type) {
+  switch (type) {
+    case ScalarType::i32: return fits_i32;
+    case ScalarType::i16: return fits_i16;
+    case ScalarType::u16: return fits_u16;
+    case ScalarType::i8: return fits_i8;
+    case ScalarType::u8: return fits_u8;
+    default: return 0;
+  }
+}
+
+/// How many terms each 32-bit word of a contraction's panels holds, for the processor's dot products.
+enum class Packing : std::uint8_t {
+  none,
+  pairs,         // of i16
+  quads,         // of u8 on the left, and of i8 on the right
+  biased_quads,  // The same, but each left one is 128 above its factor.
+};
+
+constexpr int terms_per_word(Packing packing) { return packing == Packing::none ? 1 : packing == Packing::pairs ? 2 : 4; }
+
 struct Instruction {
   Code code;
   ScalarType type = ScalarType::boolean;
@@ -142,9 +166,13 @@ struct Instruction {
   std::uint32_t site = 0;  // the user's source line, for the simulator
   /// A vector instruction broadcasts its scalar operands. A block has the shape of the vectors that are made in it.
   VectorShape shape = {};
+  std::uint8_t fits = 0;  // a set of Holders
 
   [[nodiscard]] bool is(Primitive primitive) const {
     return code == Code::primitive && attribute == static_cast<Id>(primitive);
+  }
+  [[nodiscard]] bool is_independent_loop() const {
+    return code == Code::begin_for && static_cast<LoopHint>(bits) == LoopHint::independent;
   }
   [[nodiscard]] bool is_vector() const { return shape.is_vector() && !opens_block(code); }
 };
@@ -239,6 +267,15 @@ struct Kernel {
     });
   }
 };
+
+/// The operands of a sum of which one is a constant, with that one first; or else no_id twice.
+inline std::pair<Id, Id> split_sum(const Kernel& kernel, Id value) {
+  const Instruction& sum = kernel.code[value];
+  for (std::size_t k = 0; sum.is(Primitive::add) && k != 2; ++k) {
+    if (kernel.code[sum.operands[k]].code == Code::constant) return {sum.operands[k], sum.operands[1 - k]};
+  }
+  return {no_id, no_id};
+}
 
 /// The last loop among the blocks that are `open`, which a `leave` there refers to.
 inline Id innermost_loop(const Kernel& kernel, const Ids& open) {

@@ -54,17 +54,13 @@ class HostTransform {
   }
 
  private:
-  struct alignas(64) CacheLine {
-    std::byte bytes[64];
-  };
-
   static constexpr std::int64_t group_bytes = 512 << 10, most_lines = 16, min_cells = 1 << 13;
   static constexpr std::size_t cached_plans = 16;
 
   /// An odd number of cache lines, so that the lines of a group fall in different sets.
   static std::int64_t pitch_of(std::int64_t scalars) {
     constexpr std::int64_t per_line = 64 / sizeof(T);
-    return (ceil_div(scalars, per_line) | 1) * per_line;
+    return ((ceil_div(scalars, per_line) + 1) | 1) * per_line;
   }
 
   WEFT_PROCESS_WIDE static std::shared_ptr<const LineTransform> plan_for(const Transform& transform, HostFft method) {

@@ -38,12 +38,16 @@ struct Transform : TransformOf<std::int64_t> {
   }
 };
 
+struct alignas(64) CacheLine {
+  std::byte bytes[64];
+};
+
 /// Transforms one contiguous line, whose complex numbers have their parts side by side. It does not scale, and may
 /// overwrite its input. It may be called from several threads at once.
 class LineTransform {
  public:
   virtual ~LineTransform() = default;
-  /// All three are aligned to 64 bytes, and `work` has `work_bytes`.
+  /// All three start at cache lines, and `work` has `work_bytes`. The other two have one to spare at their ends.
   virtual void run(void* input, void* output, void* work) const = 0;
 
   std::size_t work_bytes = 0;

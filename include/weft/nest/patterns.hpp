@@ -151,7 +151,7 @@ struct FilterPattern {
   static PatternParts parts() { return {"filter", Vectors::never}; }
 };
 
-/// Combines the elements of each segment of the one row.
+/// Combines the elements of each segment of each row. The rows all have the same segments.
 struct SegmentedFoldPattern {
   Operator op;
   Epilogue epilogue;

@@ -29,7 +29,7 @@ class Fusion {
     if (group.collectives.empty()) return std::move(*this).finish_as_map(map_schedules, enter_cells(group.leader));
     const GraphNode node = program[group.collectives.front()];  // It is a copy, because the program may grow.
     collective_of(node).lower(*this, node);
-    if (!substitute_.empty()) return std::move(substitute_.front());
+    if (is_substituted()) return std::move(substitute_.front());
     return std::move(*this).finish();
   }
 
@@ -62,6 +62,8 @@ class Fusion {
 
   /// Says that the group is computed by a step of the collective's own making, and that this nest is not used.
   void substitute(Step own) { substitute_.push_back(std::move(own)); }
+
+  [[nodiscard]] bool is_substituted() const { return !substitute_.empty(); }
 
   /// Says that the kernel is right only where the host scalar `test` holds, and that `fallback` serves elsewhere.
   void require(Id test, Block fallback) {

@@ -37,12 +37,21 @@ class IndexAnalysis {
       if (node.open && node.loops.empty() && !node.effects) cell_loads_.push_back(id);
     }
     roots.append(tests_);
+    if (traits.target.kind == Target::Kind::cpu) find_narrowable();
+    roots.append(narrowable_);
     // A counter's bound may come after it in the graph, but is in fewer loops.
     SmallVector<std::uint64_t> order;
-    for (const Id id : graph_.reachable(roots, [this](Id one) { return !is_modelled(graph_[one]); }))
+    for (const Id id : graph_.reachable(roots, [this](Id one) { return !is_modelled(graph_[one]) || compares_floats(graph_[one]); }))
       order.push_back(pair_key(static_cast<Id>(graph_[id].loops.size()), id));
     std::sort(order.begin(), order.end());
     for (const std::uint64_t depth_and_id : order) slice_.push_back(static_cast<Id>(depth_and_id));
+  }
+
+  /// Whether the findings may follow the value of an argument.
+  [[nodiscard]] bool heeds_argument(std::size_t number) const {
+    return !is_floating(nest_.arguments[number]) || slice_.any([&](Id id) {
+      return graph_[id].op == Op::argument && graph_[id].attribute == number && is_modelled(graph_[id]);
+    });
   }
 
   /// Replaces `findings` with those of one launch. Vector accesses are sought only for a GPU.
@@ -63,6 +72,7 @@ class IndexAnalysis {
       if (facts[test].low == 1) findings.flags[test] = Findings::holds;
     }
 
+    if (!narrowable_.empty()) find_fits(facts, findings);
     for (const Id id : divisions_) findings.flags[id] = classify_division(graph_[id], facts);
     for (const Id id : traits_.neighbours) {
       const NeighbourView neighbour(graph_[id]);
@@ -110,8 +120,11 @@ class IndexAnalysis {
     // A tile's rows are so short that they must begin at whole lines.
     findings.non_temporal = traits_.target.kind == Target::Kind::cpu && repays_non_temporal(call, sizes) &&
                             (!transposes || sizes.columns % 16 == 0);
-    findings.loops_in_lanes = traits_.target.kind == Target::Kind::cpu && moves_only_columns && traits_.has_loops &&
-                              sizes.columns >= traits_.tunings.cpu_narrow_lanes;
+    const bool folds_in_lanes = nest_.as<FoldPattern>() != nullptr && traits_.op.commutes &&
+                                sizes.columns >= 2 * std::int64_t{traits_.tunings.cpu_lanes} &&
+                                !traits_.op.combine.any([&](Id id) { return graph_[id].effects; });
+    findings.loops_in_lanes = traits_.target.kind == Target::Kind::cpu && traits_.has_loops &&
+                              (folds_in_lanes || (moves_only_columns && sizes.columns >= traits_.tunings.cpu_narrow_lanes));
     if (nest_.schedules != nullptr && nest_.schedules->analyse_further != nullptr && !transposes) {
       const auto range = [&](Id id) { return Interval{facts[id].low, facts[id].high}; };
       nest_.schedules->analyse_further(traits_, slice_, range, sizes, findings);
@@ -130,6 +143,8 @@ class IndexAnalysis {
     std::int64_t row_stride = unknown;  // from row to row, mostly
     std::int64_t phase = unknown;       // the value at the start of a run, modulo the width
 
+    RealInterval real = {};             // of a float
+
     [[nodiscard]] bool fixed() const { return low == high; }
   };
 
@@ -139,8 +154,54 @@ class IndexAnalysis {
     Id begin, end;
   };
 
-  static bool is_modelled(const GraphNode& node) {
-    return is_scalar(node.op) && !is_floating(node.type) && node.op != Op::load && node.op != Op::fail;
+  /// On a CPU, an index that is cast from a float is bounded too.
+  [[nodiscard]] bool is_modelled(const GraphNode& node) const {
+    const bool has_reals = traits_.target.kind == Target::Kind::cpu && !is_short_float(node.type);
+    return is_scalar(node.op) && (!is_floating(node.type) || has_reals) && node.op != Op::load && node.op != Op::fail;
+  }
+
+  [[nodiscard]] bool compares_floats(const GraphNode& node) const {
+    return !node.operands.empty() && is_floating(graph_[node.operands.front()].type) && !is_floating(node.type) &&
+           (node.op != Op::convert || node.type == ScalarType::boolean);
+  }
+
+  /// Lists the 64-bit integers if any follows data; those of 32 bits if the cells have nothing else past 16; and the
+  /// factors of a contraction.
+  void find_narrowable() {
+    if (nest_.as<ContractionPattern>() != nullptr && traits_.element_fields().front() == ScalarType::i32)
+      narrowable_ = nest_.element;
+    bool follows_data = false;
+    bool has_narrow_loads = false;
+    bool has_wide_data = nest_.as<MapPattern>() == nullptr || traits_.has_loops || traits_.element_fields().any([](ScalarType type) { return size_of(type) > 2; });
+    for (Id id = 0; id != graph_.size(); ++id) {
+      const GraphNode& node = graph_[id];
+      if (!is_scalar(node.op) || !node.open) continue;
+      follows_data = follows_data || (node.type == ScalarType::i64 && node.op != Op::fail && traits_.dependence[id] >= NestTraits::Dependence::irregular);
+      has_narrow_loads = has_narrow_loads || node.op == Op::load;
+      has_wide_data = has_wide_data || is_floating(node.type) || (node.op == Op::load && size_of(node.type) > 2);
+    }
+    for (Id id = 0; id != graph_.size(); ++id) {
+      const GraphNode& node = graph_[id];
+      if (!is_scalar(node.op) || node.op == Op::fail || node.op == Op::neighbour || !is_integer(node.type)) continue;
+      if (node.type == ScalarType::i64 ? follows_data : size_of(node.type) == 4 && has_narrow_loads && !has_wide_data)
+        narrowable_.push_back(id);
+    }
+  }
+
+  /// Lanes of 2 bytes gain nothing unless every value has them.
+  void find_fits(const Facts& facts, Findings& findings) const {
+    findings.fits.resize(graph_.size());
+    const auto fit = [&](Id id, ScalarType type) {
+      return Interval::fitted(type, facts[id].low, facts[id].high) ? fit_for(type) : 0;
+    };
+    const auto short_fit = [&](Id id) { 
+      const int bytes = nest_.as<ContractionPattern>() != nullptr ? fit(id, ScalarType::i8) | fit(id, ScalarType::u8) : 0;
+      return fit(id, ScalarType::i16) | fit(id, ScalarType::u16) | bytes;
+    };
+    const bool are_short = narrowable_.all([&](Id id) { return graph_[id].type == ScalarType::i64 || short_fit(id) != 0; });
+    for (const Id id : narrowable_) {
+      findings.fits[id] = static_cast<std::uint8_t>(graph_[id].type == ScalarType::i64 ? fit(id, ScalarType::i32) : are_short ? short_fit(id) : 0);
+    }
   }
 
   static std::uint16_t classify_division(const GraphNode& node, const Facts& facts) {
@@ -273,10 +334,25 @@ class IndexAnalysis {
     return with(slope(&Fact::stride), slope(&Fact::row_stride), phase);
   }
 
+  [[nodiscard]] RealInterval evaluate_real(const GraphNode& node, const Call& call, const Facts& facts) const {
+    if (node.op == Op::constant || node.op == Op::argument) {
+      const double value = to_double(node.type, node.op == Op::constant ? node.bits : call.arguments[node.attribute]);
+      return RealInterval::around(value, value);
+    }
+    if (node.op == Op::primitive)
+      return interval_of(node.primitive(), facts[node.operands.front()].real, facts[node.operands.back()].real);
+    if (node.op != Op::convert) return {};
+    const ScalarType from = graph_[only_operand(node)].type;
+    const Fact& a = facts[only_operand(node)];
+    if (is_floating(from)) return RealInterval::around(a.real.low, a.real.high);
+    return from == ScalarType::u64 ? RealInterval() : RealInterval::around(static_cast<double>(a.low), static_cast<double>(a.high));
+  }
+
   [[nodiscard]] Fact evaluate(Id id, const Call& call, const Sizes& sizes, const Facts& facts) const {
     const GraphNode& node = graph_[id];
     // A counter is known to be below its bound only where the loop has tested that.
     if (!is_modelled(node) || loop_tests_.contains(id)) return anything(node.type);
+    if (is_floating(node.type)) return {.real = evaluate_real(node, call, facts)};
     const auto below = [](std::int64_t extent) { return std::max<std::int64_t>(extent, 1) - 1; };
     switch (node.op) {
       case Op::constant:
@@ -296,6 +372,8 @@ class IndexAnalysis {
       case Op::convert: {
         const ScalarType from = graph_[node.operands.front()].type;
         const Fact& a = facts[only_operand(node)];
+        if (const std::optional<Interval> range = a.real.truncated(node.type); range && is_integer(node.type))
+          return {range->low, range->high};
         return is_floating(from) || (from == ScalarType::u64 && a.low < 0)
                    ? anything(node.type)
                    : fitted(node.type, a.low, a.high, a.stride, a.row_stride, a.phase);
@@ -344,6 +422,7 @@ class IndexAnalysis {
   Ids cell_loads_;                        // the loads that are made once for each cell
   SmallVector<bool> by_row_, by_column_;  // whether each node depends on them
   Ids divisions_;                         // of integers, that differ from cell to cell
+  Ids narrowable_;  // the integers whose ranges may let vectors have more lanes
   Ids loop_tests_;                        // of the counted loops
   KeyMap<CounterBounds> bounds_;          // of loop counters
 };

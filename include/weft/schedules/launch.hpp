@@ -61,9 +61,11 @@ struct Findings {
   /// grows by `period`, or `irregular`. It is empty otherwise.
   SmallVector<std::int16_t> slopes = {};
   int period = 1;
+  /// For a CPU whose vectors gain by narrower integers: by node, a set of Holders. It is empty otherwise.
+  SmallVector<std::uint8_t> fits = {};
   /// For a CPU: the results are too large to stay in cache, and neighbouring cells or results are stored side by side.
   bool non_temporal = false;
-  /// For a CPU: it is a map with scalar loops, and has enough columns for vectors to run across those.
+  /// For a CPU: it is a map or a fold with scalar loops, and has enough columns for vectors to run across those.
   bool loops_in_lanes = false;
 
   [[nodiscard]] bool has(Id node, int any_of_flags) const { return (flags[node] & any_of_flags) != 0; }

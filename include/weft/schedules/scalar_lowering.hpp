@@ -107,8 +107,14 @@ class ScalarLowering {
 
   Value emit_unless_known(Id id) {
     const Instance& instance = placement_.instances()[id];
-    return context_.findings.has(instance.node, Findings::holds) ? b_.truth(true)
-                                                                 : emit(id, instance, graph_[instance.node]);
+    return context_.findings.has(instance.node, Findings::holds) ? b_.truth(true) : emit_with_range(id, instance);
+  }
+
+  Value emit_with_range(Id id, const Instance& instance) {
+    const Value value = emit(id, instance, graph_[instance.node]);
+    const SmallVector<std::uint8_t>& fits = context_.findings.fits;
+    if (!fits.empty() && fits[instance.node] != 0) b_.note_fits(value, fits[instance.node]);
+    return value;
   }
 
   /// Whether `scope` is reached, given that its region is.

@@ -29,6 +29,15 @@ class ScheduleSelector {
 
   [[nodiscard]] const NestTraits& traits() const { return traits_; }
 
+  /// The numbers of the arguments whose values a selection may follow.
+  [[nodiscard]] Ids heeded_arguments() const {
+    Ids numbers;
+    for (Id k = 0; k != nest_->arguments.size(); ++k) {
+      if (analysis_.heeds_argument(k)) numbers.push_back(k);
+    }
+    return numbers;
+  }
+
   [[nodiscard, gnu::noinline]] Selection select(const Call& call) const {
     Selection selection;
     Variant& variant = selection.variant;

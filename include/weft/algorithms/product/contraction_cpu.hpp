@@ -97,6 +97,7 @@ class ContractionKernel {
         b_(k.b),
         config_(config),
         panels_(k.traits, config.vectors),
+        packing_(packing_of(k)),
         functions_(k),
         geometry_(k.geometry<Contraction::Geometry>()),
         workspace_(panels_, geometry_.tile_rows, geometry_.tile_columns),
@@ -123,6 +124,27 @@ class ContractionKernel {
     Value first, count;
   };
 
+  static Packing packing_of(const Emitter& k) {
+    if (k.findings.fits.empty()) return Packing::none;
+    const int left = k.findings.fits[k.nest.element.front()];
+    const int right = k.findings.fits[k.nest.element.back()];
+    if (k.tunings.cpu_byte_products && (right & fits_i8) != 0 && (left & (fits_u8 | fits_i8)) != 0)
+      return (left & fits_u8) != 0 ? Packing::quads : Packing::biased_quads;
+    return (left & right & fits_i16) != 0 ? Packing::pairs : Packing::none;
+  }
+
+  [[nodiscard]] Value words_for(Value terms) const { return (terms + (terms_per_word(packing_) - 1)) / terms_per_word(packing_); }
+
+  /// The word for the terms that lie `apart` from `first` on.
+  [[nodiscard]] Value word_at(Factor side, Value first, int apart) const {
+    const int bits = 32 / terms_per_word(packing_);
+    Value word = b_.constant(ScalarType::i32, 0);
+    for (int n = 0; n != terms_per_word(packing_); ++n)
+      word = word | (b_.load(memory_, first + n * apart) & ((1 << bits) - 1)) << (n * bits);
+    const bool is_biased = packing_ == Packing::biased_quads && side == Factor::left;
+    return is_biased ? binary(Primitive::xor_bits, word, 0x80808080) : word;
+  }
+
   void run_task(Value task) {
     const Value tile = task / splits_;
     const Value strips = (k_.columns + geometry_.tile_columns - 1) / geometry_.tile_columns;
@@ -142,7 +164,7 @@ class ContractionKernel {
         // Sums that are finished in one iteration all take the same place, which stays in cache.
         const Value is_brief = b_.truth(config_.is_split == 0) & (all_terms.count <= panels_.terms);
         const Value place = sums + b_.select(is_brief, 0, row * geometry_.tile_columns);
-        multiply(row, place, terms.count, done > 0);
+        multiply(row, place, words_for(terms.count), done > 0);
         b_.when(b_.truth(config_.is_split == 0) & (done + panels_.terms >= all_terms.count), [&] {
           finish({row, min(rows_.count - row, panels_.rows)}, place);
         });
@@ -196,7 +218,8 @@ class ContractionKernel {
   }
 
   /// A panel has the lines of one term side by side, term after term. But a left operand that is read along its terms
-  /// keeps that order, since its elements are only ever broadcast. Lines past the tile's edge are zeros.
+  /// keeps that order, since its elements are only ever broadcast. Lines past the tile's edge are zeros, and so are
+  /// the terms that fill the last word.
   void pack(Factor side, Span terms) {
     const bool is_left = side == Factor::left;
     const Span lines = is_left ? rows_ : columns_;
@@ -207,7 +230,11 @@ class ContractionKernel {
     const auto evaluate = [&](Value line, Value term, Held held) {
       return functions_.operand(side, batch_, lines.first + line, terms.first + term, held);
     };
+    const bool is_packed = packing_ != Packing::none;
+    const int per_word = terms_per_word(packing_);
+    const Value words = words_for(terms.count);
     const auto evaluate_line = [&](Value line, Value to) {
+      if (is_packed) b_.for_range(terms.count, words * per_word, 1, [&](Value n) { b_.store(memory_, to + n, 0); });
       b_.when(
           line < lines.count,
           [&] {
@@ -227,16 +254,32 @@ class ContractionKernel {
           });
         });
       });
+      if (!is_packed) return;
+      b_.for_range(0, padded, width, [&](Value line) {
+        const Value panel = panels + line * panels_.terms;
+        b_.for_range(terms.count * width, words * (per_word * width), 1, [&](Value n) { b_.store(memory_, panel + n, 0); });
+        b_.for_range(0, words, 1, [&](Value word) {
+          each(width, [&](Value n) {
+            b_.store(memory_, panel + word * width + n, word_at(side, panel + word * (per_word * width) + n, width));
+          });
+        });
+      });
     } else if (is_left) {
-      b_.for_range(0, padded, 1, [&](Value line) { evaluate_line(line, panels + line * panels_.pitch); });
+      b_.for_range(0, padded, 1, [&](Value line) {
+        const Value to = panels + line * panels_.pitch;
+        evaluate_line(line, is_packed ? own_ : to);
+        if (is_packed) each(words, [&](Value n) { b_.store(memory_, to + n, word_at(side, own_ + n * per_word, 1)); });
+      });
     } else {
       b_.for_range(0, padded, width, [&](Value line) {
         b_.for_range(0, width, 1, [&](Value n) { evaluate_line(line + n, own_ + n * panels_.pitch); });
         // Once widened, these interleaved stores are a transposition in registers.
-        each(terms.count, [&](Value term) {
-          for (int n = 0; n != width; ++n)
-            b_.store(memory_, panels + line * panels_.terms + term * width + n,
-                     b_.load(memory_, own_ + term + n * panels_.pitch));
+        each(words, [&](Value word) {
+          for (int n = 0; n != width; ++n) {
+            const Value first = own_ + word * per_word + n * panels_.pitch;
+            b_.store(memory_, panels + line * panels_.terms + word * width + n,
+                     is_packed ? word_at(side, first, 1) : b_.load(memory_, first));
+          }
         });
       });
     }
@@ -252,7 +295,7 @@ class ContractionKernel {
       b_.when(same(thirds, count), [&] {
         b_.for_range(0, columns_.count, panels_.columns, [&](Value column) {
           b_.perform(
-              {Code::multiply_panels, functions_.type, memory_.memory},
+              {Code::multiply_panels, functions_.type, memory_.memory, static_cast<Bits>(packing_)},
               {b_.index(count * third), b_.index(panels_.vectors), b_.index(panels_.lanes),
                b_.index(keeps_order ? panels_.pitch : 1), b_.index(keeps_order ? 1 : panels_.rows), left,
                own_ + workspace_.right + column * panels_.terms, sums + column, geometry_.tile_columns, terms, adds});
@@ -275,6 +318,7 @@ class ContractionKernel {
   Builder& b_;
   Contraction::Config config_;
   Panels panels_;
+  Packing packing_;
   ContractionFunctions functions_;
   Contraction::Geometry<Value> geometry_;
   Contraction::Workspace<Value> workspace_;

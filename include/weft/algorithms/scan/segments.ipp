@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/algorithms/combining.hpp"
+#include "weft/algorithms/scan/segments_across_rows.hpp"
 #include "weft/algorithms/scan/segments_cpu.hpp"
 #include "weft/algorithms/scan/segments_gpu.hpp"
 #include "weft/builders/segments.hpp"
@@ -40,6 +41,12 @@ class Segmented : public Collective {
     static constexpr Candidate on_gpu[]{candidate<gpu::Segments>};
     static constexpr Candidate on_cpu[]{candidate<cpu::Segments>};
     static constexpr Schedules schedules{on_gpu, on_cpu};
+    if (node.op == Op::fold_segments && !fusion.plan.is_for_gpu) offer_across_rows(fusion, node, schedules);
+    if (!fusion.is_substituted()) lower_as_vector(fusion, node, schedules);
+  }
+
+ private:
+  static void lower_as_vector(Fusion& fusion, const GraphNode& node, const Schedules& schedules) {
     fusion.nest.schedules = &schedules;
     CombiningLowering lowering(fusion, node);
     const Ranges segments = fusion.ranges_from(SegmentedView(node).bounds);
@@ -48,6 +55,59 @@ class Segmented : public Collective {
     } else {
       fusion.nest.pattern = SegmentedScanPattern{lowering.op, lowering.epilogue(), segments};
     }
+  }
+
+  /// If the bounds, which have two axes, cut each of some rows in the same way: the length of those rows. Else no_id.
+  static Id length_of_rows(Fusion probe, Id bounds, const Ids& shape) {
+    const Graph& graph = probe.nest.graph;
+    const Ids index{probe.add_axes(at_row, {shape.front()}).front(), probe.add_axes(at_segment, {shape.back()}).front()};
+    Ids lengths;
+    for (const Id bound : probe.all_fields(bounds, probe.cell_of(bounds, {probe.inliner.position_of(index, shape)}))) {
+      const LinearForm form(graph, bound);
+      if (form.atoms().any([&](Id atom) { return atom != index.front() && graph.reachable({atom}).contains(index.front()); }))
+        return no_id;
+      lengths.push_back(Indexer(probe.program, probe.nest.graph).scalar_of(form.stride(index.front())));
+    }
+    return lengths.front() == lengths.back() ? lengths.front() : no_id;
+  }
+
+  /// Gives the nest the rows as an axis, if memory runs across them, as in a sparse matrix times a dense one.
+  static void offer_across_rows(Fusion& whole, const GraphNode& node, const Schedules& as_vector) {
+    static constexpr Candidate on_cpu[]{candidate<cpu::SegmentsAcrossRows>};
+    static constexpr Schedules schedules{{}, on_cpu};
+    Graph& program = whole.program;
+    const SegmentedView view(node);
+    const Id first = program[view.bounds].op == Op::generate ? GenerateView(program[view.bounds]).values[0] : view.bounds;
+    if (program[first].op != Op::flat_element) return;
+    const Ids shape = program.shape(AccessView(program[first]).array);
+    const Id length = shape.size() == 2 ? length_of_rows(whole.another(), view.bounds, shape) : no_id;
+    if (length == no_id) return;
+
+    Fusion fusion = whole.another();
+    Graph& graph = fusion.nest.graph;
+    const Ids cell{fusion.add_axes(at_row, {shape.front()}).front(), fusion.add_axes(at_column, {length}).front()};
+    CombiningLowering lowering(fusion, node, fusion.cell_of(view.input, {fusion.inliner.position_of(cell, {shape.front(), length})}));
+    const auto runs_across = [&](Id id) {
+      return graph[id].op == Op::load && LinearForm(graph, LoadView(graph[id]).position).stride(cell.front()).constant() == 1;
+    };
+    if (!graph.reachable(fusion.nest.element).any(runs_across)) return;
+    const Ids segment{add_index_constant(graph, 0), fusion.add_axes(at_segment, {shape.back()}).front()};
+    const Ranges segments{fusion.count_of({shape.back()}),
+                          fusion.all_fields(view.bounds, fusion.cell_of(view.bounds, {fusion.inliner.position_of(segment, shape)}))};
+    fusion.nest.pattern = SegmentedFoldPattern{lowering.op, lowering.epilogue(), segments};
+    fusion.nest.schedules = &schedules;
+
+    const auto holds = [&](Primitive test, Id a, Id b) { return add_primitive(program, test, {a, b}); };
+    const Id suits = holds(Primitive::and_bits,
+                           holds(Primitive::less_equal, add_index_constant(program, cpu::SegmentsAcrossRows::fewest_rows), shape.front()),
+                           holds(Primitive::less_equal, length, add_index_constant(program, cpu::SegmentsAcrossRows::longest_row)));
+    const Id is_whole = holds(Primitive::equal, add_product(program, {shape.front(), length}), program.shape(view.input).front());
+    Fusion otherwise = whole.another();
+    lower_as_vector(otherwise, node, as_vector);
+    Block fallback;
+    fallback.push_back(std::move(otherwise).finish());
+    fusion.require(holds(Primitive::and_bits, suits, is_whole), std::move(fallback));
+    whole.substitute(std::move(fusion).finish());
   }
 };
 

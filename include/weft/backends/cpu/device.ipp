@@ -8,6 +8,7 @@
 #include "weft/backends/backends.hpp"
 #include "weft/backends/cpu/block.hpp"
 #include "weft/backends/cpu/host_compiler.hpp"
+#include "weft/exec/interpreted_kernel.hpp"
 #include "weft/exec/planned.hpp"
 #include "weft/kernel/print/host_source.hpp"
 #include "weft/runtime/host_platform.hpp"
@@ -69,18 +70,19 @@ class KernelCompiler final : public KernelDriver {
     const Printed printed = print(kernel);
     Library library =
         compiler_.load(print_host(printed.text, vector_bytes_), flags_for(options, kernel), printed.symbol);
+    if (!library) return interpret(kernel);
     if (kernel.title && kernel.cooperates())
       return share<const Module>(new CooperativeModule(std::move(library), kernel, printed.symbol));
     return share<const Module>(new HostModule(std::move(library), kernel, printed.symbol));
   }
 
-  [[nodiscard]] bool compiles_together() const override { return true; }
+  [[nodiscard]] bool compiles_together() const override { return compiler_.is_installed(); }
 
   /// The kernels that are not on disk are dealt out to one file for each thread. Each kernel's entry in the cache is
   /// then the library of its whole file, so any other program finds it as if it had been compiled alone.
   [[nodiscard]] SmallVector<std::shared_ptr<const Module>> compile_together(const SmallVector<Kernel>& kernels,
                                                                             const Options& options) const override {
-    const SmallVector<std::string> flags = flags_for(options, Kernel{});
+    const HostCompiler::Flags flags = flags_for(options, Kernel{});
     const DiskCache cache;
     SmallVector<std::shared_ptr<const Module>> modules(kernels.size());
     SmallVector<SourceFile> files(
@@ -154,7 +156,7 @@ class KernelCompiler final : public KernelDriver {
     return {std::move(symbol), std::move(text)};
   }
 
-  [[nodiscard]] SmallVector<std::string> flags_for(const Options& options, const Kernel& kernel) const {
+  [[nodiscard]] HostCompiler::Flags flags_for(const Options& options, const Kernel& kernel) const {
     // Aliasing is not strict, because an output may reuse an input of another type.
     SmallVector<std::string> flags{"-std=c++20",
                                    options.fast_math || options.contract ? "-ffp-contract=fast" : "-ffp-contract=off",
@@ -175,20 +177,24 @@ class KernelCompiler final : public KernelDriver {
 #else
     flags.push_back("-march=native");
 #endif
-    if (kernel.title || !compiler_.is_gnu()) {
-      flags.push_back(kernel.title ? "-O3" : "-O2");
-    } else {
-      // The loops of a generated kernel are widened already, and GCC's further passes would only take time. The second
-      // of these also contracts products and sums, and clears the upper halves of registers before a call.
-      for (const char* const flag :
-           {"-O1", "-fexpensive-optimizations", "-fcaller-saves", "-ftree-vrp", "-ftree-pre", "-fschedule-insns2",
-            "-fpeephole2", "-freorder-blocks-algorithm=stc", "-falign-loops", "-falign-jumps"})
-        flags.push_back(flag);
-    }
+    // The loops of a generated kernel are widened already, and GCC's further passes would only take time. The second
+    // of these also contracts products and sums, and clears the upper halves of registers before a call.
+    SmallVector<std::string> for_gnu{"-O1", "-fexpensive-optimizations", "-fcaller-saves", "-ftree-vrp", "-ftree-pre", "-fschedule-insns2",
+            "-fpeephole2", "-freorder-blocks-algorithm=stc", "-falign-loops", "-falign-jumps"};
+    if (kernel.title) for_gnu = {"-O3"};
     // This pass takes seconds for a loop with hundreds of unrelated addresses, as at the edge of a wide stencil.
-    if (compiler_.is_gnu()) flags.push_back("--param=iv-max-considered-uses=64");
-    if (minds_jump_alignment() && compiler_.is_gnu()) flags.push_back("-Wa,-mbranches-within-32B-boundaries");
-    return flags;
+    for_gnu.push_back("--param=iv-max-considered-uses=64");
+    if (minds_jump_alignment()) for_gnu.push_back("-Wa,-mbranches-within-32B-boundaries");
+    return {flags, for_gnu, {kernel.title ? "-O3" : "-O2"}};
+  }
+
+  static std::shared_ptr<const Module> interpret(const Kernel& kernel) {
+    static std::atomic<bool> has_warned{false};
+    if (!has_warned.exchange(true)) {
+      fmt::print(stderr, "weft: cpu is slowly interpreting kernels that are not in its cache, since no C++ compiler "
+                         "(g++, c++ or clang++) is on PATH; install one, or set WEFT_CXX\n");
+    }
+    return share<const Module>(new InterpretedKernel(kernel));
   }
 
   HostCompiler compiler_;
@@ -212,6 +218,7 @@ WEFT_API std::shared_ptr<DeviceState> open() {
   const int threads = ThreadPool::instance().threads();
   Target target{Target::Kind::cpu, threads};
   target.tunings.cpu_vector_bytes = vector_bytes;
+  target.tunings.cpu_byte_products = vector_bytes == host_vector_bytes() && has_byte_products();
   // A core has 4 MiB of the last cache, and a few cores have the 32 MiB of their die.
   if (has_fast_non_temporal_stores()) target.tunings.cpu_stream_mebibytes = std::max(32, 4 * threads);
   return make_device(

@@ -23,7 +23,12 @@ using Library = std::shared_ptr<void>;
 
 class HostCompiler {
  public:
-  /// Takes the first compiler that can build a library which this process can load.
+  struct Flags {
+    SmallVector<std::string> common, for_gnu = {}, for_others = {};
+  };
+
+  /// Takes the first compiler that can build a library which this process can load. If none is installed, it is enough
+  /// that the disk cache has the work of one.
   HostCompiler() {
     const auto chosen = environment("WEFT_CXX");
     std::string causes;
@@ -33,6 +38,8 @@ class HostCompiler {
         if (program_.empty()) try_program(program, causes);
       }
     }
+    if (!chosen) identity_ = processor_identity();
+    if (program_.empty() && !chosen && causes.empty() && DiskCache().find(identity_)) return;
     if (program_.empty()) {
       throw DeviceError(!causes.empty() ? causes
                         : chosen        ? format_text("WEFT_CXX names \"{}\", which is not a program", *chosen)
@@ -51,18 +58,20 @@ class HostCompiler {
     return start == std::string::npos ? "" : description.substr(start + 2, description.find('\n', start) - start - 2);
   }
 
-  [[nodiscard]] bool is_gnu() const { return is_gnu_; }
+  [[nodiscard]] bool is_installed() const { return !program_.empty(); }
 
-  /// Names everything that affects what `source` compiles to.
-  [[nodiscard]] std::string cache_key(const std::string& source, const SmallVector<std::string>& flags) const {
+  /// Names everything that affects what the code of `source` does. Any compiler's serves, unless WEFT_CXX names one.
+  [[nodiscard]] std::string cache_key(const std::string& source, const Flags& flags) const {
     std::string key = identity_;
-    for (const std::string& flag : flags) key += "\n" + flag;
+    for (const SmallVector<std::string>* const list : {&flags.common, &flags.for_gnu, &flags.for_others}) {
+      for (const std::string& flag : *list) key += "\n" + flag;
+    }
     return key + "\n" + source;
   }
 
   /// The bytes of a shared library. It takes two runs, since one would keep the object in TMPDIR. Other linkers than
   /// this one make a draft beside their output.
-  [[nodiscard]] std::string build(const std::string& source, const SmallVector<std::string>& flags) const {
+  [[nodiscard]] std::string build(const std::string& source, const Flags& flags) const {
     const std::string object = run({"-x", "c++", "-", "-pipe", "-c", "-o", "/proc/self/fd/1"}, flags, source);
     return run({"/proc/self/fd/0", "-shared", "-fuse-ld=bfd", "-o", "/proc/self/fd/1"}, flags, object);
   }
@@ -81,12 +90,13 @@ class HostCompiler {
     return library;
   }
 
-  /// Compiles `source` unless the disk cache has it, and loads it. Only a library that has `symbol` is stored.
-  [[nodiscard]] Library load(const std::string& source, const SmallVector<std::string>& flags,
-                             const std::string& symbol) const {
+  /// Compiles `source` unless the disk cache has it, and loads it. Only a library that has `symbol` is stored. It gives
+  /// null if that would take a compiler, and none is installed.
+  [[nodiscard]] Library load(const std::string& source, const Flags& flags, const std::string& symbol) const {
     const DiskCache cache;
     const std::string key = cache_key(source, flags);
     if (const std::optional<std::string> known = cache.find(key)) return load(*known, {symbol});
+    if (!is_installed()) return nullptr;
     const std::string binary = build(source, flags);
     Library library = load(binary, {symbol});
     cache.store({key}, binary);
@@ -124,34 +134,43 @@ class HostCompiler {
     return found;
   }
 
+  static std::string processor_identity() {
+    return format_text("{}\n{}\n{}", processor_line("model name"), processor_line("flags"), processor_line("Features"));
+  }
+
   /// Makes it the compiler if it works, or if the disk cache shows that it has. Otherwise the reason is added to
   /// `causes`.
   void try_program(const std::string& program, std::string& causes) {
-    const SmallVector<std::string> flags{"-std=c++20", "-march=native", "-w", "-nodefaultlibs", "-lc"};
+    const Flags flags{{"-std=c++20", "-march=native", "-w", "-nodefaultlibs", "-lc"}};
+    const std::string source = "template <class> concept any = true; int weft_probe = any<int>;";
     program_ = program;
     struct stat status {};
     ::stat(program_.c_str(), &status);
-    identity_ = format_text("{} {} {}\n{}\n{}\n{}", program_, status.st_size, status.st_mtime,
-                            processor_line("model name"), processor_line("flags"), processor_line("Features"));
+    identity_ = format_text("{} {} {}\n{}", program_, status.st_size, status.st_mtime, processor_identity());
     try {
-      static_cast<void>(load("template <class> concept any = true; int weft_probe = any<int>;", flags, "weft_probe"));
+      const DiskCache cache;
+      const std::optional<std::string> known = cache.find(cache_key(source, flags));
+      const std::string binary = known ? *known : build(source, flags);
+      static_cast<void>(load(binary, {"weft_probe"}));
+      if (!known || !cache.find(processor_identity())) cache.store({cache_key(source, flags), processor_identity()}, binary);
     } catch (const DeviceError& error) {
       if (causes.empty()) causes = error.what();
       program_.clear();
     }
   }
 
-  std::string run(SmallVector<std::string> words, const SmallVector<std::string>& flags, std::string_view input) const {
+  std::string run(SmallVector<std::string> words, const Flags& flags, std::string_view input) const {
     words.insert(0, program_);
     words.push_back("-fPIC");
-    words.append(flags);
+    words.append(flags.common);
+    words.append(is_gnu_ ? flags.for_gnu : flags.for_others);
     ProgramResult result = run_program(std::move(words), input);
     if (!result.succeeded) throw_error<DeviceError>("{} could not compile a kernel:\n{}", program_, result.errors);
     return std::move(result.output);
   }
 
   std::string program_;
-  std::string identity_;  // of the compiler, and of the processor that it compiles for
+  std::string identity_;  // of the processor, and of the compiler if it was named
   bool is_gnu_ = false;
 };
 

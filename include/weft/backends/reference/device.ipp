@@ -8,8 +8,8 @@
 #include "weft/backends/reference/interpreter.hpp"
 #include "weft/core/float_mode.hpp"
 #include "weft/exec/device_state.hpp"
+#include "weft/exec/interpreted_kernel.hpp"
 #include "weft/ir/verify.hpp"
-#include "weft/kernel/simulate/machine.hpp"
 
 namespace weft::inline WEFT_ABI::detail::reference {
 
@@ -33,20 +33,7 @@ class InterpretedProgram final : public Executable {
   ArrayProgram program_;
 };
 
-/// Hand-written kernels are interpreted, on the host's memory, with no search for races.
-class InterpretedKernel final : public Module {
- public:
-  explicit InterpretedKernel(const Kernel& kernel) : image_(kernel) {}
-
-  void launch(Queue& /*queue*/, std::int64_t blocks, std::span<Bits> values) const override {
-    const auto on_host = [](Address address) { return machine::View{nullptr, 0, address}; };
-    machine::run(image_, values, blocks, {on_host, nullptr, 0});
-  }
-
- private:
-  machine::Image image_;
-};
-
+/// It serves hand-written kernels.
 class KernelInterpreter final : public KernelDriver {
  public:
   [[nodiscard]] std::shared_ptr<const Module> compile(const Kernel& kernel, const Options& /*options*/) const override {

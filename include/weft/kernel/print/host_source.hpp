@@ -2,6 +2,9 @@
 #pragma once
 
 #include <dlfcn.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include <string>
 
@@ -35,6 +38,17 @@ inline int host_vector_bytes() {
   return __builtin_cpu_supports("avx512dq") ? 64 : __builtin_cpu_supports("avx2") ? 32 : 16;
 #else
   return 16;
+#endif
+}
+
+inline bool has_byte_products() {
+#ifdef __x86_64__
+  unsigned words[4]{};
+  constexpr unsigned avx_vnni = 1U << 4;
+  __get_cpuid_count(7, 1, &words[0], &words[1], &words[2], &words[3]);
+  return __builtin_cpu_supports("avx512vnni") || (words[0] & avx_vnni) != 0;
+#else
+  return false;
 #endif
 }
 

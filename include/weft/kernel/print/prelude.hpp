@@ -350,9 +350,43 @@ WEFT_INLINE double weft_fast_rsqrt(double a) { return 1 / __builtin_sqrt(a); }
 #endif
 }
 )"},
+    // Adds to each lane the dot product of the pairs or quads in two words, as Packing numbers those.
+    Helper{"weft_add_products", "", R"(#if __AVX512BW__
+#define WEFT_WIDEST 64
+#else
+#define WEFT_WIDEST 32
+#endif
+template <int Packing, class V> WEFT_INLINE V weft_add_products(V sums, V a, V b) {
+#if __AVX512VNNI__ || __AVXVNNI__
+#if __AVX512VNNI__ && __AVX512VL__
+#define WEFT_VNNI ""
+#else
+#define WEFT_VNNI "%{vex%} "
+#endif
+  if constexpr (sizeof(V) <= WEFT_WIDEST) {
+    if constexpr (Packing == 1) __asm__(WEFT_VNNI "vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    else __asm__(WEFT_VNNI "vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+  }
+#elif __AVX2__
+  if constexpr (Packing == 1 && (sizeof(V) <= WEFT_WIDEST)) {
+    V products;
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(a), "v"(b));
+    return sums;
+  }
+#elif __SSE2__
+  if constexpr (Packing == 1 && sizeof(V) == 16) { __asm__("pmaddwd %1, %0" : "+x"(a) : "x"(b)); return sums + a; }
+#endif
+  using Signed = decltype(a < b);
+  constexpr int bits = Packing == 1 ? 16 : 8;
+  for (int up = 0; up != 32; up += bits)
+    sums += (Packing == 1 ? (V)((Signed)(a << up) >> 16) : a << up >> 24) * (V)((Signed)(b << up) >> (32 - bits));
+  return sums;
+}
+)"},
     // The sums stay in vector registers. This is the one place where products and sums are contracted unasked.
     Helper{"weft_multiply_panels", "",
-           R"(template <class T, int Rows, int Vectors, int Lanes, int RowStride, int TermStride>
+           R"(template <class T, int Rows, int Vectors, int Lanes, int RowStride, int TermStride, int Packing>
 #ifndef __clang__
 __attribute__((optimize("O3", "fp-contract=fast")))
 #endif
@@ -364,17 +398,23 @@ __attribute__((noinline)) static void weft_multiply_panels(void* memory, i64 lef
   const T* a = (T*)memory + left;
   const V* b = (V*)((T*)memory + right);
   T* c = (T*)memory + sums;
-  V block[Rows][Vectors];
+  V block[Rows][Vectors], biases[Vectors]{};
 #pragma GCC unroll 32
   for (int k = 0; k != Rows * Vectors; ++k) block[k / Vectors][k % Vectors] = V{}, __builtin_prefetch(c + k / Vectors * pitch + k % Vectors * Lanes, 1);
 #pragma GCC unroll 2
   for (; terms > 0; --terms, a += TermStride, b += Vectors) {
 #pragma GCC unroll 32
-    for (int k = 0; k != Rows * Vectors; ++k) block[k / Vectors][k % Vectors] += a[k / Vectors * RowStride] * b[k % Vectors];
+    for (int k = 0; k != Rows * Vectors; ++k) {
+      V& sum = block[k / Vectors][k % Vectors];
+      if constexpr (Packing == 0) sum += a[k / Vectors * RowStride] * b[k % Vectors];
+      else sum = weft_add_products<Packing>(sum, a[k / Vectors * RowStride] + V{}, b[k % Vectors]);
+      if constexpr (Packing == 3) if (k < Vectors) biases[k] = weft_add_products<Packing>(biases[k], 0x80808080u + V{}, b[k]);
+    }
   }
 #pragma GCC unroll 32
   for (int k = 0; k != Rows * Vectors; ++k) {
     V* const place = (V*)(c + k / Vectors * pitch) + k % Vectors;
+    if constexpr (Packing == 3) block[k / Vectors][k % Vectors] -= biases[k % Vectors];
     *place = adds ? *place + block[k / Vectors][k % Vectors] : block[k / Vectors][k % Vectors];
   }
 }

@@ -297,10 +297,10 @@ class Printer : VectorStatements {
                  : format_text("{} = {};", cell(instruction), operand(instruction, 1)));
         break;
       case Code::multiply_panels:
-        line(format_text("weft_multiply_panels<{}, {}, {}, {}, {}, {}>({}, {});",
+        line(format_text("weft_multiply_panels<{}, {}, {}, {}, {}, {}, {}>({}, {});",
                          name_of(is_floating(instruction.type) ? instruction.type : unsigned_like(instruction.type)),
                          operand(instruction, 0), operand(instruction, 1), operand(instruction, 2),
-                         operand(instruction, 3), operand(instruction, 4), memory_name(instruction.attribute),
+                         operand(instruction, 3), operand(instruction, 4), instruction.bits, memory_name(instruction.attribute),
                          operands_from(instruction, 5)));
         break;
       case Code::address: line(format_text("const auto* const v{} = &{};", id, cell(instruction))); break;

@@ -140,6 +140,16 @@ template <class V, class T> WEFT_INLINE V weft_v_extend(const T* from) {
 #endif
 }
 )"},
+    // Each byte comes from a place within its own 16, or is 0 if that is negative.
+    Helper{"weft_v_pick_bytes", R"(WEFT_INLINE vu8 weft_v_pick_bytes(vu8 bytes, vi8 places) {
+#if WEFT_X86 >= 32
+  __asm__("vpshufb %2, %1, %0" : "=x"(bytes) : "x"(bytes), "xm"(places));
+  return bytes;
+#else
+  return WEFT_EACH(vu8, places[k] < 0 ? 0 : bytes[k / 16 * 16 + places[k]]);
+#endif
+}
+)"},
     // These touch nothing but the elements of the mask's lanes.
     Helper{"weft_v_load_some",
            R"(template <class V, class T, class M> WEFT_INLINE V weft_v_load_some(const T* from, i64 stride, M mask) {
@@ -407,6 +417,31 @@ template <class T> WEFT_INLINE vi64 weft_v_saturate(vf64 a, T low, T high) {
     return weft_v_join<i32>(weft_v_half_f64<0>(a) / weft_v_half_f64<0>(b), weft_v_half_f64<1>(a) / weft_v_half_f64<1>(b));
   } else {
     return (V)weft_v_join(weft_v_quotient<i64>(weft_v_half<0>(a), weft_v_half<0>(b)), weft_v_quotient<i64>(weft_v_half<1>(a), weft_v_half<1>(b)));
+  }
+}
+)"},
+    // The same for a divisor that all lanes share, by products whose factors the compiler finds once, before the loop.
+    // Lanes of 2 bytes follow Granlund and Montgomery, "Division by invariant integers using multiplication" (1994).
+    Helper{"weft_v_share", R"(template <class T, class V> WEFT_INLINE V weft_v_share(V a, T b) {
+  const V size = T(-1) < 0 ? (V)(a < 0) : V{}, sign = b < 0 ? ~size : size, kept = b != 0 ? ~V{} : V{};
+  const u32 divisor = b < 0 ? 0u - b : b + (b == 0);
+  if constexpr (sizeof a[0] == 2) {
+    const int bits = 31 - __builtin_clz(2 * divisor - 1);
+    const vu16 n = ((vu16)a ^ (vu16)size) - (vu16)size, magic = (u16)((i32)(65536.0 * ((1 << bits) - divisor) / divisor) + 1) - vu16{};
+#if WEFT_X86 >= 32
+    vu16 high;
+    __asm__("vpmulhuw %2, %1, %0" : "=x"(high) : "x"(n), "x"(magic));
+#else
+    const vu16 high = (vu16)(((vu32)n & 0xffff) * magic[0] >> 16 | (((vu32)n >> 16) * magic[0] & 0xffff0000));
+#endif
+    const vu16 whole = (((n - high) >> (bits != 0)) + high) >> (bits - (bits != 0));
+    return (V)((whole ^ (vu16)sign) - (vu16)sign) & kept;
+  } else {
+    const vu32 n = ((vu32)a ^ (vu32)size) - (vu32)size;
+    const f64 inverse = 1.0 / divisor;
+    const auto half = [&](vu64 low) { return (vu64)(((vf64)(low | 0x4330000000000000ull) - (0x1p52 - 0.5)) * inverse - 0.5 + 0x1.8p52); };
+    const vu32 whole = (vu32)((half((vu64)n & 0xffffffffull) & 0xffffffffull) | half((vu64)n >> 32) << 32);
+    return (V)((whole ^ (vu32)sign) - (vu32)sign) & kept;
   }
 }
 )"},

@@ -132,21 +132,30 @@ class VectorStatements : protected VectorValues {
                    [&](int lane) { return 2 * lane + phase / half; });
   }
 
-  /// For elements that lie no further apart than their lanes, within `bytes`. Then a shuffle of each 16 bytes on their
-  /// own, which is one instruction, puts each element at the top of its lane.
+  /// For narrow elements that lie within `bytes`, and no further apart than two lanes. A shuffle of each 16 bytes on their
+  /// own, which is one instruction, then puts each element at the top of its lane; or two such shuffles put half each.
   [[nodiscard]] std::string load_packed(ScalarType type, const std::string& address, int stride, int phase,
                                         int bytes) const {
     const int size = size_of(type);
     const int lane = shape_.lane_bytes;
-    const auto chunk_start = [&](int chunk) { return std::min(chunk * 16 / lane * stride * size, bytes - 16); };
-    const std::string starts =
-        list(shape_.register_bytes / 16, [&](int chunk) { return std::to_string(chunk_start(chunk)); });
-    const std::string sources = list(shape_.register_bytes, [&](int byte) {
-      return std::to_string(byte / 16 * 16 + (byte / lane * stride + phase) * size + byte % size -
-                            chunk_start(byte / 16));
-    });
-    return format_text("(({})WEFT_SHUFFLE(vi8, weft_v_chunks({}, {}), vu8{{}}, {}) >> {})",
-                       integer_register(type, is_signed(type)), address, starts, sources, 8 * (lane - size));
+    const int pieces = stride * size <= lane ? 1 : 2;
+    const int spare = is_signed(type) ? lane - size : 0;
+    const auto start_of = [&](int chunk, int piece) {
+      return std::min((chunk * pieces + piece) * 16 / pieces / lane * stride * size, bytes - 16);
+    };
+    std::string joined;
+    for (int piece = 0; piece != pieces; ++piece) {
+      const std::string starts =
+          list(shape_.register_bytes / 16, [&](int chunk) { return std::to_string(start_of(chunk, piece)); });
+      const std::string sources = list(shape_.register_bytes, [&](int byte) {
+        const int within = byte % lane - spare;
+        const bool is_taken = byte % 16 * pieces / 16 == piece && within >= 0 && within < size;
+        return std::to_string(is_taken ? (byte / lane * stride + phase) * size + within - start_of(byte / 16, piece) : -1);
+      });
+      joined += format_text("{}weft_v_pick_bytes(weft_v_chunks({}, {}), vi8{{{}}})", piece == 0 ? "" : " | ", address,
+                            starts, sources);
+    }
+    return format_text("(({})({}) >> {})", integer_register(type, true), joined, 8 * spare);
   }
 
   /// `before` and `after` are as for Code::load_lanes. The last vector is moved back, so as not to read past those.
@@ -154,7 +163,7 @@ class VectorStatements : protected VectorValues {
                                          int after) const {
     const int lanes = lanes_of(type);
     const int bytes = ((lanes - 1) * stride + before + after + 1) * size_of(type);
-    if (stride > 1 && stride * size_of(type) <= shape_.lane_bytes && bytes >= 16 && shape_.register_bytes > 16)
+    if (stride > 1 && !fills_lanes(type) && stride * size_of(type) <= 2 * shape_.lane_bytes && bytes >= 16 && shape_.register_bytes > 16)
       return format_text("({}){}", register_of(type),
                          load_packed(type, format_text("{} + {}", address, start - before), stride, before, bytes));
     if (before + after + 1 == stride && std::has_single_bit(static_cast<unsigned>(stride)))
@@ -210,14 +219,18 @@ class VectorStatements : protected VectorValues {
   /// By scalar loads, which are as quick as the instruction on most processors, and on some several times quicker. The
   /// positions go through memory, since a processor can load more of them in a cycle than it can extract.
   [[nodiscard]] std::string spell_gather(const Instruction& gather, int number) const {
-    const int count = parts_of(ScalarType::i64) / parts_of(gather.type);
-    const int positions = lanes_of(ScalarType::i64);
-    const std::string each = list(count * positions, [&](int lane) {
-      return as_lane(gather.type, format_text("{}[((i64*)at)[{}]]", memory_name(gather.attribute), lane));
+    const ScalarType position = type_of(gather.operands[0]);
+    // Narrow positions may serve two registers of wide elements.
+    const int count = std::max(parts_of(position) / parts_of(gather.type), 1);
+    const int first = number * lanes_of(gather.type);
+    const std::string each = list(lanes_of(gather.type), [&](int lane) {
+      return as_lane(gather.type, format_text("{}[(({}*)at)[{}]]", memory_name(gather.attribute),
+                                              name_of(lane_type(position)), first % lanes_of(position) + lane));
     });
-    return format_text(R"({0} ? ({{ vi64 at[]{{{3}}}; __asm__("" : "+m"(at)); {1}{{{2}}}; }}) : {1}{{}})",
+    return format_text(R"({0} ? ({{ {4} at[]{{{3}}}; __asm__("" : "+m"(at)); {1}{{{2}}}; }}) : {1}{{}})",
                        value(gather.operands[1]), register_of(gather.type), each,
-                       list(count, [&](int k) { return part(gather.operands[0], number * count + k); }));
+                       list(count, [&](int k) { return part(gather.operands[0], first / lanes_of(position) + k); }),
+                       register_of(position));
   }
 
   /// The registers of the row in which the lanes of `fields` take turns. Each step's are named, since two use them.
@@ -241,6 +254,26 @@ class VectorStatements : protected VectorValues {
     return row;
   }
 
+  /// Narrow fields are cut to their own size first, since shuffles of short registers are the cheaper.
+  std::string store_packed(ScalarType type, const std::string& address, Texts fields) {
+    const int lanes = lanes_of(type);
+    const ScalarType packed = integer_type(size_of(type), true);
+    line(format_text("{{ typedef {0} v{0} __attribute__((vector_size({1}))), uv{0} __attribute__((vector_size({1}), aligned(1)));",
+                     name_of(packed), lanes * size_of(type)));
+    for (std::string& field : fields) {
+      line(format_text("v{0} mixed{1}; weft_v_truncate(({0}*)&mixed{1}, {2});", name_of(packed), mixed_, field));
+      field = format_text("mixed{}", mixed_++);
+    }
+    const auto size = static_cast<std::uint8_t>(size_of(type));
+    const VectorShape outer = std::exchange(shape_, {static_cast<std::uint8_t>(lanes * size), size, 1});
+    fields = interleave(packed, fields);
+    const std::string stores = list(static_cast<int>(fields.size()), [&](int k) {
+      return store_whole(packed, address, std::int64_t{k} * lanes, fields.begin()[k]);
+    });
+    shape_ = outer;
+    return stores + "; }";
+  }
+
   std::string spell_store(const Instruction& store, int number) {
     const ScalarType type = store.type;
     const int lanes = lanes_of(type);
@@ -255,6 +288,7 @@ class VectorStatements : protected VectorValues {
     Texts fields;
     for (std::size_t k = 3; k != store.operands.size(); ++k) fields.push_back(stored(store.operands[k], number));
     const int count = static_cast<int>(fields.size());
+    if (count > 1 && !fills_lanes(type) && lanes * size_of(type) >= 16) return store_packed(type, address, fields);
     fields = interleave(type, fields);
     std::string all =
         stride == count

@@ -162,6 +162,13 @@ class VectorValues : protected KernelNames {
       const Instruction& divisor = kernel_.code[operands[1]];
       if (!is_floating(type) && divisor.code == Code::constant && from_bits<std::int64_t>(divisor.bits) > 0)
         return format_text("{} {} {}", operand(0), primitive == Primitive::divide ? "/" : "%", operand(1));
+      if (!is_floating(type) && !is_vector(operands[1]) && size_of(type) < 8) {
+        const std::string quotient = format_text("weft_v_share({}, {})", operand(0), value(operands[1]));
+        return wrapped(type, primitive == Primitive::divide
+                                 ? quotient
+                                 : format_text("(({0}){1} - ({0}){2} * ({0}){3}) & ({0})({3} != 0)", as_unsigned, operand(0),
+                                               quotient, operand(1)));
+      }
       if (!is_floating(type)) return wrapped(type, call(format_text("{}<{}, {}>", helper, name_of(type), as_unsigned)));
     } else if (is_floating(type) && std::ranges::find(vector_helpers, helper, &Helper::name) != vector_helpers.end()) {
       return call(helper);
@@ -170,6 +177,16 @@ class VectorValues : protected KernelNames {
         fits_half(operands[1]))
       return format_text("weft_v_multiply_halves((vu64){}, (vu64){})", operand(0), operand(1));
 
+    // Only a count that is a scalar has an instruction for lanes of every size.
+    if ((primitive == Primitive::shift_left || primitive == Primitive::shift_right) && !is_vector(operands[1])) {
+      const std::string count = format_text("({}){}", name_of(unsigned_like(type)), value(operands[1]));
+      const bool is_left = primitive == Primitive::shift_left;
+      const std::string shifted = format_text("({0}){1} {2} (int)({3} < {4} ? {3} : {4} - 1)", is_left ? as_unsigned : register_of(type),
+                                              operand(0), is_left ? "<<" : ">>", count, width_of(type));
+      if (!is_left && is_signed(type)) return shifted;
+      return wrapped(type, format_text("({})({}) & ({})-({} < {})", integer_register(type, true), shifted,
+                                       name_of(integer_type(size_of(lane_type(type)), true)), count, width_of(type)));
+    }
     // A spelling that has only operators serves vectors as it stands. Any other goes lane by lane.
     const bool calls = pattern.find("weft_") != std::string_view::npos || pattern.find("{e}") != std::string_view::npos;
     if (calls || (primitive == Primitive::rotl && size_of(type) < shape_.lane_bytes)) {

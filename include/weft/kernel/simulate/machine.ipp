@@ -30,7 +30,7 @@ class Machine {
     const DefaultFloatMode mode;
     SmallVector<Block> resident(std::min(resident_blocks_, static_cast<std::size_t>(blocks_)));
     // Nothing says that blocks start in order, so half the time they start from the end.
-    const bool backwards = next_random() % 2 == 0;
+    const bool backwards = next_random() % 2 == 0 && resident_blocks_ != 1;
     std::int64_t started = 0;
     const auto start_next = [&](Block& block) { start(block, backwards ? blocks_ - ++started : started++); };
     for (Block& block : resident) start_next(block);

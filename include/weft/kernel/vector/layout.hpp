@@ -89,7 +89,7 @@ class LayoutChooser {
     note(instruction.type);
     const Variation position = is_access ? variation_.of(instruction.operands[0]) : Variation{};
     if (is_access) sizes_ |= static_cast<unsigned>(size_of(instruction.type));
-    if (position.is_varying()) note(ScalarType::i64);
+    if (position.is_varying()) note(kernel_.code[instruction.operands[0]].type), note(ScalarType::i32);
     // The counter of a loop over narrow values need not make them wait for 64-bit arithmetic.
     const bool narrows = instruction.code == Code::convert && is_integer(instruction.type) &&
                          !variation_.of(instruction.operands[0]).is_varying();
@@ -97,7 +97,9 @@ class LayoutChooser {
       if (!is_access && !narrows) note(kernel_.code[operand].type);
     }
     // No vector unit has these for narrow integers.
-    if (cost > 1 && size_of(instruction.type) < 4) note(ScalarType::i32);
+    const bool is_by_product = (instruction.is(Primitive::divide) || instruction.is(Primitive::modulo)) &&
+                               size_of(instruction.type) == 2 && variation_.of(instruction.operands[1]).is_uniform();
+    if (cost > 1 && size_of(instruction.type) < 4 && !is_by_product) note(ScalarType::i32);
     calls_math_ =
         calls_math_ || (instruction.code == Code::primitive && primitive_rows[instruction.attribute].is_math());
     has_strided_stores_ = has_strided_stores_ || (instruction.code == Code::store && position.stride > 1);

@@ -12,6 +12,7 @@
 #include "weft/core/arithmetic.hpp"
 #include "weft/kernel/prune.hpp"
 #include "weft/kernel/vector/layout.hpp"
+#include "weft/kernel/vector/narrow.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -27,9 +28,8 @@ class Widener {
   WidenedKernel run(int vector_bytes) && {
     SmallVector<LoopLayout> loops;
     for (Id id = 0; id != from_.code.size(); ++id) {
-      const Instruction& instruction = from_.code[id];
-      if (instruction.code == Code::begin_for && static_cast<LoopHint>(instruction.bits) == LoopHint::independent) {
-        const VariationAnalysis variation(from_, id);
+      if (from_.code[id].is_independent_loop()) {
+const VariationAnalysis variation(from_, id);
         const LoopLayout layout = LayoutChooser(from_, variation).choose(vector_bytes);
         if (!variation.holds_counted_loop()) loops.push_back(layout);
         if (layout.obstacle == nullptr) {
@@ -249,13 +249,9 @@ class Widener {
 
   [[nodiscard]] Place place_of(Id access) const {
     const Id position = from_.code[access].operands[0];
-    const Instruction& sum = from_.code[position];
-    for (std::size_t k = 0; sum.is(Primitive::add) && k != 2; ++k) {
-      const Instruction& term = from_.code[sum.operands[k]];
-      if (term.code == Code::constant && std::in_range<std::int32_t>(from_bits<std::int64_t>(term.bits)))
-        return {sum.operands[1 - k], from_bits<std::int64_t>(term.bits)};
-    }
-    return {position, 0};
+    const std::pair<Id, Id> terms = split_sum(from_, position);
+    const std::int64_t offset = terms.first == no_id ? 0 : from_bits<std::int64_t>(from_.code[terms.first].bits);
+    return offset != 0 && std::in_range<std::int32_t>(offset) ? Place{terms.second, offset} : Place{position, 0};
   }
 
   /// The accesses of the same kind that the same lanes make, to the same memory, at a constant distance from this one.
@@ -291,7 +287,7 @@ class Widener {
       const Id value = how.is_uniform()
                            ? emit(Code::load, load.type, {position.scalar, any(mask)}, {}, load.attribute)
                            : emit(Code::gather, load.type,
-                                  {is_vector(mask) ? select(mask, position.lanes, number(0)) : position.lanes,
+                                  {is_vector(mask) ? select(mask, position.lanes, constant(to_.code[position.lanes].type, 0)) : position.lanes,
                                    is_vector(guard) ? any(mask) : guard},
                                   shape_, load.attribute);
       return is_vector(guard) ? select(guard, value, constant(load.type, 0)) : value;
@@ -347,6 +343,6 @@ class Widener {
 };
 
 /// `vector_bytes` is the size of the processor's widest vectors.
-inline WidenedKernel widen(const Kernel& kernel, int vector_bytes) { return Widener(kernel).run(vector_bytes); }
+inline WidenedKernel widen(const Kernel& kernel, int vector_bytes) { return Widener(narrow_integers(kernel)).run(vector_bytes); }
 
 }  // namespace weft::inline WEFT_ABI::detail

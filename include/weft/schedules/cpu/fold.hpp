@@ -101,7 +101,7 @@ class FoldTask {
   Value rows_, spans_, span_;
 };
 
-inline bool has_steps(const NestTraits& traits) { return traits.ranges.count != no_id; }
+inline bool has_steps(const NestTraits& traits) { return traits.nest.as<FoldPattern>() != nullptr && traits.ranges.count != no_id; }
 
 inline std::int64_t terms_per_row(const Problem& problem) {
   return problem.sizes.columns * (has_steps(problem.traits) ? problem.sizes.segments : 1);
@@ -137,23 +137,30 @@ struct FoldAlongRows {
   }
 
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
+    return build_from(traits, findings, config, fold_columns);
+  }
+
+ protected:
+  using RowFolder = Partial (*)(Emitter& k, const Monoid& monoid, Value row, Value from, Value to, int lanes);
+
+  static Kernel build_from(const NestTraits& traits, const Findings& findings, const Config& config, RowFolder fold) {
     Emitter k(traits, findings, 1, config.unrolled_columns);
     const FoldTask task(k, k.rows, config.unrolled_columns != 0 ? k.segments : terms_per_row(k));
     k.b.for_range(task.begin.row, task.end.row, 1, [&](Value row) {
       task.deliver(row, config.unrolled_columns != 0 ? across_steps(k, task, row, config)
                         : has_steps(traits)
-                            ? step_by_step(k, task, row, config)
-                            : fold_columns(k, task.monoid, row, task.begin.column, task.end.column, config.lanes));
+                            ? step_by_step(k, task, row, config, fold)
+                            : fold(k, task.monoid, row, task.begin.column, task.end.column, config.lanes));
     });
     return task.finish();
   }
 
  private:
-  static Partial step_by_step(Emitter& k, const FoldTask& task, Value row, const Config& config) {
+  static Partial step_by_step(Emitter& k, const FoldTask& task, Value row, const Config& config, RowFolder fold) {
     const Accumulator total(task.monoid);
     k.b.when(task.begin.column < task.end.column, [&] {
       for_each_part(k.b, task.begin.column, task.end.column, k.columns, [&](Value step, Value from, Value to) {
-        k.in_step(step, [&] { total.append(fold_columns(k, task.monoid, row, from, to, config.lanes)); });
+        k.in_step(step, [&] { total.append(fold(k, task.monoid, row, from, to, config.lanes)); });
       });
     });
     return total.get();
@@ -205,7 +212,7 @@ struct FoldAcrossRows {
     const FoldTask task(k, k.rows, terms_per_row(k));
     const Table own(k.b, Space::local, task.monoid.fields, tile_size(traits) / 2);
     for_each_run_of_rows(k, task.begin.row, task.end.row, [&](Value from, Value to, Value outer_row) {
-      fold_across(k, task.monoid, own, {from, task.begin.column}, {to, task.end.column}, outer_row);
+      fold_across(k, task.monoid, own, {from, task.begin.column}, to - from, task.end.column, outer_row);
       const auto deliver = [&](Value row) {
         task.deliver(row, {own.load(row - from), task.begin.column < task.end.column});
       };
@@ -224,11 +231,12 @@ struct FoldAcrossRows {
                   [&](Value outer, Value from, Value to) { run(outer * inner + from, outer * inner + to, outer); });
   }
 
+ public:
   /// Leaves the total of each row of a rectangle in `own`, with the inner loop across the rows.
-  static void fold_across(Emitter& k, const Monoid& monoid, const Table& own, Cell begin, Cell end, Value outer_row) {
+  static void fold_across(Emitter& k, const Monoid& monoid, const Table& own, Cell begin, Value rows, Value end, Value outer_row) {
     Builder& b = k.b;
     const auto each_row = [&](FunctionRef<void(Value)> body) {
-      b.for_range(0, end.row - begin.row, 1, body, LoopHint::independent);
+      b.for_range(0, rows, 1, body, LoopHint::independent);
     };
     // A term's step and column are found outside the inner loop.
     const auto point_of = [&](Value term) {
@@ -253,16 +261,16 @@ struct FoldAcrossRows {
       });
     };
     b.when(
-        begin.column < end.column,
+        begin.column < end,
         [&] {
           const Point first = point_of(begin.column);
           each_row([&](Value n) { own.store(n, element(n, first)); });
         },
         [&] { each_row([&](Value n) { own.store(n, monoid.none().values); }); });
     const int group = group_size(k.traits);
-    const Value grouped = min(end.column, begin.column + 1 + ((end.column - begin.column - 1) & (group - 1)));
+    const Value grouped = min(end, begin.column + 1 + ((end - begin.column - 1) & (group - 1)));
     if (group > 1) add_columns(begin.column + 1, grouped, 1);
-    add_columns(group > 1 ? grouped : begin.column + 1, end.column, group);
+    add_columns(group > 1 ? grouped : begin.column + 1, end, group);
   }
 };
 

@@ -177,7 +177,7 @@ inline Values folded_element(Emitter& k, Cell cell, bool interior = false) {
 inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value from, Value to, int lanes) {
   const Accumulator total(monoid);
   split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
-    const bool spreads = k.traits.op.commutes && !k.traits.has_loops && (interior || k.traits.neighbours.empty());
+    const bool spreads = k.traits.op.commutes && (!k.traits.has_loops || k.findings.loops_in_lanes) && (interior || k.traits.neighbours.empty());
     const int group = interior || k.traits.neighbours.empty() ? group_size(k.traits) : 1;
     const auto element = [&](Value column) { return folded_element(k, {row, column}, interior); };
     const auto prefetch = [&](Value column) {

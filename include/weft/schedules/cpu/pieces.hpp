@@ -26,7 +26,7 @@ class LinearPiece : ScalarLowering {
       if (context_.findings.has(instance.node, Findings::holds)) {
         values_[id] = b_.truth(true);
       } else {
-        values_[id] = node.op == Op::fail && !is_settled(instance.scope) ? b_.truth(false) : emit(id, instance, node);
+        values_[id] = node.op == Op::fail && !is_settled(instance.scope) ? b_.truth(false) : emit_with_range(id, instance);
         if (slopes_[instance.node] != Findings::irregular && node.op != Op::fail) length = cut(id, instance, length);
       }
     }
@@ -48,7 +48,7 @@ class LinearPiece : ScalarLowering {
         const Value first = b_.select(bases_[load.guard], bases_[load.position], 0);
         values_[id] = b_.load(context_.inputs[load.input], first + periods * slope_at(load.position));
       } else if (slope == Findings::irregular || (node.op == Op::fail && !is_settled(instance.scope))) {
-        values_[id] = emit(id, instance, node);
+        values_[id] = emit_with_range(id, instance);
       } else if (slope != 0) {
         values_[id] = bases_[id] + b_.convert(node.type, periods * slope);
       }
@@ -156,41 +156,53 @@ class LinearPiece : ScalarLowering {
   Values bases_;  // by instance
 };
 
-/// Stores cells of a row, from which no stencil reaches its ends, piece by piece. Returns the column after the last
-/// whole period before `to`.
-inline Value write_pieces(Emitter& k, Value row, Value from, Value to) {
+/// Gives the values at each cell of a period, from the number of periods since the start of a piece.
+using PeriodAt = FunctionRef<SmallVector<Values>(Value)>;
+
+/// Calls `piece` with the number of periods in each piece of a row, from a cell on. No stencil may reach the row's ends
+/// from there. Returns the column after the last whole period before `to`.
+inline Value for_each_piece(Emitter& k, const Ids& roots, Cell from, Value to, FunctionRef<void(Value, PeriodAt)> piece) {
   Builder& b = k.b;
   const int period = k.findings.period;
-  Ids roots = k.nest.element;
-  roots.push_back(k.traits.store_position());
   SmallVector<std::shared_ptr<LinearPiece>> phases;
   while (std::cmp_not_equal(phases.size(), period))
     phases.push_back(share<LinearPiece>(new LinearPiece(k.context(), roots)));
-  const Variable next = b.variable(from);
+  const Variable next = b.variable(from.column);
   b.loop([&] {
     const Value column = b.get(next);
     Value length = (to - column) / period;
     b.leave_if(length <= 0);
     for (int phase = 0; phase != period; ++phase) {
-      Point first = k.point({row, column + phase}, false);
+      Point first = k.point({from.row, column + phase}, false);
       first.clear_of_row_ends = true;
       length = phases[static_cast<std::size_t>(phase)]->begin(first, length);
     }
-    const auto write = [&](Value periods) {
+    piece(length, [&](Value periods) {
       SmallVector<Values> cells;
       for (const std::shared_ptr<LinearPiece>& phase : phases) cells.push_back(phase->at(periods));
+      return cells;
+    });
+    b.set(next, column + length * period);
+  });
+  return b.get(next);
+}
+
+inline Value write_pieces(Emitter& k, Value row, Value from, Value to) {
+  Ids roots = k.nest.element;
+  roots.push_back(k.traits.store_position());
+  return for_each_piece(k, roots, {row, from}, to, [&](Value length, PeriodAt cells_at) {
+    const auto write = [&](Value periods) {
+      const SmallVector<Values> cells = cells_at(periods);
       // The stores of a period are interleaved only if they are seen to be neighbours.
       const int slope = k.findings.slopes[k.traits.store_position()];
-      const bool is_dense = k.nest.as<MapPattern>() != nullptr && slope == period;
+      const bool is_dense = k.nest.as<MapPattern>() != nullptr && slope == k.findings.period;
       for (std::size_t phase = 0; phase != cells.size(); ++phase) {
         const Value position = is_dense ? cells.front().back() + static_cast<std::int64_t>(phase) : cells[phase].back();
         k.store_at(position, {cells[phase].begin(), cells[phase].end() - 1});
       }
     };
-    b.for_range(0, length, 1, write, LoopHint::independent);
-    b.set(next, column + length * period);
+    k.b.for_range(0, length, 1, write, LoopHint::independent);
   });
-  return b.get(next);
 }
 
 /// Stores the cells of a row from `from` up to `to`: in pieces, but for the few at either end that are left over.
