@@ -82,10 +82,12 @@ inline auto convolutional_cross_entropy(const Tensor<float, 4>& images, const we
   const auto& [filters, filter_bias, dense, dense_bias] = network;
   const auto n = images.extent(0);
   const auto side = images.extent(1) - 2;
-  const auto windows = generate(extents(n, side, side, 3, 3, images.extent(3)),
-                                [&](auto b, auto y, auto x, auto i, auto j, auto c) { return images(b, y + i, x + j, c); });
+  const auto windows =
+      generate(extents(n, side, side, 3, 3, images.extent(3)),
+               [&](auto b, auto y, auto x, auto i, auto j, auto c) { return images(b, y + i, x + j, c); });
   const Tensor<float, 4> features = max(weft::einsum<"byxijc,ijck->byxk">(windows, filters) + filter_bias, 0.F);
-  const Tensor<float, 4> pooled = maximum(reshape(features, extents(n, side / 2, 2, side / 2, 2, filters.extent(3))), axis<2, 4>);
+  const Tensor<float, 4> pooled =
+      maximum(reshape(features, extents(n, side / 2, 2, side / 2, 2, filters.extent(3))), axis<2>, axis<4>);
   const Matrix logits = matmul(reshape(pooled, extents(n, dense.extent(0))), dense) + dense_bias;
   return mean(log_sum_exp(logits) - generate(labels.size(), [&](auto i) { return logits(i, labels(i)); }));
 }

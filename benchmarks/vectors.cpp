@@ -58,7 +58,8 @@ void row(std::string_view name, Index rows, Index count, Make make, Loop loop) {
 #pragma omp parallel for schedule(static)
     for (Index r = 0; r < rows; ++r) loop(r, results + r * count);
   };
-  logarithms.push_back(std::log(time_both(name, [&] { release(stored(make())); }, by_openmp)));
+  logarithms.push_back(std::log(time_both(
+      name, [&] { release(stored(make())); }, by_openmp)));
   const double got = digest(run(make()).to_vector()).front();
   if (std::abs(got - digest(expected).front()) <= 1e-3 * got) return;
   all_right = false;
@@ -224,7 +225,8 @@ void products() {
   row<float>(
       "The same by `fold_seg`", rows, width,
       [&, right = reshape(dense.array, extents(rows, width))] {
-        const auto terms = generate(extents(width, entries.array.size()), [&](auto j, auto k) { return entries.array(k) * right(columns.array(k), j); });
+        const auto terms = generate(extents(width, entries.array.size()),
+                                    [&](auto j, auto k) { return entries.array(k) * right(columns.array(k), j); });
         return transpose(fold_seg(terms, lengths.array, 0.F, std::plus{}));
       },
       by_rows);
@@ -238,11 +240,16 @@ void narrow_products() {
   const Input<float> floats(side * side, 0, 1, 21), xs(n, 0, 1, 22);
   const auto a = reshape(slice(bytes.array, range(0, side * side)), extents(side, side));
   const auto b = reshape(floats.array, extents(side, side));
-  pair("An `int8` matrix product, over one in `float`", [&] { release(stored(matmul(a, a))); }, [&] { release(stored(matmul(b, b))); });
+  pair(
+      "An `int8` matrix product, over one in `float`", [&] { release(stored(matmul(a, a))); },
+      [&] { release(stored(matmul(b, b))); });
   const auto weights = reshape(packed.array, extents(n, n / 2));
-  const auto unpacked = generate(extents(n, n), [&](auto i, auto j) { return cast<float>((cast<int>(weights(i, j / 2)) >> (cast<int>(j % 2) * 4) & 15) - 7); });
-  pair("4-bit weights by a vector, over 8-bit ones", [&] { release(stored(matmul(unpacked, xs.array))); },
-       [&] { release(stored(matmul(cast<float>(reshape(bytes.array, extents(n, n))), xs.array))); });
+  const auto unpacked = generate(extents(n, n), [&](auto i, auto j) {
+    return cast<float>((cast<int>(weights(i, j / 2)) >> (cast<int>(j % 2) * 4) & 15) - 7);
+  });
+  pair(
+      "4-bit weights by a vector, over 8-bit ones", [&] { release(stored(matmul(unpacked, xs.array))); },
+      [&] { release(stored(matmul(cast<float>(reshape(bytes.array, extents(n, n))), xs.array))); });
 }
 
 void escape_times() {
@@ -369,20 +376,24 @@ void set_aside() {
       "Two images of bytes, cross-faded", side, side,
       [&] { return cast<Byte>((cast<int>(front.array) * 90 + cast<int>(back.array) * 165 + 127) / 255); },
       [a = front.at, b = back.at](Index r, Byte* __restrict out) {
-        for (Index c = 0, i = r * side; c != side; ++c, ++i) out[c] = static_cast<Byte>((a[i] * 90 + b[i] * 165 + 127) / 255);
+        for (Index c = 0, i = r * side; c != side; ++c, ++i)
+          out[c] = static_cast<Byte>((a[i] * 90 + b[i] * 165 + 127) / 255);
       });
   row<Byte>(
       "Sobel's edges in bytes", side, side,
       [&] {
         return stencil(reshape(front.array, extents(side, side)), boundary::clamp, [](auto s) {
           const auto at = [&](int y, int x) { return cast<int>(s(y, x)); };
-          return cast<Byte>(min(abs(at(-1, 1) + 2 * at(0, 1) + at(1, 1) - at(-1, -1) - 2 * at(0, -1) - at(1, -1)), 255));
+          return cast<Byte>(
+              min(abs(at(-1, 1) + 2 * at(0, 1) + at(1, 1) - at(-1, -1) - 2 * at(0, -1) - at(1, -1)), 255));
         });
       },
       [p = front.at](Index r, Byte* __restrict out) {
-        const Byte *up = p + std::max<Index>(r - 1, 0) * side, *own = p + r * side, *down = p + std::min(r + 1, side - 1) * side;
+        const Byte *up = p + std::max<Index>(r - 1, 0) * side, *own = p + r * side,
+                   *down = p + std::min(r + 1, side - 1) * side;
         const auto edge = [&](Index left, Index right) {
-          return static_cast<Byte>(std::min(std::abs(up[right] + 2 * own[right] + down[right] - up[left] - 2 * own[left] - down[left]), 255));
+          return static_cast<Byte>(std::min(
+              std::abs(up[right] + 2 * own[right] + down[right] - up[left] - 2 * own[left] - down[left]), 255));
         };
         out[0] = edge(0, 1), out[side - 1] = edge(side - 2, side - 1);
         for (Index c = 1; c != side - 1; ++c) out[c] = edge(c - 1, c + 1);
@@ -418,9 +429,12 @@ void set_aside() {
   row<float>(
       "Row sums of a series of 20 terms", side / 4, 1,
       [&] {
-        return sum(map(slice(rows, range(0, side / 4), all), [](auto x) {
-                     return for_loop(20, 1.F, [&](auto k, auto total) { return 1 + total * x / cast<float>(8192 + k); });
-                   }), axis<1>);
+        return sum(map(slice(rows, range(0, side / 4), all),
+                       [](auto x) {
+                         return for_loop(20, 1.F,
+                                         [&](auto k, auto total) { return 1 + total * x / cast<float>(8192 + k); });
+                       }),
+                   axis<1>);
       },
       [p = places.at](Index r, float* out) {
         float total = 0;
@@ -438,10 +452,13 @@ void set_aside() {
   row<std::int16_t>(
       "Stereo sound to mono", side, side,
       [&] {
-        return generate(cells, [&](auto i) { return cast<std::int16_t>((cast<int>(stereo.array(2 * i)) + cast<int>(stereo.array(2 * i + 1))) / 2); });
+        return generate(cells, [&](auto i) {
+          return cast<std::int16_t>((cast<int>(stereo.array(2 * i)) + cast<int>(stereo.array(2 * i + 1))) / 2);
+        });
       },
       [p = stereo.at](Index r, std::int16_t* __restrict out) {
-        for (Index c = 0, i = r * side; c != side; ++c, ++i) out[c] = static_cast<std::int16_t>((p[2 * i] + p[2 * i + 1]) / 2);
+        for (Index c = 0, i = r * side; c != side; ++c, ++i)
+          out[c] = static_cast<std::int16_t>((p[2 * i] + p[2 * i + 1]) / 2);
       });
 }
 

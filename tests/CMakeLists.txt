@@ -143,7 +143,7 @@ weft_test(typestate_warnings COMMAND "${here}/compile_errors/typestate.sh" "${WE
 weft_test(parts_build_alone LABEL slow COST 60 COMMAND "${here}/package/parts.sh" "${CMAKE_CXX_COMPILER}" ${includes})
 
 # The CPU's vectors. A width that the processor lacks runs in the compiler's generic form.
-add_executable(vector_tests EXCLUDE_FROM_ALL vectors/loops_test.cpp vectors/primitives_test.cpp)
+add_executable(vector_tests EXCLUDE_FROM_ALL vectors/loops_test.cpp vectors/narrowing_test.cpp vectors/primitives_test.cpp)
 target_link_libraries(vector_tests PRIVATE test_main)
 target_precompile_headers(vector_tests REUSE_FROM weft_tests)
 foreach(bytes IN ITEMS 16 32 64)

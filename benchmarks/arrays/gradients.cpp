@@ -52,7 +52,8 @@ Rows network(const Inputs& inputs) {
 }
 
 Rows convolutional(const Inputs& inputs) {
-  const objectives::ConvolutionalNetwork layers(inputs.get<4>("filters"), inputs.get<1>("filter_bias"), inputs.get<2>("dense"), inputs.get<1>("dense_bias"));
+  const objectives::ConvolutionalNetwork layers(inputs.get<4>("filters"), inputs.get<1>("filter_bias"),
+                                                inputs.get<2>("dense"), inputs.get<1>("dense_bias"));
   return rows_of(layers, [images = inputs.get<4>("images"), labels = inputs.get<1, int>("labels")](auto x) {
     return objectives::convolutional_cross_entropy(images, labels, x);
   });

@@ -5,6 +5,9 @@
 // what every launch runs, is included before it. A test keeps the list of system headers complete.
 #pragma once
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/format.h>

@@ -275,6 +275,18 @@ TEST_CASE("with a warm cache, a process runs no compiler") {
   CHECK(!fs::exists(compiler + ".runs"));
 }
 
+TEST_CASE("with a warm cache, a process needs no compiler, and interprets what the cache lacks") {
+  const TemporaryFolder folder;
+  const std::string settings = "WEFT_CUDA_DRIVER=/missing WEFT_CACHE_DIR=" + quoted(folder.path("cache"));
+  check_says(probe(settings + " PATH=/missing", "default"), "no C++ compiler");
+  REQUIRE(probe(settings) == "5050");
+  CHECK(probe(settings + " PATH=/missing", "default") == "cpu");
+  CHECK(probe(settings + " PATH=/missing") == "5050");
+  const std::string interpreted = probe(settings + " PATH=/missing", "pipeline");
+  check_says(interpreted, "slowly interpreting");
+  CHECK(interpreted.ends_with(probe("WEFT_DEVICE=reference", "pipeline")));
+}
+
 TEST_CASE("a setting is read whole, or the error names it") {
   const TemporaryFolder folder;
   const std::string settings = "WEFT_DEVICE=cpu WEFT_CACHE_DIR=" + quoted(folder.path("cache"));

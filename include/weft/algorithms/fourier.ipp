@@ -27,9 +27,14 @@ class FourierRoutine : public LibraryRoutine {
   void run(const LibraryCall& call) const override {
     const auto transform = parameters_as<Transform>(call.parameters);
     if (const Target& target = *call.backend.target(); target.kind == Target::Kind::cpu) {
+      // Fresh pages would take a long line as long as its transform does.
+      Slice buffers;
+      const auto from_pool = [&](std::size_t bytes) {
+        return host_pointer(address_of(buffers = call.stream.allocate(bytes)));
+      };
       call.launcher.submit_foreign(call.memory, [&] {
         transform_on_host(transform, has_fftw(transform) ? HostFft::fftw : HostFft::plain, parts_in(call.memory.inputs),
-                          parts_in(call.memory.outputs), target.processors);
+                          parts_in(call.memory.outputs), target.processors, from_pool);
       });
     } else if (cuda::Fft* const cufft = cufft_of(*call.backend.driver)) {
       cufft->run(transform, call);

@@ -71,7 +71,8 @@ struct Interval {
       return range(0, (Exact{1} << std::bit_width(static_cast<Bits>(a.high | b.high))) - 1);
     case Primitive::shift_left:
       if (b.low < 0 || b.high >= width_of(type) || b.high > 62) return std::nullopt;
-      return range(a.low * (Exact{1} << (a.low < 0 ? b.high : b.low)), a.high * (Exact{1} << (a.high < 0 ? b.low : b.high)));
+      return range(a.low * (Exact{1} << (a.low < 0 ? b.high : b.low)),
+                   a.high * (Exact{1} << (a.high < 0 ? b.low : b.high)));
     case Primitive::divide:
       if (b.low <= 0) return std::nullopt;
       return range(a.low / (a.low >= 0 ? b.high : b.low), a.high / (a.high >= 0 ? b.low : b.high));
@@ -93,14 +94,17 @@ struct RealInterval {
 
   static RealInterval around(double least, double most) {
     static constexpr double slack = 0x1p-20, tiny = 0x1p-100, huge = 0x1p100;
-    const auto below = [](double x) { return !(x > -huge) ? -endless : x == 0 ? x : std::min(x, huge) - std::abs(std::min(x, huge)) * slack - tiny; };
+    const auto below = [](double x) {
+      return !(x > -huge) ? -endless : x == 0 ? x : std::min(x, huge) - std::abs(std::min(x, huge)) * slack - tiny;
+    };
     return {below(least), -below(-most)};
   }
 
   /// The range of a conversion to the integer `type`, which makes NaN a 0.
   [[nodiscard]] std::optional<Interval> truncated(ScalarType type) const {
     if (low < -0x1p62 || high > 0x1p62) return std::nullopt;
-    return Interval::fitted(type, static_cast<std::int64_t>(std::min(low, 0.0)), static_cast<std::int64_t>(std::max(high, 0.0)));
+    return Interval::fitted(type, static_cast<std::int64_t>(std::min(low, 0.0)),
+                            static_cast<std::int64_t>(std::max(high, 0.0)));
   }
 };
 
@@ -115,11 +119,13 @@ struct RealInterval {
     case Primitive::ceil:
     case Primitive::trunc:
     case Primitive::round:
-    case Primitive::rint: return {std::floor(a.low), primitive == Primitive::floor ? std::floor(a.high) : std::ceil(a.high)};
+    case Primitive::rint:
+      return {std::floor(a.low), primitive == Primitive::floor ? std::floor(a.high) : std::ceil(a.high)};
     case Primitive::divide:
     case Primitive::multiply: {
       const bool divides = primitive == Primitive::divide;
-      if (a.high - a.low + (b.high - b.low) == RealInterval::endless || (divides && b.low <= 0 && b.high >= 0)) return {};
+      if (a.high - a.low + (b.high - b.low) == RealInterval::endless || (divides && b.low <= 0 && b.high >= 0))
+        return {};
       RealInterval corners{RealInterval::endless, -RealInterval::endless};
       for (int k = 0; k != 4; ++k) {
         const double x = k < 2 ? a.low : a.high;

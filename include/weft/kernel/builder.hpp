@@ -125,6 +125,12 @@ class Builder {
     if (this->type(value) == type) return value;
     if (at(value).code == Code::constant)
       return constant(type, convert_scalar(type, this->type(value), at(value).bits));
+    // An integer that is widened and then cut need not be widened so far.
+    if (at(value).code == Code::convert && is_integer(type) && is_integer(this->type(value)) &&
+        size_of(type) < size_of(this->type(value))) {
+      const Value source(this, at(value).operands.front());
+      if (is_integer(this->type(source)) && size_of(this->type(source)) <= size_of(type)) return convert(type, source);
+    }
     return pure({Code::convert, type, 0, 0, {value.id}});
   }
   [[gnu::noinline]] Value reinterpret(ScalarType type, Value value) {

@@ -155,7 +155,9 @@ enum class Packing : std::uint8_t {
   biased_quads,  // The same, but each left one is 128 above its factor.
 };
 
-constexpr int terms_per_word(Packing packing) { return packing == Packing::none ? 1 : packing == Packing::pairs ? 2 : 4; }
+constexpr int terms_per_word(Packing packing) {
+  return packing == Packing::none ? 1 : packing == Packing::pairs ? 2 : 4;
+}
 
 struct Instruction {
   Code code;

@@ -121,7 +121,8 @@ class FourStep {
           lines[k * room + row] = sign == Sign::forward ? parts : Pack<T>{parts.imaginary, parts.real};
         }
       }
-      for (std::size_t k = 0; k != count; ++k) turn(down_.run(lines + k * room, lines + batch * room), first + k, middle);
+      for (std::size_t k = 0; k != count; ++k)
+        turn(down_.run(lines + k * room, lines + batch * room), first + k, middle);
     }
     // The idle lanes of the last group spill into the next column, which the first group then overwrites.
     for (std::size_t end = groups(rows); end != 0;) {
@@ -132,9 +133,11 @@ class FourStep {
       for (std::size_t column = 0; column != columns; ++column) {
         for (std::size_t k = 0; k != count; ++k) {
           const Pack<T>& own = results[k][column];
-          const Pack<T> mixed = sign == Sign::forward ? zip(own.real, own.imaginary, all) : zip(own.imaginary, own.real, all);
+          const Pack<T> mixed =
+              sign == Sign::forward ? zip(own.real, own.imaginary, all) : zip(own.imaginary, own.real, all);
           std::memcpy(static_cast<void*>(to + column * rows + (end + k) * width), &mixed.real, sizeof(Vector));
-          std::memcpy(static_cast<void*>(to + column * rows + (end + k) * width + width / 2), &mixed.imaginary, sizeof(Vector));
+          std::memcpy(static_cast<void*>(to + column * rows + (end + k) * width + width / 2), &mixed.imaginary,
+                      sizeof(Vector));
         }
       }
     }

@@ -15,6 +15,9 @@ namespace weft::inline WEFT_ABI::detail {
 
 enum class HostFft : std::uint8_t { plain, fftw };
 
+/// Gives memory that starts at a cache line, and lasts until the transform ends. If it is null, the heap serves.
+using Workspace = FunctionRef<void*(std::size_t bytes)>;
+
 /// The fields of an array. A real one has no second.
 struct Parts {
   void *real, *imaginary;
@@ -32,7 +35,7 @@ class HostTransform {
         output_pitch_(pitch_of(transform.output_length * transform.output_parts())) {}
 
   /// With `threads` of 1, the pool of threads is not started.
-  void run(Parts input, Parts output, std::int64_t threads) const {
+  void run(Parts input, Parts output, std::int64_t threads, Workspace workspace) const {
     const std::int64_t strips = ceil_div(transform_.inner, group_);
     const std::int64_t groups = transform_.outer * strips;
     const std::int64_t cells = transform_.outer * transform_.inner * transform_.points();
@@ -40,7 +43,10 @@ class HostTransform {
     const std::size_t bytes =
         static_cast<std::size_t>(group_ * (input_pitch_ + output_pitch_)) * sizeof(T) + line_->work_bytes;
     const std::size_t lines = bytes / sizeof(CacheLine) + 1;
-    const std::unique_ptr<CacheLine[]> buffers(new CacheLine[static_cast<std::size_t>(tasks) * lines]);
+    const std::size_t all_lines = static_cast<std::size_t>(tasks) * lines;
+    const std::unique_ptr<CacheLine[]> own(workspace ? nullptr : new CacheLine[all_lines]);
+    CacheLine* const buffers =
+        workspace ? static_cast<CacheLine*>(workspace(all_lines * sizeof(CacheLine))) : own.get();
     std::atomic<std::int64_t> next{0};
     const std::int64_t share = ceil_div(groups, 16 * tasks);
     const auto work = [&](std::int64_t task) {
@@ -144,10 +150,11 @@ class HostTransform {
 };
 
 inline void transform_on_host(const Transform& transform, HostFft method, Parts input, Parts output,
-                              std::int64_t threads) try {
+                              std::int64_t threads, Workspace workspace = nullptr) try {
   const DefaultFloatMode mode;
-  transform.part_type() == ScalarType::f32 ? HostTransform<float>(transform, method).run(input, output, threads)
-                                           : HostTransform<double>(transform, method).run(input, output, threads);
+  transform.part_type() == ScalarType::f32
+      ? HostTransform<float>(transform, method).run(input, output, threads, workspace)
+      : HostTransform<double>(transform, method).run(input, output, threads, workspace);
 } catch (const std::bad_alloc&) {
   throw_error<OutOfMemory>("the host has no room for the buffers of a Fourier transform of {} points",
                            transform.points());

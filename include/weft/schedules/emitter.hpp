@@ -269,6 +269,8 @@ class Emitter {
       context.arguments.push_back(b.scalar_parameter(Role::argument, context.arguments.size(), type));
     if (const GraphNode& length = nest.graph[nest.columns]; fixed_columns != 0 && length.op == Op::argument)
       context.arguments[length.attribute] = b.index(fixed_columns);
+    for (const Findings::KnownArgument& known : findings.known_arguments)
+      context.arguments[known.number] = b.index(known.value);
     for (Id k = 0; k != nest.inputs.size(); ++k)
       context.inputs.push_back(b.pointer_parameter({Role::input, k, nest.inputs[k], true, !nest.in_place[k]}));
     context.faults = b.pointer_parameter({Role::faults, 0, ScalarType::i64, !traits.may_fault});

@@ -41,7 +41,8 @@ class IndexAnalysis {
     roots.append(narrowable_);
     // A counter's bound may come after it in the graph, but is in fewer loops.
     SmallVector<std::uint64_t> order;
-    for (const Id id : graph_.reachable(roots, [this](Id one) { return !is_modelled(graph_[one]) || compares_floats(graph_[one]); }))
+    for (const Id id :
+         graph_.reachable(roots, [this](Id one) { return !is_modelled(graph_[one]) || compares_floats(graph_[one]); }))
       order.push_back(pair_key(static_cast<Id>(graph_[id].loops.size()), id));
     std::sort(order.begin(), order.end());
     for (const std::uint64_t depth_and_id : order) slice_.push_back(static_cast<Id>(depth_and_id));
@@ -72,7 +73,10 @@ class IndexAnalysis {
       if (facts[test].low == 1) findings.flags[test] = Findings::holds;
     }
 
-    if (!narrowable_.empty()) find_fits(facts, findings);
+    if (!narrowable_.empty()) find_fits(facts, sizes, findings);
+    if (traits_.target.kind == Target::Kind::cpu && sizes.columns <= traits_.tunings.cpu_short_row &&
+        sizes.rows >= traits_.tunings.cpu_many_rows)
+      find_short_strides(facts, findings);
     for (const Id id : divisions_) findings.flags[id] = classify_division(graph_[id], facts);
     for (const Id id : traits_.neighbours) {
       const NeighbourView neighbour(graph_[id]);
@@ -123,8 +127,9 @@ class IndexAnalysis {
     const bool folds_in_lanes = nest_.as<FoldPattern>() != nullptr && traits_.op.commutes &&
                                 sizes.columns >= 2 * std::int64_t{traits_.tunings.cpu_lanes} &&
                                 !traits_.op.combine.any([&](Id id) { return graph_[id].effects; });
-    findings.loops_in_lanes = traits_.target.kind == Target::Kind::cpu && traits_.has_loops &&
-                              (folds_in_lanes || (moves_only_columns && sizes.columns >= traits_.tunings.cpu_narrow_lanes));
+    findings.loops_in_lanes =
+        traits_.target.kind == Target::Kind::cpu && traits_.has_loops &&
+        (folds_in_lanes || (moves_only_columns && sizes.columns >= traits_.tunings.cpu_narrow_lanes));
     if (nest_.schedules != nullptr && nest_.schedules->analyse_further != nullptr && !transposes) {
       const auto range = [&](Id id) { return Interval{facts[id].low, facts[id].high}; };
       nest_.schedules->analyse_further(traits_, slice_, range, sizes, findings);
@@ -143,7 +148,7 @@ class IndexAnalysis {
     std::int64_t row_stride = unknown;  // from row to row, mostly
     std::int64_t phase = unknown;       // the value at the start of a run, modulo the width
 
-    RealInterval real = {};             // of a float
+    RealInterval real = {};  // of a float
 
     [[nodiscard]] bool fixed() const { return low == high; }
   };
@@ -168,15 +173,20 @@ class IndexAnalysis {
   /// Lists the 64-bit integers if any follows data; those of 32 bits if the cells have nothing else past 16; and the
   /// factors of a contraction.
   void find_narrowable() {
-    if (nest_.as<ContractionPattern>() != nullptr && traits_.element_fields().front() == ScalarType::i32)
-      narrowable_ = nest_.element;
+    if (nest_.as<ContractionPattern>() != nullptr) {
+      const ScalarType type = traits_.element_fields().front();
+      if (type == ScalarType::i32 || type == ScalarType::i64) narrowable_ = nest_.element;
+      return;
+    }
     bool follows_data = false;
     bool has_narrow_loads = false;
-    bool has_wide_data = nest_.as<MapPattern>() == nullptr || traits_.has_loops || traits_.element_fields().any([](ScalarType type) { return size_of(type) > 2; });
+    bool has_wide_data = nest_.as<MapPattern>() == nullptr || traits_.has_loops ||
+                         traits_.element_fields().any([](ScalarType type) { return size_of(type) > 2; });
     for (Id id = 0; id != graph_.size(); ++id) {
       const GraphNode& node = graph_[id];
       if (!is_scalar(node.op) || !node.open) continue;
-      follows_data = follows_data || (node.type == ScalarType::i64 && node.op != Op::fail && traits_.dependence[id] >= NestTraits::Dependence::irregular);
+      follows_data = follows_data || (node.type == ScalarType::i64 && node.op != Op::fail &&
+                                      traits_.dependence[id] >= NestTraits::Dependence::irregular);
       has_narrow_loads = has_narrow_loads || node.op == Op::load;
       has_wide_data = has_wide_data || is_floating(node.type) || (node.op == Op::load && size_of(node.type) > 2);
     }
@@ -188,19 +198,43 @@ class IndexAnalysis {
     }
   }
 
-  /// Lanes of 2 bytes gain nothing unless every value has them.
-  void find_fits(const Facts& facts, Findings& findings) const {
+  void find_fits(const Facts& facts, const Sizes& sizes, Findings& findings) const {
     findings.fits.resize(graph_.size());
-    const auto fit = [&](Id id, ScalarType type) {
-      return Interval::fitted(type, facts[id].low, facts[id].high) ? fit_for(type) : 0;
+    const auto fit = [&](Id id, std::initializer_list<ScalarType> types) {
+      int holders = 0;
+      for (const ScalarType type : types)
+        holders |= Interval::fitted(type, facts[id].low, facts[id].high) ? fit_for(type) : 0;
+      return static_cast<std::uint8_t>(holders);
     };
-    const auto short_fit = [&](Id id) { 
-      const int bytes = nest_.as<ContractionPattern>() != nullptr ? fit(id, ScalarType::i8) | fit(id, ScalarType::u8) : 0;
-      return fit(id, ScalarType::i16) | fit(id, ScalarType::u16) | bytes;
-    };
-    const bool are_short = narrowable_.all([&](Id id) { return graph_[id].type == ScalarType::i64 || short_fit(id) != 0; });
+    if (nest_.as<ContractionPattern>() != nullptr) {
+      // The dot products have 32 bits, which must hold any sum that is not meant to wrap there.
+      double largest = static_cast<double>(sizes.segments);
+      for (const Id id : narrowable_)
+        largest *= std::max(-static_cast<double>(facts[id].low), static_cast<double>(facts[id].high));
+      if (graph_[narrowable_.front()].type == ScalarType::i64 && largest >= 0x1p31) return;
+      for (const Id id : narrowable_) findings.fits[id] = fit(id, {ScalarType::i16, ScalarType::i8, ScalarType::u8});
+      return;
+    }
+    // Lanes of 2 bytes gain nothing unless every value has them.
+    const auto short_fit = [&](Id id) { return fit(id, {ScalarType::i16, ScalarType::u16}); };
+    const bool are_short =
+        narrowable_.all([&](Id id) { return graph_[id].type == ScalarType::i64 || short_fit(id) != 0; });
     for (const Id id : narrowable_) {
-      findings.fits[id] = static_cast<std::uint8_t>(graph_[id].type == ScalarType::i64 ? fit(id, ScalarType::i32) : are_short ? short_fit(id) : 0);
+      if (graph_[id].type == ScalarType::i64)
+        findings.fits[id] = fit(id, {ScalarType::i32});
+      else if (are_short)
+        findings.fits[id] = short_fit(id);
+    }
+  }
+
+  /// Where vectors run across short rows, loads become shuffles only if their strides are known.
+  void find_short_strides(const Facts& facts, Findings& findings) const {
+    for (const Id id : slice_) {
+      if (!graph_[id].is(Primitive::multiply) || !by_row_[id] || graph_[id].type != ScalarType::i64) continue;
+      for (const Id factor : graph_[id].operands) {
+        if (graph_[factor].op == Op::argument && facts[factor].low >= 1 && facts[factor].low <= widest_shuffled)
+          findings.known_arguments.push_back({graph_[factor].attribute, facts[factor].low});
+      }
     }
   }
 
@@ -211,7 +245,7 @@ class IndexAnalysis {
     const std::uint16_t natural = a.low >= 0 ? Findings::natural : Findings::nothing;
     const bool is_power = b.fixed() && std::has_single_bit(static_cast<Bits>(b.low));
     if (!node.is(Primitive::divide) && a.low >= -b.low && a.high - Exact{b.low} < b.low) return Findings::wraps_once;
-    if (is_power && (a.low >= 0 || node.is(Primitive::floor_modulo))) return Findings::by_power_of_two;
+    if (is_power && (a.low >= 0 || !node.is(Primitive::modulo))) return Findings::by_power_of_two | natural;
     const bool is_narrow = std::in_range<std::int32_t>(a.low) && std::in_range<std::int32_t>(a.high) &&
                            std::in_range<std::int32_t>(b.high);
     return natural | (is_narrow && size_of(node.type) == 8 ? Findings::narrow : Findings::nothing);
@@ -345,7 +379,8 @@ class IndexAnalysis {
     const ScalarType from = graph_[only_operand(node)].type;
     const Fact& a = facts[only_operand(node)];
     if (is_floating(from)) return RealInterval::around(a.real.low, a.real.high);
-    return from == ScalarType::u64 ? RealInterval() : RealInterval::around(static_cast<double>(a.low), static_cast<double>(a.high));
+    return from == ScalarType::u64 ? RealInterval()
+                                   : RealInterval::around(static_cast<double>(a.low), static_cast<double>(a.high));
   }
 
   [[nodiscard]] Fact evaluate(Id id, const Call& call, const Sizes& sizes, const Facts& facts) const {
@@ -422,7 +457,7 @@ class IndexAnalysis {
   Ids cell_loads_;                        // the loads that are made once for each cell
   SmallVector<bool> by_row_, by_column_;  // whether each node depends on them
   Ids divisions_;                         // of integers, that differ from cell to cell
-  Ids narrowable_;  // the integers whose ranges may let vectors have more lanes
+  Ids narrowable_;                        // the integers whose ranges may let vectors have more lanes
   Ids loop_tests_;                        // of the counted loops
   KeyMap<CounterBounds> bounds_;          // of loop counters
 };

@@ -63,6 +63,12 @@ struct Findings {
   int period = 1;
   /// For a CPU whose vectors gain by narrower integers: by node, a set of Holders. It is empty otherwise.
   SmallVector<std::uint8_t> fits = {};
+  struct KnownArgument {
+    Id number;
+    std::int64_t value;
+    bool operator==(const KnownArgument&) const = default;
+  };
+  SmallVector<KnownArgument> known_arguments = {};  // those that the kernel has as constants
   /// For a CPU: the results are too large to stay in cache, and neighbouring cells or results are stored side by side.
   bool non_temporal = false;
   /// For a CPU: it is a map or a fold with scalar loops, and has enough columns for vectors to run across those.

@@ -223,8 +223,10 @@ class ScalarLowering {
                                                   : b_.select(same(a + divisor, 0), 0, lowered);
     }
     if (has(Findings::by_power_of_two)) {
-      return primitive != Primitive::divide ? a & (divisor - 1)
-                                            : a >> b_.convert(type, b_.apply(Primitive::popcount, {divisor - 1}));
+      if (primitive != Primitive::divide) return a & (divisor - 1);
+      // A shift rounds down, and a quotient towards zero.
+      if (!has(Findings::natural)) a = a + (a >> (width_of(type) - 1) & (divisor - 1));
+      return a >> b_.convert(type, b_.apply(Primitive::popcount, {divisor - 1}));
     }
     if (has(Findings::natural) && primitive == Primitive::floor_modulo) primitive = Primitive::modulo;
     const bool is_unsigned = has(Findings::natural) && context_.traits.target.kind == Target::Kind::gpu;

@@ -83,7 +83,7 @@ struct Tunings {
   int cpu_sweep_state_bytes = 16 << 10;  // of the lines of a sweep that one task takes across
   int cpu_sweep_lines = 4;               // lines of a sweep along rows whose steps are interleaved
   int cpu_vector_bytes = 32;             // The device sets this for its processor.
-  bool cpu_byte_products = false;  // whether it has dot products of bytes, which the device sets too
+  bool cpu_byte_products = false;        // whether it has dot products of bytes, which the device sets too
   int cpu_stream_mebibytes = 1 << 30;    // Results this large get streaming stores. The device sets this too.
   int cpu_stream_columns = 256;          // Shorter rows do not.
   int cpu_stream_part_bytes = 2048;      // of the results that are gathered before they are streamed

@@ -11,10 +11,21 @@
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
+inline Packing packing_of(const NestTraits& traits, const Findings& findings) {
+  if (findings.fits.empty()) return Packing::none;
+  const int left = findings.fits[traits.nest.element.front()];
+  const int right = findings.fits[traits.nest.element.back()];
+  if (traits.tunings.cpu_byte_products && (right & fits_i8) != 0 && (left & (fits_u8 | fits_i8)) != 0)
+    return (left & fits_u8) != 0 ? Packing::quads : Packing::biased_quads;
+  return (left & right & fits_i16) != 0 ? Packing::pairs : Packing::none;
+}
+
 /// The sizes that follow from the element type and the processor.
 struct Panels {
-  Panels(const NestTraits& traits, int vector_count)
-      : bytes(size_of(traits.element_fields().front())),
+  Panels(const NestTraits& traits, const Findings& findings, int vector_count)
+      : packing(packing_of(traits, findings)),
+        type(packing == Packing::none ? traits.element_fields().front() : ScalarType::i32),
+        bytes(size_of(type)),
         lanes(traits.tunings.cpu_vector_bytes / bytes),
         vectors(vector_count),
         rows(traits.tunings.cpu_vector_bytes == 64 ? 12 : 6),
@@ -22,6 +33,8 @@ struct Panels {
         terms(traits.tunings.cpu_panel_bytes / bytes),
         pitch(terms + 64 / bytes) {}
 
+  Packing packing;
+  ScalarType type;  // of the panels and the sums
   int bytes, lanes, vectors;
   int rows, columns;  // of the sums that fit the registers
   int terms;
@@ -58,7 +71,7 @@ struct Contraction {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     const std::int64_t batches = batches_of(sizes);
     const std::int64_t terms = sizes.segments;
-    const Panels panels(traits, sizes.columns <= Panels(traits, 1).lanes ? 1 : 2);
+    const Panels panels(traits, findings, sizes.columns <= Panels(traits, findings, 1).lanes ? 1 : 2);
     const std::int64_t few_tiles =
         std::max<std::int64_t>(1, batches * ceil_div(sizes.rows, 128) * ceil_div(sizes.columns, 128));
     const std::int64_t splits =
@@ -96,12 +109,11 @@ class ContractionKernel {
       : k_(k),
         b_(k.b),
         config_(config),
-        panels_(k.traits, config.vectors),
-        packing_(packing_of(k)),
+        panels_(k.traits, k.findings, config.vectors),
         functions_(k),
         geometry_(k.geometry<Contraction::Geometry>()),
         workspace_(panels_, geometry_.tile_rows, geometry_.tile_columns),
-        memory_(k.scratch({functions_.type})[0]),
+        memory_(k.scratch({panels_.type})[0]),
         tickets_(k.zeroed(ScalarType::i64)),
         own_(b_.special(Special::block) * workspace_.size),
         splits_(config.is_split != 0 ? (k.segments + geometry_.terms_per_split - 1) / geometry_.terms_per_split
@@ -124,24 +136,17 @@ class ContractionKernel {
     Value first, count;
   };
 
-  static Packing packing_of(const Emitter& k) {
-    if (k.findings.fits.empty()) return Packing::none;
-    const int left = k.findings.fits[k.nest.element.front()];
-    const int right = k.findings.fits[k.nest.element.back()];
-    if (k.tunings.cpu_byte_products && (right & fits_i8) != 0 && (left & (fits_u8 | fits_i8)) != 0)
-      return (left & fits_u8) != 0 ? Packing::quads : Packing::biased_quads;
-    return (left & right & fits_i16) != 0 ? Packing::pairs : Packing::none;
+  [[nodiscard]] Value words_for(Value terms) const {
+    return (terms + (terms_per_word(panels_.packing) - 1)) / terms_per_word(panels_.packing);
   }
-
-  [[nodiscard]] Value words_for(Value terms) const { return (terms + (terms_per_word(packing_) - 1)) / terms_per_word(packing_); }
 
   /// The word for the terms that lie `apart` from `first` on.
   [[nodiscard]] Value word_at(Factor side, Value first, int apart) const {
-    const int bits = 32 / terms_per_word(packing_);
+    const int bits = 32 / terms_per_word(panels_.packing);
     Value word = b_.constant(ScalarType::i32, 0);
-    for (int n = 0; n != terms_per_word(packing_); ++n)
+    for (int n = 0; n != terms_per_word(panels_.packing); ++n)
       word = word | (b_.load(memory_, first + n * apart) & ((1 << bits) - 1)) << (n * bits);
-    const bool is_biased = packing_ == Packing::biased_quads && side == Factor::left;
+    const bool is_biased = panels_.packing == Packing::biased_quads && side == Factor::left;
     return is_biased ? binary(Primitive::xor_bits, word, 0x80808080) : word;
   }
 
@@ -228,10 +233,10 @@ class ContractionKernel {
     const Value padded = rounded_up(lines.count, width);
     const Ids root{k_.nest.element[is_left ? 0 : 1]};
     const auto evaluate = [&](Value line, Value term, Held held) {
-      return functions_.operand(side, batch_, lines.first + line, terms.first + term, held);
+      return b_.convert(panels_.type, functions_.operand(side, batch_, lines.first + line, terms.first + term, held));
     };
-    const bool is_packed = packing_ != Packing::none;
-    const int per_word = terms_per_word(packing_);
+    const bool is_packed = panels_.packing != Packing::none;
+    const int per_word = terms_per_word(panels_.packing);
     const Value words = words_for(terms.count);
     const auto evaluate_line = [&](Value line, Value to) {
       if (is_packed) b_.for_range(terms.count, words * per_word, 1, [&](Value n) { b_.store(memory_, to + n, 0); });
@@ -257,7 +262,8 @@ class ContractionKernel {
       if (!is_packed) return;
       b_.for_range(0, padded, width, [&](Value line) {
         const Value panel = panels + line * panels_.terms;
-        b_.for_range(terms.count * width, words * (per_word * width), 1, [&](Value n) { b_.store(memory_, panel + n, 0); });
+        b_.for_range(terms.count * width, words * (per_word * width), 1,
+                     [&](Value n) { b_.store(memory_, panel + n, 0); });
         b_.for_range(0, words, 1, [&](Value word) {
           each(width, [&](Value n) {
             b_.store(memory_, panel + word * width + n, word_at(side, panel + word * (per_word * width) + n, width));
@@ -295,7 +301,7 @@ class ContractionKernel {
       b_.when(same(thirds, count), [&] {
         b_.for_range(0, columns_.count, panels_.columns, [&](Value column) {
           b_.perform(
-              {Code::multiply_panels, functions_.type, memory_.memory, static_cast<Bits>(packing_)},
+              {Code::multiply_panels, panels_.type, memory_.memory, static_cast<Bits>(panels_.packing)},
               {b_.index(count * third), b_.index(panels_.vectors), b_.index(panels_.lanes),
                b_.index(keeps_order ? panels_.pitch : 1), b_.index(keeps_order ? 1 : panels_.rows), left,
                own_ + workspace_.right + column * panels_.terms, sums + column, geometry_.tile_columns, terms, adds});
@@ -309,7 +315,7 @@ class ContractionKernel {
     b_.for_range(0, rows.count, 1, [&](Value row) {
       each_in_runs(at_column, k_.traits.epilogue.values, columns_, [&](Value n, Held held) {
         functions_.finish(batch_, {rows_.first + rows.first + row, columns_.first + n},
-                          b_.load(memory_, sums + row * geometry_.tile_columns + n), held);
+                          b_.convert(functions_.type, b_.load(memory_, sums + row * geometry_.tile_columns + n)), held);
       });
     });
   }
@@ -318,7 +324,6 @@ class ContractionKernel {
   Builder& b_;
   Contraction::Config config_;
   Panels panels_;
-  Packing packing_;
   ContractionFunctions functions_;
   Contraction::Geometry<Value> geometry_;
   Contraction::Workspace<Value> workspace_;

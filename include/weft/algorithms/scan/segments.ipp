@@ -60,11 +60,13 @@ class Segmented : public Collective {
   /// If the bounds, which have two axes, cut each of some rows in the same way: the length of those rows. Else no_id.
   static Id length_of_rows(Fusion probe, Id bounds, const Ids& shape) {
     const Graph& graph = probe.nest.graph;
-    const Ids index{probe.add_axes(at_row, {shape.front()}).front(), probe.add_axes(at_segment, {shape.back()}).front()};
+    const Ids index{probe.add_axes(at_row, {shape.front()}).front(),
+                    probe.add_axes(at_segment, {shape.back()}).front()};
     Ids lengths;
     for (const Id bound : probe.all_fields(bounds, probe.cell_of(bounds, {probe.inliner.position_of(index, shape)}))) {
       const LinearForm form(graph, bound);
-      if (form.atoms().any([&](Id atom) { return atom != index.front() && graph.reachable({atom}).contains(index.front()); }))
+      if (form.atoms().any(
+              [&](Id atom) { return atom != index.front() && graph.reachable({atom}).contains(index.front()); }))
         return no_id;
       lengths.push_back(Indexer(probe.program, probe.nest.graph).scalar_of(form.stride(index.front())));
     }
@@ -77,7 +79,8 @@ class Segmented : public Collective {
     static constexpr Schedules schedules{{}, on_cpu};
     Graph& program = whole.program;
     const SegmentedView view(node);
-    const Id first = program[view.bounds].op == Op::generate ? GenerateView(program[view.bounds]).values[0] : view.bounds;
+    const Id first =
+        program[view.bounds].op == Op::generate ? GenerateView(program[view.bounds]).values[0] : view.bounds;
     if (program[first].op != Op::flat_element) return;
     const Ids shape = program.shape(AccessView(program[first]).array);
     const Id length = shape.size() == 2 ? length_of_rows(whole.another(), view.bounds, shape) : no_id;
@@ -86,22 +89,27 @@ class Segmented : public Collective {
     Fusion fusion = whole.another();
     Graph& graph = fusion.nest.graph;
     const Ids cell{fusion.add_axes(at_row, {shape.front()}).front(), fusion.add_axes(at_column, {length}).front()};
-    CombiningLowering lowering(fusion, node, fusion.cell_of(view.input, {fusion.inliner.position_of(cell, {shape.front(), length})}));
+    CombiningLowering lowering(fusion, node,
+                               fusion.cell_of(view.input, {fusion.inliner.position_of(cell, {shape.front(), length})}));
     const auto runs_across = [&](Id id) {
-      return graph[id].op == Op::load && LinearForm(graph, LoadView(graph[id]).position).stride(cell.front()).constant() == 1;
+      return graph[id].op == Op::load &&
+             LinearForm(graph, LoadView(graph[id]).position).stride(cell.front()).constant() == 1;
     };
     if (!graph.reachable(fusion.nest.element).any(runs_across)) return;
     const Ids segment{add_index_constant(graph, 0), fusion.add_axes(at_segment, {shape.back()}).front()};
-    const Ranges segments{fusion.count_of({shape.back()}),
-                          fusion.all_fields(view.bounds, fusion.cell_of(view.bounds, {fusion.inliner.position_of(segment, shape)}))};
+    const Ranges segments{
+        fusion.count_of({shape.back()}),
+        fusion.all_fields(view.bounds, fusion.cell_of(view.bounds, {fusion.inliner.position_of(segment, shape)}))};
     fusion.nest.pattern = SegmentedFoldPattern{lowering.op, lowering.epilogue(), segments};
     fusion.nest.schedules = &schedules;
 
     const auto holds = [&](Primitive test, Id a, Id b) { return add_primitive(program, test, {a, b}); };
-    const Id suits = holds(Primitive::and_bits,
-                           holds(Primitive::less_equal, add_index_constant(program, cpu::SegmentsAcrossRows::fewest_rows), shape.front()),
-                           holds(Primitive::less_equal, length, add_index_constant(program, cpu::SegmentsAcrossRows::longest_row)));
-    const Id is_whole = holds(Primitive::equal, add_product(program, {shape.front(), length}), program.shape(view.input).front());
+    const Id suits = holds(
+        Primitive::and_bits,
+        holds(Primitive::less_equal, add_index_constant(program, cpu::SegmentsAcrossRows::fewest_rows), shape.front()),
+        holds(Primitive::less_equal, length, add_index_constant(program, cpu::SegmentsAcrossRows::longest_row)));
+    const Id is_whole =
+        holds(Primitive::equal, add_product(program, {shape.front(), length}), program.shape(view.input).front());
     Fusion otherwise = whole.another();
     lower_as_vector(otherwise, node, as_vector);
     Block fallback;

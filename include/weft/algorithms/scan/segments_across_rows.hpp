@@ -1,5 +1,5 @@
-// A segmented fold of many rows that are cut alike, and across which memory runs. A task takes a few segments of a band of
-// rows, with vectors across the rows, and then stores the totals row by row.
+// A segmented fold of many rows that are cut alike, and across which memory runs. A task takes a few segments of a band
+// of rows, with vectors across the rows, and then stores the totals row by row.
 #pragma once
 
 #include "weft/schedules/cpu/fold.hpp"
@@ -18,7 +18,9 @@ struct SegmentsAcrossRows {
   static Config plan(const Problem& problem, Launch& launch) {
     const Sizes& sizes = problem.sizes;
     launch.blocks = ceil_div(sizes.segments, segments_per_task) * ceil_div(sizes.rows, band);
-    return {sizes.rows % band == 0 ? band : sizes.rows < band && sizes.rows % 8 == 0 ? static_cast<int>(sizes.rows) : 0};
+    return {sizes.rows % band == 0                     ? band
+            : sizes.rows < band && sizes.rows % 8 == 0 ? static_cast<int>(sizes.rows)
+                                                       : 0};
   }
 
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
@@ -45,7 +47,9 @@ struct SegmentsAcrossRows {
         b.when(
             same(from, begin), [&] { each_row([&](Value row) { totals.store(n * band + row, part.load(row)); }); },
             [&] {
-              each_row([&](Value row) { totals.store(n * band + row, monoid.combine(totals.load(n * band + row), part.load(row))); });
+              each_row([&](Value row) {
+                totals.store(n * band + row, monoid.combine(totals.load(n * band + row), part.load(row)));
+              });
             });
       });
     });

@@ -179,8 +179,16 @@ class KernelCompiler final : public KernelDriver {
 #endif
     // The loops of a generated kernel are widened already, and GCC's further passes would only take time. The second
     // of these also contracts products and sums, and clears the upper halves of registers before a call.
-    SmallVector<std::string> for_gnu{"-O1", "-fexpensive-optimizations", "-fcaller-saves", "-ftree-vrp", "-ftree-pre", "-fschedule-insns2",
-            "-fpeephole2", "-freorder-blocks-algorithm=stc", "-falign-loops", "-falign-jumps"};
+    SmallVector<std::string> for_gnu{"-O1",
+                                     "-fexpensive-optimizations",
+                                     "-fcaller-saves",
+                                     "-ftree-vrp",
+                                     "-ftree-pre",
+                                     "-fschedule-insns2",
+                                     "-fpeephole2",
+                                     "-freorder-blocks-algorithm=stc",
+                                     "-falign-loops",
+                                     "-falign-jumps"};
     if (kernel.title) for_gnu = {"-O3"};
     // This pass takes seconds for a loop with hundreds of unrelated addresses, as at the edge of a wide stencil.
     for_gnu.push_back("--param=iv-max-considered-uses=64");
@@ -191,8 +199,9 @@ class KernelCompiler final : public KernelDriver {
   static std::shared_ptr<const Module> interpret(const Kernel& kernel) {
     static std::atomic<bool> has_warned{false};
     if (!has_warned.exchange(true)) {
-      fmt::print(stderr, "weft: cpu is slowly interpreting kernels that are not in its cache, since no C++ compiler "
-                         "(g++, c++ or clang++) is on PATH; install one, or set WEFT_CXX\n");
+      fmt::print(stderr,
+                 "weft: cpu is slowly interpreting kernels that are not in its cache, since no C++ compiler "
+                 "(g++, c++ or clang++) is on PATH; install one, or set WEFT_CXX\n");
     }
     return share<const Module>(new InterpretedKernel(kernel));
   }

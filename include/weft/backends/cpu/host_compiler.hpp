@@ -152,7 +152,8 @@ class HostCompiler {
       const std::optional<std::string> known = cache.find(cache_key(source, flags));
       const std::string binary = known ? *known : build(source, flags);
       static_cast<void>(load(binary, {"weft_probe"}));
-      if (!known || !cache.find(processor_identity())) cache.store({cache_key(source, flags), processor_identity()}, binary);
+      if (!known || !cache.find(processor_identity()))
+        cache.store({cache_key(source, flags), processor_identity()}, binary);
     } catch (const DeviceError& error) {
       if (causes.empty()) causes = error.what();
       program_.clear();

@@ -300,8 +300,8 @@ class Printer : VectorStatements {
         line(format_text("weft_multiply_panels<{}, {}, {}, {}, {}, {}, {}>({}, {});",
                          name_of(is_floating(instruction.type) ? instruction.type : unsigned_like(instruction.type)),
                          operand(instruction, 0), operand(instruction, 1), operand(instruction, 2),
-                         operand(instruction, 3), operand(instruction, 4), instruction.bits, memory_name(instruction.attribute),
-                         operands_from(instruction, 5)));
+                         operand(instruction, 3), operand(instruction, 4), instruction.bits,
+                         memory_name(instruction.attribute), operands_from(instruction, 5)));
         break;
       case Code::address: line(format_text("const auto* const v{} = &{};", id, cell(instruction))); break;
       case Code::stream:

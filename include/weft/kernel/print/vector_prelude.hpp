@@ -339,6 +339,11 @@ template <class T> WEFT_INLINE vi64 weft_v_saturate(vf64 a, T low, T high) {
   return (vi64)(weft_v_trunc(clamped) + 0x1.8p52) - 0x4338000000000000ll;
 }
 )"},
+    Helper{"weft_v_half_i64", R"(template <int H> WEFT_INLINE vi64 weft_v_half_i64(vf32 a) {
+  if (__builtin_expect(!weft_v_any(((vi32)a & 0x7fffffff) > 0x4effffff), 1)) return weft_v_half<H>(__builtin_convertvector(a, vi32));
+  return weft_v_saturate<i64>(weft_v_half<H>(a), -0x7fffffffffffffffll - 1, 0x7fffffffffffffffll);
+}
+)"},
     // The processor converts halves that lie side by side, as they do in memory.
     Helper{"weft_v_load_f16", R"(WEFT_INLINE vf32 weft_v_load_f16(const f16* from) {
 #if WEFT_X86 >= 32 && __F16C__

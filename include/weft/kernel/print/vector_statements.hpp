@@ -132,8 +132,9 @@ class VectorStatements : protected VectorValues {
                    [&](int lane) { return 2 * lane + phase / half; });
   }
 
-  /// For narrow elements that lie within `bytes`, and no further apart than two lanes. A shuffle of each 16 bytes on their
-  /// own, which is one instruction, then puts each element at the top of its lane; or two such shuffles put half each.
+  /// For narrow elements that lie within `bytes`, and no further apart than two lanes. A shuffle of each 16 bytes on
+  /// their own, which is one instruction, then puts each element at the top of its lane; or two such shuffles put half
+  /// each.
   [[nodiscard]] std::string load_packed(ScalarType type, const std::string& address, int stride, int phase,
                                         int bytes) const {
     const int size = size_of(type);
@@ -150,7 +151,8 @@ class VectorStatements : protected VectorValues {
       const std::string sources = list(shape_.register_bytes, [&](int byte) {
         const int within = byte % lane - spare;
         const bool is_taken = byte % 16 * pieces / 16 == piece && within >= 0 && within < size;
-        return std::to_string(is_taken ? (byte / lane * stride + phase) * size + within - start_of(byte / 16, piece) : -1);
+        return std::to_string(is_taken ? (byte / lane * stride + phase) * size + within - start_of(byte / 16, piece)
+                                       : -1);
       });
       joined += format_text("{}weft_v_pick_bytes(weft_v_chunks({}, {}), vi8{{{}}})", piece == 0 ? "" : " | ", address,
                             starts, sources);
@@ -163,7 +165,8 @@ class VectorStatements : protected VectorValues {
                                          int after) const {
     const int lanes = lanes_of(type);
     const int bytes = ((lanes - 1) * stride + before + after + 1) * size_of(type);
-    if (stride > 1 && !fills_lanes(type) && stride * size_of(type) <= 2 * shape_.lane_bytes && bytes >= 16 && shape_.register_bytes > 16)
+    if (stride > 1 && !fills_lanes(type) && stride * size_of(type) <= 2 * shape_.lane_bytes && bytes >= 16 &&
+        shape_.register_bytes > 16)
       return format_text("({}){}", register_of(type),
                          load_packed(type, format_text("{} + {}", address, start - before), stride, before, bytes));
     if (before + after + 1 == stride && std::has_single_bit(static_cast<unsigned>(stride)))
@@ -258,8 +261,9 @@ class VectorStatements : protected VectorValues {
   std::string store_packed(ScalarType type, const std::string& address, Texts fields) {
     const int lanes = lanes_of(type);
     const ScalarType packed = integer_type(size_of(type), true);
-    line(format_text("{{ typedef {0} v{0} __attribute__((vector_size({1}))), uv{0} __attribute__((vector_size({1}), aligned(1)));",
-                     name_of(packed), lanes * size_of(type)));
+    line(format_text(
+        "{{ typedef {0} v{0} __attribute__((vector_size({1}))), uv{0} __attribute__((vector_size({1}), aligned(1)));",
+        name_of(packed), lanes * size_of(type)));
     for (std::string& field : fields) {
       line(format_text("v{0} mixed{1}; weft_v_truncate(({0}*)&mixed{1}, {2});", name_of(packed), mixed_, field));
       field = format_text("mixed{}", mixed_++);

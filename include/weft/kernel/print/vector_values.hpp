@@ -122,6 +122,8 @@ class VectorValues : protected KernelNames {
       const bool fits = size_of(from) < size_of(to) && (is_signed(to) || !is_signed(from));
       return fits ? own(number) : wrapped(to, resized(to, from, number, own));
     }
+    if (to == ScalarType::i64 && from == ScalarType::f32)
+      return format_text("weft_v_half_i64<{}>({})", number % 2, part(operand, number / 2));
     if (is_integer(to)) {
       return resized(to, from, number, [&](int which) {
         return format_text("weft_v_saturate<{}>({}, {}, {})", name_of(to), own(which),
@@ -166,8 +168,8 @@ class VectorValues : protected KernelNames {
         const std::string quotient = format_text("weft_v_share({}, {})", operand(0), value(operands[1]));
         return wrapped(type, primitive == Primitive::divide
                                  ? quotient
-                                 : format_text("(({0}){1} - ({0}){2} * ({0}){3}) & ({0})({3} != 0)", as_unsigned, operand(0),
-                                               quotient, operand(1)));
+                                 : format_text("(({0}){1} - ({0}){2} * ({0}){3}) & ({0})({3} != 0)", as_unsigned,
+                                               operand(0), quotient, operand(1)));
       }
       if (!is_floating(type)) return wrapped(type, call(format_text("{}<{}, {}>", helper, name_of(type), as_unsigned)));
     } else if (is_floating(type) && std::ranges::find(vector_helpers, helper, &Helper::name) != vector_helpers.end()) {
@@ -181,8 +183,9 @@ class VectorValues : protected KernelNames {
     if ((primitive == Primitive::shift_left || primitive == Primitive::shift_right) && !is_vector(operands[1])) {
       const std::string count = format_text("({}){}", name_of(unsigned_like(type)), value(operands[1]));
       const bool is_left = primitive == Primitive::shift_left;
-      const std::string shifted = format_text("({0}){1} {2} (int)({3} < {4} ? {3} : {4} - 1)", is_left ? as_unsigned : register_of(type),
-                                              operand(0), is_left ? "<<" : ">>", count, width_of(type));
+      const std::string shifted =
+          format_text("({0}){1} {2} (int)({3} < {4} ? {3} : {4} - 1)", is_left ? as_unsigned : register_of(type),
+                      operand(0), is_left ? "<<" : ">>", count, width_of(type));
       if (!is_left && is_signed(type)) return shifted;
       return wrapped(type, format_text("({})({}) & ({})-({} < {})", integer_register(type, true), shifted,
                                        name_of(integer_type(size_of(lane_type(type)), true)), count, width_of(type)));

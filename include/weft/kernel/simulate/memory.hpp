@@ -138,17 +138,22 @@ class MemoryUnit {
       case Code::address: give(0, std::bit_cast<Bits>(element(block, thread, at, operand(0), false, false, 1))); break;
       case Code::stream:
         for (Bits k = 0; k != operand(2); ++k)
-          write(operand(0) + k, load_scalar(instruction.type, std::bit_cast<std::byte*>(operand(1)), from_bits<std::int64_t>(k)), false);
+          write(operand(0) + k,
+                load_scalar(instruction.type, std::bit_cast<std::byte*>(operand(1)), from_bits<std::int64_t>(k)),
+                false);
         break;
       case Code::multiply_panels:
         for (Bits cell = 0, columns = operand(1) * operand(2); cell != operand(0) * columns; ++cell) {
           const Bits place = operand(7) + cell / columns * operand(8) + cell % columns;
           Bits sum = 0;
           for (Bits word = 0; word != operand(9); ++word) {
-            sum = add_products(instruction, sum, read(operand(5) + cell / columns * operand(3) + word * operand(4), false),
+            sum = add_products(instruction, sum,
+                               read(operand(5) + cell / columns * operand(3) + word * operand(4), false),
                                read(operand(6) + word * columns + cell % columns, false));
           }
-          write(place, operand(10) != 0 ? apply_primitive(Primitive::add, instruction.type, read(place, false), sum) : sum, false);
+          write(place,
+                operand(10) != 0 ? apply_primitive(Primitive::add, instruction.type, read(place, false), sum) : sum,
+                false);
         }
         break;
       default: break;
@@ -165,7 +170,9 @@ class MemoryUnit {
   static Bits add_products(const Instruction& instruction, Bits sum, Bits left, Bits right) {
     const ScalarType type = instruction.type;
     const auto packing = static_cast<Packing>(instruction.bits);
-    const ScalarType part = packing == Packing::none ? type : packing == Packing::pairs ? ScalarType::i16 : ScalarType::i8;
+    const ScalarType part = packing == Packing::none    ? type
+                            : packing == Packing::pairs ? ScalarType::i16
+                                                        : ScalarType::i8;
     for (int k = 0; k != terms_per_word(packing); ++k) {
       const Bits a = normalize(part == ScalarType::i8 ? ScalarType::u8 : part, left >> k * width_of(part));
       const Bits product = apply_primitive(Primitive::multiply, type, a - (packing == Packing::biased_quads ? 128 : 0),

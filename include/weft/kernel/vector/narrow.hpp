@@ -48,11 +48,12 @@ class Narrower {
   [[gnu::noinline]] Id convert(ScalarType type, Id value) {
     const Instruction& own = to_.code[value];
     if (own.type == type) return value;
-    return emit(own.code == Code::constant ? Instruction{Code::constant, type, 0, convert_scalar(type, own.type, own.bits)}
-                                           : Instruction{Code::convert, type, 0, 0, {value}});
+    return emit(own.code == Code::constant
+                    ? Instruction{Code::constant, type, 0, convert_scalar(type, own.type, own.bits)}
+                    : Instruction{Code::convert, type, 0, 0, {value}});
   }
 
-  [[nodiscard]] bool is_wide(ScalarType type) const { 
+  [[nodiscard]] bool is_wide(ScalarType type) const {
     return is_integer(type) && type != ScalarType::u64 && size_of(type) == 2 * size_of(low_);
   }
   Id low_of(Id id, ScalarType type) { return convert(type, lows_[id] != no_id ? lows_[id] : wholes_[id]); }
@@ -126,7 +127,8 @@ class Narrower {
     if (own.code == Code::convert && is_wide(own.type)) {
       const std::optional<ScalarType> type = is_floating(from_.code[first].type) ? holder_of({id}) : low_;
       if (type) lows_[id] = convert(*type, wholes_[first]);
-    } else if ((own.code == Code::primitive || own.code == Code::select) && is_wide(from_.code[own.operands.back()].type)) {
+    } else if ((own.code == Code::primitive || own.code == Code::select) &&
+               is_wide(from_.code[own.operands.back()].type)) {
       const std::optional<ScalarType> type = operand_type(id);
       if (!type) return copy(id);
       for (Id& operand : own.operands)

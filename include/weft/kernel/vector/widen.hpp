@@ -29,7 +29,7 @@ class Widener {
     SmallVector<LoopLayout> loops;
     for (Id id = 0; id != from_.code.size(); ++id) {
       if (from_.code[id].is_independent_loop()) {
-const VariationAnalysis variation(from_, id);
+        const VariationAnalysis variation(from_, id);
         const LoopLayout layout = LayoutChooser(from_, variation).choose(vector_bytes);
         if (!variation.holds_counted_loop()) loops.push_back(layout);
         if (layout.obstacle == nullptr) {
@@ -284,12 +284,14 @@ const VariationAnalysis variation(from_, id);
     const Id mask = both(mask_, guard);
     if (how.is_uniform() || how.is_varying()) {
       // If any lane reads the array then it has a first element, which the idle lanes of a gather read.
-      const Id value = how.is_uniform()
-                           ? emit(Code::load, load.type, {position.scalar, any(mask)}, {}, load.attribute)
-                           : emit(Code::gather, load.type,
-                                  {is_vector(mask) ? select(mask, position.lanes, constant(to_.code[position.lanes].type, 0)) : position.lanes,
-                                   is_vector(guard) ? any(mask) : guard},
-                                  shape_, load.attribute);
+      const Id value =
+          how.is_uniform()
+              ? emit(Code::load, load.type, {position.scalar, any(mask)}, {}, load.attribute)
+              : emit(Code::gather, load.type,
+                     {is_vector(mask) ? select(mask, position.lanes, constant(to_.code[position.lanes].type, 0))
+                                      : position.lanes,
+                      is_vector(guard) ? any(mask) : guard},
+                     shape_, load.attribute);
       return is_vector(guard) ? select(guard, value, constant(load.type, 0)) : value;
     }
     // The loads of interleaved fields share whole vectors, if each knows how far the others reach.
@@ -343,6 +345,8 @@ const VariationAnalysis variation(from_, id);
 };
 
 /// `vector_bytes` is the size of the processor's widest vectors.
-inline WidenedKernel widen(const Kernel& kernel, int vector_bytes) { return Widener(narrow_integers(kernel)).run(vector_bytes); }
+inline WidenedKernel widen(const Kernel& kernel, int vector_bytes) {
+  return Widener(narrow_integers(kernel)).run(vector_bytes);
+}
 
 }  // namespace weft::inline WEFT_ABI::detail

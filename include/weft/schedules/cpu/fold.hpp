@@ -101,7 +101,9 @@ class FoldTask {
   Value rows_, spans_, span_;
 };
 
-inline bool has_steps(const NestTraits& traits) { return traits.nest.as<FoldPattern>() != nullptr && traits.ranges.count != no_id; }
+inline bool has_steps(const NestTraits& traits) {
+  return traits.nest.as<FoldPattern>() != nullptr && traits.ranges.count != no_id;
+}
 
 inline std::int64_t terms_per_row(const Problem& problem) {
   return problem.sizes.columns * (has_steps(problem.traits) ? problem.sizes.segments : 1);
@@ -233,11 +235,10 @@ struct FoldAcrossRows {
 
  public:
   /// Leaves the total of each row of a rectangle in `own`, with the inner loop across the rows.
-  static void fold_across(Emitter& k, const Monoid& monoid, const Table& own, Cell begin, Value rows, Value end, Value outer_row) {
+  static void fold_across(Emitter& k, const Monoid& monoid, const Table& own, Cell begin, Value rows, Value end,
+                          Value outer_row) {
     Builder& b = k.b;
-    const auto each_row = [&](FunctionRef<void(Value)> body) {
-      b.for_range(0, rows, 1, body, LoopHint::independent);
-    };
+    const auto each_row = [&](FunctionRef<void(Value)> body) { b.for_range(0, rows, 1, body, LoopHint::independent); };
     // A term's step and column are found outside the inner loop.
     const auto point_of = [&](Value term) {
       Point at = k.point({begin.row, has_steps(k.traits) ? term % k.columns : term}, false);

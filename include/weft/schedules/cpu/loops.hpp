@@ -86,7 +86,9 @@ inline void split_at_edges(Emitter& k, Value row, Value begin, Value end, Column
 /// totals. `before_lanes`, unless it is null, is given the first position of each iteration.
 inline Values fold_in_lanes(const Monoid& monoid, Value begin, Value end, int lanes, FunctionRef<Values(Value)> element,
                             FunctionRef<void(Value)> before_lanes = nullptr) {
+  constexpr int streams = 4, shortest_streams = 1 << 15;
   Builder& b = monoid.b;
+  begin = b.index(begin);
   const auto across = [&](int count, FunctionRef<void(Value)> body) {
     b.for_range(0, count, 1, body, LoopHint::independent);
   };
@@ -94,9 +96,17 @@ inline Values fold_in_lanes(const Monoid& monoid, Value begin, Value end, int la
   // A neutral start spares a second copy of the element.
   const bool is_seeded = !monoid.neutral.empty();
   across(lanes, [&](Value lane) { own.store(lane, is_seeded ? monoid.neutral : element(begin + lane)); });
-  b.for_range(is_seeded ? begin : begin + lanes, end, lanes, [&](Value at) {
+  // The parts of a long range take turns, since the processor fetches several distant streams faster than one.
+  const Value count = end - begin;
+  const Value part = b.select((count >= shortest_streams) & same(count & (streams * lanes - 1), 0),
+                              count >> std::countr_zero(unsigned{streams}), count);
+  const auto after = [&](Value at) { return at + b.select(at + part < end, part, part - count + lanes); };
+  const Variable next = b.variable(is_seeded ? begin : after(begin));
+  b.for_range(is_seeded ? 0 : lanes, count, lanes, [&](Value /*done*/) {
+    const Value at = b.get(next);
     if (before_lanes) before_lanes(at);
     across(lanes, [&](Value lane) { own.store(lane, monoid.combine(own.load(lane), element(at + lane))); });
+    b.set(next, after(at));
   });
   int width = lanes;
   for (; width > 4; width /= 2)
@@ -177,7 +187,8 @@ inline Values folded_element(Emitter& k, Cell cell, bool interior = false) {
 inline Partial fold_columns(Emitter& k, const Monoid& monoid, Value row, Value from, Value to, int lanes) {
   const Accumulator total(monoid);
   split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
-    const bool spreads = k.traits.op.commutes && (!k.traits.has_loops || k.findings.loops_in_lanes) && (interior || k.traits.neighbours.empty());
+    const bool spreads = k.traits.op.commutes && (!k.traits.has_loops || k.findings.loops_in_lanes) &&
+                         (interior || k.traits.neighbours.empty());
     const int group = interior || k.traits.neighbours.empty() ? group_size(k.traits) : 1;
     const auto element = [&](Value column) { return folded_element(k, {row, column}, interior); };
     const auto prefetch = [&](Value column) {

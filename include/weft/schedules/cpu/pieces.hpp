@@ -26,7 +26,8 @@ class LinearPiece : ScalarLowering {
       if (context_.findings.has(instance.node, Findings::holds)) {
         values_[id] = b_.truth(true);
       } else {
-        values_[id] = node.op == Op::fail && !is_settled(instance.scope) ? b_.truth(false) : emit_with_range(id, instance);
+        values_[id] =
+            node.op == Op::fail && !is_settled(instance.scope) ? b_.truth(false) : emit_with_range(id, instance);
         if (slopes_[instance.node] != Findings::irregular && node.op != Op::fail) length = cut(id, instance, length);
       }
     }
@@ -161,7 +162,8 @@ using PeriodAt = FunctionRef<SmallVector<Values>(Value)>;
 
 /// Calls `piece` with the number of periods in each piece of a row, from a cell on. No stencil may reach the row's ends
 /// from there. Returns the column after the last whole period before `to`.
-inline Value for_each_piece(Emitter& k, const Ids& roots, Cell from, Value to, FunctionRef<void(Value, PeriodAt)> piece) {
+inline Value for_each_piece(Emitter& k, const Ids& roots, Cell from, Value to,
+                            FunctionRef<void(Value, PeriodAt)> piece) {
   Builder& b = k.b;
   const int period = k.findings.period;
   SmallVector<std::shared_ptr<LinearPiece>> phases;

@@ -1,5 +1,5 @@
-// A fold whose loads are linear only in pieces of a row, or from one period of columns to the next. The terms of a period
-// are combined among themselves, and vectors run across the periods of each piece.
+// A fold whose loads are linear only in pieces of a row, or from one period of columns to the next. The terms of a
+// period are combined among themselves, and vectors run across the periods of each piece.
 #pragma once
 
 #include "weft/schedules/cpu/fold.hpp"

@@ -1,4 +1,4 @@
-// The CPU's streaming stores, which otherwise only results of many megabytes get, and only on some processors.
+// What the CPU's kernels do only on some processors: streaming stores, and dot products of bytes.
 #include "internals/graphs.hpp"
 #include "weft/schedules/tunings.hpp"
 
@@ -25,5 +25,23 @@ TEST_CASE("streamed results are right, wherever their rows begin and end") {
     check(cumsum(wide, axis<0>));
     check(cumsum(wide, axis<1>));
     if (rows % 16 == 0) check(transpose(wide));
+  }
+}
+
+TEST_CASE("products of bytes go four to a word, in a portable form if the processor has no such instruction") {
+  const Runtime fresh;
+  const Device cpu = device("cpu");
+  tunings_of(*cpu.weft_state()).cpu_byte_products = true;
+  for (const i64 terms : {3, 258}) {
+    CAPTURE(terms);
+    const auto b = use(random_values<std::int8_t>(terms * 37, -128, 127), extents(terms, 37));
+    const auto check = [&](const auto& a) {
+      CHECK(first_difference(run(cpu, matmul(a, b)), run(device("reference"), matmul(a, b))) == -1);
+    };
+    check(use(random_values<std::int8_t>(13 * terms, -128, 127), extents(13, terms)));
+    check(transpose(use(random_values<std::int8_t>(13 * terms, -128, 127), extents(terms, 13))));
+    const auto bytes = cast<int>(use(random_values<u8>(13 * terms, 0, 255), extents(13, terms)));
+    CHECK(first_difference(run(cpu, matmul(bytes, cast<int>(b))),
+                           run(device("reference"), matmul(bytes, cast<int>(b)))) == -1);
   }
 }
