@@ -1,69 +1,20 @@
 // Times programs that a C++ compiler is apt to leave scalar, on the default device, beside the same formulas as OpenMP
 // loops. Usage: weft_vectors [WORD]
-#include <weft/weft.hpp>
-
-#include "applications/problems.hpp"
-#include "timing.hpp"
+#include "side_by_side.hpp"
 
 namespace {
 
-using namespace weft;
 using Byte = std::uint8_t;
-
-std::string_view wanted;
-std::vector<double> logarithms;
-bool all_right = true;
-
-auto stored(auto program) { return synchronize(launch(std::move(program))); }
-
-template <class T>
-struct Input {
-  Input(Index count, double low, double high, unsigned seed)
-      : values(uniform_values<T>(count, low, high, seed)),
-        at(values.data()),
-        array(compute(use(stored(use(values))))) {}
-
-  std::vector<T> values;
-  const T* at;
-  Acc<T> array;
-};
-
-/// Prints the start of a row, and gives the ratio.
-double time_both(std::string_view name, const std::function<void()>& by_weft, const std::function<void()>& by_peer) {
-  const double first = seconds_of(by_weft);
-  const auto repeated = [](const auto& once) {
-    return Contestant{"",
-                      [&](int times) {
-                        while (times-- != 0) once();
-                      },
-                      nullptr};
-  };
-  const std::vector<Timing> times = measure({repeated(by_weft), repeated(by_peer)});
-  fmt::print("| {} | {:.2f} | {:.3g} | {:.3g} | {:.2f} |\n", name, first, 1e3 * times[0].low, 1e3 * times[1].low,
-             times[0].low / times[1].low);
-  static_cast<void>(std::fflush(stdout));
-  return times[0].low / times[1].low;
-}
-
-void pair(std::string_view name, const std::function<void()>& one, const std::function<void()>& other) {
-  if (name.find(wanted) != std::string_view::npos) time_both(name, one, other);
-}
 
 /// `loop` fills in `count` elements of its result for each of `rows` numbers.
 template <class T, class Make, class Loop>
 void row(std::string_view name, Index rows, Index count, Make make, Loop loop) {
-  if (name.find(wanted) == std::string_view::npos) return;
   std::vector<T> expected(static_cast<std::size_t>(rows * count));
   const auto by_openmp = [&, results = expected.data()] {
 #pragma omp parallel for schedule(static)
     for (Index r = 0; r < rows; ++r) loop(r, results + r * count);
   };
-  logarithms.push_back(std::log(time_both(
-      name, [&] { release(stored(make())); }, by_openmp)));
-  const double got = digest(run(make()).to_vector()).front();
-  if (std::abs(got - digest(expected).front()) <= 1e-3 * got) return;
-  all_right = false;
-  fmt::print("That is WRONG.\n");
+  compare(name, make, by_openmp, expected);
 }
 
 constexpr Index side = 1024, cells = side * side;
@@ -462,30 +413,18 @@ void set_aside() {
       });
 }
 
-void print_mean(std::string_view of) {
-  if (logarithms.empty()) return;
-  const double mean = std::reduce(logarithms.begin(), logarithms.end()) / static_cast<double>(logarithms.size());
-  fmt::print("| The geometric mean of {} | | | | {:.2f} |\n", of, std::exp(mean));
-  logarithms.clear();
-}
-
 }  // namespace
 
-int main(int argc, char** argv) try {
-  if (argc > 1) wanted = argv[1];
-  ::setenv("WEFT_CACHE_DIR", "/dev/null", 1);  // The first call is timed.
-  fmt::print("| Program | First call, s | weft, ms | Peer, ms | Ratio |\n|---|--:|--:|--:|--:|\n");
-  images();
-  lattice();
-  products();
-  escape_times();
-  mixed_types();
-  print_mean("those");
-  set_aside();
-  print_mean("those set aside");
-  narrow_products();
-  return all_right ? 0 : 1;
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  return 1;
+int main(int argc, char** argv) {
+  return print_table(argc, argv, [] {
+    images();
+    lattice();
+    products();
+    escape_times();
+    mixed_types();
+    print_mean("those");
+    set_aside();
+    print_mean("those set aside");
+    narrow_products();
+  });
 }

@@ -19,9 +19,9 @@ class CompiledFunction final : public Function {
         fmt::format("#define DOUBLE_KERNEL\n{}{}\n{}\nDOUBLE_ENTRY({})\n",
                     is_dynamic_ ? fmt::format("#define DOUBLE_DYNAMIC_SHARED {}\n", hardware.shared_bytes) : "",
                     shim_text, source, name),
-        {"-std=c++17", "-w", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-exceptions", "-fno-threadsafe-statics",
-         "-fsanitize=alignment,signed-integer-overflow,shift,integer-divide-by-zero,bounds",
-         "-fsanitize-undefined-trap-on-error", "-nodefaultlibs", "-lm", "-lc", "-lgcc"},
+        {{"-std=c++17", "-w", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-exceptions", "-fno-threadsafe-statics",
+          "-fsanitize=alignment,signed-integer-overflow,shift,integer-divide-by-zero,bounds",
+          "-fsanitize-undefined-trap-on-error", "-nodefaultlibs", "-lm", "-lc", "-lgcc"}},
         fmt::format("describe_{}", name));
     DoubleKernel (*describe)() = nullptr;
     weft::detail::load_symbol(library_.get(), fmt::format("describe_{}", name).c_str(), describe);

@@ -63,3 +63,14 @@ TEST_CASE("a transform works in vmap and in a loop") {
   CHECK(run(vmap(m, [](auto row) { return fft(row); })) == run(fft(m)));
   CHECK(run(maximum(abs(iterate(2, m, [](auto xs) { return irfft(rfft(xs) * 2, 4); }) - 4 * m))).value() < 1e-12);
 }
+
+TEST_CASE("every radix, and every shape of a line's matrix, gives the definition", "[libraries]") {
+  for (const i64 n : {7, 12, 33, 61, 67, 96, 134, 250, 512}) {
+    CAPTURE(n);
+    const auto xs = use(random_values<double>(2 * n, -9, 9), extents(2, n, 1));
+    const auto wanted = transform_by_loops(run(complex(xs, xs * 0)));
+    CHECK(largest_gap(run(fft(xs, axis<1>)), wanted) < 1e-10);
+    CHECK(largest_gap(run(fft(cast<float>(xs), axis<1>)), wanted) < 1e-3);
+    CHECK(largest_gap(run(irfft(rfft(xs, axis<1>), n, axis<1>)), run(xs)) < 1e-12);
+  }
+}

@@ -1,10 +1,12 @@
-// Repeat: a loop over arrays. The engine's core plans and runs it, so all that it brings is time tiling.
+// Repeat: a loop over arrays. The engine's core plans and runs it, so all that it brings is time tiling, and a compiled
+// form.
 #pragma once
 
 #include <optional>
 
 #include "weft/builders/control.hpp"
 #include "weft/core/arithmetic.hpp"
+#include "weft/exec/loops/compile_loops.hpp"
 #include "weft/plan/passes.hpp"
 #include "weft/plan/tile_time.hpp"
 #include "weft/schedules/cpu/time_tiled.hpp"
@@ -19,6 +21,7 @@ class Repeat : public Extension {
     static constexpr Candidate on_cpu[]{candidate<cpu::TimeTiled>};
     static constexpr Schedules schedules{on_gpu, on_cpu};
     parts.tile_time = [](Plan& plan) { tile_time(plan, schedules); };
+    parts.compile_loops = compile_loops;
   }
 };
 

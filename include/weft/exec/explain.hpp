@@ -10,6 +10,7 @@
 #include "weft/exec/drawing.hpp"
 #include "weft/exec/library.hpp"
 #include "weft/exec/tally.hpp"
+#include "weft/exec/whole_loop.hpp"
 #include "weft/ir/print.hpp"
 #include "weft/kernel/print/host_source.hpp"
 #include "weft/kernel/print/print.hpp"
@@ -187,7 +188,13 @@ class Explainer final : DryWalker {
     const bool is_outermost = !outermost_loop_;
     if (is_outermost) outermost_loop_ = {steps_.size(), depth_};
     bind_iteration(step.state, 0);
-    frame("repeat", step.head);
+    const bool is_compiled = tally_.of(&step).launches != 0;
+    if (is_compiled) {
+      Kernel function = step.whole->lower(plan_, step, target_);
+      function.name += format_text("_{}", step.state);
+      add_source(print(function));
+    }
+    frame(is_compiled ? "repeat, as one compiled function after the first iteration" : "repeat", step.head);
     if (!step.entry.empty()) frame("once, if there is a round", step.entry);
     const Block* body = &step.body;
     attempt_test([&] {

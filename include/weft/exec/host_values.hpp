@@ -41,6 +41,9 @@ class HostValues : public Evaluator {
     }
   }
 
+  /// Null if they have never been set.
+  [[nodiscard]] const SmallVector<ArrayExtents>* extents_in(Id holder) const { return multi_results_.find(holder); }
+
   /// Sets the extents of each array of a multi-result operation or a state.
   void set_extents(Id holder, SmallVector<ArrayExtents> all) { multi_results_[holder] = std::move(all); }
 

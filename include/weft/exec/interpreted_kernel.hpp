@@ -12,15 +12,18 @@ class InterpretedKernel final : public Module {
  public:
   explicit InterpretedKernel(const Kernel& kernel) : image_(kernel) {}
 
+  void launch(Queue& /*queue*/, std::int64_t blocks, std::span<Bits> values) const override { run(blocks, values); }
+  void run_alone(std::span<Bits> values, void* /*tiles*/) const override { run(1, values); }
+
+ private:
   /// The blocks of a CPU's generated kernel may wait for earlier ones, so they run one at a time.
-  void launch(Queue& /*queue*/, std::int64_t blocks, std::span<Bits> values) const override {
+  void run(std::int64_t blocks, std::span<Bits> values) const {
     const auto on_host = [](Address address) { return machine::View{nullptr, 0, address}; };
     machine::Setup setup{on_host, nullptr, 0};
     if (!image_.kernel.title) setup.resident_blocks = 1;
     machine::run(image_, values, blocks, setup);
   }
 
- private:
   machine::Image image_;
 };
 

@@ -67,6 +67,9 @@ class KernelFamily {
     if (!member.kernel.module) member.kernel = {kernel.parameters, std::move(module), kernel.name};
   }
 
+  /// The numbers of the arguments that a choice may follow.
+  [[nodiscard]] const Ids& heeded() const { return heeded_; }
+
   const ScheduleSelector selector;
 
  private:

@@ -7,6 +7,7 @@
 #include "weft/exec/kernel_family.hpp"
 #include "weft/exec/launcher.hpp"
 #include "weft/exec/library.hpp"
+#include "weft/exec/whole_loop.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -14,8 +15,9 @@ namespace weft::inline WEFT_ABI::detail {
 class PlanRun final : PlanWalker {
  public:
   /// `families` are those of the plan's nests.
-  PlanRun(const Plan& plan, const KernelFamilies& families, Backend& backend, std::span<const Bits> host_values)
-      : PlanWalker(plan, host_values), families_(families), backend_(backend), launcher_(backend) {
+  PlanRun(const Plan& plan, const KernelFamilies& families, const Options& options, Backend& backend,
+          std::span<const Bits> host_values)
+      : PlanWalker(plan, host_values), families_(families), options_(options), backend_(backend), launcher_(backend) {
     for (const Id source : plan.sources) source_slots_.push_back(plan.first_slots.at(source));
   }
 
@@ -66,12 +68,25 @@ class PlanRun final : PlanWalker {
   void loop(const LoopStep& step) override {
     std::size_t first_command = launcher_.commands_added();
     bool is_even = true;
-    for (std::int64_t iteration = 0; begin_iteration(step, iteration);) {
+    const Work before = work_;
+    Work last = work_;
+    for (std::int64_t iteration = 0, earlier = 0;;) {
+      if (compiles_rest(step, iteration, earlier, before, std::exchange(last, work_)))
+        return run_whole(step, iteration);
+      if (!begin_iteration(step, earlier = iteration)) return;
       iteration = finish_iteration(step);
       if (!(is_even = !is_even) || launcher_.commands_added() - first_command < commands_per_batch) continue;
       launcher_.flush();
       first_command = launcher_.commands_added();
     }
+  }
+
+  /// It counts as many small steps, so that a loop around it is compiled too.
+  [[gnu::noinline]] void run_whole(const LoopStep& step, std::int64_t iteration) {
+    const WholeLoop::Outcome outcome = step.whole->run(
+        step, iteration, {plan_, families_, options_, backend_, *stream_, *this, slots_, status_.get()});
+    if (outcome == WholeLoop::Outcome::stopped) read({}), throw_internal("a compiled loop has stopped for no fault");
+    work_.steps += plan_.loop_steps;
   }
 
   std::int64_t launch(const KernelCall& call) override {
@@ -154,6 +169,7 @@ class PlanRun final : PlanWalker {
   [[nodiscard]] bool reads_ahead() const override { return backend_.target()->kind == Target::Kind::gpu; }
 
   const KernelFamilies& families_;
+  const Options& options_;
   Backend& backend_;
   Launcher launcher_;
   Slots source_slots_;  // the first of each source

@@ -29,7 +29,7 @@ class PlannedProgram final : public Executable {
     if (looks_ahead_.load(std::memory_order_relaxed) && looks_ahead_.exchange(false) && families.size() > 1)
       LookAhead(plan, families, bindings, backend_).compile(options_);
     std::unique_ptr<PlanRun> runner(spare_.exchange(nullptr));
-    if (!runner) runner = std::make_unique<PlanRun>(plan, families, backend_, bindings.host_values);
+    if (!runner) runner = std::make_unique<PlanRun>(plan, families, options_, backend_, bindings.host_values);
     runner->run(bindings, stream, results);
     runner.reset(spare_.exchange(runner.release()));
   }

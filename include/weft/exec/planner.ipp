@@ -24,6 +24,8 @@ WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target
   plan.is_for_gpu = target.kind == Target::Kind::gpu;
   plan.held_row_bytes = target.tunings.held_row_bytes;
   plan.fewest_walked_rows = plan.is_for_gpu ? (target.processors + 3) / 4 : 0;
+  plan.loop_steps = target.tunings.cpu_loop_steps;
+  plan.loop_cells = target.tunings.cpu_loop_cells;
   Graph& graph = plan.program.graph;
   PassRunner runner(plan);
   runner.run("trace", [&] { plan.program = trace.program(); });
@@ -61,6 +63,7 @@ WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target
 
   runner.run("flatten", [&] { flatten_nests(plan); });
   runner.run("mark_releases", [&] { mark_releases(plan); });
+  optimise("compile_loops", plan.is_for_gpu ? nullptr : parts.compile_loops);
   graph.seal();
   return plan;
 }

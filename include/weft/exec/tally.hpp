@@ -35,7 +35,8 @@ class Tally final : DryWalker {
     }
   }
 
-  /// The step is a KernelStep, a LibraryCallStep or a CallStep.
+  /// The step is a KernelStep, a LibraryCallStep or a CallStep; or a LoopStep, whose launches are those of its compiled
+  /// form.
   [[nodiscard]] OfStep of(const void* step) const { return steps_.contains(step) ? steps_.at(step) : OfStep(); }
 
   Totals totals;
@@ -46,7 +47,7 @@ class Tally final : DryWalker {
   static constexpr std::size_t max_effort = std::size_t{1} << 18;
 
   void guess() override {
-    totals.waits += weight_;
+    totals.waits += is_compiled_ ? 0 : weight_;
     ++guesses_;
     is_exact = false;
   }
@@ -56,7 +57,7 @@ class Tally final : DryWalker {
     own.launches += weight_;
     ++own.times_met;
     ++own.times_launched;
-    totals.launches += weight_;
+    totals.launches += is_compiled_ ? 0 : weight_;
     totals.bytes += weight_ * static_cast<double>(bytes);
     ++effort_;
   }
@@ -120,7 +121,18 @@ class Tally final : DryWalker {
     const double outer_weight = weight_;
     std::int64_t stride =
         step.time_tiled_test == no_id ? 1 : 0;  // the iterations that one walk of the body does, once known
-    for (std::int64_t iteration = 0; begin_iteration(step, iteration); ++effort_) {
+    const bool was_compiled = is_compiled_;
+    const Work before = work_;
+    Work last = work_;
+    Work walked;  // until the compiled form took over
+    for (std::int64_t iteration = 0;; ++effort_) {
+      if (!is_compiled_ && compiles_rest(step, iteration, iteration - stride, before, std::exchange(last, work_))) {
+        is_compiled_ = true;
+        totals.launches += weight_;
+        steps_[&step].launches += 1;
+        walked = work_;
+      }
+      if (!begin_iteration(step, iteration)) break;
       const std::int64_t count = count_of(step);
       const bool is_unknown = count < 0 && depends_on_data(step.test);
       const bool is_last = is_unknown ? iteration != 0 || effort_ > max_effort : effort_ > max_effort && stride != 0;
@@ -133,6 +145,8 @@ class Tally final : DryWalker {
       if (is_last) break;
     }
     weight_ = outer_weight;
+    if (std::exchange(is_compiled_, was_compiled) != was_compiled)
+      work_ = {walked.steps + plan_.loop_steps, walked.cells};
   }
 
   enum class Reads : std::uint8_t { nothing, extents, elements };
@@ -141,8 +155,9 @@ class Tally final : DryWalker {
   const KernelDriver* driver_;
   KernelFamilies families_;
   KeyMap<OfStep> steps_;
-  KeyMap<Reads> reads_;  // by test
-  double weight_ = 1;    // how many times the present step counts
+  KeyMap<Reads> reads_;       // by test
+  bool is_compiled_ = false;  // whether the present step is within a compiled loop
+  double weight_ = 1;         // how many times the present step counts
   std::size_t effort_ = 0, guesses_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "weft/exec/host_values.hpp"
+#include "weft/ir/counted_loop.hpp"
 #include "weft/runtime/allocation.hpp"
 #include "weft/schedules/launch.hpp"
 
@@ -51,6 +52,7 @@ class PlanWalker : protected HostValues {
   /// Walks the whole plan once more. Most of a large plan's steps are checks, and most of those cannot have changed.
   void walk_again(std::span<const Bits> host_values) {
     read_ahead_.clear();
+    work_ = {};
     if (begin_again(host_values)) find_recurring_steps();
     for (const Recurring& next : recurring_)
       next.step != nullptr ? walk(*next.step) : static_cast<void>(value(next.condition));
@@ -129,6 +131,25 @@ class PlanWalker : protected HostValues {
     return iteration_of(step.state) + 1;
   }
 
+  /// The kernel steps that a walk has made, and their cells.
+  struct Work {
+    double steps = 0, cells = 0;
+  };
+
+  /// Whether the loop's compiled form is to take over at `iteration`. `done` is the work before the loop, and `last`
+  /// that before its last pass, which began at `earlier`. A run's own inputs decide, so equal runs give equal bits.
+  bool compiles_rest(const LoopStep& step, std::int64_t iteration, std::int64_t earlier, const Work& done,
+                     const Work& last) {
+    if (!step.whole || plan_.loop_steps == 0) return step.whole != nullptr;
+    const double steps = work_.steps - last.steps;
+    if (iteration == 0 || work_.cells - last.cells > steps * plan_.loop_cells) return false;
+    const std::optional<CountedLoop> counted = CountedLoop::over_arrays(graph_, step.state, step.test);
+    const double passes =
+        counted ? static_cast<double>(ceil_div(integer(counted->end) - iteration, iteration - earlier)) : 0;
+    return (counted ? passes * std::max(steps, 1.0)
+                    : std::max(work_.steps - done.steps, static_cast<double>(iteration))) >= plan_.loop_steps;
+  }
+
   const Block& body_of(const LoopStep& step) {
     return step.time_tiled_test != no_id && value(step.time_tiled_test) != 0 ? step.time_tiled_body : step.body;
   }
@@ -168,6 +189,7 @@ class PlanWalker : protected HostValues {
   const Plan& plan_;
   const Graph& graph_;
   IndexedVector<Slot, Slice, 8> slots_;
+  Work work_;
 
  private:
   struct ReadAhead {
@@ -376,6 +398,9 @@ class PlanWalker : protected HostValues {
     for (const Slice& output : memory.outputs) call.addresses.push_back(address_of(output));
 
     const std::int64_t iterations = launch(call);
+    if (plan_.has_whole_loops)
+      ++work_.steps,
+          work_.cells += static_cast<double>(call.nest.cell_count(call.arguments)) * static_cast<double>(iterations);
     read_ahead_.clear();
     if (step.counted != no_id) set_extents(step.counted, {ArrayExtents{read_count(call)}});
     for (std::size_t k = 0; k != step.outputs.size(); ++k) slots_[step.outputs[k].slot] = std::move(memory.outputs[k]);

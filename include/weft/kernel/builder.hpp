@@ -272,6 +272,26 @@ class Builder {
   }
   [[gnu::noinline]] void leave_if(Value test) { emit({Code::leave, ScalarType::boolean, 0, 0, {test.id}}); }
 
+  /// Emits the code of a kernel of one thread, which must not ask for its block, in place of a call.
+  void append(const Kernel& callee, FunctionRef<Value(const Parameter&)> scalar_for,
+              FunctionRef<Pointer(const Parameter&)> pointer_for) {
+    Ids memories;
+    for (const Memory& own : callee.memories) {
+      memories.push_back((own.space == Space::global
+                              ? pointer_for(callee.parameters[static_cast<std::size_t>(own.size)])
+                              : array(own.space, own.type, own.size))
+                             .memory);
+    }
+    Ids values;
+    for (Instruction instruction : callee.code) {
+      for (Id& operand : instruction.operands) operand = values[operand];
+      if (touches_memory(instruction.code)) instruction.attribute = memories[instruction.attribute];
+      values.push_back((instruction.code == Code::parameter ? scalar_for(callee.parameters[instruction.attribute])
+                                                            : emit(std::move(instruction)))
+                           .id);
+    }
+  }
+
  private:
   [[nodiscard]] const Instruction& at(Value value) const { return kernel_.code.at(value.id); }
   Id place(Value position) { return typed(position, ScalarType::i64).id; }

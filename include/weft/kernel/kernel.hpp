@@ -58,12 +58,14 @@ enum class Code : std::uint8_t {
   // left panel, all constants; the positions of the left panel, the right one and the sums; the stride of a row of
   // sums; the number of words; and whether to add to the old sums. `bits` is the Packing.
   multiply_panels,
-  stream,    // position, address, count; on the host only, a copy whose stores bypass the cache
-  prefetch,  // position; `bits` is the level of cache
-  barrier,   // optionally a test, and then it gives the number of threads for which that holds
-  fence,     // `bits` is the Reach
-  pause,     // in a loop that waits for another thread; optionally the nanoseconds to sleep
-  fault,     // site, values...; records FaultCode `bits` unless a fault is there already
+  stream,     // position, address, count; on the host only, a copy whose stores bypass the cache
+  bind,       // address; on the host only, where a bound memory starts, for the rest of the block
+  call_host,  // function, context, number; on the host only, gives the function's i64
+  prefetch,   // position; `bits` is the level of cache
+  barrier,    // optionally a test, and then it gives the number of threads for which that holds
+  fence,      // `bits` is the Reach
+  pause,      // in a loop that waits for another thread; optionally the nanoseconds to sleep
+  fault,      // site, values...; records FaultCode `bits` unless a fault is there already
   // Control.
   begin_if,    // test
   begin_else,  //
@@ -118,7 +120,7 @@ constexpr bool touches_memory(Code code) {
   return code == Code::load || code == Code::load_vector || code == Code::store || code == Code::store_vector ||
          code == Code::atomic || code == Code::multiply_panels || code == Code::address || code == Code::stream ||
          code == Code::prefetch || code == Code::fault || code == Code::load_lanes || code == Code::gather ||
-         code == Code::store_lanes || code == Code::scatter;
+         code == Code::store_lanes || code == Code::scatter || code == Code::bind;
 }
 
 /// How the lanes of a vector lie in the host's registers. A mask, and an integer that is narrower than a lane, is
@@ -204,7 +206,12 @@ struct Parameter {
   [[nodiscard]] bool is_pointer() const { return role >= Role::input; }
 };
 
-enum class Space : std::uint8_t { global, shared, local };
+enum class Space : std::uint8_t {
+  global,
+  shared,
+  local,
+  bound,  // It is global memory whose address a `bind` gives.
+};
 
 struct Memory {
   Space space;

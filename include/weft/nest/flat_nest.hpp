@@ -28,18 +28,25 @@ struct FlatNest : NestBody {
     return static_cast<std::int64_t>(node.op == Op::argument ? values[node.attribute] : node.bits);
   }
 
-  /// How often the element is evaluated, by any pattern but a contraction.
-  [[nodiscard]] std::int64_t cell_count(std::span<const Bits> values) const {
+  /// The sizes whose product is the length of an output. For one past the last, the product is how often the element
+  /// is evaluated, by any pattern but a contraction.
+  [[nodiscard]] Ids factors_of_length(std::size_t output) const {
+    if (output < first_cell_output) return {results};
     const Ranges* const steps = as<FoldPattern>() != nullptr         ? &as<FoldPattern>()->steps
                                 : as<SweepPattern>() != nullptr      ? &as<SweepPattern>()->steps
                                 : as<ColumnScanPattern>() != nullptr ? &as<ColumnScanPattern>()->steps
                                                                      : nullptr;
-    const std::int64_t times = steps != nullptr && steps->count != no_id ? size(steps->count, values) : 1;
-    return times * size(rows, values) * size(columns, values);
+    return steps != nullptr && steps->count != no_id ? Ids{steps->count, rows, columns} : Ids{rows, columns};
   }
 
   [[nodiscard]] std::int64_t output_length(std::size_t output, std::span<const Bits> values) const {
-    return output < first_cell_output ? size(results, values) : cell_count(values);
+    std::int64_t length = 1;
+    for (const Id factor : factors_of_length(output)) length *= size(factor, values);
+    return length;
+  }
+
+  [[nodiscard]] std::int64_t cell_count(std::span<const Bits> values) const {
+    return output_length(outputs.size(), values);
   }
 
   [[nodiscard]] bool one_row() const { return graph.is_constant(rows, 1); }

@@ -20,6 +20,7 @@ struct OptionalParts {
   Pass fold_through_filters, merge_slices, join_pieces, defer_checks, convert_ifs;
   Pass tile_time, merge_rows, merge_maps, merge_permutes;
   Pass split_axes, unroll_windows, order_axes, assign_loops;
+  Pass compile_loops;
   const Schedules* map_schedules;
 };
 

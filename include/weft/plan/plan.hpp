@@ -34,11 +34,13 @@ struct Plan {
   bool may_fault = false;  // whether any kernel may
   int thin_side = 0;       // A contraction with fewer rows or columns is a fold.
   bool is_for_gpu = false;
+  bool has_whole_loops = false;
   /// From this many on, rows that are too long to stay on chip share a kernel too. It is 0 if they never do.
   int fewest_walked_rows = 0;
-  int held_row_bytes = 0;  // how much of a row the device can keep on chip through several folds
-  int private_bytes = 0;   // how much of a permute's targets the device can keep in fast memory
-  KeySet flat_keys;        // in the order of `flat_nests`, while those are being made
+  int held_row_bytes = 0;              // how much of a row the device can keep on chip through several folds
+  int private_bytes = 0;               // how much of a permute's targets the device can keep in fast memory
+  int loop_steps = 0, loop_cells = 0;  // as Tunings::cpu_loop_steps and cpu_loop_cells
+  KeySet flat_keys;                    // in the order of `flat_nests`, while those are being made
 
   /// Has `step` launch `nest`, and lists the slots that it loads.
   [[gnu::noinline]] void attach(Nest nest, KernelStep& step) const {

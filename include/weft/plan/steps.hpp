@@ -111,6 +111,8 @@ struct BranchStep {
   bool is_alternative = false;  // as `branch_is_alternative`
 };
 
+class WholeLoop;
+
 /// Runs `head`, and while the test holds, `body` and then `head` again. The body ends by assigning the state.
 struct LoopStep {
   Id state, test;
@@ -125,6 +127,7 @@ struct LoopStep {
   /// If there is a test, this block takes the place of the body in each iteration that passes it.
   Id time_tiled_test = no_id;
   Block time_tiled_body = {};
+  std::shared_ptr<const WholeLoop> whole = {};  // Unless it is null, it can take the place of the later iterations.
 };
 
 /// Runs `merged` if the sizes pass the test, and otherwise `separate`. Both give the same outputs.

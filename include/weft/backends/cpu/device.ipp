@@ -32,6 +32,9 @@ class HostModule final : public Module {
         dealing_);
   }
 
+  void run_alone(std::span<Bits> values, void* tiles) const override { entry_(values.data(), 0, 1, tiles); }
+  [[nodiscard]] std::size_t tile_bytes() const override { return tile_bytes_; }
+
  private:
   Library library_;
   ThreadPool::Dealing dealing_;

@@ -243,6 +243,8 @@ class Printer : VectorStatements {
       case Code::barrier: return format_text("__syncthreads_count({})", operand(instruction, 0));
       case Code::active_lanes: return cuda() ? "__activemask()" : "1u << thread % 32";
       case Code::clock: return cuda() ? "clock64()" : "clock()";
+      case Code::call_host:
+        return format_text("((i64 (*)(i64, i64)){})({})", operand(instruction, 0), operands_from(instruction, 1));
       case Code::atomic: return spell_atomic(instruction);
       default: throw_error<InternalError>("the printer met an instruction with no value");
     }
@@ -302,6 +304,10 @@ class Printer : VectorStatements {
                          operand(instruction, 0), operand(instruction, 1), operand(instruction, 2),
                          operand(instruction, 3), operand(instruction, 4), instruction.bits,
                          memory_name(instruction.attribute), operands_from(instruction, 5)));
+        break;
+      case Code::bind:
+        line(format_text("{0}* const {1} = ({0}*){2};", stored_name(instruction.type),
+                         memory_name(instruction.attribute), operand(instruction, 0)));
         break;
       case Code::address: line(format_text("const auto* const v{} = &{};", id, cell(instruction))); break;
       case Code::stream:

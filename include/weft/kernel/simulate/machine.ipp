@@ -275,6 +275,9 @@ class Machine {
       case Code::get: assign([&](std::size_t lane) { return a[lane]; }); break;
       case Code::set: each([&](std::size_t lane) { operand(0)[lane] = b[lane]; }); break;
       case Code::active_lanes: assign([&](std::size_t) { return lanes_; }); break;
+      case Code::call_host:
+        assign([&](std::size_t lane) { return std::bit_cast<Bits (*)(Bits, Bits)>(a[lane])(b[lane], c[lane]); });
+        break;
       case Code::clock: assign([&](std::size_t) { return clock_; }); break;
       case Code::fence:
         if (memory_.follows_fences())

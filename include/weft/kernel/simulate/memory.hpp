@@ -135,6 +135,7 @@ class MemoryUnit {
         give(0, old);
         break;
       }
+      case Code::bind: globals_[instruction.attribute] = {nullptr, 0, operand(0)}; break;
       case Code::address: give(0, std::bit_cast<Bits>(element(block, thread, at, operand(0), false, false, 1))); break;
       case Code::stream:
         for (Bits k = 0; k != operand(2); ++k)
@@ -197,7 +198,7 @@ class MemoryUnit {
     const Instruction& instruction = kernel_.code[at];
     const Memory& array = kernel_.memories[instruction.attribute];
     const auto size = static_cast<std::size_t>(size_of(instruction.type));
-    const bool global = array.space == Space::global;
+    const bool global = array.space == Space::global || array.space == Space::bound;
     const auto own = array.space == Space::local ? static_cast<std::size_t>(thread * array.size) * size : 0;
     const View view = global ? globals_[instruction.attribute] : View{&block.arrays[instruction.attribute], own, 0};
     const std::uint64_t address = view.address + position * size;

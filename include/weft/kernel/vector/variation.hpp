@@ -175,8 +175,7 @@ class VariationAnalysis {
         return static_cast<Order>(instruction.bits) == Order::plain || of(id).is_uniform() ? nullptr : "it has atomics";
       case Code::store:
         if (static_cast<Order>(instruction.bits) != Order::plain) return "it has atomics";
-        return of(instruction.operands[0]).is_uniform() &&
-                       kernel_.memories[instruction.attribute].space != Space::global
+        return of(instruction.operands[0]).is_uniform() && kernel_.memories[instruction.attribute].space == Space::local
                    ? "its iterations share a temporary array"
                    : nullptr;
       case Code::variable:

@@ -1,0 +1,245 @@
+// Lowers the steps of a loop to one function in kernel IR, which does what a PlanWalker would.
+//
+// A small map, update or fold is code in that function. Any other nest is a request to the host, which calls the kernel
+// that suits its sizes.
+#pragma once
+
+#include "weft/exec/loops/scalars.hpp"
+#include "weft/schedules/cpu/serial.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// Its arguments are the frame's two; the survey's invariants; the first iteration; the address and the block of each
+/// of the survey's outer slots, and then of its taken ones; and the extents of each of its holders. If it reaches its
+/// end, it puts `finished` after the code in the record of the host's faults, and its words are the number of
+/// iterations, the address and the block of each slot of the state, and the state's extents.
+struct LoopFunction {
+  static constexpr std::int64_t finished = 1;
+
+  Kernel kernel;
+  SmallVector<LoopRequest> requests;
+  std::size_t word_count;
+};
+
+class LoopLowering {
+ public:
+  LoopLowering(const Plan& plan, const LoopSurvey& survey, const Target& target)
+      : plan_(plan), survey_(survey), target_(target), b_("weft_loop", 1), frame_(b_), scalars_(plan, survey, frame_) {}
+
+  LoopFunction run(const LoopStep& loop) && {
+    const auto argument = [this] { return frame_.next_argument(ScalarType::i64); };
+    const Value first_iteration = argument();
+    for (const Slot slot : survey_.own) frame_.declare(slot, {b_.index(0), b_.index(0)});
+    for (const Slots* const given : {&survey_.outer, &survey_.taken}) {
+      for (const Slot slot : *given) frame_.declare(slot, {argument(), argument()});
+    }
+    for (const Id holder : survey_.holders) {
+      SmallVector<Variable>& extents = scalars_.extents[holder];
+      for (const std::size_t rank : survey_.ranks.at(holder)) {
+        for (std::size_t axis = 0; axis != rank; ++axis) extents.push_back(b_.variable(argument()));
+      }
+    }
+    for (const KernelStep* const step : survey_.kernels) {
+      while (sites_[step].size() <= step->outputs.size()) sites_[step].push_back(frame_.declare_site());
+    }
+    emit_loop(loop, first_iteration);
+    Values left{b_.get(scalars_.counters.at(loop.state))};
+    for (const Slot slot : loop.state_slots) left.append(Values{frame_.get(slot).address, frame_.get(slot).block});
+    for (const Variable& extent : scalars_.extents.at(loop.state)) left.push_back(b_.get(extent));
+    frame_.put(left);
+    b_.store(frame_.host_faults, 1, LoopFunction::finished);
+    return {b_.finish(), frame_.requests, frame_.word_count};
+  }
+
+ private:
+  void emit(const Block& block) {
+    for (const Step& step : block) {
+      step.action.visit([&](const auto& action) { emit(action, step.releases); });
+      for (const Slot slot : step.releases) frame_.release(slot);
+    }
+  }
+
+  void choose(Id test, const Block& if_true, const Block& if_false) {
+    scalars_.when(
+        scalars_(test), [&] { emit(if_true); }, [&] { emit(if_false); });
+  }
+
+  void emit(const CheckStep& step, const Slots& /*dying*/) { scalars_.check(step.array); }
+  void emit(const BranchStep& step, const Slots& /*dying*/) { choose(step.test, step.if_true, step.if_false); }
+  void emit(const AlternativesStep& step, const Slots& /*dying*/) { choose(step.test, step.merged, step.separate); }
+  static void emit(const LibraryCallStep& /*step*/, const Slots& /*dying*/) {}  // The survey refuses these two.
+  static void emit(const CallStep& /*step*/, const Slots& /*dying*/) {}
+
+  void emit(const LoopStep& step, const Slots& /*dying*/) {
+    emit_loop(step, b_.index(0));
+    for (const Slot slot : step.invariants) frame_.release(slot);
+  }
+
+  void emit_loop(const LoopStep& step, Value first_iteration) {
+    const Variable counter = scalars_.counters[step.state] = b_.variable(first_iteration);
+    b_.loop([&] {
+      scalars_.scoped([&] {
+        emit(step.head);
+        b_.leave_if(~scalars_(step.test));
+        if (!step.entry.empty()) scalars_.when(same(b_.get(counter), 0), [&] { emit(step.entry); });
+        step.time_tiled_test == no_id ? emit(step.body) : choose(step.time_tiled_test, step.time_tiled_body, step.body);
+        b_.set(counter, b_.get(counter) + 1);
+      });
+    });
+  }
+
+  void emit(const TimeTiledStep& step, const Slots& dying) {
+    const Value done = compute(step.kernel, dying, scalars_(step.kernel.arguments), scalars_(step.iterations_left));
+    const Variable counter = scalars_.counters.at(step.state);
+    b_.set(counter, b_.get(counter) + done - 1);
+  }
+
+  /// The new contents may be made of the old, so all are read before any is written.
+  void emit(const AssignStep& step, const Slots& dying) {
+    Values extents;
+    for (const Id array : step.arrays) extents.append(scalars_(plan_.program.graph.shape(array)));
+    SmallVector<Holding> held;
+    for (const Slot* from = step.from.begin(); from != step.from.end(); ++from) {
+      const bool is_last = dying.contains(*from) && std::find(from + 1, step.from.end(), *from) == step.from.end();
+      held.push_back(is_last ? frame_.take(*from) : frame_.share(*from));
+    }
+    for (std::size_t k = 0; k != held.size(); ++k) frame_.assign(step.to[k], held[k]);
+    for (std::size_t k = 0; k != extents.size(); ++k) b_.set(scalars_.extents.at(step.holder)[k], extents[k]);
+  }
+
+  Value size_of_nest(const FlatNest& nest, Id which, const Values& arguments) {
+    const GraphNode& node = nest.graph[which];
+    return node.op == Op::argument ? arguments[node.attribute] : b_.constant(ScalarType::i64, node.bits);
+  }
+
+  void emit(const KernelStep& step, const Slots& dying) {
+    const Values arguments = scalars_(step.arguments);
+    if (!step.is_view()) return static_cast<void>(compute(step, dying, arguments, b_.index(1)));
+    const FlatNest& nest = plan_.flat_of(step);
+    const Value is_empty = same(size_of_nest(nest, nest.results, arguments), 0);
+    Slots viewed;
+    Value owns = b_.truth(true);
+    for (const Output& output : step.outputs) {
+      const Slot slot = step.inputs[output.viewed_input];
+      if (step.purpose == KernelStep::Purpose::defaults)
+        owns = owns & (dying.contains(slot) && !viewed.contains(slot) ? frame_.is_unshared(slot) : b_.truth(false));
+      viewed.push_back(slot);
+    }
+    const auto make_views = [&] {
+      for (std::size_t k = 0; k != viewed.size(); ++k) {
+        const Output& output = step.outputs[k];
+        const bool is_last =
+            dying.contains(viewed[k]) && std::find(&viewed[k] + 1, viewed.end(), viewed[k]) == viewed.end();
+        Holding held = is_last ? frame_.take(viewed[k]) : frame_.share(viewed[k]);
+        held.address = held.address +
+                       b_.select(is_empty, 0, scalars_(output.view_offset)) * size_of(plan_.slots[output.slot].type);
+        frame_.assign(output.slot, held);
+      }
+    };
+    scalars_.when(owns | is_empty, make_views, [&] { compute(step, dying, arguments, b_.index(1)); });
+  }
+
+  /// An input that dies here and that nobody else holds, or else new memory.
+  Holding fresh_memory(const KernelStep& step, std::size_t output, const Slots& dying, const Values& arguments) {
+    const FlatNest& nest = plan_.flat_of(step);
+    const int element_bytes = size_of(nest.outputs[output]);
+    Value count = b_.index(1);
+    for (const Id factor : nest.factors_of_length(output)) count = count * size_of_nest(nest, factor, arguments);
+    const Variables held(b_, {b_.index(0), b_.index(0)});
+    const auto unless_found = [&](Value test, FunctionRef<Holding()> find) {
+      b_.when(same(held.get().back(), 0) & test, [&] {
+        const Holding found = find();
+        held.set({found.address, found.block});
+      });
+    };
+    for (std::size_t k = 0; k != step.inputs.size(); ++k) {
+      if (nest.in_place[k] && size_of(nest.inputs[k]) == element_bytes && dying.contains(step.inputs[k]))
+        unless_found(frame_.is_unshared(step.inputs[k]), [&] { return frame_.share(step.inputs[k]); });
+    }
+    unless_found(b_.truth(true), [&] { return frame_.allocate(sites_.at(&step)[output], count * element_bytes); });
+    return {held.get().front(), held.get().back()};
+  }
+
+  /// Gives how many iterations of its loop the kernel has done.
+  Value compute(const KernelStep& step, const Slots& dying, const Values& arguments, Value iterations_left) {
+    Values inputs;
+    Values outputs;
+    for (const Slot slot : step.inputs) inputs.push_back(frame_.get(slot).address);
+    for (std::size_t k = 0; k != step.outputs.size(); ++k) {
+      const Output& output = step.outputs[k];
+      if (output.kind != Output::Kind::update) frame_.assign(output.slot, fresh_memory(step, k, dying, arguments));
+      outputs.push_back(frame_.get(output.slot).address);
+    }
+    if (step.purpose == KernelStep::Purpose::allocation) return b_.index(1);
+    const Holding count =
+        step.counted == no_id ? Holding() : frame_.allocate(sites_.at(&step).back(), b_.index(sizeof(std::int64_t)));
+    if (step.counted != no_id) outputs.push_back(count.address);
+
+    const Variable done = b_.variable(b_.index(1));
+    const auto call = [&] {
+      Values words{iterations_left};
+      for (const Values* const part : {&arguments, &std::as_const(inputs), &std::as_const(outputs)})
+        words.append(*part);
+      b_.set(done, frame_.request({LoopRequest::Kind::launch, &step}, words));
+    };
+    const FlatNest& nest = plan_.flat_of(step);
+    if (!cpu::has_serial_form(nest) || step.is_view() || nest.graph.size() > most_inlined_nodes) {
+      call();
+    } else {
+      const NestTraits traits(nest, target_);
+      const std::int64_t most = most_inlined_cells(step, traits);
+      const Value rows = size_of_nest(nest, nest.rows, arguments);
+      const Value columns = size_of_nest(nest, nest.columns, arguments);
+      const cpu::SerialForm form =
+          most > target_.tunings.cpu_loop_scalar_cells ? cpu::SerialForm::in_vectors : cpu::SerialForm::scalar;
+      b_.when(
+          rows * (b_.is_constant(rows, 1) ? columns : max(columns, 1)) <= most,
+          [&] { inline_kernel(cpu::build_serial(traits, form), arguments, inputs, outputs); }, call);
+    }
+    if (step.counted != no_id) {
+      frame_.return_if(~same(b_.load(frame_.kernel_faults, 0), 0));
+      b_.set(scalars_.extents.at(step.counted).front(), b_.load(frame_.at(count.address, ScalarType::i64), 0));
+      frame_.release(count);
+    }
+    return b_.get(done);
+  }
+
+  /// A call is cheap if its integers stay the same, and otherwise needs an analysis of the indices. The code that
+  /// serves any launch makes every check, and gathers wherever an index is not linear.
+  [[nodiscard]] std::int64_t most_inlined_cells(const KernelStep& step, const NestTraits& traits) const {
+    const Tunings& tunings = target_.tunings;
+    const bool varies = step.arguments.any([&](Id id) {
+      return !is_floating(plan_.program.graph[id].type) && survey_.kind_of(id) == LoopSurvey::Kind::varying;
+    });
+    if (!varies || traits.has_loops) return tunings.cpu_loop_scalar_cells;
+    const bool is_linear =
+        traits.neighbours.empty() && !traits.nest.graph.has(Op::quotient) &&
+        !traits.nest.graph.reachable(traits.nest.element).any([&](Id id) {
+          return traits.nest.graph[id].op == Op::load &&
+                 traits.dependence[LoadView(traits.nest.graph[id]).position] == NestTraits::Dependence::irregular;
+        });
+    return is_linear ? tunings.cpu_loop_vector_cells : tunings.cpu_loop_vector_cells / 16;
+  }
+
+  void inline_kernel(const Kernel& kernel, const Values& arguments, const Values& inputs, const Values& outputs) {
+    const auto pointer_for = [&](const Parameter& parameter) {
+      return parameter.role == Role::faults
+                 ? frame_.kernel_faults
+                 : frame_.at((parameter.role == Role::input ? inputs : outputs)[parameter.index], parameter.type);
+    };
+    b_.append(
+        kernel, [&](const Parameter& parameter) { return arguments[parameter.index]; }, pointer_for);
+  }
+
+  static constexpr std::size_t most_inlined_nodes = 400;
+
+  const Plan& plan_;
+  const LoopSurvey& survey_;
+  const Target& target_;
+  Builder b_;
+  LoopFrame frame_;
+  LoopScalars scalars_;
+  KeyMap<SmallVector<LoopFrame::Site>> sites_;  // by step: one for each output, and one for a count
+};
+
+}  // namespace weft::inline WEFT_ABI::detail
