@@ -51,7 +51,7 @@ TEMPLATE_TEST_CASE("a division by a number that all lanes share is exact", "", s
 TEST_CASE("indices that are cast from floats are narrowed only within their range") {
   const Acc<float> table = use(random_values<float>(64, 0, 9));
   const auto resampled = [&](float scale, float shift) {
-    return generate(100, [&](auto i) { return table(cast<Index>(floor(cast<float>(i) * scale + shift)) + 1); });
+    return generate(100, [&](auto i) { return table(cast<i64>(floor(cast<float>(i) * scale + shift)) + 1); });
   };
   // The same plan serves them all, so the choice of a kernel must heed the floats.
   check_against_reference(resampled(0.6F, 0));
@@ -73,7 +73,7 @@ TEMPLATE_TEST_CASE("products of bytes go by words, at any number of terms", "", 
   for (const i64 terms : {1, 6, 259}) {
     CAPTURE(terms);
     const auto a = matrix(TestType{}, 13, terms);
-    const auto b = matrix(std::int8_t{}, terms, 37);
+    const auto b = matrix(TestType{}, terms, 37);
     check_against_reference(matmul(a, b));
     check_against_reference(matmul(transpose(b), transpose(a)));
     check_against_reference(matmul(cast<int>(a) - 100, cast<int>(transpose(matrix(std::int8_t{}, 37, terms)))));

@@ -52,6 +52,7 @@ class Update : public Collective {
     fusion.nest.element = fields(fusion, node, cell, 0, node.fields.size());
     const Ids target = target_of(fusion, node, cell);
     store_in_place(fusion, target);
+    if (fusion.nest.graph.is_constant(fusion.nest.results, 1)) return;
     OverlapTest overlap(fusion, fusion.program.shape(input), fusion.inliner.index(cell), target);
     Id is_safe = add_constant(fusion.program, ScalarType::boolean, 1);
     for (const Fusion::Context read : fusion.inliner.overwritten_reads())

@@ -96,7 +96,10 @@ class Builder {
   }
   [[gnu::noinline]] Pointer pointer_parameter(Parameter parameter) {
     kernel_.parameters.push_back(parameter);
-    return array(Space::global, parameter.type, static_cast<std::int64_t>(kernel_.parameters.size() - 1));
+    const Pointer memory =
+        array(Space::global, parameter.type, static_cast<std::int64_t>(kernel_.parameters.size() - 1));
+    kernel_.memories.back().exclusive = parameter.exclusive;
+    return memory;
   }
   [[gnu::noinline]] Pointer array(Space space, ScalarType type, std::int64_t size) {
     kernel_.memories.push_back({space, type, size});
@@ -281,6 +284,7 @@ class Builder {
                               ? pointer_for(callee.parameters[static_cast<std::size_t>(own.size)])
                               : array(own.space, own.type, own.size))
                              .memory);
+      kernel_.memories[memories.back()].exclusive = own.exclusive;
     }
     Ids values;
     for (Instruction instruction : callee.code) {

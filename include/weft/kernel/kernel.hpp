@@ -218,6 +218,7 @@ struct Memory {
   ScalarType type;
   std::int64_t size;       // elements; for global memory, the number of its parameter
   std::string label = {};  // for the simulator's messages
+  bool exclusive = false;  // of global or bound memory: no other memory's stores change it
 };
 
 struct Kernel {

@@ -26,9 +26,13 @@ struct Tile {
   /// Evaluates a long function ahead for the whole tile, in a loop that can be vectorised. `element` then loads it.
   void evaluate_ahead() {
     if (k.nest.graph.reachable(k.nest.element).size() <= 12) return;
-    const Table held(k.b, Space::local, k.traits.element_fields(), size);
+    evaluate_ahead(k.traits.element_fields(), [](const Values& element) { return element; });
+  }
+
+  void evaluate_ahead(const Fields& fields, FunctionRef<Values(const Values&)> encode) {
+    const Table held(k.b, Space::local, fields, size);
     k.b.for_range(
-        0, count, 1, [&](Value n) { held.store(n, element(n)); }, LoopHint::independent);
+        0, count, 1, [&](Value n) { held.store(n, encode(element(n))); }, LoopHint::independent);
     ahead.emplace(held);
   }
 
@@ -83,7 +87,7 @@ struct Tile {
   /// Stores the results of a range of offsets, `shift` places after their elements.
   void finish(const Monoid& monoid, Value from, Value to, int shift, FunctionRef<Values(Value)> prefix) const {
     store_each(k, Emitter::result_point(start + from + shift), from, to,
-               [&](Value n) { k.finish(start + n + shift, monoid.one(prefix(n))); });
+               [&](Value n) { k.finish(start + n + shift, monoid.one(decode ? decode(prefix(n)) : prefix(n))); });
   }
 
   /// Fills `prefixes` with the inclusive scan of a range that is not empty, and returns its total.
@@ -186,6 +190,7 @@ struct Tile {
   std::int64_t size;
   Value start, count, is_last;
   std::optional<Table> ahead;
+  FunctionRef<Values(const Values&)> decode = nullptr;  // for totals, if the elements ahead were encoded
 };
 
 struct Scan {
@@ -201,12 +206,40 @@ struct Scan {
     Emitter k(traits, findings, 1);
     const Monoid monoid = k.monoid();
     Tile tile(k);
-    tile.evaluate_ahead();
     // An exclusive scan is the inclusive one moved up by one, after a first result from no elements.
     const int shift = k.nest.as<ScanPattern>()->is_exclusive ? 1 : 0;
     if (shift != 0) k.b.when(same(tile.start, 0), [&] { k.finish(0, monoid.none()); });
-    tile.scan(monoid, shift);
+    const GraphNode& op = k.nest.graph[traits.op.combine.front()];
+    if (monoid.fields.size() == 1 && !monoid.neutral.empty() && is_floating(op.type) &&
+        (op.is(Primitive::min) || op.is(Primitive::max))) {
+      scan_by_keys(tile, op, shift);
+    } else {
+      tile.evaluate_ahead();
+      tile.scan(monoid, shift);
+    }
     return k.b.finish();
+  }
+
+ private:
+  /// An extreme of floats takes six instructions to keep NaN and the sign of zero, and one of integers in the same
+  /// order takes one.
+  static void scan_by_keys(Tile& tile, const GraphNode& op, int shift) {
+    Builder& b = tile.k.b;
+    const ScalarType type = integer_type(size_of(op.type), true);
+    const auto flipped = [&](Value bits) {
+      return binary(Primitive::xor_bits, bits, bits >> (width_of(type) - 1) & b.constant(type, highest_of(type)));
+    };
+    const Value nan = b.constant(type, op.is(Primitive::max) ? highest_of(type) : lowest_of(type));
+    tile.evaluate_ahead({type}, [&](const Values& x) {
+      return Values{b.select(same(x[0], x[0]), flipped(b.reinterpret(type, x[0])), nan)};
+    });
+    const auto decode = [&](const Values& key) { return Values{b.reinterpret(op.type, flipped(key[0]))}; };
+    tile.decode = decode;
+    tile.scan({b,
+               {type},
+               false,
+               [&](const Values& x, const Values& y) { return Values{binary(op.primitive(), x[0], y[0])}; }},
+              shift);
   }
 };
 

@@ -72,6 +72,9 @@ class LoopFrame {
 
   void return_if(Value test) { b.perform({Code::exit}, {test}); }
 
+  /// After a kernel's fault the elements are meaningless, so the function must end before it reads any.
+  void return_if_faulted() { return_if(~same(b.load(kernel_faults, 0), 0)); }
+
   /// Memory of `type` at an address, for the rest of the present block.
   Pointer at(Value address, ScalarType type) {
     const Pointer memory = b.array(Space::bound, type, 0);

@@ -42,6 +42,7 @@ class LoopLowering {
     for (const KernelStep* const step : survey_.kernels) {
       while (sites_[step].size() <= step->outputs.size()) sites_[step].push_back(frame_.declare_site());
     }
+    frame_.return_if_faulted();
     emit_loop(loop, first_iteration);
     Values left{b_.get(scalars_.counters.at(loop.state))};
     for (const Slot slot : loop.state_slots) left.append(Values{frame_.get(slot).address, frame_.get(slot).block});
@@ -185,19 +186,23 @@ class LoopLowering {
     const FlatNest& nest = plan_.flat_of(step);
     if (!cpu::has_serial_form(nest) || step.is_view() || nest.graph.size() > most_inlined_nodes) {
       call();
+    } else if (CellLowering::applies(nest)) {
+      CellLowering(nest, frame_, arguments, inputs).store_in(outputs);
+      return b_.index(1);
     } else {
       const NestTraits traits(nest, target_);
       const std::int64_t most = most_inlined_cells(step, traits);
-      const Value rows = size_of_nest(nest, nest.rows, arguments);
-      const Value columns = size_of_nest(nest, nest.columns, arguments);
+      // Many rows take time even if they are empty.
+      Value cells = b_.index(1);
+      for (const Id factor : nest.factors_of_length(nest.outputs.size()))
+        cells = cells * min(max(size_of_nest(nest, factor, arguments), 1), most + 1);
       const cpu::SerialForm form =
           most > target_.tunings.cpu_loop_scalar_cells ? cpu::SerialForm::in_vectors : cpu::SerialForm::scalar;
       b_.when(
-          rows * (b_.is_constant(rows, 1) ? columns : max(columns, 1)) <= most,
-          [&] { inline_kernel(cpu::build_serial(traits, form), arguments, inputs, outputs); }, call);
+          cells <= most, [&] { inline_kernel(cpu::build_serial(traits, form), arguments, inputs, outputs); }, call);
     }
+    if (nest.graph.has(Op::fail)) frame_.return_if_faulted();
     if (step.counted != no_id) {
-      frame_.return_if(~same(b_.load(frame_.kernel_faults, 0), 0));
       b_.set(scalars_.extents.at(step.counted).front(), b_.load(frame_.at(count.address, ScalarType::i64), 0));
       frame_.release(count);
     }

@@ -1,49 +1,23 @@
-// Lowers the host's scalars within a compiled loop: extents, checks, tests and the arguments of kernels. As in the
-// Evaluator, each is evaluated when it is first needed, and only the chosen side of a `cond` is.
+// Lowers the host's scalars within a compiled loop: extents, checks, tests and the arguments of kernels.
 #pragma once
 
-#include "weft/exec/loops/frame.hpp"
+#include "weft/exec/loops/lazy_lowering.hpp"
 #include "weft/exec/loops/survey.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-class LoopScalars {
+class LoopScalars final : public LazyLowering {
  public:
   /// Declares the invariants as the frame's next arguments.
   LoopScalars(const Plan& plan, const LoopSurvey& survey, LoopFrame& frame)
-      : plan_(plan), graph_(plan.program.graph), survey_(survey), frame_(frame), b_(frame.b), scopes_(1) {
+      : LazyLowering(plan.program.graph, frame, frame.host_faults), plan_(plan), survey_(survey) {
     for (const Id id : survey.invariants) scopes_.back()[id] = frame.next_argument(graph_[id].type);
-  }
-
-  /// A block of the function must be emitted within this, so that what it evaluates is not used after it.
-  void scoped(Body body) {
-    scopes_.push_back({});
-    body();
-    scopes_.pop_back();
-  }
-
-  void when(Value test, Body then, Body otherwise = nullptr) {
-    const auto else_side = [&] { scoped(otherwise); };
-    b_.when(
-        test, [&] { scoped(then); }, otherwise ? Body(else_side) : nullptr);
-  }
-
-  Value operator()(Id id) {
-    if (const Value* const known = find(id)) return *known;
-    const Value value = emit(id, graph_[id]);
-    return scopes_.back()[id] = value;
-  }
-
-  Values operator()(const Ids& ids) {
-    Values values;
-    for (const Id id : ids) values.push_back((*this)(id));
-    return values;
   }
 
   void check(Id array) {
     const ArrayView view(graph_[array]);
     (*this)(graph_.items(view.checks));
-    if (find(view.shape) == nullptr) check_size((*this)(graph_.shape(array)));
+    if (find(view.shape) == nullptr && !is_held(graph_.shape(array))) check_size((*this)(graph_.shape(array)));
     scopes_.back()[view.shape] = b_.truth(true);
   }
 
@@ -51,12 +25,19 @@ class LoopScalars {
   KeyMap<SmallVector<Variable>> extents;  // by holder: those of its arrays, one after another
 
  private:
-  [[nodiscard]] const Value* find(Id id) const {
-    for (const KeyMap<Value>& scope : scopes_) {
-      if (const Value* const known = scope.find(id)) return known;
+  /// Whether these are extents of one array that exists.
+  [[nodiscard]] bool is_held(const Ids& shape) const {
+    for (std::size_t axis = 0; axis != shape.size(); ++axis) {
+      const GraphNode& own = graph_[shape[axis]];
+      const GraphNode& first = graph_[shape.front()];
+      if (own.op != Op::extent || own.bits != axis || own.attribute != first.attribute ||
+          own.operands != first.operands)
+        return false;
     }
-    return nullptr;
+    return true;
   }
+
+  [[nodiscard]] bool is_lazy(Id id) const override { return survey_.is_lazy(id); }
 
   /// Extents that are each below a root of the limit need no closer look.
   void check_size(const Values& shape) {
@@ -70,13 +51,9 @@ class LoopScalars {
     });
   }
 
-  Value emit(Id id, const GraphNode& node) {
+  Value emit_leaf(Id id, const GraphNode& node) override {
     switch (node.op) {
-      case Op::constant: return b_.constant(node.type, node.bits);
-      case Op::primitive: return apply(id, node);
-      case Op::convert: return b_.convert(node.type, (*this)(only_operand(node)));
-      case Op::reinterpret: return b_.reinterpret(node.type, (*this)(only_operand(node)));
-      case Op::cond: return choose(node.type, ChoiceView(node));
+      case Op::primitive: return apply_on_host(id, node);
       case Op::read: return read(node.type, AccessView(node));
       case Op::counter: return b_.get(counters.at(only_operand(node)));
       case Op::extent: {
@@ -86,59 +63,29 @@ class LoopScalars {
         return b_.get(extents.at(holder)[place]);
       }
       case Op::valid_shape: return check_size((*this)(node.operands)), b_.truth(true);
-      case Op::fail:
-        b_.fault(frame_.host_faults, node.attribute, (*this)(node.operands));
-        frame_.return_if(b_.truth(true));
-        return b_.truth(false);
-      default: throw_internal("a compiled loop has a scalar that its survey should have refused");
+      default: return {};
     }
   }
 
   /// The host's own math functions serve, so that a scalar has one value whether or not its loop is compiled.
-  Value apply(Id id, const GraphNode& node) {
-    const Values operands = (*this)(node.operands);
+  Value apply_on_host(Id id, const GraphNode& node) {
     if (!node.is(Primitive::divisor_magic) && !node.is(Primitive::divisor_shift) && !row_of(node.primitive()).is_math())
-      return b_.apply(node.primitive(), operands);
+      return {};
+    const Values operands = (*this)(node.operands);
     frame_.request({LoopRequest::Kind::apply, nullptr, id}, operands);
     return b_.reinterpret(node.type, b_.convert(unsigned_like(node.type), b_.load(frame_.words, 0)));
   }
 
-  Value choose(ScalarType type, const ChoiceView& cond) {
-    const Value test = (*this)(cond.test);
-    if (!survey_.is_lazy(cond.if_true) && !survey_.is_lazy(cond.if_false)) {
-      const Value if_true = (*this)(cond.if_true);
-      return b_.select(test, if_true, (*this)(cond.if_false));
-    }
-    if (always_fails(cond.if_false)) {
-      when(~test, [&] { (*this)(cond.if_false); });
-      return (*this)(cond.if_true);
-    }
-    const Variable chosen = b_.variable(b_.constant(type, 0));
-    when(
-        test, [&] { b_.set(chosen, (*this)(cond.if_true)); }, [&] { b_.set(chosen, (*this)(cond.if_false)); });
-    return b_.get(chosen);
-  }
-
-  [[nodiscard]] bool always_fails(Id id) const {
-    return graph_[id].op == Op::fail || (graph_[id].op == Op::convert && always_fails(only_operand(graph_[id])));
-  }
-
-  /// After a kernel's fault the element would be meaningless, so the loop ends there.
   Value read(ScalarType type, const AccessView& access) {
     const Values index = (*this)(access.indices);
     Value position = b_.index(0);
     for (std::size_t axis = 0; axis != index.size(); ++axis)
       position = position * (*this)(graph_.shape(access.array)[axis]) + index[axis];
-    frame_.return_if(~same(b_.load(frame_.kernel_faults, 0), 0));
     return b_.load(frame_.at(frame_.get(plan_.first_slots.at(access.array) + access.field).address, type), position);
   }
 
   const Plan& plan_;
-  const Graph& graph_;
   const LoopSurvey& survey_;
-  LoopFrame& frame_;
-  Builder& b_;
-  SmallVector<KeyMap<Value>> scopes_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

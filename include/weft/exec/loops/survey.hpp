@@ -1,6 +1,7 @@
 // What the steps of a loop mention, and whether one function can do them all.
 #pragma once
 
+#include "weft/exec/loops/lazy_lowering.hpp"
 #include "weft/plan/plan.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -36,8 +37,7 @@ class LoopSurvey {
   Ids invariants;                          // the outermost scalars of that kind
 
  private:
-  /// These bound the time of the compile, and the depth of the recursion over scalars.
-  static constexpr std::size_t most_steps = 400, most_scalars = 1500;
+  static constexpr std::size_t most_steps = 400;  // It bounds the time of the compile.
 
   void note_outputs(const Step& step, Slots& to) const {
     const StepParts parts = parts_of(step);
@@ -110,7 +110,7 @@ class LoopSurvey {
     for (std::size_t known = no_id; known != scalars_.size() && is_compilable;) {
       known = scalars_.size();
       scalars_ = graph_.scalars_under(roots_);
-      is_compilable = scalars_.size() <= most_scalars;
+      is_compilable = suits_lazy_lowering(graph_, roots_);
       for (const Id id : scalars_) {
         const Op op = graph_[id].op;
         if (op == Op::read) {

@@ -57,8 +57,12 @@ class VectorStatements : protected VectorValues {
       case Code::get: return define("const ", part(operands[0], number));
       case Code::set: return format_text("{} = {}", part(operands[0], number), part(operands[1], number));
       case Code::load_lanes:
-        if (loads_whole_halves(instruction))
-          line(format_text("const vf32 wide{}_{} = weft_v_load_f16({});", id, number, address_of(instruction, number)));
+        if (loads_whole_halves(instruction)) {
+          const bool falls = constant_at(operands[1]) == -1;
+          const std::string wide = format_text("weft_v_load_f16({} - {})", address_of(instruction, number),
+                                               falls ? lanes_of(ScalarType::f32) - 1 : 0);
+          line(format_text("const vf32 wide{}_{} = {};", id, number, falls ? reversed(ScalarType::f32, wide) : wide));
+        }
         return define("const ", format_text("({}){}", spell_load(instruction, number), as_mask));
       case Code::gather: return define("const ", format_text("({}){}", spell_gather(instruction, number), as_mask));
       case Code::store_lanes: return spell_store(instruction, number);

@@ -56,7 +56,8 @@ class VectorValues : protected KernelNames {
   /// Such a load also defines its floats, since the processor converts halves best straight from memory.
   [[nodiscard]] bool loads_whole_halves(const Instruction& load) const {
     return load.code == Code::load_lanes && load.type == ScalarType::f16 && shape_.lane_bytes == 4 &&
-           constant_at(load.operands[1]) == 1 && constant_at(load.operands[2]) == 1;
+           (constant_at(load.operands[1]) == 1 || constant_at(load.operands[1]) == -1) &&
+           constant_at(load.operands[2]) == 1;
   }
 
   /// `item` of each number below `count`, with commas between.

@@ -12,10 +12,11 @@ namespace weft::inline WEFT_ABI::detail {
 
 struct LoopLayout {
   enum class Tail : std::uint8_t {
-    none,    // The count is a constant, and a multiple of the lanes.
-    scalar,  // The count is a constant that leaves a few iterations, or the stores have gaps, which no mask suits.
-    copy,    // A second, masked copy of the body takes what is left.
-    merged,  // The body is long, so its only copy is masked.
+    none,     // The count is a constant, and a multiple of the lanes.
+    scalar,   // The count is a constant that leaves a few iterations, or the stores have gaps, which no mask suits.
+    copy,     // A second, masked copy of the body takes what is left.
+    overlap,  // The body may be repeated, so a last whole vector ends with the loop. Only a shorter loop is masked.
+    merged,   // The body is long, so its only copy is masked.
   };
 
   VectorShape shape = {};
@@ -54,7 +55,9 @@ class LayoutChooser {
     if (has_strided_stores_ || (count && *count % lanes < 4 && registers == 1))
       return {shape, LoopLayout::Tail::scalar};
     const bool is_long = instructions_ > longest_copied && registers == 1;
-    return {shape, is_long ? LoopLayout::Tail::merged : LoopLayout::Tail::copy};
+    return {shape, is_long                             ? LoopLayout::Tail::merged
+                   : registers == 1 && is_repeatable() ? LoopLayout::Tail::overlap
+                                                       : LoopLayout::Tail::copy};
   }
 
  private:
@@ -70,6 +73,22 @@ class LayoutChooser {
     const Instruction& end = kernel_.code[bounds[1]];
     if (begin.code != Code::constant || end.code != Code::constant) return std::nullopt;
     return from_bits<std::int64_t>(end.bits - begin.bits);
+  }
+
+  /// Whether no iteration reads what it writes.
+  [[nodiscard]] bool is_repeatable() const {
+    const Instruction* const first = &kernel_.code[variation_.loop()];
+    const Instruction* const last = &kernel_.code[variation_.end()];
+    return std::none_of(first, last, [&](const Instruction& load) {
+      if (load.code != Code::load) return false;
+      const Memory& memory = kernel_.memories[load.attribute];
+      if (memory.exclusive) return false;
+      return std::any_of(first, last, [&](const Instruction& store) {
+        return store.code == Code::store &&
+               (store.attribute == load.attribute ||
+                (memory.space != Space::local && kernel_.memories[store.attribute].space != Space::local));
+      });
+    });
   }
 
   void note(ScalarType type) { sizes_ |= type == ScalarType::boolean ? 0U : static_cast<unsigned>(size_of(type)); }

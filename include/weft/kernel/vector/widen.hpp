@@ -121,7 +121,22 @@ class Widener {
     if (layout.tail != LoopLayout::Tail::merged) {
       const Id count = apply(Primitive::max, {apply(Primitive::subtract, {end, begin}), number(0)});
       rest = apply(Primitive::add, {begin, apply(Primitive::and_bits, {count, number(-shape_.lanes())})});
-      widen_body(loop(begin, rest), all_);
+      if (layout.tail != LoopLayout::Tail::overlap) {
+        widen_body(loop(begin, rest), all_);
+      } else {
+        // One copy of the loop takes the whole vectors, and then the last one.
+        const Id from = emit(Code::variable, ScalarType::i64, {begin});
+        const Id to = emit(Code::variable, ScalarType::i64, {rest});
+        control(Code::begin_loop);
+        const Id reached = emit(Code::get, ScalarType::i64, {to});
+        widen_body(loop(emit(Code::get, ScalarType::i64, {from}), reached), all_);
+        control(Code::leave, {apply(Primitive::or_bits, {apply(Primitive::equal, {reached, end}),
+                                                         apply(Primitive::equal, {reached, begin})})});
+        emit(Code::set, ScalarType::i64, {from, apply(Primitive::subtract, {end, number(shape_.lanes())})});
+        emit(Code::set, ScalarType::i64, {to, end});
+        control(Code::end);
+        rest = emit(Code::get, ScalarType::i64, {to});
+      }
     }
     if (layout.tail == LoopLayout::Tail::scalar) {
       copy(analysis.loop());
@@ -130,7 +145,7 @@ class Widener {
       for (Id id = analysis.loop() + 1; id <= analysis.end(); ++id) copy(id);
       return;
     }
-    const bool is_once = layout.tail == LoopLayout::Tail::copy && shape_.registers == 1;
+    const bool is_once = layout.tail != LoopLayout::Tail::merged && shape_.registers == 1;
     shape_.registers = 1;
     if (is_once) control(Code::begin_if, {apply(Primitive::less, {rest, end})}, shape_);
     const Id counter = is_once ? rest : loop(rest, end);

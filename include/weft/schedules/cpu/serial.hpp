@@ -6,14 +6,12 @@
 namespace weft::inline WEFT_ABI::detail::cpu {
 
 inline bool has_serial_form(const FlatNest& nest) {
-  const FoldPattern* const fold = nest.as<FoldPattern>();
-  return nest.as<MapPattern>() != nullptr || nest.as<UpdatePattern>() != nullptr ||
-         (fold != nullptr && !fold->has_steps());
+  return nest.as<MapPattern>() != nullptr || nest.as<UpdatePattern>() != nullptr || nest.as<FoldPattern>() != nullptr;
 }
 
 enum class SerialForm : std::uint8_t { scalar, in_vectors };
 
-/// A fold's rows must be short enough for one chain of floats in each of `cpu_narrow_lanes`.
+/// A fold's rows must be short enough for one chain of floats.
 inline Kernel build_serial(const NestTraits& traits, SerialForm form) {
   const Findings none{SmallVector<std::uint16_t>(traits.nest.graph.size())};
   Emitter k(traits, none, 1);
@@ -29,8 +27,14 @@ inline Kernel build_serial(const NestTraits& traits, SerialForm form) {
     const Monoid monoid = k.monoid();
     const auto element = [&](Value column) { return folded_element(k, {row, column}); };
     const bool spreads = form == SerialForm::in_vectors && traits.op.commutes && !traits.has_loops;
-    k.finish(row, spreads ? fold_range(monoid, k.b.index(0), k.columns, 2 * k.tunings.cpu_narrow_lanes, 1, element)
-                          : fold_in_order(k, monoid, k.b.index(0), k.columns, 1, element));
+    const auto columns = [&] {
+      return spreads ? fold_range(monoid, k.b.index(0), k.columns, 2 * k.tunings.cpu_narrow_lanes, 1, element)
+                     : fold_range(monoid, k.b.index(0), k.columns, 0, 1, element);
+    };
+    if (!traits.nest.as<FoldPattern>()->has_steps()) return k.finish(row, columns());
+    const Accumulator total(monoid);
+    k.b.for_range(0, k.segments, 1, [&](Value step) { k.in_step(step, [&] { total.append(columns()); }); });
+    k.finish(row, total.get());
   });
   return k.b.finish();
 }
