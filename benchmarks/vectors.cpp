@@ -320,6 +320,84 @@ void mixed_types() {
       });
 }
 
+/// Steps of simulations, in `generate`, `permute` and `concat`.
+void simulations() {
+  const Input<float> now(cells, 0, 1, 28), before(cells, 0, 1, 29), pulses(4, 0, 1, 30);
+  const auto u = reshape(now.array, extents(side, side)), old = reshape(before.array, extents(side, side));
+  row<float>(
+      "A wave's step, with four sources", side, side,
+      [&] {
+        const auto next = generate(u.extents(), [&](auto i, auto j) {
+          return cond(
+              i > 0 && i < side - 1 && j > 0 && j < side - 1,
+              2 * u(i, j) - old(i, j) + 0.2F * (u(i - 1, j) + u(i + 1, j) + u(i, j - 1) + u(i, j + 1) - 4 * u(i, j)),
+              0.F);
+        });
+        return permute(
+            pulses.array, next, [](auto k) { return tuple(100 * k + 1, Index{50}); }, std::plus{});
+      },
+      [p = now.at, q = before.at, s = pulses.at](Index r, float* __restrict out) {
+        if (r == 0 || r == side - 1) return static_cast<void>(std::fill_n(out, side, 0.F));
+        out[0] = out[side - 1] = 0;
+        for (Index c = 1, i = r * side + 1; c != side - 1; ++c, ++i)
+          out[c] = 2 * p[i] - q[i] + 0.2F * (p[i - side] + p[i + side] + p[i - 1] + p[i + 1] - 4 * p[i]);
+        if (r % 100 == 1 && r < 400) out[50] += s[r / 100];
+      });
+
+  constexpr Index atoms = 1024;
+  const auto places = reshape(slice(now.array, range(0, 3 * atoms)), extents(3, atoms));
+  const auto force = [](auto x, auto y, auto z, auto nearest, auto choose) {
+    const auto dx = x - nearest(x), dy = y - nearest(y), dz = z - nearest(z);
+    const auto squared = dx * dx + dy * dy + dz * dz, inverse = 1 / (squared + 0.01F),
+               cubed = inverse * inverse * inverse;
+    return choose(squared < 0.1F, dx * inverse * cubed * (cubed - 0.5F));
+  };
+  row<float>(
+      "Forces between all pairs in a periodic box", atoms, 1,
+      [&] {
+        return sum(generate(extents(atoms, atoms),
+                            [&](auto i, auto j) {
+                              const auto apart = [&](int k) { return Exp<float>(places(k, i) - places(k, j)); };
+                              return force(
+                                  apart(0), apart(1), apart(2), [](auto d) { return rint(d); },
+                                  [](auto near, auto f) { return cond(near, f, 0.F); });
+                            }),
+                   axis<1>);
+      },
+      [&, p = now.at](Index r, float* out) {
+        float total = 0;
+#pragma omp simd reduction(+ : total)
+        for (Index j = 0; j < atoms; ++j) {
+          total += force(
+              p[r] - p[j], p[atoms + r] - p[atoms + j], p[2 * atoms + r] - p[2 * atoms + j],
+              [](float d) { return std::rint(d); }, [](bool near, float f) { return near ? f : 0.F; });
+        }
+        *out = total;
+      });
+
+  constexpr Index half = side / 2;
+  const auto coarse = reshape(slice(before.array, range(0, half * half)), extents(half, half));
+  row<float>(
+      "A periodic coarse grid, interpolated and added", side, side,
+      [&] {
+        const auto wide = concat(coarse, slice(coarse, all, range(0, 1)));
+        const auto padded = concat(wide, slice(wide, range(0, 1), all), axis<0>);
+        return u + generate(u.extents(), [&](auto i, auto j) {
+                 return 0.25F * (padded(i / 2, j / 2) + padded((i + 1) / 2, j / 2) + padded(i / 2, (j + 1) / 2) +
+                                 padded((i + 1) / 2, (j + 1) / 2));
+               });
+      },
+      [p = now.at, q = before.at](Index r, float* __restrict out) {
+        const float *a = q + r / 2 * half, *b = q + (r + 1) / 2 % half * half;
+        const auto pair_at = [&](Index c, Index next) {
+          out[2 * c] = p[r * side + 2 * c] + 0.5F * (a[c] + b[c]);
+          out[2 * c + 1] = p[r * side + 2 * c + 1] + 0.25F * (a[c] + b[c] + a[next] + b[next]);
+        };
+        for (Index c = 0; c != half - 1; ++c) pair_at(c, c + 1);
+        pair_at(half - 1, 0);
+      });
+}
+
 /// The library was not tuned on these.
 void set_aside() {
   const Input<Byte> front(cells, 0, 256, 23), back(cells, 0, 256, 24);
@@ -422,6 +500,7 @@ int main(int argc, char** argv) {
     products();
     escape_times();
     mixed_types();
+    simulations();
     print_mean("those");
     set_aside();
     print_mean("those set aside");

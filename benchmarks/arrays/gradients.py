@@ -100,7 +100,9 @@ def problem(case: Callable[[], Case], is_gradient: bool) -> Problem:
     def flatten(result: Any) -> np.ndarray:
         return np.concatenate([np.ravel(part) for part in jax.tree.leaves(result)])
 
-    return Problem(variables | data, {"JAX": solve}, tolerance=2e-3, as_array=flatten)
+    # At the maximum, that gradient has 1 minus the sum of the softmax added, whose rounding is large beside it.
+    tolerance = 5e-2 if case is log_sum_exp else 2e-3
+    return Problem(variables | data, {"JAX": solve}, tolerance=tolerance, as_array=flatten)
 
 
 ROWS: dict[str, Callable[[], Problem]] = {}

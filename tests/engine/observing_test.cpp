@@ -84,9 +84,11 @@ TEST_CASE("explain's totals are those of the whole run") {
     });
     return update(outer, i, all, row);
   });
-  const Report report = explain(default_device(), program);
+  // With fusion, a CPU would compile these loops whole, and a profile would not have their small steps.
+  const Options options{.fuse = default_device().kind() != DeviceKind::cpu};
+  const Report report = explain(default_device(), options, program);
   const Profiler profiler;
-  run(program);
+  run(default_device(), options, program);
   std::pair<u64, u64> seen;
   for (const KernelTime& kernel : profiler.kernels()) seen = {seen.first + kernel.launches, seen.second + kernel.bytes};
   CAPTURE(report.text, seen.first, seen.second);

@@ -26,13 +26,9 @@ struct Tile {
   /// Evaluates a long function ahead for the whole tile, in a loop that can be vectorised. `element` then loads it.
   void evaluate_ahead() {
     if (k.nest.graph.reachable(k.nest.element).size() <= 12) return;
-    evaluate_ahead(k.traits.element_fields(), [](const Values& element) { return element; });
-  }
-
-  void evaluate_ahead(const Fields& fields, FunctionRef<Values(const Values&)> encode) {
-    const Table held(k.b, Space::local, fields, size);
+    const Table held(k.b, Space::local, k.traits.element_fields(), size);
     k.b.for_range(
-        0, count, 1, [&](Value n) { held.store(n, encode(element(n))); }, LoopHint::independent);
+        0, count, 1, [&](Value n) { held.store(n, element(n)); }, LoopHint::independent);
     ahead.emplace(held);
   }
 
@@ -45,9 +41,9 @@ struct Tile {
   /// The first pass scans each piece of the tile alone, and the second adds what comes before the piece. Only floats
   /// need more than one piece, to keep their running total short.
   void scan(const Monoid& monoid, int shift) const {
-    const auto read = [&](Value n) { return element(n); };
+    const auto read = [&](Value n) { return encode ? encode(element(n)) : element(n); };
     Builder& b = k.b;
-    const std::int64_t piece = monoid.rounds() ? std::min<std::int64_t>(size, k.tunings.longest_chain) : size;
+    const std::int64_t piece = monoid.rounds() || encode ? std::min<std::int64_t>(size, k.tunings.longest_chain) : size;
     const Table prefixes = table_of_prefixes(monoid);
     const auto for_each_piece = [&](FunctionRef<void(Value, Value)> body) {
       b.for_range(0, count, piece, [&](Value from) { body(from, min(from + piece, count)); });
@@ -94,7 +90,7 @@ struct Tile {
   [[nodiscard]] Values scan_piece(const Monoid& monoid, const Table& prefixes, Value first, Value last,
                                   FunctionRef<Values(Value)> read) const {
     // A running total of integers keeps up with memory as it is.
-    if (monoid.neutral.empty() || !monoid.rounds() || k.traits.has_loops)
+    if (monoid.neutral.empty() || !(monoid.rounds() || encode) || k.traits.has_loops)
       return scan_in_order(monoid, prefixes, first, last, read);
     k.b.when(
         last - first >= 4 * window, [&] { scan_by_windows(monoid, prefixes, first, last, read); },
@@ -190,7 +186,9 @@ struct Tile {
   std::int64_t size;
   Value start, count, is_last;
   std::optional<Table> ahead;
-  FunctionRef<Values(const Values&)> decode = nullptr;  // for totals, if the elements ahead were encoded
+  /// Unless they are null, `scan` combines what the first makes of each element, and stores what the second makes of
+  /// each total.
+  FunctionRef<Values(const Values&)> encode = nullptr, decode = nullptr;
 };
 
 struct Scan {
@@ -206,6 +204,7 @@ struct Scan {
     Emitter k(traits, findings, 1);
     const Monoid monoid = k.monoid();
     Tile tile(k);
+    tile.evaluate_ahead();
     // An exclusive scan is the inclusive one moved up by one, after a first result from no elements.
     const int shift = k.nest.as<ScanPattern>()->is_exclusive ? 1 : 0;
     if (shift != 0) k.b.when(same(tile.start, 0), [&] { k.finish(0, monoid.none()); });
@@ -214,7 +213,6 @@ struct Scan {
         (op.is(Primitive::min) || op.is(Primitive::max))) {
       scan_by_keys(tile, op, shift);
     } else {
-      tile.evaluate_ahead();
       tile.scan(monoid, shift);
     }
     return k.b.finish();
@@ -230,15 +228,17 @@ struct Scan {
       return binary(Primitive::xor_bits, bits, bits >> (width_of(type) - 1) & b.constant(type, highest_of(type)));
     };
     const Value nan = b.constant(type, op.is(Primitive::max) ? highest_of(type) : lowest_of(type));
-    tile.evaluate_ahead({type}, [&](const Values& x) {
+    const auto encode = [&](const Values& x) {
       return Values{b.select(same(x[0], x[0]), flipped(b.reinterpret(type, x[0])), nan)};
-    });
+    };
     const auto decode = [&](const Values& key) { return Values{b.reinterpret(op.type, flipped(key[0]))}; };
+    tile.encode = encode;
     tile.decode = decode;
     tile.scan({b,
                {type},
                false,
-               [&](const Values& x, const Values& y) { return Values{binary(op.primitive(), x[0], y[0])}; }},
+               [&](const Values& x, const Values& y) { return Values{binary(op.primitive(), x[0], y[0])}; },
+               {~nan}},
               shift);
   }
 };

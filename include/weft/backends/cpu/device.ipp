@@ -185,7 +185,7 @@ class KernelCompiler final : public KernelDriver {
     SmallVector<std::string> for_gnu{"-O1",
                                      "-fexpensive-optimizations",
                                      "-fcaller-saves",
-                                     "-ftree-vrp",
+
                                      "-ftree-pre",
                                      "-fschedule-insns2",
                                      "-fpeephole2",

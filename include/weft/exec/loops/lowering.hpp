@@ -83,10 +83,21 @@ class LoopLowering {
         emit(step.head);
         b_.leave_if(~scalars_(step.test));
         if (!step.entry.empty()) scalars_.when(same(b_.get(counter), 0), [&] { emit(step.entry); });
-        step.time_tiled_test == no_id ? emit(step.body) : choose(step.time_tiled_test, step.time_tiled_body, step.body);
+        const auto one_step = [&] { emit(step.body); };
+        step.time_tiled_test == no_id ? one_step()
+                                      : scalars_.when(
+                                            repays_tiles(step), [&] { emit(step.time_tiled_body); }, one_step);
         b_.set(counter, b_.get(counter) + 1);
       });
     });
+  }
+
+  /// With no launch to save, tiles in time only repeat work on an array that stays in the first-level cache.
+  Value repays_tiles(const LoopStep& step) {
+    Value cells = b_.index(1);
+    for (const Value& extent : scalars_(plan_.program.graph.shape(step.body.back().as<AssignStep>()->arrays.front())))
+      cells = cells * extent;
+    return scalars_(step.time_tiled_test) & (cells > target_.tunings.cpu_loop_vector_cells);
   }
 
   void emit(const TimeTiledStep& step, const Slots& dying) {

@@ -33,7 +33,10 @@ class Widener {
         const LoopLayout layout = LayoutChooser(from_, variation).choose(vector_bytes);
         if (!variation.holds_counted_loop()) loops.push_back(layout);
         if (layout.obstacle == nullptr) {
+          variation_ = &variation;
+          const bool is_guarded = hoist_loads();
           widen_loop(variation, layout);
+          if (is_guarded) control(Code::end);
           id = variation.end();
           continue;
         }
@@ -49,6 +52,7 @@ class Widener {
     Id scalar = no_id;  // its value in the first lane, unless it is varying
     Id stride = no_id;  // if it is linear or strided
     Id lanes = no_id;   // a vector, or the scalar if it is uniform
+    bool is_hoisted = false;
   };
 
   /// A block that is open.
@@ -106,8 +110,39 @@ class Widener {
     return values_[instruction.operands[k]].lanes;
   }
 
+  /// A compiler must assume that a store in place changes any element, but no iteration writes what all of them read.
+  /// So such loads, and what follows from them, go before the loop. Returns whether that has opened a block, which is
+  /// entered if there is an iteration.
+  bool hoist_loads() {
+    const Id loop = variation_->loop();
+    const auto is_unwritten = [&](Id memory) {
+      return from_.memories[memory].space != Space::local &&
+             std::none_of(&from_.code[loop], &from_.code[variation_->end()],
+                          [&](const Instruction& one) { return one.code == Code::store && one.attribute == memory; });
+    };
+    Ids movable;
+    bool gains = false;
+    for (Id id = loop + 1; id != variation_->end(); ++id) {
+      const Instruction& own = from_.code[id];
+      const bool is_load = own.code == Code::load && static_cast<Order>(own.bits) == Order::plain;
+      if (variation_->block_of(id) != loop ||
+          !own.operands.all([&](Id operand) { return operand < loop || values_[operand].is_hoisted; }) ||
+          !(is_load ? is_unwritten(own.attribute) : is_pure(own.code)))
+        continue;
+      values_[movable.push_back(id)].is_hoisted = true;
+      gains = gains || (is_load && !from_.memories[own.attribute].exclusive);
+    }
+    const Ids& bounds = from_.code[loop].operands;
+    if (gains)
+      control(Code::begin_if, {apply(Primitive::less, {values_[bounds[0]].scalar, values_[bounds[1]].scalar})});
+    for (const Id id : movable) {
+      if (gains) copy(id);
+      values_[id].is_hoisted = gains;
+    }
+    return gains;
+  }
+
   void widen_loop(const VariationAnalysis& analysis, const LoopLayout& layout) {
-    variation_ = &analysis;
     all_ = constant(ScalarType::boolean, 1);
     const Ids& bounds = from_.code[analysis.loop()].operands;
     const Id begin = values_[bounds[0]].scalar;
@@ -159,7 +194,9 @@ class Widener {
   void widen_body(Id counter, Id mask) {
     mask_ = mask;
     set_linear(variation_->loop(), counter, number(1));
-    for (Id id = variation_->loop() + 1; id != variation_->end(); ++id) widen(id);
+    for (Id id = variation_->loop() + 1; id != variation_->end(); ++id) {
+      if (!values_[id].is_hoisted) widen(id);
+    }
     control(Code::end);
   }
 
