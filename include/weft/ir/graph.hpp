@@ -138,6 +138,11 @@ class Graph {
   KeyMap<Id> known_;
 };
 
+/// Whether a scalar is the other side of a check.
+inline bool always_fails(const Graph& graph, Id id) {
+  return graph[graph[id].op == Op::convert ? only_operand(graph[id]) : id].op == Op::fail;
+}
+
 class Source;
 
 /// A graph and the arrays that it is to compute. In it, the `bits` of a host value or a source are the number of its

@@ -8,10 +8,6 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-inline bool always_fails(const Graph& graph, Id id) {
-  return graph[graph[id].op == Op::convert ? only_operand(graph[id]) : id].op == Op::fail;
-}
-
 /// Whether the code for the scalars that `roots` reach is short enough. One that both sides of a `cond` need is emitted
 /// in each, so nested ones could grow exponentially. This also bounds the depth of the recursion.
 inline bool suits_lazy_lowering(const Graph& graph, const Ids& roots) {

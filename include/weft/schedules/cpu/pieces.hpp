@@ -48,6 +48,8 @@ class LinearPiece : ScalarLowering {
         const LoadView load({node, instance.operands});
         const Value first = b_.select(bases_[load.guard], bases_[load.position], 0);
         values_[id] = b_.load(context_.inputs[load.input], first + periods * slope_at(load.position));
+      } else if (slope == Findings::irregular && is_settled_check(instance, node)) {
+        values_[id] = values_[ChoiceView({node, instance.operands}).if_true];
       } else if (slope == Findings::irregular || (node.op == Op::fail && !is_settled(instance.scope))) {
         values_[id] = emit_with_range(id, instance);
       } else if (slope != 0) {
@@ -78,6 +80,12 @@ class LinearPiece : ScalarLowering {
       if (slope_at(guards_[scope]) != 0) return false;
     }
     return true;
+  }
+
+  /// Whether a node checks a float, by a test that the first cell has made for all. If that failed, no result is used.
+  [[nodiscard]] bool is_settled_check(const Instance& instance, const GraphNode& node) const {
+    return node.op == Op::cond && is_floating(node.type) && slopes_[ChoiceView(node).test] == 0 &&
+           is_settled(instance.scope) && always_fails(graph_, ChoiceView(node).if_false);
   }
 
   /// Shortens `length` so that `index` stays negative, or stays at or above zero.
