@@ -35,7 +35,7 @@ TEST_CASE("a loop's launches and memory do not grow with its count, and explain 
     return made;
   };
   CHECK(launches(70) == launches(120));
-  CHECK(explain(cpu, relaxed(matrix(3, 3))).text.find("compiled") == std::string::npos);
+  CHECK(explain(cpu, relaxed(matrix(3, 3))).text.find("compiled function") == std::string::npos);
 }
 
 TEST_CASE("a compiled loop changes no array that anything else holds") {

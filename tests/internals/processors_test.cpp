@@ -1,4 +1,4 @@
-// What the CPU's kernels do only on some processors: streaming stores, and dot products of bytes.
+// What the CPU's kernels do only on some processors or at large sizes.
 #include "internals/graphs.hpp"
 #include "weft/schedules/tunings.hpp"
 
@@ -43,5 +43,20 @@ TEST_CASE("products of bytes go four to a word, in a portable form if the proces
     const auto bytes = cast<int>(use(random_values<u8>(13 * terms, 0, 255), extents(13, terms)));
     CHECK(first_difference(run(cpu, matmul(bytes, cast<int>(b))),
                            run(device("reference"), matmul(bytes, cast<int>(b)))) == -1);
+  }
+}
+
+TEST_CASE("rows that take turns in a fold each get their own total") {
+  const Runtime fresh;
+  const Device cpu = device("cpu");
+  tunings_of(*cpu.weft_state()).cpu_interleaved_cells = 0;
+  for (const auto& [rows, columns] : {std::pair<i64, i64>{1, 64}, {6, 95}, {1031, 67}, {11, 20001}}) {
+    CAPTURE(rows, columns);
+    const auto m = use(random_values<i32>(rows * columns, -99, 99), extents(rows, columns));
+    const auto check = [&](const auto& program) {
+      CHECK(first_difference(run(cpu, program), run(device("reference"), program)) == -1);
+    };
+    check(zip(sum(m * slice(m, 0, all), axis<1>), maximum(m, axis<1>)));
+    check(argmin(m, axis<1>));
   }
 }

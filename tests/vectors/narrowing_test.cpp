@@ -55,8 +55,8 @@ TEST_CASE("indices that are cast from floats are narrowed only within their rang
   };
   // The same plan serves them all, so the choice of a kernel must heed the floats.
   check_against_reference(resampled(0.6F, 0));
-  CHECK_ERROR(IndexError, "index (64)", run(resampled(0.6F, 3.7F)));
-  CHECK_ERROR(IndexError, "index (-1)", run(resampled(0.6F, -1.1F)));
+  CHECK_ERROR(IndexError, "index [64]", run(resampled(0.6F, 3.7F)));
+  CHECK_ERROR(IndexError, "index [-1]", run(resampled(0.6F, -1.1F)));
   CHECK_ERROR(IndexError, "4294967297", run(resampled(0, 0x1p32F)));
   check_against_reference(resampled(std::numeric_limits<float>::quiet_NaN(), 0));
 

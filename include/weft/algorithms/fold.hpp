@@ -6,6 +6,7 @@
 #include "weft/plan/merge_rows.hpp"
 #include "weft/plan/passes.hpp"
 #include "weft/schedules/cpu/fold.hpp"
+#include "weft/schedules/cpu/interleaved_fold.hpp"
 #include "weft/schedules/cpu/piecewise_fold.hpp"
 #include "weft/schedules/cpu/rows.hpp"
 #include "weft/schedules/gpu/fold.hpp"
@@ -54,7 +55,8 @@ class Fold : public VectorFold {
   [[nodiscard]] const Schedules& schedules() const override {
     static constexpr Candidate on_gpu[]{candidate<gpu::ShortRowsFold>, candidate<gpu::Fold>};
     static constexpr Candidate on_cpu[]{candidate<cpu::ShortRowsFold>, candidate<cpu::FoldAcrossRows>,
-                                        candidate<cpu::PiecewiseFold>, candidate<cpu::FoldAlongRows>};
+                                        candidate<cpu::PiecewiseFold>, candidate<cpu::InterleavedFold>,
+                                        candidate<cpu::FoldAlongRows>};
     static constexpr Schedules all{on_gpu, on_cpu, find_slopes};
     return all;
   }

@@ -66,20 +66,21 @@ struct Tunings {
   int global_sleep_nanoseconds = 16384;
 
   // The CPU.
-  int cpu_task = 1 << 16;             // elements of light work
-  int cpu_loop_task = 1 << 6;         // elements of work that has a scalar loop
-  int cpu_tile_bytes = 256 << 10;     // of a scan or a filter, held between its two passes
-  int cpu_private_bytes = 256 << 10;  // of a permute's private targets
-  int cpu_permute_batch = 64;         // elements that are computed together before they are sent
-  int cpu_permute_copies_log2 = 4;    // of the private copies of a few targets
-  int cpu_lanes = 32;                 // independent accumulators of a fold
-  int cpu_narrow_lanes = 8;           // likewise, for many rows that would not fill those twice
-  int cpu_short_row = 16;             // Rows up to this long are unrolled,
-  int cpu_many_rows = 4096;           // if there are at least this many.
-  int cpu_longest_period = 4;         // columns that are taken at a time, so that an index divided by as many is linear
-  int cpu_chunked_rounds = 16;        // iterations of a scalar loop whose independent part is computed together,
-  int cpu_chunked_cost = 6;           // if that costs at least this many additions.
-  int cpu_prefetch_bytes = 4096;      // how far ahead of a loop its loads are asked for
+  int cpu_task = 1 << 16;               // elements of light work
+  int cpu_loop_task = 1 << 6;           // elements of work that has a scalar loop
+  int cpu_tile_bytes = 256 << 10;       // of a scan or a filter, held between its two passes
+  int cpu_private_bytes = 256 << 10;    // of a permute's private targets
+  int cpu_permute_batch = 64;           // elements that are computed together before they are sent
+  int cpu_permute_copies_log2 = 4;      // of the private copies of a few targets
+  int cpu_lanes = 32;                   // independent accumulators of a fold
+  int cpu_narrow_lanes = 8;             // likewise, for many rows that would not fill those twice
+  int cpu_interleaved_cells = 1 << 20;  // of a fold whose rows take turns
+  int cpu_short_row = 16;               // Rows up to this long are unrolled,
+  int cpu_many_rows = 4096;             // if there are at least this many.
+  int cpu_longest_period = 4;     // columns that are taken at a time, so that an index divided by as many is linear
+  int cpu_chunked_rounds = 16;    // iterations of a scalar loop whose independent part is computed together,
+  int cpu_chunked_cost = 6;       // if that costs at least this many additions.
+  int cpu_prefetch_bytes = 4096;  // how far ahead of a loop its loads are asked for
   int cpu_sweep_state_bytes = 16 << 10;  // of the lines of a sweep that one task takes across
   int cpu_sweep_lines = 4;               // lines of a sweep along rows whose steps are interleaved
   int cpu_vector_bytes = 32;             // The device sets this for its processor.

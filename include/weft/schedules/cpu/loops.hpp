@@ -82,36 +82,88 @@ inline void split_at_edges(Emitter& k, Value row, Value begin, Value end, Column
   });
 }
 
+/// Independent totals, one to a lane, for each of several folds.
+class LaneTotals {
+ public:
+  LaneTotals(const Monoid& monoid, int lanes, int folds)
+      : monoid_(monoid), lanes_(lanes), own_(monoid.b, Space::local, monoid.fields, std::int64_t{lanes} * folds) {}
+
+  /// Whether `start` takes a fold's first elements. A neutral start spares a second copy of the element's code.
+  [[nodiscard]] bool starts_with_elements() const { return monoid_.neutral.empty(); }
+
+  void start(Value fold, FunctionRef<Values(Value lane)> element) const {
+    across(fold, lanes_, [&](Value, Value lane) { return starts_with_elements() ? element(lane) : monoid_.neutral; });
+  }
+
+  void add(Value fold, FunctionRef<Values(Value lane)> element) const {
+    across(fold, lanes_, [&](Value at, Value lane) { return monoid_.combine(own_.load(at), element(lane)); });
+  }
+
+  [[nodiscard]] Values total(Value fold) const {
+    int width = lanes_;
+    for (; width > 4; width /= 2)
+      across(fold, width / 2,
+             [&](Value at, Value) { return monoid_.combine(own_.load(at), own_.load(at + width / 2)); });
+    return fold_unrolled(monoid_, 0, width, [&](int n) { return own_.load(fold * lanes_ + (n / 2 + n % 2 * 2)); });
+  }
+
+ private:
+  void across(Value fold, int count, FunctionRef<Values(Value at, Value lane)> next) const {
+    const Value first = fold * lanes_;
+    monoid_.b.for_range(
+        0, count, 1, [&](Value lane) { own_.store(first + lane, next(first + lane, lane)); }, LoopHint::independent);
+  }
+
+  const Monoid& monoid_;
+  int lanes_;
+  Table own_;
+};
+
+/// The processor fetches this many distant streams faster than it does one. A range is cut into as many from this
+/// length.
+inline constexpr int fold_streams = 4, shortest_streamed_range = 1 << 15;
+
 /// The total of `element` over a range whose length is a positive multiple of `lanes`, from as many independent
 /// totals. `before_lanes`, unless it is null, is given the first position of each iteration.
 inline Values fold_in_lanes(const Monoid& monoid, Value begin, Value end, int lanes, FunctionRef<Values(Value)> element,
                             FunctionRef<void(Value)> before_lanes = nullptr) {
-  constexpr int streams = 4, shortest_streams = 1 << 15;
   Builder& b = monoid.b;
   begin = b.index(begin);
-  const auto across = [&](int count, FunctionRef<void(Value)> body) {
-    b.for_range(0, count, 1, body, LoopHint::independent);
-  };
-  const Table own(b, Space::local, monoid.fields, lanes);
-  // A neutral start spares a second copy of the element.
-  const bool is_seeded = !monoid.neutral.empty();
-  across(lanes, [&](Value lane) { own.store(lane, is_seeded ? monoid.neutral : element(begin + lane)); });
-  // The parts of a long range take turns, since the processor fetches several distant streams faster than one.
+  const LaneTotals totals(monoid, lanes, 1);
+  const Value only = b.index(0);
+  totals.start(only, [&](Value lane) { return element(begin + lane); });
+  // The parts of a long range take turns.
   const Value count = end - begin;
-  const Value part = b.select((count >= shortest_streams) & same(count & (streams * lanes - 1), 0),
-                              count >> std::countr_zero(unsigned{streams}), count);
+  const Value part = b.select((count >= shortest_streamed_range) & same(count & (fold_streams * lanes - 1), 0),
+                              count >> std::countr_zero(unsigned{fold_streams}), count);
   const auto after = [&](Value at) { return at + b.select(at + part < end, part, part - count + lanes); };
-  const Variable next = b.variable(is_seeded ? begin : after(begin));
-  b.for_range(is_seeded ? 0 : lanes, count, lanes, [&](Value /*done*/) {
+  const Variable next = b.variable(totals.starts_with_elements() ? after(begin) : begin);
+  b.for_range(totals.starts_with_elements() ? lanes : 0, count, lanes, [&](Value /*done*/) {
     const Value at = b.get(next);
     if (before_lanes) before_lanes(at);
-    across(lanes, [&](Value lane) { own.store(lane, monoid.combine(own.load(lane), element(at + lane))); });
+    totals.add(only, [&](Value lane) { return element(at + lane); });
     b.set(next, after(at));
   });
-  int width = lanes;
-  for (; width > 4; width /= 2)
-    across(width / 2, [&](Value lane) { own.store(lane, monoid.combine(own.load(lane), own.load(lane + width / 2))); });
-  return fold_unrolled(monoid, 0, width, [&](int n) { return own.load(n / 2 + n % 2 * 2); });
+  return totals.total(only);
+}
+
+/// Appends `element` over a range in order. It goes in groups, whose totals do not wait for one another.
+inline void append_in_groups(const Monoid& monoid, const Accumulator& total, Value begin, Value end, int group,
+                             FunctionRef<Values(Value)> element) {
+  Builder& b = monoid.b;
+  const Variable rest = b.variable(begin);
+  if (group > 1) {
+    b.for_range(begin, end - (group - 1), group, [&](Value at) {
+      total.append(monoid.one(fold_unrolled(monoid, 0, group, [&](int n) { return element(at + n); })));
+      b.set(rest, at + group);
+    });
+  }
+  const Value first = b.get(rest);
+  b.when(first < end, [&] {
+    const Variables running(b, element(first));
+    b.for_range(first + 1, end, 1, [&](Value column) { running.set(monoid.combine(running.get(), element(column))); });
+    total.append(monoid.one(running.get()));
+  });
 }
 
 /// The total of `element` over any range. A long one is spread over `lanes`, unless that is 0.
@@ -126,19 +178,7 @@ inline Partial fold_range(const Monoid& monoid, Value begin, Value end, int lane
     b.set(rest, whole_end);
   };
   if (lanes != 0) b.when(end - begin >= 2 * lanes, spread);
-  // What is left goes in groups, whose totals do not wait for one another.
-  if (group > 1) {
-    b.for_range(b.get(rest), end - (group - 1), group, [&](Value at) {
-      total.append(monoid.one(fold_unrolled(monoid, 0, group, [&](int n) { return element(at + n); })));
-      b.set(rest, at + group);
-    });
-  }
-  const Value first = b.get(rest);
-  b.when(first < end, [&] {
-    const Variables running(b, element(first));
-    b.for_range(first + 1, end, 1, [&](Value column) { running.set(monoid.combine(running.get(), element(column))); });
-    total.append(monoid.one(running.get()));
-  });
+  append_in_groups(monoid, total, b.get(rest), end, group, element);
   return total.get();
 }
 
