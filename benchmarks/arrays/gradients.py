@@ -66,7 +66,8 @@ def network() -> Case:
 
 def convolutional() -> Case:
     def objective(filters: Any, filter_bias: Any, dense: Any, dense_bias: Any, images: Any, labels: Any) -> Any:
-        sums = jax.lax.conv_general_dilated(images, filters, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+        layouts = ("NHWC", "HWIO", "NHWC")
+        sums = jax.lax.conv_general_dilated(images, filters, (1, 1), "VALID", dimension_numbers=layouts)
         pooled = jnp.maximum(sums + filter_bias, 0).reshape(len(images), 14, 2, 14, 2, -1).max(axis=(2, 4))
         logits = pooled.reshape(len(images), -1) @ dense + dense_bias
         return jnp.mean(logsumexp(logits, axis=1) - jnp.take_along_axis(logits, labels[:, None], axis=1)[:, 0])
