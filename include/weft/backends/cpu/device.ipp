@@ -182,16 +182,9 @@ class KernelCompiler final : public KernelDriver {
 #endif
     // The loops of a generated kernel are widened already, and GCC's further passes would only take time. The second
     // of these also contracts products and sums, and clears the upper halves of registers before a call.
-    SmallVector<std::string> for_gnu{"-O1",
-                                     "-fexpensive-optimizations",
-                                     "-fcaller-saves",
-
-                                     "-ftree-pre",
-                                     "-fschedule-insns2",
-                                     "-fpeephole2",
-                                     "-freorder-blocks-algorithm=stc",
-                                     "-falign-loops",
-                                     "-falign-jumps"};
+    SmallVector<std::string> for_gnu{
+        "-O1",         "-fexpensive-optimizations",      "-fcaller-saves", "-ftree-pre",   "-fschedule-insns2",
+        "-fpeephole2", "-freorder-blocks-algorithm=stc", "-falign-loops",  "-falign-jumps"};
     if (kernel.title) for_gnu = {"-O3"};
     // This pass takes seconds for a loop with hundreds of unrelated addresses, as at the edge of a wide stencil.
     for_gnu.push_back("--param=iv-max-considered-uses=64");
