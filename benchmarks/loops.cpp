@@ -110,7 +110,7 @@ void by_rows() {
           return update(y, i, sum(slice(entries.array, own) * gather(xs.array, slice(columns.array, own))));
         });
       },
-      [e = ends.data(), c = columns.at, a = entries.at, x = xs.at](double* y) {
+      [&, e = ends.data(), c = columns.at, a = entries.at, x = xs.at](double* y) {
 #pragma omp parallel for
         for (Index i = 0; i < rows; ++i) {
           double total = 0;
@@ -233,7 +233,7 @@ void set_aside() {
           return generate(d.extents(), [&](auto i, auto j) { return min(d(i, j), d(i, k) + d(k, j)); });
         });
       },
-      [](float* d) {
+      [&](float* d) {
         for (Index k = 0; k != nodes; ++k) {
 #pragma omp parallel for
           for (Index i = 0; i < nodes; ++i) {

@@ -348,8 +348,9 @@ void simulations() {
   const auto places = reshape(slice(now.array, range(0, 3 * atoms)), extents(3, atoms));
   const auto force = [](auto x, auto y, auto z, auto nearest, auto choose) {
     const auto dx = x - nearest(x), dy = y - nearest(y), dz = z - nearest(z);
-    const auto squared = dx * dx + dy * dy + dz * dz, inverse = 1 / (squared + 0.01F),
-               cubed = inverse * inverse * inverse;
+    const auto squared = dx * dx + dy * dy + dz * dz;
+    const auto inverse = 1 / (squared + 0.01F);
+    const auto cubed = inverse * inverse * inverse;
     return choose(squared < 0.1F, dx * inverse * cubed * (cubed - 0.5F));
   };
   row<float>(

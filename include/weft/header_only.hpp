@@ -1,5 +1,6 @@
 // Has GCC compile the engine of a header-only program at -O1 where the program asks for more. That takes about a third
-// less time, and the engine's work is mostly done once for each program or kernel.
+// less time, and the engine's work is mostly done once for each program or kernel. A function with one caller is not
+// inlined, since its body would then be optimised twice.
 //
 // The setting belongs to each function that is defined while it holds. So whatever the user's own loops may call, and
 // what every launch runs, is included before it. A test keeps the list of system headers complete.
@@ -77,7 +78,7 @@
 #include "weft/runtime/channel.hpp"
 
 #pragma GCC push_options
-#pragma GCC optimize("O1")
+#pragma GCC optimize("O1,no-inline-functions-called-once")
 #include "weft/algorithms/algorithms.hpp"
 #include "weft/builders/arrays.hpp"
 #include "weft/builders/assembly.hpp"

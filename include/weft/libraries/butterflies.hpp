@@ -44,8 +44,8 @@ Complex<T> clockwise(std::size_t k, std::size_t n) {
 
 template <class T>
 struct VectorOf {
-  typedef T type
-      __attribute__((vector_size(32)));  // NOLINT(modernize-use-using): GCC drops the attribute from an alias
+  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from an alias.
+  typedef T type __attribute__((vector_size(32)));
 };
 
 template <class T>

@@ -184,7 +184,7 @@ class VectorValues : protected KernelNames {
     if ((primitive == Primitive::shift_left || primitive == Primitive::shift_right) && !is_vector(operands[1])) {
       const std::string count = format_text("({}){}", name_of(unsigned_like(type)), value(operands[1]));
       const bool is_left = primitive == Primitive::shift_left;
-      const std::string shifted =
+      std::string shifted =
           format_text("({0}){1} {2} (int)({3} < {4} ? {3} : {4} - 1)", is_left ? as_unsigned : register_of(type),
                       operand(0), is_left ? "<<" : ">>", count, width_of(type));
       if (!is_left && is_signed(type)) return shifted;
