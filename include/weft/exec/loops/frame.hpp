@@ -3,6 +3,7 @@
 
 #include "weft/kernel/builder.hpp"
 #include "weft/plan/steps.hpp"
+#include "weft/runtime/platform.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
