@@ -38,7 +38,7 @@ class HostCompiler {
         if (program_.empty()) try_program(program, causes);
       }
     }
-    if (!chosen) identity_ = processor_identity();
+    if (!chosen) identity_ = processor_;
     if (program_.empty() && !chosen && causes.empty() && DiskCache().find(identity_)) return;
     if (program_.empty()) {
       throw DeviceError(!causes.empty() ? causes
@@ -134,10 +134,6 @@ class HostCompiler {
     return found;
   }
 
-  static std::string processor_identity() {
-    return format_text("{}\n{}\n{}", processor_line("model name"), processor_line("flags"), processor_line("Features"));
-  }
-
   /// Makes it the compiler if it works, or if the disk cache shows that it has. Otherwise the reason is added to
   /// `causes`.
   void try_program(const std::string& program, std::string& causes) {
@@ -146,14 +142,13 @@ class HostCompiler {
     program_ = program;
     struct stat status {};
     ::stat(program_.c_str(), &status);
-    identity_ = format_text("{} {} {}\n{}", program_, status.st_size, status.st_mtime, processor_identity());
+    identity_ = format_text("{} {} {}\n{}", program_, status.st_size, status.st_mtime, processor_);
     try {
       const DiskCache cache;
       const std::optional<std::string> known = cache.find(cache_key(source, flags));
       const std::string binary = known ? *known : build(source, flags);
       static_cast<void>(load(binary, {"weft_probe"}));
-      if (!known || !cache.find(processor_identity()))
-        cache.store({cache_key(source, flags), processor_identity()}, binary);
+      if (!known || !cache.find(processor_)) cache.store({cache_key(source, flags), processor_}, binary);
     } catch (const DeviceError& error) {
       if (causes.empty()) causes = error.what();
       program_.clear();
@@ -170,6 +165,8 @@ class HostCompiler {
     return std::move(result.output);
   }
 
+  std::string processor_ =
+      format_text("{}\n{}\n{}", processor_line("model name"), processor_line("flags"), processor_line("Features"));
   std::string program_;
   std::string identity_;  // of the processor, and of the compiler if it was named
   bool is_gnu_ = false;

@@ -50,8 +50,7 @@ class LoopRun {
  private:
   /// The kernel that a request last called, which serves for as long as the arguments that chose it stay the same.
   struct LastCall {
-    bool is_known = false;
-    SmallVector<Bits, 8> signature;
+    SmallVector<Bits, 8> signature;  // It is empty before the first call.
     Launch launch;
     const LoadedKernel* kernel = nullptr;
   };
@@ -158,12 +157,12 @@ class LoopRun {
   void choose(const KernelStep& step, const Call& call, LastCall& last) const {
     KernelFamily& family = *host_.families[step.flat];
     const Ids& heeded = family.heeded();
-    bool is_same = last.is_known && last.signature.back() == to_bits(call.iterations_left);
+    bool is_same = !last.signature.empty() && last.signature.back() == to_bits(call.iterations_left);
     for (std::size_t k = 0; is_same && k != heeded.size(); ++k)
       is_same = last.signature[k] == call.arguments[heeded[k]];
     if (is_same) return;
     const KernelFamily::Choice choice = family.choose(call);
-    last = {true, {}, choice.launch, choice.launch.blocks == 0 ? nullptr : &family.load(*choice.member, host_.backend)};
+    last = {{}, choice.launch, choice.launch.blocks == 0 ? nullptr : &family.load(*choice.member, host_.backend)};
     for (const Id number : heeded) last.signature.push_back(call.arguments[number]);
     last.signature.push_back(to_bits(call.iterations_left));
   }

@@ -106,15 +106,18 @@ class LoopLowering {
     b_.set(counter, b_.get(counter) + done - 1);
   }
 
+  /// A hold on one of several slots. The last mention of a slot that dies takes over its own.
+  Holding hold(const Slots& slots, std::size_t k, const Slots& dying) {
+    const bool is_last = dying.contains(slots[k]) && std::find(&slots[k] + 1, slots.end(), slots[k]) == slots.end();
+    return is_last ? frame_.take(slots[k]) : frame_.share(slots[k]);
+  }
+
   /// The new contents may be made of the old, so all are read before any is written.
   void emit(const AssignStep& step, const Slots& dying) {
     Values extents;
     for (const Id array : step.arrays) extents.append(scalars_(plan_.program.graph.shape(array)));
     SmallVector<Holding> held;
-    for (const Slot* from = step.from.begin(); from != step.from.end(); ++from) {
-      const bool is_last = dying.contains(*from) && std::find(from + 1, step.from.end(), *from) == step.from.end();
-      held.push_back(is_last ? frame_.take(*from) : frame_.share(*from));
-    }
+    for (std::size_t k = 0; k != step.from.size(); ++k) held.push_back(hold(step.from, k, dying));
     for (std::size_t k = 0; k != held.size(); ++k) frame_.assign(step.to[k], held[k]);
     for (std::size_t k = 0; k != extents.size(); ++k) b_.set(scalars_.extents.at(step.holder)[k], extents[k]);
   }
@@ -140,9 +143,7 @@ class LoopLowering {
     const auto make_views = [&] {
       for (std::size_t k = 0; k != viewed.size(); ++k) {
         const Output& output = step.outputs[k];
-        const bool is_last =
-            dying.contains(viewed[k]) && std::find(&viewed[k] + 1, viewed.end(), viewed[k]) == viewed.end();
-        Holding held = is_last ? frame_.take(viewed[k]) : frame_.share(viewed[k]);
+        Holding held = hold(viewed, k, dying);
         held.address = held.address +
                        b_.select(is_empty, 0, scalars_(output.view_offset)) * size_of(plan_.slots[output.slot].type);
         frame_.assign(output.slot, held);

@@ -27,10 +27,8 @@ inline Kernel build_serial(const NestTraits& traits, SerialForm form) {
     const Monoid monoid = k.monoid();
     const auto element = [&](Value column) { return folded_element(k, {row, column}); };
     const bool spreads = form == SerialForm::in_vectors && traits.op.commutes && !traits.has_loops;
-    const auto columns = [&] {
-      return spreads ? fold_range(monoid, k.b.index(0), k.columns, 2 * k.tunings.cpu_narrow_lanes, 1, element)
-                     : fold_range(monoid, k.b.index(0), k.columns, 0, 1, element);
-    };
+    const int lanes = spreads ? 2 * k.tunings.cpu_narrow_lanes : 0;
+    const auto columns = [&] { return fold_range(monoid, k.b.index(0), k.columns, lanes, 1, element); };
     if (!traits.nest.as<FoldPattern>()->has_steps()) return k.finish(row, columns());
     const Accumulator total(monoid);
     k.b.for_range(0, k.segments, 1, [&](Value step) { k.in_step(step, [&] { total.append(columns()); }); });
