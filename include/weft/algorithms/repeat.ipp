@@ -4,6 +4,9 @@
 
 #include <optional>
 
+#include "weft/plan/loops/scalarise_loops.hpp"
+#include "weft/algorithms/fold.hpp"
+#include "weft/algorithms/spread.hpp"
 #include "weft/builders/control.hpp"
 #include "weft/core/arithmetic.hpp"
 #include "weft/exec/loops/compile_loops.hpp"
@@ -21,6 +24,9 @@ class Repeat : public Extension {
     static constexpr Candidate on_cpu[]{candidate<cpu::TimeTiled>};
     static constexpr Schedules schedules{on_gpu, on_cpu};
     parts.tile_time = [](Plan& plan) { tile_time(plan, schedules); };
+    static constexpr Fold fold;
+    static constexpr NewCollectives collectives{&spread_definition, &fold};
+    parts.scalarise_loops = [](Plan& plan) { scalarise_loops(plan, collectives); };
     parts.compile_loops = compile_loops;
   }
 };

@@ -93,6 +93,7 @@ class Sharder final : Walk {
       case Op::branch:
       case Op::repeat:
       case Op::call:
+      case Op::spread:
       case Op::filter: WEFT_SCALAR_LEVEL_CASES break;
     }
     throw_internal("the sharder met a node that is no array");

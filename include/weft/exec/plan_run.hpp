@@ -86,7 +86,7 @@ class PlanRun final : PlanWalker {
     const WholeLoop::Outcome outcome = step.whole->run(
         step, iteration, {plan_, families_, options_, backend_, *stream_, *this, slots_, status_.get()});
     if (outcome == WholeLoop::Outcome::stopped) read({}), throw_internal("a compiled loop has stopped for no fault");
-    work_.steps += plan_.loop_steps;
+    work_.steps += plan_.tunings.cpu_loop_steps;
   }
 
   std::int64_t launch(const KernelCall& call) override {

@@ -8,7 +8,13 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target& target = {});
+/// The plan serves a run with these host values, and any other for which its assumptions hold.
+WEFT_API Plan make_plan(FunctionRef<ArrayProgram()> traced, std::span<const Bits> host_values, const Options& options,
+                        const Target& target);
+
+inline Plan make_plan(const Trace& trace, const Options& options, const Target& target = {}) {
+  return make_plan([&] { return trace.program(); }, trace.current_host_values(), options, target);
+}
 
 }  // namespace weft::inline WEFT_ABI::detail
 

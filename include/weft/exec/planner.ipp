@@ -12,7 +12,7 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target& target) {
+WEFT_API Plan make_plan(FunctionRef<ArrayProgram()> traced, std::span<const Bits> host_values, const Options& options, const Target& target) {
   static constexpr Candidate on_gpu[]{candidate<gpu::Map>};
   static constexpr Candidate on_cpu[]{candidate<cpu::Map>};
   static constexpr Schedules plain_maps{on_gpu, on_cpu};
@@ -24,21 +24,28 @@ WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target
   plan.is_for_gpu = target.kind == Target::Kind::gpu;
   plan.held_row_bytes = target.tunings.held_row_bytes;
   plan.fewest_walked_rows = plan.is_for_gpu ? (target.processors + 3) / 4 : 0;
-  plan.loop_steps = target.tunings.cpu_loop_steps;
-  plan.loop_cells = target.tunings.cpu_loop_cells;
+  plan.tunings = target.tunings;
+  plan.planned_values = host_values;
   Graph& graph = plan.program.graph;
   PassRunner runner(plan);
-  runner.run("trace", [&] { plan.program = trace.program(); });
+  runner.run("trace", [&] { plan.program = traced(); });
   OptionalParts parts{};
   parts.map_schedules = &plain_maps;
-  for (Id id = 0; id != graph.size(); ++id) {
-    if (graph[id].extension != nullptr) graph[id].extension->add_to(parts);
-  }
+  const auto gather_parts = [&] {
+    for (Id id = 0; id != graph.size(); ++id) {
+      if (graph[id].extension != nullptr) graph[id].extension->add_to(parts);
+    }
+  };
+  gather_parts();
   const auto optimise = [&](const char* name, OptionalParts::Pass pass) {
     if (pass != nullptr && options.fuse) runner.run(name, [&] { pass(plan); });
   };
 
-  // These rewrite the program's graph.
+  // These rewrite the program's graph. The first ones may bring in operations that it did not have.
+  optimise("scalarise_loops", parts.scalarise_loops);
+  optimise("unroll_products", parts.unroll_products);
+  optimise("tile_loops", parts.tile_loops);
+  if (plan.assumptions || parts.scalarise_loops != nullptr) gather_parts();
   optimise("hoist", hoist_invariants);
   optimise("fold_through_filters", parts.fold_through_filters);
   optimise("merge_slices", parts.merge_slices);
@@ -65,6 +72,7 @@ WEFT_API Plan make_plan(const Trace& trace, const Options& options, const Target
   runner.run("mark_releases", [&] { mark_releases(plan); });
   optimise("compile_loops", plan.is_for_gpu ? nullptr : parts.compile_loops);
   graph.seal();
+  plan.planned_values = {};
   return plan;
 }
 

@@ -146,7 +146,7 @@ class Tally final : DryWalker {
     }
     weight_ = outer_weight;
     if (std::exchange(is_compiled_, was_compiled) != was_compiled)
-      work_ = {walked.steps + plan_.loop_steps, walked.cells};
+      work_ = {walked.steps + plan_.tunings.cpu_loop_steps, walked.cells};
   }
 
   enum class Reads : std::uint8_t { nothing, extents, elements };

@@ -65,7 +65,8 @@
   OP(order_rows, array, collective)     /* shape, checks, unsigned keys; the positions that sort each short row */ \
   OP(least_of_rows, array, collective)  /* shape, checks, unsigned keys; where each row's least are, in its order */ \
   OP(radix_partition, array, collective) /* shape, checks, elements and digits, where each digit starts */ \
-  OP(filter, multi_result, collective)  /* vector whose last field says whether to keep the others */
+  OP(filter, multi_result, collective)  /* vector whose last field says whether to keep the others */ \
+  OP(spread, multi_result, collective)  /* in plans only: array of values and their positions, list of widths */
 #define WEFT_OPERATIONS(OP) WEFT_SCALAR_LEVEL(OP) WEFT_CORE_ARRAYS(OP) WEFT_COLLECTIVES(OP)
 // clang-format on
 
@@ -151,6 +152,8 @@ enum CombineFlags : Bits {
   combine_commutes = 1,    // The library promises it. The planner finds other such operators itself.
   combine_from_right = 2,  // A scan starts at the last element.
   combine_spans_rows = 4,  // A `vmap` has this fold take the elements of all rows. See `make_upper_bound`.
+  // It says whether any row of a `vmap` needs a step. Each row's results are the same whichever rows it is asked of.
+  combine_asks_rows = 8,
 };
 
 /// The `bits` of a `contraction`.
@@ -177,6 +180,9 @@ enum RepeatFlags : Bits {
   // of the latter.
   repeat_is_rule = 2,
   repeat_is_merge_sort = 4,  // Each iteration merges runs of its one array, and it ends when that is sorted.
+  // These two are in plans only.
+  repeat_is_fallback = 8,   // It serves where what replaced it cannot, and is not transformed again.
+  repeat_is_parallel = 16,  // Each iteration updates its own slices of the state, and nothing reads that.
 };
 
 /// The `bits` of a `branch`.
@@ -225,6 +231,8 @@ struct Operation {
 };
 
 inline bool is_deferrable(const Operation& node) { return node.op == Op::cond && node.bits == cond_is_deferrable; }
+
+inline bool is_any_row(const Operation& node) { return node.op == Op::fold && (node.bits & combine_asks_rows) != 0; }
 
 inline bool is_gradient_rule(const Operation& node) {
   return node.op == Op::repeat && (node.bits & repeat_is_rule) != 0;

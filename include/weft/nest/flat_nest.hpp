@@ -31,7 +31,8 @@ struct FlatNest : NestBody {
   /// The sizes whose product is the length of an output. For one past the last, the product is how often the element
   /// is evaluated, by any pattern but a contraction.
   [[nodiscard]] Ids factors_of_length(std::size_t output) const {
-    if (output < first_cell_output) return {results};
+    if (output < first_cell_output)
+      return as<SpreadPattern>() != nullptr ? Ids{results, as<SpreadPattern>()->widths[output]} : Ids{results};
     const Ranges* const steps = as<FoldPattern>() != nullptr         ? &as<FoldPattern>()->steps
                                 : as<SweepPattern>() != nullptr      ? &as<SweepPattern>()->steps
                                 : as<ColumnScanPattern>() != nullptr ? &as<ColumnScanPattern>()->steps

@@ -85,6 +85,17 @@ struct UpdatePattern {
   PatternParts parts() { return {.name = "update", .vectors = Vectors::loads, .cells = &cells}; }
 };
 
+/// Stores `widths` elements in each output for each cell. The element has a value and its position for each of those.
+struct SpreadPattern {
+  Ids widths;  // constants
+
+  [[gnu::noinline]] PatternParts parts() {
+    PatternParts of{"spread", Vectors::never};
+    for (Id& width : widths) of.other_roots.push_back(&width);
+    return of;
+  }
+};
+
 /// Each cell is a line, which takes `steps.count` steps, numbered by the coordinate `at_segment`. The element is the
 /// next state, as a function of the last one, which is its operands; and then the position at which the fields `stored`
 /// of that are stored.
@@ -260,6 +271,6 @@ struct TimeTiledPattern {
 
 using Pattern = OneOf<MapPattern, FoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern, SegmentedScanPattern,
                       PermutePattern, RadixPartitionPattern, RowsPattern, TimeTiledPattern, UpdatePattern, SweepPattern,
-                      ContractionPattern, ColumnScanPattern, DigitCountPattern, RowOrderPattern, LeastOfRowsPattern>;
+                      ContractionPattern, ColumnScanPattern, DigitCountPattern, RowOrderPattern, LeastOfRowsPattern, SpreadPattern>;
 
 }  // namespace weft::inline WEFT_ABI::detail

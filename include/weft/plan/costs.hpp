@@ -26,11 +26,21 @@ struct Cost {
   Id viewed = no_id;  // of a view: the array whose elements it moves
 };
 
+/// Whether a scalar is the length of a slice, with its check. The host has made that before any kernel that mentions the
+/// length, so no kernel need make it again.
+inline bool is_length_check(const Graph& graph, const GraphNode& node) {
+  if (node.op != Op::cond || node.open) return false;
+  const GraphNode& otherwise = graph[ChoiceView(node).if_false];
+  if (otherwise.op != Op::convert) return false;
+  const GraphNode& fail = graph[only_operand(otherwise)];
+  return fail.op == Op::fail && is_about_slice_length(FaultCode::unpack(fail.attribute).kind);
+}
+
 class Costs {
  public:
   explicit Costs(const Graph& graph) : graph_(graph), on_host_(graph.size()), costs_(graph.size()) {
     for (Id id = 0; id != graph.size(); ++id) {
-      on_host_[id] = is_host_arithmetic(graph[id]) || is_length_of_slice(graph[id]);
+      on_host_[id] = is_host_arithmetic(graph[id]) || (!graph[id].reaches_arrays && is_length_check(graph, graph[id]));
       if (graph[id].op == Op::generate) costs_[id] = measure(id);
     }
   }
@@ -84,15 +94,6 @@ class Costs {
       return !is_floating(graph_[id].type) && (on_host_[id] || graph_[id].op == Op::constant);
     };
     return node.operands.all(usable) && node.operands.any([&](Id id) { return on_host_[id]; });
-  }
-
-  /// The host has made this check before any kernel that mentions the length, so no kernel need make it again.
-  [[nodiscard]] bool is_length_of_slice(const GraphNode& node) const {
-    if (node.op != Op::cond || !node.effects || node.reaches_arrays) return false;
-    const GraphNode& otherwise = graph_[ChoiceView(node).if_false];
-    if (otherwise.op != Op::convert) return false;
-    const GraphNode& fail = graph_[only_operand(otherwise)];
-    return fail.op == Op::fail && !node.open && is_about_slice_length(FaultCode::unpack(fail.attribute).kind);
   }
 
   /// A periodic index mostly wraps once at most, and is then a choice between two sums.

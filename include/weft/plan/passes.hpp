@@ -17,6 +17,7 @@ namespace weft::inline WEFT_ABI::detail {
 /// and the rest stay null. `make_plan` gives the order of the passes.
 struct OptionalParts {
   using Pass = void (*)(Plan&);
+  Pass scalarise_loops, unroll_products, tile_loops;
   Pass fold_through_filters, merge_slices, join_pieces, defer_checks, convert_ifs;
   Pass tile_time, merge_rows, merge_maps, merge_permutes;
   Pass split_axes, unroll_windows, order_axes, assign_loops;
@@ -44,7 +45,7 @@ class PassRunner {
       fmt::print(stderr, "weft: pass {} took {:.0f} us\n{}", name, time.count(), shows_plan ? format_plan(plan_) : "");
     const Graph& graph = plan_.program.graph;
     // Before there are steps, a pass that changes the graph may also number it anew.
-    if (plan_.slots.size() == 0 && graph.size() != verified_nodes_) verified_nodes_ = 0;
+    if (plan_.slots.size() == 0 && (graph.size() != verified_nodes_ || plan_.assumptions)) verified_nodes_ = 0;
     verify(graph, plan_.program.results, std::exchange(verified_nodes_, graph.size()));
     if (plan_.slots.size() != 0) PlanVerifier(plan_).run();
   }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "weft/schedules/tunings.hpp"
 #include "weft/core/share.hpp"
 #include "weft/nest/flat_nest.hpp"
 #include "weft/nest/verify.hpp"
@@ -22,12 +23,20 @@ struct SlotInfo {
   Id array = no_id;  // an array that has a field here, if any has
 };
 
+/// What a plan relies on in the host values of a run.
+class Assumptions {
+ public:
+  virtual ~Assumptions() = default;
+  [[nodiscard]] virtual bool hold_for(std::span<const Bits> host_values) const = 0;
+};
+
 struct Plan {
   ArrayProgram program;  // with the host scalars that planning added
   SmallVector<std::shared_ptr<const FlatNest>> flat_nests;
   Block steps;
   IndexedVector<Slot, SlotInfo> slots;
   KeyMap<Slot> first_slots;  // of each stored array
+  KeyMap<Slot> result_slots;  // of the arrays of states and multi-result operations, by holder and number
   Ids sources;
   Ids host_reads;  // the arrays that extents, checks or tests read on the host
   SmallVector<Decision> decisions;
@@ -39,7 +48,9 @@ struct Plan {
   int fewest_walked_rows = 0;
   int held_row_bytes = 0;              // how much of a row the device can keep on chip through several folds
   int private_bytes = 0;               // how much of a permute's targets the device can keep in fast memory
-  int loop_steps = 0, loop_cells = 0;  // as Tunings::cpu_loop_steps and cpu_loop_cells
+  Tunings tunings;
+  std::span<const Bits> planned_values;      // those of the host, while the plan is being made
+  std::shared_ptr<Assumptions> assumptions;  // It is null if the plan serves any run.
   KeySet flat_keys;                    // in the order of `flat_nests`, while those are being made
 
   /// Has `step` launch `nest`, and lists the slots that it loads.

@@ -69,8 +69,8 @@ class Sequencer {
   /// The first slot of one array of a multi-result operation or a state.
   Slot result_slots(Id producer, Id which, const Fields& fields) {
     const std::uint64_t key = pair_key(holder_of(graph_, producer), which);
-    const Slot* const known = result_slots_.find(key);
-    return known != nullptr ? *known : result_slots_.find_or_add(key, new_slots(fields));
+    const Slot* const known = plan_.result_slots.find(key);
+    return known != nullptr ? *known : plan_.result_slots.find_or_add(key, new_slots(fields));
   }
 
   void give_slots(Id array, Slot first) {
@@ -197,7 +197,6 @@ class Sequencer {
   Placement placement_;
   Grouping grouping_;
   SmallVector<SmallVector<Item>> items_;  // by scope
-  KeyMap<Slot> result_slots_;             // by the holder and the number of its array
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

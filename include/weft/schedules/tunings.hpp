@@ -23,7 +23,18 @@ struct Tunings {
 
   int held_row_bytes = 64 << 10;  // of a row that stays in a CPU's cache, or in 16 registers of each of 1024 threads
 
+  // Loops and tiny rows that become scalar functions.
+  int fewest_merged_iterations = 8;  // A loop with fewer stays as it is, unless it has `many_rows` cells.
+  int unrolled_extent = 16;          // of an axis of a state, and the iterations of a loop that is unrolled
+  int unrolled_terms = 32;           // of a fold or a product
+  int unrolled_state = 300;          // scalars of a row,
+  int unrolled_lone_state = 24;      // or if there are fewer rows than that
+  int unrolled_function_nodes = 12'000;
+  int unrolled_side = 8;  // of the matrices of a product outside a loop,
+  int fewest_unrolled_rows = 1024;  // and how many there must be
+
   // The GPU.
+  int spread_threads = 128;
   int vector_bytes = 16;
   int vectored_element_bytes = 128;  // A thread combines wider elements one at a time.
   int combined_run_bytes = 512;      // of the elements that it combines from one vector of each input

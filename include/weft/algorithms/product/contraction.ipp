@@ -4,6 +4,8 @@
 // matrices, a fold over the products.
 #pragma once
 
+#include "weft/plan/loops/unroll_products.hpp"
+#include "weft/algorithms/spread.hpp"
 #include "weft/algorithms/fold.hpp"
 #include "weft/algorithms/product/contraction_cpu.hpp"
 #include "weft/algorithms/product/contraction_gpu.hpp"
@@ -266,6 +268,11 @@ class Contraction : public Collective {
   [[nodiscard]] KernelNeeds needs(const Graph& /*graph*/, const GraphNode& node) const override {
     const ContractionView view(node);
     return {.input = no_id, .sharing = KernelNeeds::Sharing::epilogue, .tiled_arrays = {view.left, view.right}};
+  }
+
+  void add_to(OptionalParts& parts) const override {
+    static constexpr NewCollectives collectives{&spread_definition};
+    parts.unroll_products = [](Plan& plan) { unroll_products(plan, collectives); };
   }
 
   void lower(Fusion& fusion, const GraphNode& node) const override {

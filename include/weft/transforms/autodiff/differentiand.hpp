@@ -246,6 +246,7 @@ class Differentiand {
     switch (node.op) {
       case Op::state:
       case Op::radix_partition:
+      case Op::spread:
       case Op::count_digits:
       case Op::least_of_rows:
       case Op::order_rows: break;

@@ -233,6 +233,7 @@ class Forward : ScalarTangents {
       case Op::source:
       case Op::branch:
       case Op::repeat:
+      case Op::spread:
       case Op::count_digits:
       case Op::order_rows:
       case Op::least_of_rows:

@@ -45,6 +45,7 @@ class CollectiveReversal {
       case Op::branch:
       case Op::repeat:
       case Op::call:
+      case Op::spread:
       case Op::count_digits:
       case Op::order_rows:
       case Op::least_of_rows:

@@ -95,6 +95,7 @@ class CollectiveLifting {
       case Op::repeat:
       case Op::call:
       case Op::filter:
+      case Op::spread:
       case Op::count_digits: WEFT_SCALAR_LEVEL_CASES break;
     }
     throw_internal("vmap met an operation that it lifts elsewhere, or as a part of another");

@@ -1,0 +1,107 @@
+// Spread: several arrays, a few cells of each of which come from one evaluation of a function. Only plans have it.
+#pragma once
+
+#include "weft/ir/verify.hpp"
+#include "weft/plan/fusion.hpp"
+#include "weft/schedules/cpu/loops.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+/// `widths` has two constants for each array: its cells in a row, and its fields. For each array in turn, an element of
+/// `input` has the fields of each of those cells, and then the cells' positions.
+struct SpreadView {
+  explicit SpreadView(Operands in) : input(in.of(Op::spread).next()), widths(in.next()) {}
+  Id input, widths;
+};
+
+/// A lane or a thread takes a row.
+struct SpreadSchedule {
+  using Config = NoConfig;
+
+  static Config plan(const Problem& problem, Launch& launch) {
+    launch.blocks = ceil_div(problem.sizes.results, rows_per_block(problem.traits));
+    return {};
+  }
+
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& /*config*/) {
+    const bool is_gpu = traits.target.kind == Target::Kind::gpu;
+    Emitter k(traits, findings, is_gpu ? static_cast<int>(rows_per_block(traits)) : 1);
+    const Value first = k.b.special(Special::block) * rows_per_block(traits);
+    if (is_gpu) {
+      const Value own = first + k.b.index(k.b.special(Special::thread));
+      k.b.when(own < k.results, [&] { write(k, traits.one_row() ? Cell{0, own} : Cell{own / k.columns, own % k.columns}); });
+    } else {
+      cpu::for_each_row_part(k, first, min(first + rows_per_block(traits), k.results), [&](Value row, Value from, Value to) {
+        k.b.for_range(from, to, 1, [&](Value column) { write(k, {row, column}); }, LoopHint::independent);
+      });
+    }
+    return k.b.finish();
+  }
+
+ private:
+  static std::int64_t rows_per_block(const NestTraits& traits) {
+    return traits.target.kind == Target::Kind::gpu ? traits.tunings.spread_threads : cpu::task_size(traits);
+  }
+
+  static void write(Emitter& k, Cell cell) {
+    const Values element = k.element(cell);
+    const Value* stored = element.begin();
+    for (std::size_t output = 0; output != k.nest.outputs.size(); ++output) {
+      for (Bits left = k.nest.graph[k.nest.as<SpreadPattern>()->widths[output]].bits; left != 0; --left, stored += 2)
+        k.b.store(k.outputs[output], stored[1], stored[0]);
+    }
+  }
+};
+
+class SpreadOfRows final : public Collective {
+ public:
+  [[nodiscard]] bool is_well_formed(const Verifier& verifier, const GraphNode& node) const override {
+    if (node.operands.size() != 2) return false;
+    const SpreadView spread(node);
+    const Ids& widths = verifier.graph.items(spread.widths);
+    Bits fields = 0;
+    for (std::size_t k = 0; k + 1 < widths.size(); k += 2)
+      fields += verifier.graph[widths[k]].bits * (verifier.graph[widths[k + 1]].bits + 1);
+    return is_array(verifier.graph[spread.input].op) && verifier.graph[spread.input].fields.size() == fields;
+  }
+
+  void interpret(Interpreter& /*run*/, const GraphNode& /*node*/, DeviceArray& /*result*/) const override {
+    throw_internal("a spread is outside a plan");
+  }
+
+  [[nodiscard]] KernelNeeds needs(const Graph& /*graph*/, const GraphNode& node) const override {
+    return {SpreadView(node).input, KernelNeeds::Sharing::alone};
+  }
+
+  /// An array that nothing reads has no slots, and is left out.
+  void lower(Fusion& fusion, const GraphNode& node) const override {
+    static constexpr Candidate only[]{candidate<SpreadSchedule>};
+    static constexpr Schedules schedules{only, only};
+    const SpreadView spread(node);
+    Nest& nest = fusion.nest;
+    nest.schedules = &schedules;
+    nest.results = fusion.size_of_array(spread.input);
+    const Fusion::Context row = fusion.enter_cells(spread.input);
+    const Ids widths = fusion.program.items(spread.widths);
+    SpreadPattern pattern;
+    for (Id which = 0, first = 0; which != widths.size() / 2; ++which) {
+      const auto cells = static_cast<Id>(fusion.program[widths[std::size_t{2} * which]].bits);
+      const auto fields = static_cast<Id>(fusion.program[widths[std::size_t{2} * which + 1]].bits);
+      const Slot* const slots = fusion.plan.result_slots.find(pair_key(fusion.group.leader, which));
+      for (Id field = 0; slots != nullptr && field != fields; ++field) {
+        fusion.add_output(*slots + field);
+        pattern.widths.push_back(add_index_constant(nest.graph, cells));
+        for (Id cell = 0; cell != cells; ++cell) {
+          nest.element.push_back(fusion.inliner.field(spread.input, first + cell * fields + field, row));
+          nest.element.push_back(fusion.inliner.field(spread.input, first + cells * fields + cell, row));
+        }
+      }
+      first += cells * (fields + 1);
+    }
+    nest.pattern = std::move(pattern);
+  }
+};
+
+inline constexpr SpreadOfRows spread_definition;
+
+}  // namespace weft::inline WEFT_ABI::detail

@@ -1,0 +1,88 @@
+// The pass that takes loops over arrays into kernels, where that leaves no loop for the host.
+//
+// A loop whose cells, or whose small rows, do not depend on one another becomes a scalar loop in each, with its state in
+// registers. A loop whose iterations do not becomes an axis.
+//
+// It needs a verified program with no steps yet.
+#pragma once
+
+#include "weft/plan/loops/parallel_axes.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class LoopScalarising {
+ public:
+  LoopScalarising(LoopPass& pass, Id repeat)
+      : p_(pass), graph_(pass.graph), repeat_(repeat), loop_(graph_[repeat]), count_(pass.count_of(repeat)) {}
+
+  /// What takes the place of the loop, or no_id.
+  Id run() {
+    const std::int64_t fewest = p_.tunings.fewest_merged_iterations;
+    const bool is_fixed = count_ != no_id && p_.is_fixed(p_.steady(count_));
+    if (is_fixed && !p_.at_least(p_.steady(count_), 1)) return no_id;
+    Ids whole;
+    for (const Id array : graph_.items(loop_.initial)) {
+      if (graph_.rank(array) > whole.size()) whole = p_.steady_shape(array);
+    }
+    Id made = no_id;
+    if (p_.is_fixed(add_product(graph_, whole)) &&
+        (!is_fixed || p_.at_least(p_.steady(count_), fewest) || p_.at_least(add_product(graph_, whole), p_.tunings.many_rows))) {
+      is_entered_ = is_fixed;
+      made = LoopPass::attempt([&] { return in_rows(whole); });
+      if (made == no_id && !whole.empty()) made = LoopPass::attempt([&] { return in_rows(large_extents(whole)); });
+    }
+    if (made != no_id || count_ == no_id) return made;
+    is_entered_ = true;
+    return LoopPass::attempt([&] { return ParallelAxes(p_, [this](Id id) { return is_inside(id); }).run(repeat_); });
+  }
+
+ private:
+  /// What the loop needs only under a test is not computed ahead of it.
+  bool is_inside(Id array) {
+    if (p_.is_before(array, repeat_)) return false;
+    return !is_entered_ || !p_.placement.homes(array).contains(p_.scopes_of(repeat_, p_.home_of(repeat_)).entry);
+  }
+
+  Ids large_extents(const Ids& whole) {
+    Ids large = whole;
+    large.erase_if([this](Id extent) { return !p_.at_least(extent, p_.tunings.unrolled_extent + 1); });
+    refuse_unless(large != whole);
+    return large;
+  }
+
+  Id in_rows(const Ids& shape) {
+    const auto inside = [this](Id id) { return id == repeat_ || is_inside(id); };
+    Scalariser scalariser(p_, shape, inside);
+    std::int64_t scalars = 0;
+    for (const Id array : Ids(graph_.items(loop_.initial))) {
+      const Cells cells = scalariser.rows.layout(p_.steady_shape(array), graph_[array].fields);
+      scalars += static_cast<std::int64_t>(cells.count() * cells.fields.size());
+    }
+    // A few rows would leave most lanes idle, which could have shared out the cells.
+    const Id rows = add_product(graph_, shape);
+    refuse_unless(p_.at_least(rows, 1) && scalars <= p_.tunings.unrolled_state &&
+                  (scalars <= p_.tunings.unrolled_lone_state || p_.at_least(rows, scalars)));
+    Scalariser::Finished made = scalariser.finished(repeat_, 0);
+    refuse_unless(!made.arrays.front().values.empty());
+    for (Cells& cells : made.arrays) {
+      if (!cells.values.empty() && graph_[cells.values.front()].op != Op::loop_result)
+        cells.values.front() = p_.after(made.effect, cells.values.front());
+    }
+    return p_.unless_by_loop(scalariser.condition, scalariser.rows.publish(made.arrays), repeat_);
+  }
+
+  LoopPass& p_;
+  Graph& graph_;
+  Id repeat_;
+  LoopView loop_;
+  Id count_;
+  bool is_entered_ = false;  // whether what replaces the loop runs only where that makes an iteration
+};
+
+inline void scalarise_loops(Plan& plan, const NewCollectives& collectives) {
+  LoopPass pass(plan, collectives);
+  pass.for_each_loop([&](Id repeat) { return LoopScalarising(pass, repeat).run(); });
+  pass.finish();
+}
+
+}  // namespace weft::inline WEFT_ABI::detail

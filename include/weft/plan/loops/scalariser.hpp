@@ -1,0 +1,531 @@
+// Turns a part of an array program into the scalar function of one generate.
+//
+// It finds each element on demand. A generate is its own function at that index; a short fold, a small product and a
+// small update are unrolled; a branch is a `cond`; and a loop over small arrays is a scalar loop, or is unrolled too.
+// Whatever is computed outside that part is read. The checks that the host would have made within it become assumptions
+// where they follow from host values, conditions where the host knows them, and otherwise checks in the kernel.
+#pragma once
+
+#include "weft/plan/costs.hpp"
+#include "weft/ir/collective_views.hpp"
+#include "weft/ir/evaluate.hpp"
+#include "weft/plan/loops/cells.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class Scalariser {
+ public:
+  /// One iteration of a loop, within those of the loops around it. Frame 0 is outside them all.
+  using Frame = Id;
+
+  /// `is_inside` says which arrays belong to the part.
+  Scalariser(LoopPass& pass, Ids row_shape, Graph::Predicate is_inside)
+      : rows(pass, std::move(row_shape)),
+        condition(pass.truth(true)),
+        p_(pass),
+        graph_(pass.graph),
+        is_inside_(is_inside),
+        first_new_(graph_.size()) {}
+  Scalariser(const Scalariser&) = delete;
+  Scalariser& operator=(const Scalariser&) = delete;
+  virtual ~Scalariser() = default;
+
+  Frame enter(Frame parent, Id state, Id counter, SmallVector<Cells> arrays = {}) {
+    frames_.push_back({parent, state, counter, std::move(arrays)});
+    return static_cast<Frame>(frames_.size() - 1);
+  }
+
+  Id element(Id array, std::size_t field, Ids index, Frame frame) {
+    return run(element_task(array, field, std::move(index), frame));
+  }
+
+  /// An extent, without its checks.
+  Id size(Id extent, Frame frame) { return run({p_.steady(extent), no_id, intern({frame})}); }
+
+  Ids shape_of(Id array, Frame frame) {
+    Ids shape = graph_.shape(array);
+    for (Id& extent : shape) extent = size(extent, frame);
+    return shape;
+  }
+
+  Cells cells_of(Id array, Frame frame) {
+    Ids shape = shape_of(array, frame);
+    Cells cells = rows.layout(std::move(shape), graph_[array].fields);
+    for (std::size_t cell = 0; cell != cells.count(); ++cell) {
+      for (std::size_t field = 0; field != cells.fields.size(); ++field)
+        cells.values.push_back(element(array, field, rows.index_of(cells, cell), frame));
+    }
+    return cells;
+  }
+
+  /// A scalar that faults if the host's checks of an array would.
+  Id checks_of(Id array, Frame frame) {
+    Ids roots = graph_.shape(array);
+    roots.append(graph_.items(ArrayView(graph_[array]).checks));
+    Id all = p_.truth(true);
+    for (const Id root : roots) all = joined(all, graph_[root].effects || graph_[root].reaches_arrays ? steering(root, frame) : all);
+    refuse_unless(assume_valid(shape_of(array, frame)));
+    return all;
+  }
+
+    /// The same for anything that is computed in `scope`.
+  Id checks_at(Id id, Id scope, Frame frame) {
+    const Op op = graph_[id].op;
+    if (is_array(op)) return checks_of(id, frame);
+    if (!is_inside_(id)) return p_.truth(true);
+    refuse_unless(op == Op::repeat || op == Op::branch);
+    return op == Op::repeat ? finished(id, frame).effect : checks_of_branch(id, scope, frame);
+  }
+
+  Id checks_in(Id scope, Frame frame) {
+    Id all = p_.truth(true);
+    for (const Id id : p_.arrays_in(scope)) all = joined(all, checks_at(id, scope, frame));
+    return all;
+  }
+
+Id joined(Id effect, Id other) {
+    return effect == other ? effect : p_.both(effect, p_.after(other, p_.truth(true)));
+  }
+
+  struct Finished {
+    SmallVector<Cells> arrays;
+    Id effect;
+  };
+
+  /// The results of a `repeat`.
+  Finished finished(Id repeat, Frame frame) {
+    frame = innermost_for(repeat, frame);
+    if (!finished_.contains(pair_key(repeat, frame))) {
+      const Nesting nesting(depth_);
+      Finished made = unrolls(repeat, frame) ? unroll(repeat, frame) : roll(repeat, frame);
+      finished_[pair_key(repeat, frame)] = std::move(made);
+    }
+    return finished_.at(pair_key(repeat, frame));
+  }
+
+  /// A scalar as the host would evaluate it, for a check or a test.
+  Id steering(Id scalar, Frame frame) { return run({scalar, no_id, intern({.frame = frame, .use = Use::steering})}); }
+
+  const Rows rows;
+  /// The function is right only where this host scalar holds.
+  Id condition;
+  /// Arrays of the part that stand for others outside it.
+  KeyMap<Id> stand_ins;
+
+ protected:
+  /// An element of a fold that is too long to unroll.
+  virtual Id long_fold(Id /*fold*/, std::size_t /*field*/, const Ids& /*index*/, Frame /*frame*/) { throw Refusal{}; }
+
+ private:
+  enum class Use : std::uint8_t { value, steering };
+
+  struct Iteration {
+    Frame parent;
+    Id state, counter;
+    SmallVector<Cells> arrays;
+  };
+
+  /// Where a function is evaluated: at a cell of `array`, or on `operands`.
+  struct Place {
+    Frame frame;
+    Id array = no_id;
+    Ids index = {}, operands = {};
+    Use use = Use::value;
+  };
+
+  /// A scalar at a place; or a field of the place's array, if there is one.
+  struct Task {
+    Id node, field, place;
+    [[nodiscard]] Key key() const { return {pair_key(node, field), place}; }
+  };
+
+  /// Bounds the recursion, which nested and successive loops take.
+  struct Nesting {
+    explicit Nesting(int& counted) : depth(counted) { refuse_unless(++depth < 24); }
+    Nesting(const Nesting&) = delete;
+    Nesting& operator=(const Nesting&) = delete;
+    ~Nesting() { --depth; }
+    int& depth;
+  };
+
+  using Need = FunctionRef<Id(Task)>;
+
+  Id intern(Place place) {
+    Key key{pair_key(place.frame, place.array), static_cast<Bits>(place.use), place.index.size()};
+    for (const Ids* const ids : {&place.index, &place.operands}) key.append(Key(ids->begin(), ids->end()));
+    const KeySet::Insertion entry = place_keys_.insert(key);
+    if (entry.is_new) places_.push_back(std::move(place));
+    return entry.number;
+  }
+
+  [[nodiscard]] Frame innermost_for(Id node, Frame frame) const {
+    while (frame != 0 && !graph_[node].depends_on(frames_[frame].state)) frame = frames_[frame].parent;
+    return frame;
+  }
+
+  Task scalar_task(Id node, Id place) {
+    const bool is_bound = graph_[node].open || graph_[node].loops.any([this](Id state) { return p_.repeat_of(state) == no_id; });
+    return {node, no_id, is_bound ? place : intern({.frame = places_[place].frame, .use = places_[place].use})};
+  }
+
+  Task element_task(Id array, std::size_t field, Ids index, Frame frame) {
+    for (std::size_t k = 0; k != index.size() && is_inside_(array); ++k) {
+      if (graph_[index[k]].op != Op::constant && p_.is_fixed(index[k]) &&
+          p_.small(size(graph_.shape(array)[k], frame), p_.tunings.unrolled_terms))
+        index[k] = p_.pinned(index[k]);
+    }
+    return {array, static_cast<Id>(field), intern({innermost_for(array, frame), array, std::move(index)})};
+  }
+
+  /// A task that needs others puts them on the stack and gives no_id, and is tried again after them.
+  Id run(Task root) {
+    const Nesting nesting(depth_);
+    SmallVector<Task> stack{root};
+    const auto need = [&](Task task) {
+      const Id* const known = done_.find(task.key());
+      return known != nullptr ? *known : (stack.push_back(task), no_id);
+    };
+    while (!stack.empty()) {
+      const Task task = stack.back();
+      if (done_.contains(task.key())) {
+        stack.pop_back();
+        continue;
+      }
+      const Id made = task.field == no_id ? try_scalar(task.node, task.place, need) : try_element(task, need);
+      if (made != no_id) done_[task.key()] = made;
+      const auto most = static_cast<Id>(p_.tunings.unrolled_function_nodes);
+      refuse_unless(graph_.size() - first_new_ <= most && done_.size() <= 32 * most);
+    }
+    return done_.at(root.key());
+  }
+
+  /// Whether the kernel need not make a test, since it holds wherever the function is used.
+  bool assume(Id test) {
+    if (p_.is_fixed(test)) return refuse_unless(p_.holds(test)), true;
+    if (!p_.is_known_to_host(test) || graph_[test].effects) return false;
+    if (assumed_.insert(test).is_new) condition = p_.both(condition, test);
+    return true;
+  }
+
+  bool assume_valid(const Ids& shape) {
+    const Id valid = graph_.add({Op::valid_shape}, shape);
+    if (p_.is_fixed(valid)) return assume(valid);
+    if (!p_.is_known_to_host(valid)) return false;
+    if (assumed_.insert(valid).is_new) condition = p_.both(condition, graph_.add({Op::succeeds}, {valid}));
+    return true;
+  }
+
+  Id try_scalar(Id id, Id at, Need need) {
+    const GraphNode node = graph_[id];
+    const Place place = places_[at];
+    if (node.op == Op::host_value || (!node.effects && p_.is_fixed(id))) return id;
+    switch (node.op) {
+      case Op::index: return place.index[node.attribute];
+      case Op::operand: return place.operands[node.attribute];
+      case Op::counter: {
+        const Frame owner = innermost_for(only_operand(node), place.frame);
+        return owner == 0 ? id : frames_[owner].counter;
+      }
+      case Op::extent: return extent(id, node, place.frame);
+      case Op::cond: return try_choice(node, at, need);
+      case Op::element: return need(element_task(only_operand(node), node.attribute, place.index, place.frame));
+      case Op::flat_element:
+        return need(element_task(only_operand(node), node.attribute, reshaped(place, only_operand(node)), place.frame));
+      case Op::launched:
+      case Op::succeeds: throw Refusal{};
+      default: break;
+    }
+    Ids operands = node.op == Op::read ? AccessView(node).indices : node.operands;
+    for (Id& operand : operands) operand = need(scalar_task(operand, at));
+    if (operands.contains(no_id)) return no_id;
+    if (node.op == Op::read) return try_read(AccessView(node), std::move(operands), place, need);
+    if (node.op == Op::valid_shape) {
+      for (std::size_t k = 0; k != operands.size(); ++k) operands[k] = size(node.operands[k], place.frame);
+      return refuse_unless(assume_valid(operands)), p_.truth(true);
+    }
+    if (node.op == Op::neighbour && graph_[operands.front()].op == Op::constant) {
+      const NeighbourView moved({node, operands});
+      if (const std::int64_t length = p_.small(moved.extent, p_.tunings.unrolled_terms).value_or(0); length != 0)
+        return p_.number(resolve_edge(moved.edge, static_cast<std::int64_t>(graph_[moved.index].bits) + moved.offset, length));
+    }
+    return add_simplified(graph_, node, std::move(operands));
+  }
+
+  /// A `vmap` asks whether any row needs a step only to spare work. So a row may steer by its own need, and compute as if
+  /// some row had one.
+  Id try_read(const AccessView& access, Ids index, const Place& place, Need need) {
+    const GraphNode& array = graph_[access.array];
+    if (is_any_row(array) && index.empty() && is_inside_(access.array) && !rows.shape.empty()) {
+      const Id flags = SeededView(array).input;
+      if (rows.shape.size() == 1 && p_.agree(shape_of(flags, place.frame).front(), rows.shape.front()))
+        return place.use == Use::value ? p_.truth(true) : need(element_task(flags, 0, {p_.axis(0)}, place.frame));
+    }
+    return need(element_task(access.array, access.field, std::move(index), place.frame));
+  }
+
+  Id try_choice(const GraphNode& node, Id at, Need need) {
+    const ChoiceView cond(node);
+    const bool is_check = always_fails(graph_, cond.if_false);
+    const bool is_length = is_check && is_length_check(graph_, node);
+    if (is_length && places_[at].use == Use::value) return need(scalar_task(cond.if_true, at));
+    Id test = need(scalar_task(cond.test, at));
+    if (test == no_id) return no_id;
+    if (graph_[cond.test].open && graph_[test].op != Op::constant && !is_check) test = p_.pinned(test);
+    if (is_check && !graph_.is_constant(test, 0) && assume(test)) test = p_.truth(true);
+    if (graph_[test].op == Op::constant) return need(scalar_task(cond.side(graph_[test].bits != 0), at));
+    const Id if_true = need(scalar_task(cond.if_true, at));
+    const Id if_false = need(scalar_task(is_length ? only_operand(graph_[cond.if_false]) : cond.if_false, at));
+    if (if_true == no_id || if_false == no_id) return no_id;
+    // In its first form, fusion would take the length for one that the host has checked.
+    return is_length ? p_.after(p_.choose(test, p_.truth(true), if_false), if_true) : p_.choose(test, if_true, if_false);
+  }
+
+  Id extent(Id id, const GraphNode& node, Frame frame) {
+    const Id producer = only_operand(node);
+    if (p_.steady(id) != id) return size(id, frame);
+    if (graph_[producer].op == Op::state) {
+      const Frame owner = innermost_for(producer, frame);
+      refuse_unless(owner == 0 || !frames_[owner].arrays.empty());
+      return owner == 0 ? id : frames_[owner].arrays[node.attribute].shape[node.bits];
+    }
+    if (!is_inside_(producer)) return id;
+    if (graph_[producer].op == Op::repeat) return finished(producer, frame).arrays[node.attribute].shape[node.bits];
+    refuse_unless(graph_[producer].op == Op::branch);
+    const ChoiceView branch(graph_[producer]);
+    const auto of_side = [&](Id side) { return size(graph_.shape(graph_.items(side)[node.attribute])[node.bits], frame); };
+    if (const Id side = only_side(producer, frame); side != no_id) return of_side(side);
+    refuse_unless(p_.agree(of_side(branch.if_true), of_side(branch.if_false)));
+    return of_side(branch.if_true);
+  }
+
+  /// The list of the side whose arrays serve in every row, or no_id.
+  Id only_side(Id branch, Frame frame) {
+    const ChoiceView view(graph_[branch]);
+    if ((graph_[branch].bits & branch_is_optional) != 0) return view.if_true;
+    const std::optional<std::int64_t> known = p_.value(steering(view.test, frame));
+    return known ? view.side(*known != 0) : no_id;
+  }
+
+  Id checks_of_branch(Id branch, Id scope, Frame frame) {
+    const Id test = p_.pinned(steering(ChoiceView(graph_[branch]).test, frame));
+    const auto of_side = [&](bool side) {
+      if (graph_.is_constant(test, side ? 0 : 1)) return p_.truth(true);
+      const std::size_t position = side ? ChoiceView::if_true_position : ChoiceView::if_false_position;
+      return checks_in(p_.placement.scope_of_operand(branch, position, scope), frame);
+    };
+    const Nesting nesting(depth_);
+    const Id if_true = of_side(true);
+    return p_.choose(test, if_true, of_side(false));
+  }
+
+  /// The index in `array` of the cell that has the row-major position of the place's.
+  Ids reshaped(const Place& place, Id array) {
+    const auto lengths = [&](Id of) {
+      Ids shape = shape_of(of, place.frame);
+      for (Id& extent : shape) extent = p_.small(extent, p_.tunings.unrolled_terms) ? p_.pinned(extent) : extent;
+      return shape;
+    };
+    const Ids from = lengths(place.array);
+    const Ids to = lengths(array);
+    Ids index(to.size(), p_.number(0));
+    Ids old_axes;
+    Ids new_axes;
+    for (Id k = 0; k != std::max(from.size(), to.size()); ++k) {
+      if (k < from.size() && !graph_.is_constant(from[k], 1)) old_axes.push_back(k);
+      if (k < to.size() && !graph_.is_constant(to[k], 1)) new_axes.push_back(k);
+    }
+    for (const bool is_front : {true, false}) {
+      while (!old_axes.empty() && !new_axes.empty()) {
+        const std::size_t a = is_front ? 0 : old_axes.size() - 1;
+        const std::size_t b = is_front ? 0 : new_axes.size() - 1;
+        if (!p_.agree(from[old_axes[a]], to[new_axes[b]])) break;
+        index[new_axes[b]] = place.index[old_axes[a]];
+        old_axes.erase(a), new_axes.erase(b);
+      }
+    }
+    Id position = p_.number(0);
+    for (const Id k : old_axes) position = p_.plus(p_.times(position, from[k]), place.index[k]);
+    for (std::size_t k = new_axes.size(); k-- > 0;) {
+      index[new_axes[k]] = k == 0 ? position : p_.apply(Primitive::modulo, position, to[new_axes[k]]);
+      position = p_.apply(Primitive::divide, position, to[new_axes[k]]);
+    }
+    return index;
+  }
+
+  Id try_element(Task task, Need need) {
+    const Place place = places_[task.place];
+    const GraphNode node = graph_[task.node];
+    const auto of = [&](Id array) { return need(element_task(array, task.field, place.index, place.frame)); };
+    // The checks that the read relied on may be the kernel's now.
+    if (stand_ins.contains(task.node)) return p_.read(stand_ins.at(task.node), task.field, place.index, read_guarded);
+    if (!is_inside_(task.node)) return p_.read(task.node, task.field, place.index, place.index.empty() ? Bits{0} : read_guarded);
+    switch (node.op) {
+      case Op::generate: return need(scalar_task(GenerateView(node).values[task.field], task.place));
+      case Op::store: return of(StoreView(node).input);
+      case Op::fold: return try_fold(task, node, place, need);
+      case Op::contraction: return try_product(node, place, need);
+      case Op::update: {
+        const Id old_value = of(UpdateView(node).old_array);
+        return old_value == no_id ? no_id : updated(task.field, node, place, old_value);
+      }
+      case Op::result: break;
+      default: throw Refusal{};
+    }
+    const ResultView result(node);
+    const Op kind = graph_[result.producer].op;
+    if (kind == Op::state) {
+      refuse_unless(place.frame != 0 && !frames_[place.frame].arrays.empty());
+      return rows.at(frames_[innermost_for(result.producer, place.frame)].arrays[result.which], task.field, place.index);
+    }
+    if (kind == Op::repeat) return rows.at(finished(result.producer, place.frame).arrays[result.which], task.field, place.index);
+    refuse_unless(kind == Op::branch);
+    const ChoiceView branch(graph_[result.producer]);
+    if (const Id side = only_side(result.producer, place.frame); side != no_id) return of(graph_.items(side)[result.which]);
+    const Id if_true = of(graph_.items(branch.if_true)[result.which]);
+    const Id if_false = of(graph_.items(branch.if_false)[result.which]);
+    return if_true == no_id || if_false == no_id ? no_id : p_.choose(steering(branch.test, place.frame), if_true, if_false);
+  }
+
+  Id try_fold(Task task, const GraphNode& node, const Place& place, Need need) {
+    const SeededView fold(node);
+    const std::optional<std::int64_t> length = p_.small(shape_of(fold.input, place.frame).back(), p_.tunings.unrolled_terms);
+    if (!length) return long_fold(task.node, task.field, place.index, place.frame);
+    Ids terms;
+    for (std::int64_t k = 0; k != *length; ++k) {
+      Ids index = place.index;
+      index.push_back(p_.number(k));
+      for (std::size_t field = 0; field != node.fields.size(); ++field)
+        terms.push_back(need(element_task(fold.input, field, index, place.frame)));
+    }
+    if (terms.contains(no_id)) return no_id;
+    const auto call = [&](Id function, Ids operands) {
+      const Id at = intern({.frame = place.frame, .operands = std::move(operands)});
+      Ids values = graph_.items(function);
+      for (Id& value : values) value = run(scalar_task(value, at));
+      return values;
+    };
+    Ids total = call(fold.seed, {});
+    for (const Id* term = terms.begin(); term != terms.end(); term += node.fields.size()) {
+      total.append(term, node.fields.size());
+      if (total.size() != node.fields.size()) total = call(fold.combine, total);
+    }
+    refuse_unless(!total.empty());
+    return total[task.field];
+  }
+
+  Id try_product(const GraphNode& node, const Place& place, Need need) {
+    const ContractionView product(node);
+    const Ids shape = shape_of(product.left, place.frame);
+    const std::size_t own = shape.size() - product.summed_axes;
+    const Cells summed = Rows(p_, {}).layout({shape.begin() + own, shape.end()}, {});
+    refuse_unless(std::cmp_less_equal(summed.count(), p_.tunings.unrolled_terms));
+    Ids factors;
+    for (std::size_t term = 0; term != summed.count(); ++term) {
+      Ids left(place.index.begin(), place.index.begin() + own);
+      Ids right(place.index.begin(), place.index.begin() + product.batch_axes);
+      right.append(place.index.begin() + own, place.index.size() - own);
+      for (Ids* const index : {&left, &right}) index->append(rows.index_of(summed, term));
+      factors.push_back(need(element_task(product.left, 0, left, place.frame)));
+      factors.push_back(need(element_task(product.right, 0, right, place.frame)));
+    }
+    if (factors.contains(no_id)) return no_id;
+    Id total = add_constant(graph_, node.fields.front(), 0);
+    for (std::size_t k = 0; k != factors.size(); k += 2) total = p_.plus(total, p_.times(factors[k], factors[k + 1]));
+    return total;
+  }
+
+  Id updated(std::size_t field, const GraphNode& node, const Place& place, Id value) {
+    const Cells input = cells_of(UpdateView(node).input, place.frame);
+    for (std::size_t cell = 0; cell != input.count(); ++cell) {
+      const Id* const given = input.values.begin() + cell * input.fields.size();
+      Id is_here = p_.truth(true);
+      std::size_t row_axes = 0;
+      for (std::size_t k = 0; k != place.index.size(); ++k) {
+        const Id target = given[node.fields.size() + k];
+        if (input.has_rows() && row_axes != rows.shape.size() && rows.is_own(target, row_axes)) {
+          refuse_unless(rows.is_own(place.index[k], row_axes++));
+        } else {
+          is_here = p_.both(is_here, p_.pinned(p_.equal(target, place.index[k])));
+        }
+      }
+      // Otherwise another row's cell might land here.
+      refuse_unless(!input.has_rows() || row_axes == rows.shape.size());
+      value = p_.choose(is_here, given[field], value);
+    }
+    return value;
+  }
+
+  SmallVector<Cells> cells_of_all(Id list, Frame frame) {
+    SmallVector<Cells> all;
+    for (const Id array : Ids(graph_.items(list))) all.push_back(cells_of(array, frame));
+    return all;
+  }
+
+  /// With its counter known, each index into the state is a constant, and each slice may have a length of its own.
+  bool unrolls(Id repeat, Frame frame) {
+    const LoopView loop(graph_[repeat]);
+    const Id count = p_.count_of(repeat);
+    if (count == no_id || !p_.small(size(count, frame), p_.tunings.unrolled_extent)) return false;
+    const auto is_leaf = [&](Id id) { return !graph_[id].depends_on(loop.state); };
+    return graph_.reachable({loop.next}, is_leaf).any([&](Id id) { return graph_[id].op == Op::counter && !is_leaf(id) && only_operand(graph_[id]) == loop.state; });
+  }
+
+  Finished unroll(Id repeat, Frame frame) {
+    const LoopView loop(graph_[repeat]);
+    const LoopPass::Scopes scopes = p_.scopes_of(repeat, p_.home_of(repeat));
+    const Id count = p_.count_of(repeat);
+    Finished state{cells_of_all(loop.initial, frame), joined(p_.truth(true), steering(count, frame))};
+    for (std::int64_t done = 0, end = p_.value(size(count, frame)).value_or(0); done != end; ++done) {
+      const Frame inner = enter(frame, loop.state, p_.number(done), std::move(state.arrays));
+      for (const Id scope : {scopes.head, scopes.entry, scopes.body}) state.effect = joined(state.effect, checks_in(scope, inner));
+      state.arrays = cells_of_all(loop.next, inner);
+    }
+    return state;
+  }
+
+  Finished roll(Id repeat, Frame frame) {
+    const LoopView loop(graph_[repeat]);
+    const LoopPass::Scopes scopes = p_.scopes_of(repeat, p_.home_of(repeat));
+    const Id state = graph_.add({Op::state});
+    SmallVector<Cells> arrays = cells_of_all(loop.initial, frame);
+    Ids initial{p_.number(0)};
+    for (const Cells& cells : arrays) initial.append(cells.values);
+    const auto project = [&](Op op, Id from) {
+      Id number = 0;
+      for (Cells& cells : arrays) {
+        for (Id& value : cells.values) value = graph_.add({op, graph_[value].type, ++number}, {from});
+      }
+      return graph_.add({op, ScalarType::i64}, {from});
+    };
+    const Id counter = project(Op::variable, state);
+    const Frame inner = enter(frame, loop.state, counter, arrays);
+    const Id head = checks_in(scopes.head, inner);
+    const Id test = p_.after(head, steering(loop.test, inner));
+    const Id entry = checks_in(scopes.entry, inner);
+    const Id body = joined(entry, checks_in(scopes.body, inner));
+    Ids next{p_.plus(counter, p_.number(1))};
+    std::size_t which = 0;
+    for (const Cells& cells : cells_of_all(loop.next, inner)) {
+      refuse_unless(cells.lengths == arrays[which++].lengths);
+      next.append(cells.values);
+    }
+    refuse_unless(next.size() > 1);
+    next[1] = p_.after(body, next[1]);
+    const Id made = graph_.add({.op = Op::loop, .extension = loop_extension()}, {state, p_.list(initial), test, p_.list(next)});
+    const Id iterations = project(Op::loop_result, made);
+    return {std::move(arrays), iterations};
+  }
+
+  LoopPass& p_;
+  Graph& graph_;
+  Graph::Predicate is_inside_;
+  Id first_new_;
+  int depth_ = 0;
+  SmallVector<Iteration> frames_{{0, no_id, no_id, {}}};
+  SmallVector<Place> places_;
+  KeySet place_keys_, assumed_;
+  KeyMap<Id> done_;
+  KeyMap<Finished> finished_;  // by repeat and frame
+};
+
+}  // namespace weft::inline WEFT_ABI::detail
