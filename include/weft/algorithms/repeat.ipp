@@ -4,6 +4,8 @@
 
 #include <optional>
 
+#include "weft/builders/updates.hpp"
+#include "weft/plan/loops/tile_loops.hpp"
 #include "weft/plan/loops/scalarise_loops.hpp"
 #include "weft/algorithms/fold.hpp"
 #include "weft/algorithms/spread.hpp"
@@ -25,8 +27,9 @@ class Repeat : public Extension {
     static constexpr Schedules schedules{on_gpu, on_cpu};
     parts.tile_time = [](Plan& plan) { tile_time(plan, schedules); };
     static constexpr Fold fold;
-    static constexpr NewCollectives collectives{&spread_definition, &fold};
+    static const NewCollectives collectives{&spread_definition, &fold, &update_collective()};
     parts.scalarise_loops = [](Plan& plan) { scalarise_loops(plan, collectives); };
+    parts.tile_loops = [](Plan& plan) { tile_loops(plan, collectives); };
     parts.compile_loops = compile_loops;
   }
 };

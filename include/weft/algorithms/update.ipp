@@ -115,6 +115,8 @@ class Update : public Collective {
 
 inline constexpr Update update_definition;
 
+WEFT_API const Collective& update_collective() { return update_definition; }
+
 WEFT_API NodeRef make_indexed_update(const NodeRef& old_array, const NodeRef& indexed) {
   return make_node({Op::update, {}, 0, 0, old_array->fields, &update_definition},
                    {shape_node(old_array), make_list({}), indexed, old_array});

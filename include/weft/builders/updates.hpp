@@ -5,6 +5,11 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+class Collective;
+
+/// For the passes that add updates.
+WEFT_API const Collective& update_collective();
+
 /// The primitive. Each element of `indexed` is followed by its index in `old_array`, which is in range and is that of
 /// no other element.
 WEFT_API NodeRef make_indexed_update(const NodeRef& old_array, const NodeRef& indexed);

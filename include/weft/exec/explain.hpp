@@ -194,7 +194,7 @@ class Explainer final : DryWalker {
       function.name += format_text("_{}", step.state);
       add_source(print(function));
     }
-    frame(is_compiled ? "repeat, as one compiled function after the first iteration" : "repeat", step.head);
+    frame(is_compiled && step.is_parallel ? "repeat in parallel, as one kernel" : is_compiled ? "repeat, as one compiled function after the first iteration" : "repeat", step.head);
     if (!step.entry.empty()) frame("once, if there is a round", step.entry);
     const Block* body = &step.body;
     attempt_test([&] {

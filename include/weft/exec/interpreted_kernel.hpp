@@ -13,7 +13,7 @@ class InterpretedKernel final : public Module {
   explicit InterpretedKernel(const Kernel& kernel) : image_(kernel) {}
 
   void launch(Queue& /*queue*/, std::int64_t blocks, std::span<Bits> values) const override { run(blocks, values); }
-  void run_alone(std::span<Bits> values, void* /*tiles*/) const override { run(1, values); }
+  void run_alone(std::int64_t blocks, std::span<Bits> values, void* /*tiles*/) const override { run(blocks, values); }
 
  private:
   /// The blocks of a CPU's generated kernel may wait for earlier ones, so they run one at a time.

@@ -23,8 +23,8 @@ class Module {
   /// One value for each parameter. They are copied before this returns.
   virtual void launch(Queue& queue, std::int64_t blocks, std::span<Bits> values) const = 0;
 
-  /// On the host: runs a generated kernel of one block on this thread, with `tile_bytes` of memory for its own arrays.
-  virtual void run_alone(std::span<Bits> /*values*/, void* /*tiles*/) const {
+  /// On the host: runs the blocks of a generated kernel on this thread, with `tile_bytes` of memory for its own arrays.
+  virtual void run_alone(std::int64_t /*blocks*/, std::span<Bits> /*values*/, void* /*tiles*/) const {
     throw_internal("a kernel is not the host's");
   }
   [[nodiscard]] virtual std::size_t tile_bytes() const { return 0; }

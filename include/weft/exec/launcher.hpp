@@ -81,18 +81,18 @@ class Launcher {
     }
   }
 
+  Slice copy(const Slice& from, std::size_t bytes) {
+    Slice slice = allocate(bytes);
+    if (bytes != 0) add({Command::Kind::copy}, std::array<Bits, 3>{bytes, write(slice), read(from)});
+    return slice;
+  }
+
   /// A run starts with the faults of its inputs, so its loops stop early and its results report them.
   std::shared_ptr<FaultStatus> inherit(const SmallVector<std::shared_ptr<FaultStatus>>& statuses, bool may_fault) {
     if (!may_fault && statuses.size() <= 1) return statuses.empty() ? nullptr : statuses[0];
     auto status = share<FaultStatus>(new FaultStatus);
-    if (statuses.empty()) {
-      status->record = allocate_zeros(sizeof(FaultRecord));
-    } else {
-      status->record = allocate(sizeof(FaultRecord));
-      add({Command::Kind::copy},
-          std::array<Bits, 3>{sizeof(FaultRecord), write(status->record), read(statuses[0]->record)});
-    }
-    if (statuses.size() > 1 && !fault_merge_) fault_merge_ = backend_.load_named("", {}, build_fault_merge);
+        status->record = statuses.empty() ? allocate_zeros(sizeof(FaultRecord)) : copy(statuses[0]->record, sizeof(FaultRecord));
+if (statuses.size() > 1 && !fault_merge_) fault_merge_ = backend_.load_named("", {}, build_fault_merge);
     for (std::size_t k = 1; k < statuses.size(); ++k)
       launch(*fault_merge_, {1}, {}, {{statuses[k]->record}, {}}, status.get());
     return status;

@@ -51,7 +51,7 @@ class LookAhead final : DryWalker {
 
   /// A loop's later iterations mostly launch what its first does.
   void loop(const LoopStep& step) override {
-    if (begin_iteration(step, 0)) finish_iteration(step);
+    if (begin_iteration(step, 0) && !(step.is_parallel && step.whole)) finish_iteration(step);
   }
 
   std::int64_t launch(const KernelCall& call) override {

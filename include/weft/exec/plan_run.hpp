@@ -66,6 +66,7 @@ class PlanRun final : PlanWalker {
   /// Batches end between iterations, so that each is like the last. After an even number, two arrays that take turns as
   /// the state are back in their places.
   void loop(const LoopStep& step) override {
+    if (step.is_parallel && step.whole) return run_parallel(step);
     std::size_t first_command = launcher_.commands_added();
     bool is_even = true;
     const Work before = work_;
@@ -81,10 +82,19 @@ class PlanRun final : PlanWalker {
     }
   }
 
+  [[gnu::noinline]] void run_parallel(const LoopStep& step) {
+    if (!begin_iteration(step, 0)) return;
+    for (const Slot slot : step.state_slots) {
+      const std::int64_t bytes = checked_size(extents(plan_.slots[slot].array)) * size_of(plan_.slots[slot].type);
+      if (!is_unshared(slots_[slot])) slots_[slot] = launcher_.copy(slots_[slot], static_cast<std::size_t>(bytes));
+    }
+    run_whole(step, 0);
+  }
+
   /// It counts as many small steps, so that a loop around it is compiled too.
   [[gnu::noinline]] void run_whole(const LoopStep& step, std::int64_t iteration) {
     const WholeLoop::Outcome outcome = step.whole->run(
-        step, iteration, {plan_, families_, options_, backend_, *stream_, *this, slots_, status_.get()});
+        step, iteration, {plan_, families_, options_, backend_, *stream_, launcher_, *this, slots_, status_.get()});
     if (outcome == WholeLoop::Outcome::stopped) read({}), throw_internal("a compiled loop has stopped for no fault");
     work_.steps += plan_.tunings.cpu_loop_steps;
   }

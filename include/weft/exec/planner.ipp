@@ -12,12 +12,14 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-WEFT_API Plan make_plan(FunctionRef<ArrayProgram()> traced, std::span<const Bits> host_values, const Options& options, const Target& target) {
+enum class LoopTiles : std::uint8_t { tried, left_out };
+
+/// Returns whether the plan serves, which it does not if a loop over tiles has turned out to have no whole form.
+inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Options& options, const Target& target, LoopTiles tiles) {
   static constexpr Candidate on_gpu[]{candidate<gpu::Map>};
   static constexpr Candidate on_cpu[]{candidate<cpu::Map>};
   static constexpr Schedules plain_maps{on_gpu, on_cpu};
 
-  Plan plan;
   plan.private_bytes =
       target.kind == Target::Kind::gpu ? static_cast<int>(target.shared_bytes) : target.tunings.cpu_private_bytes;
   plan.thin_side = target.kind == Target::Kind::gpu ? target.tunings.thin_side : 2;
@@ -25,7 +27,6 @@ WEFT_API Plan make_plan(FunctionRef<ArrayProgram()> traced, std::span<const Bits
   plan.held_row_bytes = target.tunings.held_row_bytes;
   plan.fewest_walked_rows = plan.is_for_gpu ? (target.processors + 3) / 4 : 0;
   plan.tunings = target.tunings;
-  plan.planned_values = host_values;
   Graph& graph = plan.program.graph;
   PassRunner runner(plan);
   runner.run("trace", [&] { plan.program = traced(); });
@@ -44,7 +45,7 @@ WEFT_API Plan make_plan(FunctionRef<ArrayProgram()> traced, std::span<const Bits
   // These rewrite the program's graph. The first ones may bring in operations that it did not have.
   optimise("scalarise_loops", parts.scalarise_loops);
   optimise("unroll_products", parts.unroll_products);
-  optimise("tile_loops", parts.tile_loops);
+  optimise("tile_loops", tiles == LoopTiles::tried ? parts.tile_loops : nullptr);
   if (plan.assumptions || parts.scalarise_loops != nullptr) gather_parts();
   optimise("hoist", hoist_invariants);
   optimise("fold_through_filters", parts.fold_through_filters);
@@ -70,10 +71,25 @@ WEFT_API Plan make_plan(FunctionRef<ArrayProgram()> traced, std::span<const Bits
 
   runner.run("flatten", [&] { flatten_nests(plan); });
   runner.run("mark_releases", [&] { mark_releases(plan); });
-  optimise("compile_loops", plan.is_for_gpu ? nullptr : parts.compile_loops);
+    bool serves = true;
+  if (parts.compile_loops != nullptr && options.fuse)
+    runner.run("compile_loops", [&] { serves = parts.compile_loops(plan, target); });
   graph.seal();
-  plan.planned_values = {};
-  return plan;
+  return serves;
+}
+
+WEFT_API Plan make_plan(FunctionRef<ArrayProgram()> traced, std::span<const Bits> host_values, const Options& options,
+                        const Target& target) {
+  std::shared_ptr<Assumptions> assumptions;
+  for (LoopTiles tiles = LoopTiles::tried;; tiles = LoopTiles::left_out) {
+    Plan plan;
+    plan.planned_values = host_values;
+    plan.assumptions = std::move(assumptions);
+    const bool serves = run_passes(plan, traced, options, target, tiles);
+    plan.planned_values = {};
+    if (serves) return plan;
+    assumptions = std::move(plan.assumptions);
+  }
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -140,7 +140,7 @@ class PlanWalker : protected HostValues {
   /// that before its last pass, which began at `earlier`. A run's own inputs decide, so equal runs give equal bits.
   bool compiles_rest(const LoopStep& step, std::int64_t iteration, std::int64_t earlier, const Work& done,
                      const Work& last) {
-    if (!step.whole || plan_.tunings.cpu_loop_steps == 0) return step.whole != nullptr;
+    if (!step.whole || step.is_parallel || plan_.tunings.cpu_loop_steps == 0) return step.whole != nullptr;
     const double steps = work_.steps - last.steps;
     if (iteration == 0 || work_.cells - last.cells > steps * plan_.tunings.cpu_loop_cells) return false;
     const std::optional<CountedLoop> counted = CountedLoop::over_arrays(graph_, step.state, step.test);

@@ -1,9 +1,10 @@
-// A loop over arrays that a CPU can run as one compiled function. Only a program with such a loop links the rest, which
+// A loop over arrays that runs as one compiled function, or as one kernel. Only a program with such a loop links the rest, which
 // is under loops/.
 #pragma once
 
 #include <cstdint>
 
+#include "weft/exec/launcher.hpp"
 #include "weft/exec/backend.hpp"
 #include "weft/exec/host_values.hpp"
 #include "weft/exec/kernel_family.hpp"
@@ -17,6 +18,7 @@ struct LoopHost {
   const Options& options;
   Backend& backend;
   StreamState& stream;
+  Launcher& launcher;
   HostValues& values;
   IndexedVector<Slot, Slice, 8>& slots;
   const FaultStatus* status;  // It is null if nothing can fault.
@@ -31,7 +33,8 @@ class WholeLoop {
 
   virtual ~WholeLoop() = default;
   /// Runs the loop from the head of `iteration` to its end, and leaves the last state in the host's slots and extents.
-  /// A check that fails throws, as it would in a walk.
+  /// On the host, a check that fails throws, as it would in a walk. A parallel loop has been through its head and its
+  /// entry, and nothing else holds its state.
   virtual Outcome run(const LoopStep& step, std::int64_t iteration, const LoopHost& host) const = 0;
   /// The function, for `explain`.
   [[nodiscard]] virtual Kernel lower(const Plan& plan, const LoopStep& step, const Target& target) const = 0;

@@ -180,9 +180,10 @@ enum RepeatFlags : Bits {
   // of the latter.
   repeat_is_rule = 2,
   repeat_is_merge_sort = 4,  // Each iteration merges runs of its one array, and it ends when that is sorted.
-  // These two are in plans only.
+  // These three are in plans only.
   repeat_is_fallback = 8,   // It serves where what replaced it cannot, and is not transformed again.
   repeat_is_parallel = 16,  // Each iteration updates its own slices of the state, and nothing reads that.
+  repeat_is_tiles = 32,     // It is a parallel loop that was put around another.
 };
 
 /// The `bits` of a `branch`.

@@ -275,29 +275,42 @@ class Builder {
   }
   [[gnu::noinline]] void leave_if(Value test) { emit({Code::leave, ScalarType::boolean, 0, 0, {test.id}}); }
 
-  /// Emits the code of a kernel of one thread, which must not ask for its block, in place of a call.
+    /// An array that is a part of some memory.
+  struct Placed {
+    Pointer memory;
+    Value start;
+  };
+
+  /// Emits the code of a kernel that has as many threads, and does not ask for its block, in place of a call.
   void append(const Kernel& callee, FunctionRef<Value(const Parameter&)> scalar_for,
-              FunctionRef<Pointer(const Parameter&)> pointer_for) {
-    Ids memories;
+              FunctionRef<Placed(const Parameter&)> place_of) {
+    SmallVector<Placed> places;
     for (const Memory& own : callee.memories) {
-      memories.push_back((own.space == Space::global
-                              ? pointer_for(callee.parameters[static_cast<std::size_t>(own.size)])
-                              : array(own.space, own.type, own.size))
-                             .memory);
-      kernel_.memories[memories.back()].exclusive = own.exclusive;
+      places.push_back(own.space == Space::global ? place_of(callee.parameters[static_cast<std::size_t>(own.size)])
+                                                  : Placed{array(own.space, own.type, own.size), index(0)});
+      if (Memory& memory = kernel_.memories[places.back().memory.memory]; memory.space == Space::bound) memory.exclusive = own.exclusive;
     }
     Ids values;
     for (Instruction instruction : callee.code) {
       for (Id& operand : instruction.operands) operand = values[operand];
-      if (touches_memory(instruction.code)) instruction.attribute = memories[instruction.attribute];
+      if (touches_memory(instruction.code)) {
+        const Placed& place = places[instruction.attribute];
+        instruction.attribute = place.memory.memory;
+        if (Id& position = instruction.operands.front(); !is_constant(place.start, 0))
+          position = emit({Code::primitive, ScalarType::i64, static_cast<Id>(Primitive::add), 0, {place.start.id, as_index(position)}}).id;
+      }
       values.push_back((instruction.code == Code::parameter ? scalar_for(callee.parameters[instruction.attribute])
                                                             : emit(std::move(instruction)))
                            .id);
     }
   }
 
- private:
+private:
   [[nodiscard]] const Instruction& at(Value value) const { return kernel_.code.at(value.id); }
+  /// It emits anew, since the blocks that are being appended have no scopes.
+  Id as_index(Id value) {
+    return kernel_.code[value].type == ScalarType::i64 ? value : emit({Code::convert, ScalarType::i64, 0, 0, {value}}).id;
+  }
   Id place(Value position) { return typed(position, ScalarType::i64).id; }
   [[gnu::noinline]] Id matching(Value value, ScalarType expected) {
     value = typed(value, expected);

@@ -13,6 +13,8 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+struct Target;
+
 /// The parts of the planner that only some programs need, and so compile. An operation's Extension fills in its own,
 /// and the rest stay null. `make_plan` gives the order of the passes.
 struct OptionalParts {
@@ -21,7 +23,7 @@ struct OptionalParts {
   Pass fold_through_filters, merge_slices, join_pieces, defer_checks, convert_ifs;
   Pass tile_time, merge_rows, merge_maps, merge_permutes;
   Pass split_axes, unroll_windows, order_axes, assign_loops;
-  Pass compile_loops;
+  bool (*compile_loops)(Plan&, const Target&);
   const Schedules* map_schedules;
 };
 

@@ -178,6 +178,8 @@ class Sequencer {
   void add_loop(Block& block, Id id, Id scope) {
     const LoopView loop(graph_[id]);
     LoopStep step{loop.state, loop.test, {}, {}, add_assign(block, id, loop.initial)};
+    step.is_parallel = (graph_[id].bits & repeat_is_parallel) != 0;
+    step.is_tiles = (graph_[id].bits & repeat_is_tiles) != 0;
     const CheckedScalars::Mark before = checked_.mark();
     step.head = make_block(placement_.scope_of_operand(id, LoopView::test_position, scope));
     const Id body = placement_.scope_of_operand(id, LoopView::next_position, scope);

@@ -128,6 +128,8 @@ struct LoopStep {
   Id time_tiled_test = no_id;
   Block time_tiled_body = {};
   std::shared_ptr<const WholeLoop> whole = {};  // Unless it is null, it can take the place of the later iterations.
+  // These are as the flags of the `repeat`. A parallel loop's whole form takes the place of all its bodies.
+  bool is_parallel = false, is_tiles = false;
 };
 
 /// Runs `merged` if the sizes pass the test, and otherwise `separate`. Both give the same outputs.

@@ -33,6 +33,16 @@ struct Tunings {
   int unrolled_side = 8;  // of the matrices of a product outside a loop,
   int fewest_unrolled_rows = 1024;  // and how many there must be
 
+  // Parallel loops.
+  int fewest_parallel_iterations = 64;
+  int fewest_tiled_rows = 16;  // of a loop that is cut into tiles, and the fewest tiles
+  int block_loop_cells = 1 << 13;    // of a step that one block of a GPU makes
+  int block_loop_items = 4;          // cells a thread, unless that would give all the blocks together
+  int block_loop_threads = 1 << 17;  // more threads than this
+  int cpu_tiled_step_cells = 1 << 12;   // of a tile
+  int cpu_tiled_state_cells = 1 << 17;  // likewise
+  int cpu_loop_tasks = 8;               // for each thread
+
   // The GPU.
   int spread_threads = 128;
   int vector_bytes = 16;

@@ -32,7 +32,8 @@ class HostModule final : public Module {
         dealing_);
   }
 
-  void run_alone(std::span<Bits> values, void* tiles) const override { entry_(values.data(), 0, 1, tiles); }
+  void run_alone(std::int64_t blocks, std::span<Bits> values, void* tiles) const override {
+ for (std::int64_t block = 0; block != blocks; ++block) entry_(values.data(), block, blocks, tiles); }
   [[nodiscard]] std::size_t tile_bytes() const override { return tile_bytes_; }
 
  private:

@@ -16,9 +16,9 @@ class ControlLowering {
   virtual void emit(const KernelStep& step, const Slots& dying) = 0;
   virtual void emit(const TimeTiledStep& step, const Slots& dying) = 0;
   virtual void move_arrays(const AssignStep& step, const Slots& dying) = 0;
-  virtual void emit_body(const LoopStep& step) { emit(step.body); }
+  virtual void emit_body(const LoopStep& step) { emit_block(step.body); }
 
-  void emit(const Block& block) {
+  void emit_block(const Block& block) {
     for (const Step& step : block) {
       step.action.visit([&](const auto& action) { emit(action, step.releases); });
       for (const Slot slot : step.releases) environment_.release(slot);
@@ -29,9 +29,9 @@ class ControlLowering {
     const Variable counter = scalars_.counters[step.state] = b_.variable(first_iteration);
     b_.loop([&] {
       scalars_.scoped([&] {
-        emit(step.head);
+        emit_block(step.head);
         b_.leave_if(~scalars_(step.test));
-        if (!step.entry.empty()) scalars_.when(same(b_.get(counter), 0), [&] { emit(step.entry); });
+        if (!step.entry.empty()) scalars_.when(same(b_.get(counter), 0), [&] { emit_block(step.entry); });
         emit_body(step);
         b_.set(counter, b_.get(counter) + 1);
       });
@@ -41,7 +41,7 @@ class ControlLowering {
   /// One iteration of a parallel loop.
   void emit_iteration(const LoopStep& step, Value iteration) {
     scalars_.counters[step.state] = b_.variable(iteration);
-    scalars_.scoped([&] { emit(step.body); });
+    scalars_.scoped([&] { emit_block(step.body); });
   }
 
   Value size_of_nest(const FlatNest& nest, Id which, const Values& arguments) {
@@ -62,7 +62,7 @@ class ControlLowering {
  private:
   void choose(Id test, const Block& if_true, const Block& if_false) {
     scalars_.when(
-        scalars_(test), [&] { emit(if_true); }, [&] { emit(if_false); });
+        scalars_(test), [&] { emit_block(if_true); }, [&] { emit_block(if_false); });
   }
 
   void emit(const CheckStep& step, const Slots& /*dying*/) { scalars_.check(step.array); }
@@ -71,7 +71,7 @@ class ControlLowering {
   static void emit(const CallStep& /*step*/, const Slots& /*dying*/) {}
 
   void emit(const AlternativesStep& step, const Slots& /*dying*/) {
-    survey_.may_merge(step) ? choose(step.test, step.merged, step.separate) : emit(step.separate);
+    survey_.may_merge(step) ? choose(step.test, step.merged, step.separate) : emit_block(step.separate);
   }
 
   void emit(const LoopStep& step, const Slots& /*dying*/) {

@@ -1,8 +1,7 @@
 // What a compiled loop shares with the code that calls it: the requests that it may make, and its table of memory.
 #pragma once
 
-#include "weft/kernel/builder.hpp"
-#include "weft/plan/steps.hpp"
+#include "weft/exec/loops/environment.hpp"
 #include "weft/runtime/platform.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -39,19 +38,16 @@ struct Holding {
 };
 
 /// Emits the function's requests and its management of memory, which is that of a PlanWalker with plain counts.
-class LoopFrame {
+class LoopFrame final : public LoopEnvironment {
  public:
   explicit LoopFrame(Builder& builder)
-      : b(builder),
+      : LoopEnvironment(builder),
         words(b.pointer_parameter({Role::scratch, loop_words, ScalarType::i64})),
         host_faults(b.pointer_parameter({Role::scratch, loop_host_faults, ScalarType::i64})),
         kernel_faults(b.pointer_parameter({Role::scratch, loop_kernel_faults, ScalarType::i64})),
         blocks_(b.pointer_parameter({Role::scratch, loop_blocks, ScalarType::i64})),
         function_(next_argument(ScalarType::i64)),
         context_(next_argument(ScalarType::i64)) {}
-
-  /// The first two arguments are the function that serves requests, and its context.
-  Value next_argument(ScalarType type) { return b.scalar_parameter(Role::argument, arguments_++, type); }
 
   void put(const Values& values) {
     word_count = std::max(word_count, values.size());
@@ -71,7 +67,23 @@ class LoopFrame {
     return answer;
   }
 
-  void return_if(Value test) { b.perform({Code::exit}, {test}); }
+  Value element(Slot slot, ScalarType type, Value position) override { return b.load(at(get(slot).address, type), position); }
+
+  /// Extents that are each below a root of the limit need no closer look.
+  void check_size(const Values& shape) override {
+    if (shape.empty()) return;
+    Value all = b.index(0);
+    for (const Value& extent : shape) all = all | extent;
+    const std::int64_t root = std::int64_t{1}
+                              << std::countr_zero(static_cast<Bits>(max_elements)) / static_cast<int>(shape.size());
+    b.when(~within(all, root), [&] { request({LoopRequest::Kind::check_size, nullptr, static_cast<Id>(shape.size())}, shape); });
+  }
+
+  /// The host's own math functions serve, so that a scalar has one value whether or not its loop is compiled.
+  Value apply(Id id, const GraphNode& node, const Values& operands) override {
+    request({LoopRequest::Kind::apply, nullptr, id}, operands);
+    return b.reinterpret(node.type, b.convert(unsigned_like(node.type), b.load(words, 0)));
+  }
 
   /// After a kernel's fault the elements are meaningless, so the function must end before it reads any.
   void return_if_faulted() { return_if(~same(b.load(kernel_faults, 0), 0)); }
@@ -104,7 +116,7 @@ class LoopFrame {
   void release(const Holding& held) {
     b.when(~same(held.block, 0), [&] { add_holders(held.block, -1); });
   }
-  void release(Slot slot) { release(take(slot)); }
+  void release(Slot slot) override { release(take(slot)); }
 
   /// The slot takes over a hold.
   void assign(Slot slot, const Holding& held) {
@@ -141,7 +153,6 @@ class LoopFrame {
     return {field(block, &LoopBlock::address), block};
   }
 
-  Builder& b;
   const Pointer words, host_faults, kernel_faults;
   SmallVector<LoopRequest> requests;
   std::size_t word_count = 1;
@@ -168,8 +179,7 @@ class LoopFrame {
   }
 
   Pointer blocks_;
-  std::size_t arguments_ = 0;
-  Value function_, context_;
+  Value function_, context_;  // The first two arguments are the function that serves requests, and its context.
   KeyMap<SlotVariables> slots_;
 };
 

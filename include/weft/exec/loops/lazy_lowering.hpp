@@ -55,8 +55,8 @@ class LazyLowering {
   }
 
  protected:
-  LazyLowering(const Graph& graph, LoopFrame& frame, Pointer faults)
-      : graph_(graph), frame_(frame), b_(frame.b), scopes_(1), faults_(faults) {}
+  LazyLowering(const Graph& graph, LoopEnvironment& frame, Pointer faults)
+      : graph_(graph), environment_(frame), b_(frame.b), scopes_(1), faults_(faults) {}
   ~LazyLowering() = default;
 
   /// Gives no value for a node that is plain arithmetic.
@@ -72,7 +72,7 @@ class LazyLowering {
   }
 
   const Graph& graph_;
-  LoopFrame& frame_;
+  LoopEnvironment& environment_;
   Builder& b_;
   SmallVector<KeyMap<Value>> scopes_;
 
@@ -87,7 +87,7 @@ class LazyLowering {
       case Op::cond: return choose(node.type, ChoiceView(node));
       case Op::fail:
         b_.fault(faults_, node.attribute, (*this)(node.operands));
-        frame_.return_if(b_.truth(true));
+        environment_.return_if(b_.truth(true));
         return b_.truth(false);
       default: throw_internal("a compiled loop has a scalar that it should have refused");
     }
@@ -125,7 +125,7 @@ class CellLowering final : public LazyLowering {
 
   /// `inputs` are addresses.
   CellLowering(const FlatNest& nest, LoopFrame& frame, const Values& arguments, const Values& inputs)
-      : LazyLowering(nest.graph, frame, frame.kernel_faults), nest_(nest), arguments_(arguments), inputs_(inputs) {
+      : LazyLowering(nest.graph, frame, frame.kernel_faults), frame_(frame), nest_(nest), arguments_(arguments), inputs_(inputs) {
     for (Id id = 0; id != graph_.size(); ++id) {
       const GraphNode& node = graph_[id];
       const bool may_stray = node.op == Op::load && !nest.is_unguarded(LoadView(node));
@@ -152,6 +152,7 @@ class CellLowering final : public LazyLowering {
 
   [[nodiscard]] bool is_lazy(Id id) const override { return is_lazy_[id]; }
 
+  LoopFrame& frame_;
   const FlatNest& nest_;
   const Values& arguments_;
   const Values& inputs_;

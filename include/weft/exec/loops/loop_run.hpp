@@ -13,11 +13,19 @@ namespace weft::inline WEFT_ABI::detail {
 
 class LoopRun {
  public:
-  LoopRun(const LoopSurvey& survey, const LoopFunction& function, const LoopHost& host)
+    enum class Share : std::uint8_t {
+    whole_loop,
+    // They are of a parallel loop, whose other iterations run meanwhile. So it leaves the host as it is, and calls each
+    // kernel on its own thread.
+    some_iterations,
+  };
+
+  LoopRun(const LoopSurvey& survey, const LoopFunction& function, const LoopHost& host, Share share)
       : survey_(survey),
         function_(function),
         host_(host),
-        words_(function.word_count),
+        is_alone_(share == Share::whole_loop),
+words_(function.word_count),
         // A step fills its outputs before it empties its inputs, and a count takes one more.
         blocks_(2 * survey.own.size() + survey.outer.size() + 2),
         memory_(blocks_.size()),
@@ -26,61 +34,27 @@ class LoopRun {
         kernel_faults_(host.status != nullptr ? address_of(host.status->record)
                                               : counters_ + StreamState::counter_bytes) {}
 
-  WholeLoop::Outcome run(const LoopStep& step, std::int64_t iteration, const Module& module) {
-    const SmallVector<Bits> arguments = take_over(iteration);
+    void call(const Module& module, const KernelArguments& scalars, std::int64_t first, std::int64_t end) {
+    SmallVector<Bits> arguments{std::bit_cast<Bits>(&serve), host_address(this)};
+    arguments.append(scalars);
+    arguments.append(SmallVector<Bits, 2>{to_bits(first), to_bits(end)});
+    take_slots(arguments);
     const Bits pointers[]{host_address(words_.data()), host_address(blocks_.data()), host_address(host_faults_.data()),
                           kernel_faults_};
     KernelArguments values;
     for (const Parameter& parameter : function_.kernel.parameters)
       values.push_back(parameter.is_pointer() ? pointers[parameter.index] : arguments[parameter.index]);
     const Slice tiles = module.tile_bytes() == 0 ? Slice() : host_.stream.allocate(module.tile_bytes());
-    const auto start = std::chrono::steady_clock::now();
-    host_.stream.submit({}, {},
-                        [&] { module.run_alone(values, tiles.memory ? host_pointer(address_of(tiles)) : nullptr); });
-    host_.backend.kernels_launched.fetch_add(1, std::memory_order_relaxed);
-    if (is_timed_)
-      host_.backend.time_logs.add(module.serial, function_.kernel.name, seconds_since(start) - seconds_in_calls_, 0);
+    module.run_alone(1, values, tiles.memory ? host_pointer(address_of(tiles)) : nullptr);
+    for (std::size_t k = 0; !is_alone_ && host_faults_[1] == LoopFunction::finished && host_faults_.front() == 0 && k != survey_.taken.size(); ++k)
+      ensure(words_[1 + 2 * k] == address_of(host_.slots[survey_.taken[k]]), "a parallel loop has copied its state");
+  }
+
+  /// Throws what the function has met.
+  [[nodiscard]] WholeLoop::Outcome outcome() const {
     if (failure_) std::rethrow_exception(failure_);
     if (host_faults_.front() != 0) throw_fault(host_faults_);
-    if (host_faults_[1] != LoopFunction::finished) return WholeLoop::Outcome::stopped;
-    hand_back(step);
-    return WholeLoop::Outcome::finished;
-  }
-
- private:
-  /// The kernel that a request last called, which serves for as long as the arguments that chose it stay the same.
-  struct LastCall {
-    SmallVector<Bits, 8> signature;  // It is empty before the first call.
-    Launch launch;
-    const LoadedKernel* kernel = nullptr;
-  };
-
-  static double seconds_since(std::chrono::steady_clock::time_point start) {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  }
-
-  SmallVector<Bits> take_over(std::int64_t iteration) {
-    SmallVector<Bits> arguments{std::bit_cast<Bits>(&serve), host_address(this)};
-    for (const Id id : survey_.invariants) arguments.push_back(host_.values.value(id));
-    arguments.push_back(to_bits(iteration));
-    std::size_t used = 0;
-    const auto enter = [&](Slice slice) {
-      const std::size_t number = slice.memory ? ++used : 0;
-      arguments.append(SmallVector<Bits, 2>{slice.memory ? address_of(slice) : 0, number});
-      if (!slice.memory) return;
-      blocks_[number].count = LoopBlock::per_holder + (is_exclusive(slice) ? 0 : 1);
-      memory_[number] = std::move(slice);
-    };
-    for (const Slot slot : survey_.outer) enter(host_.slots[slot]);
-    for (const Slot slot : survey_.taken) enter(std::exchange(host_.slots[slot], {}));
-    for (const Id holder : survey_.holders) {
-      const SmallVector<ArrayExtents>* const known = host_.values.extents_in(holder);
-      for (std::size_t k = 0; k != survey_.ranks.at(holder).size(); ++k) {
-        for (std::size_t axis = 0; axis != survey_.ranks.at(holder)[k]; ++axis)
-          arguments.push_back(known != nullptr ? to_bits((*known)[k][axis]) : 0);
-      }
-    }
-    return arguments;
+    return host_faults_[1] == LoopFunction::finished ? WholeLoop::Outcome::finished : WholeLoop::Outcome::stopped;
   }
 
   void hand_back(const LoopStep& step) {
@@ -97,6 +71,33 @@ class LoopRun {
         shapes.back().push_back(from_bits<std::int64_t>(*word++));
     }
     host_.values.set_extents(step.state, std::move(shapes));
+  }
+
+  static double seconds_since(std::chrono::steady_clock::time_point start) {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
+  double seconds_in_calls = 0;  // if the kernels that it calls are timed
+
+private:
+  /// The kernel that a request last called, which serves for as long as the arguments that chose it stay the same.
+  struct LastCall {
+    SmallVector<Bits, 8> signature;  // It is empty before the first call.
+    Launch launch;
+    const LoadedKernel* kernel = nullptr;
+  };
+
+  void take_slots(SmallVector<Bits>& arguments) {
+    std::size_t used = 0;
+    const auto enter = [&](Slice slice, bool is_own) {
+      const std::size_t number = slice.memory ? ++used : 0;
+      arguments.append(SmallVector<Bits, 2>{slice.memory ? address_of(slice) : 0, number});
+      if (!slice.memory) return;
+      blocks_[number].count = LoopBlock::per_holder + (is_own || is_exclusive(slice) ? 0 : 1);
+      memory_[number] = std::move(slice);
+    };
+    for (const Slot slot : survey_.outer) enter(host_.slots[slot], false);
+    for (const Slot slot : survey_.taken) enter(is_alone_ ? std::exchange(host_.slots[slot], {}) : host_.slots[slot], !is_alone_);
   }
 
   /// No exception may pass through the compiled function.
@@ -182,8 +183,8 @@ class LoopRun {
       values_.push_back(value_of(parameter, call, last.launch, pieces));
     const Module& module = *last.kernel->module;
     const auto start = is_timed_ ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
-    if (last.launch.blocks == 1) {
-      module.run_alone(values_, module.tile_bytes() == 0 ? nullptr : scratch(pieces, module.tile_bytes()));
+    if (last.launch.blocks == 1 || !is_alone_) {
+      module.run_alone(last.launch.blocks, values_, module.tile_bytes() == 0 ? nullptr : scratch(pieces, module.tile_bytes()));
     } else {
       module.launch(host_.stream.queue(), last.launch.blocks, values_);
     }
@@ -192,7 +193,7 @@ class LoopRun {
       const std::int64_t bytes = nest.cell_count(call.arguments) * bytes_of(nest.inputs) +
                                  nest.output_length(0, call.arguments) * bytes_of(nest.outputs);
       host_.backend.time_logs.add(module.serial, last.kernel->name, seconds, static_cast<std::uint64_t>(bytes));
-      seconds_in_calls_ += seconds_since(start);
+      seconds_in_calls += seconds_since(start);
     }
     return last.launch.iterations;
   }
@@ -203,7 +204,9 @@ class LoopRun {
       case Role::geometry: return to_bits(launch.geometry.words[parameter.index]);
       case Role::input: return call.inputs[parameter.index];
       case Role::output: return call.outputs[parameter.index];
-      case Role::counters: return counters_;
+      case Role::counters:
+        if (!is_alone_) own_counters_.resize(counter_count);
+        return is_alone_ ? counters_ : host_address(own_counters_.data());
       case Role::faults: return kernel_faults_;
       case Role::scratch:
         return host_address(scratch(pieces++, static_cast<std::size_t>(launch.scratch * size_of(parameter.type))));
@@ -218,6 +221,7 @@ class LoopRun {
   const LoopSurvey& survey_;
   const LoopFunction& function_;
   const LoopHost& host_;
+  bool is_alone_;
   SmallVector<Bits> words_;
   SmallVector<LoopBlock> blocks_;
   Slices memory_;  // by block
@@ -225,10 +229,10 @@ class LoopRun {
   SmallVector<LastCall> calls_;  // by request
   KernelArguments values_;
   Address counters_, kernel_faults_;
+  SmallVector<std::uint32_t> own_counters_;
   FaultRecord host_faults_{};
   std::exception_ptr failure_;
-  bool is_timed_ = host_.backend.time_logs.are_open();
-  double seconds_in_calls_ = 0;
+  bool is_timed_ = is_alone_ && host_.backend.time_logs.are_open();
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

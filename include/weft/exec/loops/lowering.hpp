@@ -1,16 +1,16 @@
-// Lowers the steps of a loop to one function in kernel IR, which does what a PlanWalker would.
+// Lowers the steps of a loop to one function for a CPU.
 //
 // A small map, update or fold is code in that function. Any other nest is a request to the host, which calls the kernel
 // that suits its sizes.
 #pragma once
 
-#include "weft/exec/loops/scalars.hpp"
+#include "weft/exec/loops/control_lowering.hpp"
 #include "weft/schedules/cpu/serial.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// Its arguments are the frame's two; the survey's invariants; the first iteration; the address and the block of each
-/// of the survey's outer slots, and then of its taken ones; and the extents of each of its holders. If it reaches its
+/// Its arguments are the frame's two; the survey's scalars; the first iteration, and the end of a parallel loop's share;
+/// and the address and the block of each of the survey's outer slots, and then of its taken ones. If it reaches its
 /// end, it puts `finished` after the code in the record of the host's faults, and its words are the number of
 /// iterations, the address and the block of each slot of the state, and the state's extents.
 struct LoopFunction {
@@ -21,78 +21,50 @@ struct LoopFunction {
   std::size_t word_count;
 };
 
-class LoopLowering {
+class LoopLowering final : ControlLowering {
  public:
-  LoopLowering(const Plan& plan, const LoopSurvey& survey, const Target& target)
-      : plan_(plan), survey_(survey), target_(target), b_("weft_loop", 1), frame_(b_), scalars_(plan, survey, frame_) {}
+  static LoopFunction run(const Plan& plan, const LoopSurvey& survey, const LoopStep& loop, const Target& target) {
+    Builder b("weft_loop", 1);
+    LoopFrame frame(b);
+    LoopLowering(plan, survey, frame, target).emit_function(loop);
+    return {b.finish(), frame.requests, frame.word_count};
+  }
 
-  LoopFunction run(const LoopStep& loop) && {
+ private:
+  LoopLowering(const Plan& plan, const LoopSurvey& survey, LoopFrame& frame, const Target& target)
+      : ControlLowering(plan, survey, frame, frame.host_faults), target_(target), frame_(frame) {}
+
+  void emit_function(const LoopStep& loop) {
     const auto argument = [this] { return frame_.next_argument(ScalarType::i64); };
     const Value first_iteration = argument();
+    const Value end = argument();
     for (const Slot slot : survey_.own) frame_.declare(slot, {b_.index(0), b_.index(0)});
     for (const Slots* const given : {&survey_.outer, &survey_.taken}) {
       for (const Slot slot : *given) frame_.declare(slot, {argument(), argument()});
-    }
-    for (const Id holder : survey_.holders) {
-      SmallVector<Variable>& extents = scalars_.extents[holder];
-      for (const std::size_t rank : survey_.ranks.at(holder)) {
-        for (std::size_t axis = 0; axis != rank; ++axis) extents.push_back(b_.variable(argument()));
-      }
     }
     for (const KernelStep* const step : survey_.kernels) {
       while (sites_[step].size() <= step->outputs.size()) sites_[step].push_back(frame_.declare_site());
     }
     frame_.return_if_faulted();
-    emit_loop(loop, first_iteration);
-    Values left{b_.get(scalars_.counters.at(loop.state))};
+    if (loop.is_parallel) {
+      b_.for_range(first_iteration, end, 1, [&](Value iteration) { emit_iteration(loop, iteration); });
+    } else {
+      emit_loop(loop, first_iteration);
+    }
+    Values left{loop.is_parallel ? end : b_.get(scalars_.counters.at(loop.state))};
     for (const Slot slot : loop.state_slots) left.append(Values{frame_.get(slot).address, frame_.get(slot).block});
     for (const Variable& extent : scalars_.extents.at(loop.state)) left.push_back(b_.get(extent));
     frame_.put(left);
     b_.store(frame_.host_faults, 1, LoopFunction::finished);
-    return {b_.finish(), frame_.requests, frame_.word_count};
   }
 
- private:
-  void emit(const Block& block) {
-    for (const Step& step : block) {
-      step.action.visit([&](const auto& action) { emit(action, step.releases); });
-      for (const Slot slot : step.releases) frame_.release(slot);
-    }
+  void emit_body(const LoopStep& step) override {
+    const auto one_step = [&] { emit_block(step.body); };
+    if (step.time_tiled_test == no_id) return one_step();
+    scalars_.when(repays_tiles(step), [&] { emit_block(step.time_tiled_body); }, one_step);
   }
 
-  void choose(Id test, const Block& if_true, const Block& if_false) {
-    scalars_.when(
-        scalars_(test), [&] { emit(if_true); }, [&] { emit(if_false); });
-  }
-
-  void emit(const CheckStep& step, const Slots& /*dying*/) { scalars_.check(step.array); }
-  void emit(const BranchStep& step, const Slots& /*dying*/) { choose(step.test, step.if_true, step.if_false); }
-  void emit(const AlternativesStep& step, const Slots& /*dying*/) { choose(step.test, step.merged, step.separate); }
-  static void emit(const LibraryCallStep& /*step*/, const Slots& /*dying*/) {}  // The survey refuses these two.
-  static void emit(const CallStep& /*step*/, const Slots& /*dying*/) {}
-
-  void emit(const LoopStep& step, const Slots& /*dying*/) {
-    emit_loop(step, b_.index(0));
-    for (const Slot slot : step.invariants) frame_.release(slot);
-  }
-
-  void emit_loop(const LoopStep& step, Value first_iteration) {
-    const Variable counter = scalars_.counters[step.state] = b_.variable(first_iteration);
-    b_.loop([&] {
-      scalars_.scoped([&] {
-        emit(step.head);
-        b_.leave_if(~scalars_(step.test));
-        if (!step.entry.empty()) scalars_.when(same(b_.get(counter), 0), [&] { emit(step.entry); });
-        const auto one_step = [&] { emit(step.body); };
-        step.time_tiled_test == no_id ? one_step()
-                                      : scalars_.when(
-                                            repays_tiles(step), [&] { emit(step.time_tiled_body); }, one_step);
-        b_.set(counter, b_.get(counter) + 1);
-      });
-    });
-  }
-
-  /// With no launch to save, tiles in time only repeat work on an array that stays in the first-level cache.
+/// With no launch to save, tiles in time only repeat work on an array that stays in the first-level cache.
   Value repays_tiles(const LoopStep& step) {
     Value cells = b_.index(1);
     for (const Value& extent : scalars_(plan_.program.graph.shape(step.body.back().as<AssignStep>()->arrays.front())))
@@ -100,7 +72,7 @@ class LoopLowering {
     return scalars_(step.time_tiled_test) & (cells > target_.tunings.cpu_loop_vector_cells);
   }
 
-  void emit(const TimeTiledStep& step, const Slots& dying) {
+  void emit(const TimeTiledStep& step, const Slots& dying) override {
     const Value done = compute(step.kernel, dying, scalars_(step.kernel.arguments), scalars_(step.iterations_left));
     const Variable counter = scalars_.counters.at(step.state);
     b_.set(counter, b_.get(counter) + done - 1);
@@ -108,27 +80,18 @@ class LoopLowering {
 
   /// A hold on one of several slots. The last mention of a slot that dies takes over its own.
   Holding hold(const Slots& slots, std::size_t k, const Slots& dying) {
-    const bool is_last = dying.contains(slots[k]) && std::find(&slots[k] + 1, slots.end(), slots[k]) == slots.end();
-    return is_last ? frame_.take(slots[k]) : frame_.share(slots[k]);
+        return is_last_use(slots, k, dying) ? frame_.take(slots[k]) : frame_.share(slots[k]);
   }
 
   /// The new contents may be made of the old, so all are read before any is written.
-  void emit(const AssignStep& step, const Slots& dying) {
-    Values extents;
-    for (const Id array : step.arrays) extents.append(scalars_(plan_.program.graph.shape(array)));
-    SmallVector<Holding> held;
+    void move_arrays(const AssignStep& step, const Slots& dying) override {
+SmallVector<Holding> held;
     for (std::size_t k = 0; k != step.from.size(); ++k) held.push_back(hold(step.from, k, dying));
     for (std::size_t k = 0; k != held.size(); ++k) frame_.assign(step.to[k], held[k]);
-    for (std::size_t k = 0; k != extents.size(); ++k) b_.set(scalars_.extents.at(step.holder)[k], extents[k]);
-  }
+      }
 
-  Value size_of_nest(const FlatNest& nest, Id which, const Values& arguments) {
-    const GraphNode& node = nest.graph[which];
-    return node.op == Op::argument ? arguments[node.attribute] : b_.constant(ScalarType::i64, node.bits);
-  }
-
-  void emit(const KernelStep& step, const Slots& dying) {
-    const Values arguments = scalars_(step.arguments);
+  void emit(const KernelStep& step, const Slots& dying) override {
+const Values arguments = scalars_(step.arguments);
     if (!step.is_view()) return static_cast<void>(compute(step, dying, arguments, b_.index(1)));
     const FlatNest& nest = plan_.flat_of(step);
     const Value is_empty = same(size_of_nest(nest, nest.results, arguments), 0);
@@ -240,23 +203,18 @@ class LoopLowering {
 
   void inline_kernel(const Kernel& kernel, const Values& arguments, const Values& inputs, const Values& outputs) {
     const auto pointer_for = [&](const Parameter& parameter) {
-      return parameter.role == Role::faults
-                 ? frame_.kernel_faults
-                 : frame_.at((parameter.role == Role::input ? inputs : outputs)[parameter.index], parameter.type);
-    };
+            const Values& addresses = parameter.role == Role::input ? inputs : outputs;
+      return Builder::Placed{parameter.role == Role::faults ? frame_.kernel_faults : frame_.at(addresses[parameter.index], parameter.type), b_.index(0)};
+};
     b_.append(
         kernel, [&](const Parameter& parameter) { return arguments[parameter.index]; }, pointer_for);
   }
 
   static constexpr std::size_t most_inlined_nodes = 400;
 
-  const Plan& plan_;
-  const LoopSurvey& survey_;
-  const Target& target_;
-  Builder b_;
-  LoopFrame frame_;
-  LoopScalars scalars_;
-  KeyMap<SmallVector<LoopFrame::Site>> sites_;  // by step: one for each output, and one for a count
+    const Target& target_;
+  LoopFrame& frame_;
+KeyMap<SmallVector<LoopFrame::Site>> sites_;  // by step: one for each output, and one for a count
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

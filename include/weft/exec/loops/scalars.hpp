@@ -8,16 +8,22 @@ namespace weft::inline WEFT_ABI::detail {
 
 class LoopScalars final : public LazyLowering {
  public:
-  /// Declares the invariants as the frame's next arguments.
-  LoopScalars(const Plan& plan, const LoopSurvey& survey, LoopFrame& frame)
-      : LazyLowering(plan.program.graph, frame, frame.host_faults), plan_(plan), survey_(survey) {
-    for (const Id id : survey.invariants) scopes_.back()[id] = frame.next_argument(graph_[id].type);
+    /// Declares the survey's scalar arguments as the next ones.
+  LoopScalars(const Plan& plan, const LoopSurvey& survey, LoopEnvironment& environment, Pointer faults)
+      : LazyLowering(plan.program.graph, environment, faults), plan_(plan), survey_(survey) {
+    for (const Id id : survey.invariants) scopes_.back()[id] = environment.next_argument(graph_[id].type);
+    for (const Id holder : survey.holders) {
+      SmallVector<Variable>& own = extents[holder];
+      for (const std::size_t rank : survey.ranks.at(holder)) {
+        for (std::size_t axis = 0; axis != rank; ++axis) own.push_back(b_.variable(environment.next_argument(ScalarType::i64)));
+      }
+    }
   }
 
-  void check(Id array) {
+void check(Id array) {
     const ArrayView view(graph_[array]);
     (*this)(graph_.items(view.checks));
-    if (find(view.shape) == nullptr && !is_held(graph_.shape(array))) check_size((*this)(graph_.shape(array)));
+    if (find(view.shape) == nullptr && !is_held(graph_.shape(array))) environment_.check_size((*this)(graph_.shape(array)));
     scopes_.back()[view.shape] = b_.truth(true);
   }
 
@@ -39,21 +45,9 @@ class LoopScalars final : public LazyLowering {
 
   [[nodiscard]] bool is_lazy(Id id) const override { return survey_.is_lazy(id); }
 
-  /// Extents that are each below a root of the limit need no closer look.
-  void check_size(const Values& shape) {
-    if (shape.empty()) return;
-    Value all = b_.index(0);
-    for (const Value& extent : shape) all = all | extent;
-    const std::int64_t root = std::int64_t{1}
-                              << std::countr_zero(static_cast<Bits>(max_elements)) / static_cast<int>(shape.size());
-    b_.when(~within(all, root), [&] {
-      frame_.request({LoopRequest::Kind::check_size, nullptr, static_cast<Id>(shape.size())}, shape);
-    });
-  }
-
   Value emit_leaf(Id id, const GraphNode& node) override {
     switch (node.op) {
-      case Op::primitive: return apply_on_host(id, node);
+      case Op::primitive: return is_divisor_constant(node) || row_of(node.primitive()).is_math() ? environment_.apply(id, node, (*this)(node.operands)) : Value();
       case Op::read: return read(node.type, AccessView(node));
       case Op::counter: return b_.get(counters.at(only_operand(node)));
       case Op::extent: {
@@ -62,18 +56,9 @@ class LoopScalars final : public LazyLowering {
         for (std::size_t k = 0; k != node.attribute; ++k) place += survey_.ranks.at(holder)[k];
         return b_.get(extents.at(holder)[place]);
       }
-      case Op::valid_shape: return check_size((*this)(node.operands)), b_.truth(true);
+      case Op::valid_shape: return environment_.check_size((*this)(node.operands)), b_.truth(true);
       default: return {};
     }
-  }
-
-  /// The host's own math functions serve, so that a scalar has one value whether or not its loop is compiled.
-  Value apply_on_host(Id id, const GraphNode& node) {
-    if (!node.is(Primitive::divisor_magic) && !node.is(Primitive::divisor_shift) && !row_of(node.primitive()).is_math())
-      return {};
-    const Values operands = (*this)(node.operands);
-    frame_.request({LoopRequest::Kind::apply, nullptr, id}, operands);
-    return b_.reinterpret(node.type, b_.convert(unsigned_like(node.type), b_.load(frame_.words, 0)));
   }
 
   Value read(ScalarType type, const AccessView& access) {
@@ -81,7 +66,7 @@ class LoopScalars final : public LazyLowering {
     Value position = b_.index(0);
     for (std::size_t axis = 0; axis != index.size(); ++axis)
       position = position * (*this)(graph_.shape(access.array)[axis]) + index[axis];
-    return b_.load(frame_.at(frame_.get(plan_.first_slots.at(access.array) + access.field).address, type), position);
+    return environment_.element(plan_.first_slots.at(access.array) + access.field, type, position);
   }
 
   const Plan& plan_;

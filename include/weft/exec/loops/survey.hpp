@@ -1,12 +1,39 @@
 // What the steps of a loop mention, and whether one function can do them all.
 #pragma once
 
+#include "weft/schedules/cpu/serial.hpp"
+#include "weft/exec/host_values.hpp"
 #include "weft/exec/loops/lazy_lowering.hpp"
 #include "weft/plan/plan.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-class LoopSurvey {
+inline bool is_divisor_constant(const GraphNode& node) {
+  return node.is(Primitive::divisor_magic) || node.is(Primitive::divisor_shift);
+}
+
+/// The scalars that a loop's function is given.
+struct LoopScalarInputs {
+  [[nodiscard]] KernelArguments scalar_arguments(HostValues& values) const {
+    KernelArguments arguments;
+    values.append_values(invariants, arguments);
+    for (const Id holder : holders) {
+      const SmallVector<ArrayExtents>* const known = values.extents_in(holder);
+      for (std::size_t k = 0; k != ranks.at(holder).size(); ++k) {
+        for (std::size_t axis = 0; axis != ranks.at(holder)[k]; ++axis)
+          arguments.push_back(known != nullptr ? to_bits((*known)[k][axis]) : 0);
+      }
+    }
+    return arguments;
+  }
+
+  Ids invariants;                          // the outermost scalars that are the same throughout
+  KeyMap<SmallVector<std::size_t>> ranks;  // of the arrays of each state and multi-result operation that it assigns
+  Ids holders;                             // the keys of `ranks`
+};
+
+/// Of a parallel loop it covers only the body.
+class LoopSurvey : public LoopScalarInputs {
  public:
   /// How one of the host's scalars comes about within the loop.
   enum class Kind : std::uint8_t {
@@ -16,25 +43,37 @@ class LoopSurvey {
   };
 
   LoopSurvey(const Plan& plan, const LoopStep& loop) : plan_(plan), graph_(plan.program.graph) {
-    visit(loop);
+    if (loop.is_parallel) states_.push_back(loop.state);
+    loop.is_parallel ? visit(loop.body) : visit(loop);
     if (is_compilable) find_scalars();
     if (!is_compilable) return;
     classify();
     taken = loop.state_slots;
-    for (const Step& step : loop.entry) note_outputs(step, taken);
+    for (std::size_t k = 0; !loop.is_parallel && k != loop.entry.size(); ++k) note_outputs(loop.entry[k], taken);
+    for (const Id id : scalars_) {
+      if (graph_[id].op == Op::valid_shape) shapes.push_back(graph_[id].operands);
+      if (plan.is_for_gpu && is_divisor_constant(graph_[id]) && kind_of(id) != Kind::invariant) is_compilable = false;
+    }
   }
 
   [[nodiscard]] Kind kind_of(Id scalar) const { return kinds_.at(scalar); }
   /// Whether a scalar may be evaluated only where it is needed.
   [[nodiscard]] bool is_lazy(Id scalar) const { return lazy_.contains(scalar); }
 
+  /// A block of a GPU has only the plainest patterns.
+  [[nodiscard]] bool may_merge(const AlternativesStep& step) const {
+    return !plan_.is_for_gpu || step.merged.all([this](const Step& inner) {
+      const KernelStep* const kernel = inner.as<KernelStep>();
+      return kernel != nullptr && cpu::has_serial_form(plan_.flat_of(*kernel));
+    });
+  }
+
   bool is_compilable = true;
   SmallVector<const KernelStep*> kernels;
   Slots own, outer;                        // those that the loop fills, and those that it only reads
   Slots taken;                             // those of its own that may be full when an iteration starts
-  KeyMap<SmallVector<std::size_t>> ranks;  // of the arrays of each state and multi-result operation that it assigns
-  Ids holders;                             // the keys of `ranks`
-  Ids invariants;                          // the outermost scalars of that kind
+  SmallVector<const AssignStep*> assignments;
+  SmallVector<Ids> shapes;  // whose sizes are checked
 
  private:
   static constexpr std::size_t most_steps = 400;  // It bounds the time of the compile.
@@ -57,8 +96,12 @@ class LoopSurvey {
   void visit(const LoopStep& loop) {
     states_.push_back(loop.state);
     roots_.push_back(loop.test);
-    if (loop.time_tiled_test != no_id) roots_.push_back(loop.time_tiled_test);
-    for (const Block* const block : {&loop.head, &loop.entry, &loop.body, &loop.time_tiled_body}) visit(*block);
+    // A parallel loop would lose its threads.
+    is_compilable = is_compilable && !(loop.is_parallel && loop.whole);
+    for (const Block* const block : {&loop.head, &loop.entry, &loop.body}) visit(*block);
+    if (loop.time_tiled_test == no_id || plan_.is_for_gpu) return;
+    roots_.push_back(loop.time_tiled_test);
+    visit(loop.time_tiled_body);
   }
 
   void visit(const Block& block) {
@@ -76,15 +119,20 @@ class LoopSurvey {
         visit(*loop);
         continue;
       }
+      if (const AlternativesStep* const either = step.as<AlternativesStep>(); either != nullptr && !may_merge(*either)) {
+        visit(either->separate);
+        continue;
+      }
       for (const Block* const inner : parts.blocks) visit(*inner);
       if (const CheckStep* const check = step.as<CheckStep>()) {
+        shapes.push_back(graph_.shape(check->array));
         roots_.append(graph_.shape(check->array));
         roots_.append(graph_.items(ArrayView(graph_[check->array]).checks));
       } else if (const AssignStep* const assign = step.as<AssignStep>()) {
         SmallVector<std::size_t> of;
         for (const Id array : assign->arrays) roots_.append(graph_.shape(array)), of.push_back(graph_.rank(array));
         hold(assign->holder, of);
-        assignments_.push_back(assign);
+        assignments.push_back(assign);
       } else if (const TimeTiledStep* const tiled = step.as<TimeTiledStep>()) {
         roots_.push_back(tiled->iterations_left);
       } else if (const BranchStep* const branch = step.as<BranchStep>()) {
@@ -96,7 +144,7 @@ class LoopSurvey {
   }
 
   void visit(const KernelStep& step) {
-    is_compilable = is_compilable && step.table.empty();
+    is_compilable = is_compilable && step.table.empty() && (!plan_.is_for_gpu || cpu::has_serial_form(plan_.flat_of(step)));
     kernels.push_back(&step);
     roots_.append(step.arguments);
     for (const Output& output : step.outputs) {
@@ -146,7 +194,7 @@ class LoopSurvey {
           kind = kinds_.contains(operand) ? std::max(kind, kinds_.at(operand)) : kind;
         kinds_[id] = kind;
       }
-      for (const AssignStep* const assign : assignments_) {
+      for (const AssignStep* const assign : assignments) {
         const bool varies = assign->arrays.any(
             [&](Id array) { return graph_.shape(array).any([&](Id id) { return kind_of(id) == Kind::varying; }); });
         if (varies && !varying_holders_.contains(assign->holder)) varying_holders_.push_back(assign->holder);
@@ -172,7 +220,6 @@ class LoopSurvey {
   std::size_t steps_ = 0;
   Ids roots_, scalars_, states_, varying_holders_;
   Slots read_;
-  SmallVector<const AssignStep*> assignments_;
   KeyMap<Kind> kinds_;
   KeySet lazy_;
 };

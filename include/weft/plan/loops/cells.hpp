@@ -1,6 +1,7 @@
 // A small array as one scalar for each of its cells, for each row of a kernel.
 #pragma once
 
+#include "weft/ir/collective_views.hpp"
 #include "weft/plan/loops/loop_pass.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -56,19 +57,10 @@ class Rows {
     return index;
   }
 
-  /// Whether an index is the row's own on one of its axes.
-  [[nodiscard]] bool is_own(Id index, std::size_t row_axis) const {
-    const Id own = pass_.axis(row_axis);
-    if (index == own) return true;
-    const Id offset = (LinearForm(pass_.graph, index) - LinearForm(pass_.graph, own))
-                          .add_to(pass_.graph, [](Id factor) { return factor; });
-    return offset != no_id && pass_.agree(offset, pass_.number(0));
-  }
-
   /// An index that is not known yet chooses among the cells. One that is out of range gives any of them.
   [[nodiscard]] Id at(const Cells& cells, std::size_t field, Ids index) const {
     for (std::size_t k = 0, row_axis = 0; k != index.size(); ++k) {
-      if (cells.lengths[k] == Cells::of_rows) refuse_unless(is_own(index[k], row_axis++));
+      if (cells.lengths[k] == Cells::of_rows) refuse_unless(pass_.is_axis(index[k], row_axis++));
     }
     if (cells.count() == 0) return add_constant(pass_.graph, cells.fields[field], 0);
     return pick(cells, field, index, 0, 0);

@@ -39,7 +39,7 @@ class Independence {
 
   /// A host scalar. It also says that there is an iteration, and that each stores within its array.
   Id condition;
-  bool reads_state = false;
+  Ids reads;  // of the arrays that it changes
 
  private:
   static constexpr std::int64_t longest = std::int64_t{1} << 40, longest_stride = 1 << 20;
@@ -86,22 +86,6 @@ class Independence {
            graph_[scalar].loops.all([this](Id state) { return graph_[repeat_].depends_on(state); });
   }
 
-  Id field_of(Id generate, std::size_t field) {
-    for (;;) {
-      refuse_unless(graph_[generate].op == Op::generate);
-      const Id value = GenerateView(graph_[generate]).values[field];
-      if (graph_[value].op != Op::element) return p_.steady(value);
-      generate = only_operand(graph_[value]), field = graph_[value].attribute;
-    }
-  }
-
-  Id closed(const LinearForm& form) { return form.add_to(graph_, [](Id factor) { return factor; }); }
-
-  bool are_equal(Id a, Id b) {
-    const Id difference = closed(LinearForm(graph_, a) - LinearForm(graph_, b));
-    return difference != no_id && p_.agree(difference, p_.number(0));
-  }
-
   Id at_iteration(Id index, Id iteration) {
     return p_.with_leaves(index, [&](Id leaf) { return leaf == counter_ ? iteration : leaf; });
   }
@@ -110,7 +94,7 @@ class Independence {
     const Ids shape = p_.steady_shape(graph_.items(loop_.initial)[owner]);
     bool is_separate = false;
     for (std::size_t axis = 0; axis != shape.size(); ++axis) {
-      const Id index = field_of(UpdateView(update).input, update.fields.size() + axis);
+      const Id index = p_.field_of(UpdateView(update).input, update.fields.size() + axis);
       if (!graph_[index].depends_on(loop_.state)) continue;
       const LinearForm form(graph_, index);
       const auto is_plain = [this](Id atom) { return atom == counter_ || is_invariant(atom); };
@@ -122,19 +106,19 @@ class Independence {
       refuse_unless(p_.is_known_to_host(index) && form.atoms().all(is_plain));
       const Id first = at_iteration(index, p_.number(0));
       const Id last = at_iteration(index, p_.plus(count_, p_.number(-1)));
-      const Id stride = add_primitive(graph_, Primitive::abs, {closed(form.stride(counter_))});
+      const Id stride = add_primitive(graph_, Primitive::abs, {p_.closed(form.stride(counter_))});
       refuse_unless(p_.holds(p_.apply(Primitive::inside, p_.plus(stride, p_.number(-1)), p_.number(longest_stride))));
       for (const Id end : {first, last}) condition = p_.both(condition, p_.apply(Primitive::inside, end, shape[axis]));
       Written& written = written_[owner];
       if (written.index == no_id) written = {axis, index, first, last};
-      is_separate = is_separate || (written.axis == axis && are_equal(written.index, index));
+      is_separate = is_separate || (written.axis == axis && p_.are_equal(written.index, index));
     }
     refuse_unless(is_separate);
   }
 
   void check_uses(Id id) {
     const GraphNode node = graph_[id];
-    if (node.op == Op::read && owner_of(AccessView(node).array) != no_id) return check_read(AccessView(node));
+    if (node.op == Op::read && owner_of(AccessView(node).array) != no_id) return check_read(id, AccessView(node));
     if (node.op == Op::repeat) refuse_unless(passes_through(id) ? holds_only_versions(LoopView(node)) : !has_versions(node));
     if (node.op == Op::branch || node.op == Op::call) refuse_unless(!has_versions(node));
     for (std::size_t k = 0; node.op != Op::list && k != node.operands.size(); ++k) {
@@ -157,12 +141,12 @@ class Independence {
     return true;
   }
 
-  void check_read(const AccessView& read) {
+  void check_read(Id id, const AccessView& read) {
     const Written written = written_[owner_of(read.array)];
     if (written.index == no_id) return;
-    reads_state = true;
+    reads.push_back(id);
     const Id index = p_.steady(read.indices[written.axis]);
-    if (are_equal(index, written.index)) return;
+    if (p_.are_equal(index, written.index)) return;
     refuse_unless(is_invariant(index));
     const Id below = p_.apply(Primitive::less, index, p_.apply(Primitive::min, written.first, written.last));
     const Id above = p_.apply(Primitive::less, p_.apply(Primitive::max, written.first, written.last), index);

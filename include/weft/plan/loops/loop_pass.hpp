@@ -49,6 +49,53 @@ class LoopPass : public SteadyValues {
     });
   }
 
+  /// Whether an array is computed only as `repeat` goes. If that `is_entered`, what is invariant can be computed first.
+  bool is_within(Id array, Id repeat, bool is_entered) {
+    if (is_before(array, repeat)) return false;
+    return !is_entered || !placement.homes(array).contains(scopes_of(repeat, home_of(repeat)).entry);
+  }
+
+  /// The arrays and multi-result operations that one of those mentions.
+  [[nodiscard]] Ids arrays_under(Id id) const {
+    Ids found = graph.reachable(graph[id].operands, [this](Id one) {
+      // The checks of a long program are mostly of host values, and an extent needs no element.
+      return is_array_level(graph[one].op) || graph[one].op == Op::extent || !graph[one].reaches_arrays;
+    });
+    found.erase_if([this](Id one) { return !is_array_level(graph[one].op); });
+    return found;
+  }
+
+  /// Those that mention it.
+  const Ids& users_of(Id id) {
+    if (!users_.empty()) return users_[id];
+    users_.resize(old_size);
+        for (Id user = 0; user != old_size; ++user) {
+      for (const Id below : is_array_level(graph[user].op) ? arrays_under(user) : Ids()) users_[below].push_back(user);
+    }
+return users_[id];
+  }
+
+  /// Whether an index is the generate's own on an axis.
+  bool is_axis(Id index, std::size_t which) { return are_equal(index, axis(which)); }
+
+  bool are_equal(Id a, Id b) {
+    const Id difference = a == b ? number(0) : closed(LinearForm(graph, a) - LinearForm(graph, b));
+    return difference != no_id && agree(difference, number(0));
+  }
+
+  /// A form as a scalar, or no_id if it has atoms.
+  Id closed(const LinearForm& form) { return form.add_to(graph, [](Id factor) { return factor; }); }
+
+  /// The function that gives a field of a generate.
+  Id field_of(Id array, std::size_t field) {
+    for (;;) {
+      refuse_unless(graph[array].op == Op::generate);
+      const Id value = GenerateView(graph[array]).values[field];
+      if (graph[value].op != Op::element) return steady(value);
+      array = only_operand(graph[value]), field = graph[value].attribute;
+    }
+  }
+
   /// Tries each loop, outer ones first. `replacement` gives the list of the arrays that take the place of its results, or
   /// another multi-result operation, and then the loops within it are not tried. It gives no_id to leave the loop.
   void for_each_loop(FunctionRef<Id(Id)> replacement) {
@@ -140,6 +187,7 @@ class LoopPass : public SteadyValues {
   }
 
   KeyMap<Ids> arrays_;  // by scope
+  SmallVector<Ids> users_;  // by node, once they are asked for
   KeyMap<Id> replacements_;
 };
 

@@ -37,13 +37,9 @@ class LoopScalarising {
   }
 
  private:
-  /// What the loop needs only under a test is not computed ahead of it.
-  bool is_inside(Id array) {
-    if (p_.is_before(array, repeat_)) return false;
-    return !is_entered_ || !p_.placement.homes(array).contains(p_.scopes_of(repeat_, p_.home_of(repeat_)).entry);
-  }
+    bool is_inside(Id array) { return p_.is_within(array, repeat_, is_entered_); }
 
-  Ids large_extents(const Ids& whole) {
+Ids large_extents(const Ids& whole) {
     Ids large = whole;
     large.erase_if([this](Id extent) { return !p_.at_least(extent, p_.tunings.unrolled_extent + 1); });
     refuse_unless(large != whole);

@@ -442,9 +442,11 @@ Id joined(Id effect, Id other) {
       std::size_t row_axes = 0;
       for (std::size_t k = 0; k != place.index.size(); ++k) {
         const Id target = given[node.fields.size() + k];
-        if (input.has_rows() && row_axes != rows.shape.size() && rows.is_own(target, row_axes)) {
-          refuse_unless(rows.is_own(place.index[k], row_axes++));
+        if (input.has_rows() && row_axes != rows.shape.size() && p_.is_axis(target, row_axes)) {
+          refuse_unless(p_.is_axis(place.index[k], row_axes++));
         } else {
+          // Each cell asks whether it is the one, which along a long axis is far more work than the update.
+          refuse_unless(p_.small(size(graph_.items(ArrayView(node).shape)[k], place.frame), p_.tunings.unrolled_extent).has_value());
           is_here = p_.both(is_here, p_.pinned(p_.equal(target, place.index[k])));
         }
       }

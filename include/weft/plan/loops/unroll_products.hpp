@@ -10,14 +10,9 @@ namespace weft::inline WEFT_ABI::detail {
 
 class ProductUnrolling {
  public:
-  explicit ProductUnrolling(LoopPass& pass) : p_(pass), graph_(pass.graph), users_(pass.old_size) {
-    for (Id id = 0; id != p_.old_size; ++id) {
-      if (!is_array_level(graph_[id].op)) continue;
-      for (const Id below : arrays_under(id)) users_[below].push_back(id);
-    }
-  }
+  explicit ProductUnrolling(LoopPass& pass) : p_(pass), graph_(pass.graph) {}
 
-  void run() {
+void run() {
     for (Id id = 0; id != p_.old_size; ++id) {
       if (graph_[id].op != Op::contraction || taken_.contains(id) || p_.placement.homes(id).size() != 1) continue;
       if (const Id rows = rows_of(id); rows != no_id) LoopPass::attempt([&] { return unroll(region_of(id, rows), rows); });
@@ -25,12 +20,6 @@ class ProductUnrolling {
   }
 
  private:
-  [[nodiscard]] Ids arrays_under(Id id) const {
-    Ids found = graph_.scalars_under(graph_[id].operands);
-    found.erase_if([this](Id one) { return !is_array_level(graph_[one].op); });
-    return found;
-  }
-
   /// The one long extent of an array whose others are tiny, or no_id.
   Id rows_of(Id array) {
     const Op op = graph_[array].op;
@@ -65,15 +54,15 @@ class ProductUnrolling {
       if (const Id own = rows_of(id); own == no_id || !p_.agree(own, rows)) continue;
       connected.insert(found.push_back(id));
       refuse_unless(found.size() <= most_arrays);
-      pending.append(arrays_under(id));
-      pending.append(users_[id]);
+      pending.append(p_.arrays_under(id));
+      pending.append(p_.users_of(id));
     }
     std::sort(found.begin(), found.end());
     KeyMap<Id> levels;  // of what needs the region: how often a path to it has left the region
     for (Id id = found.front(); id <= found.back(); ++id) {
       if (!is_array_level(graph_[id].op)) continue;
       Id level = connected.contains(id) ? 1 : 0;
-      for (const Id below : arrays_under(id)) {
+      for (const Id below : p_.arrays_under(id)) {
         if (levels.contains(below))
           level = std::max(level, levels.at(below) + (connected.contains(below) && !connected.contains(id) ? 1 : 0));
       }
@@ -88,7 +77,7 @@ class ProductUnrolling {
     const auto is_inside = [&](Id id) { return std::binary_search(region.begin(), region.end(), id); };
     Scalariser scalariser(p_, {rows}, is_inside);
     Ids roots = region;
-    roots.erase_if([&](Id id) { return !p_.plan.program.results.contains(id) && users_[id].all(is_inside); });
+    roots.erase_if([&](Id id) { return !p_.plan.program.results.contains(id) && p_.users_of(id).all(is_inside); });
     Id effect = p_.truth(true);
     for (const Id id : region) effect = scalariser.joined(effect, scalariser.checks_of(id, 0));
     SmallVector<Cells> arrays;
@@ -108,7 +97,6 @@ class ProductUnrolling {
 
   LoopPass& p_;
   Graph& graph_;
-  SmallVector<Ids> users_;  // the arrays and multi-result operations that mention each
   KeySet taken_;
 };
 

@@ -3,15 +3,16 @@
 // On the way forward, the state is stacked once in about every square root of the iterations. On the way back, each
 // stretch is run again from its checkpoint, now stacking every state, and its iterations are then reversed one by one.
 // Only the arrays that the adjoint reads are stacked, so a loop whose adjoint reads none runs once and keeps nothing.
+// A loop that changes only small slices keeps an undo log instead. One whose extents change first makes a table of those.
 //
 // The rows of a `vmap` may make different numbers of iterations, but their arrays must have the same extents. So where
 // the count is read from an array, all rows go through an upper bound of it together, and each skips the iterations
 // past its own.
 #pragma once
 
+#include "weft/transforms/autodiff/undo_log.hpp"
 #include "weft/ir/counted_loop.hpp"
 #include "weft/transforms/autodiff/reverse_pass.hpp"
-#include "weft/transforms/autodiff/scalar_loops.hpp"
 #include "weft/transforms/autodiff/steady_extents.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -45,6 +46,7 @@ class RepeatReversal {
   void record() {
     if (replayed_.empty() || !steady_.may_hold() || steady_.test()) return;
     const NodeRef own = count_iterations();
+    if (const NodeRef test = prefers_log(own); test && steady_.fold(test) != Bits{0}) return;
     const NodeList arrays = run_with_checkpoints(iterations_for_all(own));
     replica_.define_arrays(id_, {arrays.begin(), arrays.begin() + initial_.size()});
     pass_.checkpoints[id_] = joined({own}, {arrays.begin() + initial_.size(), arrays.end()});
@@ -115,30 +117,16 @@ class RepeatReversal {
     if (!own_iterations_) return arrays;
     const NodeRef branch =
         make_branch(iteration < own_iterations_, make_list(arrays), make_list(kept), branch_is_for_rows);
-    return is_steady_ ? held_like(branch, kept) : held_with_any_extents(branch, kept);
+    return held_as(extents(), branch, kept);
   }
 
-  using Step = FunctionRef<NodeList(const NodeRef& iteration, const NodeList& state)>;
+    [[nodiscard]] StateExtents extents() const { return table_ ? StateExtents::changing : StateExtents::steady; }
 
-  /// Runs `step` for `count` iterations, from arrays that keep their extents. There must be an iteration, unless
-  /// `flags` say less.
-  static NodeList iterate(const NodeRef& count, const NodeList& first, Step step, Bits flags = repeat_is_entered) {
-    const NodeRef state = make_node({Op::state}, {});
-    const NodeList next = step(make_node({Op::counter, ScalarType::i64}, {state}), held_like(state, first));
-    const NodeRef loop = make_iterate(state, make_list(first), count, make_list(next));
-    Operation operation = *loop.get();
-    operation.bits = flags;
-    return held_like(make_node(std::move(operation), loop->operands), first);
+  [[nodiscard]] NodeList iterate(const NodeRef& count, const NodeList& first, IterationStep step, Bits flags = repeat_is_entered) const {
+    return iterate_arrays(count, first, extents(), step, flags);
   }
 
-  /// The same from arrays that may not.
-  static NodeList iterate_freely(const NodeRef& count, const NodeList& first, Step step) {
-    const NodeRef state = make_node({Op::state}, {});
-    const NodeList next = step(make_node({Op::counter, ScalarType::i64}, {state}), held_with_any_extents(state, first));
-    return held_with_any_extents(make_iterate(state, make_list(first), count, make_list(next)), first);
-  }
-
-  /// The next value of the arrays `which` of the state.
+/// The next value of the arrays `which` of the state.
   NodeList advance(const NodeRef& iteration, const NodeList& state, const Ids& which) {
     Replica body = Replica::within(replica_);
     body.bind_iteration(loop_.state, state, iteration);
@@ -184,6 +172,10 @@ class RepeatReversal {
                              IterationSummary* found = nullptr) {
     Replica body = Replica::within(replica_);
     body.bind_iteration(loop_.state, state, iteration);
+    return reverse_body(body, iteration, state, cotangents, found);
+  }
+
+  NodeList reverse_body(Replica& body, const NodeRef& iteration, const NodeList& state, const NodeList& cotangents, IterationSummary* found = nullptr) {
     ReversePass pass(pass_.reversal, body, ReversePass::Place::in_loop);
     pass.record_loops({head_, body_});
     assume_gaps(cotangents);
@@ -238,45 +230,47 @@ class RepeatReversal {
     }
   }
 
-  /// Stacks that look alike would be one array, and so be copied.
-  [[nodiscard]] NodeRef empty_stack(const NodeRef& height, Id which) const {
-    const NodeRef& like = initial_[which];
-    if (shape_of(like).size() == max_rank)
-      throw_error<LimitError>("the gradient of a loop needs an array of rank {}, which is past the limit of {}",
-                              max_rank + 1, max_rank);
-    const NodeRef stack = make_undefined(make_list(joined({height}, shape_of(like))), like->fields);
-    return make_node({Op::generate, {}, which, stack->bits, stack->fields}, stack->operands);
+    /// The list of the extents that an array of the state has at the start of an iteration.
+  [[nodiscard]] NodeRef shape_at(Id which, const NodeRef& iteration) const {
+    if (!table_) return shape_node(initial_[which]);
+    NodeList shape;
+    while (shape.size() != shape_of(initial_[which]).size())
+      shape.push_back(make_read(table_, {iteration})[first_extent_of(which) + shape.size()]);
+    return make_list(shape);
   }
 
-  /// The height of a stack that a loop gives, as something that is known only after that loop.
+  [[nodiscard]] std::size_t first_extent_of(Id which) const {
+    std::size_t earlier = 0;
+    for (Id one = 0; one != which; ++one) earlier += shape_of(initial_[one]).size();
+    return earlier;
+  }
+
+  [[nodiscard]] NodeRef stack_for(const NodeRef& height, Id which) const {
+    NodeList room = shape_of(initial_[which]);
+    for (std::size_t axis = 0; table_ && axis != room.size(); ++axis)
+      room[axis] = make_read(make_upper_bound(field_of(table_, first_extent_of(which) + axis)), {}).front();
+    return empty_stack(height, room, initial_[which]->fields, which);
+  }
+
+/// The height of a stack that a loop gives, as something that is known only after that loop.
   static NodeRef height_of(const NodeRef& stack) {
     return make_node({Op::extent, ScalarType::i64, stack->attribute, 0}, {stack->operands.back()});
   }
 
-  static NodeRef with_layer(const NodeRef& stack, const NodeRef& level, const NodeRef& array) {
-    return make_indexed_update(stack, make_generate(shape_node(array), {}, [&](const Frame& frame) {
-                                 return joined(joined(frame.element(array), {level}), frame.indices());
-                               }));
-  }
-
-  static NodeRef layer(const NodeRef& stack, const NodeRef& level, const NodeRef& like) {
-    return make_generate(shape_node(like), {},
-                         [&](const Frame& frame) { return make_read(stack, joined({level}, frame.indices())); });
-  }
-
-  /// The whole state, from its arrays `which`. The elements of the others are not read.
-  [[nodiscard]] NodeList state_from(const Ids& which, const NodeRef* arrays) const {
+    /// The whole state of an iteration, from its arrays `which`. The elements of the others are not read.
+  [[nodiscard]] NodeList state_from(const NodeRef& iteration, const Ids& which, const NodeRef* arrays) const {
     NodeList state = initial_;
+    for (Id one = 0; table_ && one != state.size(); ++one) state[one] = make_undefined(shape_at(one, iteration), state[one]->fields);
     for (const Id one : which) state[one] = *arrays++;
     return state;
   }
 
-  /// The last state, followed by a stack of checkpoints for each replayed array.
+/// The last state, followed by a stack of checkpoints for each replayed array.
   NodeList run_with_checkpoints(const NodeRef& iterations) {
     const NodeRef stretch = iterations_per_checkpoint(iterations);
     const NodeRef stretches = quotient_rounded_up(iterations, stretch);
     NodeList first = initial_;
-    for (const Id which : replayed_) first.push_back(empty_stack(stretches, which));
+    for (const Id which : replayed_) first.push_back(stack_for(stretches, which));
     return iterate(
         stretches, first,
         [&](const NodeRef& number, const NodeList& arrays) {
@@ -297,17 +291,17 @@ class RepeatReversal {
     needed.erase_if([&](Id which) { return !summary_.is_needed[which]; });
     // The stacks go from stretch to stretch, so that each is changed in place.
     NodeList with_stacks = last;
-    for (const Id which : needed) with_stacks.push_back(empty_stack(stretch, which));
+    for (const Id which : needed) with_stacks.push_back(stack_for(stretch, which));
     const NodeList done_all = iterate(stretches, with_stacks, [&](const NodeRef& reversed, const NodeList& carried) {
       const NodeList cotangents(carried.begin(), carried.begin() + last.size());
       const NodeRef number = stretches - reversed + -1;
       const NodeRef done = number * stretch;
       const NodeRef steps = minimum_of(stretch, iterations - done);
       NodeList first;
-      for (const Id which : replayed_) first.push_back(layer(checkpoints[first.size()], number, initial_[which]));
+      for (const Id which : replayed_) first.push_back(layer_of(checkpoints[first.size()], number, shape_at(which, done)));
       first.append(carried.begin() + last.size(), needed.size());
       const NodeList replay = iterate(steps, first, [&](const NodeRef& step, const NodeList& arrays) {
-        const NodeList state = state_from(replayed_, arrays.data());
+        const NodeList state = state_from(done + step, replayed_, arrays.data());
         NodeList next = advance(done + step, state, replayed_);
         for (const Id which : needed) next.push_back(with_layer(arrays[next.size()], step, state[which]));
         return next;
@@ -316,33 +310,67 @@ class RepeatReversal {
         const NodeRef step = steps - undone + -1;
         NodeList layers;
         for (const Id which : needed)
-          layers.push_back(layer(replay[replayed_.size() + layers.size()], step, initial_[which]));
-        return reverse_iteration(done + step, state_from(needed, layers.data()), after);
+          layers.push_back(layer_of(replay[replayed_.size() + layers.size()], step, shape_at(which, done + step)));
+        return reverse_iteration(done + step, state_from(done + step, needed, layers.data()), after);
       });
       return joined(before, {replay.begin() + replayed_.size(), replay.end()});
     });
     return {done_all.begin(), done_all.begin() + last.size()};
   }
 
-  NodeList with_steady_extents(const NodeRef& iterations, const NodeList& last) {
+    NodeList with_checkpoints(const NodeRef& iterations, const NodeList& last) {
     if (replayed_.empty())
       return iterate(iterations, last, [&](const NodeRef& undone, const NodeList& after) {
-        return reverse_iteration(iterations - undone + -1, initial_, after);
+        const NodeRef iteration = iterations - undone + -1;
+        return reverse_iteration(iteration, state_from(iteration, {}, nullptr), after);
       });
     const NodeList arrays = run_with_checkpoints(iterations);
     return from_checkpoints(iterations, {arrays.begin() + initial_.size(), arrays.end()}, last);
   }
 
-  /// States of different extents cannot be stacked, so each is computed from the first.
-  NodeList with_changing_extents(const NodeRef& iterations, const NodeList& last) {
-    is_steady_ = false;
-    return iterate_freely(iterations, last, [&](const NodeRef& undone, const NodeList& after) {
+  /// The test for an undo log, or null if the loop can have none.
+  NodeRef prefers_log(const NodeRef& iterations) {
+    UndoLog log(replica_, loop_, replayed_);
+    return log.has_updates() && !own_iterations_ && !iterations->leads_to_array ? log.is_smaller(iterations) : NodeRef();
+  }
+
+  NodeList with_log(const NodeRef& iterations, const NodeList& last) {
+    UndoLog log(replica_, loop_, replayed_);
+    const NodeList recorded = log.record(iterations);
+    const NodeRef* const logs = recorded.begin() + replayed_.size();
+    const auto step = [&](const NodeRef& undone, const NodeList& after) {
       const NodeRef iteration = iterations - undone + -1;
-      const auto step = [&](const NodeRef& number, const NodeList& state) {
-        return advance(number, state, all_arrays());
-      };
-      return reverse_iteration(iteration, iterate_freely(iteration, initial_, step), after);
-    });
+      const NodeRef* const arrays = after.begin() + last.size();
+      Replica body = Replica::within(replica_);
+      const NodeList before = log.undo(body, iteration, {arrays, after.end()}, logs);
+      return joined(reverse_body(body, iteration, state_from(iteration, replayed_, before.data()), {after.begin(), arrays}), before);
+    };
+    const NodeList first = iterate(iterations, joined(last, {recorded.begin(), logs}), step);
+    return {first.begin(), first.begin() + last.size()};
+  }
+
+  NodeList with_steady_extents(const NodeRef& iterations, const NodeList& last) {
+    const NodeRef test = prefers_log(iterations);
+    const std::optional<Bits> known = test ? steady_.fold(test) : Bits{0};
+    if (known) return *known != 0 ? with_log(iterations, last) : with_checkpoints(iterations, last);
+    const NodeList logged = with_log(iterations, last);
+    return held_like(make_branch(test, make_list(logged), make_list(with_checkpoints(iterations, last))), last);
+  }
+
+  /// One more run notes the extents of each state, and a stack has room for the greatest.
+  NodeList with_changing_extents(const NodeRef& iterations, const NodeList& last) {
+    const auto extents_of = [](const NodeList& state) {
+      NodeList all;
+      for (const NodeRef& array : state) all.append(shape_of(array));
+      return make_generate(make_list({}), {}, [&](const Frame& /*frame*/) { return joined(all, {make_index_constant(0)}); });
+    };
+    table_ = empty_stack(iterations, {}, extents_of(initial_)->fields, 0);
+    const auto step = [&](const NodeRef& iteration, const NodeList& arrays) {
+      const NodeList state = without_last(arrays);
+      return joined(advance(iteration, state, all_arrays()), {with_layer(arrays.back(), iteration, extents_of(state))});
+    };
+    table_ = iterate(iterations, joined(initial_, {table_}), step).back();
+    return with_checkpoints(iterations, last);
   }
 
   NodeList without_record(const NodeRef& iterations, const NodeList& last) {
@@ -353,7 +381,7 @@ class RepeatReversal {
         make_branch(steady_.test(), make_list(stacked), make_list(with_changing_extents(iterations, last))), stacked);
   }
 
-  ReversePass& pass_;
+ReversePass& pass_;
   Replica& replica_;
   const Graph& graph_;
   Id id_;
@@ -365,8 +393,8 @@ class RepeatReversal {
   IterationSummary summary_;
   Ids replayed_;
   NodeRef own_iterations_;              // null unless the loops go through an upper bound
-  bool is_steady_ = true;               // whether the iterations that are being built keep the extents of the state
-  Gaps::Kind gaps_ = Gaps::Kind::none;  // The summary assumes none, to see which an iteration opens.
+    NodeRef table_;  // of the extents of the state in each iteration; null while they are taken to be steady
+Gaps::Kind gaps_ = Gaps::Kind::none;  // The summary assumes none, to see which an iteration opens.
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -2,8 +2,13 @@
 //
 // A loop that only sums becomes a fold over its iterations, and keeps no state. Any other becomes a loop over arrays,
 // each iteration of which is a sweep over about the square root of the iterations.
+//
+// Where the cells make different numbers of iterations, all go together only as far as a few times the mean. Each
+// further span is four times as long, and is for the cells that are left.
 #pragma once
 
+#include "weft/builders/scans.hpp"
+#include "weft/builders/permutes.hpp"
 #include "weft/builders/sweeps.hpp"
 #include "weft/ir/counted_loop.hpp"
 #include "weft/transforms/autodiff/arrays.hpp"
@@ -70,7 +75,7 @@ class HoistedLoop {
 
   /// Has the replica read the loop's results from an array.
   void replace() {
-    const NodeList results = replica_.element(only_sums() ? by_fold() : by_sweeps());
+    const NodeList results = replica_.element(last_states());
     for (Id id = 0; id != graph_.size(); ++id) {
       if (graph_[id].op == Op::loop_result && only_operand(graph_[id]) == id_)
         replica_.define(cells_.in_function[id], results[graph_[id].attribute]);
@@ -78,7 +83,7 @@ class HoistedLoop {
   }
 
  private:
-  static constexpr std::int64_t shortest_sweep = 64;
+  static constexpr std::int64_t shortest_sweep = 64, growth = 4;
 
   [[nodiscard]] Id whole(Id id) const { return cells_.in_function[id]; }
 
@@ -121,6 +126,7 @@ class HoistedLoop {
     // A count that is read from an array may differ between the rows of a `vmap`, and the extents must not.
     const bool is_common = are_alike && !own->leads_to_array;
     if (!is_common || is_reached_) counts_ = replica_.generate_like(like_, if_reached({own}));
+    are_alike_ = are_alike;
     most_ = is_common ? own : make_read(make_upper_bound(are_alike ? unit_of(own) : counts_), {}).front();
   }
 
@@ -166,49 +172,95 @@ class HoistedLoop {
                    : next;
   }
 
-  NodeRef first_states() { return replica_.generate_like(like_, if_reached(replica_.items(whole(loop_.initial)))); }
+    /// The cell that an index into an array of states stands for.
+  using CellAt = FunctionRef<NodeList(const NodeList& index)>;
 
-  NodeRef by_fold() {
-    const NodeRef first = first_states();
-    const NodeList zeros = zeros_of(first->fields);
-    const NodeRef terms = make_generate(make_list(joined(shape_, {most_})), {}, [&](const Frame& frame) {
-      const NodeList index = frame.indices();
-      NodeList values = advance(without_last(index), index.back(), zeros, zeros);
-      values[counter_] =
-          counts_ ? make_convert(ScalarType::i64,
-                                 index.back() < make_read(counts_, without_last(index), read_repeated).front())
-                  : make_index_constant(1);
-      return values;
-    });
-    const NodeRef totals = sum_over(terms, AxisSet{1} << shape_.size());
-    return replica_.generate_like(like_, Fieldwise{Primitive::add}(replica_.element(first), replica_.element(totals)));
+  NodeRef last_states() {
+    const NodeRef zero = make_index_constant(0);
+    const NodeRef first = replica_.generate_like(like_, if_reached(replica_.items(whole(loop_.initial))));
+    const auto itself = [](const NodeList& index) { return index; };
+    if (are_alike_ || shape_.empty()) return run(first, itself, zero, most_);
+    const NodeRef total = make_read(make_upper_bound(sum_over(counts_, first_axes(shape_.size()))), {}).front();
+    const NodeRef mean = total / maximum_of(product_of(shape_), make_index_constant(1));
+    const NodeRef together = minimum_of(most_, (mean + 2) * make_index_constant(growth));
+
+    // The span after `done` others starts at `together` times 4 to that power.
+    const NodeRef state = make_node({Op::state}, {});
+    const NodeRef from = together << (make_node({Op::counter, ScalarType::i64}, {state}) * make_index_constant(2));
+    const NodeRef now = held_like(state, 0, first);
+    const NodeRef members = cells_past(from);
+    const auto member = [&](const NodeList& index) { return cell_at(maximum_of(make_read(members, index, read_repeated).front(), zero)); };
+    const NodeRef own = make_generate(shape_node(members), {}, [&](const Frame& frame) { return make_read(now, member(frame.indices()), read_repeated); });
+    const NodeRef advanced = run(own, member, from, minimum_of(most_, from * make_index_constant(growth)));
+    const NodeRef next = make_vector_permute(zipped(members, {advanced, members}), now, nullptr);
+    const NodeRef beyond = (most_ + -1) / maximum_of(together, make_index_constant(1));
+    const NodeRef digits = make_index_constant(64) - make_convert(ScalarType::i64, make_primitive(Primitive::countl_zero, {maximum_of(beyond, zero)}));
+    const NodeRef spans = (digits + 1) >> make_index_constant(1);
+    return held_like(make_iterate(state, make_list({run(first, itself, zero, together)}), spans, make_list({next})), 0, first);
   }
 
-  NodeRef by_sweeps() {
-    const NodeRef first = first_states();
+  /// The positions of the cells that make more than `from` iterations. Under a `vmap`, some rows fill theirs up with -1.
+  [[nodiscard]] NodeRef cells_past(const NodeRef& from) const {
+    const NodeRef counts = make_flatten(counts_);
+    const NodeRef ones = make_map(counts, [&](const NodeList& count) { return NodeList{make_convert(ScalarType::i64, from < count.front())}; });
+    const NodeRef ranks = make_vector_scan(ones, {}, Fieldwise{Primitive::add}, false);
+    const NodeRef sent = make_generate(shape_node(counts), {}, [&](const Frame& frame) {
+      return NodeList{frame.index(0), frame.element(ones).front() * frame.element(ranks).front() + -1};
+    });
+    const NodeRef none = make_generate(make_list(make_read(make_upper_bound(ranks), {})), {}, [](const Frame& /*frame*/) { return NodeList{make_index_constant(-1)}; });
+    return make_vector_permute(sent, none, nullptr);
+  }
+
+  [[nodiscard]] NodeList cell_at(NodeRef position) const {
+    NodeList index = shape_;
+    for (std::size_t axis = index.size(); axis-- > 0; position = position / shape_[axis])
+      index[axis] = axis == 0 ? position : make_primitive(Primitive::modulo, {position, shape_[axis]});
+    return index;
+  }
+
+  /// Takes states through the iterations from `from` up to `to`.
+  NodeRef run(const NodeRef& first, CellAt cell, const NodeRef& from, const NodeRef& to) {
+    return only_sums() ? by_fold(first, cell, from, to - from) : by_sweeps(first, cell, from, to - from);
+  }
+
+  NodeRef by_fold(const NodeRef& first, CellAt cell_of, const NodeRef& from, const NodeRef& iterations) {
+    const NodeList zeros = zeros_of(first->fields);
+    const NodeRef terms = make_generate(make_list(joined(shape_of(first), {iterations})), {}, [&](const Frame& frame) {
+      const NodeList cell = cell_of(without_last(frame.indices()));
+      const NodeRef iteration = from + frame.indices().back();
+      NodeList values = advance(cell, iteration, zeros, zeros);
+      values[counter_] = counts_ ? make_convert(ScalarType::i64, iteration < make_read(counts_, cell, read_repeated).front())
+                                 : make_index_constant(1);
+      return values;
+    });
+    const NodeRef totals = sum_over(terms, AxisSet{1} << shape_of(first).size());
+    return replica_.generate_like(first, Fieldwise{Primitive::add}(replica_.element(first), replica_.element(totals)));
+  }
+
+  NodeRef by_sweeps(const NodeRef& first, CellAt cell_of, const NodeRef& from, const NodeRef& iterations) {
     const std::size_t count = first->fields.size();
-    const NodeRef length = maximum_of(iterations_per_checkpoint(most_), make_index_constant(shortest_sweep));
+    const NodeRef length = maximum_of(iterations_per_checkpoint(iterations), make_index_constant(shortest_sweep));
     const NodeRef state = make_node({Op::state}, {});
     const NodeRef done = make_node({Op::counter, ScalarType::i64}, {state}) * length;
-    const NodeRef steps = minimum_of(length, most_ - done);
-    const NodeRef places = make_generate(make_list(joined({steps}, shape_)), {}, [&](const Frame& frame) {
+    const NodeRef steps = minimum_of(length, iterations - done);
+    const NodeRef places = make_generate(make_list(joined({steps}, shape_of(first))), {}, [&](const Frame& frame) {
       NodeList index = frame.indices();
-      index.front() = done + index.front();
+      index.front() = from + done + index.front();
       return index;
     });
     const auto step = [&](const NodeList& operands) {
       const NodeList variables(operands.begin(), operands.begin() + count);
-      return advance({operands.begin() + count + 1, operands.end()}, operands[count], variables, variables);
+      return advance(cell_of({operands.begin() + count + 1, operands.end()}), operands[count], variables, variables);
     };
     const NodeRef states = make_sweep(places, 0, false, held_like(state, 0, first), step, {});
     const NodeRef last = make_generate(shape_node(first), {}, [&](const Frame& frame) {
       return make_read(states, joined({steps + -1}, frame.indices()));
     });
-    return held_like(make_iterate(state, make_list({first}), quotient_rounded_up(most_, length), make_list({last})), 0,
+    return held_like(make_iterate(state, make_list({first}), quotient_rounded_up(iterations, length), make_list({last})), 0,
                      first);
   }
 
-  Replica& replica_;
+Replica& replica_;
   const CellFunction& cells_;
   const Graph& graph_;
   Id id_;
@@ -219,6 +271,7 @@ class HoistedLoop {
   Id counter_ = no_id, begin_ = no_id, end_ = no_id;  // of a counted loop: the counter's number, and its bounds
   NodeRef counts_;                                    // each cell's iterations; null if all make `most_`
   NodeRef most_;
+  bool are_alike_ = false;  // whether all the cells that reach the loop make `most_`
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

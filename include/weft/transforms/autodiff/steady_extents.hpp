@@ -20,7 +20,6 @@ class SteadyExtents {
   /// What the host must still test when the program runs, or null. It may be evaluated only if there is an iteration.
   [[nodiscard]] const NodeRef& test() const { return test_; }
 
- private:
   /// The value of arithmetic on numbers that are fixed already.
   std::optional<Bits> fold(const NodeRef& node, int depth = 200) {
     if (node->op == Op::constant || node->op == Op::host_value) return fixed_value(*node.get());
@@ -44,6 +43,7 @@ class SteadyExtents {
     return value;
   }
 
+ private:
   void require_equal(const NodeRef& a, const NodeRef& b) {
     if (without_aliases(a) == without_aliases(b)) return;
     const NodeRef same = equals(a, b);
