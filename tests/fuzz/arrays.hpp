@@ -64,7 +64,7 @@ class ArrayMaker {
                     &M::fold_back, &M::fold_back,  &M::scan,      &M::segments, &M::permute, &M::select,  &M::sort,
                     &M::product,   &M::branch,     &M::loop,      &M::rounds,   &M::random,  &M::sized,   &M::lopsided,
                     &M::update,    &M::update,     &M::sweep,     &M::unfold,   &M::vmap,    &M::vmap,    &M::shift,
-                    &M::product,   &M::along_axis, &M::along_axis});
+                    &M::product,   &M::along_axis, &M::along_axis, &M::row_loop, &M::row_loop, &M::slice_loop, &M::slice_loop});
     const Sample result =
         (this->*operation)(a.rank() == 0 && operation != &M::map && operation != &M::replicate ? flat(a) : a);
     return result.size() > 4 * room_ || result.rank() > 5 ? a : result;
@@ -445,6 +445,12 @@ class ArrayMaker {
   // These are defined in axes.hpp.
   Sample along_axis(const Sample& a);
   Sample product(const Sample& a);
+
+  // These are defined in loops.hpp.
+  NodeRef row_step(const NodeRef& rows, const NodeRef& counter);
+  Sample row_loop(const Sample& a);
+  NodeRef slices_in_turn(const Sample& a, SliceEntries outer);
+  Sample slice_loop(const Sample& a);
 
   // These are defined in recurrences.hpp.
   SliceEntries random_slice(const Sample& a, const NodeList& counts, const NodeList& steps);

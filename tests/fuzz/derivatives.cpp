@@ -10,6 +10,7 @@
 
 #include "../support/groups.hpp"
 #include "axes.hpp"
+#include "loops.hpp"
 #include "recurrences.hpp"
 #include "weft/ir/print.hpp"
 #include "weft/ir/trace.hpp"

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <optional>
 
+#include "../support/eager_loops.hpp"
 #include "../support/groups.hpp"
 #include "launches.hpp"
 #include "outcomes.hpp"
@@ -109,6 +110,7 @@ weft::Device cramped_simulator() {
     tunings.permute_sliced_nodes = 4096;
     tunings.filter_packed_bytes = 2;
     tunings.least_tile = 1;
+    transform_small_loops(tunings, EagerLoops::into_tiles);
     return device;
   }();
   return cramped;
@@ -127,6 +129,8 @@ std::string unwidened_loop(const NodeList& roots) {
   }
   return "";
 }
+
+bool has_array_loop(const NodeList& roots) { return Trace(roots).program().graph.has(Op::repeat); }
 
 /// What is wrong, or an empty string.
 std::string judge(const Recipe& recipe, Tally& tally) try {
@@ -170,7 +174,7 @@ std::string judge(const Recipe& recipe, Tally& tally) try {
     const std::string loops = unwidened_loop(roots_on(weft::default_device()));
     return loops.empty() ? "" : "a loop is left scalar: " + loops;
   }
-  if (weft::default_device().kind() != weft::DeviceKind::simulator || recipe.room < 70) return "";
+  if (weft::default_device().kind() != weft::DeviceKind::simulator || (recipe.room < 70 && !has_array_loop(roots_on(reference)))) return "";
   const std::string finding = difference_on(cramped_simulator(), {});
   return finding.empty() ? "" : "with little room on chip, " + finding;
 } catch (const std::exception& error) {
@@ -213,6 +217,8 @@ int main(int argc, char** argv) try {
     tunings.cpu_interleaved_cells = 0;
     tunings.cpu_loop_steps = 0;  // Nor is any loop long enough to be compiled whole.
   }
+  if (const auto kind = weft::default_device().kind(); kind != weft::DeviceKind::reference)
+    transform_small_loops(weft::detail::tunings_of(*weft::default_device().weft_state()), first % 2 == 0 ? EagerLoops::into_scalars : EagerLoops::into_tiles);
   use_group_if_asked();
   const std::string name = weft::default_device().name();
   Tally tally;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "axes.hpp"
+#include "loops.hpp"
 #include "recurrences.hpp"
 
 /// Whether an array is the library's own scratch space, which no program can make a result.

@@ -38,7 +38,11 @@ struct Tunings {
   int fewest_tiled_rows = 16;  // of a loop that is cut into tiles, and the fewest tiles
   int block_loop_cells = 1 << 13;    // of a step that one block of a GPU makes
   int block_loop_items = 4;          // cells a thread, unless that would give all the blocks together
-  int block_loop_threads = 1 << 17;  // more threads than this
+  int block_loop_threads = 1 << 18;  // more threads than this
+  int iterations_per_wait = 16;      // of a GPU's loop whose test reads an array,
+  int batched_loop_cells = 1 << 24;  // if its arrays have no more cells than this.
+  int small_loop_cells = 1 << 17;    // With more than this, its first batches are shorter.
+  int cpu_short_tiled_row = 16;
   int cpu_tiled_step_cells = 1 << 12;   // of a tile
   int cpu_tiled_state_cells = 1 << 17;  // likewise
   int cpu_loop_tasks = 8;               // for each thread
@@ -61,6 +65,7 @@ struct Tunings {
   int sort_items = 12;             // keys of 4 bytes a thread, and fewer of wider elements
   int sweep_threads = 64;          // A sweep has few threads, which small blocks spread over more multiprocessors.
   int sweep_steps = 8;             // steps of a line whose loads are in flight together
+  int sweep_ahead_bytes = 128;     // that a thread loads down a column while it takes the steps before them
   int sweep_tile_bytes = 6 << 10;  // of a warp that sweeps along rows
   int many_rows = 4096;            // From this many short rows on, a fold has a kernel for their very length.
   int block_row = 2048;            // A row this long may get a whole block.

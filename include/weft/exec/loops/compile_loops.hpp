@@ -132,8 +132,14 @@ class BlockLoop final : public WholeLoop {
 
   /// It is refused if the loop cannot be one kernel.
   static std::shared_ptr<const WholeLoop> make(SteadyValues& values, const LoopStep& step, const Target& target) {
-    const LoopSurvey survey(values.plan, step);
+    LoopSurvey survey(values.plan, step);
     refuse_unless(survey.is_compilable);
+    // Every warp does the host's arithmetic, much of which is on truths, unit offsets and short strides.
+    for (const Id id : survey.invariants) {
+      const ScalarType type = values.graph[id].type;
+      const std::optional<std::int64_t> known = type == ScalarType::boolean ? values.value(id) : type == ScalarType::i64 ? values.small(id, 2) : std::nullopt;
+      if (known) survey.pinned[id] = to_bits(*known);
+    }
     const BlockLayout layout(values, survey, step, target);
     Kernel kernel = BlockLowering::run(values.plan, survey, layout, step, target);
     refuse_unless(kernel.parameters.size() <= max_parameters && std::cmp_less_equal(kernel.shared_offsets().back(), target.shared_bytes));

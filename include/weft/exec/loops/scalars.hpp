@@ -11,7 +11,10 @@ class LoopScalars final : public LazyLowering {
     /// Declares the survey's scalar arguments as the next ones.
   LoopScalars(const Plan& plan, const LoopSurvey& survey, LoopEnvironment& environment, Pointer faults)
       : LazyLowering(plan.program.graph, environment, faults), plan_(plan), survey_(survey) {
-    for (const Id id : survey.invariants) scopes_.back()[id] = environment.next_argument(graph_[id].type);
+    for (const Id id : survey.invariants) {
+      const Value given = environment.next_argument(graph_[id].type);
+      scopes_.back()[id] = survey.pinned.contains(id) ? b_.constant(graph_[id].type, survey.pinned.at(id)) : given;
+    }
     for (const Id holder : survey.holders) {
       SmallVector<Variable>& own = extents[holder];
       for (const std::size_t rank : survey.ranks.at(holder)) {

@@ -1,7 +1,7 @@
 // What the steps of a loop mention, and whether one function can do them all.
 #pragma once
 
-#include "weft/schedules/cpu/serial.hpp"
+#include "weft/schedules/gpu/in_block.hpp"
 #include "weft/exec/host_values.hpp"
 #include "weft/exec/loops/lazy_lowering.hpp"
 #include "weft/plan/plan.hpp"
@@ -27,6 +27,7 @@ struct LoopScalarInputs {
     return arguments;
   }
 
+  KeyMap<Bits> pinned;                     // those of the invariants whose values are part of the function
   Ids invariants;                          // the outermost scalars that are the same throughout
   KeyMap<SmallVector<std::size_t>> ranks;  // of the arrays of each state and multi-result operation that it assigns
   Ids holders;                             // the keys of `ranks`
@@ -64,7 +65,7 @@ class LoopSurvey : public LoopScalarInputs {
   [[nodiscard]] bool may_merge(const AlternativesStep& step) const {
     return !plan_.is_for_gpu || step.merged.all([this](const Step& inner) {
       const KernelStep* const kernel = inner.as<KernelStep>();
-      return kernel != nullptr && cpu::has_serial_form(plan_.flat_of(*kernel));
+      return kernel != nullptr && gpu::InBlock::applies(plan_.flat_of(*kernel));
     });
   }
 
@@ -144,7 +145,7 @@ class LoopSurvey : public LoopScalarInputs {
   }
 
   void visit(const KernelStep& step) {
-    is_compilable = is_compilable && step.table.empty() && (!plan_.is_for_gpu || cpu::has_serial_form(plan_.flat_of(step)));
+    is_compilable = is_compilable && step.table.empty() && (!plan_.is_for_gpu || gpu::InBlock::applies(plan_.flat_of(step)));
     kernels.push_back(&step);
     roots_.append(step.arguments);
     for (const Output& output : step.outputs) {

@@ -2,11 +2,12 @@
 //
 // A loop that only collects separate slices is one already. A loop whose rows are independent gets one around it, over
 // tiles of rows, so that each tile goes through all its iterations in cache or on chip. On a GPU, any other loop of small
-// steps gets one of a single iteration.
+// steps gets one of a single iteration, and a larger one whose test reads an array makes its iterations in batches.
 //
 // It needs a verified program with no steps yet.
 #pragma once
 
+#include "weft/plan/loops/batch_iterations.hpp"
 #include "weft/plan/loops/independence.hpp"
 #include "weft/plan/loops/row_tiles.hpp"
 
@@ -37,7 +38,7 @@ class LoopTiling {
 
   [[nodiscard]] bool can_be_compiled(Op op) const {
     if (!p_.plan.is_for_gpu) return op != Op::call && op != Op::fourier;
-    return !is_collective(op) || op == Op::fold || op == Op::update || op == Op::contraction;
+    return !is_collective(op) || op == Op::fold || op == Op::update || op == Op::contraction || op == Op::sweep;
   }
 
   /// The cells of an array's axes from `first` on, or those that its kernel visits.
@@ -110,7 +111,8 @@ class LoopTiling {
     if (p_.plan.is_for_gpu) {
       refuse_unless(std::max(state, step) <= tunings_.block_loop_cells);
     } else {
-      refuse_unless(std::max(state, step) <= tunings_.cpu_tiled_state_cells &&
+      // The schedules for very short rows need more of them than a tile has.
+      refuse_unless(step > tunings_.cpu_short_tiled_row && std::max(state, step) <= tunings_.cpu_tiled_state_cells &&
                     p_.at_least(rows, ceil_div(2 * std::int64_t{tunings_.cpu_tiled_step_cells}, step)));
       while (2 * length * step <= tunings_.cpu_tiled_step_cells && 2 * length * state <= tunings_.cpu_tiled_state_cells &&
              p_.at_least(rows, 2 * length * tunings_.fewest_tiled_rows))
@@ -233,7 +235,10 @@ class LoopTiling {
 
 inline void tile_loops(Plan& plan, const NewCollectives& collectives) {
   LoopPass pass(plan, collectives);
-  pass.for_each_loop([&](Id repeat) { return LoopTiling(pass, repeat).run(); });
+  pass.for_each_loop([&](Id repeat) {
+    const Id made = LoopTiling(pass, repeat).run();
+    return made != no_id || !plan.is_for_gpu ? made : LoopPass::attempt([&] { return IterationBatch(pass, repeat).run(); });
+  });
   pass.finish();
 }
 

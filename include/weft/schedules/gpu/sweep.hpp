@@ -1,4 +1,5 @@
-// Sweep. A thread takes one line, and loads for several steps before it stores for any.
+// Sweep. A thread takes one line. It issues the loads of the next few steps before it takes the present ones, since a
+// sweep has too few threads to hide their latency otherwise.
 //
 // Where the lines are rows, a warp's accesses would each touch 32 of them. So it moves a few steps of all its lines at
 // a time between memory and a tile in shared memory, with neighbouring lanes on neighbouring steps.
@@ -10,6 +11,29 @@
 #include "weft/schedules/sweep.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
+
+/// The loads that move with the line and the step, and can be made ahead of the state.
+inline Ids staged_loads(const FlatNest& nest) {
+  Ids loads;
+  for (const Id id : nest.graph.reachable(nest.element)) {
+    const GraphNode& node = nest.graph[id];
+    if (node.op != Op::load || node.effects || !node.loops.empty()) continue;
+    const Ids below = nest.graph.reachable(node.operands);
+    const auto uses = [&](Coordinate which) { return below.any([&](Id at) { return nest.is_coordinate(at, which); }); };
+    const auto is_dependent = [&](Id at) {
+      return nest.graph[at].op == Op::operand || nest.graph[at].op == Op::load || nest.graph[at].op == Op::loop;
+    };
+    if (uses(at_column) && uses(at_segment) && !below.any(is_dependent)) loads.push_back(id);
+  }
+  return loads;
+}
+
+/// The element of a step whose staged loads have been made.
+inline Values step_with(Emitter& k, Point at, const Ids& loads, const Value* loaded) {
+  const auto held = [&](Id id) { return loads.contains(id) ? loaded[loads.index_of(id)] : Value(); };
+  at.held = held;
+  return k.element_at(at);
+}
 
 struct Sweep {
   using Config = NoConfig;
@@ -27,23 +51,34 @@ struct Sweep {
     b.when(number < k.rows * k.columns, [&] {
       const Cell line = sweep.line_at(number);
       const Variables state(b, sweep.first_state(line));
-      const auto take = [&](Value begin, Value end, int together) {
-        b.for_range(begin, end, together, [&](Value done) {
+            const Ids loads = staged_loads(k.nest);
+      ScalarLowering load = k.function(loads);
+      const int fitting = traits.tunings.sweep_ahead_bytes / std::max(bytes_of(k.nest.graph.types(loads)), 8);
+      const int together = traits.items(std::max(fitting, 1), 1);
+      const Value whole = k.segments & -together;
+      const auto load_from = [&](Value first) {
+        Values loaded;
+        for (int n = 0; n != together; ++n) loaded.append(load(sweep.point(line, first + n)));
+        return loaded;
+      };
+      b.when(whole > 0, [&] {
+        const Variables ahead(b, load_from(b.index(0)));
+        b.for_range(0, whole, together, [&](Value done) {
+          const Values loaded = ahead.get();
+          ahead.set(load_from(min(done + together, whole - together)));
           SmallVector<Values> stepped;
           Values last = state.get();
           for (int n = 0; n != together; ++n) {
-            last = stepped.push_back(sweep.step(line, done + n, last));
+            last = stepped.push_back(step_with(k, sweep.point(line, done + n, last), loads, loaded.begin() + stepped.size() * loads.size()));
             last.pop_back();
           }
           for (const Values& values : stepped) last = sweep.store(values);
           state.set(last);
         });
-      };
-      const int together = traits.items(traits.tunings.sweep_steps, 1);
-      const Value whole = k.segments & -together;
-      take(0, whole, together);
-      if (together > 1) take(whole, k.segments, 1);
-    });
+      });
+      if (together > 1)
+        b.for_range(whole, k.segments, 1, [&](Value done) { state.set(sweep.store(sweep.step(line, done, state.get()))); });
+});
     return b.finish();
   }
 };
@@ -76,24 +111,6 @@ class StagedSweep {
  private:
   static constexpr int fewest_steps = 4;
 
-  /// The loads that move with the line and the step, and can be made ahead of the state.
-  static Ids staged_loads(const FlatNest& nest) {
-    Ids loads;
-    for (const Id id : nest.graph.reachable(nest.element)) {
-      const GraphNode& node = nest.graph[id];
-      if (node.op != Op::load || node.effects || !node.loops.empty()) continue;
-      const Ids below = nest.graph.reachable(node.operands);
-      const auto uses = [&](Coordinate which) {
-        return below.any([&](Id at) { return nest.is_coordinate(at, which); });
-      };
-      const auto is_dependent = [&](Id at) {
-        return nest.graph[at].op == Op::operand || nest.graph[at].op == Op::load || nest.graph[at].op == Op::loop;
-      };
-      if (uses(at_column) && uses(at_segment) && !below.any(is_dependent)) loads.push_back(id);
-    }
-    return loads;
-  }
-
   /// A step's row of the tile is padded by the lines that one access covers, so that no two lanes share a bank.
   static constexpr int tile_size(int steps) { return steps * (warp_size + warp_size / steps); }
 
@@ -112,79 +129,89 @@ class StagedSweep {
         states_(b_, Space::shared, k_.nest.outputs, b_.threads() / warp_size * tile_size(steps_)),
         first_line_(b_.special(Special::block) * b_.threads() + b_.index(warp_of(b_) * warp_size)) {}
 
-  Kernel emit() {
-    const Cell line{0, first_line_ + b_.index(lane_of(b_))};
-    const Value is_real = line.column < k_.columns;
-    const Variables state(b_, zeros(b_, sweep_.state_fields()));
-    b_.when(is_real, [&] { state.set(sweep_.first_state(line)); });
-    ScalarLowering load = k_.function(loads_);
-    b_.for_range(0, k_.segments, steps_, [&](Value first) {
-      if (!loads_.empty())
-        across_tile(
-            first, [&](const Point& at) { return load(at); },
-            [&](const Point& /*at*/, Value slot, const Values& values) { loaded_.store(slot, values); });
-      sync_warp(b_);
-      const auto step = [&](Value n) { state.set(advance(line, first, n, state.get())); };
-      const int together = k_.traits.items(steps_, 1);
-      const Value count = b_.select(is_real, min(k_.segments - first, steps_), 0);
-      b_.for_range(0, count & -together, together, [&](Value from) {
-        for (int n = 0; n != together; ++n) step(from + n);
-      });
-      if (together > 1) b_.for_range(count & -together, count, 1, step);
-      sync_warp(b_);
-      across_tile(first, nullptr, [&](const Point& at, Value slot, const Values& /*values*/) {
-        k_.outputs.store(k_.evaluate(k_.nest.element.back(), at), states_.load(slot));
+    Kernel emit() {
+    b_.when(first_line_ < k_.columns, [&] {
+      const Cell line{0, first_line_ + b_.index(lane_of(b_))};
+      const Value is_real = line.column < k_.columns;
+      const Variables state(b_, zeros(b_, sweep_.state_fields()));
+      b_.when(is_real, [&] { state.set(sweep_.first_state(line)); });
+      const Variables ahead(b_, load_tile(b_.index(0)));
+      b_.for_range(0, k_.segments, steps_, [&](Value first) {
+        const Values loaded = ahead.get();
+        for (int n = 0; n != steps_; ++n) {
+          const Value* const own = loaded.begin() + static_cast<std::size_t>(n) * loads_.size();
+          loaded_.store(slot_in_turn(n), {own, own + loads_.size()});
+        }
+        b_.when(first + steps_ < k_.segments, [&] { ahead.set(load_tile(first + steps_)); });
+        sync_warp(b_);
+        const int together = k_.traits.items(steps_, 1);
+        const Value count = b_.select(is_real, min(k_.segments - first, steps_), 0);
+        b_.for_range(0, count & -together, together, [&](Value from) { advance(line, first, from, together, state); });
+        if (together > 1) b_.for_range(count & -together, count, 1, [&](Value from) { advance(line, first, from, 1, state); });
+        sync_warp(b_);
+        store_tile(first);
       });
     });
     return b_.finish();
   }
 
-  [[nodiscard]] Value slot_of(Value line, Value step) const {
+[[nodiscard]] Value slot_of(Value line, Value step) const {
     return warp_of(b_) * tile_size(steps_) + step * (tile_size(steps_) / steps_) + line;
   }
 
-  /// Takes step `first + n` of this thread's line, from the tile and to it.
-  Values advance(Cell line, Value first, Value n, Values state) {
-    const Value slot = slot_of(lane_of(b_), b_.convert(ScalarType::i32, n));
-    const auto held = [&](Id id) {
-      return loads_.contains(id) ? b_.load(loaded_[loads_.index_of(id)], slot) : Value();
-    };
-    Point at = sweep_.point(line, first + n, std::move(state));
-    at.held = held;
-    Values next = k_.element_at(at);
-    next.pop_back();
-    Values stored;
-    for (const Id field : k_.nest.as<SweepPattern>()->stored) stored.push_back(next[field]);
-    states_.store(slot, stored);
-    return next;
+    /// A tile moves in `steps_` turns, in each of which a lane has one step of one line.
+  [[nodiscard]] Value line_in_turn(Value turn) const { return lane_of(b_) / steps_ + b_.convert(ScalarType::i32, b_.index(turn)) * (warp_size / steps_); }
+  [[nodiscard]] Value slot_in_turn(Value turn) const { return slot_of(line_in_turn(turn), lane_of(b_) % steps_); }
+
+  /// A lane whose cell is past the array's edge loads the nearest one, which is this warp's too.
+  Values load_tile(Value first) {
+    ScalarLowering load = k_.function(loads_);
+    const Value step = min(first + b_.index(lane_of(b_) % steps_), k_.segments - 1);
+    const Value last = b_.convert(ScalarType::i32, min(k_.columns - first_line_, warp_size) - 1);
+    Values loaded;
+    for (int turn = 0; turn != steps_; ++turn)
+      loaded.append(load(sweep_.point({0, first_line_ + b_.index(min(line_in_turn(turn), last))}, step)));
+    return loaded;
   }
 
-  /// Visits the cells of the tile that starts at step `first`. In a whole tile several are read before any is written.
-  void across_tile(Value first, FunctionRef<Values(const Point&)> read,
-                   FunctionRef<void(const Point&, Value slot, const Values&)> write) {
+  /// Takes `count` steps of this thread's line, from the tile and to it.
+  void advance(Cell line, Value first, Value from, int count, const Variables& state) {
+    const auto slot = [&](int n) { return slot_of(lane_of(b_), b_.convert(ScalarType::i32, from) + n); };
+    SmallVector<Values> loaded;
+    for (int n = 0; n != count; ++n) loaded.push_back(loaded_.load(slot(n)));
+    Values last = state.get();
+    for (int n = 0; n != count; ++n) {
+      last = step_with(k_, sweep_.point(line, first + from + n, last), loads_, loaded.begin()[n].begin());
+      last.pop_back();
+      Values stored;
+      for (const Id field : k_.nest.as<SweepPattern>()->stored) stored.push_back(last[field]);
+      states_.store(slot(n), stored);
+    }
+    state.set(last);
+  }
+
+  /// A whole tile is read before any of it is written.
+  void store_tile(Value first) {
+    const Value step = first + b_.index(lane_of(b_) % steps_);
+    const auto turns = [&](Value from, int count) {
+      SmallVector<Values> states;
+      for (int n = 0; n != count; ++n) states.push_back(states_.load(slot_in_turn(from + n)));
+      for (int n = 0; n != count; ++n) {
+        const Point at = sweep_.point({0, first_line_ + b_.index(line_in_turn(from + n))}, step);
+        k_.outputs.store(k_.evaluate(k_.nest.element.back(), at), states.begin()[n]);
+      }
+    };
     const int lines = warp_size / steps_;
-    const Value step = lane_of(b_) % steps_;
-    const Value own = lane_of(b_) / steps_;
-    const auto point = [&](Value line) {
-      return sweep_.point({0, first_line_ + b_.index(own) + line}, first + b_.index(step));
-    };
-    const auto slot = [&](Value line) { return slot_of(own + b_.convert(ScalarType::i32, line), step); };
-    const int together = k_.traits.items(std::min(steps_, k_.tunings.sweep_steps), 1);
-    const auto whole = [&](Value from) {
-      SmallVector<Values> values;
-      for (int n = 0; n != together; ++n) values.push_back(read ? read(point(from + n * lines)) : Values());
-      for (int n = 0; n != together; ++n)
-        write(point(from + n * lines), slot(from + n * lines), values[static_cast<std::size_t>(n)]);
-    };
-    const auto partial = [&](Value line) { write(point(line), slot(line), read ? read(point(line)) : Values()); };
-    b_.when(first + b_.index(step) < k_.segments, [&] {
-      b_.when(
-          first_line_ + warp_size <= k_.columns, [&] { b_.for_range(0, warp_size, together * lines, whole); },
-          [&] { b_.for_range(0, k_.columns - first_line_ - b_.index(own), lines, partial); });
+    b_.when(step < k_.segments, [&] {
+      b_.when(first_line_ + warp_size <= k_.columns, [&] { turns(b_.index(0), steps_); },
+              [&] {
+                const Value left = k_.columns - first_line_ - b_.index(line_in_turn(0));
+                b_.for_range(0, (left + (lines - 1)) / lines, 1, [&](Value turn) { turns(turn, 1); });
+              });
     });
   }
 
-  Emitter k_;
+Emitter k_;
   Builder& b_;
   SweepEmitter sweep_;
   int steps_;
