@@ -7,7 +7,7 @@ target_compile_options(workloads PUBLIC ${WEFT_WARNINGS})
 # Without errno, the peers' square roots can be vectorised too. A bundle sets another architecture than the builder's.
 set(WEFT_PEER_ARCHITECTURE native CACHE STRING "-march for the peers on the host")
 set_source_files_properties(openmp_peer.cpp standard_peer.cpp applications/by_openmp.cpp distribution/by_hand.cpp
-  batches.cpp loops.cpp vectors.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=${WEFT_PEER_ARCHITECTURE};-fno-math-errno")
+  batches.cpp loops.cpp time_steps.cpp vectors.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=${WEFT_PEER_ARCHITECTURE};-fno-math-errno")
 
 add_executable(weft_bench suite.cpp)
 add_executable(weft_tune tune.cpp)
@@ -21,7 +21,8 @@ add_executable(weft_spellings EXCLUDE_FROM_ALL spellings.cpp)
 add_executable(weft_vectors EXCLUDE_FROM_ALL vectors.cpp)
 add_executable(weft_loops EXCLUDE_FROM_ALL loops.cpp)
 add_executable(weft_batches EXCLUDE_FROM_ALL batches.cpp)
-foreach(program IN ITEMS weft_applications weft_batches weft_loops weft_spellings weft_vectors)
+add_executable(weft_time_steps EXCLUDE_FROM_ALL time_steps.cpp)
+foreach(program IN ITEMS weft_applications weft_batches weft_loops weft_time_steps weft_spellings weft_vectors)
   target_include_directories(${program} PRIVATE .)
   target_link_libraries(${program} PRIVATE weft::compiled OpenMP::OpenMP_CXX)
   target_compile_options(${program} PRIVATE ${WEFT_WARNINGS})

@@ -4,6 +4,7 @@
 #include "arrays/harness.hpp"
 #include "gpt2/files.hpp"
 #include "gpt2/model.hpp"
+#include "time_steps.hpp"
 
 namespace {
 
@@ -126,6 +127,12 @@ Application half_saxpy(const Inputs& inputs) {
   return timed(2.5F * x + reverse(x));
 }
 
+template <auto Steps>
+Application stepped(const Inputs& inputs) {
+  const time_steps::Grid start = inputs.get<2>("start");
+  return timed(Steps(start, run(unit(start.extent(0))).value()));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -148,6 +155,11 @@ int main(int argc, char** argv) {
       WEFT_ROW(half_saxpy),
       {"long_transform", [](const Inputs& inputs) { return timed(real(fft(inputs.get<1, double>("x")))); }},
       {"row_transforms", [](const Inputs& inputs) { return timed(real(rfft(inputs.get<2>("m")))); }},
+      {"heat", stepped<time_steps::heat>},
+      {"maxwell", stepped<time_steps::maxwell>},
+      {"reaction", stepped<time_steps::reaction>},
+      {"leapfrog", stepped<time_steps::leapfrog>},
+      {"shallow_water", stepped<time_steps::shallow_water>},
       {"reduce_by_key", sums_by_key},
       {"transpose", [](const Inputs& inputs) { return timed(transpose(inputs.get<2>("m"))); }},
       {"reversed_axes", [](const Inputs& inputs) { return timed(transpose(inputs.get<3>("cube"))); }},

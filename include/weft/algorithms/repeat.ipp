@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "weft/plan/loops/split_updates.hpp"
 #include "weft/builders/updates.hpp"
 #include "weft/plan/loops/tile_loops.hpp"
 #include "weft/plan/loops/scalarise_loops.hpp"
@@ -30,6 +31,7 @@ class Repeat : public Extension {
     static const NewCollectives collectives{&spread_definition, &fold, &update_collective()};
     parts.scalarise_loops = [](Plan& plan) { scalarise_loops(plan, collectives); };
     parts.tile_loops = [](Plan& plan) { tile_loops(plan, collectives); };
+    parts.split_updates = [](Plan& plan) { split_updates(plan, collectives); };
     parts.compile_loops = compile_loops;
   }
 };

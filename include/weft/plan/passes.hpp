@@ -19,7 +19,7 @@ struct Target;
 /// and the rest stay null. `make_plan` gives the order of the passes.
 struct OptionalParts {
   using Pass = void (*)(Plan&);
-  Pass scalarise_loops, unroll_products, tile_loops;
+  Pass scalarise_loops, unroll_products, tile_loops, split_updates;
   Pass fold_through_filters, merge_slices, join_pieces, defer_checks, convert_ifs;
   Pass tile_time, merge_rows, merge_maps, merge_permutes;
   Pass split_axes, unroll_windows, order_axes, assign_loops;

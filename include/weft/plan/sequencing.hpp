@@ -34,7 +34,7 @@ class Sequencer {
     }
     for (Id number = 0; number != grouping_.groups().size(); ++number) {
       const Group& group = grouping_.groups()[GroupId{number}];
-      add_item({group.height, Item::Kind::kernel, number}, group.leader);
+      add_item({group.height, group.defaults == no_id ? Item::Kind::kernel : Item::Kind::defaults, number}, group.leader);
     }
     plan_.steps = make_block(0);
     for (std::size_t k = grouping_.decisions().size(); k-- > 0;) plan_.decisions.push_back(grouping_.decisions()[k]);
@@ -44,7 +44,7 @@ class Sequencer {
   static constexpr int before_all = std::numeric_limits<int>::max();
 
   struct Item {
-    enum class Kind : std::uint8_t { check, kernel, control };
+    enum class Kind : std::uint8_t { check, kernel, defaults, control };
     int height;
     Kind kind;
     Id number;  // of a kernel's group, or else of a node
@@ -119,7 +119,8 @@ class Sequencer {
           block.push_back({CheckStep{item.number}});
           checked_.add_check(item.number);
           break;
-        case Item::Kind::kernel: add_kernel(block, GroupId{item.number}); break;
+        case Item::Kind::kernel:
+        case Item::Kind::defaults: add_kernel(block, GroupId{item.number}); break;
         case Item::Kind::control:
           graph_[item.number].op == Op::branch ? add_branch(block, item.number, scope)
           : graph_[item.number].op == Op::call ? add_call(block, item.number)

@@ -53,12 +53,17 @@ class LoopTiling {
     return p_.greatest(add_product(graph_, {shape.begin() + first, shape.end()}));
   }
 
-  /// The most cells of a step, for each of `rows` unless that is no_id. An update's are those of its input.
+  /// An update's cells are those of its input.
+  [[nodiscard]] bool is_step(Id id) const {
+    const Op op = graph_[id].op;
+    return is_array(op) && op != Op::result && op != Op::update && !is_any_row(graph_[id]);
+  }
+
+  /// The most cells of a step, for each of `rows` unless that is no_id.
   std::optional<std::int64_t> cells_of_steps(Id rows) {
     std::int64_t most = 1;
     for (const Id id : within_) {
-      const Op op = graph_[id].op;
-      if (!is_array(op) || op == Op::result || op == Op::update || is_any_row(graph_[id])) continue;
+      if (!is_step(id)) continue;
       const std::optional<std::int64_t> cells = cells_of(id, rows != no_id && RowTile::has_rows(p_, id, rows) ? 1 : 0);
       if (!cells) return std::nullopt;
       most = std::max(most, *cells);
@@ -80,7 +85,11 @@ class LoopTiling {
   Id as_it_is() {
     refuse_unless(is_entered_ && p_.at_least(count_, tunings_.fewest_parallel_iterations) && !p_.at_least(count_, most_tiles));
     const Independence test(p_, repeat_);
-    refuse_unless(p_.holds(test.condition) && cells_of_steps(no_id).value_or(0) <= tunings_.cpu_loop_cells);
+    // Large steps have all the threads already. Those whose sizes follow the data are taken to be small.
+    const auto is_large = [this](Id id) {
+      return is_step(id) && p_.is_known_to_host(add_product(graph_, p_.steady_shape(id))) && cells_of(id, 0).value_or(0) > tunings_.cpu_loop_cells && graph_[id].op != Op::fold;
+    };
+    refuse_unless(p_.holds(test.condition) && !within_.any(is_large));
     for (const Id read : test.reads) {
       const GraphNode& array = graph_[AccessView(graph_[read]).array];
       refuse_unless(graph_[repeat_].loops.empty() && array.op == Op::result && ResultView(array).producer == loop_.state);

@@ -23,7 +23,7 @@ inline Ids staged_loads(const FlatNest& nest) {
     const auto is_dependent = [&](Id at) {
       return nest.graph[at].op == Op::operand || nest.graph[at].op == Op::load || nest.graph[at].op == Op::loop;
     };
-    if (uses(at_column) && uses(at_segment) && !below.any(is_dependent)) loads.push_back(id);
+    if ((uses(at_column) || nest.graph.is_constant(nest.columns, 1)) && uses(at_segment) && !below.any(is_dependent)) loads.push_back(id);
   }
   return loads;
 }
