@@ -1,5 +1,5 @@
-// Times batches of small problems, as a user of JAX would first write them, on the default device. Each peer gives every
-// problem to a thread under OpenMP, with its sizes known to the compiler. Usage: weft_batches [WORD]
+// Times batches of small problems, as a user of JAX would first write them, on the default device. Each peer gives
+// every problem to a thread under OpenMP, with its sizes known to the compiler. Usage: weft_batches [WORD]
 #include <array>
 
 #include "side_by_side.hpp"
@@ -69,7 +69,8 @@ void kalman_filters() {
   for (std::size_t k = 0; k != 16; ++k) a_turned[k / 4][k % 4] = a[k % 4][k / 4];
   row(
       "Kalman filters of 50 steps", count, 4, [&] { return vmap(observations, track); },
-      [&, z = seen.at, w = fixed_at<1, 4>(sensor.data()), w_turned = fixed_at<4, 1>(sensor.data())](Index n, float* out) {
+      [&, z = seen.at, w = fixed_at<1, 4>(sensor.data()), w_turned = fixed_at<4, 1>(sensor.data())](Index n,
+                                                                                                    float* out) {
         Fixed<4, 1> x{};
         Fixed<4, 4> p{{{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}, {0, 0, 0, 1}}};
         for (Index t = 0; t != steps; ++t) {
@@ -130,7 +131,9 @@ void tuned() {
   const Input<double> radii(10 * count, 2, 50, 4);
   const auto meet = [](Acc<double, Extents<>> r) {
     using Pair = Acc<double>;
-    const auto residual = [&](const Pair& v) -> Pair { return stack({sum(v * v) - r, slice(v, 0) * slice(v, 1) - 0.5}); };
+    const auto residual = [&](const Pair& v) -> Pair {
+      return stack({sum(v * v) - r, slice(v, 0) * slice(v, 1) - 0.5});
+    };
     return awhile(
         Pair(stack({r, r * 0})), [&](Pair v) { return maximum(abs(residual(v))) > 1e-10; },
         [&](Pair v) -> Pair {
@@ -153,7 +156,9 @@ void tuned() {
   static constexpr Index puts = 1000, levels = 500;
   const Input<float> strikes(puts, 80, 120, 5), prices(2 * levels + 1, 50, 150, 6);
   const auto value = [&](auto strike) {
-    const auto exercised = [&](auto level) { return strike - slice(prices.array, range(levels - level, levels + level + 1, 2)); };
+    const auto exercised = [&](auto level) {
+      return strike - slice(prices.array, range(levels - level, levels + level + 1, 2));
+    };
     const auto back = [&](auto round, Vector v) {
       const auto level = levels - 1 - round;
       return max(0.4997F * slice(v, range(0, level + 1)) + 0.5002F * slice(v, range(1, level + 2)), exercised(level));

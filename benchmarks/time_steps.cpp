@@ -59,7 +59,8 @@ void maxwell(Index n, Field* f, Field* /*g*/) {
 }
 
 void reaction(Index n, Field* f, Field* g) {
-  on_torus(n, [u = f[0].data(), v = f[1].data(), u2 = g[0].data(), v2 = g[1].data()](Index k, Index a, Index b, Index l, Index r) {
+  on_torus(n, [u = f[0].data(), v = f[1].data(), u2 = g[0].data(), v2 = g[1].data()](Index k, Index a, Index b, Index l,
+                                                                                     Index r) {
     const float eaten = 0.01F * u[k] * v[k] * v[k];
     u2[k] = 0.2F * (u[k] + (u[a] + u[b] + u[l] + u[r])) - eaten + 0.002F * (1 - u[k]);
     v2[k] = 0.6F * v[k] + 0.1F * (v[a] + v[b] + v[l] + v[r]) + eaten - 0.003F * (v[k] - 0.2F);
@@ -70,7 +71,8 @@ void reaction(Index n, Field* f, Field* g) {
 void leapfrog(Index n, Field* f, Field* /*g*/) {
   for_rows(n, 1, n - 1, [=, u = f[0].data(), w = f[1].data()](Index at) {
 #pragma omp simd
-    for (Index k = at + 1; k < at + n - 1; ++k) w[k] = u[k] + 0.25F * (u[k - n] + u[k + n] + u[k - 1] + u[k + 1]) - w[k];
+    for (Index k = at + 1; k < at + n - 1; ++k)
+      w[k] = u[k] + 0.25F * (u[k - n] + u[k + n] + u[k - 1] + u[k + 1]) - w[k];
   });
   f[0].swap(f[1]);
 }
@@ -86,19 +88,22 @@ void shallow_water(Index n, Field* f, Field* g) {
 }
 
 /// The peer's time includes copying the first grid into the `copies` that its steps read before they write.
-void rows(std::string_view name, time_steps::Grid (*by_weft)(const time_steps::Grid&, std::int64_t), void (*step)(Index, Field*, Field*), int fields, int spares) {
+void rows(std::string_view name, time_steps::Grid (*by_weft)(const time_steps::Grid&, std::int64_t),
+          void (*step)(Index, Field*, Field*), int fields, int spares) {
   for (const Index n : {32, 256, 1024, 4096}) {
     const std::string title = fmt::format("`{}_{}`", name, n);
     if (title.find(wanted) == std::string::npos) continue;
     const Field values = uniform_values<float>(n * n, 0.5, 1, 1);
     const time_steps::Grid start = use(stored(use(values, extents(n, n))));
-    std::vector<Field> f(static_cast<std::size_t>(fields), values), g(3, Field(step == maxwell || step == leapfrog ? 0 : values.size()));
+    std::vector<Field> f(static_cast<std::size_t>(fields), values),
+        g(3, Field(step == maxwell || step == leapfrog ? 0 : values.size()));
     const auto by_hand = [&] {
       std::ranges::fill(f, values);
       std::fill_n(g.begin(), spares, values);
       for (int done = 0; done != time_steps::steps_for(n); ++done) step(n, f.data(), g.data());
     };
-    compare(title, [&] { return by_weft(start, n); }, by_hand, f.front());
+    compare(
+        title, [&] { return by_weft(start, n); }, by_hand, f.front());
   }
 }
 

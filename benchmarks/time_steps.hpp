@@ -17,7 +17,8 @@ constexpr int steps_for(std::int64_t side) {
 inline Grid heat(const Grid& start, std::int64_t n) {
   return iterate(steps_for(n), start, [&](Grid u) {
     const auto in = range(1, n - 1), before = range(0, n - 2), after = range(2, n);
-    u = update(u, in, in, 0.25F * (slice(u, before, in) + slice(u, after, in) + slice(u, in, before) + slice(u, in, after)));
+    u = update(u, in, in,
+               0.25F * (slice(u, before, in) + slice(u, after, in) + slice(u, in, before) + slice(u, in, after)));
     u = update(u, all, n - 1, slice(u, all, n - 2));
     u = update(u, 0, all, slice(u, 1, all));
     return update(u, n - 1, all, 1.F);
@@ -43,7 +44,8 @@ inline Grid reaction(const Grid& start, std::int64_t n) {
   return std::get<0>(iterate(steps_for(n), std::tuple(start, start), [](auto fields) {
     const auto& [u, v] = fields;
     const Grid eaten = 0.01F * u * v * v;
-    return std::tuple(Grid(0.2F * (u + around(u)) - eaten + 0.002F * (1 - u)), Grid(0.6F * v + 0.1F * around(v) + eaten - 0.003F * (v - 0.2F)));
+    return std::tuple(Grid(0.2F * (u + around(u)) - eaten + 0.002F * (1 - u)),
+                      Grid(0.6F * v + 0.1F * around(v) + eaten - 0.003F * (v - 0.2F)));
   }));
 }
 

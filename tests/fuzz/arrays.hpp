@@ -58,13 +58,13 @@ class ArrayMaker {
   Sample apply(const Sample& a, const Sample& b) {
     using M = ArrayMaker;
     other_ = b;
-    const auto operation =
-        dice_.pick({&M::map,       &M::map,        &M::zip,       &M::zip,      &M::store,   &M::reshape, &M::transpose,
-                    &M::reverse,   &M::concat,     &M::replicate, &M::slice,    &M::stencil, &M::fold,    &M::fold,
-                    &M::fold_back, &M::fold_back,  &M::scan,      &M::segments, &M::permute, &M::select,  &M::sort,
-                    &M::product,   &M::branch,     &M::loop,      &M::rounds,   &M::random,  &M::sized,   &M::lopsided,
-                    &M::update,    &M::update,     &M::sweep,     &M::unfold,   &M::vmap,    &M::vmap,    &M::shift,
-                    &M::product,   &M::along_axis, &M::along_axis, &M::row_loop, &M::row_loop, &M::slice_loop, &M::slice_loop});
+    const auto operation = dice_.pick(
+        {&M::map,       &M::map,        &M::zip,        &M::zip,      &M::store,    &M::reshape,    &M::transpose,
+         &M::reverse,   &M::concat,     &M::replicate,  &M::slice,    &M::stencil,  &M::fold,       &M::fold,
+         &M::fold_back, &M::fold_back,  &M::scan,       &M::segments, &M::permute,  &M::select,     &M::sort,
+         &M::product,   &M::branch,     &M::loop,       &M::rounds,   &M::random,   &M::sized,      &M::lopsided,
+         &M::update,    &M::update,     &M::sweep,      &M::unfold,   &M::vmap,     &M::vmap,       &M::shift,
+         &M::product,   &M::along_axis, &M::along_axis, &M::row_loop, &M::row_loop, &M::slice_loop, &M::slice_loop});
     const Sample result =
         (this->*operation)(a.rank() == 0 && operation != &M::map && operation != &M::replicate ? flat(a) : a);
     return result.size() > 4 * room_ || result.rank() > 5 ? a : result;

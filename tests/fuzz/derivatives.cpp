@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <weft/autodiff.hpp>
 
+#include "../support/eager_loops.hpp"
 #include "../support/groups.hpp"
 #include "axes.hpp"
 #include "loops.hpp"
@@ -352,6 +353,7 @@ int main(int argc, char** argv) try {
   const std::uint64_t count = std::stoull(argv[1]);
   const std::uint64_t first = argc > 2 ? std::stoull(argv[2]) : 0;
   makes_real_functions = true;
+  transform_small_loops(first);
   use_group_if_asked();
   Tally tally;
   for (std::uint64_t seed = first; seed != first + count; ++seed) {

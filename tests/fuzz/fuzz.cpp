@@ -174,7 +174,9 @@ std::string judge(const Recipe& recipe, Tally& tally) try {
     const std::string loops = unwidened_loop(roots_on(weft::default_device()));
     return loops.empty() ? "" : "a loop is left scalar: " + loops;
   }
-  if (weft::default_device().kind() != weft::DeviceKind::simulator || (recipe.room < 70 && !has_array_loop(roots_on(reference)))) return "";
+  if (weft::default_device().kind() != weft::DeviceKind::simulator ||
+      (recipe.room < 70 && !has_array_loop(roots_on(reference))))
+    return "";
   const std::string finding = difference_on(cramped_simulator(), {});
   return finding.empty() ? "" : "with little room on chip, " + finding;
 } catch (const std::exception& error) {
@@ -217,8 +219,7 @@ int main(int argc, char** argv) try {
     tunings.cpu_interleaved_cells = 0;
     tunings.cpu_loop_steps = 0;  // Nor is any loop long enough to be compiled whole.
   }
-  if (const auto kind = weft::default_device().kind(); kind != weft::DeviceKind::reference)
-    transform_small_loops(weft::detail::tunings_of(*weft::default_device().weft_state()), first % 2 == 0 ? EagerLoops::into_scalars : EagerLoops::into_tiles);
+  transform_small_loops(first);
   use_group_if_asked();
   const std::string name = weft::default_device().name();
   Tally tally;

@@ -21,7 +21,9 @@ inline NodeRef ArrayMaker::row_step(const NodeRef& rows, const NodeRef& counter)
     case 0: return mixed({rows, make_reverse(rows, dice_.one_in(4) ? 0 : 1)});
     case 1: return mixed({rows, stretched(make_fold(rows, seed_for(all, false), operator_for(all), {}))});
     case 2: return mixed({rows, stretched(one(goes_wrong() ? counter : counter + number(dice_, 1)))});
-    case 3: return make_update(rows, {{}, {goes_wrong() ? counter : wrapped(counter, width)}}, mixed({one(number(dice_, 1))}), {});
+    case 3:
+      return make_update(rows, {{}, {goes_wrong() ? counter : wrapped(counter, width)}}, mixed({one(number(dice_, 1))}),
+                         {});
     case 4: {
       const NodeRef cut = minimum_of(dice_.one_in(2) ? counter : number(dice_, 1), width);
       const NodeRef left = make_slice(rows, {{}, {number(dice_, 0), cut, number(dice_, 1)}}, {});
@@ -29,7 +31,8 @@ inline NodeRef ArrayMaker::row_step(const NodeRef& rows, const NodeRef& counter)
     }
     case 5: {
       const NodeRef first = make_generate(make_list({}), {}, [&](const Frame&) { return scalars(fields, {}); });
-      return make_checked_sweep(rows, dice_.one_in(5) ? 0 : 1, dice_.one_in(2), first, [&](const NodeList& x) { return scalars(fields, x); }, {});
+      return make_checked_sweep(rows, dice_.one_in(5) ? 0 : 1, dice_.one_in(2), first,
+                                [&](const NodeList& x) { return scalars(fields, x); }, {});
     }
     case 6: return stencil_of(rows, fields, {}, 1);
     default: return mixed({rows});
@@ -39,8 +42,11 @@ inline NodeRef ArrayMaker::row_step(const NodeRef& rows, const NodeRef& counter)
 /// Half are a `vmap`, whose rows may each take their own branches and make their own number of iterations.
 inline Sample ArrayMaker::row_loop(const Sample& a) {
   const std::int64_t width = dice_.pick({1, 2, 3, 5, 17, 40});
-  const std::int64_t height = std::min<std::int64_t>(dice_.pick({1, 3, 17, 37, 70}), std::max<std::int64_t>(room_ / width, 2));
-  Sample like{make_generate(make_list({number(dice_, height), number(dice_, width)}), {}, [](const Frame& frame) { return frame.indices(); }), {height, width}};
+  const std::int64_t height =
+      std::min<std::int64_t>(dice_.pick({1, 3, 17, 37, 70}), std::max<std::int64_t>(room_ / width, 2));
+  Sample like{make_generate(make_list({number(dice_, height), number(dice_, width)}), {},
+                            [](const Frame& frame) { return frame.indices(); }),
+              {height, width}};
   like.node = fitted(a, like, a.node->fields);
   const NodeRef count = bound(dice_.pick({1, 2, 3, 5, 18}));
   const auto loop = [&](const NodeRef& first, const NodeRef& rounds, bool by_row) {
@@ -57,7 +63,9 @@ inline Sample ArrayMaker::row_loop(const Sample& a) {
     return result_of(make_iterate(state, make_list({first}), rounds, make_list({next})), 0, like).node;
   };
   if (depth_ != 0 || dice_.one_in(2)) return {loop(like.node, count, false), like.bounds};
-  const NodeRef counts = make_generate(make_list({like.shape()[0]}), {}, [&](const Frame& frame) { return NodeList{count - (frame.index(0) & make_index_constant(1))}; });
+  const NodeRef counts = make_generate(make_list({like.shape()[0]}), {}, [&](const Frame& frame) {
+    return NodeList{count - (frame.index(0) & make_index_constant(1))};
+  });
   const Batch batch = begin_batch({like.node, counts});
   const NodeRef own = dice_.one_in(2) ? count : make_read(batch.rows.back(), {})[0];
   const NodeRef row = loop(make_replicate(batch.rows.front(), {make_index_constant(1), {}}), own, true);
@@ -90,7 +98,9 @@ inline NodeRef ArrayMaker::slices_in_turn(const Sample& a, SliceEntries outer) {
     const NodeRef end = minimum_of(dice_.one_in(2) ? counter : number(dice_, dice_.pick({3, 50})), line.shape()[0]);
     const NodeRef terms = make_map(make_slice(line.node, {{number(dice_, 0), end, number(dice_, 1)}}, {}),
                                    [&](const NodeList& x) { return scalars(line.node->fields, joined(x, {counter})); });
-    const NodeList total = dice_.one_in(2) ? make_read(make_fold(terms, seed_for(line, false), operator_for(line), {}), {}) : NodeList{counter};
+    const NodeList total = dice_.one_in(2)
+                               ? make_read(make_fold(terms, seed_for(line, false), operator_for(line), {}), {})
+                               : NodeList{counter};
     const NodeRef values = make_map(own, [&](const NodeList& x) { return scalars(a.node->fields, joined(x, total)); });
     next = make_update(next, at(place), values, {});
   }

@@ -1,6 +1,8 @@
 // Has small loops take the forms of large ones.
 #pragma once
 
+#include <weft/weft.hpp>
+
 #include "weft/schedules/tunings.hpp"
 
 /// With no scalar functions, the loops of tiny rows go to tiles too.
@@ -16,4 +18,11 @@ inline void transform_small_loops(weft::detail::Tunings& tunings, EagerLoops kin
   if (kind == EagerLoops::into_scalars) return;
   tunings.unrolled_state = tunings.unrolled_terms = 0;
   tunings.block_loop_cells = 100;
+}
+
+/// On the default device, of the kind that a fuzzer's first seed chooses.
+inline void transform_small_loops(std::uint64_t first_seed) {
+  if (weft::default_device().kind() == weft::DeviceKind::reference) return;
+  transform_small_loops(weft::detail::tunings_of(*weft::default_device().weft_state()),
+                        first_seed % 2 == 0 ? EagerLoops::into_scalars : EagerLoops::into_tiles);
 }

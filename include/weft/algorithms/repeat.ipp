@@ -4,15 +4,15 @@
 
 #include <optional>
 
-#include "weft/plan/loops/split_updates.hpp"
-#include "weft/builders/updates.hpp"
-#include "weft/plan/loops/tile_loops.hpp"
-#include "weft/plan/loops/scalarise_loops.hpp"
 #include "weft/algorithms/fold.hpp"
 #include "weft/algorithms/spread.hpp"
 #include "weft/builders/control.hpp"
+#include "weft/builders/updates.hpp"
 #include "weft/core/arithmetic.hpp"
 #include "weft/exec/loops/compile_loops.hpp"
+#include "weft/plan/loops/scalarise_loops.hpp"
+#include "weft/plan/loops/split_updates.hpp"
+#include "weft/plan/loops/tile_loops.hpp"
 #include "weft/plan/passes.hpp"
 #include "weft/plan/tile_time.hpp"
 #include "weft/schedules/cpu/time_tiled.hpp"

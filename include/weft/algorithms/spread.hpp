@@ -29,11 +29,19 @@ struct SpreadSchedule {
     const Value first = k.b.special(Special::block) * rows_per_block(traits);
     if (is_gpu) {
       const Value own = first + k.b.index(k.b.special(Special::thread));
-      k.b.when(own < k.results, [&] { write(k, traits.one_row() ? Cell{0, own} : Cell{own / k.columns, own % k.columns}); });
-    } else {
-      cpu::for_each_row_part(k, first, min(first + rows_per_block(traits), k.results), [&](Value row, Value from, Value to) {
-        k.b.for_range(from, to, 1, [&](Value column) { write(k, {row, column}); }, LoopHint::independent);
+      k.b.when(own < k.results, [&] {
+        write(k, traits.one_row() ? Cell{0, own} : Cell{own / k.columns, own % k.columns});
       });
+    } else {
+      cpu::for_each_row_part(k, first, min(first + rows_per_block(traits), k.results),
+                             [&](Value row, Value from, Value to) {
+                               k.b.for_range(
+                                   from, to, 1,
+                                   [&](Value column) {
+                                     write(k, {row, column});
+                                   },
+                                   LoopHint::independent);
+                             });
     }
     return k.b.finish();
   }

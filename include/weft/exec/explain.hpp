@@ -147,6 +147,8 @@ class Explainer final : DryWalker {
   }
 
   void guess() override {
+    has_guessed_ = true;
+    if (parallel_loops_ != 0) return;
     ++report_.host_syncs;
     line("wait for the device, to read an extent or a test");
   }
@@ -156,7 +158,7 @@ class Explainer final : DryWalker {
     try {
       evaluation();
     } catch (const Error&) {
-      if (depth_ == 1 && report_.host_syncs == 0) throw;
+      if (depth_ == 1 && !has_guessed_) throw;
     }
   }
 
@@ -189,18 +191,24 @@ class Explainer final : DryWalker {
     if (is_outermost) outermost_loop_ = {steps_.size(), depth_};
     bind_iteration(step.state, 0);
     const bool is_compiled = tally_.of(&step).launches != 0;
+    const int parallel_before =
+        std::exchange(parallel_loops_, parallel_loops_ + (is_compiled && step.is_parallel ? 1 : 0));
     if (is_compiled) {
       Kernel function = step.whole->lower(plan_, step, target_);
       function.name += format_text("_{}", step.state);
       add_source(print(function));
     }
-    frame(is_compiled && step.is_parallel ? "repeat in parallel, as one kernel" : is_compiled ? "repeat, as one compiled function after the first iteration" : "repeat", step.head);
+    frame(is_compiled && step.is_parallel ? "repeat in parallel, as one kernel"
+          : is_compiled                   ? "repeat, as one compiled function after the first iteration"
+                                          : "repeat",
+          step.head);
     if (!step.entry.empty()) frame("once, if there is a round", step.entry);
     const Block* body = &step.body;
     attempt_test([&] {
       if (value(step.test) != 0) body = &body_of(step);
     });
     frame("while the test holds", *body);
+    parallel_loops_ = parallel_before;
     if (is_outermost) outermost_loop_.reset();
   }
 
@@ -401,6 +409,8 @@ class Explainer final : DryWalker {
   std::string steps_;
   KernelText source_;
   Report report_;
+  int parallel_loops_ = 0;  // around the present step
+  bool has_guessed_ = false;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -91,8 +91,9 @@ class Launcher {
   std::shared_ptr<FaultStatus> inherit(const SmallVector<std::shared_ptr<FaultStatus>>& statuses, bool may_fault) {
     if (!may_fault && statuses.size() <= 1) return statuses.empty() ? nullptr : statuses[0];
     auto status = share<FaultStatus>(new FaultStatus);
-        status->record = statuses.empty() ? allocate_zeros(sizeof(FaultRecord)) : copy(statuses[0]->record, sizeof(FaultRecord));
-if (statuses.size() > 1 && !fault_merge_) fault_merge_ = backend_.load_named("", {}, build_fault_merge);
+    status->record =
+        statuses.empty() ? allocate_zeros(sizeof(FaultRecord)) : copy(statuses[0]->record, sizeof(FaultRecord));
+    if (statuses.size() > 1 && !fault_merge_) fault_merge_ = backend_.load_named("", {}, build_fault_merge);
     for (std::size_t k = 1; k < statuses.size(); ++k)
       launch(*fault_merge_, {1}, {}, {{statuses[k]->record}, {}}, status.get());
     return status;

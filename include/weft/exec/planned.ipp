@@ -49,8 +49,8 @@ class PlannedProgram final : public Executable {
 /// A program whose plans have assumptions. Each run takes the one plan whose assumptions it meets.
 class SpecialisedProgram final : public Executable {
  public:
-  using Planner = std::shared_ptr<const PlannedProgram> (*)(Backend&, FunctionRef<ArrayProgram()>, std::span<const Bits>,
-                                                            const Options&);
+  using Planner = std::shared_ptr<const PlannedProgram> (*)(Backend&, FunctionRef<ArrayProgram()>,
+                                                            std::span<const Bits>, const Options&);
 
   SpecialisedProgram(Backend& backend, Planner planner, ArrayProgram traced, const Options& options,
                      std::shared_ptr<const PlannedProgram> first)
@@ -59,7 +59,8 @@ class SpecialisedProgram final : public Executable {
   void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) const override {
     std::shared_ptr<const PlannedProgram> chosen = find(bindings.host_values);
     if (!chosen) {
-      chosen = planner_(backend_, [this] { return traced_; }, bindings.host_values, options_);
+      chosen = planner_(
+          backend_, [this] { return traced_; }, bindings.host_values, options_);
       const std::scoped_lock lock(mutex_);
       if (plans_.size() == most_plans) plans_.erase(0);
       plans_.push_back(chosen);
@@ -98,9 +99,9 @@ class PlannedBackend final : public Backend {
 
   [[nodiscard]] Target* target() override { return &target_; }
 
-    std::shared_ptr<const Executable> prepare(const Trace& trace, const Options& options) override {
-    std::shared_ptr<const PlannedProgram> first =
-        plan(*this, [&] { return trace.program(); }, trace.current_host_values(), options);
+  std::shared_ptr<const Executable> prepare(const Trace& trace, const Options& options) override {
+    std::shared_ptr<const PlannedProgram> first = plan(
+        *this, [&] { return trace.program(); }, trace.current_host_values(), options);
     if (!first->plan.assumptions) return first;
     return share<const Executable>(new SpecialisedProgram(*this, plan, trace.program(), options, std::move(first)));
   }
@@ -124,7 +125,7 @@ class PlannedBackend final : public Backend {
     return owner;
   }
 
-Target target_;
+  Target target_;
   Mutex mutex_;
   RecentMap<KernelFamily> families_{cached_kernels};
 };

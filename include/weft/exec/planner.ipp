@@ -15,7 +15,8 @@ namespace weft::inline WEFT_ABI::detail {
 enum class LoopTiles : std::uint8_t { tried, left_out };
 
 /// Returns whether the plan serves, which it does not if a loop over tiles has turned out to have no whole form.
-inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Options& options, const Target& target, LoopTiles tiles) {
+inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Options& options, const Target& target,
+                       LoopTiles tiles) {
   static constexpr Candidate on_gpu[]{candidate<gpu::Map>};
   static constexpr Candidate on_cpu[]{candidate<cpu::Map>};
   static constexpr Schedules plain_maps{on_gpu, on_cpu};
@@ -72,7 +73,7 @@ inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Opt
 
   runner.run("flatten", [&] { flatten_nests(plan); });
   runner.run("mark_releases", [&] { mark_releases(plan); });
-    bool serves = true;
+  bool serves = true;
   if (parts.compile_loops != nullptr && options.fuse)
     runner.run("compile_loops", [&] { serves = parts.compile_loops(plan, target); });
   graph.seal();

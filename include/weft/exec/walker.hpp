@@ -146,8 +146,9 @@ class PlanWalker : protected HostValues {
     const std::optional<CountedLoop> counted = CountedLoop::over_arrays(graph_, step.state, step.test);
     const double passes =
         counted ? static_cast<double>(ceil_div(integer(counted->end) - iteration, iteration - earlier)) : 0;
-    return (counted ? passes * std::max(steps, 1.0)
-                    : std::max(work_.steps - done.steps, static_cast<double>(iteration))) >= plan_.tunings.cpu_loop_steps;
+    return (counted
+                ? passes * std::max(steps, 1.0)
+                : std::max(work_.steps - done.steps, static_cast<double>(iteration))) >= plan_.tunings.cpu_loop_steps;
   }
 
   const Block& body_of(const LoopStep& step) {

@@ -1,13 +1,13 @@
-// A loop over arrays that runs as one compiled function, or as one kernel. Only a program with such a loop links the rest, which
-// is under loops/.
+// A loop over arrays that runs as one compiled function, or as one kernel. Only a program with such a loop links the
+// rest, which is under loops/.
 #pragma once
 
 #include <cstdint>
 
-#include "weft/exec/launcher.hpp"
 #include "weft/exec/backend.hpp"
 #include "weft/exec/host_values.hpp"
 #include "weft/exec/kernel_family.hpp"
+#include "weft/exec/launcher.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 

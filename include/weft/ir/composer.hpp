@@ -29,7 +29,8 @@ class Composer {
   /// `value`, once `effect` has been evaluated for its faults.
   Id after(Id effect, Id value) {
     if (!graph[effect].effects) return value;
-    return choose(graph[effect].type == ScalarType::boolean ? effect : graph.add({Op::convert}, {effect}), value, value);
+    return choose(graph[effect].type == ScalarType::boolean ? effect : graph.add({Op::convert}, {effect}), value,
+                  value);
   }
 
   /// The enclosing generate's index on an axis.

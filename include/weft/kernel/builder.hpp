@@ -275,7 +275,7 @@ class Builder {
   }
   [[gnu::noinline]] void leave_if(Value test) { emit({Code::leave, ScalarType::boolean, 0, 0, {test.id}}); }
 
-    /// An array that is a part of some memory.
+  /// An array that is a part of some memory.
   struct Placed {
     Pointer memory;
     Value start;
@@ -288,7 +288,8 @@ class Builder {
     for (const Memory& own : callee.memories) {
       places.push_back(own.space == Space::global ? place_of(callee.parameters[static_cast<std::size_t>(own.size)])
                                                   : Placed{array(own.space, own.type, own.size), index(0)});
-      if (Memory& memory = kernel_.memories[places.back().memory.memory]; memory.space == Space::bound) memory.exclusive = own.exclusive;
+      if (Memory& memory = kernel_.memories[places.back().memory.memory]; memory.space == Space::bound)
+        memory.exclusive = own.exclusive;
     }
     Ids values;
     for (Instruction instruction : callee.code) {
@@ -297,7 +298,12 @@ class Builder {
         const Placed& place = places[instruction.attribute];
         instruction.attribute = place.memory.memory;
         if (Id& position = instruction.operands.front(); !is_constant(place.start, 0))
-          position = emit({Code::primitive, ScalarType::i64, static_cast<Id>(Primitive::add), 0, {place.start.id, as_index(position)}}).id;
+          position = emit({Code::primitive,
+                           ScalarType::i64,
+                           static_cast<Id>(Primitive::add),
+                           0,
+                           {place.start.id, as_index(position)}})
+                         .id;
       }
       values.push_back((instruction.code == Code::parameter ? scalar_for(callee.parameters[instruction.attribute])
                                                             : emit(std::move(instruction)))
@@ -305,11 +311,12 @@ class Builder {
     }
   }
 
-private:
+ private:
   [[nodiscard]] const Instruction& at(Value value) const { return kernel_.code.at(value.id); }
   /// It emits anew, since the blocks that are being appended have no scopes.
   Id as_index(Id value) {
-    return kernel_.code[value].type == ScalarType::i64 ? value : emit({Code::convert, ScalarType::i64, 0, 0, {value}}).id;
+    return kernel_.code[value].type == ScalarType::i64 ? value
+                                                       : emit({Code::convert, ScalarType::i64, 0, 0, {value}}).id;
   }
   Id place(Value position) { return typed(position, ScalarType::i64).id; }
   [[gnu::noinline]] Id matching(Value value, ScalarType expected) {

@@ -269,8 +269,9 @@ struct TimeTiledPattern {
   }
 };
 
-using Pattern = OneOf<MapPattern, FoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern, SegmentedScanPattern,
-                      PermutePattern, RadixPartitionPattern, RowsPattern, TimeTiledPattern, UpdatePattern, SweepPattern,
-                      ContractionPattern, ColumnScanPattern, DigitCountPattern, RowOrderPattern, LeastOfRowsPattern, SpreadPattern>;
+using Pattern =
+    OneOf<MapPattern, FoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern, SegmentedScanPattern,
+          PermutePattern, RadixPartitionPattern, RowsPattern, TimeTiledPattern, UpdatePattern, SweepPattern,
+          ContractionPattern, ColumnScanPattern, DigitCountPattern, RowOrderPattern, LeastOfRowsPattern, SpreadPattern>;
 
 }  // namespace weft::inline WEFT_ABI::detail

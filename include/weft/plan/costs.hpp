@@ -26,8 +26,8 @@ struct Cost {
   Id viewed = no_id;  // of a view: the array whose elements it moves
 };
 
-/// Whether a scalar is the length of a slice, with its check. The host has made that before any kernel that mentions the
-/// length, so no kernel need make it again.
+/// Whether a scalar is the length of a slice, with its check. The host has made that before any kernel that mentions
+/// the length, so no kernel need make it again.
 inline bool is_length_check(const Graph& graph, const GraphNode& node) {
   if (node.op != Op::cond || node.open) return false;
   const GraphNode& otherwise = graph[ChoiceView(node).if_false];

@@ -178,6 +178,11 @@ class Fusion {
   /// Whether a view of this input could keep it from being updated in place, and is only a part of it.
   [[nodiscard]] bool would_pin(Slot input) const {
     const Id array = plan.slots[input].array;
+    const GraphNode& leader = program[group.leader];
+    const bool is_reshape = leader.op == Op::generate &&
+                            program[GenerateView(leader).values.front()].op == Op::flat_element &&
+                            only_operand(program[GenerateView(leader).values.front()]) == array;
+    if (is_reshape && grouping_.overwrites().deadline(group.leader) == no_id) return false;
     if (group.defaults == no_id && grouping_.is_line_of_state(group.leader)) return true;
     return group.defaults == no_id && grouping_.overwrites().is_changed_in_place(array) &&
            (program.rank(group.leader) < program.rank(array) || grouping_.overwrites().deadline(group.leader) != no_id);

@@ -272,7 +272,9 @@ class Grouping {
     return sites.any([&](const Use& site) {
       const Group& group = groups_[site.group];
       // The step that takes the old array over is the last of its height.
-      if (group.height + (group.defaults == no_id ? 1 : 0) > entries_[overwriter].height || group.overwritten == old_array) return false;
+      if (group.height + (group.defaults == no_id ? 1 : 0) > entries_[overwriter].height ||
+          group.overwritten == old_array)
+        return false;
       // The input of an update is mostly indices, and what it reads is stored instead.
       if (group.overwritten != no_id &&
           collective_of(graph_[group.leader]).needs(graph_, graph_[group.leader]).input == id)

@@ -4,11 +4,11 @@
 #include <memory>
 #include <utility>
 
-#include "weft/schedules/tunings.hpp"
 #include "weft/core/share.hpp"
 #include "weft/nest/flat_nest.hpp"
 #include "weft/nest/verify.hpp"
 #include "weft/plan/steps.hpp"
+#include "weft/schedules/tunings.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -35,7 +35,7 @@ struct Plan {
   SmallVector<std::shared_ptr<const FlatNest>> flat_nests;
   Block steps;
   IndexedVector<Slot, SlotInfo> slots;
-  KeyMap<Slot> first_slots;  // of each stored array
+  KeyMap<Slot> first_slots;   // of each stored array
   KeyMap<Slot> result_slots;  // of the arrays of states and multi-result operations, by holder and number
   Ids sources;
   Ids host_reads;  // the arrays that extents, checks or tests read on the host
@@ -46,12 +46,12 @@ struct Plan {
   bool has_whole_loops = false;
   /// From this many on, rows that are too long to stay on chip share a kernel too. It is 0 if they never do.
   int fewest_walked_rows = 0;
-  int held_row_bytes = 0;              // how much of a row the device can keep on chip through several folds
-  int private_bytes = 0;               // how much of a permute's targets the device can keep in fast memory
+  int held_row_bytes = 0;  // how much of a row the device can keep on chip through several folds
+  int private_bytes = 0;   // how much of a permute's targets the device can keep in fast memory
   Tunings tunings;
   std::span<const Bits> planned_values;      // those of the host, while the plan is being made
   std::shared_ptr<Assumptions> assumptions;  // It is null if the plan serves any run.
-  KeySet flat_keys;                    // in the order of `flat_nests`, while those are being made
+  KeySet flat_keys;                          // in the order of `flat_nests`, while those are being made
 
   /// Has `step` launch `nest`, and lists the slots that it loads.
   [[gnu::noinline]] void attach(Nest nest, KernelStep& step) const {

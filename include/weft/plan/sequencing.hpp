@@ -34,7 +34,8 @@ class Sequencer {
     }
     for (Id number = 0; number != grouping_.groups().size(); ++number) {
       const Group& group = grouping_.groups()[GroupId{number}];
-      add_item({group.height, group.defaults == no_id ? Item::Kind::kernel : Item::Kind::defaults, number}, group.leader);
+      add_item({group.height, group.defaults == no_id ? Item::Kind::kernel : Item::Kind::defaults, number},
+               group.leader);
     }
     plan_.steps = make_block(0);
     for (std::size_t k = grouping_.decisions().size(); k-- > 0;) plan_.decisions.push_back(grouping_.decisions()[k]);

@@ -30,12 +30,12 @@ struct Tunings {
   int unrolled_state = 300;          // scalars of a row,
   int unrolled_lone_state = 24;      // or if there are fewer rows than that
   int unrolled_function_nodes = 12'000;
-  int unrolled_side = 8;  // of the matrices of a product outside a loop,
+  int unrolled_side = 8;            // of the matrices of a product outside a loop,
   int fewest_unrolled_rows = 1024;  // and how many there must be
 
   // Parallel loops.
   int fewest_parallel_iterations = 64;
-  int fewest_tiled_rows = 16;  // of a loop that is cut into tiles, and the fewest tiles
+  int fewest_tiled_rows = 16;        // of a loop that is cut into tiles, and the fewest tiles
   int block_loop_cells = 1 << 13;    // of a step that one block of a GPU makes
   int block_loop_items = 4;          // cells a thread, unless that would give all the blocks together
   int block_loop_threads = 1 << 16;  // more threads than this
@@ -43,7 +43,7 @@ struct Tunings {
   int batched_loop_cells = 1 << 24;  // if its arrays have no more cells than this.
   int small_loop_cells = 1 << 17;    // With more than this, its first batches are shorter.
   int split_update_cells = 1 << 21;  // from which a stencil that updates its own array goes to new memory
-  int cpu_split_update_cells = 1 << 13;
+  int cpu_split_update_cells = 1 << 9;
   int cpu_short_tiled_row = 16;
   int cpu_tiled_step_cells = 1 << 12;   // of a tile
   int cpu_tiled_state_cells = 1 << 17;  // likewise

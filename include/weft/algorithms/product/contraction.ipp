@@ -4,13 +4,13 @@
 // matrices, a fold over the products.
 #pragma once
 
-#include "weft/plan/loops/unroll_products.hpp"
-#include "weft/algorithms/spread.hpp"
 #include "weft/algorithms/fold.hpp"
 #include "weft/algorithms/product/contraction_cpu.hpp"
 #include "weft/algorithms/product/contraction_gpu.hpp"
+#include "weft/algorithms/spread.hpp"
 #include "weft/builders/contractions.hpp"
 #include "weft/libraries/gemm.hpp"
+#include "weft/plan/loops/unroll_products.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 

@@ -33,7 +33,8 @@ class HostModule final : public Module {
   }
 
   void run_alone(std::int64_t blocks, std::span<Bits> values, void* tiles) const override {
- for (std::int64_t block = 0; block != blocks; ++block) entry_(values.data(), block, blocks, tiles); }
+    for (std::int64_t block = 0; block != blocks; ++block) entry_(values.data(), block, blocks, tiles);
+  }
   [[nodiscard]] std::size_t tile_bytes() const override { return tile_bytes_; }
 
  private:

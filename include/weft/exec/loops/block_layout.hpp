@@ -36,8 +36,10 @@ class BlockLayout {
     for (const Slot slot : survey.own) {
       if (parts_of_state.contains(slot)) continue;
       const Arena own{plan_.slots[slot].type, capacities.at(slot)};
-      const Arena* const known = arenas.find_if([&](const Arena& one) { return one.type == own.type && one.capacity == own.capacity; });
-      const auto arena = static_cast<std::size_t>(known != nullptr ? known - arenas.data() : arenas.end() - arenas.data());
+      const Arena* const known =
+          arenas.find_if([&](const Arena& one) { return one.type == own.type && one.capacity == own.capacity; });
+      const auto arena =
+          static_cast<std::size_t>(known != nullptr ? known - arenas.data() : arenas.end() - arenas.data());
       if (known == nullptr) arenas.push_back(own);
       buffers[slot] = {arena, arenas[arena].buffers++};
     }
@@ -49,9 +51,9 @@ class BlockLayout {
 
   /// Whether a step only makes an array ready for an update.
   [[nodiscard]] bool passes_on(const KernelStep& step) const {
-    return step.is_view() && step.purpose == KernelStep::Purpose::defaults && step.outputs.all([&](const Output& output) {
-      return plan_.program.graph.is_constant(output.view_offset, 0);
-    });
+    return step.is_view() && step.purpose == KernelStep::Purpose::defaults &&
+           step.outputs.all(
+               [&](const Output& output) { return plan_.program.graph.is_constant(output.view_offset, 0); });
   }
 
   struct Buffer {
@@ -67,7 +69,8 @@ class BlockLayout {
   std::int64_t scratch = 0;              // the elements of the largest arena in global memory
 
  private:
-  KeyMap<std::int64_t> find_capacities(SteadyValues& values, const LoopSurvey& survey, const SmallVector<std::pair<Slot, Slot>>& moves) {
+  KeyMap<std::int64_t> find_capacities(SteadyValues& values, const LoopSurvey& survey,
+                                       const SmallVector<std::pair<Slot, Slot>>& moves) {
     for (Id known = 0; std::exchange(known, parts_of_state.size()) != parts_of_state.size();) {
       for (const auto& [from, to] : moves) {
         if (parts_of_state.contains(from)) parts_of_state.find_or_add(to, parts_of_state.at(from));
@@ -82,7 +85,8 @@ class BlockLayout {
       capacities[slot] = std::max(capacities[slot], most.value_or(0));
     };
     for (const KernelStep* const step : survey.kernels) {
-      for (const Output& output : step->outputs) refuse_unless(plan_.slots[output.slot].array != no_id), fit(output.slot, plan_.slots[output.slot].array);
+      for (const Output& output : step->outputs)
+        refuse_unless(plan_.slots[output.slot].array != no_id), fit(output.slot, plan_.slots[output.slot].array);
     }
     for (const auto& [from, to] : moves) {
       const Id* const part = parts_of_state.find(to);
@@ -119,19 +123,24 @@ class BlockLayout {
       Ids factors = nest.factors_of_length(nest.outputs.size());
       for (Id& factor : factors) {
         const GraphNode& node = nest.graph[factor];
-        factor = node.op == Op::argument ? values.steady(step->arguments[node.attribute]) : values.number(static_cast<std::int64_t>(node.bits));
+        factor = node.op == Op::argument ? values.steady(step->arguments[node.attribute])
+                                         : values.number(static_cast<std::int64_t>(node.bits));
       }
-      if (!passes_on(*step)) cells = std::max(cells, values.greatest(add_product(graph, factors)).value_or(max_elements));
+      if (!passes_on(*step))
+        cells = std::max(cells, values.greatest(add_product(graph, factors)).value_or(max_elements));
     }
     if (cells > 1 << 30) counted = ScalarType::i64;
-    const std::int64_t wanted = std::min(ceil_div(cells, plan_.tunings.block_loop_items), plan_.tunings.block_loop_threads / blocks);
+    const std::int64_t wanted =
+        std::min(ceil_div(cells, plan_.tunings.block_loop_items), plan_.tunings.block_loop_threads / blocks);
     while (threads < wanted && threads != max_block_size) threads *= 2;
   }
 
   /// A single block may keep its largest arrays in global memory.
   void fit_on_chip(const Target& target, std::int64_t blocks) {
     constexpr int room_for_folds = 8 << 10;
-    const auto bytes = [](const Arena& arena) { return arena.space == Space::shared ? arena.capacity * arena.buffers * size_of(arena.type) : 0; };
+    const auto bytes = [](const Arena& arena) {
+      return arena.space == Space::shared ? arena.capacity * arena.buffers * size_of(arena.type) : 0;
+    };
     for (;;) {
       std::int64_t all = 0;
       Arena* largest = arenas.data();

@@ -1,7 +1,8 @@
 // Lowers a parallel loop to one kernel for a GPU, in which each block makes an iteration. All its threads evaluate the
 // host's scalars alike, so they take the same branches, and they meet at a barrier after each step.
 //
-// Its arguments are those of ControlLowering. Its inputs are the survey's outer slots, and its outputs the loop's state.
+// Its arguments are those of ControlLowering. Its inputs are the survey's outer slots, and its outputs the loop's
+// state.
 #pragma once
 
 #include "weft/exec/loops/block_layout.hpp"
@@ -12,7 +13,8 @@ namespace weft::inline WEFT_ABI::detail {
 
 class BlockFrame final : public LoopEnvironment {
  public:
-  BlockFrame(Builder& builder, const Plan& plan, const LoopSurvey& survey, const BlockLayout& layout, const LoopStep& loop)
+  BlockFrame(Builder& builder, const Plan& plan, const LoopSurvey& survey, const BlockLayout& layout,
+             const LoopStep& loop)
       : LoopEnvironment(builder), faults(b.pointer_parameter({Role::faults, 0, ScalarType::i64})), layout_(layout) {
     for (Id k = 0; k != survey.outer.size(); ++k)
       memories_[survey.outer[k]] = b.pointer_parameter({Role::input, k, plan.slots[survey.outer[k]].type, true});
@@ -21,14 +23,16 @@ class BlockFrame final : public LoopEnvironment {
       state.push_back(b.pointer_parameter({Role::output, static_cast<Id>(state.size()), plan.slots[slot].type}));
     SmallVector<Pointer> arenas;
     for (const BlockLayout::Arena& arena : layout.arenas) {
-      arenas.push_back(arena.space == Space::shared ? b.array(Space::shared, arena.type, arena.capacity * arena.buffers)
-                                                    : b.pointer_parameter({Role::scratch, static_cast<Id>(arenas.size()), arena.type}));
+      arenas.push_back(arena.space == Space::shared
+                           ? b.array(Space::shared, arena.type, arena.capacity * arena.buffers)
+                           : b.pointer_parameter({Role::scratch, static_cast<Id>(arenas.size()), arena.type}));
     }
     for (const Slot slot : survey.own) {
       const BlockLayout::Buffer* const buffer = layout.buffers.find(slot);
       memories_[slot] = buffer != nullptr ? arenas[buffer->arena] : state[layout.parts_of_state.at(slot)];
       if (buffer != nullptr)
-        starts_[slot] = b.variable(b.constant(ScalarType::i32, to_bits(buffer->number * layout.arenas[buffer->arena].capacity)));
+        starts_[slot] =
+            b.variable(b.constant(ScalarType::i32, to_bits(buffer->number * layout.arenas[buffer->arena].capacity)));
     }
   }
 
@@ -60,7 +64,9 @@ class BlockFrame final : public LoopEnvironment {
   }
 
   void check_size(const Values& /*shape*/) override {}  // The layout has shown that they are valid.
-  Value apply(Id /*id*/, const GraphNode& node, const Values& operands) override { return b.apply(node.primitive(), operands); }
+  Value apply(Id /*id*/, const GraphNode& node, const Values& operands) override {
+    return b.apply(node.primitive(), operands);
+  }
   void release(Slot /*slot*/) override {}
 
   const Pointer faults;
@@ -73,7 +79,8 @@ class BlockFrame final : public LoopEnvironment {
 
 class BlockLowering final : ControlLowering {
  public:
-  static Kernel run(const Plan& plan, const LoopSurvey& survey, const BlockLayout& layout, const LoopStep& loop, const Target& target) {
+  static Kernel run(const Plan& plan, const LoopSurvey& survey, const BlockLayout& layout, const LoopStep& loop,
+                    const Target& target) {
     Builder b("weft_loop", layout.threads);
     BlockFrame frame(b, plan, survey, layout, loop);
     BlockLowering lowering(plan, survey, layout, frame, target);
@@ -83,7 +90,8 @@ class BlockLowering final : ControlLowering {
   }
 
  private:
-  BlockLowering(const Plan& plan, const LoopSurvey& survey, const BlockLayout& layout, BlockFrame& frame, const Target& target)
+  BlockLowering(const Plan& plan, const LoopSurvey& survey, const BlockLayout& layout, BlockFrame& frame,
+                const Target& target)
       : ControlLowering(plan, survey, frame, frame.faults), layout_(layout), frame_(frame), target_(target) {}
 
   void emit(const TimeTiledStep& /*step*/, const Slots& /*dying*/) override {}  // Only plain bodies are emitted.
@@ -101,9 +109,12 @@ class BlockLowering final : ControlLowering {
     const NestTraits traits(plan_.flat_of(step), target_);
     const auto place_of = [&](const Parameter& parameter) {
       if (parameter.role == Role::faults) return Builder::Placed{frame_.faults, b_.index(0)};
-      return frame_.place(parameter.role == Role::input ? step.inputs[parameter.index] : step.outputs[parameter.index].slot);
+      return frame_.place(parameter.role == Role::input ? step.inputs[parameter.index]
+                                                        : step.outputs[parameter.index].slot);
     };
-    b_.append(gpu::InBlock::build(traits, layout_.threads, layout_.counted), [&](const Parameter& parameter) { return arguments[parameter.index]; }, place_of);
+    b_.append(
+        gpu::InBlock::build(traits, layout_.threads, layout_.counted),
+        [&](const Parameter& parameter) { return arguments[parameter.index]; }, place_of);
     traits.may_fault ? frame_.return_if_faulted() : b_.barrier();
   }
 

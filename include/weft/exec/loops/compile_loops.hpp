@@ -57,7 +57,8 @@ class HostLoop final : public WholeLoop {
     }
     host.backend.kernels_launched.fetch_add(1, std::memory_order_relaxed);
     if (host.backend.time_logs.are_open())
-      host.backend.time_logs.add(own.kernel.module->serial, own.kernel.name, LoopRun::seconds_since(start) - seconds_in_calls, 0);
+      host.backend.time_logs.add(own.kernel.module->serial, own.kernel.name,
+                                 LoopRun::seconds_since(start) - seconds_in_calls, 0);
     return outcome;
   }
 
@@ -80,9 +81,11 @@ class HostLoop final : public WholeLoop {
   };
 
   /// Each task takes consecutive iterations. Of several failed checks, the first iteration's is thrown.
-  static Outcome in_parallel(const LoopStep& step, const Compiled& own, const KernelArguments& scalars, const LoopHost& host) {
+  static Outcome in_parallel(const LoopStep& step, const Compiled& own, const KernelArguments& scalars,
+                             const LoopHost& host) {
     const std::int64_t count = iterations_of(step, host);
-    const std::int64_t each = ceil_div(count, std::int64_t{host.plan.tunings.cpu_loop_tasks} * ThreadPool::instance().threads());
+    const std::int64_t each =
+        ceil_div(count, std::int64_t{host.plan.tunings.cpu_loop_tasks} * ThreadPool::instance().threads());
     const std::int64_t tasks = ceil_div(count, each);
     SmallVector<std::exception_ptr> errors(static_cast<std::size_t>(tasks));
     std::atomic<bool> has_ended{false};
@@ -121,14 +124,19 @@ class BlockLoop final : public WholeLoop {
     for (const Slot slot : step.state_slots) memory.outputs.push_back(host.slots[slot]);
     const KernelArguments arguments = scalars_.scalar_arguments(host.values);
     const auto submit = [&] {
-      host.launcher.launch(kernel, {.blocks = iterations_of(step, host), .scratch = scratch_}, arguments, memory, host.status);
+      host.launcher.launch(kernel, {.blocks = iterations_of(step, host), .scratch = scratch_}, arguments, memory,
+                           host.status);
       host.backend.kernels_launched.fetch_add(1, std::memory_order_relaxed);
     };
-    host.backend.time_logs.are_open() ? host.backend.time_logs.add(kernel.module->serial, kernel.name, host.launcher.time(submit), 0) : submit();
+    host.backend.time_logs.are_open()
+        ? host.backend.time_logs.add(kernel.module->serial, kernel.name, host.launcher.time(submit), 0)
+        : submit();
     return Outcome::finished;
   }
 
-  [[nodiscard]] Kernel lower(const Plan& /*plan*/, const LoopStep& /*step*/, const Target& /*target*/) const override { return kernel_; }
+  [[nodiscard]] Kernel lower(const Plan& /*plan*/, const LoopStep& /*step*/, const Target& /*target*/) const override {
+    return kernel_;
+  }
 
   /// It is refused if the loop cannot be one kernel.
   static std::shared_ptr<const WholeLoop> make(SteadyValues& values, const LoopStep& step, const Target& target) {
@@ -137,12 +145,15 @@ class BlockLoop final : public WholeLoop {
     // Every warp does the host's arithmetic, much of which is on truths, unit offsets and short strides.
     for (const Id id : survey.invariants) {
       const ScalarType type = values.graph[id].type;
-      const std::optional<std::int64_t> known = type == ScalarType::boolean ? values.value(id) : type == ScalarType::i64 ? values.small(id, 2) : std::nullopt;
+      const std::optional<std::int64_t> known = type == ScalarType::boolean ? values.value(id)
+                                                : type == ScalarType::i64   ? values.small(id, 2)
+                                                                            : std::nullopt;
       if (known) survey.pinned[id] = to_bits(*known);
     }
     const BlockLayout layout(values, survey, step, target);
     Kernel kernel = BlockLowering::run(values.plan, survey, layout, step, target);
-    refuse_unless(kernel.parameters.size() <= max_parameters && std::cmp_less_equal(kernel.shared_offsets().back(), target.shared_bytes));
+    refuse_unless(kernel.parameters.size() <= max_parameters &&
+                  std::cmp_less_equal(kernel.shared_offsets().back(), target.shared_bytes));
     values.plan.may_fault = true;
     return share<const WholeLoop>(new BlockLoop(std::move(kernel), survey, layout.scratch));
   }
@@ -165,7 +176,10 @@ inline bool compile_loops(Plan& plan, const Target& target) {
       LoopStep* const loop = step.action.get_if<LoopStep>();
       if (loop == nullptr || (plan.is_for_gpu && !loop->is_parallel)) continue;
       if (!plan.is_for_gpu && LoopSurvey(plan, *loop).is_compilable) loop->whole = share<const WholeLoop>(new HostLoop);
-      if (plan.is_for_gpu) LoopPass::attempt([&] { return loop->whole = BlockLoop::make(values ? *values : values.emplace(plan), *loop, target), Id{}; });
+      if (plan.is_for_gpu)
+        LoopPass::attempt([&] {
+          return loop->whole = BlockLoop::make(values ? *values : values.emplace(plan), *loop, target), Id{};
+        });
       has_all = has_all && (loop->whole || !loop->is_tiles);
     }
   });

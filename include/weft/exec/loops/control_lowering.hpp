@@ -10,7 +10,11 @@ class ControlLowering {
  protected:
   /// It declares the invariants, and then the extents of each of the survey's holders, as the next arguments.
   ControlLowering(const Plan& plan, const LoopSurvey& survey, LoopEnvironment& environment, Pointer faults)
-      : plan_(plan), survey_(survey), b_(environment.b), scalars_(plan, survey, environment, faults), environment_(environment) {}
+      : plan_(plan),
+        survey_(survey),
+        b_(environment.b),
+        scalars_(plan, survey, environment, faults),
+        environment_(environment) {}
   ~ControlLowering() = default;
 
   virtual void emit(const KernelStep& step, const Slots& dying) = 0;
@@ -66,7 +70,9 @@ class ControlLowering {
   }
 
   void emit(const CheckStep& step, const Slots& /*dying*/) { scalars_.check(step.array); }
-  void emit(const BranchStep& step, const Slots& /*dying*/) { choose(step.test, step.if_true, step.if_false); }
+  void emit(const BranchStep& step, const Slots& /*dying*/) {
+    survey_.may_be_true(step) ? choose(step.test, step.if_true, step.if_false) : emit_block(step.if_false);
+  }
   static void emit(const LibraryCallStep& /*step*/, const Slots& /*dying*/) {}  // The survey refuses these two.
   static void emit(const CallStep& /*step*/, const Slots& /*dying*/) {}
 

@@ -67,7 +67,9 @@ class LoopFrame final : public LoopEnvironment {
     return answer;
   }
 
-  Value element(Slot slot, ScalarType type, Value position) override { return b.load(at(get(slot).address, type), position); }
+  Value element(Slot slot, ScalarType type, Value position) override {
+    return b.load(at(get(slot).address, type), position);
+  }
 
   /// Extents that are each below a root of the limit need no closer look.
   void check_size(const Values& shape) override {
@@ -76,7 +78,9 @@ class LoopFrame final : public LoopEnvironment {
     for (const Value& extent : shape) all = all | extent;
     const std::int64_t root = std::int64_t{1}
                               << std::countr_zero(static_cast<Bits>(max_elements)) / static_cast<int>(shape.size());
-    b.when(~within(all, root), [&] { request({LoopRequest::Kind::check_size, nullptr, static_cast<Id>(shape.size())}, shape); });
+    b.when(~within(all, root), [&] {
+      request({LoopRequest::Kind::check_size, nullptr, static_cast<Id>(shape.size())}, shape);
+    });
   }
 
   /// The host's own math functions serve, so that a scalar has one value whether or not its loop is compiled.

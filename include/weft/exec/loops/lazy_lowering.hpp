@@ -125,7 +125,11 @@ class CellLowering final : public LazyLowering {
 
   /// `inputs` are addresses.
   CellLowering(const FlatNest& nest, LoopFrame& frame, const Values& arguments, const Values& inputs)
-      : LazyLowering(nest.graph, frame, frame.kernel_faults), frame_(frame), nest_(nest), arguments_(arguments), inputs_(inputs) {
+      : LazyLowering(nest.graph, frame, frame.kernel_faults),
+        frame_(frame),
+        nest_(nest),
+        arguments_(arguments),
+        inputs_(inputs) {
     for (Id id = 0; id != graph_.size(); ++id) {
       const GraphNode& node = graph_[id];
       const bool may_stray = node.op == Op::load && !nest.is_unguarded(LoadView(node));

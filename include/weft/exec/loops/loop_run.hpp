@@ -13,7 +13,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 class LoopRun {
  public:
-    enum class Share : std::uint8_t {
+  enum class Share : std::uint8_t {
     whole_loop,
     // They are of a parallel loop, whose other iterations run meanwhile. So it leaves the host as it is, and calls each
     // kernel on its own thread.
@@ -25,7 +25,7 @@ class LoopRun {
         function_(function),
         host_(host),
         is_alone_(share == Share::whole_loop),
-words_(function.word_count),
+        words_(function.word_count),
         // A step fills its outputs before it empties its inputs, and a count takes one more.
         blocks_(2 * survey.own.size() + survey.outer.size() + 2),
         memory_(blocks_.size()),
@@ -34,7 +34,7 @@ words_(function.word_count),
         kernel_faults_(host.status != nullptr ? address_of(host.status->record)
                                               : counters_ + StreamState::counter_bytes) {}
 
-    void call(const Module& module, const KernelArguments& scalars, std::int64_t first, std::int64_t end) {
+  void call(const Module& module, const KernelArguments& scalars, std::int64_t first, std::int64_t end) {
     SmallVector<Bits> arguments{std::bit_cast<Bits>(&serve), host_address(this)};
     arguments.append(scalars);
     arguments.append(SmallVector<Bits, 2>{to_bits(first), to_bits(end)});
@@ -46,7 +46,9 @@ words_(function.word_count),
       values.push_back(parameter.is_pointer() ? pointers[parameter.index] : arguments[parameter.index]);
     const Slice tiles = module.tile_bytes() == 0 ? Slice() : host_.stream.allocate(module.tile_bytes());
     module.run_alone(1, values, tiles.memory ? host_pointer(address_of(tiles)) : nullptr);
-    for (std::size_t k = 0; !is_alone_ && host_faults_[1] == LoopFunction::finished && host_faults_.front() == 0 && k != survey_.taken.size(); ++k)
+    for (std::size_t k = 0; !is_alone_ && host_faults_[1] == LoopFunction::finished && host_faults_.front() == 0 &&
+                            k != survey_.taken.size();
+         ++k)
       ensure(words_[1 + 2 * k] == address_of(host_.slots[survey_.taken[k]]), "a parallel loop has copied its state");
   }
 
@@ -79,7 +81,7 @@ words_(function.word_count),
 
   double seconds_in_calls = 0;  // if the kernels that it calls are timed
 
-private:
+ private:
   /// The kernel that a request last called, which serves for as long as the arguments that chose it stay the same.
   struct LastCall {
     SmallVector<Bits, 8> signature;  // It is empty before the first call.
@@ -97,7 +99,8 @@ private:
       memory_[number] = std::move(slice);
     };
     for (const Slot slot : survey_.outer) enter(host_.slots[slot], false);
-    for (const Slot slot : survey_.taken) enter(is_alone_ ? std::exchange(host_.slots[slot], {}) : host_.slots[slot], !is_alone_);
+    for (const Slot slot : survey_.taken)
+      enter(is_alone_ ? std::exchange(host_.slots[slot], {}) : host_.slots[slot], !is_alone_);
   }
 
   /// No exception may pass through the compiled function.
@@ -184,7 +187,8 @@ private:
     const Module& module = *last.kernel->module;
     const auto start = is_timed_ ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
     if (last.launch.blocks == 1 || !is_alone_) {
-      module.run_alone(last.launch.blocks, values_, module.tile_bytes() == 0 ? nullptr : scratch(pieces, module.tile_bytes()));
+      module.run_alone(last.launch.blocks, values_,
+                       module.tile_bytes() == 0 ? nullptr : scratch(pieces, module.tile_bytes()));
     } else {
       module.launch(host_.stream.queue(), last.launch.blocks, values_);
     }

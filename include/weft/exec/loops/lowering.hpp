@@ -9,9 +9,9 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// Its arguments are the frame's two; the survey's scalars; the first iteration, and the end of a parallel loop's share;
-/// and the address and the block of each of the survey's outer slots, and then of its taken ones. If it reaches its
-/// end, it puts `finished` after the code in the record of the host's faults, and its words are the number of
+/// Its arguments are the frame's two; the survey's scalars; the first iteration, and the end of a parallel loop's
+/// share; and the address and the block of each of the survey's outer slots, and then of its taken ones. If it reaches
+/// its end, it puts `finished` after the code in the record of the host's faults, and its words are the number of
 /// iterations, the address and the block of each slot of the state, and the state's extents.
 struct LoopFunction {
   static constexpr std::int64_t finished = 1;
@@ -61,10 +61,11 @@ class LoopLowering final : ControlLowering {
   void emit_body(const LoopStep& step) override {
     const auto one_step = [&] { emit_block(step.body); };
     if (step.time_tiled_test == no_id) return one_step();
-    scalars_.when(repays_tiles(step), [&] { emit_block(step.time_tiled_body); }, one_step);
+    scalars_.when(
+        repays_tiles(step), [&] { emit_block(step.time_tiled_body); }, one_step);
   }
 
-/// With no launch to save, tiles in time only repeat work on an array that stays in the first-level cache.
+  /// With no launch to save, tiles in time only repeat work on an array that stays in the first-level cache.
   Value repays_tiles(const LoopStep& step) {
     Value cells = b_.index(1);
     for (const Value& extent : scalars_(plan_.program.graph.shape(step.body.back().as<AssignStep>()->arrays.front())))
@@ -80,18 +81,18 @@ class LoopLowering final : ControlLowering {
 
   /// A hold on one of several slots. The last mention of a slot that dies takes over its own.
   Holding hold(const Slots& slots, std::size_t k, const Slots& dying) {
-        return is_last_use(slots, k, dying) ? frame_.take(slots[k]) : frame_.share(slots[k]);
+    return is_last_use(slots, k, dying) ? frame_.take(slots[k]) : frame_.share(slots[k]);
   }
 
   /// The new contents may be made of the old, so all are read before any is written.
-    void move_arrays(const AssignStep& step, const Slots& dying) override {
-SmallVector<Holding> held;
+  void move_arrays(const AssignStep& step, const Slots& dying) override {
+    SmallVector<Holding> held;
     for (std::size_t k = 0; k != step.from.size(); ++k) held.push_back(hold(step.from, k, dying));
     for (std::size_t k = 0; k != held.size(); ++k) frame_.assign(step.to[k], held[k]);
-      }
+  }
 
   void emit(const KernelStep& step, const Slots& dying) override {
-const Values arguments = scalars_(step.arguments);
+    const Values arguments = scalars_(step.arguments);
     if (!step.is_view()) return static_cast<void>(compute(step, dying, arguments, b_.index(1)));
     const FlatNest& nest = plan_.flat_of(step);
     const Value is_empty = same(size_of_nest(nest, nest.results, arguments), 0);
@@ -203,18 +204,20 @@ const Values arguments = scalars_(step.arguments);
 
   void inline_kernel(const Kernel& kernel, const Values& arguments, const Values& inputs, const Values& outputs) {
     const auto pointer_for = [&](const Parameter& parameter) {
-            const Values& addresses = parameter.role == Role::input ? inputs : outputs;
-      return Builder::Placed{parameter.role == Role::faults ? frame_.kernel_faults : frame_.at(addresses[parameter.index], parameter.type), b_.index(0)};
-};
+      const Values& addresses = parameter.role == Role::input ? inputs : outputs;
+      return Builder::Placed{
+          parameter.role == Role::faults ? frame_.kernel_faults : frame_.at(addresses[parameter.index], parameter.type),
+          b_.index(0)};
+    };
     b_.append(
         kernel, [&](const Parameter& parameter) { return arguments[parameter.index]; }, pointer_for);
   }
 
   static constexpr std::size_t most_inlined_nodes = 400;
 
-    const Target& target_;
+  const Target& target_;
   LoopFrame& frame_;
-KeyMap<SmallVector<LoopFrame::Site>> sites_;  // by step: one for each output, and one for a count
+  KeyMap<SmallVector<LoopFrame::Site>> sites_;  // by step: one for each output, and one for a count
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -8,7 +8,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 class LoopScalars final : public LazyLowering {
  public:
-    /// Declares the survey's scalar arguments as the next ones.
+  /// Declares the survey's scalar arguments as the next ones.
   LoopScalars(const Plan& plan, const LoopSurvey& survey, LoopEnvironment& environment, Pointer faults)
       : LazyLowering(plan.program.graph, environment, faults), plan_(plan), survey_(survey) {
     for (const Id id : survey.invariants) {
@@ -18,15 +18,17 @@ class LoopScalars final : public LazyLowering {
     for (const Id holder : survey.holders) {
       SmallVector<Variable>& own = extents[holder];
       for (const std::size_t rank : survey.ranks.at(holder)) {
-        for (std::size_t axis = 0; axis != rank; ++axis) own.push_back(b_.variable(environment.next_argument(ScalarType::i64)));
+        for (std::size_t axis = 0; axis != rank; ++axis)
+          own.push_back(b_.variable(environment.next_argument(ScalarType::i64)));
       }
     }
   }
 
-void check(Id array) {
+  void check(Id array) {
     const ArrayView view(graph_[array]);
     (*this)(graph_.items(view.checks));
-    if (find(view.shape) == nullptr && !is_held(graph_.shape(array))) environment_.check_size((*this)(graph_.shape(array)));
+    if (find(view.shape) == nullptr && !is_held(graph_.shape(array)))
+      environment_.check_size((*this)(graph_.shape(array)));
     scopes_.back()[view.shape] = b_.truth(true);
   }
 
@@ -50,8 +52,12 @@ void check(Id array) {
 
   Value emit_leaf(Id id, const GraphNode& node) override {
     switch (node.op) {
-      case Op::primitive: return is_divisor_constant(node) || row_of(node.primitive()).is_math() ? environment_.apply(id, node, (*this)(node.operands)) : Value();
+      case Op::primitive:
+        return is_divisor_constant(node) || row_of(node.primitive()).is_math()
+                   ? environment_.apply(id, node, (*this)(node.operands))
+                   : Value();
       case Op::read: return read(node.type, AccessView(node));
+      case Op::launched: return b_.truth(true);
       case Op::counter: return b_.get(counters.at(only_operand(node)));
       case Op::extent: {
         const Id holder = holder_of(graph_, only_operand(node));

@@ -1,10 +1,10 @@
 // What the steps of a loop mention, and whether one function can do them all.
 #pragma once
 
-#include "weft/schedules/gpu/in_block.hpp"
 #include "weft/exec/host_values.hpp"
 #include "weft/exec/loops/lazy_lowering.hpp"
 #include "weft/plan/plan.hpp"
+#include "weft/schedules/gpu/in_block.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -69,10 +69,16 @@ class LoopSurvey : public LoopScalarInputs {
     });
   }
 
+  /// A choice of each element spares only a wait, and a compiled loop has none.
+  [[nodiscard]] bool may_be_true(const BranchStep& step) const {
+    return !step.is_alternative ||
+           !graph_.scalars_under({step.test}).any([this](Id id) { return graph_[id].op == Op::succeeds; });
+  }
+
   bool is_compilable = true;
   SmallVector<const KernelStep*> kernels;
-  Slots own, outer;                        // those that the loop fills, and those that it only reads
-  Slots taken;                             // those of its own that may be full when an iteration starts
+  Slots own, outer;  // those that the loop fills, and those that it only reads
+  Slots taken;       // those of its own that may be full when an iteration starts
   SmallVector<const AssignStep*> assignments;
   SmallVector<Ids> shapes;  // whose sizes are checked
 
@@ -120,8 +126,13 @@ class LoopSurvey : public LoopScalarInputs {
         visit(*loop);
         continue;
       }
-      if (const AlternativesStep* const either = step.as<AlternativesStep>(); either != nullptr && !may_merge(*either)) {
+      if (const AlternativesStep* const either = step.as<AlternativesStep>();
+          either != nullptr && !may_merge(*either)) {
         visit(either->separate);
+        continue;
+      }
+      if (const BranchStep* const branch = step.as<BranchStep>(); branch != nullptr && !may_be_true(*branch)) {
+        visit(branch->if_false);
         continue;
       }
       for (const Block* const inner : parts.blocks) visit(*inner);
@@ -145,7 +156,8 @@ class LoopSurvey : public LoopScalarInputs {
   }
 
   void visit(const KernelStep& step) {
-    is_compilable = is_compilable && step.table.empty() && (!plan_.is_for_gpu || gpu::InBlock::applies(plan_.flat_of(step)));
+    is_compilable =
+        is_compilable && step.table.empty() && (!plan_.is_for_gpu || gpu::InBlock::applies(plan_.flat_of(step)));
     kernels.push_back(&step);
     roots_.append(step.arguments);
     for (const Output& output : step.outputs) {
@@ -167,8 +179,8 @@ class LoopSurvey : public LoopScalarInputs {
           roots_.append(graph_.shape(array));
           read_.append(plan_.slots_of(array));
         }
-        is_compilable = is_compilable && op != Op::loop && op != Op::succeeds && op != Op::launched &&
-                        op != Op::neighbour && !graph_[id].open;
+        is_compilable =
+            is_compilable && op != Op::loop && op != Op::succeeds && op != Op::neighbour && !graph_[id].open;
       }
     }
     for (const Slot slot : read_) {

@@ -33,7 +33,8 @@ class IterationBatch {
     // An iteration too many wastes little if it is small. Otherwise the batches grow with the loop.
     Id length = p_.number(p_.tunings.iterations_per_wait);
     if (cells > p_.tunings.small_loop_cells)
-      length = p_.apply(Primitive::min, length, p_.plus(graph_.add({Op::counter, ScalarType::i64}, {outer}), p_.number(1)));
+      length =
+          p_.apply(Primitive::min, length, p_.plus(graph_.add({Op::counter, ScalarType::i64}, {outer}), p_.number(1)));
     Ids arrays;
     for (const Id like : first) arrays.push_back(p_.result(outer, arrays.size(), like));
     Operation operation = graph_[repeat_];
@@ -65,9 +66,12 @@ class IterationBatch {
       refuse_unless(node.op != Op::counter && !is_multi_result(node.op));
       if (!is_array(node.op)) continue;
       refuse_unless(p_.is_known_to_host(add_product(graph_, p_.steady_shape(id))) &&
-                    !varying_under({ArrayView(node).shape, ArrayView(node).checks}).any([this](Id one) { return is_array(graph_[one].op); }));
+                    !varying_under({ArrayView(node).shape, ArrayView(node).checks}).any([this](Id one) {
+                      return is_array(graph_[one].op);
+                    }));
       most = std::max(most, p_.greatest(add_product(graph_, p_.steady_shape(id))).value_or(max_elements));
-      if (node.op == Op::generate || node.op == Op::result || node.op == Op::store || node.op == Op::contraction) continue;
+      if (node.op == Op::generate || node.op == Op::result || node.op == Op::store || node.op == Op::contraction)
+        continue;
       refuse_unless(node.op == Op::fold || node.op == Op::scan ||
                     (node.op == Op::fold_segments && !graph_[SegmentedView(node).bounds].depends_on(loop_.state)));
       refuse_unless(!graph_[SeededView(node).combine].effects && !graph_[SeededView(node).seed].effects);
@@ -86,16 +90,20 @@ class IterationBatch {
     const auto now = [&](std::size_t which) { return p_.elements(p_.result(loop_.state, which, next[which])); };
     const auto unless_finished = [&](Ids values, const Ids& otherwise) {
       for (std::size_t k = 0; k != values.size(); ++k)
-        values[k] = p_.choose(goes_on, values[k], otherwise.empty() ? add_constant(graph_, graph_[values[k]].type, 0) : otherwise[k]);
+        values[k] = p_.choose(goes_on, values[k],
+                              otherwise.empty() ? add_constant(graph_, graph_[values[k]].type, 0) : otherwise[k]);
       return values;
     };
-    const auto is_kept = [&](Id id) { return is_invariant(id) || (is_array(graph_[id].op) && head.contains(id)) || id == loop_.state; };
+    const auto is_kept = [&](Id id) {
+      return is_invariant(id) || (is_array(graph_[id].op) && head.contains(id)) || id == loop_.state;
+    };
     const auto rule = [&](Rewritten& node) {
       if (is_kept(node.original)) return node.original;
       if (node.operation.op != Op::generate) return node.add_to(graph_);
       const Ids values = GenerateView({node.operation, node.operands}).values;
       const std::size_t which = next.index_of(node.original);
-      if (which == next.size() && !values.any([this](Id value) { return graph_[value].effects; })) return node.add_to(graph_);
+      if (which == next.size() && !values.any([this](Id value) { return graph_[value].effects; }))
+        return node.add_to(graph_);
       node.operands.truncate(node.operands.size() - values.size());
       node.operands.append(unless_finished(values, which == next.size() ? Ids() : now(which)));
       node.operation.bits &= generate_is_prologue;

@@ -51,8 +51,8 @@ class Rows {
     auto rest = static_cast<std::int64_t>(cell);
     for (std::size_t k = index.size(), row_axis = shape.size(); k-- > 0;) {
       const std::int64_t length = cells.lengths[k];
-      index[k] = length == Cells::of_rows ? pass_.axis(--row_axis)
-                                          : pass_.number(std::exchange(rest, rest / length) % length);
+      index[k] =
+          length == Cells::of_rows ? pass_.axis(--row_axis) : pass_.number(std::exchange(rest, rest / length) % length);
     }
     return index;
   }
@@ -68,7 +68,8 @@ class Rows {
 
   /// The arrays whose cells these are, which one kernel computes. Their values may share a scalar loop.
   [[nodiscard]] Ids publish(const SmallVector<Cells>& arrays) const {
-    const bool are_plain = arrays.all([&](const Cells& one) { return one.shape.size() == shape.size() && one.count() == 1; });
+    const bool are_plain =
+        arrays.all([&](const Cells& one) { return one.shape.size() == shape.size() && one.count() == 1; });
     Ids values;
     Ids widths;
     SmallVector<Cells> stored = arrays;
@@ -84,8 +85,8 @@ class Rows {
     }
     const Id record = pass_.generate(shape, values, are_plain ? Bits{0} : generate_is_prologue);
     const Ids all = pass_.elements(record);
-    const Id spread = pass_.graph.add({Op::spread, {}, 0, 0, arrays.front().fields, pass_.adds.spread},
-                                      {record, pass_.list(widths)});
+    const Id spread =
+        pass_.graph.add({Op::spread, {}, 0, 0, arrays.front().fields, pass_.adds.spread}, {record, pass_.list(widths)});
     Ids made;
     const Id* first = all.begin();
     for (const Cells& one : stored) {
@@ -109,7 +110,8 @@ class Rows {
  private:
   static constexpr int most_cells = 512;
 
-  [[nodiscard]] Id pick(const Cells& cells, std::size_t field, const Ids& index, std::size_t axis, std::int64_t cell) const {
+  [[nodiscard]] Id pick(const Cells& cells, std::size_t field, const Ids& index, std::size_t axis,
+                        std::int64_t cell) const {
     if (axis == index.size()) return cells.values[static_cast<std::size_t>(cell) * cells.fields.size() + field];
     const std::int64_t length = cells.lengths[axis];
     if (length == Cells::of_rows) return pick(cells, field, index, axis + 1, cell);

@@ -1,4 +1,5 @@
-// The dependence test: whether the iterations of a counted loop write separate slices, and read none that another writes.
+// The dependence test: whether the iterations of a counted loop write separate slices, and read none that another
+// writes.
 //
 // Each array of the state must pass only through updates and inner loops, and is then the same array in several
 // *versions*. One axis of it must follow the counter in each of those updates. A read must be at that same index, or at
@@ -22,8 +23,7 @@ class Independence {
       written_.push_back({});
       refuse_unless(trace_versions(graph_.items(loop_.next)[k], k, loop_.state, k, 0));
     }
-    const auto is_outside = [this](Id id) { return !graph_[id].depends_on(loop_.state); };
-    const Ids body = graph_.reachable({loop_.next}, is_outside);
+    const Ids body = graph_.reachable({loop_.next}, [this](Id id) { return is_outside(id); });
     for (const Id id : body) {
       if (!is_outside(id) && graph_[id].op == Op::result) note_result(id);
     }
@@ -50,9 +50,14 @@ class Independence {
     Id index = no_id, first = no_id, last = no_id;
   };
 
+  /// Whether a node mentions neither this loop's state nor that of a loop within it.
+  [[nodiscard]] bool is_outside(Id id) const {
+    return graph_[id].loops.all([this](Id state) { return graph_[repeat_].depends_on(state); });
+  }
+
   /// Follows `array` back to array `which` of `state`.
   bool trace_versions(Id array, Id owner, Id state, Id which, int depth) {
-    while (depth < static_cast<int>(max_rank) && graph_[array].depends_on(loop_.state)) {
+    while (depth < static_cast<int>(max_rank) && !is_outside(array)) {
       const GraphNode node = graph_[array];
       if (owners_.find_or_add(array, owner) != owner) return false;
       if (node.op == Op::update) {
@@ -66,7 +71,8 @@ class Independence {
       const LoopView inner(graph_[result.producer]);
       inner_loops_.insert(result.producer);
       held_[pair_key(inner.state, result.which)] = owner;
-      if (!trace_versions(graph_.items(inner.next)[result.which], owner, inner.state, result.which, depth + 1)) return false;
+      if (!trace_versions(graph_.items(inner.next)[result.which], owner, inner.state, result.which, depth + 1))
+        return false;
       array = graph_.items(inner.initial)[result.which];
     }
     return false;
@@ -81,10 +87,7 @@ class Independence {
   }
 
   /// Whether a scalar is the same in all the cells and iterations of the loop, and the host knows it.
-  bool is_invariant(Id scalar) {
-    return p_.is_known_to_host(scalar) && !graph_[scalar].effects &&
-           graph_[scalar].loops.all([this](Id state) { return graph_[repeat_].depends_on(state); });
-  }
+  bool is_invariant(Id scalar) { return p_.is_known_to_host(scalar) && !graph_[scalar].effects && is_outside(scalar); }
 
   Id at_iteration(Id index, Id iteration) {
     return p_.with_leaves(index, [&](Id leaf) { return leaf == counter_ ? iteration : leaf; });
@@ -98,12 +101,7 @@ class Independence {
       if (!graph_[index].depends_on(loop_.state)) continue;
       const LinearForm form(graph_, index);
       const auto is_plain = [this](Id atom) { return atom == counter_ || is_invariant(atom); };
-      if (!form.atoms().contains(counter_)) {
-        // It is the counter of an inner loop, whose own test finds its range.
-        refuse_unless(p_.is_known_to_host(index));
-        continue;
-      }
-      refuse_unless(p_.is_known_to_host(index) && form.atoms().all(is_plain));
+      refuse_unless(p_.is_known_to_host(index) && form.atoms().contains(counter_) && form.atoms().all(is_plain));
       const Id first = at_iteration(index, p_.number(0));
       const Id last = at_iteration(index, p_.plus(count_, p_.number(-1)));
       const Id stride = add_primitive(graph_, Primitive::abs, {p_.closed(form.stride(counter_))});
@@ -119,7 +117,8 @@ class Independence {
   void check_uses(Id id) {
     const GraphNode node = graph_[id];
     if (node.op == Op::read && owner_of(AccessView(node).array) != no_id) return check_read(id, AccessView(node));
-    if (node.op == Op::repeat) refuse_unless(passes_through(id) ? holds_only_versions(LoopView(node)) : !has_versions(node));
+    if (node.op == Op::repeat)
+      refuse_unless(passes_through(id) ? holds_only_versions(LoopView(node)) : !has_versions(node));
     if (node.op == Op::branch || node.op == Op::call) refuse_unless(!has_versions(node));
     for (std::size_t k = 0; node.op != Op::list && k != node.operands.size(); ++k) {
       const Id owner = owner_of(node.operands[k]);

@@ -1,6 +1,11 @@
 // What the passes that replace loops share: where each array is computed, and the swap of the new nodes for the old.
 #pragma once
 
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <cstring>
+
 #include "weft/ir/extension.hpp"
 #include "weft/ir/placement.hpp"
 #include "weft/plan/loops/steady_values.hpp"
@@ -10,8 +15,15 @@ namespace weft::inline WEFT_ABI::detail {
 /// Thrown where a transformation meets something that it cannot express. The program then stays as it was.
 struct Refusal {};
 
-inline void refuse_unless(bool holds) {
-  if (!holds) throw Refusal{};
+/// WEFT_DUMP=refusals shows where that was.
+[[noreturn, gnu::cold]] inline void refuse(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  if (const char* const names = std::getenv("WEFT_DUMP"); names != nullptr && std::strstr(names, "refusals") != nullptr)
+    fmt::print(stderr, "weft: a transformation of a loop was refused at {}:{}\n", file, line);
+  throw Refusal{};
+}
+
+inline void refuse_unless(bool holds, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  if (!holds) refuse(file, line);
 }
 
 /// The collectives that the passes add to a program.
@@ -69,10 +81,10 @@ class LoopPass : public SteadyValues {
   const Ids& users_of(Id id) {
     if (!users_.empty()) return users_[id];
     users_.resize(old_size);
-        for (Id user = 0; user != old_size; ++user) {
+    for (Id user = 0; user != old_size; ++user) {
       for (const Id below : is_array_level(graph[user].op) ? arrays_under(user) : Ids()) users_[below].push_back(user);
     }
-return users_[id];
+    return users_[id];
   }
 
   /// Whether an index is the generate's own on an axis.
@@ -84,7 +96,9 @@ return users_[id];
   }
 
   /// A form as a scalar, or no_id if it has atoms.
-  Id closed(const LinearForm& form) { return form.add_to(graph, [](Id factor) { return factor; }); }
+  Id closed(const LinearForm& form) {
+    return form.add_to(graph, [](Id factor) { return factor; });
+  }
 
   /// The function that gives a field of a generate.
   Id field_of(Id array, std::size_t field) {
@@ -96,8 +110,8 @@ return users_[id];
     }
   }
 
-  /// Tries each loop, outer ones first. `replacement` gives the list of the arrays that take the place of its results, or
-  /// another multi-result operation, and then the loops within it are not tried. It gives no_id to leave the loop.
+  /// Tries each loop, outer ones first. `replacement` gives the list of the arrays that take the place of its results,
+  /// or another multi-result operation, and then the loops within it are not tried. It gives no_id to leave the loop.
   void for_each_loop(FunctionRef<Id(Id)> replacement) {
     KeySet settled;  // states
     for (Id id = old_size; id-- > 0;) {
@@ -186,7 +200,7 @@ return users_[id];
     return checks.empty() ? array : to.generate(to.graph.shape(array), to.elements(array), 0, checks);
   }
 
-  KeyMap<Ids> arrays_;  // by scope
+  KeyMap<Ids> arrays_;      // by scope
   SmallVector<Ids> users_;  // by node, once they are asked for
   KeyMap<Id> replacements_;
 };

@@ -9,7 +9,8 @@ namespace weft::inline WEFT_ABI::detail {
 
 class ParallelAxes final : Scalariser {
  public:
-  ParallelAxes(LoopPass& pass, Graph::Predicate is_inside) : Scalariser(pass, {}, is_inside), p_(pass), graph_(pass.graph) {}
+  ParallelAxes(LoopPass& pass, Graph::Predicate is_inside)
+      : Scalariser(pass, {}, is_inside), p_(pass), graph_(pass.graph) {}
 
   /// What takes the place of `repeat`.
   Id run(Id repeat) {
@@ -100,7 +101,8 @@ class ParallelAxes final : Scalariser {
     Ids order;
     for (std::size_t k = node.fields.size(); k != values.size(); ++k) {
       for (const Id atom : LinearForm(graph_, values[k]).atoms()) {
-        if (graph_[atom].op == Op::index && !order.contains(graph_[atom].attribute)) order.push_back(graph_[atom].attribute);
+        if (graph_[atom].op == Op::index && !order.contains(graph_[atom].attribute))
+          order.push_back(graph_[atom].attribute);
       }
     }
     Ids index;
@@ -118,16 +120,16 @@ class ParallelAxes final : Scalariser {
 
   /// Its totals for all iterations are stored, so it must be no larger than the slice that is made from it.
   Id long_fold(Id id, std::size_t field, const Ids& index, Frame frame) override {
-    refuse_unless(counts_in_.contains(frame) && index.all([this](Id one) {
-      return graph_[one].op == Op::index || graph_[one].op == Op::constant;
-    }));
+    refuse_unless(counts_in_.contains(frame) &&
+                  index.all([this](Id one) { return graph_[one].op == Op::index || graph_[one].op == Op::constant; }));
     const GraphNode node = graph_[id];
     const SeededView fold(node);
     for (const Id function : {fold.combine, fold.seed})
       refuse_unless(graph_[function].loops.empty() && !graph_[function].reaches_arrays);
     const Ids shape = lifted_shape(fold.input, frame);
     const Ids totals(shape.begin(), shape.end() - 1);
-    condition = p_.both(condition, p_.apply(Primitive::less_equal, add_product(graph_, totals), p_.number(most_totals)));
+    condition =
+        p_.both(condition, p_.apply(Primitive::less_equal, add_product(graph_, totals), p_.number(most_totals)));
     Operation operation = node;
     operation.extension = p_.adds.fold;
     const Id input = p_.generate(shape, lifted_values(fold.input, frame), generate_is_prologue);
@@ -141,7 +143,7 @@ class ParallelAxes final : Scalariser {
 
   LoopPass& p_;
   Graph& graph_;
-  Ids counts_;  // of the loops that are open
+  Ids counts_;             // of the loops that are open
   KeyMap<Ids> counts_in_;  // by frame
   Id iterations_ = p_.number(0);
 };

@@ -61,9 +61,11 @@ class RowTile {
     const auto rule = [&](Rewritten& node) {
       if (is_leaf(node.original)) return node.original;
       const Op op = node.operation.op;
-      if (op == Op::index && cell == Cell::of_tile && node.operation.attribute == 0) return p_.plus(first_, node.original);
+      if (op == Op::index && cell == Cell::of_tile && node.operation.attribute == 0)
+        return p_.plus(first_, node.original);
       if (op == Op::extent && node.operation.bits == 0 && p_.agree(p_.steady(node.original), rows_)) return rows_;
-      if (op != Op::extent && op != Op::counter && op != Op::launched && !is_array_access(op)) return node.add_to(graph_);
+      if (op != Op::extent && op != Op::counter && op != Op::launched && !is_array_access(op))
+        return node.add_to(graph_);
       Id& source = node.operands.front();
       if (op == Op::read && is_cut(source)) {
         const Id row = p_.steady(AccessView(graph_[node.original]).indices.front());
@@ -85,7 +87,9 @@ class RowTile {
       // A branch that no row takes gives arrays with no rows.
       const GraphNode extent = graph_[graph_.items(view.shape).front()];
       const bool is_of_branch = extent.op == Op::extent && graph_[only_operand(extent)].op == Op::branch;
-      shape.front() = is_of_branch && copies_.contains(only_operand(extent)) ? graph_.add(extent, {copy_of(only_operand(extent))}) : length_;
+      shape.front() = is_of_branch && copies_.contains(only_operand(extent))
+                          ? graph_.add(extent, {copy_of(only_operand(extent))})
+                          : length_;
     }
     Ids operands{p_.list(shape), copy_scalars({view.checks}, Cell::other).front()};
     const Ids rest(node.operands.begin() + 2, node.operands.end());
@@ -97,7 +101,8 @@ class RowTile {
     }
     refuse_unless(node.op == Op::result || !has_tile || keeps_rows_apart(node));
     for (const Id operand : rest) {
-      const bool takes_rows = has_tile || (is_any_row(node) && is_array(graph_[operand].op) && graph_.rank(operand) == 1 && is_cut(operand));
+      const bool takes_rows = has_tile || (is_any_row(node) && is_array(graph_[operand].op) &&
+                                           graph_.rank(operand) == 1 && is_cut(operand));
       operands.push_back(node.op == Op::result           ? copy_of(operand)
                          : !is_array(graph_[operand].op) ? copy_scalars({operand}, Cell::other).front()
                          : takes_rows                    ? cut(operand)
@@ -138,7 +143,8 @@ class RowTile {
       b[k] = has_tile && !is_stand_in ? cut(b[k]) : whole(b[k]);
     }
     const Id test = copy_scalars({is_loop ? LoopView(node).test : ChoiceView(node).test}, Cell::other).front();
-    return graph_.add(node, is_loop ? Ids{copy_of(LoopView(node).state), p_.list(a), test, p_.list(b)} : Ids{test, p_.list(a), p_.list(b)});
+    return graph_.add(node, is_loop ? Ids{copy_of(LoopView(node).state), p_.list(a), test, p_.list(b)}
+                                    : Ids{test, p_.list(a), p_.list(b)});
   }
 
   LoopPass& p_;

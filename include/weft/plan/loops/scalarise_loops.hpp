@@ -1,7 +1,7 @@
 // The pass that takes loops over arrays into kernels, where that leaves no loop for the host.
 //
-// A loop whose cells, or whose small rows, do not depend on one another becomes a scalar loop in each, with its state in
-// registers. A loop whose iterations do not becomes an axis.
+// A loop whose cells, or whose small rows, do not depend on one another becomes a scalar loop in each, with its state
+// in registers. A loop whose iterations do not becomes an axis.
 //
 // It needs a verified program with no steps yet.
 #pragma once
@@ -25,8 +25,8 @@ class LoopScalarising {
       if (graph_.rank(array) > whole.size()) whole = p_.steady_shape(array);
     }
     Id made = no_id;
-    if (p_.is_fixed(add_product(graph_, whole)) &&
-        (!is_fixed || p_.at_least(p_.steady(count_), fewest) || p_.at_least(add_product(graph_, whole), p_.tunings.many_rows))) {
+    if (p_.is_fixed(add_product(graph_, whole)) && (!is_fixed || p_.at_least(p_.steady(count_), fewest) ||
+                                                    p_.at_least(add_product(graph_, whole), p_.tunings.many_rows))) {
       is_entered_ = is_fixed;
       made = LoopPass::attempt([&] { return in_rows(whole); });
       if (made == no_id && !whole.empty()) made = LoopPass::attempt([&] { return in_rows(large_extents(whole)); });
@@ -37,9 +37,9 @@ class LoopScalarising {
   }
 
  private:
-    bool is_inside(Id array) { return p_.is_within(array, repeat_, is_entered_); }
+  bool is_inside(Id array) { return p_.is_within(array, repeat_, is_entered_); }
 
-Ids large_extents(const Ids& whole) {
+  Ids large_extents(const Ids& whole) {
     Ids large = whole;
     large.erase_if([this](Id extent) { return !p_.at_least(extent, p_.tunings.unrolled_extent + 1); });
     refuse_unless(large != whole);

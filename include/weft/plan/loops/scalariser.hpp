@@ -6,9 +6,9 @@
 // where they follow from host values, conditions where the host knows them, and otherwise checks in the kernel.
 #pragma once
 
-#include "weft/plan/costs.hpp"
 #include "weft/ir/collective_views.hpp"
 #include "weft/ir/evaluate.hpp"
+#include "weft/plan/costs.hpp"
 #include "weft/plan/loops/cells.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -63,12 +63,13 @@ class Scalariser {
     Ids roots = graph_.shape(array);
     roots.append(graph_.items(ArrayView(graph_[array]).checks));
     Id all = p_.truth(true);
-    for (const Id root : roots) all = joined(all, graph_[root].effects || graph_[root].reaches_arrays ? steering(root, frame) : all);
+    for (const Id root : roots)
+      all = joined(all, graph_[root].effects || graph_[root].reaches_arrays ? steering(root, frame) : all);
     refuse_unless(assume_valid(shape_of(array, frame)));
     return all;
   }
 
-    /// The same for anything that is computed in `scope`.
+  /// The same for anything that is computed in `scope`.
   Id checks_at(Id id, Id scope, Frame frame) {
     const Op op = graph_[id].op;
     if (is_array(op)) return checks_of(id, frame);
@@ -83,9 +84,7 @@ class Scalariser {
     return all;
   }
 
-Id joined(Id effect, Id other) {
-    return effect == other ? effect : p_.both(effect, p_.after(other, p_.truth(true)));
-  }
+  Id joined(Id effect, Id other) { return effect == other ? effect : p_.both(effect, p_.after(other, p_.truth(true))); }
 
   struct Finished {
     SmallVector<Cells> arrays;
@@ -114,7 +113,7 @@ Id joined(Id effect, Id other) {
 
  protected:
   /// An element of a fold that is too long to unroll.
-  virtual Id long_fold(Id /*fold*/, std::size_t /*field*/, const Ids& /*index*/, Frame /*frame*/) { throw Refusal{}; }
+  virtual Id long_fold(Id /*fold*/, std::size_t /*field*/, const Ids& /*index*/, Frame /*frame*/) { refuse(); }
 
  private:
   enum class Use : std::uint8_t { value, steering };
@@ -164,7 +163,8 @@ Id joined(Id effect, Id other) {
   }
 
   Task scalar_task(Id node, Id place) {
-    const bool is_bound = graph_[node].open || graph_[node].loops.any([this](Id state) { return p_.repeat_of(state) == no_id; });
+    const bool is_bound =
+        graph_[node].open || graph_[node].loops.any([this](Id state) { return p_.repeat_of(state) == no_id; });
     return {node, no_id, is_bound ? place : intern({.frame = places_[place].frame, .use = places_[place].use})};
   }
 
@@ -210,9 +210,10 @@ Id joined(Id effect, Id other) {
   bool assume_valid(const Ids& shape) {
     const Id valid = graph_.add({Op::valid_shape}, shape);
     if (p_.is_fixed(valid)) return assume(valid);
-    if (!p_.is_known_to_host(valid)) return false;
-    if (assumed_.insert(valid).is_new) condition = p_.both(condition, graph_.add({Op::succeeds}, {valid}));
-    return true;
+    // Extents that are each below a root of the limit are valid together.
+    const std::int64_t root = std::int64_t{1}
+                              << std::countr_zero(static_cast<Bits>(max_elements)) / static_cast<int>(shape.size());
+    return shape.all([&](Id extent) { return assume(p_.apply(Primitive::inside, extent, p_.number(root))); });
   }
 
   Id try_scalar(Id id, Id at, Need need) {
@@ -232,7 +233,7 @@ Id joined(Id effect, Id other) {
       case Op::flat_element:
         return need(element_task(only_operand(node), node.attribute, reshaped(place, only_operand(node)), place.frame));
       case Op::launched:
-      case Op::succeeds: throw Refusal{};
+      case Op::succeeds: refuse();
       default: break;
     }
     Ids operands = node.op == Op::read ? AccessView(node).indices : node.operands;
@@ -246,13 +247,14 @@ Id joined(Id effect, Id other) {
     if (node.op == Op::neighbour && graph_[operands.front()].op == Op::constant) {
       const NeighbourView moved({node, operands});
       if (const std::int64_t length = p_.small(moved.extent, p_.tunings.unrolled_terms).value_or(0); length != 0)
-        return p_.number(resolve_edge(moved.edge, static_cast<std::int64_t>(graph_[moved.index].bits) + moved.offset, length));
+        return p_.number(
+            resolve_edge(moved.edge, static_cast<std::int64_t>(graph_[moved.index].bits) + moved.offset, length));
     }
     return add_simplified(graph_, node, std::move(operands));
   }
 
-  /// A `vmap` asks whether any row needs a step only to spare work. So a row may steer by its own need, and compute as if
-  /// some row had one.
+  /// A `vmap` asks whether any row needs a step only to spare work. So a row may steer by its own need, and compute as
+  /// if some row had one.
   Id try_read(const AccessView& access, Ids index, const Place& place, Need need) {
     const GraphNode& array = graph_[access.array];
     if (is_any_row(array) && index.empty() && is_inside_(access.array) && !rows.shape.empty()) {
@@ -277,7 +279,8 @@ Id joined(Id effect, Id other) {
     const Id if_false = need(scalar_task(is_length ? only_operand(graph_[cond.if_false]) : cond.if_false, at));
     if (if_true == no_id || if_false == no_id) return no_id;
     // In its first form, fusion would take the length for one that the host has checked.
-    return is_length ? p_.after(p_.choose(test, p_.truth(true), if_false), if_true) : p_.choose(test, if_true, if_false);
+    return is_length ? p_.after(p_.choose(test, p_.truth(true), if_false), if_true)
+                     : p_.choose(test, if_true, if_false);
   }
 
   Id extent(Id id, const GraphNode& node, Frame frame) {
@@ -292,7 +295,9 @@ Id joined(Id effect, Id other) {
     if (graph_[producer].op == Op::repeat) return finished(producer, frame).arrays[node.attribute].shape[node.bits];
     refuse_unless(graph_[producer].op == Op::branch);
     const ChoiceView branch(graph_[producer]);
-    const auto of_side = [&](Id side) { return size(graph_.shape(graph_.items(side)[node.attribute])[node.bits], frame); };
+    const auto of_side = [&](Id side) {
+      return size(graph_.shape(graph_.items(side)[node.attribute])[node.bits], frame);
+    };
     if (const Id side = only_side(producer, frame); side != no_id) return of_side(side);
     refuse_unless(p_.agree(of_side(branch.if_true), of_side(branch.if_false)));
     return of_side(branch.if_true);
@@ -358,7 +363,8 @@ Id joined(Id effect, Id other) {
     const auto of = [&](Id array) { return need(element_task(array, task.field, place.index, place.frame)); };
     // The checks that the read relied on may be the kernel's now.
     if (stand_ins.contains(task.node)) return p_.read(stand_ins.at(task.node), task.field, place.index, read_guarded);
-    if (!is_inside_(task.node)) return p_.read(task.node, task.field, place.index, place.index.empty() ? Bits{0} : read_guarded);
+    if (!is_inside_(task.node))
+      return p_.read(task.node, task.field, place.index, place.index.empty() ? Bits{0} : read_guarded);
     switch (node.op) {
       case Op::generate: return need(scalar_task(GenerateView(node).values[task.field], task.place));
       case Op::store: return of(StoreView(node).input);
@@ -369,26 +375,31 @@ Id joined(Id effect, Id other) {
         return old_value == no_id ? no_id : updated(task.field, node, place, old_value);
       }
       case Op::result: break;
-      default: throw Refusal{};
+      default: refuse();
     }
     const ResultView result(node);
     const Op kind = graph_[result.producer].op;
     if (kind == Op::state) {
       refuse_unless(place.frame != 0 && !frames_[place.frame].arrays.empty());
-      return rows.at(frames_[innermost_for(result.producer, place.frame)].arrays[result.which], task.field, place.index);
+      return rows.at(frames_[innermost_for(result.producer, place.frame)].arrays[result.which], task.field,
+                     place.index);
     }
-    if (kind == Op::repeat) return rows.at(finished(result.producer, place.frame).arrays[result.which], task.field, place.index);
+    if (kind == Op::repeat)
+      return rows.at(finished(result.producer, place.frame).arrays[result.which], task.field, place.index);
     refuse_unless(kind == Op::branch);
     const ChoiceView branch(graph_[result.producer]);
-    if (const Id side = only_side(result.producer, place.frame); side != no_id) return of(graph_.items(side)[result.which]);
+    if (const Id side = only_side(result.producer, place.frame); side != no_id)
+      return of(graph_.items(side)[result.which]);
     const Id if_true = of(graph_.items(branch.if_true)[result.which]);
     const Id if_false = of(graph_.items(branch.if_false)[result.which]);
-    return if_true == no_id || if_false == no_id ? no_id : p_.choose(steering(branch.test, place.frame), if_true, if_false);
+    return if_true == no_id || if_false == no_id ? no_id
+                                                 : p_.choose(steering(branch.test, place.frame), if_true, if_false);
   }
 
   Id try_fold(Task task, const GraphNode& node, const Place& place, Need need) {
     const SeededView fold(node);
-    const std::optional<std::int64_t> length = p_.small(shape_of(fold.input, place.frame).back(), p_.tunings.unrolled_terms);
+    const std::optional<std::int64_t> length =
+        p_.small(shape_of(fold.input, place.frame).back(), p_.tunings.unrolled_terms);
     if (!length) return long_fold(task.node, task.field, place.index, place.frame);
     Ids terms;
     for (std::int64_t k = 0; k != *length; ++k) {
@@ -446,7 +457,8 @@ Id joined(Id effect, Id other) {
           refuse_unless(p_.is_axis(place.index[k], row_axes++));
         } else {
           // Each cell asks whether it is the one, which along a long axis is far more work than the update.
-          refuse_unless(p_.small(size(graph_.items(ArrayView(node).shape)[k], place.frame), p_.tunings.unrolled_extent).has_value());
+          refuse_unless(p_.small(size(graph_.items(ArrayView(node).shape)[k], place.frame), p_.tunings.unrolled_extent)
+                            .has_value());
           is_here = p_.both(is_here, p_.pinned(p_.equal(target, place.index[k])));
         }
       }
@@ -469,7 +481,9 @@ Id joined(Id effect, Id other) {
     const Id count = p_.count_of(repeat);
     if (count == no_id || !p_.small(size(count, frame), p_.tunings.unrolled_extent)) return false;
     const auto is_leaf = [&](Id id) { return !graph_[id].depends_on(loop.state); };
-    return graph_.reachable({loop.next}, is_leaf).any([&](Id id) { return graph_[id].op == Op::counter && !is_leaf(id) && only_operand(graph_[id]) == loop.state; });
+    return graph_.reachable({loop.next}, is_leaf).any([&](Id id) {
+      return graph_[id].op == Op::counter && !is_leaf(id) && only_operand(graph_[id]) == loop.state;
+    });
   }
 
   Finished unroll(Id repeat, Frame frame) {
@@ -479,7 +493,8 @@ Id joined(Id effect, Id other) {
     Finished state{cells_of_all(loop.initial, frame), joined(p_.truth(true), steering(count, frame))};
     for (std::int64_t done = 0, end = p_.value(size(count, frame)).value_or(0); done != end; ++done) {
       const Frame inner = enter(frame, loop.state, p_.number(done), std::move(state.arrays));
-      for (const Id scope : {scopes.head, scopes.entry, scopes.body}) state.effect = joined(state.effect, checks_in(scope, inner));
+      for (const Id scope : {scopes.head, scopes.entry, scopes.body})
+        state.effect = joined(state.effect, checks_in(scope, inner));
       state.arrays = cells_of_all(loop.next, inner);
     }
     return state;
@@ -513,7 +528,8 @@ Id joined(Id effect, Id other) {
     }
     refuse_unless(next.size() > 1);
     next[1] = p_.after(body, next[1]);
-    const Id made = graph_.add({.op = Op::loop, .extension = loop_extension()}, {state, p_.list(initial), test, p_.list(next)});
+    const Id made =
+        graph_.add({.op = Op::loop, .extension = loop_extension()}, {state, p_.list(initial), test, p_.list(next)});
     const Id iterations = project(Op::loop_result, made);
     return {std::move(arrays), iterations};
   }

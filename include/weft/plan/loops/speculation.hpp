@@ -1,5 +1,6 @@
-// Lets a pass ask about the host values of the run that is being planned. Each answer becomes an assumption of the plan,
-// and a run that would get another answer gets another plan. So the plan that a run takes follows from its own values.
+// Lets a pass ask about the host values of the run that is being planned. Each answer becomes an assumption of the
+// plan, and a run that would get another answer gets another plan. So the plan that a run takes follows from its own
+// values.
 #pragma once
 
 #include <optional>
@@ -91,8 +92,8 @@ class Answers final : public Assumptions {
       return exactly(node.op == Op::convert ? convert_scalar(node.type, from, to_bits(a.low))
                                             : apply_primitive(node.primitive(), from, to_bits(a.low), to_bits(b.low)));
     }
-    const std::optional<Interval> range =
-        node.op == Op::primitive ? interval_of(node.primitive(), from, a, b) : Interval::fitted(node.type, a.low, a.high);
+    const std::optional<Interval> range = node.op == Op::primitive ? interval_of(node.primitive(), from, a, b)
+                                                                   : Interval::fitted(node.type, a.low, a.high);
     return range.value_or(node.type == ScalarType::boolean ? Interval{0, 1} : Interval::of(node.type));
   }
 

@@ -1,6 +1,6 @@
-// The pass for a step of a loop that replaces most of an array with a stencil of the same array. In place, that takes one
-// pass to compute the new elements and another to store them. So they go straight to new memory, and only the border
-// around them is copied.
+// The pass for a step of a loop that replaces most of an array with a stencil of the same array. In place, that takes
+// one pass to compute the new elements and another to store them. So they go straight to new memory, and only the
+// border around them is copied.
 //
 // It needs a verified program with no steps yet.
 #pragma once
@@ -26,17 +26,19 @@ class UpdateSplitting {
     refuse_unless(reads_beside(starts, window));
     const Id cells = add_product(graph_, window);
     const Id border = p_.minus(add_product(graph_, whole), cells);
-    refuse_unless(p_.at_least(cells, p_.plan.is_for_gpu ? p_.tunings.split_update_cells : p_.tunings.cpu_split_update_cells) &&
-                  p_.at_least(p_.minus(cells, p_.times(border, p_.number(4))), 0));
+    refuse_unless(
+        p_.at_least(cells, p_.plan.is_for_gpu ? p_.tunings.split_update_cells : p_.tunings.cpu_split_update_cells) &&
+        p_.at_least(p_.minus(cells, p_.times(border, p_.number(4))), 0));
 
     Ids zeros;
     for (const ScalarType type : node_.fields) zeros.push_back(add_constant(graph_, type, 0));
-        Id made = p_.generate(graph_.items(view_.shape), zeros, generate_is_undefined);
-made = graph_.add(Operation(node_), {view_.shape, view_.checks, view_.input, made});
+    Id made = p_.generate(graph_.items(view_.shape), zeros, generate_is_undefined);
+    made = graph_.add(Operation(node_), {view_.shape, view_.checks, view_.input, made});
     for (std::size_t k = 0; k != whole.size(); ++k) {
       const Id end = p_.plus(starts[k], window[k]);
       refuse_unless(p_.at_least(starts[k], 0) && p_.at_least(p_.minus(whole[k], end), 0));
-      for (const auto& [first, length] : {std::pair(p_.number(0), starts[k]), std::pair(end, p_.minus(whole[k], end))}) {
+      for (const auto& [first, length] :
+           {std::pair(p_.number(0), starts[k]), std::pair(end, p_.minus(whole[k], end))}) {
         if (!p_.at_least(length, 1)) continue;
         Ids shape = whole;
         Ids index = p_.axes(0, whole.size());
@@ -55,7 +57,10 @@ made = graph_.add(Operation(node_), {view_.shape, view_.checks, view_.input, mad
  private:
   /// Whether the input is made from a window of the old array that is as large, and lies elsewhere.
   bool reads_beside(const Ids& starts, const Ids& window) {
-    const auto is_end = [this](Id id) { return graph_[id].loops.empty() || (is_array_level(graph_[id].op) && graph_[id].op != Op::generate) || id == view_.old_array; };
+    const auto is_end = [this](Id id) {
+      return graph_[id].loops.empty() || (is_array_level(graph_[id].op) && graph_[id].op != Op::generate) ||
+             id == view_.old_array;
+    };
     return graph_.reachable({view_.input}, is_end).any([&](Id id) {
       if (is_end(id) || graph_[id].op != Op::generate || graph_.rank(id) != window.size()) return false;
       const Id value = GenerateView(graph_[id]).values.front();
@@ -81,7 +86,8 @@ inline void split_updates(Plan& plan, const NewCollectives& collectives) {
   LoopPass pass(plan, collectives);
   for (Id id = 0; id != pass.old_size; ++id) {
     if (pass.graph[id].op != Op::update || pass.graph[id].loops.empty()) continue;
-    if (const Id made = LoopPass::attempt([&] { return UpdateSplitting(pass, id).run(); }); made != no_id) pass.replace(id, made);
+    if (const Id made = LoopPass::attempt([&] { return UpdateSplitting(pass, id).run(); }); made != no_id)
+      pass.replace(id, made);
   }
   pass.finish();
 }

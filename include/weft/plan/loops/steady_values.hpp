@@ -85,9 +85,12 @@ class SteadyValues : public Speculation {
     for (Id id = 0; id != size_; ++id) {
       forms_.push_back(id);
       const GraphNode& node = graph[id];
-      if (node.op == Op::extent) forms_[id] = form_of_extent(id);
-      else if (node.op == Op::repeat) compare_extents(LoopView(node));
-      else if (is_arithmetic(node) && !always_fails(graph, id)) forms_[id] = form_of(id, GraphNode(node));
+      if (node.op == Op::extent)
+        forms_[id] = form_of_extent(id);
+      else if (node.op == Op::repeat)
+        compare_extents(LoopView(node));
+      else if (is_arithmetic(node) && !always_fails(graph, id))
+        forms_[id] = form_of(id, GraphNode(node));
     }
     return changing_.size() != known && !has_given_up_;
   }

@@ -1,8 +1,9 @@
 // The pass that finds or makes *parallel* loops, whose iterations go to the tasks of a CPU or to the blocks of a GPU.
 //
 // A loop that only collects separate slices is one already. A loop whose rows are independent gets one around it, over
-// tiles of rows, so that each tile goes through all its iterations in cache or on chip. On a GPU, any other loop of small
-// steps gets one of a single iteration, and a larger one whose test reads an array makes its iterations in batches.
+// tiles of rows, so that each tile goes through all its iterations in cache or on chip. On a GPU, any other loop of
+// small steps gets one of a single iteration, and a larger one whose test reads an array makes its iterations in
+// batches.
 //
 // It needs a verified program with no steps yet.
 #pragma once
@@ -24,10 +25,13 @@ class LoopTiling {
   /// What takes the place of the loop, or no_id.
   Id run() {
     if (is_entered_ && !p_.at_least(count_, tunings_.fewest_merged_iterations)) return no_id;
-    const auto is_outside = [this](Id id) { return is_array_level(graph_[id].op) && !p_.is_within(id, repeat_, is_entered_); };
+    const auto is_outside = [this](Id id) {
+      return is_array_level(graph_[id].op) && !p_.is_within(id, repeat_, is_entered_);
+    };
     within_ = graph_.reachable({loop_.test, loop_.next}, is_outside);
     within_.erase_if([&](Id id) { return !is_array_level(graph_[id].op) || is_outside(id); });
-    if (within_.size() > most_arrays || !within_.all([this](Id id) { return can_be_compiled(graph_[id].op); })) return no_id;
+    if (within_.size() > most_arrays || !within_.all([this](Id id) { return can_be_compiled(graph_[id].op); }))
+      return no_id;
     Id made = LoopPass::attempt([this] { return as_it_is(); });
     if (made == no_id) made = LoopPass::attempt([this] { return by_rows(); });
     return made == no_id && p_.plan.is_for_gpu ? LoopPass::attempt([this] { return in_one_block(); }) : made;
@@ -83,21 +87,25 @@ class LoopTiling {
 
   /// What the loop reads of its state, it can read from the first one. Then it changes a copy of that.
   Id as_it_is() {
-    refuse_unless(is_entered_ && p_.at_least(count_, tunings_.fewest_parallel_iterations) && !p_.at_least(count_, most_tiles));
+    refuse_unless(is_entered_ && p_.at_least(count_, tunings_.fewest_parallel_iterations) &&
+                  !p_.at_least(count_, most_tiles));
     const Independence test(p_, repeat_);
     // Large steps have all the threads already. Those whose sizes follow the data are taken to be small.
     const auto is_large = [this](Id id) {
-      return is_step(id) && p_.is_known_to_host(add_product(graph_, p_.steady_shape(id))) && cells_of(id, 0).value_or(0) > tunings_.cpu_loop_cells && graph_[id].op != Op::fold;
+      return is_step(id) && p_.is_known_to_host(add_product(graph_, p_.steady_shape(id))) &&
+             cells_of(id, 0).value_or(0) > tunings_.cpu_loop_cells && graph_[id].op != Op::fold;
     };
     refuse_unless(p_.holds(test.condition) && !within_.any(is_large));
     for (const Id read : test.reads) {
       const GraphNode& array = graph_[AccessView(graph_[read]).array];
-      refuse_unless(graph_[repeat_].loops.empty() && array.op == Op::result && ResultView(array).producer == loop_.state);
+      refuse_unless(graph_[repeat_].loops.empty() && array.op == Op::result &&
+                    ResultView(array).producer == loop_.state);
     }
     for (const Id id : test.reads) {
       const GraphNode node = graph_[id];
       const AccessView read(node);
-      p_.replace(id, p_.read(graph_.items(loop_.initial)[test.owner_of(read.array)], read.field, read.indices, node.bits));
+      p_.replace(id,
+                 p_.read(graph_.items(loop_.initial)[test.owner_of(read.array)], read.field, read.indices, node.bits));
     }
     return p_.flagged(repeat_, repeat_is_parallel | repeat_is_entered);
   }
@@ -123,7 +131,8 @@ class LoopTiling {
       // The schedules for very short rows need more of them than a tile has.
       refuse_unless(step > tunings_.cpu_short_tiled_row && std::max(state, step) <= tunings_.cpu_tiled_state_cells &&
                     p_.at_least(rows, ceil_div(2 * std::int64_t{tunings_.cpu_tiled_step_cells}, step)));
-      while (2 * length * step <= tunings_.cpu_tiled_step_cells && 2 * length * state <= tunings_.cpu_tiled_state_cells &&
+      while (2 * length * step <= tunings_.cpu_tiled_step_cells &&
+             2 * length * state <= tunings_.cpu_tiled_state_cells &&
              p_.at_least(rows, 2 * length * tunings_.fewest_tiled_rows))
         length *= 2;
     }
@@ -142,9 +151,10 @@ class LoopTiling {
     for (Ids pending = initial; !pending.empty() && found.size() != most_arrays;) {
       const Id id = pending.back();
       pending.pop_back();
-      const bool is_own = p_.users_of(id).all([&](Id user) { return user == repeat_ || (found.contains(user) && reads_own_rows(user, id)); });
+      const bool is_own = p_.users_of(id).all(
+          [&](Id user) { return user == repeat_ || (found.contains(user) && reads_own_rows(user, id)); });
       if (graph_[id].op != Op::generate || found.contains(id) || !is_own || p_.plan.program.results.contains(id) ||
-          !RowTile::has_rows(p_, id, rows))
+          !RowTile::has_rows(p_, id, rows) || graph_[GenerateView(graph_[id]).values.front()].op == Op::flat_element)
         continue;
       pending.append(p_.arrays_under(found.push_back(id)));
     }
@@ -181,10 +191,12 @@ class LoopTiling {
     for (std::size_t k = 0; k != shape.size(); ++k) {
       if (p_.agree(shape[k], next[k])) continue;
       refuse_unless(is_entered_);
-      shape[k] = p_.with_leaves(next[k], [&](Id leaf) { return leaf == counter ? p_.plus(count_, p_.number(-1)) : leaf; });
+      shape[k] =
+          p_.with_leaves(next[k], [&](Id leaf) { return leaf == counter ? p_.plus(count_, p_.number(-1)) : leaf; });
       refuse_unless(p_.at_least(shape[k], 0));
     }
-    refuse_unless(shape.all([this](Id extent) { return p_.is_known_to_host(extent) && !graph_[extent].depends_on(loop_.state); }));
+    refuse_unless(shape.all(
+        [this](Id extent) { return p_.is_known_to_host(extent) && !graph_[extent].depends_on(loop_.state); }));
     return shape;
   }
 
@@ -203,7 +215,10 @@ class LoopTiling {
       Ids values;
       for (const ScalarType type : fields) values.push_back(add_constant(graph_, type, 0));
       arrays.push_back(p_.generate(shape, values));
-      const auto is_own = [&](Id user) { return graph_[user].op == Op::result && ResultView(graph_[user]).producer == repeat_ && ResultView(graph_[user]).which == which; };
+      const auto is_own = [&](Id user) {
+        return graph_[user].op == Op::result && ResultView(graph_[user]).producer == repeat_ &&
+               ResultView(graph_[user]).which == which;
+      };
       if (!p_.users_of(repeat_).any(is_own)) continue;
       Ids part = shape;
       Ids target = p_.axes(0, shape.size());
@@ -246,7 +261,8 @@ inline void tile_loops(Plan& plan, const NewCollectives& collectives) {
   LoopPass pass(plan, collectives);
   pass.for_each_loop([&](Id repeat) {
     const Id made = LoopTiling(pass, repeat).run();
-    return made != no_id || !plan.is_for_gpu ? made : LoopPass::attempt([&] { return IterationBatch(pass, repeat).run(); });
+    return made != no_id || !plan.is_for_gpu ? made
+                                             : LoopPass::attempt([&] { return IterationBatch(pass, repeat).run(); });
   });
   pass.finish();
 }

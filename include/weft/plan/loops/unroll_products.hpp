@@ -12,10 +12,11 @@ class ProductUnrolling {
  public:
   explicit ProductUnrolling(LoopPass& pass) : p_(pass), graph_(pass.graph) {}
 
-void run() {
+  void run() {
     for (Id id = 0; id != p_.old_size; ++id) {
       if (graph_[id].op != Op::contraction || taken_.contains(id) || p_.placement.homes(id).size() != 1) continue;
-      if (const Id rows = rows_of(id); rows != no_id) LoopPass::attempt([&] { return unroll(region_of(id, rows), rows); });
+      if (const Id rows = rows_of(id); rows != no_id)
+        LoopPass::attempt([&] { return unroll(region_of(id, rows), rows); });
     }
   }
 
@@ -36,7 +37,8 @@ void run() {
     for (std::size_t k = 0; k != rank; ++k) {
       Id suits = p_.apply(Primitive::less_equal, p_.number(p_.tunings.fewest_unrolled_rows), shape[k]);
       for (std::size_t other = 0; other != shape.size(); ++other) {
-        if (other != k) suits = p_.both(suits, p_.apply(Primitive::less_equal, shape[other], p_.number(p_.tunings.unrolled_side)));
+        if (other != k)
+          suits = p_.both(suits, p_.apply(Primitive::less_equal, shape[other], p_.number(p_.tunings.unrolled_side)));
       }
       if (p_.holds(suits)) return shape[k];
     }
@@ -50,7 +52,8 @@ void run() {
     for (Ids pending{product}; !pending.empty();) {
       const Id id = pending.back();
       pending.pop_back();
-      if (taken_.contains(id) || connected.contains(id) || p_.placement.homes(id) != p_.placement.homes(product)) continue;
+      if (taken_.contains(id) || connected.contains(id) || p_.placement.homes(id) != p_.placement.homes(product))
+        continue;
       if (const Id own = rows_of(id); own == no_id || !p_.agree(own, rows)) continue;
       connected.insert(found.push_back(id));
       refuse_unless(found.size() <= most_arrays);

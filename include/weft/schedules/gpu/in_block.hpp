@@ -1,28 +1,33 @@
 // A whole map, update, fold or sweep by the threads of one block, for the steps of a loop that stays on chip.
 #pragma once
 
-#include "weft/schedules/sweep.hpp"
 #include "weft/schedules/gpu/warp.hpp"
+#include "weft/schedules/sweep.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
 
 class InBlock {
  public:
   static bool applies(const FlatNest& nest) {
-    return nest.as<MapPattern>() != nullptr || nest.as<UpdatePattern>() != nullptr || nest.as<FoldPattern>() != nullptr ||
-           nest.as<SweepPattern>() != nullptr;
+    return nest.as<MapPattern>() != nullptr || nest.as<UpdatePattern>() != nullptr ||
+           nest.as<FoldPattern>() != nullptr || nest.as<SweepPattern>() != nullptr;
   }
 
   /// Indices have the type `counted`. The block must pass a barrier before it comes here again.
   static Kernel build(const NestTraits& traits, int threads, ScalarType counted) {
     InBlock step(traits, threads, counted);
-    traits.nest.as<FoldPattern>() != nullptr ? step.fold() : traits.nest.as<SweepPattern>() != nullptr ? step.sweep() : step.map();
+    traits.nest.as<FoldPattern>() != nullptr    ? step.fold()
+    : traits.nest.as<SweepPattern>() != nullptr ? step.sweep()
+                                                : step.map();
     return step.b_.finish();
   }
 
  private:
   InBlock(const NestTraits& traits, int threads, ScalarType counted)
-      : none_{SmallVector<std::uint16_t>(traits.nest.graph.size())}, k_(traits, none_, threads), b_(k_.b), counted_(counted) {}
+      : none_{SmallVector<std::uint16_t>(traits.nest.graph.size())},
+        k_(traits, none_, threads),
+        b_(k_.b),
+        counted_(counted) {}
 
   Value narrow(Value value) { return b_.convert(counted_, b_.typed(value, counted_)); }
 
@@ -36,7 +41,7 @@ class InBlock {
     });
   }
 
-    /// Takes `together` places at a time while there are so many, and computes all their values before it stores any.
+  /// Takes `together` places at a time while there are so many, and computes all their values before it stores any.
   void in_groups(Value begin, Value end, Value step, int together, FunctionRef<Values(Value)> compute,
                  FunctionRef<void(Value, const Values&)> store) {
     const Variable next = b_.variable(narrow(begin));
@@ -57,13 +62,20 @@ class InBlock {
   void map() {
     const Value thread = b_.special(Special::thread);
     const auto along = [&](Value row, Value first, Value step, int together) {
-      in_groups(first, k_.columns, step, b_.is_constant(k_.columns, 1) ? 1 : together, [&](Value column) { return k_.element({row, column}); },
-                [&](Value column, const Values& element) { k_.write({row, column}, element); });
+      in_groups(
+          first, k_.columns, step, b_.is_constant(k_.columns, 1) ? 1 : together,
+          [&](Value column) {
+            return k_.element({row, column});
+          },
+          [&](Value column, const Values& element) {
+            k_.write({row, column}, element);
+          });
     };
     if (k_.traits.one_row()) return along(0, thread, b_.threads(), k_.traits.items(k_.tunings.block_loop_items, 1));
     const Value covered = b_.convert(ScalarType::i32, max(min(k_.columns, b_.threads()), 1));
     const Value shift = 32 - b_.apply(Primitive::countl_zero, {covered - 1});
-    for_each(thread >> shift, k_.rows, b_.threads() >> shift, [&](Value row) { along(row, thread & ((1 << shift) - 1), 1 << shift, 1); });
+    for_each(thread >> shift, k_.rows, b_.threads() >> shift,
+             [&](Value row) { along(row, thread & ((1 << shift) - 1), 1 << shift, 1); });
   }
 
   void sweep() {
@@ -81,7 +93,7 @@ class InBlock {
     });
   }
 
-/// One row gets the block, and each of several a warp.
+  /// One row gets the block, and each of several a warp.
   void fold() {
     const Monoid monoid = k_.monoid();
     if (k_.traits.one_row()) {

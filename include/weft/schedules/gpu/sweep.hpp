@@ -23,7 +23,8 @@ inline Ids staged_loads(const FlatNest& nest) {
     const auto is_dependent = [&](Id at) {
       return nest.graph[at].op == Op::operand || nest.graph[at].op == Op::load || nest.graph[at].op == Op::loop;
     };
-    if ((uses(at_column) || nest.graph.is_constant(nest.columns, 1)) && uses(at_segment) && !below.any(is_dependent)) loads.push_back(id);
+    if ((uses(at_column) || nest.graph.is_constant(nest.columns, 1)) && uses(at_segment) && !below.any(is_dependent))
+      loads.push_back(id);
   }
   return loads;
 }
@@ -51,7 +52,7 @@ struct Sweep {
     b.when(number < k.rows * k.columns, [&] {
       const Cell line = sweep.line_at(number);
       const Variables state(b, sweep.first_state(line));
-            const Ids loads = staged_loads(k.nest);
+      const Ids loads = staged_loads(k.nest);
       ScalarLowering load = k.function(loads);
       const int fitting = traits.tunings.sweep_ahead_bytes / std::max(bytes_of(k.nest.graph.types(loads)), 8);
       const int together = traits.items(std::max(fitting, 1), 1);
@@ -69,7 +70,8 @@ struct Sweep {
           SmallVector<Values> stepped;
           Values last = state.get();
           for (int n = 0; n != together; ++n) {
-            last = stepped.push_back(step_with(k, sweep.point(line, done + n, last), loads, loaded.begin() + stepped.size() * loads.size()));
+            last = stepped.push_back(
+                step_with(k, sweep.point(line, done + n, last), loads, loaded.begin() + stepped.size() * loads.size()));
             last.pop_back();
           }
           for (const Values& values : stepped) last = sweep.store(values);
@@ -77,8 +79,9 @@ struct Sweep {
         });
       });
       if (together > 1)
-        b.for_range(whole, k.segments, 1, [&](Value done) { state.set(sweep.store(sweep.step(line, done, state.get()))); });
-});
+        b.for_range(whole, k.segments, 1,
+                    [&](Value done) { state.set(sweep.store(sweep.step(line, done, state.get()))); });
+    });
     return b.finish();
   }
 };
@@ -129,7 +132,7 @@ class StagedSweep {
         states_(b_, Space::shared, k_.nest.outputs, b_.threads() / warp_size * tile_size(steps_)),
         first_line_(b_.special(Special::block) * b_.threads() + b_.index(warp_of(b_) * warp_size)) {}
 
-    Kernel emit() {
+  Kernel emit() {
     b_.when(first_line_ < k_.columns, [&] {
       const Cell line{0, first_line_ + b_.index(lane_of(b_))};
       const Value is_real = line.column < k_.columns;
@@ -147,7 +150,8 @@ class StagedSweep {
         const int together = k_.traits.items(steps_, 1);
         const Value count = b_.select(is_real, min(k_.segments - first, steps_), 0);
         b_.for_range(0, count & -together, together, [&](Value from) { advance(line, first, from, together, state); });
-        if (together > 1) b_.for_range(count & -together, count, 1, [&](Value from) { advance(line, first, from, 1, state); });
+        if (together > 1)
+          b_.for_range(count & -together, count, 1, [&](Value from) { advance(line, first, from, 1, state); });
         sync_warp(b_);
         store_tile(first);
       });
@@ -155,12 +159,14 @@ class StagedSweep {
     return b_.finish();
   }
 
-[[nodiscard]] Value slot_of(Value line, Value step) const {
+  [[nodiscard]] Value slot_of(Value line, Value step) const {
     return warp_of(b_) * tile_size(steps_) + step * (tile_size(steps_) / steps_) + line;
   }
 
-    /// A tile moves in `steps_` turns, in each of which a lane has one step of one line.
-  [[nodiscard]] Value line_in_turn(Value turn) const { return lane_of(b_) / steps_ + b_.convert(ScalarType::i32, b_.index(turn)) * (warp_size / steps_); }
+  /// A tile moves in `steps_` turns, in each of which a lane has one step of one line.
+  [[nodiscard]] Value line_in_turn(Value turn) const {
+    return lane_of(b_) / steps_ + b_.convert(ScalarType::i32, b_.index(turn)) * (warp_size / steps_);
+  }
   [[nodiscard]] Value slot_in_turn(Value turn) const { return slot_of(line_in_turn(turn), lane_of(b_) % steps_); }
 
   /// A lane whose cell is past the array's edge loads the nearest one, which is this warp's too.
@@ -203,15 +209,16 @@ class StagedSweep {
     };
     const int lines = warp_size / steps_;
     b_.when(step < k_.segments, [&] {
-      b_.when(first_line_ + warp_size <= k_.columns, [&] { turns(b_.index(0), steps_); },
-              [&] {
-                const Value left = k_.columns - first_line_ - b_.index(line_in_turn(0));
-                b_.for_range(0, (left + (lines - 1)) / lines, 1, [&](Value turn) { turns(turn, 1); });
-              });
+      b_.when(
+          first_line_ + warp_size <= k_.columns, [&] { turns(b_.index(0), steps_); },
+          [&] {
+            const Value left = k_.columns - first_line_ - b_.index(line_in_turn(0));
+            b_.for_range(0, (left + (lines - 1)) / lines, 1, [&](Value turn) { turns(turn, 1); });
+          });
     });
   }
 
-Emitter k_;
+  Emitter k_;
   Builder& b_;
   SweepEmitter sweep_;
   int steps_;

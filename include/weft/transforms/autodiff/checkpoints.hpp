@@ -3,17 +3,18 @@
 // On the way forward, the state is stacked once in about every square root of the iterations. On the way back, each
 // stretch is run again from its checkpoint, now stacking every state, and its iterations are then reversed one by one.
 // Only the arrays that the adjoint reads are stacked, so a loop whose adjoint reads none runs once and keeps nothing.
-// A loop that changes only small slices keeps an undo log instead. One whose extents change first makes a table of those.
+// A loop that changes only small slices keeps an undo log instead. One whose extents change first makes a table of
+// those.
 //
 // The rows of a `vmap` may make different numbers of iterations, but their arrays must have the same extents. So where
 // the count is read from an array, all rows go through an upper bound of it together, and each skips the iterations
 // past its own.
 #pragma once
 
-#include "weft/transforms/autodiff/undo_log.hpp"
 #include "weft/ir/counted_loop.hpp"
 #include "weft/transforms/autodiff/reverse_pass.hpp"
 #include "weft/transforms/autodiff/steady_extents.hpp"
+#include "weft/transforms/autodiff/undo_log.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -120,13 +121,14 @@ class RepeatReversal {
     return held_as(extents(), branch, kept);
   }
 
-    [[nodiscard]] StateExtents extents() const { return table_ ? StateExtents::changing : StateExtents::steady; }
+  [[nodiscard]] StateExtents extents() const { return table_ ? StateExtents::changing : StateExtents::steady; }
 
-  [[nodiscard]] NodeList iterate(const NodeRef& count, const NodeList& first, IterationStep step, Bits flags = repeat_is_entered) const {
+  [[nodiscard]] NodeList iterate(const NodeRef& count, const NodeList& first, IterationStep step,
+                                 Bits flags = repeat_is_entered) const {
     return iterate_arrays(count, first, extents(), step, flags);
   }
 
-/// The next value of the arrays `which` of the state.
+  /// The next value of the arrays `which` of the state.
   NodeList advance(const NodeRef& iteration, const NodeList& state, const Ids& which) {
     Replica body = Replica::within(replica_);
     body.bind_iteration(loop_.state, state, iteration);
@@ -175,7 +177,8 @@ class RepeatReversal {
     return reverse_body(body, iteration, state, cotangents, found);
   }
 
-  NodeList reverse_body(Replica& body, const NodeRef& iteration, const NodeList& state, const NodeList& cotangents, IterationSummary* found = nullptr) {
+  NodeList reverse_body(Replica& body, const NodeRef& iteration, const NodeList& state, const NodeList& cotangents,
+                        IterationSummary* found = nullptr) {
     ReversePass pass(pass_.reversal, body, ReversePass::Place::in_loop);
     pass.record_loops({head_, body_});
     assume_gaps(cotangents);
@@ -230,7 +233,7 @@ class RepeatReversal {
     }
   }
 
-    /// The list of the extents that an array of the state has at the start of an iteration.
+  /// The list of the extents that an array of the state has at the start of an iteration.
   [[nodiscard]] NodeRef shape_at(Id which, const NodeRef& iteration) const {
     if (!table_) return shape_node(initial_[which]);
     NodeList shape;
@@ -252,20 +255,21 @@ class RepeatReversal {
     return empty_stack(height, room, initial_[which]->fields, which);
   }
 
-/// The height of a stack that a loop gives, as something that is known only after that loop.
+  /// The height of a stack that a loop gives, as something that is known only after that loop.
   static NodeRef height_of(const NodeRef& stack) {
     return make_node({Op::extent, ScalarType::i64, stack->attribute, 0}, {stack->operands.back()});
   }
 
-    /// The whole state of an iteration, from its arrays `which`. The elements of the others are not read.
+  /// The whole state of an iteration, from its arrays `which`. The elements of the others are not read.
   [[nodiscard]] NodeList state_from(const NodeRef& iteration, const Ids& which, const NodeRef* arrays) const {
     NodeList state = initial_;
-    for (Id one = 0; table_ && one != state.size(); ++one) state[one] = make_undefined(shape_at(one, iteration), state[one]->fields);
+    for (Id one = 0; table_ && one != state.size(); ++one)
+      state[one] = make_undefined(shape_at(one, iteration), state[one]->fields);
     for (const Id one : which) state[one] = *arrays++;
     return state;
   }
 
-/// The last state, followed by a stack of checkpoints for each replayed array.
+  /// The last state, followed by a stack of checkpoints for each replayed array.
   NodeList run_with_checkpoints(const NodeRef& iterations) {
     const NodeRef stretch = iterations_per_checkpoint(iterations);
     const NodeRef stretches = quotient_rounded_up(iterations, stretch);
@@ -298,7 +302,8 @@ class RepeatReversal {
       const NodeRef done = number * stretch;
       const NodeRef steps = minimum_of(stretch, iterations - done);
       NodeList first;
-      for (const Id which : replayed_) first.push_back(layer_of(checkpoints[first.size()], number, shape_at(which, done)));
+      for (const Id which : replayed_)
+        first.push_back(layer_of(checkpoints[first.size()], number, shape_at(which, done)));
       first.append(carried.begin() + last.size(), needed.size());
       const NodeList replay = iterate(steps, first, [&](const NodeRef& step, const NodeList& arrays) {
         const NodeList state = state_from(done + step, replayed_, arrays.data());
@@ -318,7 +323,7 @@ class RepeatReversal {
     return {done_all.begin(), done_all.begin() + last.size()};
   }
 
-    NodeList with_checkpoints(const NodeRef& iterations, const NodeList& last) {
+  NodeList with_checkpoints(const NodeRef& iterations, const NodeList& last) {
     if (replayed_.empty())
       return iterate(iterations, last, [&](const NodeRef& undone, const NodeList& after) {
         const NodeRef iteration = iterations - undone + -1;
@@ -331,7 +336,8 @@ class RepeatReversal {
   /// The test for an undo log, or null if the loop can have none.
   NodeRef prefers_log(const NodeRef& iterations) {
     UndoLog log(replica_, loop_, replayed_);
-    return log.has_updates() && !own_iterations_ && !iterations->leads_to_array ? log.is_smaller(iterations) : NodeRef();
+    return log.has_updates() && !own_iterations_ && !iterations->leads_to_array ? log.is_smaller(iterations)
+                                                                                : NodeRef();
   }
 
   NodeList with_log(const NodeRef& iterations, const NodeList& last) {
@@ -343,7 +349,9 @@ class RepeatReversal {
       const NodeRef* const arrays = after.begin() + last.size();
       Replica body = Replica::within(replica_);
       const NodeList before = log.undo(body, iteration, {arrays, after.end()}, logs);
-      return joined(reverse_body(body, iteration, state_from(iteration, replayed_, before.data()), {after.begin(), arrays}), before);
+      return joined(
+          reverse_body(body, iteration, state_from(iteration, replayed_, before.data()), {after.begin(), arrays}),
+          before);
     };
     const NodeList first = iterate(iterations, joined(last, {recorded.begin(), logs}), step);
     return {first.begin(), first.begin() + last.size()};
@@ -362,7 +370,8 @@ class RepeatReversal {
     const auto extents_of = [](const NodeList& state) {
       NodeList all;
       for (const NodeRef& array : state) all.append(shape_of(array));
-      return make_generate(make_list({}), {}, [&](const Frame& /*frame*/) { return joined(all, {make_index_constant(0)}); });
+      return make_generate(make_list({}), {},
+                           [&](const Frame& /*frame*/) { return joined(all, {make_index_constant(0)}); });
     };
     table_ = empty_stack(iterations, {}, extents_of(initial_)->fields, 0);
     const auto step = [&](const NodeRef& iteration, const NodeList& arrays) {
@@ -381,7 +390,7 @@ class RepeatReversal {
         make_branch(steady_.test(), make_list(stacked), make_list(with_changing_extents(iterations, last))), stacked);
   }
 
-ReversePass& pass_;
+  ReversePass& pass_;
   Replica& replica_;
   const Graph& graph_;
   Id id_;
@@ -392,9 +401,9 @@ ReversePass& pass_;
   SmallVector<FieldSlot> slots_;  // the fields of the state that have derivatives
   IterationSummary summary_;
   Ids replayed_;
-  NodeRef own_iterations_;              // null unless the loops go through an upper bound
-    NodeRef table_;  // of the extents of the state in each iteration; null while they are taken to be steady
-Gaps::Kind gaps_ = Gaps::Kind::none;  // The summary assumes none, to see which an iteration opens.
+  NodeRef own_iterations_;  // null unless the loops go through an upper bound
+  NodeRef table_;           // of the extents of the state in each iteration; null while they are taken to be steady
+  Gaps::Kind gaps_ = Gaps::Kind::none;  // The summary assumes none, to see which an iteration opens.
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -7,8 +7,8 @@
 // further span is four times as long, and is for the cells that are left.
 #pragma once
 
-#include "weft/builders/scans.hpp"
 #include "weft/builders/permutes.hpp"
+#include "weft/builders/scans.hpp"
 #include "weft/builders/sweeps.hpp"
 #include "weft/ir/counted_loop.hpp"
 #include "weft/transforms/autodiff/arrays.hpp"
@@ -172,7 +172,7 @@ class HoistedLoop {
                    : next;
   }
 
-    /// The cell that an index into an array of states stands for.
+  /// The cell that an index into an array of states stands for.
   using CellAt = FunctionRef<NodeList(const NodeList& index)>;
 
   NodeRef last_states() {
@@ -189,25 +189,35 @@ class HoistedLoop {
     const NodeRef from = together << (make_node({Op::counter, ScalarType::i64}, {state}) * make_index_constant(2));
     const NodeRef now = held_like(state, 0, first);
     const NodeRef members = cells_past(from);
-    const auto member = [&](const NodeList& index) { return cell_at(maximum_of(make_read(members, index, read_repeated).front(), zero)); };
-    const NodeRef own = make_generate(shape_node(members), {}, [&](const Frame& frame) { return make_read(now, member(frame.indices()), read_repeated); });
+    const auto member = [&](const NodeList& index) {
+      return cell_at(maximum_of(make_read(members, index, read_repeated).front(), zero));
+    };
+    const NodeRef own = make_generate(shape_node(members), {}, [&](const Frame& frame) {
+      return make_read(now, member(frame.indices()), read_repeated);
+    });
     const NodeRef advanced = run(own, member, from, minimum_of(most_, from * make_index_constant(growth)));
     const NodeRef next = make_vector_permute(zipped(members, {advanced, members}), now, nullptr);
     const NodeRef beyond = (most_ + -1) / maximum_of(together, make_index_constant(1));
-    const NodeRef digits = make_index_constant(64) - make_convert(ScalarType::i64, make_primitive(Primitive::countl_zero, {maximum_of(beyond, zero)}));
+    const NodeRef digits =
+        make_index_constant(64) -
+        make_convert(ScalarType::i64, make_primitive(Primitive::countl_zero, {maximum_of(beyond, zero)}));
     const NodeRef spans = (digits + 1) >> make_index_constant(1);
-    return held_like(make_iterate(state, make_list({run(first, itself, zero, together)}), spans, make_list({next})), 0, first);
+    return held_like(make_iterate(state, make_list({run(first, itself, zero, together)}), spans, make_list({next})), 0,
+                     first);
   }
 
-  /// The positions of the cells that make more than `from` iterations. Under a `vmap`, some rows fill theirs up with -1.
+  /// The positions of the cells that make more than `from` iterations. Under a `vmap`, some rows fill theirs up with
+  /// -1.
   [[nodiscard]] NodeRef cells_past(const NodeRef& from) const {
     const NodeRef counts = make_flatten(counts_);
-    const NodeRef ones = make_map(counts, [&](const NodeList& count) { return NodeList{make_convert(ScalarType::i64, from < count.front())}; });
+    const NodeRef ones = make_map(
+        counts, [&](const NodeList& count) { return NodeList{make_convert(ScalarType::i64, from < count.front())}; });
     const NodeRef ranks = make_vector_scan(ones, {}, Fieldwise{Primitive::add}, false);
     const NodeRef sent = make_generate(shape_node(counts), {}, [&](const Frame& frame) {
       return NodeList{frame.index(0), frame.element(ones).front() * frame.element(ranks).front() + -1};
     });
-    const NodeRef none = make_generate(make_list(make_read(make_upper_bound(ranks), {})), {}, [](const Frame& /*frame*/) { return NodeList{make_index_constant(-1)}; });
+    const NodeRef none = make_generate(make_list(make_read(make_upper_bound(ranks), {})), {},
+                                       [](const Frame& /*frame*/) { return NodeList{make_index_constant(-1)}; });
     return make_vector_permute(sent, none, nullptr);
   }
 
@@ -229,8 +239,9 @@ class HoistedLoop {
       const NodeList cell = cell_of(without_last(frame.indices()));
       const NodeRef iteration = from + frame.indices().back();
       NodeList values = advance(cell, iteration, zeros, zeros);
-      values[counter_] = counts_ ? make_convert(ScalarType::i64, iteration < make_read(counts_, cell, read_repeated).front())
-                                 : make_index_constant(1);
+      values[counter_] =
+          counts_ ? make_convert(ScalarType::i64, iteration < make_read(counts_, cell, read_repeated).front())
+                  : make_index_constant(1);
       return values;
     });
     const NodeRef totals = sum_over(terms, AxisSet{1} << shape_of(first).size());
@@ -256,11 +267,11 @@ class HoistedLoop {
     const NodeRef last = make_generate(shape_node(first), {}, [&](const Frame& frame) {
       return make_read(states, joined({steps + -1}, frame.indices()));
     });
-    return held_like(make_iterate(state, make_list({first}), quotient_rounded_up(iterations, length), make_list({last})), 0,
-                     first);
+    return held_like(
+        make_iterate(state, make_list({first}), quotient_rounded_up(iterations, length), make_list({last})), 0, first);
   }
 
-Replica& replica_;
+  Replica& replica_;
   const CellFunction& cells_;
   const Graph& graph_;
   Id id_;

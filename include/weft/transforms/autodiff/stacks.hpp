@@ -26,8 +26,8 @@ inline NodeList iterate_arrays(const NodeRef& count, const NodeList& first, Stat
   return held_as(extents, make_node(std::move(operation), loop->operands), first);
 }
 
-/// Room for `height` arrays of up to these extents. Stacks with one `number` that look alike are one array, and so would
-/// be copied.
+/// Room for `height` arrays of up to these extents. Stacks with one `number` that look alike are one array, and so
+/// would be copied.
 inline NodeRef empty_stack(const NodeRef& height, const NodeList& shape, const Fields& fields, Id number) {
   if (shape.size() == max_rank)
     throw_error<LimitError>("the gradient of a loop needs an array of rank {}, which is past the limit of {}",
@@ -44,7 +44,8 @@ inline NodeRef with_layer(const NodeRef& stack, const NodeRef& level, const Node
 
 /// `shape` is a list.
 inline NodeRef layer_of(const NodeRef& stack, const NodeRef& level, const NodeRef& shape) {
-  return make_generate(shape, {}, [&](const Frame& frame) { return make_read(stack, joined({level}, frame.indices())); });
+  return make_generate(shape, {},
+                       [&](const Frame& frame) { return make_read(stack, joined({level}, frame.indices())); });
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -42,7 +42,8 @@ class UndoLog {
         if (chains_[k].empty()) next.push_back(with_layer(arrays[next.size()], iteration, arrays[k]));
         for (const Id id : chains_[k]) {
           const UpdateView update(graph_[id]);
-          const NodeRef lost = body.generate_like(body(update.input), make_read(body(update.old_array), target_of(body, id)));
+          const NodeRef lost =
+              body.generate_like(body(update.input), make_read(body(update.old_array), target_of(body, id)));
           next.push_back(with_layer(arrays[next.size()], iteration, lost));
         }
       }
@@ -62,8 +63,8 @@ class UndoLog {
         body.define(id, arrays[k]);
         const Id input = UpdateView(graph_[id]).input;
         const NodeList lost = make_read(*log++, joined({iteration}, places.indices(graph_.rank(input))));
-        arrays[k] = make_indexed_update(arrays[k], places.generate(places(ArrayView(graph_[input]).shape), make_list({}),
-                                                                   joined(lost, target_of(places, id))));
+        arrays[k] = make_indexed_update(arrays[k], places.generate(places(ArrayView(graph_[input]).shape),
+                                                                   make_list({}), joined(lost, target_of(places, id))));
       }
     }
     body.bind_iteration(loop_.state, state_from(arrays.data()), iteration);
@@ -85,11 +86,12 @@ class UndoLog {
   [[nodiscard]] NodeList target_of(Replica& body, Id update) const { return body(target_fields(update)); }
 
   [[nodiscard]] bool mentions(const Ids& scalars, FunctionRef<bool(const GraphNode&)> matches) const {
-    return graph_.scalars_under(scalars).any([&](Id id) { return graph_[id].depends_on(loop_.state) && matches(graph_[id]); });
+    return graph_.scalars_under(scalars).any(
+        [&](Id id) { return graph_[id].depends_on(loop_.state) && matches(graph_[id]); });
   }
 
-  /// The updates that make an array's next value from it, the last one first. It gives none unless each replaces a slice
-  /// of lower rank, at a place that can be found again without the state.
+  /// The updates that make an array's next value from it, the last one first. It gives none unless each replaces a
+  /// slice of lower rank, at a place that can be found again without the state.
   [[nodiscard]] Ids updates_of(Id which) const {
     Ids chain;
     Id array = graph_.items(loop_.next)[which];
@@ -98,7 +100,8 @@ class UndoLog {
       if (graph_[input].op != Op::generate || graph_.rank(input) >= graph_.rank(array)) return {};
       Ids place = target_fields(array);
       place.append(graph_.shape(input));
-      if (mentions(place, [](const GraphNode& node) { return is_array_access(node.op) || is_multi_result(node.op); })) return {};
+      if (mentions(place, [](const GraphNode& node) { return is_array_access(node.op) || is_multi_result(node.op); }))
+        return {};
     }
     const bool is_own = graph_[array].op == Op::result && ResultView(graph_[array]).producer == loop_.state &&
                         ResultView(graph_[array]).which == which;
@@ -119,9 +122,11 @@ class UndoLog {
       for (const Id id : chains_[k]) {
         NodeList shape;
         for (const Id extent : graph_.shape(UpdateView(graph_[id]).input)) {
-          const bool may_change = mentions({extent}, [](const GraphNode& node) { return node.op == Op::counter; }) || graph_[extent].effects;
+          const bool may_change = mentions({extent}, [](const GraphNode& node) { return node.op == Op::counter; }) ||
+                                  graph_[extent].effects;
           NodeRef& room = shape.push_back(may_change ? make_index_constant(0) : first(extent));
-          for (std::size_t axis = 0; may_change && axis != shape_of(array).size(); ++axis) room = maximum_of(room, shape_of(array)[axis]);
+          for (std::size_t axis = 0; may_change && axis != shape_of(array).size(); ++axis)
+            room = maximum_of(room, shape_of(array)[axis]);
         }
         add(shape);
       }

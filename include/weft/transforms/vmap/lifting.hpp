@@ -110,7 +110,9 @@ class Lifting {
 
   /// Whether any element of a vector of bools is true.
   [[nodiscard]] NodeRef any(const NodeRef& flags) const {
-    return make_read(make_vector_fold(flags, {make_bool(false)}, Fieldwise{Primitive::or_bits}, where, combine_asks_rows), {}).front();
+    return make_read(
+               make_vector_fold(flags, {make_bool(false)}, Fieldwise{Primitive::or_bits}, where, combine_asks_rows), {})
+        .front();
   }
 
   NodeList shape(Id array, Id scope) {
