@@ -99,7 +99,7 @@ TEST_CASE("explain's totals are those of the whole run") {
 
 TEST_CASE("explain counts a very long loop quickly, and one round of a loop that depends on data") {
   const auto xs = use({1, 2, 3});
-  const auto step = [](auto now) { return cumsum(now); };  // A scan keeps a loop with the host.
+  const auto step = [](auto now) { return scanl1(now, std::plus{}); };  // A scan keeps a loop with the host.
   const Report counted = explain(iterate(i64{1} << 40, xs, step));
   CHECK(std::pair(counted.launches, counted.bytes_moved) == std::pair(std::size_t{1} << 40, std::size_t{24} << 40));
   const Report tested = explain(awhile(

@@ -71,7 +71,7 @@ cat >"$work/planted.hpp" <<'END'
 inline bool planted(std::string_view name) { return name == std::getenv("PLANTED"); }
 END
 (cd "$work/include" && find . -name '*.ipp' -printf '#include "%P"\n') >"$work/engine.cpp"
-compile=("${CXX:-c++}" -std=c++20 -DWEFT_COMPILED -I"$work/include" -include "$work/planted.hpp" -c)
+compile=("${CXX:-c++}" ${CXXFLAGS:-} -std=c++20 -DWEFT_COMPILED -I"$work/include" -include "$work/planted.hpp" -c)
 "${compile[@]}" -O1 "$work/engine.cpp" -o "$work/engine.o" &
 for fuzzer in fuzz derivatives spellings; do "${compile[@]}" "tests/fuzz/$fuzzer.cpp" -o "$work/$fuzzer.o"; done
 wait $!

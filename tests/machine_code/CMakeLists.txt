@@ -13,6 +13,9 @@ target_include_directories(machine_code PUBLIC ..)
 target_include_directories(machine_code SYSTEM PRIVATE "${WEFT_CUDA_HEADERS}")
 target_link_libraries(machine_code PRIVATE driver_entry_points interpreter)
 
+add_executable(disassemble_ahead EXCLUDE_FROM_ALL disassemble_ahead.cpp)
+target_link_libraries(disassemble_ahead PRIVATE interpreter)
+
 find_package(nlohmann_json QUIET)
 if(nlohmann_json_FOUND)
   add_executable(gpt2_logits gpt2_logits.cpp)

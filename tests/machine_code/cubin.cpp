@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <cstring>
+#include <sstream>
 
 #include "weft/backends/cpu/process.hpp"
 #include "weft/runtime/disk_cache.hpp"
@@ -39,6 +40,14 @@ class ElfFile {
     return numbers_.contains(name) ? numbers_.at(name) : 0;
   }
   [[nodiscard]] std::size_t size_of(const std::string& name) const { return sections_[number_of(name)].sh_size; }
+
+  [[nodiscard]] std::vector<std::string> sections_like(std::string_view prefix) const {
+    std::vector<std::string> names;
+    for (const auto& [name, number] : numbers_) {
+      if (name.starts_with(prefix)) names.push_back(name);
+    }
+    return names;
+  }
 
   /// Empty for a section that starts as zeros.
   [[nodiscard]] std::string_view contents(const std::string& name) const {
@@ -121,21 +130,68 @@ Bytes relocated_addresses(const ElfFile& file, const Globals& globals) {
   return bank;
 }
 
-/// nvdisasm takes longer than NVRTC does, so its listings are kept in the kernel cache. Its analysis of
-/// data flow, a third of that time, only adds annotations that the decoder ignores.
+std::string disassembler() { return weft::detail::environment("WEFT_NVDISASM").value_or("nvdisasm"); }
+std::string cache_key(std::string_view image) { return fmt::format("{}\n{}", disassembler(), image); }
+
+/// nvdisasm's analysis of data flow only adds annotations that the decoder ignores.
+std::string listing_of(std::string_view input, weft::detail::SmallVector<std::string> options) {
+  const weft::detail::cpu::TemporaryFolder folder;
+  options.insert(0, disassembler());
+  options.append(std::array<std::string, 3>{"--no-dataflow", "--print-instruction-encoding", folder.write("code", input)});
+  const weft::detail::cpu::ProgramResult result = weft::detail::cpu::run_program(options);
+  if (!result.succeeded) throw Fault(fmt::format("{} failed:\n{}", disassembler(), result.errors));
+  return result.output;
+}
+
+/// nvdisasm takes longer than NVRTC does, so its listings are kept in the kernel cache.
 std::string disassemble(std::string_view image) {
-  const std::string program = weft::detail::environment("WEFT_NVDISASM").value_or("nvdisasm");
-  return weft::detail::DiskCache::get(fmt::format("{}\n{}", program, image), [&] {
-    const weft::detail::cpu::TemporaryFolder folder;
-    const weft::detail::cpu::ProgramResult result =
-        weft::detail::cpu::run_program({program, "--no-dataflow", "--print-code", "--print-instruction-encoding",
-                                        "--print-line-info-inline", folder.write("module.cubin", image)});
-    if (!result.succeeded) throw Fault(fmt::format("{} failed:\n{}", program, result.errors));
-    return result.output;
-  });
+  return weft::detail::DiskCache::get(cache_key(image), [&] { return listing_of(image, {"--print-code", "--print-line-info-inline"}); });
+}
+
+/// The name of a file's only section of code, if its bytes alone say what that does; or else an empty one.
+std::string plain_code_section(const ElfFile& file) {
+  const std::vector<std::string> names = file.sections_like(".text.");
+  const bool is_plain = names.size() == 1 && file.size_of(".rela" + names[0]) + file.size_of(".rel" + names[0]) + file.size_of(".debug_line") == 0;
+  return is_plain ? names[0] : "";
 }
 
 }  // namespace
+
+// The code is laid end to end at an address that no other number in a listing resembles. Each kernel's part of the
+// listing then has its addresses made relative again.
+void disassemble_together(const std::vector<std::string>& images) {
+  constexpr std::uint64_t base = 0x7a53'0000'0000;
+  constexpr std::string_view prefix = "0x7a53";
+  constexpr std::size_t address_length = 14;
+  const weft::detail::DiskCache cache;
+  std::vector<ElfFile> files;
+  std::string code;
+  for (const std::string& image : images) {
+    const ElfFile file(image.data());
+    if (plain_code_section(file).empty() || cache.find(cache_key(file.image))) continue;
+    code += file.contents(plain_code_section(files.emplace_back(file)));
+  }
+  if (files.empty()) return;
+  std::istringstream lines(listing_of(code, {"--binary", "SM90", "--base-address", fmt::format("{:#x}", base)}));
+  std::uint64_t start = base;
+  for (const ElfFile& file : files) {
+    const std::string name = plain_code_section(file);
+    std::string listing = fmt::format(".section\t{},\n", name);
+    std::string line;
+    for (std::size_t done = 0; done != file.size_of(name);) {
+      if (!std::getline(lines, line)) throw Fault("a listing is cut short");
+      if (line.find(';') == std::string::npos || line.find("/*") == std::string::npos) continue;
+      for (std::size_t at = 0; (at = line.find(prefix, at + 1)) < line.find(';');) {
+        if (line.find_first_not_of("0123456789abcdef", at + 2) == at + address_length)
+          line.replace(at, address_length, fmt::format("{:#x}", std::stoull(line.substr(at), nullptr, 16) - start));
+      }
+      listing += line + '\n';
+      done += instruction_bytes;
+    }
+    cache.store({cache_key(file.image)}, listing);
+    start += file.size_of(name);
+  }
+}
 
 std::map<std::string, Kernel> load_cubin(const void* image) {
   const ElfFile file(image);

@@ -37,4 +37,7 @@ struct Kernel {
 /// Reads the ELF file at `image`. Its code is decoded from the listing of NVIDIA's nvdisasm, which WEFT_NVDISASM names.
 std::map<std::string, Kernel> load_cubin(const void* image);
 
+/// Puts in the kernel cache the listings that `load_cubin` would ask for one at a time.
+void disassemble_together(const std::vector<std::string>& images);
+
 }  // namespace machine_code

@@ -5,6 +5,8 @@ if ! command -v "${WEFT_NVDISASM:-nvdisasm}" >/dev/null; then
   echo "no nvdisasm; ./dev test all installs it"
   [[ -z ${WEFT_REQUIRE_TOOLKIT:-} ]] && exit 77
 fi
+# The suite has left its sources here as it ran on the driver double, and most are the same now.
+"$1/bin/disassemble_ahead" "$1/tests/kernels"
 export WEFT_DEVICE=cuda WEFT_CUDA_DRIVER=$1/bin/libmachine_code.so WEFT_CUBLAS=$1/bin/libmachine_code.so
 export WEFT_CUFFT=$WEFT_CUBLAS
 "$1/bin/weft_tests"

@@ -7,7 +7,7 @@ flags=(-g1 '-fsanitize=address,undefined' -fno-sanitize-recover=all -D_GLIBCXX_A
 # The tests' own files compile in little over half the time without UBSan's checks of pointers, and with
 # AddressSanitizer's as calls.
 flags+=('-fno-sanitize=null,alignment,vptr,pointer-overflow,object-size' --param=asan-instrumentation-with-call-threshold=0)
-cmake --preset test -B build/sanitized --log-level=WARNING -DWEFT_SANITIZED=ON -DCMAKE_CXX_FLAGS="${flags[*]}" \
+cmake --preset test -B build/sanitized --log-level=WARNING -DWEFT_SANITIZED=ON -DCMAKE_CXX_FLAGS="${flags[*]} ${CXXFLAGS:-}" \
   -DCMAKE_CXX_COMPILER=g++
 cmake --build build/sanitized --parallel "${JOBS:-$(nproc)}" \
   --target weft_tests derivative_tests group_tests weft_fuzz weft_fuzz_derivatives driver_tests

@@ -67,7 +67,8 @@ struct Tunings {
   int sort_items = 12;             // keys of 4 bytes a thread, and fewer of wider elements
   int sweep_threads = 64;          // A sweep has few threads, which small blocks spread over more multiprocessors.
   int sweep_steps = 8;             // steps of a line whose loads are in flight together
-  int sweep_ahead_bytes = 128;     // that a thread loads down a column while it takes the steps before them
+  int sweep_ahead_bytes = 256;     // that a thread loads down a column while it takes the steps before them
+  int sweep_warps = 4;  // for each multiprocessor, up to which a warp along rows takes fewer lines
   int sweep_tile_bytes = 6 << 10;  // of a warp that sweeps along rows
   int many_rows = 4096;            // From this many short rows on, a fold has a kernel for their very length.
   int block_row = 2048;            // A row this long may get a whole block.

@@ -2,7 +2,8 @@
 // sweep has too few threads to hide their latency otherwise.
 //
 // Where the lines are rows, a warp's accesses would each touch 32 of them. So it moves a few steps of all its lines at
-// a time between memory and a tile in shared memory, with neighbouring lanes on neighbouring steps.
+// a time between memory and a tile in shared memory, with neighbouring lanes on neighbouring steps. If there are few lines, each
+// warp takes fewer than it has lanes, so that more warps share that work.
 #pragma once
 
 #include <algorithm>
@@ -89,59 +90,63 @@ struct Sweep {
 class StagedSweep {
  public:
   struct Config {
-    int steps;  // of a tile
+    int steps, lines;  // of a warp's tile
   };
 
   static bool applies(const Problem& problem) {
     return problem.traits.nest.as<SweepPattern>()->is_along_rows && problem.sizes.segments >= fewest_steps &&
-           tile_bytes(problem.traits, fewest_steps) * problem.tunings.sweep_threads / warp_size <=
+           tile_bytes(problem.traits, {fewest_steps, warp_size}) * problem.tunings.sweep_threads / warp_size <=
                problem.tunings.shared_bytes;
   }
 
   static Config plan(const Problem& problem, Launch& launch) {
-    Sweep::plan(problem, launch);
-    int steps = warp_size;
-    while (steps > fewest_steps &&
-           (tile_bytes(problem.traits, steps) > problem.tunings.sweep_tile_bytes || steps > problem.sizes.segments))
-      steps /= 2;
-    return {steps};
+        const Tunings& tunings = problem.tunings;
+    const std::int64_t all = lines_of(problem.sizes);
+    Config tile{warp_size, warp_size};
+    const std::int64_t warps = std::int64_t{tunings.sweep_warps} * problem.traits.target.processors;
+    while (tile.lines > fewest_lines && all <= warps * tile.lines / 4 && problem.sizes.segments >= warp_size) tile.lines /= 4;
+    while (tile.steps > fewest_steps && tile.steps * tile.lines > warp_size &&
+           (tile_bytes(problem.traits, tile) > tunings.sweep_tile_bytes || tile.steps > problem.sizes.segments))
+      tile.steps /= 2;
+    launch.blocks = ceil_div(all, std::int64_t{tunings.sweep_threads} / warp_size * tile.lines);
+    return tile;
   }
 
-  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
+static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     return StagedSweep(traits, findings, config).emit();
   }
 
  private:
-  static constexpr int fewest_steps = 4;
+  static constexpr int fewest_steps = 4, fewest_lines = 8;
 
   /// A step's row of the tile is padded by the lines that one access covers, so that no two lanes share a bank.
-  static constexpr int tile_size(int steps) { return steps * (warp_size + warp_size / steps); }
+  static constexpr int tile_size(const Config& tile) { return tile.steps * (tile.lines + warp_size / tile.steps); }
 
-  static int tile_bytes(const NestTraits& traits, int steps) {
+  static int tile_bytes(const NestTraits& traits, const Config& tile) {
     const FlatNest& nest = traits.nest;
-    return tile_size(steps) * (bytes_of(nest.graph.types(staged_loads(nest))) + bytes_of(nest.outputs));
+    return tile_size(tile) * (bytes_of(nest.graph.types(staged_loads(nest))) + bytes_of(nest.outputs));
   }
 
   StagedSweep(const NestTraits& traits, const Findings& findings, const Config& config)
       : k_(traits, findings, traits.tunings.sweep_threads),
         b_(k_.b),
         sweep_(k_),
-        steps_(config.steps),
+        steps_(config.steps), lines_(config.lines), turns_(steps_ * lines_ / warp_size), size_(tile_size(config)),
         loads_(staged_loads(k_.nest)),
-        loaded_(b_, Space::shared, k_.nest.graph.types(loads_), b_.threads() / warp_size * tile_size(steps_)),
-        states_(b_, Space::shared, k_.nest.outputs, b_.threads() / warp_size * tile_size(steps_)),
-        first_line_(b_.special(Special::block) * b_.threads() + b_.index(warp_of(b_) * warp_size)) {}
+        loaded_(b_, Space::shared, k_.nest.graph.types(loads_), b_.threads() / warp_size * size_),
+        states_(b_, Space::shared, k_.nest.outputs, b_.threads() / warp_size * size_),
+        first_line_((b_.special(Special::block) * (b_.threads() / warp_size) + b_.index(warp_of(b_))) * lines_) {}
 
   Kernel emit() {
     b_.when(first_line_ < k_.columns, [&] {
       const Cell line{0, first_line_ + b_.index(lane_of(b_))};
-      const Value is_real = line.column < k_.columns;
+      const Value is_real = (line.column < k_.columns) & (lane_of(b_) < lines_);
       const Variables state(b_, zeros(b_, sweep_.state_fields()));
       b_.when(is_real, [&] { state.set(sweep_.first_state(line)); });
       const Variables ahead(b_, load_tile(b_.index(0)));
       b_.for_range(0, k_.segments, steps_, [&](Value first) {
         const Values loaded = ahead.get();
-        for (int n = 0; n != steps_; ++n) {
+        for (int n = 0; n != turns_; ++n) {
           const Value* const own = loaded.begin() + static_cast<std::size_t>(n) * loads_.size();
           loaded_.store(slot_in_turn(n), {own, own + loads_.size()});
         }
@@ -160,10 +165,10 @@ class StagedSweep {
   }
 
   [[nodiscard]] Value slot_of(Value line, Value step) const {
-    return warp_of(b_) * tile_size(steps_) + step * (tile_size(steps_) / steps_) + line;
+    return warp_of(b_) * size_ + step * (size_ / steps_) + line;
   }
 
-  /// A tile moves in `steps_` turns, in each of which a lane has one step of one line.
+  /// A tile moves in turns, in each of which a lane has one step of one line.
   [[nodiscard]] Value line_in_turn(Value turn) const {
     return lane_of(b_) / steps_ + b_.convert(ScalarType::i32, b_.index(turn)) * (warp_size / steps_);
   }
@@ -173,9 +178,9 @@ class StagedSweep {
   Values load_tile(Value first) {
     ScalarLowering load = k_.function(loads_);
     const Value step = min(first + b_.index(lane_of(b_) % steps_), k_.segments - 1);
-    const Value last = b_.convert(ScalarType::i32, min(k_.columns - first_line_, warp_size) - 1);
+    const Value last = b_.convert(ScalarType::i32, min(k_.columns - first_line_, lines_) - 1);
     Values loaded;
-    for (int turn = 0; turn != steps_; ++turn)
+    for (int turn = 0; turn != turns_; ++turn)
       loaded.append(load(sweep_.point({0, first_line_ + b_.index(min(line_in_turn(turn), last))}, step)));
     return loaded;
   }
@@ -210,7 +215,7 @@ class StagedSweep {
     const int lines = warp_size / steps_;
     b_.when(step < k_.segments, [&] {
       b_.when(
-          first_line_ + warp_size <= k_.columns, [&] { turns(b_.index(0), steps_); },
+          first_line_ + lines_ <= k_.columns, [&] { turns(b_.index(0), turns_); },
           [&] {
             const Value left = k_.columns - first_line_ - b_.index(line_in_turn(0));
             b_.for_range(0, (left + (lines - 1)) / lines, 1, [&](Value turn) { turns(turn, 1); });
@@ -221,7 +226,7 @@ class StagedSweep {
   Emitter k_;
   Builder& b_;
   SweepEmitter sweep_;
-  int steps_;
+  int steps_, lines_, turns_, size_;  // of a warp's tile
   Ids loads_;
   Table loaded_, states_;
   Value first_line_;  // of the warp
