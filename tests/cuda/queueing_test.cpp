@@ -58,19 +58,19 @@ TEST_CASE("a call whose arguments stay the same updates no node") {
 TEST_CASE("the rounds of a loop are graphs in its first run, and hold no more memory for that") {
   const Double driver;
   const Runtime runtime;
-  const auto xs = on_device(iota(1000));
+  const auto xs = on_device(iota(9000));  // It is too long for the loop to be one kernel.
   const auto counted = iterate(1000, xs, [](auto i, auto now) { return reverse(now) + i; });
   CHECK(growth(driver.plain_commands, [&] {
-          check_against_reference(iterate(1000, iota(1000), [](auto i, auto now) { return reverse(now) + i; }));
+          check_against_reference(iterate(1000, iota(9000), [](auto i, auto now) { return reverse(now) + i; }));
         }) < 200);
   CHECK(run(counted)(0) == 499'500);
-  CHECK(default_device().statistics().peak_bytes_in_use <= 4 * 8192);
+  CHECK(default_device().statistics().peak_bytes_in_use <= 4 * 81920);
 
   const auto tested = awhile(
       xs, [](auto now) { return minimum(now) < 200; }, [](auto now) { return reverse(now) + 1; });
   const long waits = driver.waits();
-  CHECK(growth(driver.plain_commands, [&] { CHECK(run(tested)(0) == 200); }) < 20);
-  CHECK(driver.waits() - waits == 202);
+  CHECK(growth(driver.plain_commands, [&] { CHECK(run(tested)(0) == 200); }) < 100);
+  CHECK(driver.waits() - waits <= 200 / 16 + 3);
 }
 
 TEST_CASE("cuBLAS's products join a graph, unless another thread could be disturbed by their capture") {

@@ -102,8 +102,8 @@ TEST_CASE("explain counts a very long loop quickly, and one round of a loop that
   const auto step = [](auto now) { return scanl1(now, std::plus{}); };  // A scan keeps a loop with the host.
   const Report counted = explain(iterate(i64{1} << 40, xs, step));
   CHECK(std::pair(counted.launches, counted.bytes_moved) == std::pair(std::size_t{1} << 40, std::size_t{24} << 40));
-  const Report tested = explain(awhile(
-      xs, [](auto now) { return now(0) < 9; }, step));
+  const Report tested = explain(Options{.fuse = false}, awhile(
+                                                            xs, [](auto now) { return now(0) < 9; }, step));
   CHECK(tested.launches == 1);
   CHECK(tested.text.find("launches: about 1,") != std::string::npos);
 }

@@ -35,6 +35,13 @@ TEST_CASE("a loop's launches and memory do not grow with its count, and explain 
     return made;
   };
   CHECK(launches(70) == launches(120));
+  const Matrix start = matrix(20, 20);
+  const auto peak = [&](i64 sweeps) {
+    static_cast<void>(run(cpu, iterate(sweeps, start, relaxed)));
+    return cpu.statistics().peak_bytes_in_use;
+  };
+  const std::size_t few = peak(4);
+  CHECK(peak(400) == few);
   CHECK(explain(cpu, relaxed(matrix(3, 3))).text.find("compiled function") == std::string::npos);
 }
 

@@ -65,7 +65,9 @@ TEST_CASE("the verifier rejects every operation with an operand too few, or with
   }
   for (std::size_t op = 0; op != std::size(operation_rows); ++op) {
     CAPTURE(operation_rows[op].name);
-    CHECK((!is_array_level(static_cast<Op>(op)) || tried.contains(static_cast<Op>(op))));
+    // Only a plan has a spread.
+    CHECK((!is_array_level(static_cast<Op>(op)) || static_cast<Op>(op) == Op::spread ||
+           tried.contains(static_cast<Op>(op))));
   }
 }
 

@@ -119,7 +119,7 @@ TEST_CASE("each row goes through all its iterations at once") {
       });
     }));
   };
-  check_launches(shrink, 2);
+  check_launches(shrink, 3);
   const auto align = [](i64 count) {
     const auto step = [](Row v) {
       return sweepl(roll(v, 1), i64{0}, [](auto left, auto x) { return (left + x) % 5; });
@@ -128,7 +128,7 @@ TEST_CASE("each row goes through all its iterations at once") {
       return iterate(count, first, [&](Row v) { return acond(v(0) > 1, step(v), Row(v + 1)); });
     }));
   };
-  check_launches(align, 2, 8, 11);
+  check_launches(align, 3, 8, 11);
 }
 
 TEST_CASE("on a GPU, a loop whose steps fit a block is one kernel, and a larger one seldom waits") {

@@ -137,7 +137,8 @@ std::string cache_key(std::string_view image) { return fmt::format("{}\n{}", dis
 std::string listing_of(std::string_view input, weft::detail::SmallVector<std::string> options) {
   const weft::detail::cpu::TemporaryFolder folder;
   options.insert(0, disassembler());
-  options.append(std::array<std::string, 3>{"--no-dataflow", "--print-instruction-encoding", folder.write("code", input)});
+  options.append(
+      std::array<std::string, 3>{"--no-dataflow", "--print-instruction-encoding", folder.write("code", input)});
   const weft::detail::cpu::ProgramResult result = weft::detail::cpu::run_program(options);
   if (!result.succeeded) throw Fault(fmt::format("{} failed:\n{}", disassembler(), result.errors));
   return result.output;
@@ -145,13 +146,17 @@ std::string listing_of(std::string_view input, weft::detail::SmallVector<std::st
 
 /// nvdisasm takes longer than NVRTC does, so its listings are kept in the kernel cache.
 std::string disassemble(std::string_view image) {
-  return weft::detail::DiskCache::get(cache_key(image), [&] { return listing_of(image, {"--print-code", "--print-line-info-inline"}); });
+  return weft::detail::DiskCache::get(cache_key(image), [&] {
+    return listing_of(image, {"--print-code", "--print-line-info-inline"});
+  });
 }
 
 /// The name of a file's only section of code, if its bytes alone say what that does; or else an empty one.
 std::string plain_code_section(const ElfFile& file) {
   const std::vector<std::string> names = file.sections_like(".text.");
-  const bool is_plain = names.size() == 1 && file.size_of(".rela" + names[0]) + file.size_of(".rel" + names[0]) + file.size_of(".debug_line") == 0;
+  const bool is_plain =
+      names.size() == 1 &&
+      file.size_of(".rela" + names[0]) + file.size_of(".rel" + names[0]) + file.size_of(".debug_line") == 0;
   return is_plain ? names[0] : "";
 }
 

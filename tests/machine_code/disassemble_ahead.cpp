@@ -1,5 +1,5 @@
-// Compiles the CUDA sources in a folder, and disassembles them in batches, into the kernel cache. nvdisasm takes a third
-// of a second to start, which is ten times what it takes for a kernel. Usage: disassemble_ahead FOLDER
+// Compiles the CUDA sources in a folder, and disassembles them in batches, into the kernel cache. nvdisasm takes a
+// third of a second to start, which is ten times what it takes for a kernel. Usage: disassemble_ahead FOLDER
 #include <fmt/format.h>
 
 #include <filesystem>

@@ -113,7 +113,7 @@ const std::array families{
     Family{"products", 300, CHAIN(tanh(matmul(reshape(concat(first, first), extents(2, first.size())), xs)))},
     Family{"updates", 300, CHAIN(update(xs, k % 2, slice(xs, 2) * 2))},
     Family{"concatenation", 300, CHAIN(concat(xs, first* static_cast<float>(k)))},
-    Family{"loops", 100, CHAIN(iterate(3, xs, [](const Vector& state) -> Vector { return sin(state); }))},
+    Family{"loops", 100, CHAIN(iterate(9, xs, [](const Vector& state) -> Vector { return sin(state); }))},
     Family{"branches", 100, CHAIN(acond(the(sum(xs)) > 0, sin(xs), xs* xs))},
     Family{"vmaps", 100, CHAIN(in_rows(xs, [](const Vector& row) -> Vector { return row / the(sum(row)); }))},
     Family{"scalar_chain", 300, scalar_chain},

@@ -29,9 +29,10 @@ struct Tunings {
   int unrolled_terms = 32;           // of a fold or a product
   int unrolled_state = 300;          // scalars of a row,
   int unrolled_lone_state = 24;      // or if there are fewer rows than that
-  int unrolled_function_nodes = 12'000;
-  int unrolled_side = 8;            // of the matrices of a product outside a loop,
-  int fewest_unrolled_rows = 1024;  // and how many there must be
+  int short_function_nodes = 2500;
+  int unrolled_function_nodes = 12'000;  // if there are `fewest_unrolled_rows`
+  int unrolled_side = 8;                 // of the matrices of a product outside a loop,
+  int fewest_unrolled_rows = 1024;       // and how many there must be
 
   // Parallel loops.
   int fewest_parallel_iterations = 64;
@@ -68,7 +69,7 @@ struct Tunings {
   int sweep_threads = 64;          // A sweep has few threads, which small blocks spread over more multiprocessors.
   int sweep_steps = 8;             // steps of a line whose loads are in flight together
   int sweep_ahead_bytes = 256;     // that a thread loads down a column while it takes the steps before them
-  int sweep_warps = 4;  // for each multiprocessor, up to which a warp along rows takes fewer lines
+  int sweep_warps = 4;             // for each multiprocessor, up to which a warp along rows takes fewer lines
   int sweep_tile_bytes = 6 << 10;  // of a warp that sweeps along rows
   int many_rows = 4096;            // From this many short rows on, a fold has a kernel for their very length.
   int block_row = 2048;            // A row this long may get a whole block.

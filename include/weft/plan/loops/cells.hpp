@@ -83,6 +83,9 @@ class Rows {
       for (const std::size_t width : {one.count(), one.fields.size()})
         widths.push_back(pass_.number(static_cast<std::int64_t>(width)));
     }
+    std::size_t outputs = 0;
+    for (const Cells& one : arrays) outputs += one.fields.size();
+    pass_.require_room_for(values, outputs);
     const Id record = pass_.generate(shape, values, are_plain ? Bits{0} : generate_is_prologue);
     const Ids all = pass_.elements(record);
     const Id spread =

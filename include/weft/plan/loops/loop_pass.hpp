@@ -110,6 +110,26 @@ class LoopPass : public SteadyValues {
     }
   }
 
+  /// Refuses a new function that would take a kernel past a limit which the program as it was written keeps to.
+  void require_room_for(const Ids& values, std::size_t outputs) const {
+    Graph function;
+    KeySet inputs;
+    const auto is_leaf = [this](Id id) { return is_array_level(graph[id].op); };
+    const auto copy = [&](Rewritten& node) {
+      if (node.operation.op == Op::read) inputs.insert(pair_key(node.operands.front(), node.operation.attribute));
+      return is_leaf(node.original) ? function.add({Op::source}) : node.add_to(function);
+    };
+    const Ids roots = rewrite(graph, values, copy, is_leaf);
+    refuse_unless(inputs.size() + outputs <= max_arguments / 2);
+    try {
+      Placement guarded(function, roots, Level::scalar);
+      guarded.order(roots);
+      refuse_unless(guarded.instances().size() <= 4 * std::size_t{function.size()});
+    } catch (const LimitError&) {
+      refuse();
+    }
+  }
+
   /// Tries each loop, outer ones first. `replacement` gives the list of the arrays that take the place of its results,
   /// or another multi-result operation, and then the loops within it are not tried. It gives no_id to leave the loop.
   void for_each_loop(FunctionRef<Id(Id)> replacement) {

@@ -96,6 +96,7 @@ class ParallelAxes final : Scalariser {
     values.front() = p_.after(effect, values.front());
     // With no cells, the kernel would make no checks.
     condition = p_.both(condition, p_.apply(Primitive::less, p_.number(0), add_product(graph_, shape)));
+    p_.require_room_for(values, node.fields.size());
     const Id input = p_.generate(shape, values, generate_is_prologue);
 
     Ids order;
@@ -132,7 +133,9 @@ class ParallelAxes final : Scalariser {
         p_.both(condition, p_.apply(Primitive::less_equal, add_product(graph_, totals), p_.number(most_totals)));
     Operation operation = node;
     operation.extension = p_.adds.fold;
-    const Id input = p_.generate(shape, lifted_values(fold.input, frame), generate_is_prologue);
+    const Ids terms = lifted_values(fold.input, frame);
+    p_.require_room_for(terms, terms.size());
+    const Id input = p_.generate(shape, terms, generate_is_prologue);
     Ids place = p_.axes(0, counts_in_.at(frame).size());
     place.append(index);
     return p_.read(graph_.add(operation, {p_.list(totals), p_.list({}), input, fold.combine, fold.seed}), field, place,

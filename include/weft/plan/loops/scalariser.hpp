@@ -193,8 +193,13 @@ class Scalariser {
       }
       const Id made = task.field == no_id ? try_scalar(task.node, task.place, need) : try_element(task, need);
       if (made != no_id) done_[task.key()] = made;
-      const auto most = static_cast<Id>(p_.tunings.unrolled_function_nodes);
-      refuse_unless(graph_.size() - first_new_ <= most && done_.size() <= 32 * most);
+      // A long function takes seconds to compile, which only many rows repay.
+      const auto is_within = [this](int most) {
+        return std::cmp_less_equal(graph_.size() - first_new_, most) && std::cmp_less_equal(done_.size(), 32 * most);
+      };
+      is_long_ = is_long_ || (!is_within(p_.tunings.short_function_nodes) &&
+                              p_.at_least(add_product(graph_, rows.shape), p_.tunings.fewest_unrolled_rows));
+      refuse_unless(is_within(is_long_ ? p_.tunings.unrolled_function_nodes : p_.tunings.short_function_nodes));
     }
     return done_.at(root.key());
   }
@@ -220,6 +225,9 @@ class Scalariser {
     const GraphNode node = graph_[id];
     const Place place = places_[at];
     if (node.op == Op::host_value || (!node.effects && p_.is_fixed(id))) return id;
+    // The checks of all the program so far may be behind it.
+    if (p_.is_fixed(id) && p_.holds(p_.apply(Primitive::equal, id, id)))
+      return node.type == ScalarType::boolean ? p_.pinned(id) : p_.steady(id);
     switch (node.op) {
       case Op::index: return place.index[node.attribute];
       case Op::operand: return place.operands[node.attribute];
@@ -539,6 +547,7 @@ class Scalariser {
   Graph::Predicate is_inside_;
   Id first_new_;
   int depth_ = 0;
+  bool is_long_ = false;
   SmallVector<Iteration> frames_{{0, no_id, no_id, {}}};
   SmallVector<Place> places_;
   KeySet place_keys_, assumed_;

@@ -2,8 +2,8 @@
 // sweep has too few threads to hide their latency otherwise.
 //
 // Where the lines are rows, a warp's accesses would each touch 32 of them. So it moves a few steps of all its lines at
-// a time between memory and a tile in shared memory, with neighbouring lanes on neighbouring steps. If there are few lines, each
-// warp takes fewer than it has lanes, so that more warps share that work.
+// a time between memory and a tile in shared memory, with neighbouring lanes on neighbouring steps. If there are few
+// lines, each warp takes fewer than it has lanes, so that more warps share that work.
 #pragma once
 
 #include <algorithm>
@@ -100,11 +100,12 @@ class StagedSweep {
   }
 
   static Config plan(const Problem& problem, Launch& launch) {
-        const Tunings& tunings = problem.tunings;
+    const Tunings& tunings = problem.tunings;
     const std::int64_t all = lines_of(problem.sizes);
     Config tile{warp_size, warp_size};
     const std::int64_t warps = std::int64_t{tunings.sweep_warps} * problem.traits.target.processors;
-    while (tile.lines > fewest_lines && all <= warps * tile.lines / 4 && problem.sizes.segments >= warp_size) tile.lines /= 4;
+    while (tile.lines > fewest_lines && all <= warps * tile.lines / 4 && problem.sizes.segments >= warp_size)
+      tile.lines /= 4;
     while (tile.steps > fewest_steps && tile.steps * tile.lines > warp_size &&
            (tile_bytes(problem.traits, tile) > tunings.sweep_tile_bytes || tile.steps > problem.sizes.segments))
       tile.steps /= 2;
@@ -112,7 +113,7 @@ class StagedSweep {
     return tile;
   }
 
-static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     return StagedSweep(traits, findings, config).emit();
   }
 
@@ -131,7 +132,10 @@ static Kernel build(const NestTraits& traits, const Findings& findings, const Co
       : k_(traits, findings, traits.tunings.sweep_threads),
         b_(k_.b),
         sweep_(k_),
-        steps_(config.steps), lines_(config.lines), turns_(steps_ * lines_ / warp_size), size_(tile_size(config)),
+        steps_(config.steps),
+        lines_(config.lines),
+        turns_(steps_ * lines_ / warp_size),
+        size_(tile_size(config)),
         loads_(staged_loads(k_.nest)),
         loaded_(b_, Space::shared, k_.nest.graph.types(loads_), b_.threads() / warp_size * size_),
         states_(b_, Space::shared, k_.nest.outputs, b_.threads() / warp_size * size_),

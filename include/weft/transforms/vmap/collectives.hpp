@@ -71,7 +71,7 @@ class CollectiveLifting {
     shape_ = all_.shape(id_, scope_);
     checks_ = all_.checks(id_, scope_);
     switch (node_.op) {
-      case Op::generate: return {all_.generate(scope_, shape_, checks_, GenerateView(node_).values)};
+      case Op::generate: return {all_.array(scope_, shape_, checks_, GenerateView(node_).values)};
       case Op::store: return {make_store(input(StoreView(node_).input), node_.bits)};
       case Op::result:
         return {

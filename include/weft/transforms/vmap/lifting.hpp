@@ -1,7 +1,7 @@
 // Lifts the scalars of a row function to all rows, and keeps what its arrays have become.
 //
 // An array that varies gains a leading axis, and the others stay as they are. Where rows disagree about a test, the
-// scope under it gets a mask: its arrays are computed for all rows, but are zeros for those that are masked out, and
+// scope under it gets a mask: its arrays are computed for all rows, but mean nothing for those that are masked out, and
 // cannot fault there. Such a scope runs only if some row needs it.
 #pragma once
 
@@ -87,6 +87,15 @@ class Lifting {
     const NodeList lifted = masked(scope, index(0), lift(values, scopes_[scope].cell), zeros_of(graph.types(values)));
     return make_node({Op::generate, {}, 0, 0, graph.types(values)},
                      joined({make_list(std::move(shape)), make_list(std::move(checks))}, lifted), binder);
+  }
+
+  /// The same for an array of the function. One that cannot fault needs no mask, which would hide its form.
+  NodeRef array(Id scope, NodeList shape, NodeList checks, const Ids& values) {
+    if (values.any([this](Id value) { return graph[value].effects; }))
+      return generate(scope, std::move(shape), std::move(checks), values);
+    return make_node(
+        {Op::generate, {}, 0, 0, graph.types(values)},
+        joined({make_list(std::move(shape)), make_list(std::move(checks))}, lift(values, scopes_[scope].cell)), binder);
   }
 
   /// The vector of a scalar's value for each active row.
