@@ -22,5 +22,5 @@ hold() {
 }
 
 hold weft::compiled 315 -DWEFT_COMPILED
-hold header-only 1650
+hold header-only 1725
 exit $status

@@ -84,7 +84,7 @@ class InBlock {
       const Cell line = sweep.line_at(b_.index(number));
       const Variables state(b_, sweep.first_state(line));
       const auto step = [&](Value done) {
-        const Values stepped = sweep.step(line, b_.index(done), state.get());
+        Values stepped = sweep.step(line, b_.index(done), state.get());
         state.set({stepped.begin(), stepped.end() - 1});
         return stepped;
       };
