@@ -1,6 +1,8 @@
 // Times batches of small problems, as a user of JAX would first write them, on the default device. Each peer gives
-// every problem to a thread under OpenMP, with its sizes known to the compiler. Usage: weft_batches [WORD]
+// every problem to a thread under OpenMP, with its sizes known to the compiler, and small matrices are Eigen's. Usage:
+// weft_batches [WORD]
 #include <array>
+#include <eigen3/Eigen/Core>
 
 #include "side_by_side.hpp"
 
@@ -25,24 +27,11 @@ auto shaped(const Input<T>& input, N... sizes) {
   return use(stored(use(input.values, extents(sizes...))));
 }
 
-template <std::size_t R, std::size_t C>
-using Fixed = std::array<std::array<float, C>, R>;
-
-template <std::size_t R, std::size_t K, std::size_t C>
-Fixed<R, C> operator*(const Fixed<R, K>& a, const Fixed<K, C>& b) {
-  Fixed<R, C> c{};
-  for (std::size_t i = 0; i != R; ++i)
-    for (std::size_t k = 0; k != K; ++k)
-      for (std::size_t j = 0; j != C; ++j) c[i][j] += a[i][k] * b[k][j];
-  return c;
-}
-
-template <std::size_t R, std::size_t C>
-Fixed<R, C> fixed_at(const float* values) {
-  Fixed<R, C> a;
-  std::memcpy(&a, values, sizeof a);
-  return a;
-}
+using Eigen::Map;
+using Eigen::Vector3f;
+using Eigen::Vector4f;
+template <int N>
+using Square = Eigen::Matrix<float, N, N, Eigen::RowMajor>;
 
 /// Tracks of constant velocity in a plane, of which the first coordinate is observed.
 void kalman_filters() {
@@ -64,26 +53,20 @@ void kalman_filters() {
     return std::get<0>(iterate(steps, std::tuple(Vector(fill(4, 0.F)), identity), step));
   };
   // The peers do not know the model's numbers either.
-  const Fixed<4, 4> a = fixed_at<4, 4>(moves.data());
-  Fixed<4, 4> a_turned;
-  for (std::size_t k = 0; k != 16; ++k) a_turned[k / 4][k % 4] = a[k % 4][k / 4];
+  const Square<4> a(moves.data());
+  const Vector4f w(sensor.data());
   row(
       "Kalman filters of 50 steps", count, 4, [&] { return vmap(observations, track); },
-      [&, z = seen.at, w = fixed_at<1, 4>(sensor.data()), w_turned = fixed_at<4, 1>(sensor.data())](Index n,
-                                                                                                    float* out) {
-        Fixed<4, 1> x{};
-        Fixed<4, 4> p{{{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}, {0, 0, 0, 1}}};
+      [&, z = seen.at](Index n, float* out) {
+        Vector4f x = Vector4f::Zero();
+        Square<4> p = Square<4>::Identity();
         for (Index t = 0; t != steps; ++t) {
-          x = a * x, p = a * p * a_turned;
-          for (std::size_t i = 0; i != 4; ++i) p[i][i] += 0.01F;
-          const Fixed<4, 1> ph = p * w_turned;
-          const float spread = (w * ph)[0][0] + 0.1F, surprise = z[n * steps + t] - (w * x)[0][0];
-          for (std::size_t i = 0; i != 4; ++i) {
-            x[i][0] += ph[i][0] / spread * surprise;
-            for (std::size_t j = 0; j != 4; ++j) p[i][j] -= ph[i][0] / spread * ph[j][0];
-          }
+          x = a * x, p = a * p * a.transpose() + 0.01F * Square<4>::Identity();
+          const Vector4f ph = p * w, gain = ph / (w.dot(ph) + 0.1F);
+          x += gain * (z[n * steps + t] - w.dot(x));
+          p.noalias() -= gain * ph.transpose();
         }
-        std::memcpy(out, &x, sizeof x);
+        std::copy_n(x.data(), 4, out);
       });
 
   const auto all_p = shaped(covariances, 10 * count, 4, 4);
@@ -91,9 +74,8 @@ void kalman_filters() {
       "One prediction of 200,000 covariances", 10 * count, 16,
       [&] { return vmap(all_p, [&](Matrix p) { return matmul(matmul(f, p), transpose(f)) + 0.01F * identity; }); },
       [&, given = covariances.at](Index n, float* out) {
-        Fixed<4, 4> p = a * fixed_at<4, 4>(given + 16 * n) * a_turned;
-        for (std::size_t i = 0; i != 4; ++i) p[i][i] += 0.01F;
-        std::memcpy(out, &p, sizeof p);
+        Map<Square<4>>(out).noalias() =
+            a * Map<const Square<4>>(given + 16 * n) * a.transpose() + 0.01F * Square<4>::Identity();
       });
 }
 
@@ -229,13 +211,10 @@ void set_aside() {
   row(
       "Power iterations on 3×3 matrices", count, 3, [&] { return vmap(matrices, dominant); },
       [given = entries.at](Index n, float* out) {
-        Fixed<3, 1> v{{{1}, {1}, {1}}};
-        for (int step = 0; step != 30; ++step) {
-          v = fixed_at<3, 3>(given + 9 * n) * v;
-          const float length = std::sqrt(v[0][0] * v[0][0] + v[1][0] * v[1][0] + v[2][0] * v[2][0]);
-          for (auto& x : v) x[0] /= length;
-        }
-        std::memcpy(out, &v, sizeof v);
+        const Square<3> a(given + 9 * n);
+        Vector3f v = Vector3f::Ones();
+        for (int step = 0; step != 30; ++step) v = (a * v).normalized();
+        std::copy_n(v.data(), 3, out);
       });
 
   static constexpr Index side = 6;

@@ -216,7 +216,7 @@ int main(int argc, char** argv) try {
     weft::detail::Tunings& tunings = weft::detail::tunings_of(*weft::default_device().weft_state());
     tunings.cpu_stream_mebibytes = 0;
     tunings.cpu_stream_columns = 32;
-    tunings.cpu_interleaved_cells = 0;
+    tunings.cpu_interleaved_cells = tunings.cpu_time_tiled_bytes = 0;
     tunings.cpu_loop_steps = 0;  // Nor is any loop long enough to be compiled whole.
   }
   transform_small_loops(first);

@@ -103,11 +103,28 @@ class TimeTiler {
     KernelStep step = splice.finish();
     const Id iterations_left = add_primitive(graph_, Primitive::subtract, {counted_->end, counted_->counter});
     splice.require(Primitive::less, add_index_constant(graph_, 1), iterations_left);
+    if (!plan_.is_for_gpu) splice.require(Primitive::less_equal, add_index_constant(graph_, 1), repays_tiles());
     AssignStep assign{assign_.holder, assign_.arrays, step.output_slots(), assign_.to};
     body.push_back({TimeTiledStep{std::move(step), loop_.state, iterations_left}});
     body.push_back({std::move(assign)});
     loop_.time_tiled_test = splice.test();
     loop_.time_tiled_body = std::move(body);
+  }
+
+  /// On a CPU, tiles only repeat work on a state that stays in cache, if the loop is long enough to be compiled and so
+  /// has no launches to save. It is an integer, which is 0 there.
+  Id repays_tiles() {
+    const auto apply = [this](Primitive primitive, Id a, std::int64_t b) {
+      return add_primitive(graph_, primitive, {a, add_index_constant(graph_, b)});
+    };
+    const Id cells = add_product(graph_, graph_.shape(assign_.arrays.front()));
+    std::int64_t bytes = 0;
+    for (const Slot slot : assign_.to) bytes += size_of(plan_.slots[slot].type);
+    const Id is_small = apply(Primitive::less, cells, plan_.tunings.cpu_time_tiled_bytes / bytes);
+    const Id is_short = apply(Primitive::less_equal, counted_->end, plan_.tunings.cpu_loop_steps);
+    return graph_.add({Op::convert, ScalarType::i64},
+                      {add_primitive(graph_, Primitive::or_bits,
+                                     {add_primitive(graph_, Primitive::not_bits, {is_small}), is_short})});
   }
 
   /// There are none unless every load from the state, and every stencil, is at a fixed offset from the cell.

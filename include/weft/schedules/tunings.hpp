@@ -127,6 +127,7 @@ struct Tunings {
   int cpu_loop_cells = 1 << 17;         // Its steps must also have fewer cells than this, on average.
   int cpu_loop_scalar_cells = 24;       // A step with no more cells is code within that function,
   int cpu_loop_vector_cells = 1 << 12;  // and so is one with up to this many whose integers change.
+  int cpu_time_tiled_bytes = 1 << 20;   // of the smallest state that a long loop takes in tiles
   int cpu_stencil_halo = 16;
   int cpu_stencil_tile_rows = 144;
   int cpu_stencil_tile_row_bytes = 1024;

@@ -62,15 +62,7 @@ class LoopLowering final : ControlLowering {
     const auto one_step = [&] { emit_block(step.body); };
     if (step.time_tiled_test == no_id) return one_step();
     scalars_.when(
-        repays_tiles(step), [&] { emit_block(step.time_tiled_body); }, one_step);
-  }
-
-  /// With no launch to save, tiles in time only repeat work on an array that stays in the first-level cache.
-  Value repays_tiles(const LoopStep& step) {
-    Value cells = b_.index(1);
-    for (const Value& extent : scalars_(plan_.program.graph.shape(step.body.back().as<AssignStep>()->arrays.front())))
-      cells = cells * extent;
-    return scalars_(step.time_tiled_test) & (cells > target_.tunings.cpu_loop_vector_cells);
+        scalars_(step.time_tiled_test), [&] { emit_block(step.time_tiled_body); }, one_step);
   }
 
   void emit(const TimeTiledStep& step, const Slots& dying) override {

@@ -128,11 +128,12 @@ class LoopTiling {
     if (p_.plan.is_for_gpu) {
       refuse_unless(std::max(state, step) <= tunings_.block_loop_cells);
     } else {
+      const bool needs_more = is_chosen_afresh();
+      const std::int64_t wanted = std::int64_t{tunings_.cpu_tiled_step_cells} * (needs_more ? 16 : 1);
       // The schedules for very short rows need more of them than a tile has.
       refuse_unless(step > tunings_.cpu_short_tiled_row && std::max(state, step) <= tunings_.cpu_tiled_state_cells &&
-                    p_.at_least(rows, ceil_div(2 * std::int64_t{tunings_.cpu_tiled_step_cells}, step)));
-      while (2 * length * step <= tunings_.cpu_tiled_step_cells &&
-             2 * length * state <= tunings_.cpu_tiled_state_cells &&
+                    p_.at_least(rows, ceil_div(wanted * (needs_more ? tunings_.fewest_tiled_rows : 2), step)));
+      while (2 * length * step <= wanted && 2 * length * state <= tunings_.cpu_tiled_state_cells &&
              p_.at_least(rows, 2 * length * tunings_.fewest_tiled_rows))
         length *= 2;
     }
@@ -142,6 +143,18 @@ class LoopTiling {
     const Id own = is_even ? each : p_.apply(Primitive::min, each, p_.minus(rows, first));
     const Id tiles = p_.apply(Primitive::divide, p_.plus(rows, p_.number(length - 1)), each);
     return collect(RowTile(p_, copied, rows, first, own).run(), tiles, first, own);
+  }
+
+  /// Whether a step may be a call of a kernel whose variant is chosen in each iteration, which takes microseconds. That
+  /// is so if it follows the counter, and is too irregular to be code within the loop's function.
+  [[nodiscard]] bool is_chosen_afresh() const {
+    const Ids nodes =
+        graph_.reachable({loop_.next}, [this](Id id) { return graph_[id].loops.empty() && !graph_[id].open; });
+    return nodes.any([this](Id id) { return graph_[id].op == Op::counter; }) && nodes.any([this](Id id) {
+      const Op op = graph_[id].op;
+      return op == Op::neighbour ||
+             (is_collective(op) && op != Op::fold && op != Op::update && !graph_[id].loops.empty());
+    });
   }
 
   /// Adds the generates that serve only to make the first state, so that no tile waits for those of all rows.
