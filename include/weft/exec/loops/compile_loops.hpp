@@ -88,22 +88,22 @@ class HostLoop final : public WholeLoop {
         ceil_div(count, std::int64_t{host.plan.tunings.cpu_loop_tasks} * ThreadPool::instance().threads());
     const std::int64_t tasks = ceil_div(count, each);
     SmallVector<std::exception_ptr> errors(static_cast<std::size_t>(tasks));
-    std::atomic<bool> has_ended{false};
+    std::atomic<std::int64_t> ended{tasks};  // A task that has failed, if one has.
     ThreadPool::instance().run(tasks, [&](std::int64_t task) {
       try {
-        if (has_ended) return;
+        if (task > ended) return;
         LoopRun run(own.survey, own.function, host, LoopRun::Share::some_iterations);
         run.call(*own.kernel.module, scalars, task * each, std::min(count, (task + 1) * each));
-        if (run.outcome() == Outcome::stopped) has_ended = true;
+        if (run.outcome() == Outcome::stopped) ended = task;
       } catch (...) {
         errors[static_cast<std::size_t>(task)] = std::current_exception();
-        has_ended = true;
+        ended = task;
       }
     });
     for (const std::exception_ptr& error : errors) {
       if (error) std::rethrow_exception(error);
     }
-    return has_ended ? Outcome::stopped : Outcome::finished;
+    return ended != tasks ? Outcome::stopped : Outcome::finished;
   }
 
   MadeOnce<Compiled> compiled_;

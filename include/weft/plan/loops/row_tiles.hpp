@@ -28,7 +28,7 @@ class RowTile {
   }
 
   static bool has_rows(LoopPass& pass, Id array, Id rows) {
-    return pass.graph.rank(array) != 0 && pass.agree(pass.steady(pass.graph.shape(array).front()), rows);
+    return pass.graph.rank(array) != 0 && pass.agree(pass.if_taken(pass.graph.shape(array).front()), rows);
   }
 
  private:

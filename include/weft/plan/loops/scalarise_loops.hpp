@@ -20,6 +20,7 @@ class LoopScalarising {
     const std::int64_t fewest = p_.tunings.fewest_merged_iterations;
     const bool is_fixed = count_ != no_id && p_.is_fixed(p_.steady(count_));
     if (is_fixed && !p_.at_least(p_.steady(count_), 1)) return no_id;
+    is_entered_ = is_fixed;
     Ids whole;
     for (const Id array : graph_.items(loop_.initial)) {
       if (graph_.rank(array) > whole.size()) whole = p_.steady_shape(array);
@@ -27,12 +28,10 @@ class LoopScalarising {
     Id made = no_id;
     if (p_.is_fixed(add_product(graph_, whole)) && (!is_fixed || p_.at_least(p_.steady(count_), fewest) ||
                                                     p_.at_least(add_product(graph_, whole), p_.tunings.many_rows))) {
-      is_entered_ = is_fixed;
       made = LoopPass::attempt([&] { return in_rows(whole); });
       if (made == no_id && !whole.empty()) made = LoopPass::attempt([&] { return in_rows(large_extents(whole)); });
     }
     if (made != no_id || count_ == no_id) return made;
-    is_entered_ = true;
     return LoopPass::attempt([&] { return ParallelAxes(p_, [this](Id id) { return is_inside(id); }).run(repeat_); });
   }
 
@@ -72,7 +71,7 @@ class LoopScalarising {
   Id repeat_;
   LoopView loop_;
   Id count_;
-  bool is_entered_ = false;  // whether what replaces the loop runs only where that makes an iteration
+  bool is_entered_ = false;  // whether the loop is known to make an iteration
 };
 
 inline void scalarise_loops(Plan& plan, const NewCollectives& collectives) {

@@ -28,6 +28,12 @@ class SteadyValues : public Speculation {
     return shape;
   }
 
+  /// The same, but an optional branch is taken to give its true side, and not its stand-ins.
+  [[nodiscard]] Id if_taken(Id extent) const {
+    const Id side = taken_side(extent);
+    return steady(side != no_id ? graph.shape(side)[graph[extent].bits] : extent);
+  }
+
   /// The `repeat` of a state; or no_id for that of a scalar loop.
   [[nodiscard]] Id repeat_of(Id state) const { return repeats_.contains(state) ? repeats_.at(state) : no_id; }
 
@@ -54,6 +60,14 @@ class SteadyValues : public Speculation {
  private:
   static bool is_arithmetic(const GraphNode& node) {
     return !is_floating(node.type) && (node.op == Op::primitive || node.op == Op::convert || node.op == Op::cond);
+  }
+
+  /// For an extent of an optional branch, the array of its true side; or else no_id.
+  [[nodiscard]] Id taken_side(Id extent) const {
+    if (graph[extent].op != Op::extent) return no_id;
+    const GraphNode& producer = graph[only_operand(graph[extent])];
+    const bool is_optional = producer.op == Op::branch && (producer.bits & branch_is_optional) != 0;
+    return is_optional ? graph.items(ChoiceView(producer).if_true)[graph[extent].attribute] : no_id;
   }
 
   static Key key_of(Id state, std::size_t array, std::size_t axis) { return {state, array, axis}; }
@@ -114,8 +128,9 @@ class SteadyValues : public Speculation {
     };
     if (graph[producer].op == Op::branch) {
       const ChoiceView branch(graph[producer]);
-      const bool is_alike = (graph[producer].bits & (branch_is_optional | branch_is_alternative)) != 0 ||
-                            agree(extent_in(branch.if_true), extent_in(branch.if_false));
+      const bool is_alike = (graph[producer].bits & branch_is_optional) == 0 &&
+                            ((graph[producer].bits & branch_is_alternative) != 0 ||
+                             agree(extent_in(branch.if_true), extent_in(branch.if_false)));
       // The sides of an alternative agree, but the true one may rely on its test.
       const Id side = (graph[producer].bits & branch_is_alternative) != 0 ? branch.if_false : branch.if_true;
       return is_alike && !graph[extent_in(side)].reaches_arrays ? extent_in(side) : id;
@@ -132,8 +147,11 @@ class SteadyValues : public Speculation {
     if (node.op == Op::cond) {
       const ChoiceView cond({node, operands});
       if (cond.if_true == cond.if_false || always_fails(graph, cond.if_false)) return cond.if_true;
-      const auto is_extent = [this](Id side) { return graph[side].op == Op::extent; };
-      if (node.operands.any(is_extent) && agree(cond.if_true, cond.if_false)) return cond.if_true;
+      // It chooses between the sides of a `vmap`'s branch, one of which is taken if there is a row.
+      const Id side = taken_side(cond.if_true);
+      if (side != no_id && taken_side(cond.if_false) != no_id &&
+          agree(if_taken(cond.if_true), if_taken(cond.if_false)) && at_least(steady(graph.shape(side).front()), 1))
+        return if_taken(cond.if_true);
     }
     // Two loops cannot share their variables, so nothing within a scalar loop is copied.
     if (node.loops.any([this](Id state) { return repeat_of(state) == no_id; })) return id;

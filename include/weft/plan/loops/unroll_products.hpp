@@ -65,7 +65,7 @@ class ProductUnrolling {
     for (Id id = found.front(); id <= found.back(); ++id) {
       if (!is_array_level(graph_[id].op)) continue;
       Id level = connected.contains(id) ? 1 : 0;
-      for (const Id below : p_.arrays_under(id)) {
+      for (const Id below : graph_.scalars_under(graph_[id].operands)) {
         if (levels.contains(below))
           level = std::max(level, levels.at(below) + (connected.contains(below) && !connected.contains(id) ? 1 : 0));
       }
@@ -78,6 +78,8 @@ class ProductUnrolling {
 
   Id unroll(const Ids& region, Id rows) {
     const auto is_inside = [&](Id id) { return std::binary_search(region.begin(), region.end(), id); };
+    // Two regions whose arrays alternate might each need the other.
+    refuse_unless(region.front() >= unrolled_below_);
     Scalariser scalariser(p_, {rows}, is_inside);
     Ids roots = region;
     roots.erase_if([&](Id id) { return !p_.plan.program.results.contains(id) && p_.users_of(id).all(is_inside); });
@@ -93,7 +95,7 @@ class ProductUnrolling {
     refuse_unless(p_.holds(scalariser.condition));
     const Ids made = scalariser.rows.publish(arrays);
     for (std::size_t k = 0; k != roots.size(); ++k) p_.replace(roots[k], made[k]);
-    return 0;
+    return unrolled_below_ = region.back() + 1;
   }
 
   static constexpr std::size_t most_arrays = 400;
@@ -101,6 +103,7 @@ class ProductUnrolling {
   LoopPass& p_;
   Graph& graph_;
   KeySet taken_;
+  Id unrolled_below_ = 0;
 };
 
 inline void unroll_products(Plan& plan, const NewCollectives& collectives) {
