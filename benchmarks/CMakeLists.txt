@@ -6,8 +6,10 @@ target_link_libraries(workloads PUBLIC weft::compiled PRIVATE TBB::tbb OpenMP::O
 target_compile_options(workloads PUBLIC ${WEFT_WARNINGS})
 # Without errno, the peers' square roots can be vectorised too. A bundle sets another architecture than the builder's.
 set(WEFT_PEER_ARCHITECTURE native CACHE STRING "-march for the peers on the host")
+set(vector_programs vectors/narrow_types.cpp vectors/products.cpp vectors/set_aside.cpp vectors/simulations.cpp)
 set_source_files_properties(openmp_peer.cpp standard_peer.cpp applications/by_openmp.cpp distribution/by_hand.cpp
-  batches.cpp loops.cpp time_steps.cpp vectors.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=${WEFT_PEER_ARCHITECTURE};-fno-math-errno")
+  batches.cpp loops.cpp more_loops.cpp time_steps.cpp ${vector_programs}
+  PROPERTIES COMPILE_OPTIONS "-O3;-march=${WEFT_PEER_ARCHITECTURE};-fno-math-errno")
 
 add_executable(weft_bench suite.cpp)
 add_executable(weft_tune tune.cpp)
@@ -18,12 +20,15 @@ target_link_libraries(weft_tune PRIVATE workloads)
 
 add_executable(weft_applications EXCLUDE_FROM_ALL applications/main.cpp applications/by_weft.cpp applications/by_openmp.cpp)
 add_executable(weft_spellings EXCLUDE_FROM_ALL spellings.cpp)
-add_executable(weft_vectors EXCLUDE_FROM_ALL vectors.cpp)
+add_executable(weft_vectors EXCLUDE_FROM_ALL vectors/main.cpp ${vector_programs})
 add_executable(weft_loops EXCLUDE_FROM_ALL loops.cpp)
+add_executable(weft_loop_gradients EXCLUDE_FROM_ALL loop_gradients.cpp)
+add_executable(weft_more_loops EXCLUDE_FROM_ALL more_loops.cpp)
 add_executable(weft_batches EXCLUDE_FROM_ALL batches.cpp)
 add_executable(weft_time_steps EXCLUDE_FROM_ALL time_steps.cpp)
 target_compile_definitions(weft_batches PRIVATE EIGEN_NO_DEBUG)
-foreach(program IN ITEMS weft_applications weft_batches weft_loops weft_time_steps weft_spellings weft_vectors)
+foreach(program IN ITEMS weft_applications weft_batches weft_loops weft_loop_gradients weft_time_steps weft_spellings
+    weft_more_loops weft_vectors)
   target_include_directories(${program} PRIVATE .)
   target_link_libraries(${program} PRIVATE weft::compiled OpenMP::OpenMP_CXX)
   target_compile_options(${program} PRIVATE ${WEFT_WARNINGS})
