@@ -35,6 +35,11 @@ inline NodeRef ArrayMaker::row_step(const NodeRef& rows, const NodeRef& counter)
                                 [&](const NodeList& x) { return scalars(fields, x); }, {});
     }
     case 6: return stencil_of(rows, fields, {}, 1);
+    case 7: {
+      const NodeRef own = make_checked_read(rows, {make_index_constant(0), make_index_constant(0)}, {})[0];
+      const NodeRef column = make_cond(constant_like(own, 0) < own, wrapped(counter, width), make_index_constant(0));
+      return make_update(rows, {{}, {column}}, mixed({one(counter)}), {});
+    }
     default: return mixed({rows});
   }
 }

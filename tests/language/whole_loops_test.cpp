@@ -56,6 +56,40 @@ TEST_CASE("a loop over cells or tiny rows is one kernel") {
   check_launches([&](i64 rows) { return flatten(vmap(matrix(rows, 3), collatz)); }, 1);
 }
 
+TEST_CASE("rows that end at different times update their own places") {
+  // A row that has ended would index far outside itself, and divide by zero.
+  const auto is_going = [](Row x) { return x(0) > 0; };
+  const auto count_down = [&](Row v) {
+    return awhile(abs(v), is_going, [](Row x) {
+      const Row marked = update(x, cond(x(0) > 0, 1 + x(0) % 2, 99), 60 / x(0));
+      return update(marked, range(0, 2), stack({slice(marked, 0) - 1, slice(marked, 2) / slice(x, 0)}));
+    });
+  };
+  check_launches([&](i64 rows) { return flatten(vmap(matrix(rows, 3), count_down)); }, 1);
+  for (const i64 width : {6, 70}) {
+    const auto in_matrix = [&](Row v) {
+      const Matrix m = reshape(v, extents(2, width / 2));
+      const Matrix by_row = update(m, cond(v(0) > 0, v(0) % 2, -5), all, slice(m, 0, all) / v(0));
+      const auto start = cond(v(0) > 0, v(1) & 1, 999);
+      return acond(v(0) > 0, update(flatten(by_row), range(start, start + 2), slice(v, range(2, 4))), v);
+    };
+    check_against_reference(vmap(matrix(45, width), in_matrix));
+  }
+  check_fault(flatten(vmap(matrix(40, 3), [&](Row v) {
+    return awhile(abs(v) % 4, is_going, [](Row x) { return update(x, x(0), 0) - 1; });
+  })));
+}
+
+TEST_CASE("a small step may fold across its rows") {
+  for (const auto& [rows, columns] : {std::pair<i64, i64>(24, 24), {3, 50}, {70, 9}, {30, 1}}) {
+    const Matrix moves = matrix(columns, rows), gains = matrix(80, rows);
+    check_against_reference(iterate(80, iota(rows), [&](auto t, Row best) -> Row {
+      const auto arrivals = generate(extents(rows, columns), [&](auto to, auto from) { return moves(from, to) * t; });
+      return maximum(arrivals + sum(best) % 7, axis<1>) + slice(gains, t, all);
+    }));
+  }
+}
+
 TEST_CASE("a plan follows the extents and the indices that it has unrolled") {
   const auto rotate = compile([](Matrix m, Exp<i64> column) {
     return iterate(9, m, [&](Matrix x) { return (x + slice(slice(x, all, column), all, newaxis)) % 23; });

@@ -244,12 +244,39 @@ class CollectiveLifting {
                : make_vector_permute(sent, defaults, combine);
   }
 
+  /// The input of an update, with indices that are distinct and in range even in a row that is masked out; or null. An
+  /// index that all rows share is so already, and one that all of a row's cells share can be 0.
+  NodeRef with_places_in_all_rows(Id indexed) {
+    if (graph_[indexed].op != Op::generate) return {};
+    const std::size_t fields = node_.fields.size();
+    const Ids values = GenerateView(graph_[indexed]).values;
+    Ids shared;
+    for (std::size_t k = fields; k != values.size(); ++k) {
+      if (!all_.function.varies(values[k]) && !graph_[values[k]].effects)
+        shared.push_back(values[k]);
+      else if (graph_[values[k]].open)
+        return {};
+    }
+    const NodeRef lifted = input(indexed);
+    const NodeRef places =
+        shared.empty() ? lifted : all_.array(scope_, shape_of(lifted), {validity_of(lifted)}, shared);
+    return make_generate(shape_node(lifted), {}, [&](const Frame& frame) {
+      NodeList element = frame.element(lifted);
+      for (std::size_t k = fields; k != values.size(); ++k) {
+        element[k] = shared.contains(values[k])
+                         ? frame.element(places)[shared.index_of(values[k])]
+                         : all_.masked(scope_, frame.index(0), {element[k]}, {make_index_constant(0)}).front();
+      }
+      return element;
+    });
+  }
+
   NodeRef update() {
     const UpdateView view(node_);
     const std::size_t fields = node_.fields.size();
     const NodeRef old_array = all_.batched(view.old_array, scope_);
-    if (!all_.mask(scope_)) {
-      return make_indexed_update(old_array, extended(input(view.input), [&](NodeList element, const NodeRef& row) {
+    if (const NodeRef placed = all_.mask(scope_) ? with_places_in_all_rows(view.input) : input(view.input)) {
+      return make_indexed_update(old_array, extended(placed, [&](NodeList element, const NodeRef& row) {
                                    element.insert(fields, row);
                                    return element;
                                  }));
