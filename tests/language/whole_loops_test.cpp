@@ -80,6 +80,15 @@ TEST_CASE("rows that end at different times update their own places") {
   })));
 }
 
+TEST_CASE("a row that is masked out does not read a side that no other row takes") {
+  const Matrix m = use(std::vector<i64>{1, 2, -3, -4}, extents(2, 2));
+  const auto by_sign = [](Row v) {
+    return flatten(vmap(v, [&](auto x) { return acond(the(x) > 0, Row(v * the(x)), Row(v - the(x))); }));
+  };
+  const auto program = vmap(m, [&](Row v) { return acond(v(0) > 0, by_sign(v), concat(v, v)); });
+  CHECK(run(program).to_vector() == std::vector<i64>{1, 2, 2, 4, -3, -4, -3, -4});
+}
+
 TEST_CASE("a small step may fold across its rows") {
   for (const auto& [rows, columns] : {std::pair<i64, i64>(24, 24), {3, 50}, {70, 9}, {30, 1}}) {
     const Matrix moves = matrix(columns, rows), gains = matrix(80, rows);

@@ -159,6 +159,12 @@ class HoistedLoop {
     return true;
   }
 
+  [[nodiscard]] bool has_inner_loop() const {
+    return graph_.reachable({loop_.next}).any([this](Id id) {
+      return graph_[id].op == Op::loop && graph_[id].depends_on(loop_.state);
+    });
+  }
+
   /// The variables after the iteration `iteration` of `cell`; or `idle`, if that cell makes no such iteration.
   NodeList advance(const NodeList& cell, const NodeRef& iteration, NodeList variables, const NodeList& idle) {
     Replica before = Replica::within(replica_);
@@ -179,7 +185,8 @@ class HoistedLoop {
     const NodeRef zero = make_index_constant(0);
     const NodeRef first = replica_.generate_like(like_, if_reached(replica_.items(whole(loop_.initial))));
     const auto itself = [](const NodeList& index) { return index; };
-    if (are_alike_ || shape_.empty()) return run(first, itself, zero, most_);
+    // Spans make a second copy of the body, and the copies would multiply with each level of loops.
+    if (are_alike_ || shape_.empty() || has_inner_loop()) return run(first, itself, zero, most_);
     const NodeRef total = make_read(make_upper_bound(sum_over(counts_, first_axes(shape_.size()))), {}).front();
     const NodeRef mean = total / maximum_of(product_of(shape_), make_index_constant(1));
     const NodeRef together = minimum_of(most_, (mean + 2) * make_index_constant(growth));

@@ -89,9 +89,28 @@ class Lifting {
                      joined({make_list(std::move(shape)), make_list(std::move(checks))}, lifted), binder);
   }
 
-  /// The same for an array of the function. One that cannot fault needs no mask, which would hide its form.
+  /// Whether some scalars can be evaluated on any data: they cannot fault, and a row's data neither gives the index of
+  /// a read nor decides whether a guarded one is made.
+  [[nodiscard]] bool is_safe_on_any_data(const Ids& values) const {
+    KeySet guarded;  // the scalars that lead to a guarded read
+    const auto varies = [this](Id id) { return function.varies(id); };
+    const auto is_guarded = [&](Id id) { return guarded.contains(id); };
+    for (const Id id : graph.scalars_under(values)) {
+      const GraphNode& node = graph[id];
+      if (is_array_level(node.op)) continue;
+      const bool is_read = node.op == Op::read;
+      if (node.effects || (is_read && AccessView(node).indices.any(varies))) return false;
+      if (!node.operands.any(is_guarded) && !(is_read && (node.bits & read_guarded) != 0)) continue;
+      if (node.op == Op::cond && varies(ChoiceView(node).test)) return false;
+      guarded.insert(id);
+    }
+    return true;
+  }
+
+  /// The same as `generate`, for an array of the function. It has no mask if it needs none, since that would hide its
+  /// form.
   NodeRef array(Id scope, NodeList shape, NodeList checks, const Ids& values) {
-    if (values.any([this](Id value) { return graph[value].effects; }))
+    if (mask(scope) && !is_safe_on_any_data(values))
       return generate(scope, std::move(shape), std::move(checks), values);
     return make_node(
         {Op::generate, {}, 0, 0, graph.types(values)},
