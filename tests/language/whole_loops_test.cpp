@@ -90,7 +90,8 @@ TEST_CASE("a row that is masked out does not read a side that no other row takes
 }
 
 TEST_CASE("a small step may fold across its rows") {
-  for (const auto& [rows, columns] : {std::pair<i64, i64>(24, 24), {3, 50}, {70, 9}, {30, 1}}) {
+  for (const auto& size : {std::pair<i64, i64>(24, 24), {3, 50}, {70, 9}, {30, 1}}) {
+    const i64 rows = size.first, columns = size.second;
     const Matrix moves = matrix(columns, rows), gains = matrix(80, rows);
     check_against_reference(iterate(80, iota(rows), [&](auto t, Row best) -> Row {
       const auto arrivals = generate(extents(rows, columns), [&](auto to, auto from) { return moves(from, to) * t; });
