@@ -1,6 +1,7 @@
 // Times loops over cells, rows and small grids, as a NumPy user would first write them, on the default device, beside
 // plain C++ loops. Usage: weft_loops [WORD]
 #include "side_by_side.hpp"
+#include "time_steps.hpp"
 
 namespace {
 
@@ -148,16 +149,7 @@ void small_grids() {
   const Input<float> field(n * n, 0, 1, 8);
   row(
       "Diffusion on 61×61 cells, with boundary rows", field.values,
-      [&] {
-        return iterate(5000, reshape(field.array, extents(n, n)), [&](Grid u) {
-          const auto in = range(1, n - 1), before = range(0, n - 2), after = range(2, n);
-          u = update(u, in, in,
-                     0.25F * (slice(u, before, in) + slice(u, after, in) + slice(u, in, before) + slice(u, in, after)));
-          u = update(u, all, n - 1, slice(u, all, n - 2));
-          u = update(u, 0, all, slice(u, 1, all));
-          return update(u, n - 1, all, 1.F);
-        });
-      },
+      [&] { return time_steps::diffuse(reshape(field.array, extents(n, n)), n, 5000); },
       [](float* u) {
         std::vector<float> old(n * n);
         for (int step = 0; step != 5000; ++step) {

@@ -14,8 +14,8 @@ constexpr int steps_for(std::int64_t side) {
 }
 
 /// Diffusion, with three edges set after each step.
-inline Grid heat(const Grid& start, std::int64_t n) {
-  return iterate(steps_for(n), start, [&](Grid u) {
+inline Grid diffuse(const Grid& start, std::int64_t n, int steps) {
+  return iterate(steps, start, [&](Grid u) {
     const auto in = range(1, n - 1), before = range(0, n - 2), after = range(2, n);
     u = update(u, in, in,
                0.25F * (slice(u, before, in) + slice(u, after, in) + slice(u, in, before) + slice(u, in, after)));
@@ -24,6 +24,8 @@ inline Grid heat(const Grid& start, std::int64_t n) {
     return update(u, n - 1, all, 1.F);
   });
 }
+
+inline Grid heat(const Grid& start, std::int64_t n) { return diffuse(start, n, steps_for(n)); }
 
 /// Maxwell's equations on Yee's grid.
 inline Grid maxwell(const Grid& start, std::int64_t n) {

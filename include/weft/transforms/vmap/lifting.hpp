@@ -85,8 +85,7 @@ class Lifting {
   /// A generate whose function is the scalars `values`, for each active row.
   NodeRef generate(Id scope, NodeList shape, NodeList checks, const Ids& values) {
     const NodeList lifted = masked(scope, index(0), lift(values, scopes_[scope].cell), zeros_of(graph.types(values)));
-    return make_node({Op::generate, {}, 0, 0, graph.types(values)},
-                     joined({make_list(std::move(shape)), make_list(std::move(checks))}, lifted), binder);
+    return generate_of(std::move(shape), std::move(checks), lifted);
   }
 
   /// Whether some scalars can be evaluated on any data: they cannot fault, and a row's data neither gives the index of
@@ -112,9 +111,7 @@ class Lifting {
   NodeRef array(Id scope, NodeList shape, NodeList checks, const Ids& values) {
     if (mask(scope) && !is_safe_on_any_data(values))
       return generate(scope, std::move(shape), std::move(checks), values);
-    return make_node(
-        {Op::generate, {}, 0, 0, graph.types(values)},
-        joined({make_list(std::move(shape)), make_list(std::move(checks))}, lift(values, scopes_[scope].cell)), binder);
+    return generate_of(std::move(shape), std::move(checks), lift(values, scopes_[scope].cell));
   }
 
   /// The vector of a scalar's value for each active row.
@@ -270,6 +267,11 @@ class Lifting {
       }
       default: return make_node(*function.original(id).get(), std::move(operands));
     }
+  }
+
+  [[nodiscard]] NodeRef generate_of(NodeList shape, NodeList checks, const NodeList& lifted) const {
+    return make_node({Op::generate, {}, 0, 0, types_of(lifted)},
+                     joined({make_list(std::move(shape)), make_list(std::move(checks))}, lifted), binder);
   }
 
   SmallVector<Scope> scopes_;
