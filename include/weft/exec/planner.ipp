@@ -62,6 +62,7 @@ inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Opt
   // These merge nests. Rows go before maps, which would otherwise take their folds.
   optimise("tile_time", parts.tile_time);
   optimise("merge_rows", parts.merge_rows);
+  optimise("chain_products", plan.is_for_gpu ? parts.chain_products : nullptr);
   optimise("merge_maps", parts.merge_maps);
   optimise("merge_permutes", parts.merge_permutes);
 
