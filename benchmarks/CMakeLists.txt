@@ -34,10 +34,12 @@ foreach(program IN ITEMS weft_applications weft_batches weft_loops weft_loop_gra
   target_compile_options(${program} PRIVATE ${WEFT_WARNINGS})
 endforeach()
 
-add_executable(weft_gradients EXCLUDE_FROM_ALL arrays/gradients.cpp)
-target_include_directories(weft_gradients PRIVATE .)
-target_link_libraries(weft_gradients PRIVATE weft::compiled)
-target_compile_options(weft_gradients PRIVATE ${WEFT_WARNINGS})
+foreach(program IN ITEMS gradients tiles)
+  add_executable(weft_${program} EXCLUDE_FROM_ALL arrays/${program}.cpp)
+  target_include_directories(weft_${program} PRIVATE .)
+  target_link_libraries(weft_${program} PRIVATE weft::compiled)
+  target_compile_options(weft_${program} PRIVATE ${WEFT_WARNINGS})
+endforeach()
 
 find_package(nlohmann_json QUIET)
 if(nlohmann_json_FOUND)

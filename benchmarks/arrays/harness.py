@@ -27,6 +27,7 @@ class Problem:
     environment: dict[str, str] = field(default_factory=dict)
     tolerance: float = 1e-4  # of the largest element of the answer
     as_array: Callable[[Any], np.ndarray] = np.asarray  # It is applied to a peer's answer, and is not timed.
+    compared: Callable[[np.ndarray], np.ndarray] = np.asarray  # the part of a flat answer on which all must agree
 
 
 def normal(*shape: int) -> np.ndarray:
@@ -70,7 +71,8 @@ def compare(name: str, problem: Problem, title: str, folder: str, options: argpa
         done = subprocess.run(command + flags, env=settings, stdout=subprocess.PIPE, check=True)
         own.append([float(word) for word in done.stdout.split()])
     wanted, *others = (problem.as_array(solve()).astype(np.float64).ravel() for solve in problem.peers.values())
-    errors = [np.abs(got - wanted).max() / np.abs(wanted).max() for got in [np.load(f"{folder}/answer.npy"), *others]]
+    answers = [np.load(f"{folder}/answer.npy"), *others]
+    errors = [np.abs(problem.compared(got - wanted)).max() / np.abs(wanted).max() for got in answers]
     is_right = all(error <= problem.tolerance for error in errors)
     best = min(seconds for _, seconds in own)
     ratio = best / min(times.values())

@@ -30,7 +30,8 @@ class Explainer final : DryWalker {
         driver_(driver),
         tally_(plan, host_values, target, driver, is_consumed),
         makers_(plan.slots.size()),
-        is_on_chip_(plan.slots.size()) {
+        is_on_chip_(plan.slots.size()),
+        is_in_windows_(plan.slots.size()) {
     pretend_sources(is_consumed);
   }
 
@@ -132,11 +133,12 @@ class Explainer final : DryWalker {
     for (std::size_t k = 0; k != std::min(plan_.decisions.size(), max_decisions); ++k) {
       const auto [array, reason] = plan_.decisions[k];
       // Such an array has a kernel of its own only in case the merged one does not suit the sizes.
-      const bool stays_on_chip =
-          plan_.first_slots.contains(array) && plan_.slots_of(array).any([&](Slot slot) { return is_on_chip_[slot]; });
-      report_.text +=
-          format_text("  %{} {} of {}, {}{}\n", array, name_of(graph_[array].op), describe(array),
-                      stays_on_chip ? "fused: it stays on chip, with the rest of its row" : reason, source_line(array));
+      const Slots slots = plan_.first_slots.contains(array) ? plan_.slots_of(array) : Slots();
+      const char* const outcome =
+          slots.any([&](Slot slot) { return is_on_chip_[slot]; }) ? "fused: it stays on chip, with the rest of its row"
+          : slots.any([&](Slot slot) { return is_in_windows_[slot]; }) ? "staged: only a window of it is held, in cache"
+                                                                       : reason;
+      report_.text += format_text("  %{} {} of {}, {}{}\n", array, name_of(graph_[array].op), describe(array), outcome, source_line(array));
     }
     if (plan_.decisions.size() > max_decisions)
       report_.text += format_text("  and {} more arrays\n", plan_.decisions.size() - max_decisions);
@@ -311,7 +313,10 @@ class Explainer final : DryWalker {
       if (call.step.outputs[k].kind == Output::Kind::update) {
         updated.push_back(call.step.outputs[k].slot);
       } else {
-        hold(call.memory.outputs[k], length_of(call, k) * size_of(call.nest.outputs[k]));
+        const StageReport::OfStep* const stage = tally_.stages.steps.find(&call.step);
+        const std::int64_t window = stage != nullptr ? stage->windows[k] : 0;
+        is_in_windows_[call.step.outputs[k].slot] = window != 0;
+        hold(call.memory.outputs[k], window != 0 ? window : length_of(call, k) * size_of(call.nest.outputs[k]));
       }
       touch(call.memory.outputs[k]);
     }
@@ -324,12 +329,12 @@ class Explainer final : DryWalker {
     for (const Slice& input : call.memory.inputs) touch(input);
     const Slots updated = hold_outputs(call);
     const ScheduleSelector selector(plan_.flat_nests[call.step.flat], target_);
-    const auto [variant, chosen] = selector.select(call.values());
+    const auto [variant, chosen, sizes] = selector.select(call.values());
     const Built& built = kernel_for(selector, call.step.flat, variant);
     const Kernel& kernel = built.kernel;
     count_scratch(kernel, chosen);
     const std::string outputs =
-        format_text("{} of {}{}", length_of(call, 0), format_fields(nest.outputs), remark_on(call, chosen));
+        format_text("{} of {}{}{}", length_of(call, 0), format_fields(nest.outputs), remark_on(call, chosen), remark_on_stage(call.step));
     step_line(&call.step,
               format_text("{}: {} input{} to {}, in {} {}", kernel.name, nest.inputs.size(),
                           nest.inputs.size() == 1 ? "" : "s", outputs, chosen.blocks,
@@ -354,6 +359,13 @@ class Explainer final : DryWalker {
     const FoldPattern* const fold = nest.as<FoldPattern>();
     return fold != nullptr && fold->cells.count != 0 ? format_text(", the last {} for each cell", fold->cells.count)
                                                      : "";
+  }
+
+  [[nodiscard]] std::string remark_on_stage(const KernelStep& step) const {
+    const StageReport::OfStep* const stage = tally_.stages.steps.find(&step);
+    return stage == nullptr ? ""
+                            : format_text(", by {} bands as one of {} stages, which save {} bytes and repeat no work", stage->bands,
+                                          stage->stages, as_count(stage->saved_bytes));
   }
 
   /// Builds each distinct kernel once, under a name of its own, and adds it to the source.
@@ -401,7 +413,7 @@ class Explainer final : DryWalker {
   Drawing drawing_;
   IndexedVector<Slot, std::size_t> makers_;  // the node of the drawing that each slot comes from
   KeyMap<std::size_t> holders_;              // the node of the drawing for each state and branch
-  IndexedVector<Slot, bool> is_on_chip_;
+  IndexedVector<Slot, bool> is_on_chip_, is_in_windows_;
   SmallVector<Holding> holdings_;
   KeyMap<std::size_t> holding_numbers_;  // by address
   SmallVector<Built> built_;

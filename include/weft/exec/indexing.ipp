@@ -2,6 +2,7 @@
 // needs, and so compiles.
 #pragma once
 
+#include "weft/exec/staging.hpp"
 #include "weft/ir/node.hpp"
 #include "weft/nest/transformations.hpp"
 #include "weft/plan/passes.hpp"
@@ -34,6 +35,7 @@ class Indexing : public Extension {
  public:
   void add_to(OptionalParts& parts) const override {
     parts.map_schedules = &indexed_map_schedules();
+    parts.staging = &cpu_staging();
     parts.split_axes = [](Plan& plan) {
       transform_nests(plan, [](Nest& nest, Graph& program) { split_axes(nest, program); });
     };

@@ -31,7 +31,7 @@ class KernelFamily {
   /// The analysis of a launch costs more than all else that the host does for it, so the last few choices are kept. One
   /// serves again while the arguments that indices follow and the alignment of the arrays stay as they were.
   Choice choose(const Call& call) {
-    SmallVector<Bits, 16> signature{static_cast<Bits>(call.iterations_left)};
+    SmallVector<Bits, 16> signature{static_cast<Bits>(call.iterations_left), call.is_staged};
     for (const Id number : heeded_) signature.push_back(call.arguments[number]);
     for (const Bits address : call.inputs) signature.push_back(address % allocation_granule);
     for (const Bits address : call.outputs) signature.push_back(address % allocation_granule);

@@ -37,6 +37,18 @@ class Launcher {
     add({Command::Kind::kernel, kernel.family, kernel.module.get(), launch.blocks}, values);
   }
 
+  /// The same for a kernel of the plan, which statistics count and profilers time. They ask what `bytes` it has moved.
+  void launch_counted(const LoadedKernel& kernel, const Launch& chosen, std::span<const Bits> arguments,
+                      const LaunchMemory& memory, const FaultStatus* status, FunctionRef<std::uint64_t()> bytes) {
+    const auto submit = [&] {
+      launch(kernel, chosen, arguments, memory, status);
+      backend_.kernels_launched.fetch_add(1, std::memory_order_relaxed);
+    };
+    if (!backend_.time_logs.are_open()) return submit();
+    const double seconds = time(submit);
+    backend_.time_logs.add(kernel.module->serial, kernel.name, seconds, bytes());
+  }
+
   /// Has a library queue its own kernels, which use `memory`. It is passed a copy of `words`. The `lease` of its
   /// handle is kept until the call has been made.
   void call_library(Command::LibraryCall call, std::uint64_t family, std::span<const Bits> words,
@@ -188,7 +200,7 @@ class Launcher {
                 const LaunchMemory& memory, const FaultStatus* status, const Slice*& next_scratch) {
     switch (parameter.role) {
       case Role::argument: return arguments[parameter.index];
-      case Role::geometry: return to_bits(launch.geometry.words[parameter.index]);
+      case Role::geometry: return to_bits(launch.word(parameter.index));
       case Role::input: return read(memory.inputs[parameter.index]);
       case Role::output: return write(memory.outputs[parameter.index]);
       case Role::scratch:

@@ -7,6 +7,7 @@
 #include "weft/exec/kernel_family.hpp"
 #include "weft/exec/launcher.hpp"
 #include "weft/exec/library.hpp"
+#include "weft/exec/staging.hpp"
 #include "weft/exec/whole_loop.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -19,6 +20,7 @@ class PlanRun final : PlanWalker {
           std::span<const Bits> host_values)
       : PlanWalker(plan, host_values), families_(families), options_(options), backend_(backend), launcher_(backend) {
     for (const Id source : plan.sources) source_slots_.push_back(plan.first_slots.at(source));
+    if (plan.staging != nullptr) stager_ = plan.staging->for_run({backend, launcher_, stream_, status_});
   }
 
   /// The run takes the memory of the sources out of `bindings`.
@@ -33,6 +35,7 @@ class PlanRun final : PlanWalker {
         slots_[std::exchange(slot, slot + 1)] = std::move(field);
     }
     is_first ? walk(plan_.steps) : walk_again(bindings.host_values);
+    settle();
     for (std::size_t k = 0; k != results.size(); ++k) {
       const Id array = plan_.program.results[k];
       results[k].extents = extents(array);
@@ -48,8 +51,14 @@ class PlanRun final : PlanWalker {
   /// A loop submits its iterations once they have this many commands.
   static constexpr std::size_t commands_per_batch = 64;
 
+  /// Comes before anything but a launch uses an array.
+  void settle() {
+    if (stager_) stager_->settle();
+  }
+
   Slice allocate(std::size_t bytes) override {
     const std::size_t margin = stream_->margin_for(bytes);
+    if (stager_ && margin == 0 && std::cmp_greater_equal(bytes, plan_.tunings.cpu_staged_bytes)) return stager_->allocate(bytes);
     return {launcher_.allocate(bytes + 2 * margin).memory, margin};
   }
 
@@ -60,7 +69,7 @@ class PlanRun final : PlanWalker {
   /// A batch runs in order, so its own hold on memory does not count.
   [[nodiscard]] bool is_unshared(const Slice& slice) const override {
     const long holders = slice.memory.use_count();
-    return slice.memory->is_ours() && (holders == 1 || (holders == 2 && launcher_.holds(slice)));
+    return slice.memory->is_ours() && (holders == 1 || (holders == 2 && (launcher_.holds(slice) || (stager_ && stager_->holds(slice)))));
   }
 
   /// Batches end between iterations, so that each is like the last. After an even number, two arrays that take turns as
@@ -84,6 +93,7 @@ class PlanRun final : PlanWalker {
 
   [[gnu::noinline]] void run_parallel(const LoopStep& step) {
     if (!begin_iteration(step, 0)) return;
+    settle();
     for (const Slot slot : step.state_slots) {
       const std::int64_t bytes = checked_size(extents(plan_.slots[slot].array)) * size_of(plan_.slots[slot].type);
       if (!is_unshared(slots_[slot])) slots_[slot] = launcher_.copy(slots_[slot], static_cast<std::size_t>(bytes));
@@ -93,6 +103,7 @@ class PlanRun final : PlanWalker {
 
   /// It counts as many small steps, so that a loop around it is compiled too.
   [[gnu::noinline]] void run_whole(const LoopStep& step, std::int64_t iteration) {
+    settle();
     const WholeLoop::Outcome outcome = step.whole->run(
         step, iteration, {plan_, families_, options_, backend_, *stream_, launcher_, *this, slots_, status_.get()});
     if (outcome == WholeLoop::Outcome::stopped) read({}), throw_internal("a compiled loop has stopped for no fault");
@@ -101,21 +112,13 @@ class PlanRun final : PlanWalker {
 
   std::int64_t launch(const KernelCall& call) override {
     KernelFamily& family = *families_[call.step.flat];
+    const bool is_timed = backend_.time_logs.are_open() && call.step.counted == no_id;
+    if (stager_ && stager_->defer(call, family, is_timed ? bytes_moved(call, std::nullopt) : 0)) return 1;
     const KernelFamily::Choice choice = family.choose(call.values());
     if (choice.launch.blocks == 0) return choice.launch.iterations;
-    const LoadedKernel& kernel = family.load(*choice.member, backend_);
-    const auto submit = [&] {
-      launcher_.launch(kernel, choice.launch, call.arguments, call.memory, status_.get());
-      backend_.kernels_launched.fetch_add(1, std::memory_order_relaxed);
-    };
-    if (!backend_.time_logs.are_open()) {
-      submit();
-    } else {
-      const double seconds = launcher_.time(submit);
-      backend_.time_logs.add(
-          kernel.module->serial, kernel.name, seconds,
-          bytes_moved(call, call.step.counted != no_id ? std::optional(read_count(call)) : std::nullopt));
-    }
+    launcher_.launch_counted(family.load(*choice.member, backend_), choice.launch, call.arguments, call.memory, status_.get(), [&] {
+      return bytes_moved(call, call.step.counted != no_id ? std::optional(read_count(call)) : std::nullopt);
+    });
     return choice.launch.iterations;
   }
 
@@ -127,6 +130,7 @@ class PlanRun final : PlanWalker {
 
   [[gnu::cold]] void call_library(const LibraryCallStep& step, const KernelArguments& parameters,
                                   const LaunchMemory& memory) override {
+    settle();
     const std::shared_ptr<void> lease = std::move(lease_);
     if (integer(step.length) == 0) return;
     const LibraryRoutine& routine = *step.use.routine;
@@ -140,6 +144,7 @@ class PlanRun final : PlanWalker {
   }
 
   [[gnu::cold]] void call(const CallStep& step, const Slots& dying) override {
+    settle();
     const CallView call(graph_[step.call]);
     Bindings given{.statuses = {status_}, .device = device_};
     append_values(graph_.items(call.scalars), given.host_values);
@@ -162,6 +167,7 @@ class PlanRun final : PlanWalker {
 
   /// After a fault the values would be meaningless, so the run ends there.
   void read(std::span<HostRead> reads) override {
+    settle();
     launcher_.flush();
     SmallVector<Channel::Read, 4> pieces;
     for (HostRead& one : reads) pieces.push_back({&one.bits, &one.from, static_cast<std::size_t>(size_of(one.type))});
@@ -189,6 +195,8 @@ class PlanRun final : PlanWalker {
   const std::shared_ptr<DeviceState>* device_ = nullptr;
   std::shared_ptr<FaultStatus> status_;
   std::shared_ptr<void> lease_;  // for the next call of a library
+
+  std::unique_ptr<Stager> stager_;  // or null
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

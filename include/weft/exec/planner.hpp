@@ -21,4 +21,5 @@ inline Plan make_plan(const Trace& trace, const Options& options, const Target& 
 #ifndef WEFT_COMPILED
 #include "weft/exec/indexing.ipp"
 #include "weft/exec/planner.ipp"
+#include "weft/exec/stages/staging.ipp"
 #endif

@@ -60,7 +60,7 @@ inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Opt
   runner.run("fuse", [&] { Sequencer(plan, options, *parts.map_schedules).run(); });
 
   // These merge nests. Rows go before maps, which would otherwise take their folds.
-  optimise("tile_time", parts.tile_time);
+  optimise("tile_time", plan.is_for_gpu ? parts.tile_time : nullptr);
   optimise("merge_rows", parts.merge_rows);
   optimise("chain_products", plan.is_for_gpu ? parts.chain_products : nullptr);
   optimise("merge_maps", parts.merge_maps);
@@ -77,6 +77,7 @@ inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Opt
   bool serves = true;
   if (parts.compile_loops != nullptr && options.fuse)
     runner.run("compile_loops", [&] { serves = parts.compile_loops(plan, target); });
+  if (options.fuse && !plan.is_for_gpu) plan.staging = parts.staging;
   graph.seal();
   return serves;
 }

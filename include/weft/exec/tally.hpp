@@ -6,7 +6,7 @@
 
 #include "weft/exec/kernel_family.hpp"
 #include "weft/exec/library.hpp"
-#include "weft/exec/walker.hpp"
+#include "weft/exec/staging.hpp"
 #include "weft/ir/counted_loop.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -27,9 +27,11 @@ class Tally final : DryWalker {
   Tally(const Plan& plan, std::span<const Bits> host_values, const Target& target, const KernelDriver* driver,
         const SmallVector<bool>& is_consumed)
       : DryWalker(plan, host_values), target_(target), driver_(driver), families_(plan.flat_nests.size()) {
+    if (plan.staging != nullptr) stager_ = plan.staging->for_tally(target, stages);
     pretend_sources(is_consumed);
     try {
       walk(plan_.steps);
+      settle();
     } catch (const Error&) {
       is_exact = false;  // The error may come of a guess. If not, the listing reports it.
     }
@@ -40,13 +42,32 @@ class Tally final : DryWalker {
   [[nodiscard]] OfStep of(const void* step) const { return steps_.contains(step) ? steps_.at(step) : OfStep(); }
 
   Totals totals;
+  StageReport stages;
   bool is_exact = true;
 
  private:
   /// Past this many launches and iterations, each loop's remaining iterations count as much as the next one does.
   static constexpr std::size_t max_effort = std::size_t{1} << 18;
 
+  /// What stages save is counted at the weight that they have when they are settled, so that precedes each change.
+  void settle() {
+    if (stager_) stager_->settle();
+    totals.bytes = std::max(0.0, totals.bytes - weight_ * std::exchange(stages.saved_bytes, 0));
+  }
+
+  [[nodiscard]] bool has_stages() const { return stager_ && !is_compiled_ && weight_ != 0; }
+
+  Slice allocate(std::size_t bytes) override {
+    const bool is_large = std::cmp_greater_equal(bytes, plan_.tunings.cpu_staged_bytes);
+    return has_stages() && is_large ? stager_->allocate(bytes) : DryWalker::allocate(bytes);
+  }
+
+  [[nodiscard]] bool is_unshared(const Slice& slice) const override {
+    return slice.memory.use_count() == (stager_ && stager_->holds(slice) ? 2 : 1) && !slice.memory->is_read_only();
+  }
+
   void guess() override {
+    settle();
     totals.waits += is_compiled_ ? 0 : weight_;
     ++guesses_;
     is_exact = false;
@@ -68,7 +89,9 @@ class Tally final : DryWalker {
     std::shared_ptr<KernelFamily>& family = families_[call.step.flat];
     if (!family) family = share<KernelFamily>(new KernelFamily(plan_.flat_nests[call.step.flat], target_, {}));
     const Launch chosen = family->choose(call.values()).launch;
-    if (chosen.blocks != 0) count(&call.step, bytes_moved(call, std::nullopt));
+    const std::uint64_t bytes = chosen.blocks != 0 ? bytes_moved(call, std::nullopt) : 0;
+    if (chosen.blocks != 0) count(&call.step, bytes);
+    if (has_stages()) stager_->defer(call, *family, bytes);
     return chosen.iterations;
   }
 
@@ -78,10 +101,12 @@ class Tally final : DryWalker {
 
   void call_library(const LibraryCallStep& step, const KernelArguments& /*parameters*/,
                     const LaunchMemory& /*memory*/) override {
+    settle();
     if (integer(step.length) != 0) count(&step, bytes_moved(step));
   }
 
   void call(const CallStep& step, const Slots& dying) override {
+    settle();
     std::int64_t bytes = 0;
     for (const Id array : graph_.items(CallView(graph_[step.call]).arrays))
       bytes += checked_size(extents(array)) * bytes_of(graph_[array].fields);
@@ -104,10 +129,11 @@ class Tally final : DryWalker {
     const bool holds = value(step.test) != 0;
     if (step.is_alternative || !depends_on_data(step.test) || effort_ > max_effort)
       return walk(holds ? step.if_true : step.if_false);
+    settle();
     const Totals before = totals;
     Totals if_true;
     walk_both_sides(
-        dying, [&] { walk(step.if_true), if_true = std::exchange(totals, before); }, [&] { walk(step.if_false); });
+        dying, [&] { walk(step.if_true), settle(), if_true = std::exchange(totals, before); }, [&] { walk(step.if_false), settle(); });
     if (std::pair(if_true.launches, if_true.bytes) > std::pair(totals.launches, totals.bytes)) totals = if_true;
   }
 
@@ -127,6 +153,7 @@ class Tally final : DryWalker {
     Work walked;  // until the compiled form took over
     for (std::int64_t iteration = 0;; ++effort_) {
       if (!is_compiled_ && compiles_rest(step, iteration, iteration - stride, before, std::exchange(last, work_))) {
+        settle();
         is_compiled_ = true;
         totals.launches += weight_;
         steps_[&step].launches += 1;
@@ -136,10 +163,12 @@ class Tally final : DryWalker {
       const std::int64_t count = count_of(step);
       const bool is_unknown = count < 0 && depends_on_data(step.test);
       const bool is_last = is_unknown ? iteration != 0 || effort_ > max_effort : effort_ > max_effort && stride != 0;
+      if (is_last) settle();
       if (is_last && count > 0) weight_ *= static_cast<double>(ceil_div(count - iteration, stride));
       const std::int64_t next = finish_iteration(step);
       stride = next - std::exchange(iteration, next);
       // The second iteration of a loop of unknown length counts for nothing, and only shows what the first alone does.
+      if (is_unknown || is_last) settle();
       if (is_unknown) weight_ = 0;
       is_exact = is_exact && !is_last;
       if (is_last) break;
@@ -154,6 +183,7 @@ class Tally final : DryWalker {
   const Target& target_;
   const KernelDriver* driver_;
   KernelFamilies families_;
+  std::unique_ptr<Stager> stager_;  // or null
   KeyMap<OfStep> steps_;
   KeyMap<Reads> reads_;       // by test
   bool is_compiled_ = false;  // whether the present step is within a compiled loop

@@ -25,15 +25,17 @@ struct KernelCall {
   std::int64_t iterations_left;
   KernelArguments arguments = {};
   LaunchMemory memory = {};
-  KernelArguments addresses = {};  // of the inputs, and then of the outputs
 
+  /// The result is valid until the next one is asked for. Memory may have got its address since the last.
   [[nodiscard]] Call values() const {
-    const std::size_t inputs = memory.inputs.size();
-    return {{arguments.data(), arguments.size()},
-            {addresses.data(), inputs},
-            {addresses.data() + inputs, memory.outputs.size()},
-            iterations_left};
+    addresses.clear();
+    for (const Slice& input : memory.inputs) addresses.push_back(address_of(input));
+    for (const Slice& output : memory.outputs) addresses.push_back(address_of(output));
+    const std::span<const Bits> all(addresses);
+    return {arguments, all.first(memory.inputs.size()), all.subspan(memory.inputs.size()), iterations_left};
   }
+
+  mutable KernelArguments addresses = {};
 };
 
 /// One scalar that the host reads from the device.
@@ -395,8 +397,6 @@ class PlanWalker : protected HostValues {
     if (step.counted != no_id) memory.outputs.push_back(allocate(sizeof(std::int64_t)));
     for (const Slot slot : step.inputs) memory.inputs.push_back(slots_[slot]);
     if (!step.table.empty()) memory.inputs.push_back(upload(table));
-    for (const Slice& input : memory.inputs) call.addresses.push_back(address_of(input));
-    for (const Slice& output : memory.outputs) call.addresses.push_back(address_of(output));
 
     const std::int64_t iterations = launch(call);
     if (plan_.has_whole_loops)
@@ -450,14 +450,14 @@ class DryWalker : public PlanWalker {
     second();
   }
 
-  Slice allocate(std::size_t /*bytes*/) final { return pretend(Mutability::writable); }
+  Slice allocate(std::size_t /*bytes*/) override { return pretend(Mutability::writable); }
   void call(const CallStep& step, const Slots& /*dying*/) override {
     for (const Slot slot : step.outputs) slots_[slot] = pretend(Mutability::writable);
   }
 
   Slice upload(const KernelArguments& /*words*/) final { return pretend(Mutability::writable); }
 
-  [[nodiscard]] bool is_unshared(const Slice& slice) const final {
+  [[nodiscard]] bool is_unshared(const Slice& slice) const override {
     return slice.memory.use_count() == 1 && !slice.memory->is_read_only();
   }
 

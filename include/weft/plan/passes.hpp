@@ -25,6 +25,7 @@ struct OptionalParts {
   Pass split_axes, unroll_windows, order_axes, assign_loops;
   bool (*compile_loops)(Plan&, const Target&);
   const Schedules* map_schedules;
+  const Staging* staging;
 };
 
 /// The schedules for the maps of a program that has indices.

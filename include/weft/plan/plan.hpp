@@ -30,6 +30,8 @@ class Assumptions {
   [[nodiscard]] virtual bool hold_for(std::span<const Bits> host_values) const = 0;
 };
 
+struct Staging;
+
 struct Plan {
   ArrayProgram program;  // with the host scalars that planning added
   SmallVector<std::shared_ptr<const FlatNest>> flat_nests;
@@ -44,6 +46,7 @@ struct Plan {
   int thin_side = 0;       // A contraction with fewer rows or columns is a fold.
   bool is_for_gpu = false;
   bool has_whole_loops = false;
+  const Staging* staging = nullptr;  // It is null unless launches may run as stages.
   /// From this many on, rows that are too long to stay on chip share a kernel too. It is 0 if they never do.
   int fewest_walked_rows = 0;
   int held_row_bytes = 0;  // how much of a row the device can keep on chip through several folds

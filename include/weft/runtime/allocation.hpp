@@ -17,6 +17,8 @@ class Allocation {
  public:
   Allocation(std::shared_ptr<MemoryPool> pool, std::size_t bytes, const Queue& queue)
       : pool_(std::move(pool)), size_(bytes), block_(pool_->take(bytes, queue)) {}
+  /// It has no block until it is placed.
+  Allocation(std::shared_ptr<MemoryPool> pool, std::size_t bytes) : pool_(std::move(pool)), size_(bytes) {}
   Allocation(Address foreign, std::shared_ptr<const void> owner, Mutability mutability)
       : owner_(std::move(owner)), mutability_(mutability), block_{foreign, 0, {}} {}
   Allocation(const Allocation&) = delete;
@@ -25,7 +27,7 @@ class Allocation {
     if (is_handed_over_) {
       pool_->take_back(std::move(block_));
     } else if (pool_) {
-      pool_->give_back(std::move(block_));
+      if (block_.address != 0) pool_->give_back(std::move(block_));
     } else {
       block_.ledger.finish();  // its owner may free it now
     }
@@ -37,6 +39,8 @@ class Allocation {
   [[nodiscard]] std::size_t capacity() const { return block_.bytes; }
   [[nodiscard]] bool is_ours() const { return pool_ != nullptr; }
   [[nodiscard]] bool is_read_only() const { return mutability_ == Mutability::read_only; }
+
+  void place(const Queue& queue) { block_ = pool_->take(size_, queue); }
 
   /// Gives the block to another array of the same size class.
   void resize(std::size_t bytes) { size_ = bytes; }

@@ -52,6 +52,9 @@ class Channel {
     return slice;
   }
 
+  /// Memory that must be placed before any command uses it.
+  [[nodiscard]] Slice reserve(std::size_t bytes) const { return {std::make_shared<Allocation>(pool_, bytes)}; }
+
   [[nodiscard]] Slice allocate_zeros(std::size_t bytes) const {
     Slice slice = allocate(bytes);
     zero(slice, bytes);

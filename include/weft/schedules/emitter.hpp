@@ -79,6 +79,12 @@ class Emitter {
     return values;
   }
 
+  /// What its `plan` gave to Launch::share, or the part of that which a call is for. It must be asked for at the top.
+  Share<Value> own_share() {
+    const auto word = [this](std::size_t k) { return b.scalar_parameter(Role::geometry, Launch::geometry_words + k, ScalarType::i64); };
+    return {word(0), word(1), word(2), word(3)};
+  }
+
   [[nodiscard]] Monoid monoid() { return monoid(traits.op); }
 
   [[nodiscard, gnu::noinline]] Monoid monoid(const Operator& op) {
@@ -348,7 +354,7 @@ class Emitter {
   SmallVector<std::shared_ptr<ScalarLowering>> operators_;  // those that the monoids call
   const Table* diverted_ = nullptr;
   Value origin_, step_;
-  Value geometry_[sizeof(ErasedNumbers) / sizeof(std::int64_t)];
+  Value geometry_[Launch::geometry_words];
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

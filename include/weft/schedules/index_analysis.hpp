@@ -297,7 +297,7 @@ class IndexAnalysis {
   /// loop loses more by being cut into parts than its stores gain.
   [[nodiscard]] bool repays_non_temporal(const Call& call, const Sizes& sizes) const {
     const Tunings& tunings = traits_.tunings;
-    if (sizes.columns < tunings.cpu_stream_columns || nest_.as<FoldPattern>() != nullptr || !traits_.neighbours.empty())
+    if (call.is_staged || sizes.columns < tunings.cpu_stream_columns || nest_.as<FoldPattern>() != nullptr || !traits_.neighbours.empty())
       return false;
     const std::int64_t count = traits_.cells.count != 0 ? sizes.rows * sizes.columns : sizes.results;
     if (count * bytes_of(traits_.stored_fields()) >> 20 < tunings.cpu_stream_mebibytes) return false;

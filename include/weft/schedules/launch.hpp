@@ -11,6 +11,7 @@
 #include "weft/core/ids.hpp"
 #include "weft/core/scalar_type.hpp"
 #include "weft/ir/intervals.hpp"
+#include "weft/nest/nest.hpp"
 #include "weft/schedules/tunings.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -29,6 +30,7 @@ struct Target {
 struct Call {
   std::span<const Bits> arguments, inputs, outputs;
   std::int64_t iterations_left = 1;  // of the loop that a time-tiled nest belongs to
+  bool is_staged = false;  // Its results are read while they are still in cache.
 };
 
 /// What the values of one launch prove about a nest. A kernel may rely on them, since they select its variant.
@@ -118,12 +120,69 @@ struct Variant {
   bool operator==(const Variant&) const = default;
 };
 
+/// One way in which a CPU's launch can be cut into units, of which any may run apart from the others.
+struct Cut {
+  enum class Way : std::uint8_t {
+    none,
+    blocks,  // A unit is a block.
+    cells,   // It is a line, whose cells the kernel is given as its Share.
+    rows,    // It is a row of one batch of a contraction, which is given likewise.
+    terms,   // It is a term. Those of a batch must go in order, in whole multiples of the grain.
+  };
+
+  Way way = Way::none;
+  Coordinate along = at_row;  // A line is one value of this.
+  std::int64_t lines = 0, units = 0;
+  double lines_each = 1;
+  std::int64_t grain = 1;    // A part with fewer units would repeat too much work.
+  std::int64_t period = 0;   // the lines of a batch, if there are batches
+  std::int64_t scratch = 0;  // the elements that it adds to each scratch array
+
+  static Cut by_blocks(Coordinate along, std::int64_t lines, std::int64_t blocks, double lines_each) {
+    return {Way::blocks, along, lines, blocks, lines_each};
+  }
+};
+
+/// The cells, rows or terms that one call of a kernel covers, and how many of them go to a block.
+template <class Number>
+struct Share {
+  Number first{}, end{}, each{};
+  Number is_of_terms{};
+
+  [[nodiscard]] Number word(std::size_t k) const { return std::array{first, end, each, is_of_terms}[k]; }
+};
+
 struct Launch {
+  static constexpr std::size_t geometry_words = sizeof(ErasedNumbers) / sizeof(std::int64_t);
+
   std::int64_t blocks = 0;
   ErasedNumbers geometry = {};  // the schedule's own scalar arguments, each of 64 bits
   std::int64_t scratch = 0;     // elements in each scratch array
   std::int64_t zeroed = 0;      // elements in the zeroed array
   std::int64_t iterations = 1;  // how many iterations of its loop a time-tiled nest does
+  Share<std::int64_t> share = {};
+  std::array<Cut, 2> cuts = {};
+
+  /// The value of a parameter whose role is `geometry`. The share's follow the schedule's own.
+  [[nodiscard]] std::int64_t word(std::size_t k) const {
+    return k < geometry_words ? geometry.words[k] : share.word(k - geometry_words);
+  }
+
+  /// The call that runs some units.
+  struct Part {
+    std::int64_t first_block, blocks, of_blocks;
+    Share<std::int64_t> share;
+  };
+
+  /// It has one block if it can, unless it is to be spread over the threads.
+  [[nodiscard]] Part part(const Cut& cut, std::int64_t first, std::int64_t end, bool is_spread) const {
+    if (cut.way == Cut::Way::none) return {0, blocks, blocks, share};
+    if (cut.way == Cut::Way::blocks) return {first, end - first, blocks, share};
+    const std::int64_t scale = cut.way == Cut::Way::cells ? share.end / cut.units : 1;
+    const std::int64_t length = (end - first) * scale;
+    const std::int64_t count = !is_spread ? 1 : cut.way == Cut::Way::cells ? ceil_div(length, share.each) : blocks;
+    return {0, count, count, {first * scale, end * scale, ceil_div(length, count), cut.way == Cut::Way::terms}};
+  }
 
   /// A schedule declares its geometry as a template, of which the host fills in one instance and the kernel reads
   /// another.

@@ -12,6 +12,7 @@ namespace weft::inline WEFT_ABI::detail {
 struct Selection {
   Variant variant;
   Launch launch;
+  Sizes sizes;
 };
 
 class ScheduleSelector {
@@ -39,9 +40,9 @@ class ScheduleSelector {
   }
 
   [[nodiscard, gnu::noinline]] Selection select(const Call& call) const {
-    Selection selection;
+    Selection selection{};
     Variant& variant = selection.variant;
-    const Sizes sizes = analysis_.analyse(call, variant.findings);
+    const Sizes& sizes = selection.sizes = analysis_.analyse(call, variant.findings);
     const Problem problem{traits_, target_.tunings, call, sizes, variant.findings};
     for (; variant.candidate != candidates_.size(); ++variant.candidate) {
       const Candidate& candidate = candidates_[variant.candidate];

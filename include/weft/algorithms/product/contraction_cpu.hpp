@@ -97,6 +97,13 @@ struct Contraction {
     launch.scratch = launch.blocks * Workspace(panels, tile_rows, tile_columns).size +
                      (splits > 1 ? tiles * splits * tile_rows * tile_columns : 0);
     launch.zeroed = 1 + (splits > 1 ? tiles : 0);
+    if (splits == 1 && terms != 0) {
+      // A part packs the whole right operand again, so its own rows should be several times as much.
+      const std::int64_t grain = std::min(tile_rows, std::max<std::int64_t>(96, 4 * std::min(terms, sizes.columns)));
+      const std::int64_t sums = tiles / std::max<std::int64_t>(batches, 1) * tile_rows * tile_columns;
+      launch.cuts = {Cut{Cut::Way::rows, at_row, batches * sizes.rows, batches * sizes.rows, 1, grain, sizes.rows},
+                     Cut{Cut::Way::terms, at_segment, batches * terms, batches * terms, 1, panels.terms, terms, sums}};
+    }
     return {is_along_terms(problem, Factor::left), is_along_terms(problem, Factor::right), panels.vectors, splits > 1};
   }
 
@@ -112,6 +119,7 @@ class ContractionKernel {
         panels_(k.traits, k.findings, config.vectors),
         functions_(k),
         geometry_(k.geometry<Contraction::Geometry>()),
+        share_(k.own_share()),
         workspace_(panels_, geometry_.tile_rows, geometry_.tile_columns),
         memory_(k.scratch({panels_.type})[0]),
         tickets_(k.zeroed(ScalarType::i64)),
@@ -120,7 +128,21 @@ class ContractionKernel {
                                      : b_.index(1)) {}
 
   void emit() {
-    const Value tasks = geometry_.tiles * splits_;
+    // A part has some rows or some terms of one batch. The whole launch has no share.
+    const Value is_part = share_.end > 0;
+    has_some_terms_ = share_.is_of_terms > 0;
+    const Value has_some_rows = is_part & ~has_some_terms_;
+    const Value period = max(b_.select(has_some_terms_, k_.segments, k_.rows), 1);
+    const auto part_of = [&](Value is_cut, Value extent) {
+      return Span{b_.select(is_cut, share_.first % period, 0), b_.select(is_cut, share_.end - share_.first, extent)};
+    };
+    first_batch_ = share_.first / period;
+    all_rows_ = part_of(has_some_rows, k_.rows);
+    all_terms_ = part_of(has_some_terms_, k_.segments);
+    band_ = b_.select(has_some_rows, min(rounded_up(share_.each, panels_.rows), geometry_.tile_rows), geometry_.tile_rows);
+    strips_ = (k_.columns + geometry_.tile_columns - 1) / geometry_.tile_columns;
+    bands_ = (all_rows_.count + band_ - 1) / band_;
+    const Value tasks = b_.select(is_part, bands_ * strips_, geometry_.tiles * splits_);
     const Value share = max(tasks / (b_.special(Special::blocks) * 32), 1);
     b_.loop([&] {
       const Value first = b_.atomic(Atomic::add, tickets_, 0, {share});
@@ -152,14 +174,13 @@ class ContractionKernel {
 
   void run_task(Value task) {
     const Value tile = task / splits_;
-    const Value strips = (k_.columns + geometry_.tile_columns - 1) / geometry_.tile_columns;
-    const Value bands = (k_.rows + geometry_.tile_rows - 1) / geometry_.tile_rows;
-    const auto span = [](Value first, Value most, Value extent) { return Span{first, min(most, extent - first)}; };
-    batch_ = tile / (strips * bands);
-    rows_ = span(tile / strips % bands * geometry_.tile_rows, geometry_.tile_rows, k_.rows);
-    columns_ = span(tile % strips * geometry_.tile_columns, geometry_.tile_columns, k_.columns);
-    const Span all_terms = span(task % splits_ * geometry_.terms_per_split, geometry_.terms_per_split, k_.segments);
-    const Value sums = config_.is_split != 0 ? split_sums(task) : own_ + workspace_.sums;
+    const auto span = [](const Span& all, Value skipped, Value most) { return Span{all.first + skipped, min(most, all.count - skipped)}; };
+    batch_ = first_batch_ + tile / (strips_ * bands_);
+    rows_ = span(all_rows_, tile / strips_ % bands_ * band_, band_);
+    columns_ = span({b_.index(0), k_.columns}, tile % strips_ * geometry_.tile_columns, geometry_.tile_columns);
+    const Span all_terms = span(all_terms_, task % splits_ * geometry_.terms_per_split, geometry_.terms_per_split);
+    const Value is_split = b_.truth(config_.is_split != 0);
+    const Value sums = b_.select(is_split | has_some_terms_, split_sums(task), own_ + workspace_.sums);
     // With no terms there is still one iteration, which gives zeros.
     b_.for_range(0, max(all_terms.count, 1), panels_.terms, [&](Value done) {
       const Span terms{all_terms.first + done, min(all_terms.count - done, panels_.terms)};
@@ -167,10 +188,10 @@ class ContractionKernel {
       pack(Factor::left, terms);
       b_.for_range(0, rows_.count, panels_.rows, [&](Value row) {
         // Sums that are finished in one iteration all take the same place, which stays in cache.
-        const Value is_brief = b_.truth(config_.is_split == 0) & (all_terms.count <= panels_.terms);
+        const Value is_brief = ~is_split & ~has_some_terms_ & (all_terms.count <= panels_.terms);
         const Value place = sums + b_.select(is_brief, 0, row * geometry_.tile_columns);
-        multiply(row, place, words_for(terms.count), done > 0);
-        b_.when(b_.truth(config_.is_split == 0) & (done + panels_.terms >= all_terms.count), [&] {
+        multiply(row, place, words_for(terms.count), all_terms_.first + done > 0);
+        b_.when(~is_split & (terms.first + panels_.terms >= k_.segments), [&] {
           finish({row, min(rows_.count - row, panels_.rows)}, place);
         });
       });
@@ -326,10 +347,14 @@ class ContractionKernel {
   Panels panels_;
   ContractionFunctions functions_;
   Contraction::Geometry<Value> geometry_;
+  Share<Value> share_;
   Contraction::Workspace<Value> workspace_;
   Pointer memory_;
   Pointer tickets_;  // the next task; and then, for each tile, how many of its splits are done
   Value own_, splits_;
+  // These describe the call.
+  Value first_batch_, has_some_terms_, band_, bands_, strips_;
+  Span all_rows_, all_terms_;
   // These describe the task that is being emitted.
   Value batch_;
   Span rows_, columns_;

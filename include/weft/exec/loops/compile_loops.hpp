@@ -123,14 +123,8 @@ class BlockLoop final : public WholeLoop {
     for (const Slot slot : inputs_) memory.inputs.push_back(host.slots[slot]);
     for (const Slot slot : step.state_slots) memory.outputs.push_back(host.slots[slot]);
     const KernelArguments arguments = scalars_.scalar_arguments(host.values);
-    const auto submit = [&] {
-      host.launcher.launch(kernel, {.blocks = iterations_of(step, host), .scratch = scratch_}, arguments, memory,
-                           host.status);
-      host.backend.kernels_launched.fetch_add(1, std::memory_order_relaxed);
-    };
-    host.backend.time_logs.are_open()
-        ? host.backend.time_logs.add(kernel.module->serial, kernel.name, host.launcher.time(submit), 0)
-        : submit();
+    host.launcher.launch_counted(kernel, {.blocks = iterations_of(step, host), .scratch = scratch_}, arguments, memory,
+                                 host.status, [] { return std::uint64_t{0}; });
     return Outcome::finished;
   }
 

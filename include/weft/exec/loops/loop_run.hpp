@@ -205,7 +205,7 @@ class LoopRun {
   Bits value_of(const Parameter& parameter, const Call& call, const Launch& launch, std::size_t& pieces) {
     switch (parameter.role) {
       case Role::argument: return call.arguments[parameter.index];
-      case Role::geometry: return to_bits(launch.geometry.words[parameter.index]);
+      case Role::geometry: return to_bits(launch.word(parameter.index));
       case Role::input: return call.inputs[parameter.index];
       case Role::output: return call.outputs[parameter.index];
       case Role::counters:

@@ -25,8 +25,9 @@ class FoldTask {
   /// Cuts the cells into tasks of `band` rows and at least `min_span` columns. There are enough tasks to share out,
   /// but not many more than `most_tasks` if rows are cut, so that the last has few totals to combine. Only the
   /// accuracy of floats, which needs a `longest_span`, goes before that.
-  static void plan(const NestTraits& traits, std::int64_t rows, std::int64_t columns, const Cuts& cuts,
-                   Launch& launch) {
+  static void plan(const Problem& problem, std::int64_t columns, const Cuts& cuts, Launch& launch) {
+    const NestTraits& traits = problem.traits;
+    const std::int64_t rows = problem.sizes.rows;
     const auto [band, min_span, longest_span, most_tasks] = cuts;
     const std::int64_t most_spans =
         std::max<std::int64_t>(1, most_tasks / std::max<std::int64_t>(1, ceil_div(rows, band)));
@@ -35,8 +36,13 @@ class FoldTask {
         std::max(min_span, traits.combined_fields().any(is_floating) ? std::min(even_span, longest_span) : even_span);
     const std::int64_t spans = std::max<std::int64_t>(1, ceil_div(columns, span));
     launch.set_geometry<Geometry>({band, span, spans});
-    launch.blocks = ceil_div(rows, band) * spans;
     launch.scratch = spans == 1 ? 1 : rows * spans;
+    if (spans == 1) return give_bands_of_rows(problem, band, launch);
+    launch.blocks = ceil_div(rows, band) * spans;
+    const bool has_steps = traits.ranges.count != no_id;
+    const std::int64_t lines = has_steps ? problem.sizes.segments : columns;
+    const double lines_each = static_cast<double>(span) / static_cast<double>(columns / lines);
+    if (rows <= band) launch.cuts = {Cut::by_blocks(has_steps ? at_segment : at_column, lines, spans, lines_each)};
   }
 
   /// The fold has `rows` totals, each of `columns` elements.
@@ -130,7 +136,7 @@ struct FoldAlongRows {
             ? std::min<std::int64_t>(tunings.cpu_task, std::max<std::int64_t>(sizes.columns, 1) * tunings.longest_chain)
             : tunings.cpu_task;
     const std::int64_t band = std::max<std::int64_t>(1, task / std::max<std::int64_t>(terms, 1));
-    FoldTask::plan(traits, sizes.rows, terms, {band, std::min(task, longest_span), longest_span, 4096}, launch);
+    FoldTask::plan(problem, terms, {band, std::min(task, longest_span), longest_span, 4096}, launch);
     const std::int64_t run = is_unrolled ? sizes.segments : sizes.columns;
     const bool is_narrow =
         (is_stepped || sizes.rows >= tunings.cpu_many_rows) && run < std::int64_t{2} * tunings.cpu_lanes;
@@ -204,7 +210,7 @@ struct FoldAcrossRows {
     const std::int64_t band = std::min(problem.sizes.rows, tile_size(problem.traits) / 2);
     const std::int64_t min_span = std::max<std::int64_t>(task_size(problem.traits) / band, 256);
     const std::int64_t longest_span = std::int64_t{2} * problem.tunings.longest_chain * group_size(problem.traits);
-    FoldTask::plan(problem.traits, problem.sizes.rows, terms_per_row(problem),
+    FoldTask::plan(problem, terms_per_row(problem),
                    {band, std::min(min_span, longest_span), longest_span, 64}, launch);
     return {};
   }

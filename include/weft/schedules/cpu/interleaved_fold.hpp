@@ -19,7 +19,7 @@ struct InterleavedFold {
   static Config plan(const Problem& problem, Launch& launch) {
     const std::int64_t columns = problem.sizes.columns;
     const std::int64_t band = ceil_div(task_size(problem.traits), columns * fold_streams) * fold_streams;
-    FoldTask::plan(problem.traits, problem.sizes.rows, columns, {band, columns, columns, 1}, launch);
+    FoldTask::plan(problem, columns, {band, columns, columns, 1}, launch);
     return {};
   }
 

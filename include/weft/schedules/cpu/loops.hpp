@@ -21,6 +21,12 @@ inline std::int64_t tile_size(const NestTraits& traits) {
   return std::min(task_size(traits), static_cast<std::int64_t>(std::bit_floor(fitting)));
 }
 
+/// Has each block take `band` rows.
+inline void give_bands_of_rows(const Problem& problem, std::int64_t band, Launch& launch) {
+  launch.blocks = ceil_div(problem.sizes.rows, band);
+  launch.cuts = {Cut::by_blocks(at_row, problem.sizes.rows, launch.blocks, static_cast<double>(band))};
+}
+
 /// Many rows that are shorter than a vector are unrolled, so that the vectors run across them. This is what the
 /// schedules for them share.
 struct ShortRowsSchedule {
@@ -35,7 +41,7 @@ struct ShortRowsSchedule {
   }
 
   static Config plan(const Problem& problem, Launch& launch) {
-    launch.blocks = ceil_div(problem.sizes.rows, ceil_div(task_size(problem.traits), problem.sizes.columns));
+    give_bands_of_rows(problem, ceil_div(task_size(problem.traits), problem.sizes.columns), launch);
     return {static_cast<int>(problem.sizes.columns)};
   }
 

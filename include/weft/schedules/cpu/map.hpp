@@ -9,18 +9,15 @@ namespace weft::inline WEFT_ABI::detail::cpu {
 struct Map {
   using Config = NoConfig;
 
-  template <class Number>
-  struct Geometry {
-    Number cells_per_task;
-  };
-
   /// A map's results do not depend on its tasks, so a small array is cut finer, to give each thread a part.
   static Config plan(const Problem& problem, Launch& launch) {
     const std::int64_t most = task_size(problem.traits);
     const std::int64_t share =
         ceil_div(problem.sizes.results, std::int64_t{64} * problem.traits.target.processors) * 64;
     const std::int64_t task = problem.traits.has_loops ? most : std::clamp(share, most / 8, most);
-    launch.set_geometry<Geometry>({task});
+    launch.share = {0, problem.sizes.results, task};
+    const std::int64_t lines = problem.traits.one_row() ? problem.sizes.results : problem.sizes.rows;
+    launch.cuts = {Cut{Cut::Way::cells, problem.traits.one_row() ? at_column : at_row, lines, lines}};
     launch.blocks = ceil_div(problem.sizes.results, task);
     return {};
   }
@@ -34,9 +31,9 @@ struct Map {
 
   static Kernel build_from(const NestTraits& traits, const Findings& findings, RowWriter write) {
     Emitter k(traits, findings, 1);
-    const Value task = k.geometry<Geometry>().cells_per_task;
-    const Value first = k.b.special(Special::block) * task;
-    for_each_row_part(k, first, min(first + task, k.results), [&](Value row, Value from, Value to) {
+    const Share<Value> share = k.own_share();
+    const Value first = share.first + k.b.special(Special::block) * share.each;
+    for_each_row_part(k, first, min(first + share.each, share.end), [&](Value row, Value from, Value to) {
       store_in_parts(k, k.point({row, from}, false), from, to,
                      [&](Value begin, Value end) { write(k, row, begin, end); });
     });

@@ -22,7 +22,7 @@ class Rows {
   static Config plan(const Problem& problem, Launch& launch) {
     const std::int64_t band = ceil_div(task_size(problem.traits), problem.sizes.columns);
     launch.set_geometry<Geometry>({band});
-    launch.blocks = ceil_div(problem.sizes.rows, band);
+    give_bands_of_rows(problem, band, launch);
     return {static_cast<int>(std::bit_ceil(static_cast<Bits>(std::max<std::int64_t>(problem.sizes.columns, 4096))))};
   }
 

@@ -1,0 +1,78 @@
+// The stagers of a run and of a tally.
+#pragma once
+
+#include "weft/exec/stages/group_run.hpp"
+
+namespace weft::inline WEFT_ABI::detail {
+
+class RunStager final : public WaitingLaunches {
+ public:
+  explicit RunStager(const StageHost& host) : WaitingLaunches(*host.backend.target()), host_(host) {}
+
+ private:
+  Slice reserve(std::size_t bytes) override { return host_.stream->reserve(bytes); }
+  void place(Allocation& memory) override { memory.place(host_.stream->queue()); }
+  [[nodiscard]] bool is_reusable(const Allocation& memory) const override { return memory.is_ours(); }
+
+  bool has_parts(const WaitingLaunch& /*launch*/) override { return host_.backend.driver->compiles_together(); }
+
+  void run(const StageGroup& group) override {
+    if (group.script != nullptr) return GroupRun(group, host_).run();
+    for (const WaitingLaunch& waiting : group.launches) {
+      const ReadyLaunch ready(group, waiting, host_.backend, false);
+      host_.launcher.launch_counted(*ready.kernel, ready.launch, waiting.arguments, ready.memory, host_.status.get(),
+                                    [&] { return waiting.bytes; });
+    }
+  }
+
+  StageHost host_;
+};
+
+class TallyStager final : public WaitingLaunches {
+ public:
+  TallyStager(const Target& target, StageReport& report) : WaitingLaunches(target), report_(report), threads_(target.processors) {}
+
+ private:
+  Slice reserve(std::size_t bytes) override {
+    Slice slice{std::make_shared<Allocation>(Address{0}, nullptr, Mutability::writable)};
+    slice.memory->resize(bytes);
+    return slice;
+  }
+  void place(Allocation& /*memory*/) override {}
+  [[nodiscard]] bool is_reusable(const Allocation& memory) const override { return !memory.is_read_only(); }
+  bool has_parts(const WaitingLaunch& /*launch*/) override { return true; }
+
+  void run(const StageGroup& group) override {
+    if (group.script == nullptr) return;
+    SmallVector<std::int64_t> bands(group.launches.size());
+    for (const SmallVector<StageScript::Task>& round : group.script->rounds) {
+      for (const StageScript::Task& task : round) {
+        for (const StageAction& action : task.actions) {
+          if (action.kind == StageAction::Kind::call) ++bands[action.number];
+        }
+      }
+    }
+    report_.saved_bytes += group.saved_bytes;
+    const std::int64_t at_once = std::min<std::int64_t>(threads_, std::ssize(group.script->rounds.front()));
+    for (std::size_t number = 0; number != group.launches.size(); ++number) {
+      const WaitingLaunch& launch = group.launches[number];
+      StageReport::OfStep& own = report_.steps[launch.step];
+      if (own.stages > group.launches.size()) continue;
+      own = {group.launches.size(), bands[number], group.saved_bytes, {}};
+      for (std::size_t k = launch.input_count(); k != launch.arrays.size(); ++k)
+        own.windows.push_back(at_once * group.script->window_bytes[launch.arrays[k].block]);
+    }
+  }
+
+  StageReport& report_;
+  int threads_;
+};
+
+WEFT_API const Staging& cpu_staging() {
+  static constexpr Staging staging{
+      [](const StageHost& host) { return std::unique_ptr<Stager>(new RunStager(host)); },
+      [](const Target& target, StageReport& report) { return std::unique_ptr<Stager>(new TallyStager(target, report)); }};
+  return staging;
+}
+
+}  // namespace weft::inline WEFT_ABI::detail
