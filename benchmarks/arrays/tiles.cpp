@@ -129,7 +129,8 @@ Application attention_gradient(const Inputs& inputs) {
   const auto [q, k, v] = grad(std::tuple(inputs.get<3>("q"), inputs.get<3>("k"), inputs.get<3>("v")), [](auto x) {
     return sum(pow(std::apply(attend, x), 2));
   });
-  return timed(Cube(q + k + v));
+  const std::tuple all(q, k, v);
+  return {[all] { static_cast<void>(synchronize(launch(all))); }, timed(Cube(q + k + v)).answer};
 }
 
 /// Each head has a penalty that grows with the distance between the tokens.

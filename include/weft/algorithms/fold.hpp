@@ -2,16 +2,21 @@
 #pragma once
 
 #include "weft/algorithms/combining.hpp"
+#include "weft/algorithms/product/contraction_gpu.hpp"
+#include "weft/algorithms/product/paired_fold_cpu.hpp"
 #include "weft/plan/merge_maps.hpp"
 #include "weft/plan/merge_rows.hpp"
 #include "weft/plan/passes.hpp"
+#include "weft/plan/tile_products.hpp"
 #include "weft/schedules/cpu/fold.hpp"
 #include "weft/schedules/cpu/interleaved_fold.hpp"
 #include "weft/schedules/cpu/piecewise_fold.hpp"
 #include "weft/schedules/cpu/rows.hpp"
+#include "weft/schedules/cpu/rows_across.hpp"
 #include "weft/schedules/gpu/fold.hpp"
 #include "weft/schedules/gpu/long_rows.hpp"
 #include "weft/schedules/gpu/rows.hpp"
+#include "weft/schedules/gpu/rows_across.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -65,8 +70,15 @@ class Fold : public VectorFold {
     static constexpr Candidate on_gpu[]{candidate<gpu::Rows>, candidate<gpu::LongRows>};
     static constexpr Candidate on_cpu[]{candidate<cpu::Rows>};
     static constexpr Schedules schedules{on_gpu, on_cpu};
+    static constexpr Candidate across_on_gpu[]{candidate<gpu::RowsAcross>};
+    static constexpr Candidate across_on_cpu[]{candidate<cpu::RowsAcross>};
+    static constexpr Schedules across{across_on_gpu, across_on_cpu};
+    static constexpr Candidate pairs_on_gpu[]{candidate<gpu::Contraction>};
+    static constexpr Candidate pairs_on_cpu[]{candidate<cpu::PairedFold>};
+    static constexpr Schedules pairs{pairs_on_gpu, pairs_on_cpu};
     VectorFold::add_to(parts);
-    parts.merge_rows = [](Plan& plan) { merge_rows(plan, schedules); };
+    parts.merge_rows = [](Plan& plan) { merge_rows(plan, {schedules, across}); };
+    parts.tile_products = [](Plan& plan) { tile_products(plan, plan.steps, pairs); };
   }
 };
 

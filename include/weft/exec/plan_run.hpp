@@ -112,8 +112,11 @@ class PlanRun final : PlanWalker {
 
   std::int64_t launch(const KernelCall& call) override {
     KernelFamily& family = *families_[call.step.flat];
-    const bool is_timed = backend_.time_logs.are_open() && call.step.counted == no_id;
-    if (stager_ && stager_->defer(call, family, is_timed ? bytes_moved(call, std::nullopt) : 0)) return 1;
+    if (call.step.counted != no_id) {
+      settle();
+    } else if (stager_ && stager_->defer(call, family, backend_.time_logs.are_open() ? bytes_moved(call, std::nullopt) : 0)) {
+      return 1;
+    }
     const KernelFamily::Choice choice = family.choose(call.values());
     if (choice.launch.blocks == 0) return choice.launch.iterations;
     launcher_.launch_counted(family.load(*choice.member, backend_), choice.launch, call.arguments, call.memory, status_.get(), [&] {

@@ -17,8 +17,8 @@ class Stager {
   /// Memory for a large array. It may have no address until a launch that uses it runs, and may never get one.
   virtual Slice allocate(std::size_t bytes) = 0;
 
-  /// Has the launch wait, or else readies its memory and returns false. It moves `bytes` if it runs alone, which only a
-  /// profiler or a tally needs to know.
+  /// Takes over the launch, unless it is small and has nothing to do with those that wait. It moves
+  /// `bytes`, which only a profiler needs to know.
   virtual bool defer(const KernelCall& call, KernelFamily& family, std::uint64_t bytes) = 0;
 
   /// Runs all that waits, and gives every array its address.

@@ -34,6 +34,7 @@ struct FlatNest : NestBody {
     if (output < first_cell_output)
       return as<SpreadPattern>() != nullptr ? Ids{results, as<SpreadPattern>()->widths[output]} : Ids{results};
     const Ranges* const steps = as<FoldPattern>() != nullptr         ? &as<FoldPattern>()->steps
+                                : as<RowsPattern>() != nullptr       ? &as<RowsPattern>()->steps
                                 : as<SweepPattern>() != nullptr      ? &as<SweepPattern>()->steps
                                 : as<ColumnScanPattern>() != nullptr ? &as<ColumnScanPattern>()->steps
                                                                      : nullptr;

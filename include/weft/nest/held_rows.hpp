@@ -8,6 +8,19 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+/// The loads of its own cell that the phases of a nest of rows make.
+inline Ids loads_of_own_cell(const NestBody& nest) {
+  const RowsPattern& pattern = *nest.as<RowsPattern>();
+  Ids roots;
+  for (const Phase& phase : pattern.phases) roots.append(phase.values);
+  Ids loads = nest.graph.reachable(roots);
+  loads.erase_if([&](Id id) {
+    return nest.graph[id].op != Op::load || !nest.is_unguarded(LoadView(nest.graph[id])) ||
+           LoadView(nest.graph[id]).position != pattern.cells.position;
+  });
+  return loads;
+}
+
 /// The longest row that stays in a GPU's registers, or in a CPU's cache, where it may take `room` bytes.
 inline std::int64_t longest_held_row(const Graph& graph, const RowsPattern& pattern, int room) {
   int loaded = 0;

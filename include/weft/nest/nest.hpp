@@ -39,6 +39,9 @@ struct NestBody {
     return pattern.get_if<P>();
   }
 
+  /// Whether it has batches, rows and columns of results, and terms that the coordinate `at_segment` numbers.
+  [[nodiscard]] bool is_product() const { return as<ContractionPattern>() != nullptr || as<PairedFoldPattern>() != nullptr; }
+
   /// Nothing may be changed through the parts of a nest that is const.
   [[nodiscard, gnu::noinline]] PatternParts parts() const {
     return const_cast<Pattern&>(pattern).visit([](auto& payload) { return payload.parts(); });

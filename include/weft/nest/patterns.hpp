@@ -77,6 +77,17 @@ struct ContractionPattern {
   }
 };
 
+/// As a contraction, for any `term` and any operator that has a neutral element. The first `left_fields` of the element
+/// do not depend on the column, nor the others on the row, and they are all the operands of the term.
+struct PairedFoldPattern {
+  Operator op;
+  Epilogue epilogue;
+  Ranges terms;
+  Id term, left_fields;
+
+  PatternParts parts() { return {"paired_fold", Vectors::never, &op, &epilogue, nullptr, &terms, nullptr, {&term}, {left_fields}}; }
+};
+
 /// Combines each prefix of the one row. Exclusive prefixes leave out their own cell, and there is one more of them.
 struct ScanPattern {
   Operator op;
@@ -156,12 +167,17 @@ struct LeastOfRowsPattern {
   }
 };
 
-/// Takes each row through its phases, and then stores the epilogue for the row and the element for each cell.
+/// Takes each row through its phases, and then stores the epilogue for the row and the element for each cell. If it has
+/// `steps`, neighbouring rows are neighbours in memory, and the coordinate `at_segment` numbers the sets of such rows.
 struct RowsPattern {
   SmallVector<Phase> phases;
   Epilogue epilogue;
   CellStores cells;
-  PatternParts parts() { return {"rows", Vectors::whole_rows, nullptr, &epilogue, &cells, nullptr, &phases}; }
+  Ranges steps = {};
+  [[nodiscard]] bool has_steps() const { return steps.count != no_id; }
+  PatternParts parts() {
+    return {"rows", has_steps() ? Vectors::never : Vectors::whole_rows, nullptr, &epilogue, &cells, has_steps() ? &steps : nullptr, &phases};
+  }
 };
 
 /// The axes of a time-tiled array. One of rank 2 has a single plane, and one of rank 1 a single row.
@@ -213,6 +229,6 @@ using Pattern =
     OneOf<MapPattern, FoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern, SegmentedScanPattern,
           PermutePattern, RadixPartitionPattern, RowsPattern, TimeTiledPattern, UpdatePattern, SweepPattern,
           ContractionPattern, ColumnScanPattern, DigitCountPattern, RowOrderPattern, LeastOfRowsPattern, SpreadPattern,
-          ChainedProductsPattern>;
+          ChainedProductsPattern, PairedFoldPattern>;
 
 }  // namespace weft::inline WEFT_ABI::detail

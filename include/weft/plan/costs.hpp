@@ -19,6 +19,7 @@ struct Cost {
   bool loads = true;          // it loads from an array as large as itself
   bool broadcasts = false;    // it reads arrays of lower rank
   bool is_window = false;     // it only finds and checks the indices of a smaller array, as a convolution does
+  bool skips = false;         // it leaves out elements, by a step
   bool is_scattered = false;  // it transposes, or joins pieces, so that a reader cannot count on contiguous loads
   // A generation is a stored array of its rank that it reads, directly or not. These are the most generations on any
   // path from the inputs, and the fewest up to any generation that it would load if all between were inlined.
@@ -34,6 +35,18 @@ inline bool is_length_check(const Graph& graph, const GraphNode& node) {
   if (otherwise.op != Op::convert) return false;
   const GraphNode& fail = graph[only_operand(otherwise)];
   return fail.op == Op::fail && is_about_slice_length(FaultCode::unpack(fail.attribute).kind);
+}
+
+/// How many of a read's indices skip elements. Each is taken to skip every other one, which is the least that a step is
+/// written for.
+inline int skipping_indices(const Graph& graph, const ReadPattern& read, const AccessView& access) {
+  int count = 0;
+  for (std::size_t k = 0; k != read.indices.size(); ++k) {
+    if (read.indices[k].kind != IndexPattern::Kind::strided) continue;
+    const LinearForm form(graph, access.indices[k]);
+    count += form.stride(form.atoms().front()).constant() == -1 ? 0 : 1;
+  }
+  return count;
 }
 
 class Costs {
@@ -135,6 +148,7 @@ class Costs {
           node.op == Op::read && below_rank > 1 ? classify_index(graph_, node.operands.back()) : IndexPattern{};
       cost.is_scattered =
           cost.is_scattered || (last.kind == IndexPattern::Kind::same && last.axis + 1 != rank && below_rank == rank);
+      cost.skips = cost.skips || (node.op == Op::read && skipping_indices(graph_, classify_read(graph_, node, rank), AccessView(node)) != 0);
       if (below_rank == rank) add_generation(cost, read_array, reads[read_array]);
       const bool smaller = node.op == Op::read && below_rank < rank;
       // A smaller array is stored, unless it is cheaper than that.

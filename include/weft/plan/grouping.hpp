@@ -163,22 +163,10 @@ class Grouping {
         Key key(access.indices.begin(), access.indices.end());
         key.push_back(node.open ? from.path : side_path);
         use.path = side_path + 1 + paths_.insert(key).number;
-        shares_[use.path] = share_of(node.open ? from.path : side_path) >> skipping_indices(read, access);
+        shares_[use.path] = share_of(node.open ? from.path : side_path) >> skipping_indices(graph_, read, access);
       }
       demands_[access.array].uses.push_back(use);
     }
-  }
-
-  /// How many of a read's indices skip elements. Each is taken to skip every other one, which is the least that a
-  /// step is written for.
-  [[nodiscard]] int skipping_indices(const ReadPattern& read, const AccessView& access) const {
-    int count = 0;
-    for (std::size_t k = 0; k != read.indices.size(); ++k) {
-      if (read.indices[k].kind != IndexPattern::Kind::strided) continue;
-      const LinearForm form(graph_, access.indices[k]);
-      count += form.stride(form.atoms().front()).constant() == -1 ? 0 : 1;
-    }
-    return count;
   }
 
   /// The part of an array's elements that a path reads, where `whole_share` is all of them.
@@ -316,6 +304,8 @@ class Grouping {
     const bool is_read_in_place = sites.all([](const Use& use) { return use.path == result_path && !use.repeated; });
     if (cost.narrows && (sites.size() > 1 || !is_read_in_place))
       return "stored: it takes less room than what it is rounded from";
+    if (cost.view && cost.skips && cost.element > cheap_cost && (repeated || sites.size() > 4))
+      return "stored: so that only the elements that it picks are computed";
     if (cost.view || cost.widens || cost.element <= cheap_cost) return nullptr;
     if (cost.is_window && sites.all([&](const Use& use) { return groups_[use.group].is_tiled; })) return nullptr;
     if (cost.own > load_cost &&

@@ -21,7 +21,7 @@ struct OptionalParts {
   using Pass = void (*)(Plan&);
   Pass scalarise_loops, unroll_products, tile_loops, split_updates;
   Pass fold_through_filters, merge_slices, join_pieces, defer_checks, convert_ifs;
-  Pass tile_time, merge_rows, chain_products, merge_maps, merge_permutes;
+  Pass tile_time, merge_rows, chain_products, merge_maps, tile_products, merge_permutes;
   Pass split_axes, unroll_windows, order_axes, assign_loops;
   bool (*compile_loops)(Plan&, const Target&);
   const Schedules* map_schedules;

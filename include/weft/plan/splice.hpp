@@ -13,12 +13,15 @@ inline const KernelStep* plain_kernel(const Step& step) {
   return is_plain ? kernel : nullptr;
 }
 
-/// Whether a load is always made, at the cell's own position among the axes of some loops.
-[[gnu::noinline]] inline bool loads_at(Plan& plan, Nest& nest, const LoadView& load,
-                                       std::initializer_list<Coordinate> loops) {
-  if (!nest.is_unguarded(load)) return false;
-  const Id own = Indexer(plan.program.graph, nest.graph).position_in(nest, loops);
-  return load.position == own || LinearForm(nest.graph, load.position) == LinearForm(nest.graph, own);
+/// Whether a load is always made, at this position.
+[[gnu::noinline]] inline bool loads_at(const Nest& nest, const LoadView& load, Id position) {
+  return nest.is_unguarded(load) &&
+         (load.position == position || LinearForm(nest.graph, load.position) == LinearForm(nest.graph, position));
+}
+
+/// The same for the cell's own position among the axes of some loops.
+inline bool loads_at(Plan& plan, Nest& nest, const LoadView& load, std::initializer_list<Coordinate> loops) {
+  return loads_at(nest, load, Indexer(plan.program.graph, nest.graph).position_in(nest, loops));
 }
 
 /// Drops the steps of `block` whose flag in `absorbed` is set.

@@ -102,7 +102,7 @@ class IndexAnalysis {
     for (const Id load : cell_loads_) {
       const Fact& position = facts[LoadView(graph_[load]).position];
       const bool contiguous = position.stride == 1 || position.stride == -1;
-      if (nest_.as<ContractionPattern>() != nullptr && (contiguous || position.row_stride == 1))
+      if (nest_.is_product() && (contiguous || position.row_stride == 1))
         findings.flags[load] = Findings::along_lines;
       any_contiguous = any_contiguous || contiguous;
       // A fold's epilogue runs once for a row, and has no say in how the cells are walked.
@@ -173,6 +173,7 @@ class IndexAnalysis {
   /// Lists the 64-bit integers if any follows data; those of 32 bits if the cells have nothing else past 16; and the
   /// factors of a contraction.
   void find_narrowable() {
+    if (nest_.as<PairedFoldPattern>() != nullptr) return;
     if (nest_.as<ContractionPattern>() != nullptr) {
       const ScalarType type = traits_.element_fields().front();
       if (type == ScalarType::i32 || type == ScalarType::i64) narrowable_ = nest_.element;
@@ -320,7 +321,7 @@ class IndexAnalysis {
 
   /// The stride of `at_segment`, which a contraction and a fold hold fixed while the row and the column move.
   [[nodiscard]] std::int64_t fixed_stride() const {
-    return nest_.as<ContractionPattern>() != nullptr || nest_.as<FoldPattern>() != nullptr ? 0 : unknown;
+    return nest_.is_product() || nest_.as<FoldPattern>() != nullptr ? 0 : unknown;
   }
 
   static Fact anything(ScalarType type) { return {Interval::of(type).low, Interval::of(type).high}; }

@@ -174,13 +174,13 @@ struct Launch {
     Share<std::int64_t> share;
   };
 
-  /// It has one block if it can, unless it is to be spread over the threads.
-  [[nodiscard]] Part part(const Cut& cut, std::int64_t first, std::int64_t end, bool is_spread) const {
+  /// It has one block if it can, unless it is to be spread over several `threads`.
+  [[nodiscard]] Part part(const Cut& cut, std::int64_t first, std::int64_t end, std::int64_t threads) const {
     if (cut.way == Cut::Way::none) return {0, blocks, blocks, share};
     if (cut.way == Cut::Way::blocks) return {first, end - first, blocks, share};
     const std::int64_t scale = cut.way == Cut::Way::cells ? share.end / cut.units : 1;
     const std::int64_t length = (end - first) * scale;
-    const std::int64_t count = !is_spread ? 1 : cut.way == Cut::Way::cells ? ceil_div(length, share.each) : blocks;
+    const std::int64_t count = threads == 1 ? 1 : cut.way == Cut::Way::cells ? ceil_div(length, share.each) : std::min(blocks, threads);
     return {0, count, count, {first * scale, end * scale, ceil_div(length, count), cut.way == Cut::Way::terms}};
   }
 

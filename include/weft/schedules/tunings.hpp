@@ -22,6 +22,8 @@ struct Tunings {
   int longest_chain = 1024;
 
   int held_row_bytes = 64 << 10;  // of a row that stays in a CPU's cache, or in 16 registers of each of 1024 threads
+  int crossed_row_bytes = 8 << 10;  // likewise, of a row that lies along an outer axis,
+  int fewest_crossed_rows = 16;     // and how many of those must lie side by side
 
   // Loops and tiny rows that become scalar functions.
   int fewest_merged_iterations = 8;  // A loop with fewer stays as it is, unless it has `many_rows` cells.
@@ -128,8 +130,8 @@ struct Tunings {
   int cpu_loop_scalar_cells = 24;       // A step with no more cells is code within that function,
   int cpu_loop_vector_cells = 1 << 12;  // and so is one with up to this many whose integers change.
   int cpu_staged_bytes = 256 << 10;  // of the smallest launch that waits to be a stage
-  int cpu_band_bytes = 128 << 10;    // that one call of a stage moves
-  int cpu_lag_bytes = 2 << 20;       // between a task's first stage and its last, in all their arrays
+  int cpu_band_bytes = 256 << 10;    // that one call of a stage moves
+  int cpu_lag_bytes = 8 << 20;       // between a task's first stage and its last, in all their arrays
   int cpu_time_tiled_bytes = 1 << 20;   // of the smallest state that a long loop takes in tiles
   int cpu_stencil_halo = 16;
   int cpu_stencil_tile_rows = 144;

@@ -1,4 +1,4 @@
-// Contraction. A block of 16 x 16 threads takes a square tile of the result, and each thread holds a smaller square of
+// Contraction, and a fold over pairs. A block of 16 x 16 threads takes a square tile of the result, and each thread holds a smaller square of
 // its sums in registers. The operands go through shared memory a few terms at a time, and the next few are evaluated
 // while those are multiplied. The sums then go through shared memory too, so that the epilogue is emitted once and its
 // stores coalesce. Where the tiles are too few for the device, the terms are split, and the block that finishes last
@@ -26,13 +26,13 @@ struct Contraction {
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
-    const ScalarType type = traits.element_fields().front();
+    const ScalarType type = type_of_totals(traits.nest);
     const std::int64_t terms = sizes.segments;
     const auto tiles_of = [&problem](std::int64_t side) {
       return batches_of(problem.sizes) * ceil_div(problem.sizes.rows, side) * ceil_div(problem.sizes.columns, side);
     };
     const std::int64_t longest_total = is_floating(type) ? std::int64_t{4} * tunings.longest_chain : max_elements;
-    const bool is_large = size_of(type) == 4 && terms <= longest_total && std::min(sizes.rows, sizes.columns) > 64 &&
+    const bool is_large = size_of(type) == 4 && traits.element_bytes() <= 8 && terms <= longest_total && std::min(sizes.rows, sizes.columns) > 64 &&
                           tiles_of(128) >= traits.target.processors;
     const int side = is_large ? 8 : 4;
     const std::int64_t tile = std::int64_t{side} * threads_across;
@@ -65,6 +65,8 @@ class ContractionKernel {
         depth_(Contraction::items * b_.threads() / tile_),
         pitch_(tile_ + 4),
         shared_(b_.array(Space::shared, functions_.type, std::int64_t{2} * std::max(depth_, across / 2) * pitch_)),
+        left_(operand_table(Factor::left)),
+        right_(operand_table(Factor::right)),
         thread_(b_.special(Special::thread)),
         splits_(config.is_split != 0 ? geometry_.splits : b_.index(1)),
         number_(b_.special(Special::block) / splits_),
@@ -94,9 +96,9 @@ class ContractionKernel {
     b_.when(b_.load(is_last, 0), [&] {
       b_.for_range(thread_, tile_ * tile_, b_.threads(), [&](Value item) {
         const Cell cell{b_.convert(ScalarType::i32, item) / tile_, b_.convert(ScalarType::i32, item) % tile_};
-        const Variable total = b_.variable(b_.constant(functions_.type, 0));
+        const Variable total = b_.variable(functions_.neutral());
         b_.for_range(number_ * splits_, (number_ + 1) * splits_, 1, [&](Value block) {
-          b_.set(total, b_.get(total) + b_.load(partials, place(block, cell), Order::relaxed));
+          b_.set(total, functions_.combine(b_.get(total), b_.load(partials, place(block, cell), Order::relaxed)));
         });
         finish(cell, b_.get(total));
       });
@@ -120,8 +122,18 @@ class ContractionKernel {
   /// A thread's lines come in fours, which it reads from shared memory as one vector.
   static Value line_of(Value thread, int own) { return thread * 4 + (own / 4 * 4 * across + own % 4); }
 
+  [[nodiscard]] bool is_in_one_array() const {
+    return k_.traits.element_fields() == Fields(2, functions_.type);
+  }
+
+  Table operand_table(Factor side) {
+    return is_in_one_array() ? Table(b_, {shared_}) : Table(b_, Space::shared, functions_.fields(side), std::int64_t{depth_} * pitch_);
+  }
+
+  [[nodiscard]] const Table& table_of(Factor side) const { return side == Factor::left ? left_ : right_; }
+
   [[nodiscard]] Value place_of(Factor side, Item item) const {
-    return item.term * pitch_ + item.line + (side == Factor::left ? 0 : depth_ * pitch_);
+    return item.term * pitch_ + item.line + (side == Factor::right && is_in_one_array() ? depth_ * pitch_ : 0);
   }
 
   /// A line past the edge repeats the last one, whose sums are not stored. A term past the end is zero.
@@ -134,22 +146,23 @@ class ContractionKernel {
           const Value line = side == Factor::left ? min(corner_.row + b_.index(own_line), k_.rows - 1)
                                                   : min(corner_.column + b_.index(own_line), k_.columns - 1);
           const Value term = first + b_.index(own_term);
-          const Variable value = b_.variable(b_.constant(functions_.type, 0));
-          b_.when(is_whole ? b_.truth(true) : term < end,
-                  [&] { b_.set(value, functions_.operand(side, batch_, line, term)); });
-          values.push_back(b_.get(value));
+          const Variables own(b_, zeros(b_, functions_.fields(side)));
+          b_.when(is_whole ? b_.truth(true) : term < end, [&] { own.set(functions_.operands(side, batch_, line, term)); });
+          values.append(own.get());
         }
       }
       return values;
     };
-    const Variables fetched(b_, zeros(b_, Fields(std::size_t{2} * Contraction::items, functions_.type)));
+    Fields all;
+    for (int n = 0; n != 2 * Contraction::items; ++n) all.append(functions_.fields(n < Contraction::items ? Factor::left : Factor::right));
+    const Variables fetched(b_, zeros(b_, all));
     b_.when(
         first + depth_ <= end, [&] { fetched.set(fetch_all(true)); }, [&] { fetched.set(fetch_all(false)); });
     return fetched.get();
   }
 
   Values accumulate() {
-    const Values nothing = zeros(b_, Fields(static_cast<std::size_t>(config_.side * config_.side), functions_.type));
+    const Values nothing(static_cast<std::size_t>(config_.side * config_.side), functions_.neutral());
     const Value begin = b_.special(Special::block) % splits_ * geometry_.terms_per_split;
     const Value end = min(begin + geometry_.terms_per_split, k_.segments);
     const Variables sums(b_, nothing);
@@ -157,19 +170,28 @@ class ContractionKernel {
     const auto with_earlier = [&] {
       Values totals = sums.get();
       const Values others = earlier.get();
-      for (std::size_t n = 0; n != totals.size(); ++n) totals[n] = others[n] + totals[n];
+      for (std::size_t n = 0; n != totals.size(); ++n) totals[n] = functions_.combine(others[n], totals[n]);
       return totals;
     };
     const Variables next(b_, fetch(begin, end));
     b_.for_range(begin, end, depth_, [&](Value first) {
       const Values fetched = next.get();
+      const Value* own = fetched.begin();
       for (int n = 0; n != 2 * Contraction::items; ++n) {
         const Factor side = n < Contraction::items ? Factor::left : Factor::right;
-        b_.store(shared_, place_of(side, item_of(side, n % Contraction::items)), fetched[static_cast<std::size_t>(n)]);
+        const Value* const from = std::exchange(own, own + functions_.fields(side).size());
+        table_of(side).store(place_of(side, item_of(side, n % Contraction::items)), {from, own});
       }
       b_.barrier();
       next.set(fetch(first + depth_, end));
-      sums.set(multiply(sums.get()));
+      const auto all_terms = [&] {
+        Values totals = sums.get();
+        for (int term = 0; term != depth_; ++term) totals = with_term(totals, b_.constant(ScalarType::i32, to_bits(term)));
+        sums.set(totals);
+      };
+      b_.when(functions_.pads_with_zeros() ? b_.truth(true) : first + depth_ <= end, all_terms, [&] {
+        b_.for_range(0, end - first, 1, [&](Value term) { sums.set(with_term(sums.get(), b_.convert(ScalarType::i32, term))); });
+      });
       b_.when(b_.truth(config_.restarts != 0) & same((first - begin) & (k_.tunings.longest_chain - 1), 0), [&] {
         earlier.set(with_earlier());
         sums.set(nothing);
@@ -179,21 +201,14 @@ class ContractionKernel {
     return config_.restarts != 0 ? with_earlier() : sums.get();
   }
 
-  Values multiply(Values sums) {
-    for (int term = 0; term != depth_; ++term) {
-      Values left;
-      Values right;
-      const Value number = b_.constant(ScalarType::i32, to_bits(term));
-      for (int own = 0; own != config_.side; ++own) {
-        left.push_back(b_.load(shared_, place_of(Factor::left, {line_of(thread_ / across, own), number})));
-        right.push_back(b_.load(shared_, place_of(Factor::right, {line_of(thread_ % across, own), number})));
-      }
-      for (std::size_t n = 0; n != sums.size(); ++n) {
-        const Value a = left[n / right.size()];
-        const Value c = right[n % right.size()];
-        sums[n] = is_floating(functions_.type) ? b_.apply(Primitive::fma, {a, c, sums[n]}) : a * c + sums[n];
-      }
+  Values with_term(Values sums, Value term) {
+    SmallVector<Values> left;
+    SmallVector<Values> right;
+    for (int own = 0; own != config_.side; ++own) {
+      left.push_back(left_.load(place_of(Factor::left, {line_of(thread_ / across, own), term})));
+      right.push_back(right_.load(place_of(Factor::right, {line_of(thread_ % across, own), term})));
     }
+    for (std::size_t n = 0; n != sums.size(); ++n) sums[n] = functions_.with_term(sums[n], left[n / right.size()], right[n % right.size()]);
     return sums;
   }
 
@@ -232,7 +247,8 @@ class ContractionKernel {
   int tile_;   // the side of a block's square
   int depth_;  // the terms of an iteration
   int pitch_;  // of a term's lines in shared memory
-  Pointer shared_;
+  Pointer shared_;  // It holds a contraction's operands, and later the sums.
+  Table left_, right_;
   Value thread_, splits_, number_, batch_;
   Cell corner_;
 };

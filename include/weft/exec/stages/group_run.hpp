@@ -5,7 +5,8 @@
 #include <cstring>
 #include <exception>
 
-#include "weft/exec/stages/waiting_launches.hpp"
+#include "weft/exec/stages/stage_group.hpp"
+#include "weft/exec/staging.hpp"
 #include "weft/runtime/host_platform.hpp"
 #include "weft/runtime/thread_pool.hpp"
 
@@ -24,12 +25,12 @@ struct ReadyLaunch {
     const KernelFamily::Choice choice = waiting.family->choose(values);
     memory = std::move(call.memory);
     launch = choice.launch;
-    kernel = &waiting.family->load(*choice.member, backend);
+    kernel = launch.blocks == 0 ? nullptr : &waiting.family->load(*choice.member, backend);
   }
 
   LaunchMemory memory;
   Launch launch;
-  const LoadedKernel* kernel;
+  const LoadedKernel* kernel;  // It is null if there are no blocks.
 };
 
 class GroupRun {
@@ -162,7 +163,7 @@ class GroupRun {
   void call(Id number, const Span& units, Own& own, void* tiles) {
     Prepared& stage = stages_[number];
     const auto start = is_timed_ ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
-    const Launch::Part part = stage.ready.launch.part(group_.launches[number].stage.cut, units.begin, units.end, group_.shares_calls);
+    const Launch::Part part = stage.ready.launch.part(group_.launches[number].stage.cut, units.begin, units.end, group_.shares_calls ? host_.backend.target()->processors : 1);
     // After a fault, later stages share its record, which stops their scalar loops.
     FaultRecord& faults = stages_[std::min(number, first_faulted_.load())].faults;
     own.values.clear();

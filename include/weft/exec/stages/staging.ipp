@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/exec/stages/group_run.hpp"
+#include "weft/exec/stages/waiting_launches.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -14,12 +15,13 @@ class RunStager final : public WaitingLaunches {
   void place(Allocation& memory) override { memory.place(host_.stream->queue()); }
   [[nodiscard]] bool is_reusable(const Allocation& memory) const override { return memory.is_ours(); }
 
-  bool has_parts(const WaitingLaunch& /*launch*/) override { return host_.backend.driver->compiles_together(); }
+  [[nodiscard]] bool has_parts() const override { return host_.backend.driver->compiles_together(); }
 
   void run(const StageGroup& group) override {
     if (group.script != nullptr) return GroupRun(group, host_).run();
     for (const WaitingLaunch& waiting : group.launches) {
       const ReadyLaunch ready(group, waiting, host_.backend, false);
+      if (ready.launch.blocks == 0) continue;
       host_.launcher.launch_counted(*ready.kernel, ready.launch, waiting.arguments, ready.memory, host_.status.get(),
                                     [&] { return waiting.bytes; });
     }
@@ -40,7 +42,7 @@ class TallyStager final : public WaitingLaunches {
   }
   void place(Allocation& /*memory*/) override {}
   [[nodiscard]] bool is_reusable(const Allocation& memory) const override { return !memory.is_read_only(); }
-  bool has_parts(const WaitingLaunch& /*launch*/) override { return true; }
+  [[nodiscard]] bool has_parts() const override { return true; }
 
   void run(const StageGroup& group) override {
     if (group.script == nullptr) return;

@@ -5,45 +5,23 @@
 // cache, the launches that it needs run, and the others go on waiting. The iterations of a loop are just more launches.
 #pragma once
 
-#include "weft/exec/stages/windows.hpp"
+#include "weft/exec/stages/distance.hpp"
+#include "weft/exec/stages/stage_group.hpp"
 #include "weft/exec/staging.hpp"
-#include "weft/kernel/vector/widen.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-struct WaitingLaunch {
-  struct Array {
-    Id block;
-    std::size_t offset;
-  };
-
-  const KernelStep* step;
-  KernelFamily* family;
-  KernelFamily::Member* member;
-  KernelArguments arguments;
-  std::uint64_t bytes;
-  SmallVector<Array, 4> arrays = {};  // its inputs, and then its outputs
-  Stage stage = {};
-  double lag = 0;  // how far it must stay behind the first, as a part of the whole
-
-  [[nodiscard]] std::size_t input_count() const { return family->selector.traits().nest.inputs.size(); }
-};
-
-/// Launches that run together, with their blocks of memory numbered afresh.
-struct StageGroup {
-  SmallVector<WaitingLaunch> launches;
-  SmallVector<std::shared_ptr<Allocation>> blocks;
-  const StageScript* script = nullptr;  // If it is null, they run one after another.
-  SmallVector<std::int64_t> lengths;    // by block: its bytes if it is held in windows, and otherwise 0
-  bool shares_calls = false;            // There is one task, and all threads share each of its calls.
-  double saved_bytes = 0;
-};
 
 class WaitingLaunches : public Stager {
  public:
   Slice allocate(std::size_t bytes) final {
     const std::size_t capacity = MemoryPool::size_class(bytes);
-    for (Id number = static_cast<Id>(blocks_.size()); number-- > 0;) {
+    // To use memory again orders the launches on it, which is not worth the room of a few minor arrays.
+    std::size_t largest = 0, idle = capacity;
+    for (const Block& block : blocks_) {
+      if (block.memory) largest = std::max(largest, block.memory->size());
+      idle += block.memory.use_count() == 1 && MemoryPool::size_class(block.memory->size()) == capacity ? capacity : 0;
+    }
+    for (std::size_t number = idle * minor_part / 2 > largest ? blocks_.size() : 0; number-- > 0;) {
       Block& block = blocks_[number];
       if (block.memory.use_count() != 1 || MemoryPool::size_class(block.memory->size()) != capacity || !is_reusable(*block.memory))
         continue;
@@ -56,34 +34,26 @@ class WaitingLaunches : public Stager {
   }
 
   bool defer(const KernelCall& call, KernelFamily& family, std::uint64_t bytes) final {
-    const bool is_large = call.nest.cell_count(call.arguments) * bytes_of(call.nest.outputs) >= tunings_.cpu_staged_bytes ||
-                          call.nest.as<ContractionPattern>() != nullptr;
+    const std::int64_t cells = std::max(call.nest.cell_count(call.arguments), call.nest.output_length(0, call.arguments));
+    const bool is_large = cells * bytes_of(call.nest.outputs) >= tunings_.cpu_staged_bytes;
     const auto is_held = [this](const Slice& slice) { return holds(slice); };
     if (!is_large && !call.memory.inputs.any(is_held) && !call.memory.outputs.any(is_held)) return false;
-    if (launches_.size() == most_launches) run_needed(SmallVector<bool>(launches_.size(), true));
-
-    Call values = call.values();
-    values.is_staged = true;
-    const KernelFamily::Choice choice = family.choose(values);
-    WaitingLaunch next{&call.step, &family, choice.member, call.arguments, bytes};
+    WaitingLaunch next{&call.step, &family, nullptr, call.arguments, bytes};
     for (const Slices* const slices : {&call.memory.inputs, &call.memory.outputs}) {
       for (const Slice& slice : *slices) next.arrays.push_back({number_of(slice), slice.offset});
     }
     for (const WaitingLaunch::Array& array : next.arrays) ++blocks_[array.block].users;
-    const bool waits = choose_cut(next, choice.launch, values) && (is_large || conflicts_with_any(next)) &&
-                       (next.stage.cut.way != Cut::Way::none || conflicts_with_any(next));
-    if (waits) return launches_.push_back(std::move(next)), true;
-
-    SmallVector<bool> is_needed;
-    for (const WaitingLaunch& earlier : launches_) is_needed.push_back(conflict(earlier, next));
-    run_needed(is_needed);
-    for (const WaitingLaunch::Array& array : next.arrays) give_address(blocks_[array.block]), --blocks_[array.block].users;
-    drop_unused();
-    return false;
+    next.is_large = is_large;
+    const bool may_be_late = postponed_.size() != most_postponed;
+    if (!may_be_late) admit_postponed();
+    const bool is_behind = postponed_.any([&](const WaitingLaunch& earlier) { return conflict(earlier, next); });
+    if (is_behind || !admit(next, may_be_late)) postponed_.push_back(std::move(next));
+    return true;
   }
 
   void settle() final {
     if (blocks_.empty()) return;
+    admit_postponed();
     run_needed(SmallVector<bool>(launches_.size(), true));
     for (Block& block : blocks_) {
       if (block.memory.use_count() > 1) give_address(block);
@@ -96,18 +66,23 @@ class WaitingLaunches : public Stager {
   }
 
  protected:
-  explicit WaitingLaunches(const Target& target) : tunings_(target.tunings), threads_(target.processors) {}
+  explicit WaitingLaunches(const Target& target) : tunings_(target.tunings), threads_(target.processors) {
+    if (getenv("LAG")) tunings_.cpu_lag_bytes = atoi(getenv("LAG")) << 10;  // DBG
+    if (getenv("BAND")) tunings_.cpu_band_bytes = atoi(getenv("BAND")) << 10;  // DBG
+    if (getenv("STAGED")) tunings_.cpu_staged_bytes = atoi(getenv("STAGED")) << 10;  // DBG
+  }
 
   /// Memory that has no address until it is placed.
   virtual Slice reserve(std::size_t bytes) = 0;
   virtual void place(Allocation& memory) = 0;
   [[nodiscard]] virtual bool is_reusable(const Allocation& memory) const = 0;
-  /// Whether its kernel can run in parts.
-  virtual bool has_parts(const WaitingLaunch& launch) = 0;
+  /// Whether kernels can run in parts.
+  [[nodiscard]] virtual bool has_parts() const = 0;
   virtual void run(const StageGroup& group) = 0;
 
  private:
-  static constexpr std::size_t most_launches = 160, most_remembered = 256, most_scripts = 16;
+  static constexpr std::size_t most_launches = 160, most_remembered = 256, most_postponed = 16;
+  static constexpr int minor_part = 16;  // Anything is minor beside what is this many times as large.
 
   struct Block {
     std::shared_ptr<Allocation> memory;  // It is null in an entry that is free.
@@ -175,32 +150,6 @@ class WaitingLaunches : public Stager {
     return stage;
   }
 
-  /// How far from its own place a unit of `later` may conflict with one of `earlier`. Where either is one unit, it is 0
-  /// if that meets only a narrow part of the other, and a later one then takes its place from that.
-  static double distance(const Stage& earlier, const Footprint& old, Stage& later, const Footprint& own, double limit) {
-    const auto part = [](std::int64_t units, const Stage& of) { return static_cast<double>(units) / static_cast<double>(of.units()); };
-    const auto met = [](const Stage& stage, const Footprint& its, const Span& bytes) {
-      return its.units_at(bytes).within({0, stage.units()});
-    };
-    if (later.cut.way == Cut::Way::none) {
-      const Span units = met(earlier, old, own.bytes_of({0, 1}));
-      if (earlier.cut.way == Cut::Way::none || units.empty()) return later.place = units.empty() ? later.place : earlier.place, 0;
-      later.place = part(units.begin, earlier);
-      return part(units.size() - 1, earlier) <= limit ? 0 : 1;
-    }
-    if (earlier.cut.way == Cut::Way::none) return part(met(later, own, old.bytes_of({0, 1})).size() - 1, later) <= limit ? 0 : 1;
-    const Span all = met(later, own, old.bytes_of({0, earlier.units()}));
-    double furthest = 0;
-    for (const std::int64_t probe : {all.begin, (all.begin + all.end) / 2, all.end - 1}) {
-      const Span units = all.empty() ? Span() : met(earlier, old, own.bytes_of({probe, probe + 1}));
-      if (units.empty()) continue;
-      const auto around = [](double apart) { return std::abs(apart - std::round(apart)); };
-      furthest = std::max({furthest, part(units.size() - 1, earlier) / 2, around(part(units.begin, earlier) - part(probe, later)),
-                           around(part(units.end, earlier) - part(probe + 1, later))});
-    }
-    return furthest;
-  }
-
   /// One way for a launch to wait.
   struct Option {
     Stage stage;
@@ -225,43 +174,88 @@ class WaitingLaunches : public Stager {
           if (apart == 0 || earlier.lag + apart <= limit) {
             option.lag = std::max(option.lag, earlier.lag + apart);
           } else if (!std::exchange(option.is_far[number], true)) {
+            if (getenv("DBG")) fmt::print(stderr, "far way {} from {} of {} (way {}): apart {} lag {} limit {} own w{} {} {} {} old w{} {} {} {}\n", int(option.stage.cut.way), number, launches_.size(), int(earlier.stage.cut.way), apart, earlier.lag, limit, own.is_write, own.band.slope, own.band.low, own.band.high, old.is_write, old.band.slope, old.band.low, old.band.high);  // DBG
             option.far_bytes += static_cast<double>(blocks_[own.array].bytes) * (apart > limit ? 2 : 1);
           }
         }
       }
       for (const Footprint& old : earlier.stage.footprints)
-        is_settled[old.array] = is_settled[old.array] || (old.is_write != 0 && earlier.stage.cut.way != Cut::Way::none);
+        is_settled[old.array] = is_settled[old.array] || (old.is_write != 0 && old.band.slope > 0 && 2 * (old.band.high - old.band.low + 1) > old.band.slope);
     }
     return option;
   }
 
-  /// Takes the cut that leaves least in memory, and runs what is too far from it. Returns false if there is none.
-  bool choose_cut(WaitingLaunch& next, const Launch& whole, const Call& call) {
+  /// The cut that leaves least in memory, if there is any.
+  std::optional<Option> best_option(WaitingLaunch& next) {
     const NestTraits& traits = next.family->selector.traits();
     const FlatNest& nest = traits.nest;
+    if (!next.step->table.empty()) return std::nullopt;
+    const Call call{next.arguments, {}, {}, 1, true};
+    const KernelFamily::Choice choice = next.family->choose(call);
+    if (choice.launch.blocks == 0) return std::nullopt;
+    next.member = choice.member;
     const bool is_small = nest.cell_count(call.arguments) <= tunings_.cpu_task / 2 && !traits.has_loops &&
                           (nest.as<MapPattern>() != nullptr || nest.as<UpdatePattern>() != nullptr || nest.as<FoldPattern>() != nullptr);
     std::optional<Option> best;
-    for (const Cut& cut : {whole.cuts.front(), whole.cuts.back(), Cut()}) {
-      const bool is_offered = cut.way != Cut::Way::none ? cut.units >= 4 * cut.grain : is_small;
-      if (!is_offered || whole.blocks == 0 || !next.step->table.empty() || (best && best->far_bytes == 0)) continue;
+    if (is_small) {
+      Stage one = stage_of(next, Cut(), call);
+      const bool is_narrow = one.footprints.all([this](const Footprint& own) {
+        return own.is_write == 0 || own.bytes_of({0, 1}).size() * minor_part < blocks_[own.array].bytes;
+      });
+      best = assess(std::move(one));
+      // One that is spread over its array is better cut, for the sake of later launches.
+      best->far_bytes += is_narrow ? 0 : 0.5;
+    }
+    for (const Cut& cut : choice.launch.cuts) {
+      if (cut.way == Cut::Way::none || cut.units < 4 * cut.grain || (best && best->far_bytes == 0)) continue;
       Option option = assess(stage_of(next, cut, call));
       if (!best || option.far_bytes < best->far_bytes) best = std::move(option);
     }
-    if (!best) return false;
-    run_needed(best->is_far);
-    if (best->far_bytes != 0) best = assess(std::move(best->stage));
-    next.stage = std::move(best->stage);
-    next.lag = best->lag;
-    return true;
+    return best;
   }
 
-  /// Runs the marked launches, and every earlier one that they need.
-  void run_needed(SmallVector<bool> is_needed) {
-    if (!is_needed.contains(true)) return;
+  /// Has a launch wait or run, after all that it is too far from. It declines one that `may_be_late` if that would give
+  /// an address to a far larger array, which the launches to come may finish with.
+  bool admit(WaitingLaunch& next, bool may_be_late) {
+    if (launches_.size() == most_launches) run_needed(SmallVector<bool>(launches_.size(), true));
+    SmallVector<bool> conflicts;
+    for (const WaitingLaunch& earlier : launches_) conflicts.push_back(conflict(earlier, next));
+    std::optional<Option> best = next.is_large || conflicts.contains(true) ? best_option(next) : std::nullopt;
+    const SmallVector<bool> is_needed = with_earlier(best ? best->is_far : conflicts);
+    if (may_be_late && places_larger(is_needed, next)) return false;
+    run_needed(is_needed);
+    if (best && is_needed.contains(true)) best = assess(std::move(best->stage));
+    if (best) next.stage = std::move(best->stage), next.lag = best->lag;
+    const bool waits = best && ((next.is_large && next.stage.cut.way != Cut::Way::none) || conflicts_with_any(next));
+    launches_.push_back(std::move(next));
+    if (waits) return true;
+    SmallVector<bool> is_last(launches_.size());
+    is_last.back() = true;
+    return run_needed(is_last), true;
+  }
+
+  void admit_postponed() {
+    for (WaitingLaunch& next : std::exchange(postponed_, {})) admit(next, false);
+  }
+
+  [[nodiscard]] bool places_larger(const SmallVector<bool>& is_needed, const WaitingLaunch& next) const {
+    std::size_t own = 0;
+    for (const WaitingLaunch::Array& array : next.arrays) own = std::max(own, blocks_[array.block].memory->size());
+    const auto is_larger = [&](const WaitingLaunch::Array& array) {
+      const Block& block = blocks_[array.block];
+      return !block.is_placed && block.memory.use_count() > 1 && block.memory->size() > own * minor_part / 4;
+    };
+    for (std::size_t number = 0; number != launches_.size(); ++number) {
+      if (is_needed[number] && launches_[number].arrays.any(is_larger)) return true;
+    }
+    return false;
+  }
+
+  /// Adds to some marked launches every earlier one that they need.
+  [[nodiscard]] SmallVector<bool> with_earlier(SmallVector<bool> is_needed) const {
     SmallVector<bool> is_read(blocks_.size());
     SmallVector<bool> is_written(blocks_.size());
-    for (std::size_t number = launches_.size(); number-- > 0;) {
+    for (std::size_t number = is_needed.contains(true) ? launches_.size() : 0; number-- > 0;) {
       const WaitingLaunch& launch = launches_[number];
       const std::size_t inputs = launch.input_count();
       for (std::size_t k = 0; k != launch.arrays.size(); ++k) {
@@ -271,6 +265,12 @@ class WaitingLaunches : public Stager {
       for (std::size_t k = 0; is_needed[number] && k != launch.arrays.size(); ++k)
         (k < inputs ? is_read : is_written)[launch.arrays[k].block] = true;
     }
+    return is_needed;
+  }
+
+  /// Runs the marked launches, which must need no others.
+  void run_needed(const SmallVector<bool>& is_needed) {
+    if (!is_needed.contains(true)) return;
     StageGroup group;
     Ids numbers;  // here, of the group's blocks
     std::size_t position = 0;
@@ -287,119 +287,29 @@ class WaitingLaunches : public Stager {
       for (Footprint& footprint : launch.stage.footprints) footprint.array = static_cast<Id>(numbers.index_of(footprint.array));
     }
     group.lengths.resize(numbers.size());
-    if (group.launches.size() > 1) plan(group, numbers);
+    SmallVector<GroupPlanner::BlockUse> uses;
+    for (const Id number : numbers) {
+      const Block& block = blocks_[number];
+      uses.push_back({block.bytes, !block.is_placed && block.users == 0 && block.memory.use_count() == 1});
+    }
+    if (group.launches.size() > 1 && has_parts()) planner_.plan(group, uses);
     for (std::size_t k = 0; k != numbers.size(); ++k) {
       if (group.lengths[k] == 0) give_address(blocks_[numbers[k]]);
       group.blocks.push_back(blocks_[numbers[k]].memory);
     }
+    if (getenv("DBG")) fmt::print(stderr, "run {} launches, script {} rounds {} tasks {} calls {} shared {}\n", group.launches.size(), group.script != nullptr, group.script ? group.script->rounds.size() : 0, group.script ? group.script->rounds[0].size() : 0, group.script ? group.script->rounds[0][0].actions.size() : 0, group.shares_calls);  // DBG
     run(group);
     group.blocks.clear();
     drop_unused();
   }
 
-  /// Whether a kernel may load the first element of an input for a lane or a piece that has no use for it.
-  bool reads_first_element(const WaitingLaunch& launch, std::size_t input) {
-    if (!strays_.contains(launch.member)) {
-      Ids& inputs = strays_[launch.member];
-      const Graph& graph = launch.family->selector.traits().nest.graph;
-      for (Id id = 0; id != graph.size(); ++id) {
-        if (launch.member->variant.findings.has(id, Findings::spans_piece)) inputs.push_back(LoadView(graph[id]).input);
-      }
-      const Kernel kernel = Widener(launch.family->selector.build(launch.member->variant)).run(tunings_.cpu_vector_bytes).kernel;
-      for (const Instruction& one : kernel.code) {
-        if (one.code != Code::gather || kernel.memories[one.attribute].space != Space::global) continue;
-        const Parameter& array = kernel.parameters[static_cast<std::size_t>(kernel.memories[one.attribute].size)];
-        if (array.role == Role::input) inputs.push_back(array.index);
-      }
-    }
-    return strays_.at(launch.member).contains(static_cast<Id>(input));
-  }
-
-  /// A block goes in windows if the group alone fills and reads it.
-  void find_temporaries(StageGroup& group, const Ids& numbers) {
-    for (std::size_t k = 0; k != numbers.size(); ++k) {
-      const Block& block = blocks_[numbers[k]];
-      group.lengths[k] = !block.is_placed && block.users == 0 && block.memory.use_count() == 1 ? block.bytes : 0;
-    }
-    for (const WaitingLaunch& launch : group.launches) {
-      Ids written;
-      for (const Footprint& own : launch.stage.footprints) {
-        if (own.is_write == 0 || launch.stage.cut.way == Cut::Way::none) continue;
-        if (!own.is_disjoint() || written.contains(own.array)) group.lengths[own.array] = 0;
-        written.push_back(own.array);
-      }
-      for (std::size_t k = 0; k != launch.input_count(); ++k) {
-        std::int64_t& length = group.lengths[launch.arrays[k].block];
-        if (length != 0 && reads_first_element(launch, k)) length = 0;
-      }
-    }
-  }
-
-  /// Gives the group a script, if that moves fewer bytes.
-  void plan(StageGroup& group, const Ids& numbers) {
-    SmallVector<Stage> stages;
-    SmallVector<Span> read(numbers.size());
-    SmallVector<Span> written(numbers.size());
-    double alone = 0, heaviest = 1, lag = 0, grain = 0;
-    for (const WaitingLaunch& launch : group.launches) {
-      const Stage& stage = stages.push_back(launch.stage);
-      SmallVector<Span> own(2 * numbers.size());
-      for (const Footprint& footprint : stage.footprints) {
-        const Span bytes = footprint.bytes_of({0, stage.units()}).within({0, blocks_[numbers[footprint.array]].bytes});
-        Span& all = (footprint.is_write != 0 ? written : read)[footprint.array];
-        if (footprint.is_write != 0 || written[footprint.array].empty()) all = all.hull(bytes);
-        own[2 * footprint.array + footprint.is_write] = own[2 * footprint.array + footprint.is_write].hull(bytes);
-      }
-      double moved = 0;
-      for (const Span& bytes : own) moved += static_cast<double>(bytes.size());
-      if (stage.cut.way == Cut::Way::none) continue;
-      alone += moved;
-      heaviest = std::max(heaviest, moved);
-      lag = std::max(lag, launch.lag);
-      grain = std::max(grain, static_cast<double>(stage.cut.grain) / static_cast<double>(stage.units()));
-      group.shares_calls = group.shares_calls || stage.cut.way == Cut::Way::terms;
-    }
-    double together = 0;
-    for (std::size_t k = 0; k != numbers.size(); ++k) together += static_cast<double>(read[k].size() + written[k].size());
-    if (together < 2.0 * tunings_.cpu_staged_bytes * threads_ || alone - together < tunings_.cpu_staged_bytes ||
-        !group.launches.all([this](const WaitingLaunch& launch) { return has_parts(launch); }))
-      return;
-    find_temporaries(group, numbers);
-    for (std::size_t k = 0; k != numbers.size(); ++k) together -= group.lengths[k] != 0 ? static_cast<double>(written[k].size()) : 0;
-    group.saved_bytes = alone - together;
-
-    group.shares_calls = group.shares_calls || grain * threads_ > 0.25;
-    const double step = std::max(grain, tunings_.cpu_band_bytes / heaviest) * (group.shares_calls ? std::min(threads_, 8) : 1);
-    // More tasks than threads even out their speeds, where the gaps between them are narrow.
-    const int each = static_cast<int>(std::clamp(1 / (16 * threads_ * (lag + step)), 1.0, 4.0));
-    const int tasks = group.shares_calls ? 1 : std::max(threads_ * each, 2);
-    group.script = &script_for(stages, group.lengths, tasks, step);
-  }
-
-  const StageScript& script_for(const SmallVector<Stage>& stages, const SmallVector<std::int64_t>& lengths, int tasks, double step) {
-    Key key{to_bits(tasks), to_bits(step)};
-    for (const std::int64_t length : lengths) key.push_back(to_bits(length));
-    for (const Stage& stage : stages) {
-      key.append(Key{pair_key(static_cast<Id>(stage.cut.way), static_cast<Id>(stage.footprints.size())), to_bits(stage.units()),
-                     to_bits(stage.cut.period), to_bits(stage.cut.grain), to_bits(stage.place)});
-      for (const Footprint& footprint : stage.footprints)
-        key.append(std::bit_cast<std::array<Bits, sizeof(Footprint) / sizeof(Bits)>>(footprint));
-    }
-    if (!scripts_.contains(key)) {
-      if (scripts_.size() == most_scripts) scripts_ = {};
-      StageScript script = Windowing::run(stages, Wavefront::order(stages, lengths.size(), tasks, step), lengths, tunings_.cpu_band_bytes);
-      scripts_[key] = std::move(script);
-    }
-    return scripts_.at(key);
-  }
-
   Tunings tunings_;
   int threads_;
+  GroupPlanner planner_{tunings_, threads_};
   SmallVector<WaitingLaunch> launches_;
+  SmallVector<WaitingLaunch> postponed_;  // They come after those, and have not been assessed.
   SmallVector<Block> blocks_;
   KeyMap<Footprints> footprints_;  // by variant, cut and arguments
-  KeyMap<Ids> strays_;             // by variant
-  KeyMap<StageScript> scripts_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

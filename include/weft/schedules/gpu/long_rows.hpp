@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "weft/nest/held_rows.hpp"
 #include "weft/schedules/emitter.hpp"
 #include "weft/schedules/gpu/warp.hpp"
 
@@ -22,7 +23,7 @@ class LongRows {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     const FlatNest& nest = traits.nest;
     launch.blocks = sizes.rows;
-    const Fields loaded = nest.graph.types(loads_to_hold(nest));
+    const Fields loaded = nest.graph.types(loads_of_own_cell(nest));
     Fields totals;
     for (const Phase& phase : nest.as<RowsPattern>()->phases) {
       if (phase.kind != Phase::Kind::fold) continue;
@@ -45,28 +46,13 @@ class LongRows {
   }
 
  private:
-  /// The loads of its own cell that a phase makes.
-  static Ids loads_to_hold(const FlatNest& nest) {
-    const RowsPattern& pattern = *nest.as<RowsPattern>();
-    Ids roots;
-    for (const Phase& phase : pattern.phases) roots.append(phase.values);
-    const Id own = pattern.cells.position;
-    Ids loads;
-    for (const Id id : nest.graph.reachable(roots)) {
-      if (nest.graph[id].op != Op::load) continue;
-      const LoadView load(nest.graph[id]);
-      if (nest.is_unguarded(load) && load.position == own) loads.push_back(id);
-    }
-    return loads;
-  }
-
   LongRows(const NestTraits& traits, const Findings& findings, const Config& config)
       : k_(traits, findings, config.threads),
         b_(k_.b),
         phases_(k_.nest.as<RowsPattern>()->phases),
         width_(findings.width),
         held_runs_(config.held_columns / width_),
-        loads_(config.held_columns != 0 ? loads_to_hold(k_.nest) : Ids{}),
+        loads_(config.held_columns != 0 ? loads_of_own_cell(k_.nest) : Ids{}),
         held_(b_, Space::shared, k_.nest.graph.types(loads_), config.held_columns),
         row_(b_.special(Special::block)) {}
 
