@@ -139,8 +139,8 @@ class ContractionKernel {
     first_batch_ = share_.first / period;
     all_rows_ = part_of(has_some_rows, k_.rows);
     all_terms_ = part_of(has_some_terms_, k_.segments);
-    band_ = b_.select(has_some_rows, min(rounded_up(share_.each, panels_.rows), geometry_.tile_rows), geometry_.tile_rows);
     strips_ = (k_.columns + geometry_.tile_columns - 1) / geometry_.tile_columns;
+    band_ = b_.select(has_some_rows & (strips_ < b_.special(Special::blocks)), min(rounded_up(share_.each, panels_.rows), geometry_.tile_rows), geometry_.tile_rows);
     bands_ = (all_rows_.count + band_ - 1) / band_;
     const Value tasks = b_.select(is_part, bands_ * strips_, geometry_.tiles * splits_);
     const Value share = max(tasks / (b_.special(Special::blocks) * 32), 1);

@@ -82,7 +82,7 @@ class GroupPlanner {
     group.saved_bytes = alone - together;
 
     group.shares_calls = group.shares_calls || grain * threads_ > 0.25;
-    const double step = std::max(grain, tunings_.cpu_band_bytes / heaviest) * (group.shares_calls ? std::min(threads_, 8) : 1);
+    const double step = std::max(grain, tunings_.cpu_band_bytes / heaviest) * (group.shares_calls ? std::clamp(threads_ / 2, 1, 8) : 1);
     // More tasks than threads even out their speeds, where the gaps between them are narrow.
     const int each = static_cast<int>(std::clamp(1 / (16 * threads_ * (lag + step)), 1.0, 4.0));
     const int tasks = group.shares_calls ? 1 : std::max(threads_ * each, 2);

@@ -54,7 +54,7 @@ class WaitingLaunches : public Stager {
   void settle() final {
     if (blocks_.empty()) return;
     admit_postponed();
-    run_needed(SmallVector<bool>(launches_.size(), true));
+    run_all();
     for (Block& block : blocks_) {
       if (block.memory.use_count() > 1) give_address(block);
     }
@@ -217,7 +217,7 @@ class WaitingLaunches : public Stager {
   /// Has a launch wait or run, after all that it is too far from. It declines one that `may_be_late` if that would give
   /// an address to a far larger array, which the launches to come may finish with.
   bool admit(WaitingLaunch& next, bool may_be_late) {
-    if (launches_.size() == most_launches) run_needed(SmallVector<bool>(launches_.size(), true));
+    if (launches_.size() == most_launches) run_all();
     SmallVector<bool> conflicts;
     for (const WaitingLaunch& earlier : launches_) conflicts.push_back(conflict(earlier, next));
     std::optional<Option> best = next.is_large || conflicts.contains(true) ? best_option(next) : std::nullopt;
@@ -234,19 +234,25 @@ class WaitingLaunches : public Stager {
     return run_needed(is_last), true;
   }
 
+  void run_all() { run_needed(SmallVector<bool>(launches_.size(), true)); }
+
   void admit_postponed() {
+    if (!postponed_.empty()) run_all();
     for (WaitingLaunch& next : std::exchange(postponed_, {})) admit(next, false);
   }
 
   [[nodiscard]] bool places_larger(const SmallVector<bool>& is_needed, const WaitingLaunch& next) const {
     std::size_t own = 0;
     for (const WaitingLaunch::Array& array : next.arrays) own = std::max(own, blocks_[array.block].memory->size());
-    const auto is_larger = [&](const WaitingLaunch::Array& array) {
-      const Block& block = blocks_[array.block];
-      return !block.is_placed && block.memory.use_count() > 1 && block.memory->size() > own * minor_part / 4;
-    };
+    SmallVector<int> users(blocks_.size());  // among the needed launches
     for (std::size_t number = 0; number != launches_.size(); ++number) {
-      if (is_needed[number] && launches_[number].arrays.any(is_larger)) return true;
+      for (const WaitingLaunch::Array& array : launches_[number].arrays) users[array.block] += is_needed[number] ? 1 : 0;
+    }
+    for (std::size_t number = 0; number != blocks_.size(); ++number) {
+      const Block& block = blocks_[number];
+      if (users[number] != 0 && !block.is_placed && block.memory->size() > own * minor_part / 4 &&
+          (block.memory.use_count() > 1 || block.users > users[number]))
+        return true;
     }
     return false;
   }

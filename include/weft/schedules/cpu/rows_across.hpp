@@ -103,7 +103,12 @@ class RowsAcross {
   void emit_phase(const Phase& phase) {
     const Table kept(b_, Space::local, k_.nest.graph.types(phase.values), phase.kind == Phase::Kind::cells ? cells_ : widest);
     if (phase.kind == Phase::Kind::cells) {
-      each_column([&](Value column) { across([&](Value n) { kept.store(column * band_ + n, at(phase.values, n, column)); }); });
+      // Memory would idle while a phase computes on cells that are in cache.
+      const bool fetches = !std::exchange(has_fetched_, true);
+      each_column([&](Value column) {
+        if (fetches) b_.for_range(0, count_, 16, [&](Value n) { fetch({first_ + band_ + n, column}), fetch_outputs({first_ + n, column}); });
+        across([&](Value n) { kept.store(column * band_ + n, at(phase.values, n, column)); });
+      });
     } else {
       across([&](Value n) { kept.store(n, at(phase.values, n, b_.index(0))); });
     }
@@ -132,6 +137,7 @@ class RowsAcross {
   Table held_;
   Value band_, first_, count_;
   SmallVector<Left> left_;
+  bool has_fetched_ = false;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::cpu
