@@ -25,7 +25,7 @@ std::vector<Knob> knobs_for(weft::DeviceKind kind) {
     return {{WEFT_KNOB(cpu_task), {1 << 14, 1 << 16, 1 << 18}, {"saxpy", "dot", "histogram"}},
             {WEFT_KNOB(cpu_tile_bytes), {64 << 10, 128 << 10, 256 << 10}, {"scan", "filter", "segments_64"}},
             {WEFT_KNOB(cpu_lanes), {16, 32, 64}, {"dot", "stats", "nbody"}},
-            {WEFT_KNOB(cpu_stencil_halo), {4, 8, 16}, {"heat_64_steps"}}};
+            {WEFT_KNOB(cpu_band_bytes), {128 << 10, 256 << 10, 512 << 10}, {"heat_64_steps"}}};
   }
   return {{WEFT_KNOB(map_items), {4, 8, 16}, {"saxpy", "black_scholes"}},
           {WEFT_KNOB(stencil_rows), {1, 2, 4, 8}, {"heat"}},

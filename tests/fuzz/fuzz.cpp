@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "../support/eager_loops.hpp"
+#include "../support/eager_stages.hpp"
 #include "../support/groups.hpp"
 #include "launches.hpp"
 #include "outcomes.hpp"
@@ -110,6 +111,7 @@ weft::Device cramped_simulator() {
     tunings.permute_sliced_nodes = 4096;
     tunings.filter_packed_bytes = 2;
     tunings.least_tile = 1;
+    stage_small_arrays(tunings);
     transform_small_loops(tunings, EagerLoops::into_tiles);
     return device;
   }();
@@ -216,7 +218,8 @@ int main(int argc, char** argv) try {
     weft::detail::Tunings& tunings = weft::detail::tunings_of(*weft::default_device().weft_state());
     tunings.cpu_stream_mebibytes = 0;
     tunings.cpu_stream_columns = 32;
-    tunings.cpu_interleaved_cells = tunings.cpu_time_tiled_bytes = 0;
+    tunings.cpu_interleaved_cells = 0;
+    stage_small_arrays(tunings);
     tunings.cpu_loop_steps = 0;  // Nor is any loop long enough to be compiled whole.
   }
   transform_small_loops(first);

@@ -14,19 +14,14 @@
 #include "weft/plan/loops/split_updates.hpp"
 #include "weft/plan/loops/tile_loops.hpp"
 #include "weft/plan/passes.hpp"
-#include "weft/plan/tile_time.hpp"
-#include "weft/schedules/cpu/time_tiled.hpp"
-#include "weft/schedules/gpu/time_tiled.hpp"
+#include "weft/plan/stages/tile_time.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 class Repeat : public Extension {
  public:
   void add_to(OptionalParts& parts) const override {
-    static constexpr Candidate on_gpu[]{candidate<gpu::TimeTiled>};
-    static constexpr Candidate on_cpu[]{candidate<cpu::TimeTiled>};
-    static constexpr Schedules schedules{on_gpu, on_cpu};
-    parts.tile_time = [](Plan& plan) { tile_time(plan, schedules); };
+    parts.tile_time = [](Plan& plan) { tile_time(plan, stage_schedules()); };
     static constexpr Fold fold;
     static const NewCollectives collectives{&spread_definition, &fold, &update_collective()};
     parts.scalarise_loops = [](Plan& plan) { scalarise_loops(plan, collectives); };

@@ -135,7 +135,7 @@ class Explainer final : DryWalker {
       // Such an array has a kernel of its own only in case the merged one does not suit the sizes.
       const Slots slots = plan_.first_slots.contains(array) ? plan_.slots_of(array) : Slots();
       const char* const outcome =
-          slots.any([&](Slot slot) { return is_on_chip_[slot]; }) ? "fused: it stays on chip, with the rest of its row"
+          slots.any([&](Slot slot) { return is_on_chip_[slot]; }) ? "fused: it stays on chip, with the rest of its row or tile"
           : slots.any([&](Slot slot) { return is_in_windows_[slot]; }) ? "staged: only a window of it is held, in cache"
                                                                        : reason;
       report_.text += format_text("  %{} {} of {}, {}{}\n", array, name_of(graph_[array].op), describe(array), outcome, source_line(array));
@@ -353,7 +353,10 @@ class Explainer final : DryWalker {
     const FlatNest& nest = call.nest;
     if (const char* const rival = std::exchange(rival_, nullptr))
       return format_text(", unless the device has {}, with which matmul reads its operands from memory", rival);
-    if (nest.as<TimeTiledPattern>() != nullptr) return format_text(", {} rounds at once", chosen.iterations);
+    if (const StagesPattern* const stages = nest.as<StagesPattern>()) {
+      return stages->repeats ? format_text(", {} rounds at once", chosen.iterations)
+                             : format_text(", {} stages on a tile with a halo of {} by {}", stages->stages.size(), stages->radius[row_axis], stages->radius[column_axis]);
+    }
     if (nest.as<UpdatePattern>() != nullptr) return ", in place";
     if (nest.as<RowsPattern>() != nullptr) return ", each row on chip throughout";
     const FoldPattern* const fold = nest.as<FoldPattern>();

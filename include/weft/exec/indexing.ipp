@@ -6,10 +6,12 @@
 #include "weft/ir/node.hpp"
 #include "weft/nest/transformations.hpp"
 #include "weft/plan/passes.hpp"
+#include "weft/plan/stages/stage_stencils.hpp"
 #include "weft/schedules/cpu/chunked_loop.hpp"
 #include "weft/schedules/cpu/map.hpp"
 #include "weft/schedules/cpu/pieces.hpp"
 #include "weft/schedules/gpu/map.hpp"
+#include "weft/schedules/gpu/stages.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -18,6 +20,12 @@ WEFT_API const Schedules& indexed_map_schedules() {
   static constexpr Candidate on_cpu[]{candidate<cpu::TransposingMap>, candidate<cpu::ShortRowsMap>,
                                       candidate<cpu::PiecewiseMap>, candidate<cpu::Map>};
   static constexpr Schedules schedules{on_gpu, on_cpu, find_slopes};
+  return schedules;
+}
+
+WEFT_API const Schedules& stage_schedules() {
+  static constexpr Candidate on_gpu[]{candidate<gpu::Stages>};
+  static constexpr Schedules schedules{on_gpu, {}};
   return schedules;
 }
 
@@ -36,6 +44,7 @@ class Indexing : public Extension {
   void add_to(OptionalParts& parts) const override {
     parts.map_schedules = &indexed_map_schedules();
     parts.staging = &cpu_staging();
+    parts.stage_stencils = [](Plan& plan) { stage_stencils(plan, stage_schedules()); };
     parts.split_axes = [](Plan& plan) {
       transform_nests(plan, [](Nest& nest, Graph& program) { split_axes(nest, program); });
     };

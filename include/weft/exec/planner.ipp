@@ -64,6 +64,7 @@ inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Opt
   optimise("merge_rows", parts.merge_rows);
   optimise("chain_products", plan.is_for_gpu ? parts.chain_products : nullptr);
   optimise("merge_maps", parts.merge_maps);
+  optimise("stage_stencils", plan.is_for_gpu ? parts.stage_stencils : nullptr);
   optimise("tile_products", parts.tile_products);
   optimise("merge_permutes", parts.merge_permutes);
 

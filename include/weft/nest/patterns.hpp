@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "weft/core/one_of.hpp"
+#include "weft/ir/views.hpp"
 #include "weft/nest/chained_products.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -180,45 +181,45 @@ struct RowsPattern {
   }
 };
 
-/// The axes of a time-tiled array. One of rank 2 has a single plane, and one of rank 1 a single row.
-enum TileAxis : std::uint8_t { plane_axis, row_axis, column_axis };
+/// The axes of a tile of stages. One of rank 1 has a single row.
+enum TileAxis : std::uint8_t { row_axis, column_axis };
 
 template <class T>
-using ByTileAxis = std::array<T, 3>;
+using ByTileAxis = std::array<T, 2>;
 
-/// A load from an output of the iteration before, at a fixed offset from the cell.
+/// A read of a field of an earlier stage, at a fixed offset from the cell.
 struct Tap {
-  Id load;
-  std::size_t field;
-  ByTileAxis<Id> neighbour;  // the `neighbour` node, or no_id for the cell's own index
-  ByTileAxis<std::int64_t> offset;
+  Id field = 0;                            // among those of all the stages
+  ByTileAxis<Id> neighbour{no_id, no_id};  // the `neighbour` node whose boundary applies, if there is one
+  ByTileAxis<std::int64_t> offset{};
+
+  [[nodiscard]] bool is_beside() const { return offset != ByTileAxis<std::int64_t>{}; }
+  bool operator==(const Tap&) const = default;
 };
 
-struct Taps {
-  SmallVector<Tap> all;
-  ByTileAxis<std::int64_t> radius{};
+/// Maps over one grid, each of which reads the earlier ones through `taps`. Those are the operands from 1 on, and the
+/// element has only such. If it `repeats`, the element takes the place of the first stage's fields for another
+/// iteration, and operand 0 counts the iterations that are done.
+struct StagesPattern {
+  SmallVector<Phase> stages;
+  SmallVector<Tap> taps;
+  CellStores cells;
+  ByTileAxis<std::int64_t> radius{};  // how far the element follows the first stages, in one iteration
   ByTileAxis<bool> wraps{};
+  bool repeats = false;
 
-  [[nodiscard]] const Tap* find(Id load) const {
-    return all.find_if([&](const Tap& tap) { return tap.load == load; });
+  [[nodiscard]] const Tap* tap_of(const GraphNode& node) const {
+    return node.op == Op::operand && node.attribute != 0 ? &taps[node.attribute - 1] : nullptr;
   }
 
-  [[nodiscard]] std::int64_t widest_radius() const { return *std::max_element(radius.begin(), radius.end()); }
-};
-
-/// A map that is applied several times over, and whose `taps` read what it last gave.
-struct TimeTiledPattern {
-  CellStores cells;
-  Taps taps = {};
-  Ranges planes = {};  // At rank 3, the count is the extent of the outermost axis, and the one bound that of the next.
-  [[nodiscard]] bool has_planes() const { return planes.count != no_id; }
   [[gnu::noinline]] PatternParts parts() {
-    PatternParts of{"time_tiled", Vectors::never, nullptr, nullptr, &cells, has_planes() ? &planes : nullptr};
-    for (Tap& tap : taps.all) {
-      of.settings.push_back(static_cast<Id>(tap.field));
-      of.other_roots.push_back(&tap.load);
-      for (Id& neighbour : tap.neighbour) {
-        if (neighbour != no_id) of.other_roots.push_back(&neighbour);
+    PatternParts of{repeats ? "time_tiled" : "stages", Vectors::never, nullptr, nullptr, &cells, nullptr, &stages};
+    of.settings = {repeats};
+    for (Tap& tap : taps) {
+      of.settings.push_back(tap.field);
+      for (const TileAxis axis : {row_axis, column_axis}) {
+        of.settings.push_back(2 * static_cast<Id>(tap.offset[axis]) + (tap.neighbour[axis] != no_id));
+        if (tap.neighbour[axis] != no_id) of.other_roots.push_back(&tap.neighbour[axis]);
       }
     }
     return of;
@@ -227,7 +228,7 @@ struct TimeTiledPattern {
 
 using Pattern =
     OneOf<MapPattern, FoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern, SegmentedScanPattern,
-          PermutePattern, RadixPartitionPattern, RowsPattern, TimeTiledPattern, UpdatePattern, SweepPattern,
+          PermutePattern, RadixPartitionPattern, RowsPattern, StagesPattern, UpdatePattern, SweepPattern,
           ContractionPattern, ColumnScanPattern, DigitCountPattern, RowOrderPattern, LeastOfRowsPattern, SpreadPattern,
           ChainedProductsPattern, PairedFoldPattern>;
 

@@ -10,6 +10,9 @@ namespace weft::inline WEFT_ABI::detail {
 /// In additions. An array at or below `cheap_cost` is recomputed wherever it is read.
 inline constexpr int load_cost = 4, loop_cost = 1000, cheap_cost = 12;
 
+/// A GPU does many additions in the time that a byte takes.
+inline constexpr int additions_per_byte = 10;
+
 struct Cost {
   int element = load_cost;    // with every generate below it fused in
   int own = 0;                // of its own arithmetic
@@ -68,10 +71,8 @@ class Costs {
     return graph_.reachable(roots, [this](Id id) { return on_host_[id] || is_array_level(graph_[id].op); });
   }
 
-  /// Whether to compute a generate in each of `kernels` costs a GPU less than to store it in the first. A GPU does
-  /// many additions in the time that a byte takes.
+  /// Whether to compute a generate in each of `kernels` costs a GPU less than to store it in the first.
   [[nodiscard]] bool is_cheaper_recomputed_on_gpu(Id generate, int kernels) const {
-    constexpr int additions_per_byte = 10;
     constexpr std::size_t max_arrays = 64;
     int additions = 0;
     int loaded_bytes = 0;

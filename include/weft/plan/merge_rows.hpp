@@ -27,17 +27,8 @@ class RowMerger {
   RowMerger(Plan& plan, const RowSchedules& schedules)
       : plan_(plan),
         schedules_(schedules),
-        readers_(plan.slots.size()),
-        host_read_(plan.slots_of_all(plan.host_reads)) {
-    for_each_block(plan.steps, [&](const Block& block) {
-      for (const Step& step : block) {
-        for (const Slot slot : parts_of(step).inputs) ++readers_[slot];
-      }
-    });
-    for (const Id result : plan.program.results) {
-      for (const Slot slot : plan.slots_of(result)) ++readers_[slot];
-    }
-  }
+        readers_(count_readers(plan)),
+        host_read_(plan.slots_of_all(plan.host_reads)) {}
 
   void run(Block& block) {
     SmallVector<bool> absorbed(block.size());
@@ -262,7 +253,7 @@ class RowMerger {
 
   Plan& plan_;
   RowSchedules schedules_;
-  IndexedVector<Slot, Id> readers_;  // how many steps read each slot, with one more for a result
+  IndexedVector<Slot, Id> readers_;
   KeySet host_read_;
   std::size_t inner_ = 0;  // how many axes follow that of a row's cells in memory, in the merge that is being tried
 };

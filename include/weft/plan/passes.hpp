@@ -21,7 +21,7 @@ struct OptionalParts {
   using Pass = void (*)(Plan&);
   Pass scalarise_loops, unroll_products, tile_loops, split_updates;
   Pass fold_through_filters, merge_slices, join_pieces, defer_checks, convert_ifs;
-  Pass tile_time, merge_rows, chain_products, merge_maps, tile_products, merge_permutes;
+  Pass tile_time, stage_stencils, merge_rows, chain_products, merge_maps, tile_products, merge_permutes;
   Pass split_axes, unroll_windows, order_axes, assign_loops;
   bool (*compile_loops)(Plan&, const Target&);
   const Schedules* map_schedules;
@@ -30,6 +30,9 @@ struct OptionalParts {
 
 /// The schedules for the maps of a program that has indices.
 WEFT_API const Schedules& indexed_map_schedules();
+
+/// Those for a nest of stages.
+WEFT_API const Schedules& stage_schedules();
 
 class PassRunner {
  public:

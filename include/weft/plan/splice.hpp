@@ -24,6 +24,20 @@ inline bool loads_at(Plan& plan, Nest& nest, const LoadView& load, std::initiali
   return loads_at(nest, load, Indexer(plan.program.graph, nest.graph).position_in(nest, loops));
 }
 
+/// How many steps read each slot, with one more for a result.
+inline IndexedVector<Slot, Id> count_readers(Plan& plan) {
+  IndexedVector<Slot, Id> readers(plan.slots.size());
+  for_each_block(plan.steps, [&](const Block& block) {
+    for (const Step& step : block) {
+      for (const Slot slot : parts_of(step).inputs) ++readers[slot];
+    }
+  });
+  for (const Id result : plan.program.results) {
+    for (const Slot slot : plan.slots_of(result)) ++readers[slot];
+  }
+  return readers;
+}
+
 /// Drops the steps of `block` whose flag in `absorbed` is set.
 inline void drop_absorbed(Block& block, const SmallVector<bool>& absorbed) {
   std::size_t number = 0;

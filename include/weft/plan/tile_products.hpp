@@ -40,7 +40,6 @@ class ProductTiler {
  private:
   static constexpr int most_operand_bytes = 16;  // of one side
   static constexpr std::size_t most_term_nodes = 40;
-  static constexpr std::int64_t fewest_lines = 8, fewest_terms = 4, fewest_results = 1024;
 
   /// The operands are the largest parts of the element that leave out the columns, or else the rows.
   bool find_operands(Bits rows, Bits columns, Bits terms) {
@@ -97,9 +96,9 @@ class ProductTiler {
       test = add_primitive(program_, Primitive::and_bits, {test, add_primitive(program_, Primitive::less_equal, {least, most})});
     };
     const Ids lines{nest.count_of(program_, at_row), nest.count_of(program_, at_column)};
-    for (const Id count : lines) require(number(fewest_lines), count);
-    require(number(fewest_results), add_product(program_, lines));
-    require(number(fewest_terms), terms);
+    for (const Id count : lines) require(number(plan_.tunings.fewest_paired_lines), count);
+    require(number(plan_.tunings.fewest_paired_results), add_product(program_, lines));
+    require(number(plan_.tunings.fewest_paired_terms), terms);
     require(terms, number(plan_.tunings.cpu_longest_split));
     KernelStep tiled{.outputs = fold_.outputs};
     plan_.attach(std::move(nest), tiled);

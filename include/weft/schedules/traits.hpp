@@ -55,7 +55,7 @@ struct NestTraits {
     for (const Id id : graph.reachable(per_cell)) {
       if (graph[id].op == Op::quotient && nest.is_coordinate(QuotientView(graph[id]).position, at_row)) outer_row = id;
     }
-    for (const Id id : graph.reachable(nest.element)) {
+    for (const Id id : graph.reachable(nest.as<StagesPattern>() != nullptr ? nest.roots() : nest.element)) {
       if (graph[id].op != Op::neighbour || !graph[id].open || dependence[id] == Dependence::opaque) continue;
       neighbours.push_back(id);
       if (const NeighbourView neighbour(graph[id]); dependence[neighbour.index] != Dependence::none)

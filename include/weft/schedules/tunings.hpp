@@ -25,6 +25,11 @@ struct Tunings {
   int crossed_row_bytes = 8 << 10;  // likewise, of a row that lies along an outer axis,
   int fewest_crossed_rows = 16;     // and how many of those must lie side by side
 
+  // A fold over pairs is tiled from these sizes on.
+  int fewest_paired_lines = 8;
+  int fewest_paired_terms = 4;
+  int fewest_paired_results = 1024;
+
   // Loops and tiny rows that become scalar functions.
   int fewest_merged_iterations = 8;  // A loop with fewer stays as it is, unless it has `many_rows` cells.
   int unrolled_extent = 16;          // of an axis of a state, and the iterations of a loop that is unrolled
@@ -91,6 +96,9 @@ struct Tunings {
   int stencil_tile_items = 12;
   int stencil_tile_columns = 64;
   int stencil_tile_bytes = 48 << 10;
+  int stencil_held_bytes = 144;       // of the state that a thread keeps in registers
+  int fewest_staged_cells = 1 << 19;  // of a grid whose stencils share one kernel,
+  int narrowest_staged_grid = 48;     // and the least of its extents
 
   // A thread that waits for a lock sleeps for the first of these, and then twice as long each time, up to the others.
   int first_sleep_nanoseconds = 32;
@@ -132,14 +140,6 @@ struct Tunings {
   int cpu_staged_bytes = 256 << 10;  // of the smallest launch that waits to be a stage
   int cpu_band_bytes = 256 << 10;    // that one call of a stage moves
   int cpu_lag_bytes = 8 << 20;       // between a task's first stage and its last, in all their arrays
-  int cpu_time_tiled_bytes = 1 << 20;   // of the smallest state that a long loop takes in tiles
-  int cpu_stencil_halo = 16;
-  int cpu_stencil_tile_rows = 144;
-  int cpu_stencil_tile_row_bytes = 1024;
-  int cpu_march_halo = 4;  // These two are for a tile of rank 3.
-  int cpu_march_rows = 56;
-  int cpu_marches_per_thread = 8;  // The planes are cut until there are this many tasks,
-  int cpu_shortest_march = 32;     // but not into fewer planes than this.
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

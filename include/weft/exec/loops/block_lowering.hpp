@@ -94,8 +94,6 @@ class BlockLowering final : ControlLowering {
                 const Target& target)
       : ControlLowering(plan, survey, frame, frame.faults), layout_(layout), frame_(frame), target_(target) {}
 
-  void emit(const TimeTiledStep& /*step*/, const Slots& /*dying*/) override {}  // Only plain bodies are emitted.
-
   void emit(const KernelStep& step, const Slots& dying) override {
     if (step.purpose == KernelStep::Purpose::allocation) return;
     if (layout_.passes_on(step)) {

@@ -18,9 +18,7 @@ class ControlLowering {
   ~ControlLowering() = default;
 
   virtual void emit(const KernelStep& step, const Slots& dying) = 0;
-  virtual void emit(const TimeTiledStep& step, const Slots& dying) = 0;
   virtual void move_arrays(const AssignStep& step, const Slots& dying) = 0;
-  virtual void emit_body(const LoopStep& step) { emit_block(step.body); }
 
   void emit_block(const Block& block) {
     for (const Step& step : block) {
@@ -36,7 +34,7 @@ class ControlLowering {
         emit_block(step.head);
         b_.leave_if(~scalars_(step.test));
         if (!step.entry.empty()) scalars_.when(same(b_.get(counter), 0), [&] { emit_block(step.entry); });
-        emit_body(step);
+        emit_block(step.body);
         b_.set(counter, b_.get(counter) + 1);
       });
     });
@@ -75,6 +73,7 @@ class ControlLowering {
   }
   static void emit(const LibraryCallStep& /*step*/, const Slots& /*dying*/) {}  // The survey refuses these two.
   static void emit(const CallStep& /*step*/, const Slots& /*dying*/) {}
+  static void emit(const TimeTiledStep& /*step*/, const Slots& /*dying*/) {}  // Only plain bodies are emitted.
 
   void emit(const AlternativesStep& step, const Slots& /*dying*/) {
     survey_.may_merge(step) ? choose(step.test, step.merged, step.separate) : emit_block(step.separate);

@@ -10,7 +10,7 @@ namespace weft::inline WEFT_ABI::detail {
 /// which is negative if the function must return at once.
 struct LoopRequest {
   enum class Kind : std::uint8_t {
-    launch,      // iterations left, arguments, inputs' addresses, outputs' addresses; gives the iterations done
+    launch,      // arguments, inputs' addresses, outputs' addresses
     allocate,    // bytes; gives an idle block
     check_size,  // `number` extents
     apply,       // the operands of the primitive that is node `number`, whose value replaces the first

@@ -84,9 +84,10 @@ class LoopRun {
  private:
   /// The kernel that a request last called, which serves for as long as the arguments that chose it stay the same.
   struct LastCall {
-    SmallVector<Bits, 8> signature;  // It is empty before the first call.
+    SmallVector<Bits, 8> signature;
     Launch launch;
     const LoadedKernel* kernel = nullptr;
+    bool is_chosen = false;
   };
 
   void take_slots(SmallVector<Bits>& arguments) {
@@ -161,25 +162,23 @@ class LoopRun {
   void choose(const KernelStep& step, const Call& call, LastCall& last) const {
     KernelFamily& family = *host_.families[step.flat];
     const Ids& heeded = family.heeded();
-    bool is_same = !last.signature.empty() && last.signature.back() == to_bits(call.iterations_left);
+    bool is_same = last.is_chosen;
     for (std::size_t k = 0; is_same && k != heeded.size(); ++k)
       is_same = last.signature[k] == call.arguments[heeded[k]];
     if (is_same) return;
     const KernelFamily::Choice choice = family.choose(call);
-    last = {{}, choice.launch, choice.launch.blocks == 0 ? nullptr : &family.load(*choice.member, host_.backend)};
+    last = {{}, choice.launch, choice.launch.blocks == 0 ? nullptr : &family.load(*choice.member, host_.backend), true};
     for (const Id number : heeded) last.signature.push_back(call.arguments[number]);
-    last.signature.push_back(to_bits(call.iterations_left));
   }
 
   std::int64_t launch(const KernelStep& step, LastCall& last) {
     const FlatNest& nest = host_.plan.flat_of(step);
-    const Bits* const inputs = words_.data() + 1 + step.arguments.size();
-    const Call call{{words_.data() + 1, step.arguments.size()},
+    const Bits* const inputs = words_.data() + step.arguments.size();
+    const Call call{{words_.data(), step.arguments.size()},
                     {inputs, step.inputs.size()},
-                    {inputs + step.inputs.size(), nest.outputs.size()},
-                    from_bits<std::int64_t>(words_.front())};
+                    {inputs + step.inputs.size(), nest.outputs.size()}};
     choose(step, call, last);
-    if (last.kernel == nullptr) return last.launch.iterations;
+    if (last.kernel == nullptr) return 0;
     values_.clear();
     std::size_t pieces = 0;
     for (const Parameter& parameter : last.kernel->parameters)
@@ -199,7 +198,7 @@ class LoopRun {
       host_.backend.time_logs.add(module.serial, last.kernel->name, seconds, static_cast<std::uint64_t>(bytes));
       seconds_in_calls += seconds_since(start);
     }
-    return last.launch.iterations;
+    return 0;
   }
 
   Bits value_of(const Parameter& parameter, const Call& call, const Launch& launch, std::size_t& pieces) {

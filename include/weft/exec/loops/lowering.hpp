@@ -58,19 +58,6 @@ class LoopLowering final : ControlLowering {
     b_.store(frame_.host_faults, 1, LoopFunction::finished);
   }
 
-  void emit_body(const LoopStep& step) override {
-    const auto one_step = [&] { emit_block(step.body); };
-    if (step.time_tiled_test == no_id) return one_step();
-    scalars_.when(
-        scalars_(step.time_tiled_test), [&] { emit_block(step.time_tiled_body); }, one_step);
-  }
-
-  void emit(const TimeTiledStep& step, const Slots& dying) override {
-    const Value done = compute(step.kernel, dying, scalars_(step.kernel.arguments), scalars_(step.iterations_left));
-    const Variable counter = scalars_.counters.at(step.state);
-    b_.set(counter, b_.get(counter) + done - 1);
-  }
-
   /// A hold on one of several slots. The last mention of a slot that dies takes over its own.
   Holding hold(const Slots& slots, std::size_t k, const Slots& dying) {
     return is_last_use(slots, k, dying) ? frame_.take(slots[k]) : frame_.share(slots[k]);
@@ -85,7 +72,7 @@ class LoopLowering final : ControlLowering {
 
   void emit(const KernelStep& step, const Slots& dying) override {
     const Values arguments = scalars_(step.arguments);
-    if (!step.is_view()) return static_cast<void>(compute(step, dying, arguments, b_.index(1)));
+    if (!step.is_view()) return compute(step, dying, arguments);
     const FlatNest& nest = plan_.flat_of(step);
     const Value is_empty = same(size_of_nest(nest, nest.results, arguments), 0);
     Slots viewed;
@@ -105,7 +92,7 @@ class LoopLowering final : ControlLowering {
         frame_.assign(output.slot, held);
       }
     };
-    scalars_.when(owns | is_empty, make_views, [&] { compute(step, dying, arguments, b_.index(1)); });
+    scalars_.when(owns | is_empty, make_views, [&] { compute(step, dying, arguments); });
   }
 
   /// An input that dies here and that nobody else holds, or else new memory.
@@ -129,8 +116,7 @@ class LoopLowering final : ControlLowering {
     return {held.get().front(), held.get().back()};
   }
 
-  /// Gives how many iterations of its loop the kernel has done.
-  Value compute(const KernelStep& step, const Slots& dying, const Values& arguments, Value iterations_left) {
+  void compute(const KernelStep& step, const Slots& dying, const Values& arguments) {
     Values inputs;
     Values outputs;
     for (const Slot slot : step.inputs) inputs.push_back(frame_.get(slot).address);
@@ -139,24 +125,23 @@ class LoopLowering final : ControlLowering {
       if (output.kind != Output::Kind::update) frame_.assign(output.slot, fresh_memory(step, k, dying, arguments));
       outputs.push_back(frame_.get(output.slot).address);
     }
-    if (step.purpose == KernelStep::Purpose::allocation) return b_.index(1);
+    if (step.purpose == KernelStep::Purpose::allocation) return;
     const Holding count =
         step.counted == no_id ? Holding() : frame_.allocate(sites_.at(&step).back(), b_.index(sizeof(std::int64_t)));
     if (step.counted != no_id) outputs.push_back(count.address);
 
-    const Variable done = b_.variable(b_.index(1));
     const auto call = [&] {
-      Values words{iterations_left};
-      for (const Values* const part : {&arguments, &std::as_const(inputs), &std::as_const(outputs)})
-        words.append(*part);
-      b_.set(done, frame_.request({LoopRequest::Kind::launch, &step}, words));
+      Values words = arguments;
+      words.append(inputs);
+      words.append(outputs);
+      frame_.request({LoopRequest::Kind::launch, &step}, words);
     };
     const FlatNest& nest = plan_.flat_of(step);
     if (!cpu::has_serial_form(nest) || step.is_view() || nest.graph.size() > most_inlined_nodes) {
       call();
     } else if (CellLowering::applies(nest)) {
       CellLowering(nest, frame_, arguments, inputs).store_in(outputs);
-      return b_.index(1);
+      return;
     } else {
       const NestTraits traits(nest, target_);
       const std::int64_t most = most_inlined_cells(step, traits);
@@ -174,7 +159,6 @@ class LoopLowering final : ControlLowering {
       b_.set(scalars_.extents.at(step.counted).front(), b_.load(frame_.at(count.address, ScalarType::i64), 0));
       frame_.release(count);
     }
-    return b_.get(done);
   }
 
   /// A call is cheap if its integers stay the same, and otherwise needs an analysis of the indices. The code that

@@ -106,9 +106,6 @@ class LoopSurvey : public LoopScalarInputs {
     // A parallel loop would lose its threads.
     is_compilable = is_compilable && !(loop.is_parallel && loop.whole);
     for (const Block* const block : {&loop.head, &loop.entry, &loop.body}) visit(*block);
-    if (loop.time_tiled_test == no_id || plan_.is_for_gpu) return;
-    roots_.push_back(loop.time_tiled_test);
-    visit(loop.time_tiled_body);
   }
 
   void visit(const Block& block) {
@@ -145,8 +142,6 @@ class LoopSurvey : public LoopScalarInputs {
         for (const Id array : assign->arrays) roots_.append(graph_.shape(array)), of.push_back(graph_.rank(array));
         hold(assign->holder, of);
         assignments.push_back(assign);
-      } else if (const TimeTiledStep* const tiled = step.as<TimeTiledStep>()) {
-        roots_.push_back(tiled->iterations_left);
       } else if (const BranchStep* const branch = step.as<BranchStep>()) {
         roots_.push_back(branch->test);
       } else if (const AlternativesStep* const either = step.as<AlternativesStep>()) {

@@ -66,11 +66,7 @@ class WaitingLaunches : public Stager {
   }
 
  protected:
-  explicit WaitingLaunches(const Target& target) : tunings_(target.tunings), threads_(target.processors) {
-    if (getenv("LAG")) tunings_.cpu_lag_bytes = atoi(getenv("LAG")) << 10;  // DBG
-    if (getenv("BAND")) tunings_.cpu_band_bytes = atoi(getenv("BAND")) << 10;  // DBG
-    if (getenv("STAGED")) tunings_.cpu_staged_bytes = atoi(getenv("STAGED")) << 10;  // DBG
-  }
+  explicit WaitingLaunches(const Target& target) : tunings_(target.tunings), threads_(target.processors) {}
 
   /// Memory that has no address until it is placed.
   virtual Slice reserve(std::size_t bytes) = 0;
@@ -174,7 +170,6 @@ class WaitingLaunches : public Stager {
           if (apart == 0 || earlier.lag + apart <= limit) {
             option.lag = std::max(option.lag, earlier.lag + apart);
           } else if (!std::exchange(option.is_far[number], true)) {
-            if (getenv("DBG")) fmt::print(stderr, "far way {} from {} of {} (way {}): apart {} lag {} limit {} own w{} {} {} {} old w{} {} {} {}\n", int(option.stage.cut.way), number, launches_.size(), int(earlier.stage.cut.way), apart, earlier.lag, limit, own.is_write, own.band.slope, own.band.low, own.band.high, old.is_write, old.band.slope, old.band.low, old.band.high);  // DBG
             option.far_bytes += static_cast<double>(blocks_[own.array].bytes) * (apart > limit ? 2 : 1);
           }
         }
@@ -303,7 +298,6 @@ class WaitingLaunches : public Stager {
       if (group.lengths[k] == 0) give_address(blocks_[numbers[k]]);
       group.blocks.push_back(blocks_[numbers[k]].memory);
     }
-    if (getenv("DBG")) fmt::print(stderr, "run {} launches, script {} rounds {} tasks {} calls {} shared {}\n", group.launches.size(), group.script != nullptr, group.script ? group.script->rounds.size() : 0, group.script ? group.script->rounds[0].size() : 0, group.script ? group.script->rounds[0][0].actions.size() : 0, group.shares_calls);  // DBG
     run(group);
     group.blocks.clear();
     drop_unused();

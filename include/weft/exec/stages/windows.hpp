@@ -125,8 +125,11 @@ class Windowing {
       for (std::size_t k = 1; k != live.size(); ++k) live[k].end = std::max(live[k].end, live[k - 1].end);
       for (std::size_t k = live.size() - 1; k-- > 0;) live[k].begin = std::min(live[k].begin, live[k + 1].begin);
       for (const Span& span : live) window.capacity = std::max(window.capacity, span.size());
-      // With room to spare it slides less often.
-      window.capacity = ceil_div(window.capacity + std::min(window.capacity / 2, roomy_bytes_), line) * line + line;
+      // What outlasts a sweep is moved by each slide, and with room to spare there are fewer of those.
+      std::int64_t halo = 0;
+      for (std::size_t k = 1; k != live.size(); ++k)
+        halo = std::max(halo, live[k].begin > live[k - 1].begin ? live[k - 1].end - live[k].begin : 0);
+      window.capacity = ceil_div(window.capacity + std::min(4 * halo, roomy_bytes_), line) * line + line;
       window.place = std::exchange(task.room, task.room + window.capacity);
       for (std::size_t earlier = 0; earlier != round; ++earlier) window.unfetched.add(spilled_[earlier][block]);
       if (round == 0) script_.window_bytes[block] = std::max(script_.window_bytes[block], window.capacity);

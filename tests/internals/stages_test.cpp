@@ -1,0 +1,225 @@
+// Arrays that stay on chip between kernels: bands and windows on a CPU, and tiles on a GPU. The devices here have them
+// at sizes so small that every array has many edges.
+#include "internals/graphs.hpp"
+#include "support/eager_stages.hpp"
+#include "weft/backends/backends.hpp"
+
+namespace {
+
+using Grid = Acc<u32, Dims<2>>;
+using Cube = Acc<u32, Dims<3>>;
+
+Grid grid(i64 rows, i64 columns, unsigned seed = 1) {
+  return use(random_values<u32>(rows * columns, 0, 1000, seed), extents(rows, columns));
+}
+
+/// It cuts its launches for `threads`, however many there really are.
+Device eager_cpu(int threads) {
+  const std::shared_ptr<DeviceState> state = cpu::open();
+  state->backend->target()->processors = threads;
+  Tunings& tunings = tunings_of(*state);
+  stage_small_arrays(tunings);
+  tunings.cpu_task = 128;
+  tunings.cpu_loop_steps = 1 << 30;
+  tunings.cpu_split_update_cells = 1000;
+  return Device(state);
+}
+
+Device eager_simulator() {
+  const std::shared_ptr<DeviceState> state = simulator::open("simulator:31");
+  stage_small_arrays(tunings_of(*state));
+  tunings_of(*state).block_loop_cells = 0;
+  tunings_of(*state).split_update_cells = 5000;
+  return Device(state);
+}
+
+template <class T, class E>
+bool agrees(const Device& on, const Acc<T, E>& program) {
+  return first_difference(run(on, program), run(device("reference"), program)) == -1;
+}
+
+bool mentions(const Report& report, std::string_view words) { return report.text.find(words) != std::string::npos; }
+
+template <class Boundary>
+Grid blurred(const Grid& x, Boundary edge) {
+  return stencil(x, edge, [](auto s) { return s(-1, 0) + 3U * s(1, 1) + 5U * s(0, -1) + 7U * s(0, 0); });
+}
+
+/// One step of a simulation or of a pipeline, from two grids of n by m. The numbers that it draws are arguments of its
+/// kernels, so a few kernels serve all programs. The first `near_steps` reach only a few cells.
+constexpr std::size_t near_steps = 10, all_steps = 20;
+
+Grid step(std::size_t kind, Dice& dice, const Grid& x, const Grid& y, i64 n, i64 m) {
+  const auto small = [&] { return static_cast<i64>(dice.below(3)); };
+  const i64 a = small(), b = small(), c = small();
+  const i64 far = static_cast<i64>(dice.below(static_cast<std::size_t>(n)));
+  const auto rows = [&](i64 from) { return range(from, n - 2 + from); };
+  const auto columns = [&](i64 from) { return range(from, m - 2 + from); };
+  switch (kind) {
+    case 0: return blurred(x, boundary::clamp);
+    case 1: return blurred(x, boundary::wrap) + y;
+    case 2: return blurred(x, boundary::mirror);
+    case 3: return blurred(x, boundary::constant(9U)) ^ y;
+    case 4: return x * 3U + y;
+    case 5: return update(x, rows(1), columns(1), slice(y, rows(a), columns(b)) * 3U + slice(x, rows(1), columns(1)));
+    case 6: return update(x, rows(1), columns(1), slice(x, rows(a), columns(b)) + slice(x, rows(c), columns(1)));
+    case 7: return update(x, a == 0 ? 0 : n - 1, all, slice(x, a == 0 ? 1 : n - 2, all));
+    case 8: return update(x, all, a == 0 ? 0 : m - 1, slice(y, all, a == 0 ? 1 : m - 2));
+    case 9: return update(x, far, m / 2, 77U);
+    case 10: return update(x, 0, all, slice(x, n - 2, all));
+    case 11: return roll(x, a == 0 ? far : 3, axis<0>) + y;
+    case 12: return x + fold1(y, std::plus{}, axis<0>);
+    case 13: return x + slice(fold1(y, ops::max), all, newaxis);
+    case 14: return x + the(fold1_all(slice(y, rows(a), columns(b)), std::plus{}));
+    case 15: return reverse(x, axis<0>) + y;
+    case 16: {
+      const Grid half = compute(slice(x, range(0, n, 2), all));
+      return generate(x.extents(), [&](auto i, auto j) { return half(min((i + a) / 2, (n - 1) / 2), j) + y(i, j); });
+    }
+    case 17: return concat(slice(x, range(a, n), all), slice(y, range(0, a), all), axis<0>);
+    case 18:
+      return generate(x.extents(), [&](auto i, auto j) {
+        const auto moved = cast<i64>(cast<float>(i) * 0.999F) + cast<i64>(y(i, j) % 3U);
+        return x(min(moved, n - 1), j) + cond(i > a, x(i - a - 1, j), 1U);
+      });
+    default:
+      return generate(x.extents(), [&](auto i, auto j) {
+        return for_loop(a + 1, y(i, j), [&](auto k, auto total) { return total + x(floor_mod(i + k - 1, n), j); });
+      });
+  }
+}
+
+/// A graph of steps, which is the body of a loop half of the time.
+Grid random_program(Dice& dice, i64 n, i64 m, std::size_t kinds, bool has_barriers) {
+  const std::size_t count = 1 + dice.below(has_barriers ? 7 : 4);
+  const std::uint64_t seed = dice.bits();
+  const auto steps = [&](std::tuple<Grid, Grid> fields) {
+    Dice own(seed);
+    std::vector<Grid> made{std::get<0>(fields), std::get<1>(fields)};
+    for (std::size_t k = 0; k != count; ++k) {
+      const std::size_t kind = own.below(own.one_in(3) ? kinds : near_steps);
+      const Grid x = own.one_in(4) ? made[own.below(made.size())] : made.back();
+      const Grid y = made[own.below(made.size())];
+      const Grid next = step(kind, own, x, y, n, m);
+      made.push_back(has_barriers && (kind < 5 || kind > 10) ? compute(next) : next);
+    }
+    return std::tuple(made.back(), made[own.below(made.size())]);
+  };
+  const std::tuple start(grid(n, m), grid(n, m, 2));
+  const auto [u, v] = dice.one_in(2) ? steps(start) : iterate(2 + static_cast<int>(dice.below(8)), start, steps);
+  return u * 3U + v;
+}
+
+Cube product(const Cube& a, const Cube& b) { return cast<u32>(matmul(a, b)); }
+
+Cube attend(const Cube& q, const Cube& k, const Cube& v) {
+  const Cube scores = product(q, transpose(k, axis<0>, axis<2>, axis<1>));
+  return product(scores ^ maximum(scores, axis<2>, keepdims), v);
+}
+
+Cube cube(i64 planes, i64 rows, i64 columns, unsigned seed = 1) {
+  return reshape(grid(planes * rows, columns, seed), extents(planes, rows, columns));
+}
+
+}  // namespace
+
+TEST_CASE("random pipelines and time steps give the same bits as stages on a CPU") {
+  const std::uint64_t count = std::getenv("STAGE_TRIALS") != nullptr ? std::stoull(std::getenv("STAGE_TRIALS")) : 60;
+  const std::array devices{eager_cpu(2), eager_cpu(5)};
+  std::uint64_t staged = 0, windowed = 0;
+  for (std::uint64_t seed = 0; seed != count; ++seed) {
+    CAPTURE(seed);
+    Dice dice(seed);
+    const Device& on = devices.at(seed % 2);
+    const Grid program = random_program(dice, dice.pick({67, 128, 301}), dice.pick({9, 16}), all_steps, true);
+    REQUIRE(agrees(on, program));
+    const Report report = explain(on, program);
+    staged += mentions(report, " stages, which save") ? 1U : 0U;
+    windowed += mentions(report, "only a window of it") ? 1U : 0U;
+  }
+  CHECK(staged > count / 2);
+  CHECK(windowed > count / 8);
+}
+
+TEST_CASE("random pipelines and time steps give the same bits in a GPU's tiles") {
+  const std::uint64_t count = std::getenv("STAGE_TRIALS") != nullptr ? std::stoull(std::getenv("STAGE_TRIALS")) : 80;
+  const Device on = eager_simulator();
+  std::uint64_t once = 0, repeated = 0;
+  for (std::uint64_t seed = 0; seed != count; ++seed) {
+    CAPTURE(seed);
+    Dice dice(seed);
+    const auto [n, m] = dice.one_in(8) ? std::pair(101, 130) : dice.pick({std::pair(5, 70), std::pair(53, 6)});
+    const Grid program = random_program(dice, n, m, near_steps + 2, false);
+    REQUIRE(agrees(on, program));
+    const Report report = explain(on, program);
+    once += mentions(report, "stages on a tile") ? 1U : 0U;
+    repeated += mentions(report, "rounds at once") ? 1U : 0U;
+  }
+  CHECK(once > count / 20);
+  CHECK(repeated > count / 10);
+}
+
+TEST_CASE("stages of rank 1 and 3, and steps that follow the counter") {
+  const Acc<u32> line = flatten(grid(1, 7000));
+  const auto on_line = [](auto t, Acc<u32> x) {
+    x = stencil(x, boundary::wrap, [](auto s) { return s(-2) + 3U * s(1); });
+    x = update(x, 0, cast<u32>(t * 2 + 1));
+    return update(x, range(1, 7000), slice(x, range(0, 6999)) * 5U + slice(x, range(1, 7000)));
+  };
+  const auto in_cube = [](const Cube& x) {
+    return stencil(x, boundary::by_axis(boundary::wrap, boundary::mirror, boundary::wrap),
+                   [](auto s) { return s(-1, 0, 0) + 3U * s(1, 1, -1) + 5U * s(0, -1, 1); });
+  };
+  const Device gpu = eager_simulator();
+  const Device host = eager_cpu(2);
+  CHECK(mentions(explain(gpu, iterate(11, line, on_line)), "rounds at once"));
+  CHECK(agrees(gpu, iterate(11, line, on_line)));
+  CHECK(mentions(explain(host, iterate(11, line, on_line)), " stages, which save"));
+  CHECK(agrees(host, iterate(11, line, on_line)));
+  CHECK(mentions(explain(host, iterate(5, cube(90, 3, 5), in_cube)), " stages, which save"));
+  CHECK(agrees(host, iterate(5, cube(90, 3, 5), in_cube)));
+}
+
+TEST_CASE("stages report the fault of the first kernel that has one, and no other") {
+  const Device on = eager_cpu(2);
+  const Acc<u32> table = use(std::vector<u32>{1, 2, 3});
+  const auto program = [&](i64 bad_row) {
+    const Grid first = compute(generate(extents(400, 9), [&](auto i, auto j) { return table(cond(i == bad_row, 7, j % 3)); }));
+    const Grid second = compute(blurred(first, boundary::clamp));
+    return generate(second.extents(), [&](auto i, auto j) { return second(i, j) / cond(i == 2 && bad_row > 0, 0U, 1U); });
+  };
+  CHECK(mentions(explain(on, program(-1)), "one of 3 stages"));
+  CHECK(agrees(on, program(-1)));
+  CHECK_ERROR(IndexError, "7", run(on, program(390)));
+}
+
+TEST_CASE("a CPU holds only some rows of the scores of attention, and of their transposed product") {
+  for (const int threads : {1, 2, 7}) {
+    CAPTURE(threads);
+    const Device on = eager_cpu(threads);
+    const Cube q = cube(2, 1100, 8), k = cube(2, 530, 8, 2), v = cube(2, 530, 9, 3);
+    const auto wanted = [](const Cube& program) { return run(device("cpu"), Options{.fuse = false}, program); };
+    const std::size_t scores = std::size_t{2} * 1100 * 530 * sizeof(u32);
+    CHECK(explain(on, attend(q, k, v)).temporary_bytes < scores / 2);
+    on.trim();
+    CHECK(run(on, attend(q, k, v)) == wanted(attend(q, k, v)));
+    const Cube weights = product(q, transpose(k, axis<0>, axis<2>, axis<1>)) ^ 5U;
+    const Cube back = product(transpose(weights, axis<0>, axis<2>, axis<1>), q);
+    CHECK(explain(on, back).temporary_bytes < scores / 2);
+    CHECK(run(on, back) == wanted(back));
+  }
+}
+
+TEST_CASE("attention over 4,096 tokens takes 16 MiB of temporaries, and twice that over twice as many") {
+  const auto temporaries = [](i64 tokens) {
+    const Acc<float, Dims<3>> x = compute(fill(extents(8, tokens, 64), 1.F));
+    const Acc<float, Dims<3>> scores = matmul(x, transpose(x, axis<0>, axis<2>, axis<1>));
+    const Acc<float, Dims<3>> powers = exp(scores - maximum(scores, axis<2>, keepdims));
+    const Device two = Device(cpu::open());
+    two.weft_state()->backend->target()->processors = 2;
+    const std::size_t input = static_cast<std::size_t>(tokens) * 8 * 64 * sizeof(float);
+    return explain(two, matmul(powers / sum(powers, axis<2>, keepdims), x)).temporary_bytes - input;
+  };
+  CHECK(temporaries(4096) <= std::size_t{16} << 20);
+  CHECK(temporaries(8192) <= std::size_t{32} << 20);
+}
