@@ -83,6 +83,7 @@ struct Tunings {
   int least_items = 16;                 // keys a thread, among which the least are sought
   int least_tile = 8192;                // the most of those keys for a block
   int thin_side = 8;                    // A contraction with fewer rows or columns is a fold.
+  int has_tensor_cores = 1;             // It is 0 for a GPU before sm_80.
   int library_side =
       128;               // cuBLAS is worth a pass over an operand, or over the result, that serves this many products.
   int stencil_halo = 4;  // cells at each side of a tile that goes through several iterations
