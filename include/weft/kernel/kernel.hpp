@@ -38,19 +38,22 @@ enum class Code : std::uint8_t {
   // Position, stride, mask, and two constants: how many elements before and after each lane's own may be read too.
   load_lanes,    // It gives 0 in the other lanes.
   gather,        // positions, and a scalar guard, which gives 0 if false
-  address,       // position; on the host only, for `stream`
+  address,       // position; for `stream`, or for `start_copy`, and then `bits` elements from there are read
   active_lanes,  // some lanes of the warp that are here together, this one among them
   clock,
   // Warp collectives: each waits for the lanes of its mask that have not ended.
-  shuffle,    // mask, value, lane or distance; `bits` is the Shuffle
-  ballot,     // mask, test
-  match,      // mask, value; gives the lanes whose values have the same bits, of which there are `bits` if not 0
-  reduce,     // mask, value; `bits` is the Atomic that combines them
-  sync_warp,  // mask; also orders the lanes' memory accesses
+  shuffle,  // mask, value, lane or distance; `bits` is the Shuffle
+  ballot,   // mask, test
+  match,    // mask, value; gives the lanes whose values have the same bits, of which there are `bits` if not 0
+  reduce,   // mask, value; `bits` is the Atomic that combines them
+  // These two take a whole warp, and give four values for `lane`. kernel/simulate/matrices.hpp has their layouts.
+  load_matrices,      // position of 16 bytes in shared memory; `bits` is whether to transpose
+  multiply_matrices,  // four words of the left, two of the right, four sums; `bits` is the FactorTypes
+  sync_warp,          // mask; also orders the lanes' memory accesses
   // Effects.
   set,           // variable, value
   store,         // position, value; `bits` is the Order
-  store_vector,  // position, values...; to global memory, aligned as load_vector is
+  store_vector,  // position, values...; aligned as load_vector is; in shared memory, of 16 bytes
   store_lanes,   // position, stride, mask, values...; each lane's values go side by side
   scatter,       // positions, mask, value
   atomic,        // position, value, and for compare_exchange the new value; `bits` is the Atomic; gives the old value
@@ -58,14 +61,15 @@ enum class Code : std::uint8_t {
   // left panel, all constants; the positions of the left panel, the right one and the sums; the stride of a row of
   // sums; the number of words; and whether to add to the old sums. `bits` is the Packing.
   multiply_panels,
-  stream,     // position, address, count; on the host only, a copy whose stores bypass the cache
-  bind,       // address; on the host only, where a bound memory starts, for the rest of the block
-  call_host,  // function, context, number; on the host only, gives the function's i64
-  prefetch,   // position; `bits` is the level of cache
-  barrier,    // optionally a test, and then it gives the number of threads for which that holds
-  fence,      // `bits` is the Reach
-  pause,      // in a loop that waits for another thread; optionally the nanoseconds to sleep
-  fault,      // site, values...; records FaultCode `bits` unless a fault is there already
+  stream,      // position, address, count; on the host only, a copy whose stores bypass the cache
+  start_copy,  // position, address; 16 bytes go from global to shared memory, by the thread's next barrier
+  bind,        // address; on the host only, where a bound memory starts, for the rest of the block
+  call_host,   // function, context, number; on the host only, gives the function's i64
+  prefetch,    // position; `bits` is the level of cache
+  barrier,     // optionally a test, and then it gives the number of threads for which that holds
+  fence,       // `bits` is the Reach
+  pause,       // in a loop that waits for another thread; optionally the nanoseconds to sleep
+  fault,       // site, values...; records FaultCode `bits` unless a fault is there already
   // Control.
   begin_if,    // test
   begin_else,  //
@@ -113,6 +117,7 @@ inline constexpr std::array atomic_primitives{Primitive::add,      Primitive::mi
 
 constexpr bool is_pure(Code code) { return code <= Code::lane; }
 constexpr bool is_warp_collective(Code code) { return code >= Code::shuffle && code <= Code::sync_warp; }
+constexpr bool is_on_matrices(Code code) { return code == Code::load_matrices || code == Code::multiply_matrices; }
 constexpr bool has_effect(Code code) { return code >= Code::sync_warp; }
 constexpr bool is_loop(Code code) { return code == Code::begin_for || code == Code::begin_loop; }
 constexpr bool opens_block(Code code) { return code == Code::begin_if || is_loop(code); }
@@ -120,8 +125,19 @@ constexpr bool touches_memory(Code code) {
   return code == Code::load || code == Code::load_vector || code == Code::store || code == Code::store_vector ||
          code == Code::atomic || code == Code::multiply_panels || code == Code::address || code == Code::stream ||
          code == Code::prefetch || code == Code::fault || code == Code::load_lanes || code == Code::gather ||
-         code == Code::store_lanes || code == Code::scatter || code == Code::bind;
+         code == Code::store_lanes || code == Code::scatter || code == Code::bind || code == Code::load_matrices ||
+         code == Code::start_copy;
 }
+
+/// What tensor cores multiply: one type of 16-bit floats, whose sums are f32, or 8-bit integers, whose sums are i32.
+struct FactorTypes {
+  ScalarType left, right;
+
+  [[nodiscard]] Bits bits() const { return static_cast<Bits>(left) | static_cast<Bits>(right) << 8; }
+  static FactorTypes of(Bits bits) {
+    return {static_cast<ScalarType>(bits & 0xff), static_cast<ScalarType>(bits >> 8)};
+  }
+};
 
 /// How the lanes of a vector lie in the host's registers. A mask, and an integer that is narrower than a lane, is
 /// extended to fill it. A value of 8 bytes in lanes of 4 takes twice the registers.

@@ -54,7 +54,7 @@ class WarpCollectives {
         throw Misuse{static_cast<std::size_t>(std::countr_zero(strays)),
                      format_text("is not in its own mask {:#x}", asked.mask)};
       waiting &= ~present;
-      if (present != (asked.mask & alive)) continue;
+      if (present != (asked.mask & alive) || is_on_matrices(asked.code)) continue;
       answer(present);
       answered |= present;
     }

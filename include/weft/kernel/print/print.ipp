@@ -20,6 +20,7 @@ class Printer : VectorStatements {
   Printer(const Kernel& kernel, Dialect dialect)
       : VectorStatements(kernel, dialect),
         suspends_(!cuda() && kernel.title && kernel.cooperates()),
+        starts_copies_(kernel.code.any([](const Instruction& one) { return one.code == Code::start_copy; })),
         tile_offsets_(kernel.tile_offsets()) {}
 
   KernelText run() && {
@@ -289,8 +290,17 @@ class Printer : VectorStatements {
         line(format_text("const auto v{} = *(const {}*)&{};", id, vector_type(instruction), cell(instruction)));
         break;
       case Code::store_vector:
-        line(format_text("weft_store_vector(&{}, {}{{{{{}}}}});", cell(instruction), vector_type(instruction),
-                         operands_from(instruction, 1)));
+        line(format_text("weft_store_{}(&{}, {}{{{{{}}}}});",
+                         kernel_.memories[instruction.attribute].space == Space::shared ? "shared" : "vector",
+                         cell(instruction), vector_type(instruction), operands_from(instruction, 1)));
+        break;
+      case Code::load_matrices:
+        line(format_text("const auto v{} = weft_load_matrices<{}>(&{});", id, instruction.bits, cell(instruction)));
+        break;
+      case Code::multiply_matrices:
+        line(format_text("const auto v{} = weft_multiply_{}_{}({});", id,
+                         name_of(FactorTypes::of(instruction.bits).left),
+                         name_of(FactorTypes::of(instruction.bits).right), operands_from(instruction, 0)));
         break;
       case Code::store:
         line(static_cast<Order>(instruction.bits) == Order::relaxed
@@ -313,9 +323,13 @@ class Printer : VectorStatements {
       case Code::stream:
         line(format_text("weft_stream(&{}, {});", cell(instruction), operands_from(instruction, 1)));
         break;
+      case Code::start_copy:
+        line(format_text("weft_start_copy(&{}, {});", cell(instruction), operand(instruction, 1)));
+        break;
       case Code::prefetch: line(format_text("weft_prefetch<{}>(&{});", instruction.bits, cell(instruction))); break;
       case Code::sync_warp: line(format_text("__syncwarp({});", operand(instruction, 0))); break;
       case Code::barrier:
+        if (starts_copies_) line("weft_finish_copies();");
         line(instruction.operands.empty() ? "__syncthreads();"
                                           : format_text("const i32 v{} = {};", id, expression(instruction)));
         break;
@@ -351,7 +365,7 @@ class Printer : VectorStatements {
     if (instruction.shape.is_vector()) enter_vector_block(instruction.shape);
   }
 
-  bool suspends_;
+  bool suspends_, starts_copies_;
   SmallVector<std::int64_t> tile_offsets_;
 };
 

@@ -16,7 +16,7 @@ struct Image {
     for (Id id = 0; id != kernel.code.size(); ++id) {
       const Code code = kernel.code[id].code;
       first_register.push_back(registers);
-      registers += code == Code::load_vector ? kernel.code[id].bits : 1;
+      registers += code == Code::load_vector ? kernel.code[id].bits : is_on_matrices(code) ? 4 : 1;
       if (code == Code::leave) partner[id] = innermost_loop(kernel, open);
       if (code == Code::begin_else || code == Code::end) {
         partner[id] = open.back();

@@ -10,6 +10,7 @@
 
 #include "weft/core/float_mode.hpp"
 #include "weft/kernel/simulate/machine.hpp"
+#include "weft/kernel/simulate/matrices.hpp"
 #include "weft/kernel/warp_collectives.hpp"
 
 namespace weft::inline WEFT_ABI::detail::machine {
@@ -239,9 +240,36 @@ class Machine {
     complete_collectives();
   }
 
+  /// Lanes that come early wait for the rest of their warp, as they do at a collective.
+  bool use_matrices(Id at, const Instruction& instruction) {
+    Mask here = lanes_;
+    for_each_lane(warp_->waiting, [&](std::size_t lane) { here |= warp_->parked[lane] == at ? Mask{1} << lane : 0; });
+    if (here != ~Mask{0}) {
+      each([&](std::size_t lane) {
+        warp_->parked[lane] = at;
+        warp_->requests[lane] = {instruction.code, 0, instruction.type, ~Mask{0}, 0, 0};
+      });
+      warp_->waiting |= lanes_;
+      return false;
+    }
+    warp_->waiting = 0;
+    lanes_ = here;
+    Fragment result;
+    if (instruction.code == Code::load_matrices) {
+      access_memory(at, instruction);
+      result = deal_matrices({value(at), value(at, 1), value(at, 2), value(at, 3)}, instruction.bits != 0);
+    } else {
+      result = multiply_matrices(FactorTypes::of(instruction.bits),
+                                 [&](std::size_t k, std::size_t lane) { return value(instruction.operands[k])[lane]; });
+    }
+    for (std::size_t k = 0; k != result.size(); ++k) value(at, k) = result[k];
+    return true;
+  }
+
   /// Returns whether the group goes on to the next instruction.
   bool execute(Id at, const Instruction& instruction) {
     if (instruction.code >= Code::begin_if) return jump(at, instruction);
+    if (is_on_matrices(instruction.code)) return use_matrices(at, instruction);
     if (touches_memory(instruction.code)) return access_memory(at, instruction), true;
     if (is_warp_collective(instruction.code) || instruction.code == Code::barrier) return park(at, instruction), false;
     Lanes& out = value(at);
