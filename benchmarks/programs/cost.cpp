@@ -49,6 +49,7 @@ Bound body_of(const Event& event) {
                    {cycle * block.l1_passes, "L1"},
                    {cycle * block.doubles / doubles_a_cycle, "fp64"},
                    {cycle * block.special / specials_a_cycle, "special"},
+                   {cycle * block.tensor / products_a_cycle, "tensor"},
                    {32 * block.distinct_sectors * blocks / l2_bytes_a_microsecond, "L2"},
                    {block.atomics * blocks / atomics_a_microsecond, "atomics"},
                    {std::ceil(share / resident_blocks(event)) * chain / cycles_a_microsecond, "latency"}});

@@ -16,20 +16,20 @@ constexpr std::uint64_t sector_bytes = 32, most_instructions = 60'000'000;
 
 /// Assumed cycles from the issue of an instruction until its result can be used.
 namespace latency {
-constexpr double arithmetic = 4, branch = 6, doubles = 8, special = 18, barrier = 20, shared = 27, l1 = 33, l2 = 270,
-                 memory = 650;
+constexpr double arithmetic = 4, branch = 6, doubles = 8, special = 18, barrier = 20, shared = 27, l1 = 33, tensor = 33,
+                 l2 = 270, memory = 650;
 }
 
-enum class Unit : std::uint8_t { arithmetic, doubles, special, shared, load, store, atomic, branch, fence };
+enum class Unit : std::uint8_t { arithmetic, doubles, special, tensor, shared, load, store, atomic, branch, fence };
 
 Unit unit_of(const Instruction& instruction) {
   using enum Unit;
   static const std::unordered_map<std::string_view, Unit> units{
-      {"DADD", doubles}, {"DMUL", doubles}, {"DFMA", doubles}, {"DSETP", doubles}, {"MUFU", special},
-      {"I2F", special},  {"F2I", special},  {"F2F", special},  {"LDS", shared},    {"ATOMS", shared},
-      {"LDL", shared},   {"LDC", shared},   {"SHFL", shared},  {"MATCH", shared},  {"S2R", shared},
-      {"LDG", load},     {"LD", load},      {"STG", store},    {"ST", store},      {"ATOMG", atomic},
-      {"REDG", atomic},  {"ATOM", atomic},  {"BRA", branch},   {"MEMBAR", fence}};
+      {"DADD", doubles}, {"DMUL", doubles}, {"DFMA", doubles}, {"DSETP", doubles}, {"MUFU", special}, {"I2F", special},
+      {"F2I", special},  {"F2F", special},  {"LDS", shared},   {"ATOMS", shared},  {"LDL", shared},   {"LDC", shared},
+      {"SHFL", shared},  {"MATCH", shared}, {"S2R", shared},   {"LDG", load},      {"LD", load},      {"STG", store},
+      {"ST", store},     {"ATOMG", atomic}, {"REDG", atomic},  {"ATOM", atomic},   {"BRA", branch},   {"MEMBAR", fence},
+      {"LDSM", shared},  {"LDGSTS", load},  {"MOVM", shared},  {"HMMA", tensor},   {"IMMA", tensor}};
   const auto found = units.find(instruction.opcode->name);
   return found == units.end() ? arithmetic : found->second;
 }
@@ -46,13 +46,23 @@ class Scoreboard {
     const auto& operands = instruction.operands;
     const bool writes = !operands.empty() && operands[0].kind == Operand::Kind::reg && !name.ends_with("SETP");
     const std::size_t written_predicates = unit == Unit::branch ? 0 : instruction.leading_predicates;
-    for (std::size_t k = writes ? 1 : 0; k != operands.size(); ++k) now = later(now, registers_[operands[k].reg]);
+    for (std::size_t k = writes ? 1 : 0; k != operands.size(); ++k) {
+      const unsigned words = unit != Unit::tensor || operands[k].reg == machine_code::zero_register ? 1
+                             : k == 2                                                               ? 2
+                                                                                                    : 4;
+      for (unsigned word = 0; word != words; ++word) now = later(now, registers_[operands[k].reg + word]);
+    }
     now = later(now, predicates_[instruction.guard.number]);
     for (std::size_t k = written_predicates; k < instruction.predicates.size(); ++k)
       now = later(now, predicates_[instruction.predicates[k].number]);
 
+    if (name == "LDGSTS") copies_ = later(copies_, now + delay);
+    if (name == "DEPBAR") now = later(now, copies_);
     if (writes && operands[0].reg != machine_code::zero_register) {
-      const unsigned words = name.starts_with("LD") ? std::max(1U, instruction.access_type().bytes / 4) : 1;
+      const unsigned words = unit == Unit::tensor     ? 4
+                             : name == "LDSM"         ? instruction.matrices()
+                             : name.starts_with("LD") ? std::max(1U, instruction.access_type().bytes / 4)
+                                                      : 1;
       std::fill_n(&registers_[operands[0].reg], words, now + delay);
     }
     for (std::size_t k = 0; k != written_predicates; ++k) predicates_[instruction.predicates[k].number] = now + delay;
@@ -63,6 +73,7 @@ class Scoreboard {
   Chain now;
 
  private:
+  Chain copies_;  // when those to shared memory will have arrived
   std::array<Chain, machine_code::register_count + 4> registers_;
   std::array<Chain, machine_code::predicate_count> predicates_;
 };
@@ -90,7 +101,10 @@ class Footprint {
   /// Returns whether the step touches a sector that its block has not. An address may come from data that no launch has
   /// really computed, so a lane that strays outside all memory is left out.
   bool touch(Step& step, bool writes) {
-    const Operand& operand = *std::ranges::find(step.instruction.operands, Operand::Kind::address, &Operand::kind);
+    // A copy to shared memory names its source last.
+    const auto& operands = step.instruction.operands;
+    const Operand& operand = *std::find_if(operands.rbegin(), operands.rend(),
+                                           [](const Operand& one) { return one.kind == Operand::Kind::address; });
     const auto bases = step.read_pair(operand.reg);
     bool is_new = false;
     machine_code::for_each_lane(step.lanes, [&](unsigned lane) {
@@ -138,6 +152,7 @@ class Sampler final : public machine_code::Watcher {
     const Unit unit = unit_of(step.instruction);
     totals.doubles += unit == Unit::doubles ? 1 : 0;
     totals.special += unit == Unit::special ? 1 : 0;
+    totals.tensor += unit == Unit::tensor ? 1 : 0;
     boards_[step.warp.first_thread / machine_code::warp_size].issue(step.instruction, unit, delay_of(step, unit));
   }
 
@@ -163,6 +178,7 @@ class Sampler final : public machine_code::Watcher {
     }
     return cycles(unit == Unit::shared    ? latency::shared
                   : unit == Unit::special ? latency::special
+                  : unit == Unit::tensor  ? latency::tensor
                   : unit == Unit::doubles ? latency::doubles
                                           : latency::arithmetic);
   }
@@ -203,6 +219,7 @@ Findings sample_launch(const machine_code::Kernel& kernel, machine_code::Launch 
                      .integer = mean(run.counts.integer_pipe),
                      .doubles = mean(sampler.totals.doubles),
                      .special = mean(sampler.totals.special),
+                     .tensor = mean(sampler.totals.tensor),
                      .l1_passes = mean(run.counts.l1_passes),
                      .local_accesses = mean(run.counts.local_accesses),
                      .atomics = mean(run.counts.global_atomics),

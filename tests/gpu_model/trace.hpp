@@ -31,7 +31,7 @@ struct Chain {
 
 /// What an average block of a launch does. Instructions are counted by warps.
 struct Sample {
-  double issued = 0, integer = 0, doubles = 0, special = 0, l1_passes = 0, local_accesses = 0;
+  double issued = 0, integer = 0, doubles = 0, special = 0, tensor = 0, l1_passes = 0, local_accesses = 0;
   double atomics = 0, distinct_sectors = 0;
   Chain chain = {};
   unsigned registers = 0;

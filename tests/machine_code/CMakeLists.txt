@@ -23,3 +23,12 @@ if(nlohmann_json_FOUND)
   target_link_libraries(gpt2_logits PRIVATE weft::compiled nlohmann_json::nlohmann_json)
   target_compile_options(gpt2_logits PRIVATE ${WEFT_WARNINGS})
 endif()
+
+# The toolkit's own products on tensor cores, which suite.sh runs on the interpreter.
+add_custom_command(OUTPUT wmma_products.o DEPENDS wmma_products.cu VERBATIM
+  COMMAND "${WEFT_CUDA_HEADERS}/../bin/nvcc" -std=c++17 -O1 -arch=sm_90 --no-compress -c -o wmma_products.o
+    "${CMAKE_CURRENT_SOURCE_DIR}/wmma_products.cu")
+add_executable(wmma_products EXCLUDE_FROM_ALL wmma_products.o)
+set_target_properties(wmma_products PROPERTIES LINKER_LANGUAGE CXX)
+target_link_libraries(wmma_products PRIVATE machine_code)
+add_dependencies(disassemble_ahead wmma_products)  # so that whatever builds the one part of suite.sh builds the other

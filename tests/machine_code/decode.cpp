@@ -113,7 +113,8 @@ std::optional<Operand> parse_operand(std::string_view text, std::uint64_t encodi
   operand.reg = *reg;
   constexpr std::array selectors{"B1", "B2", "B3", "H1", "H0_H0", "H1_H1"};
   for (const std::string_view part : std::span(parts).subspan(1)) {
-    if (part == "reuse") continue;  // a hint to the operand cache
+    if (part == "reuse") continue;                 // a hint to the operand cache
+    if (part == "ROW" || part == "COL") continue;  // The factors of an IMMA have no other layout.
     if (std::find(selectors.begin(), selectors.end(), part) == selectors.end()) return std::nullopt;
     operand.name = part;
   }
@@ -121,7 +122,8 @@ std::optional<Operand> parse_operand(std::string_view text, std::uint64_t encodi
 }
 
 const Opcode* find_opcode(std::string_view name) {
-  for (const auto opcodes : {integer_opcodes(), float_opcodes(), memory_opcodes(), warp_opcodes(), control_opcodes()}) {
+  for (const auto opcodes :
+       {integer_opcodes(), float_opcodes(), memory_opcodes(), warp_opcodes(), matrix_opcodes(), control_opcodes()}) {
     const auto found = std::ranges::find(opcodes, name, &Opcode::name);
     if (found != opcodes.end()) return &*found;
   }
@@ -143,6 +145,11 @@ void apply_suffix(std::string_view suffix, Instruction& instruction) {
       {"NE", {true, false, true}},  {"GE", {false, true, true}},         {"GT", {false, false, true}},
       {"NUM", {true, true, true}},  {"NAN", {false, false, false, true}}};
   static const std::map<std::string_view, int> roundings{{"RM", FE_DOWNWARD}, {"RP", FE_UPWARD}, {"RZ", FE_TOWARDZERO}};
+  // A product's shape is its 16 rows, its 8 columns and its terms.
+  if (consume(suffix, "168")) {
+    instruction.terms = static_cast<unsigned>(parse_integer(suffix).value());
+    return;
+  }
   instruction.modifiers |= Modifier::bit_of(suffix);
   if (const std::optional<DataType> type = parse_type(suffix)) instruction.types.push_back(*type);
   if (roundings.contains(suffix)) instruction.rounding = roundings.at(suffix);

@@ -137,6 +137,20 @@ void load(Step& step) {
   load_registers(step, [&](unsigned lane) { return access[lane]; });
 }
 
+/// Eight lanes give the rows of each matrix, which take a pass of their own through the banks.
+void load_matrices(Step& step) {
+  if (step.lanes != all_lanes) throw Fault("only a whole warp can load matrices");
+  std::array<PerLane<uint32_t>, 4> matrices{};
+  for (unsigned k = 0; k != step.instruction.matrices(); ++k) {
+    step.lanes = 0xffU << 8 * k;
+    const Access rows(step, 1, Space::shared, 16);
+    for (unsigned row = 0; row != 8; ++row) std::memcpy(&matrices[k][4 * row], rows[8 * k + row], 16);
+  }
+  step.lanes = all_lanes;
+  for (unsigned k = 0; k != step.instruction.matrices(); ++k)
+    step.write_register(step.operand(0).reg, k, step.has("MT88") ? transposed_matrix(matrices[k]) : matrices[k]);
+}
+
 void load_constant(Step& step) {
   const Operand& address = step.operand(1);
   const PerLane<uint32_t> offsets = step.read_register(address.reg);
@@ -223,7 +237,7 @@ void atomic(Step& step) {
                                             : update_atomically<uint32_t>(step, In);
 }
 
-// Asynchronous copies, which only CUB's kernels make, finish at once.
+// Asynchronous copies finish at once.
 
 void copy_to_shared(Step& step) {
   const unsigned bytes = step.instruction.access_type().bytes;
@@ -270,6 +284,7 @@ constexpr std::string_view atomics =
 constexpr std::array opcodes{
     Opcode{"LDG", Pipe::other, accesses, load<Space::global>},
     Opcode{"LDS", Pipe::other, accesses, load<Space::shared>},
+    Opcode{"LDSM", Pipe::other, "16 M88 MT88 2 4", load_matrices},
     Opcode{"LDL", Pipe::other, accesses, load<Space::local>},
     Opcode{"LD", Pipe::other, accesses, load<Space::generic>},
     Opcode{"LDC", Pipe::other, "U8 S8 U16 S16 64", load_constant},

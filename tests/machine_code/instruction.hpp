@@ -56,12 +56,12 @@ struct Operand {
 class Modifier {
  public:
   static constexpr auto names = std::to_array<std::string_view>(
-      {"X",     "WIDE", "HI",    "U32",    "U64",     "S32",    "S64", "SX32", "S16x2", "U16x2",  "L",
-       "W",     "EX",   "OR",    "XOR",    "RELU",    "SH",     "FTZ", "SAT",  "F32",   "F64",    "BF16",
-       "FLOOR", "CEIL", "TRUNC", "RCP",    "RSQ",     "SQRT",   "EX2", "LG2",  "SIN",   "COS",    "TANH",
-       "UP",    "DOWN", "IDX",   "RCP64H", "ALL",     "RSQ64H", "DIV", "U",    "RED",   "ADD",    "SUM",
-       "MIN",   "MAX",  "AND",   "INC",    "DEC",     "EXCH",   "CAS", "CAST", "POPC",  "ARRIVE", "COLLECTIVE",
-       "BF",    "B1",   "B2",    "B3",     "BF16_V2", "NAN"});
+      {"X",     "WIDE", "HI",    "U32",    "U64",     "S32",    "S64",  "SX32", "S16x2", "U16x2",  "L",
+       "W",     "EX",   "OR",    "XOR",    "RELU",    "SH",     "FTZ",  "SAT",  "F32",   "F64",    "BF16",
+       "FLOOR", "CEIL", "TRUNC", "RCP",    "RSQ",     "SQRT",   "EX2",  "LG2",  "SIN",   "COS",    "TANH",
+       "UP",    "DOWN", "IDX",   "RCP64H", "ALL",     "RSQ64H", "DIV",  "U",    "RED",   "ADD",    "SUM",
+       "MIN",   "MAX",  "AND",   "INC",    "DEC",     "EXCH",   "CAS",  "CAST", "POPC",  "ARRIVE", "COLLECTIVE",
+       "BF",    "B1",   "B2",    "B3",     "BF16_V2", "NAN",    "MT88", "2",    "4"});
   static_assert(names.size() <= 64);
 
   consteval Modifier(const char* name) : bit_(bit_of(name)) {
@@ -111,6 +111,7 @@ std::span<const Opcode> integer_opcodes();
 std::span<const Opcode> float_opcodes();
 std::span<const Opcode> memory_opcodes();
 std::span<const Opcode> warp_opcodes();
+std::span<const Opcode> matrix_opcodes();
 std::span<const Opcode> control_opcodes();
 
 struct Instruction {
@@ -124,7 +125,8 @@ struct Instruction {
   std::uint64_t modifiers = 0;
   std::vector<DataType> types;  // in the order of their suffixes
   Comparison comparison;
-  int rounding = 0;  // for fesetround
+  int rounding = 0;    // for fesetround
+  unsigned terms = 0;  // of a product of matrices
 
   /// The operands in their printed order, results first, with the predicates in a list of their own.
   std::vector<Operand> operands;
@@ -137,6 +139,8 @@ struct Instruction {
   int source_line = 0;
 
   [[nodiscard]] bool has(Modifier modifier) const { return (modifiers & modifier.bit()) != 0; }
+  /// How many matrices an LDSM loads.
+  [[nodiscard]] unsigned matrices() const { return has("4") ? 4 : has("2") ? 2 : 1; }
   /// The type that a memory access moves.
   [[nodiscard]] DataType access_type() const { return types.empty() ? DataType{} : types.back(); }
 };

@@ -195,4 +195,7 @@ class Step {
   }
 };
 
+/// For a matrix of 8 x 8 elements of 16 bits, each of whose rows is in the words of four lanes.
+PerLane<std::uint32_t> transposed_matrix(const PerLane<std::uint32_t>& words);
+
 }  // namespace machine_code

@@ -9,6 +9,7 @@ fi
 "$1/bin/disassemble_ahead" "$1/tests/kernels"
 export WEFT_DEVICE=cuda WEFT_CUDA_DRIVER=$1/bin/libmachine_code.so WEFT_CUBLAS=$1/bin/libmachine_code.so
 export WEFT_CUFFT=$WEFT_CUBLAS
+"$1/bin/wmma_products"
 "$1/bin/weft_tests"
 "$1/bin/foreign_tests"
 "$1/bin/weft_fuzz" 10 40
