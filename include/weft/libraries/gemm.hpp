@@ -65,7 +65,7 @@ class Gemm : public LibraryRoutine {
     if (product.is_sum != 0 && product.terms > std::int64_t{4} * tunings.longest_chain) return false;
     // Some of its kernels are reported to read past the last of such batches.
     if (has_interleaved_batches(product)) return false;
-    // Only the library has tensor cores, so in 16 bits it repays a pass sooner.
+    // The library gets far more from tensor cores than we do, so in 16 bits it repays a pass sooner.
     const std::int64_t repaid =
         tunings.library_side / (is_short_float(static_cast<ScalarType>(product.operand_type)) ? 4 : 1);
     return is_small || ((product.stages_left == 0 || product.columns >= repaid) &&

@@ -5,8 +5,11 @@
 #pragma once
 
 #include "weft/algorithms/fold.hpp"
+#include "weft/algorithms/product/chain_products.hpp"
 #include "weft/algorithms/product/contraction_cpu.hpp"
 #include "weft/algorithms/product/contraction_gpu.hpp"
+#include "weft/algorithms/product/contraction_tensor.hpp"
+#include "weft/algorithms/product/merge_transposes.hpp"
 #include "weft/algorithms/spread.hpp"
 #include "weft/builders/contractions.hpp"
 #include "weft/libraries/gemm.hpp"
@@ -42,10 +45,11 @@ class ContractionLowering {
     own.separate.push_back(folded());
     own.outputs = parts_of(own.merged.front()).outputs;
     if (!fusion_.plan.is_for_gpu || !is_floating(node_.fields.front())) return {std::move(own)};
+    const Id may_stage = repays_staging(*own.merged.front().as<KernelStep>()->nest);
     Step step{std::move(own)};
     // The library takes dense copies of operands whose batches it cannot be given where they lie.
-    if (!batches_.empty()) step = unless_by_library(std::move(step), Staging::always);
-    return unless_by_library(std::move(step), Staging::where_needed);
+    if (!batches_.empty()) step = unless_by_library(std::move(step), Staging::always, may_stage);
+    return unless_by_library(std::move(step), Staging::where_needed, may_stage);
   }
 
  private:
@@ -61,8 +65,38 @@ class ContractionLowering {
 
   enum class Staging : std::uint8_t { where_needed, always };
 
-  Step unless_by_library(Step otherwise, Staging staging) {
-    AlternativesStep either{add_constant(program_, ScalarType::boolean, 1), {}, {}, parts_of(otherwise).outputs};
+  /// A host scalar. An operand that is many times as large as the arrays that it reads, as the windows of a convolution
+  /// are, is worth storing only for very many products, or where our own kernel lacks the library's kind of arithmetic.
+  Id repays_staging(const Nest& own) {
+    constexpr std::int64_t most_growth = 4;
+    const Graph& graph = own.graph;
+    Id repays = add_constant(program_, ScalarType::boolean, 1);
+    const bool is_narrow = gpu::suit_tensor_cores(graph, own.element.front(), own.element.back());
+    if (node_.fields.front() != ScalarType::f32 || (is_narrow && own.schedules != &gpu::tensor_schedules))
+      return repays;
+    const auto at_most = [this](Id a, Id b) { return add_primitive(program_, Primitive::less_equal, {a, b}); };
+    for (const Factor side : {Factor::left, Factor::right}) {
+      const Ids nodes = graph.reachable({side == Factor::left ? own.element.front() : own.element.back()});
+      if (!nodes.any([&](Id id) { return graph[id].op == Op::load; })) continue;
+      const Id products = add_product(program_, side == Factor::left ? columns_ : rows_);
+      Id is_worth =
+          at_most(add_index_constant(program_, std::int64_t{8} * fusion_.plan.tunings.library_side), products);
+      const Id share = add_primitive(
+          program_, Primitive::divide,
+          {add_product(program_, program_.shape(array_of(side))), add_index_constant(program_, most_growth)});
+      for (const Id id : nodes) {
+        if (graph[id].op != Op::load) continue;
+        const Id read = fusion_.plan.slots[static_cast<Slot>(graph[id].attribute)].array;
+        is_worth = add_primitive(program_, Primitive::or_bits,
+                                 {is_worth, at_most(share, add_product(program_, program_.shape(read)))});
+      }
+      repays = add_primitive(program_, Primitive::and_bits, {repays, is_worth});
+    }
+    return repays;
+  }
+
+  Step unless_by_library(Step otherwise, Staging staging, Id test) {
+    AlternativesStep either{test, {}, {}, parts_of(otherwise).outputs};
     either.library = by_library(either.merged, staging);
     either.separate.push_back(std::move(otherwise));
     return {std::move(either)};
@@ -110,6 +144,9 @@ class ContractionLowering {
     fusion.inliner.provide(id_, {nest.graph.add({Op::operand, node_.fields.front(), 0})});
     nest.pattern = ContractionPattern{fusion.epilogue_in(cell_of(fusion, id_, at.batch, at.row, at.column), id_),
                                       {fusion.count_of(terms_), {}}};
+    if (fusion.plan.is_for_gpu && fusion.plan.tunings.has_tensor_cores != 0 &&
+        gpu::suit_tensor_cores(nest.graph, nest.element.front(), nest.element.back()))
+      nest.schedules = &gpu::tensor_schedules;
     return std::move(fusion).finish();
   }
 
@@ -273,6 +310,10 @@ class Contraction : public Collective {
   void add_to(OptionalParts& parts) const override {
     static constexpr NewCollectives collectives{&spread_definition};
     parts.unroll_products = [](Plan& plan) { unroll_products(plan, collectives); };
+    parts.chain_products = [](Plan& plan) {
+      merge_transposes(plan);
+      chain_products(plan);
+    };
   }
 
   void lower(Fusion& fusion, const GraphNode& node) const override {

@@ -179,9 +179,10 @@ WEFT_API std::shared_ptr<DeviceState> open(int ordinal) {
   auto* const opened = new Context(ordinal);
   const auto context = share<const Context>(opened);
   const auto platform = share<Platform>(new GpuPlatform(context));
+  Target target{Target::Kind::gpu, platform->info.processors, platform->info.shared_bytes};
+  target.tunings.has_tensor_cores = platform->info.compute_capability >= 80 ? 1 : 0;
   auto device = make_device(
-      platform, make_planned_backend({Target::Kind::gpu, platform->info.processors, platform->info.shared_bytes},
-                                     share<const KernelDriver>(new GpuDriver(context, platform->info))));
+      platform, make_planned_backend(target, share<const KernelDriver>(new GpuDriver(context, platform->info))));
   opened->pool = device->pool;
   return device;
 }
