@@ -95,6 +95,8 @@ std::vector<weft::Report> explain_schedules(const float* floats) {
     return std::tuple(hypot(cast<double>(a), 2), fast_div(a, fast_rsqrt(a)), min(a, 2), popc(n) + clz(n) + brev(n),
                       n / (n + 1) + 7 % n);
   };
+  const auto small = reshape(x(256), extents(16, 16));
+  const auto halves = compute(cast<weft::half>(small));
   const auto by_hand = kernel("by_hand", [](In<float> in, Out<float> out) {
     prefetch_l2(in(0));
     out(0) = in(0);
@@ -121,6 +123,8 @@ std::vector<weft::Report> explain_schedules(const float* floats) {
           explain(sweepl(matrix(side), 0.F, std::minus{})),
           explain(sweepl(matrix(side), 0.F, std::minus{}, axis<0>)),
           explain(matmul(cast<int>(matrix(side)), cast<int>(matrix(side)))),
+          explain(matmul(cast<std::int8_t>(small), cast<std::int8_t>(small))),
+          explain(matmul(max(matmul(halves, halves), 0), halves)),
           explain(Launch1D<1, 1>{}, by_hand)};
 }
 

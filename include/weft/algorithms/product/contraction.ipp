@@ -45,11 +45,10 @@ class ContractionLowering {
     own.separate.push_back(folded());
     own.outputs = parts_of(own.merged.front()).outputs;
     if (!fusion_.plan.is_for_gpu || !is_floating(node_.fields.front())) return {std::move(own)};
-    const Id may_stage = repays_staging(*own.merged.front().as<KernelStep>()->nest);
     Step step{std::move(own)};
     // The library takes dense copies of operands whose batches it cannot be given where they lie.
-    if (!batches_.empty()) step = unless_by_library(std::move(step), Staging::always, may_stage);
-    return unless_by_library(std::move(step), Staging::where_needed, may_stage);
+    if (!batches_.empty()) step = unless_by_library(std::move(step), Staging::always);
+    return unless_by_library(std::move(step), Staging::where_needed);
   }
 
  private:
@@ -65,41 +64,32 @@ class ContractionLowering {
 
   enum class Staging : std::uint8_t { where_needed, always };
 
-  /// A host scalar. An operand that is many times as large as the arrays that it reads, as the windows of a convolution
-  /// are, is worth storing only for very many products, or where our own kernel lacks the library's kind of arithmetic.
-  Id repays_staging(const Nest& own) {
-    constexpr std::int64_t most_growth = 4;
-    const Graph& graph = own.graph;
-    Id repays = add_constant(program_, ScalarType::boolean, 1);
-    const bool is_narrow = gpu::suit_tensor_cores(graph, own.element.front(), own.element.back());
-    if (node_.fields.front() != ScalarType::f32 || (is_narrow && own.schedules != &gpu::tensor_schedules))
-      return repays;
-    const auto at_most = [this](Id a, Id b) { return add_primitive(program_, Primitive::less_equal, {a, b}); };
-    for (const Factor side : {Factor::left, Factor::right}) {
-      const Ids nodes = graph.reachable({side == Factor::left ? own.element.front() : own.element.back()});
-      if (!nodes.any([&](Id id) { return graph[id].op == Op::load; })) continue;
-      const Id products = add_product(program_, side == Factor::left ? columns_ : rows_);
-      Id is_worth =
-          at_most(add_index_constant(program_, std::int64_t{8} * fusion_.plan.tunings.library_side), products);
-      const Id share = add_primitive(
-          program_, Primitive::divide,
-          {add_product(program_, program_.shape(array_of(side))), add_index_constant(program_, most_growth)});
-      for (const Id id : nodes) {
-        if (graph[id].op != Op::load) continue;
-        const Id read = fusion_.plan.slots[static_cast<Slot>(graph[id].attribute)].array;
-        is_worth = add_primitive(program_, Primitive::or_bits,
-                                 {is_worth, at_most(share, add_product(program_, program_.shape(read)))});
-      }
-      repays = add_primitive(program_, Primitive::and_bits, {repays, is_worth});
-    }
-    return repays;
-  }
-
-  Step unless_by_library(Step otherwise, Staging staging, Id test) {
-    AlternativesStep either{test, {}, {}, parts_of(otherwise).outputs};
-    either.library = by_library(either.merged, staging);
+  Step unless_by_library(Step otherwise, Staging staging) {
+    AlternativesStep either{add_constant(program_, ScalarType::boolean, 1), {}, {}, parts_of(otherwise).outputs};
+    by_library(either, staging);
     either.separate.push_back(std::move(otherwise));
     return {std::move(either)};
+  }
+
+  /// A host scalar. An operand that is many times as large as each array that it reads, as the windows of a convolution
+  /// are, is worth storing only for very many products, or where our own kernel lacks the library's kind of arithmetic.
+  Id repays_staging(Factor side, ScalarType type, const Slots& inputs) {
+    constexpr std::int64_t most_growth = 4;
+    const Tunings& tunings = fusion_.plan.tunings;
+    if (inputs.empty() || type == ScalarType::f64 || (is_short_float(type) && tunings.has_tensor_cores == 0))
+      return add_constant(program_, ScalarType::boolean, 1);
+    const auto at_most = [this](Id a, Id b) { return add_primitive(program_, Primitive::less_equal, {a, b}); };
+    const std::int64_t many = std::int64_t{is_short_float(type) ? 8 : 2} * tunings.library_side;
+    Id repays =
+        at_most(add_index_constant(program_, many), add_product(program_, side == Factor::left ? columns_ : rows_));
+    const Id share = add_primitive(
+        program_, Primitive::divide,
+        {add_product(program_, program_.shape(array_of(side))), add_index_constant(program_, most_growth)});
+    for (const Slot input : inputs) {
+      const Id read = add_product(program_, program_.shape(fusion_.plan.slots[input].array));
+      repays = add_primitive(program_, Primitive::or_bits, {repays, at_most(share, read)});
+    }
+    return repays;
   }
 
   /// Whether the epilogue uses the product only after rounding it to `type`, so that a library may store it as that.
@@ -182,8 +172,8 @@ class ContractionLowering {
     return node.op == Op::convert && is_short_float(kernel[only_operand(node)].type) ? only_operand(node) : value;
   }
 
-  /// Has a map store an operand, row-major, as `type`.
-  StoredOperand stage(Factor side, ScalarType type, Block& block) {
+  /// Has a map store an operand, row-major, as `type`. The library is then chosen only where that pays.
+  StoredOperand stage(Factor side, ScalarType type, AlternativesStep& either) {
     Fusion fusion = fusion_.another();
     Nest& nest = fusion.nest;
     const Id array = array_of(side);
@@ -195,7 +185,8 @@ class ContractionLowering {
     nest.element = {type == node_.fields.front() ? value : narrow(nest.graph, value)};
     nest.pattern = MapPattern{{1, fusion.inliner.position(cell)}};
     fusion.add_output(slot);
-    block.push_back(std::move(fusion).finish());
+    const Slots inputs = parts_of(either.merged.push_back(std::move(fusion).finish())).inputs;
+    either.test = add_primitive(program_, Primitive::and_bits, {either.test, repays_staging(side, type, inputs)});
     const Id terms = add_product(program_, terms_);
     const Id lines = add_product(program_, side == Factor::left ? rows_ : columns_);
     return {slot,
@@ -205,8 +196,9 @@ class ContractionLowering {
 
   /// An operand is read where it lies if it is a strided view of a stored array, and is staged otherwise. The epilogue
   /// is a map of its own, which is a view if it does nothing.
-  LibraryUse by_library(Block& block, Staging staging) {
+  void by_library(AlternativesStep& either, Staging staging) {
     static constexpr Gemm routine;
+    Block& block = either.merged;
     Fusion probe = fusion_.another();
     const Graph& kernel = probe.nest.graph;
     // The library has one stride for each group of axes, so each group is one axis here.
@@ -224,13 +216,13 @@ class ContractionLowering {
     const ScalarType type = kernel[values.front()].type;
     const auto stored = [&](Factor side, const GraphNode& value) -> StoredOperand {
       if (staging == Staging::always || value.op != Op::load || !probe.nest.is_unguarded(LoadView(value)))
-        return stage(side, type, block);
+        return stage(side, type, either);
       const LinearForm form(kernel, LoadView(value).position);
       const auto stride = [&](Coordinate along) { return indexer.scalar_of(form.stride(whole[along])); };
       const Ids parts{indexer.scalar_of(form.base()), stride(at_batch),
                       stride(side == Factor::left ? at_row : at_column), stride(at_segment)};
       if (parts.contains(no_id) || form.atoms().any([&](Id atom) { return kernel[atom].op != Op::index; }))
-        return stage(side, type, block);
+        return stage(side, type, either);
       return {static_cast<Slot>(value.attribute), {parts[0], parts[1], parts[2], parts[3]}};
     };
     const StoredOperand left = stored(Factor::left, kernel[values.front()]);
@@ -255,11 +247,10 @@ class ContractionLowering {
                             add_product(program_, columns_), add_product(program_, terms_), left.strides, right.strides,
                             number(type), number(result_type), number(stages_left), number(block.size() - stages_left),
                             number(!epilogue.as<KernelStep>()->is_view()), number(node_.bits & contraction_is_sum)});
-    LibraryUse use{&routine, {parameters.begin(), parameters.end()}};
-    block.push_back(
-        {LibraryCallStep{use, {left.slot, right.slot}, {product}, add_product(program_, program_.shape(id_))}});
+    either.library = {&routine, {parameters.begin(), parameters.end()}};
+    block.push_back({LibraryCallStep{
+        either.library, {left.slot, right.slot}, {product}, add_product(program_, program_.shape(id_))}});
     block.push_back(std::move(epilogue));
-    return use;
   }
 
   Fusion& fusion_;
