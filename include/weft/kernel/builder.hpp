@@ -58,6 +58,7 @@ class Builder {
   [[nodiscard, gnu::noinline]] Kernel finish() const { return prune(kernel_); }
   [[nodiscard]] int threads() const { return kernel_.threads; }
   void forbid_spills() { kernel_.may_spill = false; }
+  void allow_matrices(decltype(Kernel::on_matrices) meaning) { kernel_.on_matrices = meaning; }
 
   [[nodiscard]] ScalarType type(Value value) const { return at(value).type; }
   [[nodiscard]] ScalarType type(Pointer array) const { return kernel_.memories[array.memory].type; }

@@ -247,6 +247,9 @@ struct Kernel {
   std::optional<std::string> title = {};
   std::array<int, 3> block_shape = {};  // if it is hand-written
   bool may_spill = true;                // whether ptxas may spill registers, to fit more blocks on a multiprocessor
+  /// What the simulator calls for an instruction on matrices. The schedule names it, so that no other program compiles
+  /// it.
+  void (*on_matrices)(const Instruction&, Bits* const* registers) = nullptr;
 
   /// Where each shared array starts in one block of memory; and last, that block's size.
   [[nodiscard]] SmallVector<std::int64_t> shared_offsets() const {

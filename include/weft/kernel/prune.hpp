@@ -64,7 +64,8 @@ inline Kernel prune(const Kernel& kernel) {
     }
     return numbers;
   };
-  Kernel result{kernel.name, kernel.threads, {}, {}, {}, kernel.title, kernel.block_shape, kernel.may_spill};
+  Kernel result{kernel.name,      kernel.threads,    {}, {}, {}, kernel.title, kernel.block_shape,
+                kernel.may_spill, kernel.on_matrices};
   const Ids parameters = keep(kernel.parameters, used_parameters, result.parameters);
   const Ids memories = keep(kernel.memories, used_memories, result.memories);
   const Ids values = keep(kernel.code, live, result.code);

@@ -156,10 +156,15 @@ class ProductChain {
     });
   }
 
-  /// A value that may fault does so even where the later steps leave it out.
+  /// A value that may fault does so even where the later steps leave it out. One whose faults are those of other
+  /// values is not kept, since it might need a pass of its own.
   void keep_faults(const Ids& values) {
+    const auto is_evaluated = [this](Id id) {
+      return checked_.contains(id) || pattern_.folds.any([id](const Phase& fold) { return fold.values.contains(id); });
+    };
     for (const Id value : values) {
-      if (nest_.graph[value].effects) checked_.push_back(value);
+      if (nest_.graph.reachable({value}, is_evaluated).any([&](Id id) { return nest_.graph[id].op == Op::fail; }))
+        checked_.push_back(value);
     }
   }
 

@@ -1,5 +1,5 @@
 // Two chained products on tensor cores, as in FlashAttention (Dao and others, 2022). Each warp keeps some rows of the
-// first left factor and of the result in registers, and the block takes the keys a tile at a time. A tile's scores
+// result in registers, and the block takes the keys a tile at a time. A tile's scores
 // never leave the registers, since a product's sums lie in the lanes as the left factor of the next one must.
 //
 // The block makes a pass over the keys for each fold that needs the total of another, and computes the scores again in
@@ -17,7 +17,7 @@ struct ChainedProducts {
     std::int16_t depth, columns;  // rounded up to multiples of 16
     Walk queries, keys, values;
     std::uint8_t is_shallow, is_ragged;  // whether the depth, and the keys, end within a tile
-    std::uint8_t unused = 0;
+    std::uint8_t is_regrouped;  // whether a thread has runs of keys, so that a mask or a bias is read in vectors
   };
 
   static constexpr int threads = 128, keys_in_tile = 64, fewest_rows = 64;
@@ -28,16 +28,16 @@ struct ChainedProducts {
 
   static TensorFactor factor(const FlatNest& nest, Part part) {
     return {nest, nest.element[part],
-            part == queries ? at_row
-            : part == keys  ? at_segment
-                            : at_column,
-            part == values ? at_segment : at_result};
+            part == queries || part == weights ? at_row
+            : part == keys                     ? at_segment
+                                               : at_column,
+            part == values || part == weights ? at_segment : at_result};
   }
 
   static void analyse(const NestTraits& traits, const Ids& /*indices*/, FunctionRef<Interval(Id)> range,
                       const Sizes& /*sizes*/, Findings& findings) {
     find_narrow_indices(traits.nest.graph, range, findings);
-    for (const Part part : {queries, keys, values}) factor(traits.nest, part).analyse(range, findings);
+    for (const Part part : {queries, keys, weights, values}) factor(traits.nest, part).analyse(range, findings);
   }
 
   static Config plan(const Problem& problem, Launch& launch) {
@@ -45,19 +45,29 @@ struct ChainedProducts {
     const Sizes& sizes = problem.sizes;
     const std::int64_t depth = nest.size(nest.as<ChainedProductsPattern>()->depth, problem.call.arguments);
     const auto blocks_of = [&](int rows) { return batches_of(sizes) * ceil_div(sizes.rows, rows); };
-    const bool is_tall = std::max(depth, sizes.columns) <= widest / 2 && sizes.rows > fewest_rows &&
-                         blocks_of(2 * fewest_rows) >= problem.traits.target.processors;
-    const auto rows = static_cast<std::int16_t>(is_tall ? 2 * fewest_rows : fewest_rows);
-    launch.blocks = blocks_of(rows);
     const auto rounded = [](std::int64_t size) { return static_cast<std::int16_t>(ceil_div(size, 16) * 16); };
-    return {rows,
-            rounded(depth),
-            rounded(sizes.columns),
-            factor(nest, queries).choose_walk(problem, sizes.rows, depth, Walk::terms),
-            factor(nest, keys).choose_walk(problem, sizes.segments, depth, Walk::terms),
-            factor(nest, values).choose_walk(problem, sizes.columns, sizes.segments, Walk::lines),
-            static_cast<std::uint8_t>(depth % 16 != 0),
-            static_cast<std::uint8_t>(sizes.segments % keys_in_tile != 0)};
+    Config config{fewest_rows,
+                  rounded(depth),
+                  rounded(sizes.columns),
+                  factor(nest, queries).choose_walk(problem, sizes.rows, depth, Walk::terms),
+                  factor(nest, keys).choose_walk(problem, sizes.segments, depth, Walk::terms),
+                  factor(nest, values).choose_walk(problem, sizes.columns, sizes.segments, Walk::lines),
+                  static_cast<std::uint8_t>(depth % 16 != 0),
+                  static_cast<std::uint8_t>(sizes.segments % keys_in_tile != 0),
+                  0};
+    if (config.keys != Walk::lines_in_vectors && config.values == Walk::lines_in_vectors &&
+        factor(nest, weights).choose_walk(problem, sizes.rows, sizes.segments, Walk::terms) == Walk::terms_in_vectors)
+      config.is_regrouped = 1;
+    // Twice the rows halve the traffic of shared memory, but leave no registers for wide tiles that are not vectors.
+    const bool has_registers =
+        std::max(depth, sizes.columns) <= widest / 2 || (are_vectors(config.keys) && are_vectors(config.values));
+    // The queries take as much as two buffers of keys. A tile is padded on one side or the other.
+    const int shared_bytes = 4 * (keys_in_tile + 8) * (2 * (config.depth + 8) + config.columns + 8);
+    if (has_registers && std::cmp_less_equal(shared_bytes, problem.traits.target.shared_bytes) &&
+        sizes.rows > fewest_rows && blocks_of(2 * fewest_rows) >= problem.traits.target.processors)
+      config.rows = 2 * fewest_rows;
+    launch.blocks = blocks_of(config.rows);
+    return config;
   }
 
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config);
@@ -79,10 +89,13 @@ class ChainedProductsKernel {
                  {config.rows, config.depth, 1, config.queries, true, config.is_shallow != 0}, batch_,
                  {k.rows, depth_}),
         keys_(k, ChainedProducts::factor(k.nest, ChainedProducts::keys),
-              {tile, config.depth, 2, config.keys, config.is_ragged != 0, config.is_shallow != 0}, batch_,
-              {k.segments, depth_}),
+              {tile, config.depth, 2, config.keys, config.is_ragged != 0, config.is_shallow != 0, false,
+               config.is_regrouped != 0},
+              batch_, {k.segments, depth_}),
         values_(k, ChainedProducts::factor(k.nest, ChainedProducts::values),
-                {config.columns, tile, 2, config.values, true, config.is_ragged != 0}, batch_, {k.columns, k.segments}),
+                {config.columns, tile, 2, config.values, true, config.is_ragged != 0, false, config.is_regrouped != 0},
+                batch_, {k.columns, k.segments}),
+        between_(ChainedProducts::factor(k.nest, ChainedProducts::weights)),
         weights_(k, weight_and_checks()),
         operands_(static_cast<std::size_t>(height_ / 8)) {
     pass_of_operand_.push_back(0);
@@ -95,7 +108,7 @@ class ChainedProductsKernel {
   }
 
   void emit() {
-    load_queries();
+    queries_.stash(queries_.fetch(first_row_, b_.index(0), 0));
     Id last = first_pass_for(weight_and_checks());
     for (const Id pass : pass_of_fold_) last = std::max(last, pass);
     const Variables sums(b_, no_sums(config_.columns));
@@ -133,61 +146,72 @@ class ChainedProductsKernel {
     return static_cast<std::size_t>(place);
   }
 
-  void load_queries() {
-    queries_.stash(queries_.fetch(first_row_, b_.index(0), 0));
-    b_.barrier();
-    for (int step = 0; step != config_.depth / 16; ++step) {
-      for (int row = 0; row != height_; row += 16)
-        held_queries_.push_back(queries_.matrices(true, 0, warp_of(b_) * height_, row, step));
-    }
+  Value key_of(int column) {
+    return config_.is_regrouped != 0 ? b_.index((lane_of(b_) & 3) * 8) + (column / 8 * 32 + column % 8)
+                                     : column_of(column);
   }
 
-  /// Adds to `sums` the product of the warp's `lefts`, which are by 16 terms and then by 16 rows, and a tile.
-  Values multiply(const SmallVector<Values>& lefts, FactorTile& right, Value buffer, int columns, Values sums) {
-    const int bands = height_ / 16;
-    for (int step = 0; step != std::ssize(lefts) / bands; ++step) {
+  /// Gives the words of a left factor, by the number of their 16 terms and of their 16 rows.
+  using Lefts = FunctionRef<Values(int, int)>;
+
+  /// Adds to `sums` the product of the warp's rows and a tile of so many terms and columns.
+  Values multiply(Lefts lefts, FactorTile& right, Value buffer, int terms, int columns, Values sums) {
+    for (int step = 0; step != terms / 16; ++step) {
+      SmallVector<Values> bands;
+      for (int band = 0; band != height_ / 16; ++band) bands.push_back(lefts(step, band));
       for (int column = 0; column != columns; column += 16) {
         const Values words = right.matrices(false, buffer, 0, column, step);
-        for (int band = 0; band != bands; ++band)
-          multiply_matrices(b_, {right.type(), right.type()}, lefts.begin()[step * bands + band], words,
+        for (int band = 0; band != height_ / 16; ++band)
+          multiply_matrices(b_, {right.type(), right.type()}, bands.begin()[band], words,
                             &sums[sum_at(2 * band, column / 4, columns)]);
       }
     }
     return sums;
   }
 
-  /// A row past the edge repeats an earlier one, and so does a key past the end, which `is_key` then leaves out.
-  Point point_at(int row, int column, Value first, const Values& scores) {
-    Point at{{queries_.line_for(row_of(row)), Value{}, Value{}, first + column_of(column), batch_},
-             operands_.begin()[row]};
-    if (config_.is_ragged != 0) at.index[at_segment] = keys_.line_for(at.index[at_segment]);
-    at.operands.front() = scores[sum_at(row, column, tile)];
-    return at;
+  /// One iteration of a pass.
+  struct Scores {
+    Value first_key;
+    Values all;
+    KeyMap<Values> runs = {};  // of the loads that are vectors
+  };
+
+  /// A row past the edge repeats an earlier one, and so does a key past the end, which `is_key` then leaves out. The
+  /// columns of a row must come in order.
+  Values evaluate(NarrowLowering& function, int row, int column, Scores& scores) {
+    Point at{
+        {queries_.line_for(row_of(row)), Value{}, Value{}, keys_.line_for(scores.first_key + key_of(column)), batch_},
+        operands_.begin()[row]};
+    at.operands.front() = scores.all[sum_at(row, column, tile)];
+    return function(at, [&](Id node, const Values& operands) {
+      if (config_.is_regrouped == 0 || !between_.is_vector(node, Walk::terms_in_vectors, k_.findings)) return Value();
+      const int run = (between_.follows(node, at_row) ? row : 0) * tile + column / 8;
+      Values& elements = scores.runs[pair_key(node, static_cast<Id>(run))];
+      if (elements.empty()) elements = load_run(k_, node, 8, operands);
+      return elements.begin()[column % 8];
+    });
   }
 
-  Value is_key(int column, Value first) {
-    return config_.is_ragged != 0 ? first + column_of(column) < k_.segments : b_.truth(true);
+  Value is_key(int column, const Scores& scores) {
+    return config_.is_ragged != 0 ? b_.convert(ScalarType::i32, key_of(column)) <
+                                        b_.convert(ScalarType::i32, k_.segments - scores.first_key)
+                                  : b_.truth(true);
   }
 
-  /// The left factor of the second product, for a tile.
-  SmallVector<Values> weigh(Value first, const Values& scores) {
+  /// The words of the second product's left factor.
+  Values weigh(int step, int band, Scores& scores) {
     const auto bits = [&](int row, int column) {
-      const Value weight = b_.select(is_key(column, first), weights_(point_at(row, column, first, scores)).front(), 0);
+      const Value weight = b_.select(is_key(column, scores), evaluate(weights_, row, column, scores).front(), 0);
       return b_.convert(ScalarType::u32, b_.reinterpret(ScalarType::u16, weight));
     };
-    SmallVector<Values> lefts;
-    for (int step = 0; step != tile / 16; ++step) {
-      for (int band = 0; band != height_ / 16; ++band) {
-        Values& words = lefts.push_back({});
-        for (int word = 0; word != 4; ++word) {
-          const int row = 2 * band + word % 2;
-          const int column = 4 * step + word / 2 * 2;
-          const Value low = bits(row, column);
-          words.push_back(low | bits(row, column + 1) << 16);
-        }
-      }
+    Values words;
+    for (int word = 0; word != 4; ++word) {
+      const int row = 2 * band + word % 2;
+      const int column = 4 * step + word / 2 * 2;
+      const Value low = bits(row, column);
+      words.push_back(low | bits(row, column + 1) << 16);
     }
-    return lefts;
+    return words;
   }
 
   /// One fold of one of a thread's rows.
@@ -197,12 +221,12 @@ class ChainedProductsKernel {
     Accumulator total;
   };
 
-  void fold_tile(const Running& running, Value first, const Values& scores) {
+  void fold_tile(const Running& running, Scores& scores) {
     const Monoid& monoid = monoids_[running.fold];
     NarrowLowering element(k_, pattern_.folds[running.fold].values);
     SmallVector<Partial> parts;
     for (int column = 0; column != tile / 4; ++column)
-      parts.push_back({element(point_at(running.row, column, first, scores)), is_key(column, first)});
+      parts.push_back({evaluate(element, running.row, column, scores), is_key(column, scores)});
     // Neighbours meet last, so that each instruction on a pair of 16-bit floats serves both.
     for (std::size_t half = parts.size() / 2; half != 0; half /= 2) {
       for (std::size_t n = 0; n != half; ++n) parts[n] = monoid.append(parts[n], parts[n + half]);
@@ -234,6 +258,17 @@ class ChainedProductsKernel {
     keys_.stash(keys_.fetch(zero, zero, 0));
     if (sums != nullptr) values_.stash(values_.fetch(zero, zero, 0));
     b_.barrier();
+    const auto load_queries = [&](int step, int band) {
+      return queries_.matrices(true, 0, warp_of(b_) * height_, 16 * band, step);
+    };
+    // They stay in registers, unless the sums need those.
+    const bool has_room = height_ * (config_.depth + (sums != nullptr ? 2 * config_.columns : 0)) <= 96 * 64;
+    SmallVector<Values> held;
+    for (int n = 0; has_room && n != config_.depth / 16 * (height_ / 16); ++n)
+      held.push_back(load_queries(n / (height_ / 16), n % (height_ / 16)));
+    const auto queries = [&](int step, int band) {
+      return has_room ? held.begin()[step * (height_ / 16) + band] : load_queries(step, band);
+    };
     b_.for_range(0, k_.segments, tile, [&](Value first) {
       const Value buffer = b_.convert(ScalarType::i32, first) / tile & 1;
       // The last iteration fetches its own tile again, which spares every iteration a branch.
@@ -241,9 +276,10 @@ class ChainedProductsKernel {
       const FactorTile::Fetched next_keys = keys_.fetch(next, zero, 1 - buffer);
       const FactorTile::Fetched next_values =
           sums != nullptr ? values_.fetch(zero, next, 1 - buffer) : FactorTile::Fetched{};
-      const Values scores = multiply(held_queries_, keys_, buffer, tile, no_sums(tile));
-      for (const Running& running : folds) fold_tile(running, first, scores);
-      if (sums != nullptr) sums->set(multiply(weigh(first, scores), values_, buffer, config_.columns, sums->get()));
+      Scores scores{first, multiply(queries, keys_, buffer, config_.depth, tile, no_sums(tile))};
+      const auto weights = [&](int step, int band) { return weigh(step, band, scores); };
+      for (const Running& running : folds) fold_tile(running, scores);
+      if (sums != nullptr) sums->set(multiply(weights, values_, buffer, tile, config_.columns, sums->get()));
       keys_.stash(next_keys);
       if (sums != nullptr) values_.stash(next_values);
       b_.barrier();
@@ -271,9 +307,9 @@ class ChainedProductsKernel {
   int height_;  // the rows of a warp
   Value bands_, batch_, first_row_, depth_;
   FactorTile queries_, keys_, values_;
+  TensorFactor between_;
   NarrowLowering weights_;
-  SmallVector<Values> operands_;  // for each of a thread's rows, those that are known so far
-  SmallVector<Values> held_queries_;
+  SmallVector<Values> operands_;        // for each of a thread's rows, those that are known so far
   Ids pass_of_fold_, pass_of_operand_;  // the pass that makes each fold, and the first that may use each operand
   SmallVector<Monoid> monoids_;
 };

@@ -84,9 +84,7 @@ struct TensorContraction {
       return batches_of(sizes) * ceil_div(sizes.rows, of.rows) * ceil_div(sizes.columns, of.columns);
     };
     const int run = factor(problem.traits.nest, Factor::left).run;
-    const auto registers = [&](int lines, Walk walk) {
-      return lines / 64 * (walk == Walk::terms || walk == Walk::lines ? run : 4);
-    };
+    const auto registers = [&](int lines, Walk walk) { return lines / 64 * (are_vectors(walk) ? 4 : run); };
     for (;;) {
       Config next = config;
       const bool may_deepen = sizes.rows > config.rows && config.rows != 256;

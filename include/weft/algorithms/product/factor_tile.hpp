@@ -4,6 +4,7 @@
 
 #include "weft/algorithms/product/narrow_lowering.hpp"
 #include "weft/algorithms/product/tabulated_indices.hpp"
+#include "weft/kernel/simulate/matrices.hpp"
 #include "weft/schedules/gpu/warp.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
@@ -26,6 +27,27 @@ inline void multiply_matrices(Builder& b, FactorTypes types, const Values& left,
   }
 }
 
+/// The `length` elements of a load that is a vector. `operands` are its position and its guard at the first of them.
+inline Values load_run(Emitter& k, Id load, int length, const Values& operands) {
+  Builder& b = k.b;
+  const Pointer array = k.input(k.nest.graph[load].attribute);
+  const ScalarType type = b.type(array);
+  const int width = std::min(length, 16 / size_of(type));
+  const auto load_all = [&] {
+    Values all;
+    for (int first = 0; first != length; first += width) {
+      const Value vector =
+          b.perform({Code::load_vector, type, array.memory, to_bits(width)}, {operands.front() + first});
+      all.append(lanes_of(b, vector, type, width));
+    }
+    return all;
+  };
+  if (b.is_constant(operands.back(), 1)) return load_all();
+  const Variables run(b, zeros(b, Fields(static_cast<std::size_t>(length), type)));
+  b.when(operands.back(), [&] { run.set(load_all()); });
+  return run.get();
+}
+
 class FactorTile {
  public:
   /// The tile's runs must be a multiple of the block's threads, and its sides multiples of 16 lines and of 32 bytes.
@@ -37,6 +59,9 @@ class FactorTile {
     /// Whether the threads keep their lines from tile to tile, and so may use a table. The depth must then be a power
     /// of two, and `tabulate` be called before each `fetch`.
     bool keeps_lines = false;
+    /// Whether the rows in shared memory, which are lines unless the vectors run along those, are so ordered that each
+    /// lane gets eight neighbours among every 32, and not four pairs.
+    bool is_regrouped = false;
   };
 
   /// The factor has `whole.row` lines, and `whole.column` terms.
@@ -55,7 +80,9 @@ class FactorTile {
         shared_(b_.array(Space::shared, factor.type, std::int64_t{shape.buffers} * size_)),
         indices_(shape.keeps_lines && !is_turned_ && !is_copied() ? tabulated_indices(k.nest.graph, factor, k.findings)
                                                                   : Ids{}),
-        table_(b_.array(Space::shared, ScalarType::i32, std::ssize(indices_) * b_.threads())) {}
+        table_(b_.array(Space::shared, ScalarType::i32, std::ssize(indices_) * b_.threads())) {
+    b_.allow_matrices(machine::execute_on_matrices);
+  }
 
   [[nodiscard]] ScalarType type() const { return factor_.type; }
   [[nodiscard]] bool has_table() const { return !indices_.empty(); }
@@ -63,7 +90,8 @@ class FactorTile {
   /// The line whose elements a tile has in the place of `line`, which may be past the edge.
   [[nodiscard]] Value line_for(Value line) const {
     if (!shape_.passes_lines) return line;
-    return min(line, is_turned_ ? whole_.row - factor_.run + (line & (factor_.run - 1)) : whole_.row - 1);
+    return min(line, is_turned_ || shape_.is_regrouped ? whole_.row - factor_.run + (line & (factor_.run - 1))
+                                                       : whole_.row - 1);
   }
 
   /// Fills the table with a term for each thread, from `first`, which is a multiple of their number. A barrier must
@@ -93,7 +121,7 @@ class FactorTile {
       const Value term = first_term + b_.index(own.column);
       if (has_table() && item == 0) term_parts = read_table(term);
       if (is_copied())
-        copy_run(first_line + b_.index(own.row), term, place_of(buffer, own));
+        copy_run(first_line + b_.index(own.row), term, place_of(buffer, regrouped(own)));
       else
         fetched.elements.append(evaluate_run(first_line + b_.index(own.row), term, term_parts));
     }
@@ -103,7 +131,7 @@ class FactorTile {
   void stash(const Fetched& fetched) {
     for (int item = 0; !is_copied() && item != items(); ++item) {
       const Value* const first = fetched.elements.data() + item * factor_.run;
-      b_.store_vector(shared_, place_of(fetched.buffer, run_of(item)), {first, first + factor_.run});
+      b_.store_vector(shared_, place_of(fetched.buffer, regrouped(run_of(item))), {first, first + factor_.run});
     }
   }
 
@@ -142,6 +170,12 @@ class FactorTile {
                                         : Cell{outer, inner * factor_.run};
   }
 
+  [[nodiscard]] Cell regrouped(Cell at) const {
+    Value& row = is_turned_ ? at.column : at.row;
+    if (shape_.is_regrouped) row = (row & ~30) | (row >> 2 & 6) | (row << 2 & 24);
+    return at;
+  }
+
   Value place_of(Value buffer, Cell at) {
     return b_.index(b_.typed(buffer, ScalarType::i32) * size_ +
                     (is_turned_ ? at.column * pitch_ + at.row : at.row * pitch_ + at.column));
@@ -172,10 +206,6 @@ class FactorTile {
     return parts;
   }
 
-  [[nodiscard]] Value start_of_lines(Value line) const {
-    return shape_.passes_lines ? min(line, whole_.row - (is_turned_ ? factor_.run : 1)) : line;
-  }
-
   /// Whether the factor is a load as it stands, whose runs can go to shared memory with no register on the way.
   [[nodiscard]] bool is_copied() const {
     return factor_.is_vector(factor_.value, shape_.walk, k_.findings) &&
@@ -187,7 +217,7 @@ class FactorTile {
     b_.when(
         shape_.passes_terms ? term < whole_.column : b_.truth(true),
         [&] {
-          const Value position = NarrowLowering(k_, {load.position})(point_at(start_of_lines(line), term)).front();
+          const Value position = NarrowLowering(k_, {load.position})(point_at(line_for(line), term)).front();
           const Value address =
               b_.perform({Code::address, factor_.type, k_.input(load.input).memory, to_bits(factor_.run)}, {position});
           b_.perform({Code::start_copy, factor_.type, shared_.memory}, {place, address});
@@ -195,25 +225,8 @@ class FactorTile {
         [&] { b_.store_vector(shared_, place, Values(static_cast<std::size_t>(factor_.run), 0)); });
   }
 
-  Values load_run(Id load, Value position, Value guard) {
-    const Pointer array = k_.input(k_.nest.graph[load].attribute);
-    const ScalarType type = b_.type(array);
-    const int width = std::min(factor_.run, 16 / size_of(type));
-    const auto load_all = [&] {
-      Values all;
-      for (int k = 0; k != factor_.run; k += width)
-        all.append(lanes_of(b_, b_.perform({Code::load_vector, type, array.memory, to_bits(width)}, {position + k}),
-                            type, width));
-      return all;
-    };
-    if (b_.is_constant(guard, 1)) return load_all();
-    const Variables run(b_, zeros(b_, Fields(static_cast<std::size_t>(factor_.run), type)));
-    b_.when(guard, [&] { run.set(load_all()); });
-    return run.get();
-  }
-
   Values evaluate_run(Value first_line, Value first_term, const SmallVector<Values>& term_parts) {
-    const Value line = start_of_lines(first_line);
+    const Value line = line_for(first_line);
     Values line_parts = indices_at(line, 0);
     const Values origin = indices_at(0, 0);
     for (std::size_t k = 0; k != origin.size(); ++k) line_parts[k] = line_parts[k] - origin[k];
@@ -229,7 +242,7 @@ class FactorTile {
             if (const std::size_t k = indices_.index_of(node); k != indices_.size())
               return b_.index(line_parts[k] + term_parts[k].begin()[own]);
             if (!factor_.is_vector(node, shape_.walk, k_.findings)) return Value();
-            if (!vectors.contains(node)) vectors[node] = load_run(node, operands.front(), operands.back());
+            if (!vectors.contains(node)) vectors[node] = load_run(k_, node, factor_.run, operands);
             return vectors.at(node).begin()[own];
           }).front();
       const Value tested = shape_.walk == Walk::terms_in_vectors ? first_term : wanted;

@@ -31,6 +31,8 @@ inline bool suit_tensor_cores(const Graph& graph, Id left, Id right) {
 /// Along what neighbouring threads go as they evaluate a factor, and whether some of its loads are vectors.
 enum class Walk : std::uint8_t { terms, terms_in_vectors, lines, lines_in_vectors };
 
+constexpr bool are_vectors(Walk walk) { return walk == Walk::terms_in_vectors || walk == Walk::lines_in_vectors; }
+
 /// A line is a row of a left factor, or a column of a right one.
 class TensorFactor {
  public:
@@ -95,6 +97,7 @@ class TensorFactor {
     const auto is_one = [&](std::size_t k) {
       return range(node.operands[k]).fixed() && range(node.operands[k]).low == 1;
     };
+    if (node.op == Op::operand) return Course::unknown;
     const bool is_index = node.type == ScalarType::i64;
     const bool is_sum = is_index && (node.is(Primitive::add) || node.is(Primitive::subtract));
     const bool is_product = is_index && node.is(Primitive::multiply);

@@ -10,7 +10,6 @@
 
 #include "weft/core/float_mode.hpp"
 #include "weft/kernel/simulate/machine.hpp"
-#include "weft/kernel/simulate/matrices.hpp"
 #include "weft/kernel/warp_collectives.hpp"
 
 namespace weft::inline WEFT_ABI::detail::machine {
@@ -243,26 +242,19 @@ class Machine {
   /// Lanes that come early wait for the rest of their warp, as they do at a collective.
   bool use_matrices(Id at, const Instruction& instruction) {
     Mask here = lanes_;
-    for_each_lane(warp_->waiting, [&](std::size_t lane) { here |= warp_->parked[lane] == at ? Mask{1} << lane : 0; });
-    if (here != ~Mask{0}) {
-      each([&](std::size_t lane) {
-        warp_->parked[lane] = at;
-        warp_->requests[lane] = {instruction.code, 0, instruction.type, ~Mask{0}, 0, 0};
-      });
-      warp_->waiting |= lanes_;
-      return false;
+    for (std::size_t lane = 0; lane != warp_size; ++lane) {
+      if ((lanes_ >> lane & 1) != 0)
+        warp_->parked[lane] = at, warp_->requests[lane] = {instruction.code, 0, {}, ~Mask{0}, 0, 0};
+      if (warp_->parked[lane] == at) here |= warp_->waiting & Mask{1} << lane;
     }
+    if (here != ~Mask{0}) return warp_->waiting |= lanes_, false;
     warp_->waiting = 0;
     lanes_ = here;
-    Fragment result;
-    if (instruction.code == Code::load_matrices) {
-      access_memory(at, instruction);
-      result = deal_matrices({value(at), value(at, 1), value(at, 2), value(at, 3)}, instruction.bits != 0);
-    } else {
-      result = multiply_matrices(FactorTypes::of(instruction.bits),
-                                 [&](std::size_t k, std::size_t lane) { return value(instruction.operands[k])[lane]; });
-    }
-    for (std::size_t k = 0; k != result.size(); ++k) value(at, k) = result[k];
+    if (instruction.code == Code::load_matrices) access_memory(at, instruction);
+    Bits* registers[14]{};
+    for (std::size_t k = 0; k != 4 + instruction.operands.size(); ++k)
+      registers[k] = (k < 4 ? value(at, k) : value(instruction.operands[k - 4])).data();
+    kernel_.on_matrices(instruction, registers);
     return true;
   }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <string>
@@ -120,14 +121,6 @@ class MemoryUnit {
         for (Bits k = 0; k != instruction.bits; ++k)
           give(k, read(operand(0) + k, false, k == 0 ? instruction.bits : 1));
         break;
-      case Code::load_matrices:  // This gives the words of the lane's own row, which the machine then deals out.
-        for (Bits k = 0, size = to_bits(size_of(instruction.type)), word = 0; k * size != 16; ++k) {
-          const Bits part =
-              normalize(unsigned_like(instruction.type), read(operand(0) + k, false, k == 0 ? 16 / size : 1));
-          word = (k * size % 4 == 0 ? 0 : word) | part << k * size % 4 * 8;
-          give(k * size / 4, word);
-        }
-        break;
       case Code::store_vector:
         for (Bits k = 0; k != instruction.bits; ++k)
           write(operand(0) + k, operand(k + 1), false, k == 0 ? instruction.bits : 1);
@@ -145,18 +138,23 @@ class MemoryUnit {
       }
       case Code::bind: globals_[instruction.attribute] = {nullptr, 0, operand(0)}; break;
       case Code::address:
-        give(0, std::bit_cast<Bits>(
-                    element(block, thread, at, operand(0), false, false, std::max<Bits>(instruction.bits, 1))));
-        for (Bits k = 1; k < instruction.bits; ++k) read(operand(0) + k, false);
+      case Code::load_matrices:
+      case Code::start_copy: {
+        // A copy is made at once, since any other thread's access there before a barrier is a race.
+        const Bits count = instruction.code == Code::address ? std::max<Bits>(instruction.bits, 1)
+                                                             : to_bits(16 / size_of(instruction.type));
+        const bool writes = instruction.code == Code::start_copy;
+        std::byte* const first = element(block, thread, at, operand(0), writes, false, count);
+        for (Bits k = 1; k != count; ++k) element(block, thread, at, operand(0) + k, writes, false, 1);
+        if (writes) std::memcpy(first, std::bit_cast<std::byte*>(operand(1)), 16);
+        if (!writes) give(0, std::bit_cast<Bits>(first));
         break;
-      case Code::start_copy:  // Until a barrier, any other thread's access there is a race.
+      }
       case Code::stream:
-        for (Bits k = 0,
-                  count = instruction.code == Code::stream ? operand(2) : to_bits(16 / size_of(instruction.type));
-             k != count; ++k)
+        for (Bits k = 0; k != operand(2); ++k)
           write(operand(0) + k,
-                load_scalar(instruction.type, std::bit_cast<std::byte*>(operand(1)), from_bits<std::int64_t>(k)), false,
-                k == 0 && instruction.code == Code::start_copy ? count : 1);
+                load_scalar(instruction.type, std::bit_cast<std::byte*>(operand(1)), from_bits<std::int64_t>(k)),
+                false);
         break;
       case Code::multiply_panels:
         for (Bits cell = 0, columns = operand(1) * operand(2); cell != operand(0) * columns; ++cell) {
