@@ -17,7 +17,7 @@ struct ChainedProductsPattern {
   Id depth = no_id;
   SmallVector<Phase> folds = {};
 
-  PatternParts parts() {
+  [[gnu::noinline]] PatternParts parts() {
     return {"chained_products", Vectors::never, nullptr, &epilogue, nullptr, &keys, &folds, {&depth}};
   }
 };

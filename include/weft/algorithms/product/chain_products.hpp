@@ -110,8 +110,8 @@ class ProductChain {
     require_within(
         count_of(nest_, at_segment), plan_.thin_side,
         add_simplified(program_, {Op::cond, ScalarType::i64}, {are_few, number(short_row), number(longest_row)}));
-    require_within(count_of(nest_, at_column), 1, number(Schedule::widest));
-    require_within(count_of(nest_, at_result), 1, number(Schedule::widest));
+    for (const Coordinate loop : {at_column, at_result})
+      require_within(count_of(nest_, loop), 1, number(Schedule::widest_for(plan_.private_bytes)));
     splice_.require(Primitive::less_equal, number(plan_.thin_side), count_of(nest_, at_row));
     // The analysis of indices takes the coordinate `at_result` to be below the number of results.
     splice_.require(Primitive::less_equal, count_of(nest_, at_result),

@@ -21,8 +21,8 @@ struct ChainedProducts {
   };
 
   static constexpr int threads = 128, keys_in_tile = 64, fewest_rows = 64;
-  /// The limit on the depth and on the columns, which must fit a warp's registers.
-  static constexpr int widest = 128;
+  /// The limit on the depth and on the columns, which must fit a warp's registers and a block's shared memory.
+  static constexpr int widest_for(int shared_bytes) { return shared_bytes >= 96 << 10 ? 128 : 64; }
 
   enum Part : std::uint8_t { queries, keys, weights, values };
 
@@ -60,7 +60,7 @@ struct ChainedProducts {
       config.is_regrouped = 1;
     // Twice the rows halve the traffic of shared memory, but leave no registers for wide tiles that are not vectors.
     const bool has_registers =
-        std::max(depth, sizes.columns) <= widest / 2 || (are_vectors(config.keys) && are_vectors(config.values));
+        std::max(depth, sizes.columns) <= 64 || (are_vectors(config.keys) && are_vectors(config.values));
     // The queries take as much as two buffers of keys. A tile is padded on one side or the other.
     const int shared_bytes = 4 * (keys_in_tile + 8) * (2 * (config.depth + 8) + config.columns + 8);
     if (has_registers && std::cmp_less_equal(shared_bytes, problem.traits.target.shared_bytes) &&

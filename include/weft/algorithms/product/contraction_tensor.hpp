@@ -76,8 +76,8 @@ struct TensorContraction {
                                                                 : 1 << 15;
   }
 
-  /// Doubles the tile while the device stays busy and the registers suffice, and gives the number of tiles. Each
-  /// element that is not part of a vector takes a register while it is on its way.
+  /// Doubles the tile while the device stays busy and its registers and shared memory suffice, and gives the number of
+  /// tiles. Each element that is not part of a vector takes a register while it is on its way.
   static std::int64_t grow_tile(const Problem& problem, Config& config) {
     const Sizes& sizes = problem.sizes;
     const auto tiles_of = [&](const Config& of) {
@@ -94,7 +94,10 @@ struct TensorContraction {
       side = static_cast<std::int16_t>(2 * side);
       const int held =
           next.rows * next.columns / threads + registers(next.rows, next.left) + registers(next.columns, next.right);
-      if ((!may_deepen && !may_widen) || held > 168 || tiles_of(next) < problem.traits.target.processors)
+      const int shared_bytes = 160 * (next.rows + next.columns) + (35 << 10);  // with the tables and the sums
+      if ((!may_deepen && !may_widen) || held > 168 ||
+          std::cmp_greater(shared_bytes, problem.traits.target.shared_bytes) ||
+          tiles_of(next) < problem.traits.target.processors)
         return tiles_of(config);
       config = next;
     }

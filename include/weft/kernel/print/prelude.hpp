@@ -14,9 +14,14 @@ namespace weft::inline WEFT_ABI::detail {
 enum class Dialect : std::uint8_t { cuda, host };
 
 struct Helper {
-  std::string_view name;
-  std::string_view cuda;
-  std::string_view host = {};  // if it differs
+  /// A string_view would count the characters one by one in the compiler, which costs a build a dozen megabytes.
+  constexpr Helper(const char* called, const char* for_cuda, const char* for_host = "")
+      : name(called, __builtin_strlen(called)),
+        cuda(for_cuda, __builtin_strlen(for_cuda)),
+        host(for_host, __builtin_strlen(for_host)) {}
+
+  std::string_view name, cuda;
+  std::string_view host;  // if it differs
 };
 
 /// The definitions that `source` needs, in order.
