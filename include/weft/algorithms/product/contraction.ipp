@@ -5,8 +5,11 @@
 #pragma once
 
 #include "weft/algorithms/fold.hpp"
+#include "weft/algorithms/product/chain_products.hpp"
 #include "weft/algorithms/product/contraction_cpu.hpp"
 #include "weft/algorithms/product/contraction_gpu.hpp"
+#include "weft/algorithms/product/contraction_tensor.hpp"
+#include "weft/algorithms/product/merge_transposes.hpp"
 #include "weft/algorithms/spread.hpp"
 #include "weft/builders/contractions.hpp"
 #include "weft/libraries/gemm.hpp"
@@ -63,9 +66,30 @@ class ContractionLowering {
 
   Step unless_by_library(Step otherwise, Staging staging) {
     AlternativesStep either{add_constant(program_, ScalarType::boolean, 1), {}, {}, parts_of(otherwise).outputs};
-    either.library = by_library(either.merged, staging);
+    by_library(either, staging);
     either.separate.push_back(std::move(otherwise));
     return {std::move(either)};
+  }
+
+  /// A host scalar. An operand that is many times as large as each array that it reads, as the windows of a convolution
+  /// are, is worth storing only for very many products, or where our own kernel lacks the library's kind of arithmetic.
+  Id repays_staging(Factor side, ScalarType type, const Slots& inputs) {
+    constexpr std::int64_t most_growth = 4;
+    const Tunings& tunings = fusion_.plan.tunings;
+    if (inputs.empty() || type == ScalarType::f64 || (is_short_float(type) && tunings.has_tensor_cores == 0))
+      return add_constant(program_, ScalarType::boolean, 1);
+    const auto at_most = [this](Id a, Id b) { return add_primitive(program_, Primitive::less_equal, {a, b}); };
+    const std::int64_t many = std::int64_t{is_short_float(type) ? 8 : 2} * tunings.library_side;
+    Id repays =
+        at_most(add_index_constant(program_, many), add_product(program_, side == Factor::left ? columns_ : rows_));
+    const Id share = add_primitive(
+        program_, Primitive::divide,
+        {add_product(program_, program_.shape(array_of(side))), add_index_constant(program_, most_growth)});
+    for (const Slot input : inputs) {
+      const Id read = add_product(program_, program_.shape(fusion_.plan.slots[input].array));
+      repays = add_primitive(program_, Primitive::or_bits, {repays, at_most(share, read)});
+    }
+    return repays;
   }
 
   /// Whether the epilogue uses the product only after rounding it to `type`, so that a library may store it as that.
@@ -110,6 +134,9 @@ class ContractionLowering {
     fusion.inliner.provide(id_, {nest.graph.add({Op::operand, node_.fields.front(), 0})});
     nest.pattern = ContractionPattern{fusion.epilogue_in(cell_of(fusion, id_, at.batch, at.row, at.column), id_),
                                       {fusion.count_of(terms_), {}}};
+    if (fusion.plan.is_for_gpu && fusion.plan.tunings.has_tensor_cores != 0 &&
+        gpu::suit_tensor_cores(nest.graph, nest.element.front(), nest.element.back()))
+      nest.schedules = &gpu::tensor_schedules;
     return std::move(fusion).finish();
   }
 
@@ -145,8 +172,8 @@ class ContractionLowering {
     return node.op == Op::convert && is_short_float(kernel[only_operand(node)].type) ? only_operand(node) : value;
   }
 
-  /// Has a map store an operand, row-major, as `type`.
-  StoredOperand stage(Factor side, ScalarType type, Block& block) {
+  /// Has a map store an operand, row-major, as `type`. The library is then chosen only where that pays.
+  StoredOperand stage(Factor side, ScalarType type, AlternativesStep& either) {
     Fusion fusion = fusion_.another();
     Nest& nest = fusion.nest;
     const Id array = array_of(side);
@@ -158,7 +185,8 @@ class ContractionLowering {
     nest.element = {type == node_.fields.front() ? value : narrow(nest.graph, value)};
     nest.pattern = MapPattern{{1, fusion.inliner.position(cell)}};
     fusion.add_output(slot);
-    block.push_back(std::move(fusion).finish());
+    const Slots inputs = parts_of(either.merged.push_back(std::move(fusion).finish())).inputs;
+    either.test = add_primitive(program_, Primitive::and_bits, {either.test, repays_staging(side, type, inputs)});
     const Id terms = add_product(program_, terms_);
     const Id lines = add_product(program_, side == Factor::left ? rows_ : columns_);
     return {slot,
@@ -168,8 +196,9 @@ class ContractionLowering {
 
   /// An operand is read where it lies if it is a strided view of a stored array, and is staged otherwise. The epilogue
   /// is a map of its own, which is a view if it does nothing.
-  LibraryUse by_library(Block& block, Staging staging) {
+  void by_library(AlternativesStep& either, Staging staging) {
     static constexpr Gemm routine;
+    Block& block = either.merged;
     Fusion probe = fusion_.another();
     const Graph& kernel = probe.nest.graph;
     // The library has one stride for each group of axes, so each group is one axis here.
@@ -187,13 +216,13 @@ class ContractionLowering {
     const ScalarType type = kernel[values.front()].type;
     const auto stored = [&](Factor side, const GraphNode& value) -> StoredOperand {
       if (staging == Staging::always || value.op != Op::load || !probe.nest.is_unguarded(LoadView(value)))
-        return stage(side, type, block);
+        return stage(side, type, either);
       const LinearForm form(kernel, LoadView(value).position);
       const auto stride = [&](Coordinate along) { return indexer.scalar_of(form.stride(whole[along])); };
       const Ids parts{indexer.scalar_of(form.base()), stride(at_batch),
                       stride(side == Factor::left ? at_row : at_column), stride(at_segment)};
       if (parts.contains(no_id) || form.atoms().any([&](Id atom) { return kernel[atom].op != Op::index; }))
-        return stage(side, type, block);
+        return stage(side, type, either);
       return {static_cast<Slot>(value.attribute), {parts[0], parts[1], parts[2], parts[3]}};
     };
     const StoredOperand left = stored(Factor::left, kernel[values.front()]);
@@ -218,11 +247,10 @@ class ContractionLowering {
                             add_product(program_, columns_), add_product(program_, terms_), left.strides, right.strides,
                             number(type), number(result_type), number(stages_left), number(block.size() - stages_left),
                             number(!epilogue.as<KernelStep>()->is_view()), number(node_.bits & contraction_is_sum)});
-    LibraryUse use{&routine, {parameters.begin(), parameters.end()}};
-    block.push_back(
-        {LibraryCallStep{use, {left.slot, right.slot}, {product}, add_product(program_, program_.shape(id_))}});
+    either.library = {&routine, {parameters.begin(), parameters.end()}};
+    block.push_back({LibraryCallStep{
+        either.library, {left.slot, right.slot}, {product}, add_product(program_, program_.shape(id_))}});
     block.push_back(std::move(epilogue));
-    return use;
   }
 
   Fusion& fusion_;
@@ -273,6 +301,10 @@ class Contraction : public Collective {
   void add_to(OptionalParts& parts) const override {
     static constexpr NewCollectives collectives{&spread_definition};
     parts.unroll_products = [](Plan& plan) { unroll_products(plan, collectives); };
+    parts.chain_products = [](Plan& plan) {
+      merge_transposes(plan);
+      chain_products(plan);
+    };
   }
 
   void lower(Fusion& fusion, const GraphNode& node) const override {

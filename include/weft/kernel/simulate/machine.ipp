@@ -239,9 +239,29 @@ class Machine {
     complete_collectives();
   }
 
+  /// Lanes that come early wait for the rest of their warp, as they do at a collective.
+  bool use_matrices(Id at, const Instruction& instruction) {
+    Mask here = lanes_;
+    for (std::size_t lane = 0; lane != warp_size; ++lane) {
+      if ((lanes_ >> lane & 1) != 0)
+        warp_->parked[lane] = at, warp_->requests[lane] = {instruction.code, 0, {}, ~Mask{0}, 0, 0};
+      if (warp_->parked[lane] == at) here |= warp_->waiting & Mask{1} << lane;
+    }
+    if (here != ~Mask{0}) return warp_->waiting |= lanes_, false;
+    warp_->waiting = 0;
+    lanes_ = here;
+    if (instruction.code == Code::load_matrices) access_memory(at, instruction);
+    Bits* registers[14]{};
+    for (std::size_t k = 0; k != 4 + instruction.operands.size(); ++k)
+      registers[k] = (k < 4 ? value(at, k) : value(instruction.operands[k - 4])).data();
+    kernel_.on_matrices(instruction, registers);
+    return true;
+  }
+
   /// Returns whether the group goes on to the next instruction.
   bool execute(Id at, const Instruction& instruction) {
     if (instruction.code >= Code::begin_if) return jump(at, instruction);
+    if (is_on_matrices(instruction.code)) return use_matrices(at, instruction);
     if (touches_memory(instruction.code)) return access_memory(at, instruction), true;
     if (is_warp_collective(instruction.code) || instruction.code == Code::barrier) return park(at, instruction), false;
     Lanes& out = value(at);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <string>
@@ -136,7 +137,19 @@ class MemoryUnit {
         break;
       }
       case Code::bind: globals_[instruction.attribute] = {nullptr, 0, operand(0)}; break;
-      case Code::address: give(0, std::bit_cast<Bits>(element(block, thread, at, operand(0), false, false, 1))); break;
+      case Code::address:
+      case Code::load_matrices:
+      case Code::start_copy: {
+        // A copy is made at once, since any other thread's access there before a barrier is a race.
+        const Bits count = instruction.code == Code::address ? std::max<Bits>(instruction.bits, 1)
+                                                             : to_bits(16 / size_of(instruction.type));
+        const bool writes = instruction.code == Code::start_copy;
+        std::byte* const first = element(block, thread, at, operand(0), writes, false, count);
+        for (Bits k = 1; k != count; ++k) element(block, thread, at, operand(0) + k, writes, false, 1);
+        if (writes) std::memcpy(first, std::bit_cast<std::byte*>(operand(1)), 16);
+        if (!writes) give(0, std::bit_cast<Bits>(first));
+        break;
+      }
       case Code::stream:
         for (Bits k = 0; k != operand(2); ++k)
           write(operand(0) + k,
