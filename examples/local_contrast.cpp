@@ -42,7 +42,8 @@ int main(int argc, char** argv) try {
   const Grey result = enhanced(image, 3, 2);
   save_png(argc > 2 ? argv[2] : "contrast.png", min(max(result, 0), 1));
   const Report plan = explain(default_device(), result);
-  fmt::print("{} kernels move {} bytes, with {} of temporaries\n", plan.kernels, plan.bytes_moved, plan.temporary_bytes);
+  fmt::print("{} kernels move {} bytes, with {} of temporaries\n", plan.kernels, plan.bytes_moved,
+             plan.temporary_bytes);
 
   // With no gain the pyramid gives the picture back.
   const auto [error, before, after] = run(maximum(abs(enhanced(image, 3, 0) - image)), stddev(image), stddev(result));

@@ -30,7 +30,9 @@ Matrix slope_down(const Matrix& x) {
 template <class Boundary>
 Matrix smoothed(const Matrix& x, Boundary edge) {
   const auto along = [](int i, int j) {
-    return [=](auto s) { return 0.0625F * (s(-2 * i, -2 * j) + s(2 * i, 2 * j) + 4 * (s(-i, -j) + s(i, j)) + 6 * s(0, 0)); };
+    return [=](auto s) {
+      return 0.0625F * (s(-2 * i, -2 * j) + s(2 * i, 2 * j) + 4 * (s(-i, -j) + s(i, j)) + 6 * s(0, 0));
+    };
   };
   return stencil(stencil(x, edge, along(1, 0)), edge, along(0, 1));
 }
@@ -50,9 +52,8 @@ Matrix doubled(const Matrix& x) {
   const Matrix wide = generate(extents(x.extent(0), 2 * x.extent(1)), [&](auto i, auto j) {
     return 0.5F * (x(i, j / 2) + x(i, min((j + 1) / 2, x.extent(1) - 1)));
   });
-  return generate(extents(2 * x.extent(0), wide.extent(1)), [&](auto i, auto j) {
-    return 0.5F * (wide(i / 2, j) + wide(min((i + 1) / 2, x.extent(0) - 1), j));
-  });
+  return generate(extents(2 * x.extent(0), wide.extent(1)),
+                  [&](auto i, auto j) { return 0.5F * (wide(i / 2, j) + wide(min((i + 1) / 2, x.extent(0) - 1), j)); });
 }
 
 /// Strengthens the detail at each level of a Laplacian pyramid.
@@ -68,9 +69,8 @@ Application pyramid(const Inputs& inputs) { return timed(with_detail(inputs.get<
 Application diffusion(const Inputs& inputs) {
   Matrix u = inputs.get<2>("image");
   for (int step = 0; step != 4; ++step) {
-    const Matrix ease = stencil(u, boundary::clamp, [](auto s) {
-      return 1 / (1 + pow(s(0, 1) - s(0, -1), 2) + pow(s(1, 0) - s(-1, 0), 2));
-    });
+    const Matrix ease = stencil(
+        u, boundary::clamp, [](auto s) { return 1 / (1 + pow(s(0, 1) - s(0, -1), 2) + pow(s(1, 0) - s(-1, 0), 2)); });
     u = stencil2(u, boundary::clamp, ease, boundary::clamp, [](auto s, auto e) {
       const auto flow = [&](int i, int j) { return e(i, j) * (s(i, j) - s(0, 0)); };
       return s(0, 0) + 0.2F * (flow(-1, 0) + flow(1, 0) + flow(0, -1) + flow(0, 1));
@@ -81,16 +81,16 @@ Application diffusion(const Inputs& inputs) {
 
 Application unsharp(const Inputs& inputs) {
   const Cube image = inputs.get<3>("image");
-  const Matrix grey = 0.3F * slice(image, 0, all, all) + 0.6F * slice(image, 1, all, all) + 0.1F * slice(image, 2, all, all);
+  const Matrix grey =
+      0.3F * slice(image, 0, all, all) + 0.6F * slice(image, 1, all, all) + 0.1F * slice(image, 2, all, all);
   return timed(Cube(image * (2 * grey - smoothed(grey, boundary::mirror))));
 }
 
 Application edges(const Inputs& inputs) {
   const Matrix soft = smoothed(inputs.get<2>("image"), boundary::clamp);
   const Matrix x = slope_across(soft), y = slope_down(soft);
-  return timed(stencil(Matrix(sqrt(x * x + y * y)), boundary::clamp, [](auto s) {
-    return max(s(0, 0) - min(max(s(-1, 0), s(1, 0)), max(s(0, -1), s(0, 1))), 0);
-  }));
+  return timed(stencil(Matrix(sqrt(x * x + y * y)), boundary::clamp,
+                       [](auto s) { return max(s(0, 0) - min(max(s(-1, 0), s(1, 0)), max(s(0, -1), s(0, 1))), 0); }));
 }
 
 /// The right-hand side of Cahn and Hilliard's equation, twice, as a midpoint step on a torus.
@@ -126,9 +126,8 @@ Application attention(const Inputs& inputs) {
 }
 
 Application attention_gradient(const Inputs& inputs) {
-  const auto [q, k, v] = grad(std::tuple(inputs.get<3>("q"), inputs.get<3>("k"), inputs.get<3>("v")), [](auto x) {
-    return sum(pow(std::apply(attend, x), 2));
-  });
+  const auto [q, k, v] = grad(std::tuple(inputs.get<3>("q"), inputs.get<3>("k"), inputs.get<3>("v")),
+                              [](auto x) { return sum(pow(std::apply(attend, x), 2)); });
   const std::tuple all(q, k, v);
   return {[all] { static_cast<void>(synchronize(launch(all))); }, timed(Cube(q + k + v)).answer};
 }
@@ -164,11 +163,20 @@ Application laplace_kernel(const Inputs& inputs) {
 int main(int argc, char** argv) {
 #define WEFT_ROW(name) \
   { #name, name }
-  const Applications applications{WEFT_ROW(corners),         WEFT_ROW(pyramid),          WEFT_ROW(diffusion),
-                                  WEFT_ROW(unsharp),         WEFT_ROW(edges),            WEFT_ROW(phases),
-                                  WEFT_ROW(column_softmax),  WEFT_ROW(channel_norm),     WEFT_ROW(attention),
-                                  WEFT_ROW(attention_gradient), WEFT_ROW(biased_attention), WEFT_ROW(nearest_centres),
-                                  WEFT_ROW(min_plus),        WEFT_ROW(laplace_kernel)};
+  const Applications applications{WEFT_ROW(corners),
+                                  WEFT_ROW(pyramid),
+                                  WEFT_ROW(diffusion),
+                                  WEFT_ROW(unsharp),
+                                  WEFT_ROW(edges),
+                                  WEFT_ROW(phases),
+                                  WEFT_ROW(column_softmax),
+                                  WEFT_ROW(channel_norm),
+                                  WEFT_ROW(attention),
+                                  WEFT_ROW(attention_gradient),
+                                  WEFT_ROW(biased_attention),
+                                  WEFT_ROW(nearest_centres),
+                                  WEFT_ROW(min_plus),
+                                  WEFT_ROW(laplace_kernel)};
 #undef WEFT_ROW
   return time_application(applications, argc, argv);
 }

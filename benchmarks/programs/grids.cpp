@@ -28,12 +28,12 @@ Job harris(Setting& s) {
 
 using Fields = std::tuple<Matrix, Matrix, Matrix>;
 
-/// Steps of Maxwell's equations in two dimensions. The expert makes one pass for each.
+/// Steps of Maxwell's equations in two dimensions. The expert makes one pass for every four.
 template <class Step>
 Job maxwell(Setting& s, Index n, Step step) {
   const Index steps = s.size(100, 4);
   const Fields start{s.input(n, n), s.input(n, n), s.input(n, n)};
-  return s.job({times(24, steps, n, n), times(steps)}, std::get<2>(iterate(steps, start, step)));
+  return s.job({times(6, steps, n, n), times(steps) / 4}, std::get<2>(iterate(steps, start, step)));
 }
 
 Job fdtd(Setting& s, Index n) {

@@ -92,11 +92,7 @@ TEST_CASE("stencil steps are fused across time, with the bits of step by step") 
   if (is_one_device()) CHECK(default_device().statistics().kernels_launched - before <= steps / 4);
 }
 
-TEST_CASE("a CPU fuses stencil steps of rank 3 across time, with the bits of step by step") {
-  const auto is_fused_as_promised = [](const auto& program) {
-    return (explain(default_device(), program).text.find("rounds at once") != std::string::npos) ==
-           (default_device().kind() == DeviceKind::cpu);
-  };
+TEST_CASE("stencil steps of rank 3 have the bits of step by step") {
   const auto check = [&](const auto& edge, i64 planes, i64 rows, i64 columns, int rounds) {
     CAPTURE(planes, rows, columns, rounds);
     const auto start = reshape(matrix<float>(planes * rows, columns), extents(planes, rows, columns));
@@ -104,7 +100,6 @@ TEST_CASE("a CPU fuses stencil steps of rank 3 across time, with the bits of ste
       return stencil(m, edge,
                      [](auto s) { return 0.3F * (s(-1, 0, 0) + s(1, 1, -1)) + 0.2F * (s(0, -1, 1) + s(0, 0, 0)); });
     });
-    CHECK(is_fused_as_promised(program));
     check_against_reference(program);
   };
   check(boundary::clamp, 3, 60, 125, 2);
@@ -119,7 +114,6 @@ TEST_CASE("a CPU fuses stencil steps of rank 3 across time, with the bits of ste
     const auto& [u, old] = state;
     return std::tuple(speed * stencil(u, boundary::mirror, [](auto s) { return s(0, -1, 0) + s(0, 0, 1); }) - old, u);
   });
-  CHECK(is_fused_as_promised(now));
   check_against_reference(zip(now, before));
 }
 

@@ -184,9 +184,11 @@ TEST_CASE("stages report the fault of the first kernel that has one, and no othe
   const Device on = eager_cpu(2);
   const Acc<u32> table = use(std::vector<u32>{1, 2, 3});
   const auto program = [&](i64 bad_row) {
-    const Grid first = compute(generate(extents(400, 9), [&](auto i, auto j) { return table(cond(i == bad_row, 7, j % 3)); }));
+    const Grid first =
+        compute(generate(extents(400, 9), [&](auto i, auto j) { return table(cond(i == bad_row, 7, j % 3)); }));
     const Grid second = compute(blurred(first, boundary::clamp));
-    return generate(second.extents(), [&](auto i, auto j) { return second(i, j) / cond(i == 2 && bad_row > 0, 0U, 1U); });
+    return generate(second.extents(),
+                    [&](auto i, auto j) { return second(i, j) / cond(i == 2 && bad_row > 0, 0U, 1U); });
   };
   CHECK(mentions(explain(on, program(-1)), "one of 3 stages"));
   CHECK(agrees(on, program(-1)));

@@ -23,7 +23,8 @@ TEST_CASE("a fold along an outer axis is one pass with the maps around it") {
   }
   const auto maps = use(random_affines(37 * 20), extents(37, 20));
   const auto composed = fold1(maps, compose, axis<0>);
-  const auto relative = generate(maps.extents(), [&](auto i, auto j) { return get<1>(maps(i, j)) - get<1>(composed(j)); });
+  const auto relative =
+      generate(maps.extents(), [&](auto i, auto j) { return get<1>(maps(i, j)) - get<1>(composed(j)); });
   check_against_reference(relative);
   const auto m = numbers<float>(40, 50, 2);
   CHECK(explain(m / sum(m, axis<0>)).kernels == 1);
@@ -55,6 +56,7 @@ TEST_CASE("a fold over pairs is tiled as a product is, whatever its term and its
 
 TEST_CASE("a fold over pairs evaluates no operand that its term leaves out") {
   const auto a = numbers<int>(40, 5, 1), b = numbers<int>(39, 5, 2);
-  const auto terms = generate(extents(40, 40, 5), [&](auto i, auto j, auto k) { return cond(j < i, a(i, k) - b(j, k), 0); });
+  const auto terms =
+      generate(extents(40, 40, 5), [&](auto i, auto j, auto k) { return cond(j < i, a(i, k) - b(j, k), 0); });
   check_against_reference(sum(terms, axis<2>));
 }

@@ -134,11 +134,13 @@ class Explainer final : DryWalker {
       const auto [array, reason] = plan_.decisions[k];
       // Such an array has a kernel of its own only in case the merged one does not suit the sizes.
       const Slots slots = plan_.first_slots.contains(array) ? plan_.slots_of(array) : Slots();
-      const char* const outcome =
-          slots.any([&](Slot slot) { return is_on_chip_[slot]; }) ? "fused: it stays on chip, with the rest of its row or tile"
-          : slots.any([&](Slot slot) { return is_in_windows_[slot]; }) ? "staged: only a window of it is held, in cache"
-                                                                       : reason;
-      report_.text += format_text("  %{} {} of {}, {}{}\n", array, name_of(graph_[array].op), describe(array), outcome, source_line(array));
+      const char* const outcome = slots.any([&](Slot slot) { return is_on_chip_[slot]; })
+                                      ? "fused: it stays on chip, with the rest of its row or tile"
+                                  : slots.any([&](Slot slot) { return is_in_windows_[slot]; })
+                                      ? "staged: only a window of it is held, in cache"
+                                      : reason;
+      report_.text += format_text("  %{} {} of {}, {}{}\n", array, name_of(graph_[array].op), describe(array), outcome,
+                                  source_line(array));
     }
     if (plan_.decisions.size() > max_decisions)
       report_.text += format_text("  and {} more arrays\n", plan_.decisions.size() - max_decisions);
@@ -333,8 +335,8 @@ class Explainer final : DryWalker {
     const Built& built = kernel_for(selector, call.step.flat, variant);
     const Kernel& kernel = built.kernel;
     count_scratch(kernel, chosen);
-    const std::string outputs =
-        format_text("{} of {}{}{}", length_of(call, 0), format_fields(nest.outputs), remark_on(call, chosen), remark_on_stage(call.step));
+    const std::string outputs = format_text("{} of {}{}{}", length_of(call, 0), format_fields(nest.outputs),
+                                            remark_on(call, chosen), remark_on_stage(call.step));
     step_line(&call.step,
               format_text("{}: {} input{} to {}, in {} {}", kernel.name, nest.inputs.size(),
                           nest.inputs.size() == 1 ? "" : "s", outputs, chosen.blocks,
@@ -355,7 +357,8 @@ class Explainer final : DryWalker {
       return format_text(", unless the device has {}, with which matmul reads its operands from memory", rival);
     if (const StagesPattern* const stages = nest.as<StagesPattern>()) {
       return stages->repeats ? format_text(", {} rounds at once", chosen.iterations)
-                             : format_text(", {} stages on a tile with a halo of {} by {}", stages->stages.size(), stages->radius[row_axis], stages->radius[column_axis]);
+                             : format_text(", {} stages on a tile with a halo of {} by {}", stages->stages.size(),
+                                           stages->radius[row_axis], stages->radius[column_axis]);
     }
     if (nest.as<UpdatePattern>() != nullptr) return ", in place";
     if (nest.as<RowsPattern>() != nullptr) return ", each row on chip throughout";
@@ -367,8 +370,8 @@ class Explainer final : DryWalker {
   [[nodiscard]] std::string remark_on_stage(const KernelStep& step) const {
     const StageReport::OfStep* const stage = tally_.stages.steps.find(&step);
     return stage == nullptr ? ""
-                            : format_text(", by {} bands as one of {} stages, which save {} bytes and repeat no work", stage->bands,
-                                          stage->stages, as_count(stage->saved_bytes));
+                            : format_text(", by {} bands as one of {} stages, which save {} bytes and repeat no work",
+                                          stage->bands, stage->stages, as_count(stage->saved_bytes));
   }
 
   /// Builds each distinct kernel once, under a name of its own, and adds it to the source.

@@ -28,8 +28,8 @@ class Module {
     throw_internal("a kernel is not the host's");
   }
   /// The same for some of them. A module that is interpreted cannot.
-  virtual void run_blocks(std::int64_t /*first*/, std::int64_t /*end*/, std::int64_t /*blocks*/, std::span<Bits> /*values*/,
-                          void* /*tiles*/) const {
+  virtual void run_blocks(std::int64_t /*first*/, std::int64_t /*end*/, std::int64_t /*blocks*/,
+                          std::span<Bits> /*values*/, void* /*tiles*/) const {
     throw_internal("a kernel cannot run in parts");
   }
   [[nodiscard]] virtual std::size_t tile_bytes() const { return 0; }

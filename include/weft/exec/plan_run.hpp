@@ -58,7 +58,8 @@ class PlanRun final : PlanWalker {
 
   Slice allocate(std::size_t bytes) override {
     const std::size_t margin = stream_->margin_for(bytes);
-    if (stager_ && margin == 0 && std::cmp_greater_equal(bytes, plan_.tunings.cpu_staged_bytes)) return stager_->allocate(bytes);
+    if (stager_ && margin == 0 && std::cmp_greater_equal(bytes, plan_.tunings.cpu_staged_bytes))
+      return stager_->allocate(bytes);
     return {launcher_.allocate(bytes + 2 * margin).memory, margin};
   }
 
@@ -69,7 +70,8 @@ class PlanRun final : PlanWalker {
   /// A batch runs in order, so its own hold on memory does not count.
   [[nodiscard]] bool is_unshared(const Slice& slice) const override {
     const long holders = slice.memory.use_count();
-    return slice.memory->is_ours() && (holders == 1 || (holders == 2 && (launcher_.holds(slice) || (stager_ && stager_->holds(slice)))));
+    return slice.memory->is_ours() &&
+           (holders == 1 || (holders == 2 && (launcher_.holds(slice) || (stager_ && stager_->holds(slice)))));
   }
 
   /// Batches end between iterations, so that each is like the last. After an even number, two arrays that take turns as
@@ -114,14 +116,15 @@ class PlanRun final : PlanWalker {
     KernelFamily& family = *families_[call.step.flat];
     if (call.step.counted != no_id) {
       settle();
-    } else if (stager_ && stager_->defer(call, family, backend_.time_logs.are_open() ? bytes_moved(call, std::nullopt) : 0)) {
+    } else if (stager_ &&
+               stager_->defer(call, family, backend_.time_logs.are_open() ? bytes_moved(call, std::nullopt) : 0)) {
       return 1;
     }
     const KernelFamily::Choice choice = family.choose(call.values());
     if (choice.launch.blocks == 0) return choice.launch.iterations;
-    launcher_.launch_counted(family.load(*choice.member, backend_), choice.launch, call.arguments, call.memory, status_.get(), [&] {
-      return bytes_moved(call, call.step.counted != no_id ? std::optional(read_count(call)) : std::nullopt);
-    });
+    launcher_.launch_counted(
+        family.load(*choice.member, backend_), choice.launch, call.arguments, call.memory, status_.get(),
+        [&] { return bytes_moved(call, call.step.counted != no_id ? std::optional(read_count(call)) : std::nullopt); });
     return choice.launch.iterations;
   }
 

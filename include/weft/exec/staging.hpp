@@ -30,9 +30,9 @@ class Stager {
 /// What a dry walk learns of stages.
 struct StageReport {
   struct OfStep {
-    std::size_t stages = 0;         // of the largest group that it is in
-    std::int64_t bands = 0;         // how many calls it has there
-    double saved_bytes = 0;         // by that group
+    std::size_t stages = 0;             // of the largest group that it is in
+    std::int64_t bands = 0;             // how many calls it has there
+    double saved_bytes = 0;             // by that group
     SmallVector<std::int64_t> windows;  // by output: the bytes that are held of it at once, or 0 if that is all
   };
 

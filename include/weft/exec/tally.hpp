@@ -133,7 +133,8 @@ class Tally final : DryWalker {
     const Totals before = totals;
     Totals if_true;
     walk_both_sides(
-        dying, [&] { walk(step.if_true), settle(), if_true = std::exchange(totals, before); }, [&] { walk(step.if_false), settle(); });
+        dying, [&] { walk(step.if_true), settle(), if_true = std::exchange(totals, before); },
+        [&] { walk(step.if_false), settle(); });
     if (std::pair(if_true.launches, if_true.bytes) > std::pair(totals.launches, totals.bytes)) totals = if_true;
   }
 

@@ -163,7 +163,7 @@ class PlanWalker : protected HostValues {
     const auto size = [&](Id which) { return nest.size(which, call.arguments); };
     const Ranges* const ranges = nest.parts().ranges;
     const std::int64_t cells =
-        nest.is_product()
+        nest.is_product() || nest.as<ChainedProductsPattern>() != nullptr
             ? max_elements
             : std::max(nest.cell_count(call.arguments), ranges != nullptr ? size(ranges->count) : 0);
     std::int64_t bytes = 0;

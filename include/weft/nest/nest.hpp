@@ -40,7 +40,9 @@ struct NestBody {
   }
 
   /// Whether it has batches, rows and columns of results, and terms that the coordinate `at_segment` numbers.
-  [[nodiscard]] bool is_product() const { return as<ContractionPattern>() != nullptr || as<PairedFoldPattern>() != nullptr; }
+  [[nodiscard]] bool is_product() const {
+    return as<ContractionPattern>() != nullptr || as<PairedFoldPattern>() != nullptr;
+  }
 
   /// Nothing may be changed through the parts of a nest that is const.
   [[nodiscard, gnu::noinline]] PatternParts parts() const {

@@ -86,7 +86,9 @@ struct PairedFoldPattern {
   Ranges terms;
   Id term, left_fields;
 
-  PatternParts parts() { return {"paired_fold", Vectors::never, &op, &epilogue, nullptr, &terms, nullptr, {&term}, {left_fields}}; }
+  PatternParts parts() {
+    return {"paired_fold", Vectors::never, &op, &epilogue, nullptr, &terms, nullptr, {&term}, {left_fields}};
+  }
 };
 
 /// Combines each prefix of the one row. Exclusive prefixes leave out their own cell, and there is one more of them.
@@ -177,7 +179,10 @@ struct RowsPattern {
   Ranges steps = {};
   [[nodiscard]] bool has_steps() const { return steps.count != no_id; }
   PatternParts parts() {
-    return {"rows", has_steps() ? Vectors::never : Vectors::whole_rows, nullptr, &epilogue, &cells, has_steps() ? &steps : nullptr, &phases};
+    return {"rows",  has_steps() ? Vectors::never : Vectors::whole_rows,
+            nullptr, &epilogue,
+            &cells,  has_steps() ? &steps : nullptr,
+            &phases};
   }
 };
 
@@ -226,10 +231,9 @@ struct StagesPattern {
   }
 };
 
-using Pattern =
-    OneOf<MapPattern, FoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern, SegmentedScanPattern,
-          PermutePattern, RadixPartitionPattern, RowsPattern, StagesPattern, UpdatePattern, SweepPattern,
-          ContractionPattern, ColumnScanPattern, DigitCountPattern, RowOrderPattern, LeastOfRowsPattern, SpreadPattern,
-          ChainedProductsPattern, PairedFoldPattern>;
+using Pattern = OneOf<MapPattern, FoldPattern, ScanPattern, FilterPattern, SegmentedFoldPattern, SegmentedScanPattern,
+                      PermutePattern, RadixPartitionPattern, RowsPattern, StagesPattern, UpdatePattern, SweepPattern,
+                      ContractionPattern, ColumnScanPattern, DigitCountPattern, RowOrderPattern, LeastOfRowsPattern,
+                      SpreadPattern, ChainedProductsPattern, PairedFoldPattern>;
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -149,7 +149,8 @@ class Costs {
           node.op == Op::read && below_rank > 1 ? classify_index(graph_, node.operands.back()) : IndexPattern{};
       cost.is_scattered =
           cost.is_scattered || (last.kind == IndexPattern::Kind::same && last.axis + 1 != rank && below_rank == rank);
-      cost.skips = cost.skips || (node.op == Op::read && skipping_indices(graph_, classify_read(graph_, node, rank), AccessView(node)) != 0);
+      cost.skips = cost.skips || (node.op == Op::read &&
+                                  skipping_indices(graph_, classify_read(graph_, node, rank), AccessView(node)) != 0);
       if (below_rank == rank) add_generation(cost, read_array, reads[read_array]);
       const bool smaller = node.op == Op::read && below_rank < rank;
       // A smaller array is stored, unless it is cheaper than that.

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "weft/nest/held_rows.hpp"
+#include "weft/plan/own_indices.hpp"
 #include "weft/plan/splice.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -33,7 +34,8 @@ class RowMerger {
   void run(Block& block) {
     SmallVector<bool> absorbed(block.size());
     for (std::size_t last = block.size(); last-- > 0;) {
-      if (absorbed[last] || plain_kernel(block[last]) == nullptr || plain_kernel(block[last])->nest->one_row()) continue;
+      if (absorbed[last] || plain_kernel(block[last]) == nullptr || plain_kernel(block[last])->nest->one_row())
+        continue;
       const std::size_t rank = plain_kernel(block[last])->nest->axes.size();
       for (inner_ = 0; inner_ != rank; ++inner_) {
         const Members members = gather(block, last, absorbed);
@@ -56,8 +58,9 @@ class RowMerger {
   struct Member {
     std::size_t number;  // in the block
     const KernelStep* step;
-    std::shared_ptr<Nest> nest;  // as `oriented` gives it
-    Grain grain;  // of its outputs
+    std::shared_ptr<Nest> nest;    // as `oriented` gives it
+    SmallVector<Relation> bounds;  // on which that relies
+    Grain grain;                   // of its outputs
   };
   using Members = SmallVector<Member>;  // in the block's order
 
@@ -77,20 +80,23 @@ class RowMerger {
 
   /// The step's nest with the axis of a row's cells as its columns, or null if it cannot be merged. A function that
   /// reads against the order of memory has a better schedule of its own.
-  [[nodiscard]] std::shared_ptr<Nest> oriented(const Step& step) const {
+  [[nodiscard]] std::shared_ptr<Nest> oriented(const Step& step, SmallVector<Relation>& bounds) const {
     std::shared_ptr<Nest> nest = plain_kernel(step) != nullptr ? plain_kernel(step)->nest : nullptr;
     if (!nest || nest->axes.empty() || nest->graph.has(Op::neighbour)) return nullptr;
     const bool is_map = nest->as<MapPattern>() != nullptr;
-    if (nest->one_row() ? !is_map : inner_ >= nest->axes.size() || (!is_map && nest->as<FoldPattern>() == nullptr)) return nullptr;
+    if (nest->one_row() ? !is_map : inner_ >= nest->axes.size() || (!is_map && nest->as<FoldPattern>() == nullptr))
+      return nullptr;
+    nest = share<Nest>(new Nest(*nest));
+    bounds = trust_own_indices(plan_.program.graph, *nest);
     if (inner_ != 0 && is_map && !nest->one_row()) {
-      nest = share<Nest>(new Nest(*nest));
       std::rotate(nest->axes.end() - 1 - inner_, nest->axes.end() - inner_, nest->axes.end());
       for (NestAxis& axis : nest->axes) axis.loop = &axis == &nest->axes.back() ? at_column : at_row;
     }
     const Id contiguous = nest->index_of(in_memory(*nest).back());
     for (Id id = 0; id != nest->graph.size(); ++id) {
       if (nest->graph[id].op != Op::load) continue;
-      const std::optional<std::int64_t> stride = LinearForm(nest->graph, LoadView(nest->graph[id]).position).stride(contiguous).constant();
+      const std::optional<std::int64_t> stride =
+          LinearForm(nest->graph, LoadView(nest->graph[id]).position).stride(contiguous).constant();
       if (!stride || std::abs(*stride) > 1) return nullptr;
     }
     return inner_ == 0 || !nest->graph.has(Op::loop) ? nest : nullptr;
@@ -116,10 +122,11 @@ class RowMerger {
       const Grain grain = number == last ? natural : wanted_grain(*step, wanted);
       const bool may_join = grain != Grain::other && (grain == natural || step->nest->one_row()) &&
                             nodes + step->nest->graph.size() <= Splice::max_nodes;
-      const std::shared_ptr<Nest> joined = may_join ? oriented(block[number]) : nullptr;
+      SmallVector<Relation> bounds;
+      const std::shared_ptr<Nest> joined = may_join ? oriented(block[number], bounds) : nullptr;
       Nest& nest = joined ? *joined : *step->nest;
       if (joined) {
-        members.insert(0, {number, step, joined, grain});
+        members.insert(0, {number, step, joined, bounds, grain});
         nodes += nest.graph.size();
       }
       for (Id id = 0; id != nest.graph.size(); ++id) {
@@ -168,6 +175,7 @@ class RowMerger {
                      !flat                        ? columns
                      : member.grain == Grain::row ? rows
                                                   : add_product(program, {rows, columns}));
+      for (const Relation& bound : member.bounds) splice.require(bound.primitive, bound.left, bound.right);
       for (const Slot slot : member.step->inputs) ++reads[slot];
     }
 
@@ -206,9 +214,11 @@ class RowMerger {
     pattern.steps.count = splice.host(nest.count_of(program, at_segment));
     const Tunings& tunings = plan_.tunings;
     int totals = 1;
-    for (const Phase& phase : pattern.phases) totals += phase.kind == Phase::Kind::fold ? bytes_of(nest.graph.types(phase.values)) + 1 : 0;
+    for (const Phase& phase : pattern.phases)
+      totals += phase.kind == Phase::Kind::fold ? bytes_of(nest.graph.types(phase.values)) + 1 : 0;
     // The threads of one row have their totals in a GPU's shared memory.
-    const std::int64_t longest = plan_.is_for_gpu && totals > 32 ? 1 : longest_held_row(nest.graph, pattern, tunings.crossed_row_bytes);
+    const std::int64_t longest =
+        plan_.is_for_gpu && totals > 32 ? 1 : longest_held_row(nest.graph, pattern, tunings.crossed_row_bytes);
     splice.require(Primitive::less_equal, model.count_of(program, at_column), add_index_constant(program, longest));
     splice.require(Primitive::less_equal, add_index_constant(program, tunings.fewest_crossed_rows), inner_rows(model));
   }

@@ -67,7 +67,10 @@ class ProductTiler {
     Nest nest = nest_;
     Graph& graph = nest.graph;
     for (std::size_t place = 0; place != nest.axes.size(); ++place)
-      nest.axes[place].loop = place < batches ? at_batch : place < columns ? at_row : place < kept ? at_column : at_segment;
+      nest.axes[place].loop = place < batches   ? at_batch
+                              : place < columns ? at_row
+                              : place < kept    ? at_column
+                                                : at_segment;
     const FoldPattern fold = *nest.as<FoldPattern>();
     Ids operands = left_;
     operands.append(right_);
@@ -81,19 +84,24 @@ class ProductTiler {
         is_operand);
     const Ids epilogue = rewrite(graph, fold.epilogue.values, [&](Rewritten& node) {
       const bool is_any = node.operation.op == Op::operand && node.operation.attribute == 1;
-      return is_any ? add_constant(graph, ScalarType::boolean, 1) : add_simplified(graph, node.operation, node.operands);
+      return is_any ? add_constant(graph, ScalarType::boolean, 1)
+                    : add_simplified(graph, node.operation, node.operands);
     });
     const Id terms = nest.count_of(program_, at_segment);
     nest.element = operands;
-    nest.pattern = PairedFoldPattern{fold.op, {fold.epilogue.position, epilogue}, {Indexer(program_, graph).host(terms), {}},
-                                     term.front(), static_cast<Id>(left_.size())};
+    nest.pattern = PairedFoldPattern{fold.op,
+                                     {fold.epilogue.position, epilogue},
+                                     {Indexer(program_, graph).host(terms), {}},
+                                     term.front(),
+                                     static_cast<Id>(left_.size())};
     nest.schedules = &schedules_;
     nest.regroupings = {};
 
     Id test = add_constant(program_, ScalarType::boolean, 1);
     const auto number = [this](std::int64_t value) { return add_index_constant(program_, value); };
     const auto require = [&](Id least, Id most) {
-      test = add_primitive(program_, Primitive::and_bits, {test, add_primitive(program_, Primitive::less_equal, {least, most})});
+      test = add_primitive(program_, Primitive::and_bits,
+                           {test, add_primitive(program_, Primitive::less_equal, {least, most})});
     };
     const Ids lines{nest.count_of(program_, at_row), nest.count_of(program_, at_column)};
     for (const Id count : lines) require(number(plan_.tunings.fewest_paired_lines), count);

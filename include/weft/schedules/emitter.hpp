@@ -81,7 +81,9 @@ class Emitter {
 
   /// What its `plan` gave to Launch::share, or the part of that which a call is for. It must be asked for at the top.
   Share<Value> own_share() {
-    const auto word = [this](std::size_t k) { return b.scalar_parameter(Role::geometry, Launch::geometry_words + k, ScalarType::i64); };
+    const auto word = [this](std::size_t k) {
+      return b.scalar_parameter(Role::geometry, Launch::geometry_words + k, ScalarType::i64);
+    };
     return {word(0), word(1), word(2), word(3)};
   }
 

@@ -102,8 +102,7 @@ class IndexAnalysis {
     for (const Id load : cell_loads_) {
       const Fact& position = facts[LoadView(graph_[load]).position];
       const bool contiguous = position.stride == 1 || position.stride == -1;
-      if (nest_.is_product() && (contiguous || position.row_stride == 1))
-        findings.flags[load] = Findings::along_lines;
+      if (nest_.is_product() && (contiguous || position.row_stride == 1)) findings.flags[load] = Findings::along_lines;
       any_contiguous = any_contiguous || contiguous;
       // A fold's epilogue runs once for a row, and has no say in how the cells are walked.
       if (nest_.as<FoldPattern>() != nullptr && !by_column_[load]) continue;
@@ -298,7 +297,8 @@ class IndexAnalysis {
   /// loop loses more by being cut into parts than its stores gain.
   [[nodiscard]] bool repays_non_temporal(const Call& call, const Sizes& sizes) const {
     const Tunings& tunings = traits_.tunings;
-    if (call.is_staged || sizes.columns < tunings.cpu_stream_columns || nest_.as<FoldPattern>() != nullptr || !traits_.neighbours.empty())
+    if (call.is_staged || sizes.columns < tunings.cpu_stream_columns || nest_.as<FoldPattern>() != nullptr ||
+        !traits_.neighbours.empty())
       return false;
     const std::int64_t count = traits_.cells.count != 0 ? sizes.rows * sizes.columns : sizes.results;
     if (count * bytes_of(traits_.stored_fields()) >> 20 < tunings.cpu_stream_mebibytes) return false;

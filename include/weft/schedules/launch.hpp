@@ -30,7 +30,7 @@ struct Target {
 struct Call {
   std::span<const Bits> arguments, inputs, outputs;
   std::int64_t iterations_left = 1;  // of the loop that a time-tiled nest belongs to
-  bool is_staged = false;  // Its results are read while they are still in cache.
+  bool is_staged = false;            // Its results are read while they are still in cache.
 };
 
 /// What the values of one launch prove about a nest. A kernel may rely on them, since they select its variant.
@@ -180,7 +180,9 @@ struct Launch {
     if (cut.way == Cut::Way::blocks) return {first, end - first, blocks, share};
     const std::int64_t scale = cut.way == Cut::Way::cells ? share.end / cut.units : 1;
     const std::int64_t length = (end - first) * scale;
-    const std::int64_t count = threads == 1 ? 1 : cut.way == Cut::Way::cells ? ceil_div(length, share.each) : std::min(blocks, threads);
+    const std::int64_t count = threads == 1                 ? 1
+                               : cut.way == Cut::Way::cells ? ceil_div(length, share.each)
+                                                            : std::min(blocks, threads);
     return {0, count, count, {first * scale, end * scale, ceil_div(length, count), cut.way == Cut::Way::terms}};
   }
 

@@ -21,7 +21,7 @@ struct Tunings {
   // manual's bound on the error of a sum follows from it.
   int longest_chain = 1024;
 
-  int held_row_bytes = 64 << 10;  // of a row that stays in a CPU's cache, or in 16 registers of each of 1024 threads
+  int held_row_bytes = 64 << 10;    // of a row that stays in a CPU's cache, or in 16 registers of each of 1024 threads
   int crossed_row_bytes = 8 << 10;  // likewise, of a row that lies along an outer axis,
   int fewest_crossed_rows = 16;     // and how many of those must lie side by side
 
@@ -97,6 +97,7 @@ struct Tunings {
   int stencil_tile_items = 12;
   int stencil_tile_columns = 64;
   int stencil_tile_bytes = 48 << 10;
+  int stage_threads = 1024;           // of a tile that makes one pass
   int stencil_held_bytes = 144;       // of the state that a thread keeps in registers
   int fewest_staged_cells = 1 << 19;  // of a grid whose stencils share one kernel,
   int narrowest_staged_grid = 48;     // and the least of its extents
@@ -137,10 +138,10 @@ struct Tunings {
   int cpu_loop_steps = 64;  // A loop over arrays is compiled whole if it has this many steps to go; if it is 0, always.
   int cpu_loop_cells = 1 << 17;         // Its steps must also have fewer cells than this, on average.
   int cpu_loop_scalar_cells = 24;       // A step with no more cells is code within that function,
-  int cpu_loop_vector_cells = 1 << 12;  // and so is one with up to this many whose integers change.
-  int cpu_staged_bytes = 256 << 10;  // of the smallest launch that waits to be a stage
-  int cpu_band_bytes = 256 << 10;    // that one call of a stage moves
-  int cpu_lag_bytes = 8 << 20;       // between a task's first stage and its last, in all their arrays
+  int cpu_loop_vector_cells = 1 << 12;  // and so is one with up to this many whose indices are linear.
+  int cpu_staged_bytes = 256 << 10;     // of the smallest launch that waits to be a stage
+  int cpu_band_bytes = 256 << 10;       // that one call of a stage moves
+  int cpu_lag_bytes = 8 << 20;          // between a task's first stage and its last, in all their arrays
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

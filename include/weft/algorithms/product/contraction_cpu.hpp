@@ -99,7 +99,8 @@ struct Contraction {
     launch.zeroed = 1 + (splits > 1 ? tiles : 0);
     if (splits == 1 && terms != 0) {
       // A part packs the whole right operand again, so its own rows should be several times as much.
-      const std::int64_t grain = std::min(tile_rows, std::max<std::int64_t>(96, std::min(terms, sizes.columns) * 15 / 4));
+      const std::int64_t grain =
+          std::min(tile_rows, std::max<std::int64_t>(96, std::min(terms, sizes.columns) * 15 / 4));
       const std::int64_t sums = tiles / std::max<std::int64_t>(batches, 1) * tile_rows * tile_columns;
       launch.cuts = {Cut{Cut::Way::rows, at_row, batches * sizes.rows, batches * sizes.rows, 1, grain, sizes.rows},
                      Cut{Cut::Way::terms, at_segment, batches * terms, batches * terms, 1, panels.terms, terms, sums}};
@@ -140,7 +141,8 @@ class ContractionKernel {
     all_rows_ = part_of(has_some_rows, k_.rows);
     all_terms_ = part_of(has_some_terms_, k_.segments);
     strips_ = (k_.columns + geometry_.tile_columns - 1) / geometry_.tile_columns;
-    band_ = b_.select(has_some_rows & (strips_ < b_.special(Special::blocks)), min(rounded_up(share_.each, panels_.rows), geometry_.tile_rows), geometry_.tile_rows);
+    band_ = b_.select(has_some_rows & (strips_ < b_.special(Special::blocks)),
+                      min(rounded_up(share_.each, panels_.rows), geometry_.tile_rows), geometry_.tile_rows);
     bands_ = (all_rows_.count + band_ - 1) / band_;
     const Value tasks = b_.select(is_part, bands_ * strips_, geometry_.tiles * splits_);
     const Value share = max(tasks / (b_.special(Special::blocks) * 32), 1);
@@ -174,7 +176,9 @@ class ContractionKernel {
 
   void run_task(Value task) {
     const Value tile = task / splits_;
-    const auto span = [](const Span& all, Value skipped, Value most) { return Span{all.first + skipped, min(most, all.count - skipped)}; };
+    const auto span = [](const Span& all, Value skipped, Value most) {
+      return Span{all.first + skipped, min(most, all.count - skipped)};
+    };
     batch_ = first_batch_ + tile / (strips_ * bands_);
     rows_ = span(all_rows_, tile / strips_ % bands_ * band_, band_);
     columns_ = span({b_.index(0), k_.columns}, tile % strips_ * geometry_.tile_columns, geometry_.tile_columns);

@@ -1,8 +1,8 @@
-// Contraction, and a fold over pairs. A block of 16 x 16 threads takes a square tile of the result, and each thread holds a smaller square of
-// its sums in registers. The operands go through shared memory a few terms at a time, and the next few are evaluated
-// while those are multiplied. The sums then go through shared memory too, so that the epilogue is emitted once and its
-// stores coalesce. Where the tiles are too few for the device, the terms are split, and the block that finishes last
-// adds the splits in order.
+// Contraction, and a fold over pairs. A block of 16 x 16 threads takes a square tile of the result, and each thread
+// holds a smaller square of its sums in registers. The operands go through shared memory a few terms at a time, and the
+// next few are evaluated while those are multiplied. The sums then go through shared memory too, so that the epilogue
+// is emitted once and its stores coalesce. Where the tiles are too few for the device, the terms are split, and the
+// block that finishes last adds the splits in order.
 #pragma once
 
 #include "weft/algorithms/product/contraction_shared.hpp"
@@ -32,8 +32,8 @@ struct Contraction {
       return batches_of(problem.sizes) * ceil_div(problem.sizes.rows, side) * ceil_div(problem.sizes.columns, side);
     };
     const std::int64_t longest_total = is_floating(type) ? std::int64_t{4} * tunings.longest_chain : max_elements;
-    const bool is_large = size_of(type) == 4 && traits.element_bytes() <= 8 && terms <= longest_total && std::min(sizes.rows, sizes.columns) > 64 &&
-                          tiles_of(128) >= traits.target.processors;
+    const bool is_large = size_of(type) == 4 && traits.element_bytes() <= 8 && terms <= longest_total &&
+                          std::min(sizes.rows, sizes.columns) > 64 && tiles_of(128) >= traits.target.processors;
     const int side = is_large ? 8 : 4;
     const std::int64_t tile = std::int64_t{side} * threads_across;
     const std::int64_t tiles = tiles_of(tile);
@@ -122,12 +122,11 @@ class ContractionKernel {
   /// A thread's lines come in fours, which it reads from shared memory as one vector.
   static Value line_of(Value thread, int own) { return thread * 4 + (own / 4 * 4 * across + own % 4); }
 
-  [[nodiscard]] bool is_in_one_array() const {
-    return k_.traits.element_fields() == Fields(2, functions_.type);
-  }
+  [[nodiscard]] bool is_in_one_array() const { return k_.traits.element_fields() == Fields(2, functions_.type); }
 
   Table operand_table(Factor side) {
-    return is_in_one_array() ? Table(b_, {shared_}) : Table(b_, Space::shared, functions_.fields(side), std::int64_t{depth_} * pitch_);
+    return is_in_one_array() ? Table(b_, {shared_})
+                             : Table(b_, Space::shared, functions_.fields(side), std::int64_t{depth_} * pitch_);
   }
 
   [[nodiscard]] const Table& table_of(Factor side) const { return side == Factor::left ? left_ : right_; }
@@ -147,14 +146,16 @@ class ContractionKernel {
                                                   : min(corner_.column + b_.index(own_line), k_.columns - 1);
           const Value term = first + b_.index(own_term);
           const Variables own(b_, zeros(b_, functions_.fields(side)));
-          b_.when(is_whole ? b_.truth(true) : term < end, [&] { own.set(functions_.operands(side, batch_, line, term)); });
+          b_.when(is_whole ? b_.truth(true) : term < end,
+                  [&] { own.set(functions_.operands(side, batch_, line, term)); });
           values.append(own.get());
         }
       }
       return values;
     };
     Fields all;
-    for (int n = 0; n != 2 * Contraction::items; ++n) all.append(functions_.fields(n < Contraction::items ? Factor::left : Factor::right));
+    for (int n = 0; n != 2 * Contraction::items; ++n)
+      all.append(functions_.fields(n < Contraction::items ? Factor::left : Factor::right));
     const Variables fetched(b_, zeros(b_, all));
     b_.when(
         first + depth_ <= end, [&] { fetched.set(fetch_all(true)); }, [&] { fetched.set(fetch_all(false)); });
@@ -186,11 +187,13 @@ class ContractionKernel {
       next.set(fetch(first + depth_, end));
       const auto all_terms = [&] {
         Values totals = sums.get();
-        for (int term = 0; term != depth_; ++term) totals = with_term(totals, b_.constant(ScalarType::i32, to_bits(term)));
+        for (int term = 0; term != depth_; ++term)
+          totals = with_term(totals, b_.constant(ScalarType::i32, to_bits(term)));
         sums.set(totals);
       };
       b_.when(functions_.pads_with_zeros() ? b_.truth(true) : first + depth_ <= end, all_terms, [&] {
-        b_.for_range(0, end - first, 1, [&](Value term) { sums.set(with_term(sums.get(), b_.convert(ScalarType::i32, term))); });
+        b_.for_range(0, end - first, 1,
+                     [&](Value term) { sums.set(with_term(sums.get(), b_.convert(ScalarType::i32, term))); });
       });
       b_.when(b_.truth(config_.restarts != 0) & same((first - begin) & (k_.tunings.longest_chain - 1), 0), [&] {
         earlier.set(with_earlier());
@@ -208,7 +211,8 @@ class ContractionKernel {
       left.push_back(left_.load(place_of(Factor::left, {line_of(thread_ / across, own), term})));
       right.push_back(right_.load(place_of(Factor::right, {line_of(thread_ % across, own), term})));
     }
-    for (std::size_t n = 0; n != sums.size(); ++n) sums[n] = functions_.with_term(sums[n], left[n / right.size()], right[n % right.size()]);
+    for (std::size_t n = 0; n != sums.size(); ++n)
+      sums[n] = functions_.with_term(sums[n], left[n / right.size()], right[n % right.size()]);
     return sums;
   }
 
@@ -244,9 +248,9 @@ class ContractionKernel {
   Contraction::Config config_;
   ContractionFunctions functions_;
   Contraction::Geometry<Value> geometry_;
-  int tile_;   // the side of a block's square
-  int depth_;  // the terms of an iteration
-  int pitch_;  // of a term's lines in shared memory
+  int tile_;        // the side of a block's square
+  int depth_;       // the terms of an iteration
+  int pitch_;       // of a term's lines in shared memory
   Pointer shared_;  // It holds a contraction's operands, and later the sums.
   Table left_, right_;
   Value thread_, splits_, number_, batch_;

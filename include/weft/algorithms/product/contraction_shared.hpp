@@ -23,7 +23,9 @@ inline ScalarType type_of_totals(const FlatNest& nest) {
 /// Whether an operand is best read term by term: none of its loads runs along its rows or its columns.
 inline bool is_along_terms(const Problem& problem, Factor side) {
   const FlatNest& nest = problem.traits.nest;
-  return !nest.graph.reachable(operands_of(nest, side)).any([&](Id id) { return problem.findings.has(id, Findings::along_lines); });
+  return !nest.graph.reachable(operands_of(nest, side)).any([&](Id id) {
+    return problem.findings.has(id, Findings::along_lines);
+  });
 }
 
 inline std::int64_t batches_of(const Sizes& sizes) {
@@ -71,8 +73,10 @@ class ContractionFunctions {
     if (term != nullptr && !(term->is(Primitive::multiply) && joining() == Primitive::add))
       return combine(total, k_.evaluate(paired_->term, {{}, operands}));
     if (term != nullptr) operands = k_.function(term->operands)({{}, operands});
-    const bool fuses = is_floating(type) && (k_.traits.target.kind == Target::Kind::gpu || k_.tunings.cpu_vector_bytes > 16);
-    return fuses ? k_.b.apply(Primitive::fma, {operands.front(), operands.back(), total}) : operands.front() * operands.back() + total;
+    const bool fuses =
+        is_floating(type) && (k_.traits.target.kind == Target::Kind::gpu || k_.tunings.cpu_vector_bytes > 16);
+    return fuses ? k_.b.apply(Primitive::fma, {operands.front(), operands.back(), total})
+                 : operands.front() * operands.back() + total;
   }
 
   void finish(Value batch, Cell cell, Value total, Held held = nullptr) {

@@ -64,7 +64,8 @@ class PairedFold {
   void add_terms(Value first, Value count) {
     const Value padded = (size_.column + (width_ - 1)) / width_ * width_;
     const auto keep = [&](Value column, Value real, Value term) {
-      right_.store(term * strip + column, functions_.operands(Factor::right, batch_, corner_.column + real, first + term));
+      right_.store(term * strip + column,
+                   functions_.operands(Factor::right, batch_, corner_.column + real, first + term));
     };
     if (config_.right_along_terms != 0) {
       b_.for_range(0, padded, 1, [&](Value column) {
@@ -73,13 +74,16 @@ class PairedFold {
     } else {
       b_.for_range(0, count, 1, [&](Value term) {
         each(size_.column, [&](Value column) { keep(column, column, term); });
-        b_.for_range(size_.column, padded, 1, [&](Value column) { right_.store(term * strip + column, right_.load(term * strip)); });
+        b_.for_range(size_.column, padded, 1,
+                     [&](Value column) { right_.store(term * strip + column, right_.load(term * strip)); });
       });
     }
     b_.for_range(0, size_.row, together, [&](Value row) {
       b_.for_range(0, together, 1, [&](Value n) {
         const Value line = corner_.row + min(row + n, size_.row - 1);
-        each(count, [&](Value term) { left_.store(n * depth + term, functions_.operands(Factor::left, batch_, line, first + term)); });
+        each(count, [&](Value term) {
+          left_.store(n * depth + term, functions_.operands(Factor::left, batch_, line, first + term));
+        });
       });
       // Totals that are finished at once all take the same place, which stays in cache.
       const Value place = b_.select(k_.segments <= depth, 0, row * strip);
@@ -87,7 +91,8 @@ class PairedFold {
       b_.when(first + count >= k_.segments, [&] {
         b_.for_range(0, min(size_.row - row, together), 1, [&](Value n) {
           each(size_.column, [&](Value column) {
-            functions_.finish(batch_, {corner_.row + row + n, corner_.column + column}, b_.load(totals_, place + n * strip + column));
+            functions_.finish(batch_, {corner_.row + row + n, corner_.column + column},
+                              b_.load(totals_, place + n * strip + column));
           });
         });
       });
@@ -104,7 +109,8 @@ class PairedFold {
         b_.leave_if(term >= count);
         const Values right = right_.load(term * strip + column);
         Values own = totals.get();
-        for (int n = 0; n != together; ++n) own.begin()[n] = functions_.with_term(own.begin()[n], left_.load(term + n * depth), right);
+        for (int n = 0; n != together; ++n)
+          own.begin()[n] = functions_.with_term(own.begin()[n], left_.load(term + n * depth), right);
         totals.set(own);
         b_.set(next, term + 1);
       });
@@ -115,7 +121,8 @@ class PairedFold {
           b_.store(totals_, at, adds ? functions_.combine(b_.load(totals_, at), own.begin()[n]) : own.begin()[n]);
         }
       };
-      b_.when(has_earlier, [&] { store(true); }, [&] { store(false); });
+      b_.when(
+          has_earlier, [&] { store(true); }, [&] { store(false); });
     });
   }
 

@@ -35,7 +35,8 @@ class HostModule final : public Module {
   void run_alone(std::int64_t blocks, std::span<Bits> values, void* tiles) const override {
     run_blocks(0, blocks, blocks, values, tiles);
   }
-  void run_blocks(std::int64_t first, std::int64_t end, std::int64_t blocks, std::span<Bits> values, void* tiles) const override {
+  void run_blocks(std::int64_t first, std::int64_t end, std::int64_t blocks, std::span<Bits> values,
+                  void* tiles) const override {
     for (std::int64_t block = first; block != end; ++block) entry_(values.data(), block, blocks, tiles);
   }
   [[nodiscard]] std::size_t tile_bytes() const override { return tile_bytes_; }

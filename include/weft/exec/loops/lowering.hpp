@@ -168,14 +168,16 @@ class LoopLowering final : ControlLowering {
     const bool varies = step.arguments.any([&](Id id) {
       return !is_floating(plan_.program.graph[id].type) && survey_.kind_of(id) == LoopSurvey::Kind::varying;
     });
-    if (!varies || traits.has_loops) return tunings.cpu_loop_scalar_cells;
+    if (traits.has_loops) return tunings.cpu_loop_scalar_cells;
     const bool is_linear =
         traits.neighbours.empty() && !traits.nest.graph.has(Op::quotient) &&
         !traits.nest.graph.reachable(traits.nest.element).any([&](Id id) {
           return traits.nest.graph[id].op == Op::load &&
                  traits.dependence[LoadView(traits.nest.graph[id]).position] == NestTraits::Dependence::irregular;
         });
-    return is_linear ? tunings.cpu_loop_vector_cells : tunings.cpu_loop_vector_cells / 16;
+    return is_linear ? tunings.cpu_loop_vector_cells
+           : varies  ? tunings.cpu_loop_vector_cells / 16
+                     : tunings.cpu_loop_scalar_cells;
   }
 
   void inline_kernel(const Kernel& kernel, const Values& arguments, const Values& inputs, const Values& outputs) {

@@ -23,7 +23,8 @@ struct Footprint {
     const auto byte = [this](double position) {
       return offset + static_cast<std::int64_t>(std::clamp(position, 0.0, 0x1p50)) * element_bytes;
     };
-    return {byte(std::ceil(band.slope * first + band.low - slack)), byte(std::floor(band.slope * last + band.high + slack) + 1)};
+    return {byte(std::ceil(band.slope * first + band.low - slack)),
+            byte(std::floor(band.slope * last + band.high + slack) + 1)};
   }
 
   /// The units that may touch some of `bytes`.
@@ -37,7 +38,8 @@ struct Footprint {
     const double first = band.slope == 0 ? band.first : std::max(band.first, std::ceil(above / band.slope));
     const double last = band.slope == 0 ? band.last : std::min(band.last, std::floor(below / band.slope));
     if (first > last) return {};
-    return {static_cast<std::int64_t>(std::floor(first / lines_each)), static_cast<std::int64_t>(std::ceil((last + 1) / lines_each))};
+    return {static_cast<std::int64_t>(std::floor(first / lines_each)),
+            static_cast<std::int64_t>(std::ceil((last + 1) / lines_each))};
   }
 
   /// Whether no two units share a byte.
@@ -56,7 +58,7 @@ inline Footprints footprints_of(const NestTraits& traits, std::span<const Bits> 
   const FlatNest& nest = traits.nest;
   const bool is_cut = cut.way != Cut::Way::none;
   LineReach reach(nest, arguments, findings, sizes, is_cut ? std::optional(cut.along) : std::nullopt,
-              is_cut ? cut.lines : 1, cut.period);
+                  is_cut ? cut.lines : 1, cut.period);
   SmallVector<Bands> bands(nest.inputs.size() + nest.outputs.size());
   for (Id id = 0; id != nest.graph.size(); ++id) {
     if (nest.graph[id].op != Op::load) continue;

@@ -18,7 +18,8 @@ struct ReadyLaunch {
     KernelCall call{*waiting.step, waiting.family->selector.traits().nest, 1, waiting.arguments};
     for (std::size_t k = 0; k != waiting.arrays.size(); ++k) {
       const WaitingLaunch::Array& array = waiting.arrays[k];
-      (k < waiting.input_count() ? call.memory.inputs : call.memory.outputs).push_back({group.blocks[array.block], array.offset});
+      (k < waiting.input_count() ? call.memory.inputs : call.memory.outputs)
+          .push_back({group.blocks[array.block], array.offset});
     }
     Call values = call.values();
     values.is_staged = is_read_soon;
@@ -50,7 +51,8 @@ class GroupRun {
     }
     if (host_.status) writes.push_back(host_.status->record.memory.get());
     stream_.submit(reads, writes, [this] {
-      auto* const record = host_.status ? reinterpret_cast<FaultRecord*>(host_pointer(address_of(host_.status->record))) : nullptr;
+      auto* const record =
+          host_.status ? reinterpret_cast<FaultRecord*>(host_pointer(address_of(host_.status->record))) : nullptr;
       if (record != nullptr && record->front() != 0) stages_[first_faulted_ = 0].faults = *record;
       for (const SmallVector<StageScript::Task>& round : group_.script->rounds) run_round(round);
       if (record != nullptr && first_faulted_ != stages_.size()) *record = stages_[first_faulted_].faults;
@@ -59,7 +61,8 @@ class GroupRun {
     const double threads = group_.shares_calls ? 1 : ThreadPool::instance().threads();
     for (std::size_t k = 0; is_timed_ && k != stages_.size(); ++k) {
       const LoadedKernel& kernel = *stages_[k].ready.kernel;
-      host_.backend.time_logs.add(kernel.module->serial, kernel.name, static_cast<double>(stages_[k].nanoseconds) * 1e-9 / threads,
+      host_.backend.time_logs.add(kernel.module->serial, kernel.name,
+                                  static_cast<double>(stages_[k].nanoseconds) * 1e-9 / threads,
                                   group_.launches[k].bytes);
     }
   }
@@ -93,8 +96,9 @@ class GroupRun {
     const WaitingLaunch& launch = group_.launches[number];
     for (std::size_t k = launch.input_count(); k != launch.arrays.size(); ++k) {
       const auto is_same = [&](const WaitingLaunch::Array& array) { return array.block == launch.arrays[k].block; };
-      if (group_.lengths[launch.arrays[k].block] != 0 ||
-          group_.launches.any([&](const WaitingLaunch& other) { return &other != &launch && other.arrays.any(is_same); }))
+      if (group_.lengths[launch.arrays[k].block] != 0 || group_.launches.any([&](const WaitingLaunch& other) {
+            return &other != &launch && other.arrays.any(is_same);
+          }))
         return true;
     }
     return false;
@@ -113,10 +117,12 @@ class GroupRun {
       } else if (parameter.role == Role::geometry && parameter.index < Launch::geometry_words) {
         value = to_bits(launch.word(parameter.index));
       } else if (is_array && group_.lengths[array_of(number, parameter).block] == 0) {
-        value = address_of((parameter.role == Role::input ? stage.ready.memory.inputs : stage.ready.memory.outputs)[parameter.index]);
+        value = address_of(
+            (parameter.role == Role::input ? stage.ready.memory.inputs : stage.ready.memory.outputs)[parameter.index]);
       } else if (parameter.role == Role::scratch && waiting.stage.cut.way != Cut::Way::rows) {
         const std::int64_t count = launch.scratch + waiting.stage.cut.scratch;
-        value = address_of(stage.scratch.push_back(stream_.allocate(static_cast<std::size_t>(count * size_of(parameter.type)))));
+        value = address_of(
+            stage.scratch.push_back(stream_.allocate(static_cast<std::size_t>(count * size_of(parameter.type)))));
       } else {
         if (parameter.role == Role::counters) stage.counters.resize(1);
         stage.varying.push_back(static_cast<Id>(stage.values.size() - 1));
@@ -163,14 +169,16 @@ class GroupRun {
   void call(Id number, const Span& units, Own& own, void* tiles) {
     Prepared& stage = stages_[number];
     const auto start = is_timed_ ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
-    const Launch::Part part = stage.ready.launch.part(group_.launches[number].stage.cut, units.begin, units.end, group_.shares_calls ? host_.backend.target()->processors : 1);
+    const Launch::Part part = stage.ready.launch.part(group_.launches[number].stage.cut, units.begin, units.end,
+                                                      group_.shares_calls ? host_.backend.target()->processors : 1);
     // After a fault, later stages share its record, which stops their scalar loops.
     FaultRecord& faults = stages_[std::min(number, first_faulted_.load())].faults;
     own.values.clear();
     own.values.append(stage.values);
     for (const Id which : stage.varying) {
       const Parameter& parameter = stage.ready.kernel->parameters[which];
-      own.values[which] = parameter.role == Role::faults ? host_address(faults.data()) : value_of(number, parameter, part, own);
+      own.values[which] =
+          parameter.role == Role::faults ? host_address(faults.data()) : value_of(number, parameter, part, own);
     }
     const Module& module = *stage.ready.kernel->module;
     const auto run_blocks = [&](std::int64_t first, std::int64_t end, void* memory) {
@@ -178,7 +186,8 @@ class GroupRun {
     };
     if (group_.shares_calls) {
       ThreadPool::instance().run(
-          part.blocks, module.tile_bytes(), [&](std::int64_t block, void* memory) { run_blocks(block, block + 1, memory); },
+          part.blocks, module.tile_bytes(),
+          [&](std::int64_t block, void* memory) { run_blocks(block, block + 1, memory); },
           ThreadPool::Dealing::in_shares);
     } else {
       run_blocks(0, part.blocks, tiles);
@@ -187,7 +196,8 @@ class GroupRun {
       for (Id known = first_faulted_; number < known && !first_faulted_.compare_exchange_weak(known, number);) {
       }
     }
-    if (is_timed_) std::atomic_ref(stage.nanoseconds) += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+    if (is_timed_)
+      std::atomic_ref(stage.nanoseconds) += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
   }
 
   Bits value_of(Id number, const Parameter& parameter, const Launch::Part& part, Own& own) {
@@ -198,9 +208,11 @@ class GroupRun {
       own.zeroed.assign(static_cast<std::size_t>(launch.zeroed), 0);
       return host_address(own.zeroed.data());
     }
-    if (parameter.role != Role::scratch) return own.bases[array_of(number, parameter).block] + array_of(number, parameter).offset;
+    if (parameter.role != Role::scratch)
+      return own.bases[array_of(number, parameter).block] + array_of(number, parameter).offset;
     const auto bytes = static_cast<std::size_t>(launch.scratch / launch.blocks * part.blocks * size_of(parameter.type));
-    if (!own.scratch.memory || own.scratch.memory->size() < bytes) own.scratch = {}, own.scratch = stream_.allocate(bytes);
+    if (!own.scratch.memory || own.scratch.memory->size() < bytes)
+      own.scratch = {}, own.scratch = stream_.allocate(bytes);
     return address_of(own.scratch);
   }
 

@@ -26,7 +26,7 @@ class LineReach {
  public:
   /// There are `lines`. If they are of a contraction, each `period` of them is a batch.
   LineReach(const FlatNest& nest, std::span<const Bits> arguments, const Findings& findings, const Sizes& sizes,
-        std::optional<Coordinate> along, std::int64_t lines, std::int64_t period)
+            std::optional<Coordinate> along, std::int64_t lines, std::int64_t period)
       : nest_(nest),
         graph_(nest.graph),
         arguments_(arguments),
@@ -35,12 +35,15 @@ class LineReach {
         along_(along),
         last_(static_cast<double>(lines - 1)),
         is_batched_(period != 0),
-        period_(static_cast<double>(period != 0 ? period : along == at_row ? sizes.inner_rows : 0)) {
+        period_(static_cast<double>(period != 0       ? period
+                                    : along == at_row ? sizes.inner_rows
+                                                      : 0)) {
     for (Id id = 0; id != graph_.size(); ++id) {
       if (graph_[id].op != Op::loop) continue;
       const LoopView loop(graph_[id]);
       const std::optional<CountedLoop> counted = CountedLoop::over_scalars(graph_, loop);
-      if (counted) counters_[counted->counter] = {graph_.items(loop.initial)[graph_[counted->counter].attribute], counted->end};
+      if (counted)
+        counters_[counted->counter] = {graph_.items(loop.initial)[graph_[counted->counter].attribute], counted->end};
     }
   }
 
@@ -117,7 +120,11 @@ class LineReach {
       a = with_slope(a, slope);
       b = with_slope(b, slope);
     }
-    return {a.slope, a.ripple, std::min(a.low, b.low), std::max(a.high, b.high), std::min(a.first, b.first),
+    return {a.slope,
+            a.ripple,
+            std::min(a.low, b.low),
+            std::max(a.high, b.high),
+            std::min(a.first, b.first),
             std::max(a.last, b.last)};
   }
 
@@ -128,7 +135,8 @@ class LineReach {
   }
 
   static Band scaled(const Band& a, double by) {
-    return {a.slope * by, a.ripple * by, (by < 0 ? a.high : a.low) * by, (by < 0 ? a.low : a.high) * by, a.first, a.last};
+    return {a.slope * by, a.ripple * by, (by < 0 ? a.high : a.low) * by, (by < 0 ? a.low : a.high) * by,
+            a.first,      a.last};
   }
 
   static Band sum(const Band& a, const Band& b) {
@@ -154,7 +162,9 @@ class LineReach {
     return band;
   }
 
-  [[nodiscard]] Band at_most(const Band& band, double bound) const { return scaled(at_least(scaled(band, -1), -bound), -1); }
+  [[nodiscard]] Band at_most(const Band& band, double bound) const {
+    return scaled(at_least(scaled(band, -1), -bound), -1);
+  }
 
   static Band constant(double value, const Band& lines) { return {0, 0, value, value, lines.first, lines.last}; }
 
@@ -180,7 +190,8 @@ class LineReach {
     if (const Counter* const counter = counters_.find(id)) return {counter->begin, counter->end};
     const GraphNode& node = graph_[id];
     if (node.op == Op::quotient || node.op == Op::residue) return {node.operands.begin(), node.operands.begin() + 2};
-    const bool has_rule = node.op == Op::primitive || node.op == Op::convert || node.op == Op::cond || node.op == Op::neighbour;
+    const bool has_rule =
+        node.op == Op::primitive || node.op == Op::convert || node.op == Op::cond || node.op == Op::neighbour;
     return has_rule && !findings_.has(id, Findings::holds) ? node.operands : Ids();
   }
 
@@ -190,7 +201,8 @@ class LineReach {
     for (Band& band : bands) {
       const Band plain = with_slope(band, 0);
       const double least = type == ScalarType::u64 ? 0 : all.low;
-      if (!(plain.low >= least - slack && plain.high <= all.high + slack && plain.low > -endless && plain.high < endless) ||
+      if (!(plain.low >= least - slack && plain.high <= all.high + slack && plain.low > -endless &&
+            plain.high < endless) ||
           is_short_float(type))
         return {all};
       const double error = is_floating(type) ? 0x1p-22 * std::max(-plain.low, plain.high) : 0;
@@ -208,7 +220,8 @@ class LineReach {
     if (findings_.has(id, Findings::holds)) return level(1, 1);
     if (node.op == Op::constant || node.op == Op::argument) {
       const Bits bits = node.op == Op::constant ? node.bits : arguments_[node.attribute];
-      const double value = is_floating(node.type) ? to_double(node.type, bits) : static_cast<double>(from_bits<std::int64_t>(bits));
+      const double value =
+          is_floating(node.type) ? to_double(node.type, bits) : static_cast<double>(from_bits<std::int64_t>(bits));
       return level(value, value);
     }
     if (node.op == Op::index) return coordinate(static_cast<Coordinate>(node.attribute));
@@ -244,10 +257,11 @@ class LineReach {
     if (which == at_result && !nest_.is_product()) which = at_row;
     if (which == along_) return {is_batched_ ? Band{0, 1, 0, 0, 0, last_} : Band{1, 0, 0, 0, 0, last_}};
     if (which == at_batch && is_batched_) return {{1 / period_, -1 / period_, 0, 0, 0, last_}};
-    const std::int64_t count = which == at_row       ? sizes_.rows
-                               : which == at_column  ? sizes_.columns
-                               : which == at_segment ? sizes_.segments
-                                                     : sizes_.results / std::max<std::int64_t>(sizes_.rows * sizes_.columns, 1);
+    const std::int64_t count = which == at_row      ? sizes_.rows
+                               : which == at_column ? sizes_.columns
+                               : which == at_segment
+                                   ? sizes_.segments
+                                   : sizes_.results / std::max<std::int64_t>(sizes_.rows * sizes_.columns, 1);
     return level(0, static_cast<double>(std::max<std::int64_t>(count, 1) - 1));
   }
 
@@ -339,13 +353,15 @@ class LineReach {
 
   /// Whether a dividend is the line's number, and the divisor the period.
   [[nodiscard]] bool is_line(const Band& a, const Band& b) const {
-    return a.slope == 1 && a.ripple == 0 && a.low == 0 && a.high == 0 && b.is_fixed() && b.low == period_ && period_ > 0;
+    return a.slope == 1 && a.ripple == 0 && a.low == 0 && a.high == 0 && b.is_fixed() && b.low == period_ &&
+           period_ > 0;
   }
 
   [[nodiscard]] Bands quotient(const Band& a, const Band& b) const {
     if (is_line(a, b)) return {{1 / period_, -1 / period_, 0, 0, a.first, a.last}};
     if (!b.is_fixed() || b.low < 1) return {};
-    if (a.is_level()) return bounded(a, b, {{0, 0, std::trunc(a.low / b.low), std::trunc(a.high / b.low), a.first, a.last}});
+    if (a.is_level())
+      return bounded(a, b, {{0, 0, std::trunc(a.low / b.low), std::trunc(a.high / b.low), a.first, a.last}});
     return {scaled(widened(a, b.low - 1, with_slope(a, 0).low < 0 ? b.low - 1 : 0), 1 / b.low)};
   }
 

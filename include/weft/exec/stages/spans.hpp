@@ -13,7 +13,9 @@ struct Span {
 
   [[nodiscard]] bool empty() const { return begin >= end; }
   [[nodiscard]] std::int64_t size() const { return empty() ? 0 : end - begin; }
-  [[nodiscard]] Span within(const Span& other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
+  [[nodiscard]] Span within(const Span& other) const {
+    return {std::max(begin, other.begin), std::min(end, other.end)};
+  }
   [[nodiscard]] Span hull(const Span& other) const {
     return empty() ? other : other.empty() ? *this : Span{std::min(begin, other.begin), std::max(end, other.end)};
   }

@@ -74,15 +74,17 @@ class GroupPlanner {
       group.shares_calls = group.shares_calls || stage.cut.way == Cut::Way::terms;
     }
     double together = 0;
-    for (std::size_t k = 0; k != blocks.size(); ++k) together += static_cast<double>(read[k].size() + written[k].size());
-    if (together < 2.0 * tunings_.cpu_staged_bytes * threads_ || alone - together < tunings_.cpu_staged_bytes)
-      return;
+    for (std::size_t k = 0; k != blocks.size(); ++k)
+      together += static_cast<double>(read[k].size() + written[k].size());
+    if (together < 2.0 * tunings_.cpu_staged_bytes * threads_ || alone - together < tunings_.cpu_staged_bytes) return;
     find_temporaries(group, blocks);
-    for (std::size_t k = 0; k != blocks.size(); ++k) together -= group.lengths[k] != 0 ? static_cast<double>(written[k].size()) : 0;
+    for (std::size_t k = 0; k != blocks.size(); ++k)
+      together -= group.lengths[k] != 0 ? static_cast<double>(written[k].size()) : 0;
     group.saved_bytes = alone - together;
 
     group.shares_calls = group.shares_calls || grain * threads_ > 0.25;
-    const double step = std::max(grain, tunings_.cpu_band_bytes / heaviest) * (group.shares_calls ? std::clamp(threads_ / 2, 1, 8) : 1);
+    const double step =
+        std::max(grain, tunings_.cpu_band_bytes / heaviest) * (group.shares_calls ? std::clamp(threads_ / 2, 1, 8) : 1);
     // More tasks than threads even out their speeds, where the gaps between them are narrow.
     const int each = static_cast<int>(std::clamp(1 / (16 * threads_ * (lag + step)), 1.0, 4.0));
     const int tasks = group.shares_calls ? 1 : std::max(threads_ * each, 2);
@@ -100,7 +102,8 @@ class GroupPlanner {
       for (Id id = 0; id != graph.size(); ++id) {
         if (launch.member->variant.findings.has(id, Findings::spans_piece)) inputs.push_back(LoadView(graph[id]).input);
       }
-      const Kernel kernel = Widener(launch.family->selector.build(launch.member->variant)).run(tunings_.cpu_vector_bytes).kernel;
+      const Kernel kernel =
+          Widener(launch.family->selector.build(launch.member->variant)).run(tunings_.cpu_vector_bytes).kernel;
       for (const Instruction& one : kernel.code) {
         if (one.code != Code::gather || kernel.memories[one.attribute].space != Space::global) continue;
         const Parameter& array = kernel.parameters[static_cast<std::size_t>(kernel.memories[one.attribute].size)];
@@ -127,18 +130,21 @@ class GroupPlanner {
     }
   }
 
-  const StageScript& script_for(const SmallVector<Stage>& stages, const SmallVector<std::int64_t>& lengths, int tasks, double step) {
+  const StageScript& script_for(const SmallVector<Stage>& stages, const SmallVector<std::int64_t>& lengths, int tasks,
+                                double step) {
     Key key{to_bits(tasks), to_bits(step)};
     for (const std::int64_t length : lengths) key.push_back(to_bits(length));
     for (const Stage& stage : stages) {
-      key.append(Key{pair_key(static_cast<Id>(stage.cut.way), static_cast<Id>(stage.footprints.size())), to_bits(stage.units()),
-                     to_bits(stage.cut.period), to_bits(stage.cut.grain), to_bits(stage.place)});
+      key.append(Key{pair_key(static_cast<Id>(stage.cut.way), static_cast<Id>(stage.footprints.size())),
+                     to_bits(stage.units()), to_bits(stage.cut.period), to_bits(stage.cut.grain),
+                     to_bits(stage.place)});
       for (const Footprint& footprint : stage.footprints)
         key.append(std::bit_cast<std::array<Bits, sizeof(Footprint) / sizeof(Bits)>>(footprint));
     }
     if (!scripts_.contains(key)) {
       if (scripts_.size() == most_scripts) scripts_ = {};
-      StageScript script = Windowing::run(stages, Wavefront::order(stages, lengths.size(), tasks, step), lengths, tunings_.cpu_band_bytes);
+      StageScript script = Windowing::run(stages, Wavefront::order(stages, lengths.size(), tasks, step), lengths,
+                                          tunings_.cpu_band_bytes);
       scripts_[key] = std::move(script);
     }
     return scripts_.at(key);

@@ -32,7 +32,8 @@ class RunStager final : public WaitingLaunches {
 
 class TallyStager final : public WaitingLaunches {
  public:
-  TallyStager(const Target& target, StageReport& report) : WaitingLaunches(target), report_(report), threads_(target.processors) {}
+  TallyStager(const Target& target, StageReport& report)
+      : WaitingLaunches(target), report_(report), threads_(target.processors) {}
 
  private:
   Slice reserve(std::size_t bytes) override {
@@ -71,9 +72,10 @@ class TallyStager final : public WaitingLaunches {
 };
 
 WEFT_API const Staging& cpu_staging() {
-  static constexpr Staging staging{
-      [](const StageHost& host) { return std::unique_ptr<Stager>(new RunStager(host)); },
-      [](const Target& target, StageReport& report) { return std::unique_ptr<Stager>(new TallyStager(target, report)); }};
+  static constexpr Staging staging{[](const StageHost& host) { return std::unique_ptr<Stager>(new RunStager(host)); },
+                                   [](const Target& target, StageReport& report) {
+                                     return std::unique_ptr<Stager>(new TallyStager(target, report));
+                                   }};
   return staging;
 }
 

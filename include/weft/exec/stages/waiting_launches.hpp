@@ -23,7 +23,8 @@ class WaitingLaunches : public Stager {
     }
     for (std::size_t number = idle * minor_part / 2 > largest ? blocks_.size() : 0; number-- > 0;) {
       Block& block = blocks_[number];
-      if (block.memory.use_count() != 1 || MemoryPool::size_class(block.memory->size()) != capacity || !is_reusable(*block.memory))
+      if (block.memory.use_count() != 1 || MemoryPool::size_class(block.memory->size()) != capacity ||
+          !is_reusable(*block.memory))
         continue;
       block.memory->resize(std::max(bytes, block.memory->size()));
       return {block.memory};
@@ -34,7 +35,8 @@ class WaitingLaunches : public Stager {
   }
 
   bool defer(const KernelCall& call, KernelFamily& family, std::uint64_t bytes) final {
-    const std::int64_t cells = std::max(call.nest.cell_count(call.arguments), call.nest.output_length(0, call.arguments));
+    const std::int64_t cells =
+        std::max(call.nest.cell_count(call.arguments), call.nest.output_length(0, call.arguments));
     const bool is_large = cells * bytes_of(call.nest.outputs) >= tunings_.cpu_staged_bytes;
     const auto is_held = [this](const Slice& slice) { return holds(slice); };
     if (!is_large && !call.memory.inputs.any(is_held) && !call.memory.outputs.any(is_held)) return false;
@@ -129,7 +131,8 @@ class WaitingLaunches : public Stager {
     for (const Id number : launch.family->heeded()) key.push_back(launch.arguments[number]);
     if (!footprints_.contains(key)) {
       if (footprints_.size() == most_remembered) footprints_ = {};
-      footprints_[key] = footprints_of(selector.traits(), call.arguments, launch.member->variant.findings, selector.select(call).sizes, cut);
+      footprints_[key] = footprints_of(selector.traits(), call.arguments, launch.member->variant.findings,
+                                       selector.select(call).sizes, cut);
     }
     Stage stage{cut, footprints_.at(key)};
     for (Footprint& footprint : stage.footprints) {
@@ -175,7 +178,8 @@ class WaitingLaunches : public Stager {
         }
       }
       for (const Footprint& old : earlier.stage.footprints)
-        is_settled[old.array] = is_settled[old.array] || (old.is_write != 0 && old.band.slope > 0 && 2 * (old.band.high - old.band.low + 1) > old.band.slope);
+        is_settled[old.array] = is_settled[old.array] || (old.is_write != 0 && old.band.slope > 0 &&
+                                                          2 * (old.band.high - old.band.low + 1) > old.band.slope);
     }
     return option;
   }
@@ -189,8 +193,9 @@ class WaitingLaunches : public Stager {
     const KernelFamily::Choice choice = next.family->choose(call);
     if (choice.launch.blocks == 0) return std::nullopt;
     next.member = choice.member;
-    const bool is_small = nest.cell_count(call.arguments) <= tunings_.cpu_task / 2 && !traits.has_loops &&
-                          (nest.as<MapPattern>() != nullptr || nest.as<UpdatePattern>() != nullptr || nest.as<FoldPattern>() != nullptr);
+    const bool is_small =
+        nest.cell_count(call.arguments) <= tunings_.cpu_task / 2 && !traits.has_loops &&
+        (nest.as<MapPattern>() != nullptr || nest.as<UpdatePattern>() != nullptr || nest.as<FoldPattern>() != nullptr);
     std::optional<Option> best;
     if (is_small) {
       Stage one = stage_of(next, Cut(), call);
@@ -241,7 +246,8 @@ class WaitingLaunches : public Stager {
     for (const WaitingLaunch::Array& array : next.arrays) own = std::max(own, blocks_[array.block].memory->size());
     SmallVector<int> users(blocks_.size());  // among the needed launches
     for (std::size_t number = 0; number != launches_.size(); ++number) {
-      for (const WaitingLaunch::Array& array : launches_[number].arrays) users[array.block] += is_needed[number] ? 1 : 0;
+      for (const WaitingLaunch::Array& array : launches_[number].arrays)
+        users[array.block] += is_needed[number] ? 1 : 0;
     }
     for (std::size_t number = 0; number != blocks_.size(); ++number) {
       const Block& block = blocks_[number];
@@ -285,7 +291,8 @@ class WaitingLaunches : public Stager {
         if (!numbers.contains(array.block)) numbers.push_back(array.block);
         array.block = static_cast<Id>(numbers.index_of(array.block));
       }
-      for (Footprint& footprint : launch.stage.footprints) footprint.array = static_cast<Id>(numbers.index_of(footprint.array));
+      for (Footprint& footprint : launch.stage.footprints)
+        footprint.array = static_cast<Id>(numbers.index_of(footprint.array));
     }
     group.lengths.resize(numbers.size());
     SmallVector<GroupPlanner::BlockUse> uses;

@@ -40,7 +40,8 @@ class Wavefront {
   static SmallVector<StageRound> order(const SmallVector<Stage>& stages, std::size_t blocks, int tasks, double step) {
     Wavefront front(stages, blocks, step);
     SmallVector<StageRound> rounds;
-    for (bool is_shifted = false; !front.left_.all([](const Spans& left) { return left.empty(); }); is_shifted = !is_shifted) {
+    for (bool is_shifted = false; !front.left_.all([](const Spans& left) { return left.empty(); });
+         is_shifted = !is_shifted) {
       const StageRound round = front.next_round(tasks, is_shifted);
       if (!round.empty()) rounds.push_back(round);
       ensure(!round.empty() || !std::exchange(front.was_idle_, true), "no unit of some stages can run");
@@ -65,8 +66,9 @@ class Wavefront {
     if (leader_ == nullptr) return place + step_;
     const Cut& cut = leader_->cut;
     const auto wanted = static_cast<std::int64_t>(step_ * static_cast<double>(cut.units) + 0.5);
-    const std::int64_t each = cut.way == Cut::Way::terms ? ceil_div(wanted, cut.grain) * cut.grain
-                                                         : ceil_div(cut.period, std::max<std::int64_t>(cut.period / wanted, 1));
+    const std::int64_t each = cut.way == Cut::Way::terms
+                                  ? ceil_div(wanted, cut.grain) * cut.grain
+                                  : ceil_div(cut.period, std::max<std::int64_t>(cut.period / wanted, 1));
     const std::int64_t unit = leader_->between(0, place).end;
     const std::int64_t within = unit % cut.period;
     const std::int64_t next = unit - within + std::min((within / each + 1) * each, cut.period);
@@ -82,7 +84,8 @@ class Wavefront {
       const double begin = (number - (is_shifted ? 0.5 : 0)) / tasks;
       const double end = (number + (is_shifted ? 0.5 : 1)) / tasks;
       if (is_shifted) sweep(left, begin, end, task);
-      for (double front = begin; !is_shifted && front < end;) sweep(left, begin, front = std::min(after(front), end), task);
+      for (double front = begin; !is_shifted && front < end;)
+        sweep(left, begin, front = std::min(after(front), end), task);
       if (!task.empty()) round.push_back(std::move(task));
     }
     for (const StageTask& task : round) {

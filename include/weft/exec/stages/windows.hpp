@@ -67,7 +67,8 @@ class Windowing {
       if (lengths_[first.array] == 0 || seen.contains(first.array)) continue;
       Use use;
       for (const Footprint& own : all) {
-        const Span bytes = own.array == first.array ? own.bytes_of(part.units).within({0, lengths_[own.array]}) : Span();
+        const Span bytes =
+            own.array == first.array ? own.bytes_of(part.units).within({0, lengths_[own.array]}) : Span();
         use.touched.add(bytes);
         if (own.is_write != 0) use.written.add(bytes);
       }
@@ -92,7 +93,8 @@ class Windowing {
         later[block].add(uses[block].touched);
       }
     }
-    for (const Spans& spans : stored_) store_starts_.push_back(std::exchange(script_.store, script_.store + spans.size()));
+    for (const Spans& spans : stored_)
+      store_starts_.push_back(std::exchange(script_.store, script_.store + spans.size()));
   }
 
   void add_copies(StageAction::Kind kind, Id block, const Spans& bytes, StageScript::Task& task) const {

@@ -10,27 +10,39 @@ namespace weft::inline WEFT_ABI::detail {
 class SlicedStage {
  public:
   SlicedStage(SteadyValues& values, StagedNest& staged, const KernelStep& update)
-      : p_(values), staged_(staged), step_(update), nest_(*update.nest), graph_(staged.splice.nest.graph),
-        indexer_(values.graph, nest_.graph), position_(nest_.graph, nest_.as<UpdatePattern>()->cells.position) {}
+      : p_(values),
+        staged_(staged),
+        step_(update),
+        nest_(*update.nest),
+        graph_(staged.splice.nest.graph),
+        indexer_(values.graph, nest_.graph),
+        position_(nest_.graph, nest_.as<UpdatePattern>()->cells.position) {}
 
   /// Returns whether it can be a stage. `scalar_of` is as for StagedNest::copy.
   bool add(FunctionRef<Id(Id)> scalar_of) {
     if (nest_.graph.has(Op::neighbour) || !find_box()) return false;
-    Ids values = staged_.copy(nest_, indices_, [this](const LoadView& load) { return tap_of(load); }, scalar_of);
+    Ids values = staged_.copy(
+        nest_, indices_, [this](const LoadView& load) { return tap_of(load); }, scalar_of);
     if (values.empty()) return false;
     Id is_inside = add_constant(graph_, ScalarType::boolean, 1);
     for (std::size_t k = 0; k != rank(); ++k) {
       const Id past_end = add_primitive(graph_, Primitive::not_bits, {is_from(k, p_.plus(starts_[k], lengths_[k]))});
-      is_inside = add_primitive(graph_, Primitive::and_bits, {is_inside, add_primitive(graph_, Primitive::and_bits, {is_from(k, starts_[k]), past_end})});
+      is_inside =
+          add_primitive(graph_, Primitive::and_bits,
+                        {is_inside, add_primitive(graph_, Primitive::and_bits, {is_from(k, starts_[k]), past_end})});
     }
     for (std::size_t k = 0; k != values.size(); ++k)
-      values[k] = add_simplified(graph_, {Op::cond, graph_[values[k]].type}, {is_inside, values[k], staged_.read(step_.outputs[k].slot)});
+      values[k] = add_simplified(graph_, {Op::cond, graph_[values[k]].type},
+                                 {is_inside, values[k], staged_.read(step_.outputs[k].slot)});
     staged_.add_stage(values, step_.output_slots());
     return true;
   }
 
   /// Whether the slice is most of the grid.
-  bool is_large() { return p_.at_least(p_.minus(p_.times(add_product(p_.graph, lengths_), p_.number(2)), add_product(p_.graph, grid_)), 0); }
+  bool is_large() {
+    return p_.at_least(p_.minus(p_.times(add_product(p_.graph, lengths_), p_.number(2)), add_product(p_.graph, grid_)),
+                       0);
+  }
 
  private:
   static constexpr std::int64_t reach = 2;  // of a tap, and from an edge to a border that is tested as a stencil's is
@@ -50,9 +62,11 @@ class SlicedStage {
     for (const Id extent : staged_.shape) grid_.push_back(p_.steady(extent));
     const Id first = fixed(position_.base());
     const Id width = grid_.back();
-    if (first == no_id || !p_.at_least(width, 2 * reach + 1) || position_.atoms().any([this](Id atom) { return nest_.graph[atom].op != Op::index; }))
+    if (first == no_id || !p_.at_least(width, 2 * reach + 1) ||
+        position_.atoms().any([this](Id atom) { return nest_.graph[atom].op != Op::index; }))
       return false;
-    starts_ = rank() == 1 ? Ids{first} : Ids{p_.apply(Primitive::divide, first, width), p_.apply(Primitive::modulo, first, width)};
+    starts_ = rank() == 1 ? Ids{first}
+                          : Ids{p_.apply(Primitive::divide, first, width), p_.apply(Primitive::modulo, first, width)};
     lengths_.assign(rank(), p_.number(1));
     Ids taken;
     for (const NestAxis& axis : nest_.axes) {
@@ -64,12 +78,19 @@ class SlicedStage {
         continue;
       }
       if (stride == no_id || !p_.at_least(length, 1)) return false;
-      const Id k = p_.agree(stride, p_.number(1)) ? static_cast<Id>(rank() - 1) : rank() == 2 && p_.agree(stride, width) ? 0 : no_id;
+      const Id k = p_.agree(stride, p_.number(1))           ? static_cast<Id>(rank() - 1)
+                   : rank() == 2 && p_.agree(stride, width) ? 0
+                                                            : no_id;
       if (k == no_id || taken.contains(k)) return false;
       lengths_[taken.push_back(k)] = length;
       // A cell outside the slice loads other arrays as the nearest within it does.
-      const auto apply = [&](Primitive primitive, Id a, Id scalar) { return add_primitive(graph_, primitive, {a, staged_.splice.host(scalar)}); };
-      indices_[axis.number] = apply(Primitive::max, apply(Primitive::min, apply(Primitive::subtract, staged_.cell[k], starts_[k]), p_.plus(length, p_.number(-1))), p_.number(0));
+      const auto apply = [&](Primitive primitive, Id a, Id scalar) {
+        return add_primitive(graph_, primitive, {a, staged_.splice.host(scalar)});
+      };
+      indices_[axis.number] = apply(Primitive::max,
+                                    apply(Primitive::min, apply(Primitive::subtract, staged_.cell[k], starts_[k]),
+                                          p_.plus(length, p_.number(-1))),
+                                    p_.number(0));
     }
     return fits({});
   }
@@ -91,10 +112,14 @@ class SlicedStage {
     };
     const Id distance = fixed(apart.base());
     if (!nest_.is_unguarded(load) || distance == no_id || !apart.atoms().all(stays)) return std::nullopt;
-    const Id from_corner = p_.plus(distance, p_.times(p_.number(reach), rank() == 1 ? p_.number(1) : p_.plus(grid_.back(), p_.number(1))));
+    const Id from_corner =
+        p_.plus(distance, p_.times(p_.number(reach), rank() == 1 ? p_.number(1) : p_.plus(grid_.back(), p_.number(1))));
     const std::optional<std::int64_t> across =
-        p_.at_least(from_corner, 0) ? p_.small(rank() == 1 ? from_corner : p_.apply(Primitive::modulo, from_corner, grid_.back()), 2 * reach) : std::nullopt;
-    const std::optional<std::int64_t> down = rank() == 1 ? reach : p_.small(p_.apply(Primitive::divide, from_corner, grid_.back()), 2 * reach);
+        p_.at_least(from_corner, 0)
+            ? p_.small(rank() == 1 ? from_corner : p_.apply(Primitive::modulo, from_corner, grid_.back()), 2 * reach)
+            : std::nullopt;
+    const std::optional<std::int64_t> down =
+        rank() == 1 ? reach : p_.small(p_.apply(Primitive::divide, from_corner, grid_.back()), 2 * reach);
     if (!across || !down) return std::nullopt;
     const Tap tap{.offset = {*down - reach, *across - reach}};
     return fits(tap.offset) ? std::optional(tap) : std::nullopt;
@@ -106,7 +131,8 @@ class SlicedStage {
     const Id extent = staged_.splice.host(staged_.shape[k]);
     const auto has_neighbour = [&](std::int64_t offset) {
       if (offset == 0) return add_constant(graph_, ScalarType::boolean, 1);
-      const Id moved = graph_.add({Op::neighbour, ScalarType::i64, static_cast<Id>(Edge::none), to_bits(offset)}, {staged_.cell[k], extent});
+      const Id moved = graph_.add({Op::neighbour, ScalarType::i64, static_cast<Id>(Edge::none), to_bits(offset)},
+                                  {staged_.cell[k], extent});
       return add_primitive(graph_, Primitive::inside, {moved, extent});
     };
     if (const std::optional<std::int64_t> before = p_.small(bound, reach)) return has_neighbour(-*before);

@@ -5,16 +5,19 @@
 // grids and extents that differ.
 #pragma once
 
-#include "weft/schedules/gpu/stage_tile.hpp"
 #include "weft/plan/costs.hpp"
 #include "weft/plan/stages/staged_nest.hpp"
+#include "weft/schedules/gpu/stage_tile.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 class StencilStager {
  public:
   StencilStager(Plan& plan, const Schedules& schedules)
-      : plan_(plan), program_(plan.program.graph), schedules_(schedules), readers_(count_readers(plan)),
+      : plan_(plan),
+        program_(plan.program.graph),
+        schedules_(schedules),
+        readers_(count_readers(plan)),
         host_read_(plan.slots_of_all(plan.host_reads)) {}
 
   void run(Block& block) {
@@ -37,14 +40,16 @@ class StencilStager {
 
   static bool is_stage(const Step& step) {
     const KernelStep* const kernel = plain_kernel(step);
-    return kernel != nullptr && kernel->nest->as<MapPattern>() != nullptr && kernel->nest->axes.size() <= 2 && is_harmless(*kernel->nest);
+    return kernel != nullptr && kernel->nest->as<MapPattern>() != nullptr && kernel->nest->axes.size() <= 2 &&
+           is_harmless(*kernel->nest);
   }
 
   /// The numbers of the steps whose outputs step `last` needs only through taps, and which can wait for it.
   Ids gather(const Block& block, std::size_t last, const SmallVector<bool>& absorbed) {
     Ids members;
     KeyMap<bool> is_tapped;  // by slot that a later step reads
-    for (std::size_t number = last + 1; number-- > 0 && last - number < Splice::max_distance && members.size() != most_stages;) {
+    for (std::size_t number = last + 1;
+         number-- > 0 && last - number < Splice::max_distance && members.size() != most_stages;) {
       if (absorbed[number] || block[number].as<CheckStep>() != nullptr) continue;
       const KernelStep* const step = parts_of(block[number]).kernel;
       // A map that moved past an update would keep the old array alive.
@@ -53,7 +58,8 @@ class StencilStager {
       const auto can_wait = [&](const Output& output) {
         return !host_read_.contains(output.slot) && (!is_wanted(output) || is_tapped.at(output.slot));
       };
-      const bool joins = number == last || (is_stage(block[number]) && step->outputs.any(is_wanted) && step->outputs.all(can_wait));
+      const bool joins =
+          number == last || (is_stage(block[number]) && step->outputs.any(is_wanted) && step->outputs.all(can_wait));
       if (joins) members.insert(0, static_cast<Id>(number));
       Nest& nest = *step->nest;
       for (Id id = 0; id != nest.graph.size(); ++id) {
@@ -87,13 +93,16 @@ class StencilStager {
     staged.store(outputs, outputs);
     const Graph& graph = staged.splice.nest.graph;
     const std::optional<StageTile> tile = StageTile::of(graph, staged.pattern, staged.shape.size() == 1, plan_.tunings);
-    if (!tile || graph.size() > Splice::max_nodes || tile->repeated_part() * graph.size() > saved_bytes * additions_per_byte)
+    if (!tile || graph.size() > Splice::max_nodes ||
+        tile->repeated_part() * graph.size() > saved_bytes * additions_per_byte)
       return std::nullopt;
-    staged.splice.require(Primitive::less_equal, add_index_constant(program_, plan_.tunings.fewest_staged_cells), add_product(program_, staged.shape));
+    staged.splice.require(Primitive::less_equal, add_index_constant(program_, plan_.tunings.fewest_staged_cells),
+                          add_product(program_, staged.shape));
     // Most of a tile would lie outside a narrow grid.
     if (staged.shape.size() == 2) {
       for (const Id extent : staged.shape)
-        staged.splice.require(Primitive::less_equal, add_index_constant(program_, plan_.tunings.narrowest_staged_grid), extent);
+        staged.splice.require(Primitive::less_equal, add_index_constant(program_, plan_.tunings.narrowest_staged_grid),
+                              extent);
     }
     staged.splice.nest.pattern = staged.pattern;
     return staged.splice.finish_in_place_of(std::move(separate));

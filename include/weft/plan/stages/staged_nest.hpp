@@ -17,7 +17,8 @@ inline std::optional<Tap> as_tap(Graph& program, Nest& nest, const LoadView& loa
   const bool has_axes = graph[load.position].op == Op::subscript;
   const Ids index = has_axes ? SubscriptView(graph[load.position]).indices : Ids{load.position};
   if (!nest.is_unguarded(load) || index.size() != nest.axes.size() || index.size() > 2) return std::nullopt;
-  if (has_axes && Indexer(program, nest.graph).scalar_of(SubscriptView(graph[load.position]).inner_extents.front()) != nest.axes.back().extent)
+  if (has_axes && Indexer(program, nest.graph).scalar_of(SubscriptView(graph[load.position]).inner_extents.front()) !=
+                      nest.axes.back().extent)
     return std::nullopt;
   Tap tap;
   for (std::size_t k = 0, axis = 2 - index.size(); k != index.size(); ++k, ++axis) {
@@ -36,7 +37,8 @@ inline bool has_own_stencils(Graph& program, Nest& nest) {
     if (nest.graph[id].op != Op::neighbour) continue;
     const NeighbourView neighbour(nest.graph[id]);
     const GraphNode& index = nest.graph[neighbour.index];
-    if (index.op != Op::index || nest.axes[nest.place_of(index.attribute)].extent != Indexer(program, nest.graph).scalar_of(neighbour.extent))
+    if (index.op != Op::index ||
+        nest.axes[nest.place_of(index.attribute)].extent != Indexer(program, nest.graph).scalar_of(neighbour.extent))
       return false;
   }
   return true;
@@ -47,7 +49,8 @@ class StagedNest {
   /// The grid has the axes of `model`.
   StagedNest(Plan& plan, const Nest& model, const Schedules& schedules)
       : splice(plan, with_rows(model), &schedules), program_(plan.program.graph), graph_(splice.nest.graph) {
-    for (const NestAxis& axis : splice.nest.axes) shape.push_back(axis.extent), cell.push_back(splice.nest.index_of(axis));
+    for (const NestAxis& axis : splice.nest.axes)
+      shape.push_back(axis.extent), cell.push_back(splice.nest.index_of(axis));
     splice.nest.results = splice.host(add_product(program_, shape));
   }
 
@@ -58,7 +61,8 @@ class StagedNest {
   void add_stage(const Ids& values, const Slots& slots) {
     Halo widest{};
     for (const Id id : graph_.reachable(values)) {
-      if (graph_[id].op == Op::operand && graph_[id].attribute != 0) widen(widest, pattern.taps[graph_[id].attribute - 1]);
+      if (graph_[id].op == Op::operand && graph_[id].attribute != 0)
+        widen(widest, pattern.taps[graph_[id].attribute - 1]);
     }
     pattern.stages.push_back({Phase::Kind::cells, values});
     for (std::size_t k = 0; k != values.size(); ++k) {
@@ -86,7 +90,8 @@ class StagedNest {
     bool has_all = true;
     const Ids values = rewrite(from.graph, from.element, [&](Rewritten& node) {
       const Operation& operation = node.operation;
-      if (operation.op == Op::argument) return scalar_of ? scalar_of(operation.attribute) : splice.host(operation.attribute);
+      if (operation.op == Op::argument)
+        return scalar_of ? scalar_of(operation.attribute) : splice.host(operation.attribute);
       if (operation.op != Op::load || !holds(static_cast<Slot>(operation.attribute)))
         return copies[node.original] = indexer.add(node, indices);
       Tap tap = tap_of(LoadView(from.graph[node.original])).value_or(Tap{.field = no_id});
@@ -106,7 +111,8 @@ class StagedNest {
       splice.require(Primitive::equal, nest.axes[k].extent, shape[k]);
       indices[nest.axes[k].number] = cell[k];
     }
-    const Ids values = copy(nest, indices, [&](const LoadView& load) { return as_tap(program_, nest, load); }, scalar_of);
+    const Ids values = copy(
+        nest, indices, [&](const LoadView& load) { return as_tap(program_, nest, load); }, scalar_of);
     if (!values.empty()) add_stage(values, step.output_slots());
     return !values.empty();
   }
@@ -139,7 +145,8 @@ class StagedNest {
 
   static Nest with_rows(const Nest& model) {
     Nest bare;
-    for (const NestAxis& axis : model.axes) bare.add_axes(&axis == &model.axes.back() ? at_column : at_row, {axis.extent});
+    for (const NestAxis& axis : model.axes)
+      bare.add_axes(&axis == &model.axes.back() ? at_column : at_row, {axis.extent});
     return bare;
   }
 
@@ -149,7 +156,8 @@ class StagedNest {
       pattern.wraps[axis] = pattern.wraps[axis] || edge == Edge::wrap;
       for (const std::size_t side : {0U, 1U}) {
         const bool reaches = edge == Edge::mirror || (tap.offset[axis] > 0) == (side == 1);
-        halo[axis][side] = std::max(halo[axis][side], halos_[tap.field][axis][side] + (reaches ? std::abs(tap.offset[axis]) : 0));
+        halo[axis][side] =
+            std::max(halo[axis][side], halos_[tap.field][axis][side] + (reaches ? std::abs(tap.offset[axis]) : 0));
       }
     }
   }

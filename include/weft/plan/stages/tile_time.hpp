@@ -6,8 +6,8 @@
 #pragma once
 
 #include "weft/ir/counted_loop.hpp"
-#include "weft/schedules/gpu/stage_tile.hpp"
 #include "weft/plan/stages/sliced_stages.hpp"
+#include "weft/schedules/gpu/stage_tile.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -34,11 +34,13 @@ class TimeTiler {
       }
     }
     const std::size_t rank = graph_.rank(assign_.arrays.front());
-    if (kernels_.empty() || kernels_.size() > most_steps || !counted_ || !loop_.head.empty() || loop_.is_parallel || rank == 0 || rank > 2 ||
-        !assign_.arrays.all([&](Id array) { return graph_.rank(array) == rank; }) || !is_steady(checked))
+    if (kernels_.empty() || kernels_.size() > most_steps || !counted_ || !loop_.head.empty() || loop_.is_parallel ||
+        rank == 0 || rank > 2 || !assign_.arrays.all([&](Id array) { return graph_.rank(array) == rank; }) ||
+        !is_steady(checked))
       return;
     Nest grid;
-    const KernelStep* const* const whole = kernels_.find_if([&](const KernelStep* one) { return plain_map(*one) && one->nest->axes.size() == rank; });
+    const KernelStep* const* const whole =
+        kernels_.find_if([&](const KernelStep* one) { return plain_map(*one) && one->nest->axes.size() == rank; });
     for (std::size_t axis = 0; axis != rank; ++axis)
       grid.add_axes(at_column, {whole != nullptr ? (*whole)->nest->axes[axis].extent : extent_of_state(0, axis)});
     StagedNest staged(plan_, grid, schedules_);
@@ -52,16 +54,23 @@ class TimeTiler {
   /// A stage reads only what came before it, so an update needs no alternative for where it overlaps itself.
   static const KernelStep* kernel_of(const Step& step) {
     const AlternativesStep* const either = step.as<AlternativesStep>();
-    const KernelStep* const kernel = (either != nullptr && either->merged.size() == 1 ? either->merged.front() : step).as<KernelStep>();
-    if (kernel == nullptr || !is_harmless(*kernel->nest) || kernel->purpose == KernelStep::Purpose::barrier) return nullptr;
-    return kernel->nest->as<UpdatePattern>() != nullptr || (either == nullptr && kernel->nest->as<MapPattern>() != nullptr) ? kernel : nullptr;
+    const KernelStep* const kernel =
+        (either != nullptr && either->merged.size() == 1 ? either->merged.front() : step).as<KernelStep>();
+    if (kernel == nullptr || !is_harmless(*kernel->nest) || kernel->purpose == KernelStep::Purpose::barrier)
+      return nullptr;
+    return kernel->nest->as<UpdatePattern>() != nullptr ||
+                   (either == nullptr && kernel->nest->as<MapPattern>() != nullptr)
+               ? kernel
+               : nullptr;
   }
 
   static bool plain_map(const KernelStep& step) {
     return step.nest->as<MapPattern>() != nullptr && !step.is_view() && step.purpose == KernelStep::Purpose::ordinary;
   }
 
-  Id extent_of_state(Id which, std::size_t axis) { return graph_.add({Op::extent, ScalarType::i64, which, axis}, {loop_.state}); }
+  Id extent_of_state(Id which, std::size_t axis) {
+    return graph_.add({Op::extent, ScalarType::i64, which, axis}, {loop_.state});
+  }
 
   [[nodiscard]] bool follows_loop(Id scalar) const {
     return graph_.scalars_under({scalar}).any([&](Id id) {
@@ -72,7 +81,8 @@ class TimeTiler {
   /// Whether the host's checks of an iteration are the same each time, given that the extents are.
   [[nodiscard]] bool is_steady(const Ids& checked_arrays) const {
     Ids scalars;
-    for (const Id array : checked_arrays) scalars.append(Ids{ArrayView(graph_[array]).shape, ArrayView(graph_[array]).checks});
+    for (const Id array : checked_arrays)
+      scalars.append(Ids{ArrayView(graph_[array]).shape, ArrayView(graph_[array]).checks});
     for (const KernelStep* const kernel : kernels_) {
       for (const NestAxis& axis : kernel->nest->axes) scalars.push_back(axis.extent);
     }
@@ -82,7 +92,9 @@ class TimeTiler {
   /// Arithmetic on the loop's counter moves into the kernel. It may not be part of a position.
   Id copy_scalar(StagedNest& staged, Id scalar) {
     Graph& kernel = staged.splice.nest.graph;
-    const auto is_leaf = [this](Id id) { return !follows_loop(id) || graph_[id].op == Op::counter || is_array_level(graph_[id].op); };
+    const auto is_leaf = [this](Id id) {
+      return !follows_loop(id) || graph_[id].op == Op::counter || is_array_level(graph_[id].op);
+    };
     const auto rule = [&](Rewritten& node) {
       const Op op = node.operation.op;
       if (!follows_loop(node.original)) return staged.splice.host(node.original);
@@ -92,8 +104,10 @@ class TimeTiler {
     };
     const bool is_plain = graph_.reachable({scalar}, is_leaf).all([this](Id id) {
       const GraphNode& node = graph_[id];
-      const bool is_arithmetic = node.op == Op::primitive || node.op == Op::convert || node.op == Op::cond || node.op == Op::counter;
-      return !follows_loop(id) || (is_arithmetic && !node.effects && !node.is(Primitive::divisor_magic) && !node.is(Primitive::divisor_shift));
+      const bool is_arithmetic =
+          node.op == Op::primitive || node.op == Op::convert || node.op == Op::cond || node.op == Op::counter;
+      return !follows_loop(id) || (is_arithmetic && !node.effects && !node.is(Primitive::divisor_magic) &&
+                                   !node.is(Primitive::divisor_shift));
     });
     has_plain_scalars_ = has_plain_scalars_ && is_plain;
     return is_plain ? rewrite(graph_, {scalar}, rule, is_leaf).front() : staged.splice.host(scalar);
@@ -102,15 +116,18 @@ class TimeTiler {
   [[nodiscard]] bool has_steady_positions(const Nest& nest) const {
     Ids positions;
     for (Id id = 0; id != nest.graph.size(); ++id) {
-      if (nest.graph[id].op == Op::load || nest.graph[id].op == Op::subscript || nest.graph[id].op == Op::quotient) positions.push_back(id);
+      if (nest.graph[id].op == Op::load || nest.graph[id].op == Op::subscript || nest.graph[id].op == Op::quotient)
+        positions.push_back(id);
     }
-    return !nest.graph.reachable(positions).any([&](Id id) { return nest.graph[id].op == Op::argument && follows_loop(nest.graph[id].attribute); });
+    return !nest.graph.reachable(positions).any(
+        [&](Id id) { return nest.graph[id].op == Op::argument && follows_loop(nest.graph[id].attribute); });
   }
 
   bool add_stages(StagedNest& staged) {
     Graph& kernel = staged.splice.nest.graph;
     const auto require_grid = [&](const Ids& shape) {
-      for (std::size_t axis = 0; axis != shape.size(); ++axis) staged.splice.require(Primitive::equal, shape[axis], staged.shape[axis]);
+      for (std::size_t axis = 0; axis != shape.size(); ++axis)
+        staged.splice.require(Primitive::equal, shape[axis], staged.shape[axis]);
       return shape.size() == staged.shape.size();
     };
     for (Id which = 0; which != assign_.arrays.size(); ++which) {
@@ -122,7 +139,8 @@ class TimeTiler {
     const auto load_whole = [&](const Slots& from, const Slots& as) {
       Ids values;
       for (const Slot slot : from)
-        values.push_back(add_load(kernel, plan_.slots[slot].type, slot, staged.splice.cell_position, add_constant(kernel, ScalarType::boolean, 1)));
+        values.push_back(add_load(kernel, plan_.slots[slot].type, slot, staged.splice.cell_position,
+                                  add_constant(kernel, ScalarType::boolean, 1)));
       staged.add_stage(values, as);
     };
     load_whole(assign_.to, assign_.to);
@@ -132,7 +150,9 @@ class TimeTiler {
       if (!has_steady_positions(*step->nest)) return false;
       if (step->nest->as<UpdatePattern>() != nullptr) {
         SlicedStage sliced(values_(), staged, *step);
-        if (!step->outputs.all([&](const Output& output) { return staged.holds(output.slot); }) || !sliced.add(scalar_of)) return false;
+        if (!step->outputs.all([&](const Output& output) { return staged.holds(output.slot); }) ||
+            !sliced.add(scalar_of))
+          return false;
         covers_grid = covers_grid || sliced.is_large();
       } else {
         if (!staged.add_map(*step, scalar_of)) return false;
@@ -150,7 +170,9 @@ class TimeTiler {
     for (const Slot slot : assign_.from) next.push_back(plan_.slots.add({plan_.slots[slot].type}));
     staged.store(assign_.from, next);
     const Graph& kernel = staged.splice.nest.graph;
-    if (kernel.size() > Splice::max_nodes || !StageTile::of(kernel, staged.pattern, staged.shape.size() == 1, plan_.tunings)) return;
+    if (kernel.size() > Splice::max_nodes ||
+        !StageTile::of(kernel, staged.pattern, staged.shape.size() == 1, plan_.tunings))
+      return;
     const Id iterations_left = add_primitive(graph_, Primitive::subtract, {counted_->end, counted_->counter});
     staged.splice.require(Primitive::less, add_index_constant(graph_, 1), iterations_left);
     body.push_back({TimeTiledStep{staged.finish(), loop_.state, iterations_left}});

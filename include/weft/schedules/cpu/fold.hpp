@@ -210,8 +210,7 @@ struct FoldAcrossRows {
     const std::int64_t band = std::min(problem.sizes.rows, tile_size(problem.traits) / 2);
     const std::int64_t min_span = std::max<std::int64_t>(task_size(problem.traits) / band, 256);
     const std::int64_t longest_span = std::int64_t{2} * problem.tunings.longest_chain * group_size(problem.traits);
-    FoldTask::plan(problem, terms_per_row(problem),
-                   {band, std::min(min_span, longest_span), longest_span, 64}, launch);
+    FoldTask::plan(problem, terms_per_row(problem), {band, std::min(min_span, longest_span), longest_span, 64}, launch);
     return {};
   }
 

@@ -27,7 +27,8 @@ class RowsAcross {
     const std::int64_t bands = ceil_div(sizes.rows, band);
     launch.set_geometry<Geometry>({band, bands});
     launch.blocks = sizes.segments * bands;
-    return {static_cast<int>(std::max<Bits>(std::bit_ceil(static_cast<Bits>(band * sizes.columns)), static_cast<Bits>(usual)))};
+    return {static_cast<int>(
+        std::max<Bits>(std::bit_ceil(static_cast<Bits>(band * sizes.columns)), static_cast<Bits>(usual)))};
   }
 
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
@@ -57,7 +58,9 @@ class RowsAcross {
     k_.in_step(b_.special(Special::block) / k_.geometry<Geometry>().bands, [&] {
       each_column([&](Value column) {
         for_lines(column, [&](Cell cell) { fetch(cell); });
-        across([&](Value n) { held_.store(column * band_ + n, k_.function(loads_)(k_.point({first_ + n, column}, false))); });
+        across([&](Value n) {
+          held_.store(column * band_ + n, k_.function(loads_)(k_.point({first_ + n, column}, false)));
+        });
       });
       for (const Phase& phase : k_.nest.as<RowsPattern>()->phases) emit_phase(phase);
       across([&](Value n) {
@@ -78,11 +81,14 @@ class RowsAcross {
 
   /// Calls `body` for each cache line of a column that is soon to come.
   void for_lines(Value column, FunctionRef<void(Cell)> body) {
-    b_.for_range(0, min(count_, 4 * narrowest), 16, [&](Value n) { body({first_ + n, min(column + columns_ahead, k_.columns - 1)}); });
+    b_.for_range(0, min(count_, 4 * narrowest), 16, [&](Value n) {
+      body({first_ + n, min(column + columns_ahead, k_.columns - 1)});
+    });
   }
 
   void prefetch(Pointer array, Cell cell) {
-    b_.perform({Code::prefetch, b_.type(array), array.memory, 1}, {k_.evaluate(k_.traits.cells.position, k_.point(cell, false))});
+    b_.perform({Code::prefetch, b_.type(array), array.memory, 1},
+               {k_.evaluate(k_.traits.cells.position, k_.point(cell, false))});
   }
   void fetch(Cell cell) {
     for (const Id load : loads_) prefetch(k_.input(LoadView(k_.nest.graph[load]).input), cell);
@@ -93,7 +99,8 @@ class RowsAcross {
 
   Values at(const Ids& roots, Value n, Value column) {
     Point point = k_.point({first_ + n, column}, false);
-    for (const Left& phase : left_) point.operands.append(phase.values.load(phase.kind == Phase::Kind::cells ? column * band_ + n : n));
+    for (const Left& phase : left_)
+      point.operands.append(phase.values.load(phase.kind == Phase::Kind::cells ? column * band_ + n : n));
     const Values loaded = held_.load(column * band_ + n);
     const auto held = [&](Id load) { return loads_.contains(load) ? loaded[loads_.index_of(load)] : Value(); };
     point.held = held;
@@ -101,12 +108,16 @@ class RowsAcross {
   }
 
   void emit_phase(const Phase& phase) {
-    const Table kept(b_, Space::local, k_.nest.graph.types(phase.values), phase.kind == Phase::Kind::cells ? cells_ : widest);
+    const Table kept(b_, Space::local, k_.nest.graph.types(phase.values),
+                     phase.kind == Phase::Kind::cells ? cells_ : widest);
     if (phase.kind == Phase::Kind::cells) {
       // Memory would idle while a phase computes on cells that are in cache.
       const bool fetches = !std::exchange(has_fetched_, true);
       each_column([&](Value column) {
-        if (fetches) b_.for_range(0, count_, 16, [&](Value n) { fetch({first_ + band_ + n, column}), fetch_outputs({first_ + n, column}); });
+        if (fetches)
+          b_.for_range(0, count_, 16, [&](Value n) {
+            fetch({first_ + band_ + n, column}), fetch_outputs({first_ + n, column});
+          });
         across([&](Value n) { kept.store(column * band_ + n, at(phase.values, n, column)); });
       });
     } else {

@@ -23,7 +23,8 @@ class RowsAcross {
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
-    const std::int64_t most = longest_held_row(traits.nest.graph, *traits.nest.as<RowsPattern>(), 4 * tunings.row_items);
+    const std::int64_t most =
+        longest_held_row(traits.nest.graph, *traits.nest.as<RowsPattern>(), 4 * tunings.row_items);
     const auto wanted = std::bit_ceil(static_cast<Bits>(ceil_div(sizes.columns, std::max<std::int64_t>(most, 1))));
     const auto teams = static_cast<int>(std::min<Bits>(wanted, max_block_size / fewest_lanes));
     const auto items = static_cast<int>(ceil_div(sizes.columns, teams));
@@ -62,7 +63,8 @@ class RowsAcross {
       for (int item = 0; item != config_.items; ++item) {
         const Value column = b_.index(team_ * config_.items) + item;
         real_.push_back(config_.is_even != 0 ? b_.truth(true) : column < k_.columns);
-        cells_.push_back(k_.point({row, columns.push_back(config_.is_even != 0 ? column : min(column, k_.columns - 1))}, false));
+        cells_.push_back(
+            k_.point({row, columns.push_back(config_.is_even != 0 ? column : min(column, k_.columns - 1))}, false));
       }
       for (const Phase& phase : k_.nest.as<RowsPattern>()->phases) emit_phase(phase);
       const Values results = k_.function(k_.traits.epilogue.values)(cells_[0]);
@@ -70,7 +72,8 @@ class RowsAcross {
       b_.when(own_row < k_.rows, [&] {
         for (std::size_t n = 0; k_.traits.cells.count != 0 && n != cells_.size(); ++n)
           b_.when(real_[n], [&] { k_.write({row, columns[n]}, elements[n]); });
-        b_.when(same(team_, 0), [&] { k_.outputs.store(k_.evaluate(k_.traits.epilogue.position, cells_[0]), results); });
+        b_.when(same(team_, 0),
+                [&] { k_.outputs.store(k_.evaluate(k_.traits.epilogue.position, cells_[0]), results); });
       });
     });
     return b_.finish();
@@ -87,7 +90,8 @@ class RowsAcross {
     const SmallVector<Values> left =
         phase.kind == Phase::Kind::cells
             ? at_cells(phase.values)
-            : SmallVector<Values>(cells_.size(), phase.kind == Phase::Kind::row ? k_.function(phase.values)(cells_[0]) : fold(phase));
+            : SmallVector<Values>(cells_.size(),
+                                  phase.kind == Phase::Kind::row ? k_.function(phase.values)(cells_[0]) : fold(phase));
     for (std::size_t n = 0; n != cells_.size(); ++n) cells_[n].operands.append(left[n]);
   }
 

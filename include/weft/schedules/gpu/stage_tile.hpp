@@ -46,24 +46,33 @@ struct Publication {
 };
 
 struct StageTile {
-  int height, width;
+  int threads, height, width;
   int most_iterations;
   ByTileAxis<int> halo;
 
   /// There is none if no stage looks beside its cell, or if too little of a tile would be left.
-  static std::optional<StageTile> of(const Graph& graph, const StagesPattern& pattern, bool is_one_row, const Tunings& tunings) {
+  static std::optional<StageTile> of(const Graph& graph, const StagesPattern& pattern, bool is_one_row,
+                                     const Tunings& tunings) {
     const Publication shared(graph, pattern);
     const std::int64_t radius = std::max(pattern.radius[row_axis], pattern.radius[column_axis]);
     if (radius == 0 || radius > 64 || shared.bytes == 0) return std::nullopt;
     const int held_bytes = pattern.repeats ? bytes_of(graph.types(pattern.stages.front().values)) : 0;
-    const int items = std::min({tunings.stencil_tile_items, tunings.stencil_tile_bytes / (shared.bytes * tunings.threads),
+    // One pass waits for memory, which takes many warps to hide, and the tile of a large block has few cells a thread.
+    int threads = pattern.repeats ? tunings.threads : tunings.stage_threads;
+    while (threads > tunings.threads && shared.bytes * threads * 3 > tunings.stencil_tile_bytes) threads /= 2;
+    const int items = std::min({std::max(tunings.stencil_tile_items * tunings.threads / threads, 4),
+                                tunings.stencil_tile_bytes / (shared.bytes * threads),
                                 tunings.stencil_held_bytes / std::max(held_bytes, 1)});
     const int wanted = is_one_row ? 8 * tunings.stencil_halo : std::min(tunings.stencil_halo, items / 2);
     const int most = pattern.repeats ? std::max(2, wanted / static_cast<int>(radius)) : 1;
-    const int width = is_one_row ? tunings.threads * items : tunings.stencil_tile_columns;
-    const StageTile tile{tunings.threads * items / std::max(width, 1), width, most,
-                         {most * static_cast<int>(pattern.radius[row_axis]), most * static_cast<int>(pattern.radius[column_axis])}};
-    const bool is_left = items >= 4 && tile.height > 2 * tile.halo[row_axis] && tile.width > 2 * tile.halo[column_axis];
+    const int width = is_one_row ? threads * items : tunings.stencil_tile_columns;
+    const StageTile tile{
+        threads,
+        threads * items / std::max(width, 1),
+        width,
+        most,
+        {most * static_cast<int>(pattern.radius[row_axis]), most * static_cast<int>(pattern.radius[column_axis])}};
+    const bool is_left = items >= 3 && tile.height > 2 * tile.halo[row_axis] && tile.width > 2 * tile.halo[column_axis];
     return is_left && tile.repeated_part() <= 0.65 ? std::optional(tile) : std::nullopt;
   }
 

@@ -1,6 +1,6 @@
-// Stages on a tile, once or for several iterations. The tile has a halo, in which each stage leaves a little more wrong;
-// what is within it is right in the end, and is stored. Each cell is computed by the same function from the same values
-// as it would be kernel by kernel, so the bits are the same.
+// Stages on a tile, once or for several iterations. The tile has a halo, in which each stage leaves a little more
+// wrong; what is within it is right in the end, and is stored. Each cell is computed by the same function from the same
+// values as it would be kernel by kernel, so the bits are the same.
 //
 // A thread takes a strip of a column, and holds every field of its cells in registers. In a tile that is clear of the
 // grid's edges it loads from shared memory only its neighbours to the sides and at its two ends. Past an edge that
@@ -38,12 +38,13 @@ class Stages {
   enum class Place : std::uint8_t { clear, near_edge };
 
   static StageTile tile_of(const NestTraits& traits) {
-    const std::optional<StageTile> tile = StageTile::of(traits.nest.graph, *traits.nest.as<StagesPattern>(), traits.one_row(), traits.tunings);
+    const std::optional<StageTile> tile =
+        StageTile::of(traits.nest.graph, *traits.nest.as<StagesPattern>(), traits.one_row(), traits.tunings);
     return tile ? *tile : (throw_internal("a nest of stages has no tile"), StageTile{});
   }
 
   Stages(const NestTraits& traits, const Findings& findings)
-      : k_(traits, findings, traits.tunings.threads),
+      : k_(traits, findings, tile_of(traits).threads),
         b_(k_.b),
         pattern_(*k_.nest.as<StagesPattern>()),
         tile_(tile_of(traits)),
@@ -53,14 +54,18 @@ class Stages {
         extent_{k_.rows, k_.columns} {
     const Value block = b_.special(Special::block);
     const Value per_row = k_.geometry<Geometry>().tiles_per_row;
-    const auto start = [&](Value number, TileAxis axis, int size) { return number * (size - 2 * tile_.halo[axis]) - tile_.halo[axis]; };
+    const auto start = [&](Value number, TileAxis axis, int size) {
+      return number * (size - 2 * tile_.halo[axis]) - tile_.halo[axis];
+    };
     corner_ = traits.one_row() ? Cell{b_.index(0), start(block, column_axis, tile_.width)}
-                               : Cell{start(block / per_row, row_axis, tile_.height), start(block % per_row, column_axis, tile_.width)};
+                               : Cell{start(block / per_row, row_axis, tile_.height),
+                                      start(block % per_row, column_axis, tile_.width)};
     for (Id field = 0; field != publication_.types.size(); ++field) {
       const int copies = publication_.doubled.contains(field) ? 2 : 1;
-      shared_.push_back(publication_.before_stage[field] == no_id
-                            ? Pointer()
-                            : b_.array(Space::shared, publication_.types[field], std::int64_t{copies} * tile_.height * tile_.width));
+      shared_.push_back(
+          publication_.before_stage[field] == no_id
+              ? Pointer()
+              : b_.array(Space::shared, publication_.types[field], std::int64_t{copies} * tile_.height * tile_.width));
     }
   }
 
@@ -68,7 +73,8 @@ class Stages {
     Value clear = b_.truth(true);
     for (const Cell corner : {corner_, place_of({tile_.height - 1, tile_.width - 1})})
       clear = clear & is_clear(row_axis, corner.row) & is_clear(column_axis, corner.column);
-    b_.when(clear, [&] { run(Place::clear); }, [&] { run(Place::near_edge); });
+    b_.when(
+        clear, [&] { run(Place::clear); }, [&] { run(Place::near_edge); });
     b_.forbid_spills();
     return b_.finish();
   }
@@ -84,28 +90,35 @@ class Stages {
   }
 
   /// Cells are given from the tile's corner, and places from the grid's.
-  [[nodiscard]] Cell place_of(Cell cell) const { return {corner_.row + b_.index(cell.row), corner_.column + b_.index(cell.column)}; }
+  [[nodiscard]] Cell place_of(Cell cell) const {
+    return {corner_.row + b_.index(cell.row), corner_.column + b_.index(cell.column)};
+  }
 
   /// The index in the grid that one which may be past its edge stands for.
   [[nodiscard]] Value inside(TileAxis axis, Value index) const {
     if (!pattern_.wraps[axis]) return max(min(index, extent_[axis] - 1), 0);
     const Variable wrapped = b_.variable(index);
-    b_.when(~within(index, extent_[axis]), [&] { b_.set(wrapped, (index % extent_[axis] + extent_[axis]) % extent_[axis]); });
+    b_.when(~within(index, extent_[axis]),
+            [&] { b_.set(wrapped, (index % extent_[axis] + extent_[axis]) % extent_[axis]); });
     return b_.get(wrapped);
   }
 
   /// A thread's cell, or one near it. Past the tile any value will do.
   [[nodiscard]] Cell own(int item, std::int64_t down = 0, std::int64_t right = 0) const {
-    const auto clamped = [](Value index, bool needed, int size) { return needed ? max(min(index, size - 1), 0) : index; };
+    const auto clamped = [](Value index, bool needed, int size) {
+      return needed ? max(min(index, size - 1), 0) : index;
+    };
     if (k_.traits.one_row())
-      return {b_.typed(0, ScalarType::i32),
-              clamped(thread_ + (item * b_.threads() + right), right != 0 && (item == 0 || item == items_ - 1), tile_.width)};
-    return {clamped(thread_ / tile_.width * items_ + (item + down), item + down < 0 || item + down >= items_, tile_.height),
-            clamped(thread_ % tile_.width + right, right != 0, tile_.width)};
+      return {b_.typed(0, ScalarType::i32), clamped(thread_ + (item * b_.threads() + right),
+                                                    right != 0 && (item == 0 || item == items_ - 1), tile_.width)};
+    return {
+        clamped(thread_ / tile_.width * items_ + (item + down), item + down < 0 || item + down >= items_, tile_.height),
+        clamped(thread_ % tile_.width + right, right != 0, tile_.width)};
   }
 
   [[nodiscard]] Value position(Id field, Value done, Cell cell) const {
-    const Value copy = publication_.doubled.contains(field) ? b_.convert(ScalarType::i32, done & 1) : b_.typed(0, ScalarType::i32);
+    const Value copy =
+        publication_.doubled.contains(field) ? b_.convert(ScalarType::i32, done & 1) : b_.typed(0, ScalarType::i32);
     return copy * (tile_.height * tile_.width) + cell.row * tile_.width + cell.column;
   }
 
@@ -113,8 +126,11 @@ class Stages {
   [[nodiscard]] Cell resolved(const Tap& tap, int item, const Point& here) const {
     const auto moved = [&](TileAxis axis, Value local, int size) {
       if (tap.offset[axis] == 0) return local;
-      const bool is_plain = tap.neighbour[axis] == no_id || NeighbourView(k_.nest.graph[tap.neighbour[axis]]).edge == Edge::wrap;
-      const Value distance = is_plain ? b_.index(tap.offset[axis]) : k_.evaluate(tap.neighbour[axis], here) - here.index[axis == row_axis ? at_row : at_column];
+      const bool is_plain =
+          tap.neighbour[axis] == no_id || NeighbourView(k_.nest.graph[tap.neighbour[axis]]).edge == Edge::wrap;
+      const Value distance =
+          is_plain ? b_.index(tap.offset[axis])
+                   : k_.evaluate(tap.neighbour[axis], here) - here.index[axis == row_axis ? at_row : at_column];
       return max(min(local + b_.convert(ScalarType::i32, distance), size - 1), 0);
     };
     return {moved(row_axis, own(item).row, tile_.height), moved(column_axis, own(item).column, tile_.width)};
@@ -129,6 +145,15 @@ class Stages {
     if (publication_.before_stage.contains(number)) b_.barrier();
     const Ids& roots = pattern_.stages[number].values;
     const Ids nodes = k_.nest.graph.reachable(roots);
+    // All loads from memory go first, since none can pass a branch such as that of a division.
+    Ids loads = nodes;
+    loads.erase_if([this](Id id) {
+      return k_.nest.graph[id].op != Op::load ||
+             k_.traits.dependence[LoadView(k_.nest.graph[id]).position] == NestTraits::Dependence::opaque ||
+             k_.traits.dependence[LoadView(k_.nest.graph[id]).guard] == NestTraits::Dependence::opaque;
+    });
+    ScalarLowering load = k_.function(loads);
+    for (std::size_t n = 0; place == Place::clear && n != points.size(); ++n) load(points[n]);
     ScalarLowering function = k_.function(roots);
     KeyMap<Value> loaded;  // The cells of a strip share their loads.
     for (int item = 0; item != items_; ++item) {
@@ -147,7 +172,8 @@ class Stages {
       Values operands(1 + pattern_.taps.size());
       operands.front() = done;
       for (const Id id : nodes) {
-        if (const Tap* const tap = pattern_.tap_of(k_.nest.graph[id])) operands[k_.nest.graph[id].attribute] = read(*tap);
+        if (const Tap* const tap = pattern_.tap_of(k_.nest.graph[id]))
+          operands[k_.nest.graph[id].attribute] = read(*tap);
       }
       at.operands = operands;
       fields.begin()[item].append(function(at));
@@ -163,10 +189,13 @@ class Stages {
 
   void run(Place place) {
     SmallVector<Point> points;
-    const Value column = place == Place::clear || k_.traits.one_row() ? Value() : inside(column_axis, place_of(own(0)).column);
+    const Value column =
+        place == Place::clear || k_.traits.one_row() ? Value() : inside(column_axis, place_of(own(0)).column);
     for (int item = 0; item != items_; ++item) {
       Cell at = place_of(own(item));
-      if (place == Place::near_edge) at = k_.traits.one_row() ? Cell{at.row, inside(column_axis, at.column)} : Cell{inside(row_axis, at.row), column};
+      if (place == Place::near_edge)
+        at =
+            k_.traits.one_row() ? Cell{at.row, inside(column_axis, at.column)} : Cell{inside(row_axis, at.row), column};
       points.push_back(k_.point(at, place == Place::clear));
     }
     SmallVector<Values> fields(points.size());
