@@ -28,6 +28,7 @@ class PlanRun final : PlanWalker {
     const bool is_first = std::exchange(stream_, &stream) == nullptr;
     device_ = bindings.device;
     launcher_.begin(stream);
+    if (stager_) stager_->begin();
     status_ = launcher_.inherit(bindings.statuses, plan_.may_fault);
     for (std::size_t k = 0; k != source_slots_.size(); ++k) {
       Slot slot = source_slots_[k];

@@ -14,6 +14,9 @@ class Stager {
  public:
   virtual ~Stager() = default;
 
+  /// Comes before anything else in each run.
+  virtual void begin() = 0;
+
   /// Memory for a large array. It may have no address until a launch that uses it runs, and may never get one.
   virtual Slice allocate(std::size_t bytes) = 0;
 

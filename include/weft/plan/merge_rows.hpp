@@ -79,7 +79,7 @@ class RowMerger {
   }
 
   /// The step's nest with the axis of a row's cells as its columns, or null if it cannot be merged. A function that
-  /// reads against the order of memory has a better schedule of its own.
+  /// reads against the order of memory, or on a CPU in pieces, has a better schedule of its own.
   [[nodiscard]] std::shared_ptr<Nest> oriented(const Step& step, SmallVector<Relation>& bounds) const {
     std::shared_ptr<Nest> nest = plain_kernel(step) != nullptr ? plain_kernel(step)->nest : nullptr;
     if (!nest || nest->axes.empty() || nest->graph.has(Op::neighbour)) return nullptr;
@@ -95,9 +95,10 @@ class RowMerger {
     const Id contiguous = nest->index_of(in_memory(*nest).back());
     for (Id id = 0; id != nest->graph.size(); ++id) {
       if (nest->graph[id].op != Op::load) continue;
-      const std::optional<std::int64_t> stride =
-          LinearForm(nest->graph, LoadView(nest->graph[id]).position).stride(contiguous).constant();
-      if (!stride || std::abs(*stride) > 1) return nullptr;
+      const LinearForm position(nest->graph, LoadView(nest->graph[id]).position);
+      const std::optional<std::int64_t> stride = position.stride(contiguous).constant();
+      const auto bends = [&](Id atom) { return atom != contiguous && nest->graph.reachable({atom}).contains(contiguous); };
+      if (!stride || std::abs(*stride) > 1 || (!plan_.is_for_gpu && position.atoms().any(bends))) return nullptr;
     }
     return inner_ == 0 || !nest->graph.has(Op::loop) ? nest : nullptr;
   }

@@ -13,6 +13,10 @@ namespace weft::inline WEFT_ABI::detail {
 
 class WaitingLaunches : public Stager {
  public:
+  void begin() final {
+    if (times_alone_.size() != 0) times_alone_ = {};
+  }
+
   Slice allocate(std::size_t bytes) final {
     const std::size_t capacity = MemoryPool::size_class(bytes);
     // To use memory again orders the launches on it, which is not worth the room of a few minor arrays.
@@ -80,6 +84,7 @@ class WaitingLaunches : public Stager {
 
  private:
   static constexpr std::size_t most_launches = 160, most_remembered = 256, most_postponed = 16;
+  static constexpr int patience = 4, patience_period = 64;
   static constexpr int minor_part = 16;  // Anything is minor beside what is this many times as large.
 
   struct Block {
@@ -188,6 +193,9 @@ class WaitingLaunches : public Stager {
   std::optional<Option> best_option(WaitingLaunch& next) {
     const NestTraits& traits = next.family->selector.traits();
     const FlatNest& nest = traits.nest;
+    // A step of a loop that has not gained for a while is seldom assessed again.
+    const int* const alone = times_alone_.find(next.step);
+    if (alone != nullptr && *alone % patience_period >= patience) return std::nullopt;
     if (!next.step->table.empty()) return std::nullopt;
     const Call call{next.arguments, {}, {}, 1, true};
     const KernelFamily::Choice choice = next.family->choose(call);
@@ -305,6 +313,10 @@ class WaitingLaunches : public Stager {
       if (group.lengths[k] == 0) give_address(blocks_[numbers[k]]);
       group.blocks.push_back(blocks_[numbers[k]].memory);
     }
+    for (const WaitingLaunch& launch : group.launches) {
+      int& alone = times_alone_[launch.step];
+      alone = group.script != nullptr ? 0 : alone + 1;
+    }
     run(group);
     group.blocks.clear();
     drop_unused();
@@ -316,6 +328,7 @@ class WaitingLaunches : public Stager {
   SmallVector<WaitingLaunch> launches_;
   SmallVector<WaitingLaunch> postponed_;  // They come after those, and have not been assessed.
   SmallVector<Block> blocks_;
+  KeyMap<int> times_alone_;        // by step, since it last ran as a stage
   KeyMap<Footprints> footprints_;  // by variant, cut and arguments
 };
 
