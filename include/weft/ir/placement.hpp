@@ -65,6 +65,16 @@ class Placement {
   /// The scopes in which a node is evaluated.
   [[nodiscard]] const Ids& homes(Id node) const { return homes_[node]; }
 
+  /// The arrays and multi-result operations that are computed in each scope that has any, operands first.
+  [[nodiscard]] KeyMap<Ids> arrays_by_scope() const {
+    KeyMap<Ids> arrays;
+    for (Id id = 0; id != homes_.size(); ++id) {
+      for (std::size_t k = 0; is_array_level(graph_[id].op) && k != homes_[id].size(); ++k)
+        arrays[homes_[id][k]].push_back(id);
+    }
+    return arrays;
+  }
+
   /// The scope in which operand `k` of `node` is needed, when `node` is evaluated in `scope`.
   Id scope_of_operand(Id node, std::size_t k, Id scope) {
     const GraphNode& user = graph_[node];

@@ -35,26 +35,51 @@ class Anchors {
   [[nodiscard]] bool are_needed() const { return placement_.has_value(); }
 
   /// The arrays from outside a branch or a repeat that it reads.
-  [[nodiscard]] Ids of(Id producer) const {
+  Ids of(Id producer) {
     if (!are_needed() || !is_choice(graph_[producer])) return {};
-    const auto is_outside = [&](Id id) {
-      if (!is_array_level(graph_[id].op)) return false;
-      if (graph_[id].op == Op::source) return computed_leaves_.contains(id);
-      return placement_->homes(producer).all([&](Id scope) {
-        return placement_->homes(id).any([&](Id home) { return placement_->covers(home, scope); });
-      });
-    };
-    const GraphNode& node = graph_[producer];
-    Ids found = graph_.reachable(
-        node.op == Op::branch ? Ids{ChoiceView(node).if_true, ChoiceView(node).if_false} : Ids{LoopView(node).next},
-        is_outside);
-    found.erase_if([&](Id id) { return !is_array(graph_[id].op) || !is_outside(id); });
+    Ids found = inputs_of(producer);
+    found.erase_if([&](Id id) { return !is_array(graph_[id].op); });
     return found;
   }
 
  private:
   /// An anchor is stored, so it is worth having only where the copies would be many.
   static constexpr std::size_t most_unanchored = max_guards / 8;
+
+  [[nodiscard]] bool is_outside(Id id, Id choice) const {
+    if (!is_array_level(graph_[id].op)) return false;
+    if (graph_[id].op == Op::source) return computed_leaves_.contains(id);
+    return placement_->homes(choice).all([&](Id scope) {
+      return placement_->homes(id).any([&](Id home) { return placement_->covers(home, scope); });
+    });
+  }
+
+  /// The same with the multi-result operations. Each choice of a nest is searched only once.
+  Ids inputs_of(Id choice) {
+    if (const Ids* const known = inputs_.find(choice)) return *known;
+    const GraphNode& own = graph_[choice];
+    Ids found;
+    KeySet seen;
+    for (Ids pending = own.op == Op::branch ? Ids{ChoiceView(own).if_true, ChoiceView(own).if_false}
+                                            : Ids{LoopView(own).next};
+         !pending.empty();) {
+      const Id id = pending.back();
+      const GraphNode& node = graph_[id];
+      pending.pop_back();
+      if (!seen.insert(id).is_new) continue;
+      if (is_outside(id, choice)) {
+        found.push_back(id);
+      } else if (is_choice(node)) {
+        pending.append(inputs_of(id));
+        pending.append(node.op == Op::branch ? Ids{ChoiceView(node).test}
+                                             : Ids{LoopView(node).initial, LoopView(node).test});
+      } else {
+        pending.append(node.operands);
+      }
+    }
+    std::sort(found.begin(), found.end());
+    return inputs_[choice] = found;
+  }
 
   /// A loop that may make no iteration guards what its iterations need.
   static bool is_choice(const GraphNode& node) {
@@ -64,6 +89,7 @@ class Anchors {
   const Graph& graph_;
   std::optional<Placement> placement_;
   KeySet computed_leaves_;
+  KeyMap<Ids> inputs_;  // by choice
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -50,7 +50,7 @@ class RepeatReversal {
     if (const NodeRef test = prefers_log(own); test && steady_.fold(test) != Bits{0}) return;
     const NodeList arrays = run_with_checkpoints(iterations_for_all(own));
     replica_.define_arrays(id_, {arrays.begin(), arrays.begin() + initial_.size()});
-    pass_.checkpoints[id_] = joined({own}, {arrays.begin() + initial_.size(), arrays.end()});
+    pass_.records[id_] = joined({own}, {arrays.begin() + initial_.size(), arrays.end()});
   }
 
   void run() {
@@ -59,7 +59,7 @@ class RepeatReversal {
     for (const FieldSlot& slot : slots_)
       last.push_back(or_absent(pass_.cotangents.take({id_, slot.which, slot.field}, results[slot.which]),
                                results[slot.which], slot.field));
-    const NodeList* const recorded = pass_.checkpoints.find(id_);
+    const NodeList* const recorded = pass_.records.find(id_);
     const NodeRef iterations = iterations_for_all(recorded != nullptr ? recorded->front() : count_iterations());
     gaps_ = std::max(summary_.gaps, gaps_in(last));
     const auto reverse_iterations = [&](ReversePass& pass) {
@@ -180,7 +180,7 @@ class RepeatReversal {
   NodeList reverse_body(Replica& body, const NodeRef& iteration, const NodeList& state, const NodeList& cotangents,
                         IterationSummary* found = nullptr) {
     ReversePass pass(pass_.reversal, body, ReversePass::Place::in_loop);
-    pass.record_loops({head_, body_});
+    pass.record({head_, body_});
     assume_gaps(cotangents);
     for (std::size_t k = 0; k != summary_.captured.size(); ++k)
       pass.cotangents.add(summary_.captured[k].array, summary_.captured[k].field, cotangents[slots_.size() + k]);

@@ -75,9 +75,7 @@ class Differentiand {
         if (is_floating(graph_[parameter].fields[field])) varying_.insert(slot(parameter, field).key());
       }
     }
-    for (Id known = 0; std::exchange(known, varying_.size()) != varying_.size();) {
-      for (Id id = 0; id != graph_.size(); ++id) spread(id);
-    }
+    find_varying();
     differentiated_ = find_differentiated(graph_, results_, [this](Id id) { return varies(id); });
   }
 
@@ -185,10 +183,9 @@ class Differentiand {
     }
   }
 
-  void inherit_list(Id holder, Id list) {
-    const Ids& arrays = graph_.items(list);
-    for (std::size_t which = 0; which != arrays.size(); ++which)
-      inherit(holder, which, arrays[which], graph_[arrays[which]].fields.size());
+  void inherit_item(Id holder, Id which, Id list) {
+    const Id array = graph_.items(list)[which];
+    inherit(holder, which, array, graph_[array].fields.size());
   }
 
   void mark_floats(Id holder, std::size_t which, const Fields& fields) {
@@ -225,22 +222,76 @@ class Differentiand {
     return false;
   }
 
-  void spread_through_repeat(Id id) {
+  /// Whether each array or variable of a node is a *part*, which is looked at by itself. Any other node is one part.
+  static bool has_parts(const GraphNode& node) {
+    return node.op == Op::branch || node.op == Op::loop || (node.op == Op::repeat && !is_gradient_rule(node));
+  }
+
+  /// The parts that decide whether one varies.
+  [[nodiscard]] SmallVector<std::uint64_t> inputs_of(Id id, Id which) const {
+    const GraphNode& node = graph_[id];
+    if (node.op == Op::result || node.op == Op::variable || node.op == Op::loop_result) {
+      const Id holder = node.operands.back();
+      const Id producer = loops_.contains(holder) ? loops_.at(holder) : holder;
+      return {pair_key(producer, has_parts(graph_[producer]) ? node.attribute : 0)};
+    }
+    SmallVector<std::uint64_t> inputs;
+    for (const Id operand : node.operands) {
+      const Ids& items = graph_[operand].operands;
+      for (const Id input : graph_[operand].op != Op::list ? Ids{operand} : has_parts(node) ? Ids{items[which]} : items)
+        inputs.push_back(pair_key(input, 0));
+    }
+    return inputs;
+  }
+
+  /// Looks at each part in order, and again whenever a loop has led back to one of its inputs.
+  void find_varying() {
+    SmallVector<std::uint64_t> pending;
+    KeyMap<bool> is_pending;
+    KeyMap<SmallVector<std::uint64_t>> readers;
+    for (Id id = graph_.size(); id-- > 0;) {
+      const GraphNode& node = graph_[id];
+      for (Id which = 0; which != (has_parts(node) ? graph_.items(node.operands.back()).size() : 1); ++which) {
+        pending.push_back(pair_key(id, which));
+        if (loops_.size() == 0) continue;
+        is_pending[pending.back()] = true;
+        for (const std::uint64_t input : inputs_of(id, which)) readers[input].push_back(pending.back());
+      }
+    }
+    while (!pending.empty()) {
+      const std::uint64_t part = pending.back();
+      const auto id = static_cast<Id>(part >> 32);
+      const Id known = varying_.size();
+      pending.pop_back();
+      spread(id, static_cast<Id>(part));
+      if (loops_.size() == 0) continue;
+      is_pending[part] = false;
+      // The slots of a result are its producer's, so it has changed if that has.
+      if (varying_.size() == known && graph_[id].op != Op::result) continue;
+      for (const std::uint64_t reader : readers[part]) {
+        if (!std::exchange(is_pending[reader], true)) pending.push_back(reader);
+      }
+    }
+  }
+
+  void spread_through_repeat(Id id, Id which) {
     const LoopView loop(graph_[id]);
     const Ids& initial = graph_.items(loop.initial);
-    inherit_list(id, loop.initial);
     if (is_gradient_rule(graph_[id])) {
+      for (Id array = 0; array != initial.size(); ++array) inherit_item(id, array, loop.initial);
       for (std::size_t output = 0; varies(id) && output != graph_[id].attribute; ++output)
         mark_floats(id, output, graph_[initial[output]].fields);
       return;
     }
-    inherit_list(id, loop.next);
-    inherit_list(loop.state, loop.initial);
-    inherit_list(loop.state, loop.next);
+    for (const Id holder : {id, loop.state}) {
+      inherit_item(holder, which, loop.initial);
+      inherit_item(holder, which, loop.next);
+    }
   }
 
-  void spread(Id id) {
+  void spread(Id id, Id part) {
     const GraphNode& node = graph_[id];
+    if (node.op == Op::list && varies(id)) return;
     const bool any_operand = node.operands.any([this](Id operand) { return varies(operand); });
     if (is_sort(id)) return inherit(id, 0, SortView(node).elements, node.fields.size());
     switch (node.op) {
@@ -261,10 +312,8 @@ class Differentiand {
         break;
       case Op::loop: {
         const LoopView loop(node);
-        for (std::uint32_t which = 0; which != graph_.items(loop.next).size(); ++which) {
-          if (varies(graph_.items(loop.initial)[which]) || varies(graph_.items(loop.next)[which]))
-            mark(id, {loop.state, which, 0});
-        }
+        if (varies(graph_.items(loop.initial)[part]) || varies(graph_.items(loop.next)[part]))
+          mark(id, {loop.state, part, 0});
         break;
       }
       case Op::generate: {
@@ -281,10 +330,10 @@ class Differentiand {
         inherit(id, 0, UpdateView(node).old_array, node.fields.size());
         break;
       case Op::branch:
-        inherit_list(id, ChoiceView(node).if_true);
-        inherit_list(id, ChoiceView(node).if_false);
+        inherit_item(id, part, ChoiceView(node).if_true);
+        inherit_item(id, part, ChoiceView(node).if_false);
         break;
-      case Op::repeat: spread_through_repeat(id); break;
+      case Op::repeat: spread_through_repeat(id, part); break;
       case Op::call: {
         const Ids& written = graph_.items(CallView(node).written);
         for (std::size_t which = 0; any_operand && which != written.size(); ++which)

@@ -77,10 +77,11 @@ class Forward : ScalarTangents {
     tangents_[id] = std::move(found);
   }
 
-  /// The arrays of a branch or a repeat that have tangents, which follow all the values.
-  [[nodiscard]] Ids arrays_with_tangents(Id producer) const {
+  /// The arrays of a branch or a repeat that have tangents, which follow all the values. They are in order.
+  const Ids& arrays_with_tangents(Id producer) {
+    if (const Ids* const known = with_tangents_.find(producer)) return *known;
     const Ids& arrays = graph_.items(graph_[producer].operands.back());
-    Ids found;
+    Ids& found = with_tangents_[producer];
     for (Id which = 0; which != arrays.size(); ++which) {
       if (has_tangent({producer, which, 0}, graph_[arrays[which]].fields)) found.push_back(which);
     }
@@ -162,8 +163,9 @@ class Forward : ScalarTangents {
     if (graph_[producer].op == Op::filter) return zipped(value, {tangent(producer)});
     if (is_gradient_rule(graph_[producer])) return tangent(producer)->operands[view.which];
     const std::size_t values = graph_.items(graph_[producer].operands.back()).size();
-    return held_like(replica_(view.producer), values + arrays_with_tangents(producer).index_of(view.which),
-                     from_fields(value, {}));
+    const Ids& varying = arrays_with_tangents(producer);
+    const auto earlier = std::lower_bound(varying.begin(), varying.end(), view.which) - varying.begin();
+    return held_like(replica_(view.producer), values + static_cast<std::size_t>(earlier), from_fields(value, {}));
   }
 
   /// The tangents of an array's first `count` fields, followed by the values of the others.
@@ -349,6 +351,7 @@ class Forward : ScalarTangents {
 
   const Differentiand& function_;
   Anchors anchors_;
+  KeyMap<Ids> with_tangents_;  // by branch or repeat
   std::size_t conds_ = 0;  // in all the scalar functions together
 };
 

@@ -18,13 +18,14 @@ inline SmallVector<std::uint64_t> ReversePass::arrays_in(const Ids& scopes) cons
   return found;
 }
 
-inline void ReversePass::record_loops(const Ids& scopes) {
+inline void ReversePass::record(const Ids& scopes) {
   // A loop that no cotangent can reach may have no adjoint at all.
   for (const std::uint64_t place_of_array : arrays_in(scopes)) {
     const auto id = static_cast<Id>(place_of_array >> 32);
-    if (graph[id].op == Op::repeat && !is_gradient_rule(graph[id]) && function.is_differentiated(id) &&
-        replica.owns(id) && !replica.has_made(id))
-      RepeatReversal(*this, id, static_cast<Id>(place_of_array)).record();
+    const auto scope = static_cast<Id>(place_of_array);
+    if (!function.is_differentiated(id) || !replica.owns(id) || replica.has_made(id)) continue;
+    if (graph[id].op == Op::repeat && !is_gradient_rule(graph[id])) RepeatReversal(*this, id, scope).record();
+    if (reversal.residuals.is_nest(id, scope)) records[id] = reversal.residuals.record(replica, id, scope);
   }
 }
 
@@ -38,6 +39,8 @@ inline void ReversePass::run(const Ids& scopes) {
 inline void ReversePass::visit(Id id, Id scope) {
   const GraphNode& node = graph[id];
   if (is_multi_result(node.op) && node.op != Op::filter) return visit_multi_result(id, scope);
+  // The rules need the operation itself, and not its residual.
+  if (reversal.residuals.keeps(id) && replica.owns(id)) replica.make(id);
   NodeList by_field = cotangents.take_fields(id, 0, replica);
   if (node.op != Op::generate || function.is_sort(id)) return CollectiveReversal(*this, id, by_field).run();
   if (is_rounded_product(function, id)) by_field.front() = rounded_to(node.fields.front(), by_field.front());
@@ -54,7 +57,8 @@ inline void ReversePass::visit_multi_result(Id id, Id scope) {
   if (node.op == Op::repeat) return visit_rule(id, given);
   NodeList all;
   for (const NodeList& by_field : given) all.append(by_field);
-  through_choice(id, replica(ChoiceView(node).test), all, [&](ReversePass& side, bool holds) {
+  const NodeRef test = replica(id)->operands[ChoiceView::test_position];
+  through_choice(id, test, all, [&](ReversePass& side, bool holds) {
     const Ids& arrays = graph.items(ChoiceView(node).side(holds));
     for (std::size_t which = 0; which != arrays.size(); ++which)
       side.cotangents.add_fields(arrays[which], given[which]);
@@ -132,6 +136,7 @@ inline void ReversePass::through_choice(Id producer, const NodeRef& test, const 
   }
   NodeList anchors;
   if (reversal.anchors.are_needed()) anchors = joined(replica(reversal.anchors.of(producer)), given);
+  if (graph[producer].op == Op::branch && records.contains(producer)) anchors.append(records.at(producer));
   anchors.erase_if([](const NodeRef& array) { return !array; });
   const NodeList chosen = held_like(
       make_branch(test, make_list(joined(true_sums, anchors)), make_list(joined(false_sums, anchors))), true_sums);
@@ -154,7 +159,7 @@ inline void ReversePass::through_equivalent(const Ids& uses, const NodeList& by_
   Reversal shared(inner, reversal.gaps);
   Replica values(inner);
   ReversePass pass(shared, values, place);
-  pass.record_loops({0});
+  pass.record({0});
   pass.cotangents.add_fields(inner.results().front(), by_field);
   pass.run({0});
   for (const Cotangents::Entry& entry : pass.cotangents.remaining()) {
@@ -170,7 +175,7 @@ inline Differentiated run_backwards(const Differentiand& function, const NodeLis
   Reversal shared(function, gaps);
   Replica replica(function);
   ReversePass pass(shared, replica, ReversePass::Place::outside_loops);
-  pass.record_loops({0});
+  pass.record({0});
   Differentiated found{replica(function.results()), {}};
   NodeList checks;
   for (std::size_t k = 0; k != seeds.size(); ++k) {

@@ -7,6 +7,7 @@
 #include "weft/ir/placement.hpp"
 #include "weft/transforms/autodiff/cotangents.hpp"
 #include "weft/transforms/autodiff/forward.hpp"
+#include "weft/transforms/autodiff/residuals.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -20,17 +21,17 @@ struct IterationSummary {
 /// What all the passes over one function share.
 struct Reversal {
   Reversal(const Differentiand& function, Gaps& known)
-      : placement(function.graph(), function.results(), Level::array), anchors(function), gaps(known) {
-    for (Id id = 0; id != function.graph().size(); ++id) {
-      for (std::size_t k = 0; is_array_level(function.graph()[id].op) && k != placement.homes(id).size(); ++k)
-        arrays[placement.homes(id)[k]].push_back(id);
-    }
-  }
+      : placement(function.graph(), function.results(), Level::array),
+        arrays(placement.arrays_by_scope()),
+        anchors(function),
+        residuals(function.graph(), placement, arrays),
+        gaps(known) {}
 
   Placement placement;
+  KeyMap<Ids> arrays;  // by scope
   Anchors anchors;
+  Residuals residuals;
   Gaps& gaps;
-  KeyMap<Ids> arrays;                  // by scope
   KeyMap<IterationSummary> summaries;  // by repeat and scope
 };
 
@@ -47,9 +48,9 @@ class ReversePass {
         place(where),
         cotangents(function) {}
 
-  /// Makes the loops of some scopes so that they leave checkpoints. If anything has made a loop before, its adjoint
-  /// runs it once more.
-  inline void record_loops(const Ids& scopes);
+  /// Makes the loops of some scopes so that they leave checkpoints, and their nests of branches so that they leave
+  /// residuals. If anything has made one before, its adjoint runs it once more.
+  inline void record(const Ids& scopes);
 
   /// Takes the cotangents of the arrays of some scopes back to arrays outside those.
   inline void run(const Ids& scopes);
@@ -72,7 +73,7 @@ class ReversePass {
   const Graph& graph;
   const Place place;
   Cotangents cotangents;
-  KeyMap<NodeList> checkpoints;  // by repeat
+  KeyMap<NodeList> records;  // by repeat or branch: what it has left for its adjoint
 
  private:
   /// Pairs of an array and its scope, operands first.

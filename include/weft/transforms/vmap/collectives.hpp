@@ -32,7 +32,7 @@ inline void copy_invariant(Lifting& lifting, Id id, Id scope) {
   const Graph& graph = lifting.graph;
   const auto copy = [&](Id operand) {
     return is_array_level(graph[operand].op) || graph[operand].op == Op::state
-               ? lifting.arrays_of(operand, scope).front()
+               ? lifting.array_of(operand, scope)
                : lifting.invariant(operand, scope);
   };
   NodeList operands;
@@ -54,7 +54,7 @@ inline void copy_invariant(Lifting& lifting, Id id, Id scope) {
 /// What an upper bound is for all the active rows together.
 inline NodeRef bound_of_rows(Lifting& lifting, Id id, Id scope) {
   const Id counts = SeededView(lifting.graph[id]).input;
-  const NodeRef lifted = lifting.arrays_of(counts, scope).front();
+  const NodeRef lifted = lifting.array_of(counts, scope);
   if (!lifting.function.varies(counts)) return make_upper_bound(lifted);
   return make_upper_bound(make_generate(shape_node(lifted), {}, [&](const Frame& frame) {
     return lifting.masked(scope, frame.index(0), frame.element(lifted), zeros_of(lifted->fields));
@@ -75,7 +75,7 @@ class CollectiveLifting {
       case Op::store: return {make_store(input(StoreView(node_).input), node_.bits)};
       case Op::result:
         return {
-            with_shape(all_.arrays_of(ResultView(node_).producer, scope_)[ResultView(node_).which], shape_, checks_)};
+            with_shape(all_.array_of(ResultView(node_).producer, scope_, ResultView(node_).which), shape_, checks_)};
       case Op::fold: return {fold()};
       case Op::scan:
       case Op::fold_segments:
@@ -198,7 +198,7 @@ class CollectiveLifting {
       return move_innermost_to(make_innermost(array, from), to);
     };
     const auto operand = [&](Id array) {
-      if (!joins_batch && !all_.function.varies(array)) return all_.arrays_of(array, scope_).front();
+      if (!joins_batch && !all_.function.varies(array)) return all_.array_of(array, scope_);
       return joins_batch || view.batch_axes == 0 ? input(array) : move_axis(input(array), 0, view.batch_axes);
     };
     const NodeRef left = operand(view.left);

@@ -1,6 +1,7 @@
 // Lifts the branches, the loops and the hand-written kernels of a row function to all rows.
 #pragma once
 
+#include "weft/transforms/optional_branch.hpp"
 #include "weft/transforms/vmap/collectives.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -158,18 +159,8 @@ class ControlLifting {
   /// The new branch gives `shared` whichever way it goes, so those arrays are computed before it.
   Side lift_side(Id scope, const NodeRef& rows, Id list, const NodeList& shared) {
     const NodeList arrays = lift_block(scope, rows, list);
-    const NodeRef zero = make_index_constant(0);
     const NodeRef is_taken = all_.any(rows);
-    // Each mentions the test. Otherwise those of all branches would be one array, needed under too many guards.
-    NodeList empty;
-    for (const NodeRef& array : arrays) {
-      NodeList element;
-      for (const ScalarType type : array->fields) element.push_back(make_convert(type, is_taken));
-      empty.push_back(
-          make_generate(make_list(NodeList(shape_of(array).size(), zero)), {}, [&](const Frame&) { return element; }));
-    }
-    const NodeRef branch =
-        make_branch(is_taken, make_list(joined(arrays, shared)), make_list(joined(empty, shared)), branch_is_optional);
+    const NodeRef branch = make_optional_branch(is_taken, arrays, shared);
     // An outer `vmap` takes an extent to be the same for all its rows, as it would not a choice by the test.
     return {is_taken, arrays_of(branch, arrays, make_node({Op::extent, ScalarType::i64}, {branch})), arrays};
   }
@@ -230,7 +221,7 @@ class ControlLifting {
                                              : all_.invariant(scalar, scope_)));
     NodeList arrays;
     for (const Id array : graph_.items(view.arrays)) {
-      const NodeRef lifted = all_.arrays_of(array, scope_).front();
+      const NodeRef lifted = all_.array_of(array, scope_);
       SliceEntries entries(shape_of(lifted).size());
       if (all_.function.varies(array)) entries.front() = {row};
       arrays.push_back(all_.function.varies(array) ? make_slice(lifted, entries, all_.where) : lifted);

@@ -36,13 +36,14 @@ class Lifting {
   /// Says what `counter` nodes mention in place of a state.
   void define_state(Id state, Id scope, NodeRef fresh) { states_[pair_key(state, scope)] = {std::move(fresh)}; }
 
-  [[nodiscard]] NodeList arrays_of(Id id, Id scope) const {
-    return function.is_rebuilt(id) ? find(arrays_, id, scope) : NodeList{function.original(id)};
+  /// What an array has become, or the array `which` of a multi-result operation or a state.
+  [[nodiscard]] NodeRef array_of(Id id, Id scope, std::size_t which = 0) const {
+    return function.is_rebuilt(id) ? find(arrays_, id, scope)[which] : function.original(id);
   }
 
   /// An array with a leading axis, whether or not it varies.
   NodeRef batched(Id array, Id scope) const {
-    const NodeRef lifted = arrays_of(array, scope).front();
+    const NodeRef lifted = array_of(array, scope);
     return function.varies(array) ? lifted : make_replicate(lifted, joined({count}, NodeList(shape_of(lifted).size())));
   }
 
@@ -195,7 +196,7 @@ class Lifting {
     return make_node({Op::index, ScalarType::i64, axis, 0, {}, index_extension()}, {}, binder);
   }
 
-  [[nodiscard]] NodeList find(const KeyMap<NodeList>& defined, Id id, Id scope) const {
+  [[nodiscard]] const NodeList& find(const KeyMap<NodeList>& defined, Id id, Id scope) const {
     for (; scope != no_id; scope = function.placement().scopes()[scope].parent) {
       if (const NodeList* const found = defined.find(pair_key(id, scope))) return *found;
     }
@@ -240,9 +241,9 @@ class Lifting {
       case Op::loop: return make_node(node, operands, context.lifted.at(LoopView(node).state)->loop);
       case Op::counter: return make_node(node, find(states_, only_operand(node), scope));
       case Op::extent: {
-        const NodeList arrays = arrays_of(only_operand(node), scope);
-        return function.varies(only_operand(node)) ? shape_of(arrays[node.attribute])[node.bits + 1]
-                                                   : make_node(node, arrays);
+        const Id holder = only_operand(node);
+        return function.varies(holder) ? shape_of(array_of(holder, scope, node.attribute))[node.bits + 1]
+                                       : make_node(node, {array_of(holder, scope)});
       }
       case Op::alias: {
         if (node.attribute == alias_is_surrogate) return make_node(*function.original(id).get(), std::move(operands));
@@ -255,12 +256,12 @@ class Lifting {
       case Op::element:
       case Op::flat_element:
         return make_node(
-            node, {context.row ? batched(only_operand(node), scope) : arrays_of(only_operand(node), scope).front()},
+            node, {context.row ? batched(only_operand(node), scope) : array_of(only_operand(node), scope)},
             binder);
       case Op::read: {
         const Id array = AccessView(node).array;
         Operation read = node;
-        operands.front() = arrays_of(array, scope).front();
+        operands.front() = array_of(array, scope);
         if (function.varies(array)) operands.insert(1, context.row);
         if (context.row && mask(scope) && !AccessView(node).indices.empty()) read.bits |= read_guarded;
         return make_node(std::move(read), std::move(operands));

@@ -27,10 +27,7 @@ class RowFunction {
     while (spread()) {
     }
     placement_.emplace(graph_, results_, Level::array);
-    for (Id id = 0; id != graph_.size(); ++id) {
-      for (std::size_t k = 0; is_array_level(graph_[id].op) && k != placement_->homes(id).size(); ++k)
-        arrays_[placement_->homes(id)[k]].push_back(id);
-    }
+    arrays_ = placement_->arrays_by_scope();
   }
 
   /// A radix sort is one `radix_partition` here, whose operands are its shape, its checks, its keys and its elements.
