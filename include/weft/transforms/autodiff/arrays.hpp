@@ -10,6 +10,11 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+inline NodeRef without_aliases(NodeRef value) {
+  while (value->op == Op::alias) value = NodeRef(value->operands.front());
+  return value;
+}
+
 inline NodeRef filled_like(const NodeRef& like, const NodeList& element) {
   return make_generate(shape_node(like), {}, [&](const Frame&) { return element; });
 }

@@ -43,18 +43,22 @@ class RepeatReversal {
     find_replayed();
   }
 
-  /// Has the loop's results come from the run that leaves the checkpoints, if the extents are sure to allow that.
+  /// Has the loop's results come from the run that leaves the checkpoints or the log, if the extents are sure to allow
+  /// that, and to say which.
   void record() {
     if (replayed_.empty() || !steady_.may_hold() || steady_.test()) return;
     const NodeRef own = count_iterations();
-    if (const NodeRef test = prefers_log(own); test && steady_.fold(test) != Bits{0}) return;
-    const NodeList arrays = run_with_checkpoints(iterations_for_all(own));
+    const std::optional<Bits> has_log = steady_.fold(prefers_log(own));
+    if (!has_log) return;
+    const NodeList arrays = *has_log != 0 ? log_->record(own, all_arrays(), graph_[id_].bits, pass_.spares)
+                                          : run_with_checkpoints(iterations_for_all(own));
     replica_.define_arrays(id_, {arrays.begin(), arrays.begin() + initial_.size()});
-    pass_.records[id_] = joined({own}, {arrays.begin() + initial_.size(), arrays.end()});
+    pass_.records[id_] = joined({own}, arrays);
   }
 
   void run() {
-    const NodeList results = replica_.arrays(id_, initial_);
+    // The loop need not run for the sake of extents that it keeps.
+    const NodeList results = steady_.may_hold() && !steady_.test() ? initial_ : replica_.arrays(id_, initial_);
     NodeList last;
     for (const FieldSlot& slot : slots_)
       last.push_back(or_absent(pass_.cotangents.take({id_, slot.which, slot.field}, results[slot.which]),
@@ -64,11 +68,13 @@ class RepeatReversal {
     gaps_ = std::max(summary_.gaps, gaps_in(last));
     const auto reverse_iterations = [&](ReversePass& pass) {
       NodeList state = last;
-      for (const Cotangents::Entry& entry : summary_.captured)
-        state.push_back(or_absent({}, replica_(entry.array), entry.field));
+      for (const Cotangents::Entry& entry : summary_.captured) state.push_back(first_total(pass, entry));
       const NodeList first = recorded != nullptr
-                                 ? from_checkpoints(iterations, {recorded->begin() + 1, recorded->end()}, state)
-                                 : without_record(iterations, state);
+                                 ? from_record(iterations, {recorded->begin() + 1, recorded->end()}, state, pass.spares)
+                                 : without_record(iterations, state, pass.spares);
+      // A sum is absent only where all its terms are.
+      for (std::size_t k = slots_.size(); k != state.size(); ++k)
+        pass.reversal.gaps.assume(first[k], pass.reversal.gaps.in(state[k]));
       assume_gaps(first);
       add_to_initial(pass, first);
       for (std::size_t k = 0; k != summary_.captured.size(); ++k)
@@ -88,6 +94,14 @@ class RepeatReversal {
 
  private:
   [[nodiscard]] Id entry() const { return pass_.reversal.placement.scopes()[body_].parent; }
+
+  /// Within another loop, the iterations add to the total so far, and so need not touch the whole array.
+  NodeRef first_total(ReversePass& pass, const Cotangents::Entry& captured) {
+    const NodeRef like = replica_(captured.array);
+    const bool is_inner = pass.place == ReversePass::Place::in_loop;
+    return or_absent(is_inner ? pass.cotangents.take_total(captured.array, captured.field, like) : NodeRef(), like,
+                     captured.field);
+  }
 
   void add_to_initial(ReversePass& pass, const NodeList& cotangents) const {
     for (std::size_t k = 0; k != slots_.size(); ++k)
@@ -174,12 +188,14 @@ class RepeatReversal {
                              IterationSummary* found = nullptr) {
     Replica body = Replica::within(replica_);
     body.bind_iteration(loop_.state, state, iteration);
-    return reverse_body(body, iteration, state, cotangents, found);
+    Spares none;
+    return reverse_body(body, iteration, state, cotangents, none, found);
   }
 
   NodeList reverse_body(Replica& body, const NodeRef& iteration, const NodeList& state, const NodeList& cotangents,
-                        IterationSummary* found = nullptr) {
+                        Spares& spares, IterationSummary* found = nullptr) {
     ReversePass pass(pass_.reversal, body, ReversePass::Place::in_loop);
+    pass.spares = spares;
     pass.record({head_, body_});
     assume_gaps(cotangents);
     for (std::size_t k = 0; k != summary_.captured.size(); ++k)
@@ -187,6 +203,7 @@ class RepeatReversal {
     for (std::size_t k = 0; k != slots_.size(); ++k)
       pass.cotangents.add(graph_.items(loop_.next)[slots_[k].which], slots_[k].field, cotangents[k]);
     pass.run({head_, body_});
+    spares = pass.spares;
     NodeList before;
     for (const FieldSlot& slot : slots_)
       before.push_back(or_absent(pass.cotangents.take(slot, state[slot.which]), state[slot.which], slot.field));
@@ -333,36 +350,45 @@ class RepeatReversal {
     return from_checkpoints(iterations, {arrays.begin() + initial_.size(), arrays.end()}, last);
   }
 
-  /// The test for an undo log, or null if the loop can have none.
+  /// The test for an undo log.
   NodeRef prefers_log(const NodeRef& iterations) {
-    UndoLog log(replica_, loop_, replayed_);
-    return log.has_updates() && !own_iterations_ && !iterations->leads_to_array ? log.is_smaller(iterations)
-                                                                                : NodeRef();
+    if (own_iterations_ || iterations->leads_to_array) return make_bool(false);
+    if (!log_) log_.emplace(replica_, id_, replayed_);
+    return log_->has_updates() ? log_->is_smaller(iterations) : make_bool(false);
   }
 
-  NodeList with_log(const NodeRef& iterations, const NodeList& last) {
-    UndoLog log(replica_, loop_, replayed_);
-    const NodeList recorded = log.record(iterations);
-    const NodeRef* const logs = recorded.begin() + replayed_.size();
-    const auto step = [&](const NodeRef& undone, const NodeList& after) {
-      const NodeRef iteration = iterations - undone + -1;
-      const NodeRef* const arrays = after.begin() + last.size();
-      Replica body = Replica::within(replica_);
-      const NodeList before = log.undo(body, iteration, {arrays, after.end()}, logs);
-      return joined(
-          reverse_body(body, iteration, state_from(iteration, replayed_, before.data()), {after.begin(), arrays}),
-          before);
+  NodeList from_log(const NodeRef& iterations, const NodeList& recorded, const NodeList& last, Spares& spares) {
+    return log_->unwind(iterations, recorded, last, spares,
+                        [&](Replica& body, const NodeRef& iteration, const NodeList& state, const NodeList& after,
+                            Spares& lent) { return reverse_body(body, iteration, state, after, lent); });
+  }
+
+  /// `recorded` is the last state, followed by the logs or the checkpoints.
+  NodeList from_record(const NodeRef& iterations, const NodeList& recorded, const NodeList& last, Spares& spares) {
+    if (steady_.fold(prefers_log(iterations)) != Bits{0}) return from_log(iterations, recorded, last, spares);
+    return from_checkpoints(iterations, {recorded.begin() + initial_.size(), recorded.end()}, last);
+  }
+
+  /// What `if_true` gives if a test holds, and otherwise `if_false`, which uses no spares.
+  NodeList either(const NodeRef& test, StateExtents kind, Spares& spares, FunctionRef<NodeList()> if_true,
+                  FunctionRef<NodeList()> if_false) {
+    const Spares unused = spares;
+    const NodeList arrays = if_true();
+    const SpareChoice choice(spares, spares, unused);
+    const NodeRef branch = make_branch(test, make_list(joined(arrays, choice.if_true)),
+                                       make_list(joined(if_false(), choice.if_false)));
+    choice.take_from(branch, arrays.size());
+    return held_as(kind, branch, arrays);
+  }
+
+  NodeList with_steady_extents(const NodeRef& iterations, const NodeList& last, Spares& spares) {
+    const auto logged = [&] {
+      return from_log(iterations, log_->record(iterations, replayed_, repeat_is_entered, spares), last, spares);
     };
-    const NodeList first = iterate(iterations, joined(last, {recorded.begin(), logs}), step);
-    return {first.begin(), first.begin() + last.size()};
-  }
-
-  NodeList with_steady_extents(const NodeRef& iterations, const NodeList& last) {
+    const auto stacked = [&] { return with_checkpoints(iterations, last); };
     const NodeRef test = prefers_log(iterations);
-    const std::optional<Bits> known = test ? steady_.fold(test) : Bits{0};
-    if (known) return *known != 0 ? with_log(iterations, last) : with_checkpoints(iterations, last);
-    const NodeList logged = with_log(iterations, last);
-    return held_like(make_branch(test, make_list(logged), make_list(with_checkpoints(iterations, last))), last);
+    if (const std::optional<Bits> known = steady_.fold(test)) return *known != 0 ? logged() : stacked();
+    return either(test, StateExtents::steady, spares, logged, stacked);
   }
 
   /// One more run notes the extents of each state, and a stack has room for the greatest.
@@ -382,12 +408,11 @@ class RepeatReversal {
     return with_checkpoints(iterations, last);
   }
 
-  NodeList without_record(const NodeRef& iterations, const NodeList& last) {
-    if (!steady_.may_hold()) return with_changing_extents(iterations, last);
-    NodeList stacked = with_steady_extents(iterations, last);
-    if (!steady_.test()) return stacked;
-    return held_with_any_extents(
-        make_branch(steady_.test(), make_list(stacked), make_list(with_changing_extents(iterations, last))), stacked);
+  NodeList without_record(const NodeRef& iterations, const NodeList& last, Spares& spares) {
+    const auto steady = [&] { return with_steady_extents(iterations, last, spares); };
+    const auto changing = [&] { return with_changing_extents(iterations, last); };
+    if (!steady_.may_hold()) return changing();
+    return steady_.test() ? either(steady_.test(), StateExtents::changing, spares, steady, changing) : steady();
   }
 
   ReversePass& pass_;
@@ -401,6 +426,7 @@ class RepeatReversal {
   SmallVector<FieldSlot> slots_;  // the fields of the state that have derivatives
   IterationSummary summary_;
   Ids replayed_;
+  std::optional<UndoLog> log_;
   NodeRef own_iterations_;  // null unless the loops go through an upper bound
   NodeRef table_;           // of the extents of the state in each iteration; null while they are taken to be steady
   Gaps::Kind gaps_ = Gaps::Kind::none;  // The summary assumes none, to see which an iteration opens.

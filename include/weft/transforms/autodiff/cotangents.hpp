@@ -29,7 +29,8 @@ class Cotangents {
     SmallVector<Term> terms;
   };
 
-  explicit Cotangents(const Differentiand& function) : function_(function) {}
+  /// `outer` are those around a side of a branch, if `take_total` is to go on from them.
+  explicit Cotangents(const Differentiand& function, Cotangents* outer = nullptr) : function_(function), outer_(outer) {}
 
   /// Does nothing for a null term, or for a field that has no derivative.
   void add(Id array, std::uint32_t field, Term term) {
@@ -59,7 +60,18 @@ class Cotangents {
     return with_sparse_terms(or_absent(sum_of_dense(terms, like), like, slot.field), terms);
   }
 
-  /// The same as plain numbers, in which what is absent is +0. It is never null.
+  /// The same as `take`, with the terms of the scopes around this one. They stay there too, for the other side.
+  NodeRef take_total(Id array, std::uint32_t field, const NodeRef& like) {
+    const FieldSlot slot = function_.slot(array, field);
+    if (outer_ != nullptr && inherited_.insert(slot.key()).is_new) {
+      const NodeRef sum = outer_->take_total(array, field, like);
+      outer_->add(array, field, sum);
+      add(array, field, sum);
+    }
+    return take(slot, like);
+  }
+
+  /// The same as `take` in plain numbers, in which what is absent is +0. It is never null.
   NodeRef take_numbers(const FieldSlot& slot, const NodeRef& like, Gaps& gaps) {
     const SmallVector<Term> terms = take_terms(slot);
     const NodeRef dense = sum_of_dense(terms, like);
@@ -111,7 +123,10 @@ class Cotangents {
     }
     if (arrays.empty()) return {};
     // A loop's total must stay the very same array, to be changed in place.
-    if (arrays.size() != 1 || shape_node(arrays.front()) != shape_node(like)) add_up();
+    const auto is_same = [](const NodeRef& a, const NodeRef& b) {
+      return a == b || (!b->assertions && without_aliases(a) == without_aliases(b));
+    };
+    if (arrays.size() != 1 || !std::ranges::equal(shape_of(arrays.front()), shape_of(like), is_same)) add_up();
     return arrays.front();
   }
 
@@ -131,9 +146,11 @@ class Cotangents {
   }
 
   const Differentiand& function_;
+  Cotangents* outer_;
   KeyMap<Entry> entries_;
   KeyMap<Id> examples_;  // by holder and array: a node of that array
   KeySet holders_;
+  KeySet inherited_;  // the slots whose outer terms have been taken over
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

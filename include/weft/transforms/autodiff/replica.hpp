@@ -38,6 +38,14 @@ inline NodeRef row_major_position(const NodeList& index, const NodeList& shape) 
   return position;
 }
 
+/// The inverse of `row_major_position`, for a position that is in range.
+inline NodeList row_major_index(NodeRef position, const NodeList& shape) {
+  NodeList index = shape;
+  for (std::size_t axis = index.size(); axis-- > 0; position = position / shape[axis])
+    index[axis] = axis == 0 ? position : make_primitive(Primitive::modulo, {position, shape[axis]});
+  return index;
+}
+
 class Replica {
  public:
   /// The outermost replica, which makes every node but the leaves.

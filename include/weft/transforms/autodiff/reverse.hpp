@@ -116,8 +116,11 @@ inline void ReversePass::visit_rule(Id id, const SmallVector<NodeList>& given) {
 
 inline void ReversePass::through_choice(Id producer, const NodeRef& test, const NodeList& given,
                                         FunctionRef<void(ReversePass&, bool)> side) {
-  ReversePass if_true(reversal, replica, place);
-  ReversePass if_false(reversal, replica, place);
+  // In a loop, each side adds to the totals so far. One that reads a row then costs that row, and not the whole array.
+  Cotangents* const totals = place == Place::in_loop ? &cotangents : nullptr;
+  ReversePass if_true(reversal, replica, place, totals);
+  ReversePass if_false(reversal, replica, place, totals);
+  if_true.spares = if_false.spares = spares;
   side(if_true, true);
   side(if_false, false);
   SmallVector<Cotangents::Entry> reached = if_true.cotangents.remaining();
@@ -130,20 +133,24 @@ inline void ReversePass::through_choice(Id producer, const NodeRef& test, const 
     const FieldSlot slot = function.slot(entry.array, entry.field);
     if (!seen.insert(slot.key()).is_new) continue;
     const NodeRef like = replica(entry.array);
-    true_sums.push_back(or_absent(if_true.cotangents.take(slot, like), like, entry.field));
-    false_sums.push_back(or_absent(if_false.cotangents.take(slot, like), like, entry.field));
+    true_sums.push_back(or_absent(if_true.cotangents.take_total(entry.array, entry.field, like), like, entry.field));
+    false_sums.push_back(or_absent(if_false.cotangents.take_total(entry.array, entry.field, like), like, entry.field));
+    if (totals != nullptr) totals->take_terms(slot);
     entries.push_back(entry);
   }
+  const SpareChoice lent(spares, if_true.spares, if_false.spares);
   NodeList anchors;
   if (reversal.anchors.are_needed()) anchors = joined(replica(reversal.anchors.of(producer)), given);
   if (graph[producer].op == Op::branch && records.contains(producer)) anchors.append(records.at(producer));
   anchors.erase_if([](const NodeRef& array) { return !array; });
-  const NodeList chosen = held_like(
-      make_branch(test, make_list(joined(true_sums, anchors)), make_list(joined(false_sums, anchors))), true_sums);
+  const NodeRef branch = make_branch(test, make_list(joined(joined(true_sums, lent.if_true), anchors)),
+                                     make_list(joined(joined(false_sums, lent.if_false), anchors)));
+  const NodeList chosen = held_like(branch, true_sums);
   for (std::size_t k = 0; k != entries.size(); ++k) {
     reversal.gaps.assume(chosen[k], std::max(reversal.gaps.in(true_sums[k]), reversal.gaps.in(false_sums[k])));
     cotangents.add(entries[k].array, entries[k].field, chosen[k]);
   }
+  lent.take_from(branch, entries.size());
 }
 
 inline void ReversePass::through_equivalent(const Ids& uses, const NodeList& by_field,

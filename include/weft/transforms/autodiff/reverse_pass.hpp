@@ -8,6 +8,7 @@
 #include "weft/transforms/autodiff/cotangents.hpp"
 #include "weft/transforms/autodiff/forward.hpp"
 #include "weft/transforms/autodiff/residuals.hpp"
+#include "weft/transforms/autodiff/spares.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -40,13 +41,13 @@ class ReversePass {
   /// Whether the pass is within an iteration of a loop, where the cotangents of what it captures are running totals.
   enum class Place : std::uint8_t { outside_loops, in_loop };
 
-  ReversePass(Reversal& shared, Replica& values, Place where)
+  ReversePass(Reversal& shared, Replica& values, Place where, Cotangents* outer = nullptr)
       : reversal(shared),
         replica(values),
         function(values.function),
         graph(values.graph),
         place(where),
-        cotangents(function) {}
+        cotangents(function, outer) {}
 
   /// Makes the loops of some scopes so that they leave checkpoints, and their nests of branches so that they leave
   /// residuals. If anything has made one before, its adjoint runs it once more.
@@ -73,6 +74,7 @@ class ReversePass {
   const Graph& graph;
   const Place place;
   Cotangents cotangents;
+  Spares spares;
   KeyMap<NodeList> records;  // by repeat or branch: what it has left for its adjoint
 
  private:

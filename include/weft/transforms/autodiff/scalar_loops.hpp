@@ -185,32 +185,35 @@ class HoistedLoop {
     const NodeRef zero = make_index_constant(0);
     const NodeRef first = replica_.generate_like(like_, if_reached(replica_.items(whole(loop_.initial))));
     const auto itself = [](const NodeList& index) { return index; };
-    // Spans make a second copy of the body, and the copies would multiply with each level of loops.
-    if (are_alike_ || shape_.empty() || has_inner_loop()) return run(first, itself, zero, most_);
+    if (are_alike_ || shape_.empty()) return run(first, itself, zero, most_);
     const NodeRef total = make_read(make_upper_bound(sum_over(counts_, first_axes(shape_.size()))), {}).front();
     const NodeRef mean = total / maximum_of(product_of(shape_), make_index_constant(1));
     const NodeRef together = minimum_of(most_, (mean + 2) * make_index_constant(growth));
 
-    // The span after `done` others starts at `together` times 4 to that power.
+    // The first span is faster by itself, where it need not pick its cells. But that makes a second copy of the body, and
+    // the copies would multiply with each level of loops.
+    const std::int64_t apart = has_inner_loop() ? 0 : 1;
     const NodeRef state = make_node({Op::state}, {});
-    const NodeRef from = together << (make_node({Op::counter, ScalarType::i64}, {state}) * make_index_constant(2));
+    const NodeRef span = make_node({Op::counter, ScalarType::i64}, {state}) + apart;
+    const NodeRef to = together << (span * make_index_constant(2));
+    const NodeRef from = make_cond(equals(span, 0), zero, to / make_index_constant(growth));
     const NodeRef now = held_like(state, 0, first);
     const NodeRef members = cells_past(from);
     const auto member = [&](const NodeList& index) {
-      return cell_at(maximum_of(make_read(members, index, read_repeated).front(), zero));
+      return row_major_index(maximum_of(make_read(members, index, read_repeated).front(), zero), shape_);
     };
     const NodeRef own = make_generate(shape_node(members), {}, [&](const Frame& frame) {
       return make_read(now, member(frame.indices()), read_repeated);
     });
-    const NodeRef advanced = run(own, member, from, minimum_of(most_, from * make_index_constant(growth)));
+    const NodeRef advanced = run(own, member, from, minimum_of(most_, to));
     const NodeRef next = make_vector_permute(zipped(members, {advanced, members}), now, nullptr);
     const NodeRef beyond = (most_ + -1) / maximum_of(together, make_index_constant(1));
     const NodeRef digits =
         make_index_constant(64) -
         make_convert(ScalarType::i64, make_primitive(Primitive::countl_zero, {maximum_of(beyond, zero)}));
-    const NodeRef spans = (digits + 1) >> make_index_constant(1);
-    return held_like(make_iterate(state, make_list({run(first, itself, zero, together)}), spans, make_list({next})), 0,
-                     first);
+    const NodeRef spans = ((digits + 1) >> make_index_constant(1)) + (1 - apart);
+    const NodeRef start = apart != 0 ? run(first, itself, zero, together) : first;
+    return held_like(make_iterate(state, make_list({start}), spans, make_list({next})), 0, first);
   }
 
   /// The positions of the cells that make more than `from` iterations. Under a `vmap`, some rows fill theirs up with
@@ -226,13 +229,6 @@ class HoistedLoop {
     const NodeRef none = make_generate(make_list(make_read(make_upper_bound(ranks), {})), {},
                                        [](const Frame& /*frame*/) { return NodeList{make_index_constant(-1)}; });
     return make_vector_permute(sent, none, nullptr);
-  }
-
-  [[nodiscard]] NodeList cell_at(NodeRef position) const {
-    NodeList index = shape_;
-    for (std::size_t axis = index.size(); axis-- > 0; position = position / shape_[axis])
-      index[axis] = axis == 0 ? position : make_primitive(Primitive::modulo, {position, shape_[axis]});
-    return index;
   }
 
   /// Takes states through the iterations from `from` up to `to`.

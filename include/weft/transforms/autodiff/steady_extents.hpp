@@ -8,6 +8,34 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+/// Makes some arithmetic again, with zeros where its checks would fault. `leaf` gives each node that is not arithmetic, or
+/// of which `is_leaf` holds. It may give null, and the result is then null. `values` has what has been made so far.
+inline NodeRef without_checks(const Differentiand& function, Id root, KeyMap<NodeRef>& values, Graph::Predicate is_leaf,
+                              FunctionRef<NodeRef(Id)> leaf) {
+  const Graph& graph = function.graph();
+  const auto is_end = [&](Id id) {
+    const Op op = graph[id].op;
+    return values.contains(id) || is_leaf(id) || (op != Op::primitive && op != Op::convert && op != Op::cond);
+  };
+  for (const Id id : graph.reachable({root}, is_end)) {
+    const GraphNode& node = graph[id];
+    if (values.contains(id)) continue;
+    NodeRef value;
+    if (!is_end(id)) {
+      NodeList operands;
+      for (const Id operand : node.operands) operands.push_back(values.at(operand));
+      if (!operands.contains({})) value = make_node(*function.original(id).get(), std::move(operands));
+    } else if (is_leaf(id) || (node.op != Op::alias && node.op != Op::fail)) {
+      value = leaf(id);
+    } else {
+      value = node.op == Op::fail ? make_bool(false)
+                                  : without_checks(function, AliasView(node).value, values, is_leaf, leaf);
+    }
+    values[id] = std::move(value);
+  }
+  return values.at(root);
+}
+
 class SteadyExtents {
  public:
   SteadyExtents(Replica& replica, Id repeat)
@@ -97,29 +125,11 @@ class SteadyExtents {
 
   /// A scalar's value in an iteration whose state has the first extents. A check that fails is left to that iteration.
   NodeRef first_value(Id root) {
-    const auto is_end = [&](Id id) {
-      const Op op = graph_[id].op;
-      return values_.contains(id) || !is_inner(id) || (op != Op::primitive && op != Op::convert && op != Op::cond);
-    };
-    for (const Id id : graph_.reachable({root}, is_end)) {
+    const auto is_outer = [&](Id id) { return !is_inner(id); };
+    return without_checks(replica_.function, root, values_, is_outer, [&](Id id) {
       const GraphNode& node = graph_[id];
-      if (values_.contains(id)) continue;
-      NodeRef value;
-      if (!is_inner(id)) {
-        value = replica_(id);
-      } else if (!is_end(id)) {
-        NodeList operands;
-        for (const Id operand : node.operands) operands.push_back(values_.at(operand));
-        value = make_node(*replica_.function.original(id).get(), std::move(operands));
-      } else {
-        value = node.op == Op::alias    ? first_value(AliasView(node).value)
-                : node.op == Op::fail   ? make_bool(false)
-                : node.op == Op::extent ? extent_of_held(node)
-                                        : unknown(node.type);
-      }
-      values_[id] = std::move(value);
-    }
-    return values_.at(root);
+      return is_outer(id) ? replica_(id) : node.op == Op::extent ? extent_of_held(node) : unknown(node.type);
+    });
   }
 
   struct Folded {

@@ -11,11 +11,6 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-inline NodeRef without_aliases(NodeRef value) {
-  while (value->op == Op::alias) value = NodeRef(value->operands.front());
-  return value;
-}
-
 /// Whether two extents are equal for a reason that is known while the program is being built.
 inline bool are_known_equal(const NodeRef& a, const NodeRef& b) {
   const std::optional<Bits> known = fixed_value(*a.get());
@@ -206,8 +201,11 @@ class TransposedRead {
       return {Term::Kind::placed, replica_.generate(shape_node(site_.cotangents), make_list({}),
                                                     joined(replica_.element(site_.cotangents), index()))};
     const bool is_guard_lost = site_.scope != 0 && roles->summed != 0;
-    if (may_be_sparse && is_slice && site_.is_in_loop && !is_guard_lost)
-      return scattered(sum_over(site_.cotangents, roles->summed), roles->summed, Term::Kind::scattered);
+    if (may_be_sparse && is_slice && site_.is_in_loop && !is_guard_lost) {
+      const NodeRef sums = sum_over(site_.cotangents, roles->summed);
+      const Term term = scattered(sums, roles->summed, Term::Kind::scattered);
+      return shape_of(sums).empty() ? placed_alone(term.array) : term;
+    }
     return {Term::Kind::dense, gathered(forms, *roles)};
   }
 
@@ -251,6 +249,18 @@ class TransposedRead {
               return NodeList{frame.element(values).front(), summed == 0 ? frame.element(positions).front()
                                                                          : at_cell(positions, frame.indices(), summed)};
             }))};
+  }
+
+  /// One element cannot collide, and an update of it costs far less than a scatter. If it is to be dropped, it adds an
+  /// absent seed to the array's first element, if there is one.
+  [[nodiscard]] Term placed_alone(const NodeRef& sent) const {
+    const NodeRef zero = make_index_constant(0);
+    const NodeRef count = minimum_of(product_of(shape_of(target_)), make_index_constant(1));
+    return {Term::Kind::placed, make_generate(make_list({count}), {}, [&](const Frame& /*frame*/) {
+              const NodeList one = make_read(sent, {zero});
+              return joined({make_cond(is_negative(one.back()), absent(one.front()->type), one.front())},
+                            row_major_index(maximum_of(one.back(), zero), shape_of(target_)));
+            })};
   }
 
   /// The flipped stencil along one axis, and what the cells whose neighbour is past the edge add.

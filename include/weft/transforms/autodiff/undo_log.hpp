@@ -1,145 +1,229 @@
-// Keeps the earlier states of a loop that changes only slices, as what each of its updates has overwritten. On the way
+// Keeps the earlier states of a loop that changes only slices, as what each of its changes has overwritten. On the way
 // back, each iteration puts that back in place. The state's other arrays are stacked whole.
+//
+// The adjoint of an inner loop runs that loop again, in place, while the iteration around it still reads the array. So
+// that it need not copy the array each time, it is lent a *spare*, which the same log keeps equal to it.
 #pragma once
 
-#include "weft/ir/collective_views.hpp"
+#include <deque>
+
+#include "weft/transforms/autodiff/changes.hpp"
 #include "weft/transforms/autodiff/scalar_loops.hpp"
+#include "weft/transforms/autodiff/spares.hpp"
 #include "weft/transforms/autodiff/stacks.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 class UndoLog {
  public:
+  /// Takes cotangents back through an iteration. `body` is bound to it, and `state` is that before it.
+  using Adjoint = FunctionRef<NodeList(Replica& body, const NodeRef& iteration, const NodeList& state,
+                                       const NodeList& cotangents, Spares& spares)>;
+
   /// `which` are the arrays of the state to keep. They have steady extents.
-  UndoLog(Replica& replica, const LoopView& loop, const Ids& which)
-      : replica_(replica), graph_(replica.graph), loop_(loop), which_(which), initial_(replica.items(loop.initial)) {
-    for (const Id one : which) chains_.push_back(updates_of(one));
+  UndoLog(Replica& replica, Id repeat, const Ids& which)
+      : replica_(replica),
+        graph_(replica.graph),
+        repeat_(repeat),
+        loop_(graph_[repeat]),
+        which_(which),
+        initial_(replica.items(loop_.initial)) {
+    for (const Id one : which) {
+      first_logs_.push_back(static_cast<Id>(layers_.size()));
+      const SmallVector<Change>& changes = changes_.emplace_back(replica, loop_, one).all();
+      if (changes.empty()) layers_.push_back({shape_of(initial_[one]), initial_[one]->fields});
+      for (const Change& change : changes) {
+        for (const Footprint& footprint : change.footprints)
+          layers_.push_back({footprint.shape(), initial_[one]->fields});
+      }
+    }
   }
 
   [[nodiscard]] bool has_updates() const {
-    return chains_.any([](const Ids& chain) { return !chain.empty(); });
+    return std::ranges::any_of(changes_, [](const Changes& changes) { return !changes.all().empty(); });
   }
 
   /// Whether the log takes no more room than checkpoints would.
-  NodeRef is_smaller(const NodeRef& iterations) {
-    NodeRef logged = make_index_constant(0);
-    NodeRef whole = logged;
-    for (const NodeRef& stack : empty_logs(iterations)) logged = logged + product_of(shape_of(stack));
-    for (const Id one : which_) whole = whole + product_of(shape_of(initial_[one]));
-    return logged <= whole * iterations_per_checkpoint(iterations) * make_index_constant(2);
+  [[nodiscard]] NodeRef is_smaller(const NodeRef& iterations) const {
+    const NodeRef one = make_index_constant(1);
+    NodeRef whole = make_index_constant(0);
+    for (const Id array : which_) whole = whole + product_of(shape_of(initial_[array]));
+    // It divides, since the product of the counts of loops that are never reached may overflow.
+    NodeRef left = whole * iterations_per_checkpoint(iterations) * make_index_constant(2) / maximum_of(iterations, one);
+    NodeRef fits = make_bool(true);
+    for (const Layer& layer : layers_) {
+      NodeRef share = left;
+      for (const NodeRef& extent : layer.shape) share = share / maximum_of(extent, one);
+      fits = fits & (one <= share);
+      left = left - product_of(layer.shape);
+    }
+    return fits;
   }
 
-  /// Runs the loop, and gives the arrays `which` of its last state, followed by the logs.
-  NodeList record(const NodeRef& iterations) {
+  /// Runs the arrays `running` of the loop, and gives its whole last state, followed by the logs. `flags` are the
+  /// RepeatFlags. It starts from spares where it has been lent any.
+  NodeList record(const NodeRef& iterations, const Ids& running, Bits flags, Spares& spares) {
+    // The logs come first, so that each is written before the change that would otherwise have to copy its array.
     NodeList first;
-    for (const Id one : which_) first.push_back(initial_[one]);
+    for (const Layer& layer : layers_)
+      first.push_back(empty_stack(iterations, layer.shape, layer.fields, static_cast<Id>(first.size())));
+    for (const Id one : running) {
+      const SmallVector<Spare*> lent = lent_for(spares, one);
+      first.push_back(lent.empty() ? initial_[one] : lent.front()->array);
+    }
     const auto step = [&](const NodeRef& iteration, const NodeList& arrays) {
+      const NodeList state = state_from(running, arrays.begin() + layers_.size());
       Replica body = Replica::within(replica_);
-      body.bind_iteration(loop_.state, state_from(arrays.data()), iteration);
+      body.bind_iteration(loop_.state, state, iteration);
       NodeList next;
-      for (const Id one : which_) next.push_back(body(graph_.items(loop_.next)[one]));
+      const auto add = [&](const NodeRef& lost) { next.push_back(with_layer(arrays[next.size()], iteration, lost)); };
       for (std::size_t k = 0; k != which_.size(); ++k) {
-        if (chains_[k].empty()) next.push_back(with_layer(arrays[next.size()], iteration, arrays[k]));
-        for (const Id id : chains_[k]) {
-          const UpdateView update(graph_[id]);
-          const NodeRef lost =
-              body.generate_like(body(update.input), make_read(body(update.old_array), target_of(body, id)));
-          next.push_back(with_layer(arrays[next.size()], iteration, lost));
+        if (changes_[k].all().empty()) add(state[which_[k]]);
+        for (const Change& change : changes_[k].all()) {
+          for (const Footprint& footprint : change.footprints) add(footprint.save(body, iteration, body(change.before)));
         }
       }
+      for (const Id one : running) next.push_back(body(graph_.items(loop_.next)[one]));
       return next;
     };
-    return iterate_arrays(iterations, joined(first, empty_logs(iterations)), StateExtents::steady, step);
+    const NodeList last = iterate_arrays(iterations, first, StateExtents::steady, step, flags);
+    const NodeList state = state_from(running, last.begin() + layers_.size());
+    give_back(spares, running, state);
+    return joined(state, {last.begin(), last.begin() + layers_.size()});
   }
 
-  /// From the arrays `which` after an iteration, gives them as they were before it. `body` is bound to that iteration,
-  /// and finds what each update made without making it again.
-  NodeList undo(Replica& body, const NodeRef& iteration, NodeList arrays, const NodeRef* log) {
-    Replica places = Replica::within(replica_);
-    places.bind_iteration(loop_.state, initial_, iteration);
-    for (std::size_t k = 0; k != which_.size(); ++k) {
-      if (chains_[k].empty()) arrays[k] = layer_of(*log++, iteration, shape_node(arrays[k]));
-      for (const Id id : chains_[k]) {
-        body.define(id, arrays[k]);
-        const Id input = UpdateView(graph_[id]).input;
-        const NodeList lost = make_read(*log++, joined({iteration}, places.indices(graph_.rank(input))));
-        arrays[k] = make_indexed_update(arrays[k], places.generate(places(ArrayView(graph_[input]).shape),
-                                                                   make_list({}), joined(lost, target_of(places, id))));
+  /// Takes `cotangents` back through all the iterations. `recorded` is what `record` gave.
+  NodeList unwind(const NodeRef& iterations, const NodeList& recorded, const NodeList& cotangents, Spares& spares,
+                  Adjoint adjoint) {
+    logs_ = {recorded.begin() + initial_.size(), recorded.end()};
+    NodeList last = cotangents;
+    for (const Id one : which_) last.push_back(recorded[one]);
+    const SmallVector<Loan> loans = plan_loans(spares);
+    for (const Loan& loan : loans) last.push_back(loan.source != nullptr ? loan.source->array : recorded[which_[loan.k]]);
+    const auto step = [&](const NodeRef& undone, const NodeList& after) {
+      const NodeRef iteration = iterations - undone + -1;
+      const NodeRef* const arrays = after.begin() + cotangents.size();
+      Replica body = Replica::within(replica_);
+      NodeList before = undo(body, iteration, arrays);
+      Spares lent;
+      for (const Loan& loan : loans) {
+        const NodeRef& spare = arrays[which_.size() + lent.size()];
+        lent.push_back({loan.loop.holder, loan.loop.which, restored(loan.k, iteration, spare, loan.made, no_id)});
       }
+      const NodeList earlier = adjoint(body, iteration, state_from(which_, before.data()), {after.begin(), arrays}, lent);
+      for (std::size_t k = 0; k != loans.size(); ++k)
+        before.push_back(restored(loans[k].k, iteration, lent[k].array, 0, loans[k].change + 1));
+      return joined(earlier, before);
+    };
+    const NodeList first = iterate_arrays(iterations, last, StateExtents::steady, step);
+    const NodeRef* const arrays = first.begin() + cotangents.size();
+    give_back(spares, which_, state_from(which_, arrays));
+    for (std::size_t k = 0; k != loans.size(); ++k) {
+      if (loans[k].source != nullptr) loans[k].source->array = arrays[which_.size() + k];
     }
-    body.bind_iteration(loop_.state, state_from(arrays.data()), iteration);
-    return arrays;
+    return {first.begin(), arrays};
   }
 
  private:
-  [[nodiscard]] NodeList state_from(const NodeRef* arrays) const {
+  /// Each is a copy of an array, and has its own steps to restore it. Any further inner loops copy the array.
+  static constexpr std::size_t most_spares = 4;
+
+  /// What one log keeps of an iteration.
+  struct Layer {
+    NodeList shape;
+    Fields fields;
+  };
+
+  /// A spare that is lent to an inner loop in each iteration.
+  struct Loan {
+    FieldSlot loop;
+    std::size_t k;  // of the array, in `which_`
+    Id change;      // that the loop is in
+    Id made;        // how many changes it has had when it is lent
+    Spare* source;  // that this loop has itself been lent, or null
+  };
+
+  [[nodiscard]] NodeList state_from(const Ids& which, const NodeRef* arrays) const {
     NodeList state = initial_;
-    for (const Id one : which_) state[one] = *arrays++;
+    for (const Id one : which) state[one] = *arrays++;
     return state;
   }
 
-  [[nodiscard]] Ids target_fields(Id update) const {
-    const Ids values = GenerateView(graph_[UpdateView(graph_[update]).input]).values;
-    return {values.begin() + graph_[update].fields.size(), values.end()};
-  }
-
-  [[nodiscard]] NodeList target_of(Replica& body, Id update) const { return body(target_fields(update)); }
-
-  [[nodiscard]] bool mentions(const Ids& scalars, FunctionRef<bool(const GraphNode&)> matches) const {
-    return graph_.scalars_under(scalars).any(
-        [&](Id id) { return graph_[id].depends_on(loop_.state) && matches(graph_[id]); });
-  }
-
-  /// The updates that make an array's next value from it, the last one first. It gives none unless each replaces a
-  /// slice of lower rank, at a place that can be found again without the state.
-  [[nodiscard]] Ids updates_of(Id which) const {
-    Ids chain;
-    Id array = graph_.items(loop_.next)[which];
-    for (; graph_[array].op == Op::update; array = UpdateView(graph_[array]).old_array) {
-      const Id input = UpdateView(graph_[chain.push_back(array)]).input;
-      if (graph_[input].op != Op::generate || graph_.rank(input) >= graph_.rank(array)) return {};
-      Ids place = target_fields(array);
-      place.append(graph_.shape(input));
-      if (mentions(place, [](const GraphNode& node) { return is_array_access(node.op) || is_multi_result(node.op); }))
-        return {};
+  [[nodiscard]] SmallVector<Spare*> lent_for(Spares& spares, Id which) const {
+    SmallVector<Spare*> found;
+    for (Spare& spare : spares) {
+      if (spare.repeat == repeat_ && spare.which == which) found.push_back(&spare);
     }
-    const bool is_own = graph_[array].op == Op::result && ResultView(graph_[array]).producer == loop_.state &&
-                        ResultView(graph_[array]).which == which;
-    return is_own ? chain : Ids();
+    return found;
   }
 
-  /// A slice whose length follows the counter gets room for the array's longest axis.
-  NodeList empty_logs(const NodeRef& iterations) {
-    Replica first = Replica::within(replica_);
-    first.bind_iteration(loop_.state, initial_, make_index_constant(0));
-    NodeList logs;
+  void give_back(Spares& spares, const Ids& which, const NodeList& state) const {
+    for (const Id one : which) {
+      if (const SmallVector<Spare*> lent = lent_for(spares, one); !lent.empty()) lent.front()->array = state[one];
+    }
+  }
+
+  [[nodiscard]] SmallVector<Loan> plan_loans(Spares& spares) const {
+    SmallVector<Loan> loans;
     for (std::size_t k = 0; k != which_.size(); ++k) {
-      const NodeRef& array = initial_[which_[k]];
-      const auto add = [&](const NodeList& shape) {
-        logs.push_back(empty_stack(iterations, shape, array->fields, static_cast<Id>(logs.size())));
-      };
-      if (chains_[k].empty()) add(shape_of(array));
-      for (const Id id : chains_[k]) {
-        NodeList shape;
-        for (const Id extent : graph_.shape(UpdateView(graph_[id]).input)) {
-          const bool may_change = mentions({extent}, [](const GraphNode& node) { return node.op == Op::counter; }) ||
-                                  graph_[extent].effects;
-          NodeRef& room = shape.push_back(may_change ? make_index_constant(0) : first(extent));
-          for (std::size_t axis = 0; may_change && axis != shape_of(array).size(); ++axis)
-            room = maximum_of(room, shape_of(array)[axis]);
+      const SmallVector<Spare*> lent = lent_for(spares, which_[k]);
+      std::size_t used = 0;
+      for (Id change = 0; change != changes_[k].all().size(); ++change) {
+        KeySet seen;
+        for (const FieldSlot& loop : changes_[k].all()[change].loops) {
+          if (++used > most_spares) break;
+          const Id made = seen.insert(loop.key()).is_new ? change : change + 1;
+          loans.push_back({loop, k, change, made, used < lent.size() ? lent[used] : nullptr});
         }
-        add(shape);
       }
     }
-    return logs;
+    return loans;
+  }
+
+  /// A version of the array `k`, with its changes from `begin` up to `end` undone.
+  [[nodiscard]] NodeRef restored(std::size_t k, const NodeRef& iteration, NodeRef array, Id begin, Id end) const {
+    const SmallVector<Change>& changes = changes_[k].all();
+    for (std::size_t change = std::min<std::size_t>(end, changes.size()); change-- > begin;) {
+      std::size_t log = first_logs_[k] + changes[change].earlier_footprints;
+      for (const Footprint& footprint : changes[change].footprints)
+        array = footprint.restore(iteration, logs_[log++], array);
+    }
+    return array;
+  }
+
+  /// From the arrays `which` after an iteration, gives them as they were before it. It binds `body` to that iteration,
+  /// which then finds what each change made, and its extents, without making it again.
+  NodeList undo(Replica& body, const NodeRef& iteration, const NodeRef* after) const {
+    NodeList arrays(after, after + which_.size());
+    for (std::size_t k = 0; k != which_.size(); ++k) {
+      const SmallVector<Change>& changes = changes_[k].all();
+      if (changes.empty()) arrays[k] = layer_of(logs_[first_logs_[k]], iteration, shape_node(arrays[k]));
+      for (Id change = static_cast<Id>(changes.size()); change-- > 0;) {
+        body.define(changes[change].after, arrays[k]);
+        arrays[k] = restored(k, iteration, arrays[k], change, change + 1);
+      }
+    }
+    for (const Id id : graph_.reachable({loop_.next}, [&](Id node) { return !graph_[node].depends_on(loop_.state); })) {
+      const GraphNode& node = graph_[id];
+      for (std::size_t k = 0; node.op == Op::extent && node.depends_on(loop_.state) && k != which_.size(); ++k) {
+        if (changes_[k].passes_through(only_operand(node), node.attribute))
+          body.define(id, make_alias(shape_of(arrays[k])[node.bits], {}));
+      }
+    }
+    body.bind_iteration(loop_.state, state_from(which_, arrays.data()), iteration);
+    return arrays;
   }
 
   Replica& replica_;
   const Graph& graph_;
+  Id repeat_;
   LoopView loop_;
   Ids which_;
   NodeList initial_;
-  SmallVector<Ids> chains_;  // for each of `which_`
+  std::deque<Changes> changes_;  // for each of `which_`
+  Ids first_logs_;               // likewise
+  SmallVector<Layer> layers_;    // by log
+  NodeList logs_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail
