@@ -46,12 +46,18 @@ class Footprint {
   /// Whether it may be much smaller than the array: it has fewer axes, or it moves from iteration to iteration.
   [[nodiscard]] bool is_promising() const { return is_promising_; }
 
-  /// The elements of `before`. `body` is bound to the iteration.
-  [[nodiscard]] NodeRef save(Replica& body, const NodeRef& iteration, const NodeRef& before) const {
-    if (is_exact_)
-      return body.generate_like(body(input_), make_read(before, index(iteration, body.indices(shape_.size()))));
+  /// The elements of `before`. If `body`, which is bound to the iteration, is not null, the update's own checks may stand
+  /// in for a guard.
+  [[nodiscard]] NodeRef save(Replica* body, const NodeRef& iteration, const NodeRef& before) const {
+    if (is_exact_ && body != nullptr)
+      return body->generate_like((*body)(input_), make_read(before, index(iteration, body->indices(shape_.size()))));
     return make_generate(make_list(shape_), {}, [&](const Frame& frame) {
-      return make_read(before, index(iteration, frame.indices()), read_repeated);
+      const NodeList at = index(iteration, frame.indices());
+      if (!is_exact_) return make_read(before, at, read_repeated);
+      NodeRef is_in_range = make_bool(true);
+      for (std::size_t axis = 0; axis != at.size(); ++axis)
+        is_in_range = is_in_range & is_inside(at[axis], shape_of(like())[axis]);
+      return make_cond(is_in_range, make_read(before, at, read_guarded), zeros_of(before->fields));
     });
   }
 

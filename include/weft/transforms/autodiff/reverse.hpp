@@ -128,19 +128,24 @@ inline void ReversePass::through_choice(Id producer, const NodeRef& test, const 
   SmallVector<Cotangents::Entry> entries;
   NodeList true_sums;
   NodeList false_sums;
+  NodeList anchors;
   KeySet seen;
   for (const Cotangents::Entry& entry : reached) {
     const FieldSlot slot = function.slot(entry.array, entry.field);
     if (!seen.insert(slot.key()).is_new) continue;
     const NodeRef like = replica(entry.array);
-    true_sums.push_back(or_absent(if_true.cotangents.take_total(entry.array, entry.field, like), like, entry.field));
-    false_sums.push_back(or_absent(if_false.cotangents.take_total(entry.array, entry.field, like), like, entry.field));
+    const auto sum_of = [&](ReversePass& pass) {
+      if (NodeRef sum = pass.cotangents.take_total(entry.array, entry.field, like)) return sum;
+      // The absent seeds of many sides are one array.
+      return anchors.push_back(or_absent({}, like, entry.field));
+    };
+    true_sums.push_back(sum_of(if_true));
+    false_sums.push_back(sum_of(if_false));
     if (totals != nullptr) totals->take_terms(slot);
     entries.push_back(entry);
   }
   const SpareChoice lent(spares, if_true.spares, if_false.spares);
-  NodeList anchors;
-  if (reversal.anchors.are_needed()) anchors = joined(replica(reversal.anchors.of(producer)), given);
+  anchors = reversal.anchors.are_needed() ? joined(joined(anchors, replica(reversal.anchors.of(producer))), given) : NodeList();
   if (graph[producer].op == Op::branch && records.contains(producer)) anchors.append(records.at(producer));
   anchors.erase_if([](const NodeRef& array) { return !array; });
   const NodeRef branch = make_branch(test, make_list(joined(joined(true_sums, lent.if_true), anchors)),

@@ -63,33 +63,32 @@ class UndoLog {
   /// Runs the arrays `running` of the loop, and gives its whole last state, followed by the logs. `flags` are the
   /// RepeatFlags. It starts from spares where it has been lent any.
   NodeList record(const NodeRef& iterations, const Ids& running, Bits flags, Spares& spares) {
-    // The logs come first, so that each is written before the change that would otherwise have to copy its array.
     NodeList first;
-    for (const Layer& layer : layers_)
-      first.push_back(empty_stack(iterations, layer.shape, layer.fields, static_cast<Id>(first.size())));
     for (const Id one : running) {
       const SmallVector<Spare*> lent = lent_for(spares, one);
       first.push_back(lent.empty() ? initial_[one] : lent.front()->array);
     }
+    for (Id log = 0; log != layers_.size(); ++log)
+      first.push_back(empty_stack(iterations, layers_[log].shape, layers_[log].fields, log));
     const auto step = [&](const NodeRef& iteration, const NodeList& arrays) {
-      const NodeList state = state_from(running, arrays.begin() + layers_.size());
+      const NodeList state = state_from(running, arrays.data());
       Replica body = Replica::within(replica_);
       body.bind_iteration(loop_.state, state, iteration);
-      NodeList next;
-      const auto add = [&](const NodeRef& lost) { next.push_back(with_layer(arrays[next.size()], iteration, lost)); };
+      NodeList logs(arrays.begin() + running.size(), arrays.end());
       for (std::size_t k = 0; k != which_.size(); ++k) {
-        if (changes_[k].all().empty()) add(state[which_[k]]);
-        for (const Change& change : changes_[k].all()) {
-          for (const Footprint& footprint : change.footprints) add(footprint.save(body, iteration, body(change.before)));
-        }
+        NodeRef* const own = logs.begin() + first_logs_[k];
+        if (changes_[k].all().empty()) *own = with_layer(*own, iteration, state[which_[k]]);
+        for (const Change& change : changes_[k].all()) 
+          save(body, iteration, change, own + change.earlier_footprints, !lent_for(spares, which_[k]).empty());
       }
+      NodeList next;
       for (const Id one : running) next.push_back(body(graph_.items(loop_.next)[one]));
-      return next;
+      return joined(next, logs);
     };
     const NodeList last = iterate_arrays(iterations, first, StateExtents::steady, step, flags);
-    const NodeList state = state_from(running, last.begin() + layers_.size());
+    const NodeList state = state_from(running, last.data());
     give_back(spares, running, state);
-    return joined(state, {last.begin(), last.begin() + layers_.size()});
+    return joined(state, {last.begin() + running.size(), last.end()});
   }
 
   /// Takes `cotangents` back through all the iterations. `recorded` is what `record` gave.
@@ -178,6 +177,24 @@ class UndoLog {
       }
     }
     return loans;
+  }
+
+  /// Adds what a change overwrites to its logs.
+  void save(Replica& body, const NodeRef& iteration, const Change& change, NodeRef* logs, bool is_spare) const {
+    // The planner puts the other readers of an array before an update of it, but not before a loop or a branch, nor once
+    // it has made the iterations an axis. The change would then copy the array, and a spare in each iteration of the outer
+    // loop. So it gets the array from a branch that waits for the logs, and no part of it may be made before that.
+    const bool waits = graph_[change.after].op != Op::update || is_spare;
+    NodeList arrays{body(change.before)};
+    for (const Footprint& footprint : change.footprints) {
+      const NodeRef lost = footprint.save(waits ? nullptr : &body, iteration, arrays.front());
+      arrays.push_back(with_layer(logs[arrays.size() - 1], iteration, lost));
+    }
+    if (waits) {
+      arrays = held_like(make_branch(make_bool(true), make_list(arrays), make_list(arrays)), arrays);
+      body.define(change.before, arrays.front());
+    }
+    std::copy(arrays.begin() + 1, arrays.end(), logs);
   }
 
   /// A version of the array `k`, with its changes from `begin` up to `end` undone.
