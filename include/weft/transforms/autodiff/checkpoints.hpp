@@ -178,6 +178,13 @@ class RepeatReversal {
     const NodeRef iteration = make_node({Op::counter, ScalarType::i64}, {state});
     Replica body = Replica::within(replica_);
     body.bind_iteration(loop_.state, held_with_any_extents(state, initial_), iteration);
+    // The rows of a `vmap` share this count, so the planner must not have each ask only itself whether to go on.
+    for (const Id id : graph_.scalars_under({loop_.test})) {
+      if (!is_any_row(graph_[id])) continue;
+      Operation of_all_rows = graph_[id];
+      of_all_rows.bits &= ~Bits{combine_asks_rows};
+      body.define(id, make_node(std::move(of_all_rows), body(id)->operands, body.binder));
+    }
     const NodeRef counted = make_repeat(state, make_list(joined(initial_, {unit_of(zero)})), body(loop_.test),
                                         make_list(joined(body.items(loop_.next), {unit_of(iteration + 1)})));
     return make_read(held_like(counted, initial_.size(), unit_of(zero)), {}).front();
