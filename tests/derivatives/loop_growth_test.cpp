@@ -17,6 +17,25 @@ Vector thinned(const Vector& first, i64 rounds) {
   });
 }
 
+/// Each cell is a function of two before it and of a cost, unless its row is skipped.
+Matrix by_cells(const Matrix& costs, i64 rows) {
+  return iterate(rows - 1, Matrix(cos(costs)), [&](auto i, Matrix m) {
+    const Matrix filled = iterate(m.extent(1) - 1, m, [&](auto j, Matrix w) {
+      return update(w, i + 1, j + 1, sin(w(i, j) * w(i + 1, j)) + costs(i, j));
+    });
+    return acond(i % 4 == 2, m, filled);
+  });
+}
+
+/// The bytes that the simulator's threads ask for.
+std::uint64_t traffic_of(const Vector& program) {
+  const std::uint64_t before = default_device().statistics().traffic.requested_bytes;
+  static_cast<void>(run(program));
+  return default_device().statistics().traffic.requested_bytes - before;
+}
+
+bool counts_traffic() { return is_one_device() && default_device().kind() == DeviceKind::simulator; }
+
 }  // namespace
 
 TEST_CASE("the gradient of a loop that updates slices keeps only those") {
@@ -36,6 +55,42 @@ TEST_CASE("the gradient of a loop that updates slices keeps only those") {
   };
   CHECK(costs(1000).first <= 11 * costs(100).first);
   CHECK(costs(1000).second <= 11 * costs(100).second);
+}
+
+TEST_CASE("the gradient of nested loops and branches that update slices keeps only those") {
+  CHECK_DERIVATIVES(12, by_cells(as_matrix(x, 4), 4));
+  // The last iteration's places would be out of range, and each of the others is updated twice.
+  CHECK_DERIVATIVES(8, iterate(4, x, [](auto i, Vector v) {
+                      const auto step = [&](auto j, Vector w) {
+                        return update(w, 2 * i + 2 + j / 2, sin(w(2 * i + j)) * w(2 * i + 2));
+                      };
+                      return acond(i < 3, iterate(3, v, step), v);
+                    }));
+  if (!counts_traffic()) return;
+  const auto report = [](i64 rows) {
+    return explain(grad(as_matrix(generic(rows * 4), rows), [&](Matrix m) { return sum(by_cells(m, rows)); }));
+  };
+  CHECK(report(10'000).temporary_bytes <= 8 * 10'000 * 4 * sizeof(double));
+}
+
+TEST_CASE("the gradient of nested branches runs each a few times") {
+  const auto nest = [](const Vector& x, int depth) {
+    std::vector<Vector> inputs{x};
+    while (std::ssize(inputs) != depth) inputs.emplace_back(sin(inputs.back()));
+    Vector y = x;
+    for (int k = depth; k-- > 0;) {
+      const Vector& input = inputs[static_cast<std::size_t>(k)];
+      // The host knows the outer tests. The nest ends at level 8, past which the slices would fault.
+      y = acond(k < 2 ? Exp<bool>(x.size() > k) : Exp<bool>(input(0) + 9.5 > k * k / 6),
+                cos(y) * input + slice(x, k < 8 ? 0 : -1), input);
+    }
+    return y;
+  };
+  check_first_order(generic(3), [&](Vector x) { return nest(x, 14); });
+  const auto kernels = [&](int depth) {
+    return explain(grad(generic(3), [&](Vector x) { return sum(nest(x, depth)); })).kernels;
+  };
+  CHECK(kernels(40) <= 5 * kernels(10));
 }
 
 TEST_CASE("the gradient of a loop whose extents change makes a few times its iterations") {
@@ -59,4 +114,19 @@ TEST_CASE("the cells of a scalar loop may make very different numbers of iterati
   };
   CHECK_DERIVATIVES(36, ragged(x, [](auto total, auto term) { return total + sin(term); }));
   CHECK_DERIVATIVES(36, ragged(x, [](auto total, auto term) { return 0.9 * sin(total) + term; }));
+  if (!counts_traffic()) return;
+  const auto with_inner_loop = [](i64 cells) {
+    return [=](const Vector& x) -> Vector {
+      return generate(cells, [&](auto i) {
+        return for_loop(0, cond(i == 7, cells, i % 2), x(i), [&](auto k, auto total) {
+          return total + for_loop(2, x(k), [](auto, auto y) { return sin(y); });
+        });
+      });
+    };
+  };
+  check_first_order(generic(40), with_inner_loop(40));
+  const auto traffic = [&](i64 cells) {
+    return traffic_of(grad(generic(cells), [&](Vector x) { return sum(with_inner_loop(cells)(x)); }));
+  };
+  CHECK(traffic(400) <= 15 * traffic(40));
 }

@@ -12,6 +12,7 @@
 #include "../support/groups.hpp"
 #include "axes.hpp"
 #include "loops.hpp"
+#include "nests.hpp"
 #include "recurrences.hpp"
 #include "weft/ir/print.hpp"
 #include "weft/ir/trace.hpp"
@@ -139,7 +140,7 @@ class SteeredSteps {
 struct Recipe {
   enum class Order : std::uint8_t { first, over_reverse, over_forward };
 
-  explicit Recipe(std::uint64_t seed) : is_steered(seed % 2 == 1) {
+  explicit Recipe(std::uint64_t seed) : is_steered(seed % 2 == 1), is_nest(seed % 16 == 15) {
     Dice dice(seed);
     for (std::size_t rank = dice.pick<std::size_t>({1, 1, 2, 2, 3}); extents.size() != rank;)
       extents.push_back(dice.one_in(30) ? 0 : dice.between(1, rank == 1 ? 40 : 6));
@@ -147,13 +148,15 @@ struct Recipe {
     order = dice.pick({Order::first, Order::first, Order::first, Order::over_reverse, Order::over_forward});
     if (!is_steered) return;
     extents = {dice.between(1, 6)};
-    steps.resize(std::min<std::size_t>(steps.size(), order == Order::first ? 2 : 1));
+    steps.resize(std::min<std::size_t>(steps.size(), order == Order::first && !is_nest ? 2 : 1));
   }
 
   [[nodiscard]] Vector plain(const Vector& x) const {
     if (is_steered) {
       Vector y = x;
-      for (const std::uint64_t step : steps) y = SteeredSteps(step, x, extents.front()).apply(y, extents.front());
+      for (const std::uint64_t step : steps)
+        y = is_nest ? NestMaker::apply(step, y, extents.front())
+                    : SteeredSteps(step, x, extents.front()).apply(y, extents.front());
       return y;
     }
     NodeList shape;
@@ -171,7 +174,7 @@ struct Recipe {
     return plain(x);
   }
 
-  bool is_steered;
+  bool is_steered, is_nest;
   std::vector<std::int64_t> extents;
   std::vector<std::uint64_t> steps;
   Order order;

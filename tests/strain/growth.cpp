@@ -121,14 +121,11 @@ const std::array families{
     Family{"scalar_loops", 20, scalar_loops},
     Family{"wide_loop", 100, [](const Vector& xs, int size) { return wide_loop(xs, size, false); }},
     Family{"long_branch", 100, long_branch},
-    // The adjoint of each level computes the levels within it again.
-    Family{"nested_branches", 2, nested_branches, "grad vmap_grad"},
+    Family{"nested_branches", 60, nested_branches},
+    Family{"optional_steps", 100, CHAIN(acond(first.size() > k, sin(xs), xs))},
+    Family{"shift_register", 100, [](const Vector& xs, int size) { return wide_loop(xs, size, true); }},
+    // Checkpoints save memory by running each level again, and each such run is a copy of the levels within it.
     Family{"nested_loops", 3, nested_loops, "grad vmap_grad"},
-    // Only one side of each adjoint needs the steps before it, so they are placed there, once for each.
-    Family{"optional_steps", 10, CHAIN(acond(first.size() > k, sin(xs), xs)), "grad vmap_grad"},
-    // Each sweep over the function finds one more array that depends on its parameter.
-    Family{"shift_register", 30, [](const Vector& xs, int size) { return wide_loop(xs, size, true); },
-           "grad jvp vmap_grad"},
 };
 
 using Function = FunctionRef<Vector(const Vector&)>;

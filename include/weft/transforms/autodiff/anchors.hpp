@@ -49,9 +49,8 @@ class Anchors {
   [[nodiscard]] bool is_outside(Id id, Id choice) const {
     if (!is_array_level(graph_[id].op)) return false;
     if (graph_[id].op == Op::source) return computed_leaves_.contains(id);
-    return placement_->homes(choice).all([&](Id scope) {
-      return placement_->homes(id).any([&](Id home) { return placement_->covers(home, scope); });
-    });
+    return placement_->homes(choice).all(
+        [&](Id scope) { return placement_->homes(id).any([&](Id home) { return placement_->covers(home, scope); }); });
   }
 
   /// The same with the multi-result operations. Each choice of a nest is searched only once.

@@ -382,8 +382,8 @@ class RepeatReversal {
     const Spares unused = spares;
     const NodeList arrays = if_true();
     const SpareChoice choice(spares, spares, unused);
-    const NodeRef branch = make_branch(test, make_list(joined(arrays, choice.if_true)),
-                                       make_list(joined(if_false(), choice.if_false)));
+    const NodeRef branch =
+        make_branch(test, make_list(joined(arrays, choice.if_true)), make_list(joined(if_false(), choice.if_false)));
     choice.take_from(branch, arrays.size());
     return held_as(kind, branch, arrays);
   }

@@ -30,7 +30,8 @@ class Cotangents {
   };
 
   /// `outer` are those around a side of a branch, if `take_total` is to go on from them.
-  explicit Cotangents(const Differentiand& function, Cotangents* outer = nullptr) : function_(function), outer_(outer) {}
+  explicit Cotangents(const Differentiand& function, Cotangents* outer = nullptr)
+      : function_(function), outer_(outer) {}
 
   /// Does nothing for a null term, or for a field that has no derivative.
   void add(Id array, std::uint32_t field, Term term) {

@@ -1,8 +1,8 @@
 // Bounds the elements that an update changes during one iteration of a loop, without knowing the loop's state.
 //
-// The update may be within other loops, and on a side that is not taken. Its indices are then found for every counter of
-// those loops, whatever their tests, and are clamped to the array. An index that cannot be found in that way
-// stands for its whole axis. To keep more elements than have changed does no harm.
+// The update may be within other loops, and on a side that is not taken. Its indices are then found for every counter
+// of those loops, whatever their tests, and are clamped to the array. An index that cannot be found in that way stands
+// for its whole axis. To keep more elements than have changed does no harm.
 #pragma once
 
 #include "weft/builders/updates.hpp"
@@ -46,8 +46,8 @@ class Footprint {
   /// Whether it may be much smaller than the array: it has fewer axes, or it moves from iteration to iteration.
   [[nodiscard]] bool is_promising() const { return is_promising_; }
 
-  /// The elements of `before`. If `body`, which is bound to the iteration, is not null, the update's own checks may stand
-  /// in for a guard.
+  /// The elements of `before`. If `body`, which is bound to the iteration, is not null, the update's own checks may
+  /// stand in for a guard.
   [[nodiscard]] NodeRef save(Replica* body, const NodeRef& iteration, const NodeRef& before) const {
     if (is_exact_ && body != nullptr)
       return body->generate_like((*body)(input_), make_read(before, index(iteration, body->indices(shape_.size()))));
@@ -130,7 +130,8 @@ class Footprint {
     return room ? maximum_of(room, make_index_constant(0)) : room;
   }
 
-  /// A scalar in a form that cannot fault, or null. If it `is_reached` in every iteration, it may mention any invariant.
+  /// A scalar in a form that cannot fault, or null. If it `is_reached` in every iteration, it may mention any
+  /// invariant.
   [[nodiscard]] NodeRef value_of(Id scalar, Binding binding, bool is_reached) const {
     const auto is_given = [&](Id id) {
       return is_reached && !graph()[id].open && !graph()[id].depends_on(array_->state);

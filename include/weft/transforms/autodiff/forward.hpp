@@ -352,7 +352,7 @@ class Forward : ScalarTangents {
   const Differentiand& function_;
   Anchors anchors_;
   KeyMap<Ids> with_tangents_;  // by branch or repeat
-  std::size_t conds_ = 0;  // in all the scalar functions together
+  std::size_t conds_ = 0;      // in all the scalar functions together
 };
 
 /// Forward mode. `parameters` come from `make_parameters`, and there is one tangent for each.

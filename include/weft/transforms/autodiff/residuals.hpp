@@ -1,5 +1,5 @@
-// Keeps what the sides of deeply nested branches compute, so that the adjoint of each level need not run those within it
-// again.
+// Keeps what the sides of deeply nested branches compute, so that the adjoint of each level need not run those within
+// it again.
 //
 // To hand such a *residual* out through every branch around it would take the square of the depth. So each is computed
 // before the outermost branch, in an optional branch of its own, whose *guard* says whether the function reaches its
@@ -88,8 +88,8 @@ class Residuals {
     }
   }
 
-  /// Gives the test of a branch. It is evaluated just once, since a copy that rounded otherwise could lead the adjoint to
-  /// stand-ins. `guard` is that of `scope`, or null for the outermost branch.
+  /// Gives the test of a branch. It is evaluated just once, since a copy that rounded otherwise could lead the adjoint
+  /// to stand-ins. `guard` is that of `scope`, or null for the outermost branch.
   NodeRef record_sides(Recording& recording, Id branch, Id scope, const NodeRef& guard) const {
     const NodeRef test = recording.replica(ChoiceView(graph_[branch]).test);
     const bool is_on_host = !test->leads_to_array && !(guard && guard->leads_to_array);
@@ -103,7 +103,8 @@ class Residuals {
       guards.push_back(is_on_host ? make_index_constant(0) < shape_of(flag).front() : make_read(flag, {}).front());
     }
     for (const bool holds : {true, false}) {
-      if (is_deep(side(branch, scope, holds))) record_side(recording, side(branch, scope, holds), guards[holds ? 0 : 1]);
+      if (is_deep(side(branch, scope, holds)))
+        record_side(recording, side(branch, scope, holds), guards[holds ? 0 : 1]);
     }
     return guards.front();
   }
@@ -134,12 +135,13 @@ class Residuals {
 
   void define_branch(Replica& replica, Id branch, const NodeRef& test, const NodeList& anchors) const {
     const ChoiceView choice(graph_[branch]);
-    replica.define(branch, make_branch(test, make_list(joined(replica.items(choice.if_true), anchors)),
-                                       make_list(joined(replica.items(choice.if_false), anchors)), graph_[branch].bits));
+    replica.define(branch,
+                   make_branch(test, make_list(joined(replica.items(choice.if_true), anchors)),
+                               make_list(joined(replica.items(choice.if_false), anchors)), graph_[branch].bits));
   }
 
-  /// Readers trust the extents of the original. The check keeps a pass that computes both sides of a branch from reading
-  /// a stand-in.
+  /// Readers trust the extents of the original. The check keeps a pass that computes both sides of a branch from
+  /// reading a stand-in.
   void define_array(Replica& replica, Id array, const NodeRef& residual) const {
     const NodeRef shape = replica(ArrayView(graph_[array]).shape);
     replica.define(array, make_generate(shape, {same_shapes(shape->operands, shape_of(residual), unknown_location)},

@@ -145,7 +145,8 @@ inline void ReversePass::through_choice(Id producer, const NodeRef& test, const 
     entries.push_back(entry);
   }
   const SpareChoice lent(spares, if_true.spares, if_false.spares);
-  anchors = reversal.anchors.are_needed() ? joined(joined(anchors, replica(reversal.anchors.of(producer))), given) : NodeList();
+  anchors = reversal.anchors.are_needed() ? joined(joined(anchors, replica(reversal.anchors.of(producer))), given)
+                                          : NodeList();
   if (graph[producer].op == Op::branch && records.contains(producer)) anchors.append(records.at(producer));
   anchors.erase_if([](const NodeRef& array) { return !array; });
   const NodeRef branch = make_branch(test, make_list(joined(joined(true_sums, lent.if_true), anchors)),

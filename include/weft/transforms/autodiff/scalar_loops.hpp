@@ -190,9 +190,9 @@ class HoistedLoop {
     const NodeRef mean = total / maximum_of(product_of(shape_), make_index_constant(1));
     const NodeRef together = minimum_of(most_, (mean + 2) * make_index_constant(growth));
 
-    // The first span is faster by itself, where it need not pick its cells. But that makes a second copy of the body, and
-    // the copies would multiply with each level of loops.
-    const std::int64_t apart = has_inner_loop() ? 0 : 1;
+    // The first span is faster by itself, where it need not pick its cells. But that makes a second copy of the body,
+    // and the copies would multiply with each level of loops.
+    const int apart = has_inner_loop() ? 0 : 1;
     const NodeRef state = make_node({Op::state}, {});
     const NodeRef span = make_node({Op::counter, ScalarType::i64}, {state}) + apart;
     const NodeRef to = together << (span * make_index_constant(2));

@@ -8,8 +8,8 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// Makes some arithmetic again, with zeros where its checks would fault. `leaf` gives each node that is not arithmetic, or
-/// of which `is_leaf` holds. It may give null, and the result is then null. `values` has what has been made so far.
+/// Makes some arithmetic again, with zeros where its checks would fault. `leaf` gives each node that is not arithmetic,
+/// or of which `is_leaf` holds. It may give null, and the result is then null. `values` has what has been made so far.
 inline NodeRef without_checks(const Differentiand& function, Id root, KeyMap<NodeRef>& values, Graph::Predicate is_leaf,
                               FunctionRef<NodeRef(Id)> leaf) {
   const Graph& graph = function.graph();

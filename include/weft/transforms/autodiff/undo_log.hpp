@@ -78,7 +78,7 @@ class UndoLog {
       for (std::size_t k = 0; k != which_.size(); ++k) {
         NodeRef* const own = logs.begin() + first_logs_[k];
         if (changes_[k].all().empty()) *own = with_layer(*own, iteration, state[which_[k]]);
-        for (const Change& change : changes_[k].all()) 
+        for (const Change& change : changes_[k].all())
           save(body, iteration, change, own + change.earlier_footprints, !lent_for(spares, which_[k]).empty());
       }
       NodeList next;
@@ -98,7 +98,8 @@ class UndoLog {
     NodeList last = cotangents;
     for (const Id one : which_) last.push_back(recorded[one]);
     const SmallVector<Loan> loans = plan_loans(spares);
-    for (const Loan& loan : loans) last.push_back(loan.source != nullptr ? loan.source->array : recorded[which_[loan.k]]);
+    for (const Loan& loan : loans)
+      last.push_back(loan.source != nullptr ? loan.source->array : recorded[which_[loan.k]]);
     const auto step = [&](const NodeRef& undone, const NodeList& after) {
       const NodeRef iteration = iterations - undone + -1;
       const NodeRef* const arrays = after.begin() + cotangents.size();
@@ -109,7 +110,8 @@ class UndoLog {
         const NodeRef& spare = arrays[which_.size() + lent.size()];
         lent.push_back({loan.loop.holder, loan.loop.which, restored(loan.k, iteration, spare, loan.made, no_id)});
       }
-      const NodeList earlier = adjoint(body, iteration, state_from(which_, before.data()), {after.begin(), arrays}, lent);
+      const NodeList earlier =
+          adjoint(body, iteration, state_from(which_, before.data()), {after.begin(), arrays}, lent);
       for (std::size_t k = 0; k != loans.size(); ++k)
         before.push_back(restored(loans[k].k, iteration, lent[k].array, 0, loans[k].change + 1));
       return joined(earlier, before);
@@ -181,9 +183,10 @@ class UndoLog {
 
   /// Adds what a change overwrites to its logs.
   void save(Replica& body, const NodeRef& iteration, const Change& change, NodeRef* logs, bool is_spare) const {
-    // The planner puts the other readers of an array before an update of it, but not before a loop or a branch, nor once
-    // it has made the iterations an axis. The change would then copy the array, and a spare in each iteration of the outer
-    // loop. So it gets the array from a branch that waits for the logs, and no part of it may be made before that.
+    // The planner puts the other readers of an array before an update of it, but not before a loop or a branch, nor
+    // once it has made the iterations an axis. The change would then copy the array, and a spare in each iteration of
+    // the outer loop. So it gets the array from a branch that waits for the logs, and no part of it may be made before
+    // that.
     const bool waits = graph_[change.after].op != Op::update || is_spare;
     NodeList arrays{body(change.before)};
     for (const Footprint& footprint : change.footprints) {

@@ -31,9 +31,8 @@ inline NodeRef with_shape(const NodeRef& array, NodeList shape, NodeList checks 
 inline void copy_invariant(Lifting& lifting, Id id, Id scope) {
   const Graph& graph = lifting.graph;
   const auto copy = [&](Id operand) {
-    return is_array_level(graph[operand].op) || graph[operand].op == Op::state
-               ? lifting.array_of(operand, scope)
-               : lifting.invariant(operand, scope);
+    return is_array_level(graph[operand].op) || graph[operand].op == Op::state ? lifting.array_of(operand, scope)
+                                                                               : lifting.invariant(operand, scope);
   };
   NodeList operands;
   for (const Id operand : graph[id].operands) {

@@ -255,9 +255,8 @@ class Lifting {
       case Op::valid_shape: return context.row ? make_bool(true) : make_node(node, operands);
       case Op::element:
       case Op::flat_element:
-        return make_node(
-            node, {context.row ? batched(only_operand(node), scope) : array_of(only_operand(node), scope)},
-            binder);
+        return make_node(node, {context.row ? batched(only_operand(node), scope) : array_of(only_operand(node), scope)},
+                         binder);
       case Op::read: {
         const Id array = AccessView(node).array;
         Operation read = node;
