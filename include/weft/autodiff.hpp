@@ -38,6 +38,13 @@ struct Applied {
   FlatArrays argument, result;
 };
 
+/// The same for reverse mode.
+template <Arrays X, class F>
+Applied<X, F> applied_for_adjoint(const X& x, F& f) {
+  const ReversedCall call;
+  return {x, f};
+}
+
 template <class A, class B>
 inline constexpr bool alike = false;
 template <class T, class A, class B>
@@ -108,7 +115,7 @@ inline NodeList as_constants(NodeList values) {
 /// constant.
 template <detail::Arrays X, detail::Arrays C, class F>
 auto vjp(const X& x, const C& cotangent, F f, const detail::CallSite& where = {}) {
-  const detail::Applied<X, F> applied(x, f);
+  const auto applied = detail::applied_for_adjoint(x, f);
   using Result = typename detail::Applied<X, F>::Result;
   detail::require_float<X>();
   detail::require_alike<Result, C>();
@@ -135,7 +142,7 @@ auto jvp(const X& x, const V& tangent, F f, const detail::CallSite& where = {}) 
 template <detail::Arrays X, class F>
 auto value_and_grad(const X& x, F f) {
   detail::require_float<X>();
-  const detail::Applied<X, F> applied(x, f);
+  const auto applied = detail::applied_for_adjoint(x, f);
   using Result = typename detail::Applied<X, F>::Result;
   static_assert(
       detail::is_real_number<Result>,

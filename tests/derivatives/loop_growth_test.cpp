@@ -104,6 +104,34 @@ TEST_CASE("the gradient of a loop whose extents change makes a few times its ite
   CHECK(launches(40) <= 5 * launches(10));
 }
 
+TEST_CASE("the rows of a vmap cost their own iterations in a gradient") {
+  const auto of_row = [](const Vector& row, const auto& count) {
+    return iterate(the(count), row, [&](Vector y) -> Vector { return 0.9 * sin(y) + roll(row, 1); });
+  };
+  const auto counts = [](i64 rows, i64 longest) {
+    return generate(rows, [=](auto i) { return cond(i == 2, longest, cond(i == 9, longest / 3, i % 3)); });
+  };
+  const auto of_rows = [&](i64 rows, i64 longest) -> Function {
+    return [=](const Vector& x) -> Vector { return flatten(vmap(as_matrix(x, rows), counts(rows, longest), of_row)); };
+  };
+  const auto gradient = [&](i64 rows, i64 longest) {
+    return grad(generic(2 * rows), [&](const Vector& x) { return sum(of_rows(rows, longest)(x)); });
+  };
+  const auto gradients = [&](i64 rows, i64 longest) -> Vector {
+    const auto of_one = [&](const Vector& row, const auto& count) {
+      return grad(row, [&](const Vector& x) { return sum(of_row(x, count)); });
+    };
+    return flatten(vmap(as_matrix(generic(2 * rows), rows), counts(rows, longest), of_one));
+  };
+  // The longer count makes three groups.
+  const i64 longest = runs_kernels() ? 20 : 70;
+  check_first_order(generic(80), of_rows(40, longest));
+  CHECK(run(maximum(abs(gradients(40, longest) - gradient(40, longest)))).value() < 1e-12);
+  if (!counts_traffic()) return;
+  CHECK(traffic_of(gradient(300, 20)) <= 3 * traffic_of(gradient(300, 2)));
+  CHECK(traffic_of(gradients(300, 20)) <= 3 * traffic_of(gradients(300, 2)));
+}
+
 TEST_CASE("the cells of a scalar loop may make very different numbers of iterations") {
   const auto ragged = [](const Vector& x, auto step) {
     const Matrix m = as_matrix(x, 6);

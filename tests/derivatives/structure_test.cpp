@@ -67,7 +67,7 @@ TEST_CASE("many short rows, which the planner gives a scalar loop each, may make
   const auto rounds = [](Vector row) {
     return iterate(first_of(row), row, [](Vector y) -> Vector { return sin(y) + roll(y, 1) / 9; });
   };
-  const Vector starts = generate(400, [](auto i) { return cond(i == 6, 40.5, cast<double>(i % 3) + 0.5); });
+  const Vector starts = generate(400, [](auto i) { return cond(i == 6, 9.5, cast<double>(i % 3) + 0.5); });
   check_first_order(starts, [&](Vector x) -> Vector { return flatten(vmap(as_matrix(x, 200), rounds)); });
 }
 

@@ -19,10 +19,6 @@ inline NodeRef filled_like(const NodeRef& like, const NodeList& element) {
   return make_generate(shape_node(like), {}, [&](const Frame&) { return element; });
 }
 
-inline NodeRef unit_of(const NodeRef& value) {
-  return make_generate(make_list({}), {}, [&](const Frame&) { return NodeList{value}; });
-}
-
 /// `seeds`, or if that is null, absent ones for one field of `like`.
 inline NodeRef or_absent(const NodeRef& seeds, const NodeRef& like, std::uint32_t field) {
   return seeds ? seeds : filled_like(like, {absent(like->fields[field])});

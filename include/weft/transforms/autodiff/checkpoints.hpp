@@ -185,9 +185,7 @@ class RepeatReversal {
       of_all_rows.bits &= ~Bits{combine_asks_rows};
       body.define(id, make_node(std::move(of_all_rows), body(id)->operands, body.binder));
     }
-    const NodeRef counted = make_repeat(state, make_list(joined(initial_, {unit_of(zero)})), body(loop_.test),
-                                        make_list(joined(body.items(loop_.next), {unit_of(iteration + 1)})));
-    return make_read(held_like(counted, initial_.size(), unit_of(zero)), {}).front();
+    return iterations_by_running(state, initial_, body(loop_.test), body.items(loop_.next));
   }
 
   /// Takes `cotangents`, of the state after an iteration, back through it. The totals of what it captures follow them.

@@ -6,31 +6,11 @@
 
 #include <algorithm>
 
-#include "weft/builders/control.hpp"
 #include "weft/core/share.hpp"
 #include "weft/transforms/autodiff/differentiand.hpp"
+#include "weft/transforms/held.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-/// Array `which` of a multi-result operation or a state, which is known to have the fields and the extents of `like`.
-inline NodeRef held_like(const NodeRef& holder, std::size_t which, const NodeRef& like) {
-  return make_node({Op::result, {}, static_cast<std::uint32_t>(which), 0, like->fields},
-                   {shape_node(like), make_list({}), holder});
-}
-
-/// The same for the first arrays, one for each of `like`.
-inline NodeList held_like(const NodeRef& holder, NodeList like) {
-  for (std::size_t which = 0; which != like.size(); ++which) like[which] = held_like(holder, which, like[which]);
-  return like;
-}
-
-/// The same where only the fields and the ranks are known.
-inline NodeList held_with_any_extents(const NodeRef& holder, NodeList like) {
-  for (std::size_t which = 0; which != like.size(); ++which)
-    like[which] =
-        make_result(holder, which, like[which]->fields, SmallVector<std::int64_t>(shape_of(like[which]).size(), dyn));
-  return like;
-}
 
 inline NodeRef row_major_position(const NodeList& index, const NodeList& shape) {
   NodeRef position = index.empty() ? make_index_constant(0) : index.front();

@@ -3,24 +3,21 @@
 // A loop that only sums becomes a fold over its iterations, and keeps no state. Any other becomes a loop over arrays,
 // each iteration of which is a sweep over about the square root of the iterations.
 //
-// Where the cells make different numbers of iterations, all go together only as far as a few times the mean. Each
-// further span is four times as long, and is for the cells that are left.
+// Where the cells make different numbers of iterations, each of their Spans is for the cells that reach it.
 #pragma once
 
 #include "weft/builders/permutes.hpp"
-#include "weft/builders/scans.hpp"
 #include "weft/builders/sweeps.hpp"
 #include "weft/ir/counted_loop.hpp"
 #include "weft/transforms/autodiff/arrays.hpp"
 #include "weft/transforms/autodiff/cell_function.hpp"
+#include "weft/transforms/spans.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 /// A power of two near the square root of `iterations`.
 inline NodeRef iterations_per_checkpoint(const NodeRef& iterations) {
-  const NodeRef digits =
-      make_index_constant(64) - make_convert(ScalarType::i64, make_primitive(Primitive::countl_zero, {iterations}));
-  return make_index_constant(1) << (digits >> make_index_constant(1));
+  return make_index_constant(1) << (digits_of(iterations) >> make_index_constant(1));
 }
 
 inline NodeRef quotient_rounded_up(const NodeRef& a, const NodeRef& b) { return (a + b + -1) / b; }
@@ -83,7 +80,7 @@ class HoistedLoop {
   }
 
  private:
-  static constexpr std::int64_t shortest_sweep = 64, growth = 4;
+  static constexpr std::int64_t shortest_sweep = 64;
 
   [[nodiscard]] Id whole(Id id) const { return cells_.in_function[id]; }
 
@@ -186,49 +183,26 @@ class HoistedLoop {
     const NodeRef first = replica_.generate_like(like_, if_reached(replica_.items(whole(loop_.initial))));
     const auto itself = [](const NodeList& index) { return index; };
     if (are_alike_ || shape_.empty()) return run(first, itself, zero, most_);
-    const NodeRef total = make_read(make_upper_bound(sum_over(counts_, first_axes(shape_.size()))), {}).front();
-    const NodeRef mean = total / maximum_of(product_of(shape_), make_index_constant(1));
-    const NodeRef together = minimum_of(most_, (mean + 2) * make_index_constant(growth));
-
+    const Spans spans(counts_, most_);
     // The first span is faster by itself, where it need not pick its cells. But that makes a second copy of the body,
     // and the copies would multiply with each level of loops.
     const int apart = has_inner_loop() ? 0 : 1;
     const NodeRef state = make_node({Op::state}, {});
     const NodeRef span = make_node({Op::counter, ScalarType::i64}, {state}) + apart;
-    const NodeRef to = together << (span * make_index_constant(2));
-    const NodeRef from = make_cond(equals(span, 0), zero, to / make_index_constant(growth));
+    const NodeRef from = spans.begin(span);
     const NodeRef now = held_like(state, 0, first);
-    const NodeRef members = cells_past(from);
+    const NodeRef members = spans.members([&](const NodeRef& count) { return from < count; }).positions;
     const auto member = [&](const NodeList& index) {
       return row_major_index(maximum_of(make_read(members, index, read_repeated).front(), zero), shape_);
     };
     const NodeRef own = make_generate(shape_node(members), {}, [&](const Frame& frame) {
       return make_read(now, member(frame.indices()), read_repeated);
     });
-    const NodeRef advanced = run(own, member, from, minimum_of(most_, to));
+    const NodeRef advanced = run(own, member, from, spans.end(span));
     const NodeRef next = make_vector_permute(zipped(members, {advanced, members}), now, nullptr);
-    const NodeRef beyond = (most_ + -1) / maximum_of(together, make_index_constant(1));
-    const NodeRef digits =
-        make_index_constant(64) -
-        make_convert(ScalarType::i64, make_primitive(Primitive::countl_zero, {maximum_of(beyond, zero)}));
-    const NodeRef spans = ((digits + 1) >> make_index_constant(1)) + (1 - apart);
-    const NodeRef start = apart != 0 ? run(first, itself, zero, together) : first;
-    return held_like(make_iterate(state, make_list({start}), spans, make_list({next})), 0, first);
-  }
-
-  /// The positions of the cells that make more than `from` iterations. Under a `vmap`, some rows fill theirs up with
-  /// -1.
-  [[nodiscard]] NodeRef cells_past(const NodeRef& from) const {
-    const NodeRef counts = make_flatten(counts_);
-    const NodeRef ones = make_map(
-        counts, [&](const NodeList& count) { return NodeList{make_convert(ScalarType::i64, from < count.front())}; });
-    const NodeRef ranks = make_vector_scan(ones, {}, Fieldwise{Primitive::add}, false);
-    const NodeRef sent = make_generate(shape_node(counts), {}, [&](const Frame& frame) {
-      return NodeList{frame.index(0), frame.element(ones).front() * frame.element(ranks).front() + -1};
-    });
-    const NodeRef none = make_generate(make_list(make_read(make_upper_bound(ranks), {})), {},
-                                       [](const Frame& /*frame*/) { return NodeList{make_index_constant(-1)}; });
-    return make_vector_permute(sent, none, nullptr);
+    const NodeRef start = apart != 0 ? run(first, itself, zero, spans.end(zero)) : first;
+    return held_like(make_iterate(state, make_list({start}), spans.further() + (1 - apart), make_list({next})), 0,
+                     first);
   }
 
   /// Takes states through the iterations from `from` up to `to`.

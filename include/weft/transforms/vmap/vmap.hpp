@@ -12,6 +12,17 @@ struct Batch {
   NodeList rows;
 };
 
+/// It lives while a function is called whose adjoint will be made. A `vmap` in that function then keeps rows whose
+/// loops are of very different lengths apart, which it is too late to do once they have been lifted.
+struct ReversedCall {
+  ReversedCall() { ++open; }
+  ReversedCall(const ReversedCall&) = delete;
+  ReversedCall& operator=(const ReversedCall&) = delete;
+  ~ReversedCall() { --open; }
+
+  WEFT_PROCESS_WIDE static inline thread_local int open = 0;
+};
+
 WEFT_API Batch begin_batch(NodeList arrays);
 
 /// What `results`, which the function has made from the batch's rows, are for all rows, along a new leading axis.

@@ -3,6 +3,7 @@
 
 #include "weft/transforms/vmap/collectives.hpp"
 #include "weft/transforms/vmap/control.hpp"
+#include "weft/transforms/vmap/row_groups.hpp"
 #include "weft/transforms/vmap/vmap.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -46,13 +47,16 @@ WEFT_API NodeList finish_batch(const Batch& batch, const NodeList& results, Loca
   // Every array that varies has this extent, so none is computed unless the checks pass.
   NodeRef assertions;
   for (const NodeRef& check : checks) assertions = both_checks(assertions, check);
+  const auto lift = [&](const RowFunction& function, const NodeRef& rows, const NodeList& arrays) {
+    Lifting lifting(function, rows, where);
+    lifting.define(function.rows_state(), 0, arrays);
+    lifting.lift_scope(0);
+    NodeList lifted;
+    for (const Id result : function.results()) lifted.push_back(lifting.batched(result, 0));
+    return lifted;
+  };
   const RowFunction function(batch.state, results);
-  Lifting lifting(function, assertions ? make_alias(count, assertions) : count, where);
-  lifting.define(function.rows_state(), 0, batch.arrays);
-  lifting.lift_scope(0);
-  NodeList lifted;
-  for (const Id result : function.results()) lifted.push_back(lifting.batched(result, 0));
-  return lifted;
+  return RowGroups(batch, function, assertions ? make_alias(count, assertions) : count, where, lift).run();
 }
 
 }  // namespace weft::inline WEFT_ABI::detail
