@@ -66,6 +66,28 @@ TEST_CASE("the gradient of nested loops and branches that update slices keeps on
                       };
                       return acond(i < 3, iterate(3, v, step), v);
                     }));
+  if (!runs_kernels()) {
+    // The inner loops run even where their array is not chosen, for the sake of their total.
+    using State = std::tuple<Vector, Number>;
+    const auto round = [](auto i, const State& state) {
+      const State inner = iterate(2, state, [&](auto j, const State& outer) {
+        return iterate(2, outer, [&](const State& now) {
+          const Vector& v = get<0>(now);
+          const auto at = 2 * i + j;
+          return State(update(v, at + 1, sin(v(at) * v(at + 1))), get<1>(now) + v(at) * v(at + 1));
+        });
+      });
+      return State(acond(i % 2 == 0, get<0>(inner), get<0>(state)), get<1>(inner));
+    };
+    CHECK_DERIVATIVES(12, get<1>(iterate(3, State(x, sum(x)), round)));
+    // An inner loop that only hands an array on leaves nothing to log.
+    const auto hands_on = [](const State& state) {
+      return iterate(2, state,
+                     [](const State& now) { return State(get<0>(now), get<1>(now) + sum(sin(get<0>(now)))); });
+    };
+    CHECK_DERIVATIVES(3, get<1>(iterate(3, State(x, sum(x)),
+                                        [&](auto i, const State& state) { return iterate(i, state, hands_on); })));
+  }
   if (!counts_traffic()) return;
   const auto report = [](i64 rows) {
     return explain(grad(as_matrix(generic(rows * 4), rows), [&](Matrix m) { return sum(by_cells(m, rows)); }));

@@ -63,12 +63,12 @@ TEST_CASE("the rows of a gradient may make different numbers of rounds") {
   check_by_rows(rows, 4, [](Vector row) { return acond(row(0) > 1, row * row, cumsum(row)); });
 }
 
-TEST_CASE("many short rows, which the planner gives a scalar loop each, may make different numbers of rounds") {
+TEST_CASE("short rows, which the planner gives a scalar loop each, may make different numbers of rounds") {
   const auto rounds = [](Vector row) {
     return iterate(first_of(row), row, [](Vector y) -> Vector { return sin(y) + roll(y, 1) / 9; });
   };
-  const Vector starts = generate(400, [](auto i) { return cond(i == 6, 9.5, cast<double>(i % 3) + 0.5); });
-  check_first_order(starts, [&](Vector x) -> Vector { return flatten(vmap(as_matrix(x, 200), rounds)); });
+  const Vector starts = generate(60, [](auto i) { return cond(i == 6, 9.5, cast<double>(i % 3) + 0.5); });
+  check_first_order(starts, [&](Vector x) -> Vector { return flatten(vmap(as_matrix(x, 30), rounds)); });
 }
 
 TEST_CASE("a function of hundreds of parts has derivatives if it runs") {

@@ -77,7 +77,7 @@ class NestMaker {
   }
 
   State changes(State state, int depth) {
-    for (std::int64_t left = dice_.between(1, 2); left != 0; --left) state = change(state, depth);
+    for (int left = dice_.one_in(3) ? 2 : 1; left != 0; --left) state = change(state, depth);
     return state;
   }
 
@@ -87,7 +87,7 @@ class NestMaker {
     const Index i = place(rows);
     const Index j = place(columns);
     const Index other = place(rows);
-    switch (dice_.below(depth < 3 ? 9 : 4)) {
+    switch (dice_.below(depth < 4 ? 10 : 5)) {
       case 0: return {weft::update(m, i, j, sin(m(other, j) + total) * (*first_)(i, j)), get<1>(state)};
       case 1: return {weft::update(m, i, weft::all, cos(weft::slice(m, other, weft::all)) * m(i, j)), get<1>(state)};
       case 2: {
@@ -96,17 +96,19 @@ class NestMaker {
                 get<1>(state)};
       }
       case 3: return {weft::update(m, i, j, m(i, j) * m(other, j)), weft::unit(sin(total * m(other, j)))};
-      case 4: {
+      case 4: return {m, weft::unit(sin(total + m(i, j)))};
+      case 5: {
         // Its place is out of range where it is not taken.
         const Index next = counters_.front() + 2;
         return weft::acond(next < rows, State(weft::update(m, next, j, sin(m(i, j))), get<1>(state)), state);
       }
-      case 5: {
+      case 6: {
         const weft::Exp<bool> test = dice_.one_in(2) ? weft::Exp<bool>(m(i, j) > 0.1) : weft::Exp<bool>(i % 2 == 0);
         const State if_true = changes(state, depth + 1);
+        if (dice_.one_in(3)) return {weft::acond(test, get<0>(if_true), m), get<1>(if_true)};
         return weft::acond(test, if_true, dice_.one_in(2) ? state : changes(state, depth + 1));
       }
-      case 6: return loop(state, j, depth);
+      case 7: return loop(state, j, depth);
       default: return loop(state, dice_.between(0, 3), depth);
     }
   }

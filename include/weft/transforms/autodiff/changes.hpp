@@ -10,8 +10,9 @@ struct Change {
   Id before, after;  // arrays
   std::size_t earlier_footprints;
   SmallVector<Footprint> footprints = {};
-  /// The array of an inner loop, if that loop is all that the change is or all that one of its sides is. It is listed
-  /// again for each such loop within it.
+  /// The array of an inner loop, once for each spare that it can be lent. A loop that is the whole change gets its own,
+  /// and those of the loops within it. One that is a whole side gets only its own: it may also run when the other side
+  /// is taken, and its last value is then not `after`.
   SmallVector<FieldSlot> loops = {};
 };
 
@@ -95,8 +96,11 @@ class Changes {
     for (const SmallVector<Step>& path : paths) {
       for (const Step& inner : path) {
         step.updates.append(inner.updates);
-        for (std::size_t k = 0; k != inner.loops.size() && (is_loop || path.size() == 1); ++k)
-          step.loops.push_back(is_loop ? step.loops.front() : inner.loops[k]);
+        for (const FieldSlot& loop : inner.loops) {
+          const auto is_same = [&](const FieldSlot& other) { return other.key() == loop.key(); };
+          if (is_loop || (path.size() == 1 && !step.loops.any(is_same)))
+            step.loops.push_back(is_loop ? step.loops.front() : loop);
+        }
       }
     }
     return step.before != no_id;

@@ -137,7 +137,9 @@ class Footprint {
       return is_reached && !graph()[id].open && !graph()[id].depends_on(array_->state);
     };
     KeyMap<NodeRef> values;
-    return without_checks(replica_->function, scalar, values, is_given, [&](Id id) -> NodeRef {
+    // The host and a device may round floats differently.
+    const auto is_leaf = [&](Id id) { return is_given(id) || is_floating(graph()[id].type); };
+    return without_checks(replica_->function, scalar, values, is_leaf, [&](Id id) -> NodeRef {
       const GraphNode& node = graph()[id];
       if (is_given(id) || is_at_hand(id)) return (*replica_)(id);
       if (node.op == Op::index) return binding({no_id, node.attribute});

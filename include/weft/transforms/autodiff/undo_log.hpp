@@ -40,7 +40,8 @@ class UndoLog {
   }
 
   [[nodiscard]] bool has_updates() const {
-    return std::ranges::any_of(changes_, [](const Changes& changes) { return !changes.all().empty(); });
+    return !layers_.empty() &&
+           std::ranges::any_of(changes_, [](const Changes& changes) { return !changes.all().empty(); });
   }
 
   /// Whether the log takes no more room than checkpoints would.
