@@ -158,16 +158,36 @@ class Placement {
 
   /// A node that has too many homes is refused only once all its uses are known, since an outer one may cover them.
   void settle_crowded(Id node) {
-    SmallVector<std::uint64_t>& uses = put_off_[node];
-    std::sort(uses.begin(), uses.end());
-    for (const std::uint64_t use : uses) {
-      add_home(node, static_cast<Id>(use));
+    for (Ids uses = with_parents_of_pairs(node); !uses.empty(); uses.pop_back()) {
+      add_home(node, uses.back());
       if (homes_[node].size() > max_guards) break;
     }
     if (homes_[node].size() > max_guards) {
       throw_error<LimitError>("a value that may fault or loop is needed under more than {} separate guards",
                               max_guards);
     }
+  }
+
+  /// The uses of a crowded node, innermost first. In a nest of choices they add up only from there outwards, so the
+  /// parent of each two sides is among them.
+  Ids with_parents_of_pairs(Id node) {
+    SmallVector<std::uint64_t>& heap = put_off_[node];
+    for (const Id home : homes_[node]) heap.push_back(pair_key(scopes_[home].depth, home));
+    std::make_heap(heap.begin(), heap.end());
+    Ids uses;
+    KeySet choices;
+    while (!heap.empty()) {
+      std::pop_heap(heap.begin(), heap.end());
+      const auto use = static_cast<Id>(heap.back());
+      heap.pop_back();
+      if (!uses.empty() && uses.back() == use) continue;
+      uses.push_back(use);
+      if (!is_side(use) || choices.insert(pair_key(scopes_[use].parent, scopes_[use].owner)).is_new) continue;
+      const Id parent = hoisted(graph_[node], scopes_[use].parent);
+      heap.push_back(pair_key(scopes_[parent].depth, parent));
+      std::push_heap(heap.begin(), heap.end());
+    }
+    return uses;
   }
 
   void add_home(Id node, Id scope) {
