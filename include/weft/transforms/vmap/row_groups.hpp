@@ -5,6 +5,7 @@
 // loop over the further ones.
 #pragma once
 
+#include "weft/ir/collective_views.hpp"
 #include "weft/ir/counted_loop.hpp"
 #include "weft/transforms/held.hpp"
 #include "weft/transforms/spans.hpp"
