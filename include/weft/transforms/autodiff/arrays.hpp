@@ -10,12 +10,13 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-inline NodeRef filled_like(const NodeRef& like, const NodeList& element) {
-  return make_generate(shape_node(like), {}, [&](const Frame&) { return element; });
+inline NodeRef without_aliases(NodeRef value) {
+  while (value->op == Op::alias) value = NodeRef(value->operands.front());
+  return value;
 }
 
-inline NodeRef unit_of(const NodeRef& value) {
-  return make_generate(make_list({}), {}, [&](const Frame&) { return NodeList{value}; });
+inline NodeRef filled_like(const NodeRef& like, const NodeList& element) {
+  return make_generate(shape_node(like), {}, [&](const Frame&) { return element; });
 }
 
 /// `seeds`, or if that is null, absent ones for one field of `like`.
