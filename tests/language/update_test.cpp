@@ -10,6 +10,16 @@ bool copies(const Report& report) { return report.text.find("copy of") != std::s
 
 }  // namespace
 
+TEST_CASE("an update under a test of its own array is still made in place") {
+  const auto start = use(random_values<int>(300 * 200, -9, 9), extents(300, 200));
+  using Matrix = Acc<int, Dims<2>>;
+  const Matrix signs = iterate(299, start, [](auto i, Matrix m) {
+    return acond(m(i, 0) > 0, update(m, i + 1, all, slice(m, i + 1, all) - slice(m, i, all) % 5), m);
+  });
+  check_against_reference(signs);
+  if (is_one_device()) CHECK(explain(signs).bytes_moved < std::size_t{20} * 300 * 200 * sizeof(int));
+}
+
 TEST_CASE("update replaces one slice, and every read sees the old array") {
   const auto m = numbered(3, 4);
   CHECK(text(update(m, 1, all, -slice(m, 0, all))) == "[[0, 1, 2, 3], [0, -1, -2, -3], [8, 9, 10, 11]]");

@@ -10,6 +10,7 @@
 #include "weft/builders/updates.hpp"
 #include "weft/core/arithmetic.hpp"
 #include "weft/exec/loops/compile_loops.hpp"
+#include "weft/plan/loops/detach_tests.hpp"
 #include "weft/plan/loops/scalarise_loops.hpp"
 #include "weft/plan/loops/split_updates.hpp"
 #include "weft/plan/loops/tile_loops.hpp"
@@ -27,6 +28,7 @@ class Repeat : public Extension {
     parts.scalarise_loops = [](Plan& plan) { scalarise_loops(plan, collectives); };
     parts.tile_loops = [](Plan& plan) { tile_loops(plan, collectives); };
     parts.split_updates = [](Plan& plan) { split_updates(plan, collectives); };
+    parts.detach_tests = [](Plan& plan) { detach_tests(plan, collectives); };
     parts.compile_loops = compile_loops;
   }
 };

@@ -48,6 +48,7 @@ inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Opt
   optimise("unroll_products", parts.unroll_products);
   optimise("tile_loops", tiles == LoopTiles::tried ? parts.tile_loops : nullptr);
   optimise("split_updates", parts.split_updates);
+  optimise("detach_tests", parts.detach_tests);
   if (plan.assumptions || parts.scalarise_loops != nullptr) gather_parts();
   optimise("hoist", hoist_invariants);
   optimise("fold_through_filters", parts.fold_through_filters);

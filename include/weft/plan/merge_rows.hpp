@@ -97,7 +97,9 @@ class RowMerger {
       if (nest->graph[id].op != Op::load) continue;
       const LinearForm position(nest->graph, LoadView(nest->graph[id]).position);
       const std::optional<std::int64_t> stride = position.stride(contiguous).constant();
-      const auto bends = [&](Id atom) { return atom != contiguous && nest->graph.reachable({atom}).contains(contiguous); };
+      const auto bends = [&](Id atom) {
+        return atom != contiguous && nest->graph.reachable({atom}).contains(contiguous);
+      };
       if (!stride || std::abs(*stride) > 1 || (!plan_.is_for_gpu && position.atoms().any(bends))) return nullptr;
     }
     return inner_ == 0 || !nest->graph.has(Op::loop) ? nest : nullptr;

@@ -139,7 +139,8 @@ struct Tunings {
   int cpu_loop_cells = 1 << 17;         // Its steps must also have fewer cells than this, on average.
   int cpu_loop_scalar_cells = 24;       // A step with no more cells is code within that function,
   int cpu_loop_vector_cells = 1 << 12;  // and so is one with up to this many whose indices are linear.
-  int cpu_staged_bytes = 256 << 10;     // of the smallest launch that waits to be a stage
+  int cpu_staged_bytes = 2 << 20;       // of the smallest result that waits to be a stage,
+  int cpu_cached_bytes = 20 << 20;      // and the least that stages must read and write together
   int cpu_band_bytes = 256 << 10;       // that one call of a stage moves
   int cpu_lag_bytes = 8 << 20;          // between a task's first stage and its last, in all their arrays
 };

@@ -76,7 +76,8 @@ class GroupPlanner {
     double together = 0;
     for (std::size_t k = 0; k != blocks.size(); ++k)
       together += static_cast<double>(read[k].size() + written[k].size());
-    if (together < 2.0 * tunings_.cpu_staged_bytes * threads_ || alone - together < tunings_.cpu_staged_bytes) return;
+    // What fits the last cache gains too little to pay for the ordering.
+    if (together < tunings_.cpu_cached_bytes || alone - together < together / 8) return;
     find_temporaries(group, blocks);
     for (std::size_t k = 0; k != blocks.size(); ++k)
       together -= group.lengths[k] != 0 ? static_cast<double>(written[k].size()) : 0;

@@ -83,7 +83,7 @@ class WaitingLaunches : public Stager {
   virtual void run(const StageGroup& group) = 0;
 
  private:
-  static constexpr std::size_t most_launches = 160, most_remembered = 256, most_postponed = 16;
+  static constexpr std::size_t most_launches = 160, most_remembered = 256, most_postponed = 16, furthest_back = 24;
   static constexpr int patience = 4, patience_period = 64;
   static constexpr int minor_part = 16;  // Anything is minor beside what is this many times as large.
 
@@ -169,7 +169,7 @@ class WaitingLaunches : public Stager {
     const double limit = std::min(1 / (4.0 * std::max(threads_, 2)), tunings_.cpu_lag_bytes / bytes);
     Option option{std::move(stage), 0, SmallVector<bool>(launches_.size())};
     SmallVector<bool> is_settled(blocks_.size());
-    for (std::size_t number = launches_.size(); number-- > 0;) {
+    for (std::size_t number = launches_.size(); number-- > 0 && launches_.size() - number <= furthest_back;) {
       const WaitingLaunch& earlier = launches_[number];
       for (const Footprint& old : earlier.stage.footprints) {
         for (const Footprint& own : option.stage.footprints) {
@@ -184,7 +184,7 @@ class WaitingLaunches : public Stager {
       }
       for (const Footprint& old : earlier.stage.footprints)
         is_settled[old.array] = is_settled[old.array] || (old.is_write != 0 && old.band.slope > 0 &&
-                                                          2 * (old.band.high - old.band.low + 1) > old.band.slope);
+                                                          4 * (old.band.high - old.band.low + 1) > old.band.slope);
     }
     return option;
   }

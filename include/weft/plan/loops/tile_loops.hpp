@@ -178,7 +178,8 @@ class LoopTiling {
   bool reads_own_rows(Id user, Id array) {
     return graph_.scalars_under(graph_[user].operands).all([&](Id id) {
       const GraphNode& node = graph_[id];
-      return node.op != Op::read || AccessView(node).array != array || p_.is_axis(AccessView(node).indices.front(), 0);
+      if (node.op != Op::read || AccessView(node).array != array) return true;
+      return !AccessView(node).indices.empty() && p_.is_axis(AccessView(node).indices.front(), 0);
     });
   }
 
