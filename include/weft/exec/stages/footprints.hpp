@@ -2,7 +2,7 @@
 #pragma once
 
 #include "weft/exec/stages/reach.hpp"
-#include "weft/exec/stages/spans.hpp"
+#include "weft/exec/stages/span_set.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 

@@ -17,14 +17,13 @@ class RunStager final : public WaitingLaunches {
 
   [[nodiscard]] bool has_parts() const override { return host_.backend.driver->compiles_together(); }
 
-  void run(const StageGroup& group) override {
-    if (group.script != nullptr) return GroupRun(group, host_).run();
-    for (const WaitingLaunch& waiting : group.launches) {
-      const ReadyLaunch ready(group, waiting, host_.backend, false);
-      if (ready.launch.blocks == 0) continue;
-      host_.launcher.launch_counted(*ready.kernel, ready.launch, waiting.arguments, ready.memory, host_.status.get(),
-                                    [&] { return waiting.bytes; });
-    }
+  void run(const StageGroup& group) override { GroupRun(group, host_).run(); }
+
+  void run_alone(const StageGroup& group, const WaitingLaunch& waiting) override {
+    const ReadyLaunch ready(group, waiting, host_.backend, false);
+    if (ready.launch.blocks == 0) return;
+    host_.launcher.launch_counted(*ready.kernel, ready.launch, waiting.arguments, ready.memory, host_.status.get(),
+                                  [&] { return waiting.bytes; });
   }
 
   StageHost host_;
@@ -45,8 +44,9 @@ class TallyStager final : public WaitingLaunches {
   [[nodiscard]] bool is_reusable(const Allocation& memory) const override { return !memory.is_read_only(); }
   [[nodiscard]] bool has_parts() const override { return true; }
 
+  void run_alone(const StageGroup& /*group*/, const WaitingLaunch& /*launch*/) override {}
+
   void run(const StageGroup& group) override {
-    if (group.script == nullptr) return;
     SmallVector<std::int64_t> bands(group.launches.size());
     for (const SmallVector<StageScript::Task>& round : group.script->rounds) {
       for (const StageScript::Task& task : round) {

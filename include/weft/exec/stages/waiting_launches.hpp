@@ -81,6 +81,7 @@ class WaitingLaunches : public Stager {
   /// Whether kernels can run in parts.
   [[nodiscard]] virtual bool has_parts() const = 0;
   virtual void run(const StageGroup& group) = 0;
+  virtual void run_alone(const StageGroup& group, const WaitingLaunch& launch) = 0;
 
  private:
   static constexpr std::size_t most_launches = 160, most_remembered = 256, most_postponed = 16, furthest_back = 24;
@@ -309,17 +310,36 @@ class WaitingLaunches : public Stager {
       uses.push_back({block.bytes, !block.is_placed && block.users == 0 && block.memory.use_count() == 1});
     }
     if (group.launches.size() > 1 && has_parts()) planner_.plan(group, uses);
-    for (std::size_t k = 0; k != numbers.size(); ++k) {
-      if (group.lengths[k] == 0) give_address(blocks_[numbers[k]]);
-      group.blocks.push_back(blocks_[numbers[k]].memory);
-    }
     for (const WaitingLaunch& launch : group.launches) {
       int& alone = times_alone_[launch.step];
       alone = group.script != nullptr ? 0 : alone + 1;
     }
+    if (group.script == nullptr) return run_in_turn(group, numbers);
+    for (std::size_t k = 0; k != numbers.size(); ++k) {
+      if (group.lengths[k] == 0) give_address(blocks_[numbers[k]]);
+      group.blocks.push_back(blocks_[numbers[k]].memory);
+    }
     run(group);
     group.blocks.clear();
     drop_unused();
+  }
+
+  /// Each array then has its memory for no longer than if nothing had waited.
+  void run_in_turn(StageGroup& group, const Ids& numbers) {
+    for (const WaitingLaunch& launch : group.launches) {
+      for (const WaitingLaunch::Array& array : launch.arrays) ++blocks_[numbers[array.block]].users;
+    }
+    for (const WaitingLaunch& launch : group.launches) {
+      group.blocks.resize(numbers.size());
+      for (const WaitingLaunch::Array& array : launch.arrays) {
+        Block& block = blocks_[numbers[array.block]];
+        give_address(block), --block.users;
+        group.blocks[array.block] = block.memory;
+      }
+      run_alone(group, launch);
+      group.blocks.clear();
+      drop_unused();
+    }
   }
 
   Tunings tunings_;

@@ -40,7 +40,7 @@ class Wavefront {
   static SmallVector<StageRound> order(const SmallVector<Stage>& stages, std::size_t blocks, int tasks, double step) {
     Wavefront front(stages, blocks, step);
     SmallVector<StageRound> rounds;
-    for (bool is_shifted = false; !front.left_.all([](const Spans& left) { return left.empty(); });
+    for (bool is_shifted = false; !front.left_.all([](const SpanSet& left) { return left.empty(); });
          is_shifted = !is_shifted) {
       const StageRound round = front.next_round(tasks, is_shifted);
       if (!round.empty()) rounds.push_back(round);
@@ -54,7 +54,7 @@ class Wavefront {
   Wavefront(const SmallVector<Stage>& stages, std::size_t blocks, double step)
       : stages_(stages), blocks_(blocks), step_(step) {
     for (const Stage& stage : stages) {
-      left_.push_back(Spans::of({0, stage.units()}));
+      left_.push_back(SpanSet::of({0, stage.units()}));
       const double grain = static_cast<double>(stage.cut.grain) / static_cast<double>(stage.units());
       if (stage.cut.period != 0 && (leader_ == nullptr || stage.cut.way == Cut::Way::terms)) leader_ = &stage;
       if (stage.cut.way != Cut::Way::none) step_ = std::max(step_, grain);
@@ -79,7 +79,7 @@ class Wavefront {
   StageRound next_round(int tasks, bool is_shifted) {
     StageRound round;
     for (int number = 0; number != tasks; ++number) {
-      SmallVector<Spans> left = left_;
+      SmallVector<SpanSet> left = left_;
       StageTask task;
       const double begin = (number - (is_shifted ? 0.5 : 0)) / tasks;
       const double end = (number + (is_shifted ? 0.5 : 1)) / tasks;
@@ -96,15 +96,15 @@ class Wavefront {
 
   /// The bytes of a block that earlier stages have yet to write, and to touch in any way.
   struct Waiting {
-    Spans written, touched;
+    SpanSet written, touched;
   };
 
   /// Runs what it can between two places, of which a negative one counts from the end.
-  void sweep(SmallVector<Spans>& left, double from, double to, StageTask& task) const {
+  void sweep(SmallVector<SpanSet>& left, double from, double to, StageTask& task) const {
     SmallVector<Waiting> waiting(blocks_);
     for (Id number = 0; number != stages_.size(); ++number) {
       const Stage& stage = stages_[number];
-      Spans ready = Spans::of(stage.between(std::max(from, 0.0), to));
+      SpanSet ready = SpanSet::of(stage.between(std::max(from, 0.0), to));
       if (from < 0) ready.add(stage.between(1 + from, 1));
       ready = ready.within(left[number]);
       for (std::size_t k = 0; k != stage.footprints.size() && !ready.empty(); ++k) {
@@ -124,7 +124,7 @@ class Wavefront {
   }
 
   /// A call of a contraction keeps to one batch. Its terms go in order, and in whole panels.
-  void take(Id number, Span ready, Spans& left, StageTask& task) const {
+  void take(Id number, Span ready, SpanSet& left, StageTask& task) const {
     const Cut& cut = stages_[number].cut;
     while (!ready.empty()) {
       Span units = ready;
@@ -144,7 +144,7 @@ class Wavefront {
   std::size_t blocks_;
   double step_;
   const Stage* leader_ = nullptr;
-  SmallVector<Spans> left_;  // by stage, the units that no finished round has run
+  SmallVector<SpanSet> left_;  // by stage, the units that no finished round has run
   bool was_idle_ = false;
 };
 

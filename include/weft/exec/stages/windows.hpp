@@ -53,7 +53,7 @@ class Windowing {
   static constexpr std::int64_t line = 64;
 
   struct Use {
-    Spans touched, written;
+    SpanSet touched, written;
   };
 
   Windowing(const SmallVector<Stage>& stages, const SmallVector<std::int64_t>& lengths, std::int64_t roomy_bytes)
@@ -77,7 +77,7 @@ class Windowing {
   }
 
   void find_handed_on(const SmallVector<StageRound>& rounds) {
-    SmallVector<Spans> later(lengths_.size());
+    SmallVector<SpanSet> later(lengths_.size());
     spilled_.resize(rounds.size());
     for (std::size_t round = rounds.size(); round-- > 0;) {
       SmallVector<Use> uses(lengths_.size());
@@ -93,13 +93,13 @@ class Windowing {
         later[block].add(uses[block].touched);
       }
     }
-    for (const Spans& spans : stored_)
+    for (const SpanSet& spans : stored_)
       store_starts_.push_back(std::exchange(script_.store, script_.store + spans.size()));
   }
 
-  void add_copies(StageAction::Kind kind, Id block, const Spans& bytes, StageScript::Task& task) const {
+  void add_copies(StageAction::Kind kind, Id block, const SpanSet& bytes, StageScript::Task& task) const {
     for (const Span& span : bytes) {
-      const std::int64_t before = stored_[block].within(Spans::of({0, span.begin})).size();
+      const std::int64_t before = stored_[block].within(SpanSet::of({0, span.begin})).size();
       task.actions.push_back({kind, block, span, store_starts_[block] + before});
     }
   }
@@ -109,7 +109,7 @@ class Windowing {
     std::int64_t place = 0, capacity = 0;
     std::int64_t origin = -1;  // the byte of the block that is first in the window
     std::size_t next = 0;
-    Spans unfetched;
+    SpanSet unfetched;
   };
 
   StageScript::Task lay_out(const StageTask& parts, std::size_t round) {
@@ -161,8 +161,8 @@ class Windowing {
   const SmallVector<Stage>& stages_;
   const SmallVector<std::int64_t>& lengths_;
   std::int64_t roomy_bytes_;
-  SmallVector<SmallVector<Spans>> spilled_;  // by round and block
-  SmallVector<Spans> stored_;                // by block
+  SmallVector<SmallVector<SpanSet>> spilled_;  // by round and block
+  SmallVector<SpanSet> stored_;                // by block
   SmallVector<std::int64_t> store_starts_;
   StageScript script_;
 };

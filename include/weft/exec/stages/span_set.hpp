@@ -21,7 +21,7 @@ struct Span {
   }
 };
 
-class Spans {
+class SpanSet {
  public:
   [[nodiscard]] const Span* begin() const { return spans_.begin(); }
   [[nodiscard]] const Span* end() const { return spans_.end(); }
@@ -53,23 +53,23 @@ class Spans {
     }
   }
 
-  void add(const Spans& others) {
+  void add(const SpanSet& others) {
     for (const Span& span : others) add(span);
   }
-  void remove(const Spans& others) {
+  void remove(const SpanSet& others) {
     for (const Span& span : others) remove(span);
   }
 
-  [[nodiscard, gnu::noinline]] Spans within(const Spans& others) const {
-    Spans common;
+  [[nodiscard, gnu::noinline]] SpanSet within(const SpanSet& others) const {
+    SpanSet common;
     for (const Span& own : spans_) {
       for (const Span& other : others) common.add(own.within(other));
     }
     return common;
   }
 
-  static Spans of(const Span& span) {
-    Spans set;
+  static SpanSet of(const Span& span) {
+    SpanSet set;
     set.add(span);
     return set;
   }
