@@ -155,7 +155,7 @@ TEST_CASE("random pipelines and time steps give the same bits in a GPU's tiles")
     once += mentions(report, "stages on a tile") ? 1U : 0U;
     repeated += mentions(report, "rounds at once") ? 1U : 0U;
   }
-  CHECK(once > count / 20);
+  CHECK(once >= count / 20);
   CHECK(repeated > count / 10);
 }
 

@@ -132,10 +132,17 @@ class Tally final : DryWalker {
     settle();
     const Totals before = totals;
     Totals if_true;
-    walk_both_sides(
-        dying, [&] { walk(step.if_true), settle(), if_true = std::exchange(totals, before); },
-        [&] { walk(step.if_false), settle(); });
-    if (std::pair(if_true.launches, if_true.bytes) > std::pair(totals.launches, totals.bytes)) totals = if_true;
+    Slices results;
+    const auto first = [&] {
+      walk(step.if_true), settle();
+      if_true = std::exchange(totals, before);
+      for (const Slot slot : step.outputs) results.push_back(slots_[slot]);
+    };
+    walk_both_sides(dying, first, [&] { walk(step.if_false), settle(); });
+    if (std::pair(if_true.launches, if_true.bytes) <= std::pair(totals.launches, totals.bytes)) return;
+    // The side that is counted also gives the results, or a copy that it makes once would be counted in every round.
+    totals = if_true;
+    for (std::size_t k = 0; k != results.size(); ++k) slots_[step.outputs[k]] = std::move(results[k]);
   }
 
   /// The iterations that an `iterate` makes, or -1 for any other loop.

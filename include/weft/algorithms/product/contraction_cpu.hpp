@@ -100,7 +100,7 @@ struct Contraction {
     if (splits == 1 && terms != 0) {
       // A part packs the whole right operand again, so its own rows should be several times as much.
       const std::int64_t grain =
-          std::min(tile_rows, std::max<std::int64_t>(96, std::min(terms, sizes.columns) * 15 / 4));
+          std::min(tile_rows, std::max<std::int64_t>(96, std::min(terms, sizes.columns) * 7 / 2));
       const std::int64_t sums = tiles / std::max<std::int64_t>(batches, 1) * tile_rows * tile_columns;
       launch.cuts = {Cut{Cut::Way::rows, at_row, batches * sizes.rows, batches * sizes.rows, 1, grain, sizes.rows},
                      Cut{Cut::Way::terms, at_segment, batches * terms, batches * terms, 1, panels.terms, terms, sums}};
