@@ -195,6 +195,34 @@ TEST_CASE("stages report the fault of the first kernel that has one, and no othe
   CHECK_ERROR(IndexError, "7", run(on, program(390)));
 }
 
+TEST_CASE("stages that run out of memory at any point leak nothing, and their program still works") {
+  const Device on = eager_cpu(2);
+  const auto steps = [](const Grid& start) {
+    const auto step = [](const Grid& x) { return blurred(compute(blurred(x, boundary::wrap)), boundary::clamp); };
+    const Grid last = iterate(3, start, step);
+    return Grid(last + maximum(last));
+  };
+  const auto start = run(on, grid(400, 40));
+  const auto wanted = run(device("reference"), steps(use(start)));
+  const auto program = compile(on, steps);
+  const std::size_t held = on.statistics().bytes_in_use;
+  int failures = 0;
+  for (std::size_t limit = held + 1;; limit += 8000) {
+    CAPTURE(limit);
+    on.set_memory_limit(limit);
+    try {
+      const auto result = download(synchronize(program(start)));
+      CHECK(result == wanted);
+      break;
+    } catch (const OutOfMemory&) {
+      ++failures;
+    }
+    REQUIRE(on.statistics().bytes_in_use == held);
+  }
+  CHECK(failures > 10);
+  CHECK(mentions(explain(on, steps(use(start))), " stages, which save"));
+}
+
 TEST_CASE("a CPU holds only some rows of the scores of attention, and of their transposed product") {
   for (const int threads : {1, 2, 7}) {
     CAPTURE(threads);
