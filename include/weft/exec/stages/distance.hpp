@@ -7,11 +7,12 @@ namespace weft::inline WEFT_ABI::detail {
 
 /// How far from its own place a unit of `later` may conflict with one of `earlier`. Where either is one unit, it is 0
 /// if that meets only a narrow part of the other, and a later one then takes its place from that.
-inline double distance(const Stage& earlier, const Footprint& old, Stage& later, const Footprint& own, double limit) {
+inline double distance(const Stage& earlier, const StageFootprint& old, Stage& later, const StageFootprint& own,
+                       double limit) {
   const auto part = [](std::int64_t units, const Stage& of) {
     return static_cast<double>(units) / static_cast<double>(of.units());
   };
-  const auto met = [](const Stage& stage, const Footprint& its, const Span& bytes) {
+  const auto met = [](const Stage& stage, const StageFootprint& its, const Span& bytes) {
     return its.units_at(bytes).within({0, stage.units()});
   };
   if (later.cut.way == Cut::Way::none) {

@@ -7,7 +7,7 @@
 namespace weft::inline WEFT_ABI::detail {
 
 /// One band of the elements of one of a launch's arrays.
-struct Footprint {
+struct StageFootprint {
   Band band;
   double lines_each;  // for a unit
   std::int64_t element_bytes;
@@ -49,7 +49,7 @@ struct Footprint {
 
   static constexpr double slack = 1e-3;
 };
-using Footprints = SmallVector<Footprint>;
+using Footprints = SmallVector<StageFootprint>;
 
 /// Those of a launch that is cut by `cut`. If that has no way, the whole launch is one unit.
 inline Footprints footprints_of(const NestTraits& traits, std::span<const Bits> arguments, const Findings& findings,

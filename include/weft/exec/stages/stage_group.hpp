@@ -58,7 +58,7 @@ class GroupPlanner {
     for (const WaitingLaunch& launch : group.launches) {
       const Stage& stage = stages.push_back(launch.stage);
       SmallVector<Span> own(2 * blocks.size());
-      for (const Footprint& footprint : stage.footprints) {
+      for (const StageFootprint& footprint : stage.footprints) {
         const Span bytes = footprint.bytes_of({0, stage.units()}).within({0, blocks[footprint.array].bytes});
         Span& all = (footprint.is_write != 0 ? written : read)[footprint.array];
         if (footprint.is_write != 0 || written[footprint.array].empty()) all = all.hull(bytes);
@@ -119,7 +119,7 @@ class GroupPlanner {
     for (std::size_t k = 0; k != blocks.size(); ++k) group.lengths[k] = blocks[k].is_temporary ? blocks[k].bytes : 0;
     for (const WaitingLaunch& launch : group.launches) {
       Ids written;
-      for (const Footprint& own : launch.stage.footprints) {
+      for (const StageFootprint& own : launch.stage.footprints) {
         if (own.is_write == 0 || launch.stage.cut.way == Cut::Way::none) continue;
         if (!own.is_disjoint() || written.contains(own.array)) group.lengths[own.array] = 0;
         written.push_back(own.array);
@@ -139,8 +139,8 @@ class GroupPlanner {
       key.append(Key{pair_key(static_cast<Id>(stage.cut.way), static_cast<Id>(stage.footprints.size())),
                      to_bits(stage.units()), to_bits(stage.cut.period), to_bits(stage.cut.grain),
                      to_bits(stage.place)});
-      for (const Footprint& footprint : stage.footprints)
-        key.append(std::bit_cast<std::array<Bits, sizeof(Footprint) / sizeof(Bits)>>(footprint));
+      for (const StageFootprint& footprint : stage.footprints)
+        key.append(std::bit_cast<std::array<Bits, sizeof(StageFootprint) / sizeof(Bits)>>(footprint));
     }
     if (!scripts_.contains(key)) {
       if (scripts_.size() == most_scripts) scripts_ = {};

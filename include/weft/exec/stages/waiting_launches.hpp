@@ -141,7 +141,7 @@ class WaitingLaunches : public Stager {
                                        selector.select(call).sizes, cut);
     }
     Stage stage{cut, footprints_.at(key)};
-    for (Footprint& footprint : stage.footprints) {
+    for (StageFootprint& footprint : stage.footprints) {
       const WaitingLaunch::Array& array = launch.arrays[footprint.array];
       footprint.offset = static_cast<std::int64_t>(array.offset);
       footprint.array = array.block;
@@ -172,8 +172,8 @@ class WaitingLaunches : public Stager {
     SmallVector<bool> is_settled(blocks_.size());
     for (std::size_t number = launches_.size(); number-- > 0 && launches_.size() - number <= furthest_back;) {
       const WaitingLaunch& earlier = launches_[number];
-      for (const Footprint& old : earlier.stage.footprints) {
-        for (const Footprint& own : option.stage.footprints) {
+      for (const StageFootprint& old : earlier.stage.footprints) {
+        for (const StageFootprint& own : option.stage.footprints) {
           if (own.array != old.array || is_settled[own.array] || (own.is_write | old.is_write) == 0) continue;
           const double apart = distance(earlier.stage, old, option.stage, own, limit);
           if (apart == 0 || earlier.lag + apart <= limit) {
@@ -183,7 +183,7 @@ class WaitingLaunches : public Stager {
           }
         }
       }
-      for (const Footprint& old : earlier.stage.footprints)
+      for (const StageFootprint& old : earlier.stage.footprints)
         is_settled[old.array] = is_settled[old.array] || (old.is_write != 0 && old.band.slope > 0 &&
                                                           4 * (old.band.high - old.band.low + 1) > old.band.slope);
     }
@@ -208,7 +208,7 @@ class WaitingLaunches : public Stager {
     std::optional<Option> best;
     if (is_small) {
       Stage one = stage_of(next, Cut(), call);
-      const bool is_narrow = one.footprints.all([this](const Footprint& own) {
+      const bool is_narrow = one.footprints.all([this](const StageFootprint& own) {
         return own.is_write == 0 || own.bytes_of({0, 1}).size() * minor_part < blocks_[own.array].bytes;
       });
       best = assess(std::move(one));
@@ -300,7 +300,7 @@ class WaitingLaunches : public Stager {
         if (!numbers.contains(array.block)) numbers.push_back(array.block);
         array.block = static_cast<Id>(numbers.index_of(array.block));
       }
-      for (Footprint& footprint : launch.stage.footprints)
+      for (StageFootprint& footprint : launch.stage.footprints)
         footprint.array = static_cast<Id>(numbers.index_of(footprint.array));
     }
     group.lengths.resize(numbers.size());

@@ -108,12 +108,12 @@ class Wavefront {
       if (from < 0) ready.add(stage.between(1 + from, 1));
       ready = ready.within(left[number]);
       for (std::size_t k = 0; k != stage.footprints.size() && !ready.empty(); ++k) {
-        const Footprint& own = stage.footprints[k];
+        const StageFootprint& own = stage.footprints[k];
         for (const Span& bytes : own.is_write != 0 ? waiting[own.array].touched : waiting[own.array].written)
           ready.remove(own.units_at(bytes));
       }
       for (const Span& units : ready) take(number, units, left[number], task);
-      for (const Footprint& own : stage.footprints) {
+      for (const StageFootprint& own : stage.footprints) {
         for (const Span& units : left[number]) {
           const Span bytes = own.bytes_of(units);
           waiting[own.array].touched.add(bytes);

@@ -63,10 +63,10 @@ class Windowing {
   void for_each_use(const StagePart& part, FunctionRef<void(Id, const Use&)> visit) const {
     const Footprints& all = stages_[part.stage].footprints;
     Ids seen;
-    for (const Footprint& first : all) {
+    for (const StageFootprint& first : all) {
       if (lengths_[first.array] == 0 || seen.contains(first.array)) continue;
       Use use;
-      for (const Footprint& own : all) {
+      for (const StageFootprint& own : all) {
         const Span bytes =
             own.array == first.array ? own.bytes_of(part.units).within({0, lengths_[own.array]}) : Span();
         use.touched.add(bytes);
