@@ -60,6 +60,10 @@ TEST_CASE("past each limit, the refusal names it and the device stays usable") {
   Acc<int> guarded = xs;
   for (int k = 0; k != 2000; ++k) guarded = guarded + acond(xs.size() == k, shared, xs);
   CHECK_REFUSED("more than 256 separate guards", run(guarded));
+  // A map that cannot fail needs no guards.
+  Acc<int> chosen = xs;
+  for (int k = 0; k != 300; ++k) chosen = chosen + acond(xs.size() == k, xs * 3, xs * 0);
+  CHECK(run(chosen) == run(xs * 4));
   CHECK_REFUSED("a sort has 4294967297 rows", run(sort(fill(extents((i64{1} << 32) + 1, 100'000), 1))));
   Acc<int> nested = xs;
   for (int k = 0; k != 50'000; ++k) nested = acond(xs.size() > k, nested + 1, xs);

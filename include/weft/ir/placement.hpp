@@ -162,10 +162,22 @@ class Placement {
       add_home(node, uses.back());
       if (homes_[node].size() > max_guards) break;
     }
-    if (homes_[node].size() > max_guards) {
-      throw_error<LimitError>("a value that may fault or loop is needed under more than {} separate guards",
-                              max_guards);
-    }
+    if (homes_[node].size() <= max_guards) return;
+    if (level_ == Level::array && is_safe_map(node)) return add_home(node, 0);
+    throw_error<LimitError>("a value that may fault or loop is needed under more than {} separate guards", max_guards);
+  }
+
+  /// Whether an array is made from sources of its own shape by maps that cannot fail, and so needs no guard.
+  [[nodiscard]] bool is_safe_map(Id array) const {
+    if (graph_[array].op != Op::generate) return false;
+    const Ids nodes = graph_.reachable({array});
+    return nodes.any([this](Id id) { return graph_[id].op == Op::source; }) && nodes.all([&](Id id) {
+      const GraphNode& node = graph_[id];
+      if (node.op != Op::source && node.op != Op::generate)
+        return !node.effects && node.loops.empty() && !is_array_level(node.op) &&
+               (node.op == Op::element || !is_array_access(node.op));
+      return ArrayView(node).shape == ArrayView(graph_[array]).shape && graph_.items(ArrayView(node).checks).empty();
+    });
   }
 
   /// The uses of a crowded node, innermost first. In a nest of choices they add up only from there outwards, so the
