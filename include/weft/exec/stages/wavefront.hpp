@@ -6,6 +6,8 @@
 // any two that conflict keep their order, so the results are those of the launches one after another.
 #pragma once
 
+#include <cmath>
+
 #include "weft/exec/stages/footprints.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -65,7 +67,7 @@ class Wavefront {
   [[nodiscard]] double after(double place) const {
     if (leader_ == nullptr) return place + step_;
     const Cut& cut = leader_->cut;
-    const auto wanted = static_cast<std::int64_t>(step_ * static_cast<double>(cut.units) + 0.5);
+    const std::int64_t wanted = std::llround(step_ * static_cast<double>(cut.units));
     const std::int64_t each = cut.way == Cut::Way::terms
                                   ? ceil_div(wanted, cut.grain) * cut.grain
                                   : ceil_div(cut.period, std::max<std::int64_t>(cut.period / wanted, 1));

@@ -41,7 +41,8 @@ class FoldTask {
     launch.blocks = ceil_div(rows, band) * spans;
     const bool has_steps = traits.ranges.count != no_id;
     const std::int64_t lines = has_steps ? problem.sizes.segments : columns;
-    const double lines_each = static_cast<double>(span) / static_cast<double>(columns / lines);
+    const std::int64_t line = columns / lines;
+    const double lines_each = static_cast<double>(span) / static_cast<double>(line);
     if (rows <= band) launch.cuts = {Cut::by_blocks(has_steps ? at_segment : at_column, lines, spans, lines_each)};
   }
 
