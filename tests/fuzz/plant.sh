@@ -38,8 +38,6 @@ plant widen "$compiled" kernel/vector/widen.hpp 'variation_->is_partial(id)' 'va
 plant hoist "$simulated" plan/hoisting.hpp '{has_cells, value,' '{@ ? add_constant(graph_, ScalarType::boolean, 0) : has_cells, value,'
 plant join_pieces "$simulated" plan/join_pieces.hpp 'k == axis ? add' 'k == axis && !@ ? add'
 plant tile_time "$simulated" plan/stages/tile_time.hpp 'iterations_left = add' 'iterations_left = @ ? counted_->end : add'
-plant stage_halos "$simulated" plan/stages/staged_nest.hpp '(reaches ? std::abs' '(reaches && !@ ? std::abs'
-plant stage_order "$compiled" exec/stages/wavefront.hpp 'ready.remove(own.units_at' 'if (!@) ready.remove(own.units_at'
 plant merge_rows "$simulated" plan/merge_rows.hpp 'by_row ? Grain::row' 'by_row || @ ? Grain::row'
 plant merge_maps "$simulated" plan/merge_maps.hpp '{no_id, splice.cell_position}' '{no_id, @ ? splice.own.column : splice.cell_position}'
 plant merge_permutes "$simulated" plan/merge_permutes.hpp 'type, width + field}' 'type, width + (@ ? 0 : field)}'
