@@ -88,7 +88,11 @@ class Flattening {
     const Id stored_at = map != nullptr                        ? map->cells.position
                          : flat_.as<SweepPattern>() != nullptr ? flat_.element.back()
                                                                : no_id;
-    flat_.in_place.assign(flat_.inputs.size(), stored_at != no_id);
+    // An input whose loads were all simplified away may have any length.
+    flat_.in_place.assign(flat_.inputs.size(), false);
+    for (Id id = 0; stored_at != no_id && id != flat_.graph.size(); ++id) {
+      if (flat_.graph[id].op == Op::load) flat_.in_place[LoadView(flat_.graph[id]).input] = true;
+    }
     for (Id id = 0; stored_at != no_id && id != flat_.graph.size(); ++id) {
       if (flat_.graph[id].op != Op::load) continue;
       // A guarded load may be of a shorter array.
