@@ -37,11 +37,7 @@ inline std::size_t reads_in(const Step& step, const Slots& slots) {
 /// Counts the reads of each slot in a whole plan. A result, and what the host reads, has one more.
 class SlotReads {
  public:
-  explicit SlotReads(Plan& plan) : reads_(plan.slots.size()) {
-    for_each_block(plan.steps, [&](const Block& block) {
-      for (const Step& step : block) add(parts_of(step).inputs);
-    });
-    for (const Id array : plan.program.results) add(plan.slots_of(array));
+  explicit SlotReads(Plan& plan) : reads_(count_readers(plan)) {
     for (const Id array : plan.host_reads) add(plan.slots_of(array));
   }
 
@@ -56,7 +52,7 @@ class SlotReads {
   }
 
  private:
-  IndexedVector<Slot, std::size_t> reads_;
+  IndexedVector<Slot, Id> reads_;
 };
 
 /// Whether `position` is the cell's own among the axes of some loops.
