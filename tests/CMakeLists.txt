@@ -208,7 +208,7 @@ if(WEFT_CUDA_HEADERS AND WEFT_CCCL)
   add_executable(thrust_tests EXCLUDE_FROM_ALL thrust_tests.o)
   target_link_libraries(thrust_tests PRIVATE test_main "${WEFT_CUDART}")
   add_dependencies(bundled_tests thrust_tests)
-  weft_test(included_by_nvcc LABEL slow COST 60 COMMAND "${WEFT_CUDA_HEADERS}/../bin/nvcc" -std=c++20 -x cu -c -o by_nvcc.o
+  weft_test(included_by_nvcc LABEL slow COST 60 COMMAND "${WEFT_CUDA_HEADERS}/../bin/nvcc" -std=c++20 --Werror all-warnings -x cu -c -o by_nvcc.o
     -Xcompiler -fsyntax-only -DWEFT_CATCH_MAJOR=${Catch2_VERSION_MAJOR} "-I${here}" ${includes} "${here}/interop/cccl_test.cpp")
 else()
   weft_skip(cuda_headers "no CUDA toolkit")

@@ -192,7 +192,7 @@ TEST_CASE("stages report the fault of the first kernel that has one, and no othe
   };
   CHECK(mentions(explain(on, program(-1)), "one of 3 stages"));
   CHECK(agrees(on, program(-1)));
-  CHECK_ERROR(IndexError, "index 7", run(on, program(390)));
+  CHECK_ERROR(IndexError, "index [7]", run(on, program(390)));
 }
 
 TEST_CASE("stages that run out of memory at any point leak nothing, and their program still works") {

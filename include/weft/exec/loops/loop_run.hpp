@@ -34,7 +34,7 @@ class LoopRun {
         kernel_faults_(host.status != nullptr ? address_of(host.status->record)
                                               : counters_ + StreamState::counter_bytes) {}
 
-  void call(const Module& module, const KernelArguments& scalars, std::int64_t first, std::int64_t end) {
+  void call(const Module& kernel, const KernelArguments& scalars, std::int64_t first, std::int64_t end) {
     SmallVector<Bits> arguments{std::bit_cast<Bits>(&serve), host_address(this)};
     arguments.append(scalars);
     arguments.append(SmallVector<Bits, 2>{to_bits(first), to_bits(end)});
@@ -44,8 +44,8 @@ class LoopRun {
     KernelArguments values;
     for (const Parameter& parameter : function_.kernel.parameters)
       values.push_back(parameter.is_pointer() ? pointers[parameter.index] : arguments[parameter.index]);
-    const Slice tiles = module.tile_bytes() == 0 ? Slice() : host_.stream.allocate(module.tile_bytes());
-    module.run_alone(1, values, tiles.memory ? host_pointer(address_of(tiles)) : nullptr);
+    const Slice tiles = kernel.tile_bytes() == 0 ? Slice() : host_.stream.allocate(kernel.tile_bytes());
+    kernel.run_alone(1, values, tiles.memory ? host_pointer(address_of(tiles)) : nullptr);
     for (std::size_t k = 0; !is_alone_ && host_faults_[1] == LoopFunction::finished && host_faults_.front() == 0 &&
                             k != survey_.taken.size();
          ++k)
@@ -183,19 +183,19 @@ class LoopRun {
     std::size_t pieces = 0;
     for (const Parameter& parameter : last.kernel->parameters)
       values_.push_back(value_of(parameter, call, last.launch, pieces));
-    const Module& module = *last.kernel->module;
+    const Module& code = *last.kernel->module;
     const auto start = is_timed_ ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
     if (last.launch.blocks == 1 || !is_alone_) {
-      module.run_alone(last.launch.blocks, values_,
-                       module.tile_bytes() == 0 ? nullptr : scratch(pieces, module.tile_bytes()));
+      code.run_alone(last.launch.blocks, values_,
+                     code.tile_bytes() == 0 ? nullptr : scratch(pieces, code.tile_bytes()));
     } else {
-      module.launch(host_.stream.queue(), last.launch.blocks, values_);
+      code.launch(host_.stream.queue(), last.launch.blocks, values_);
     }
     if (is_timed_) {
       const double seconds = seconds_since(start);
       const std::int64_t bytes = nest.cell_count(call.arguments) * bytes_of(nest.inputs) +
                                  nest.output_length(0, call.arguments) * bytes_of(nest.outputs);
-      host_.backend.time_logs.add(module.serial, last.kernel->name, seconds, static_cast<std::uint64_t>(bytes));
+      host_.backend.time_logs.add(code.serial, last.kernel->name, seconds, static_cast<std::uint64_t>(bytes));
       seconds_in_calls += seconds_since(start);
     }
     return 0;

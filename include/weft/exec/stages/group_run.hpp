@@ -180,13 +180,13 @@ class GroupRun {
       own.values[which] =
           parameter.role == Role::faults ? host_address(faults.data()) : value_of(number, parameter, part, own);
     }
-    const Module& module = *stage.ready.kernel->module;
+    const Module& code = *stage.ready.kernel->module;
     const auto run_blocks = [&](std::int64_t first, std::int64_t end, void* memory) {
-      module.run_blocks(part.first_block + first, part.first_block + end, part.of_blocks, own.values, memory);
+      code.run_blocks(part.first_block + first, part.first_block + end, part.of_blocks, own.values, memory);
     };
     if (group_.shares_calls) {
       ThreadPool::instance().run(
-          part.blocks, module.tile_bytes(),
+          part.blocks, code.tile_bytes(),
           [&](std::int64_t block, void* memory) { run_blocks(block, block + 1, memory); },
           ThreadPool::Dealing::in_shares);
     } else {

@@ -255,7 +255,8 @@ class LineReach {
 
   [[nodiscard]] Bands coordinate(Coordinate which) const {
     if (which == at_result && !nest_.is_product()) which = at_row;
-    if (which == along_) return {is_batched_ ? Band{0, 1, 0, 0, 0, last_} : Band{1, 0, 0, 0, 0, last_}};
+    if (which == along_ && is_batched_) return {{0, 1, 0, 0, 0, last_}};
+    if (which == along_) return {{1, 0, 0, 0, 0, last_}};
     if (which == at_batch && is_batched_) return {{1 / period_, -1 / period_, 0, 0, 0, last_}};
     const std::int64_t count = which == at_row      ? sizes_.rows
                                : which == at_column ? sizes_.columns
