@@ -55,7 +55,7 @@ plant block_loops "$simulated" exec/loops/block_lowering.hpp 'frame_.return_if_f
 plant overlap "$simulated" plan/overlap.hpp 'either(is_own, is_apart)' \
   'either(is_own, @ ? add_constant(program_, ScalarType::boolean, 1) : is_apart)'
 plant mark_releases "$simulated" plan/liveness.hpp 'use(parts.inputs);' 'if (!@) use(parts.inputs);'
-plant factoring "$interpreted" builders/factoring.ipp 'frame.index(kept++)' 'frame.index(@ ? 0 : kept++)'
+plant factoring "$interpreted" builders/factoring.hpp 'frame.index(kept++)' 'frame.index(@ ? 0 : kept++)'
 plant vmap "$interpreted" transforms/vmap/collectives.hpp 'is_negative(target), target,' 'is_negative(target), @ ? position : target,'
 plant forward_mode "$differentiated" transforms/autodiff/forward.hpp 'sums[field] = sums[field] +' 'sums[field] = @ ? sums[field] : sums[field] +'
 plant transposed_read "$differentiated" transforms/autodiff/transposed_read.hpp 'if (coefficient != 1)' 'if (coefficient != 1 && !@)'

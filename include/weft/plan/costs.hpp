@@ -14,16 +14,18 @@ inline constexpr int load_cost = 4, loop_cost = 1000, cheap_cost = 12;
 inline constexpr int additions_per_byte = 10;
 
 struct Cost {
-  int element = load_cost;    // with every generate below it fused in
-  int own = 0;                // of its own arithmetic
-  bool view = false;          // it only moves elements
-  bool widens = false;        // it only converts elements to a wider type, so what it reads takes less to store
-  bool narrows = false;       // it only converts the results of a collective to a narrower type
-  bool loads = true;          // it loads from an array as large as itself
-  bool broadcasts = false;    // it reads arrays of lower rank
-  bool is_window = false;     // it only finds and checks the indices of a smaller array, as a convolution does
-  bool skips = false;         // it leaves out elements, by a step
-  bool is_scattered = false;  // it transposes, or joins pieces, so that a reader cannot count on contiguous loads
+  int element = load_cost;       // with every generate below it fused in
+  int own = 0;                   // of its own arithmetic
+  bool view = false;             // it only moves elements
+  bool widens = false;           // it only converts elements to a wider type, so what it reads takes less to store
+  bool narrows = false;          // it only converts the results of a collective to a narrower type
+  bool loads = true;             // it loads from an array as large as itself
+  bool broadcasts = false;       // it reads arrays of lower rank
+  bool is_window = false;        // it only indexes and masks a smaller array, as a convolution does
+  bool skips = false;            // it leaves out elements, by a step
+  bool is_scattered = false;     // it transposes, or joins pieces, so that a reader cannot count on contiguous loads
+  bool follows_product = false;  // it takes the results of a contraction position by position
+  bool masks_product = false;    // and a `cond` leaves some of those out
   // A generation is a stored array of its rank that it reads, directly or not. These are the most generations on any
   // path from the inputs, and the fewest up to any generation that it would load if all between were inlined.
   int newest_generation = 0, oldest_generation = 0;
@@ -124,6 +126,22 @@ class Costs {
       cost.oldest_generation = cost.oldest_generation == 0 ? oldest : std::min(cost.oldest_generation, oldest);
   }
 
+  void find_mask(const Ids& fields, Cost& cost) const {
+    Ids followers;
+    const auto follows = [&](Id id) { return std::binary_search(followers.begin(), followers.end(), id); };
+    for (const Id id : body(fields)) {
+      const GraphNode& node = graph_[id];
+      const bool starts = node.op == Op::element && (graph_[only_operand(node)].op == Op::contraction ||
+                                                     costs_[only_operand(node)].follows_product);
+      if (starts || (!followers.empty() && node.operands.any(follows))) followers.push_back(id);
+    }
+    cost.follows_product = !followers.empty();
+    if (fields.size() != 1 || graph_[fields.front()].op != Op::cond) return;
+    const ChoiceView choice(graph_[fields.front()]);
+    cost.masks_product = !follows(choice.test) && follows(choice.if_true) != follows(choice.if_false) &&
+                         !graph_[choice.side(follows(choice.if_false))].effects;
+  }
+
   [[nodiscard]] Cost measure(Id array) const {
     const Ids fields = GenerateView(graph_[array]).values;
     const std::size_t rank = graph_.shape(array).size();
@@ -131,7 +149,8 @@ class Costs {
     int& own = cost.own;
     bool only_indexes = true;
     KeySet accesses;
-    KeyMap<int> reads;  // by array: how often each of its elements is read, at least
+    std::size_t windows = 0, value_accesses = 0;  // of those: how many are of smaller arrays, and of no masks
+    KeyMap<int> reads;                            // by array: how often each of its elements is read, at least
     for (const Id id : body(fields)) {
       const GraphNode& node = graph_[id];
       if (node.op == Op::loop) own += loop_cost;
@@ -152,6 +171,8 @@ class Costs {
       cost.skips = cost.skips || (node.op == Op::read &&
                                   skipping_indices(graph_, classify_read(graph_, node, rank), AccessView(node)) != 0);
       if (below_rank == rank) add_generation(cost, read_array, reads[read_array]);
+      windows += below_rank < rank || below.is_window ? 1 : 0;
+      value_accesses += node.type != ScalarType::boolean ? 1 : 0;
       const bool smaller = node.op == Op::read && below_rank < rank;
       // A smaller array is stored, unless it is cheaper than that.
       cost.element += smaller ? std::min(below.element, load_cost) : below.element;
@@ -160,8 +181,7 @@ class Costs {
     }
     cost.is_scattered = cost.is_scattered || (graph_[array].bits & generate_is_concat) != 0;
     cost.element = std::min(cost.element + own, loop_cost);
-    cost.is_window =
-        only_indexes && accesses.size() == 1 && (graph_.rank(cost.viewed) < rank || costs_[cost.viewed].is_window);
+    cost.is_window = only_indexes && windows != 0 && windows == accesses.size() && value_accesses <= 1;
     cost.view =
         own <= load_cost && accesses.size() == 1 && fields.all([&](Id id) { return is_array_access(graph_[id].op); });
     const auto only_converts = [&](int sign) {
@@ -172,11 +192,13 @@ class Costs {
       });
     };
     cost.widens = only_converts(1);
+    if (has_products_) find_mask(fields, cost);
     cost.narrows = only_converts(-1) && is_collective(graph_[cost.viewed].op);
     return cost;
   }
 
   const Graph& graph_;
+  bool has_products_ = graph_.has(Op::contraction);
   SmallVector<bool> on_host_;
   SmallVector<Cost> costs_;
 };

@@ -15,6 +15,20 @@ inline NodeRef without_aliases(NodeRef value) {
   return value;
 }
 
+/// The value of an index, if it is known while the program is being built.
+inline std::optional<std::int64_t> known_index(const NodeRef& number) {
+  const std::optional<Bits> bits = fixed_value(*number.get());
+  return bits ? std::optional(static_cast<std::int64_t>(*bits)) : std::nullopt;
+}
+
+/// Whether two extents are equal for a reason that is known while the program is being built.
+inline bool are_known_equal(const NodeRef& a, const NodeRef& b) {
+  return without_aliases(a) == without_aliases(b) || (known_index(a) && known_index(a) == known_index(b));
+}
+
+/// Both tests, of which null always holds.
+inline NodeRef both(const NodeRef& a, const NodeRef& b) { return !a ? b : !b ? a : a & b; }
+
 inline NodeRef filled_like(const NodeRef& like, const NodeList& element) {
   return make_generate(shape_node(like), {}, [&](const Frame&) { return element; });
 }

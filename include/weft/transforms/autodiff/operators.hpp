@@ -16,7 +16,7 @@ inline Ids float_fields(const Fields& fields) {
 }
 
 /// A view of a node whose members are positions among its operands.
-template <std::derived_from<ArrayView> View>
+template <std::constructible_from<Operands&> View>
 View positions_in(const Node& node) {
   Ids positions;
   while (positions.size() != node.operands.size()) positions.push_back(static_cast<Id>(positions.size()));

@@ -8,14 +8,9 @@
 #include "weft/ir/index_algebra.hpp"
 #include "weft/transforms/autodiff/cell_function.hpp"
 #include "weft/transforms/autodiff/cotangents.hpp"
+#include "weft/transforms/autodiff/transposed_convolution.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-/// Whether two extents are equal for a reason that is known while the program is being built.
-inline bool are_known_equal(const NodeRef& a, const NodeRef& b) {
-  const std::optional<Bits> known = fixed_value(*a.get());
-  return without_aliases(a) == without_aliases(b) || (known && known == fixed_value(*b.get()));
-}
 
 class TransposedRead {
  public:
@@ -114,14 +109,9 @@ class TransposedRead {
     const std::optional<Affine> affine = affine_of(is_rolled ? BinaryView(node).left : index);
     // An axis that cancels out has no stride to solve by.
     if (!affine || axes == 0 || affine->axes() != axes) return {Form::Kind::tested, axes};
-    const bool has_unit_stride =
-        affine->strides.all([](const NodeRef& stride) { return !stride || known(stride) == 1 || known(stride) == -1; });
+    const bool has_unit_stride = affine->strides.all(
+        [](const NodeRef& stride) { return !stride || known_index(stride) == 1 || known_index(stride) == -1; });
     return {!is_rolled ? Form::Kind::affine : has_unit_stride ? Form::Kind::rolled : Form::Kind::tested, axes, *affine};
-  }
-
-  static std::optional<std::int64_t> known(const NodeRef& number) {
-    const std::optional<Bits> bits = fixed_value(*number.get());
-    return bits ? std::optional(static_cast<std::int64_t>(*bits)) : std::nullopt;
   }
 
   /// Whether the read is taken only where the neighbour `index` is within the array, as under a constant boundary.
@@ -154,12 +144,12 @@ class TransposedRead {
           continue;
         }
         // The longest axis is solved for, so that the window is the short one.
-        const auto length = [&](std::size_t axis) { return known(shape_[axis]).value_or(max_elements); };
+        const auto length = [&](std::size_t axis) { return known_index(shape_[axis]).value_or(max_elements); };
         form.solved = static_cast<std::size_t>(std::countr_zero(free));
         for (std::size_t axis = form.solved; axis != shape_.size(); ++axis)
           form.solved = has_axis(free, axis) && length(axis) > length(form.solved) ? axis : form.solved;
         if (takes_several) {
-          const std::int64_t stride = known(form.affine.strides[form.solved]).value_or(0);
+          const std::int64_t stride = known_index(form.affine.strides[form.solved]).value_or(0);
           if (stride == 0 || std::abs(stride) > longest_stride || (form.axes & at_edges) != 0) return std::nullopt;
         }
         roles.solved |= AxisSet{1} << form.solved;
@@ -182,8 +172,8 @@ class TransposedRead {
     for (Form& form : forms) {
       if (form.kind != Form::Kind::affine || !std::has_single_bit(form.axes)) continue;
       NodeRef& stride = form.affine.strides[static_cast<std::size_t>(std::countr_zero(form.axes))];
-      if (known(stride) == 0) form = {Form::Kind::tested, 0};
-      if (form.kind != Form::Kind::affine || known(stride) || stride->op == Op::alias) continue;
+      if (known_index(stride) == 0) form = {Form::Kind::tested, 0};
+      if (form.kind != Form::Kind::affine || known_index(stride) || stride->op == Op::alias) continue;
       // A stride that is known only when the program runs may be zero, as where an axis of one element is broadcast.
       const NodeRef is_zero = equals(stride, 0);
       stride = make_alias(stride, {});
@@ -206,7 +196,35 @@ class TransposedRead {
       const Term term = scattered(sums, roles->summed, Term::Kind::scattered);
       return shape_of(sums).empty() ? placed_alone(term.array) : term;
     }
-    return {Term::Kind::dense, gathered(forms, *roles)};
+    const NodeRef product = as_convolution(forms, *roles);
+    return {Term::Kind::dense, product ? product : gathered(forms, *roles)};
+  }
+
+  /// The index `which` as that of a convolution, if it is one. No other index may share its axes.
+  [[nodiscard]] std::optional<SlidingIndex> as_sliding(const SmallVector<Form>& forms, std::size_t which) const {
+    const Form& form = forms[which];
+    const auto shares = [&](const Form& other) { return &other != &form && (other.axes & form.axes) != 0; };
+    if (form.kind != Form::Kind::affine || std::popcount(form.axes) > 2 || forms.any(shares)) return std::nullopt;
+    SlidingIndex sliding{form.solved, form.affine.base, known_index(form.affine.strides[form.solved]).value_or(0)};
+    if (const AxisSet window = form.axes & ~(AxisSet{1} << form.solved); window != 0) {
+      sliding.tap = static_cast<std::size_t>(std::countr_zero(window));
+      sliding.dilation = form.affine.strides[*sliding.tap];
+    }
+    const bool has_phases = sliding.stride > 1 && sliding.tap && known_index(sliding.dilation) == 1;
+    return sliding.stride == 1 || has_phases ? std::optional(sliding) : std::nullopt;
+  }
+
+  /// The adjoint as one product; or null unless the read makes the windows of one.
+  [[nodiscard]] NodeRef as_convolution(const SmallVector<Form>& forms, const Roles& roles) const {
+    if (roles.window == 0 || roles.summed != 0) return {};
+    SmallVector<SlidingIndex> indices;
+    for (std::size_t k = 0; k != forms.size(); ++k) {
+      const std::optional<SlidingIndex> sliding = as_sliding(forms, k);
+      if (!sliding) return {};
+      indices.push_back(*sliding);
+    }
+    const std::optional<MaskedProduct> product = MaskedProduct::behind(site_.cotangents);
+    return product ? TransposedConvolution(*product, indices, site_.cotangents, target_).run() : NodeRef();
   }
 
   [[nodiscard]] NodeRef densely(const Term& term) const {
@@ -333,13 +351,14 @@ class TransposedRead {
     }
     const NodeRef& stride = form.affine.strides[form.solved];
     const NodeRef& extent = shape_[form.solved];
-    if (found == wanted && known(stride) == 1 && form.kind == Form::Kind::affine && spans(form.solved, target_axis))
+    if (found == wanted && known_index(stride) == 1 && form.kind == Form::Kind::affine &&
+        spans(form.solved, target_axis))
       return {};
-    if (known(stride) != 1 && known(stride) != -1) {
+    if (known_index(stride) != 1 && known_index(stride) != -1) {
       const NodeRef distance = std::exchange(found, found / stride);
       return equals(found * stride, distance) & is_inside(found, extent);
     }
-    if (known(stride) == -1) found = -found;
+    if (known_index(stride) == -1) found = -found;
     if (form.kind == Form::Kind::affine) return is_inside(found, extent);
     found = make_primitive(Primitive::floor_modulo, {found, extent});
     return spans(form.solved, target_axis) ? NodeRef() : is_inside(wanted, extent);
@@ -353,7 +372,17 @@ class TransposedRead {
         values =
             flipped(values, static_cast<std::size_t>(std::popcount(kept & first_axes(forms[k].solved))), indices_[k]);
     }
-    const NodeList extents = joined(shape_of(target_), select_axes(shape_, roles.window));
+    // Under a stride, an element meets only some of a window's taps.
+    NodeList lengths = shape_;
+    SmallVector<std::optional<SlidingIndex>> phased;
+    bool is_repeated = static_cast<std::size_t>(std::popcount(kept & ~roles.window)) != forms.size();
+    for (std::size_t k = 0; k != forms.size(); ++k) {
+      const std::optional<SlidingIndex> sliding = as_sliding(forms, k);
+      if (phased.push_back(sliding && sliding->stride > 1 ? sliding : std::nullopt))
+        lengths[*sliding->tap] = sliding->taps_met(shape_[*sliding->tap]);
+      is_repeated = is_repeated || (!sliding && (forms[k].axes & roles.window) != 0);
+    }
+    const NodeList extents = joined(shape_of(target_), select_axes(lengths, roles.window));
     const NodeRef spread =
         make_generate(roles.window == 0 ? shape_node(target_) : make_list(extents), {}, [&](const Frame& frame) {
           const NodeList own = frame.indices();
@@ -361,16 +390,15 @@ class TransposedRead {
           for (std::size_t axis = 0, next = forms.size(); axis != cell.size(); ++axis)
             cell[axis] = has_axis(roles.window, axis) ? own[next++] : NodeRef();
           NodeRef exists;
-          const auto require = [&](const NodeRef& test) { exists = !test ? exists : exists ? exists & test : test; };
           for (const bool takes_several : {false, true}) {
             for (std::size_t k = 0; k != forms.size(); ++k) {
-              if (forms[k].kind != Form::Kind::tested && std::has_single_bit(forms[k].axes) != takes_several)
-                require(solve_axis(forms[k], k, own[k], cell));
+              if (forms[k].kind == Form::Kind::tested || std::has_single_bit(forms[k].axes) == takes_several) continue;
+              exists = both(exists,
+                            phased[k] ? phased[k]->solve(own[k], shape_, cell) : solve_axis(forms[k], k, own[k], cell));
             }
           }
           cell = select_axes(cell, kept);
           if (!exists && cell == own) return frame.element(values);
-          const bool is_repeated = roles.window != 0 || cell.size() != own.size();
           NodeList found =
               make_read(values, cell, (exists ? read_guarded : Bits{0}) | (is_repeated ? read_repeated : Bits{0}));
           for (std::size_t k = 0; k != forms.size(); ++k) {
