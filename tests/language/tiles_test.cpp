@@ -60,3 +60,28 @@ TEST_CASE("a fold over pairs evaluates no operand that its term leaves out") {
       generate(extents(40, 40, 5), [&](auto i, auto j, auto k) { return cond(j < i, a(i, k) - b(j, k), 0); });
   check_against_reference(sum(terms, axis<2>));
 }
+
+TEST_CASE("a product skips only what a mask leaves out, and zeros that hide no NaN") {
+  const auto a = numbers<float>(14, 20, 1), b = numbers<float>(20, 300, 2);
+  const Acc<int> text = cast<int>(iota(300) / 140);
+  const Acc<float, Dims<2>> scores = matmul(a, b);
+  // The first panel of columns has one cell that is kept, and the last ones have none.
+  const auto masked = generate(scores.extents(), [&](auto i, auto j) {
+    return cond((text(j) == 0 && i < 6) || (i == 13 && j == 127), scores(i, j), 0.F);
+  });
+  check_against_reference(masked);
+  const auto weighed = [&](float special) {
+    const auto values = update(numbers<float>(300, 19, 3), 290, 18, special);
+    return matmul(compute(cast<float>(masked > 0)), values);
+  };
+  check_against_reference(weighed(1));
+  CHECK(run(sum(cast<int>(isnan(weighed(inf_f))))).value() == 14);
+}
+
+TEST_CASE("a generate that reads an array at its own indices is a map") {
+  const auto sums = sum(reshape(numbers<int>(12, 40, 1), extents(3, 4, 40)), axis<2>);
+  const auto at_own_cells = [&](auto shape) { return generate(shape, [&](auto i, auto j) { return sums(i, j) + i; }); };
+  CHECK(explain(at_own_cells(sums.extents())).kernels == 1);
+  check_against_reference(at_own_cells(sums.extents()));
+  CHECK_ERROR(IndexError, "outside extents", run(at_own_cells(extents(3, 5))));
+}

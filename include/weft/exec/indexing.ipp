@@ -5,6 +5,7 @@
 #include "weft/exec/staging.hpp"
 #include "weft/ir/node.hpp"
 #include "weft/nest/transformations.hpp"
+#include "weft/plan/own_reads.hpp"
 #include "weft/plan/passes.hpp"
 #include "weft/plan/stages/stage_stencils.hpp"
 #include "weft/schedules/cpu/chunked_loop.hpp"
@@ -44,6 +45,7 @@ class Indexing : public Extension {
   void add_to(OptionalParts& parts) const override {
     parts.map_schedules = &indexed_map_schedules();
     parts.staging = &cpu_staging();
+    parts.find_own_reads = [](Plan& plan) { find_own_reads(plan.program); };
     parts.stage_stencils = [](Plan& plan) { stage_stencils(plan, stage_schedules()); };
     parts.split_axes = [](Plan& plan) {
       transform_nests(plan, [](Nest& nest, Graph& program) { split_axes(nest, program); });

@@ -50,6 +50,7 @@ inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Opt
   optimise("split_updates", parts.split_updates);
   optimise("detach_tests", parts.detach_tests);
   if (plan.assumptions || parts.scalarise_loops != nullptr) gather_parts();
+  optimise("find_own_reads", parts.find_own_reads);
   optimise("hoist", hoist_invariants);
   optimise("fold_through_filters", parts.fold_through_filters);
   optimise("merge_slices", parts.merge_slices);

@@ -44,4 +44,15 @@ inline void drop_dead_nodes(ArrayProgram& program) {
   program.graph = std::move(live);
 }
 
+/// Offers each generate to `replace`, after its operands have been replaced. That gives it back, or adds another.
+[[gnu::noinline]] inline void replace_generates(ArrayProgram& program, FunctionRef<Id(Id)> replace) {
+  Graph& graph = program.graph;
+  const Id size_before = graph.size();
+  program.results = rewrite(graph, program.results, [&](Rewritten& node) {
+    const Id copy = node.operands == graph[node.original].operands ? node.original : node.add_to(graph);
+    return graph[copy].op == Op::generate ? replace(copy) : copy;
+  });
+  if (graph.size() != size_before) drop_dead_nodes(program);
+}
+
 }  // namespace weft::inline WEFT_ABI::detail

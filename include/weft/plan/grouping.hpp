@@ -304,6 +304,8 @@ class Grouping {
     const bool is_read_in_place = sites.all([](const Use& use) { return use.path == result_path && !use.repeated; });
     if (cost.narrows && (sites.size() > 1 || !is_read_in_place))
       return "stored: it takes less room than what it is rounded from";
+    if (cost.masks_product && !is_for_gpu_ && !is_read_in_place)
+      return "stored: so that the product need not make the elements that it leaves out";
     if (cost.view && cost.skips && cost.element > cheap_cost && (repeated || sites.size() > 4))
       return "stored: so that only the elements that it picks are computed";
     if (cost.view || cost.widens || cost.element <= cheap_cost) return nullptr;

@@ -14,12 +14,8 @@ class SliceMerger {
   explicit SliceMerger(ArrayProgram& program) : program_(program), graph_(program.graph) {}
 
   void run() {
-    const Id size_before = graph_.size();
-    program_.results = rewrite(graph_, program_.results, [&](Rewritten& node) {
-      const Id copy = node.operands == graph_[node.original].operands ? node.original : node.add_to(graph_);
-      return graph_[copy].op == Op::generate && (graph_[copy].bits & generate_is_concat) != 0 ? merged(copy) : copy;
-    });
-    if (graph_.size() != size_before) drop_dead_nodes(program_);
+    replace_generates(
+        program_, [this](Id array) { return (graph_[array].bits & generate_is_concat) != 0 ? merged(array) : array; });
   }
 
  private:

@@ -19,9 +19,14 @@ inline const KernelStep* plain_kernel(const Step& step) {
          (load.position == position || LinearForm(nest.graph, load.position) == LinearForm(nest.graph, position));
 }
 
-/// The same for the cell's own position among the axes of some loops.
+/// Whether `position` is the cell's own among the axes of some loops.
+inline bool is_own_position(Plan& plan, Nest& nest, Id position, std::initializer_list<Coordinate> loops) {
+  const Id own = Indexer(plan.program.graph, nest.graph).position_in(nest, loops);
+  return position == own || LinearForm(nest.graph, position) == LinearForm(nest.graph, own);
+}
+
 inline bool loads_at(Plan& plan, Nest& nest, const LoadView& load, std::initializer_list<Coordinate> loops) {
-  return loads_at(nest, load, Indexer(plan.program.graph, nest.graph).position_in(nest, loops));
+  return nest.is_unguarded(load) && is_own_position(plan, nest, load.position, loops);
 }
 
 /// How many steps read each slot, with one more for a result.

@@ -97,6 +97,8 @@ class IndexAnalysis {
     const bool has_tiles = nest_.as<MapPattern>() != nullptr && traits_.neighbours.empty() &&
                            std::min(sizes.rows, sizes.columns) >= traits_.tunings.transposed_side;
     int room = has_tiles ? traits_.tunings.transposed_bytes : 0;
+    const bool has_short_rows = traits_.target.kind == Target::Kind::cpu && nest_.as<FoldPattern>() != nullptr &&
+                                sizes.columns < traits_.tunings.cpu_narrow_lanes;
     bool transposes = false;
     bool any_contiguous = false;
     for (const Id load : cell_loads_) {
@@ -106,7 +108,10 @@ class IndexAnalysis {
       any_contiguous = any_contiguous || contiguous;
       // A fold's epilogue runs once for a row, and has no say in how the cells are walked.
       if (nest_.as<FoldPattern>() != nullptr && !by_column_[load]) continue;
-      along += contiguous ? 1 : 0;
+      // A row that is shorter than a vector gains nothing from being contiguous.
+      const bool is_better_across = has_short_rows && (position.row_stride == 0 || position.row_stride == 1);
+      along += contiguous && !is_better_across ? 1 : 0;
+      across += contiguous && is_better_across && position.row_stride == 1 ? 1 : 0;
       own += position.stride != 0 && by_row_[load] ? 1 : 0;
       if (position.stride == 0 || contiguous || position.row_stride != 1) continue;
       ++across;

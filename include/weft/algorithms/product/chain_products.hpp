@@ -126,8 +126,8 @@ class ProductChain {
   static constexpr Candidate on_gpu[]{candidate<gpu::ChainedProducts>};
   static constexpr Schedules schedules{on_gpu, {}, gpu::ChainedProducts::analyse};
   static constexpr std::size_t most_nodes = 200;
-  /// Past the longest row, the roundings of one running total could be seen in a 16-bit result.
-  static constexpr std::int64_t short_row = 1024, longest_row = 1 << 17;
+  /// A fold rounds once for each tile of keys, which past the longest row would exceed the manual's bound.
+  static constexpr std::int64_t short_row = 1024, longest_row = 1 << 18;
 
   /// Whether an array has an element for each score, or for each row of them.
   enum class Grain : std::uint8_t { cell, row };

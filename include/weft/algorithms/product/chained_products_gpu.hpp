@@ -3,7 +3,8 @@
 // never leave the registers, since a product's sums lie in the lanes as the left factor of the next one must.
 //
 // The block makes a pass over the keys for each fold that needs the total of another, and computes the scores again in
-// each. The last pass also makes the second product.
+// each. The last pass also makes the second product. Over many keys it adds its sums to memory now and then, and starts
+// them again, which keeps them to the manual's bound.
 #pragma once
 
 #include "weft/algorithms/product/contraction_shared.hpp"
@@ -13,16 +14,19 @@ namespace weft::inline WEFT_ABI::detail::gpu {
 
 struct ChainedProducts {
   struct Config {
-    std::int16_t rows;            // of a block
-    std::int16_t depth, columns;  // rounded up to multiples of 16
+    std::uint8_t rows;            // of a block
+    std::uint8_t depth, columns;  // rounded up to multiples of 16
     Walk queries, keys, values;
     std::uint8_t is_shallow, is_ragged;  // whether the depth, and the keys, end within a tile
     std::uint8_t is_regrouped;  // whether a thread has runs of keys, so that a mask or a bias is read in vectors
+    std::uint8_t restarts;      // whether the keys are too many for one running total
   };
 
   static constexpr int threads = 128, keys_in_tile = 64, fewest_rows = 64;
   /// The limit on the depth and on the columns, which must fit a warp's registers and a block's shared memory.
   static constexpr int widest_for(int shared_bytes) { return shared_bytes >= 96 << 10 ? 128 : 64; }
+
+  static int longest_total(const Tunings& tunings) { return 4 * tunings.longest_chain; }
 
   enum Part : std::uint8_t { queries, keys, weights, values };
 
@@ -45,7 +49,7 @@ struct ChainedProducts {
     const Sizes& sizes = problem.sizes;
     const std::int64_t depth = nest.size(nest.as<ChainedProductsPattern>()->depth, problem.call.arguments);
     const auto blocks_of = [&](int rows) { return batches_of(sizes) * ceil_div(sizes.rows, rows); };
-    const auto rounded = [](std::int64_t size) { return static_cast<std::int16_t>(ceil_div(size, 16) * 16); };
+    const auto rounded = [](std::int64_t size) { return static_cast<std::uint8_t>(ceil_div(size, 16) * 16); };
     Config config{fewest_rows,
                   rounded(depth),
                   rounded(sizes.columns),
@@ -54,7 +58,8 @@ struct ChainedProducts {
                   factor(nest, values).choose_walk(problem, sizes.columns, sizes.segments, Walk::lines),
                   static_cast<std::uint8_t>(depth % 16 != 0),
                   static_cast<std::uint8_t>(sizes.segments % keys_in_tile != 0),
-                  0};
+                  0,
+                  static_cast<std::uint8_t>(sizes.segments > longest_total(problem.tunings))};
     if (config.keys != Walk::lines_in_vectors && config.values == Walk::lines_in_vectors &&
         factor(nest, weights).choose_walk(problem, sizes.rows, sizes.segments, Walk::terms) == Walk::terms_in_vectors)
       config.is_regrouped = 1;
@@ -67,6 +72,7 @@ struct ChainedProducts {
         sizes.rows > fewest_rows && blocks_of(2 * fewest_rows) >= problem.traits.target.processors)
       config.rows = 2 * fewest_rows;
     launch.blocks = blocks_of(config.rows);
+    launch.scratch = config.restarts != 0 ? launch.blocks * config.rows * config.columns : 0;
     return config;
   }
 
@@ -97,7 +103,8 @@ class ChainedProductsKernel {
                 batch_, {k.columns, k.segments}),
         between_(ChainedProducts::factor(k.nest, ChainedProducts::weights)),
         weights_(k, weight_and_checks()),
-        operands_(static_cast<std::size_t>(height_ / 8)) {
+        operands_(static_cast<std::size_t>(height_ / 8)),
+        earlier_(config.restarts != 0 ? k.scratch({ScalarType::f32})[0] : Pointer()) {
     pass_of_operand_.push_back(0);
     for (const Phase& fold : pattern_.folds) {
       const Id pass = pass_of_fold_.push_back(first_pass_for(fold.values));
@@ -113,7 +120,7 @@ class ChainedProductsKernel {
     for (const Id pass : pass_of_fold_) last = std::max(last, pass);
     const Variables sums(b_, no_sums(config_.columns));
     for (Id pass = 0; pass <= last; ++pass) make_pass(pass, pass == last ? &sums : nullptr);
-    finish(sums.get());
+    finish(config_.restarts != 0 ? with_earlier(sums.get(), b_.truth(true)) : sums.get());
   }
 
  private:
@@ -247,6 +254,26 @@ class ChainedProductsKernel {
     std::ranges::copy(total.values, place);
   }
 
+  Value place_of_earlier(std::size_t sum) {
+    return b_.special(Special::block) * (config_.rows * config_.columns) + b_.index(b_.special(Special::thread)) +
+           static_cast<int>(sum) * b_.threads();
+  }
+
+  Values with_earlier(Values sums, Value has_any) {
+    for (std::size_t n = 0; n != sums.size(); ++n)
+      sums[n] = b_.load_if(has_any, earlier_, place_of_earlier(n)) + sums[n];
+    return sums;
+  }
+
+  void restart_if_due(const Variables& sums, Value first_key) {
+    const int longest = ChainedProducts::longest_total(k_.tunings);
+    b_.when((first_key > 0) & same(first_key & (longest - 1), 0), [&] {
+      const Values totals = with_earlier(sums.get(), first_key > longest);
+      for (std::size_t n = 0; n != totals.size(); ++n) b_.store(earlier_, place_of_earlier(n), totals[n]);
+      sums.set(no_sums(config_.columns));
+    });
+  }
+
   /// The last pass has `sums`, for the second product.
   void make_pass(Id pass, const Variables* sums) {
     SmallVector<Running> folds;
@@ -270,6 +297,7 @@ class ChainedProductsKernel {
       return has_room ? held.begin()[step * (height_ / 16) + band] : load_queries(step, band);
     };
     b_.for_range(0, k_.segments, tile, [&](Value first) {
+      if (sums != nullptr && config_.restarts != 0) restart_if_due(*sums, first);
       const Value buffer = b_.convert(ScalarType::i32, first) / tile & 1;
       // The last iteration fetches its own tile again, which spares every iteration a branch.
       const Value next = b_.select(first + tile < k_.segments, first + tile, first);
@@ -312,6 +340,7 @@ class ChainedProductsKernel {
   SmallVector<Values> operands_;        // for each of a thread's rows, those that are known so far
   Ids pass_of_fold_, pass_of_operand_;  // the pass that makes each fold, and the first that may use each operand
   SmallVector<Monoid> monoids_;
+  Pointer earlier_;  // each thread's sums before their last restart
 };
 
 inline Kernel ChainedProducts::build(const NestTraits& traits, const Findings& findings, const Config& config) {

@@ -5,9 +5,13 @@
 // thus computed once for a tile. Where the tiles are few and the terms many, those are split too, and the task that
 // finishes last adds the splits in order. Neither the panels nor the splits depend on the number of threads, so no
 // result does.
+//
+// Two kinds of panels are not multiplied, and neither changes a bit: those whose sums the epilogue leaves out, as under
+// a mask, and left ones of floats that are all zeros, as the weights of masked scores are.
 #pragma once
 
 #include "weft/algorithms/product/contraction_shared.hpp"
+#include "weft/algorithms/product/demand.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
 
@@ -119,6 +123,7 @@ class ContractionKernel {
         config_(config),
         panels_(k.traits, k.findings, config.vectors),
         functions_(k),
+        demand_(k),
         geometry_(k.geometry<Contraction::Geometry>()),
         share_(k.own_share()),
         workspace_(panels_, geometry_.tile_rows, geometry_.tile_columns),
@@ -156,6 +161,10 @@ class ContractionKernel {
  private:
   using Held = ContractionFunctions::Held;
 
+  static constexpr int untested = -1;
+  static constexpr int fewest_skipped_terms = 16;
+  static constexpr int skipped_columns = 128;  // They are a multiple of any panel's.
+
   struct Span {
     Value first, count;
   };
@@ -190,11 +199,13 @@ class ContractionKernel {
       const Span terms{all_terms.first + done, min(all_terms.count - done, panels_.terms)};
       pack(Factor::right, terms);
       pack(Factor::left, terms);
+      const Variable finiteness = b_.variable(b_.index(untested));
       b_.for_range(0, rows_.count, panels_.rows, [&](Value row) {
         // Sums that are finished in one iteration all take the same place, which stays in cache.
         const Value is_brief = ~is_split & ~has_some_terms_ & (all_terms.count <= panels_.terms);
         const Value place = sums + b_.select(is_brief, 0, row * geometry_.tile_columns);
-        multiply(row, place, words_for(terms.count), all_terms_.first + done > 0);
+        multiply(row, place, b_.select(adds_nothing(row, terms.count, finiteness), 0, words_for(terms.count)),
+                 all_terms_.first + done > 0);
         b_.when(~is_split & (terms.first + panels_.terms >= k_.segments), [&] {
           finish({row, min(rows_.count - row, panels_.rows)}, place);
         });
@@ -232,9 +243,7 @@ class ContractionKernel {
   void each_in_runs(Coordinate coordinate, const Ids& roots, Span span, FunctionRef<void(Value, Held)> body) {
     const Graph& graph = k_.nest.graph;
     const Ids nodes = graph.reachable(roots);
-    const Id* const quotient = nodes.find_if([&](Id id) {
-      return graph[id].op == Op::quotient && k_.nest.is_coordinate(QuotientView(graph[id]).position, coordinate);
-    });
+    const Id* const quotient = innermost_division(k_.nest, nodes, coordinate);
     if (quotient == nullptr) return each(span.count, [&](Value n) { body(n, nullptr); });
     const Value end = span.first + span.count;
     const Value extent = k_.evaluate(QuotientView(graph[*quotient]).extent, {});
@@ -316,23 +325,81 @@ class ContractionKernel {
     }
   }
 
+  [[nodiscard]] Value left_panel(Value row) const {
+    return own_ + workspace_.left + row * (config_.left_along_terms != 0 ? panels_.pitch : panels_.terms);
+  }
+
+  /// Whether `test` holds for any number below `count`, on any of `height` lines.
+  Value holds_anywhere(int height, Value count, FunctionRef<Value(int line, Value n)> test) {
+    const Variable found = b_.variable(b_.truth(false), Sharing::among_lanes);
+    each(count, [&](Value n) {
+      Value any = b_.truth(false);
+      for (int line = 0; line != height; ++line) any = any | test(line, n);
+      b_.when(any, [&] { b_.set(found, b_.truth(true)); });
+    });
+    return b_.get(found);
+  }
+
+  /// Whether a left panel is all zeros, and the right ones have no NaN or infinity that would show through those. The
+  /// latter is found once at most, and is kept in `finiteness`.
+  Value adds_nothing(Value row, Value terms, Variable finiteness) {
+    if (!is_floating(panels_.type)) return b_.truth(false);
+    const Value left = left_panel(row);
+    const auto is_zero = [&](Value place) { return same(b_.load(memory_, place), 0); };
+    const Variable result = b_.variable(b_.truth(false));
+    b_.when((terms >= fewest_skipped_terms) & is_zero(left), [&] {
+      const bool by_rows = config_.left_along_terms != 0;
+      const Value has_others = holds_anywhere(panels_.rows, terms, [&](int line, Value n) {
+        return ~is_zero(left + n + (by_rows ? b_.index(line * panels_.pitch) : terms * line));
+      });
+      b_.when(~has_others & same(b_.get(finiteness), untested), [&] {
+        b_.set(finiteness, 1);
+        b_.for_range(0, columns_.count, panels_.columns, [&](Value column) {
+          const Value is_special = holds_anywhere(1, terms * panels_.columns, [&](int /*line*/, Value n) {
+            const Value x = b_.load(memory_, own_ + workspace_.right + column * panels_.terms + n);
+            return ~same(x - x, 0);
+          });
+          b_.when(is_special, [&] { b_.set(finiteness, 0); });
+        });
+      });
+      b_.set(result, ~has_others & same(b_.get(finiteness), 1));
+    });
+    return b_.get(result);
+  }
+
+  /// Whether the epilogue uses any sum of a left panel's rows and some columns. The first cell mostly settles that.
+  Value is_needed(Value row, Value column, Value columns) {
+    if (demand_.is_total()) return b_.truth(true);
+    const auto at = [&](int line, Value n) {
+      const Value own_row = rows_.first + min(row + line, rows_.count - 1);
+      return demand_({{own_row, columns_.first + column + n, Value{}, Value{}, batch_}, {}});
+    };
+    const Variable needed = b_.variable(at(0, 0));
+    b_.when(~b_.get(needed), [&] { b_.set(needed, holds_anywhere(panels_.rows, columns, at)); });
+    return b_.get(needed);
+  }
+
   /// Multiplies one left panel by each right one. The last left panel may need only a third or two of its rows.
   void multiply(Value row, Value sums, Value terms, Value adds) {
     const bool keeps_order = config_.left_along_terms != 0;
-    const Value left = own_ + workspace_.left + row * (keeps_order ? panels_.pitch : panels_.terms);
     const int third = panels_.rows / 3;
     const Value thirds = min((rows_.count - row + (third - 1)) / third, 3);
-    for (int count = 1; count <= 3; ++count) {
-      b_.when(same(thirds, count), [&] {
-        b_.for_range(0, columns_.count, panels_.columns, [&](Value column) {
-          b_.perform(
-              {Code::multiply_panels, panels_.type, memory_.memory, static_cast<Bits>(panels_.packing)},
-              {b_.index(count * third), b_.index(panels_.vectors), b_.index(panels_.lanes),
-               b_.index(keeps_order ? panels_.pitch : 1), b_.index(keeps_order ? 1 : panels_.rows), left,
-               own_ + workspace_.right + column * panels_.terms, sums + column, geometry_.tile_columns, terms, adds});
+    const Value most = demand_.is_total() ? columns_.count : b_.index(skipped_columns);
+    b_.for_range(0, columns_.count, most, [&](Value first) {
+      const Value end = min(first + most, columns_.count);
+      const Value is_made = is_needed(row, first, end - first) & ~(adds & same(terms, 0));
+      for (int count = 1; count <= 3; ++count) {
+        b_.when(is_made & same(thirds, count), [&] {
+          b_.for_range(first, end, panels_.columns, [&](Value column) {
+            b_.perform(
+                {Code::multiply_panels, panels_.type, memory_.memory, static_cast<Bits>(panels_.packing)},
+                {b_.index(count * third), b_.index(panels_.vectors), b_.index(panels_.lanes),
+                 b_.index(keeps_order ? panels_.pitch : 1), b_.index(keeps_order ? 1 : panels_.rows), left_panel(row),
+                 own_ + workspace_.right + column * panels_.terms, sums + column, geometry_.tile_columns, terms, adds});
+          });
         });
-      });
-    }
+      }
+    });
   }
 
   /// Stores the results of some of the tile's rows, whose sums start at `sums`.
@@ -350,6 +417,7 @@ class ContractionKernel {
   Contraction::Config config_;
   Panels panels_;
   ContractionFunctions functions_;
+  Demand demand_;
   Contraction::Geometry<Value> geometry_;
   Share<Value> share_;
   Contraction::Workspace<Value> workspace_;

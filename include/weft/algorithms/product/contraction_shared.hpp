@@ -20,12 +20,26 @@ inline ScalarType type_of_totals(const FlatNest& nest) {
   return nest.graph[paired != nullptr ? paired->term : nest.element.front()].type;
 }
 
-/// Whether an operand is best read term by term: none of its loads runs along its rows or its columns.
+/// The quotient among `nodes` that takes the innermost axis off a coordinate that stands for several; or null.
+inline const Id* innermost_division(const FlatNest& nest, const Ids& nodes, Coordinate coordinate) {
+  return nodes.find_if([&](Id id) {
+    return nest.graph[id].op == Op::quotient && nest.is_coordinate(QuotientView(nest.graph[id]).position, coordinate);
+  });
+}
+
+/// Whether an operand is best read term by term: none of its loads runs along its rows or its columns, or they do so
+/// only along a short axis, as that of a window's taps.
 inline bool is_along_terms(const Problem& problem, Factor side) {
   const FlatNest& nest = problem.traits.nest;
-  return !nest.graph.reachable(operands_of(nest, side)).any([&](Id id) {
-    return problem.findings.has(id, Findings::along_lines);
-  });
+  const Ids nodes = nest.graph.reachable(operands_of(nest, side));
+  const auto run_along = [&](Coordinate coordinate, std::int64_t whole) {
+    const Id* const quotient = innermost_division(nest, nodes, coordinate);
+    const Id extent = quotient != nullptr ? QuotientView(nest.graph[*quotient]).extent : no_id;
+    return extent == no_id || !nest.graph[extent].operands.empty() ? whole : nest.size(extent, problem.call.arguments);
+  };
+  const std::int64_t lines = run_along(side == Factor::left ? at_row : at_column, max_elements);
+  return (lines < problem.tunings.cpu_narrow_lanes && lines < run_along(at_segment, problem.sizes.segments)) ||
+         !nodes.any([&](Id id) { return problem.findings.has(id, Findings::along_lines); });
 }
 
 inline std::int64_t batches_of(const Sizes& sizes) {

@@ -55,10 +55,4 @@ class SlotReads {
   IndexedVector<Slot, Id> reads_;
 };
 
-/// Whether `position` is the cell's own among the axes of some loops.
-inline bool is_own_position(Plan& plan, Nest& nest, Id position, std::initializer_list<Coordinate> loops) {
-  const Id own = Indexer(plan.program.graph, nest.graph).position_in(nest, loops);
-  return LinearForm(nest.graph, position) == LinearForm(nest.graph, own);
-}
-
 }  // namespace weft::inline WEFT_ABI::detail

@@ -15,10 +15,11 @@ namespace weft::inline WEFT_ABI::detail::cpu {
 
 // Softmaxes, sigmoids and Gaussians spend most of their time here, and a call would spill every vector register. The
 // argument is reduced by a multiple of log 2, and the power of two is applied in halves, so that each is a normal
-// number.
+// number. Masked scores come in long runs, which take the early exit.
 inline constexpr std::string_view inline_exp = R"(#if WEFT_X86 >= 32 && __FMA__
 WEFT_INLINE vf32 weft_each_expf(vf32 a) {
   constexpr vf32 zero{};
+  if (!weft_v_any(~(a < -105.f))) return zero;
   const vf32 x = a < -105.f ? zero : a > 89.f ? 89.f - zero : a;
   const vf32 shifted = weft_v_fma(x, 0x1.715476p0f - zero, 0x1.8p23f - zero), n = shifted - 0x1.8p23f;
   const vf32 r = weft_v_fma(n, -0x1.7f7d1cp-20f - zero, weft_v_fma(n, -0x1.62e4p-1f - zero, x));

@@ -21,16 +21,24 @@ class SlicedStage {
   /// Returns whether it can be a stage. `scalar_of` is as for StagedNest::copy.
   bool add(FunctionRef<Id(Id)> scalar_of) {
     if (nest_.graph.has(Op::neighbour) || !find_box()) return false;
-    Ids values = staged_.copy(
-        nest_, indices_, [this](const LoadView& load) { return tap_of(load); }, scalar_of);
-    if (values.empty()) return false;
-    Id is_inside = add_constant(graph_, ScalarType::boolean, 1);
+    Id is_inside = is_on_step_;
     for (std::size_t k = 0; k != rank(); ++k) {
       const Id past_end = add_primitive(graph_, Primitive::not_bits, {is_from(k, p_.plus(starts_[k], lengths_[k]))});
       is_inside =
           add_primitive(graph_, Primitive::and_bits,
                         {is_inside, add_primitive(graph_, Primitive::and_bits, {is_from(k, starts_[k]), past_end})});
     }
+    const auto load_of = [&](const GraphNode& node) {
+      const LoadView load(node);
+      const Id distance = distance_of(load);
+      if (distance == no_id) return no_id;
+      const Id position =
+          add_primitive(graph_, Primitive::add, {staged_.splice.cell_position, staged_.splice.host(distance)});
+      return add_load(graph_, node.type, static_cast<Slot>(load.input), position, is_inside);
+    };
+    Ids values = staged_.copy(
+        nest_, indices_, [this](const LoadView& load) { return tap_of(load); }, scalar_of, load_of);
+    if (values.empty()) return false;
     for (std::size_t k = 0; k != values.size(); ++k)
       values[k] = add_simplified(graph_, {Op::cond, graph_[values[k]].type},
                                  {is_inside, values[k], staged_.read(step_.outputs[k].slot)});
@@ -46,6 +54,7 @@ class SlicedStage {
 
  private:
   static constexpr std::int64_t reach = 2;  // of a tap, and from an edge to a border that is tested as a stencil's is
+  static constexpr std::int64_t longest_step = 2;
 
   [[nodiscard]] std::size_t rank() const { return staged_.shape.size(); }
 
@@ -78,21 +87,29 @@ class SlicedStage {
         continue;
       }
       if (stride == no_id || !p_.at_least(length, 1)) return false;
-      const Id k = p_.agree(stride, p_.number(1))           ? static_cast<Id>(rank() - 1)
-                   : rank() == 2 && p_.agree(stride, width) ? 0
-                                                            : no_id;
-      if (k == no_id || taken.contains(k)) return false;
-      lengths_[taken.push_back(k)] = length;
-      // A cell outside the slice loads other arrays as the nearest within it does.
-      const auto apply = [&](Primitive primitive, Id a, Id scalar) {
-        return add_primitive(graph_, primitive, {a, staged_.splice.host(scalar)});
-      };
-      indices_[axis.number] = apply(Primitive::max,
-                                    apply(Primitive::min, apply(Primitive::subtract, staged_.cell[k], starts_[k]),
-                                          p_.plus(length, p_.number(-1))),
-                                    p_.number(0));
+      const std::optional<std::int64_t> across = p_.small(stride, longest_step);
+      const std::int64_t step =
+          across ? *across : p_.small(p_.apply(Primitive::divide, stride, width), longest_step).value_or(0);
+      const Id k = across ? static_cast<Id>(rank() - 1) : 0;
+      if (!std::has_single_bit(to_bits(step)) || taken.contains(k) ||
+          (!across && (rank() != 2 || !p_.agree(stride, p_.times(width, p_.number(step))))))
+        return false;
+      lengths_[taken.push_back(k)] = p_.plus(p_.times(p_.plus(length, p_.number(-1)), p_.number(step)), p_.number(1));
+      indices_[axis.number] = index_on(k, step, length);
     }
     return fits({});
+  }
+
+  /// The update's index on an axis of the grid. A cell outside the slice loads other arrays as one within it does.
+  Id index_on(Id k, std::int64_t step, Id length) {
+    const auto apply = [&](Primitive primitive, Id a, Id scalar) {
+      return add_primitive(graph_, primitive, {a, staged_.splice.host(scalar)});
+    };
+    const Id distance = apply(Primitive::subtract, staged_.cell[k], starts_[k]);
+    const Id is_on = apply(Primitive::equal, apply(Primitive::and_bits, distance, p_.number(step - 1)), p_.number(0));
+    is_on_step_ = add_primitive(graph_, Primitive::and_bits, {is_on_step_, is_on});
+    const Id index = apply(Primitive::shift_right, distance, p_.number(std::countr_zero(to_bits(step))));
+    return apply(Primitive::max, apply(Primitive::min, index, p_.plus(length, p_.number(-1))), p_.number(0));
   }
 
   /// Whether the slice is within the grid when it is moved so.
@@ -104,14 +121,20 @@ class SlicedStage {
     return true;
   }
 
-  std::optional<Tap> tap_of(const LoadView& load) {
+  /// How far a load's position is from that of the cell, if that is the same for all; or no_id.
+  Id distance_of(const LoadView& load) {
     const LinearForm apart = LinearForm(nest_.graph, load.position) - position_;
     const auto stays = [&](Id atom) {
       const Id stride = fixed(apart.stride(atom));
       return single_.contains(atom) || (stride != no_id && p_.agree(stride, p_.number(0)));
     };
     const Id distance = fixed(apart.base());
-    if (!nest_.is_unguarded(load) || distance == no_id || !apart.atoms().all(stays)) return std::nullopt;
+    return nest_.is_unguarded(load) && distance != no_id && apart.atoms().all(stays) ? distance : no_id;
+  }
+
+  std::optional<Tap> tap_of(const LoadView& load) {
+    const Id distance = distance_of(load);
+    if (distance == no_id) return std::nullopt;
     const Id from_corner =
         p_.plus(distance, p_.times(p_.number(reach), rank() == 1 ? p_.number(1) : p_.plus(grid_.back(), p_.number(1))));
     const std::optional<std::int64_t> across =
@@ -151,6 +174,7 @@ class SlicedStage {
   Ids grid_, starts_, lengths_;  // scalars of the program, by axis of the grid
   Ids single_;                   // the update's indices that are always 0
   KeyMap<Id> indices_;
+  Id is_on_step_ = add_constant(graph_, ScalarType::boolean, 1);  // whether no step of the slice passes over the cell
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -82,9 +82,10 @@ class StagedNest {
   }
 
   /// The element of another nest, at these values of its axes. `tap_of` gives the tap for a load of what a stage holds,
-  /// and `scalar_of` may give the value of a scalar of the program. It is empty if a load has no tap.
+  /// and `scalar_of` may give the value of a scalar of the program. `load_of` may likewise give that of any other load.
+  /// The result is empty if a load has no tap.
   Ids copy(const Nest& from, const KeyMap<Id>& indices, FunctionRef<std::optional<Tap>(const LoadView&)> tap_of,
-           FunctionRef<Id(Id)> scalar_of = nullptr) {
+           FunctionRef<Id(Id)> scalar_of, FunctionRef<Id(const GraphNode&)> load_of = nullptr) {
     Indexer indexer(program_, graph_);
     KeyMap<Id> copies;
     bool has_all = true;
@@ -92,8 +93,10 @@ class StagedNest {
       const Operation& operation = node.operation;
       if (operation.op == Op::argument)
         return scalar_of ? scalar_of(operation.attribute) : splice.host(operation.attribute);
-      if (operation.op != Op::load || !holds(static_cast<Slot>(operation.attribute)))
-        return copies[node.original] = indexer.add(node, indices);
+      if (operation.op != Op::load || !holds(static_cast<Slot>(operation.attribute))) {
+        const Id given = operation.op == Op::load && load_of ? load_of(from.graph[node.original]) : no_id;
+        return copies[node.original] = given != no_id ? given : indexer.add(node, indices);
+      }
       Tap tap = tap_of(LoadView(from.graph[node.original])).value_or(Tap{.field = no_id});
       has_all = has_all && tap.field != no_id;
       for (Id& neighbour : tap.neighbour) neighbour = neighbour == no_id ? no_id : copies.at(neighbour);
