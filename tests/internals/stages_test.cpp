@@ -47,7 +47,7 @@ Grid blurred(const Grid& x, Boundary edge) {
 
 /// One step of a simulation or of a pipeline, from two grids of n by m. The numbers that it draws are arguments of its
 /// kernels, so a few kernels serve all programs. The first `near_steps` reach only a few cells.
-constexpr std::size_t near_steps = 10, all_steps = 20;
+constexpr std::size_t near_steps = 11, all_steps = 22;
 
 Grid step(std::size_t kind, Dice& dice, const Grid& x, const Grid& y, i64 n, i64 m) {
   const auto small = [&] { return static_cast<i64>(dice.below(3)); };
@@ -66,7 +66,19 @@ Grid step(std::size_t kind, Dice& dice, const Grid& x, const Grid& y, i64 n, i64
     case 7: return update(x, a == 0 ? 0 : n - 1, all, slice(x, a == 0 ? 1 : n - 2, all));
     case 8: return update(x, all, a == 0 ? 0 : m - 1, slice(y, all, a == 0 ? 1 : m - 2));
     case 9: return update(x, far, m / 2, 77U);
-    case 10: return update(x, 0, all, slice(x, n - 2, all));
+    case 10: {
+      const auto alternate = [](i64 first, i64 extent) { return range(first, first + extent - 3, 2); };
+      const auto part = [&](const Grid& of, i64 i, i64 j) { return slice(of, alternate(i, n), alternate(j, m)); };
+      return update(x, alternate(1 + a % 2, n), alternate(1, m),
+                    part(x, b, 0) * 3U + part(y, 1, c) + part(grid(n, m, 3), c, a));
+    }
+    case 20: {
+      const Cube channels = compute(replicate(x, 3, all, all) * slice(cast<u32>(iota(3)), all, newaxis, newaxis) + y);
+      const Cube shaded = compute(reshape(grid(3 * n, m, 4), channels.extents()) * x);
+      return a == 0 ? Grid(slice(channels, b, all, all))
+                    : Grid(slice(shaded, b, all, all) + slice(shaded, c, all, all));
+    }
+    case 21: return update(x, 0, all, slice(x, n - 2, all));
     case 11: return roll(x, a == 0 ? far : 3, axis<0>) + y;
     case 12: return x + fold1(y, std::plus{}, axis<0>);
     case 13: return x + slice(fold1(y, ops::max), all, newaxis);
@@ -101,7 +113,7 @@ Grid random_program(Dice& dice, i64 n, i64 m, std::size_t kinds, bool has_barrie
       const Grid x = own.one_in(4) ? made[own.below(made.size())] : made.back();
       const Grid y = made[own.below(made.size())];
       const Grid next = step(kind, own, x, y, n, m);
-      made.push_back(has_barriers && (kind < 5 || kind > 10) ? compute(next) : next);
+      made.push_back(has_barriers && (kind < 5 || (kind > 10 && kind != 21)) ? compute(next) : next);
     }
     return std::tuple(made.back(), made[own.below(made.size())]);
   };
@@ -149,7 +161,7 @@ TEST_CASE("random pipelines and time steps give the same bits in a GPU's tiles")
     CAPTURE(seed);
     Dice dice(seed);
     const auto [n, m] = dice.one_in(8) ? std::pair(101, 130) : dice.pick({std::pair(5, 70), std::pair(53, 6)});
-    const Grid program = random_program(dice, n, m, near_steps + 2, false);
+    const Grid program = random_program(dice, n, m, near_steps + 1, false);
     REQUIRE(agrees(on, program));
     const Report report = explain(on, program);
     once += mentions(report, "stages on a tile") ? 1U : 0U;
@@ -178,6 +190,50 @@ TEST_CASE("stages of rank 1 and 3, and steps that follow the counter") {
   CHECK(agrees(host, iterate(11, line, on_line)));
   CHECK(mentions(explain(host, iterate(5, cube(90, 3, 5), in_cube)), " stages, which save"));
   CHECK(agrees(host, iterate(5, cube(90, 3, 5), in_cube)));
+}
+
+TEST_CASE("the channels of an image follow an array that is broadcast over them") {
+  const Device on = eager_cpu(2);
+  const Cube image = cube(3, 300, 9);
+  const Grid soft = compute(blurred(compute(blurred(slice(image, 1, all, all), boundary::clamp)), boundary::mirror));
+  const Cube shaded = compute(image * soft);
+  CHECK(mentions(explain(on, shaded), "one of 5 stages"));
+  CHECK(agrees(on, shaded));
+  // The second map overwrites the first one's result, and a total ends the stages.
+  CHECK(agrees(on, Cube(shaded * 3U + soft)));
+  CHECK(agrees(on, Cube(shaded * soft + maximum(shaded))));
+}
+
+TEST_CASE("a GPU's tile takes the steps of a red-black relaxation") {
+  const Grid source = grid(61, 75, 2);
+  const auto sweep = [&](Grid u) {
+    for (const auto& [i, j] : {std::pair(1, 1), std::pair(2, 2), std::pair(1, 2), std::pair(2, 1)}) {
+      const auto part = [](const Grid& of, i64 row, i64 column) {
+        return slice(of, range(row, row + 57, 2), range(column, column + 71, 2));
+      };
+      u = update(u, range(i, i + 57, 2), range(j, j + 71, 2),
+                 part(u, i - 1, j) + 3U * part(u, i + 1, j) + 5U * part(u, i, j - 1) + 7U * part(u, i, j + 1) +
+                     part(source, i, j));
+    }
+    return u;
+  };
+  const Device on = eager_simulator();
+  CHECK(mentions(explain(on, iterate(3, grid(61, 75), sweep)), "weft_time_tiled"));
+  CHECK(agrees(on, iterate(3, grid(61, 75), sweep)));
+}
+
+TEST_CASE("chained products start their sums again over many keys") {
+  const std::shared_ptr<DeviceState> state = simulator::open("simulator:32");
+  tunings_of(*state).longest_chain = 16;
+  const auto halves = [](i64 rows, i64 columns, unsigned seed) {
+    return cast<half>(cast<int>(grid(rows, columns, seed) % 3U) - 1);
+  };
+  using Halves = Acc<half, Dims<2>>;
+  const Halves q = compute(halves(9, 8, 1)), k = compute(halves(8, 200, 2)), v = compute(halves(200, 8, 3));
+  const Halves program = matmul(max(matmul(q, k), 0), v);
+  CHECK(explain(Device(state), program).source.find("scratch") != std::string::npos);
+  CHECK(mentions(explain(Device(state), program), "weft_chained_products"));
+  CHECK(agrees(Device(state), program));
 }
 
 TEST_CASE("stages report the fault of the first kernel that has one, and no other") {

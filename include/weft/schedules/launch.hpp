@@ -134,9 +134,10 @@ struct Cut {
   Coordinate along = at_row;  // A line is one value of this.
   std::int64_t lines = 0, units = 0;
   double lines_each = 1;
-  std::int64_t grain = 1;    // A part with fewer units would repeat too much work.
-  std::int64_t period = 0;   // the lines of a batch, if there are batches
-  std::int64_t scratch = 0;  // the elements that it adds to each scratch array
+  std::int64_t grain = 1;              // A part with fewer units would repeat too much work.
+  std::int64_t period = 0;             // the lines of a batch, if there are batches
+  std::int64_t scratch = 0;            // the elements that it adds to each scratch array
+  std::int64_t plane = 0, planes = 1;  // A cut by cells may have just one of so many equal runs of the lines.
 
   static Cut by_blocks(Coordinate along, std::int64_t lines, std::int64_t blocks, double lines_each) {
     return {Way::blocks, along, lines, blocks, lines_each};
@@ -168,6 +169,18 @@ struct Launch {
     return k < geometry_words ? geometry.words[k] : share.word(k - geometry_words);
   }
 
+  /// The cut of one of so many equal runs of a map's rows. A single row is cut into its columns.
+  [[nodiscard]] Cut cut_of_plane(std::int64_t plane, std::int64_t planes) const {
+    const bool is_row = cuts.front().lines == planes;
+    const std::int64_t lines = is_row ? share.end : cuts.front().lines;
+    return {.way = Cut::Way::cells,
+            .along = is_row ? at_column : at_row,
+            .lines = lines,
+            .units = lines / planes,
+            .plane = plane,
+            .planes = planes};
+  }
+
   /// The call that runs some units.
   struct Part {
     std::int64_t first_block, blocks, of_blocks;
@@ -178,12 +191,16 @@ struct Launch {
   [[nodiscard]] Part part(const Cut& cut, std::int64_t first, std::int64_t end, std::int64_t threads) const {
     if (cut.way == Cut::Way::none) return {0, blocks, blocks, share};
     if (cut.way == Cut::Way::blocks) return {first, end - first, blocks, share};
-    const std::int64_t scale = cut.way == Cut::Way::cells ? share.end / cut.units : 1;
+    const std::int64_t scale = cut.way == Cut::Way::cells ? share.end / cut.lines : 1;
+    const std::int64_t origin = cut.plane * cut.units * scale;
     const std::int64_t length = (end - first) * scale;
     const std::int64_t count = threads == 1                 ? 1
                                : cut.way == Cut::Way::cells ? ceil_div(length, share.each)
                                                             : std::min(blocks, threads);
-    return {0, count, count, {first * scale, end * scale, ceil_div(length, count), cut.way == Cut::Way::terms}};
+    return {0,
+            count,
+            count,
+            {origin + first * scale, origin + end * scale, ceil_div(length, count), cut.way == Cut::Way::terms}};
   }
 
   /// A schedule declares its geometry as a template, of which the host fills in one instance and the kernel reads

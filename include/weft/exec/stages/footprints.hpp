@@ -57,8 +57,7 @@ inline Footprints footprints_of(const NestTraits& traits, std::span<const Bits> 
   constexpr std::size_t most_for_an_array = 12;
   const FlatNest& nest = traits.nest;
   const bool is_cut = cut.way != Cut::Way::none;
-  LineReach reach(nest, arguments, findings, sizes, is_cut ? std::optional(cut.along) : std::nullopt,
-                  is_cut ? cut.lines : 1, cut.period);
+  LineReach reach(nest, arguments, findings, sizes, cut);
   SmallVector<Bands> bands(nest.inputs.size() + nest.outputs.size());
   for (Id id = 0; id != nest.graph.size(); ++id) {
     if (nest.graph[id].op != Op::load) continue;

@@ -57,7 +57,8 @@ class GroupRun {
       for (const SmallVector<StageScript::Task>& round : group_.script->rounds) run_round(round);
       if (record != nullptr && first_faulted_ != stages_.size()) *record = stages_[first_faulted_].faults;
     });
-    host_.backend.kernels_launched.fetch_add(stages_.size(), std::memory_order_relaxed);
+    for (const WaitingLaunch& launch : group_.launches)
+      host_.backend.kernels_launched.fetch_add(launch.plane == 0 ? 1 : 0, std::memory_order_relaxed);
     const double threads = group_.shares_calls ? 1 : ThreadPool::instance().threads();
     for (std::size_t k = 0; is_timed_ && k != stages_.size(); ++k) {
       const LoadedKernel& kernel = *stages_[k].ready.kernel;

@@ -24,20 +24,24 @@ using Bands = SmallVector<Band, 2>;
 
 class LineReach {
  public:
-  /// There are `lines`. If they are of a contraction, each `period` of them is a batch.
+  /// The lines are those of `cut`, from its first. If it has no way, the whole launch is one line.
   LineReach(const FlatNest& nest, std::span<const Bits> arguments, const Findings& findings, const Sizes& sizes,
-            std::optional<Coordinate> along, std::int64_t lines, std::int64_t period)
+            const Cut& cut)
       : nest_(nest),
         graph_(nest.graph),
         arguments_(arguments),
         findings_(findings),
         sizes_(sizes),
-        along_(along),
-        last_(static_cast<double>(lines - 1)),
-        is_batched_(period != 0),
-        period_(static_cast<double>(period != 0       ? period
-                                    : along == at_row ? sizes.inner_rows
-                                                      : 0)) {
+        along_(cut.way != Cut::Way::none ? std::optional(cut.along) : std::nullopt),
+        first_row_(static_cast<double>(cut.plane * (cut.along == at_row ? cut.units : 1))),
+        has_one_row_(cut.planes != 1 && cut.along == at_column),
+        last_(static_cast<double>(!along_                      ? 0
+                                  : cut.way == Cut::Way::cells ? cut.units - 1
+                                                               : cut.lines - 1)),
+        is_batched_(cut.period != 0),
+        period_(static_cast<double>(is_batched_        ? cut.period
+                                    : along_ == at_row ? sizes.inner_rows
+                                                       : 0)) {
     for (Id id = 0; id != graph_.size(); ++id) {
       if (graph_[id].op != Op::loop) continue;
       const LoopView loop(graph_[id]);
@@ -256,7 +260,9 @@ class LineReach {
   [[nodiscard]] Bands coordinate(Coordinate which) const {
     if (which == at_result && !nest_.is_product()) which = at_row;
     if (which == along_ && is_batched_) return {{0, 1, 0, 0, 0, last_}};
-    if (which == along_) return {{1, 0, 0, 0, 0, last_}};
+    const double origin = which == at_row ? first_row_ : 0;
+    if (which == along_) return {{1, 0, origin, origin, 0, last_}};
+    if (which == at_row && has_one_row_) return level(origin, origin);
     if (which == at_batch && is_batched_) return {{1 / period_, -1 / period_, 0, 0, 0, last_}};
     const std::int64_t count = which == at_row      ? sizes_.rows
                                : which == at_column ? sizes_.columns
@@ -271,7 +277,8 @@ class LineReach {
     switch (node.op) {
       case Op::primitive: return apply_primitive(node, a, b);
       case Op::quotient: return quotient(a, b);
-      case Op::residue: return is_line(a, b) ? Bands{{0, 1, 0, 0, a.first, a.last}} : remainder(a, b, true);
+      case Op::residue:
+        return is_line(a, b) && period_ <= last_ ? Bands{{0, 1, 0, 0, a.first, a.last}} : remainder(a, b, true);
       case Op::variable: return {joined(a, shifted(b, -1))};
       case Op::neighbour: return neighbour(NeighbourView(node), a, b);
       default: break;
@@ -359,10 +366,17 @@ class LineReach {
   }
 
   [[nodiscard]] Bands quotient(const Band& a, const Band& b) const {
-    if (is_line(a, b)) return {{1 / period_, -1 / period_, 0, 0, a.first, a.last}};
     if (!b.is_fixed() || b.low < 1) return {};
-    if (a.is_level())
-      return bounded(a, b, {{0, 0, std::trunc(a.low / b.low), std::trunc(a.high / b.low), a.first, a.last}});
+    const Band plain = with_slope(a, 0);
+    const double error = a.is_level() ? 0 : slack;
+    const Band whole{0,
+                     0,
+                     std::trunc(std::ceil(plain.low - error) / b.low),
+                     std::trunc(std::floor(plain.high + error) / b.low),
+                     a.first,
+                     a.last};
+    if (a.is_level() || whole.is_fixed()) return bounded(a, b, {whole});
+    if (is_line(a, b)) return {{1 / period_, -1 / period_, 0, 0, a.first, a.last}};
     return {scaled(widened(a, b.low - 1, with_slope(a, 0).low < 0 ? b.low - 1 : 0), 1 / b.low)};
   }
 
@@ -400,6 +414,8 @@ class LineReach {
   const Findings& findings_;
   Sizes sizes_;
   std::optional<Coordinate> along_;
+  double first_row_;  // of a plane
+  bool has_one_row_;
   double last_;
   bool is_batched_;
   double period_;  // It is 0 if there is none.

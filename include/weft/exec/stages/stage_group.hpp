@@ -24,6 +24,7 @@ struct WaitingLaunch {
   std::uint64_t bytes;
   SmallVector<Array, 4> arrays = {};  // its inputs, and then its outputs
   bool is_large = false;
+  std::int64_t plane = 0, planes = 1;  // It may be just one of so many equal runs of a map's rows.
   Stage stage = {};
   double lag = 0;  // how far it must stay behind the first, as a part of the whole
 
@@ -121,7 +122,7 @@ class GroupPlanner {
       Ids written;
       for (const StageFootprint& own : launch.stage.footprints) {
         if (own.is_write == 0 || launch.stage.cut.way == Cut::Way::none) continue;
-        if (!own.is_disjoint() || written.contains(own.array)) group.lengths[own.array] = 0;
+        if (launch.planes != 1 || !own.is_disjoint() || written.contains(own.array)) group.lengths[own.array] = 0;
         written.push_back(own.array);
       }
       for (std::size_t k = 0; k != launch.input_count(); ++k) {

@@ -20,8 +20,14 @@ class RunStager final : public WaitingLaunches {
   void run(const StageGroup& group) override { GroupRun(group, host_).run(); }
 
   void run_alone(const StageGroup& group, const WaitingLaunch& waiting) override {
-    const ReadyLaunch ready(group, waiting, host_.backend, false);
+    ReadyLaunch ready(group, waiting, host_.backend, false);
     if (ready.launch.blocks == 0) return;
+    if (waiting.planes != 1) {
+      const Cut cut = ready.launch.cut_of_plane(waiting.plane, waiting.planes);
+      const Launch::Part part = ready.launch.part(cut, 0, cut.units, std::max(host_.backend.target()->processors, 2));
+      ready.launch.blocks = part.blocks;
+      ready.launch.share = part.share;
+    }
     host_.launcher.launch_counted(*ready.kernel, ready.launch, waiting.arguments, ready.memory, host_.status.get(),
                                   [&] { return waiting.bytes; });
   }

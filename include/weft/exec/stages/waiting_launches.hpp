@@ -85,7 +85,7 @@ class WaitingLaunches : public Stager {
 
  private:
   static constexpr std::size_t most_launches = 160, most_remembered = 256, most_postponed = 16, furthest_back = 24;
-  static constexpr int patience = 4, patience_period = 64;
+  static constexpr int patience = 4, patience_period = 64, most_planes = 8;
   static constexpr int minor_part = 16;  // Anything is minor beside what is this many times as large.
 
   struct Block {
@@ -133,7 +133,8 @@ class WaitingLaunches : public Stager {
 
   Stage stage_of(const WaitingLaunch& launch, const Cut& cut, const Call& call) {
     const ScheduleSelector& selector = launch.family->selector;
-    Key key{reinterpret_cast<std::uintptr_t>(launch.member), static_cast<Bits>(cut.way)};
+    Key key{reinterpret_cast<std::uintptr_t>(launch.member), static_cast<Bits>(cut.way), to_bits(cut.plane),
+            to_bits(cut.planes)};
     for (const Id number : launch.family->heeded()) key.push_back(launch.arguments[number]);
     if (!footprints_.contains(key)) {
       if (footprints_.size() == most_remembered) footprints_ = {};
@@ -203,7 +204,7 @@ class WaitingLaunches : public Stager {
     if (choice.launch.blocks == 0) return std::nullopt;
     next.member = choice.member;
     const bool is_small =
-        nest.cell_count(call.arguments) <= tunings_.cpu_task / 2 && !traits.has_loops &&
+        next.planes == 1 && nest.cell_count(call.arguments) <= tunings_.cpu_task / 2 && !traits.has_loops &&
         (nest.as<MapPattern>() != nullptr || nest.as<UpdatePattern>() != nullptr || nest.as<FoldPattern>() != nullptr);
     std::optional<Option> best;
     if (is_small) {
@@ -215,12 +216,37 @@ class WaitingLaunches : public Stager {
       // One that is spread over its array is better cut, for the sake of later launches.
       best->far_bytes += is_narrow ? 0 : 0.5;
     }
-    for (const Cut& cut : choice.launch.cuts) {
+    for (const Cut& cut : next.planes == 1 ? choice.launch.cuts
+                                           : std::array{choice.launch.cut_of_plane(next.plane, next.planes), Cut()}) {
       if (cut.way == Cut::Way::none || cut.units < 4 * cut.grain || (best && best->far_bytes == 0)) continue;
       Option option = assess(stage_of(next, cut, call));
       if (!best || option.far_bytes < best->far_bytes) best = std::move(option);
     }
     return best;
+  }
+
+  /// The number of planes of a map, if it would leave less in memory as a launch for each; and otherwise 1. Each
+  /// channel of an image then follows an array that is broadcast over them.
+  std::int64_t better_planes(const WaitingLaunch& next, const std::optional<Option>& whole) {
+    if ((whole && whole->far_bytes == 0) || next.planes != 1 || next.member == nullptr || !next.is_large) return 1;
+    const Call call{next.arguments, {}, {}, 1, true};
+    const Cut cut = next.family->choose(call).launch.cuts.front();
+    if (cut.way != Cut::Way::cells || cut.along != at_row) return 1;
+    const std::int64_t rows = next.family->selector.select(call).sizes.inner_rows;
+    WaitingLaunch last = next;
+    last.planes = cut.lines > most_planes && rows > 1 ? cut.lines / rows : cut.lines;
+    last.plane = last.planes - 1;
+    const std::optional<Option> own = last.planes > 1 && last.planes <= most_planes ? best_option(last) : std::nullopt;
+    return own && own->far_bytes < (whole ? whole->far_bytes : 1) ? last.planes : 1;
+  }
+
+  void admit_planes(const WaitingLaunch& whole, std::int64_t planes) {
+    for (const WaitingLaunch::Array& array : whole.arrays) blocks_[array.block].users += static_cast<int>(planes) - 1;
+    for (std::int64_t plane = 0; plane != planes; ++plane) {
+      WaitingLaunch own = whole;
+      own.plane = plane, own.planes = planes, own.bytes /= to_bits(planes);
+      admit(own, false);
+    }
   }
 
   /// Has a launch wait or run, after all that it is too far from. It declines one that `may_be_late` if that would give
@@ -230,6 +256,8 @@ class WaitingLaunches : public Stager {
     SmallVector<bool> conflicts;
     for (const WaitingLaunch& earlier : launches_) conflicts.push_back(conflict(earlier, next));
     std::optional<Option> best = next.is_large || conflicts.contains(true) ? best_option(next) : std::nullopt;
+    if (const std::int64_t planes = conflicts.contains(true) ? better_planes(next, best) : 1; planes != 1)
+      return admit_planes(next, planes), true;
     const SmallVector<bool> is_needed = with_earlier(best ? best->is_far : conflicts);
     if (may_be_late && places_larger(is_needed, next)) return false;
     run_needed(is_needed);

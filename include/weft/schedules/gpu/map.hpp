@@ -24,7 +24,7 @@ struct Map {
 
     const int width = findings.width;
     const bool stencil = !traits.neighbours.empty() && !traits.one_row();
-    const int tall = stencil ? traits.items(tunings.stencil_rows * width, width) / width : 1;
+    const int tall = stencil ? rows_per_thread(traits, width) : 1;
     const auto per_row = static_cast<Bits>(ceil_div(sizes.columns, width));
     const int threads = traits.target.block_size != 0 ? traits.target.block_size : tunings.threads;
     const std::int64_t all_runs = ceil_div(sizes.rows, tall) * static_cast<std::int64_t>(per_row);
@@ -89,6 +89,17 @@ struct Map {
   }
 
  private:
+  /// The cells of a band share nearly all their indices, so a function that is mostly those may have more rows.
+  static int rows_per_thread(const NestTraits& traits, int width) {
+    const auto own_nodes = std::ranges::count(traits.dependence, NestTraits::Dependence::opaque) + 1;
+    const auto affordable = traits.has_loops ? 1
+                                             : std::max<std::int64_t>(traits.tunings.unrolled_nodes / (2 * own_nodes),
+                                                                      traits.items(traits.tunings.unrolled_nodes, 1)) /
+                                                   width;
+    return static_cast<int>(
+        std::bit_floor(to_bits(std::clamp<std::int64_t>(affordable, 1, traits.tunings.stencil_rows))));
+  }
+
   /// Whether every neighbour that depends on the column is a plain one, and is loaded as no vector.
   static bool has_bands(const NestTraits& traits, const Findings& findings) {
     return !traits.neighbours.empty() && traits.neighbours.all([&](Id id) {

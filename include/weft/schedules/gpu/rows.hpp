@@ -6,7 +6,7 @@
 #include <bit>
 
 #include "weft/nest/held_rows.hpp"
-#include "weft/schedules/emitter.hpp"
+#include "weft/schedules/gpu/held_cells.hpp"
 #include "weft/schedules/gpu/warp.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
@@ -60,13 +60,13 @@ class Rows {
       runs_.push_back({row, is_certain ? b_.index(lane * k_.findings.width) + run * lanes_ * k_.findings.width
                                        : b_.index(min(column, columns - k_.findings.width))});
       real_.push_back(is_certain ? b_.truth(true) : column < columns);
-      for (int n = 0; n != k_.findings.width; ++n) cells_.push_back(k_.point({row, runs_.back().column + n}, false));
+      for (int n = 0; n != k_.findings.width; ++n) cells_.add({row, runs_.back().column + n});
     }
     k_.prefetch_runs(k_.nest.roots(), runs_);
-    for (const Phase& phase : k_.nest.as<RowsPattern>()->phases) emit_phase(phase);
+    cells_.run_phases([this](const Operator& op, const SmallVector<Values>& elements) { return fold(op, elements); });
 
-    const Values results = k_.function(k_.traits.epilogue.values)(cells_[0]);
-    const SmallVector<Values> elements = at_cells(k_.nest.element);
+    const Values results = cells_.for_row(k_.traits.epilogue.values);
+    const SmallVector<Values> elements = cells_.for_each(k_.nest.element);
     b_.when(own_row < k_.rows, [&] {
       for (std::size_t run = 0; k_.traits.cells.count != 0 && run != runs_.size(); ++run)
         b_.when(real_[run], [&] { k_.write_run(runs_[run], &elements[run * width_]); });
@@ -75,33 +75,16 @@ class Rows {
     return b_.finish();
   }
 
-  SmallVector<Values> at_cells(const Ids& roots) {
-    ScalarLowering function = k_.function(roots);
-    SmallVector<Values> values;
-    for (const Point& cell : cells_) values.push_back(function(cell));
-    return values;
-  }
-
-  void emit_phase(const Phase& phase) {
-    const SmallVector<Values> left =
-        phase.kind == Phase::Kind::cells
-            ? at_cells(phase.values)
-            : SmallVector<Values>(cells_.size(),
-                                  phase.kind == Phase::Kind::row ? k_.function(phase.values)(cells_[0]) : fold(phase));
-    for (std::size_t n = 0; n != cells_.size(); ++n) cells_[n].operands.append(left[n]);
-  }
-
   /// A thread's runs are not neighbours, so unless the operator commutes, the lanes combine each in turn.
-  Values fold(const Phase& phase) {
-    const Monoid monoid = k_.monoid(phase.op);
-    const SmallVector<Values> elements = at_cells(phase.values);
+  Values fold(const Operator& op, const SmallVector<Values>& elements) {
+    const Monoid monoid = k_.monoid(op);
     Partial total = monoid.none();
     for (std::size_t run = 0; run != runs_.size(); ++run) {
       Partial own{elements[run * width_], real_[run]};
       for (std::size_t n = 1; n != width_; ++n) own.values = monoid.combine(own.values, elements[run * width_ + n]);
-      total = monoid.append(total, phase.op.commutes ? own : fold_for_all(monoid, own, lanes_));
+      total = monoid.append(total, op.commutes ? own : fold_for_all(monoid, own, lanes_));
     }
-    return (phase.op.commutes ? fold_for_all(monoid, total, lanes_) : total).values;
+    return (op.commutes ? fold_for_all(monoid, total, lanes_) : total).values;
   }
 
   int lanes_, run_count_;
@@ -110,7 +93,7 @@ class Rows {
   Builder& b_;
   SmallVector<Cell> runs_;
   Values real_;  // whether each run is part of the row
-  SmallVector<Point> cells_;
+  HeldCells cells_{k_};
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::gpu

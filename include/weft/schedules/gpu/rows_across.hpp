@@ -4,7 +4,7 @@
 #pragma once
 
 #include "weft/nest/held_rows.hpp"
-#include "weft/schedules/emitter.hpp"
+#include "weft/schedules/gpu/held_cells.hpp"
 #include "weft/schedules/gpu/warp.hpp"
 
 namespace weft::inline WEFT_ABI::detail::gpu {
@@ -63,41 +63,23 @@ class RowsAcross {
       for (int item = 0; item != config_.items; ++item) {
         const Value column = b_.index(team_ * config_.items) + item;
         real_.push_back(config_.is_even != 0 ? b_.truth(true) : column < k_.columns);
-        cells_.push_back(
-            k_.point({row, columns.push_back(config_.is_even != 0 ? column : min(column, k_.columns - 1))}, false));
+        cells_.add({row, columns.push_back(config_.is_even != 0 ? column : min(column, k_.columns - 1))});
       }
-      for (const Phase& phase : k_.nest.as<RowsPattern>()->phases) emit_phase(phase);
-      const Values results = k_.function(k_.traits.epilogue.values)(cells_[0]);
-      const SmallVector<Values> elements = at_cells(k_.nest.element);
+      cells_.run_phases([this](const Operator& op, const SmallVector<Values>& elements) { return fold(op, elements); });
+      const Values results = cells_.for_row(k_.traits.epilogue.values);
+      const SmallVector<Values> elements = cells_.for_each(k_.nest.element);
       b_.when(own_row < k_.rows, [&] {
-        for (std::size_t n = 0; k_.traits.cells.count != 0 && n != cells_.size(); ++n)
+        for (std::size_t n = 0; k_.traits.cells.count != 0 && n != columns.size(); ++n)
           b_.when(real_[n], [&] { k_.write({row, columns[n]}, elements[n]); });
         b_.when(same(team_, 0),
-                [&] { k_.outputs.store(k_.evaluate(k_.traits.epilogue.position, cells_[0]), results); });
+                [&] { k_.outputs.store(cells_.for_row({k_.traits.epilogue.position}).front(), results); });
       });
     });
     return b_.finish();
   }
 
-  SmallVector<Values> at_cells(const Ids& roots) {
-    ScalarLowering function = k_.function(roots);
-    SmallVector<Values> values;
-    for (const Point& cell : cells_) values.push_back(function(cell));
-    return values;
-  }
-
-  void emit_phase(const Phase& phase) {
-    const SmallVector<Values> left =
-        phase.kind == Phase::Kind::cells
-            ? at_cells(phase.values)
-            : SmallVector<Values>(cells_.size(),
-                                  phase.kind == Phase::Kind::row ? k_.function(phase.values)(cells_[0]) : fold(phase));
-    for (std::size_t n = 0; n != cells_.size(); ++n) cells_[n].operands.append(left[n]);
-  }
-
-  Values fold(const Phase& phase) {
-    const Monoid monoid = k_.monoid(phase.op);
-    const SmallVector<Values> elements = at_cells(phase.values);
+  Values fold(const Operator& op, const SmallVector<Values>& elements) {
+    const Monoid monoid = k_.monoid(op);
     Partial total = monoid.none();
     for (std::size_t n = 0; n != elements.size(); ++n) total = monoid.append(total, {elements[n], real_[n]});
     if (config_.teams == 1) return total.values;
@@ -114,7 +96,7 @@ class RowsAcross {
   Builder& b_;
   Value lane_, team_;
   Values real_;  // whether each cell is part of the row
-  SmallVector<Point> cells_;
+  HeldCells cells_{k_};
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::gpu

@@ -64,16 +64,21 @@ struct StageTile {
                                 tunings.stencil_tile_bytes / (shared.bytes * threads),
                                 tunings.stencil_held_bytes / std::max(held_bytes, 1)});
     const int wanted = is_one_row ? 8 * tunings.stencil_halo : std::min(tunings.stencil_halo, items / 2);
-    const int most = pattern.repeats ? std::max(2, wanted / static_cast<int>(radius)) : 1;
     const int width = is_one_row ? threads * items : tunings.stencil_tile_columns;
-    const StageTile tile{
-        threads,
-        threads * items / std::max(width, 1),
-        width,
-        most,
-        {most * static_cast<int>(pattern.radius[row_axis]), most * static_cast<int>(pattern.radius[column_axis])}};
-    const bool is_left = items >= 3 && tile.height > 2 * tile.halo[row_axis] && tile.width > 2 * tile.halo[column_axis];
-    return is_left && tile.repeated_part() <= 0.65 ? std::optional(tile) : std::nullopt;
+    // One iteration at a time gains only if it has several steps.
+    const int fewest = pattern.repeats && pattern.stages.size() <= 2 ? 2 : 1;
+    for (int most = pattern.repeats ? std::max(2, wanted / static_cast<int>(radius)) : 1; most >= fewest; most /= 2) {
+      const StageTile tile{
+          threads,
+          threads * items / std::max(width, 1),
+          width,
+          most,
+          {most * static_cast<int>(pattern.radius[row_axis]), most * static_cast<int>(pattern.radius[column_axis])}};
+      if (items >= 3 && tile.height > 2 * tile.halo[row_axis] && tile.width > 2 * tile.halo[column_axis] &&
+          tile.repeated_part() <= 0.65)
+        return tile;
+    }
+    return std::nullopt;
   }
 
   /// The cells of the halo, over those that the tile stores.

@@ -18,14 +18,15 @@ class Stages {
 
   template <class Number>
   struct Geometry {
-    Number tiles_per_row, iterations;
+    Number tiles_per_row, magic, shift, iterations;
   };
 
   static Config plan(const Problem& problem, Launch& launch) {
     const StageTile tile = tile_of(problem.traits);
     const std::int64_t per_row = ceil_div(problem.sizes.columns, tile.width - 2 * tile.halo[column_axis]);
     launch.iterations = std::min<std::int64_t>(problem.call.iterations_left, tile.most_iterations);
-    launch.set_geometry<Geometry>({per_row, launch.iterations});
+    launch.set_geometry<Geometry>({per_row, static_cast<std::int64_t>(magic_of(static_cast<Bits>(per_row))),
+                                   static_cast<std::int64_t>(shift_of(static_cast<Bits>(per_row))), launch.iterations});
     launch.blocks = per_row * ceil_div(problem.sizes.rows, tile.height - 2 * tile.halo[row_axis]);
     return {};
   }
@@ -53,13 +54,14 @@ class Stages {
         thread_(b_.special(Special::thread)),
         extent_{k_.rows, k_.columns} {
     const Value block = b_.special(Special::block);
-    const Value per_row = k_.geometry<Geometry>().tiles_per_row;
+    const Geometry<Value> geometry = k_.geometry<Geometry>();
+    const Value band = divide_by_magic(block, geometry.magic, geometry.shift);
     const auto start = [&](Value number, TileAxis axis, int size) {
       return number * (size - 2 * tile_.halo[axis]) - tile_.halo[axis];
     };
     corner_ = traits.one_row() ? Cell{b_.index(0), start(block, column_axis, tile_.width)}
-                               : Cell{start(block / per_row, row_axis, tile_.height),
-                                      start(block % per_row, column_axis, tile_.width)};
+                               : Cell{start(band, row_axis, tile_.height),
+                                      start(block - band * geometry.tiles_per_row, column_axis, tile_.width)};
     for (Id field = 0; field != publication_.types.size(); ++field) {
       const int copies = publication_.doubled.contains(field) ? 2 : 1;
       shared_.push_back(
