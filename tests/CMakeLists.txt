@@ -3,12 +3,17 @@ find_package(Catch2 REQUIRED)
 # The simulator and the reference are interpreters, and too slow unoptimised.
 option(WEFT_SANITIZED "Build the engine as strain/sanitizers.sh needs it" OFF)
 if(WEFT_SANITIZED)
-  # The engine has every check. It is linked first, so that its copy of each inline function is the one that runs.
+  # The engine has every check.
   target_compile_options(weft_compiled PRIVATE -Og -fsanitize=undefined --param=asan-instrumentation-with-call-threshold=7000)
-  target_link_options(weft_compiled INTERFACE "LINKER:--whole-archive,$<TARGET_FILE:weft_compiled>,--no-whole-archive")
 elseif(NOT CMAKE_BUILD_TYPE)
   target_compile_options(weft_compiled PRIVATE -O1)
 endif()
+# The tests spend most of their time in the two interpreters.
+set(parts "${PROJECT_BINARY_DIR}/weft_engine")
+set_source_files_properties("${parts}/weft_kernel_simulate_machine_ipp.cpp" "${parts}/weft_backends_reference_device_ipp.cpp"
+  TARGET_DIRECTORY weft_compiled PROPERTIES COMPILE_OPTIONS -O2)
+# The engine is linked first, so that its optimised copy of each inline function is the one that runs.
+target_link_options(weft_compiled INTERFACE "LINKER:--whole-archive,$<TARGET_FILE:weft_compiled>,--no-whole-archive")
 
 add_library(test_harness INTERFACE)
 target_include_directories(test_harness INTERFACE .)
@@ -89,9 +94,8 @@ foreach(device IN ITEMS cuda cpu simulator reference)
   weft_test(suite_on_${device} COMMAND weft_tests ENVIRONMENT WEFT_DEVICE=${device} COST 50)
 endforeach()
 
-foreach(seed RANGE 2 3)
-  weft_test(suite_on_simulator_${seed} LABEL slow COMMAND weft_tests ENVIRONMENT WEFT_DEVICE=simulator:${seed})
-endforeach()
+# The sanitizers' run has the seed 2.
+weft_test(suite_on_simulator_3 LABEL slow COMMAND weft_tests ENVIRONMENT WEFT_DEVICE=simulator:3)
 
 # The double keeps every kernel of the suite for the real NVRTC. A cache would hide them from it.
 weft_test(suite_on_driver_double LABEL slow COST 100 ENVIRONMENT ${on_double} DOUBLE_SOURCES=${kernels} WEFT_CACHE_DIR=/dev/null
@@ -317,7 +321,7 @@ foreach(how IN ITEMS plain find_package add_subdirectory FetchContent standalone
 endforeach()
 
 add_dependencies(slow_tests strain_tests accuracy_tests numpy_operations weft_fuzz_derivatives weft_fuzz_spellings
-  group_tests growth threads_sanitized vector_tests)
+  growth threads_sanitized vector_tests)
 
 # Each of these makes a build of its own. They start first, and leave the other cores to the other tests.
 weft_test(sanitizers LABEL slow COST 1000 COMMAND "${here}/strain/sanitizers.sh" ENVIRONMENT JOBS=1)

@@ -125,11 +125,35 @@ Application attention(const Inputs& inputs) {
   return timed(attend(inputs.get<3>("q"), inputs.get<3>("k"), inputs.get<3>("v")));
 }
 
-Application attention_gradient(const Inputs& inputs) {
+Application gradient_of(Cube (*function)(const Cube&, const Cube&, const Cube&), const Inputs& inputs) {
   const auto [q, k, v] = grad(std::tuple(inputs.get<3>("q"), inputs.get<3>("k"), inputs.get<3>("v")),
-                              [](auto x) { return sum(pow(std::apply(attend, x), 2)); });
+                              [=](auto x) { return sum(pow(std::apply(function, x), 2)); });
   const std::tuple all(q, k, v);
   return {[all] { static_cast<void>(synchronize(launch(all))); }, timed(Cube(q + k + v)).answer};
+}
+
+Application attention_gradient(const Inputs& inputs) { return gradient_of(attend, inputs); }
+
+Cube attend_to_earlier(const Cube& q, const Cube& k, const Cube& v) {
+  const Cube scores = 0.125F * matmul(q, transpose(k, axis<0>, axis<2>, axis<1>));
+  const auto is_seen = slice(iota(q.extent(1)), all, newaxis) >= iota(k.extent(1));
+  return matmul(softmax(Cube(cond(is_seen, scores, -INFINITY)), axis<-1>), v);
+}
+
+Application causal_attention(const Inputs& inputs) {
+  return timed(attend_to_earlier(inputs.get<3>("q"), inputs.get<3>("k"), inputs.get<3>("v")));
+}
+
+Application causal_gradient(const Inputs& inputs) { return gradient_of(attend_to_earlier, inputs); }
+
+/// Several texts are packed into one sequence, and each token sees the earlier ones of its own.
+Application packed_attention(const Inputs& inputs) {
+  const Acc<int> text = inputs.get<1, int>("text");
+  const Cube scores = einsum<"hid,hjd->hij">(inputs.get<3>("q"), inputs.get<3>("k"));
+  const Cube masked = generate(scores.extents(), [&](auto h, auto i, auto j) {
+    return cond(j > i || text(i) != text(j), -1e30F, scores(h, i, j) / 8);
+  });
+  return timed(einsum<"hij,hjd->hid">(softmax(masked, axis<2>), inputs.get<3>("v")));
 }
 
 /// Each head has a penalty that grows with the distance between the tokens.
@@ -144,6 +168,14 @@ Application biased_attention(const Inputs& inputs) {
 Application nearest_centres(const Inputs& inputs) {
   const Matrix points = inputs.get<2>("points"), centres = inputs.get<2>("centres");
   return timed(minimum(sum(pow(slice(points, all, newaxis, all) - centres, 2), axis<2>), axis<1>));
+}
+
+Application k_means(const Inputs& inputs) {
+  const Matrix points = inputs.get<2>("points"), centres = inputs.get<2>("centres");
+  const auto nearest = argmin(sum(pow(slice(points, all, newaxis, all) - centres, 2), axis<2>), axis<1>);
+  const auto totals = permute(
+      points, fill(centres.extents(), 0.F), [&](auto i, auto j) { return index(nearest(i), j); }, std::plus{});
+  return timed(Matrix(totals / slice(cast<float>(max(histogram(nearest, centres.extent(0)), 1)), all, newaxis)));
 }
 
 Application min_plus(const Inputs& inputs) {
@@ -173,7 +205,11 @@ int main(int argc, char** argv) {
                                   WEFT_ROW(channel_norm),
                                   WEFT_ROW(attention),
                                   WEFT_ROW(attention_gradient),
+                                  WEFT_ROW(causal_attention),
+                                  WEFT_ROW(causal_gradient),
+                                  WEFT_ROW(packed_attention),
                                   WEFT_ROW(biased_attention),
+                                  WEFT_ROW(k_means),
                                   WEFT_ROW(nearest_centres),
                                   WEFT_ROW(min_plus),
                                   WEFT_ROW(laplace_kernel)};

@@ -178,12 +178,28 @@ def attention() -> Problem:
     return by_fused_attention(FUSED, 4, 4096, 64)
 
 
-def attention_gradient() -> Problem:
+def attention_gradient(is_causal: bool = False) -> Problem:
     def solve(*tensors: Any) -> Any:
         q, k, v = (tensor.detach().requires_grad_() for tensor in tensors)
-        return sum(torch.autograd.grad(FUSED(q, k, v).square().sum(), (q, k, v)))
+        return sum(torch.autograd.grad(FUSED(q, k, v, is_causal=is_causal).square().sum(), (q, k, v)))
 
     return by_fused_attention(solve, 2, 4096, 64)
+
+
+def causal_attention() -> Problem:
+    return by_fused_attention(lambda q, k, v: FUSED(q, k, v, is_causal=True), 4, 4096, 64)
+
+
+def causal_gradient() -> Problem:
+    return attention_gradient(is_causal=True)
+
+
+def packed_attention() -> Problem:
+    text = np.searchsorted([700, 950, 2100], np.arange(3000), side="right").astype(np.int32)
+    mask = torch.from_numpy(text[:, None] == text).tril()
+    problem = by_fused_attention(lambda q, k, v: FUSED(q, k, v, mask, scale=0.125), 4, len(text), 48)
+    problem.inputs["text"] = text
+    return problem
 
 
 def biased_attention() -> Problem:
@@ -200,6 +216,16 @@ def nearest_centres() -> Problem:
     return by_jax(nearest, points=normal(100_000, 32), centres=normal(128, 32))
 
 
+def k_means() -> Problem:
+    def step(points: Any, centres: Any) -> Any:
+        nearest = jnp.argmin(jnp.sum((points[:, None] - centres) ** 2, axis=2), axis=1)
+        counts = jnp.maximum(jnp.bincount(nearest, length=len(centres)), 1)
+        return jax.ops.segment_sum(points, nearest, len(centres)) / counts[:, None]
+
+    # Whole numbers have exact distances, so both sides pick the same centres.
+    return by_jax(step, points=np.rint(8 * normal(200_000, 32)), centres=np.rint(8 * normal(64, 32)))
+
+
 def min_plus() -> Problem:
     return by_jax(lambda a, b: jnp.min(a[:, :, None] + b, axis=1), a=normal(600, 500), b=normal(500, 700))
 
@@ -211,8 +237,9 @@ def laplace_kernel() -> Problem:
     return by_jax(predict, x=normal(5000, 20), y=normal(3000, 20), weights=normal(3000))
 
 
-TUNED = [corners, pyramid, diffusion, column_softmax, attention, attention_gradient, nearest_centres]
-SET_ASIDE = [unsharp, edges, phases, channel_norm, biased_attention, min_plus, laplace_kernel]
+TUNED: list[Callable[[], Problem]] = [corners, pyramid, diffusion, column_softmax, attention, attention_gradient]
+TUNED += [causal_attention, causal_gradient, nearest_centres, k_means]
+SET_ASIDE = [unsharp, edges, phases, channel_norm, biased_attention, packed_attention, min_plus, laplace_kernel]
 
 if __name__ == "__main__":
     sys.exit(main({row.__name__: row for row in TUNED + SET_ASIDE}))

@@ -59,6 +59,9 @@ void add_stencils(std::vector<Case>& cases) {
   static constexpr auto seven = [](auto s) {
     return 0.1F * (s(0, 0, 0) + s(-1, 0, 0) + s(1, 0, 0) + s(0, -1, 0) + s(0, 1, 0) + s(0, 0, -1) + s(0, 0, 1));
   };
+  static constexpr auto thirteen = [](auto s) {
+    return seven(s) + 0.05F * (s(-2, 0, 0) + s(2, 0, 0) + s(0, -2, 0) + s(0, 2, 0) + s(0, 0, -2) + s(0, 0, 2));
+  };
   const auto plane = [](auto edge, auto function) {
     return [=](Data& data) { return stencil(data.matrix(512, 1024), edge, function); };
   };
@@ -68,13 +71,15 @@ void add_stencils(std::vector<Case>& cases) {
   const auto wrapped_rounds = [](Data& data) {
     return iterate(8, data.matrix(512, 1024), [](auto m) { return stencil(m, boundary::wrap, five); });
   };
-  cases.insert(cases.end(),
-               {program("heat_wrap", size, 8, plane(boundary::wrap, five)),
-                program("heat_constant", size, 8, plane(boundary::constant(0), five)),
-                program("heat_radius_2", size, 8, plane(boundary::clamp, wide)),
-                program("heat_double", size, 16, doubles), program("heat_wrap_8_steps", 8 * size, 8, wrapped_rounds),
-                program("stencil_3d_wrap", 2 * size, 8,
-                        [](Data& data) { return stencil(block(data), boundary::wrap, seven); })});
+  cases.insert(
+      cases.end(),
+      {program("heat_wrap", size, 8, plane(boundary::wrap, five)),
+       program("heat_constant", size, 8, plane(boundary::constant(0), five)),
+       program("heat_radius_2", size, 8, plane(boundary::clamp, wide)), program("heat_double", size, 16, doubles),
+       program("heat_wrap_8_steps", 8 * size, 8, wrapped_rounds),
+       program("stencil_3d_wrap", 2 * size, 8, [](Data& data) { return stencil(block(data), boundary::wrap, seven); }),
+       program("stencil_3d_radius_2", 2 * size, 8,
+               [](Data& data) { return stencil(block(data), boundary::clamp, thirteen); })});
 }
 
 /// The kernels that the applications are made of.

@@ -20,12 +20,25 @@ Acc<T, E> gelu(const Acc<T, E>& x) {
 template <class T>
 using Rows = Acc<T, Dims<2>>;
 
+using Heads = Acc<half, Dims<3>>;
+
+Heads attend(const Heads& q, const Heads& k, const Heads& v) {
+  return matmul(softmax(Heads(matmul(q, transpose(k, axis<0>, axis<2>, axis<1>)) * 0.125F)), v);
+}
+
 Job attention(Setting& s) {
-  using Heads = Acc<half, Dims<3>>;
   const Index heads = s.size(32, 2), n = s.size(4096, 16), d = s.size(64, 8);
   const Heads q = s.input<half>(heads, n, d), k = s.input<half>(heads, n, d), v = s.input<half>(heads, n, d);
-  const Heads scores = matmul(q, transpose(k, axis<0>, axis<2>, axis<1>)) * 0.125F;
-  return s.job({times(8, heads, n, d), 1, in_16_bits(times(4, heads, n, n, d))}, matmul(softmax(scores), v));
+  return s.job({times(8, heads, n, d), 1, in_16_bits(times(4, heads, n, n, d))}, attend(q, k, v));
+}
+
+/// The expert makes two products on the way forward, and five on the way back.
+Job attention_gradient(Setting& s) {
+  const Index heads = s.size(8, 2), n = s.size(4096, 16), d = s.size(64, 8);
+  const std::tuple at{s.input<half>(heads, n, d), s.input<half>(heads, n, d), s.input<half>(heads, n, d)};
+  const auto gradient = grad(at, [](const auto& x) { return sum(pow(cast<float>(std::apply(attend, x)), 2)); });
+  const Expert expert{times(22, heads, n, d), 2, in_16_bits(times(14, heads, n, n, d))};
+  return std::apply([&](const auto&... parts) { return s.job(expert, parts...); }, gradient);
 }
 
 Job matmul_half(Setting& s) {
@@ -120,6 +133,7 @@ std::vector<Program> networks() {
           {"mlp_bfloat16_gradient", perceptron_gradient<bfloat16>, {}, in_bfloat16},
           {"linear_half_batch_32", linear_batch_32, {}, in_half},
           {"attention_half_d64", attention, {}, in_half},
+          {"attention_gradient", attention_gradient, {}, in_half},
           {"conv_float", convolution<float>},
           {"conv_half", convolution<half>, {}, in_half},
           {"gelu_bfloat16", gelu_bfloat16, {}, in_bfloat16},

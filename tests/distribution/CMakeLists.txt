@@ -13,14 +13,12 @@ weft_test(random_programs_on_unlike_group LABEL slow COMMAND weft_fuzz 200 9000
   ENVIRONMENT WEFT_DEVICE=reference TEST_GROUP=3 TEST_LAST=simulator TEST_SPLIT=20)
 # Only `cpu` rounds otherwise than the host.
 weft_test(rounded_extents_on_group LABEL slow COMMAND weft_tests [rounded_extent] ENVIRONMENT WEFT_DEVICE=cpu TEST_GROUP=2)
-weft_test(derivatives_on_group LABEL slow COMMAND derivative_tests ENVIRONMENT WEFT_DEVICE=reference TEST_GROUP=3)
 weft_test(random_derivatives_on_group LABEL slow COMMAND weft_fuzz_derivatives 200 ENVIRONMENT WEFT_DEVICE=reference TEST_GROUP=3)
 
+# strain/sanitizers.sh runs these, and the derivatives on a group.
 add_executable(group_tests EXCLUDE_FROM_ALL group_test.cpp)
 target_link_libraries(group_tests PRIVATE test_main)
 target_precompile_headers(group_tests REUSE_FROM weft_tests)
-weft_test(what_groups_send LABEL slow COMMAND group_tests ENVIRONMENT WEFT_DEVICE=reference)
-weft_test(peer_copies_on_driver_double LABEL slow COMMAND group_tests [gpus] ENVIRONMENT ${on_double} "DOUBLE_CAPABILITY=90 90 90")
 
 # weft_mpi_tests(NAME LIBRARY LAUNCHER) makes the target run_NAME_tests, for one MPI library.
 function(weft_mpi_tests name library launcher)

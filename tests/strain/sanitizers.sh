@@ -28,7 +28,7 @@ check() {
   time env "$@" || status=1
 }
 
-check WEFT_DEVICE=simulator weft_tests
+check WEFT_DEVICE=simulator:2 weft_tests
 check WEFT_DEVICE=cpu weft_tests
 check WEFT_DEVICE=reference weft_tests
 check WEFT_DEVICE=reference TEST_GROUP=3 weft_tests '~[one_device]~[.]'
