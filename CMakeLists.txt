@@ -44,7 +44,7 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
   # The examples and the benchmarks only build nodes, so where nothing is timed they need no optimiser.
   if(DEFINED ENV{WEFT_UNTIMED})
-    add_compile_options(-Og)
+    add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Og>)
   endif()
   if(WEFT_EXAMPLES)
     add_subdirectory(examples)

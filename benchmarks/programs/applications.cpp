@@ -17,10 +17,11 @@ Job app_multigrid(Setting&) {
   return solved(in_weft::multigrid_cycles(), {times(14 * 8, cycles, side, side, side), times(28, cycles)});
 }
 
+/// The expert makes one pass for every two steps.
 template <Solver (*Prepare)()>
 Job app_boltzmann(Setting&) {
   using boltzmann::side, boltzmann::steps;
-  return solved(Prepare(), {times(72, steps, side, side), steps});
+  return solved(Prepare(), {times(36, steps, side, side), times(steps) / 2});
 }
 
 /// An atom meets those of 27 cells, at 30 operations a pair. Four kernels sort the atoms, and one moves them.

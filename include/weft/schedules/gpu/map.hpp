@@ -89,15 +89,14 @@ struct Map {
   }
 
  private:
-  /// The cells of a band share nearly all their indices, so a function that is mostly those may have more rows.
+  /// The cells of a band share nearly all their indices, so a function that is mostly those may have more rows. Each
+  /// input then takes registers for its own band.
   static int rows_per_thread(const NestTraits& traits, int width) {
-    const auto own_nodes = std::ranges::count(traits.dependence, NestTraits::Dependence::opaque) + 1;
-    const auto affordable = traits.has_loops ? 1
-                                             : std::max<std::int64_t>(traits.tunings.unrolled_nodes / (2 * own_nodes),
-                                                                      traits.items(traits.tunings.unrolled_nodes, 1)) /
-                                                   width;
-    return static_cast<int>(
-        std::bit_floor(to_bits(std::clamp<std::int64_t>(affordable, 1, traits.tunings.stencil_rows))));
+    const int most = traits.tunings.stencil_rows;
+    const auto own_nodes = std::ranges::count(traits.dependence, NestTraits::Dependence::opaque);
+    const bool is_light =
+        !traits.has_loops && own_nodes * std::ssize(traits.nest.inputs) * most * width <= traits.tunings.unrolled_nodes;
+    return is_light ? most : traits.items(most * width, width) / width;
   }
 
   /// Whether every neighbour that depends on the column is a plain one, and is loaded as no vector.
