@@ -34,7 +34,7 @@ foreach(program IN ITEMS weft_applications weft_batches weft_loops weft_loop_gra
   target_compile_options(${program} PRIVATE ${WEFT_WARNINGS})
 endforeach()
 
-foreach(program IN ITEMS gradients layers tiles)
+foreach(program IN ITEMS algebra gradients layers tiles)
   add_executable(weft_${program} EXCLUDE_FROM_ALL arrays/${program}.cpp)
   target_include_directories(weft_${program} PRIVATE .)
   target_link_libraries(weft_${program} PRIVATE weft::compiled)

@@ -20,6 +20,11 @@ TEST_CASE("arrays come back from an archive, or the error names the cause") {
   CHECK(npz_names(path) == std::vector<std::string>{"numbers", "../none"});
   CHECK(load_npz<int>(path, "numbers") == numbers);
   CHECK(load_npz<float, Dims<2>>(path, "../none").empty());
+  const NpzFile archive(path);
+  CHECK(archive.names() == npz_names(path));
+  CHECK(archive.load_as<double>("numbers") == Array<double>(extents(3), {1, 2, 3}));
+  CHECK_ERROR(FileError, "load \"numbers\" from", archive.load<float>("numbers"));
+  CHECK(archive.load<int>("numbers") == numbers);
 
   CHECK_ERROR(FileError, "no array of that name; its entries are numbers.npy, ../none.npy", load_npz<int>(path, "x"));
   CHECK_ERROR(FileError, "holds int32, but float32 was asked for", load_npz<float>(path, "numbers"));

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../../include/weft"
 layers=(core ir builders transforms kernel nest schedules plan runtime exec backends libraries algorithms engine
-  distribution files lang api handwritten)
+  distribution files lang api handwritten linalg)
 status=0
 allowed=
 for folder in "${layers[@]}"; do

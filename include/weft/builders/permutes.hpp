@@ -21,6 +21,10 @@ WEFT_API NodeRef make_permute(const NodeRef& sent, const NodeRef& defaults, Comb
 
 WEFT_API NodeRef make_histogram(const NodeRef& keys, const NodeRef& bins);
 
+/// The bins are equal, and are found in doubles.
+WEFT_API NodeRef make_binned_histogram(const NodeRef& values, const NodeRef& bins, const NodeRef& low,
+                                       const NodeRef& high, Location where);
+
 }  // namespace weft::inline WEFT_ABI::detail
 
 #ifndef WEFT_COMPILED

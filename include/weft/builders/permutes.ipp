@@ -107,4 +107,24 @@ WEFT_API NodeRef make_histogram(const NodeRef& keys, const NodeRef& bins) {
   return make_permute(sent, zeros, Fieldwise{Primitive::add});
 }
 
+// As in NumPy, the edges are those of a `linspace`, and a guess by multiplication is corrected against them.
+WEFT_API NodeRef make_binned_histogram(const NodeRef& values, const NodeRef& bins, const NodeRef& low,
+                                       const NodeRef& high, Location where) {
+  const auto real = [](const NodeRef& number) { return make_convert(ScalarType::f64, number); };
+  const NodeRef first = real(low);
+  const NodeRef last = real(high);
+  const NodeRef width = (last - first) / real(bins);
+  const NodeRef is_valid = (make_index_constant(0) < bins) & (constant_like(width, 0) < width) & is_finite(width);
+  const NodeRef check =
+      requirement(is_valid, make_fail(FaultKind::bad_bins, where, {bins, signed_bits(first), signed_bits(last)}));
+  const NodeRef keys = make_generate(shape_node(values), {check}, [&](const Frame& frame) {
+    const NodeRef x = real(frame.element(values).front());
+    const NodeRef guess = make_convert(ScalarType::i64, (x - first) * (real(bins) / (last - first)));
+    const auto is_below = [&](const NodeRef& bin) { return x < real(bin) * width + first; };
+    const NodeRef bin = make_cond(is_below(guess), guess + -1, make_cond(is_below(guess + 1), guess, guess + 1));
+    return NodeList{make_cond((first <= x) & (x <= last), minimum_of(bin, bins + -1), make_index_constant(-1))};
+  });
+  return make_histogram(keys, bins);
+}
+
 }  // namespace weft::inline WEFT_ABI::detail

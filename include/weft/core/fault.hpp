@@ -42,6 +42,16 @@ enum class FaultKind : std::uint8_t {
   unequal_labels,     // subscript, extent, extent
   not_associative,    // field or -1, and the bits of doubles: two results, and three operands
   not_commutative,    // the same, with two operands
+  bad_bins,           // count, and the bits of two doubles
+  not_square,         // extents
+  solve_shapes,       // extents; extents
+  not_finite,         // the place of a matrix in its batch
+  singular,           // the same; column
+  indefinite,         // likewise
+  no_convergence,     // the place of a matrix
+  sparse_entry,       // number, row, column; extents
+  sparse_extents,     // extents; the largest index
+  unsolved,           // iterations, and the bits of two doubles: the relative residual and the tolerance
   diagnosis,          // none: the site is the whole message
 };
 

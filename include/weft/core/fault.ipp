@@ -25,6 +25,7 @@ namespace weft::inline WEFT_ABI::detail {
   };
   const auto real = [&](std::size_t k) { return std::bit_cast<double>(values[k]); };
   const auto in_field = [&] { return a < 0 ? std::string() : format_text(" in scalar {} of the elements", a); };
+  const auto matrix = [&] { return code.first == 0 ? "the matrix" : format_text("matrix {} of the batch", first); };
   constexpr std::string_view lawful_ways =
       "its operands are both totals, in any grouping, so transform the elements with map first, or take them in order "
       "with sweepl";
@@ -95,6 +96,36 @@ namespace weft::inline WEFT_ABI::detail {
       throw_error<ArithmeticError>(
           "the operator is not commutative: for a = {} and b = {}{}, op(a, b) is {} but op(b, a) is {}{}; {}", real(3),
           real(4), in_field(), real(1), real(2), site, lawful_ways);
+    case FaultKind::bad_bins:
+      throw_error<ArithmeticError>(
+          "a histogram needs at least one bin between finite, rising ends, but it has {} from {} to {}{}", a, real(1),
+          real(2), site);
+    case FaultKind::not_square:
+      throw shape_error(format_text("the matrices must be square, but the extents are {}", first));
+    case FaultKind::solve_shapes:
+      throw shape_error(format_text("matrices {} do not fit the right-hand side {}", first, second));
+    case FaultKind::not_finite:
+      throw_error<ArithmeticError>("{} meets a NaN or an infinity, in the operands or by overflow{}", matrix(), site);
+    case FaultKind::singular:
+      throw_error<ArithmeticError>("{} is singular: its pivot in column {} is zero, or is lost in rounding{}", matrix(),
+                                   values[code.first], site);
+    case FaultKind::indefinite:
+      throw_error<ArithmeticError>(
+          "{} is not positive definite: its pivot in column {} is not positive, or is lost in rounding{}", matrix(),
+          values[code.first], site);
+    case FaultKind::no_convergence:
+      throw_error<ArithmeticError>("the rotations that make {} diagonal do not converge{}", matrix(), site);
+    case FaultKind::sparse_entry:
+      throw_error<IndexError>("entry {} of a sparse matrix is at [{}, {}], which is outside extents {}{}", a, b,
+                              values[2], second, site);
+    case FaultKind::sparse_extents:
+      throw_error<LimitError>("the extents of a sparse matrix must be from 0 to {}, but they are {}{}", values[2],
+                              first, site);
+    case FaultKind::unsolved:
+      throw_error<ArithmeticError>(
+          "the solver does not converge: after {} iterations the relative residual is {:.3g}, and the tolerance "
+          "{:.3g}{}",
+          a, real(1), real(2), site);
     case FaultKind::diagnosis: throw KernelError(site);
     case FaultKind::no_offsets: throw shape_error("offsets need at least one entry, but there are none");
     case FaultKind::empty_segment:

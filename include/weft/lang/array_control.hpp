@@ -96,6 +96,50 @@ NodeRef lower_array_test(const C& test) {
   }
 }
 
+template <class S>
+inline constexpr bool is_state = Arrays<S> || Operand<S>;
+template <class... S>
+inline constexpr bool is_state<std::tuple<S...>> = (is_state<S> && ...);
+
+/// The first state of a loop. A number or a scalar expression in it stands for an array of rank 0.
+template <class S>
+concept FirstState = is_state<S>;
+
+template <class S>
+concept StateWithNumbers = FirstState<S> && !Arrays<S>;
+
+template <FirstState S>
+auto as_arrays(S state) {
+  if constexpr (Arrays<S>) {
+    return state;
+  } else if constexpr (is_tuple<S>) {
+    return std::apply([](auto&... parts) { return std::make_tuple(as_arrays(std::move(parts))...); }, state);
+  } else {
+    return weft::unit(state);
+  }
+}
+
+/// An `iterate` whose step gets `position(k)` in its iteration k.
+template <FirstState S, class Step>
+auto iterate_over(const NodeRef& count, FunctionRef<NodeRef(const NodeRef&)> position, S initial, Step& step) {
+  using Given = decltype(as_arrays(std::move(initial)));
+  const NodeRef state = make_node({Op::state}, {});
+  const FlatArrays first = flat_arrays(as_arrays(std::move(initial)));
+  const auto build = [&]<class... Counter>(const Counter&... i) {
+    using State = typename decltype(settled_state<Given, Step, Counter...>())::type;
+    const NodeRef next = flat_arrays(call_in_loop<State>(step, state, first, i...)).list_like(first, state_and_step);
+    return unpack<State>(make_iterate(state, make_list(first.nodes), count, next), first);
+  };
+  if constexpr (std::invocable<Step&, Given>) {
+    return build();
+  } else {
+    return build(wrap<std::int64_t>({position(make_node({Op::counter, ScalarType::i64}, {state}))}));
+  }
+}
+
+/// It is 0 if `end` is not past `begin`, however far before that it is.
+inline NodeRef count_between(const NodeRef& begin, const NodeRef& end) { return maximum_of(end, begin) - begin; }
+
 }  // namespace detail
 
 /// `a` if `test` holds, else `b`; each is an array, or a `std::tuple` or `std::vector` of arrays. The other side is not
@@ -122,24 +166,34 @@ auto awhile(S initial, Test test, Step step, const detail::CallSite& /*where*/ =
   return detail::unpack<State>(detail::make_repeat(state, detail::make_list(first.nodes), going, next), first);
 }
 
+template <detail::StateWithNumbers S, class Test, class Step>
+auto awhile(S initial, Test test, Step step, const detail::CallSite& where = {}) {
+  return weft::awhile(detail::as_arrays(std::move(initial)), std::move(test), std::move(step), where);
+}
+
 /// Repeats `state = step(state)`, or `step(i, state)`, `count` times.
-template <detail::Operand N, detail::Arrays S, class Step>
+template <detail::Operand N, detail::FirstState S, class Step>
 auto iterate(const N& count, S initial, Step step, const detail::CallSite& /*where*/ = {}) {
-  const detail::NodeRef state = detail::make_node({detail::Op::state}, {});
-  const detail::NodeRef iteration = detail::make_node({detail::Op::counter, detail::ScalarType::i64}, {state});
-  const detail::FlatArrays first = detail::flat_arrays(std::move(initial));
-  const auto build = [&]<class... Counter>(const Counter&... i) {
-    using State = typename decltype(detail::settled_state<S, Step, Counter...>())::type;
-    const detail::NodeRef next = detail::flat_arrays(detail::call_in_loop<State>(step, state, first, i...))
-                                     .list_like(first, detail::state_and_step);
-    return detail::unpack<State>(
-        detail::make_iterate(state, detail::make_list(first.nodes), detail::lower_extent(count), next), first);
-  };
-  if constexpr (std::invocable<Step&, S>) {
-    return build();
-  } else {
-    return build(detail::wrap<std::int64_t>({iteration}));
-  }
+  const auto position = [](const detail::NodeRef& k) { return k; };
+  return detail::iterate_over(detail::lower_extent(count), position, std::move(initial), step);
+}
+
+/// The same, for each `i` that rises from `begin` and is below `end`.
+template <detail::Operand B, detail::Operand E, detail::FirstState S, class Step>
+auto iterate(const B& begin, const E& end, S initial, Step step, const detail::CallSite& /*where*/ = {}) {
+  const detail::NodeRef first = detail::lower_extent(begin);
+  const auto position = [&](const detail::NodeRef& k) { return first + k; };
+  return detail::iterate_over(detail::count_between(first, detail::lower_extent(end)), position, std::move(initial),
+                              step);
+}
+
+/// The same, for each `i` that falls from `end - 1` to `begin`.
+template <detail::Operand B, detail::Operand E, detail::FirstState S, class Step>
+auto iterate_down(const B& begin, const E& end, S initial, Step step, const detail::CallSite& /*where*/ = {}) {
+  const detail::NodeRef past = detail::lower_extent(end);
+  const auto position = [&](const detail::NodeRef& k) { return past + -1 - k; };
+  return detail::iterate_over(detail::count_between(detail::lower_extent(begin), past), position, std::move(initial),
+                              step);
 }
 
 }  // namespace weft::inline WEFT_ABI

@@ -15,25 +15,71 @@ namespace detail {
 struct All {};
 struct NewAxis {};
 
-template <std::int64_t Length>
-struct Range {
-  NodeList begin_end_step;
+/// A position on an axis, counted from its start or back from its end.
+struct AxisPlace {
+  enum class Origin : std::uint8_t { start, end };
+
+  NodeRef count;
+  Origin origin = Origin::start;
+
+  [[nodiscard]] NodeRef in(const NodeRef& extent) const { return origin == Origin::end ? extent - count : count; }
+};
+
+/// `Count` is the static value of the count, or `dyn`.
+template <std::int64_t Count>
+struct FromEnd {
+  AxisPlace place;
 };
 
 template <class X>
-inline constexpr std::int64_t range_length = dyn - 1;  // not a range
-template <std::int64_t Length>
-inline constexpr std::int64_t range_length<Range<Length>> = Length;
+inline constexpr bool is_from_end = false;
+template <std::int64_t Count>
+inline constexpr bool is_from_end<FromEnd<Count>> = true;
 
 template <class X>
-concept IsRange = range_length<X>
->= dyn;
+concept AxisPosition = Operand<X> || is_from_end<X>;
+
+template <AxisPosition X>
+AxisPlace axis_place_of(const X& position) {
+  if constexpr (is_from_end<X>) {
+    return position.place;
+  } else {
+    return {lower_extent(position)};
+  }
+}
+
+/// Its static length is `Length`, or else the extent less `Margin`, if one of those is not `dyn`.
+template <std::int64_t Length, std::int64_t Margin = dyn>
+struct Range {
+  AxisPlace begin, end;
+  NodeRef step;
+};
+
+template <class X>
+inline constexpr bool is_range = false;
+template <std::int64_t Length, std::int64_t Margin>
+inline constexpr bool is_range<Range<Length, Margin>> = true;
+
+/// The static length of what an entry keeps of an axis, from the static extent of that.
+template <class X>
+consteval std::int64_t kept_length(std::type_identity<X> /*entry*/, std::int64_t extent) {
+  return extent;
+}
+template <std::int64_t Length, std::int64_t Margin>
+consteval std::int64_t kept_length(std::type_identity<Range<Length, Margin>> /*entry*/, std::int64_t extent) {
+  return Margin != dyn && extent >= Margin ? extent - Margin : Length;
+}
+
+template <class X>
+inline constexpr std::int64_t static_count_from_end = dyn;
+template <std::int64_t Count>
+inline constexpr std::int64_t static_count_from_end<FromEnd<Count>> = Count;
 
 template <class X>
 concept ReplicateEntry = std::same_as<X, All> || Operand<X>;
 
 template <class X>
-concept SliceEntry = ReplicateEntry<X> || IsRange<X> || std::same_as<X, NewAxis>;
+concept SliceEntry = std::same_as<X, All> || AxisPosition<X> || is_range<X> || std::same_as<X, NewAxis>;
 
 template <class E, class... Entry>
 consteval auto replicated_extents() {
@@ -46,16 +92,18 @@ consteval auto replicated_extents() {
 
 template <class E, class... Entry>
 consteval auto sliced_extents() {
-  constexpr bool fits = (std::size_t{0} + ... + !std::same_as<Entry, NewAxis>) == E::rank();
-  static_assert(fits, "weft: slice needs one entry for each axis of the array.");
-  std::array<std::int64_t, (std::size_t{0} + ... + !Operand<Entry>)> result{};
-  if constexpr (fits) {
-    constexpr std::array<bool, sizeof...(Entry)> picks{Operand<Entry>...};
-    constexpr std::array<bool, sizeof...(Entry)> adds{std::same_as<Entry, NewAxis>...};
-    constexpr std::array<std::int64_t, sizeof...(Entry)> lengths{range_length<Entry>...};
-    for (std::size_t k = 0, from = 0, to = 0; k != picks.size(); from += adds[k++] ? 0U : 1U) {
-      if (!picks[k]) result[to++] = adds[k] ? 1 : lengths[k] >= dyn ? lengths[k] : E::static_extent(from);
-    }
+  constexpr auto given = (std::size_t{0} + ... + !std::same_as<Entry, NewAxis>);
+  static_assert(given <= E::rank(), "weft: a slice takes at most one entry for each axis of the array.");
+  std::array<std::int64_t, (std::max(E::rank(), given) - given) + (std::size_t{0} + ... + !AxisPosition<Entry>)>
+      result{};
+  if constexpr (given <= E::rank()) {
+    std::size_t from = 0;
+    std::size_t to = 0;
+    ((std::same_as<Entry, NewAxis> ? void(result[to++] = 1)
+      : AxisPosition<Entry>        ? void(++from)
+                            : void(result[to++] = kept_length(std::type_identity<Entry>(), E::static_extent(from++)))),
+     ...);
+    while (to != result.size()) result[to++] = E::static_extent(from++);
   }
   return result;
 }
@@ -65,7 +113,7 @@ template <class... Entry>
 consteval AxisSet new_axes() {
   AxisSet axes = 0;
   [[maybe_unused]] int to = 0;
-  ((axes |= AxisSet{std::same_as<Entry, NewAxis>} << to, to += Operand<Entry> ? 0 : 1), ...);
+  ((axes |= AxisSet{std::same_as<Entry, NewAxis>} << to, to += AxisPosition<Entry> ? 0 : 1), ...);
   return axes;
 }
 
@@ -75,16 +123,19 @@ NodeRef replicate_entry(const X& entry) {
   return {};
 }
 
-/// The entries that stand for an axis of the array.
+/// An entry for each axis of the array. Those that are left out are `all`.
 template <SliceEntry... Entry>
-SliceEntries slice_entries(const Entry&... entries) {
+SliceEntries slice_entries(const NodeRef& array, const Entry&... entries) {
+  const NodeList& shape = shape_of(array);
   SliceEntries lowered;
-  [[maybe_unused]] const auto add = [&lowered]<class X>([[maybe_unused]] const X& entry) {
-    if constexpr (Operand<X>) lowered.push_back({lower_extent(entry)});
-    if constexpr (IsRange<X>) lowered.push_back(entry.begin_end_step);
+  [[maybe_unused]] const auto add = [&]<class X>([[maybe_unused]] const X& entry) {
+    if constexpr (AxisPosition<X>) lowered.push_back({axis_place_of(entry).in(shape[lowered.size()])});
+    if constexpr (is_range<X>)
+      lowered.push_back({entry.begin.in(shape[lowered.size()]), entry.end.in(shape[lowered.size()]), entry.step});
     if constexpr (std::same_as<X, All>) lowered.push_back({});
   };
   (add(entries), ...);
+  lowered.resize(shape.size());
   return lowered;
 }
 
@@ -92,9 +143,10 @@ template <class T, class E, SliceEntry... Entry>
 Acc<T, ExtentsFrom<sliced_extents<E, Entry...>()>> slice_at(Location where, const Acc<T, E>& xs,
                                                             const Entry&... entries) {
   if constexpr (new_axes<Entry...>() == 0) {
-    return {Adopt{}, make_slice(xs.weft_node(), slice_entries(entries...), where)};
-  } else if constexpr (((Operand<Entry> || IsRange<Entry>) || ...)) {
-    return {Adopt{}, add_unit_axes(make_slice(xs.weft_node(), slice_entries(entries...), where), new_axes<Entry...>())};
+    return {Adopt{}, make_slice(xs.weft_node(), slice_entries(xs.weft_node(), entries...), where)};
+  } else if constexpr (((AxisPosition<Entry> || is_range<Entry>) || ...)) {
+    return {Adopt{}, add_unit_axes(make_slice(xs.weft_node(), slice_entries(xs.weft_node(), entries...), where),
+                                   new_axes<Entry...>())};
   } else {
     return {Adopt{}, add_unit_axes(xs.weft_node(), new_axes<Entry...>())};
   }
@@ -133,15 +185,24 @@ inline constexpr detail::All all{};
 /// In `slice`: adds an axis of static extent 1, which broadcasts.
 inline constexpr detail::NewAxis newaxis{};
 
+/// In `slice`, `update` and `range`: the position `extent - count`.
+template <detail::Operand N>
+detail::FromEnd<std::max(detail::static_value<N>, dyn)> from_end(const N& count) {
+  return {{detail::lower_extent(count), detail::AxisPlace::Origin::end}};
+}
+
 /// In `slice`: the positions `begin`, `begin + step`, ... below `end`.
-template <detail::Operand B, detail::Operand E, detail::Operand S = detail::Literal<1>>
+template <detail::AxisPosition B, detail::AxisPosition E, detail::Operand S = detail::Literal<1>>
 auto range(const B& begin, const E& end, const S& step = {}) {
   constexpr std::int64_t first = detail::static_value<B>;
   constexpr std::int64_t last = detail::static_value<E>;
   constexpr std::int64_t stride = detail::static_value<S>;
   constexpr std::int64_t length =
       first >= 0 && last >= first && stride > 0 ? detail::ceil_div(last - first, stride) : dyn;
-  return detail::Range<length>{{detail::lower_extent(begin), detail::lower_extent(end), detail::lower_extent(step)}};
+  constexpr std::int64_t left_out = detail::static_count_from_end<E>;
+  constexpr std::int64_t margin = first >= 0 && left_out >= 0 && stride == 1 ? first + left_out : dyn;
+  return detail::Range<length, margin>{detail::axis_place_of(begin), detail::axis_place_of(end),
+                                       detail::lower_extent(step)};
 }
 
 /// The same elements in row-major order, under a shape of the same size.
@@ -220,8 +281,8 @@ Acc<T, detail::ExtentsOf<S>> broadcast_to(Acc<T, E> xs, const S& shape, const de
   OVERLOAD(a, b, c, d, e, f) OVERLOAD(a, b, c, d, e, f, g) OVERLOAD(a, b, c, d, e, f, g, h)
 // clang-format on
 
-// `slice` takes one entry for each axis of `xs`: `all`, a `range`, or a number, which picks a position and removes the
-// axis. `newaxis` may stand between them.
+// `slice` takes an entry for each leading axis of `xs`: `all`, a `range`, or a position, which removes the axis.
+// `newaxis` may stand between them.
 #define WEFT_SLICE(...)                                                                                             \
   template <class T, class E>                                                                                       \
   auto slice(Acc<T, E> xs, WEFT_DETAIL_EACH(WEFT_DETAIL_ENTRY, , __VA_ARGS__) const detail::CallSite& where = {}) { \

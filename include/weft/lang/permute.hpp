@@ -75,4 +75,16 @@ Acc<std::int64_t, detail::ExtentsOf<N>> histogram(Acc<T, E> keys, const N& bins,
   return {detail::Adopt{}, detail::make_histogram(keys.weft_node(), detail::lower_extent(bins))};
 }
 
+/// How many of `values` lie in each of so many equal bins from `low` to `high`. Only the last includes its upper edge.
+template <class T, class E, detail::Operand N, detail::Operand L, detail::Operand H>
+Acc<std::int64_t, detail::ExtentsOf<N>> histogram(Acc<T, E> values, const N& bins, const L& low, const H& high,
+                                                  const detail::CallSite& where = {}) {
+  static_assert(detail::Scalar<T> && detail::Scalar<detail::Natural<L>> && detail::Scalar<detail::Natural<H>>,
+                "weft: histogram needs real numbers.");
+  detail::require_closed<L, H>();
+  return {detail::Adopt{},
+          detail::make_binned_histogram(values.weft_node(), detail::lower_extent(bins), detail::lower(low).front(),
+                                        detail::lower(high).front(), where)};
+}
+
 }  // namespace weft::inline WEFT_ABI

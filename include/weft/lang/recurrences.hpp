@@ -27,7 +27,7 @@ template <class T, class E, class V, SliceEntry... Entry>
 Acc<T, E> update_at(Location where, Acc<T, E> xs, V values, const Entry&... entries) {
   using Slice = ExtentsFrom<sliced_extents<E, Entry...>()>;
   static_assert(new_axes<Entry...>() == 0, "weft: update takes no newaxis; give it to a slice of the values.");
-  const SliceEntries lowered = slice_entries(entries...);
+  const SliceEntries lowered = slice_entries(xs.weft_node(), entries...);
   if constexpr (is_stretched<V, Slice>) {
     require_same_element<T, ElementOf<V>>();
     require_stretchable<typename V::extents_type, Slice>();
@@ -97,6 +97,18 @@ struct UnpackStacks : Unpack {
 WEFT_DETAIL_FOR_EACH_RANK(WEFT_UPDATE)
 #undef WEFT_UPDATE
 
+// `update_with` gives `xs` with one slice replaced by `f` of that slice.
+#define WEFT_UPDATE_WITH(...)                                                                        \
+  template <class T, class E, class F>                                                               \
+  Acc<T, E> update_with(Acc<T, E> xs, WEFT_DETAIL_EACH(WEFT_DETAIL_ENTRY, , __VA_ARGS__) F function, \
+                        const detail::CallSite& where = {}) {                                        \
+    auto values = function(detail::slice_at(where, xs, __VA_ARGS__));                                \
+    return detail::update_at(where, std::move(xs), std::move(values), __VA_ARGS__);                  \
+  }
+
+WEFT_DETAIL_FOR_EACH_RANK(WEFT_UPDATE_WITH)
+#undef WEFT_UPDATE_WITH
+
 /// The state after each element of each line along an axis, where `step(state, x)` gives the next. `state` is a scalar,
 /// or an array with one element for each line.
 template <class T, class E, detail::OperandOrArray S, class Step, std::int64_t K = -1>
@@ -128,6 +140,11 @@ auto unfold(const N& count, S initial, Step step, const detail::CallSite& where 
   auto stacks = detail::assemble<std::remove_cvref_t<decltype(std::get<1>(stepped))>>(
       detail::UnpackStacks<iterations>{{producer, first.nodes.size()}}, outputs.lengths);
   return std::tuple<State, decltype(stacks)>(detail::unpack<State>(producer, first), std::move(stacks));
+}
+
+template <detail::Operand N, detail::StateWithNumbers S, class Step>
+auto unfold(const N& count, S initial, Step step, const detail::CallSite& where = {}) {
+  return weft::unfold(count, detail::as_arrays(std::move(initial)), std::move(step), where);
 }
 
 }  // namespace weft::inline WEFT_ABI

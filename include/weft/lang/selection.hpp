@@ -32,6 +32,18 @@ Acc<T> filter(Acc<T, E> xs, P keep, const detail::CallSite& /*where*/ = {}) {
   return {detail::Adopt{}, detail::make_filter(detail::flagged(xs, keep))};
 }
 
+/// The elements at which `mask` holds, in row-major order. The shapes must be equal.
+template <class T, class E, class U, class M>
+Acc<T> filter(Acc<T, E> xs, Acc<U, M> mask, const detail::CallSite& where = {}) {
+  static_assert(std::same_as<U, bool>, WEFT_NOT_A_CONDITION);
+  static_assert(ExtentsType<detail::Merged<E, M>>);
+  const detail::NodeRef flagged =
+      detail::make_map({xs.weft_node(), mask.weft_node()}, where, [&](const detail::Frame& frame) {
+        return detail::joined(frame.element(xs.weft_node()), frame.element(mask.weft_node()));
+      });
+  return {detail::Adopt{}, detail::make_filter(E::rank() == 1 ? flagged : detail::make_flatten(flagged))};
+}
+
 /// The elements for which `keep` holds, and the rest.
 template <class T, class E, class P>
 std::tuple<Acc<T>, Acc<T>> partition(Acc<T, E> xs, P keep, const detail::CallSite& /*where*/ = {}) {
