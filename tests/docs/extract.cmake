@@ -37,6 +37,8 @@ endforeach()
 file(WRITE "${OUTPUT}" "#include \"support/test.hpp\"
 #include <weft/autodiff.hpp>
 #include <weft/fft.hpp>
+#include <weft/linalg.hpp>
+#include <weft/special.hpp>
 #undef assert
 #define assert(...) CHECK((__VA_ARGS__))
 #pragma GCC diagnostic ignored \"-Wunused-variable\"

@@ -79,7 +79,8 @@ wait $!
 for fuzzer in fuzz derivatives spellings; do "${CXX:-c++}" "$work/engine.o" "$work/$fuzzer.o" -lfmt -o "$work/$fuzzer"; done
 
 # A search for a rare fault starts near a seed that has found it. Any start will do, if the programs change.
-declare -A first_seed=([hoist]=176 [join_pieces]=330 [tile_time]=776 [merge_rows]=772)
+declare -A first_seed=([hoist]=176 [join_pieces]=330 [tile_time]=776 [merge_rows]=772 [merge_maps]=184 [scalarise_loops]=104
+  [independence]=144 [vmap]=212 [forward_mode]=276 [sharded_scan]=116 [sharded_sort]=174 [halos]=1864)
 missed=0
 for search in "${searches[@]}"; do
   read -r name command <<<"$search"
