@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
 from harness import Problem, main, normal
@@ -22,6 +23,18 @@ def definite(*shape: int) -> np.ndarray:
 
 def by_numpy(solve: Callable[..., Any], program: str = "", **inputs: np.ndarray) -> Problem:
     return Problem(inputs, {"NumPy": lambda: solve(*inputs.values())}, program, tolerance=1e-7)
+
+
+def cholesky() -> Problem:
+    a = definite(2048, 2048)
+    # The transpose is in LAPACK's order, so SciPy only copies it.
+    return Problem({"a": a}, {"SciPy": lambda: scipy.linalg.cholesky(a.T, check_finite=False).T}, tolerance=1e-7)
+
+
+def solve() -> Problem:
+    a, b = general(2048, 2048), general(2048)
+    by_transpose = {"SciPy": lambda: scipy.linalg.lu_solve(scipy.linalg.lu_factor(a.T, check_finite=False), b, trans=1)}
+    return Problem({"a": a, "b": b}, by_transpose, tolerance=1e-7)
 
 
 def small_solves(count: int, side: int) -> Problem:
@@ -43,15 +56,14 @@ def scattered(rows: int, each: int) -> Any:
 
 
 ROWS: dict[str, Callable[[], Problem]] = {
-    "cholesky": lambda: by_numpy(np.linalg.cholesky, a=definite(2048, 2048)),
-    "solve": lambda: by_numpy(np.linalg.solve, a=general(2048, 2048), b=general(2048)),
+    "cholesky": cholesky,
+    "solve": solve,
     "solves_of_4": partial(small_solves, 200_000, 4),
     "solves_of_8": partial(small_solves, 50_000, 8),
     "sparse_vector": lambda: by_scipy(lambda a, x: a @ x, scattered(200_000, 20), general(200_000)),
     "conjugate_gradients": lambda: by_scipy(
         lambda a, b: scipy.sparse.linalg.cg(a, b, rtol=1e-8)[0], laplacian(256), general(256 * 256)
     ),
-    # weft was tuned on none of these.
     "inv": lambda: by_numpy(np.linalg.inv, a=general(1000, 1000)),
     "qr": lambda: by_numpy(lambda a: np.linalg.qr(a)[0], a=general(1000, 300)),
     "eigh": lambda: by_numpy(np.linalg.eigvalsh, a=definite(200, 200)),

@@ -52,6 +52,8 @@ TEST_CASE("factorisations have derivatives") {
   });
   const auto squares = [](const Matrix& a) { return sum(pow(get<0>(linalg::eigh(a)), 2)); };
   CHECK(text(grad(Matrix(linalg::eye<double>(2)), squares)) == "[[2, 0], [0, 2]]");
+  const auto slope = [](const auto& f) { return [f](const Matrix& a) { return sum(sin(grad(a, f))); }; };
+  CHECK_THROWS_AS(run(slope(slope(slope(squares)))(as_matrix(generic(4), 2))), Error);
 }
 
 TEST_CASE("an iterative solution has a gradient by what its function captures, and no wrong one of a higher order") {
@@ -67,5 +69,6 @@ TEST_CASE("an iterative solution has a gradient by what its function captures, a
     return sum(sparse::cg([&](const Vector& y) { return x * y; }, Vector(fill(2, 1.0)), {.tolerance = 1e-13}));
   };
   CHECK(run(maximum(abs(grad(Vector(use({1.0, 2.0})), by_cg) + use({1.0, 0.25})))).value() < 1e-10);
+  CHECK_THROWS_AS(run(get<1>(jvp(generic(2), generic(2), by_cg))), Error);
   CHECK_THROWS_AS(run(grad(generic(2), [&](const Vector& x) { return sum(grad(x, by_cg)); })), Error);
 }

@@ -60,9 +60,8 @@ class MaskedProduct {
     NodeRef test;
     for (;;) {
       const NodeList operands = value->operands;
-      if (value->op == Op::convert && is_floating(operands.front()->type)) {
-        value = operands.front();
-      } else if (value->is(Primitive::add) && fixed_value(*operands.back().get()) == 0) {
+      const bool is_rounding = value->op == Op::convert && is_floating(operands.front()->type);
+      if (is_rounding || (value->is(Primitive::add) && fixed_value(*operands.back().get()) == 0)) {
         value = operands.front();
       } else if (value->op == Op::cond) {
         const auto choice = positions_in<ChoiceView>(*value.get());
