@@ -40,7 +40,7 @@ def problem(layer: Callable[..., Any], shapes: list[tuple[int, ...]], is_gradien
     # The images have no equal elements, since weft and JAX pass on the derivative of a tie in different ways.
     size = int(np.prod(shapes[0]))
     x = (np.random.default_rng(0).permutation(size) / size * 4 - 2).astype(np.float32).reshape(shapes[0])
-    inputs = {"x": x} | {"filters": 0.05 * normal(*shape) for shape in shapes[1:]}
+    inputs = {"x": x, "filters": 0.05 * normal(*shapes[1])} if shapes[1:] else {"x": x}
     arrays = [jnp.asarray(array) for array in inputs.values()]
     jitted = jax.jit(jax.grad(lambda at: jnp.sum(layer(*at) ** 2)) if is_gradient else lambda at: [layer(*at)])
     return Problem(
