@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../../include/weft"
 layers=(core ir builders transforms kernel nest schedules plan runtime exec backends libraries algorithms engine
-  distribution files lang api handwritten linalg)
+  distribution files lang api handwritten)
 status=0
 allowed=
 for folder in "${layers[@]}"; do
@@ -11,8 +11,9 @@ for folder in "${layers[@]}"; do
   if grep -r '#include "weft/' "$folder" | grep -Ev "#include \"weft/($allowed)/"; then status=1; fi
 done
 
-# The headers at the top and in interop/ are those that users include, and are above all the rest.
-if printf '%s\n' */ | grep -Evx "($allowed|interop)/"; then
+# The headers at the top and in interop/ are those that users include, and are above all the rest. linalg/ is written in
+# weft, so it includes them as a user would.
+if printf '%s\n' */ | grep -Evx "($allowed|interop|linalg)/"; then
   echo "that folder is in no layer"
   status=1
 fi
