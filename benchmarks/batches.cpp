@@ -4,28 +4,12 @@
 #include <array>
 #include <eigen3/Eigen/Core>
 
-#include "side_by_side.hpp"
+#include "batches.hpp"
 
 namespace {
 
 using Vector = Acc<float>;
 using Matrix = Acc<float, Dims<2>>;
-
-/// The peer fills in the answer of each of `count` problems, which is `width` numbers.
-template <class T = float, class Make, class Solve>
-void row(std::string_view name, Index count, Index width, Make make, Solve solve) {
-  std::vector<T> answers(static_cast<std::size_t>(count * width));
-  const auto solve_all = [&, at = answers.data()] {
-#pragma omp parallel for
-    for (Index i = 0; i < count; ++i) solve(i, at + i * width);
-  };
-  compare(name, make, solve_all, answers);
-}
-
-template <class T, class... N>
-auto shaped(const Input<T>& input, N... sizes) {
-  return use(stored(use(input.values, extents(sizes...))));
-}
 
 using Eigen::Map;
 using Eigen::Vector3f;
@@ -55,7 +39,7 @@ void kalman_filters() {
   // The peers do not know the model's numbers either.
   const Square<4> a(moves.data());
   const Vector4f w(sensor.data());
-  row(
+  batch_row(
       "Kalman filters of 50 steps", count, 4, [&] { return vmap(observations, track); },
       [&, z = seen.at](Index n, float* out) {
         Vector4f x = Vector4f::Zero();
@@ -70,7 +54,7 @@ void kalman_filters() {
       });
 
   const auto all_p = shaped(covariances, 10 * count, 4, 4);
-  row(
+  batch_row(
       "One prediction of 200,000 covariances", 10 * count, 16,
       [&] { return vmap(all_p, [&](Matrix p) { return matmul(matmul(f, p), transpose(f)) + 0.01F * identity; }); },
       [&, given = covariances.at](Index n, float* out) {
@@ -93,7 +77,7 @@ void tuned() {
     const Vector a = slope(y), b = slope(y + dt / 2 * a), c = slope(y + dt / 2 * b), d = slope(y + dt * c);
     return y + dt / 6 * (a + 2 * b + 2 * c + d);
   };
-  row(
+  batch_row(
       "Lorenz systems, by Runge-Kutta", count, 3,
       [&] { return vmap(points, [&](Vector start) { return iterate(100, start, runge_kutta); }); },
       [given = starts.at](Index n, float* out) {
@@ -124,7 +108,7 @@ void tuned() {
           return v - stack({x * a - 2 * y * b, 2 * x * b - y * a}) / (2 * (x * x - y * y));
         });
   };
-  row<double>(
+  batch_row<double>(
       "Newton's method in two unknowns", 10 * count, 2, [&] { return vmap(radii.array, meet); },
       [given = radii.at](Index n, double* out) {
         for (double x = given[n], y = 0;;) {
@@ -147,7 +131,7 @@ void tuned() {
     };
     return slice(iterate(levels, max(exercised(levels), 0.F), back), 0);
   };
-  row(
+  batch_row(
       "Binomial lattices", puts, 1, [&] { return vmap(strikes.array, value); },
       [k = strikes.at, s = prices.at](Index n, float* out) {
         float v[levels + 1];
@@ -159,7 +143,7 @@ void tuned() {
       });
 
   const Input<float> rates(10 * count, 2.5, 2.9, 7);
-  row(
+  batch_row(
       "A logistic map, on a whole array", 10 * count, 1,
       [&] { return iterate(200, fill(10 * count, 0.3F), [&](Vector x) { return rates.array * x * (1 - x); }); },
       [r = rates.at](Index n, float* out) {
@@ -185,7 +169,7 @@ void set_aside() {
       out[step * stride] = angle, out[step * stride + 1] = speed;
     }
   };
-  row(
+  batch_row(
       "Pendulums, as the columns of a matrix", count, 2, [&] { return iterate(steps, swings, swing); },
       [&](Index n, float* out) { swing_by_hand(n, out, 0); });
 
@@ -196,7 +180,7 @@ void set_aside() {
       return std::tuple(next, next);
     }));
   };
-  row(
+  batch_row(
       "Their whole paths, by `unfold`", count, 2 * steps, [&] { return vmap(swings, path); },
       [&](Index n, float* out) { swing_by_hand(n, out, 2); });
 
@@ -208,7 +192,7 @@ void set_aside() {
       return w / sqrt(sum(w * w));
     });
   };
-  row(
+  batch_row(
       "Power iterations on 3×3 matrices", count, 3, [&] { return vmap(matrices, dominant); },
       [given = entries.at](Index n, float* out) {
         const Square<3> a(given + 9 * n);
@@ -229,7 +213,7 @@ void set_aside() {
       return update(m, rest, rest, slice(m, rest, rest) - slice(slice(m, rest, k), all, newaxis) * slice(m, k, rest));
     });
   };
-  row<double>(
+  batch_row<double>(
       "LU of 6×6 matrices", count, side * side, [&] { return vmap(systems, factor); },
       [given = noise.at](Index n, double* m) {
         for (Index k = 0; k != side * side; ++k) m[k] = given[n * side * side + k] + (k % (side + 1) == 0 ? 6 : 0);
@@ -250,7 +234,7 @@ void set_aside() {
       return update(u, in, 0.5F * slice(u, in) + 0.25F * (slice(u, range(0, cells - 2)) + slice(u, range(2, cells))));
     });
   };
-  row(
+  batch_row(
       "Heat in 2,000 rods", rods, cells, [&] { return vmap(temperatures, cool); },
       [given = heat.at](Index n, float* u) {
         std::copy_n(given + n * cells, cells, u);
@@ -267,7 +251,7 @@ void set_aside() {
   const auto evolve = [](Vector f) {
     return iterate(steps, fill(width, 1.F), [&](Vector share) { return share * (9 + f) / sum(share * (9 + f)); });
   };
-  row(
+  batch_row(
       "Replicator dynamics of 100 species", rods, width, [&] { return vmap(fitness, evolve); },
       [given = scores.at](Index n, float* share) {
         std::fill_n(share, width, 1.F);

@@ -93,7 +93,7 @@ function(weft_test name)
 endfunction()
 
 set(on_double WEFT_DEVICE=cuda WEFT_CUDA_DRIVER=$<TARGET_FILE:driver_double> WEFT_NVRTC=$<TARGET_FILE:driver_double>
-  WEFT_CUBLAS=$<TARGET_FILE:driver_double> WEFT_CUFFT=$<TARGET_FILE:driver_double>)
+  WEFT_CUBLAS=$<TARGET_FILE:driver_double> WEFT_CUFFT=$<TARGET_FILE:driver_double> WEFT_CUSOLVER=$<TARGET_FILE:driver_double>)
 set(kernels "${CMAKE_CURRENT_BINARY_DIR}/kernels")
 
 foreach(device IN ITEMS cuda cpu simulator reference)

@@ -32,8 +32,6 @@ std::tuple<Matrix<T>, Verdict> solution_of(const Matrix<T>& a, const Matrix<T>& 
 
 namespace linalg {
 
-enum class Triangle : std::uint8_t { lower, upper };
-
 template <Element T, detail::Operand N>
 Acc<T, Extents<detail::static_value<N>, detail::static_value<N>>> eye(const N& side,
                                                                       const detail::CallSite& /*where*/ = {}) {
@@ -126,10 +124,10 @@ auto solve_triangular(Acc<T, E> a, Acc<U, B> b, Triangle triangle, const detail:
   const auto part_of = [=](const Matrix<T>& m) { return is_lower ? lower_part(m) : upper_part(m); };
   return Squares<T, E>(a, detail::FaultKind::singular, where).solve(b, [=](const Matrix<T>& t, const Matrix<T>& right) {
     const auto solve_adjoint = [&](const Matrix<T>& by) {
-      return is_lower ? solve_upper(adjoint(t), by) : solve_lower(adjoint(t), by);
+      return solve_with(is_lower ? Triangle::upper : Triangle::lower, adjoint(t), by, Diagonal::given, Order::columns);
     };
     const Matrix<T> x =
-        as_solution<T>(t, right, is_lower ? solve_lower(t, right) : solve_upper(t, right), solve_adjoint, part_of);
+        as_solution<T>(t, right, solve_with(triangle, t, right, Diagonal::given, Order::rows), solve_adjoint, part_of);
     const Verdict regularity = weft::min(finiteness(part_of(t)), first_where(diagonal_of(t) == 0));
     return std::tuple(x, Verdict(weft::cond(regularity == succeeded, finiteness(x), regularity)));
   });

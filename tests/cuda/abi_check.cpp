@@ -1,14 +1,16 @@
-// Holds our declarations of the driver, NVRTC, cuBLAS and cuFFT against the toolkit's headers. All but the handles of
+// Holds our declarations of the driver, NVRTC, cuBLAS, cuFFT and cuSOLVER against the toolkit's headers. All but the handles of
 // the default streams are checked while it compiles.
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <cufftXt.h>
+#include <cusolverDn.h>
 #include <nvrtc.h>
 
 #include <type_traits>
 
 #include "weft/backends/cuda/nvrtc.hpp"
 #include "weft/libraries/cufft.hpp"
+#include "weft/libraries/cusolver.hpp"
 #include "weft/libraries/gemm.hpp"
 
 namespace {
@@ -99,6 +101,7 @@ static_assert(weft::detail::cuda::blas_not_initialized == CUBLAS_STATUS_NOT_INIT
               weft::detail::cuda::blas_allocation_failed == CUBLAS_STATUS_ALLOC_FAILED);
 
 WEFT_CUFFT_FUNCTIONS(WEFT_CHECK_FUNCTION)
+WEFT_CUSOLVER_FUNCTIONS(WEFT_CHECK_FUNCTION)
 
 namespace ours = weft::detail::cuda;
 using weft::detail::FourierKind;
@@ -119,6 +122,30 @@ static_assert(CUFFT_ALLOC_FAILED == ours::fft_allocation_failed && CUFFT_FORWARD
 static_assert(CUFFT_C2C == ours::fft_type(FourierKind::inverse, ScalarType::f32) &&
               CUFFT_R2C == ours::fft_type(FourierKind::from_real, ScalarType::f32) &&
               CUFFT_Z2D == ours::fft_type(FourierKind::to_real, ScalarType::f64));
+
+// One declaration serves all four types of a routine, so each pointer is a void pointer.
+template <class R, class... P>
+auto as_untyped(R (*)(P...)) -> ours::Entry<std::conditional_t<std::is_pointer_v<P>, void*, typename Ours<P>::Type>...>;
+
+#define WEFT_CHECK_ROUTINE(name, Signature)                                  \
+  static_assert(std::is_same_v<decltype(as_untyped(name)), ours::Signature>); \
+  static_assert(std::is_same_v<decltype(as_untyped(name##_bufferSize)), ours::Signature##Query>);
+#define WEFT_CHECK_ROUTINES(T, orgqr, syevd)       \
+  WEFT_CHECK_ROUTINE(cusolverDn##T##potrf, Potrf) \
+  WEFT_CHECK_ROUTINE(cusolverDn##T##getrf, Getrf) \
+  WEFT_CHECK_ROUTINE(cusolverDn##T##geqrf, Geqrf) \
+  WEFT_CHECK_ROUTINE(cusolverDn##T##orgqr, Orgqr) \
+  WEFT_CHECK_ROUTINE(cusolverDn##T##syevd, Syevd) \
+  WEFT_CHECK_ROUTINE(cusolverDn##T##gesvd, Gesvd) \
+  static_assert(std::is_same_v<decltype(as_untyped(cublas##T##trsm_v2)), ours::Trsm>);
+WEFT_CHECK_ROUTINES(S, orgqr, syevd)
+WEFT_CHECK_ROUTINES(D, orgqr, syevd)
+WEFT_CHECK_ROUTINES(C, ungqr, heevd)
+WEFT_CHECK_ROUTINES(Z, ungqr, heevd)
+static_assert(CUSOLVER_STATUS_ALLOC_FAILED == ours::solver_allocation_failed &&
+              CUSOLVER_EIG_MODE_VECTOR == ours::solver_with_vectors && CUSOLVER_EIG_MODE_NOVECTOR == 0);
+static_assert(CUBLAS_FILL_MODE_LOWER == ours::blas_lower && CUBLAS_FILL_MODE_UPPER == ours::blas_upper &&
+              CUBLAS_SIDE_RIGHT == ours::blas_right && CUBLAS_DIAG_NON_UNIT == 0 && CUBLAS_DIAG_UNIT == 1);
 
 #define WEFT_CHECK_CONSTANT(ours, theirs, value) static_assert(weft::detail::cuda::ours == (theirs), #theirs);
 WEFT_DRIVER_CONSTANTS(WEFT_CHECK_CONSTANT)

@@ -10,7 +10,7 @@ target_link_libraries(driver_entry_points PUBLIC weft::weft)
 target_compile_options(driver_entry_points PRIVATE ${WEFT_WARNINGS} -O1)
 set_target_properties(driver_entry_points PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
-add_library(driver_double MODULE host_compiled.cpp nvrtc.cpp)
+add_library(driver_double MODULE cusolver.cpp host_compiled.cpp nvrtc.cpp)
 target_include_directories(driver_double PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(driver_double PRIVATE driver_entry_points)
 # A fortified longjmp refuses to switch stacks.

@@ -106,7 +106,7 @@ struct State {
   std::map<void*, std::shared_ptr<Module>> modules;
   std::map<void*, std::weak_ptr<Function>> functions;  // their modules own them
   std::map<void*, std::shared_ptr<Graph>> graphs;
-  std::map<void*, std::shared_ptr<BlasHandle>> blas_handles;
+  std::map<void*, std::shared_ptr<BlasHandle>> blas_handles, solver_handles;
   std::map<int, FftPlan> fft_plans;
   long graph_launches = 0, graph_updates = 0, products = 0, waits = 0, plain_commands = 0;
   std::map<Pointer, std::shared_ptr<Block>> blocks;
@@ -147,7 +147,7 @@ inline std::vector<int> capabilities() {
   return {std::istream_iterator<int>(list), std::istream_iterator<int>()};
 }
 
-/// cuBLAS and cuFFT load anywhere, but have dropped the GPUs below the capability that DOUBLE_LIBRARIES_FROM gives.
+/// The libraries load anywhere, but have dropped the GPUs below the capability that DOUBLE_LIBRARIES_FROM gives.
 inline bool libraries_serve_device() {
   return capabilities().at(static_cast<std::size_t>(current_device())) >= setting("DOUBLE_LIBRARIES_FROM", 0);
 }
@@ -215,11 +215,11 @@ inline void finish_all_streams() {
   for (const auto& [handle, stream] : state().streams) stream->wait();
 }
 
-/// What a module, an instantiated graph or a cuBLAS handle takes of the device's memory.
+/// What a module, an instantiated graph or a library's handle takes of the device's memory.
 inline constexpr std::size_t object_bytes = 64 << 10;
 
 inline std::size_t memory_in_use() {
-  std::size_t bytes = object_bytes * (state().modules.size() + state().blas_handles.size());
+  std::size_t bytes = object_bytes * (state().modules.size() + state().blas_handles.size() + state().solver_handles.size());
   for (const auto& [handle, graph] : state().graphs) bytes += graph->is_instantiated ? object_bytes : 0;
   for (const auto& [pointer, block] : state().blocks) bytes += block->pinned ? 0 : block->bytes;
   return bytes;

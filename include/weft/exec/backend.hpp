@@ -63,6 +63,7 @@ struct Bindings {
   SmallVector<std::shared_ptr<FaultStatus>> statuses = {};  // of sources that may yet turn out to have failed
   const std::shared_ptr<DeviceState>* device = nullptr;
   SmallVector<std::shared_ptr<distribution::Shards>> shards = {};  // of the sources that have no slices
+  Ids unread_results = {};  // of a `call`: the numbers of those whose first field nothing reads
 };
 
 /// Carries a fault that the host met in the middle of a run to where the results are awaited.
@@ -99,15 +100,16 @@ class Executable {
   [[nodiscard]] virtual std::size_t kernel_count() const { return 0; }
 };
 
-/// A hand-written kernel with its launch, as a `call` in a program has it. The first three host values are the grid.
-class CalledKernel : public Executable, public Source {
+/// What a `call` runs: a library's routine, or a hand-written kernel, whose first three host values are its grid.
+class Callee : public Executable, public Source {
  public:
   /// One line for `explain`.
-  [[nodiscard]] virtual std::string describe() const = 0;
-  [[nodiscard]] virtual Kernel lower(const Target& target) const = 0;
+  [[nodiscard]] virtual std::string describe(const Target& target) const = 0;
+  /// A library has no kernel that could be shown.
+  [[nodiscard]] virtual std::optional<Kernel> lower(const Target& target) const = 0;
 
-  static const CalledKernel& of(const ArrayProgram& program, const GraphNode& call) {
-    return static_cast<const CalledKernel&>(*program.kernels.at(call.bits));
+  static const Callee& of(const ArrayProgram& program, const GraphNode& call) {
+    return static_cast<const Callee&>(*program.kernels.at(call.bits));
   }
 };
 

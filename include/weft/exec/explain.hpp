@@ -221,13 +221,14 @@ class Explainer final : DryWalker {
   }
 
   void call(const CallStep& step, const Slots& dying) override {
-    const CalledKernel& kernel = CalledKernel::of(plan_.program, graph_[step.call]);
-    const std::string text = kernel.describe();
+    const Callee& kernel = Callee::of(plan_.program, graph_[step.call]);
+    const std::string text = kernel.describe(target_);
     attempt([&] {
       for (const Id scalar : graph_.items(CallView(graph_[step.call]).scalars)) value(scalar);
     });
-    if (const KernelText source = print(kernel.lower(target_)); names_.insert(text_key(source.body)).is_new)
-      add_source(source);
+    if (const std::optional<Kernel> lowered = kernel.lower(target_)) {
+      if (const KernelText source = print(*lowered); names_.insert(text_key(source.body)).is_new) add_source(source);
+    }
     ++report_.kernels;
     for (const Slot slot : step.inputs) touch(slots_[slot]);
     DryWalker::call(step, dying);

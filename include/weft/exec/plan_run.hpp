@@ -160,11 +160,14 @@ class PlanRun final : PlanWalker {
       for (const Slot slot : plan_.slots_of(array)) fields.push_back(slots_[slot]);
     }
     SmallVector<DeviceArray> results;
-    for (const Id array : graph_.items(call.written))
-      results.push_back({{}, graph_[array].fields, extents(array), {}, {}, {}});
+    const Slot* first = step.outputs.data();
+    for (const Id array : graph_.items(call.written)) {
+      if (dying.contains(*first)) given.unread_results.push_back(static_cast<Id>(results.size()));
+      first += results.push_back({{}, graph_[array].fields, extents(array), {}, {}, {}}).types.size();
+    }
     for (const Slot slot : dying) slots_[slot] = {};
     launcher_.flush();
-    CalledKernel::of(plan_.program, graph_[step.call]).run(given, *stream_, {results.data(), results.size()});
+    Callee::of(plan_.program, graph_[step.call]).run(given, *stream_, {results.data(), results.size()});
     status_ = results.front().status;
     const Slot* output = step.outputs.data();
     for (DeviceArray& result : results) {

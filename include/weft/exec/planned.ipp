@@ -95,7 +95,9 @@ class SpecialisedProgram final : public Executable {
 class PlannedBackend final : public Backend {
  public:
   PlannedBackend(const Target& target, std::shared_ptr<const KernelDriver> kernels)
-      : Backend(std::move(kernels)), target_(target) {}
+      : Backend(std::move(kernels)), target_(target) {
+    target_.driver = driver.get();
+  }
 
   [[nodiscard]] Target* target() override { return &target_; }
 

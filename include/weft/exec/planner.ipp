@@ -44,6 +44,8 @@ inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Opt
   };
 
   // These rewrite the program's graph. The first ones may bring in operations that it did not have.
+  if (parts.choose_sides != nullptr && options.fuse)
+    runner.run("choose_sides", [&] { parts.choose_sides(plan, target); });
   optimise("scalarise_loops", parts.scalarise_loops);
   optimise("unroll_products", parts.unroll_products);
   optimise("tile_loops", tiles == LoopTiles::tried ? parts.tile_loops : nullptr);

@@ -144,7 +144,7 @@ WEFT_API ArrayRefs launch_kernel(const Place& place, const std::shared_ptr<Kerne
   return invocation.run(KernelRun(*place.device->backend, kernel.script, ready, shape.grid, bytes), true);
 }
 
-class KernelCallSite final : public CalledKernel {
+class KernelCallSite final : public Callee {
  public:
   KernelCallSite(std::shared_ptr<KernelDefinition> kernel, KernelDefinition::KnownCall call)
       : kernel_(std::move(kernel)), call_(std::move(call)) {}
@@ -172,12 +172,12 @@ class KernelCallSite final : public CalledKernel {
 
   [[nodiscard]] std::string_view name() const override { return kernel_->script.name; }
 
-  [[nodiscard]] Kernel lower(const Target& target) const override {
+  [[nodiscard]] std::optional<Kernel> lower(const Target& target) const override {
     return ScriptLowering::lower(kernel_->script, {call_.shape.block, call_.sizes, target.kind == Target::Kind::gpu})
         .kernel;
   }
 
-  [[nodiscard]] std::string describe() const override {
+  [[nodiscard]] std::string describe(const Target& /*target*/) const override {
     return format_text("kernel \"{}\", hand-written, in blocks of {} threads", kernel_->script.name,
                        format_list<int>(call_.shape.block));
   }

@@ -60,6 +60,7 @@ struct Interval {
     case Primitive::less: return truth(a.high < b.low, a.low < b.high);
     case Primitive::less_equal: return truth(a.high <= b.low, a.low <= b.high);
     case Primitive::inside: return truth(a.low >= 0 && a.high < b.low, true);
+    case Primitive::equal: return truth(false, a.high >= b.low && b.high >= a.low);
     case Primitive::not_equal: return truth(a.high < b.low || b.high < a.low, true);
     case Primitive::and_bits:
       if (type == ScalarType::boolean) return truth(a.low == 1 && b.low == 1, true);

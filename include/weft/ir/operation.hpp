@@ -193,6 +193,15 @@ enum BranchFlags : Bits {
   branch_is_optional = 2,
   // Its test holds unless a `vmap` runs it for other rows' sake, so tracing drops all but its true side.
   branch_is_for_rows = 4,
+  // Its test is false, but its true side gives the same arrays by calls of a library, and a plan may take that instead.
+  branch_offers_library = 8,
+  branch_is_by_size = 16,  // Its test picks an algorithm by extents, and is worth a plan for each answer.
+};
+
+/// The `attribute` of a `call`.
+enum CallFlags : std::uint32_t {
+  // Its first scalar counts independent problems, each of which has an equal and consecutive part of every array.
+  call_takes_batches = 1,
 };
 
 /// The `bits` of a `cond`.

@@ -38,7 +38,7 @@ class Fft {
  public:
   /// Null if no cuFFT is installed that can serve this GPU. One that has dropped it still loads, but makes no plan.
   static Fft* of(const Libraries& gpu) {
-    return static_cast<Fft*>(gpu.fft([&]() -> std::shared_ptr<void> {
+    return static_cast<Fft*>(gpu.optional(Libraries::Optional::fft, [&]() -> std::shared_ptr<void> {
       // cuFFT's own version is one behind the toolkit's.
       for (const std::string& path : gpu.paths_of("libcufft", "WEFT_CUFFT", 1)) {
         void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -41,12 +41,16 @@ Matrix<T> cholesky_in_place(const Matrix<T>& matrix) {
 /// overflow after its first such pivot, so only the operand is tested for NaN.
 template <Field T>
 std::tuple<Matrix<T>, Verdict> cholesky_of(const Matrix<T>& a) {
-  const Matrix<T> l = lower_part(cholesky_in_place(a));
+  const Matrix<T> own = cholesky_in_place(a);
+  const Matrix<T> l =
+      lower_part(differentiated_as(a.extents(), offering(a.extent(0), own, [&] { return by_library::cholesky(a); }), own));
   const Acc<bool> is_lost =
       !(real_part(diagonal_of(l)) > std::sqrt(2 * epsilon<T>) * sqrt(abs(real_part(diagonal_of(a)))));
   const Matrix<T> factor = with_adjoint(a, l, [&](const Matrix<T>& cotangent) {
-    const Matrix<T> half = solve_upper(adjoint(l), lower_half<T>(matmul(adjoint(l), lower_part(cotangent))));
-    const Matrix<T> whole = solve_upper(adjoint(l), adjoint(half));
+    const auto over_adjoint = [&](const Matrix<T>& m) {
+      return solve_upper(adjoint(l), m, Diagonal::given, Order::columns);
+    };
+    const Matrix<T> whole = over_adjoint(adjoint(over_adjoint(lower_half<T>(matmul(adjoint(l), lower_part(cotangent))))));
     return lower_half<T>(whole + adjoint(whole));
   });
   return {factor, min(finiteness(lower_part(a)), first_where(is_lost))};

@@ -35,7 +35,12 @@ Matrix<T> rotated(const Matrix<T>& rows, const Acc<T>& tangents, const Index& ro
   });
 }
 
-inline Verdict convergence(const Number<bool>& goes_on) { return cond(goes_on, 0, Exp<std::int64_t>(succeeded)); }
+/// The positions that sort some numbers. To compare all pairs is little beside the rotations, and fuses with them.
+template <std::floating_point R>
+Acc<std::int64_t> rising_order(const Acc<R>& xs) {
+  const auto is_before = [&](Index i, Index j) { return xs(j) < xs(i) || (xs(j) == xs(i) && j < i); };
+  return inverse_of(weft::sum(generate(extents(xs.size(), xs.size()), is_before), axis<1>));
+}
 
 /// The rising eigenvalues of a Hermitian matrix, and its vectors as columns.
 template <Field T>
@@ -70,9 +75,9 @@ std::tuple<Acc<Real<T>>, Matrix<T>, Verdict> diagonalised(const Matrix<T>& matri
       [&](const auto& state) { return get<1>(state) < most_sweeps && goes_on(get<0>(get<0>(state))); },
       [&](const auto& state) { return std::tuple(iterate(n, get<0>(state), round), get<1>(state) + 1); });
   const Acc<Real<T>> values = real_part(diagonal_of(with_extents(get<0>(last), matrix.extents()))) / scale;
-  const Acc<std::int64_t> order = argsort(values);
+  const Acc<std::int64_t> order = rising_order(values);
   return {take(values, order), weft::transpose(take(with_extents(get<1>(last), matrix.extents()), order, axis<0>)),
-          min(min(finiteness(matrix), finiteness(values)), convergence(goes_on(get<0>(last))))};
+          convergence(goes_on(get<0>(last)))};
 }
 
 template <Field T>
@@ -115,12 +120,12 @@ std::tuple<Matrix<T>, Acc<Real<T>>, Matrix<T>, Verdict> decomposed(const Matrix<
       });
   const Matrix<T> w = with_extents(get<0>(last), extents(n, n));
   const Acc<Real<T>> lengths = euclidean_norm(w, axis<1>);
-  const Acc<std::int64_t> order = argsort(lengths, std::greater{});
+  const Acc<std::int64_t> order = rising_order<Real<T>>(-lengths);
   const auto [directions, rest] = reflected<T>(weft::transpose(take(w, order, axis<0>)));
   const Acc<Real<T>> values = take(lengths, order) / scale;
   return {matmul(q, directions * map(diagonal_of(rest), [](Exp<T> x) { return phase(x); })), values,
           weft::transpose(take(with_extents(get<1>(last), extents(n, n)), order, axis<0>)),
-          min(min(finiteness(matrix), finiteness(values)), convergence(any_of(get<2>(last))))};
+          convergence(any_of(get<2>(last)))};
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::matrices

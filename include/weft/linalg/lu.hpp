@@ -13,10 +13,12 @@ class Lu {
   using Parts = std::tuple<Matrix<T>, Acc<std::int64_t>, Acc<std::int64_t>>;
 
   /// A column with no pivot is left as it is, with 0 on the diagonal.
-  explicit Lu(const Matrix<T>& a) : Lu(a, by_panels(a.extent(1), whole, in_panels, a)) {}
+  explicit Lu(const Matrix<T>& a) : 
+      Lu(a, offering(a.extent(0), eliminated(stop_gradient(a), Pivots::largest), [&] { return by_library::lu(a); })) {}
 
   [[nodiscard]] Matrix<T> solve(const Matrix<T>& b) const {
-    const Matrix<T> x = solve_upper(packed_, solve_lower<T>(packed_, take(b, order_, axis<0>), Diagonal::ones));
+    const Matrix<T> halfway = solve_lower<T>(packed_, take(b, order_, axis<0>), Diagonal::ones, Order::columns);
+    const Matrix<T> x = solve_upper(packed_, halfway, Diagonal::given, Order::columns);
     const auto solve_adjoint = [this](const Matrix<T>& right) {
       return unordered(solve_upper(adjoint(packed_), solve_lower(adjoint(packed_), right), Diagonal::ones));
     };
@@ -56,29 +58,34 @@ class Lu {
   using Rows = Acc<std::int64_t>;
   using Function = std::function<Parts(const Matrix<T>&)>;
 
+  enum class Pivots : std::uint8_t { largest, diagonal };
+
+  /// Where two pivots are nearly equal, a library may take the other one. So a derivative of a higher order goes through
+  /// an elimination that keeps to the order of the rows which has been found.
   Lu(const Matrix<T>& a, const Parts& parts)
       : a_(a),
-        packed_(with_extents(get<0>(parts), a.extents())),
         swaps_(with_extents(get<1>(parts), a.extent(1))),
-        order_(with_extents(get<2>(parts), a.extent(0))) {}
+        order_(with_extents(get<2>(parts), a.extent(0))),
+        packed_(differentiated_as(a.extents(), get<0>(parts),
+                                  get<0>(eliminated(take(a, order_, axis<0>), Pivots::diagonal)))) {}
 
-  [[nodiscard]] Matrix<T> unordered(const Matrix<T>& rows) const {
-    const Index count = order_.size();
-    const Rows places = weft::sum(
-        generate(extents(count, count), [this](Index k, Index i) { return cond(order_(k) == i, k, 0); }), axis<0>);
-    return take(rows, places, axis<0>);
+  [[nodiscard]] Matrix<T> unordered(const Matrix<T>& rows) const { return take(rows, inverse_of(order_), axis<0>); }
+
+  static Parts eliminated(const Matrix<T>& a, Pivots pivots) {
+    return by_panels(
+        a.extent(1), [pivots](const Matrix<T>& panel) { return whole(panel, pivots); }, in_panels, a);
   }
 
   static Parts start(const Matrix<T>& panel) { return {panel, iota(panel.extent(1)), iota(panel.extent(0))}; }
 
   /// A panel has at least as many rows as columns.
-  static Parts whole(const Matrix<T>& panel) {
-    return iterate(panel.extent(1), start(panel), [](Index k, const Parts& state) -> Parts {
+  static Parts whole(const Matrix<T>& panel, Pivots pivots) {
+    return iterate(panel.extent(1), start(panel), [pivots](Index k, const Parts& state) -> Parts {
       const Matrix<T>& a = get<0>(state);
       const Rows& swaps = get<1>(state);
       const Rows& order = get<2>(state);
-      const Index p =
-          the(argmax(generate(a.extent(0), [&](Index i) { return cond(i < k, -1, size_of_parts(a(i, k))); })));
+      const auto size = [&](Index i) { return cond(i < k, -1, size_of_parts(a(i, k))); };
+      const Index p = pivots == Pivots::diagonal ? k : Index(the(max(argmax(generate(a.extent(0), size)), k)));
       const Acc<T> row = generate(a.extent(1), [&](Index j) { return a(p, j); });
       const Acc<T> column =
           generate(a.extent(0), [&](Index i) { return cond(row(k) == 0, 0, cond(i == p, a(k, k), a(i, k)) / row(k)); });
@@ -112,14 +119,15 @@ class Lu {
               slice(with_panel, own, right) - matmul(slice(with_panel, own, done), slice(with_panel, done, right));
           const Matrix<T> square = with_extents<T>(Matrix<T>(slice(get<0>(parts), range(0, end - first))),
                                                    extents(end - first, end - first));
-          return {update(with_panel, own, right, solve_lower(square, rest, Diagonal::ones)),
+          return {update(with_panel, own, right, substituted(square, rest, Diagonal::ones)),
                   update(get<1>(state), own, get<1>(parts) + first),
                   update(get<2>(state), below, take(slice(get<2>(state), below), order))};
         });
   }
 
-  Matrix<T> a_, packed_;
+  Matrix<T> a_;
   Rows swaps_, order_;
+  Matrix<T> packed_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::matrices

@@ -54,6 +54,15 @@ auto size_of_parts(const X& x) {
     return weft::abs(x);
 }
 
+/// The larger of two parts would hide a NaN.
+template <class T, class E>
+Acc<bool, E> is_finite(const Acc<T, E>& xs) {
+  if constexpr (Complex<T>)
+    return weft::isfinite(weft::real(xs)) && weft::isfinite(weft::imag(xs));
+  else
+    return weft::isfinite(xs);
+}
+
 /// x / |x|, or 1 for 0.
 template <class T>
 Exp<T> phase(const Exp<T>& x) {
@@ -119,6 +128,19 @@ Exp<Real<T>> balancing_factor(const Matrix<T>& a) {
   return the(unit(cond(largest > 0 && isfinite(largest), ldexp(Exp<R>(R{1}), -clamp(ilogb(largest), -most, most)), 1)));
 }
 
+/// An `acond` with BranchFlags.
+template <Arrays S>
+S branch_of(const NodeRef& test, Bits flags, const S& if_true, const S& if_false) {
+  const FlatArrays like = flat_arrays(if_true);
+  return unpack<S>(make_branch(test, make_list(like.nodes), make_list(flat_arrays(if_false).nodes), flags), like);
+}
+
+/// An `acond` on extents, of which a plan keeps only one side.
+template <Arrays S>
+S by_size(const Exp<bool>& test, const S& if_true, const S& if_false) {
+  return branch_of(lower(test).front(), branch_is_by_size, if_true, if_false);
+}
+
 /// A factorisation takes panels of these widths, one within the other, so that nearly all its work is in products. A
 /// matrix that is no wider than the last is taken whole.
 inline constexpr std::int64_t wide_panel = 128, narrow_panel = 16;
@@ -130,7 +152,7 @@ auto by_panels(const Index& width, Whole whole, InPanels in_panels, const X&... 
   using Function = std::function<Result(const X&...)>;
   const Function narrow = [&](const X&... part) { return in_panels(narrow_panel, Function(whole), part...); };
   const std::optional<std::int64_t> known = known_index(lower(width).front());
-  if (!known) return acond(width <= narrow_panel, whole(operands...), in_panels(wide_panel, narrow, operands...));
+  if (!known) return by_size<Result>(width <= narrow_panel, whole(operands...), in_panels(wide_panel, narrow, operands...));
   return *known <= narrow_panel ? whole(operands...)
          : *known <= wide_panel ? narrow(operands...)
                                 : in_panels(wide_panel, narrow, operands...);
@@ -153,6 +175,17 @@ V with_adjoint(const X& x, const V& value, Backward backward) {
       [&](const X& /*at*/, const V& cotangent) -> X { return backward(cotangent); });
 }
 
+/// The numbers of `value`, with the derivatives of `like`. Only a derivative computes that.
+template <Field T, ShapeLike S>
+Matrix<T> differentiated_as(const S& shape, const Matrix<T>& value, const Matrix<T>& like) {
+  return {Adopt{}, make_generate(make_list(to_shape(shape).extents), {}, [&](const Frame& frame) {
+            NodeList parts = frame.element(value.weft_node());
+            for (std::size_t k = 0; k != parts.size(); ++k)
+              parts[k] = make_surrogate(parts[k], frame.element(like.weft_node())[k]);
+            return parts;
+          })};
+}
+
 /// The same numbers, of which any derivative is an error.
 template <class T, class E>
 Acc<T, E> without_derivative(const Acc<T, E>& xs) {
@@ -169,7 +202,16 @@ inline constexpr std::int64_t succeeded = std::numeric_limits<std::int64_t>::max
 
 template <class T, class E>
 Verdict finiteness(const Acc<T, E>& xs) {
-  return cond(all_of(isfinite(size_of_parts(stop_gradient(xs)))), Exp<std::int64_t>(succeeded), not_finite);
+  return cond(all_of(is_finite(stop_gradient(xs))), Exp<std::int64_t>(succeeded), not_finite);
+}
+
+inline Verdict convergence(const Number<bool>& goes_on) { return cond(goes_on, 0, Exp<std::int64_t>(succeeded)); }
+
+/// The inverse of a permutation. Where numbers repeat, its elements are still in range.
+inline Acc<std::int64_t> inverse_of(const Acc<std::int64_t>& order) {
+  const Index count = order.size();
+  return fold(generate(extents(count, count), [&](Index i, Index k) { return cond(order(k) == i, k, 0); }),
+              std::int64_t{0}, ops::max);
 }
 
 inline Verdict first_where(const Acc<bool>& fails) {

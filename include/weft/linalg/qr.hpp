@@ -58,7 +58,15 @@ std::tuple<Matrix<T>, Matrix<T>, Verdict> qr_of(const Matrix<T>& a) {
   using Factors = std::tuple<Matrix<T>, Matrix<T>>;
   const Index side = min(a.extent(0), a.extent(1));
   const Matrix<T> tall = slice(a, all, range(0, side));
-  const Factors plain = reflected(tall);
+  const Factors own = reflected(tall);
+  const Factors found = offering(a.extent(0), own, [&] { return by_library::qr(tall); });
+  // Where a reflection's first element is nearly zero, a library may take the other sign.
+  const auto is_negative = [&](const Matrix<T>& r) {
+    return real_part(diagonal_of(with_extents(r, extents(side, side)))) < 0;
+  };
+  const Acc<Real<T>> signs = cond(is_negative(get<1>(found)) == is_negative(get<1>(own)), Real<T>{1}, Real<T>{-1});
+  const Factors plain(differentiated_as<T>(tall.extents(), get<0>(found), get<0>(own) * signs),
+                      differentiated_as<T>(extents(side, side), get<1>(found), slice(signs, all, newaxis) * get<1>(own)));
   const Factors factors = with_adjoint(tall, plain, [&](const Factors& by) {
     const Matrix<T>& q = get<0>(plain);
     const Matrix<T>& r = get<1>(plain);

@@ -20,7 +20,8 @@ Matrix<T> over_gaps(const Matrix<T>& m, const Acc<Real<T>>& x) {
 template <Field T>
 std::tuple<Acc<Real<T>>, Matrix<T>, Verdict> eigh_of(const Matrix<T>& lower) {
   const Matrix<T> a = hermitian(lower);
-  const auto plain = diagonalised(a);
+  const auto found = offering(a.extent(0), diagonalised(stop_gradient(a)), [&] { return by_library::eigh(a); });
+  const std::tuple plain(with_extents(get<0>(found), a.extent(0)), with_extents(get<1>(found), a.extents()));
   Acc<Real<T>> w = without_derivative(get<0>(plain));
   Matrix<T> v = without_derivative(get<1>(plain));
   for (int order = 0; order != highest_order; ++order) {
@@ -31,7 +32,7 @@ std::tuple<Acc<Real<T>>, Matrix<T>, Verdict> eigh_of(const Matrix<T>& lower) {
     });
     w = values;
   }
-  return {w, v, get<2>(plain)};
+  return {w, v, min(min(finiteness(a), finiteness(get<0>(plain))), get<2>(found))};
 }
 
 /// Of any matrix. It has no derivative.
@@ -41,13 +42,17 @@ std::tuple<Svd<T>, Verdict> plain_svd(const Matrix<T>& a) {
   const Exp<bool> is_wide = rows < columns;
   const auto either = [&](const Matrix<T>& if_wide, const Matrix<T>& otherwise, const Index& height) {
     const std::optional<std::int64_t> known = known_index(lower(rows - columns).front());
-    return with_extents(!known       ? acond(is_wide, if_wide, otherwise)
+    return with_extents(!known       ? by_size(is_wide, if_wide, otherwise)
                         : *known < 0 ? if_wide
                                      : otherwise,
                         extents(height, side));
   };
-  const auto [left, values, right, verdict] = decomposed(either(adjoint(a), a, max(rows, columns)));
-  return {{either(right, left, rows), values, either(left, right, columns)}, verdict};
+  const Matrix<T> tall = stop_gradient(either(adjoint(a), a, max(rows, columns)));
+  const auto [left, found, right, verdict] =
+      offering(tall.extent(0), decomposed(tall), [&] { return by_library::svd(tall); });
+  const Acc<Real<T>> values = with_extents(found, side);
+  return {{either(right, left, rows), values, either(left, right, columns)},
+          min(min(finiteness(a), finiteness(values)), verdict)};
 }
 
 template <Field T>
@@ -105,14 +110,8 @@ std::tuple<Matrix<T>, Verdict> least_squares_of(const Matrix<T>& a, const Matrix
     });
   }
   // The product with the pseudo-inverse has the right slopes, but would leave a larger residual.
-  const Matrix<T> x = applied(matmul(adjoint(at.u), b)), like = matmul(p, b);
-  const NodeRef both = make_generate(shape_node(x.weft_node()), {}, [&](const Frame& frame) {
-    NodeList parts = frame.element(x.weft_node());
-    for (std::size_t k = 0; k != parts.size(); ++k)
-      parts[k] = make_surrogate(parts[k], frame.element(like.weft_node())[k]);
-    return parts;
-  });
-  return {Matrix<T>(Adopt{}, both), min(verdict, finiteness(x))};
+  const Matrix<T> x = applied(matmul(adjoint(at.u), b));
+  return {differentiated_as<T>(x.extents(), x, matmul(p, b)), min(verdict, finiteness(x))};
 }
 
 }  // namespace weft::inline WEFT_ABI::detail::matrices

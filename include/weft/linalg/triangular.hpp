@@ -1,14 +1,23 @@
 // Substitution with a triangular matrix. Nothing here reads the other triangle, or checks the diagonal.
 #pragma once
 
-#include "weft/linalg/matrices.hpp"
+#include "weft/linalg/routines.hpp"
+
+namespace weft::inline WEFT_ABI::linalg {
+
+enum class Triangle : std::uint8_t { lower, upper };
+
+}  // namespace weft::inline WEFT_ABI::linalg
 
 namespace weft::inline WEFT_ABI::detail::matrices {
 
 enum class Diagonal : std::uint8_t { given, ones };
 
+/// How a triangle is likely to lie in memory. A library then takes it with no copy.
+enum class Order : std::uint8_t { rows, columns };
+
 template <Field T>
-Matrix<T> solve_lower(const Matrix<T>& triangle, const Matrix<T>& right, Diagonal diagonal = Diagonal::given) {
+Matrix<T> substituted(const Matrix<T>& triangle, const Matrix<T>& right, Diagonal diagonal) {
   const auto whole = [diagonal](const Matrix<T>& t, const Matrix<T>& b) -> Matrix<T> {
     return with_extents(iterate(t.extent(0), b,
                                 [&](Index k, const Matrix<T>& x) -> Matrix<T> {
@@ -34,10 +43,32 @@ Matrix<T> solve_lower(const Matrix<T>& triangle, const Matrix<T>& right, Diagona
   return by_panels(triangle.extent(0), whole, in_panels, triangle, right);
 }
 
-/// An upper triangle is a lower one with both axes reversed.
 template <Field T>
-Matrix<T> solve_upper(const Matrix<T>& triangle, const Matrix<T>& right, Diagonal diagonal = Diagonal::given) {
-  return reverse(solve_lower<T>(reverse(reverse(triangle), axis<0>), reverse(right, axis<0>), diagonal), axis<0>);
+Matrix<T> solve_with(linalg::Triangle part, const Matrix<T>& triangle, const Matrix<T>& right, Diagonal diagonal,
+                     Order order) {
+  const bool is_lower = part == linalg::Triangle::lower, is_by_rows = order == Order::rows;
+  // An upper triangle is a lower one with both axes reversed.
+  const Matrix<T> own =
+      is_lower ? substituted(triangle, right, diagonal)
+               : reverse(substituted<T>(reverse(reverse(triangle), axis<0>), reverse(right, axis<0>), diagonal), axis<0>);
+  const int flags = (is_lower == is_by_rows ? triangle_is_upper : 0) | (is_by_rows ? 0 : triangle_is_transposed) |
+                    (diagonal == Diagonal::ones ? triangle_has_unit_diagonal : 0);
+  const Matrix<T> x = offering(triangle.extent(0), own, [&] {
+    return by_library::substitution(is_by_rows ? in_memory(triangle) : by_columns(triangle), flags, right);
+  });
+  return differentiated_as(right.extents(), x, own);
+}
+
+template <Field T>
+Matrix<T> solve_lower(const Matrix<T>& triangle, const Matrix<T>& right, Diagonal diagonal = Diagonal::given,
+                      Order order = Order::rows) {
+  return solve_with(linalg::Triangle::lower, triangle, right, diagonal, order);
+}
+
+template <Field T>
+Matrix<T> solve_upper(const Matrix<T>& triangle, const Matrix<T>& right, Diagonal diagonal = Diagonal::given,
+                      Order order = Order::rows) {
+  return solve_with(linalg::Triangle::upper, triangle, right, diagonal, order);
 }
 
 /// The solution `x` of a system, with its adjoint: a solve with the adjoint matrix. `part_of` picks what the system has

@@ -16,6 +16,8 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+class KernelDriver;
+
 struct Target {
   enum class Kind : std::uint8_t { gpu, cpu };
   Kind kind = Kind::gpu;
@@ -24,6 +26,7 @@ struct Target {
   std::size_t shared_bytes = std::size_t{64} << 10;
   int block_size = 0;  // of a map, if the caller chose one
   Tunings tunings = {};
+  const KernelDriver* driver = nullptr;  // It has the libraries. There is none if no device is open.
 };
 
 /// The values of one launch. Pointers are given by their addresses.

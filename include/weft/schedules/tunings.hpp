@@ -37,7 +37,7 @@ struct Tunings {
   int unrolled_state = 300;          // scalars of a row,
   int unrolled_lone_state = 24;      // or if there are fewer rows than that
   int short_function_nodes = 2500;
-  int unrolled_function_nodes = 12'000;  // if there are `fewest_unrolled_rows`
+  int unrolled_function_nodes = 20'000;  // if there are `fewest_unrolled_rows`
   int unrolled_side = 8;                 // of the matrices of a product outside a loop,
   int fewest_unrolled_rows = 1024;       // and how many there must be
 
@@ -93,6 +93,8 @@ struct Tunings {
   int has_tensor_cores = 1;             // It is 0 for a GPU before sm_80.
   int library_side =
       128;               // cuBLAS is worth a pass over an operand, or over the result, that serves this many products.
+  int solver_side = 33;  // From this many rows on a matrix goes to cuSOLVER,
+  int solver_rows_per_turn = 4;  // if it has this many for each matrix of its batch.
   int stencil_halo = 4;  // cells at each side of a tile that goes through several iterations
   int stencil_tile_items = 12;
   int stencil_tile_columns = 64;
@@ -134,6 +136,9 @@ struct Tunings {
   int cpu_product_rows = 768;            // of a contraction's largest tile
   int cpu_product_row_bytes = 2048;      // likewise
   int cpu_longest_split = 1 << 20;       // terms that one task sums, which keeps floats within their stated accuracy
+  int cpu_solver_side = 17;  // From this many rows on a matrix goes to LAPACK,
+  int cpu_spectral_side = 9;  // or from this many for its eigenvalues or its singular values.
+  int cpu_lone_solver_cells = 96 * 96;  // OpenBLAS keeps to one thread for such a matrix.
   int cpu_ranked_row = 128;              // A row up to this long is sorted by comparing all pairs.
   int cpu_loop_steps = 64;  // A loop over arrays is compiled whole if it has this many steps to go; if it is 0, always.
   int cpu_loop_cells = 1 << 17;         // Its steps must also have fewer cells than this, on average.

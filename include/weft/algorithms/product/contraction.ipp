@@ -13,7 +13,7 @@
 #include "weft/algorithms/spread.hpp"
 #include "weft/builders/contractions.hpp"
 #include "weft/libraries/gemm.hpp"
-#include "weft/plan/loops/unroll_products.hpp"
+#include "weft/plan/loops/tiny_rows.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 

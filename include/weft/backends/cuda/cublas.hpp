@@ -49,17 +49,12 @@ class Blas {
     return nullptr;
   }
 
-  Blas(const std::shared_ptr<const Context>& context, int capability, void* library)
+  Blas(const std::shared_ptr<const Context>& context, int capability, void* loaded)
       // These are the sizes that cuBLAS would take by itself.
-      : context_(context), workspace_bytes_(std::size_t{capability >= 90 ? 32U : 4U} << 20) {
+      : library(loaded), context_(context), workspace_bytes_(std::size_t{capability >= 90 ? 32U : 4U} << 20) {
     WEFT_CUBLAS_FUNCTIONS(WEFT_LOAD)
     load_symbol(library, gemm.name, gemm.call);
-    const auto make_handle = [context, make = cublasCreate_v2, destroy = cublasDestroy_v2] {
-      void* handle = nullptr;
-      invoke(*context, make, &handle);
-      return Handle(handle, DestroyHandle{context, destroy});
-    };
-    handles_ = share<LeasePool>(new LeasePool(max_handles, make_handle));
+    handles_ = make_pool();
   }
   Blas(const Blas&) = delete;
   Blas& operator=(const Blas&) = delete;
@@ -67,6 +62,16 @@ class Blas {
   ~Blas() { context_->finish_queues(); }
 
   [[nodiscard]] const std::shared_ptr<LeasePool>& handles() const { return handles_; }
+
+  /// Handles apart from those, which the application's own code may hold for as long as it likes.
+  [[nodiscard]] std::shared_ptr<LeasePool> make_pool() const {
+    const auto make_handle = [context = context_, make = cublasCreate_v2, destroy = cublasDestroy_v2] {
+      void* handle = nullptr;
+      invoke(*context, make, &handle);
+      return Handle(handle, DestroyHandle{context, destroy});
+    };
+    return share<LeasePool>(new LeasePool(max_handles, make_handle));
+  }
 
   /// Also puts back the default modes and workspace, which the last holder may have changed.
   void bind(void* handle, void* stream, int math_mode = 0) const {
@@ -105,6 +110,7 @@ class Blas {
     throw DeviceError(message, entry.name, status, context.name);
   }
 
+  void* const library;
   GemmEntry gemm{"cublasGemmStridedBatchedEx"};
 
  private:

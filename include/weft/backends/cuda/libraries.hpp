@@ -19,12 +19,14 @@ class Libraries {
     return blas_.get();
   }
 
-  /// What `load` gave the first time that it returned. cuFFT's type is left to the programs that transform.
-  [[nodiscard]] void* fft(FunctionRef<std::shared_ptr<void>()> load) const {
+  enum class Optional : std::uint8_t { fft, solver };
+
+  /// What `load` gave the first time that it returned. A library's type is left to the programs that use it.
+  [[nodiscard]] void* optional(Optional which, FunctionRef<std::shared_ptr<void>()> load) const {
     const std::scoped_lock lock(mutex_);
-    if (!sought_fft_) fft_ = load();
-    sought_fft_ = true;
-    return fft_.get();
+    Sought& sought = optional_[static_cast<std::size_t>(which)];
+    if (!sought.is_done) sought = {load(), true};
+    return sought.library.get();
   }
 
   /// Where a library may be, whose own version is `lag` behind its toolkit's. The toolkit of the NVRTC in use comes
@@ -41,11 +43,15 @@ class Libraries {
   const int compute_capability, toolkit_version;
 
  private:
+  struct Sought {
+    std::shared_ptr<void> library;
+    bool is_done = false;
+  };
+
   mutable Mutex mutex_;
   mutable std::atomic<bool> sought_blas_{false};
-  mutable bool sought_fft_ = false;
   mutable std::shared_ptr<const Blas> blas_;
-  mutable std::shared_ptr<void> fft_;
+  mutable Sought optional_[2];
 };
 
 }  // namespace weft::inline WEFT_ABI::detail::cuda

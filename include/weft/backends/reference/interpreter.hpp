@@ -141,7 +141,7 @@ class Interpreter final : Evaluator {
     for (const Id array : graph_.items(call.arrays)) given.sources.push_back(computed(array).fields);
     Arrays results = arrays_of(call.written);
     for (DeviceArray& result : results) result.fields.clear();
-    CalledKernel::of(program_, node).run(given, stream_, {results.data(), results.size()});
+    Callee::of(program_, node).run(given, stream_, {results.data(), results.size()});
     return results;
   }
 

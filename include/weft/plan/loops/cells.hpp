@@ -121,8 +121,10 @@ class Rows {
     const auto inner = [&](std::int64_t k) { return pick(cells, field, index, axis + 1, cell * length + k); };
     if (const std::optional<std::int64_t> known = pass_.value(index[axis]))
       return inner(std::clamp<std::int64_t>(*known, 0, length - 1));
-    Id chosen = inner(0);
-    for (std::int64_t k = 1; k != length; ++k) {
+    const Interval possible = pass_.range(index[axis]);
+    const std::int64_t first = std::clamp<std::int64_t>(possible.low, 0, length - 1);
+    Id chosen = inner(first);
+    for (std::int64_t k = first + 1; k != length && k <= possible.high; ++k) {
       const Id test = pass_.equal(index[axis], pass_.number(k));
       chosen = pass_.choose(test, inner(k), chosen);
     }

@@ -1,12 +1,13 @@
 // The pass that takes loops over arrays into kernels, where that leaves no loop for the host.
 //
 // A loop whose cells, or whose small rows, do not depend on one another becomes a scalar loop in each, with its state
-// in registers. A loop whose iterations do not becomes an axis.
+// in registers. One over tiny matrices takes its neighbours along. A loop whose iterations do not becomes an axis.
 //
 // It needs a verified program with no steps yet.
 #pragma once
 
 #include "weft/plan/loops/parallel_axes.hpp"
+#include "weft/plan/loops/tiny_rows.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -76,7 +77,16 @@ class LoopScalarising {
 
 inline void scalarise_loops(Plan& plan, const NewCollectives& collectives) {
   LoopPass pass(plan, collectives);
-  pass.for_each_loop([&](Id repeat) { return LoopScalarising(pass, repeat).run(); });
+  TinyRows tiny(pass, TinyRows::Members::arrays_and_loops);
+  const auto is_matrix_of_rows = [&](Id array) { return pass.graph.rank(array) > 2; };
+  pass.for_each_loop([&](Id repeat) {
+    const bool is_seed = pass.graph.items(LoopView(pass.graph[repeat]).initial).any(is_matrix_of_rows);
+    if (is_seed) tiny.unroll_around(repeat);
+    if (tiny.has_unrolled(repeat)) return repeat;
+    const Id made = LoopScalarising(pass, repeat).run();
+    if (made != no_id) tiny.leave_out(repeat);
+    return made;
+  });
   pass.finish();
 }
 

@@ -258,7 +258,13 @@ class Scalariser {
         return p_.number(
             resolve_edge(moved.edge, static_cast<std::int64_t>(graph_[moved.index].bits) + moved.offset, length));
     }
-    return add_simplified(graph_, node, std::move(operands));
+    if (node.is(Primitive::inside) && !p_.is_fixed(operands.front())) {
+      const Interval index = p_.range(operands.front());
+      const bool is_among_few = index.low >= 0 && index.high < p_.tunings.unrolled_terms;
+      if (is_among_few && !graph_[operands.front()].effects && p_.at_least(operands.back(), index.high + 1))
+        return p_.truth(true);
+    }
+    return p_.decided(add_simplified(graph_, node, std::move(operands)));
   }
 
   /// A `vmap` asks whether any row needs a step only to spare work. So a row may steer by its own need, and compute as

@@ -42,32 +42,8 @@ class Answers final : public Assumptions {
 
   Graph graph;
 
- private:
-  struct Given {
-    Id scalar;
-    Question question;
-    std::optional<std::int64_t> answer;
-  };
-
-  static std::optional<std::int64_t> answer(Question question, const std::optional<Interval>& range) {
-    if (!range || (question == Question::bound && range->high > std::int64_t{1} << 40)) return std::nullopt;
-    if (question == Question::value) return range->high;
-    // Three binary digits waste at most a quarter, and leave few plans for a range of sizes.
-    const auto high = static_cast<Bits>(std::max<std::int64_t>(range->high, 0));
-    const auto unit = static_cast<std::int64_t>(std::max<Bits>(std::bit_floor(high) / 4, 1));
-    return ceil_div(static_cast<std::int64_t>(high), unit) * unit;
-  }
-
-  static Interval exactly(Bits bits) { return {static_cast<std::int64_t>(bits), static_cast<std::int64_t>(bits)}; }
-
-  void evaluate(Ranges& ranges, std::span<const Bits> host_values) const {
-    while (ranges.size() != graph.size()) {
-      const GraphNode& node = graph[static_cast<Id>(ranges.size())];
-      ranges.push_back(node.op == Op::host_value ? exactly(host_values[node.bits]) : range_of(node, ranges));
-    }
-  }
-
-  [[nodiscard]] std::optional<Interval> range_of(const GraphNode& node, const Ranges& ranges) const {
+  /// The range of an integer operation of `graph`, given those of the nodes before it.
+  static std::optional<Interval> range_of(const Graph& graph, const GraphNode& node, const Ranges& ranges) {
     if (node.op == Op::constant) return exactly(node.bits);
     if (node.op == Op::argument) return node.type == ScalarType::boolean ? Interval{0, 1} : Interval::of(node.type);
     if (node.op == Op::fail) return std::nullopt;
@@ -95,6 +71,31 @@ class Answers final : public Assumptions {
     const std::optional<Interval> range = node.op == Op::primitive ? interval_of(node.primitive(), from, a, b)
                                                                    : Interval::fitted(node.type, a.low, a.high);
     return range.value_or(node.type == ScalarType::boolean ? Interval{0, 1} : Interval::of(node.type));
+  }
+
+ private:
+  struct Given {
+    Id scalar;
+    Question question;
+    std::optional<std::int64_t> answer;
+  };
+
+  static std::optional<std::int64_t> answer(Question question, const std::optional<Interval>& range) {
+    if (!range || (question == Question::bound && range->high > std::int64_t{1} << 40)) return std::nullopt;
+    if (question == Question::value) return range->high;
+    // Three binary digits waste at most a quarter, and leave few plans for a range of sizes.
+    const auto high = static_cast<Bits>(std::max<std::int64_t>(range->high, 0));
+    const auto unit = static_cast<std::int64_t>(std::max<Bits>(std::bit_floor(high) / 4, 1));
+    return ceil_div(static_cast<std::int64_t>(high), unit) * unit;
+  }
+
+  static Interval exactly(Bits bits) { return {static_cast<std::int64_t>(bits), static_cast<std::int64_t>(bits)}; }
+
+  void evaluate(Ranges& ranges, std::span<const Bits> host_values) const {
+    while (ranges.size() != graph.size()) {
+      const GraphNode& node = graph[static_cast<Id>(ranges.size())];
+      ranges.push_back(node.op == Op::host_value ? exactly(host_values[node.bits]) : range_of(graph, node, ranges));
+    }
   }
 
   static std::optional<Interval> range_of(const ChoiceView& cond, const Ranges& ranges) {
@@ -144,6 +145,25 @@ class Speculation : public Composer {
     return known ? add_constant(graph, graph[scalar].type, to_bits(*known)) : scalar;
   }
 
+  /// The values that an integer can have in any run, whatever the host's values and the data are.
+  Interval range(Id scalar) {
+    while (ranges_.size() <= scalar) {
+      const GraphNode& node = graph[static_cast<Id>(ranges_.size())];
+      const bool is_followed = is_arithmetic(node) && node.op != Op::host_value && node.op != Op::valid_shape &&
+                               !node.operands.any([this](Id operand) { return is_floating(graph[operand].type); });
+      ranges_.push_back(is_followed                          ? Answers::range_of(graph, node, ranges_)
+                        : node.type == ScalarType::boolean ? Interval{0, 1}
+                                                           : Interval::of(node.type));
+    }
+    return ranges_[scalar].value_or(Interval{});
+  }
+
+  /// A test as a constant, if the ranges of its operands decide it. Any other scalar stays as it is.
+  Id decided(Id scalar) {
+    const bool is_test = graph[scalar].type == ScalarType::boolean && graph[scalar].op == Op::primitive;
+    return is_test && !graph[scalar].effects && range(scalar).fixed() ? truth(range(scalar).low != 0) : scalar;
+  }
+
   Plan& plan;
   const Tunings& tunings;
 
@@ -190,6 +210,7 @@ class Speculation : public Composer {
   }
 
   SmallVector<Origin> origins_;  // for the first nodes
+  Answers::Ranges ranges_;       // likewise
   KeyMap<Id> copies_;            // in the graph of the questions
 };
 

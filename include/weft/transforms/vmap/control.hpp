@@ -209,9 +209,29 @@ class ControlLifting {
     });
   }
 
-  /// A hand-written kernel is launched once for each active row.
+  /// The rows that are masked out go along, so the callee must bear any numbers.
+  NodeList batched_call(const CallView& view) {
+    NodeList scalars;
+    for (const Id scalar : graph_.items(view.scalars))
+      scalars.push_back(after_assertions(all_.invariant(scalar, scope_)));
+    scalars.front() = after_assertions(all_.count) * scalars.front();
+    const NodeList arrays = all_.batched_list(view.arrays, scope_);
+    NodeList written;
+    for (const Id array : graph_.items(view.written))
+      written.push_back(arrays[graph_.items(view.arrays).index_of(array)]);
+    return results_of_call(make_node(node_, {make_list(scalars), make_list(arrays), make_list(written)}, 0,
+                                     all_.function.original(id_)->source));
+  }
+
+  /// Any other callee runs once for each active row.
   NodeList call() {
     const CallView view(node_);
+    const auto is_shared = [&](Id array) {
+      return !all_.function.varies(array) && !graph_.items(view.written).contains(array);
+    };
+    if (node_.attribute == call_takes_batches && !all_.function.varies(view.scalars) &&
+        !graph_.items(view.arrays).any(is_shared))
+      return batched_call(view);
     const NodeRef state = make_node({Op::state}, {});
     const NodeRef row = make_node({Op::counter, ScalarType::i64}, {state});
     NodeList scalars;
