@@ -24,10 +24,9 @@ class RoutineCall final : public Callee {
     const Id side = form_.routine == Routine::trsm ? columns : rows;
     const Tunings& tunings = target.tunings;
     const bool is_gpu = target.kind == Target::Kind::gpu;
-    const bool is_iterative = form_.routine == Routine::syevd || form_.routine == Routine::gesvd;
-    const int least = is_gpu ? tunings.solver_side : is_iterative ? tunings.cpu_spectral_side : tunings.cpu_solver_side;
+    const int least = is_gpu ? tunings.solver_side : fewest_rows_for(form_.routine);
     // The libraries count in 32 bits, and the iterative routines work in several times the matrix.
-    const std::int64_t most = std::int64_t{1} << (is_iterative ? 28 : 31);
+    const std::int64_t most = std::int64_t{1} << (is_iterative(form_.routine) ? 28 : 31);
     const auto fits = [&](Id number) { return values.at_least(number, 1) && !values.at_least(number, most); };
     if (!values.at_least(side, least) || !values.at_least(count, 1) || !fits(rows) || !fits(columns) ||
         !fits(values.times(rows, columns)) || !fits(values.times(columns, columns)))

@@ -16,14 +16,24 @@ struct SpreadView {
 
 /// A lane or a thread takes a row.
 struct SpreadSchedule {
-  using Config = NoConfig;
+  struct Config {
+    /// A CPU takes whole chunks of rows, and the last chunk overlaps the one before it. The function is long, and a
+    /// second copy of it for the last few rows would take as long again to compile.
+    std::uint8_t is_in_chunks;
+  };
+
+  static constexpr std::int64_t chunk = 32;
 
   static Config plan(const Problem& problem, Launch& launch) {
-    launch.blocks = ceil_div(problem.sizes.results, rows_per_block(problem.traits));
-    return {};
+    const std::int64_t rows = problem.sizes.results, each = rows_per_block(problem.traits);
+    const bool is_in_chunks =
+        problem.traits.target.kind == Target::Kind::cpu && problem.traits.one_row() && rows >= chunk;
+    // The last task takes the rows that are left over, so that no two write the same ones.
+    launch.blocks = is_in_chunks ? std::max<std::int64_t>(rows / each, 1) : ceil_div(rows, each);
+    return {is_in_chunks};
   }
 
-  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& /*config*/) {
+  static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {
     const bool is_gpu = traits.target.kind == Target::Kind::gpu;
     Emitter k(traits, findings, is_gpu ? static_cast<int>(rows_per_block(traits)) : 1);
     const Value first = k.b.special(Special::block) * rows_per_block(traits);
@@ -31,6 +41,14 @@ struct SpreadSchedule {
       const Value own = first + k.b.index(k.b.special(Special::thread));
       k.b.when(own < k.results, [&] {
         write(k, traits.one_row() ? Cell{0, own} : Cell{own / k.columns, own % k.columns});
+      });
+    } else if (config.is_in_chunks != 0) {
+      const Value next = first + rows_per_block(traits);
+      const Value end = k.b.select(next + rows_per_block(traits) > k.results, k.results, next);
+      k.b.for_range(first, end, chunk, [&](Value start) {
+        const Value from = min(start, end - chunk);
+        k.b.for_range(
+            0, chunk, 1, [&](Value lane) { write(k, {0, from + lane}); }, LoopHint::independent);
       });
     } else {
       cpu::for_each_row_part(k, first, min(first + rows_per_block(traits), k.results),
@@ -48,7 +66,8 @@ struct SpreadSchedule {
 
  private:
   static std::int64_t rows_per_block(const NestTraits& traits) {
-    return traits.target.kind == Target::Kind::gpu ? traits.tunings.spread_threads : cpu::task_size(traits);
+    return traits.target.kind == Target::Kind::gpu ? traits.tunings.spread_threads
+ : std::max(cpu::task_size(traits), chunk);
   }
 
   static void write(Emitter& k, Cell cell) {

@@ -17,6 +17,11 @@ enum class Routine : std::uint8_t {
   trsm,   // a triangle T, which it only reads; B, which becomes the X of X T = B
 };
 
+constexpr bool is_iterative(Routine routine) { return routine == Routine::syevd || routine == Routine::gesvd; }
+
+/// A matrix with fewer rows never goes to a library, since its algorithm can be unrolled into a kernel.
+constexpr int fewest_rows_for(Routine routine) { return is_iterative(routine) ? 9 : 17; }
+
 /// The options of `trsm`.
 enum TriangleFlags : std::uint8_t {
   triangle_is_upper = 1,

@@ -14,11 +14,11 @@ Matrix<T> cholesky_in_place(const Matrix<T>& matrix) {
                                 [](Index k, const Matrix<T>& a) -> Matrix<T> {
                                   const Exp<Real<T>> pivot = the(sqrt(max(real_part(slice(a, k, k)), 0)));
                                   const Acc<T> column = generate(a.extent(0), [&](Index i) {
-                                    return cond(i == k, weft::cast<T>(pivot), cond(pivot == 0, 0, a(i, k) / pivot));
+                                    return cond(i == k, weft::cast<T>(pivot), cond(pivot == lit<0>, lit<0>, a(i, k) / pivot));
                                   });
                                   return generate(a.extents(), [&](Index i, Index j) {
                                     return cond(j < k || i < j, a(i, j),
-                                                cond(j == k, column(i), a(i, j) - column(i) * conjugate(column(j))));
+                                                cond(j == k, column(i), less_product<T>(a(i, j), column(i), conjugate(column(j)))));
                                   });
                                 }),
                         panel.extents());
@@ -41,9 +41,8 @@ Matrix<T> cholesky_in_place(const Matrix<T>& matrix) {
 /// overflow after its first such pivot, so only the operand is tested for NaN.
 template <Field T>
 std::tuple<Matrix<T>, Verdict> cholesky_of(const Matrix<T>& a) {
-  const Matrix<T> own = cholesky_in_place(a);
-  const Matrix<T> l =
-      lower_part(differentiated_as(a.extents(), offering(a.extent(0), own, [&] { return by_library::cholesky(a); }), own));
+  const Matrix<T> own = with_extents(cholesky_in_place(a), a.extents());
+  const Matrix<T> l = lower_part(offering_matrix(Routine::potrf, own, [&] { return by_library::cholesky(a); }));
   const Acc<bool> is_lost =
       !(real_part(diagonal_of(l)) > std::sqrt(2 * epsilon<T>) * sqrt(abs(real_part(diagonal_of(a)))));
   const Matrix<T> factor = with_adjoint(a, l, [&](const Matrix<T>& cotangent) {

@@ -14,7 +14,7 @@ class Lu {
 
   /// A column with no pivot is left as it is, with 0 on the diagonal.
   explicit Lu(const Matrix<T>& a) : 
-      Lu(a, offering(a.extent(0), eliminated(stop_gradient(a), Pivots::largest), [&] { return by_library::lu(a); })) {}
+      Lu(a, offering(Routine::getrf, a.extent(0), eliminated(a, Pivots::largest), [&] { return by_library::lu(a); })) {}
 
   [[nodiscard]] Matrix<T> solve(const Matrix<T>& b) const {
     const Matrix<T> halfway = solve_lower<T>(packed_, take(b, order_, axis<0>), Diagonal::ones, Order::columns);
@@ -43,15 +43,25 @@ class Lu {
     return weft::cast<Real<T>>(1 - 2 * (weft::sum(swaps_ != iota(swaps_.size())) & 1));
   }
 
-  [[nodiscard]] Verdict is_finite() const { return finiteness(packed_); }
+  /// Each element is in a product that a pivot is left from. Only a library might skip that, for a factor of zero.
+  [[nodiscard]] Verdict is_finite() const {
+    return may_take(Routine::getrf, a_.extent(0)) ? finiteness(packed_) : finiteness(diagonal_of(packed_));
+  }
 
   /// A pivot fails if it is no larger than the rounding of the sum that it is left from. That test does not depend on
   /// how the rows or the columns are scaled.
   [[nodiscard]] Verdict is_regular() const {
     const Matrix<Real<T>> sizes = size_of_parts(stop_gradient(packed_));
-    const Matrix<Real<T>> terms = generate(
-        sizes.extents(), [&](Index j, Index k) { return cond(j < k, 2 * epsilon<T> * sizes(k, j) * sizes(j, k), 0); });
-    return min(is_finite(), first_where(diagonal_of(sizes) <= weft::sum(terms, axis<0>)));
+    const Matrix<Real<T>> terms = generate(sizes.extents(), [&](Index k, Index j) {
+      return cond(j < k, 2 * epsilon<T> * sizes(k, j) * sizes(j, k), lit<0>);
+    });
+    const Verdict by_sums = first_where(diagonal_of(sizes) <= weft::sum(terms, axis<1>));
+    // Those sums read a large matrix across its rows. Since no part of L is above 2, its largest element bounds them.
+    const auto unless_bounded = [&]() -> Verdict {
+      const auto bound = 8 * epsilon<T> * weft::cast<Real<T>>(a_.extent(0)) * fold_all(sizes, Real<T>{0}, ops::max);
+      return acond(all_of(diagonal_of(sizes) > bound), Verdict(unit(succeeded)), by_sums);
+    };
+    return min(is_finite(), by_size<Verdict>(a_.extent(0) <= wide_panel, [&] { return by_sums; }, unless_bounded));
   }
 
  private:
@@ -66,8 +76,10 @@ class Lu {
       : a_(a),
         swaps_(with_extents(get<1>(parts), a.extent(1))),
         order_(with_extents(get<2>(parts), a.extent(0))),
-        packed_(differentiated_as(a.extents(), get<0>(parts),
-                                  get<0>(eliminated(take(a, order_, axis<0>), Pivots::diagonal)))) {}
+        packed_(may_take(Routine::getrf, a.extent(0))
+                    ? differentiated_as(a.extents(), get<0>(parts),
+                                        get<0>(eliminated(take(a, order_, axis<0>), Pivots::diagonal)))
+                    : with_extents(get<0>(parts), a.extents())) {}
 
   [[nodiscard]] Matrix<T> unordered(const Matrix<T>& rows) const { return take(rows, inverse_of(order_), axis<0>); }
 
@@ -78,21 +90,32 @@ class Lu {
 
   static Parts start(const Matrix<T>& panel) { return {panel, iota(panel.extent(1)), iota(panel.extent(0))}; }
 
+  /// The first row from `k` on with the largest element in column `k`. Any will do for a NaN, which spares the work that
+  /// `argmax` spends on those.
+  static Index largest_from(const Index& k, const Matrix<T>& a) {
+    const Index rows = a.extent(0);
+    const Acc<Real<T>> sizes = generate(rows, [&](Index i) { return cond(i < k, lit<0>, size_of_parts(a(i, k))); });
+    const Exp<Real<T>> largest = the(weft::maximum(sizes));
+    // The last row always counts, which shows the planner that the result is in range.
+    const Acc<std::int64_t> places = generate(
+        rows, [&](Index i) { return cond(i + 1 == rows, i, cond(i < k || sizes(i) < largest, lit<max_elements>, i)); });
+    return the(weft::minimum(places));
+  }
+
   /// A panel has at least as many rows as columns.
   static Parts whole(const Matrix<T>& panel, Pivots pivots) {
     return iterate(panel.extent(1), start(panel), [pivots](Index k, const Parts& state) -> Parts {
       const Matrix<T>& a = get<0>(state);
       const Rows& swaps = get<1>(state);
       const Rows& order = get<2>(state);
-      const auto size = [&](Index i) { return cond(i < k, -1, size_of_parts(a(i, k))); };
-      const Index p = pivots == Pivots::diagonal ? k : Index(the(max(argmax(generate(a.extent(0), size)), k)));
+      const Index p = pivots == Pivots::diagonal ? k : largest_from(k, a);
       const Acc<T> row = generate(a.extent(1), [&](Index j) { return a(p, j); });
-      const Acc<T> column =
-          generate(a.extent(0), [&](Index i) { return cond(row(k) == 0, 0, cond(i == p, a(k, k), a(i, k)) / row(k)); });
+      const Acc<T> column = generate(
+          a.extent(0), [&](Index i) { return cond(i == p, a(k, k), a(i, k)) / cond(row(k) == lit<0>, lit<1>, row(k)); });
       const auto element = [&](Index i, Index j) {
         const Exp<T> x = cond(i == p, a(k, j), a(i, j));
         return cond(i < k, a(i, j),
-                    cond(i == k, row(j), cond(j < k, x, cond(j == k, column(i), x - column(i) * row(j)))));
+                    cond(i == k, row(j), cond(j < k, x, cond(j == k, column(i), less_product<T>(x, column(i), row(j))))));
       };
       return {
           generate(a.extents(), element), generate(swaps.extents(), [&](Index j) { return cond(j == k, p, swaps(j)); }),

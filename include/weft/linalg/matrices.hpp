@@ -63,6 +63,15 @@ Acc<bool, E> is_finite(const Acc<T, E>& xs) {
     return weft::isfinite(xs);
 }
 
+/// x - a b, with one rounding if they are real.
+template <Field T>
+Exp<T> less_product(const Exp<T>& x, const Exp<T>& a, const Exp<T>& b) {
+  if constexpr (Complex<T>)
+    return x - a * b;
+  else
+    return weft::fma(-a, b, x);
+}
+
 /// x / |x|, or 1 for 0.
 template <class T>
 Exp<T> phase(const Exp<T>& x) {
@@ -83,12 +92,12 @@ Matrix<T> identity(const Index& rows, const Index& columns) {
 /// The elements on or below diagonal `k`, and zeros.
 template <class T>
 Matrix<T> lower_part(const Matrix<T>& a, std::int64_t k = 0) {
-  return generate(a.extents(), [&](Index i, Index j) { return cond(j - i <= k, a(i, j), 0); });
+  return generate(a.extents(), [&](Index i, Index j) { return cond(j - i <= k, a(i, j), lit<0>); });
 }
 
 template <class T>
 Matrix<T> upper_part(const Matrix<T>& a, std::int64_t k = 0) {
-  return generate(a.extents(), [&](Index i, Index j) { return cond(j - i >= k, a(i, j), 0); });
+  return generate(a.extents(), [&](Index i, Index j) { return cond(j - i >= k, a(i, j), lit<0>); });
 }
 
 /// The lower triangle, with half of the diagonal's real part.
@@ -135,10 +144,12 @@ S branch_of(const NodeRef& test, Bits flags, const S& if_true, const S& if_false
   return unpack<S>(make_branch(test, make_list(like.nodes), make_list(flat_arrays(if_false).nodes), flags), like);
 }
 
-/// An `acond` on extents, of which a plan keeps only one side.
+/// An `acond` on extents, of which a plan keeps only one side. Under `compile` both must be built.
 template <Arrays S>
-S by_size(const Exp<bool>& test, const S& if_true, const S& if_false) {
-  return branch_of(lower(test).front(), branch_is_by_size, if_true, if_false);
+S by_size(const Exp<bool>& test, FunctionRef<S()> if_true, FunctionRef<S()> if_false) {
+  const NodeRef holds = lower(test).front();
+  if (const std::optional<std::int64_t> known = known_index(holds)) return *known != 0 ? if_true() : if_false();
+  return branch_of(holds, branch_is_by_size, if_true(), if_false());
 }
 
 /// A factorisation takes panels of these widths, one within the other, so that nearly all its work is in products. A
@@ -151,11 +162,11 @@ auto by_panels(const Index& width, Whole whole, InPanels in_panels, const X&... 
   using Result = decltype(whole(operands...));
   using Function = std::function<Result(const X&...)>;
   const Function narrow = [&](const X&... part) { return in_panels(narrow_panel, Function(whole), part...); };
-  const std::optional<std::int64_t> known = known_index(lower(width).front());
-  if (!known) return by_size<Result>(width <= narrow_panel, whole(operands...), in_panels(wide_panel, narrow, operands...));
-  return *known <= narrow_panel ? whole(operands...)
-         : *known <= wide_panel ? narrow(operands...)
-                                : in_panels(wide_panel, narrow, operands...);
+  const auto wide = [&] {
+    const bool is_one_panel = known_index(lower(width).front()).value_or(max_elements) <= wide_panel;
+    return is_one_panel ? narrow(operands...) : in_panels(wide_panel, narrow, operands...);
+  };
+  return by_size<Result>(width <= narrow_panel, [&] { return whole(operands...); }, wide);
 }
 
 /// Calls `step` with the state and with the bounds of each panel of so many columns.
@@ -210,8 +221,8 @@ inline Verdict convergence(const Number<bool>& goes_on) { return cond(goes_on, 0
 /// The inverse of a permutation. Where numbers repeat, its elements are still in range.
 inline Acc<std::int64_t> inverse_of(const Acc<std::int64_t>& order) {
   const Index count = order.size();
-  return fold(generate(extents(count, count), [&](Index i, Index k) { return cond(order(k) == i, k, 0); }),
-              std::int64_t{0}, ops::max);
+  return fold(generate(extents(count, count), [&](Index i, Index k) { return cond(order(k) == i, k, lit<0>); }),
+              lit<0>, ops::max);
 }
 
 inline Verdict first_where(const Acc<bool>& fails) {

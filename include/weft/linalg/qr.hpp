@@ -59,7 +59,7 @@ std::tuple<Matrix<T>, Matrix<T>, Verdict> qr_of(const Matrix<T>& a) {
   const Index side = min(a.extent(0), a.extent(1));
   const Matrix<T> tall = slice(a, all, range(0, side));
   const Factors own = reflected(tall);
-  const Factors found = offering(a.extent(0), own, [&] { return by_library::qr(tall); });
+  const Factors found = offering(Routine::geqrf, a.extent(0), own, [&] { return by_library::qr(tall); });
   // Where a reflection's first element is nearly zero, a library may take the other sign.
   const auto is_negative = [&](const Matrix<T>& r) {
     return real_part(diagonal_of(with_extents(r, extents(side, side)))) < 0;

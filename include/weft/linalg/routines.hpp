@@ -10,14 +10,24 @@
 
 namespace weft::inline WEFT_ABI::detail::matrices {
 
-/// The arrays of `own`, or else those that `by_library` makes, for a matrix of so many rows. They have no derivatives,
-/// and no extents that are known.
+/// Whether a routine might ever take a matrix of so many rows.
+inline bool may_take(Routine routine, const Index& rows) {
+  return known_index(lower(rows).front()).value_or(max_elements) >= fewest_rows_for(routine);
+}
+
+/// The arrays of `own`, or else those that `by_library` makes with `routine`. If there is that choice, they have no
+/// derivatives.
 template <Arrays S>
-S offering(const Index& rows, const S& own, FunctionRef<std::type_identity_t<S>()> by_library) {
-  constexpr std::int64_t tiny = 8;  // No device's library takes such a matrix.
-  const std::optional<std::int64_t> known = known_index(lower(rows).front());
-  if (known && *known <= tiny) return stop_gradient(own);
+S offering(Routine routine, const Index& rows, const S& own, FunctionRef<std::type_identity_t<S>()> by_library) {
+  if (!may_take(routine, rows)) return own;
   return branch_of(make_bool(false), branch_offers_library, stop_gradient(by_library()), stop_gradient(own));
+}
+
+/// The same for a matrix that is the same whichever way it is found, and so can have the derivatives of `own`.
+template <Field T>
+Matrix<T> offering_matrix(Routine routine, const Matrix<T>& own, FunctionRef<std::type_identity_t<Matrix<T>>()> by_library) {
+  if (!may_take(routine, own.extent(0))) return own;
+  return differentiated_as(own.extents(), offering(routine, own.extent(0), own, by_library), own);
 }
 
 /// One call of a routine.

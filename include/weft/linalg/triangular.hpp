@@ -24,7 +24,7 @@ Matrix<T> substituted(const Matrix<T>& triangle, const Matrix<T>& right, Diagona
                                   const Acc<T> row = diagonal == Diagonal::ones ? Acc<T>(slice(x, k))
                                                                                 : Acc<T>(slice(x, k) / slice(t, k, k));
                                   return generate(x.extents(), [&](Index i, Index j) {
-                                    return cond(i < k, x(i, j), cond(i == k, row(j), x(i, j) - t(i, k) * row(j)));
+                                    return cond(i < k, x(i, j), cond(i == k, row(j), less_product<T>(x(i, j), t(i, k), row(j))));
                                   });
                                 }),
                         b.extents());
@@ -53,10 +53,9 @@ Matrix<T> solve_with(linalg::Triangle part, const Matrix<T>& triangle, const Mat
                : reverse(substituted<T>(reverse(reverse(triangle), axis<0>), reverse(right, axis<0>), diagonal), axis<0>);
   const int flags = (is_lower == is_by_rows ? triangle_is_upper : 0) | (is_by_rows ? 0 : triangle_is_transposed) |
                     (diagonal == Diagonal::ones ? triangle_has_unit_diagonal : 0);
-  const Matrix<T> x = offering(triangle.extent(0), own, [&] {
+  return offering_matrix(Routine::trsm, with_extents(own, right.extents()), [&] {
     return by_library::substitution(is_by_rows ? in_memory(triangle) : by_columns(triangle), flags, right);
   });
-  return differentiated_as(right.extents(), x, own);
 }
 
 template <Field T>

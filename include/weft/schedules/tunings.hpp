@@ -136,8 +136,6 @@ struct Tunings {
   int cpu_product_rows = 768;            // of a contraction's largest tile
   int cpu_product_row_bytes = 2048;      // likewise
   int cpu_longest_split = 1 << 20;       // terms that one task sums, which keeps floats within their stated accuracy
-  int cpu_solver_side = 17;  // From this many rows on a matrix goes to LAPACK,
-  int cpu_spectral_side = 9;  // or from this many for its eigenvalues or its singular values.
   int cpu_lone_solver_cells = 96 * 96;  // OpenBLAS keeps to one thread for such a matrix.
   int cpu_ranked_row = 128;              // A row up to this long is sorted by comparing all pairs.
   int cpu_loop_steps = 64;  // A loop over arrays is compiled whole if it has this many steps to go; if it is 0, always.

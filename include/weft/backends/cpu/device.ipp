@@ -194,6 +194,9 @@ class KernelCompiler final : public KernelDriver {
     if (kernel.title) for_gnu = {"-O3"};
     // This pass takes seconds for a loop with hundreds of unrelated addresses, as at the edge of a wide stencil.
     for_gnu.push_back("--param=iv-max-considered-uses=64");
+    // The allocation of registers takes quadratic time in a function that has hundreds of values alive.
+    for_gnu.push_back("--param=lra-max-considered-reload-pseudos=8");
+    for_gnu.push_back("--param=ira-max-conflict-table-size=2");
     if (minds_jump_alignment()) for_gnu.push_back("-Wa,-mbranches-within-32B-boundaries");
     return {flags, for_gnu, {kernel.title ? "-O3" : "-O2"}};
   }

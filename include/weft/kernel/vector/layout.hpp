@@ -33,7 +33,9 @@ class LayoutChooser {
   [[nodiscard]] LoopLayout choose(int vector_bytes) const {
     if (variation_.obstacle() != nullptr) return {.obstacle = variation_.obstacle()};
     // Values of 8 bytes take two registers if there are any narrower ones.
-    const int lane_bytes = sizes_ == 8 ? 8 : std::min(4, static_cast<int>(std::bit_floor(std::max(sizes_, 1U))));
+    // A gather takes lanes of at least 4 bytes, and in a short loop as many of those as there are.
+    const unsigned sizes = sizes_ | (has_gathers_ && (sizes_ != 8 || instructions_ <= long_vector_body) ? 4U : 0U);
+    const int lane_bytes = sizes == 8 ? 8 : std::min(4, static_cast<int>(std::bit_floor(std::max(sizes, 1U))));
     const std::optional<std::int64_t> count = constant_count();
     // Only the widest form of a math function is ever called, so that its result does not depend on the loop.
     int bytes = vector_bytes;
@@ -54,7 +56,7 @@ class LayoutChooser {
     if (count && divides()) return {shape, LoopLayout::Tail::none};
     if (has_strided_stores_ || (count && *count % lanes < 4 && registers == 1))
       return {shape, LoopLayout::Tail::scalar};
-    const bool is_long = instructions_ > longest_copied && registers == 1;
+    const bool is_long = instructions_ > long_vector_body && registers == 1;
     return {shape, is_long                             ? LoopLayout::Tail::merged
                    : registers == 1 && is_repeatable() ? LoopLayout::Tail::overlap
                                                        : LoopLayout::Tail::copy};
@@ -65,7 +67,6 @@ class LayoutChooser {
   static constexpr int most_registers = 4;
   static constexpr int most_unrolled = 160;   // vector instructions, in all registers
   static constexpr int most_live = 12;        // registers that hold the variables of inner loops
-  static constexpr int longest_copied = 200;  // vector instructions
 
   [[nodiscard]] std::optional<std::int64_t> constant_count() const {
     const Ids& bounds = kernel_.code[variation_.loop()].operands;
@@ -108,7 +109,7 @@ class LayoutChooser {
     note(instruction.type);
     const Variation position = is_access ? variation_.of(instruction.operands[0]) : Variation{};
     if (is_access) sizes_ |= static_cast<unsigned>(size_of(instruction.type));
-    if (position.is_varying()) note(kernel_.code[instruction.operands[0]].type), note(ScalarType::i32);
+    if (position.is_varying()) note(kernel_.code[instruction.operands[0]].type), has_gathers_ = true;
     // The counter of a loop over narrow values need not make them wait for 64-bit arithmetic.
     const bool narrows = instruction.code == Code::convert && is_integer(instruction.type) &&
                          !variation_.of(instruction.operands[0]).is_varying();
@@ -168,7 +169,7 @@ class LayoutChooser {
   unsigned sizes_ = 0;  // the sizes of the types that are held in vectors, each of which is a bit
   int instructions_ = 0, variables_ = 0;
   int scalar_cost_ = 0, vector_cost_ = 0, wide_cost_ = 0, cost_by_lane_ = 0;
-  bool has_loops_ = false, calls_math_ = false, has_strided_stores_ = false;
+  bool has_loops_ = false, calls_math_ = false, has_strided_stores_ = false, has_gathers_ = false;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

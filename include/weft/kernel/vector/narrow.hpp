@@ -28,12 +28,25 @@ class Narrower {
       const bool is_varying = variation && variation->of(id).is_varying();
       wholes_[id] = is_varying ? narrow(id, *variation) : copy(id);
       if (variation || !from_.code[id].is_independent_loop()) continue;
-      if (variation.emplace(from_, id).obstacle() != nullptr) variation.reset();
+      if (variation.emplace(from_, id).obstacle() != nullptr || is_better_wide(*variation)) variation.reset();
     }
     return prune(to_);
   }
 
  private:
+  /// Whether a long loop works mostly on doubles, and on nothing narrower. Narrow integers would then cost a conversion
+  /// of each mask, and a second register for each double.
+  [[nodiscard]] bool is_better_wide(const VariationAnalysis& variation) const {
+    int doubles = 0, integers = 0;
+    for (Id id = variation.loop() + 1; id != variation.end(); ++id) {
+      const Instruction& own = from_.code[id];
+      if (!variation.of(id).is_varying() || own.type == ScalarType::boolean) continue;
+      if (size_of(own.type) != 8 || own.code == Code::convert) return false;
+      ++(is_integer(own.type) ? integers : doubles);
+    }
+    return doubles + integers > long_vector_body && doubles > 2 * integers;
+  }
+
   [[gnu::noinline]] Id emit(Instruction instruction) {
     to_.code.push_back(std::move(instruction));
     return static_cast<Id>(to_.code.size() - 1);

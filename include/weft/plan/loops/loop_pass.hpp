@@ -77,12 +77,13 @@ class LoopPass : public SteadyValues {
     return found;
   }
 
-  /// Those that mention it.
+  /// Those that mention it, and that some result needs.
   const Ids& users_of(Id id) {
     if (!users_.empty()) return users_[id];
     users_.resize(old_size);
     for (Id user = 0; user != old_size; ++user) {
-      for (const Id below : is_array_level(graph[user].op) ? arrays_under(user) : Ids()) users_[below].push_back(user);
+      if (!is_array_level(graph[user].op) || placement.homes(user).empty()) continue;
+      for (const Id below : arrays_under(user)) users_[below].push_back(user);
     }
     return users_[id];
   }

@@ -22,6 +22,7 @@ class Scalariser {
   Scalariser(LoopPass& pass, Ids row_shape, Graph::Predicate is_inside)
       : rows(pass, std::move(row_shape)),
         condition(pass.truth(true)),
+        most_terms(pass.tunings.unrolled_terms),
         p_(pass),
         graph_(pass.graph),
         is_inside_(is_inside),
@@ -110,6 +111,10 @@ class Scalariser {
   Id condition;
   /// Arrays of the part that stand for others outside it.
   KeyMap<Id> stand_ins;
+  /// The longest fold that is unrolled.
+  int most_terms;
+  /// The extents of outside arrays along which it reads at constant indices.
+  Ids unrolled_extents;
 
  protected:
   /// An element of a fold that is too long to unroll.
@@ -377,8 +382,14 @@ class Scalariser {
     const auto of = [&](Id array) { return need(element_task(array, task.field, place.index, place.frame)); };
     // The checks that the read relied on may be the kernel's now.
     if (stand_ins.contains(task.node)) return p_.read(stand_ins.at(task.node), task.field, place.index, read_guarded);
-    if (!is_inside_(task.node))
+    if (!is_inside_(task.node)) {
+      for (std::size_t k = 0; k != place.index.size(); ++k) {
+        const Id extent = graph_.shape(task.node)[k];
+        if (graph_[place.index[k]].op == Op::constant && !unrolled_extents.contains(extent))
+          unrolled_extents.push_back(extent);
+      }
       return p_.read(task.node, task.field, place.index, place.index.empty() ? Bits{0} : read_guarded);
+    }
     switch (node.op) {
       case Op::generate: return need(scalar_task(GenerateView(node).values[task.field], task.place));
       case Op::store: return of(StoreView(node).input);
@@ -413,7 +424,7 @@ class Scalariser {
   Id try_fold(Task task, const GraphNode& node, const Place& place, Need need) {
     const SeededView fold(node);
     const std::optional<std::int64_t> length =
-        p_.small(shape_of(fold.input, place.frame).back(), p_.tunings.unrolled_terms);
+        p_.small(shape_of(fold.input, place.frame).back(), most_terms);
     if (!length) return long_fold(task.node, task.field, place.index, place.frame);
     Ids terms;
     for (std::int64_t k = 0; k != *length; ++k) {

@@ -44,8 +44,19 @@ class TinyRows {
       const Ids left = p_.steady_shape(product.left);
       shape.append(left.end() - product.summed_axes, product.summed_axes);
     }
-    return long_extent(shape, rank,
-                       has_loops && op != Op::contraction ? p_.tunings.unrolled_extent : p_.tunings.unrolled_side);
+    if (!has_loops || op == Op::contraction) return long_extent(shape, rank, p_.tunings.unrolled_side);
+    // A fold of a whole matrix goes along one axis of all its cells.
+    const bool is_flat = shape.size() == 2 && (op == Op::fold || is_only_folded(node));
+    return long_extent(shape, rank, is_flat ? most_cells() : p_.tunings.unrolled_extent);
+  }
+
+  [[nodiscard]] int most_cells() const { return p_.tunings.unrolled_extent * p_.tunings.unrolled_extent; }
+
+  bool is_only_folded(Id array) {
+    return !p_.plan.program.results.contains(array) && Ids(p_.users_of(array)).all([&](Id user) {
+      return graph_[user].op == Op::fold ||
+             (graph_[user].op == Op::generate && graph_.shape(user) == graph_.shape(array) && is_only_folded(user));
+    });
   }
 
   Id rows_of_state(Id repeat) {
@@ -72,14 +83,12 @@ class TinyRows {
     return no_id;
   }
 
-  /// The nodes beside a node in its own scope. For a loop they include those that its iterations read.
-  Ids neighbours_of(Id node) {
-    Ids found = p_.users_of(node);
+  /// For a loop, they include the arrays outside it that its iterations read.
+  Ids operands_of(Id node) {
+    if (graph_[node].op != Op::repeat) return p_.arrays_under(node);
     const auto is_beside = [&](Id id) { return is_array_level(graph_[id].op) && !p_.is_within(id, node, false); };
-    if (graph_[node].op != Op::repeat) return found.append(p_.arrays_under(node)), found;
-    for (const Id id : graph_.reachable(graph_[node].operands, is_beside)) {
-      if (is_beside(id)) found.push_back(id);
-    }
+    Ids found = graph_.reachable(graph_[node].operands, is_beside);
+    found.erase_if([&](Id id) { return !is_beside(id); });
     return found;
   }
 
@@ -94,7 +103,8 @@ class TinyRows {
       if (const Id own = rows_of(id); own == no_id || !p_.agree(own, rows)) continue;
       connected.insert(found.push_back(id));
       refuse_unless(found.size() <= most_arrays);
-      pending.append(neighbours_of(id));
+      pending.append(operands_of(id));
+      pending.append(p_.users_of(id));
     }
     std::sort(found.begin(), found.end());
     const Ids within = within_loops_of(found);
@@ -122,6 +132,15 @@ class TinyRows {
     return found;
   }
 
+  /// Whether an array follows from its indices alone, as an identity matrix does. Its elements are then constants.
+  [[nodiscard]] bool is_formula(Id array) const {
+    if (graph_[array].op != Op::generate) return false;
+    const Ids scalars = graph_.scalars_under(GenerateView(graph_[array]).values);
+    return scalars.size() <= longest_formula && !scalars.any([this](Id id) {
+      return is_array_level(graph_[id].op) || graph_[id].effects;
+    }) && !graph_[ArrayView(graph_[array]).checks].reaches_arrays;
+  }
+
   static bool has(const Ids& sorted, Id id) { return std::binary_search(sorted.begin(), sorted.end(), id); }
 
   /// What only the iterations of a region's loops compute, in order.
@@ -144,7 +163,9 @@ class TinyRows {
     const Ids within = within_loops_of(region);
     const auto is_inside = [&](Id id) { return has(region, id) || has(within, id); };
     const auto is_loop = [&](Id id) { return graph_[id].op == Op::repeat && has(region, id); };
-    Scalariser scalariser(p_, {rows}, is_inside);
+    const auto is_inlined = [&](Id id) { return is_inside(id) || is_formula(id); };
+    Scalariser scalariser(p_, {rows}, is_inlined);
+    if (members_ == Members::arrays_and_loops) scalariser.most_terms = most_cells();
     Ids roots = region;
     roots.erase_if([&](Id id) {
       if (is_loop(id)) return refuse_unless(p_.users_of(id).all(is_inside)), true;
@@ -152,6 +173,10 @@ class TinyRows {
     });
     Id effect = p_.truth(true);
     for (const Id id : region) effect = scalariser.joined(effect, scalariser.checks_at(id, p_.home_of(id), 0));
+    for (const Id id : region) {
+      for (const Id beside : operands_of(id))
+        effect = is_formula(beside) ? scalariser.joined(effect, scalariser.checks_of(beside, 0)) : effect;
+    }
     SmallVector<Cells> arrays;
     for (const Id root : roots) {
       Cells& cells = arrays.push_back(scalariser.cells_of(root, 0));
@@ -169,6 +194,13 @@ class TinyRows {
     const Ids made = scalariser.rows.publish(arrays);
     for (std::size_t k = 0; k != roots.size(); ++k) p_.replace(roots[k], made[k]);
     for (const Id extent : extents) p_.replace(extent, p_.steady(extent));
+    // The plan holds for these extents alone. As constants, they make the strides between the lanes constants too.
+    for (const Id extent : scalariser.unrolled_extents) {
+      for (const Id id : graph_.scalars_under({p_.steady(extent)})) {
+        if (graph_[id].op == Op::host_value && graph_[id].type == ScalarType::i64 && p_.small(id, p_.tunings.unrolled_extent))
+          p_.replace(id, p_.pinned(id));
+      }
+    }
     for (const Id id : region) unrolled_.insert(id);
     return spans_.push_back({region.front(), region.back()}).last;
   }
@@ -177,7 +209,7 @@ class TinyRows {
     Id first, last;
   };
 
-  static constexpr std::size_t most_arrays = 400;
+  static constexpr std::size_t most_arrays = 400, longest_formula = 12;
 
   LoopPass& p_;
   Graph& graph_;
