@@ -10,7 +10,7 @@
 
 #include "../benchmarks/programs.hpp"
 #include "weft/backends/cuda/nvrtc.hpp"
-#include "weft/kernel/print/prelude.hpp"
+#include "weft/kernel/print/tensor_prelude.hpp"
 
 namespace {
 
@@ -140,9 +140,12 @@ void check_schedules(const Nvrtc& nvrtc) {
         expect(nvrtc.compile(report.cuda_source, {architecture, false}, {}).starts_with("\177ELF"), "not a CUBIN");
     }
   }
-  for (const weft::detail::Helper& helper : weft::detail::helpers)
+  const auto check_is_called = [&](const weft::detail::Helper& helper) {
     expect(helper.cuda.find("asm") == std::string::npos || all.find(helper.cuda) != std::string::npos,
            fmt::format("no kernel here calls {}", helper.name));
+  };
+  for (const weft::detail::Helper& helper : weft::detail::helpers) check_is_called(helper);
+  for (const weft::detail::Helper& helper : weft::detail::tensor_helpers) check_is_called(helper);
   fmt::print("NVRTC {} compiled a kernel of each schedule\n", nvrtc.version());
 }
 

@@ -8,8 +8,8 @@
 #include "weft/core/arithmetic.hpp"
 #include "weft/core/error.hpp"
 #include "weft/kernel/kernel.hpp"
-#include "weft/kernel/print/prelude.hpp"
 #include "weft/kernel/print/print.hpp"
+#include "weft/kernel/print/tensor_prelude.hpp"
 #include "weft/kernel/print/vector_statements.hpp"
 #include "weft/kernel/vector/widen.hpp"
 
@@ -383,7 +383,8 @@ WEFT_API KernelText print_for_host(const Kernel& kernel, int vector_bytes) {
 }
 
 WEFT_API std::string print_prelude(std::string_view bodies, Dialect dialect) {
-  std::string used = helpers_for(bodies, helpers, dialect);
+  const std::string for_tensors = helpers_for(bodies, tensor_helpers, dialect);
+  std::string used = helpers_for(std::string(bodies) + for_tensors, helpers, dialect) + for_tensors;
   // On a GPU even cold code is inlined, since a call would give the kernel a stack.
   if (!used.empty() || dialect == Dialect::host) {
     used.insert(0, dialect == Dialect::cuda
