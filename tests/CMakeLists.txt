@@ -123,8 +123,6 @@ endif()
 weft_test(gpu_without_libraries COMMAND weft_tests [libraries] ENVIRONMENT ${on_double} WEFT_CUBLAS=none WEFT_CUFFT=none)
 weft_test(counted_traffic LABEL slow COMMAND weft_tests [counted] ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(random_programs_on_simulator COMMAND weft_fuzz 300 ENVIRONMENT WEFT_DEVICE=simulator)
-# This program has a map that keeps a short input which it never loads, and so must not overwrite.
-weft_test(unread_input_is_not_overwritten COMMAND weft_fuzz 1 927 ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(random_programs_on_cpu LABEL slow COMMAND weft_fuzz 80 ENVIRONMENT WEFT_DEVICE=cpu)
 weft_test(random_spellings_on_simulator LABEL slow COMMAND weft_fuzz_spellings 500 ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(random_spellings_on_cpu LABEL slow COMMAND weft_fuzz_spellings 40 1000 ENVIRONMENT WEFT_DEVICE=cpu)

@@ -61,6 +61,13 @@ TEST_CASE("misused handles are typed errors") {
   CHECK_ERROR(LifetimeError, "moved from", run(xs + ys));
 }
 
+TEST_CASE("a map does not overwrite a short input whose loads are simplified away") {
+  // The index on an axis of one element becomes 0 only after fusion has given the kernel its inputs.
+  const Acc<i64> few = compute(iota(2) * 3);
+  const auto row = generate(Extents<1, dyn>(1, 5000), [&](auto i, auto j) { return cond(cast<bool>(i), few(i), j); });
+  check_against_reference(row);
+}
+
 TEST_CASE("a consumed buffer is overwritten only if nothing else can read it") {
   const Device gpu = default_device();
   const auto kept = use(upload(gpu, {1, 2}));
