@@ -51,6 +51,7 @@ inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Opt
   optimise("detach_tests", parts.detach_tests);
   if (plan.assumptions || parts.scalarise_loops != nullptr) gather_parts();
   optimise("find_own_reads", parts.find_own_reads);
+  if (plan.is_for_gpu && parts.band_products != nullptr) optimise("band_products", parts.band_products), gather_parts();
   optimise("hoist", hoist_invariants);
   optimise("fold_through_filters", parts.fold_through_filters);
   optimise("merge_slices", parts.merge_slices);

@@ -30,6 +30,11 @@ struct Tunings {
   int fewest_paired_terms = 4;
   int fewest_paired_results = 1024;
 
+  // A GPU computes a product in bands if each has at least this many rows and cells,
+  int band_rows = 512;
+  int band_cells = 1 << 21;
+  int band_reuse = 8;  // and this many rows for each term. The product must have twice as many columns.
+
   // Loops and tiny rows that become scalar functions.
   int fewest_merged_iterations = 8;  // A loop with fewer stays as it is, unless it has `many_rows` cells.
   int unrolled_extent = 16;          // of an axis of a state, and the iterations of a loop that is unrolled

@@ -12,7 +12,9 @@
 #include "weft/algorithms/product/merge_transposes.hpp"
 #include "weft/algorithms/spread.hpp"
 #include "weft/builders/contractions.hpp"
+#include "weft/builders/updates.hpp"
 #include "weft/libraries/gemm.hpp"
+#include "weft/plan/bands/band_products.hpp"
 #include "weft/plan/loops/unroll_products.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -300,6 +302,7 @@ class Contraction : public Collective {
 
   void add_to(OptionalParts& parts) const override {
     static constexpr NewCollectives collectives{&spread_definition};
+    parts.band_products = [](Plan& plan) { band_products(plan, {nullptr, nullptr, &update_collective()}); };
     parts.unroll_products = [](Plan& plan) { unroll_products(plan, collectives); };
     parts.chain_products = [](Plan& plan) {
       merge_transposes(plan);
