@@ -54,6 +54,32 @@ TEST_CASE("a fold over pairs is tiled as a product is, whatever its term and its
   check_against_reference(fold(terms, 3.0, ops::max));
 }
 
+TEST_CASE("a fold along the rows of a fold over pairs, or of a shallow product, stores no pairs") {
+  // The first has many rows, and the second so few that its columns are split.
+  for (const auto& [rows, columns, terms] : {std::tuple(1100, 33, 5), std::tuple(9, 300, 19)}) {
+    CAPTURE(rows, columns, terms);
+    const auto a = numbers<float>(rows, terms, 1), b = numbers<float>(columns, terms, 2);
+    const auto nearest = argmin(sum(pow(slice(a, all, newaxis, all) - b, 2), axis<2>), axis<1>);
+    CHECK(cost(nearest) == one_pass);
+    check_against_reference(nearest);
+    const auto likest = maximum(2 * matmul(a, transpose(b)) - compute(sum(b * b, axis<1>)), axis<1>) + 1;
+    CHECK(has_kernel(explain(likest), "folded_pairs"));
+    check_against_reference(likest);
+  }
+  // It has batches, and a checked read that the columns past a tile's edge must not make.
+  const auto x = reshape(numbers<int>(2 * 33, 6, 3), extents(2, 33, 6));
+  const auto y = reshape(numbers<int>(2 * 6, 70, 4), extents(2, 6, 70));
+  const auto products = matmul(x, y);
+  const auto weighed = [&](i64 count) {
+    const auto weights = use(random_values<i64>(count, 0, 9));
+    const auto term = [&](auto b, auto i, auto j) { return products(b, i, j) * weights(j) + i; };
+    return sum(generate(products.extents(), term), axis<2>);
+  };
+  CHECK(has_kernel(explain(weighed(70)), "folded_pairs"));
+  check_against_reference(weighed(70));
+  CHECK_ERROR(IndexError, "outside extents", run(weighed(69)));
+}
+
 TEST_CASE("a fold over pairs evaluates no operand that its term leaves out") {
   const auto a = numbers<int>(40, 5, 1), b = numbers<int>(39, 5, 2);
   const auto terms =

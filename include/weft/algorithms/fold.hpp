@@ -3,6 +3,7 @@
 
 #include "weft/algorithms/combining.hpp"
 #include "weft/algorithms/product/contraction_gpu.hpp"
+#include "weft/algorithms/product/fold_products.hpp"
 #include "weft/algorithms/product/paired_fold_cpu.hpp"
 #include "weft/plan/merge_maps.hpp"
 #include "weft/plan/merge_rows.hpp"
@@ -78,7 +79,10 @@ class Fold : public VectorFold {
     static constexpr Schedules pairs{pairs_on_gpu, pairs_on_cpu};
     VectorFold::add_to(parts);
     parts.merge_rows = [](Plan& plan) { merge_rows(plan, {schedules, across}); };
-    parts.tile_products = [](Plan& plan) { tile_products(plan, plan.steps, pairs); };
+    parts.tile_products = [](Plan& plan) {
+      tile_products(plan, plan.steps, pairs);
+      if (plan.is_for_gpu) fold_products(plan);
+    };
   }
 };
 

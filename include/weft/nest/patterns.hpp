@@ -80,14 +80,19 @@ struct ContractionPattern {
 
 /// As a contraction, for any `term` and any operator that has a neutral element. The first `left_fields` of the element
 /// do not depend on the column, nor the others on the row, and they are all the operands of the term.
+///
+/// On a GPU, one more fold may run `across` the columns, over a function of each total. There is then a result for each
+/// batch and row, and the epilogue takes that fold's totals.
 struct PairedFoldPattern {
   Operator op;
   Epilogue epilogue;
   Ranges terms;
   Id term, left_fields;
+  SmallVector<Phase> across = {};
 
-  PatternParts parts() {
-    return {"paired_fold", Vectors::never, &op, &epilogue, nullptr, &terms, nullptr, {&term}, {left_fields}};
+  [[gnu::noinline]] PatternParts parts() {
+    const char* const name = across.empty() ? "paired_fold" : "folded_pairs";
+    return {name, Vectors::never, &op, &epilogue, nullptr, &terms, &across, {&term}, {left_fields}};
   }
 };
 

@@ -59,6 +59,9 @@ class IndexAnalysis {
   Sizes analyse(const Call& call, Findings& findings) const {
     const auto size = [&](Id id) { return id == no_id ? 0 : nest_.size(id, call.arguments); };
     Sizes sizes{size(nest_.rows), size(nest_.columns), size(nest_.results), size(traits_.ranges.count)};
+    const PairedFoldPattern* const paired = nest_.as<PairedFoldPattern>();
+    const std::int64_t results_of_row = paired != nullptr && !paired->across.empty() ? 1 : sizes.columns;
+    sizes.batches = sizes.results / std::max<std::int64_t>(sizes.rows * results_of_row, 1);
     Facts facts(graph_.size());
     const bool moves_only_columns = nest_.as<MapPattern>() != nullptr || nest_.as<UpdatePattern>() != nullptr;
     for (const Id id : slice_) {
@@ -406,8 +409,7 @@ class IndexAnalysis {
         if (node.attribute == at_row) return {0, below(sizes.rows), 0, 1};
         if (node.attribute == at_segment)
           return {0, below(sizes.segments), fixed_stride(), fixed_stride(), fixed_stride()};
-        if (node.attribute == at_batch)
-          return {0, below(sizes.results / std::max<std::int64_t>(sizes.rows * sizes.columns, 1)), 0, 0, 0};
+        if (node.attribute == at_batch) return {0, below(sizes.batches), 0, 0, 0};
         return {0, below(node.attribute == at_column ? sizes.columns : sizes.results), 1, 0, 0};
       case Op::primitive: return evaluate_primitive(node, facts[node.operands.front()], facts[node.operands.back()]);
       case Op::convert: {

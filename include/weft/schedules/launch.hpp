@@ -86,6 +86,7 @@ struct Sizes {
   std::int64_t inner_rows = 1;  // the extent that `outer_row` divides by, if it does so evenly; else 0
   bool column_major = false;    // whether most loads are contiguous from row to row, and not along a row
   bool all_pairs = false;       // whether every row loads the same columns
+  std::int64_t batches = 0;     // of a product
 };
 
 /// Room for a schedule's own struct of plain numbers, so that the engine can compare and keep it without its type.

@@ -48,7 +48,7 @@ struct ChainedProducts {
     const FlatNest& nest = problem.traits.nest;
     const Sizes& sizes = problem.sizes;
     const std::int64_t depth = nest.size(nest.as<ChainedProductsPattern>()->depth, problem.call.arguments);
-    const auto blocks_of = [&](int rows) { return batches_of(sizes) * ceil_div(sizes.rows, rows); };
+    const auto blocks_of = [&](int rows) { return sizes.batches * ceil_div(sizes.rows, rows); };
     const auto rounded = [](std::int64_t size) { return static_cast<std::uint8_t>(ceil_div(size, 16) * 16); };
     Config config{fewest_rows,
                   rounded(depth),

@@ -73,7 +73,7 @@ struct Contraction {
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
-    const std::int64_t batches = batches_of(sizes);
+    const std::int64_t batches = sizes.batches;
     const std::int64_t terms = sizes.segments;
     const Panels panels(traits, findings, sizes.columns <= Panels(traits, findings, 1).lanes ? 1 : 2);
     const std::int64_t few_tiles =

@@ -42,10 +42,6 @@ inline bool is_along_terms(const Problem& problem, Factor side) {
          !nodes.any([&](Id id) { return problem.findings.has(id, Findings::along_lines); });
 }
 
-inline std::int64_t batches_of(const Sizes& sizes) {
-  return sizes.results == 0 ? 0 : sizes.results / (sizes.rows * sizes.columns);
-}
-
 /// Emits the operands, the terms and the epilogue of a contraction or of a fold over pairs.
 class ContractionFunctions {
  public:

@@ -81,7 +81,7 @@ struct TensorContraction {
   static std::int64_t grow_tile(const Problem& problem, Config& config) {
     const Sizes& sizes = problem.sizes;
     const auto tiles_of = [&](const Config& of) {
-      return batches_of(sizes) * ceil_div(sizes.rows, of.rows) * ceil_div(sizes.columns, of.columns);
+      return sizes.batches * ceil_div(sizes.rows, of.rows) * ceil_div(sizes.columns, of.columns);
     };
     const int run = factor(problem.traits.nest, Factor::left).run;
     const auto registers = [&](int lines, Walk walk) { return lines / 64 * (are_vectors(walk) ? 4 : run); };

@@ -15,8 +15,8 @@ class PairedFold {
 
   static Config plan(const Problem& problem, Launch& launch) {
     const Sizes& sizes = problem.sizes;
-    const std::int64_t lines = batches_of(sizes) * sizes.rows;
-    const std::int64_t tiles = batches_of(sizes) * ceil_div(sizes.rows, band) * ceil_div(sizes.columns, strip);
+    const std::int64_t lines = sizes.batches * sizes.rows;
+    const std::int64_t tiles = sizes.batches * ceil_div(sizes.rows, band) * ceil_div(sizes.columns, strip);
     launch.blocks = tiles;
     launch.cuts = {Cut{Cut::Way::rows, at_row, lines, lines, 1, band, sizes.rows}};
     return {is_along_terms(problem, Factor::right)};
