@@ -192,6 +192,24 @@ TEST_CASE("stages of rank 1 and 3, and steps that follow the counter") {
   CHECK(agrees(host, iterate(5, cube(90, 3, 5), in_cube)));
 }
 
+TEST_CASE("a GPU's tiles take each plane of a stack, once and for several rounds") {
+  const auto in_planes = [](const Cube& x) -> Cube {
+    const Cube y = stencil(x, boundary::by_axis(boundary::clamp, boundary::mirror, boundary::wrap),
+                           [](auto s) { return s(0, 1, -1) + 3U * s(0, -1, 0) * s(0, 0, 1) + cast<u32>(s.index(0)); });
+    return stencil(y, boundary::constant(9U), [](auto s) { return s(0, -1, 1) + 5U * s(0, 1, 0) + 7U * s(0, 0, -1); });
+  };
+  const auto across = [](const Cube& x) { return stencil(x, boundary::wrap, [](auto s) { return s(1, 0, 1) * 3U; }); };
+  const Device gpu = eager_simulator();
+  for (const auto& [planes, n, m] : {std::tuple(2, 131, 130), std::tuple(5, 7, 9), std::tuple(0, 7, 9)}) {
+    CAPTURE(planes, n, m);
+    const Cube x = reshape(grid(planes * n, m), extents(planes, n, m));
+    CHECK(mentions(explain(gpu, in_planes(x)), "stages on a tile") == (planes != 0));
+    CHECK(mentions(explain(gpu, iterate(5, x, in_planes)), "rounds at once"));
+    CHECK(agrees(gpu, across(in_planes(across(x)))));
+    CHECK(agrees(gpu, iterate(5, x, in_planes)));
+  }
+}
+
 TEST_CASE("the channels of an image follow an array that is broadcast over them") {
   const Device on = eager_cpu(2);
   const Cube image = cube(3, 300, 9);

@@ -37,6 +37,7 @@ struct FlatNest : NestBody {
                                 : as<RowsPattern>() != nullptr       ? &as<RowsPattern>()->steps
                                 : as<SweepPattern>() != nullptr      ? &as<SweepPattern>()->steps
                                 : as<ColumnScanPattern>() != nullptr ? &as<ColumnScanPattern>()->steps
+                                : as<StagesPattern>() != nullptr     ? &as<StagesPattern>()->planes
                                                                      : nullptr;
     return steps != nullptr && steps->count != no_id ? Ids{steps->count, rows, columns} : Ids{rows, columns};
   }

@@ -209,7 +209,8 @@ struct Tap {
 
 /// Maps over one grid, each of which reads the earlier ones through `taps`. Those are the operands from 1 on, and the
 /// element has only such. If it `repeats`, the element takes the place of the first stage's fields for another
-/// iteration, and operand 0 counts the iterations that are done.
+/// iteration, and operand 0 counts the iterations that are done. A grid of rank 3 or more is a stack of `planes`, which
+/// the coordinate `at_segment` numbers, and no stencil crosses those.
 struct StagesPattern {
   SmallVector<Phase> stages;
   SmallVector<Tap> taps;
@@ -217,6 +218,7 @@ struct StagesPattern {
   ByTileAxis<std::int64_t> radius{};  // how far the element follows the first stages, in one iteration
   ByTileAxis<bool> wraps{};
   bool repeats = false;
+  Ranges planes = {};
 
   [[nodiscard]] const Tap* tap_of(const GraphNode& node) const {
     return node.op == Op::operand && node.attribute != 0 ? &taps[node.attribute - 1] : nullptr;
@@ -224,6 +226,7 @@ struct StagesPattern {
 
   [[gnu::noinline]] PatternParts parts() {
     PatternParts of{repeats ? "time_tiled" : "stages", Vectors::never, nullptr, nullptr, &cells, nullptr, &stages};
+    of.ranges = planes.count != no_id ? &planes : nullptr;
     of.settings = {repeats};
     for (Tap& tap : taps) {
       of.settings.push_back(tap.field);

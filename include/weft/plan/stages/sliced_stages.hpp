@@ -20,7 +20,7 @@ class SlicedStage {
 
   /// Returns whether it can be a stage. `scalar_of` is as for StagedNest::copy.
   bool add(FunctionRef<Id(Id)> scalar_of) {
-    if (nest_.graph.has(Op::neighbour) || !find_box()) return false;
+    if (rank() > 2 || nest_.graph.has(Op::neighbour) || !find_box()) return false;
     Id is_inside = is_on_step_;
     for (std::size_t k = 0; k != rank(); ++k) {
       const Id past_end = add_primitive(graph_, Primitive::not_bits, {is_from(k, p_.plus(starts_[k], lengths_[k]))});

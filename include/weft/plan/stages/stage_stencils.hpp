@@ -40,8 +40,7 @@ class StencilStager {
 
   static bool is_stage(const Step& step) {
     const KernelStep* const kernel = plain_kernel(step);
-    return kernel != nullptr && kernel->nest->as<MapPattern>() != nullptr && kernel->nest->axes.size() <= 2 &&
-           is_harmless(*kernel->nest);
+    return kernel != nullptr && kernel->nest->as<MapPattern>() != nullptr && is_harmless(*kernel->nest);
   }
 
   /// The numbers of the steps whose outputs step `last` needs only through taps, and which can wait for it.
@@ -98,12 +97,7 @@ class StencilStager {
       return std::nullopt;
     staged.splice.require(Primitive::less_equal, add_index_constant(program_, plan_.tunings.fewest_staged_cells),
                           add_product(program_, staged.shape));
-    // Most of a tile would lie outside a narrow grid.
-    if (staged.shape.size() == 2) {
-      for (const Id extent : staged.shape)
-        staged.splice.require(Primitive::less_equal, add_index_constant(program_, plan_.tunings.narrowest_staged_grid),
-                              extent);
-    }
+    if (staged.shape.size() > 1) staged.require_wide_planes(plan_.tunings);
     staged.splice.nest.pattern = staged.pattern;
     return staged.splice.finish_in_place_of(std::move(separate));
   }

@@ -16,28 +16,29 @@ inline std::optional<Tap> as_tap(Graph& program, Nest& nest, const LoadView& loa
   const Graph& graph = nest.graph;
   const bool has_axes = graph[load.position].op == Op::subscript;
   const Ids index = has_axes ? SubscriptView(graph[load.position]).indices : Ids{load.position};
-  if (!nest.is_unguarded(load) || index.size() != nest.axes.size() || index.size() > 2) return std::nullopt;
-  if (has_axes && Indexer(program, nest.graph).scalar_of(SubscriptView(graph[load.position]).inner_extents.front()) !=
-                      nest.axes.back().extent)
-    return std::nullopt;
+  if (!nest.is_unguarded(load) || index.size() != nest.axes.size()) return std::nullopt;
+  const Ids extents = has_axes ? SubscriptView(graph[load.position]).inner_extents : Ids{};
   Tap tap;
-  for (std::size_t k = 0, axis = 2 - index.size(); k != index.size(); ++k, ++axis) {
+  for (std::size_t k = 0; k != index.size(); ++k) {
+    if (k != 0 && Indexer(program, nest.graph).scalar_of(extents[k - 1]) != nest.axes[k].extent) return std::nullopt;
     const Id own = nest.index_of(nest.axes[k]);
     if (index[k] == own) continue;
-    if (graph[index[k]].op != Op::neighbour || NeighbourView(graph[index[k]]).index != own) return std::nullopt;
+    if (k + 2 < index.size() || graph[index[k]].op != Op::neighbour || NeighbourView(graph[index[k]]).index != own)
+      return std::nullopt;
+    const std::size_t axis = k + 2 - index.size();
     tap.neighbour[axis] = index[k];
     tap.offset[axis] = NeighbourView(graph[index[k]]).offset;
   }
   return tap;
 }
 
-/// Whether every stencil in a map is around its own cell.
+/// Whether every stencil in a map is around its own cell, and within its own plane.
 inline bool has_own_stencils(Graph& program, Nest& nest) {
   for (Id id = 0; id != nest.graph.size(); ++id) {
     if (nest.graph[id].op != Op::neighbour) continue;
     const NeighbourView neighbour(nest.graph[id]);
     const GraphNode& index = nest.graph[neighbour.index];
-    if (index.op != Op::index ||
+    if (index.op != Op::index || nest.place_of(index.attribute) + 2 < nest.axes.size() ||
         nest.axes[nest.place_of(index.attribute)].extent != Indexer(program, nest.graph).scalar_of(neighbour.extent))
       return false;
   }
@@ -52,6 +53,15 @@ class StagedNest {
     for (const NestAxis& axis : splice.nest.axes)
       shape.push_back(axis.extent), cell.push_back(splice.nest.index_of(axis));
     splice.nest.results = splice.host(add_product(program_, shape));
+    if (shape.size() <= 2) return;
+    splice.cell_position = Indexer(program_, graph_).position_in(splice.nest, {at_segment, at_row, at_column});
+    pattern.planes.count = splice.host(splice.nest.count_of(program_, at_segment));
+  }
+
+  /// Most of a tile would lie outside a narrow plane.
+  void require_wide_planes(const Tunings& tunings) {
+    for (std::size_t k = shape.size() - 2; k != shape.size(); ++k)
+      splice.require(Primitive::less_equal, add_index_constant(program_, tunings.narrowest_staged_grid), shape[k]);
   }
 
   /// The operand that counts the iterations which the launch has finished.
@@ -148,8 +158,9 @@ class StagedNest {
 
   static Nest with_rows(const Nest& model) {
     Nest bare;
+    std::size_t left = model.axes.size();
     for (const NestAxis& axis : model.axes)
-      bare.add_axes(&axis == &model.axes.back() ? at_column : at_row, {axis.extent});
+      bare.add_axes(--left == 0 ? at_column : left == 1 ? at_row : at_segment, {axis.extent});
     return bare;
   }
 

@@ -35,8 +35,7 @@ class TimeTiler {
     }
     const std::size_t rank = graph_.rank(assign_.arrays.front());
     if (kernels_.empty() || kernels_.size() > most_steps || !counted_ || !loop_.head.empty() || loop_.is_parallel ||
-        rank == 0 || rank > 2 || !assign_.arrays.all([&](Id array) { return graph_.rank(array) == rank; }) ||
-        !is_steady(checked))
+        rank == 0 || !assign_.arrays.all([&](Id array) { return graph_.rank(array) == rank; }) || !is_steady(checked))
       return;
     Nest grid;
     const KernelStep* const* const whole =
@@ -173,6 +172,7 @@ class TimeTiler {
     if (kernel.size() > Splice::max_nodes ||
         !StageTile::of(kernel, staged.pattern, staged.shape.size() == 1, plan_.tunings))
       return;
+    if (staged.shape.size() > 2) staged.require_wide_planes(plan_.tunings);
     const Id iterations_left = add_primitive(graph_, Primitive::subtract, {counted_->end, counted_->counter});
     staged.splice.require(Primitive::less, add_index_constant(graph_, 1), iterations_left);
     body.push_back({TimeTiledStep{staged.finish(), loop_.state, iterations_left}});

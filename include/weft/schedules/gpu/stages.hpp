@@ -28,6 +28,7 @@ class Stages {
     launch.set_geometry<Geometry>({per_row, static_cast<std::int64_t>(magic_of(static_cast<Bits>(per_row))),
                                    static_cast<std::int64_t>(shift_of(static_cast<Bits>(per_row))), launch.iterations});
     launch.blocks = per_row * ceil_div(problem.sizes.rows, tile.height - 2 * tile.halo[row_axis]);
+    if (problem.traits.ranges.count != no_id) launch.blocks *= problem.sizes.segments;
     return {};
   }
 
@@ -56,11 +57,18 @@ class Stages {
     const Value block = b_.special(Special::block);
     const Geometry<Value> geometry = k_.geometry<Geometry>();
     const Value band = divide_by_magic(block, geometry.magic, geometry.shift);
+    Value band_of_plane = band;
+    if (traits.ranges.count != no_id) {
+      const int kept = tile_.height - 2 * tile_.halo[row_axis];
+      const Value bands = b_.convert(ScalarType::u32, (k_.rows + (kept - 1)) / kept);
+      plane_ = b_.index(b_.convert(ScalarType::u32, band) / bands);
+      band_of_plane = band - plane_ * b_.index(bands);
+    }
     const auto start = [&](Value number, TileAxis axis, int size) {
       return number * (size - 2 * tile_.halo[axis]) - tile_.halo[axis];
     };
     corner_ = traits.one_row() ? Cell{b_.index(0), start(block, column_axis, tile_.width)}
-                               : Cell{start(band, row_axis, tile_.height),
+                               : Cell{start(band_of_plane, row_axis, tile_.height),
                                       start(block - band * geometry.tiles_per_row, column_axis, tile_.width)};
     for (Id field = 0; field != publication_.types.size(); ++field) {
       const int copies = publication_.doubled.contains(field) ? 2 : 1;
@@ -75,8 +83,10 @@ class Stages {
     Value clear = b_.truth(true);
     for (const Cell corner : {corner_, place_of({tile_.height - 1, tile_.width - 1})})
       clear = clear & is_clear(row_axis, corner.row) & is_clear(column_axis, corner.column);
-    b_.when(
-        clear, [&] { run(Place::clear); }, [&] { run(Place::near_edge); });
+    k_.in_step(plane_, [&] {
+      b_.when(
+          clear, [&] { run(Place::clear); }, [&] { run(Place::near_edge); });
+    });
     b_.forbid_spills();
     return b_.finish();
   }
@@ -240,6 +250,7 @@ class Stages {
   Value thread_;
   ByTileAxis<Value> extent_;
   Cell corner_;
+  Value plane_;
   SmallVector<Pointer> shared_;  // by field
 };
 
