@@ -106,6 +106,13 @@ class Stages {
     return {corner_.row + b_.index(cell.row), corner_.column + b_.index(cell.column)};
   }
 
+  /// The places of a strip differ by constants of 64 bits, so the compiler sees which of their loads are the same.
+  [[nodiscard]] Cell place_of_own(int item) const {
+    if (k_.traits.one_row()) return place_of(own(item));
+    const Cell first = place_of(own(0));
+    return {first.row + item, first.column};
+  }
+
   /// The index in the grid that one which may be past its edge stands for.
   [[nodiscard]] Value inside(TileAxis axis, Value index) const {
     if (!pattern_.wraps[axis]) return max(min(index, extent_[axis] - 1), 0);
@@ -204,7 +211,7 @@ class Stages {
     const Value column =
         place == Place::clear || k_.traits.one_row() ? Value() : inside(column_axis, place_of(own(0)).column);
     for (int item = 0; item != items_; ++item) {
-      Cell at = place_of(own(item));
+      Cell at = place_of_own(item);
       if (place == Place::near_edge)
         at =
             k_.traits.one_row() ? Cell{at.row, inside(column_axis, at.column)} : Cell{inside(row_axis, at.row), column};
@@ -233,7 +240,7 @@ class Stages {
     }
     for (int item = 0; item != items_; ++item) {
       const Cell cell = own(item);
-      const Cell at = place_of(cell);
+      const Cell at = place_of_own(item);
       const Value is_kept = within(cell.row - tile_.halo[row_axis], tile_.height - 2 * tile_.halo[row_axis]) &
                             within(cell.column - tile_.halo[column_axis], tile_.width - 2 * tile_.halo[column_axis]);
       b_.when(place == Place::clear ? is_kept : is_kept & (at.row < k_.rows) & (at.column < k_.columns),
