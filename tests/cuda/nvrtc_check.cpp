@@ -123,6 +123,7 @@ std::vector<weft::Report> explain_schedules(const float* floats) {
           explain(sweepl(matrix(side), 0.F, std::minus{})),
           explain(sweepl(matrix(side), 0.F, std::minus{}, axis<0>)),
           explain(matmul(cast<int>(matrix(side)), cast<int>(matrix(side)))),
+          explain(argmax(matmul(matrix(32), reshape(x(2048), extents(32, 64))), axis<1>)),
           explain(matmul(cast<std::int8_t>(small), cast<std::int8_t>(small))),
           explain(matmul(max(matmul(halves, halves), 0), halves)),
           explain(Launch1D<1, 1>{}, by_hand)};

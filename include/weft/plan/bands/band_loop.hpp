@@ -68,8 +68,8 @@ class BandLoop {
     const BandRegion::Entry& entry = region_[use.array];
     if (use.axis == no_id) return false;
     if (use.axis == entry.axis && (entry.is_pairwise() || entry.level == level_)) return true;
-    return graph_[use.array].op == Op::generate && region_.is_large(use.array) &&
-           region_.uses.can_cut(use.array, use.axis);
+    return graph_[use.array].op == Op::generate && region_.uses.can_cut(use.array, use.axis) &&
+           (entry.axis == no_id ? region_.is_large_for_one_batch(use.array) : region_.is_large(use.array));
   }
 
   Ids shape_of_band(Id array, Id axis) {

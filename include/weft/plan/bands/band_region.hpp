@@ -36,9 +36,13 @@ class BandRegion {
   const Entry& operator[](Id array) const { return entries_[array]; }
 
   /// Whether an array has over a quarter of the leader's elements.
-  bool is_large(Id array) {
-    const auto cells = [this](Id id) { return add_product(graph_, p_.steady_shape(id)); };
-    return p_.holds(p_.apply(Primitive::less, cells(leader_), p_.times(cells(array), p_.number(4))));
+  bool is_large(Id array) { return has_quarter_of(array, add_product(graph_, p_.steady_shape(leader_))); }
+
+  /// Whether it would be large if the leader's batches did not share it, as they may a mask.
+  bool is_large_for_one_batch(Id array) {
+    const Ids shape = p_.steady_shape(leader_);
+    const Id cells = add_product(graph_, {shape.begin() + ContractionView(graph_[leader_]).batch_axes, shape.end()});
+    return has_quarter_of(array, cells);
   }
 
   /// Whether the bands of an exit are terms of each of its elements, and not parts of the array.
@@ -51,6 +55,11 @@ class BandRegion {
 
   /// Each loop computes the pairwise arrays again, so a family that needs more loops than this is stored instead.
   static constexpr std::size_t most_levels = 4;
+
+  bool has_quarter_of(Id array, Id cells) {
+    const Id own = add_product(graph_, p_.steady_shape(array));
+    return p_.holds(p_.apply(Primitive::less, cells, p_.times(own, p_.number(4))));
+  }
 
   [[nodiscard]] bool is_banded(const Use& use) const {
     return use.axis != no_id && use.axis == entries_[use.array].axis;
