@@ -66,6 +66,10 @@ TEST_CASE("a fold along the rows of a fold over pairs, or of a shallow product, 
     CHECK(has_kernel(explain(likest), "folded_pairs"));
     check_against_reference(likest);
   }
+  const auto wide = numbers<double>(40, 5, 5);
+  const auto farthest = argmax(sum(abs(slice(wide, all, newaxis, all) - wide), axis<2>), axis<1>);
+  CHECK(cost(farthest) == one_pass);
+  check_against_reference(farthest);
   // It has batches, and a checked read that the columns past a tile's edge must not make.
   const auto x = reshape(numbers<int>(2 * 33, 6, 3), extents(2, 33, 6));
   const auto y = reshape(numbers<int>(2 * 6, 70, 4), extents(2, 6, 70));

@@ -15,7 +15,7 @@ inline Ids operands_of(const FlatNest& nest, Factor side) {
   return side == Factor::left ? Ids(nest.element.begin(), middle) : Ids(middle, nest.element.end());
 }
 
-inline ScalarType type_of_totals(const FlatNest& nest) {
+inline ScalarType type_of_totals(const NestBody& nest) {
   const PairedFoldPattern* const paired = nest.as<PairedFoldPattern>();
   return nest.graph[paired != nullptr ? paired->term : nest.element.front()].type;
 }

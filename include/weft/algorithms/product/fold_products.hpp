@@ -30,7 +30,9 @@ class ProductFolding {
     };
     Ids others = fold->epilogue.values;
     others.append(fold->op.combine);
-    return graph.size() + product_.graph.size() <= most_nodes && bytes_of(graph.types(fold_.element)) <= most_bytes &&
+    const int shared_bytes = gpu::FoldedPairs::shared_bytes_for(product_.graph.types(product_.element),
+                                                                type_of_totals(product_), graph.types(fold_.element));
+    return graph.size() + product_.graph.size() <= most_nodes && shared_bytes <= plan_.private_bytes &&
            !graph.has(Op::loop) && !product_.graph.has(Op::loop) && !graph.has(Op::neighbour) && !is_narrow_product() &&
            !fold->op.combine.any([&](Id id) { return graph[id].effects; }) &&
            !totals.values.any([this](Id id) { return product_.graph[id].effects; }) &&
@@ -98,7 +100,6 @@ class ProductFolding {
 
  private:
   static constexpr std::size_t most_nodes = 200;
-  static constexpr int most_bytes = 24;  // of the fold's element, of which shared memory holds a thousand
 
   Id count_of(Coordinate loop) { return product_.count_of(program_, loop); }
 

@@ -12,7 +12,7 @@ namespace weft::inline WEFT_ABI::detail::gpu {
 struct FoldedPairs {
   struct Config {
     int left_along_terms, right_along_terms;
-    int rows, columns;  // of a thread
+    int rows;  // of a thread
     int is_split;
   };
   template <class Number>
@@ -21,6 +21,14 @@ struct FoldedPairs {
   };
 
   static constexpr int across = ProductTile::across;
+  static constexpr int columns = 4, strip = columns * across;  // of a thread, and of a tile
+
+  /// A bound on the shared memory of a block with few rows, which holds the operands of some terms and a part of each
+  /// row's total for each thread.
+  static int shared_bytes_for(const Fields& operands, ScalarType total, const Fields& folded) {
+    const int spare = operands == Fields(2, total) ? 0 : 2 * size_of(total);
+    return (bytes_of(operands) + spare + bytes_of(folded) + 2) * strip * (across + 1);
+  }
 
   static const Phase& fold_of(const FlatNest& nest) { return nest.as<PairedFoldPattern>()->across.front(); }
 
@@ -33,17 +41,17 @@ struct FoldedPairs {
                           bytes_of(graph.types(values)) <= 12 && graph.reachable(values).size() <= 40 &&
                           sizes.batches * (sizes.rows / 128) >= traits.target.processors;
     const int rows = is_large ? 8 : 4;
-    const int columns = 4;
     const std::int64_t bands = ceil_div(sizes.rows, std::int64_t{rows} * across);
-    const std::int64_t strips = ceil_div(sizes.columns, std::int64_t{columns} * across);
-    const std::int64_t wanted = ceil_div(std::int64_t{2} * traits.target.processors, sizes.batches * bands);
+    const std::int64_t strips = std::max<std::int64_t>(ceil_div(sizes.columns, strip), 1);
+    const std::int64_t wanted =
+        ceil_div(std::int64_t{2} * traits.target.processors, std::max<std::int64_t>(sizes.batches * bands, 1));
     const std::int64_t each = std::min<std::int64_t>(ceil_div(strips, wanted), tunings.longest_chain);
     const std::int64_t splits = ceil_div(strips, each);
-    launch.set_geometry<Geometry>({bands, each * columns * across, splits});
+    launch.set_geometry<Geometry>({bands, each * strip, splits});
     launch.blocks = sizes.batches * bands * splits;
     launch.scratch = launch.blocks * rows * across;
     launch.zeroed = sizes.batches * bands;
-    return {is_along_terms(problem, Factor::left), is_along_terms(problem, Factor::right), rows, columns, splits > 1};
+    return {is_along_terms(problem, Factor::left), is_along_terms(problem, Factor::right), rows, splits > 1};
   }
 
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config);
@@ -104,13 +112,13 @@ class FoldedPairsKernel {
   SmallVector<Accumulator> fold_own_columns() {
     ProductTile product(
         k_, functions_,
-        {config_.rows, config_.columns, config_.left_along_terms != 0, config_.right_along_terms != 0, false});
+        {config_.rows, FoldedPairs::columns, config_.left_along_terms != 0, config_.right_along_terms != 0, false});
     ScalarLowering element = k_.function(FoldedPairs::fold_of(k_.nest).values);
     SmallVector<Accumulator> totals;
     for (int row = 0; row != config_.rows; ++row) totals.push_back(Accumulator(monoid_));
     const Value begin = b_.special(Special::block) % splits_ * geometry_.columns_per_split;
     const Value end = min(begin + geometry_.columns_per_split, k_.columns);
-    b_.for_range(begin, end, config_.columns * across, [&](Value first) {
+    b_.for_range(begin, end, FoldedPairs::strip, [&](Value first) {
       const Values sums = product.sums(batch_, {first_row_, first}, b_.index(0), k_.segments);
       // A cell past an edge repeats the last one, as its sum does, and so raises no false fault.
       const auto fold_tile = [&](bool is_whole) {
@@ -118,7 +126,7 @@ class FoldedPairsKernel {
         for (int own = 0; own != config_.rows; ++own) {
           const Value row = min(first_row_ + b_.index(row_of(own)), k_.rows - 1);
           Partial part = monoid_.none();
-          for (int n = 0; n != config_.columns; ++n) {
+          for (int n = 0; n != FoldedPairs::columns; ++n) {
             const Value column = first + b_.index(ProductTile::line_of(thread_ % across, n));
             const Point at{{row, is_whole ? column : min(column, k_.columns - 1), Value{}, Value{}, batch_}, {*sum++}};
             part = monoid_.append(part, {element(at), is_whole ? b_.truth(true) : column < k_.columns});
@@ -127,7 +135,7 @@ class FoldedPairsKernel {
         }
       };
       b_.when(
-          first + config_.columns * across <= k_.columns, [&] { fold_tile(true); }, [&] { fold_tile(false); });
+          first + FoldedPairs::strip <= k_.columns, [&] { fold_tile(true); }, [&] { fold_tile(false); });
     });
     return totals;
   }
