@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <utility>
 
 #include "weft/builders/contractions.hpp"
 #include "weft/lang/reductions.hpp"
@@ -29,9 +30,9 @@ consteval auto product_extents() {
                                                ExtentsFrom<tabulate<of_b>(B::static_extent)>>();
     constexpr std::size_t with_rows = leading.size() + (A::rank() > 1 ? 1 : 0);
     return tabulate<with_rows + (B::rank() > 1 ? 1 : 0)>([&](std::size_t axis) {
-      return axis < leading.size() ? leading[axis]
-             : axis < with_rows    ? A::static_extent(of_a)
-                                   : B::static_extent(B::rank() - 1);
+      return std::cmp_less(axis, leading.size()) ? leading[axis]
+             : axis < with_rows                  ? A::static_extent(of_a)
+                                                 : B::static_extent(B::rank() - 1);
     });
   }
 }
