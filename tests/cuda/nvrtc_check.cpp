@@ -10,7 +10,7 @@
 
 #include "../benchmarks/programs.hpp"
 #include "weft/backends/cuda/nvrtc.hpp"
-#include "weft/kernel/print/prelude.hpp"
+#include "weft/kernel/print/tensor_prelude.hpp"
 
 namespace {
 
@@ -123,6 +123,7 @@ std::vector<weft::Report> explain_schedules(const float* floats) {
           explain(sweepl(matrix(side), 0.F, std::minus{})),
           explain(sweepl(matrix(side), 0.F, std::minus{}, axis<0>)),
           explain(matmul(cast<int>(matrix(side)), cast<int>(matrix(side)))),
+          explain(argmax(matmul(matrix(32), reshape(x(2048), extents(32, 64))), axis<1>)),
           explain(matmul(cast<std::int8_t>(small), cast<std::int8_t>(small))),
           explain(matmul(max(matmul(halves, halves), 0), halves)),
           explain(Launch1D<1, 1>{}, by_hand)};
@@ -140,9 +141,12 @@ void check_schedules(const Nvrtc& nvrtc) {
         expect(nvrtc.compile(report.cuda_source, {architecture, false}, {}).starts_with("\177ELF"), "not a CUBIN");
     }
   }
-  for (const weft::detail::Helper& helper : weft::detail::helpers)
+  const auto check_is_called = [&](const weft::detail::Helper& helper) {
     expect(helper.cuda.find("asm") == std::string::npos || all.find(helper.cuda) != std::string::npos,
            fmt::format("no kernel here calls {}", helper.name));
+  };
+  for (const weft::detail::Helper& helper : weft::detail::helpers) check_is_called(helper);
+  for (const weft::detail::Helper& helper : weft::detail::tensor_helpers) check_is_called(helper);
   fmt::print("NVRTC {} compiled a kernel of each schedule\n", nvrtc.version());
 }
 

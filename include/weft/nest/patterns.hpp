@@ -80,14 +80,19 @@ struct ContractionPattern {
 
 /// As a contraction, for any `term` and any operator that has a neutral element. The first `left_fields` of the element
 /// do not depend on the column, nor the others on the row, and they are all the operands of the term.
+///
+/// On a GPU, one more fold may run `across` the columns, over a function of each total. There is then a result for each
+/// batch and row, and the epilogue takes that fold's totals.
 struct PairedFoldPattern {
   Operator op;
   Epilogue epilogue;
   Ranges terms;
   Id term, left_fields;
+  SmallVector<Phase> across = {};
 
-  PatternParts parts() {
-    return {"paired_fold", Vectors::never, &op, &epilogue, nullptr, &terms, nullptr, {&term}, {left_fields}};
+  [[gnu::noinline]] PatternParts parts() {
+    const char* const name = across.empty() ? "paired_fold" : "folded_pairs";
+    return {name, Vectors::never, &op, &epilogue, nullptr, &terms, &across, {&term}, {left_fields}};
   }
 };
 
@@ -204,7 +209,8 @@ struct Tap {
 
 /// Maps over one grid, each of which reads the earlier ones through `taps`. Those are the operands from 1 on, and the
 /// element has only such. If it `repeats`, the element takes the place of the first stage's fields for another
-/// iteration, and operand 0 counts the iterations that are done.
+/// iteration, and operand 0 counts the iterations that are done. A grid of rank 3 or more is a stack of `planes`, which
+/// the coordinate `at_segment` numbers, and no stencil crosses those.
 struct StagesPattern {
   SmallVector<Phase> stages;
   SmallVector<Tap> taps;
@@ -212,6 +218,7 @@ struct StagesPattern {
   ByTileAxis<std::int64_t> radius{};  // how far the element follows the first stages, in one iteration
   ByTileAxis<bool> wraps{};
   bool repeats = false;
+  Ranges planes = {};
 
   [[nodiscard]] const Tap* tap_of(const GraphNode& node) const {
     return node.op == Op::operand && node.attribute != 0 ? &taps[node.attribute - 1] : nullptr;
@@ -219,6 +226,7 @@ struct StagesPattern {
 
   [[gnu::noinline]] PatternParts parts() {
     PatternParts of{repeats ? "time_tiled" : "stages", Vectors::never, nullptr, nullptr, &cells, nullptr, &stages};
+    of.ranges = planes.count != no_id ? &planes : nullptr;
     of.settings = {repeats};
     for (Tap& tap : taps) {
       of.settings.push_back(tap.field);

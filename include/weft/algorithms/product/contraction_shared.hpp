@@ -15,7 +15,7 @@ inline Ids operands_of(const FlatNest& nest, Factor side) {
   return side == Factor::left ? Ids(nest.element.begin(), middle) : Ids(middle, nest.element.end());
 }
 
-inline ScalarType type_of_totals(const FlatNest& nest) {
+inline ScalarType type_of_totals(const NestBody& nest) {
   const PairedFoldPattern* const paired = nest.as<PairedFoldPattern>();
   return nest.graph[paired != nullptr ? paired->term : nest.element.front()].type;
 }
@@ -40,10 +40,6 @@ inline bool is_along_terms(const Problem& problem, Factor side) {
   const std::int64_t lines = run_along(side == Factor::left ? at_row : at_column, max_elements);
   return (lines < problem.tunings.cpu_narrow_lanes && lines < run_along(at_segment, problem.sizes.segments)) ||
          !nodes.any([&](Id id) { return problem.findings.has(id, Findings::along_lines); });
-}
-
-inline std::int64_t batches_of(const Sizes& sizes) {
-  return sizes.results == 0 ? 0 : sizes.results / (sizes.rows * sizes.columns);
 }
 
 /// Emits the operands, the terms and the epilogue of a contraction or of a fold over pairs.
