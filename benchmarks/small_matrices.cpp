@@ -41,7 +41,8 @@ void solves(std::string_view name, Index count) {
   batch_row<T>(
       name, count, N * Sides, [&] { return linalg::solve(a.array, b); },
       [&](Index k, T* out) {
-        Map<Right>{out} = Eigen::PartialPivLU<Eigen::Matrix<T, N, N>>(a[k]).solve(Map<const Right>(right.at + k * N * Sides));
+        Map<Right>{out} =
+            Eigen::PartialPivLU<Eigen::Matrix<T, N, N>>(a[k]).solve(Map<const Right>(right.at + k * N * Sides));
       });
 }
 

@@ -134,6 +134,8 @@ foreach(device IN ITEMS cuda simulator reference)
   weft_test(linalg_on_${device} COMMAND linalg_tests ENVIRONMENT WEFT_DEVICE=${device})
 endforeach()
 weft_test(linalg_on_cpu LABEL slow COMMAND linalg_tests ENVIRONMENT WEFT_DEVICE=cpu COST 40)
+weft_test(linalg_without_lapack LABEL slow COMMAND linalg_tests *panels* ENVIRONMENT WEFT_DEVICE=cpu WEFT_LAPACK=none)
+weft_test(linalg_on_driver_double LABEL slow COMMAND linalg_tests [solvers] ENVIRONMENT ${on_double} COST 30)
 weft_test(linalg_on_group LABEL slow COMMAND linalg_tests ~factorisations* ENVIRONMENT WEFT_DEVICE=reference TEST_GROUP=3)
 weft_test(derivatives_on_cpu LABEL slow COMMAND derivative_tests ENVIRONMENT WEFT_DEVICE=cpu COST 80)
 weft_test(random_derivatives_on_simulator LABEL slow COMMAND weft_fuzz_derivatives 150 ENVIRONMENT WEFT_DEVICE=simulator)
@@ -262,6 +264,8 @@ else()
   weft_skip(npz_archives "no libzip")
 endif()
 
+add_executable(numpy_algebra EXCLUDE_FROM_ALL numpy/algebra.cpp)
+target_link_libraries(numpy_algebra PRIVATE test_support)
 add_executable(numpy_operations EXCLUDE_FROM_ALL numpy/operations.cpp)
 target_link_libraries(numpy_operations PRIVATE test_support)
 if(python AND WEFT_ZIP)
@@ -269,6 +273,9 @@ if(python AND WEFT_ZIP)
   weft_test(numpy_on_reference LABEL slow COMMAND ${compare} 100 ENVIRONMENT WEFT_DEVICE=reference)
   weft_test(numpy_on_simulator LABEL slow COMMAND ${compare} 20 ENVIRONMENT WEFT_DEVICE=simulator)
   weft_test(numpy_on_cpu LABEL slow COST 60 COMMAND ${compare} 8 ENVIRONMENT WEFT_DEVICE=cpu)
+  set(compare "${python}" "${here}/numpy/algebra_test.py" $<TARGET_FILE:numpy_algebra>)
+  weft_test(scipy_on_reference LABEL slow COMMAND ${compare} 1 2 3 6 18 ENVIRONMENT WEFT_DEVICE=reference)
+  weft_test(scipy_on_cpu LABEL slow COMMAND ${compare} 40 150 ENVIRONMENT WEFT_DEVICE=cpu)
 else()
   weft_skip(numpy_operations "no NumPy or no libzip")
 endif()
@@ -329,7 +336,7 @@ foreach(how IN ITEMS plain find_package add_subdirectory FetchContent standalone
   weft_test(package_${how} LABEL slow COST 60 COMMAND "${here}/package/run.sh" ${how} "${CMAKE_CXX_COMPILER}")
 endforeach()
 
-add_dependencies(slow_tests strain_tests accuracy_tests numpy_operations weft_fuzz_derivatives weft_fuzz_spellings
+add_dependencies(slow_tests strain_tests accuracy_tests numpy_algebra numpy_operations weft_fuzz_derivatives weft_fuzz_spellings
   growth threads_sanitized vector_tests)
 
 # Each of these makes a build of its own. They start first, and leave the other cores to the other tests.

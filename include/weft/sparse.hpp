@@ -21,9 +21,7 @@ struct Csr {
   Csr(Acc<O, A> row_offsets, Acc<C, B> entry_columns, Acc<T, V> entry_values, const S& shape,
       const detail::CallSite& where = {})
       : offsets(weft::cast<std::int64_t>(std::move(row_offsets))),
-        // A column that does not fit stays out of range.
-        columns(weft::cast<Index>(weft::cond(weft::cast<C>(weft::cast<Index>(entry_columns)) == entry_columns,
-                                             weft::cast<Index>(entry_columns), -1))),
+        columns(narrowed(Acc<C>(std::move(entry_columns)))),
         values(std::move(entry_values)),
         column_count(detail::wrap<std::int64_t>({detail::to_shape(shape).extents.back()})) {
     using namespace detail;
@@ -44,9 +42,21 @@ struct Csr {
   }
 
   /// The row of each entry.
-  [[nodiscard]] Acc<std::int64_t> rows() const {
-    return weft::scanl1_seg(weft::fill(values.size(), std::int64_t{0}), weft::offsets(offsets), std::plus{}) +
-           weft::searchsorted(offsets, weft::iota(values.size()), Side::right) - 1;
+  [[nodiscard]] Acc<std::int64_t> rows(const detail::CallSite& where = {}) const {
+    // Each end is stored, so that all are checked and not only those that a search meets.
+    const Acc<std::int64_t> ends(
+        detail::Adopt{},
+        detail::select_fields(detail::segments_of(values, weft::offsets(offsets), where).bounds(true), 1, 1));
+    return weft::searchsorted(weft::compute(ends), weft::iota(values.size()), Side::right);
+  }
+
+ private:
+  /// A column that does not fit stays out of range.
+  template <std::integral C>
+  static Acc<Index> narrowed(const Acc<C>& given) {
+    const Acc<Index> low = weft::cast<Index>(given);
+    if constexpr (sizeof(C) <= sizeof(Index)) return low;
+    return weft::cond(weft::cast<C>(low) == given, low, -1);
   }
 };
 
@@ -86,31 +96,42 @@ auto matmul(const Csr<T>& a, Acc<U, E> dense, const detail::CallSite& where = {}
   const NodeList own{lower(a.extent(0)).front(), lower(a.extent(1)).front()};
   const NodeRef fits =
       requirement(equals(own.back(), given.front()), make_fail(FaultKind::product_shapes, where, own, given));
-  const Acc<T, E> x(Adopt{}, make_generate(shape_node(dense.weft_node()), {fits},
-                                           [&](const Frame& frame) { return frame.element(dense.weft_node()); }));
+  const NodeRef entry_count = shape_of(a.columns.weft_node()).front();
+  const NodeRef has_columns = requirement(~equals(given.front(), 0) | equals(entry_count, 0),
+                                          make_fail(FaultKind::sparse_no_columns, where, {entry_count}));
+  const NodeRef x = make_generate(shape_node(dense.weft_node()), {fits, has_columns},
+                                  [&](const Frame& frame) { return frame.element(dense.weft_node()); });
+  // A column that fails its check becomes 0, so the read needs no guard of its own for each of the dense columns.
+  const auto dense_at = [&](const Exp<std::int32_t>& column, const NodeList& rest) {
+    const NodeRef j = make_convert(ScalarType::i64, lower(column).front());
+    const NodeRef row =
+        checked(is_inside(j, given.front()), j, make_fail(FaultKind::index, where, {j}, {given.front()}));
+    return wrap<T>(make_read(x, joined({row}, rest), read_repeated));
+  };
   const auto total = [&](const auto& terms) {
     return weft::fold_seg(terms, weft::offsets(a.offsets), T(0), std::plus{}, where);
   };
   if constexpr (E::rank() == 1) {
     return Acc<T>(total(weft::zip_with(
-        a.values, a.columns, [&](auto value, auto j) { return value * x(j, where); }, where)));
+        a.values, a.columns, [&](Exp<T> value, Exp<std::int32_t> j) { return value * dense_at(j, {}); }, where)));
   } else {
     const Acc<std::tuple<T, std::int32_t>> entries = weft::zip(a.values, a.columns);
-    const auto terms = weft::generate(weft::extents(x.extent(1), entries.size()), [&](auto k, auto entry) {
-      return get<0>(entries(entry)) * x(get<1>(entries(entry)), k, where);
-    });
+    const auto terms = weft::generate(weft::extents(dense.extent(1), entries.size()),
+                                      [&](Exp<std::int64_t> k, Exp<std::int64_t> entry) {
+                                        return get<0>(entries(entry)) * dense_at(get<1>(entries(entry)), lower(k));
+                                      });
     return Acc<T, Extents<dyn, E::static_extent(1)>>(Adopt{}, weft::transpose(total(terms)).weft_node());
   }
 }
 
 template <class T>
 Csr<T> transpose(const Csr<T>& a, const detail::CallSite& where = {}) {
-  return sparse::from_triplets(a.columns, a.rows(), a.values, weft::extents(a.extent(1), a.extent(0)), where);
+  return sparse::from_triplets(a.columns, a.rows(where), a.values, weft::extents(a.extent(1), a.extent(0)), where);
 }
 
 template <class T>
 Acc<T, Dims<2>> to_dense(const Csr<T>& a, const detail::CallSite& where = {}) {
-  return weft::scatter(a.values, weft::zip(a.rows(), weft::cast<std::int64_t>(a.columns)),
+  return weft::scatter(a.values, weft::zip(a.rows(where), weft::cast<std::int64_t>(a.columns)),
                        weft::fill(weft::extents(a.extent(0), a.extent(1)), T(0)), std::plus{}, where);
 }
 

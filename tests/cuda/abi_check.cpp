@@ -1,5 +1,5 @@
-// Holds our declarations of the driver, NVRTC, cuBLAS, cuFFT and cuSOLVER against the toolkit's headers. All but the handles of
-// the default streams are checked while it compiles.
+// Holds our declarations of the driver, NVRTC, cuBLAS, cuFFT and cuSOLVER against the toolkit's headers. All but the
+// handles of the default streams are checked while it compiles.
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <cufftXt.h>
@@ -127,10 +127,10 @@ static_assert(CUFFT_C2C == ours::fft_type(FourierKind::inverse, ScalarType::f32)
 template <class R, class... P>
 auto as_untyped(R (*)(P...)) -> ours::Entry<std::conditional_t<std::is_pointer_v<P>, void*, typename Ours<P>::Type>...>;
 
-#define WEFT_CHECK_ROUTINE(name, Signature)                                  \
+#define WEFT_CHECK_ROUTINE(name, Signature)                                   \
   static_assert(std::is_same_v<decltype(as_untyped(name)), ours::Signature>); \
   static_assert(std::is_same_v<decltype(as_untyped(name##_bufferSize)), ours::Signature##Query>);
-#define WEFT_CHECK_ROUTINES(T, orgqr, syevd)       \
+#define WEFT_CHECK_ROUTINES(T, orgqr, syevd)      \
   WEFT_CHECK_ROUTINE(cusolverDn##T##potrf, Potrf) \
   WEFT_CHECK_ROUTINE(cusolverDn##T##getrf, Getrf) \
   WEFT_CHECK_ROUTINE(cusolverDn##T##geqrf, Geqrf) \

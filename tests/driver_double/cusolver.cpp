@@ -34,7 +34,8 @@ void queue(void* stream, Factorisation problem, const std::vector<Operand>& oper
   }
   ++state().products;
   const Command command{Command::Kind::product, operands.front().bytes,
-                        2.0 / 3 * problem.rows * problem.columns * problem.columns, problem.part_bytes(), problem.stem()};
+                        2.0 / 3 * problem.rows * problem.columns * problem.columns, problem.part_bytes(),
+                        problem.stem()};
   enqueue(stream, command, [problem, held] {
     const Lapack::Call call(*Lapack::instance(), problem);
     std::vector<std::byte> work(call.work_bytes(problem));
@@ -49,7 +50,9 @@ struct Sizes : Factorisation {
     return {memory, static_cast<std::size_t>(std::int64_t{height} * width) * element_bytes()};
   }
   [[nodiscard]] Operand vector(void* memory) const { return matrix(memory, columns, 1, columns); }
-  [[nodiscard]] Operand values(void* memory) const { return {memory, static_cast<std::size_t>(columns) * part_bytes()}; }
+  [[nodiscard]] Operand values(void* memory) const {
+    return {memory, static_cast<std::size_t>(columns) * part_bytes()};
+  }
 };
 
 Operand integers(void* memory, int count = 1) { return {memory, static_cast<std::size_t>(count) * sizeof(int)}; }
@@ -73,74 +76,81 @@ void require(bool holds, const char* otherwise) {
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming, bugprone-macro-parentheses)
-#define SIZES(routine, m, n, with_vectors) {{{Routine::routine, is_double, is_complex}, m, n, with_vectors}}
-#define ROUTINES(T, IS_DOUBLE, IS_COMPLEX, orgqr_name, syevd_name)                                                   \
-  namespace of_##T {                                                                                                 \
-    constexpr bool is_double = IS_DOUBLE, is_complex = IS_COMPLEX;                                                   \
-    extern "C" {                                                                                                     \
+#define SIZES(routine, m, n, with_vectors)                            \
+  {                                                                   \
+    { {Routine::routine, is_double, is_complex}, m, n, with_vectors } \
+  }
+#define ROUTINES(T, IS_DOUBLE, IS_COMPLEX, orgqr_name, syevd_name)                                                     \
+  namespace of_##T {                                                                                                   \
+    constexpr bool is_double = IS_DOUBLE, is_complex = IS_COMPLEX;                                                     \
+    extern "C" {                                                                                                       \
     int cusolverDn##T##potrf_bufferSize(void* h, int, int n, void*, int, int* count) { return query(h, n, n, count); } \
-    int cusolverDn##T##getrf_bufferSize(void* h, int m, int n, void*, int, int* count) {                             \
-      return query(h, m, n, count);                                                                                  \
-    }                                                                                                                \
-    int cusolverDn##T##geqrf_bufferSize(void* h, int m, int n, void*, int, int* count) {                             \
-      return query(h, m, n, count);                                                                                  \
-    }                                                                                                                \
-    int cusolverDn##T##orgqr_name##_bufferSize(void* h, int m, int n, int, void*, int, void*, int* count) {          \
-      return query(h, m, n, count);                                                                                  \
-    }                                                                                                                \
-    int cusolverDn##T##syevd_name##_bufferSize(void* h, int, int, int n, void*, int, void*, int* count) {            \
-      return query(h, n, n, count);                                                                                  \
-    }                                                                                                                \
-    int cusolverDn##T##gesvd_bufferSize(void* h, int m, int n, int* count) { return query(h, m, n, count); }         \
-    int cusolverDn##T##potrf(void* h, int fill, int n, void* a, int lda, void* work, int count, void* info) {        \
-      const Sizes s SIZES(potrf, n, n, false);                                                                       \
-      require(fill == 1, "the stand-in factors only upper triangles");                                               \
-      return solve(h, s, work, count, [&] { return std::vector{s.matrix(a, n, n, lda), integers(info)}; });          \
-    }                                                                                                                \
-    int cusolverDn##T##getrf(void* h, int m, int n, void* a, int lda, void* work, void* pivots, void* info) {        \
-      const Sizes s SIZES(getrf, m, n, false);                                                                       \
-      return solve(h, s, work, work_elements(m, n),                                                                  \
-                   [&] { return std::vector{s.matrix(a, m, n, lda), integers(pivots, n), integers(info)}; });        \
-    }                                                                                                                \
-    int cusolverDn##T##geqrf(void* h, int m, int n, void* a, int lda, void* tau, void* work, int count, void* info) { \
-      const Sizes s SIZES(geqrf, m, n, false);                                                                       \
-      return solve(h, s, work, count,                                                                                \
-                   [&] { return std::vector{s.matrix(a, m, n, lda), s.vector(tau), integers(info)}; });              \
-    }                                                                                                                \
-    int cusolverDn##T##orgqr_name(void* h, int m, int n, int k, void* a, int lda, void* tau, void* work, int count,  \
-                                  void* info) {                                                                      \
-      const Sizes s SIZES(orgqr, m, n, false);                                                                       \
-      require(m >= n && n == k, "orgqr has a wide matrix, or too few reflections");                                  \
-      return solve(h, s, work, count,                                                                                \
-                   [&] { return std::vector{s.vector(tau), s.matrix(a, m, n, lda), integers(info)}; });              \
-    }                                                                                                                \
-    int cusolverDn##T##syevd_name(void* h, int job, int fill, int n, void* a, int lda, void* w, void* work,          \
-                                  int count, void* info) {                                                           \
-      const Sizes s SIZES(syevd, n, n, job == 1);                                                                    \
-      require(fill == 0, "the stand-in reads only lower triangles");                                                 \
-      return solve(h, s, work, count,                                                                                \
-                   [&] { return std::vector{s.matrix(a, n, n, lda), s.values(w), integers(info)}; });                \
-    }                                                                                                                \
-    int cusolverDn##T##gesvd(void* h, signed char left, signed char right, int m, int n, void* a, int lda, void* w,  \
-                             void* u, int ldu, void* vt, int ldvt, void* work, int count, void* rest, void* info) {  \
-      const Sizes s SIZES(gesvd, m, n, left == 'S');                                                                 \
-      require(m >= n && left == right && (left == 'S' || left == 'N'), "gesvd has a wide matrix, or a bad job");     \
-      return solve(h, s, work, count, [&] {                                                                          \
-        device_block(reinterpret_cast<Pointer>(rest), s.values(rest).bytes);                                         \
-        return std::vector{s.matrix(a, m, n, lda), s.values(w), s.matrix(u, m, n, ldu), s.matrix(vt, n, n, ldvt),    \
-                           integers(info)};                                                                          \
-      });                                                                                                            \
-    }                                                                                                                \
-    int cublas##T##trsm_v2(void* h, int side, int fill, int op, int unit, int m, int n, const void* alpha, void* a,  \
-                           int lda, void* b, int ldb) {                                                              \
-      Sizes s SIZES(trsm, m, n, false);                                                                              \
-      s.triangle = static_cast<std::uint8_t>(fill | op << 1 | unit << 2);                                            \
-      require(side == 1 && std::memcmp(alpha, s.one(), s.element_bytes()) == 0, "the stand-in solves only X T = B"); \
-      return api(in_context, [&] {                                                                                   \
-        queue(find(state().blas_handles, h)->stream, s, {s.matrix(a, n, n, lda), s.matrix(b, m, n, ldb)}, false);    \
-      });                                                                                                            \
-    }                                                                                                                \
-    }                                                                                                                \
+    int cusolverDn##T##getrf_bufferSize(void* h, int m, int n, void*, int, int* count) {                               \
+      return query(h, m, n, count);                                                                                    \
+    }                                                                                                                  \
+    int cusolverDn##T##geqrf_bufferSize(void* h, int m, int n, void*, int, int* count) {                               \
+      return query(h, m, n, count);                                                                                    \
+    }                                                                                                                  \
+    int cusolverDn##T##orgqr_name##_bufferSize(void* h, int m, int n, int, void*, int, void*, int* count) {            \
+      return query(h, m, n, count);                                                                                    \
+    }                                                                                                                  \
+    int cusolverDn##T##syevd_name##_bufferSize(void* h, int, int, int n, void*, int, void*, int* count) {              \
+      return query(h, n, n, count);                                                                                    \
+    }                                                                                                                  \
+    int cusolverDn##T##gesvd_bufferSize(void* h, int m, int n, int* count) { return query(h, m, n, count); }           \
+    int cusolverDn##T##potrf(void* h, int fill, int n, void* a, int lda, void* work, int count, void* info) {          \
+      const Sizes s SIZES(potrf, n, n, false);                                                                         \
+      require(fill == 1, "the stand-in factors only upper triangles");                                                 \
+      return solve(h, s, work, count, [&] { return std::vector{s.matrix(a, n, n, lda), integers(info)}; });            \
+    }                                                                                                                  \
+    int cusolverDn##T##getrf(void* h, int m, int n, void* a, int lda, void* work, void* pivots, void* info) {          \
+      const Sizes s SIZES(getrf, m, n, false);                                                                         \
+      return solve(h, s, work, work_elements(m, n), [&] {                                                              \
+        return std::vector{s.matrix(a, m, n, lda), integers(pivots, n), integers(info)};                               \
+      });                                                                                                              \
+    }                                                                                                                  \
+    int cusolverDn##T##geqrf(void* h, int m, int n, void* a, int lda, void* tau, void* work, int count, void* info) {  \
+      const Sizes s SIZES(geqrf, m, n, false);                                                                         \
+      return solve(h, s, work, count, [&] {                                                                            \
+        return std::vector{s.matrix(a, m, n, lda), s.vector(tau), integers(info)};                                     \
+      });                                                                                                              \
+    }                                                                                                                  \
+    int cusolverDn##T##orgqr_name(void* h, int m, int n, int k, void* a, int lda, void* tau, void* work, int count,    \
+                                  void* info) {                                                                        \
+      const Sizes s SIZES(orgqr, m, n, false);                                                                         \
+      require(m >= n && n == k, "orgqr has a wide matrix, or too few reflections");                                    \
+      return solve(h, s, work, count, [&] {                                                                            \
+        return std::vector{s.vector(tau), s.matrix(a, m, n, lda), integers(info)};                                     \
+      });                                                                                                              \
+    }                                                                                                                  \
+    int cusolverDn##T##syevd_name(void* h, int job, int fill, int n, void* a, int lda, void* w, void* work, int count, \
+                                  void* info) {                                                                        \
+      const Sizes s SIZES(syevd, n, n, job == 1);                                                                      \
+      require(fill == 0, "the stand-in reads only lower triangles");                                                   \
+      return solve(h, s, work, count, [&] {                                                                            \
+        return std::vector{s.matrix(a, n, n, lda), s.values(w), integers(info)};                                       \
+      });                                                                                                              \
+    }                                                                                                                  \
+    int cusolverDn##T##gesvd(void* h, signed char left, signed char right, int m, int n, void* a, int lda, void* w,    \
+                             void* u, int ldu, void* vt, int ldvt, void* work, int count, void* rest, void* info) {    \
+      const Sizes s SIZES(gesvd, m, n, left == 'S');                                                                   \
+      require(m >= n && left == right && (left == 'S' || left == 'N'), "gesvd has a wide matrix, or a bad job");       \
+      return solve(h, s, work, count, [&] {                                                                            \
+        device_block(reinterpret_cast<Pointer>(rest), s.values(rest).bytes);                                           \
+        return std::vector{s.matrix(a, m, n, lda), s.values(w), s.matrix(u, m, n, ldu), s.matrix(vt, n, n, ldvt),      \
+                           integers(info)};                                                                            \
+      });                                                                                                              \
+    }                                                                                                                  \
+    int cublas##T##trsm_v2(void* h, int side, int fill, int op, int unit, int m, int n, const void* alpha, void* a,    \
+                           int lda, void* b, int ldb) {                                                                \
+      Sizes s SIZES(trsm, m, n, false);                                                                                \
+      s.triangle = static_cast<std::uint8_t>(fill | op << 1 | unit << 2);                                              \
+      require(side == 1 && std::memcmp(alpha, s.one(), s.element_bytes()) == 0, "the stand-in solves only X T = B");   \
+      return api(in_context, [&] {                                                                                     \
+        queue(find(state().blas_handles, h)->stream, s, {s.matrix(a, n, n, lda), s.matrix(b, m, n, ldb)}, false);      \
+      });                                                                                                              \
+    }                                                                                                                  \
+    }                                                                                                                  \
   }
 
 ROUTINES(S, false, false, orgqr, syevd)

@@ -78,7 +78,8 @@ void double_leave_memory(std::size_t bytes) {
 std::size_t double_live_objects() {
   const State& s = state();
   return static_cast<std::size_t>(s.retained) + context_stack.depth + s.streams.size() + s.events.size() +
-         s.modules.size() + s.graphs.size() + s.blas_handles.size() + s.solver_handles.size() + s.fft_plans.size() + s.blocks.size();
+         s.modules.size() + s.graphs.size() + s.blas_handles.size() + s.solver_handles.size() + s.fft_plans.size() +
+         s.blocks.size();
 }
 
 long double_graph_launches() { return state().graph_launches; }

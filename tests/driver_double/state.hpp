@@ -219,7 +219,8 @@ inline void finish_all_streams() {
 inline constexpr std::size_t object_bytes = 64 << 10;
 
 inline std::size_t memory_in_use() {
-  std::size_t bytes = object_bytes * (state().modules.size() + state().blas_handles.size() + state().solver_handles.size());
+  std::size_t bytes =
+      object_bytes * (state().modules.size() + state().blas_handles.size() + state().solver_handles.size());
   for (const auto& [handle, graph] : state().graphs) bytes += graph->is_instantiated ? object_bytes : 0;
   for (const auto& [pointer, block] : state().blocks) bytes += block->pinned ? 0 : block->bytes;
   return bytes;

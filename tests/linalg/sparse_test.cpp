@@ -25,7 +25,11 @@ TEST_CASE("a sparse matrix adds its duplicates, and multiplies as its dense form
   CHECK(text(sparse::matmul(sparse::transpose(a), use({1.0, 2.0, 3.0, 4.0}))) == "[8, 15, 0, 2, 0]");
   CHECK_ERROR(IndexError, "entry 1 of a sparse matrix is at [0, 5], which is outside extents [4, 5]",
               run(sparse::from_triplets(use({2, 0}), use({1, 5}), use({1.0, 2.0}), extents(4, 5)).values));
+  const sparse::Csr stray(use({0, 1, 2}), use({0, 1 << 30}), use({1.0, 2.0}), extents(2, 5));
+  CHECK_ERROR(IndexError, "index [1073741824] is outside extents [5]", run(sparse::matmul(stray, x)));
   if (runs_kernels()) return;
+  CHECK_ERROR(IndexError, "has 1 entries, but no columns",
+              run(sparse::matmul(sparse::Csr(use({0, 1}), use({0}), use({1.0}), extents(1, 0)), fill(0, 1.0))));
   CHECK_ERROR(ShapeError, "cannot multiply matrices [4, 5] and [2]", run(sparse::matmul(a, use({1.0, 2.0}))));
   const auto given = [](int last, i64 column) {
     return sparse::Csr(use({0, 1, last}), use<i64>({0, column}), use({1.0, 2.0}), extents(2, 2));
@@ -33,6 +37,20 @@ TEST_CASE("a sparse matrix adds its duplicates, and multiplies as its dense form
   CHECK(text(sparse::to_dense(given(2, 1))) == "[[1, 0], [0, 2]]");
   CHECK_ERROR(ShapeError, "offsets must rise", run(sparse::to_dense(given(3, 1))));
   CHECK_ERROR(IndexError, "outside extents", run(sparse::matmul(given(2, i64{1} << 32), use({1.0, 2.0}))));
+}
+
+TEST_CASE("rows of any length are multiplied as by a plain loop") {
+  const i64 rows = runs_kernels() && default_device().kind() != DeviceKind::cpu ? 60 : 3000;
+  std::vector<i64> offsets{0};
+  for (const int length : random_values<int>(rows, 0, 40, 1)) offsets.push_back(offsets.back() + length);
+  const std::vector<int> columns = random_values<int>(offsets.back(), 0, 49, 2), x = random_values<int>(50, -9, 9, 3);
+  const std::vector<int> values = random_values<int>(offsets.back(), -9, 9, 4);
+  std::vector<int> wanted(offsets.size() - 1);
+  for (std::size_t i = 0; i != wanted.size(); ++i) {
+    for (i64 k = offsets[i]; k != offsets[i + 1]; ++k) wanted[i] += values.begin()[k] * x.begin()[columns.begin()[k]];
+  }
+  const sparse::Csr a(use(offsets), use(columns), use(values), extents(rows, 50));
+  CHECK(run(sparse::matmul(a, use(x))).to_vector() == wanted);
 }
 
 TEST_CASE("iterative solvers meet their tolerance, or say that they do not") {

@@ -18,7 +18,7 @@ export UBSAN_OPTIONS=print_stacktrace=1
 cd build/sanitized/tests
 export PATH=$PWD/../bin:$PATH
 double=$PWD/../bin/libdriver_double.so
-on_double=(WEFT_DEVICE=cuda WEFT_{CUDA_DRIVER,NVRTC,CUBLAS,CUFFT}="$double")
+on_double=(WEFT_DEVICE=cuda WEFT_{CUDA_DRIVER,NVRTC,CUBLAS,CUFFT,CUSOLVER}="$double")
 status=0
 
 # check SETTING... PROGRAM [ARGUMENT]...

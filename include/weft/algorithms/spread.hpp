@@ -48,7 +48,11 @@ struct SpreadSchedule {
       k.b.for_range(first, end, chunk, [&](Value start) {
         const Value from = min(start, end - chunk);
         k.b.for_range(
-            0, chunk, 1, [&](Value lane) { write(k, {0, from + lane}); }, LoopHint::independent);
+            0, chunk, 1,
+            [&](Value lane) {
+              write(k, {0, from + lane});
+            },
+            LoopHint::independent);
       });
     } else {
       cpu::for_each_row_part(k, first, min(first + rows_per_block(traits), k.results),
@@ -67,7 +71,7 @@ struct SpreadSchedule {
  private:
   static std::int64_t rows_per_block(const NestTraits& traits) {
     return traits.target.kind == Target::Kind::gpu ? traits.tunings.spread_threads
- : std::max(cpu::task_size(traits), chunk);
+                                                   : std::max(cpu::task_size(traits), chunk);
   }
 
   static void write(Emitter& k, Cell cell) {

@@ -50,6 +50,7 @@ enum class FaultKind : std::uint8_t {
   indefinite,         // likewise
   no_convergence,     // the place of a matrix
   sparse_entry,       // number, row, column; extents
+  sparse_no_columns,  // entries
   sparse_extents,     // extents; the largest index
   unsolved,           // iterations, and the bits of two doubles: the relative residual and the tolerance
   diagnosis,          // none: the site is the whole message

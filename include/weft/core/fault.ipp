@@ -114,10 +114,12 @@ namespace weft::inline WEFT_ABI::detail {
           "{} is not positive definite: its pivot in column {} is not positive, or is lost in rounding{}", matrix(),
           values[code.first], site);
     case FaultKind::no_convergence:
-      throw_error<ArithmeticError>("the rotations that make {} diagonal do not converge{}", matrix(), site);
+      throw_error<ArithmeticError>("the iterations that make {} diagonal do not converge{}", matrix(), site);
     case FaultKind::sparse_entry:
       throw_error<IndexError>("entry {} of a sparse matrix is at [{}, {}], which is outside extents {}{}", a, b,
                               values[2], second, site);
+    case FaultKind::sparse_no_columns:
+      throw_error<IndexError>("a sparse matrix has {} entries, but no columns for them to be in{}", a, site);
     case FaultKind::sparse_extents:
       throw_error<LimitError>("the extents of a sparse matrix must be from 0 to {}, but they are {}{}", values[2],
                               first, site);

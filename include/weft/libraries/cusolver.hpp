@@ -32,8 +32,8 @@ using Orgqr = Entry<void*, int, int, int, void*, int, void*, void*, int, void*>;
 using SyevdQuery = OrgqrQuery;
 using Syevd = Orgqr;
 using GesvdQuery = Entry<void*, int, int, void*>;
-using Gesvd =
-    Entry<void*, signed char, signed char, int, int, void*, int, void*, void*, int, void*, int, void*, int, void*, void*>;
+using Gesvd = Entry<void*, signed char, signed char, int, int, void*, int, void*, void*, int, void*, int, void*, int,
+                    void*, void*>;
 using Trsm = Entry<void*, int, int, int, int, int, int, void*, void*, int, void*, int>;
 
 class Solver {

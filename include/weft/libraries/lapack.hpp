@@ -86,10 +86,9 @@ class Lapack {
         case Routine::orgqr: return fortran(m, n, n, second, m, first, work, &elements_, status);
         case Routine::syevd: {
           const char* const job = p.wants_vectors ? "V" : "N";
-          return p.is_complex
-                     ? fortran(job, "L", n, first, n, second, work, &elements_, parts, &parts_, integers, &integers_,
-                               status)
-                     : fortran(job, "L", n, first, n, second, work, &elements_, integers, &integers_, status);
+          return p.is_complex ? fortran(job, "L", n, first, n, second, work, &elements_, parts, &parts_, integers,
+                                        &integers_, status)
+                              : fortran(job, "L", n, first, n, second, work, &elements_, integers, &integers_, status);
         }
         case Routine::gesvd: {
           const char* const job = p.wants_vectors ? "S" : "N";
@@ -102,8 +101,9 @@ class Lapack {
           const char* const side = p.has(triangle_is_upper) ? "U" : "L";
           const char* const diagonal = p.has(triangle_has_unit_diagonal) ? "U" : "N";
           const bool is_transposed = p.has(triangle_is_transposed);
-          return p.rows == 1 ? fortran(side, is_transposed ? "N" : "T", diagonal, n, first, n, second, m)
-                             : fortran("R", side, is_transposed ? "T" : "N", diagonal, m, n, p.one(), first, n, second, m);
+          return p.rows == 1
+                     ? fortran(side, is_transposed ? "N" : "T", diagonal, n, first, n, second, m)
+                     : fortran("R", side, is_transposed ? "T" : "N", diagonal, m, n, p.one(), first, n, second, m);
         }
       }
     }

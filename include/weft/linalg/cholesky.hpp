@@ -10,18 +10,19 @@ namespace weft::inline WEFT_ABI::detail::matrices {
 template <Field T>
 Matrix<T> cholesky_in_place(const Matrix<T>& matrix) {
   const auto whole = [](const Matrix<T>& panel) -> Matrix<T> {
-    return with_extents(iterate(panel.extent(1), panel,
-                                [](Index k, const Matrix<T>& a) -> Matrix<T> {
-                                  const Exp<Real<T>> pivot = the(sqrt(max(real_part(slice(a, k, k)), 0)));
-                                  const Acc<T> column = generate(a.extent(0), [&](Index i) {
-                                    return cond(i == k, weft::cast<T>(pivot), cond(pivot == lit<0>, lit<0>, a(i, k) / pivot));
-                                  });
-                                  return generate(a.extents(), [&](Index i, Index j) {
-                                    return cond(j < k || i < j, a(i, j),
-                                                cond(j == k, column(i), less_product<T>(a(i, j), column(i), conjugate(column(j)))));
-                                  });
-                                }),
-                        panel.extents());
+    return with_extents(
+        iterate(panel.extent(1), panel,
+                [](Index k, const Matrix<T>& a) -> Matrix<T> {
+                  const Exp<Real<T>> pivot = the(sqrt(max(real_part(slice(a, k, k)), 0)));
+                  const Acc<T> column = generate(a.extent(0), [&](Index i) {
+                    return cond(i == k, weft::cast<T>(pivot), cond(pivot == lit<0>, lit<0>, a(i, k) / pivot));
+                  });
+                  return generate(a.extents(), [&](Index i, Index j) {
+                    return cond(j < k || i < j, a(i, j),
+                                cond(j == k, column(i), less_product<T>(a(i, j), column(i), conjugate(column(j)))));
+                  });
+                }),
+        panel.extents());
   };
   const auto in_panels = [](std::int64_t width, const auto& inner, const Matrix<T>& panel) {
     return with_extents(
@@ -49,7 +50,8 @@ std::tuple<Matrix<T>, Verdict> cholesky_of(const Matrix<T>& a) {
     const auto over_adjoint = [&](const Matrix<T>& m) {
       return solve_upper(adjoint(l), m, Diagonal::given, Order::columns);
     };
-    const Matrix<T> whole = over_adjoint(adjoint(over_adjoint(lower_half<T>(matmul(adjoint(l), lower_part(cotangent))))));
+    const Matrix<T> whole =
+        over_adjoint(adjoint(over_adjoint(lower_half<T>(matmul(adjoint(l), lower_part(cotangent))))));
     return lower_half<T>(whole + adjoint(whole));
   });
   return {factor, min(finiteness(lower_part(a)), first_where(is_lost))};

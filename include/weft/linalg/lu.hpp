@@ -13,8 +13,9 @@ class Lu {
   using Parts = std::tuple<Matrix<T>, Acc<std::int64_t>, Acc<std::int64_t>>;
 
   /// A column with no pivot is left as it is, with 0 on the diagonal.
-  explicit Lu(const Matrix<T>& a) : 
-      Lu(a, offering(Routine::getrf, a.extent(0), eliminated(a, Pivots::largest), [&] { return by_library::lu(a); })) {}
+  explicit Lu(const Matrix<T>& a)
+      : Lu(a,
+           offering(Routine::getrf, a.extent(0), eliminated(a, Pivots::largest), [&] { return by_library::lu(a); })) {}
 
   [[nodiscard]] Matrix<T> solve(const Matrix<T>& b) const {
     const Matrix<T> halfway = solve_lower<T>(packed_, take(b, order_, axis<0>), Diagonal::ones, Order::columns);
@@ -61,7 +62,8 @@ class Lu {
       const auto bound = 8 * epsilon<T> * weft::cast<Real<T>>(a_.extent(0)) * fold_all(sizes, Real<T>{0}, ops::max);
       return acond(all_of(diagonal_of(sizes) > bound), Verdict(unit(succeeded)), by_sums);
     };
-    return min(is_finite(), by_size<Verdict>(a_.extent(0) <= wide_panel, [&] { return by_sums; }, unless_bounded));
+    return min(is_finite(), by_size<Verdict>(
+                                a_.extent(0) <= wide_panel, [&] { return by_sums; }, unless_bounded));
   }
 
  private:
@@ -70,8 +72,8 @@ class Lu {
 
   enum class Pivots : std::uint8_t { largest, diagonal };
 
-  /// Where two pivots are nearly equal, a library may take the other one. So a derivative of a higher order goes through
-  /// an elimination that keeps to the order of the rows which has been found.
+  /// Where two pivots are nearly equal, a library may take the other one. So a derivative of a higher order goes
+  /// through an elimination that keeps to the order of the rows which has been found.
   Lu(const Matrix<T>& a, const Parts& parts)
       : a_(a),
         swaps_(with_extents(get<1>(parts), a.extent(1))),
@@ -90,8 +92,8 @@ class Lu {
 
   static Parts start(const Matrix<T>& panel) { return {panel, iota(panel.extent(1)), iota(panel.extent(0))}; }
 
-  /// The first row from `k` on with the largest element in column `k`. Any will do for a NaN, which spares the work that
-  /// `argmax` spends on those.
+  /// The first row from `k` on with the largest element in column `k`. Any will do for a NaN, which spares the work
+  /// that `argmax` spends on those.
   static Index largest_from(const Index& k, const Matrix<T>& a) {
     const Index rows = a.extent(0);
     const Acc<Real<T>> sizes = generate(rows, [&](Index i) { return cond(i < k, lit<0>, size_of_parts(a(i, k))); });
@@ -110,12 +112,14 @@ class Lu {
       const Rows& order = get<2>(state);
       const Index p = pivots == Pivots::diagonal ? k : largest_from(k, a);
       const Acc<T> row = generate(a.extent(1), [&](Index j) { return a(p, j); });
-      const Acc<T> column = generate(
-          a.extent(0), [&](Index i) { return cond(i == p, a(k, k), a(i, k)) / cond(row(k) == lit<0>, lit<1>, row(k)); });
+      const Acc<T> column = generate(a.extent(0), [&](Index i) {
+        return cond(i == p, a(k, k), a(i, k)) / cond(row(k) == lit<0>, lit<1>, row(k));
+      });
       const auto element = [&](Index i, Index j) {
         const Exp<T> x = cond(i == p, a(k, j), a(i, j));
-        return cond(i < k, a(i, j),
-                    cond(i == k, row(j), cond(j < k, x, cond(j == k, column(i), less_product<T>(x, column(i), row(j))))));
+        return cond(
+            i < k, a(i, j),
+            cond(i == k, row(j), cond(j < k, x, cond(j == k, column(i), less_product<T>(x, column(i), row(j))))));
       };
       return {
           generate(a.extents(), element), generate(swaps.extents(), [&](Index j) { return cond(j == k, p, swaps(j)); }),

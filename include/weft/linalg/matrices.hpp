@@ -166,7 +166,8 @@ auto by_panels(const Index& width, Whole whole, InPanels in_panels, const X&... 
     const bool is_one_panel = known_index(lower(width).front()).value_or(max_elements) <= wide_panel;
     return is_one_panel ? narrow(operands...) : in_panels(wide_panel, narrow, operands...);
   };
-  return by_size<Result>(width <= narrow_panel, [&] { return whole(operands...); }, wide);
+  return by_size<Result>(
+      width <= narrow_panel, [&] { return whole(operands...); }, wide);
 }
 
 /// Calls `step` with the state and with the bounds of each panel of so many columns.
@@ -221,8 +222,8 @@ inline Verdict convergence(const Number<bool>& goes_on) { return cond(goes_on, 0
 /// The inverse of a permutation. Where numbers repeat, its elements are still in range.
 inline Acc<std::int64_t> inverse_of(const Acc<std::int64_t>& order) {
   const Index count = order.size();
-  return fold(generate(extents(count, count), [&](Index i, Index k) { return cond(order(k) == i, k, lit<0>); }),
-              lit<0>, ops::max);
+  return fold(generate(extents(count, count), [&](Index i, Index k) { return cond(order(k) == i, k, lit<0>); }), lit<0>,
+              ops::max);
 }
 
 inline Verdict first_where(const Acc<bool>& fails) {

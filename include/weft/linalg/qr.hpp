@@ -65,8 +65,9 @@ std::tuple<Matrix<T>, Matrix<T>, Verdict> qr_of(const Matrix<T>& a) {
     return real_part(diagonal_of(with_extents(r, extents(side, side)))) < 0;
   };
   const Acc<Real<T>> signs = cond(is_negative(get<1>(found)) == is_negative(get<1>(own)), Real<T>{1}, Real<T>{-1});
-  const Factors plain(differentiated_as<T>(tall.extents(), get<0>(found), get<0>(own) * signs),
-                      differentiated_as<T>(extents(side, side), get<1>(found), slice(signs, all, newaxis) * get<1>(own)));
+  const Factors plain(
+      differentiated_as<T>(tall.extents(), get<0>(found), get<0>(own) * signs),
+      differentiated_as<T>(extents(side, side), get<1>(found), slice(signs, all, newaxis) * get<1>(own)));
   const Factors factors = with_adjoint(tall, plain, [&](const Factors& by) {
     const Matrix<T>& q = get<0>(plain);
     const Matrix<T>& r = get<1>(plain);

@@ -25,7 +25,8 @@ S offering(Routine routine, const Index& rows, const S& own, FunctionRef<std::ty
 
 /// The same for a matrix that is the same whichever way it is found, and so can have the derivatives of `own`.
 template <Field T>
-Matrix<T> offering_matrix(Routine routine, const Matrix<T>& own, FunctionRef<std::type_identity_t<Matrix<T>>()> by_library) {
+Matrix<T> offering_matrix(Routine routine, const Matrix<T>& own,
+                          FunctionRef<std::type_identity_t<Matrix<T>>()> by_library) {
   if (!may_take(routine, own.extent(0))) return own;
   return differentiated_as(own.extents(), offering(routine, own.extent(0), own, by_library), own);
 }

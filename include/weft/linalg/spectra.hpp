@@ -20,7 +20,8 @@ Matrix<T> over_gaps(const Matrix<T>& m, const Acc<Real<T>>& x) {
 template <Field T>
 std::tuple<Acc<Real<T>>, Matrix<T>, Verdict> eigh_of(const Matrix<T>& lower) {
   const Matrix<T> a = hermitian(lower);
-  const auto found = offering(Routine::syevd, a.extent(0), diagonalised(stop_gradient(a)), [&] { return by_library::eigh(a); });
+  const auto found =
+      offering(Routine::syevd, a.extent(0), diagonalised(stop_gradient(a)), [&] { return by_library::eigh(a); });
   const std::tuple plain(with_extents(get<0>(found), a.extent(0)), with_extents(get<1>(found), a.extents()));
   Acc<Real<T>> w = without_derivative(get<0>(plain));
   Matrix<T> v = without_derivative(get<1>(plain));
@@ -41,7 +42,9 @@ std::tuple<Svd<T>, Verdict> plain_svd(const Matrix<T>& a) {
   const Index rows = a.extent(0), columns = a.extent(1), side = min(rows, columns);
   const Exp<bool> is_wide = rows < columns;
   const auto either = [&](const Matrix<T>& if_wide, const Matrix<T>& otherwise, const Index& height) {
-    return with_extents(by_size<Matrix<T>>(is_wide, [&] { return if_wide; }, [&] { return otherwise; }), extents(height, side));
+    return with_extents(by_size<Matrix<T>>(
+                            is_wide, [&] { return if_wide; }, [&] { return otherwise; }),
+                        extents(height, side));
   };
   const Matrix<T> tall = stop_gradient(either(adjoint(a), a, max(rows, columns)));
   const auto [left, found, right, verdict] =

@@ -19,15 +19,16 @@ enum class Order : std::uint8_t { rows, columns };
 template <Field T>
 Matrix<T> substituted(const Matrix<T>& triangle, const Matrix<T>& right, Diagonal diagonal) {
   const auto whole = [diagonal](const Matrix<T>& t, const Matrix<T>& b) -> Matrix<T> {
-    return with_extents(iterate(t.extent(0), b,
-                                [&](Index k, const Matrix<T>& x) -> Matrix<T> {
-                                  const Acc<T> row = diagonal == Diagonal::ones ? Acc<T>(slice(x, k))
-                                                                                : Acc<T>(slice(x, k) / slice(t, k, k));
-                                  return generate(x.extents(), [&](Index i, Index j) {
-                                    return cond(i < k, x(i, j), cond(i == k, row(j), less_product<T>(x(i, j), t(i, k), row(j))));
-                                  });
-                                }),
-                        b.extents());
+    return with_extents(
+        iterate(t.extent(0), b,
+                [&](Index k, const Matrix<T>& x) -> Matrix<T> {
+                  const Acc<T> row =
+                      diagonal == Diagonal::ones ? Acc<T>(slice(x, k)) : Acc<T>(slice(x, k) / slice(t, k, k));
+                  return generate(x.extents(), [&](Index i, Index j) {
+                    return cond(i < k, x(i, j), cond(i == k, row(j), less_product<T>(x(i, j), t(i, k), row(j))));
+                  });
+                }),
+        b.extents());
   };
   const auto in_panels = [](std::int64_t width, const auto& inner, const Matrix<T>& t, const Matrix<T>& b) {
     return with_extents(
@@ -49,8 +50,9 @@ Matrix<T> solve_with(linalg::Triangle part, const Matrix<T>& triangle, const Mat
   const bool is_lower = part == linalg::Triangle::lower, is_by_rows = order == Order::rows;
   // An upper triangle is a lower one with both axes reversed.
   const Matrix<T> own =
-      is_lower ? substituted(triangle, right, diagonal)
-               : reverse(substituted<T>(reverse(reverse(triangle), axis<0>), reverse(right, axis<0>), diagonal), axis<0>);
+      is_lower
+          ? substituted(triangle, right, diagonal)
+          : reverse(substituted<T>(reverse(reverse(triangle), axis<0>), reverse(right, axis<0>), diagonal), axis<0>);
   const int flags = (is_lower == is_by_rows ? triangle_is_upper : 0) | (is_by_rows ? 0 : triangle_is_transposed) |
                     (diagonal == Diagonal::ones ? triangle_has_unit_diagonal : 0);
   return offering_matrix(Routine::trsm, with_extents(own, right.extents()), [&] {

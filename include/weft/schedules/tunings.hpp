@@ -100,7 +100,7 @@ struct Tunings {
       128;               // cuBLAS is worth a pass over an operand, or over the result, that serves this many products.
   int solver_side = 33;  // From this many rows on a matrix goes to cuSOLVER,
   int solver_rows_per_turn = 4;  // if it has this many for each matrix of its batch.
-  int stencil_halo = 4;  // cells at each side of a tile that goes through several iterations
+  int stencil_halo = 4;          // cells at each side of a tile that goes through several iterations
   int stencil_tile_items = 12;
   int stencil_tile_columns = 64;
   int stencil_tile_bytes = 48 << 10;
@@ -141,7 +141,7 @@ struct Tunings {
   int cpu_product_rows = 768;            // of a contraction's largest tile
   int cpu_product_row_bytes = 2048;      // likewise
   int cpu_longest_split = 1 << 20;       // terms that one task sums, which keeps floats within their stated accuracy
-  int cpu_lone_solver_cells = 96 * 96;  // OpenBLAS keeps to one thread for such a matrix.
+  int cpu_lone_solver_cells = 96 * 96;   // OpenBLAS keeps to one thread for such a matrix.
   int cpu_ranked_row = 128;              // A row up to this long is sorted by comparing all pairs.
   int cpu_loop_steps = 64;  // A loop over arrays is compiled whole if it has this many steps to go; if it is 0, always.
   int cpu_loop_cells = 1 << 17;         // Its steps must also have fewer cells than this, on average.

@@ -27,6 +27,8 @@ struct Segments {
   }
 
  private:
+  static constexpr int short_segment = 32;
+
   static Value first_ending_after(Emitter& k, Value position) {
     Builder& b = k.b;
     const Variables range(b, {b.index(0), k.segments});
@@ -61,10 +63,25 @@ struct Segments {
       earlier.set({unflattened(before.values).values, before.any & (k.bounds(first).first < tile.start)});
     });
     b.for_range(first, last, 1, [&](Value segment) {
-      const auto [begin, end] = k.bounds(segment);
-      b.when(end - begin >= 32, [&k, from = begin] { fetch_ahead(k, from, 64); });
-      const Accumulator total(plain, within_tile(begin, end));
-      b.when(same(segment, first), [&] { total.set(plain.append(earlier.get(), total.get())); });
+      const std::pair<Value, Value> range = k.bounds(segment);
+      const Value begin = range.first, end = range.second;
+      const Accumulator total(plain);
+      // One plain loop has the fewest branches to mispredict, and the next segment hides its latency.
+      const auto in_one_loop = [&] {
+        const Variables running(b, k.element({0, begin}));
+        b.for_range(begin + 1, end, 1, [&](Value at) {
+          running.set(plain.combine(running.get(), k.element({0, at})));
+        });
+        total.set(plain.one(running.get()));
+      };
+      const auto in_lanes = [&] {
+        b.when(end - begin >= short_segment, [&] { fetch_ahead(k, begin, 64); });
+        total.set(within_tile(begin, end));
+        b.when(same(segment, first), [&] { total.set(plain.append(earlier.get(), total.get())); });
+      };
+      const Value is_short = (begin < end) & (end - begin < short_segment) & (begin >= tile.start) & (end <= tile_end);
+      // A function that checks its indices has a branch for each element, and so gains little from groups of them.
+      k.traits.may_fault ? b.when(is_short, in_one_loop, in_lanes) : in_lanes();
       k.finish(segment, total.get());
     });
   }

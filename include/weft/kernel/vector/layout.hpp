@@ -65,8 +65,8 @@ class LayoutChooser {
  private:
   static constexpr int narrowest_vector = 16;
   static constexpr int most_registers = 4;
-  static constexpr int most_unrolled = 160;   // vector instructions, in all registers
-  static constexpr int most_live = 12;        // registers that hold the variables of inner loops
+  static constexpr int most_unrolled = 160;  // vector instructions, in all registers
+  static constexpr int most_live = 12;       // registers that hold the variables of inner loops
 
   [[nodiscard]] std::optional<std::int64_t> constant_count() const {
     const Ids& bounds = kernel_.code[variation_.loop()].operands;

@@ -66,10 +66,14 @@ class Rows {
     return pick(cells, field, index, 0, 0);
   }
 
+  /// Arrays of one cell for each row can be maps, which fuse with others. A long function is better on its own.
+  enum class Kernel : std::uint8_t { any, own };
+
   /// The arrays whose cells these are, which one kernel computes. Their values may share a scalar loop.
-  [[nodiscard]] Ids publish(const SmallVector<Cells>& arrays) const {
-    const bool are_plain =
-        arrays.all([&](const Cells& one) { return one.shape.size() == shape.size() && one.count() == 1; });
+  [[nodiscard]] Ids publish(const SmallVector<Cells>& arrays, Kernel kernel = Kernel::any) const {
+    const bool are_plain = kernel == Kernel::any && arrays.all([&](const Cells& one) {
+      return one.shape.size() == shape.size() && one.count() == 1;
+    });
     Ids values;
     Ids widths;
     SmallVector<Cells> stored = arrays;

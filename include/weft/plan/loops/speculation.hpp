@@ -151,7 +151,7 @@ class Speculation : public Composer {
       const GraphNode& node = graph[static_cast<Id>(ranges_.size())];
       const bool is_followed = is_arithmetic(node) && node.op != Op::host_value && node.op != Op::valid_shape &&
                                !node.operands.any([this](Id operand) { return is_floating(graph[operand].type); });
-      ranges_.push_back(is_followed                          ? Answers::range_of(graph, node, ranges_)
+      ranges_.push_back(is_followed                        ? Answers::range_of(graph, node, ranges_)
                         : node.type == ScalarType::boolean ? Interval{0, 1}
                                                            : Interval::of(node.type));
     }

@@ -44,7 +44,14 @@ class TinyRows {
       const Ids left = p_.steady_shape(product.left);
       shape.append(left.end() - product.summed_axes, product.summed_axes);
     }
-    if (!has_loops || op == Op::contraction) return long_extent(shape, rank, p_.tunings.unrolled_side);
+    const int side = p_.tunings.unrolled_side;
+    if (!has_loops) return long_extent(shape, rank, side);
+    if (op == Op::contraction) {
+      const Id rows = long_extent(shape, rank, p_.tunings.unrolled_extent);
+      const bool is_short = rows != no_id && p_.holds(p_.apply(Primitive::less_equal, add_product(graph_, shape),
+                                                               p_.times(rows, p_.number(side * side * side))));
+      return is_short ? rows : no_id;
+    }
     // A fold of a whole matrix goes along one axis of all its cells.
     const bool is_flat = shape.size() == 2 && (op == Op::fold || is_only_folded(node));
     return long_extent(shape, rank, is_flat ? most_cells() : p_.tunings.unrolled_extent);
@@ -136,9 +143,9 @@ class TinyRows {
   [[nodiscard]] bool is_formula(Id array) const {
     if (graph_[array].op != Op::generate) return false;
     const Ids scalars = graph_.scalars_under(GenerateView(graph_[array]).values);
-    return scalars.size() <= longest_formula && !scalars.any([this](Id id) {
-      return is_array_level(graph_[id].op) || graph_[id].effects;
-    }) && !graph_[ArrayView(graph_[array]).checks].reaches_arrays;
+    return scalars.size() <= longest_formula &&
+           !scalars.any([this](Id id) { return is_array_level(graph_[id].op) || graph_[id].effects; }) &&
+           !graph_[ArrayView(graph_[array]).checks].reaches_arrays;
   }
 
   static bool has(const Ids& sorted, Id id) { return std::binary_search(sorted.begin(), sorted.end(), id); }
@@ -159,7 +166,8 @@ class TinyRows {
 
   Id unroll(const Ids& region, Id rows) {
     // Two regions whose arrays alternate might each need the other.
-    refuse_unless(spans_.all([&](const Span& other) { return other.last < region.front() || region.back() < other.first; }));
+    refuse_unless(
+        spans_.all([&](const Span& other) { return other.last < region.front() || region.back() < other.first; }));
     const Ids within = within_loops_of(region);
     const auto is_inside = [&](Id id) { return has(region, id) || has(within, id); };
     const auto is_loop = [&](Id id) { return graph_[id].op == Op::repeat && has(region, id); };
@@ -191,13 +199,14 @@ class TinyRows {
       if (graph_[id].op != Op::extent || !is_loop(only_operand(graph_[id]))) continue;
       refuse_unless(p_.steady(extents.push_back(id)) != id);
     }
-    const Ids made = scalariser.rows.publish(arrays);
+    const Ids made = scalariser.rows.publish(arrays, region.any(is_loop) ? Rows::Kernel::own : Rows::Kernel::any);
     for (std::size_t k = 0; k != roots.size(); ++k) p_.replace(roots[k], made[k]);
     for (const Id extent : extents) p_.replace(extent, p_.steady(extent));
     // The plan holds for these extents alone. As constants, they make the strides between the lanes constants too.
     for (const Id extent : scalariser.unrolled_extents) {
       for (const Id id : graph_.scalars_under({p_.steady(extent)})) {
-        if (graph_[id].op == Op::host_value && graph_[id].type == ScalarType::i64 && p_.small(id, p_.tunings.unrolled_extent))
+        if (graph_[id].op == Op::host_value && graph_[id].type == ScalarType::i64 &&
+            p_.small(id, p_.tunings.unrolled_extent))
           p_.replace(id, p_.pinned(id));
       }
     }
