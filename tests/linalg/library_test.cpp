@@ -26,7 +26,7 @@ Square definite() { return on_device<double>(with_values<double>(side, side, fal
 /// The mean difference from what `reference` gives, which has no library, over the largest element.
 double off_reference(const auto& program) {
   const std::vector<double> got = run(flatten(program)).to_vector();
-  const std::vector<double> wanted = run(Device::reference(), flatten(program)).to_vector();
+  const std::vector<double> wanted = run(device("reference"), flatten(program)).to_vector();
   REQUIRE(got.size() == wanted.size());
   double off = 0, largest = 0;
   for (std::size_t k = 0; k != got.size(); ++k) {
@@ -60,7 +60,8 @@ TEST_CASE("each large factorisation is one call, and a gradient takes the same f
   const Square a = regular(1);
   const Acc<double> b = slice(a, 0);
   CHECK(calls_of(" dpotrf", linalg::cholesky(a)) == 1);
-  CHECK(calls_of(" dsyevd", get<0>(linalg::eigh(a)), get<1>(linalg::eigh(a))) == 1);
+  const auto both = linalg::eigh(a);
+  CHECK(calls_of(" dsyevd", get<0>(both), get<1>(both)) == 1);
   CHECK(calls_of(" dgesvd", linalg::svdvals(a)) == 1);
   CHECK(calls_of(" dorgqr", get<0>(linalg::qr(a))) == 1);
   const auto slope = grad(a, [&](const Square& m) { return sum(sin(linalg::solve(m, b))); });

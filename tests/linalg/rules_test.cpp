@@ -54,6 +54,10 @@ TEST_CASE("factorisations have derivatives") {
   CHECK(text(grad(Matrix(linalg::eye<double>(2)), squares)) == "[[2, 0], [0, 2]]");
   const auto slope = [](const auto& f) { return [f](const Matrix& a) { return sum(sin(grad(a, f))); }; };
   CHECK_THROWS_AS(run(slope(slope(slope(squares)))(as_matrix(generic(4), 2))), Error);
+  const auto singular = [](const Matrix& a) { return sum(pow(linalg::svdvals(a), 3)); };
+  CHECK_THROWS_AS(run(slope(slope(slope(singular)))(as_matrix(generic(4), 2))), Error);
+  const auto fitted = [](const Matrix& a) { return sum(linalg::lstsq(a, use({1.0, 2.0}))); };
+  CHECK_THROWS_AS(run(slope(slope(slope(fitted)))(as_matrix(generic(4), 2))), Error);
 }
 
 TEST_CASE("an iterative solution has a gradient by what its function captures, and no wrong one of a higher order") {

@@ -14,10 +14,10 @@ Stack shuffled(i64 count, i64 n, unsigned seed) {
   return use(std::move(cells), extents(count, n, n));
 }
 
-void check_in_kernels(int most, const auto& program) {
+void check_in_kernels(std::size_t most, const auto& program) {
   CHECK(explain(default_device(), program).kernels <= most);
   const std::vector<double> got = run(flatten(program)).to_vector();
-  const std::vector<double> wanted = run(Device::reference(), flatten(program)).to_vector();
+  const std::vector<double> wanted = run(device("reference"), flatten(program)).to_vector();
   CHECK(
       std::ranges::equal(got, wanted, [](double a, double b) { return std::abs(a - b) <= 1e-11 * (1 + std::abs(b)); }));
 }
@@ -29,7 +29,7 @@ TEST_CASE("a batch of tiny factorisations is one kernel, with the maps around it
   for (const i64 n : {1, 3, 5}) check_in_kernels(1, 2 * linalg::solve(shuffled(many, n, 1) + 1, shuffled(many, n, 2)));
   const Stack a = shuffled(many, 3, 3);
   check_in_kernels(1, linalg::det(a));
-  check_in_kernels(1, linalg::cholesky(matmul(a, transpose(a))));
+  check_in_kernels(1, linalg::cholesky(einsum<"pik,pjk->pij">(a, a)));
   check_in_kernels(1, get<0>(linalg::eigh(a)));
   check_in_kernels(1, get<1>(linalg::qr(a)));
   check_in_kernels(4, grad(a, [](const Stack& m) { return sum(sin(100 * linalg::inv(m))); }));

@@ -54,15 +54,6 @@ auto size_of_parts(const X& x) {
     return weft::abs(x);
 }
 
-/// The larger of two parts would hide a NaN.
-template <class T, class E>
-Acc<bool, E> is_finite(const Acc<T, E>& xs) {
-  if constexpr (Complex<T>)
-    return weft::isfinite(weft::real(xs)) && weft::isfinite(weft::imag(xs));
-  else
-    return weft::isfinite(xs);
-}
-
 /// x - a b, with one rounding if they are real.
 template <Field T>
 Exp<T> less_product(const Exp<T>& x, const Exp<T>& a, const Exp<T>& b) {
@@ -214,7 +205,7 @@ inline constexpr std::int64_t succeeded = std::numeric_limits<std::int64_t>::max
 
 template <class T, class E>
 Verdict finiteness(const Acc<T, E>& xs) {
-  return cond(all_of(is_finite(stop_gradient(xs))), Exp<std::int64_t>(succeeded), not_finite);
+  return cond(all_of(isfinite(size_of_parts(stop_gradient(xs)))), Exp<std::int64_t>(succeeded), not_finite);
 }
 
 inline Verdict convergence(const Number<bool>& goes_on) { return cond(goes_on, 0, Exp<std::int64_t>(succeeded)); }

@@ -85,7 +85,7 @@ NodeRef room_for(const N&... lengths) {
 /// LAPACK's iterations may never end on a NaN, and it prints a complaint about one.
 template <Field T>
 Matrix<T> without_non_finite(const Matrix<T>& a) {
-  return cond(is_finite(a), a, 0);
+  return cond(isfinite(size_of_parts(a)), a, 0);
 }
 
 /// These have the contracts of the algorithms that they stand beside.

@@ -11,6 +11,16 @@ namespace weft::inline WEFT_ABI::detail::matrices {
 
 inline constexpr int highest_order = 2;
 
+/// A result that was found from `a` with no derivative. Its derivative by that is an error, where it would be zero.
+template <class U, class E, Field T>
+Acc<U, E> past_highest_order(const Acc<U, E>& result, const Matrix<T>& a) {
+  const NodeRef refusing = lower(the(without_derivative(Number<Real<T>>(weft::sum(size_of_parts(a)))))).front();
+  return {Adopt{}, make_map(result.weft_node(), [&](NodeList parts) {
+            for (NodeRef& part : parts) part = make_surrogate(part, refusing);
+            return parts;
+          })};
+}
+
 /// Each element off the diagonal over `x(j) - x(i)`, and zeros on it.
 template <Field T>
 Matrix<T> over_gaps(const Matrix<T>& m, const Acc<Real<T>>& x) {
@@ -23,8 +33,8 @@ std::tuple<Acc<Real<T>>, Matrix<T>, Verdict> eigh_of(const Matrix<T>& lower) {
   const auto found =
       offering(Routine::syevd, a.extent(0), diagonalised(stop_gradient(a)), [&] { return by_library::eigh(a); });
   const std::tuple plain(with_extents(get<0>(found), a.extent(0)), with_extents(get<1>(found), a.extents()));
-  Acc<Real<T>> w = without_derivative(get<0>(plain));
-  Matrix<T> v = without_derivative(get<1>(plain));
+  Acc<Real<T>> w = past_highest_order(get<0>(plain), a);
+  Matrix<T> v = past_highest_order(get<1>(plain), a);
   for (int order = 0; order != highest_order; ++order) {
     const Acc<Real<T>> values =
         with_adjoint(a, get<0>(plain), [&](const Acc<Real<T>>& by) { return matmul(v * by, adjoint(v)); });
@@ -75,7 +85,7 @@ template <Field T>
 std::tuple<Matrix<T>, Acc<Real<T>>, Matrix<T>, Verdict> svd_of(const Matrix<T>& a) {
   using Vectors = std::tuple<Matrix<T>, Matrix<T>>;
   const auto [plain, verdict] = plain_svd(a);
-  Svd<T> at{without_derivative(plain.u), without_derivative(plain.s), without_derivative(plain.v)};
+  Svd<T> at{past_highest_order(plain.u, a), past_highest_order(plain.s, a), past_highest_order(plain.v, a)};
   for (int order = 0; order != highest_order; ++order) {
     const Vectors vectors = with_adjoint(a, Vectors(plain.u, plain.v), [&](const Vectors& by) {
       return adjoint_of_vectors(at, get<0>(by), get<1>(by));
@@ -99,7 +109,7 @@ std::tuple<Matrix<T>, Verdict> least_squares_of(const Matrix<T>& a, const Matrix
     return matmul(at.v, cond(down > least, projected / down, 0));
   };
   const Matrix<T> plain = applied(adjoint(at.u));
-  Matrix<T> p = without_derivative(plain);
+  Matrix<T> p = past_highest_order(plain, a);
   for (int order = 0; order != highest_order; ++order) {
     p = with_adjoint(a, plain, [&](const Matrix<T>& by) -> Matrix<T> {
       const Matrix<T> left = matmul(adjoint(by), matmul(p, adjoint(p))),

@@ -85,6 +85,8 @@ class RowFunction {
         const Id* const known = ids_.find(operand);
         known != nullptr ? void(operands.push_back(*known)) : void(pending.push_back(operand));
       }
+      const bool has_new_assertions = node.op == Op::alias && is_new(node.assertions);
+      if (has_new_assertions && !ids_.contains(node.assertions.get())) pending.push_back(node.assertions.get());
       if (pending.back() != &node) continue;
       Operation operation = node;
       if (is_leaf(node) && node.op != Op::constant) {
@@ -96,6 +98,7 @@ class RowFunction {
       }
       const Id id = graph_.add(std::move(operation), std::move(operands));
       if (id == originals_.size()) originals_.push_back(&node);
+      if (has_new_assertions) assertions_[id] = Id{ids_.at(node.assertions.get())};
       ids_[&node] = id;
     }
     return ids_.at(root);
@@ -115,7 +118,7 @@ class RowFunction {
         facts.follows_control = facts.follows_control || follows_control(operand);
       }
       facts.follows_control = facts.follows_control || node.op == Op::repeat || node.op == Op::branch;
-      facts.mentions = facts.mentions || (node.op == Op::alias && is_new(originals_[id]->assertions));
+      facts.mentions = facts.mentions || (assertions_.contains(id) && is_rebuilt(assertions_.at(id)));
       // The checks of the whole program so far are one long conjunction, which is a leaf.
       facts.checks_shapes = facts.checks_shapes || node.op == Op::valid_shape ||
                             (node.op == Op::host_value && is_conjunction(*originals_[id]));
@@ -131,6 +134,7 @@ class RowFunction {
   Graph graph_;
   SmallVector<const Node*> originals_;  // by node
   KeyMap<Id> ids_;
+  KeyMap<Id> assertions_;  // by alias, where they were made within the function; they may still ignore the rows
   Id rows_state_ = no_id;
   Ids results_;
   SmallVector<Facts> facts_;
