@@ -1,4 +1,4 @@
-// weft's side of algebra.py: large factorisations, sparse products and conjugate gradients.
+// weft's side of algebra.py: large factorisations and conjugate gradients.
 #include <weft/linalg.hpp>
 #include <weft/sparse.hpp>
 
@@ -32,12 +32,7 @@ int main(int argc, char** argv) {
       {"qr", [](const Inputs& in) { return timed(get<0>(linalg::qr(matrix_of(in)))); }},
       {"eigh", [](const Inputs& in) { return timed(get<0>(linalg::eigh(matrix_of(in)))); }},
       {"svdvals", [](const Inputs& in) { return timed(linalg::svdvals(matrix_of(in))); }},
-      {"small_solves",
-       [](const Inputs& in) { return timed(linalg::solve(in.get<3, double>("a"), in.get<3, double>("b"))); }},
-      {"small_cholesky", [](const Inputs& in) { return timed(linalg::cholesky(in.get<3, double>("a"))); }},
-      {"small_eigh", [](const Inputs& in) { return timed(get<0>(linalg::eigh(in.get<3, double>("a")))); }},
-      {"sparse_vector", [](const Inputs& in) { return timed(sparse::matmul(sparse_of(in), in.get<1, double>("b"))); }},
-      {"sparse_columns", [](const Inputs& in) { return timed(sparse::matmul(sparse_of(in), in.get<2, double>("b"))); }},
+      {"inverses", [](const Inputs& in) { return timed(linalg::inv(in.get<3, double>("a"))); }},
       {"conjugate_gradients", conjugate_gradients}};
   return time_application(applications, argc, argv);
 }

@@ -100,6 +100,10 @@ TEST_CASE("a matrix that an algorithm cannot take is a fault with its place") {
               run(linalg::cholesky(counted)));
   CHECK_ERROR(ArithmeticError, "matrix [0] of the batch meets a NaN", run(linalg::solve(stack({spoilt, good}), b)));
   if (runs_kernels()) return;
+  const auto invert = [](const auto& matrices) { return linalg::inv(matrices); };
+  CHECK_ERROR(ArithmeticError, "matrix [1] of the batch meets a NaN", run(vmap(stack({good, spoilt}), invert)));
+  CHECK_ERROR(ArithmeticError, "matrix [1, 0] of the batch is singular",
+              run(vmap(stack({stack({good, good}), stack({counted, good})}), invert)));
   CHECK_ERROR(ArithmeticError, "meets a NaN", run(linalg::det(update(spoilt, 0, 0, 0))));
   CHECK_ERROR(ArithmeticError, "meets a NaN", run(linalg::det(transpose(spoilt))));
   CHECK_ERROR(ArithmeticError, "meets a NaN", run(linalg::solve(good, b / 0.0)));

@@ -76,6 +76,12 @@ constexpr bool is_about_slice_length(FaultKind kind) {
   return kind == FaultKind::bad_range || kind == FaultKind::no_room;
 }
 
+/// Whether a fault's first list is the place of a matrix in its batch.
+constexpr bool has_place_in_batch(FaultKind kind) {
+  return kind == FaultKind::not_finite || kind == FaultKind::singular || kind == FaultKind::indefinite ||
+         kind == FaultKind::no_convergence;
+}
+
 /// The first fault of a run, as kernels write it: 64-bit words holding the code, the site and then the values.
 using FaultRecord = std::array<std::int64_t, 2 + 2 * max_rank>;
 

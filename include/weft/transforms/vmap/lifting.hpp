@@ -181,6 +181,7 @@ class Lifting {
 
   const RowFunction& function;
   const Graph& graph;
+  bool has_users_rows = true;            // They have other numbers in a group of them.
   const Binder binder = fresh_binder();  // of every scalar function that is made again
   const NodeRef count;                   // of the rows
   const Location where;
@@ -203,11 +204,18 @@ class Lifting {
     throw_error<Error>("weft: a loop's state is used outside the loop that it belongs to.");
   }
 
+  /// Whether a node is a fault that is to give the row as well as a place within it.
+  [[nodiscard]] bool names_row(const GraphNode& node, const Context& context) const {
+    return node.op == Op::fail && context.row && has_users_rows &&
+           has_place_in_batch(FaultCode::unpack(node.attribute).kind);
+  }
+
   /// Whether a node is a scalar that has its own copy in this context.
   [[nodiscard]] bool belongs(Id id, const Context& context) const {
     const GraphNode& node = graph[id];
     if (function.original(id)->loop != 0) return true;
     if (is_array_level(node.op) || node.op == Op::state) return false;
+    if (names_row(node, context)) return true;
     return node.open || (context.row ? function.varies(id) || function.checks_shapes(id) : function.is_rebuilt(id));
   }
 
@@ -250,6 +258,16 @@ class Lifting {
         // New deferred assertions are among the checks of each array that has met them, and are lifted there.
         const NodeRef assertions = function.original(id)->assertions;
         return make_alias(operands.front(), function.is_new(assertions) ? NodeRef() : assertions);
+      }
+      case Op::fail: {
+        Operation fail = node;
+        if (names_row(node, context)) {
+          FaultCode code = FaultCode::unpack(fail.attribute);
+          ++code.first;
+          fail.attribute = code.packed();
+          operands.insert(1, context.row);
+        }
+        return make_node(std::move(fail), std::move(operands));
       }
       case Op::host_value: return without_shape_checks(function.original(id));
       case Op::valid_shape: return context.row ? make_bool(true) : make_node(node, operands);

@@ -49,6 +49,7 @@ WEFT_API NodeList finish_batch(const Batch& batch, const NodeList& results, Loca
   for (const NodeRef& check : checks) assertions = both_checks(assertions, check);
   const auto lift = [&](const RowFunction& function, const NodeRef& rows, const NodeList& arrays) {
     Lifting lifting(function, rows, where);
+    lifting.has_users_rows = arrays == batch.arrays;
     lifting.define(function.rows_state(), 0, arrays);
     lifting.lift_scope(0);
     NodeList lifted;
