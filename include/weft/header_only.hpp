@@ -1,6 +1,7 @@
 // Has GCC compile the engine of a header-only program at -O1 where the program asks for more. That takes about a third
 // less time, and the engine's work is mostly done once for each program or kernel. A function with one caller is not
-// inlined, since its body would then be optimised twice.
+// inlined, since its body would then be optimised twice. The costliest passes are left out too, since the engine's
+// loops are short and mostly make calls.
 //
 // The setting belongs to each function that is defined while it holds. So whatever the user's own loops may call, and
 // what every launch runs, is included before it. A test keeps the list of system headers complete.
@@ -78,7 +79,8 @@
 #include "weft/runtime/channel.hpp"
 
 #pragma GCC push_options
-#pragma GCC optimize("O1,no-inline-functions-called-once")
+#pragma GCC optimize("O1,no-inline-functions-called-once,no-tree-dominator-opts,no-tree-pta")
+#pragma GCC optimize("no-tree-loop-optimize,no-move-loop-invariants,no-branch-count-reg")
 #include "weft/algorithms/algorithms.hpp"
 #include "weft/builders/arrays.hpp"
 #include "weft/builders/assembly.hpp"

@@ -112,7 +112,7 @@ class BandRegion {
   /// Whether a product's factor has been widened from 16 bits.
   [[nodiscard]] bool is_narrow(Id factor) const {
     while (!is_short_float(graph_[factor].fields.front()) && graph_[factor].op == Op::generate) {
-      Id value = GenerateView(graph_[factor]).values.front();
+      Id value = GenerateView(graph_[factor]).values.at(0);
       if (graph_[value].op == Op::convert) value = only_operand(graph_[value]);
       if (!is_array_access(graph_[value].op)) return is_short_float(graph_[value].type);
       factor = AccessView(graph_[value]).array;
