@@ -54,7 +54,7 @@ struct Csr {
   /// A column that does not fit stays out of range.
   template <std::integral C>
   static Acc<Index> narrowed(const Acc<C>& given) {
-    const Acc<Index> low = weft::cast<Index>(given);
+    Acc<Index> low = weft::cast<Index>(given);
     if constexpr (sizeof(C) <= sizeof(Index)) return low;
     return weft::cond(weft::cast<C>(low) == given, low, -1);
   }

@@ -128,7 +128,7 @@ class Solver {
     int count = 0;
     switch (p.routine) {
       case Routine::potrf: typed<PotrfQuery>(p, query, handle, blas_upper, n, first, n, &count); break;
-      case Routine::getrf: typed<GetrfQuery>(p, query, handle, m, n, first, m, &count); break;
+      case Routine::getrf:
       case Routine::geqrf: typed<GeqrfQuery>(p, query, handle, m, n, first, m, &count); break;
       case Routine::orgqr: typed<OrgqrQuery>(p, query, handle, m, n, n, second, m, first, &count); break;
       case Routine::syevd: typed<SyevdQuery>(p, query, handle, job, blas_lower, n, first, n, second, &count); break;

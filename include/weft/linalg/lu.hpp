@@ -56,7 +56,7 @@ class Lu {
     const Matrix<Real<T>> terms = generate(sizes.extents(), [&](Index k, Index j) {
       return cond(j < k, 2 * epsilon<T> * sizes(k, j) * sizes(j, k), lit<0>);
     });
-    const Verdict by_sums = first_where(diagonal_of(sizes) <= weft::sum(terms, axis<1>));
+    Verdict by_sums = first_where(diagonal_of(sizes) <= weft::sum(terms, axis<1>));
     // Those sums read a large matrix across its rows. Since no part of L is above 2, its largest element bounds them.
     const auto unless_bounded = [&]() -> Verdict {
       const auto bound = 8 * epsilon<T> * weft::cast<Real<T>>(a_.extent(0)) * fold_all(sizes, Real<T>{0}, ops::max);

@@ -63,7 +63,7 @@ class Called {
 /// An operand of a routine, in the order of its own rows.
 template <Field T>
 NodeRef in_memory(const Matrix<T>& a) {
-  const NodeRef array = stop_gradient(a).weft_node();
+  NodeRef array = stop_gradient(a).weft_node();
   if constexpr (!Complex<T>) return array;
   return make_generate(make_list(joined(shape_of(array), {make_index_constant(2)})), {}, [&](const Frame& frame) {
     const NodeList parts = make_read(array, without_last(frame.indices()), read_repeated);
