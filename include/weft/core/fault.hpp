@@ -45,7 +45,7 @@ enum class FaultKind : std::uint8_t {
   bad_bins,           // count, and the bits of two doubles
   not_square,         // extents
   solve_shapes,       // extents; extents
-  not_finite,         // the place of a matrix in its batch
+  not_finite,         // the place of a matrix in its batch; -1
   singular,           // the same; column
   indefinite,         // likewise
   no_convergence,     // the place of a matrix

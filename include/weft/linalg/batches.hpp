@@ -79,8 +79,9 @@ class Batch {
               place.truncate(leading);
               const NodeRef verdict =
                   (last.empty() ? frame.element(verdicts) : make_read(verdicts, place, read_repeated)).front();
-              const NodeRef fail = make_cond(is_negative(verdict), make_fail(FaultKind::not_finite, where_, place),
-                                             make_fail(failure_, where_, place, {verdict}));
+              // Since each mentions the verdict, a `vmap` makes it again, and adds its row to the place.
+              const auto fault = [&](FaultKind kind) { return make_fail(kind, where_, place, {verdict}); };
+              const NodeRef fail = make_cond(is_negative(verdict), fault(FaultKind::not_finite), fault(failure_));
               NodeList element = frame.element(values);
               for (NodeRef& part : element) part = checked(equals(verdict, make_index_constant(succeeded)), part, fail);
               return element;

@@ -215,7 +215,6 @@ class Lifting {
     const GraphNode& node = graph[id];
     if (function.original(id)->loop != 0) return true;
     if (is_array_level(node.op) || node.op == Op::state) return false;
-    if (names_row(node, context)) return true;
     return node.open || (context.row ? function.varies(id) || function.checks_shapes(id) : function.is_rebuilt(id));
   }
 
