@@ -14,6 +14,7 @@ void compute_algebra(const std::string& stem) {
   };
   const auto matrices = [&](const char* name) { return use(load_npz<double, Dims<3>>(stem + ".npz", name)); };
   const auto a = matrices("a"), b = matrices("b"), definite = matrices("definite"), tall = matrices("tall");
+  const auto wide = transpose(tall, axis<0>, axis<2>, axis<1>);
   save("cholesky", linalg::cholesky(definite));
   save("factors", get<0>(linalg::lu(a)));
   save("pivots", get<1>(linalg::lu(a)));
@@ -23,10 +24,10 @@ void compute_algebra(const std::string& stem) {
   save("sign", get<0>(linalg::slogdet(a)));
   save("logarithm", get<1>(linalg::slogdet(a)));
   save("q", get<0>(linalg::qr(tall)));
-  save("wide_r", get<1>(linalg::qr(transpose(tall))));
+  save("wide_r", get<1>(linalg::qr(wide)));
   save("eigenvalues", get<0>(linalg::eigh(definite)));
   save("svdvals", linalg::svdvals(tall));
-  save("lstsq", linalg::lstsq(transpose(tall), b));
+  save("lstsq", linalg::lstsq(wide, b));
   const auto integers = [&](const char* name) { return use(load_npz<std::int64_t>(stem + ".npz", name)); };
   const auto thin = sparse::from_triplets(integers("rows"), integers("columns"),
                                           use(load_npz<double>(stem + ".npz", "values")), slice(a, 0).extents());
