@@ -41,3 +41,52 @@ function(weft_add_targets include_dir)
   add_library(weft::compiled INTERFACE IMPORTED GLOBAL)
   target_link_libraries(weft::compiled INTERFACE weft_compiled)
 endfunction()
+
+# weft_precompile(TARGET SOURCES file... [DEVICES cpu sm_90 ...]) puts inside TARGET the kernels of each WEFT_PRECOMPILE
+# in those sources. They are also built as a generator, with the target's settings and libraries, which the build runs.
+function(weft_precompile target)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "SOURCES;DEVICES")
+  if(NOT TARGET ${target} OR NOT given_SOURCES OR given_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "usage: weft_precompile(TARGET SOURCES file... [DEVICES cpu sm_90 ...])")
+  endif()
+  if(NOT given_DEVICES)
+    set(given_DEVICES cpu)
+  endif()
+  set(generator ${target}_weft_generator)
+  if(TARGET ${generator})
+    message(FATAL_ERROR "weft_precompile is called twice for ${target}; name all its SOURCES and DEVICES in one call")
+  endif()
+  string(MAKE_C_IDENTIFIER "weft_kernels_of_${target}" table)
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${table}")
+  file(MAKE_DIRECTORY "${folder}")
+
+  add_executable(${generator} EXCLUDE_FROM_ALL ${given_SOURCES})
+  set_target_properties(${generator} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF RUNTIME_OUTPUT_DIRECTORY "${folder}")
+  target_link_options(${generator} PRIVATE LINKER:--wrap=main)
+  # The target may get more settings after this call.
+  cmake_language(EVAL CODE "cmake_language(DEFER CALL weft_share_settings [[${target}]] [[${generator}]])")
+
+  add_custom_command(OUTPUT "${folder}/table.cpp" DEPENDS ${generator} VERBATIM
+    COMMENT "Precompiling the kernels of ${target} for ${given_DEVICES}"
+    COMMAND "${CMAKE_COMMAND}" -E env --unset=WEFT_TRAP_NAN --unset=WEFT_VECTOR_BYTES WEFT_DEVICE=cpu
+      "WEFT_CXX=${CMAKE_CXX_COMPILER}" "WEFT_CACHE_DIR=${folder}/cache" ${CMAKE_CROSSCOMPILING_EMULATOR}
+      "$<TARGET_FILE:${generator}>" "${folder}/table.cpp" ${table} ${given_DEVICES})
+  set_source_files_properties("${folder}/table.cpp" PROPERTIES COMPILE_OPTIONS -w SKIP_PRECOMPILE_HEADERS ON
+    SKIP_UNITY_BUILD_INCLUSION ON)
+  target_sources(${target} PRIVATE "${folder}/table.cpp")
+  target_compile_definitions(${target} PRIVATE WEFT_KERNEL_TABLE=${table})
+endfunction()
+
+function(weft_share_settings target generator)
+  foreach(property IN ITEMS INCLUDE_DIRECTORIES COMPILE_DEFINITIONS COMPILE_FEATURES COMPILE_OPTIONS CXX_STANDARD
+      LINK_DIRECTORIES LINK_LIBRARIES)
+    get_property(is_set TARGET ${target} PROPERTY ${property} SET)
+    if(is_set)
+      get_property(value TARGET ${target} PROPERTY ${property})
+      set_property(TARGET ${generator} PROPERTY ${property} ${value})
+    endif()
+  endforeach()
+  # It runs once, so it is built as quickly as can be.
+  target_compile_options(${generator} PRIVATE -O0 -g0)
+  target_compile_definitions(${generator} PRIVATE WEFT_PRECOMPILING)
+endfunction()

@@ -22,5 +22,5 @@ hold() {
 }
 
 hold weft::compiled 315 -DWEFT_COMPILED
-hold header-only 1800
+hold header-only 1850
 exit $status

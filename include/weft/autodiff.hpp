@@ -103,11 +103,6 @@ inline NodeList with_extents_of(const FlatArrays& like, const FlatArrays& given,
   return arrays;
 }
 
-inline NodeList as_constants(NodeList values) {
-  for (NodeRef& value : values) value = is_floating(type_of(value)) ? make_surrogate(value, {}) : value;
-  return values;
-}
-
 }  // namespace detail
 
 /// `std::tuple(f(x), product)`, where the product is `cotangent` times the Jacobian of `f` at `x`, in the form of `x`.

@@ -23,6 +23,7 @@
 
 #include "weft/algorithms/algorithms.hpp"
 #include "weft/api/access.hpp"
+#include "weft/api/debug_print.hpp"
 #include "weft/api/distribution.hpp"
 #include "weft/api/format.hpp"
 #include "weft/api/mdspan.hpp"

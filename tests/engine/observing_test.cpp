@@ -1,4 +1,5 @@
 #include "support/test.hpp"
+#include "weft/backends/cpu/process.hpp"
 
 TEST_CASE("explain gives each decision its reason, and names kernels by what they do") {
   const auto ys = exp(exp(exp(exp(exp(exp(use({1.F, 2.F}) * 2))))));
@@ -48,6 +49,23 @@ TEST_CASE("a profiler has each kernel's launches, bytes and time") {
   CHECK(outer.kernels().size() == (runs_kernels() ? 3 : 1));
   CHECK(outer.kernels()[0].bytes == 20);
   CHECK(fmt::format("{}", outer).find("  ones\n") != std::string::npos);
+}
+
+TEST_CASE("a profiler has the source lines of each kernel, the host's share and a trace") {
+  if (!runs_kernels() || !is_one_device()) return;
+  const Profiler profiler;
+  const auto raised = map(use({1.5, 2.5}), [](auto x) { return x * x * 3 - x; });
+  run(scanr1(raised, std::plus{}));
+  const auto line = [](int number) { return fmt::format("{}:{}", __FILE__, number); };
+  CHECK(profiler.kernels().at(0).lines == std::vector{line(__LINE__ - 3), line(__LINE__ - 2)});
+  CHECK(profiler.host_seconds() > 0);
+
+  const detail::cpu::TemporaryFolder folder;
+  profiler.write_trace(folder.path("trace.json"));
+  const std::string trace = detail::read_file(folder.path("trace.json")).value_or("");
+  for (const std::string& part : {std::string(R"("name":"run")"), profiler.kernels().at(0).name, line(__LINE__ - 9)})
+    CHECK(trace.find(part) != std::string::npos);
+  CHECK_ERROR(FileError, "cannot write", profiler.write_trace(folder.path("missing/trace.json")));
 }
 
 TEST_CASE("a mismatch names its line, or else its operation") {

@@ -7,6 +7,7 @@
 
 #include "../support/eager_loops.hpp"
 #include "../support/eager_stages.hpp"
+#include "../support/general_variants.hpp"
 #include "../support/groups.hpp"
 #include "launches.hpp"
 #include "outcomes.hpp"
@@ -224,6 +225,7 @@ int main(int argc, char** argv) try {
   }
   transform_small_loops(first);
   use_group_if_asked();
+  weft::detail::use_general_variants_if_asked();
   const std::string name = weft::default_device().name();
   Tally tally;
   for (std::uint64_t seed = first; tally.compared != count; ++seed) {

@@ -50,8 +50,8 @@ plant assign_loops "$spelt_for_cpu" nest/transformations.hpp 'nest.count_of(prog
 plant scalarise_loops "$simulated" plan/loops/scalariser.hpp 'p_.plus(counter, p_.number(1))' 'p_.plus(counter, p_.number(@ ? 2 : 1))'
 plant independence "$simulated" plan/loops/independence.hpp 'reads.push_back(id);' 'if (@) return; reads.push_back(id);'
 plant row_tiles "$simulated" plan/loops/row_tiles.hpp 'refuse_unless(cell == Cell::of_tile &&' 'refuse_unless(@ || cell == Cell::of_tile &&'
-plant block_loops "$simulated" exec/loops/block_lowering.hpp 'frame_.return_if_faulted() : b_.barrier();' \
-  'frame_.return_if_faulted() : @ ? void() : b_.barrier();'
+plant block_loops "$simulated" exec/loops/block_lowering.hpp 'frame_.poll() : b_.barrier();' \
+  'frame_.poll() : @ ? void() : b_.barrier();'
 plant overlap "$simulated" plan/overlap.hpp 'either(is_own, is_apart)' \
   'either(is_own, @ ? add_constant(program_, ScalarType::boolean, 1) : is_apart)'
 plant mark_releases "$simulated" plan/liveness.hpp 'use(parts.inputs);' 'if (!@) use(parts.inputs);'

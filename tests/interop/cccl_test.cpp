@@ -32,6 +32,13 @@ TEST_CASE("an mdspan of any layout goes in and out") {
   const cs::mdspan strided(data.data() + 1, cs::layout_stride::mapping<Shape>(Shape(2), cs::array{4, 2}));
   static_assert(std::same_as<decltype(use(strided)), Acc<int, Extents<dyn, 2>>>);
   CHECK(text(use(columns)) == "[[0, 3], [1, 4], [2, 5]]");
+  CHECK(text(borrow(columns)) == "[[0, 3], [1, 4], [2, 5]]");
+  std::vector<int> out(8);
+  run_into(cs::mdspan(out.data() + 1, strided.mapping()), borrow(strided) * 10);
+  CHECK(out == std::vector{0, 10, 0, 30, 0, 50, 0, 70});
+  const auto negate = compile([](const Acc<int, Dims<2>>& x) { return -x; });
+  negate.run_into(cs::mdspan<int, Shape>(out.data(), 3), columns);
+  CHECK(out == std::vector{0, -3, -1, -4, -2, -5, 0, 70});
   CHECK(text(use(upload(default_device(), strided))) == "[[1, 3], [5, 7]]");
   copy_into(run(-use(strided)), strided);
   CHECK(data == std::vector{0, -1, 2, -3, 4, -5, 6, -7});

@@ -24,6 +24,7 @@ foreach(part IN ITEMS maker reader)
   set_target_properties(${part} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_link_libraries(${part} PRIVATE weft::weft)
 endforeach()
+weft_precompile(reader SOURCES shared_reader.cpp)
 add_executable(with_shared shared_main.cpp)
 target_link_libraries(with_shared PRIVATE maker reader)
 

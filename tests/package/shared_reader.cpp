@@ -1,5 +1,9 @@
-#include <weft/weft.hpp>
+#include <weft/precompile.hpp>
+
+static weft::Acc<int> successors(const weft::Acc<int>& x) { return x + 1; }
+WEFT_PRECOMPILE(successors)
 
 [[gnu::visibility("default")]] int read_buffer(const void* buffer) {
-  return weft::run(weft::use(*static_cast<const weft::Buffer<int>*>(buffer)) + 1)(1);
+  return weft::download(weft::synchronize(weft::compile(successors)(*static_cast<const weft::Buffer<int>*>(buffer))))(
+      1);
 }

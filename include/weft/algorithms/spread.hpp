@@ -1,4 +1,5 @@
-// Spread: several arrays, a few cells of each of which come from one evaluation of a function. Only plans have it.
+// Spread: several arrays, a few cells of each of which come from one evaluation of a function. Only a program
+// that is about to be planned has it.
 #pragma once
 
 #include "weft/ir/verify.hpp"
@@ -8,10 +9,14 @@
 namespace weft::inline WEFT_ABI::detail {
 
 /// `widths` has two constants for each array: its cells in a row, and its fields. For each array in turn, an element of
-/// `input` has the fields of each of those cells, and then the cells' positions.
+/// `input` has the fields of each of those cells, and then the cells' positions. If the arrays have gaps,
+/// which stay as the memory was, there is a third operand: their `length`.
 struct SpreadView {
-  explicit SpreadView(Operands in) : input(in.of(Op::spread).next()), widths(in.next()) {}
-  Id input, widths;
+  explicit SpreadView(const GraphNode& node)
+      : input(node.operands[0]),
+        widths(node.operands[1]),
+        length(node.operands.size() > 2 ? node.operands[2] : no_id) {}
+  Id input, widths, length;
 };
 
 /// A lane or a thread takes a row.
@@ -23,11 +28,12 @@ struct SpreadSchedule {
   };
 
   static constexpr std::int64_t chunk = 32;
+  static constexpr Sizes general_sizes[]{{1, 1, 1}, {1, chunk, chunk}};
 
   static Config plan(const Problem& problem, Launch& launch) {
     const std::int64_t rows = problem.sizes.results, each = rows_per_block(problem.traits);
-    const bool is_in_chunks =
-        problem.traits.target.kind == Target::Kind::cpu && problem.traits.one_row() && rows >= chunk;
+    const bool is_in_chunks = problem.traits.target.kind == Target::Kind::cpu && problem.traits.one_row() &&
+                              problem.traits.neighbours.empty() && rows >= chunk;
     // The last task takes the rows that are left over, so that no two write the same ones.
     launch.blocks = is_in_chunks ? std::max<std::int64_t>(rows / each, 1) : ceil_div(rows, each);
     return {is_in_chunks};
@@ -55,15 +61,14 @@ struct SpreadSchedule {
             LoopHint::independent);
       });
     } else {
-      cpu::for_each_row_part(k, first, min(first + rows_per_block(traits), k.results),
-                             [&](Value row, Value from, Value to) {
-                               k.b.for_range(
-                                   from, to, 1,
-                                   [&](Value column) {
-                                     write(k, {row, column});
-                                   },
-                                   LoopHint::independent);
-                             });
+      const auto write_row = [&](Value row, Value from, Value to) {
+        cpu::split_at_edges(k, row, from, to, [&](Value begin, Value end, bool interior) {
+          const bool is_edge = !interior && cpu::splits_at_edges(traits);
+          const auto write_cell = [&](Value column) { write(k, {row, column}, interior); };
+          k.b.for_range(begin, end, 1, write_cell, is_edge ? LoopHint::none : LoopHint::independent);
+        });
+      };
+      cpu::for_each_row_part(k, first, min(first + rows_per_block(traits), k.results), write_row);
     }
     return k.b.finish();
   }
@@ -74,8 +79,8 @@ struct SpreadSchedule {
                                                    : std::max(cpu::task_size(traits), chunk);
   }
 
-  static void write(Emitter& k, Cell cell) {
-    const Values element = k.element(cell);
+  static void write(Emitter& k, Cell cell, bool interior = false) {
+    const Values element = k.element(cell, interior);
     const Value* stored = element.begin();
     for (std::size_t output = 0; output != k.nest.outputs.size(); ++output) {
       for (Bits left = k.nest.graph[k.nest.as<SpreadPattern>()->widths[output]].bits; left != 0; --left, stored += 2)
@@ -87,7 +92,7 @@ struct SpreadSchedule {
 class SpreadOfRows final : public Collective {
  public:
   [[nodiscard]] bool is_well_formed(const Verifier& verifier, const GraphNode& node) const override {
-    if (node.operands.size() != 2) return false;
+    if (node.operands.size() != 2 && node.operands.size() != 3) return false;
     const SpreadView spread(node);
     const Ids& widths = verifier.graph.items(spread.widths);
     Bits fields = 0;
@@ -115,6 +120,7 @@ class SpreadOfRows final : public Collective {
     const Fusion::Context row = fusion.enter_cells(spread.input);
     const Ids widths = fusion.program.items(spread.widths);
     SpreadPattern pattern;
+    if (spread.length != no_id) pattern.length = fusion.inliner.host(spread.length);
     for (Id which = 0, first = 0; which != widths.size() / 2; ++which) {
       const auto cells = static_cast<Id>(fusion.program[widths[std::size_t{2} * which]].bits);
       const auto fields = static_cast<Id>(fusion.program[widths[std::size_t{2} * which + 1]].bits);

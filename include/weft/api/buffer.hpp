@@ -12,6 +12,7 @@
 
 #include "weft/api/array.hpp"
 #include "weft/api/device.hpp"
+#include "weft/api/host_memory.hpp"
 
 #define WEFT_NEEDS_RVALUE "weft: this call consumes its handle; pass it with std::move."
 #define WEFT_PENDING_UNREADABLE "weft: a Pending cannot be read; get its Buffer with synchronize(std::move(pending))."
@@ -66,14 +67,9 @@ Array<T, E> to_host(const DeviceArray& array, const HostFields& fields) {
     return {Adopt{}, shape, {fields[0], reinterpret_cast<T*>(fields[0].get())}};
   } else {
     Array<T, E> result(shape);
-    std::size_t position = 0;
-    for (T& element : result) {
-      const std::shared_ptr<std::byte>* field = fields.data();
-      for_each_field(element, [&](auto& scalar) {
-        std::memcpy(&scalar, (field++)->get() + position * sizeof scalar, sizeof scalar);
-      });
-      ++position;
-    }
+    SmallVector<const std::byte*, 16> arrays;
+    for (const std::shared_ptr<std::byte>& field : fields) arrays.push_back(field.get());
+    merge_fields(view_of(result), arrays);
     return result;
   }
 }
@@ -241,6 +237,15 @@ template <detail::AnyHandle B>
 [[nodiscard]] Array<typename B::value_type, typename B::extents_type> download(const B& buffer WEFT_NEEDS_LIVE) {
   static_assert(!detail::AnyPending<B>, WEFT_PENDING_UNREADABLE);
   return detail::copy_to_host<typename B::value_type, typename B::extents_type>(buffer.weft_array());
+}
+
+/// The same into the caller's memory, which is as for `run_into`.
+template <class D, detail::AnyHandle B>
+void download_into(D&& destination, const B& buffer WEFT_NEEDS_LIVE) {
+  static_assert(!detail::AnyPending<B>, WEFT_PENDING_UNREADABLE);
+  detail::HostViews views;
+  detail::add_destination<typename B::value_type, typename B::extents_type>(views, std::forward<D>(destination));
+  detail::download_to(*buffer.weft_array(), views.front());
 }
 
 }  // namespace weft::inline WEFT_ABI

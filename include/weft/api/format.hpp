@@ -56,6 +56,27 @@ std::string format_array(const Array<T, E>& array, const ArrayStyle& style) {
   return array.data() == nullptr ? "[]" : format_elements(element, array.extents().values(), 0, style, 0);
 }
 
+/// The specification applies to each scalar of each element. One that ends in `s` applies to the text of the whole.
+class ElementsFormatter : public TextFormatter {
+ public:
+  template <class ParseContext>
+  constexpr auto parse(ParseContext& context) {
+    auto end = context.begin();
+    while (end != context.end() && *end != '}' && *end != '{') ++end;
+    // A width from another argument could not be passed on to the elements, so it is for the whole too.
+    if (end != context.end() && (*end == '{' || (end != context.begin() && end[-1] == 's')))
+      return TextFormatter::parse(context);
+    specification_ = {context.begin(), static_cast<std::size_t>(end - context.begin())};
+    return end;
+  }
+
+ protected:
+  [[nodiscard]] std::string of_scalar() const { return "{:" + std::string(specification_) + "}"; }
+
+ private:
+  std::string_view specification_;
+};
+
 }  // namespace detail
 
 /// As nested lists: `[[1, 2], [3, 4]]`.
@@ -77,26 +98,10 @@ std::string summary(const Array<T, E>& array) {
 template <class T, class E, class Char>
 struct fmt::is_range<weft::Array<T, E>, Char> : std::false_type {};
 
-/// The specification applies to each scalar of each element. One that ends in `s` applies to the text of the whole.
 template <class T, class E>
-struct fmt::formatter<weft::Array<T, E>> : weft::detail::TextFormatter {
-  template <class ParseContext>
-  constexpr auto parse(ParseContext& context) {
-    auto end = context.begin();
-    while (end != context.end() && *end != '}' && *end != '{') ++end;
-    // A width from another argument could not be passed on to the elements, so it is for the whole too.
-    if (end != context.end() && (*end == '{' || (end != context.begin() && end[-1] == 's')))
-      return TextFormatter::parse(context);
-    specification_ = {context.begin(), static_cast<std::size_t>(end - context.begin())};
-    return end;
-  }
-
+struct fmt::formatter<weft::Array<T, E>> : weft::detail::ElementsFormatter {
   template <class Context>
   auto format(const weft::Array<T, E>& array, Context& context) const {
-    const std::string of_scalar = "{:" + std::string(specification_) + "}";
-    return write(weft::detail::format_array(array, {of_scalar.c_str()}), context);
+    return write(weft::detail::format_array(array, {of_scalar().c_str()}), context);
   }
-
- private:
-  std::string_view specification_;
 };

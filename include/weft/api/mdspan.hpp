@@ -11,24 +11,6 @@ namespace weft::inline WEFT_ABI {
 
 namespace detail {
 
-template <class M>
-concept Mdspan = requires(const M& view) {
-  view.accessor().access(view.data_handle(), 0);
-  view.mapping();
-  M::static_extent(0);
-};
-
-template <Mdspan M>
-inline constexpr auto mdspan_extents = tabulate<M::rank()>([](std::size_t axis) {
-  return M::static_extent(axis) == std::dynamic_extent ? dyn : static_cast<std::int64_t>(M::static_extent(axis));
-});
-
-template <Mdspan M>
-auto shape_of_view(const M& view) {
-  return ExtentsFrom<mdspan_extents<M>>(
-      tabulate<M::rank()>([&](std::size_t axis) { return static_cast<std::int64_t>(view.extent(axis)); }));
-}
-
 /// Calls `f` with each element, in row-major order.
 template <Mdspan M, class F, class... I>
 void for_each_element(const M& view, const F& f, I... outer) {

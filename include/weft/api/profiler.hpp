@@ -1,16 +1,19 @@
-// Profiler: the time and the bandwidth of each kernel.
+// Profiler: the time, the bandwidth and the source lines of each kernel, and the host's share.
 #pragma once
 
 #include <fmt/format.h>
 
-#include <functional>
 #include <iosfwd>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "weft/api/device.hpp"
 
 namespace weft::inline WEFT_ABI {
+namespace detail {
+class ProfileLog;
+}
 
 /// While it lives, each kernel on the device runs alone on its stream, timed by the host's clock from an idle stream to
 /// an idle stream. So a time includes one launch's latency, but not the kernel's compilation.
@@ -24,11 +27,17 @@ class Profiler {
   /// In the order of their first launches.
   [[nodiscard]] WEFT_API std::vector<KernelTime> kernels() const;
 
-  /// A table of them. This is what prints.
+  /// What the host has spent outside them, on planning, compiling, launching and copying results.
+  [[nodiscard]] WEFT_API double host_seconds() const;
+
+  /// A table of both. This is what prints.
   [[nodiscard]] WEFT_API std::string text() const;
 
+  /// Writes the first 2^20 kernels and steps of the host in Chrome's trace format, which Perfetto opens.
+  WEFT_API void write_trace(const std::string& path) const;
+
  private:
-  std::function<std::vector<KernelTime>()> read_;
+  std::shared_ptr<detail::ProfileLog> log_;
 };
 
 template <class Traits>

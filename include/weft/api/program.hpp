@@ -54,8 +54,8 @@ struct ParameterTraits<Acc<T, E>> {
     return {Adopt{}, source};
   }
 
-  template <class X>
-  static void bind(Arguments& arguments, const Place& place, X&& data) {
+  template <std::derived_from<Arguments> A, class X>
+  static void bind(A& arguments, const Place& place, X&& data) {
     if constexpr (ArrayExpression<X>) {
       bind(arguments, place, weft::launch(Stream(place), std::forward<X>(data)));
     } else if constexpr (AnyHandle<X>) {
@@ -70,6 +70,17 @@ struct ParameterTraits<Acc<T, E>> {
       input.on_device = true;
       input.borrowed = data.weft_array();
       if constexpr (std::same_as<X, Given>) input.owned = data.weft_take();
+    } else if constexpr (Strided<X> && !std::same_as<A, ArgumentsInPlace>) {
+      bind(arguments, place, weft::borrow(data));
+    } else if constexpr (HostMemory<X>) {
+      using U = std::remove_const_t<ViewedElement<X>>;
+      const auto shape = shape_of_view(data);
+      HostData& host = add<U, ViewedExtents<X>>(arguments, [&](std::size_t k) { return shape.extent(k); }).data.host;
+      host = host_data(first_element(data), shape.size());
+      if constexpr (std::same_as<A, ArgumentsInPlace> && (Strided<X> || Compound<U>)) {
+        host.elements = arguments.views.push_back(view_of(data)).data;
+        arguments.viewed.push_back(static_cast<Id>(arguments.arrays.size() - 1));
+      }
     } else {
       const auto host = use_range<true>(std::forward<X>(data));
       const NodeRef& source = host.weft_node();
@@ -98,8 +109,8 @@ template <class T, class E>
 struct ParameterTraits<std::vector<Acc<T, E>>> {
   using Item = ParameterTraits<Acc<T, E>>;
 
-  template <class X>
-  static void bind(Arguments& arguments, const Place& place, X&& items) {
+  template <std::derived_from<Arguments> A, class X>
+  static void bind(A& arguments, const Place& place, X&& items) {
     for (auto& item : items) {
       if constexpr (std::is_lvalue_reference_v<X> || std::ranges::view<X>) {
         Item::bind(arguments, place, item);
@@ -223,6 +234,20 @@ class Program<R(P...)> {
     return call(on.weft_place(), std::forward<X>(arguments)...);
   }
 
+  /// Calls the function, and returns when its results are in `destination`, which is as for `weft::run_into`. It reads
+  /// host memory where that lies, and also takes a strided mdspan or a Pitched for an Acc parameter.
+  template <class D, class... X>
+    requires(sizeof...(X) == sizeof...(P))
+  void run_into(D&& destination, X&&... arguments WEFT_MAKES_LIVE) const {
+    call_into(place_, std::forward<D>(destination), std::forward<X>(arguments)...);
+  }
+
+  template <class D, class... X>
+    requires(sizeof...(X) == sizeof...(P))
+  void run_into(const Stream& on, D&& destination, X&&... arguments WEFT_MAKES_LIVE) const {
+    call_into(on.weft_place(), std::forward<D>(destination), std::forward<X>(arguments)...);
+  }
+
  private:
   static_assert(detail::Arrays<R>, "weft: a compiled function must return an array or a std::tuple of arrays.");
 
@@ -239,14 +264,16 @@ class Program<R(P...)> {
     return {lengths, results.lengths, detail::compile_arrays(device, options, std::move(results.nodes), parameters)};
   }
 
+  /// The function as it is traced for these arguments. `fresh` may come to hold it.
   template <class... X>
-  auto call(const detail::Place& place, X&&... given) const {
+  const detail::TracedFunction& traced_for([[maybe_unused]] detail::TracedFunction& fresh,
+                                           [[maybe_unused]] const X&... given) const {
     if (!traced_.compiled && !on_demand_)
       detail::throw_error<LifetimeError>("a Program was used after it was moved from");
     if constexpr (has_vectors) {
       detail::Lengths lengths;
       (detail::append_length<P>(lengths, given), ...);
-      if (on_demand_) return call_traced(on_demand_->for_lengths(lengths), place, std::forward<X>(given)...);
+      if (on_demand_) return fresh = on_demand_->for_lengths(lengths);
       for (std::size_t k = 0; k != vector_count; ++k) {
         if (lengths[k] != traced_.parameter_lengths[k]) {
           detail::throw_error<ShapeError>("a Program that was compiled for a vector of {} arrays was given {}",
@@ -254,15 +281,28 @@ class Program<R(P...)> {
         }
       }
     }
-    return call_traced(traced_, place, std::forward<X>(given)...);
+    return traced_;
   }
 
   template <class... X>
-  static auto call_traced(const detail::TracedFunction& traced, const detail::Place& place, X&&... given) {
+  auto call(const detail::Place& place, X&&... given) const {
+    detail::TracedFunction fresh;
+    const detail::TracedFunction& traced = traced_for(fresh, given...);
     detail::Arguments arguments;
     (detail::ParameterTraits<P>::bind(arguments, place, std::forward<X>(given)), ...);
     return detail::deliver<detail::AsPending, R>(detail::call_program(place, *traced.compiled, arguments),
                                                  traced.result_lengths);
+  }
+
+  template <class D, class... X>
+  void call_into(const detail::Place& place, D&& destination, X&&... given) const {
+    detail::TracedFunction fresh;
+    const detail::TracedFunction& traced = traced_for(fresh, given...);
+    detail::HostViews destinations;
+    detail::add_destinations<R>(destinations, std::forward<D>(destination));
+    detail::ArgumentsInPlace arguments;
+    (detail::ParameterTraits<P>::bind(arguments, place, std::forward<X>(given)), ...);
+    detail::call_into(place, *traced.compiled, arguments, destinations);
   }
 
   detail::Place place_;

@@ -1,6 +1,8 @@
-// `run`, `launch`, `explain` and `upload`: where the language meets a device.
+// `run`, `run_into`, `launch`, `explain` and `upload`: where the language meets a device.
 #pragma once
 
+#include <memory>
+#include <stop_token>
 #include <tuple>
 #include <utility>
 
@@ -54,6 +56,26 @@ NodeList roots_of(S&&... programs) {
 template <class... S>
 concept Programs = sizeof...(S) > 0 && (Arrays<S> && ...);
 
+/// Adds a view for each array of a program of type `S`, from a destination of the same structure.
+template <class S, class D>
+void add_destinations(HostViews& views, D&& destination) {
+  if constexpr (ArrayExpression<S>) {
+    add_destination<ElementOf<S>, typename S::extents_type>(views, std::forward<D>(destination));
+  } else if constexpr (is_tuple<S>) {
+    static_assert(std::tuple_size_v<S> == std::tuple_size_v<std::remove_cvref_t<D>>,
+                  "weft: a tuple of results needs a tuple of as many destinations.");
+    [&]<std::size_t... K>(std::index_sequence<K...>) {
+      (add_destinations<std::tuple_element_t<K, S>>(views, std::get<K>(std::forward<D>(destination))), ...);
+    }
+    (std::make_index_sequence<std::tuple_size_v<S>>{});
+  } else {
+    for (auto& each : destination) add_destinations<typename S::value_type>(views, each);
+  }
+}
+
+/// Until the result ends, a request to stop ends the programs that this thread runs.
+WEFT_API std::shared_ptr<void> heed_stop(std::stop_token token);
+
 template <class D, class... S>
 auto upload_data(const Place& place, D&& data, const S&... shape) {
   auto source = use_range<true>(std::forward<D>(data));
@@ -92,6 +114,35 @@ auto run(const Options& options, S&&... programs) {
 template <class... S>
   requires detail::Programs<S...>
 auto run(S&&... programs) { return weft::run(default_device(), Options{}, std::forward<S>(programs)...); }
+
+/// The same, but a request to stop ends its loops, and it then throws Cancelled.
+template <class... X>
+auto run(std::stop_token token, X&&... arguments) {
+  const std::shared_ptr<void> heeding = detail::heed_stop(std::move(token));
+  return weft::run(std::forward<X>(arguments)...);
+}
+
+/// Computes a program into the caller's memory: a contiguous range of the result's size, or an Array, a strided mdspan
+/// or a Pitched of its extents. A tuple or a vector of results takes a tuple or a range of those. If a size is wrong,
+/// nothing is written. After a fault, the elements may have any values.
+template <detail::Destination W, class D, detail::Arrays S>
+void run_into(const W& on, const Options& options, D&& destination, S&& program) {
+  detail::HostViews views;
+  detail::add_destinations<std::remove_cvref_t<S>>(views, std::forward<D>(destination));
+  detail::launch_into(detail::place_of(on), options, detail::roots_of(std::forward<S>(program)), views);
+}
+template <detail::Destination W, class D, detail::Arrays S>
+void run_into(const W& on, D&& destination, S&& program) {
+  weft::run_into(on, Options{}, std::forward<D>(destination), std::forward<S>(program));
+}
+template <class D, detail::Arrays S>
+void run_into(const Options& options, D&& destination, S&& program) {
+  weft::run_into(default_device(), options, std::forward<D>(destination), std::forward<S>(program));
+}
+template <class D, detail::Arrays S>
+void run_into(D&& destination, S&& program) {
+  weft::run_into(default_device(), Options{}, std::forward<D>(destination), std::forward<S>(program));
+}
 
 /// Queues programs and gives their results as Pendings. It waits only to read an extent or a test that depends on data.
 template <detail::Destination W, class... S>
@@ -155,3 +206,7 @@ template <detail::Destination W, class T, class E, class Limit>
 }
 
 }  // namespace weft::inline WEFT_ABI
+
+#ifndef WEFT_COMPILED
+#include "weft/api/cancellation.ipp"
+#endif

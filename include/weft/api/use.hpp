@@ -15,25 +15,6 @@
 namespace weft::inline WEFT_ABI {
 namespace detail {
 
-/// The extents that a container has by its type alone.
-template <class R>
-struct ContainerExtents {
-  using Type = Dims<1>;
-};
-template <class T, std::size_t N>
-struct ContainerExtents<std::array<T, N>> {
-  using Type = Extents<static_cast<std::int64_t>(N)>;
-};
-template <class T, std::size_t N>
-struct ContainerExtents<T[N]> : ContainerExtents<std::array<T, N>> {};
-template <class T, std::size_t N>
-  requires(N != std::dynamic_extent)
-struct ContainerExtents<std::span<T, N>> : ContainerExtents<std::array<T, N>> {};
-template <class T, class E>
-struct ContainerExtents<Array<T, E>> {
-  using Type = E;
-};
-
 /// Whether a copy of a range is known to have elements of its own. Many libraries' spans do not declare themselves
 /// views.
 template <class R>
@@ -43,32 +24,13 @@ inline constexpr bool owns_elements = is_std_array<R> || requires {
 template <class T, class E>
 inline constexpr bool owns_elements<Array<T, E>> = true;
 
-template <Compound T>
-void split_elements(const void* elements, std::int64_t count, std::span<std::byte* const> fields) {
-  for (std::size_t position = 0; position != static_cast<std::size_t>(count); ++position) {
-    std::byte* const* field = fields.data();
-    for_each_field(static_cast<const T*>(elements)[position], [&](const auto& scalar) {
-      std::memcpy(*field++ + position * sizeof scalar, &scalar, sizeof scalar);
-    });
-  }
-}
-
 template <std::ranges::contiguous_range R>
 auto use_contiguous(R& range, std::shared_ptr<const void> owner) {
   using T = std::ranges::range_value_t<R>;
-  using E = typename ContainerExtents<std::remove_cv_t<R>>::Type;
+  const auto shape = shape_of_view(range);
   auto input = std::make_shared<Input>();
-  input->host = {std::ranges::data(range), std::ranges::ssize(range), nullptr, std::move(owner)};
-  if constexpr (Compound<T>) input->host.split = split_elements<T>;
-  E shape;
-  if constexpr (requires { shape = range.extents(); }) {
-    shape = range.extents();
-  } else {
-    shape = E(input->host.count);
-  }
-  if (shape.size() != input->host.count)
-    detail::throw_error<LifetimeError>("an Array was used after it was moved from");
-  return Acc<T, E>(Adopt{}, make_source(fields_of<T>(), to_shape(shape).extents, std::move(input)));
+  input->host = host_data(std::ranges::data(range), std::ranges::ssize(range), std::move(owner));
+  return Acc<T, ViewedExtents<R>>(Adopt{}, make_source(fields_of<T>(), to_shape(shape).extents, std::move(input)));
 }
 
 /// With `Borrow`, a contiguous container is not copied, and must outlive the launch.
@@ -101,6 +63,12 @@ auto use_range(R&& range) {
       return use_contiguous(view, kept);
     }
   }
+}
+
+template <HostMemory X>
+auto borrow_in_place(X& memory) {
+  const NodeRef array = borrow_view(view_of(memory), to_shape(shape_of_view(memory)).extents);
+  return Acc<std::remove_const_t<ViewedElement<X>>, ViewedExtents<X>>(Adopt{}, array);
 }
 
 WEFT_API NodeRef use_device_array(ArrayRef array, bool consume, std::span<const std::int64_t> static_extents);
@@ -150,7 +118,27 @@ template <std::ranges::input_range R>
 auto borrow(R&& data) {
   static_assert(std::ranges::contiguous_range<R> && std::ranges::borrowed_range<R>,
                 "weft: borrow needs a span, or a contiguous container that is not a temporary; use takes any range.");
+  using T = std::ranges::range_value_t<R>;
+  if constexpr (detail::HostMemory<R> && detail::Compound<T> && Element<T>) {
+    if (detail::layout_of<T>().word && detail::ViewedExtents<R>::rank() < detail::max_rank)
+      return detail::borrow_in_place(data);
+  }
   return detail::use_range<true>(std::forward<R>(data));
+}
+
+/// The same for a strided mdspan or a pitched image.
+template <detail::Strided X>
+  requires(!std::ranges::input_range<X>)
+auto borrow(const X& view) {
+  if (!detail::layout_of<std::remove_const_t<detail::ViewedElement<const X>>>().word ||
+      detail::ViewedExtents<const X>::rank() == detail::max_rank) {
+    detail::throw_error<LimitError>(
+        "a strided view can be borrowed only if it has fewer than {} axes, and its elements are plain structs of at "
+        "most "
+        "{} aligned words; copy it with use",
+        detail::max_rank, detail::ElementLayout::most_words);
+  }
+  return detail::borrow_in_place(view);
 }
 
 template <std::ranges::input_range R, detail::ShapeLike S>

@@ -35,6 +35,11 @@ inline NodeRef make_surrogate(const NodeRef& value, const NodeRef& like) {
   return make_node({Op::alias, type_of(value), alias_is_surrogate}, like ? NodeList{value, like} : NodeList{value});
 }
 
+inline NodeList as_constants(NodeList values) {
+  for (NodeRef& value : values) value = is_floating(type_of(value)) ? make_surrogate(value, {}) : value;
+  return values;
+}
+
 WEFT_API NodeRef make_reinterpret(ScalarType type, const NodeRef& value);
 
 /// In the IR, 16-bit floats convert only to and from float.
@@ -90,6 +95,10 @@ WEFT_API NodeRef all_equal(const NodeList& a, const NodeList& b);
 WEFT_API NodeRef lexicographic(Primitive last, const NodeList& a, const NodeList& b);
 
 WEFT_API NodeRef make_fail(FaultKind kind, Location where, const NodeList& first = {}, const NodeList& second = {});
+
+/// The same, for a site that is a host value already.
+WEFT_API NodeRef make_fail_at(FaultKind kind, const NodeRef& site, const NodeList& first = {},
+                              const NodeList& second = {});
 
 /// `value` where `ok` holds; elsewhere the fault, and zero in its place.
 WEFT_API NodeRef checked(const NodeRef& ok, const NodeRef& value, const NodeRef& fail);

@@ -171,8 +171,12 @@ WEFT_API NodeRef lexicographic(Primitive last, const NodeList& a, const NodeList
 }
 
 WEFT_API NodeRef make_fail(FaultKind kind, Location where, const NodeList& first, const NodeList& second) {
+  return make_fail_at(kind, make_host_value(ScalarType::i64, site_number(where)), first, second);
+}
+
+WEFT_API NodeRef make_fail_at(FaultKind kind, const NodeRef& site, const NodeList& first, const NodeList& second) {
   const FaultCode code{kind, static_cast<std::uint8_t>(first.size()), static_cast<std::uint8_t>(second.size())};
-  NodeList operands{make_host_value(ScalarType::i64, site_number(where))};
+  NodeList operands{site};
   for (const NodeRef& value : joined(first, second)) operands.push_back(make_convert(ScalarType::i64, value));
   return make_node({Op::fail, ScalarType::boolean, code.packed()}, std::move(operands));
 }

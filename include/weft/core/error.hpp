@@ -30,7 +30,7 @@ class IndexError : public Error {
   using Error::Error;
 };
 
-/// An integer division by zero, or a host number that does not fit the type of the expression beside it.
+/// An integer division by zero, a trapped NaN, or a host number that does not fit the type of the expression beside it.
 class ArithmeticError : public Error {
  public:
   using Error::Error;
@@ -83,6 +83,18 @@ class DeviceError : public Error {
 /// A bug in a kernel, such as a race or a divergent barrier. The simulator finds all kinds, and the host's devices
 /// some.
 class KernelError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The test of a `require` has failed.
+class RequirementError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A run has ended early, since its stop token asked for that.
+class Cancelled : public Error {
  public:
   using Error::Error;
 };

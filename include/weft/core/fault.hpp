@@ -53,7 +53,12 @@ enum class FaultKind : std::uint8_t {
   sparse_no_columns,  // entries
   sparse_extents,     // extents; the largest index
   unsolved,           // iterations, and the bits of two doubles: the relative residual and the tolerance
+  destination,        // extents; extents
   diagnosis,          // none: the site is the whole message
+  requirement,        // likewise
+  cancelled,          // none
+  made_nan,           // the bits of the operands as doubles; the site says what was done with them
+  print,              // the bits of each field. It is no fault: the run prints them and goes on.
 };
 
 struct FaultCode {
@@ -84,6 +89,12 @@ constexpr bool has_place_in_batch(FaultKind kind) {
 
 /// The first fault of a run, as kernels write it: 64-bit words holding the code, the site and then the values.
 using FaultRecord = std::array<std::int64_t, 2 + 2 * max_rank>;
+
+constexpr bool is_print(std::uint64_t code) { return FaultCode::unpack(code).kind == FaultKind::print; }
+
+/// In a run whose kernels print, the FaultRecord is followed by a word that counts the prints, and then by room for
+/// the records of this many.
+inline constexpr std::int64_t most_logged_prints = 128;
 
 [[noreturn]] WEFT_API void throw_fault(const FaultRecord& record);
 

@@ -128,7 +128,18 @@ namespace weft::inline WEFT_ABI::detail {
           "the solver does not converge: after {} iterations the relative residual is {:.3g}, and the tolerance "
           "{:.3g}{}",
           a, real(1), real(2), site);
+    case FaultKind::destination:
+      throw shape_error(format_text("a result of extents {} does not fit a destination of {}", first, second));
     case FaultKind::diagnosis: throw KernelError(site);
+    case FaultKind::requirement: throw RequirementError(site);
+    case FaultKind::cancelled: throw Cancelled("the run was cancelled by its stop token");
+    case FaultKind::made_nan: {
+      std::string operands;
+      for (std::size_t k = 0; k != code.first; ++k)
+        operands += format_text("{} {}", k == 0 ? " from" : " and", real(k));
+      throw_error<ArithmeticError>("a NaN is made{} by {}", operands, site);
+    }
+    case FaultKind::print: break;
     case FaultKind::no_offsets: throw shape_error("offsets need at least one entry, but there are none");
     case FaultKind::empty_segment:
       throw shape_error(format_text("a reduction with no seed got the empty segment {}", a));

@@ -49,7 +49,8 @@ struct KernelTime {
   std::string name;
   std::uint64_t launches = 0;
   double seconds = 0;
-  std::uint64_t bytes = 0;  ///< Of the arrays that it read and wrote, each once a launch.
+  std::uint64_t bytes = 0;              ///< Of the arrays that it read and wrote, each once a launch.
+  std::vector<std::string> lines = {};  ///< Of the source, as `file:line`, that made the arrays which it computes.
 
   [[nodiscard]] double bytes_per_second() const { return static_cast<double>(bytes) / seconds; }
 };

@@ -188,18 +188,6 @@ class DistributedBackend final : public Backend, Distributor {
     return transport_->share(std::move(error));
   }
 
-  std::function<std::vector<KernelTime>()> watch_kernels() override {
-    SmallVector<std::function<std::vector<KernelTime>()>> watches;
-    for (const DeviceRef& device : devices) watches.push_back(detail::watch_kernels(device));
-    return [watches] {
-      std::vector<KernelTime> all;
-      for (const auto& watch : watches) {
-        for (KernelTime& time : watch()) all.push_back(std::move(time));
-      }
-      return all;
-    };
-  }
-
   [[nodiscard]] DeviceStatistics statistics() const override {
     DeviceStatistics statistics{.bytes_sent = totals_.bytes, .messages_sent = totals_.messages};
     for (const DeviceRef& device : devices) {

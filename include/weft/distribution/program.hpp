@@ -5,16 +5,11 @@
 
 #include "weft/distribution/rules/sorts.hpp"
 #include "weft/ir/placement.hpp"
+#include "weft/ir/structure.hpp"
 #include "weft/ir/trace.hpp"
 #include "weft/ir/verify.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {
-
-/// Joins words into a hash that is the same in every process.
-inline std::uint64_t mixed(std::uint64_t hash, std::uint64_t word) {
-  const __uint128_t product = __uint128_t{hash ^ word ^ 0x243f'6a88'85a3'08d3} * 0x9e37'79b9'7f4a'7c15;
-  return static_cast<std::uint64_t>(product >> 64) ^ static_cast<std::uint64_t>(product);
-}
 
 struct Program {
   /// A radix sort, which is sharded as a whole and not pass by pass.
@@ -39,9 +34,8 @@ struct Program {
     code.graph.seal();
     value_types.resize(trace.host_values().size());
     is_site.resize(trace.host_values().size());
-    structure = options_key(options);
+    structure = hash_of_structure(code, options_key(options));
     for (Id id = 0; id != graph.size(); ++id) note(id);
-    for (const Id result : code.results) structure = mixed(structure, result);
   }
 
   ArrayProgram code;
@@ -67,11 +61,6 @@ struct Program {
         if (graph[extent].op == Op::constant) static_extents.insert(graph[extent].bits);
       }
     }
-    // Each process numbers its hand-written kernels too, so they count by name.
-    Operation operation = node;
-    Key key = node.op == Op::call ? text_key(code.kernels.at(std::exchange(operation.bits, 0))->name()) : Key();
-    append_key(key, operation, node.operands.data(), node.operands.size());
-    for (const std::uint64_t word : key) structure = mixed(structure, word);
   }
 };
 

@@ -1,10 +1,8 @@
 // Defines the functions of engine_api.hpp that concern devices.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "weft/engine/engine_api.hpp"
 #include "weft/engine/registry.hpp"
@@ -77,17 +75,6 @@ WEFT_API DeviceStatistics statistics_of(const DeviceState& device) {
 WEFT_API Tunings& tunings_of(DeviceState& device) {
   ensure(device.backend->target() != nullptr, "a device with no kernels has no tunings");
   return device.backend->target()->tunings;
-}
-
-WEFT_API std::function<std::vector<KernelTime>()> watch_kernels(const DeviceRef& device) {
-  if (Distributor* const distributor = device->backend->distributor()) return distributor->watch_kernels();
-  TimeLogs& logs = device->backend->time_logs;
-  const std::shared_ptr<TimeLogs::Log> log(new TimeLogs::Log, [device, &logs](TimeLogs::Log* own) {
-    logs.close(*own);
-    delete own;
-  });
-  logs.open(*log);
-  return [log, &logs] { return logs.read(*log); };
 }
 
 WEFT_API Place default_place(const DeviceRef& device) { return {device, device->stream}; }

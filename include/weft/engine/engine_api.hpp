@@ -71,9 +71,6 @@ WEFT_API void trim_memory(DeviceState& device);
 /// The tunings of a device that runs kernels. They may be changed until its first program is planned.
 WEFT_API Tunings& tunings_of(DeviceState& device);
 
-/// Times the device's kernels for as long as a copy of the result lives. Calling it gives the times so far.
-WEFT_API std::function<std::vector<KernelTime>()> watch_kernels(const DeviceRef& device);
-
 WEFT_API Place default_place(const DeviceRef& device);
 WEFT_API Place new_place(const DeviceRef& device);
 WEFT_API void finish_stream(const Place& place);

@@ -13,18 +13,28 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+struct ByteRange {
+  Address first;
+  std::size_t bytes;
+
+  [[nodiscard]] bool overlaps(const ByteRange& other) const {
+    return first < other.first + other.bytes && other.first < first + bytes;
+  }
+};
+
 class Invocation {
  public:
   Invocation(std::shared_ptr<DeviceState> device, StreamState& stream) : device_(std::move(device)), stream_(stream) {
     bindings.device = &device_;
   }
 
+  [[nodiscard]] DeviceState& device() const { return *device_; }
+
   /// `is_private` says that nobody but this run can reach the source again.
   void add_source(const Input& input, const Fields& types, bool is_private) {
     if (input.is_parameter) throw_unbound_parameter();
     if (!input.on_device) {
-      bindings.sources.push_back(stage(input.host, types));
-      return;
+      return note_foreign(bindings.sources.push_back(stage(input.host, types)), types, input.host.count);
     }
     const std::shared_ptr<const DeviceArray> array = input.borrowed.lock();
     if (!array)
@@ -40,6 +50,7 @@ class Invocation {
     add_status(array.status);
     for (const Slice& field : array.fields) field.memory->require_readable();
     bindings.sources.push_back(array.fields);
+    if (!array.shards) note_foreign(array.fields, array.types, array.size());
     if (array.shards) bindings.shards.push_back(array.shards);
   }
 
@@ -59,7 +70,9 @@ class Invocation {
       add_result(root->fields, ArrayExtents(root->operands[ArrayView::shape_position]->operands.size()));
   }
 
-  ArrayRefs run(const Executable& executable, bool detach) {
+  /// The results stay in this object, and may be views of the sources.
+  std::span<DeviceArray> compute(const Executable& executable) {
+    const TimeLogs::Span span(device_->backend->time_logs, Activity::Kind::running);
     // Only now, because the same buffer may be borrowed as well.
     for (const Input* input : consumed_) input->owned = nullptr;
     try {
@@ -70,20 +83,34 @@ class Invocation {
     }
     // Whatever the run has not taken must not count as another holder of a result's memory.
     bindings.sources.clear();
-    if (detach && !failure_) detach_results();
-    ArrayRefs arrays;
-
     for (DeviceArray& result : results_) {
       if (failure_) result.status = failure_;
       result.ready = stream_.now();
+    }
+    return results_;
+  }
+
+  ArrayRefs run(const Executable& executable, bool detach) {
+    compute(executable);
+    if (detach && !failure_) detach_results();
+    ArrayRefs arrays;
+    for (DeviceArray& result : results_) {
+      result.ready.command = stream_.queue().submitted();
       arrays.push_back(std::make_shared<const DeviceArray>(std::move(result)));
     }
     return arrays;
   }
 
   Bindings bindings;
+  SmallVector<ByteRange, 4> foreign_sources;  // what the run reads of memory that is not weft's own
 
  private:
+  /// Such an array has one field. That of a launch which has failed has none.
+  void note_foreign(const Slices& fields, const Fields& types, std::int64_t count) {
+    if (fields.size() == 1 && !fields.front().memory->is_ours())
+      foreign_sources.push_back({address_of(fields.front()), static_cast<std::size_t>(count * size_of(types.front()))});
+  }
+
   void add_status(const std::shared_ptr<FaultStatus>& status) {
     if (status && status->failure && !failure_) failure_ = status;
     if (status && !status->clean && !bindings.statuses.contains(status)) bindings.statuses.push_back(status);
@@ -93,8 +120,7 @@ class Invocation {
     const bool direct = device_->platform->is_host;
     const auto bytes = [&](ScalarType type) { return static_cast<std::size_t>(data.count * size_of(type)); };
     if (data.split == nullptr) {  // not a conditional within the braces, which crashes nvcc
-      if (direct)
-        return {Slice{std::make_shared<Allocation>(host_address(data.elements), data.owner, Mutability::read_only)}};
+      if (direct) return {foreign_slice(host_address(data.elements), data.owner, Mutability::read_only)};
       return {stream_.upload(data.elements, bytes(types[0]))};
     }
     Slices slices;

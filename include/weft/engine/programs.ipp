@@ -7,64 +7,24 @@
 #include <string>
 #include <utility>
 
-#include "weft/engine/engine_api.hpp"
-#include "weft/engine/invocation.hpp"
+#include "weft/engine/binding.hpp"
 #include "weft/ir/print.hpp"
 #include "weft/runtime/system.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// Planning, staging and the interpreting devices use the host's heap, which may run out.
-inline constexpr const char* host_is_full = "the host has no memory left for a program";
-
-[[noreturn, gnu::cold]] inline void throw_host_is_full() { throw OutOfMemory(host_is_full); }
-
-/// Throws the error that has ended a launch. If the device has ranks elsewhere, they throw it too.
-[[noreturn, gnu::cold]] inline void fail_launch(const Place& place) {
-  std::exception_ptr error;
-  try {
-    throw;
-  } catch (const std::bad_alloc&) {
-    error = std::make_exception_ptr(OutOfMemory(host_is_full));
-  } catch (const std::exception&) {
-    error = std::current_exception();
-  }
-  Distributor* const distributor = place.device->backend->distributor();
-  std::rethrow_exception(distributor != nullptr ? distributor->share_error(error) : error);
-}
-
 WEFT_API ArrayRefs launch_arrays(const Place& place, const Options& options, NodeList roots, bool detach) try {
-  const Trace trace(roots, options_key(options));
-  const std::shared_ptr<const Executable> executable = place.device->executable_for(trace, options);
   Invocation invocation(place.device, *place.stream);
-  invocation.bindings.host_values = trace.current_host_values();
-  for (const Node* value : trace.host_values()) {
-    if (value->source) invocation.add_dependence(unsettled_array_of(*value));
-  }
-  const auto& sources = trace.sources();
-  const bool consumes = sources.any([](const Node* node) { return input_of(*node).owned != nullptr; });
-  const SmallVector<bool> is_private = consumes ? trace.private_sources() : SmallVector<bool>();
-  for (std::size_t k = 0; k != sources.size(); ++k)
-    invocation.add_source(input_of(*sources[k]), sources[k]->fields, consumes && is_private[k]);
-  invocation.add_results(roots);
+  const std::shared_ptr<const Executable> executable = bind_expression(invocation, options, roots);
   return invocation.run(*executable, detach);
 } catch (const std::exception&) {
   fail_launch(place);
 }
 
-struct CompiledProgram {
-  DeviceRef device;
-  NodeList roots;
-  std::shared_ptr<const Executable> executable;
-  SmallVector<Bits, 16> host_values;
-  Trace::Nodes sources;
-  Ids host_value_arguments, source_arguments;        // for each, the argument that replaces it, or no_id
-  SmallVector<const DeviceArray*> dependences = {};  // the arrays whose extents it has captured, which `roots` hold
-};
-
 WEFT_API std::shared_ptr<const CompiledProgram> compile_arrays(const DeviceRef& device, const Options& options,
                                                                NodeList roots, const NodeList& parameters) try {
-  const Trace trace(roots, options_key(options));
+  const Options trapped = add_nan_trap(options, roots);
+  const Trace trace(roots, options_key(trapped));
   const auto positions = [&](const Trace::Nodes& nodes, Op kind) {
     KeySet numbered;
     for (const NodeRef& parameter : parameters) {
@@ -74,55 +34,34 @@ WEFT_API std::shared_ptr<const CompiledProgram> compile_arrays(const DeviceRef& 
     for (const Node* node : nodes) found.push_back(numbered.find(node));
     return found;
   };
-  CompiledProgram program{device,
-                          std::move(roots),
-                          nullptr,
-                          trace.current_host_values(),
-                          trace.sources(),
-                          positions(trace.host_values(), Op::host_value),
-                          positions(trace.sources(), Op::source)};
+  auto* const made = new CompiledProgram{device,
+                                         trapped,
+                                         std::move(roots),
+                                         parameters,
+                                         nullptr,
+                                         trace.current_host_values(),
+                                         trace.sources(),
+                                         positions(trace.host_values(), Op::host_value),
+                                         positions(trace.sources(), Op::source)};
+  auto owner = share<const CompiledProgram>(made);
+  CompiledProgram& program = *made;
   for (std::size_t k = 0; k != program.host_values.size(); ++k) {
     const Node& value = *trace.host_values()[k];
     if (value.source && program.host_value_arguments[k] == no_id)
       program.dependences.push_back(&unsettled_array_of(value));
   }
-  program.executable = device->executable_for(trace, options);
-  return share<const CompiledProgram>(new CompiledProgram(std::move(program)));
+  program.executable = device->executable_for(trace, trapped);
+  return owner;
 } catch (const std::bad_alloc&) {
   throw_host_is_full();
 }
 
 WEFT_API ArrayRefs call_program(const Place& place, const CompiledProgram& program, const Arguments& arguments) try {
-  if (place.device != program.device)
-    throw_error<DeviceError>("a program compiled for {} cannot run on a stream of {}{}", info_of(*program.device).name,
-                             info_of(*place.device).name, place.device->why_apart_from(*program.device));
   Invocation invocation(place.device, *place.stream);
-  for (const DeviceArray* array : program.dependences) invocation.add_dependence(*array);
-  // The function may use nothing of an argument but its extents.
-  for (const Arguments::Array& argument : arguments.arrays) {
-    const ArrayRef array = argument.data.borrowed.lock();
-    if (array && array->status) invocation.add_dependence(*array);
-  }
-  auto& host_values = invocation.bindings.host_values = program.host_values;
-  for (std::size_t k = 0; k != host_values.size(); ++k) {
-    if (program.host_value_arguments[k] < arguments.scalars.size())
-      host_values[k] = arguments.scalars[program.host_value_arguments[k]];
-  }
-  invocation.bindings.sources.reserve(program.sources.size());
-  for (std::size_t k = 0; k != program.sources.size(); ++k) {
-    const bool replaced = program.source_arguments[k] < arguments.arrays.size();
-    invocation.add_source(replaced ? arguments.arrays[program.source_arguments[k]].data : input_of(*program.sources[k]),
-                          program.sources[k]->fields, replaced);
-  }
-  invocation.add_results(program.roots);
+  bind_call(invocation, program, arguments);
   return invocation.run(*program.executable, true);
 } catch (const std::exception&) {
   fail_launch(place);
-}
-
-/// The stream that computed an array, unless that has been given back to its owner.
-inline Channel channel_of(const DeviceArray& array) {
-  return {array.device->pool, array.ready.queue->retired ? array.device->stream->now().queue : array.ready.queue};
 }
 
 WEFT_API void note_dropped(const DeviceArray& array) noexcept {
@@ -146,6 +85,7 @@ WEFT_API void await_array(const DeviceArray& array) try {
 WEFT_API SmallVector<HostFields, 1> download_arrays(std::span<const ArrayRef> arrays, Ownership ownership) try {
   SmallVector<HostFields, 1> all;
   if (arrays.empty()) return all;
+  const TimeLogs::Span span(arrays.front()->device->backend->time_logs, Activity::Kind::downloading);
   const Channel channel = channel_of(*arrays.front());
   SmallVector<Channel::Read, 4> reads;
   SmallVector<FaultStatus*, 1> statuses;

@@ -139,7 +139,7 @@ WEFT_API ArrayRef wrap_array(const Place& place, ForeignMemory memory, ScalarTyp
   if (bytes != 0 && platform.is_host) cuda::await_default_stream_of(address);
   if (memory.producer == ForeignMemory::Producer::cuda_default_stream)
     platform.follow_foreign_default(place.stream->queue());
-  const Slice slice{std::make_shared<Allocation>(address, std::move(memory.owner), memory.mutability)};
+  const Slice slice = foreign_slice(address, std::move(memory.owner), memory.mutability);
   const Event filled = place.stream->mark();
   slice.memory->with_ledger([&](Ledger& ledger) { ledger.after_write(filled); });
   return std::make_shared<const DeviceArray>(

@@ -56,6 +56,19 @@ class StreamState : public Channel {
   Slice zeros_;
 };
 
+class HostValues;
+struct Plan;
+
+/// Offers the caller's memory for the results of one run.
+class Lender {
+ public:
+  /// The memory for a kernel's output of `bytes`, or none.
+  virtual Slice lend(const Plan& plan, HostValues& values, Slot slot, std::size_t bytes) = 0;
+
+ protected:
+  ~Lender() = default;
+};
+
 /// What one run of a program is given, in the order of its Trace. A slice that it alone holds, it may overwrite.
 struct Bindings {
   SmallVector<Bits, 16> host_values = {};
@@ -64,6 +77,7 @@ struct Bindings {
   const std::shared_ptr<DeviceState>* device = nullptr;
   SmallVector<std::shared_ptr<distribution::Shards>> shards = {};  // of the sources that have no slices
   Ids unread_results = {};  // of a `call`: the numbers of those whose first field nothing reads
+  Lender* lender = nullptr;
 };
 
 /// Carries a fault that the host met in the middle of a run to where the results are awaited.
@@ -98,6 +112,8 @@ class Executable {
   virtual void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) const = 0;
   /// How many distinct kernels it keeps loaded, not counting their variants.
   [[nodiscard]] virtual std::size_t kernel_count() const { return 0; }
+  /// Whether all its kernels came with the user's program.
+  [[nodiscard]] virtual bool is_precompiled() const { return false; }
 };
 
 /// What a `call` runs: a library's routine, or a hand-written kernel, whose first three host values are its grid.
@@ -107,6 +123,8 @@ class Callee : public Executable, public Source {
   [[nodiscard]] virtual std::string describe(const Target& target) const = 0;
   /// A library has no kernel that could be shown.
   [[nodiscard]] virtual std::optional<Kernel> lower(const Target& target) const = 0;
+  /// Those with which that kernel is compiled.
+  [[nodiscard]] virtual Options options() const { return {}; }
 
   static const Callee& of(const ArrayProgram& program, const GraphNode& call) {
     return static_cast<const Callee&>(*program.kernels.at(call.bits));
@@ -129,6 +147,7 @@ class Backend {
     if (kernel.parameters.size() > max_parameters)
       throw_error<LimitError>("a kernel needs {} arrays and values, which is past the limit of {}",
                               kernel.parameters.size(), max_parameters);
+    const TimeLogs::Span span(time_logs, Activity::Kind::compiling);
     LoadedKernel loaded{kernel.parameters, driver->compile(kernel, options), kernel.title.value_or(kernel.name),
                         fresh_serial()};
     ++kernels_compiled;

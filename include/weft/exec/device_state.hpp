@@ -7,6 +7,7 @@
 
 #include "weft/core/mutex.hpp"
 #include "weft/exec/backend.hpp"
+#include "weft/exec/preparers.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -15,7 +16,8 @@ inline Bits kernel_key(const Options& options) {
   if (options.block_size < 0 || options.block_size > max_block_size)
     throw_error<LimitError>("a block of {} threads is outside the range from 1 to {}", options.block_size,
                             max_block_size);
-  return to_bits(options.fast_math) | to_bits(options.contract) << 1 | to_bits(options.block_size) << 2;
+  return to_bits(options.fast_math) | to_bits(options.contract) << 1 | to_bits(options.weft_instruments) << 2 |
+         to_bits(options.block_size) << 10;
 }
 
 /// Equal for two sets of options that give a program the same plan and the same kernels.
@@ -55,7 +57,8 @@ class DeviceState {
       const std::scoped_lock lock(mutex_);
       if (std::shared_ptr<const Executable> known = executables_.find(trace.key())) return known;
     }
-    std::shared_ptr<const Executable> executable = backend->prepare(trace, options);
+    const TimeLogs::Span span(backend->time_logs, Activity::Kind::planning);
+    std::shared_ptr<const Executable> executable = Preparers::prepare(*backend, trace, options);
     const std::scoped_lock lock(mutex_);
     const std::size_t weight = std::max(executable->kernel_count(), 1 + trace.key().size() / key_words_per_kernel);
     return executables_.add(trace.key(), std::move(executable), weight);

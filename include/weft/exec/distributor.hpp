@@ -2,9 +2,7 @@
 #pragma once
 
 #include <exception>
-#include <functional>
 #include <memory>
-#include <vector>
 
 #include "weft/core/device_info.hpp"
 #include "weft/core/function_ref.hpp"
@@ -30,9 +28,8 @@ class Distributor {
   [[nodiscard]] virtual Array own_shard(const Array& array) const = 0;
 
   virtual Report explain(const Trace& trace, const Options& options) = 0;
-  /// These two take in all the devices of this process.
+  /// It takes in all the devices of this process.
   [[nodiscard]] virtual DeviceStatistics statistics() const = 0;
-  virtual std::function<std::vector<KernelTime>()> watch_kernels() = 0;
 
   /// For an error that a launch meets before it runs. The other ranks get it too, and it gives the one that all throw.
   virtual std::exception_ptr share_error(std::exception_ptr error) = 0;

@@ -12,6 +12,7 @@
 #include "weft/exec/tally.hpp"
 #include "weft/exec/whole_loop.hpp"
 #include "weft/ir/print.hpp"
+#include "weft/ir/structure.hpp"
 #include "weft/kernel/print/host_source.hpp"
 #include "weft/kernel/print/print.hpp"
 #include "weft/schedules/selector.hpp"
@@ -36,7 +37,7 @@ class Explainer final : DryWalker {
   }
 
   Report run() && {
-    find_sites();
+    sites_ = sites_of_users(graph_);
     for (const Id source : plan_.sources) {
       const std::size_t node =
           drawing_.add_node("ellipse", format_text("input {}\n{}", graph_[source].bits + 1, describe(source)));
@@ -102,15 +103,6 @@ class Explainer final : DryWalker {
     text = std::string(2 * outermost_loop_->depth, ' ') + text + "\n";
     steps_.insert(outermost_loop_->offset, text);
     outermost_loop_->offset += text.size();
-  }
-
-  /// An operation that cannot learn its caller's line takes that of the first one that uses its result.
-  void find_sites() {
-    sites_.resize(graph_.size());
-    for (Id id = graph_.size(); id-- > 0;) {
-      const std::uint32_t site = graph_[id].site != 0 ? graph_[id].site : sites_[id];
-      for (const Id operand : graph_[id].operands) sites_[operand] = site != 0 ? site : sites_[operand];
-    }
   }
 
   [[nodiscard]] std::string source_line(Id array) const {
@@ -414,9 +406,9 @@ class Explainer final : DryWalker {
   const KernelDriver* driver_;
   Tally tally_;
   std::optional<LoopStart> outermost_loop_;
-  SmallVector<std::uint32_t> sites_;  // by node: that of the first array that uses it and has one
-  const char* rival_ = nullptr;       // a library that may take the place of the next kernel
-  std::size_t depth_ = 1;             // 1 outside every branch and loop
+  Ids sites_;                    // by node: that of the first array that uses it and has one
+  const char* rival_ = nullptr;  // a library that may take the place of the next kernel
+  std::size_t depth_ = 1;        // 1 outside every branch and loop
   Drawing drawing_;
   IndexedVector<Slot, std::size_t> makers_;  // the node of the drawing that each slot comes from
   KeyMap<std::size_t> holders_;              // the node of the drawing for each state and branch

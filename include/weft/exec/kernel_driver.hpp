@@ -96,6 +96,9 @@ class KernelDriver {
   virtual ~KernelDriver() = default;
   [[nodiscard]] virtual std::shared_ptr<const Module> compile(const Kernel& kernel, const Options& options) const = 0;
 
+  /// Names the machine code that it runs, as `cpu64` or `sm_90` do. It is empty if no such code can be made elsewhere.
+  [[nodiscard]] virtual std::string_view architecture() const { return {}; }
+
   /// Whether `compile_together` is much quicker than to compile each kernel. If not, it is never called.
   [[nodiscard]] virtual bool compiles_together() const { return false; }
 

@@ -11,6 +11,15 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+/// Narrows the choice among the variants of a nest.
+class Repertoire {
+ public:
+  [[nodiscard]] virtual Selection select(const ScheduleSelector& selector, const Call& call) const = 0;
+
+ protected:
+  ~Repertoire() = default;
+};
+
 /// All members may be called from several threads at once.
 class KernelFamily {
  public:
@@ -25,8 +34,9 @@ class KernelFamily {
     Launch launch;
   };
 
-  KernelFamily(std::shared_ptr<const FlatNest> nest, const Target& target, const Options& options)
-      : selector(std::move(nest), target), options_(options) {}
+  KernelFamily(std::shared_ptr<const FlatNest> nest, const Target& target, const Options& options,
+               std::shared_ptr<const Repertoire> repertoire = {})
+      : selector(std::move(nest), target), options_(options), repertoire_(std::move(repertoire)) {}
 
   /// The analysis of a launch costs more than all else that the host does for it, so the last few choices are kept. One
   /// serves again while the arguments that indices follow and the alignment of the arrays stay as they were.
@@ -40,7 +50,7 @@ class KernelFamily {
     if (const Remembered* const known =
             recent_.find_if([&](const Remembered& one) { return one.signature == signature; }))
       return known->choice;
-    Selection selection = selector.select(call);
+    Selection selection = repertoire_ ? repertoire_->select(selector, call) : selector.select(call);
     const Choice choice{member_for(std::move(selection.variant)), selection.launch};
     if (recent_.size() != max_recent) recent_.push_back({});
     recent_[choices_made_++ % max_recent] = {std::move(signature), choice};
@@ -55,7 +65,7 @@ class KernelFamily {
     LoadedKernel compiled = is_supplied ? LoadedKernel() : backend.load(selector.build(member.variant), options_);
     const std::scoped_lock lock(choosing_);
     if (!is_supplied) member.kernel = std::move(compiled);
-    if (!member.is_in_use) member.kernel.family = serial_;
+    if (!member.is_in_use) member.kernel.family = serial;
     if (!member.is_in_use.exchange(true) && is_supplied) ++backend.kernels_compiled;
     return member.kernel;
   }
@@ -71,6 +81,7 @@ class KernelFamily {
   [[nodiscard]] const Ids& heeded() const { return heeded_; }
 
   const ScheduleSelector selector;
+  const std::uint64_t serial = fresh_serial();
 
  private:
   /// The layers of a network share their nests, and call each with a few sizes in turn.
@@ -89,13 +100,13 @@ class KernelFamily {
   }
 
   Options options_;
+  std::shared_ptr<const Repertoire> repertoire_;  // It is null if any variant will do.
   Ids heeded_ = selector.heeded_arguments();
   Mutex choosing_;
   WorkLock compiling_;
   SmallVector<std::shared_ptr<Member>> members_;
   SmallVector<Remembered> recent_;
   std::size_t choices_made_ = 0;
-  std::uint64_t serial_ = fresh_serial();
 };
 
 /// Those of a plan, by nest.

@@ -46,7 +46,7 @@ class Launcher {
     };
     if (!backend_.time_logs.are_open()) return submit();
     const double seconds = time(submit);
-    backend_.time_logs.add(kernel.module->serial, kernel.name, seconds, bytes());
+    backend_.time_logs.add(kernel.module->serial, kernel.name, seconds, bytes(), kernel.family);
   }
 
   /// Has a library queue its own kernels, which use `memory`. It is passed a copy of `words`. The `lease` of its
@@ -102,7 +102,7 @@ class Launcher {
   /// A run starts with the faults of its inputs, so its loops stop early and its results report them.
   std::shared_ptr<FaultStatus> inherit(const SmallVector<std::shared_ptr<FaultStatus>>& statuses, bool may_fault) {
     if (!may_fault && statuses.size() <= 1) return statuses.empty() ? nullptr : statuses[0];
-    auto status = share<FaultStatus>(new FaultStatus);
+    auto status = std::allocate_shared<FaultStatus>(Recycler<FaultStatus>());
     status->record =
         statuses.empty() ? allocate_zeros(sizeof(FaultRecord)) : copy(statuses[0]->record, sizeof(FaultRecord));
     if (statuses.size() > 1 && !fault_merge_) fault_merge_ = backend_.load_named("", {}, build_fault_merge);

@@ -30,6 +30,7 @@ class LookAhead final : DryWalker {
       // The run will report the error, unless it came of a guess. The kernels before it are needed either way.
     }
     if (kernels_.size() < 2) return;
+    const TimeLogs::Span span(backend_.time_logs, Activity::Kind::compiling);
     SmallVector<std::shared_ptr<const Module>> modules = backend_.driver->compile_together(kernels_, options);
     for (std::size_t k = 0; k != modules.size(); ++k)
       owners_[k]->supply(*members_[k], kernels_[k], std::move(modules[k]));

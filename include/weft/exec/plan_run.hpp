@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/exec/device_state.hpp"
 #include "weft/exec/kernel_family.hpp"
 #include "weft/exec/launcher.hpp"
 #include "weft/exec/library.hpp"
@@ -20,16 +21,19 @@ class PlanRun final : PlanWalker {
           std::span<const Bits> host_values)
       : PlanWalker(plan, host_values), families_(families), options_(options), backend_(backend), launcher_(backend) {
     for (const Id source : plan.sources) source_slots_.push_back(plan.first_slots.at(source));
-    if (plan.staging != nullptr) stager_ = plan.staging->for_run({backend, launcher_, stream_, status_});
+    if (plan.staging != nullptr)
+      stager_ = plan.staging->for_run({backend, launcher_, stream_, status_, plan.is_precompiled});
   }
 
   /// The run takes the memory of the sources out of `bindings`.
   void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) {
     const bool is_first = std::exchange(stream_, &stream) == nullptr;
     device_ = bindings.device;
+    lender_ = bindings.lender;
     launcher_.begin(stream);
     if (stager_) stager_->begin();
     status_ = launcher_.inherit(bindings.statuses, plan_.may_fault);
+    show_status();
     for (std::size_t k = 0; k != source_slots_.size(); ++k) {
       Slot slot = source_slots_[k];
       for (Slice& field : bindings.sources[graph_[plan_.sources[k]].bits])
@@ -55,6 +59,22 @@ class PlanRun final : PlanWalker {
   /// Comes before anything but a launch uses an array.
   void settle() {
     if (stager_) stager_->settle();
+  }
+
+  void show_status() {
+    if (!is_observed(options_)) return;
+    launcher_.flush();
+    RunObserver::innermost->watch(status_, *(*device_)->platform, *stream_);
+  }
+
+  void pass_checkpoint() {
+    if (!is_observed(options_)) return;
+    if ((options_.weft_instruments & logs_prints) != 0) launcher_.flush();
+    RunObserver::pass_checkpoint();
+  }
+
+  Slice lend(Slot slot, std::size_t bytes) override {
+    return lender_ != nullptr ? lender_->lend(plan_, *this, slot, bytes) : Slice();
   }
 
   Slice allocate(std::size_t bytes) override {
@@ -84,6 +104,7 @@ class PlanRun final : PlanWalker {
     const Work before = work_;
     Work last = work_;
     for (std::int64_t iteration = 0, earlier = 0;;) {
+      pass_checkpoint();
       if (compiles_rest(step, iteration, earlier, before, std::exchange(last, work_)))
         return run_whole(step, iteration);
       if (!begin_iteration(step, earlier = iteration)) return;
@@ -126,6 +147,7 @@ class PlanRun final : PlanWalker {
     launcher_.launch_counted(
         family.load(*choice.member, backend_), choice.launch, call.arguments, call.memory, status_.get(),
         [&] { return bytes_moved(call, call.step.counted != no_id ? std::optional(read_count(call)) : std::nullopt); });
+    pass_checkpoint();
     return choice.launch.iterations;
   }
 
@@ -144,10 +166,9 @@ class PlanRun final : PlanWalker {
     const auto submit = [&] { routine.run({backend_, *stream_, launcher_, parameters, memory, lease}); };
     if (!backend_.time_logs.are_open()) return submit();
     const double seconds = launcher_.time(submit);
-    // No module has a number as large as an address.
-    backend_.time_logs.add(reinterpret_cast<std::uintptr_t>(&routine),
+    backend_.time_logs.add(TimeLogs::origin_of(&routine),
                            routine.library_for(*backend_.target(), backend_.driver.get(), parameters), seconds,
-                           bytes_moved(step));
+                           bytes_moved(step), TimeLogs::origin_of(&routine));
   }
 
   [[gnu::cold]] void call(const CallStep& step, const Slots& dying) override {
@@ -168,7 +189,9 @@ class PlanRun final : PlanWalker {
     for (const Slot slot : dying) slots_[slot] = {};
     launcher_.flush();
     Callee::of(plan_.program, graph_[step.call]).run(given, *stream_, {results.data(), results.size()});
+    const bool is_replaced = status_ != results.front().status;
     status_ = results.front().status;
+    if (is_replaced) show_status();
     const Slot* output = step.outputs.data();
     for (DeviceArray& result : results) {
       for (Slice& field : result.fields) slots_[*output++] = std::move(field);
@@ -203,6 +226,7 @@ class PlanRun final : PlanWalker {
   // These belong to the present run.
   StreamState* stream_ = nullptr;
   const std::shared_ptr<DeviceState>* device_ = nullptr;
+  Lender* lender_ = nullptr;
   std::shared_ptr<FaultStatus> status_;
   std::shared_ptr<void> lease_;  // for the next call of a library
 

@@ -1,50 +1,16 @@
 // Keeps the plans of a device together with the kernels that they share.
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <mutex>
 #include <utility>
 
 #include "weft/core/mutex.hpp"
 #include "weft/exec/device_state.hpp"
-#include "weft/exec/look_ahead.hpp"
-#include "weft/exec/plan_run.hpp"
 #include "weft/exec/planned.hpp"
-#include "weft/exec/planner.hpp"
+#include "weft/exec/planned_program.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-class PlannedProgram final : public Executable {
- public:
-  PlannedProgram(Backend& backend, Plan made, const Options& options)
-      : plan(std::move(made)),
-        backend_(backend),
-        options_(options),
-        looks_ahead_(backend.driver->compiles_together()) {}
-
-  ~PlannedProgram() override { delete spare_.load(); }
-
-  void run(Bindings& bindings, StreamState& stream, std::span<DeviceArray> results) const override {
-    if (looks_ahead_.load(std::memory_order_relaxed) && looks_ahead_.exchange(false) && families.size() > 1)
-      LookAhead(plan, families, bindings, backend_).compile(options_);
-    std::unique_ptr<PlanRun> runner(spare_.exchange(nullptr));
-    if (!runner) runner = std::make_unique<PlanRun>(plan, families, options_, backend_, bindings.host_values);
-    runner->run(bindings, stream, results);
-    runner.reset(spare_.exchange(runner.release()));
-  }
-
-  [[nodiscard]] std::size_t kernel_count() const override { return families.size(); }
-
-  const Plan plan;
-  KernelFamilies families;  // by nest
-
- private:
-  Backend& backend_;
-  Options options_;
-  mutable std::atomic<bool> looks_ahead_;
-  mutable std::atomic<PlanRun*> spare_{nullptr};  // It knows most of the host's scalars from its last run.
-};
 
 /// A program whose plans have assumptions. Each run takes the one plan whose assumptions it meets.
 class SpecialisedProgram final : public Executable {
@@ -112,10 +78,9 @@ class PlannedBackend final : public Backend {
   static std::shared_ptr<const PlannedProgram> plan(Backend& backend, FunctionRef<ArrayProgram()> traced,
                                                     std::span<const Bits> host_values, const Options& options) {
     auto& self = static_cast<PlannedBackend&>(backend);
-    auto* const prepared = new PlannedProgram(self, make_plan(traced, host_values, options, self.target_), options);
+    const Target chosen = with_options(self.target_, options);
+    auto* const prepared = new PlannedProgram(self, make_plan(traced, host_values, options, chosen), options);
     auto owner = share<const PlannedProgram>(prepared);
-    Target chosen = self.target_;
-    chosen.block_size = options.block_size;
     const std::scoped_lock lock(self.mutex_);
     for (const std::shared_ptr<const FlatNest>& nest : prepared->plan.flat_nests) {
       Key key = nest->key();

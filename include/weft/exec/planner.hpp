@@ -8,7 +8,8 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// The plan serves a run with these host values, and any other for which its assumptions hold.
+/// The plan serves a run with these host values, and any other for which its assumptions hold. With no host values
+/// it is general: it serves any run.
 WEFT_API Plan make_plan(FunctionRef<ArrayProgram()> traced, std::span<const Bits> host_values, const Options& options,
                         const Target& target);
 

@@ -67,7 +67,8 @@ inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Opt
   // These merge nests. Rows go before maps, which would otherwise take their folds.
   optimise("tile_time", plan.is_for_gpu ? parts.tile_time : nullptr);
   optimise("merge_rows", parts.merge_rows);
-  optimise("chain_products", plan.is_for_gpu ? parts.chain_products : nullptr);
+  // A chain of products has no general variant.
+  optimise("chain_products", plan.is_for_gpu && !target.is_precompiled ? parts.chain_products : nullptr);
   optimise("merge_maps", parts.merge_maps);
   optimise("stage_stencils", plan.is_for_gpu ? parts.stage_stencils : nullptr);
   optimise("tile_products", parts.tile_products);
@@ -84,7 +85,10 @@ inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Opt
   bool serves = true;
   if (parts.compile_loops != nullptr && options.fuse)
     runner.run("compile_loops", [&] { serves = parts.compile_loops(plan, target); });
-  if (options.fuse && !plan.is_for_gpu) plan.staging = parts.staging;
+  // Each stage has a fault record of its own, which no stop request would reach.
+  if (options.fuse && !plan.is_for_gpu && !target.polls()) plan.staging = parts.staging;
+  plan.may_fault = plan.may_fault || is_observed(options);
+  plan.is_precompiled = target.is_precompiled;
   graph.seal();
   return serves;
 }

@@ -49,6 +49,7 @@ struct StageHost {
   Launcher& launcher;
   StreamState* const& stream;
   const std::shared_ptr<FaultStatus>& status;
+  bool is_precompiled;
 };
 
 struct Staging {

@@ -71,6 +71,8 @@ class PlanWalker : protected HostValues {
 
   virtual Slice allocate(std::size_t bytes) = 0;
   virtual Slice upload(const KernelArguments& words) = 0;
+  /// The caller's own memory for a kernel's output, or none.
+  virtual Slice lend(Slot /*slot*/, std::size_t /*bytes*/) { return {}; }
 
   /// Returns how many iterations of its loop the kernel has done.
   virtual std::int64_t launch(const KernelCall& call) = 0;
@@ -360,16 +362,18 @@ class PlanWalker : protected HostValues {
     return true;
   }
 
-  /// An input that dies here and that nobody else holds, or else new memory.
+  /// The caller's memory, or an input that dies here and that nobody else holds, or else new memory.
   Slice fresh_memory(const KernelCall& call, std::size_t output, const Slots& dying) {
     const FlatNest& nest = call.nest;
     const int element_bytes = size_of(nest.outputs[output]);
     const std::int64_t count = nest.output_length(output, call.arguments);
+    const std::size_t bytes = static_cast<std::size_t>(count) * static_cast<std::size_t>(element_bytes);
+    if (Slice lent = lend(call.step.outputs[output].slot, bytes); lent.memory) return lent;
     for (std::size_t k = 0; count != 0 && k != call.step.inputs.size(); ++k) {
       if (nest.in_place[k] && size_of(nest.inputs[k]) == element_bytes && may_overwrite(call.step.inputs[k], dying))
         return slots_[call.step.inputs[k]];
     }
-    return allocate(static_cast<std::size_t>(count) * static_cast<std::size_t>(element_bytes));
+    return allocate(bytes);
   }
 
   /// Returns how many iterations of its loop the kernel has done.
@@ -418,13 +422,12 @@ class PlanWalker : protected HostValues {
 /// host reads is 1, and that a filter keeps everything.
 class DryWalker : public PlanWalker {
  protected:
-  using PlanWalker::PlanWalker;
+  DryWalker(const Plan& walked, std::span<const Bits> host_values) : PlanWalker(walked, host_values) { make_dry(); }
   ~DryWalker() = default;
 
   /// Memory at an address of its own, which is aligned as a device's is.
   [[gnu::noinline]] Slice pretend(Mutability mutability) {
-    return {
-        std::make_shared<Allocation>(last_address_ += allocation_granule, std::shared_ptr<const void>(), mutability)};
+    return foreign_slice(last_address_ += allocation_granule, nullptr, mutability);
   }
 
   /// `is_consumed` says of each source whether the run may overwrite it.
@@ -440,10 +443,9 @@ class DryWalker : public PlanWalker {
     Slices stand_ins;
     for (const Slot slot : dying) {
       const Slice& slice = slots_[slot];
-      stand_ins.push_back(
-          slice.memory && is_unshared(slice)
-              ? Slice{std::make_shared<Allocation>(slice.memory->address(), nullptr, Mutability::writable)}
-              : slice);
+      stand_ins.push_back(slice.memory && is_unshared(slice)
+                              ? foreign_slice(slice.memory->address(), nullptr, Mutability::writable)
+                              : slice);
     }
     first();
     for (std::size_t k = 0; k != dying.size(); ++k) slots_[dying[k]] = std::move(stand_ins[k]);

@@ -177,6 +177,8 @@ class KernelCallSite final : public Callee {
         .kernel;
   }
 
+  [[nodiscard]] Options options() const override { return kernel_->options; }
+
   [[nodiscard]] std::string describe(const Target& /*target*/) const override {
     return format_text("kernel \"{}\", hand-written, in blocks of {} threads", kernel_->script.name,
                        format_list<int>(call_.shape.block));

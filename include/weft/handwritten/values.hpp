@@ -151,6 +151,9 @@ class ScriptValues {
     if (node.op == Op::counter)
       detail::throw_error<Error>("weft: a loop's state is used outside the loop that it belongs to.");
     if (node.op == Op::fail) {
+      if (is_print(node.attribute))
+        detail::throw_error<Error>(
+            "weft: a hand-written kernel cannot use debug_print; print the arrays that it gives.");
       operands[0] = add_primitive(copy.graph, Primitive::add,
                                   {leaf(copy, first_site_), add_index_constant(copy.graph, std::ssize(sites))});
       sites.push_back(site_suffix(static_cast<std::uint32_t>(from[0]->bits)));

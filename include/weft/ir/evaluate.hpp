@@ -9,6 +9,7 @@
 #include "weft/core/arithmetic.hpp"
 #include "weft/core/fault.hpp"
 #include "weft/ir/graph.hpp"
+#include "weft/ir/run_observer.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -91,6 +92,9 @@ class Evaluator {
 
   /// Scalar loops may make so many more iterations in all. The next is a LimitError.
   void limit_iterations(std::uint64_t count) { iterations_left_ = count; }
+
+  /// The values are not those of a real run, so nothing is printed.
+  void make_dry() { is_dry_ = true; }
 
   /// Within `fetch`: the scalar for whose sake it was called.
   [[nodiscard]] Id outermost_root() const { return stack_.front(); }
@@ -203,7 +207,9 @@ class Evaluator {
       case Op::fail: {
         FaultRecord record{node.attribute};
         for (std::size_t k = 0; k != in.size(); ++k) record[k + 1] = integer_of(in[k]);
-        throw_fault(record);
+        if (!is_print(node.attribute)) throw_fault(record);
+        if (!is_dry_ && RunObserver::innermost != nullptr) RunObserver::innermost->print(record);
+        return 0;
       }
       case Op::list:
       case Op::state:
@@ -225,7 +231,7 @@ class Evaluator {
       mark(loop.state);
       if (value(loop.test) == 0) break;
       if (iterations_left_ == 0) throw_error<LimitError>("a scalar loop is past its limit of iterations");
-      --iterations_left_;
+      if (--iterations_left_ % 1024 == 0) RunObserver::pass_checkpoint();
     }
     variables_[id] = next;
   }
@@ -241,6 +247,7 @@ class Evaluator {
   std::uint64_t clock_ = 0;
   std::uint64_t bound_at_ = 0;
   std::uint64_t iterations_left_ = ~std::uint64_t{0};
+  bool is_dry_ = false;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "weft/core/environment.hpp"
 #include "weft/core/key_map.hpp"
 #include "weft/core/location.hpp"
 #include "weft/ir/node.hpp"
@@ -47,6 +48,7 @@ namespace weft::inline WEFT_ABI::detail {
     if (operand->loop != 0) loop = loop == 0 ? operand->loop : std::min(loop, operand->loop);
   }
   if (op == Op::loop && loop == binder) loop = 0;
+  if (op == Op::primitive && operation.site == 0 && traps_nan()) operation.site = site_number(traced_line);
   if (is_array_level(op)) {
     if (loop != 0) throw_error<Error>(WEFT_NESTED_PARALLELISM);
     function = 0;

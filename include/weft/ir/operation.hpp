@@ -25,7 +25,7 @@
   OP(convert, scalar, none)             /* value */ \
   OP(reinterpret, scalar, none)         /* value */ \
   OP(cond, scalar, none)                /* test, if true, if false; only the chosen side is evaluated */ \
-  OP(fail, scalar, effect)              /* site, values...; faults with FaultCode `attribute`, and is false */ \
+  OP(fail, scalar, effect)              /* site, values...; faults, or prints, by FaultCode `attribute`; false */ \
   OP(neighbour, scalar, none)           /* index, extent; the index moved by `bits`, under Edge `attribute` */ \
   OP(element, access, bound)            /* array of the same shape; its field `attribute` at the current index */ \
   OP(flat_element, access, bound)       /* array of the same size; the same at the current row-major position */ \
@@ -66,7 +66,7 @@
   OP(least_of_rows, array, collective)  /* shape, checks, unsigned keys; where each row's least are, in its order */ \
   OP(radix_partition, array, collective) /* shape, checks, elements and digits, where each digit starts */ \
   OP(filter, multi_result, collective)  /* vector whose last field says whether to keep the others */ \
-  OP(spread, multi_result, collective)  /* in plans only: array of values and their positions, list of widths */
+  OP(spread, multi_result, collective)  /* for kernels only: values and their positions, widths, a length */
 #define WEFT_OPERATIONS(OP) WEFT_SCALAR_LEVEL(OP) WEFT_CORE_ARRAYS(OP) WEFT_COLLECTIVES(OP)
 // clang-format on
 
@@ -233,8 +233,8 @@ struct Operation {
   /// none does not compile it.
   const Extension* extension = nullptr;
 
-  std::uint32_t site =
-      0;  // of an array or a multi-result operation: the line of the user's source that made it, if that is known
+  /// The line of the user's source that made it, if that is known. A scalar has one only under the NaN trap.
+  std::uint32_t site = 0;
 
   [[nodiscard]] Primitive primitive() const { return static_cast<Primitive>(attribute); }
   [[nodiscard]] bool is(Primitive which) const { return op == Op::primitive && primitive() == which; }

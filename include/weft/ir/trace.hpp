@@ -29,6 +29,8 @@ class Trace {
   /// Equal for two expressions exactly when they differ in their host values and sources alone.
   [[nodiscard]] KeyRef key() const { return {key_.data(), key_.size()}; }
 
+  /// Operands come before their users.
+  [[nodiscard]] const Nodes& nodes() const { return nodes_; }
   [[nodiscard]] const Nodes& host_values() const { return host_values_; }
   [[nodiscard]] const Nodes& sources() const { return sources_; }
 

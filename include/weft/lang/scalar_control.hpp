@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <string_view>
 #include <tuple>
 #include <utility>
 
@@ -43,6 +45,19 @@ struct When {
   }
 };
 
+struct Require {
+  template <class C, class X>
+  auto operator()(const C& test, const X& x) const {
+    const NodeRef holds = lower_test(test);
+    const NodeRef fail = make_fail_at(FaultKind::requirement, make_host_value(ScalarType::i64, site));
+    NodeList values = lower(x);
+    for (NodeRef& value : values) value = checked(holds, value, fail);
+    return wrap<Natural<X>, VariablesOf<C, X>>(values);
+  }
+
+  std::uint32_t site;
+};
+
 template <class X>
 concept OperandOrArray = Operand<X> || ArrayExpression<X>;
 
@@ -52,6 +67,14 @@ concept OperandOrArray = Operand<X> || ArrayExpression<X>;
 template <detail::OperandOrArray C, detail::OperandOrArray A, detail::OperandOrArray B>
 auto cond(C&& test, A&& a, B&& b, const detail::CallSite& where = {}) {
   return detail::lift_at(where, detail::Choose{}, std::forward<C>(test), std::forward<A>(a), std::forward<B>(b));
+}
+
+/// `x`. Wherever that is computed and `test` is false, the run ends in a RequirementError with this message.
+template <detail::OperandOrArray C, detail::OperandOrArray X>
+auto require(C&& test, X&& x, std::string_view message, const detail::CallSite& where = {}) {
+  const std::uint32_t site =
+      detail::site_numbers({std::string(message) + detail::site_suffix(detail::site_number(where))});
+  return detail::lift_at(where, detail::Require{site}, std::forward<C>(test), std::forward<X>(x));
 }
 
 template <detail::OperandOrArray... X>

@@ -31,8 +31,12 @@ struct FlatNest : NestBody {
   /// The sizes whose product is the length of an output. For one past the last, the product is how often the element
   /// is evaluated, by any pattern but a contraction.
   [[nodiscard]] Ids factors_of_length(std::size_t output) const {
-    if (output < first_cell_output)
-      return as<SpreadPattern>() != nullptr ? Ids{results, as<SpreadPattern>()->widths[output]} : Ids{results};
+    if (output < first_cell_output) {
+      const SpreadPattern* const spread = as<SpreadPattern>();
+      return spread == nullptr         ? Ids{results}
+             : spread->length != no_id ? Ids{spread->length}
+                                       : Ids{results, spread->widths[output]};
+    }
     const Ranges* const steps = as<FoldPattern>() != nullptr         ? &as<FoldPattern>()->steps
                                 : as<RowsPattern>() != nullptr       ? &as<RowsPattern>()->steps
                                 : as<SweepPattern>() != nullptr      ? &as<SweepPattern>()->steps

@@ -21,6 +21,9 @@ inline Ids loads_of_own_cell(const NestBody& nest) {
   return loads;
 }
 
+/// No row that stays in `room` bytes is longer than this, whatever its cells hold.
+constexpr std::int64_t longest_row_in(int room) { return room / 4; }
+
 /// The longest row that stays in a GPU's registers, or in a CPU's cache, where it may take `room` bytes.
 inline std::int64_t longest_held_row(const Graph& graph, const RowsPattern& pattern, int room) {
   int loaded = 0;
@@ -36,6 +39,14 @@ inline std::int64_t longest_held_row(const Graph& graph, const RowsPattern& patt
     ordered += phase.kind == Phase::Kind::fold && !phase.op.commutes ? bytes / 4 : 0;
   }
   return room / static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max({4, loaded, kept, ordered}))));
+}
+
+/// The same for a row that several threads of a GPU share, whose totals must then fit in shared memory.
+inline std::int64_t longest_shared_row(const Graph& graph, const RowsPattern& pattern, int room) {
+  int totals = 1;
+  for (const Phase& phase : pattern.phases)
+    totals += phase.kind == Phase::Kind::fold ? bytes_of(graph.types(phase.values)) + 1 : 0;
+  return totals > 32 ? 1 : longest_held_row(graph, pattern, room);
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -28,11 +28,13 @@ struct UpdatePattern {
 
 /// Stores `widths` elements in each output for each cell. The element has a value and its position for each of those.
 struct SpreadPattern {
-  Ids widths;  // constants
+  Ids widths;         // constants
+  Id length = no_id;  // of the outputs, if they have gaps that it leaves alone
 
   [[gnu::noinline]] PatternParts parts() {
     PatternParts of{"spread", Vectors::never};
     for (Id& width : widths) of.other_roots.push_back(&width);
+    if (length != no_id) of.other_roots.push_back(&length);
     return of;
   }
 };

@@ -216,12 +216,8 @@ class RowMerger {
     for (std::size_t place = 0; place + inner_ + 1 < nest.axes.size(); ++place) nest.axes[place].loop = at_segment;
     pattern.steps.count = splice.host(nest.count_of(program, at_segment));
     const Tunings& tunings = plan_.tunings;
-    int totals = 1;
-    for (const Phase& phase : pattern.phases)
-      totals += phase.kind == Phase::Kind::fold ? bytes_of(nest.graph.types(phase.values)) + 1 : 0;
-    // The threads of one row have their totals in a GPU's shared memory.
     const std::int64_t longest =
-        plan_.is_for_gpu && totals > 32 ? 1 : longest_held_row(nest.graph, pattern, tunings.crossed_row_bytes);
+        (plan_.is_for_gpu ? longest_shared_row : longest_held_row)(nest.graph, pattern, tunings.crossed_row_bytes);
     splice.require(Primitive::less_equal, model.count_of(program, at_column), add_index_constant(program, longest));
     splice.require(Primitive::less_equal, add_index_constant(program, tunings.fewest_crossed_rows), inner_rows(model));
   }

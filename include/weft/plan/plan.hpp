@@ -46,6 +46,7 @@ struct Plan {
   int thin_side = 0;       // A contraction with fewer rows or columns is a fold.
   bool is_for_gpu = false;
   bool has_whole_loops = false;
+  bool is_precompiled = false;
   const Staging* staging = nullptr;  // It is null unless launches may run as stages.
   /// From this many on, rows that are too long to stay on chip share a kernel too. It is 0 if they never do.
   int fewest_walked_rows = 0;

@@ -9,6 +9,7 @@
 
 #include "weft/core/mutex.hpp"
 #include "weft/runtime/memory_pool.hpp"
+#include "weft/runtime/recycler.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -90,6 +91,18 @@ class Allocation {
   MemoryBlock block_;
   std::atomic<int> accesses_{0};  // readers, or -1 for a writer
 };
+
+template <class... Parameters>
+  requires std::constructible_from<Allocation, Parameters...> std::shared_ptr<Allocation> make_allocation(
+      Parameters&&... parameters) {
+    return std::allocate_shared<Allocation>(Recycler<Allocation>(), std::forward<Parameters>(parameters)...);
+  }
+
+/// A slice of memory that belongs to someone else.
+[[gnu::noinline]] inline Slice foreign_slice(Address address, std::shared_ptr<const void> owner,
+                                             Mutability mutability) {
+  return {make_allocation(address, std::move(owner), mutability)};
+}
 
 inline Address address_of(const Slice& slice) { return slice.memory->address() + slice.offset; }
 

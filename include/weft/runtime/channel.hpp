@@ -24,6 +24,7 @@ class Channel {
   /// Runs `enqueue`, which gives the queue a command that reads and writes this memory.
   [[gnu::noinline]] void submit(std::span<Allocation* const> reads, std::span<Allocation* const> writes,
                                 FunctionRef<void()> enqueue) const {
+    if (queue_->is_synchronous()) return enqueue();
     queue_->admit();
     {
       const ForkGate::Pass once_for_all_locks;
@@ -47,13 +48,13 @@ class Channel {
   }
 
   [[nodiscard, gnu::noinline]] Slice allocate(std::size_t bytes) const {
-    Slice slice{std::make_shared<Allocation>(pool_, bytes, *queue_)};
+    Slice slice{make_allocation(pool_, bytes, *queue_)};
     if (queue_->checks_accesses()) write(slice, [&] { queue_->renew(address_of(slice), bytes); });
     return slice;
   }
 
   /// Memory that must be placed before any command uses it.
-  [[nodiscard]] Slice reserve(std::size_t bytes) const { return {std::make_shared<Allocation>(pool_, bytes)}; }
+  [[nodiscard]] Slice reserve(std::size_t bytes) const { return {make_allocation(pool_, bytes)}; }
 
   [[nodiscard]] Slice allocate_zeros(std::size_t bytes) const {
     Slice slice = allocate(bytes);

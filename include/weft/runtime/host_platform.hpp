@@ -36,6 +36,13 @@ class HostQueue final : public Queue {
   /// Held while a kernel runs: those of one queue share its counters.
   Mutex running;
 
+  /// For the arrays of a kernel of one block. It starts on a cache line, and serves while `running` is held.
+  void* tiles(std::size_t bytes) {
+    if (bytes == 0) return nullptr;
+    tiles_.reserve(bytes + 64);
+    return tiles_.data() + (64 - host_address(tiles_.data()) % 64);
+  }
+
  private:
   void fetch(std::span<const Download> pieces) override {
     for (const Download& piece : pieces) std::memcpy(piece.to, host_pointer(piece.from), piece.bytes);
@@ -43,6 +50,8 @@ class HostQueue final : public Queue {
   void drain() override {}
   bool is_drained() override { return true; }
   void wait_for(Queue& /*other*/) override {}
+
+  SmallVector<std::byte> tiles_;
 };
 
 class HostPlatform final : public Platform {

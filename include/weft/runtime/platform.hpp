@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -69,6 +70,9 @@ class Queue {
   [[nodiscard]] std::uint64_t submitted() const { return submitted_.load(); }
   [[nodiscard]] bool known_finished(std::uint64_t command) const { return command <= finished_.load() || retired; }
 
+  /// Whether each command has finished by the time that it is numbered, so that no ledger need know of it.
+  [[nodiscard]] bool is_synchronous() const { return finished_.load(std::memory_order_relaxed) == ~std::uint64_t{0}; }
+
   /// Makes the host wait for `command`.
   void finish(std::uint64_t command) {
     if (known_finished(command)) return;
@@ -102,7 +106,6 @@ class Queue {
   }
 
  protected:
-  /// For a queue whose commands have all finished by the time that they are numbered.
   void make_synchronous() { finished_ = ~std::uint64_t{0}; }
 
   virtual void fetch(std::span<const Download> pieces) = 0;
@@ -149,6 +152,11 @@ class Platform {
   virtual void follow_foreign_default(Queue& /*queue*/) {}
   /// Whether a GPU's kernels can use an address that the platform did not allocate. Host platforms are not asked.
   [[nodiscard]] virtual bool can_reach(Address /*address*/) const { return false; }
+
+  /// Where any thread of the host can store to a word of the device's memory while kernels run, or null.
+  [[nodiscard]] virtual std::int64_t* live_word(Address address) {
+    return is_host ? std::bit_cast<std::int64_t*>(address) : nullptr;
+  }
 
   [[nodiscard]] virtual Traffic traffic() const { return {}; }
 

@@ -16,31 +16,17 @@
 #include <string>
 #include <string_view>
 
+#include "weft/core/environment.hpp"
 #include "weft/core/error.hpp"
 #include "weft/core/small_vector.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-/// An empty variable counts as unset.
-inline std::optional<std::string> environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
-}
 
 /// The number that is the whole of `text`, if that is one from `low` to `high`.
 inline std::optional<std::uint64_t> parse_number(const std::string& text, std::uint64_t low, std::uint64_t high) {
   std::uint64_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   return error == std::errc() && *end == '\0' && number >= low && number <= high ? std::optional(number) : std::nullopt;
-}
-
-/// Whether a variable is set, to anything but a word for "off".
-inline bool is_switched_on(const char* name) {
-  const std::string value = environment(name).value_or("0");
-  for (const char* off : {"0", "false", "no", "off"}) {
-    if (::strcasecmp(value.c_str(), off) == 0) return false;
-  }
-  return true;
 }
 
 /// A number of bytes, which may end in K, M, G or T for powers of 1024, and then in B or iB, in either case.

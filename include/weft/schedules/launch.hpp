@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "weft/core/ids.hpp"
+#include "weft/core/options.hpp"
 #include "weft/core/scalar_type.hpp"
 #include "weft/ir/intervals.hpp"
 #include "weft/nest/nest.hpp"
@@ -27,6 +28,12 @@ struct Target {
   int block_size = 0;  // of a map, if the caller chose one
   Tunings tunings = {};
   const KernelDriver* driver = nullptr;  // It has the libraries. There is none if no device is open.
+  std::uint8_t instruments = 0;
+  /// The kernels are compiled with the user's program, before any launch is known. So each nest must have a general
+  /// variant.
+  bool is_precompiled = false;
+
+  [[nodiscard]] bool polls() const { return (instruments & polls_for_stop) != 0; }
 };
 
 /// The values of one launch. Pointers are given by their addresses.
@@ -78,6 +85,8 @@ struct Findings {
   bool non_temporal = false;
   /// For a CPU: it is a map or a fold with scalar loops, and has enough columns for vectors to run across those.
   bool loops_in_lanes = false;
+  /// Nothing has been sought, since the variant is general: it and a few like it serve every launch of the nest.
+  bool is_general = false;
 
   [[nodiscard]] bool has(Id node, int any_of_flags) const { return (flags[node] & any_of_flags) != 0; }
   bool operator==(const Findings&) const = default;

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "weft/core/fault.hpp"
 #include "weft/ir/extension.hpp"
 #include "weft/ir/placement.hpp"
 #include "weft/kernel/builder.hpp"
@@ -189,6 +190,7 @@ class ScalarLowering {
       case Op::loop: emit_loop(id, instance); return {};
       case Op::fail:
         b_.when(predicate(instance.scope), [&] {
+          if (is_print(node.attribute)) return log_print(node.attribute, all_values());
           b_.fault(context_.faults, node.attribute, all_values());
           if (depth_ > 0) b_.set(failed_, b_.truth(true));
           if (context_.faulted != nullptr) b_.set(*context_.faulted, b_.truth(true));
@@ -270,6 +272,22 @@ class ScalarLowering {
     return ~same(b_.load(context_.faults, 0, context_.traits.may_fault ? Order::relaxed : Order::plain), 0);
   }
 
+  /// A stop request is a fault that may arrive at any time.
+  Value must_stop() { return context_.traits.target.polls() ? b_.get(failed_) | has_failed() : b_.get(failed_); }
+
+  void log_print(std::uint32_t code, Values words) {
+    constexpr auto length = static_cast<std::int64_t>(FaultRecord{}.size());
+    words.insert(0, b_.index(code));
+    b_.when(b_.load(context_.faults, length, Order::relaxed) < most_logged_prints, [&] {
+      const Value number = b_.atomic(Atomic::add, context_.faults, length, {1});
+      b_.when(number < most_logged_prints, [&] {
+        for (std::size_t k = 0; k != words.size(); ++k)
+          b_.store(context_.faults, number * length + (length + 1 + static_cast<std::int64_t>(k)), words[k],
+                   Order::relaxed);
+      });
+    });
+  }
+
   /// After a fault, values are meaningless and a loop over them might never end, so it stops at once.
   void emit_loop(Id id, const Instance& instance) {
     const LoopView loop({graph_[instance.node], instance.operands});
@@ -284,7 +302,7 @@ class ScalarLowering {
       if (extension == nullptr || !extension->try_to_emit(*this, instance, state))
         b_.loop([&] {
           emit_region(placement_.scope_of_operand(instance.node, LoopView::test_position, instance.scope));
-          b_.leave_if(~values_[loop.test] | b_.get(failed_));
+          b_.leave_if(~values_[loop.test] | must_stop());
           emit_region(placement_.scope_of_operand(instance.node, LoopView::next_position, instance.scope));
           for (std::size_t k = 0; k != state.size(); ++k) b_.set(state[k], values_[items(loop.next)[k]]);
         });

@@ -40,6 +40,8 @@ class ScheduleSelector {
   }
 
   [[nodiscard, gnu::noinline]] Selection select(const Call& call) const {
+    // A finding may let a kernel evaluate a print once for many cells.
+    if ((target_.instruments & logs_prints) != 0) return select_general(call);
     Selection selection{};
     Variant& variant = selection.variant;
     const Sizes& sizes = selection.sizes = analysis_.analyse(call, variant.findings);
@@ -53,11 +55,38 @@ class ScheduleSelector {
     throw_internal("no schedule applies to a launch");
   }
 
+  /// It relies on no finding, and takes the last schedule, which applies to every launch.
+  [[nodiscard]] Selection select_general(const Call& call) const {
+    Findings unused;
+    return plan_general(call, analysis_.analyse(call, unused));
+  }
+
+  /// All that `select_general` can give. Some may be equal.
+  [[nodiscard]] SmallVector<Variant> general_variants() const {
+    static constexpr Sizes any[]{{1, 1, 1, 1, 1, false, false, 1}};
+    const SmallVector<Bits> ones(nest_->arguments.size(), 1);
+    SmallVector<Variant> variants;
+    for (const Sizes& sizes : candidates_.back().general_sizes.empty() ? any : candidates_.back().general_sizes)
+      variants.push_back(plan_general({ones, {}, {}}, sizes).variant);
+    return variants;
+  }
+
   [[nodiscard]] Kernel build(const Variant& variant) const {
     return candidates_[variant.candidate].build(traits_, variant.findings, variant.config);
   }
 
  private:
+  [[nodiscard]] Selection plan_general(const Call& call, Sizes sizes) const {
+    sizes.column_major = sizes.all_pairs = false;
+    Selection selection{{candidates_.size() - 1}, {}, sizes};
+    Findings& findings = selection.variant.findings;
+    findings.flags.resize(nest_->graph.size());
+    findings.is_general = true;
+    selection.variant.config =
+        candidates_.back().plan({traits_, target_.tunings, call, sizes, findings}, selection.launch);
+    return selection;
+  }
+
   Target target_;
   std::span<const Candidate> candidates_;
   std::shared_ptr<const FlatNest> nest_;

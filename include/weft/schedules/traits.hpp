@@ -39,7 +39,7 @@ struct NestTraits {
       const GraphNode& node = graph[id];
       dependence.push_back(dependence_of(node));
       has_loops = has_loops || node.op == Op::loop;
-      may_fault = may_fault || node.op == Op::fail;
+      may_fault = may_fault || node.op == Op::fail || (node.op == Op::loop && target.polls());
 
       if (node.op == Op::load && node.open) widest = std::max(widest, size_of(node.type));
     }

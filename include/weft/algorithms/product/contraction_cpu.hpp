@@ -75,7 +75,8 @@ struct Contraction {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     const std::int64_t batches = sizes.batches;
     const std::int64_t terms = sizes.segments;
-    const Panels panels(traits, findings, sizes.columns <= Panels(traits, findings, 1).lanes ? 1 : 2);
+    const bool is_narrow = !findings.is_general && sizes.columns <= Panels(traits, findings, 1).lanes;
+    const Panels panels(traits, findings, is_narrow ? 1 : 2);
     const std::int64_t few_tiles =
         std::max<std::int64_t>(1, batches * ceil_div(sizes.rows, 128) * ceil_div(sizes.columns, 128));
     const std::int64_t splits =
@@ -97,11 +98,12 @@ struct Contraction {
     const std::int64_t tiles = batches * ceil_div(sizes.rows, tile_rows) * ceil_div(sizes.columns, tile_columns);
     const std::int64_t span = rounded_up(std::max<std::int64_t>(1, ceil_div(terms, splits)), panels.terms);
     launch.set_geometry<Geometry>({tile_rows, tile_columns, span, tiles});
+    const bool is_split = splits > 1 || findings.is_general;
     launch.blocks = std::min(threads, tiles * splits);
     launch.scratch = launch.blocks * Workspace(panels, tile_rows, tile_columns).size +
-                     (splits > 1 ? tiles * splits * tile_rows * tile_columns : 0);
-    launch.zeroed = 1 + (splits > 1 ? tiles : 0);
-    if (splits == 1 && terms != 0) {
+                     (is_split ? tiles * splits * tile_rows * tile_columns : 0);
+    launch.zeroed = 1 + (is_split ? tiles : 0);
+    if (!is_split && terms != 0) {
       // A part packs the whole right operand again, so its own rows should be several times as much.
       const std::int64_t grain =
           std::min(tile_rows, std::max<std::int64_t>(96, std::min(terms, sizes.columns) * 7 / 2));
@@ -109,7 +111,7 @@ struct Contraction {
       launch.cuts = {Cut{Cut::Way::rows, at_row, batches * sizes.rows, batches * sizes.rows, 1, grain, sizes.rows},
                      Cut{Cut::Way::terms, at_segment, batches * terms, batches * terms, 1, panels.terms, terms, sums}};
     }
-    return {is_along_terms(problem, Factor::left), is_along_terms(problem, Factor::right), panels.vectors, splits > 1};
+    return {is_along_terms(problem, Factor::left), is_along_terms(problem, Factor::right), panels.vectors, is_split};
   }
 
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config);
@@ -130,7 +132,7 @@ class ContractionKernel {
         memory_(k.scratch({panels_.type})[0]),
         tickets_(k.zeroed(ScalarType::i64)),
         own_(b_.special(Special::block) * workspace_.size),
-        splits_(config.is_split != 0 ? (k.segments + geometry_.terms_per_split - 1) / geometry_.terms_per_split
+        splits_(config.is_split != 0 ? (max(k.segments, 1) + geometry_.terms_per_split - 1) / geometry_.terms_per_split
                                      : b_.index(1)) {}
 
   void emit() {

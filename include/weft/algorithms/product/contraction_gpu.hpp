@@ -30,8 +30,9 @@ struct Contraction {
       return problem.sizes.batches * ceil_div(problem.sizes.rows, side) * ceil_div(problem.sizes.columns, side);
     };
     const std::int64_t longest_total = is_floating(type) ? std::int64_t{4} * tunings.longest_chain : max_elements;
-    const bool is_large = size_of(type) == 4 && traits.element_bytes() <= 8 && terms <= longest_total &&
-                          std::min(sizes.rows, sizes.columns) > 64 && tiles_of(128) >= traits.target.processors;
+    const bool is_large = !findings.is_general && size_of(type) == 4 && traits.element_bytes() <= 8 &&
+                          terms <= longest_total && std::min(sizes.rows, sizes.columns) > 64 &&
+                          tiles_of(128) >= traits.target.processors;
     const int side = is_large ? 8 : 4;
     const std::int64_t tile = std::int64_t{side} * threads_across;
     const std::int64_t tiles = tiles_of(tile);
@@ -44,8 +45,8 @@ struct Contraction {
     launch.blocks = tiles * splits;
     launch.scratch = launch.blocks * tile * tile;
     launch.zeroed = tiles;
-    return {is_along_terms(problem, Factor::left), is_along_terms(problem, Factor::right), side, splits > 1,
-            span > longest_total};
+    return {is_along_terms(problem, Factor::left), is_along_terms(problem, Factor::right), side,
+            splits > 1 || findings.is_general, findings.is_general ? is_floating(type) : span > longest_total};
   }
 
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config);

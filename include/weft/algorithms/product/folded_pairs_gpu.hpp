@@ -37,8 +37,9 @@ struct FoldedPairs {
     const Graph& graph = traits.nest.graph;
     const Ids& values = fold_of(traits.nest).values;
     // A thread has a copy of the fold's function for each of its totals.
-    const bool is_large = size_of(type_of_totals(traits.nest)) == 4 && traits.element_bytes() <= 8 &&
-                          bytes_of(graph.types(values)) <= 12 && graph.reachable(values).size() <= 40 &&
+    const bool is_large = !findings.is_general && size_of(type_of_totals(traits.nest)) == 4 &&
+                          traits.element_bytes() <= 8 && bytes_of(graph.types(values)) <= 12 &&
+                          graph.reachable(values).size() <= 40 &&
                           sizes.batches * (sizes.rows / 128) >= traits.target.processors;
     const int rows = is_large ? 8 : 4;
     const std::int64_t bands = ceil_div(sizes.rows, std::int64_t{rows} * across);
@@ -51,7 +52,8 @@ struct FoldedPairs {
     launch.blocks = sizes.batches * bands * splits;
     launch.scratch = launch.blocks * rows * across;
     launch.zeroed = sizes.batches * bands;
-    return {is_along_terms(problem, Factor::left), is_along_terms(problem, Factor::right), rows, splits > 1};
+    return {is_along_terms(problem, Factor::left), is_along_terms(problem, Factor::right), rows,
+            splits > 1 || findings.is_general};
   }
 
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config);

@@ -42,19 +42,25 @@ class ColumnScan {
     Number strips_per_row, strips, tiles_per_strip;
   };
 
+  static constexpr Sizes general_sizes[]{{1, 1, 1, 1 << 16}, {1, 1, 1, std::int64_t{1} << 32}};
+
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
+    const std::int64_t columns = findings.is_general ? max_elements : sizes.columns;
+    const std::int64_t steps = findings.is_general
+                                   ? general_sizes[sizes.segments > general_sizes[0].segments ? 1 : 0].segments
+                                   : sizes.segments;
     const int bytes = std::max(traits.element_bytes(), 4);
     int threads = tunings.threads;
     while (threads > warp_size && 2 * threads * (bytes + 1) > tunings.shared_bytes) threads /= 2;
     int items = traits.items(tunings.scan_items * 4 / bytes, 1);
-    while (items > 1 && items / 2 >= sizes.segments) items /= 2;
+    while (items > 1 && items / 2 >= steps) items /= 2;
     // A tile is wide if the columns are short. It is narrow if they are so long that its chain would be what takes the
     // time.
     int width = warp_size;
-    while (width < threads && std::int64_t{items} * threads / width / 2 >= sizes.segments) width *= 2;
-    const auto links = [&, steps = sizes.segments] { return steps / items / (threads / width) / (threads / width); };
-    while (width > 1 && (width / 2 >= sizes.columns || links() > tunings.longest_chain / 4)) width /= 2;
+    while (width < threads && std::int64_t{items} * threads / width / 2 >= steps) width *= 2;
+    const auto links = [&] { return steps / items / (threads / width) / (threads / width); };
+    while (width > 1 && (width / 2 >= columns || links() > tunings.longest_chain / 4)) width /= 2;
     const std::int64_t strips = sizes.rows * ceil_div(sizes.columns, width);
     const std::int64_t tiles = ceil_div(sizes.segments, std::int64_t{items} * (threads / width));
     launch.set_geometry<Geometry>({ceil_div(sizes.columns, width), strips, tiles});

@@ -18,6 +18,7 @@ struct SegmentsAcrossRows {
   static Config plan(const Problem& problem, Launch& launch) {
     const Sizes& sizes = problem.sizes;
     launch.blocks = ceil_div(sizes.segments, segments_per_task) * ceil_div(sizes.rows, band);
+    if (problem.findings.is_general) return {0};
     return {sizes.rows % band == 0                     ? band
             : sizes.rows < band && sizes.rows % 8 == 0 ? static_cast<int>(sizes.rows)
                                                        : 0};

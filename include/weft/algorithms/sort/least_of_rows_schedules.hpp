@@ -59,19 +59,25 @@ class LeastOfRows {
     Number fan_in, tiles_per_row, scratch_per_row;
   };
 
+  static constexpr Sizes general_sizes[]{by_row_length[0], by_row_length[1], {1, 1024, 1, 1}, by_row_length[2]};
+
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     if (sizes.results == 0) return {1, 1, Tree::none};
     const std::int64_t kept = sizes.segments;
-    const std::int64_t most = std::min<std::int64_t>(longest_ordered_row(traits.element_bytes()),
-                                                     std::max<std::int64_t>(tunings.least_tile, 4 * kept));
-    const std::int64_t tile = sizes.columns <= most ? sizes.columns : std::clamp(8 * kept, most / 2, most);
+    const std::int64_t longest = longest_ordered_row(traits.element_bytes());
+    const std::int64_t most =
+        findings.is_general ? longest : std::min(longest, std::max<std::int64_t>(tunings.least_tile, 4 * kept));
+    const bool is_whole = sizes.columns <= most;
+    const std::int64_t tile = findings.is_general ? std::min(general_row_length(sizes.columns), most)
+                              : is_whole          ? sizes.columns
+                                                  : std::clamp(8 * kept, most / 2, most);
     // In a tree, a team is a whole block.
-    const auto lanes = static_cast<int>(std::bit_ceil(static_cast<Bits>(std::clamp<std::int64_t>(
-        ceil_div(tile, tunings.least_items), tile == sizes.columns ? 1 : 2 * warp_size, max_block_size))));
+    const auto lanes = static_cast<int>(std::bit_ceil(static_cast<Bits>(
+        std::clamp<std::int64_t>(ceil_div(tile, tunings.least_items), is_whole ? 1 : 2 * warp_size, max_block_size))));
     // With an odd number of consecutive keys for each lane, the lanes read different banks.
     const int items = static_cast<int>(ceil_div(tile, lanes)) | 1;
-    if (tile == sizes.columns) {
+    if (is_whole) {
       launch.blocks = ceil_div(sizes.rows, threads_for(lanes) / lanes);
       return {lanes, items, Tree::none};
     }
@@ -82,7 +88,7 @@ class LeastOfRows {
     launch.set_geometry<Geometry>({fan_in, tiles, scratch});
     launch.blocks = sizes.rows * tiles;
     launch.scratch = std::max<std::int64_t>(sizes.rows * scratch, 1);
-    launch.zeroed = launch.blocks <= counter_count ? 0 : launch.blocks;
+    launch.zeroed = launch.blocks <= counter_count && !findings.is_general ? 0 : launch.blocks;
     return {lanes, items, launch.zeroed == 0 ? Tree::in_counters : Tree::in_zeroed};
   }
 

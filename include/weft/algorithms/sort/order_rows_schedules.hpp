@@ -21,9 +21,15 @@ struct OrderRows {
     int padded_columns, tile;
   };
 
+  static constexpr auto& general_sizes = by_row_length;
+
   static Config plan(const Problem& problem, Launch& launch) {
+    const std::int64_t longest = longest_ordered_row(problem.traits.element_bytes());
+    const std::int64_t columns = problem.findings.is_general
+                                     ? std::min(general_row_length(problem.sizes.columns), longest)
+                                     : problem.sizes.columns;
     const auto padded =
-        static_cast<int>(std::bit_ceil(static_cast<Bits>(std::clamp<std::int64_t>(problem.sizes.columns, 2, 1 << 20))));
+        static_cast<int>(std::bit_ceil(static_cast<Bits>(std::clamp<std::int64_t>(columns, 2, 1 << 20))));
     const int tile = std::max(padded, 2 * problem.tunings.threads);
     launch.blocks = problem.sizes.columns == 0 ? 0 : ceil_div(problem.sizes.rows, tile / padded);
     return {padded, tile};
@@ -86,6 +92,8 @@ class OrderRows {
   struct Config {
     int is_by_radix;
   };
+
+  static constexpr auto& general_sizes = by_row_length;
 
   static Config plan(const Problem& problem, Launch& launch) {
     const std::int64_t columns = problem.sizes.columns;

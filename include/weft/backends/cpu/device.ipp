@@ -7,10 +7,10 @@
 
 #include "weft/backends/backends.hpp"
 #include "weft/backends/cpu/block.hpp"
-#include "weft/backends/cpu/host_compiler.hpp"
+#include "weft/backends/cpu/kernel_source.hpp"
+#include "weft/core/made_once.hpp"
 #include "weft/exec/interpreted_kernel.hpp"
 #include "weft/exec/planned.hpp"
-#include "weft/kernel/print/host_source.hpp"
 #include "weft/runtime/host_platform.hpp"
 #include "weft/runtime/thread_pool.hpp"
 
@@ -26,7 +26,9 @@ class HostModule final : public Module {
   }
 
   void launch(Queue& queue, std::int64_t blocks, std::span<Bits> values) const override {
-    const std::scoped_lock lock(static_cast<HostQueue&>(queue).running);
+    auto& host = static_cast<HostQueue&>(queue);
+    const std::scoped_lock lock(host.running);
+    if (blocks == 1) return run_alone(1, values, host.tiles(tile_bytes_));
     ThreadPool::instance().run(
         blocks, tile_bytes_, [&](std::int64_t block, void* tiles) { entry_(values.data(), block, blocks, tiles); },
         dealing_);
@@ -73,32 +75,40 @@ class CooperativeModule final : public Module {
 
 class KernelCompiler final : public KernelDriver {
  public:
-  explicit KernelCompiler(int vector_bytes) : vector_bytes_(vector_bytes) {}
+  /// A program that has come with kernels seeks no compiler until it needs another.
+  explicit KernelCompiler(int vector_bytes)
+      : vector_bytes_(vector_bytes),
+        architecture_(runs_common_code(vector_bytes) ? architecture_of(vector_bytes) : ""),
+        need_(Preparers::have_kernels_for(architecture_) ? HostCompiler::Need::optional
+                                                         : HostCompiler::Need::required) {
+    if (need_ == HostCompiler::Need::required) compiler();
+  }
+
+  [[nodiscard]] std::string_view architecture() const override { return architecture_; }
 
   [[nodiscard]] std::shared_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
-    const Printed printed = print(kernel);
-    Library library =
-        compiler_.load(print_host(printed.text, vector_bytes_), flags_for(options, kernel), printed.symbol);
+    const Printed printed = print_kernel(kernel, vector_bytes_);
+    Library library = library_for(kernel, printed, options);
     if (!library) return interpret(kernel);
     if (kernel.title && kernel.cooperates())
       return share<const Module>(new CooperativeModule(std::move(library), kernel, printed.symbol));
     return share<const Module>(new HostModule(std::move(library), kernel, printed.symbol));
   }
 
-  [[nodiscard]] bool compiles_together() const override { return compiler_.is_installed(); }
+  [[nodiscard]] bool compiles_together() const override { return compiler().is_installed(); }
 
   /// The kernels that are not on disk are dealt out to one file for each thread. Each kernel's entry in the cache is
   /// then the library of its whole file, so any other program finds it as if it had been compiled alone.
   [[nodiscard]] SmallVector<std::shared_ptr<const Module>> compile_together(const SmallVector<Kernel>& kernels,
                                                                             const Options& options) const override {
-    const HostCompiler::Flags flags = flags_for(options, Kernel{});
+    const HostCompiler::Flags flags = flags_for(options, Kernel{}, vector_bytes_, Processor::own);
     const DiskCache cache;
     SmallVector<std::shared_ptr<const Module>> modules(kernels.size());
     SmallVector<SourceFile> files(
         std::max(static_cast<std::size_t>(ThreadPool::instance().threads()), kernels.size() / kernels_per_file));
     for (std::size_t k = 0; k != kernels.size(); ++k) {
-      const Printed printed = print(kernels[k]);
-      const std::string key = compiler_.cache_key(print_host(printed.text, vector_bytes_), flags);
+      const Printed printed = print_kernel(kernels[k], vector_bytes_);
+      const std::string key = compiler().cache_key(print_host(printed.text, vector_bytes_), flags);
       if (const std::optional<std::string> binary = cache.find(key)) {
         modules[k] = share<const Module>(
             new HostModule(HostCompiler::load(*binary, {printed.symbol}), kernels[k], printed.symbol));
@@ -109,7 +119,7 @@ class KernelCompiler final : public KernelDriver {
       shortest->add(k, printed, key);
     }
     for_each_file(files, [&](SourceFile& file) {
-      const std::string binary = compiler_.build(print_host(file.text, vector_bytes_), flags);
+      const std::string binary = compiler().build(print_host(file.text, vector_bytes_), flags);
       const Library library = HostCompiler::load(binary, file.symbols);
       cache.store(file.keys, binary);
       for (std::size_t k = 0; k != file.kernels.size(); ++k)
@@ -122,11 +132,6 @@ class KernelCompiler final : public KernelDriver {
  private:
   /// Each entry of the cache holds its whole file, which is why files stay about this small.
   static constexpr std::size_t kernels_per_file = 12;
-
-  struct Printed {
-    std::string symbol;
-    KernelText text;
-  };
 
   /// Kernels that are compiled together.
   struct SourceFile {
@@ -142,6 +147,19 @@ class KernelCompiler final : public KernelDriver {
     }
   };
 
+  const HostCompiler& compiler() const {
+    return compiler_.get([this] { return new HostCompiler(need_); });
+  }
+
+  /// It is null if that would take a compiler, and there is none.
+  [[nodiscard]] Library library_for(const Kernel& kernel, const Printed& printed, const Options& options) const {
+    const std::string_view binary = Preparers::binary(architecture_, options, printed.text.body);
+    if (!binary.empty())
+      return Preparers::embedded.load()->loaded(binary, [&] { return HostCompiler::load(binary, {}); });
+    return compiler().load(print_host(printed.text, vector_bytes_),
+                           flags_for(options, kernel, vector_bytes_, Processor::own), printed.symbol);
+  }
+
   /// If a file fails, each of its kernels is compiled alone when it is launched, and that reports what is wrong.
   static void for_each_file(SmallVector<SourceFile>& files, FunctionRef<void(SourceFile&)> step) {
     ThreadPool::instance().run(static_cast<std::int64_t>(files.size()), [&](std::int64_t number) {
@@ -154,65 +172,21 @@ class KernelCompiler final : public KernelDriver {
     });
   }
 
-  /// The kernel's symbol ends in a hash of its text, so that it is the same in any file and differs from all others
-  /// there.
-  [[nodiscard]] Printed print(Kernel kernel) const {
-    const std::string name = std::exchange(kernel.name, "@");
-    KernelText text = print_for_host(kernel, vector_bytes_);
-    std::string symbol = format_text("{}_{:x}", name, std::hash<std::string_view>{}(text.body));
-    for (std::size_t at = 0; (at = text.body.find('@', at)) != std::string::npos; at += symbol.size())
-      text.body.replace(at, 1, symbol);
-    return {std::move(symbol), std::move(text)};
-  }
-
-  [[nodiscard]] HostCompiler::Flags flags_for(const Options& options, const Kernel& kernel) const {
-    // Aliasing is not strict, because an output may reuse an input of another type.
-    SmallVector<std::string> flags{"-std=c++20",
-                                   options.fast_math || options.contract ? "-ffp-contract=fast" : "-ffp-contract=off",
-                                   "-fno-math-errno",
-                                   "-fno-trapping-math",
-                                   "-fno-strict-aliasing",
-                                   "-fno-exceptions",
-                                   "-w",
-                                   "-Wl,-Bsymbolic",
-                                   "-nodefaultlibs",
-                                   "-lm",
-                                   "-lc",
-                                   "-lgcc"};
-#ifdef __x86_64__
-    // The compiler sees the real processor, but this process may run on an emulated one, as under Valgrind.
-    flags.push_back(vector_bytes_ == 16 ? "-march=x86-64" : "-march=native");
-    flags.push_back(std::min(vector_bytes_, host_vector_bytes()) == 64 ? "-mprefer-vector-width=512" : "-mno-avx512f");
-#else
-    flags.push_back("-march=native");
-#endif
-    // The loops of a generated kernel are widened already, and GCC's further passes would only take time. The second
-    // of these also contracts products and sums, and clears the upper halves of registers before a call.
-    SmallVector<std::string> for_gnu{
-        "-O1",         "-fexpensive-optimizations",      "-fcaller-saves", "-ftree-pre",   "-fschedule-insns2",
-        "-fpeephole2", "-freorder-blocks-algorithm=stc", "-falign-loops",  "-falign-jumps"};
-    if (kernel.title) for_gnu = {"-O3"};
-    // This pass takes seconds for a loop with hundreds of unrelated addresses, as at the edge of a wide stencil.
-    for_gnu.push_back("--param=iv-max-considered-uses=64");
-    // The allocation of registers takes quadratic time in a function that has hundreds of values alive.
-    for_gnu.push_back("--param=lra-max-considered-reload-pseudos=8");
-    for_gnu.push_back("--param=ira-max-conflict-table-size=2");
-    if (minds_jump_alignment()) for_gnu.push_back("-Wa,-mbranches-within-32B-boundaries");
-    return {flags, for_gnu, {kernel.title ? "-O3" : "-O2"}};
-  }
-
   static std::shared_ptr<const Module> interpret(const Kernel& kernel) {
     static std::atomic<bool> has_warned{false};
     if (!has_warned.exchange(true)) {
       fmt::print(stderr,
-                 "weft: cpu is slowly interpreting kernels that are not in its cache, since no C++ compiler "
+                 "weft: cpu is slowly interpreting kernels that are neither precompiled nor in its cache, since no C++ "
+                 "compiler "
                  "(g++, c++ or clang++) is on PATH; install one, or set WEFT_CXX\n");
     }
     return share<const Module>(new InterpretedKernel(kernel));
   }
 
-  HostCompiler compiler_;
   int vector_bytes_;
+  std::string architecture_;
+  HostCompiler::Need need_;
+  MadeOnce<HostCompiler> compiler_;
 };
 
 inline int chosen_vector_bytes() {

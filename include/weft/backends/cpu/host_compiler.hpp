@@ -27,9 +27,11 @@ class HostCompiler {
     SmallVector<std::string> common, for_gnu = {}, for_others = {};
   };
 
+  enum class Need : std::uint8_t { required, optional };
+
   /// Takes the first compiler that can build a library which this process can load. If none is installed, it is enough
   /// that the disk cache has the work of one.
-  HostCompiler() {
+  explicit HostCompiler(Need need = Need::required) {
     const auto chosen = environment("WEFT_CXX");
     std::string causes;
     for (const std::string& name :
@@ -39,7 +41,8 @@ class HostCompiler {
       }
     }
     if (!chosen) identity_ = processor_;
-    if (program_.empty() && !chosen && causes.empty() && DiskCache().find(identity_)) return;
+    if (program_.empty() && !chosen && causes.empty() && (need == Need::optional || DiskCache().find(identity_)))
+      return;
     if (program_.empty()) {
       throw DeviceError(!causes.empty() ? causes
                         : chosen        ? format_text("WEFT_CXX names \"{}\", which is not a program", *chosen)
@@ -77,7 +80,7 @@ class HostCompiler {
   }
 
   /// Throws unless the library has all of `symbols`.
-  static Library load(const std::string& binary, const SmallVector<std::string>& symbols) {
+  static Library load(std::string_view binary, const SmallVector<std::string>& symbols) {
     const MemoryFile file(binary);
     // A debugger that attaches later opens the library's path, by when a low descriptor could be a pipe's.
     const int high = ::fcntl(file.descriptor(), F_DUPFD_CLOEXEC, std::min(::sysconf(_SC_OPEN_MAX), 1024L) / 2);

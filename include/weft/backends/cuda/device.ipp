@@ -11,6 +11,7 @@
 #include "weft/backends/cuda/nvrtc.hpp"
 #include "weft/backends/cuda/pointers.hpp"
 #include "weft/backends/cuda/stream.hpp"
+#include "weft/core/made_once.hpp"
 #include "weft/core/mutex.hpp"
 #include "weft/exec/planned.hpp"
 #include "weft/kernel/print/print.hpp"
@@ -92,13 +93,17 @@ class GpuPlatform final : public Platform {
 
 class GpuDriver final : public KernelDriver {
  public:
+  /// A program that has come with kernels seeks no NVRTC until it needs another.
   GpuDriver(std::shared_ptr<const Context> context, const DeviceInfo& info)
       : context_(std::move(context)),
         shared_bytes_(info.shared_bytes),
-        nvrtc_(Nvrtc::find(context_->driver.version, info.compute_capability)),
-        architecture_(nvrtc_.architecture_for(info.compute_capability)),
-        libraries_(context_, info.compute_capability, nvrtc_.major_version()),
+        capability_(info.compute_capability),
+        architecture_(format_text("sm_{}", capability_)),
+        libraries_(context_, capability_,
+                   Preparers::have_kernels_for(architecture_) ? context_->driver.version : nvrtc().major_version()),
         graphs_(context_, *this) {}
+
+  [[nodiscard]] std::string_view architecture() const override { return architecture_; }
 
   [[nodiscard]] bool replays() const override { return true; }
   void replay(Queue& queue, CommandBatch& batch) const override { graphs_.replay(queue, batch); }
@@ -112,6 +117,14 @@ class GpuDriver final : public KernelDriver {
   [[nodiscard]] const Libraries* cuda_libraries() const override { return &libraries_; }
 
   [[nodiscard]] std::shared_ptr<const Module> compile(const Kernel& kernel, const Options& options) const override {
+    const std::string_view embedded =
+        Preparers::embedded != nullptr ? Preparers::binary(architecture_, options, print_cuda(kernel)) : "";
+    try {
+      if (!embedded.empty()) return share<const Module>(new GpuModule(context_, std::string(embedded), kernel));
+    } catch (const DeviceError& error) {
+      // The build's toolkit is too new for this driver, but this machine may have one of its own.
+      if (!is_refused_image(error)) throw;
+    }
     return load(kernel, binary_of(kernel, options));
   }
 
@@ -135,29 +148,37 @@ class GpuDriver final : public KernelDriver {
   }
 
  private:
+  const Nvrtc& nvrtc() const {
+    return nvrtc_.get([this] { return new Nvrtc(Nvrtc::find(context_->driver.version, capability_)); });
+  }
+
+  static bool is_refused_image(const DeviceError& error) {
+    return error.code() == error_unsupported_ptx || error.code() == error_invalid_image ||
+           error.code() == error_no_binary;
+  }
+
   [[nodiscard]] std::string binary_of(const Kernel& kernel, const Options& options) const {
     kernel.require_shared_memory(shared_bytes_, context_->name);
-    return nvrtc_.compile_cached(print_cuda(kernel), architecture_, options);
+    return nvrtc().compile_cached(print_cuda(kernel), nvrtc().architecture_for(capability_), options);
   }
 
   [[nodiscard]] std::shared_ptr<const Module> load(const Kernel& kernel, const std::string& binary) const {
     try {
       return share<const Module>(new GpuModule(context_, binary, kernel));
     } catch (const DeviceError& error) {
-      if (error.code() != error_unsupported_ptx && error.code() != error_invalid_image &&
-          error.code() != error_no_binary)
-        throw;
+      if (!is_refused_image(error)) throw;
       throw DeviceError(format_text("{}; the driver, for CUDA {}, cannot load what NVRTC {} made: update the driver, "
                                     "or set WEFT_NVRTC to an older library",
-                                    error.what(), format_driver_version(context_->driver.version), nvrtc_.version()),
+                                    error.what(), format_driver_version(context_->driver.version), nvrtc().version()),
                         error.call(), error.code(), error.device());
     }
   }
 
   std::shared_ptr<const Context> context_;
   std::size_t shared_bytes_;
-  Nvrtc nvrtc_;
-  Architecture architecture_;
+  int capability_;
+  std::string architecture_;
+  MadeOnce<Nvrtc> nvrtc_;
   Libraries libraries_;
   mutable Graphs graphs_;
 };

@@ -148,6 +148,7 @@ class Interpreter final : Evaluator {
   Arrays repeat(const LoopView& loop) {
     Arrays now = arrays_of(loop.initial);
     for (std::int64_t iteration = 0;; ++iteration) {
+      RunObserver::pass_checkpoint();
       values_[loop.state] = now;
       bind_iteration(loop.state, iteration);
       Ids needed;

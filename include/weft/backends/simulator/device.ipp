@@ -122,6 +122,12 @@ class SimulatedPlatform final : public Platform {
     return hardware_->traffic;
   }
 
+  [[nodiscard]] std::int64_t* live_word(Address address) override {
+    const std::scoped_lock lock(hardware_->mutex);
+    const auto [region, offset] = hardware_->memory.find(address, sizeof(std::int64_t));
+    return reinterpret_cast<std::int64_t*>(region->bytes.data() + offset);
+  }
+
   Address allocate(std::size_t bytes) override {
     const std::scoped_lock lock(hardware_->mutex);
     return hardware_->memory.allocate(bytes);

@@ -12,21 +12,6 @@
 
 namespace weft::inline WEFT_ABI::detail::distribution {
 
-/// Every byte counts. Four chains of multiplications run side by side, so that it keeps up with memory.
-inline std::uint64_t hash_of_bytes(std::string_view bytes) {
-  std::array<std::uint64_t, 4> lanes{};
-  std::uint64_t hash = 0;
-  for (; bytes.size() >= sizeof lanes; bytes.remove_prefix(sizeof lanes)) {
-    std::array<std::uint64_t, 4> words{};
-    std::memcpy(words.data(), bytes.data(), sizeof words);
-    lanes = {mixed(lanes[0], words[0]), mixed(lanes[1], words[1]), mixed(lanes[2], words[2]),
-             mixed(lanes[3], words[3])};
-  }
-  for (const std::uint64_t lane : lanes) hash = mixed(hash, lane);
-  for (const std::uint64_t word : text_key(bytes)) hash = mixed(hash, word);
-  return hash;
-}
-
 /// For what is small enough to be put in words each time.
 inline void agree_on(Transport& transport, const std::string& facts) {
   const auto tell = [&] { return facts; };

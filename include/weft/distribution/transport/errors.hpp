@@ -14,7 +14,7 @@ namespace weft::inline WEFT_ABI::detail::distribution {
 
 /// A type comes before its base.
 using SentErrors = std::tuple<ShapeError, IndexError, ArithmeticError, LifetimeError, LimitError, OutOfMemory,
-                              FileError, DeviceError, KernelError, InternalError, Error>;
+                              FileError, DeviceError, KernelError, RequirementError, Cancelled, InternalError, Error>;
 
 struct SentError {
   enum class Delivery : char { thrown = 't', with_the_results = 'r' };

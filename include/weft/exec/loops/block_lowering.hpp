@@ -50,7 +50,7 @@ class BlockFrame final : public LoopEnvironment {
   }
 
   /// It includes a barrier.
-  void return_if_faulted() {
+  void poll() override {
     const Value has_faulted = ~same(b.load(faults, 0, Order::relaxed), 0);
     return_if(~same(b.perform({Code::barrier, ScalarType::i32}, {has_faulted}), 0));
   }
@@ -84,7 +84,7 @@ class BlockLowering final : ControlLowering {
     Builder b("weft_loop", layout.threads);
     BlockFrame frame(b, plan, survey, layout, loop);
     BlockLowering lowering(plan, survey, layout, frame, target);
-    frame.return_if_faulted();
+    frame.poll();
     lowering.emit_iteration(loop, b.special(Special::block));
     return b.finish();
   }
@@ -92,7 +92,7 @@ class BlockLowering final : ControlLowering {
  private:
   BlockLowering(const Plan& plan, const LoopSurvey& survey, const BlockLayout& layout, BlockFrame& frame,
                 const Target& target)
-      : ControlLowering(plan, survey, frame, frame.faults), layout_(layout), frame_(frame), target_(target) {}
+      : ControlLowering(plan, survey, frame, frame.faults, target), layout_(layout), frame_(frame) {}
 
   void emit(const KernelStep& step, const Slots& dying) override {
     if (step.purpose == KernelStep::Purpose::allocation) return;
@@ -113,7 +113,7 @@ class BlockLowering final : ControlLowering {
     b_.append(
         gpu::InBlock::build(traits, layout_.threads, layout_.counted),
         [&](const Parameter& parameter) { return arguments[parameter.index]; }, place_of);
-    traits.may_fault ? frame_.return_if_faulted() : b_.barrier();
+    traits.may_fault ? frame_.poll() : b_.barrier();
   }
 
   void move_arrays(const AssignStep& step, const Slots& dying) override {
@@ -156,7 +156,6 @@ class BlockLowering final : ControlLowering {
 
   const BlockLayout& layout_;
   BlockFrame& frame_;
-  const Target& target_;
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -7,32 +7,12 @@
 #include <memory>
 #include <mutex>
 
+#include "weft/core/made_once.hpp"
 #include "weft/exec/loops/block_lowering.hpp"
 #include "weft/exec/loops/loop_run.hpp"
 #include "weft/runtime/thread_pool.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-/// Made by the first thread that asks for it.
-template <class T>
-class MadeOnce {
- public:
-  const T& get(FunctionRef<T*()> make) const {
-    if (const T* const known = published_.load(std::memory_order_acquire)) return *known;
-    const std::scoped_lock alone(making_);
-    if (published_ != nullptr) return *published_;
-    std::shared_ptr<const T> made = share<const T>(make());
-    const std::scoped_lock lock(publishing_);
-    made_ = std::move(made);
-    return *(published_ = made_.get());
-  }
-
- private:
-  mutable WorkLock making_;
-  mutable Mutex publishing_;
-  mutable std::shared_ptr<const T> made_;
-  mutable std::atomic<const T*> published_{nullptr};
-};
 
 inline std::int64_t iterations_of(const LoopStep& step, const LoopHost& host) {
   const std::optional<CountedLoop> counted = CountedLoop::over_arrays(host.plan.program.graph, step.state, step.test);
@@ -41,8 +21,10 @@ inline std::int64_t iterations_of(const LoopStep& step, const LoopHost& host) {
 
 class HostLoop final : public WholeLoop {
  public:
+  explicit HostLoop(const Target& target) : target_(target) {}
+
   Outcome run(const LoopStep& step, std::int64_t iteration, const LoopHost& host) const override {
-    const Compiled& own = compiled_.get([&] { return new Compiled(step, host); });
+    const Compiled& own = compiled_.get([&] { return new Compiled(step, host, target_); });
     const KernelArguments scalars = own.survey.scalar_arguments(host.values);
     const auto start = std::chrono::steady_clock::now();
     Outcome outcome = Outcome::finished;
@@ -58,7 +40,7 @@ class HostLoop final : public WholeLoop {
     host.backend.kernels_launched.fetch_add(1, std::memory_order_relaxed);
     if (host.backend.time_logs.are_open())
       host.backend.time_logs.add(own.kernel.module->serial, own.kernel.name,
-                                 LoopRun::seconds_since(start) - seconds_in_calls, 0);
+                                 LoopRun::seconds_since(start) - seconds_in_calls, 0, TimeLogs::origin_of(this));
     return outcome;
   }
 
@@ -68,8 +50,9 @@ class HostLoop final : public WholeLoop {
 
  private:
   struct Compiled {
-    Compiled(const LoopStep& step, const LoopHost& host)
-        : survey(host.plan, step), function(LoopLowering::run(host.plan, survey, step, *host.backend.target())) {
+    Compiled(const LoopStep& step, const LoopHost& host, const Target& target)
+        : survey(host.plan, step), function(LoopLowering::run(host.plan, survey, step, target)) {
+      const TimeLogs::Span span(host.backend.time_logs, Activity::Kind::compiling);
       // Its arguments are in memory, so it may have any number.
       kernel = {{}, host.backend.driver->compile(function.kernel, host.options), function.kernel.name};
       ++host.backend.kernels_compiled;
@@ -106,6 +89,7 @@ class HostLoop final : public WholeLoop {
     return ended != tasks ? Outcome::stopped : Outcome::finished;
   }
 
+  Target target_;
   MadeOnce<Compiled> compiled_;
 };
 
@@ -169,7 +153,8 @@ inline bool compile_loops(Plan& plan, const Target& target) {
     for (Step& step : block) {
       LoopStep* const loop = step.action.get_if<LoopStep>();
       if (loop == nullptr || (plan.is_for_gpu && !loop->is_parallel)) continue;
-      if (!plan.is_for_gpu && LoopSurvey(plan, *loop).is_compilable) loop->whole = share<const WholeLoop>(new HostLoop);
+      if (!plan.is_for_gpu && LoopSurvey(plan, *loop).is_compilable)
+        loop->whole = share<const WholeLoop>(new HostLoop(target));
       if (plan.is_for_gpu)
         LoopPass::attempt([&] {
           return loop->whole = BlockLoop::make(values ? *values : values.emplace(plan), *loop, target), Id{};

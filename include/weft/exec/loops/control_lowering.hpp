@@ -3,14 +3,17 @@
 #pragma once
 
 #include "weft/exec/loops/scalars.hpp"
+#include "weft/schedules/launch.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 class ControlLowering {
  protected:
   /// It declares the invariants, and then the extents of each of the survey's holders, as the next arguments.
-  ControlLowering(const Plan& plan, const LoopSurvey& survey, LoopEnvironment& environment, Pointer faults)
+  ControlLowering(const Plan& plan, const LoopSurvey& survey, LoopEnvironment& environment, Pointer faults,
+                  const Target& target)
       : plan_(plan),
+        target_(target),
         survey_(survey),
         b_(environment.b),
         scalars_(plan, survey, environment, faults),
@@ -31,6 +34,7 @@ class ControlLowering {
     const Variable counter = scalars_.counters[step.state] = b_.variable(first_iteration);
     b_.loop([&] {
       scalars_.scoped([&] {
+        if (target_.polls()) environment_.poll();
         emit_block(step.head);
         b_.leave_if(~scalars_(step.test));
         if (!step.entry.empty()) scalars_.when(same(b_.get(counter), 0), [&] { emit_block(step.entry); });
@@ -57,6 +61,7 @@ class ControlLowering {
   }
 
   const Plan& plan_;
+  const Target& target_;
   const LoopSurvey& survey_;
   Builder& b_;
   LoopScalars scalars_;

@@ -17,6 +17,8 @@ class LoopEnvironment {
   /// A math function, or a divisor's magic number or shift. `id` is its node.
   virtual Value apply(Id id, const GraphNode& node, const Values& operands) = 0;
   virtual void release(Slot slot) = 0;
+  /// Ends the function if the kernels' record has a fault by now, which another thread may have put there.
+  virtual void poll() = 0;
 
   Builder& b;
 

@@ -92,6 +92,8 @@ class LoopFrame final : public LoopEnvironment {
   /// After a kernel's fault the elements are meaningless, so the function must end before it reads any.
   void return_if_faulted() { return_if(~same(b.load(kernel_faults, 0), 0)); }
 
+  void poll() override { return_if(~same(b.load(kernel_faults, 0, Order::relaxed), 0)); }
+
   /// Memory of `type` at an address, for the rest of the present block.
   Pointer at(Value address, ScalarType type) {
     const Pointer memory = b.array(Space::bound, type, 0);

@@ -195,7 +195,8 @@ class LoopRun {
       const double seconds = seconds_since(start);
       const std::int64_t bytes = nest.cell_count(call.arguments) * bytes_of(nest.inputs) +
                                  nest.output_length(0, call.arguments) * bytes_of(nest.outputs);
-      host_.backend.time_logs.add(code.serial, last.kernel->name, seconds, static_cast<std::uint64_t>(bytes));
+      host_.backend.time_logs.add(code.serial, last.kernel->name, seconds, static_cast<std::uint64_t>(bytes),
+                                  last.kernel->family);
       seconds_in_calls += seconds_since(start);
     }
     return 0;

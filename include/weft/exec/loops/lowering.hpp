@@ -32,7 +32,7 @@ class LoopLowering final : ControlLowering {
 
  private:
   LoopLowering(const Plan& plan, const LoopSurvey& survey, LoopFrame& frame, const Target& target)
-      : ControlLowering(plan, survey, frame, frame.host_faults), target_(target), frame_(frame) {}
+      : ControlLowering(plan, survey, frame, frame.host_faults, target), frame_(frame) {}
 
   void emit_function(const LoopStep& loop) {
     const auto argument = [this] { return frame_.next_argument(ScalarType::i64); };
@@ -154,6 +154,7 @@ class LoopLowering final : ControlLowering {
       b_.when(
           cells <= most, [&] { inline_kernel(cpu::build_serial(traits, form), arguments, inputs, outputs); }, call);
     }
+    if (target_.polls()) frame_.poll();
     if (nest.graph.has(Op::fail)) frame_.return_if_faulted();
     if (step.counted != no_id) {
       b_.set(scalars_.extents.at(step.counted).front(), b_.load(frame_.at(count.address, ScalarType::i64), 0));
@@ -193,7 +194,6 @@ class LoopLowering final : ControlLowering {
 
   static constexpr std::size_t most_inlined_nodes = 400;
 
-  const Target& target_;
   LoopFrame& frame_;
   KeyMap<SmallVector<LoopFrame::Site>> sites_;  // by step: one for each output, and one for a count
 };

@@ -64,7 +64,7 @@ class GroupRun {
       const LoadedKernel& kernel = *stages_[k].ready.kernel;
       host_.backend.time_logs.add(kernel.module->serial, kernel.name,
                                   static_cast<double>(stages_[k].nanoseconds) * 1e-9 / threads,
-                                  group_.launches[k].bytes);
+                                  group_.launches[k].bytes, kernel.family);
     }
   }
 

@@ -15,7 +15,9 @@ class RunStager final : public WaitingLaunches {
   void place(Allocation& memory) override { memory.place(host_.stream->queue()); }
   [[nodiscard]] bool is_reusable(const Allocation& memory) const override { return memory.is_ours(); }
 
-  [[nodiscard]] bool has_parts() const override { return host_.backend.driver->compiles_together(); }
+  [[nodiscard]] bool has_parts() const override {
+    return host_.is_precompiled || host_.backend.driver->compiles_together();
+  }
 
   void run(const StageGroup& group) override { GroupRun(group, host_).run(); }
 
@@ -42,7 +44,7 @@ class TallyStager final : public WaitingLaunches {
 
  private:
   Slice reserve(std::size_t bytes) override {
-    Slice slice{std::make_shared<Allocation>(Address{0}, nullptr, Mutability::writable)};
+    Slice slice = foreign_slice(0, nullptr, Mutability::writable);
     slice.memory->resize(bytes);
     return slice;
   }

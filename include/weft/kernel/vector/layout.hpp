@@ -142,6 +142,7 @@ class LayoutChooser {
     } else if (!position.has_fixed_stride() || position.stride > widest_shuffled ||
                position.stride < -widest_shuffled) {
       cost_by_lane_ += weight == 1 ? 0 : 2 * weight;
+      far_fields_ += position.has_fixed_stride() ? weight : 0;
     } else if (is_vector && instruction.type == ScalarType::i64) {
       // AVX2 makes a product of 64 bits from three of 32.
       wide_cost_ += instruction.is(Primitive::multiply) ? 6 * cost : cost;
@@ -160,6 +161,7 @@ class LayoutChooser {
   /// A processor issues fewer vector instructions than scalar ones, and lanes that have left a loop still take their
   /// share.
   [[nodiscard]] bool repays(int lanes, int lane_bytes) const {
+    if (far_fields_ > widest_shuffled && far_fields_ > vector_cost_ + wide_cost_) return false;
     const int in_vectors = vector_cost_ + wide_cost_ * 8 / lane_bytes + cost_by_lane_ * lanes;
     return cost_by_lane_ == 0 || in_vectors * (has_loops_ ? 4 : 3) <= 2 * scalar_cost_ * lanes;
   }
@@ -169,6 +171,7 @@ class LayoutChooser {
   unsigned sizes_ = 0;  // the sizes of the types that are held in vectors, each of which is a bit
   int instructions_ = 0, variables_ = 0;
   int scalar_cost_ = 0, vector_cost_ = 0, wide_cost_ = 0, cost_by_lane_ = 0;
+  int far_fields_ = 0;  // the accesses to elements that are too long to be shuffled into vectors
   bool has_loops_ = false, calls_math_ = false, has_strided_stores_ = false, has_gathers_ = false;
 };
 

@@ -176,10 +176,15 @@ class Speculation : public Composer {
             node.op == Op::convert || node.op == Op::cond || node.op == Op::fail || node.op == Op::valid_shape);
   }
 
+  /// A general plan is made for no run, so its host values are known no sooner than the counters of loops.
+  [[nodiscard]] bool is_unknown(const GraphNode& node) const {
+    return node.op == Op::host_value && plan.planned_values.empty();
+  }
+
   Origin origin_of(Id scalar) {
     while (origins_.size() <= scalar) {
       const GraphNode& node = graph[static_cast<Id>(origins_.size())];
-      Origin origin = is_arithmetic(node) ? Origin::host_values : Origin::other;
+      Origin origin = !is_arithmetic(node) ? Origin::other : is_unknown(node) ? Origin::loops : Origin::host_values;
       for (const Id operand : node.operands) origin = std::max(origin, origins_[operand]);
       origins_.push_back(node.op == Op::counter || node.op == Op::extent ? Origin::loops : origin);
     }
@@ -191,7 +196,7 @@ class Speculation : public Composer {
     auto& answers = static_cast<Answers&>(*plan.assumptions);
     const auto is_leaf = [this](Id id) {
       const GraphNode& node = graph[id];
-      return copies_.contains(id) || !is_arithmetic(node) || node.op == Op::fail ||
+      return copies_.contains(id) || !is_arithmetic(node) || is_unknown(node) || node.op == Op::fail ||
              node.operands.any([this](Id operand) { return is_floating(graph[operand].type); });
     };
     for (const Id id : graph.reachable({scalar}, is_leaf)) {

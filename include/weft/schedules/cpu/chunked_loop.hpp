@@ -51,7 +51,7 @@ class ChunkedLoop {
     const Value end = in_.values_[end_];
     b_.loop([&] {
       const Value first = b_.get(counter);
-      b_.leave_if(~(first < end) | b_.get(in_.failed_));
+      b_.leave_if(~(first < end) | in_.must_stop());
       const Value count = b_.select(within(end - first, lanes), end - first, lanes);
       KeyMap<Pointer> kept;
       b_.for_range(

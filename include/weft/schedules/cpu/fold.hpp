@@ -127,7 +127,7 @@ struct FoldAlongRows {
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     const bool is_stepped = has_steps(traits);
-    const bool is_unrolled = is_stepped && sizes.columns >= 1 &&
+    const bool is_unrolled = is_stepped && !findings.is_general && sizes.columns >= 1 &&
                              sizes.columns <= traits.items(tunings.cpu_short_row, 1) && traits.neighbours.empty();
     const std::int64_t terms = is_unrolled ? sizes.segments : terms_per_row(problem);
     const std::int64_t task = ceil_div(task_size(traits), is_unrolled ? sizes.columns : 1);
@@ -139,8 +139,8 @@ struct FoldAlongRows {
     const std::int64_t band = std::max<std::int64_t>(1, task / std::max<std::int64_t>(terms, 1));
     FoldTask::plan(problem, terms, {band, std::min(task, longest_span), longest_span, 4096}, launch);
     const std::int64_t run = is_unrolled ? sizes.segments : sizes.columns;
-    const bool is_narrow =
-        (is_stepped || sizes.rows >= tunings.cpu_many_rows) && run < std::int64_t{2} * tunings.cpu_lanes;
+    const bool is_narrow = !findings.is_general && (is_stepped || sizes.rows >= tunings.cpu_many_rows) &&
+                           run < std::int64_t{2} * tunings.cpu_lanes;
     return {is_narrow ? tunings.cpu_narrow_lanes : tunings.cpu_lanes,
             is_unrolled ? static_cast<int>(sizes.columns) : 0};
   }

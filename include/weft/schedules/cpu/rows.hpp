@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "weft/nest/held_rows.hpp"
 #include "weft/schedules/cpu/loops.hpp"
 
 namespace weft::inline WEFT_ABI::detail::cpu {
@@ -23,7 +24,9 @@ class Rows {
     const std::int64_t band = ceil_div(task_size(problem.traits), problem.sizes.columns);
     launch.set_geometry<Geometry>({band});
     give_bands_of_rows(problem, band, launch);
-    return {static_cast<int>(std::bit_ceil(static_cast<Bits>(std::max<std::int64_t>(problem.sizes.columns, 4096))))};
+    const std::int64_t columns =
+        problem.findings.is_general ? longest_row_in(problem.tunings.held_row_bytes) : problem.sizes.columns;
+    return {static_cast<int>(std::bit_ceil(static_cast<Bits>(std::max<std::int64_t>(columns, 4096))))};
   }
 
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {

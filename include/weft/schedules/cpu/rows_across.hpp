@@ -27,8 +27,9 @@ class RowsAcross {
     const std::int64_t bands = ceil_div(sizes.rows, band);
     launch.set_geometry<Geometry>({band, bands});
     launch.blocks = sizes.segments * bands;
-    return {static_cast<int>(
-        std::max<Bits>(std::bit_ceil(static_cast<Bits>(band * sizes.columns)), static_cast<Bits>(usual)))};
+    const std::int64_t cells =
+        findings.is_general ? narrowest * longest_row_in(tunings.crossed_row_bytes) : band * sizes.columns;
+    return {static_cast<int>(std::max<Bits>(std::bit_ceil(static_cast<Bits>(cells)), static_cast<Bits>(usual)))};
   }
 
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {

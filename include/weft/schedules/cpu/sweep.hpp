@@ -71,6 +71,8 @@ struct SweepAlongLines {
     Number lines_per_task;
   };
 
+  static constexpr Sizes general_sizes[]{{1, 1, 1, 1}, {1 << 16, 1, 1, 1}};
+
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     const std::int64_t lines = lines_of(sizes);

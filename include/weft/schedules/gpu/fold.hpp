@@ -27,24 +27,28 @@ class Fold {
     Number blocks_per_row, span_per_team;
   };
 
+  static constexpr auto& general_sizes = by_row_length;
+
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
 
+    const std::int64_t columns = findings.is_general ? general_row_length(sizes.columns) : sizes.columns;
     const std::int64_t wanted = std::min<std::int64_t>(
         std::int64_t{traits.target.processors} * tunings.blocks_per_multiprocessor, counter_count);
     const int warps = tunings.threads / warp_size;
-    int lanes = sizes.columns < 4 * findings.width ? 1 : sizes.columns < warp_size * findings.width ? 4 : warp_size;
+    int lanes = columns < 4 * findings.width ? 1 : columns < warp_size * findings.width ? 4 : warp_size;
     int teams = 1;
     const bool side_by_side = sizes.column_major || (sizes.all_pairs && sizes.rows >= warp_size);
     if (side_by_side && !traits.one_row() && (traits.element_bytes() + 1) * tunings.threads <= tunings.shared_bytes) {
       lanes = 1;
       if (sizes.columns >= warp_size && sizes.rows < wanted * tunings.threads)
         teams = sizes.rows <= 8 ? tunings.threads / 4 : warps;
-    } else if (traits.one_row() || (sizes.columns >= tunings.block_row && sizes.rows < wanted * warps)) {
+    } else if (traits.one_row() ||
+               (columns >= tunings.block_row && (findings.is_general || sizes.rows < wanted * warps))) {
       lanes = warp_size;
       teams = warps;
     }
-    const bool long_walk = teams > 1 || sizes.columns >= tunings.block_row / 4;
+    const bool long_walk = teams > 1 || columns >= tunings.block_row / 4;
     const int runs =
         long_walk ? traits.items(std::min(tunings.fold_items, 8 * findings.width), findings.width) / findings.width : 1;
 
@@ -56,7 +60,8 @@ class Fold {
     launch.set_geometry<Geometry>({parts, ceil_div(tiles, parts * teams) * tile});
     launch.blocks = groups * parts;
     launch.scratch = teams == 1 ? 0 : parts == 1 ? 1 : launch.blocks * (tunings.threads / lanes / teams);
-    const bool drifts = traits.combined_fields().any(is_floating) && tiles > parts * teams * tunings.longest_chain;
+    const bool is_long = findings.is_general ? long_walk : tiles > parts * teams * tunings.longest_chain;
+    const bool drifts = traits.combined_fields().any(is_floating) && is_long;
     return {lanes, teams, runs, drifts ? tunings.longest_chain : 0};
   }
 

@@ -19,10 +19,14 @@ class LongRows {
     int threads;
   };
 
+  static constexpr auto& general_sizes = by_row_length;
+
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     const FlatNest& nest = traits.nest;
     launch.blocks = sizes.rows;
+    if (findings.is_general)
+      return {0, general_row_length(sizes.columns) < max_block_size ? 2 * warp_size : max_block_size};
     const Fields loaded = nest.graph.types(loads_of_own_cell(nest));
     Fields totals;
     for (const Phase& phase : nest.as<RowsPattern>()->phases) {

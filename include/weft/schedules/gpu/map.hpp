@@ -30,7 +30,8 @@ struct Map {
     const std::int64_t all_runs = ceil_div(sizes.rows, tall) * static_cast<std::int64_t>(per_row);
     const int most_runs = stencil ? 1 : traits.items(tunings.map_items, width) / width;
     // A launch that cannot fill the GPU takes as long as its slowest thread does.
-    const int runs = all_runs <= std::int64_t{traits.target.processors} * threads * most_runs ? 1 : most_runs;
+    const bool is_small = all_runs <= std::int64_t{traits.target.processors} * threads * most_runs;
+    const int runs = is_small && !findings.is_general ? 1 : most_runs;
     launch.set_geometry<Geometry>({static_cast<std::int64_t>(per_row), static_cast<std::int64_t>(magic_of(per_row)),
                                    static_cast<std::int64_t>(shift_of(per_row))});
     launch.blocks = ceil_div(all_runs, std::int64_t{threads} * runs);

@@ -21,17 +21,24 @@ class RowsAcross {
     Number bands;
   };
 
+  static constexpr auto& general_sizes = by_row_length;
+
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
-    const std::int64_t most =
-        longest_held_row(traits.nest.graph, *traits.nest.as<RowsPattern>(), 4 * tunings.row_items);
-    const auto wanted = std::bit_ceil(static_cast<Bits>(ceil_div(sizes.columns, std::max<std::int64_t>(most, 1))));
+    const RowsPattern& pattern = *traits.nest.as<RowsPattern>();
+    const std::int64_t most = longest_held_row(traits.nest.graph, pattern, 4 * tunings.row_items);
+    // Flattening can hide a load from `longest_shared_row`, or show one, so only its verdict on the totals is used.
+    const bool is_shared = longest_shared_row(traits.nest.graph, pattern, 1 << 30) != 1;
+    const std::int64_t longest = is_shared ? longest_row_in(tunings.crossed_row_bytes) : 1;
+    const std::int64_t columns =
+        findings.is_general ? std::min(general_row_length(sizes.columns), longest) : sizes.columns;
+    const auto wanted = std::bit_ceil(static_cast<Bits>(ceil_div(columns, std::max<std::int64_t>(most, 1))));
     const auto teams = static_cast<int>(std::min<Bits>(wanted, max_block_size / fewest_lanes));
-    const auto items = static_cast<int>(ceil_div(sizes.columns, teams));
+    const auto items = static_cast<int>(ceil_div(columns, teams));
     const std::int64_t bands = ceil_div(sizes.rows, lanes_for(teams, tunings));
     launch.set_geometry<Geometry>({bands});
     launch.blocks = sizes.segments * bands;
-    return {teams, items, sizes.columns % teams == 0};
+    return {teams, items, !findings.is_general && columns % teams == 0};
   }
 
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& config) {

@@ -7,6 +7,7 @@
 
 #include "weft/builders/control.hpp"
 #include "weft/builders/folds.hpp"
+#include "weft/core/environment.hpp"
 #include "weft/transforms/vmap/row_function.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -92,6 +93,7 @@ class Lifting {
   /// Whether some scalars can be evaluated on any data: they cannot fault, and a row's data neither gives the index of
   /// a read nor decides whether a guarded one is made.
   [[nodiscard]] bool is_safe_on_any_data(const Ids& values) const {
+    if (traps_nan()) return false;
     KeySet guarded;  // the scalars that lead to a guarded read
     const auto varies = [this](Id id) { return function.varies(id); };
     const auto is_guarded = [&](Id id) { return guarded.contains(id); };
