@@ -38,7 +38,7 @@ inline double time_both(std::string_view name, const std::function<void()>& by_w
                       nullptr};
   };
   const std::vector<Timing> times = measure({repeated(by_weft), repeated(by_peer)});
-  fmt::print("| {} | {:.2f} | {:.3g} | {:.3g} | {:.2f} |\n", name, first, 1e3 * times[0].low, 1e3 * times[1].low,
+  fmt::print("| {} | {:.2g} | {:.3g} | {:.3g} | {:.2f} |\n", name, first, 1e3 * times[0].low, 1e3 * times[1].low,
              times[0].low / times[1].low);
   static_cast<void>(std::fflush(stdout));
   return times[0].low / times[1].low;
