@@ -56,7 +56,7 @@ def main() -> int:
         middle = time.perf_counter()
         theirs = by_numpy(frame, 0.25)
         print(f"{frame.shape[:2]}: {(middle - start) * 1e3:.2f} ms; NumPy {(time.perf_counter() - middle) * 1e3:.2f} ms")
-        right = right and all(np.array_equal(a, b) for a, b in zip(ours, theirs))
+        right = right and np.array_equal(ours[0], theirs[0]) and np.array_equal(ours[1], theirs[1])
     try:
         by_library(whole, -1)
     except RuntimeError as error:
