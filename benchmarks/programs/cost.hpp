@@ -1,5 +1,5 @@
-// From what a program asked of the driver to its counts, and to its modelled cost on an H100. docs/model.md states the
-// formulas. A cost is in microseconds, but it is no measurement.
+// From what a program asked of the driver to its counts, and to its modelled cost on an H100. docs/internals/model.md
+// states the formulas. A cost is in microseconds, but it is no measurement.
 #pragma once
 
 #include <span>

@@ -1,4 +1,4 @@
-// Runs whole programs on the model of an H100, which docs/model.md describes.
+// Runs whole programs on the model of an H100, which docs/internals/model.md describes.
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
