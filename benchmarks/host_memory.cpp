@@ -93,7 +93,7 @@ void structs() {
 }
 
 void images() {
-  constexpr Index rows = 1080, columns = 1918, pitch = 5760;
+  static constexpr Index rows = 1080, columns = 1918, pitch = 5760;
   std::vector<std::uint8_t> in(rows * pitch, 7);
   std::vector<std::uint8_t> out(in.size());
   const auto swap = compile(

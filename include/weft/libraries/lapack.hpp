@@ -3,6 +3,7 @@
 // It keeps its own threads and its own settings, which the application may share.
 #pragma once
 
+#include "weft/core/arithmetic.hpp"
 #include "weft/libraries/factorisation.hpp"
 #include "weft/runtime/system.hpp"
 

@@ -102,8 +102,8 @@ inline std::shared_ptr<const CompiledProgram> adapt(const CompiledProgram& progr
     const NodeRef source = parameters[arrays[arguments.viewed[k]]] = words.source(shape_of(old), old->source);
     unpacked[old.get()] = words.unpack(source, shape_node(old));
   }
-  NodeList roots = rewrite_nodes(Trace(program.roots), program.roots, [&](const Node& original, NodeRef copy) {
-    return unpacked.contains(&original) ? unpacked.at(&original) : std::move(copy);
+  NodeList roots = rewrite_nodes(Trace(program.roots), program.roots, [&](const Node& original, const NodeRef& copy) {
+    return unpacked.contains(&original) ? unpacked.at(&original) : copy;
   });
   for (std::size_t k = 0; k != roots.size(); ++k) {
     if (forms[k] != Form::fields) roots[k] = WordView(destinations[k], forms[k], add_parameter).pack(roots[k]);
