@@ -9,6 +9,7 @@
 #include "../support/eager_stages.hpp"
 #include "../support/general_variants.hpp"
 #include "../support/groups.hpp"
+#include "destinations.hpp"
 #include "launches.hpp"
 #include "outcomes.hpp"
 #include "weft/ir/print.hpp"
@@ -172,6 +173,12 @@ std::string judge(const Recipe& recipe, Tally& tally) try {
   for (const bool fuse : {true, false}) {
     if (const std::string finding = difference_on(weft::default_device(), {.fuse = fuse}); !finding.empty())
       return fmt::format("{}, {}", fuse ? "fused" : "unfused", finding);
+  }
+  if (Dice dice(~recipe.steps.front().seed); !wanted.fault && dice.one_in(3)) {
+    const ArrayRefs like = launch_arrays(place_of(reference), {}, roots_on(reference), true);
+    const RunOutcome got = delivered_outcome(weft::default_device(), roots_on(weft::default_device()), like, dice);
+    const std::string finding = difference(got, wanted, [](std::string_view /*kind*/) { return false; });
+    if (!finding.empty()) return "in the caller's memory, " + finding;
   }
   if (weft::default_device().name() == "cpu") {
     const std::string loops = unwidened_loop(roots_on(weft::default_device()));

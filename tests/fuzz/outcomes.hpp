@@ -34,6 +34,11 @@ inline std::optional<Fault> fault_of(FunctionRef<void()> work) try {
   return Fault{"ArithmeticError", error.what()};
 }
 
+inline Bits comparable_word(ScalarType type, const std::byte* scalars, std::int64_t position) {
+  const Bits bits = load_scalar(type, scalars, position);
+  return is_floating(type) && std::isnan(to_double(type, bits)) ? ~Bits{0} : bits;
+}
+
 inline RunOutcome outcome(const weft::Device& device, const NodeList& roots, const weft::Options& options = {}) {
   std::vector<Bits> words;
   const std::optional<Fault> fault = fault_of([&] {
@@ -41,11 +46,8 @@ inline RunOutcome outcome(const weft::Device& device, const NodeList& roots, con
       const HostFields fields = download_arrays({&array, 1}, Ownership::shared).front();
       words.insert(words.end(), array->extents.begin(), array->extents.end());
       for (std::size_t field = 0; field != fields.size(); ++field) {
-        const ScalarType type = array->types[field];
-        for (std::int64_t k = 0; k != array->size(); ++k) {
-          const Bits bits = load_scalar(type, fields[field].get(), k);
-          words.push_back(is_floating(type) && std::isnan(to_double(type, bits)) ? ~Bits{0} : bits);
-        }
+        for (std::int64_t k = 0; k != array->size(); ++k)
+          words.push_back(comparable_word(array->types[field], fields[field].get(), k));
       }
     }
   });
