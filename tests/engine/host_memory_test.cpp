@@ -176,6 +176,18 @@ TEST_CASE("a pitched image is read and written in place, and its gaps are left a
   CHECK(square == std::vector{1, 3, -1, 2, 4, -1});
 }
 
+TEST_CASE("what is costly is computed once from a pitched image, as from any other") {
+  if (!runs_kernels() || !is_one_device()) return;
+  const std::vector<float> cells(std::size_t{300} * 400);
+  const auto stores_it = [](const Acc<float, Dims<2>>& image) {
+    const auto costly = exp(sin(image)) / tanh(image);
+    return explain(default_device(), std::tuple(scanl1(costly, std::plus{}), scanr1(costly, std::plus{})))
+               .temporary_bytes != 0;
+  };
+  CHECK(stores_it(borrow(cells, Dims<2>(300, 400))));
+  CHECK(stores_it(borrow(Pitched(cells.data(), 300, 390, 1600))));
+}
+
 TEST_CASE("download_into copies a buffer to the caller's memory") {
   const std::vector<Pixel> pixels = random_pixels(6);
   auto buffer = upload(default_device(), pixels, Dims<2>(2, 3));

@@ -170,6 +170,7 @@ enum GenerateFlags : Bits {
   generate_is_concat = 2,     // It joins two arrays along axis `attribute`.
   generate_is_speculative = 4,  // It is a copy of an array in a side of a branch, which is computed whatever the test.
   generate_is_prologue = 8,     // It is a part of the collective that reads it, and is never worth storing.
+  generate_unflattens = 16,     // It reads a vector with as many elements as itself, and so is no broadcast.
 };
 
 /// The `bits` of a `repeat`.

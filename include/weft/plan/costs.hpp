@@ -173,7 +173,7 @@ class Costs {
       if (below_rank == rank) add_generation(cost, read_array, reads[read_array]);
       windows += below_rank < rank || below.is_window ? 1 : 0;
       value_accesses += node.type != ScalarType::boolean ? 1 : 0;
-      const bool smaller = node.op == Op::read && below_rank < rank;
+      const bool smaller = node.op == Op::read && below_rank < rank && (graph_[array].bits & generate_unflattens) == 0;
       // A smaller array is stored, unless it is cheaper than that.
       cost.element += smaller ? std::min(below.element, load_cost) : below.element;
       cost.loads = cost.loads || (!smaller && below.loads);

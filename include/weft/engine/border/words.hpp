@@ -62,16 +62,16 @@ class WordView {
   }
 
   [[nodiscard]] NodeRef unpack(const NodeRef& words, const NodeRef& shape) const {
-    return make_generate(shape, {}, [&](const Frame& frame) {
-      const NodeList index = frame.indices();
-      NodeList fields;
-      for (const std::size_t offset : element_.offsets) {
-        const NodeRef which = make_index_constant(static_cast<std::int64_t>(offset) / size_of(word_));
-        const NodeList at = is_spaced(form_) ? NodeList{position_of(index) + which} : joined(index, {which});
-        fields.push_back(field_in(make_read(words, at).front(), fields.size()));
-      }
-      return fields;
-    });
+    const Frame frame(shape->operands.size());
+    const NodeList index = frame.indices();
+    NodeList fields;
+    for (const std::size_t offset : element_.offsets) {
+      const NodeRef which = make_index_constant(static_cast<std::int64_t>(offset) / size_of(word_));
+      const NodeList at = is_spaced(form_) ? NodeList{position_of(index) + which} : joined(index, {which});
+      fields.push_back(field_in(make_read(words, at).front(), fields.size()));
+    }
+    return make_node({Op::generate, {}, 0, is_spaced(form_) ? generate_unflattens : Bits{0}, element_.fields},
+                     joined({shape, make_list({})}, fields), frame.binder());
   }
 
   /// One evaluation of an element gives all its words.
