@@ -168,3 +168,15 @@ TEST_CASE("scatters by one key share a kernel, if their targets are equally many
   for (const int most : {7, 8}) CHECK(run(totals(most)) == run(device("reference"), totals(most)));
   CHECK_ERROR(IndexError, "outside extents [6]", run(totals(6)));
 }
+
+TEST_CASE("a key that several scatters share is computed in their kernel") {
+  const auto keys = use(random_values<int>(999, 0, 6));
+  const auto xs = use(random_values<int>(999, -9, 9));
+  const auto totals = [&](const Acc<int>& key) {
+    return std::tuple(scatter(xs, key, fill(7, 0), std::plus{}), scatter(xs * xs, key, fill(7, 0), std::plus{}),
+                      scatter(xs + 1, key, fill(7, 0), ops::max));
+  };
+  const auto costly = totals((keys * keys + xs * xs) % 7);
+  CHECK(explain(costly).kernels == explain(totals(keys)).kernels);
+  CHECK(run(costly) == run(device("reference"), costly));
+}

@@ -281,6 +281,33 @@ class Grouping {
            });
   }
 
+  /// The arrays from which a permute computes its targets.
+  [[nodiscard]] Ids sources_of_targets(Id permute) const {
+    Id array = collective_of(graph_[permute]).needs(graph_, graph_[permute]).input;
+    std::size_t field = graph_[array].fields.size() - 1;
+    Ids sources;
+    while (graph_[array].op == Op::generate) {
+      const Id target = GenerateView(graph_[array]).values[field];
+      if (!is_array_access(graph_[target].op)) {
+        sources = costs_.body({target});
+        break;
+      }
+      array = AccessView(graph_[target]).array;
+      field = AccessView(graph_[target]).field;
+    }
+    sources.erase_if([&](Id id) { return !is_array(graph_[id].op); });
+    return sources.empty() ? Ids{array} : sources;
+  }
+
+  /// Whether two groups are permutes by one key, which `merge_permutes` makes one kernel if their sizes allow it.
+  [[nodiscard]] bool are_likely_merged(const Group& one, const Group& other) const {
+    const auto is_permute = [&](const Group& group) {
+      return graph_[group.leader].op == Op::permute && graph_[group.leader].fields.size() == 1;
+    };
+    return is_permute(one) && is_permute(other) && one.height == other.height &&
+           sources_of_targets(one.leader) == sources_of_targets(other.leader);
+  }
+
   /// Why a generate must be stored, or null.
   [[nodiscard]] const char* obstacle(Id id, const SmallVector<Use>& sites, std::size_t weight) const {
     if (demands_[id].whole)
@@ -315,7 +342,11 @@ class Grouping {
       return "stored: it is costly, and a sweep would compute it one element at a time";
     if (repeated) return "stored: it is costly, and each element is read many times";
     Id shares = 0;
-    for (const Use& site : sites) shares += share_of(site.path);
+    for (std::size_t k = 0; k != sites.size(); ++k) {
+      const bool repeats_last = k != 0 && sites[k].path == element_path && sites[k - 1].path == element_path &&
+                                are_likely_merged(groups_[sites[k].group], groups_[sites[k - 1].group]);
+      shares += repeats_last ? 0 : share_of(sites[k].path);
+    }
     if (shares <= whole_share || (cost.broadcasts && !cost.loads && sites.size() <= 4)) return nullptr;
     const auto is_map_or_fold = [&](const Use& use) {
       return use.path == result_path || (use.path == element_path && groups_[use.group].collectives.any([&](Id array) {
