@@ -80,6 +80,19 @@ TEST_CASE("contiguous, strided, guarded and gathered accesses stay within their 
   check_accesses<i64>();
 }
 
+TEST_CASE("gathers take elements of each size at positions of each size") {
+  const Acc<float> singles = use(random_values<float>(99, -9, 9));
+  const Acc<double> doubles = use(random_values<double>(99, -9, 9));
+  const Acc<int> narrow = use(random_values<int>(77, 0, 98));
+  const Acc<i64> wide = use(random_values<i64>(77, 0, 98));
+  const auto mixed = [&](auto at) { return sqrt(abs(doubles(at) * cast<double>(singles(at)))); };
+  check_against_reference(map(narrow, mixed));
+  check_against_reference(map(wide, mixed));
+  check_against_reference(map(wide, [&](auto at) { return sqrt(abs(doubles(at))); }));
+  // The low half of this position is within the array.
+  CHECK_ERROR(IndexError, "outside extents [99]", run(map(wide + (i64{1} << 32), mixed)));
+}
+
 TEST_CASE("lanes leave their loops and branches at their own times") {
   for (const i64 length : {1, 8, 9, 31, 64, 77}) {
     CAPTURE(length);

@@ -15,4 +15,7 @@ chmod +x "$work/clang++"
 
 export WEFT_DEVICE=cpu WEFT_CXX=$work/clang++ WEFT_CACHE_DIR=/dev/null
 WEFT_VECTOR_BYTES=16 OTHER='clang++ --target=aarch64-linux-gnu' "$1" 'primitives*'
-if [[ $(uname -m) == x86_64 ]]; then WEFT_VECTOR_BYTES=64 OTHER='g++ -march=x86-64-v4' "$1" 'primitives*'; fi
+if [[ $(uname -m) == x86_64 ]]; then
+  WEFT_VECTOR_BYTES=64 OTHER='g++ -march=x86-64-v4' "$1" 'primitives*'
+  for compiler in g++ clang++; do WEFT_VECTOR_BYTES=64 OTHER="$compiler -march=sapphirerapids" "$1" 'gathers*'; done
+fi

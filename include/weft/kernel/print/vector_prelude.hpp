@@ -42,6 +42,12 @@ inline constexpr std::string_view vector_target = R"(#undef WEFT_X86
 #elif WEFT_X86 == 64 && !defined(__clang__)
 #define WEFT_CONVERT(name, V, a, ...) __builtin_ia32_##name##512_mask(a, V{}, -1 __VA_ARGS__)
 #endif
+#undef WEFT_GATHER
+#if WEFT_X86 == 64 && __AVX512FP16__
+#define WEFT_GATHER(by_instruction, ...) by_instruction
+#else
+#define WEFT_GATHER(by_instruction, ...) __VA_ARGS__
+#endif
 )";
 
 // A helper may call only those above it, and the scalar ones. A mask has signed lanes, each of which is 0 or -1.
@@ -193,6 +199,15 @@ template <class V, class T> WEFT_INLINE V weft_v_extend(const T* from) {
   __builtin_memcpy(&values, from, sizeof values);
   return values;
 }
+)"},
+    // Elements that fill their lanes, at the positions in half H of `at` if it has twice as many.
+    Helper{"weft_v_gather", R"(#if WEFT_X86 == 64
+template <class V, int H, class P> WEFT_INLINE V weft_v_gather(const void* from, P at) {
+  if constexpr (sizeof(V{}[0]) == 4) return (V)__builtin_ia32_gathersiv16sf(vf32{}, from, at, -1, 4);
+  else if constexpr (sizeof at[0] == 8) return (V)__builtin_ia32_gatherdiv8df(vf64{}, from, (weft_lanes<long long, 8>)at, -1, 8);
+  else return (V)__builtin_ia32_gathersiv8df(vf64{}, from, weft_v_half_of<H, i32>(at), -1, 8);
+}
+#endif
 )"},
     // A masked store takes AMD's processors many times as long as a plain one.
     Helper{"weft_v_store_masked",

@@ -223,8 +223,9 @@ class VectorStatements : protected VectorValues {
                        value(load.operands[1]), load_all(load, address));
   }
 
-  /// By scalar loads, which are as quick as the instruction on most processors, and on some several times quicker. The
-  /// positions go through memory, since a processor can load more of them in a cycle than it can extract.
+  /// By scalar loads, but for Intel's cores from Sapphire Rapids on: elsewhere those are as quick as the instruction,
+  /// or several times quicker. The positions go through memory, since a processor can load more of them in a cycle than
+  /// it can extract.
   [[nodiscard]] std::string spell_gather(const Instruction& gather, int number) const {
     const ScalarType position = type_of(gather.operands[0]);
     // Narrow positions may serve two registers of wide elements.
@@ -234,10 +235,13 @@ class VectorStatements : protected VectorValues {
       return as_lane(gather.type, format_text("{}[(({}*)at)[{}]]", memory_name(gather.attribute),
                                               name_of(lane_type(position)), first % lanes_of(position) + lane));
     });
-    return format_text(R"({0} ? ({{ {4} at[]{{{3}}}; __asm__("" : "+m"(at)); {1}{{{2}}}; }}) : {1}{{}})",
-                       value(gather.operands[1]), register_of(gather.type), each,
-                       list(count, [&](int k) { return part(gather.operands[0], first / lanes_of(position) + k); }),
-                       register_of(position));
+    const auto positions = [&](int k) { return part(gather.operands[0], first / lanes_of(position) + k); };
+    std::string text = format_text(R"(({{ {} at[]{{{}}}; __asm__("" : "+m"(at)); {}{{{}}}; }}))", register_of(position),
+                                   list(count, positions), register_of(gather.type), each);
+    if (count == 1 && size_of(gather.type) >= 4 && fills_lanes(gather.type) && is_signed(lane_type(position)))
+      text = format_text("WEFT_GATHER((weft_v_gather<{}, {}>({}, {})), {})", register_of(gather.type), number % 2,
+                         memory_name(gather.attribute), positions(0), text);
+    return format_text("{} ? {} : {}{{}}", value(gather.operands[1]), text, register_of(gather.type));
   }
 
   /// The registers of the row in which the lanes of `fields` take turns. Each step's are named, since two use them.

@@ -127,9 +127,14 @@ class Narrower {
       const Id bound = guard.is(Primitive::inside) && guard.operands.front() == first ? guard.operands.back() : first;
       if (low_ != ScalarType::i32 || !variation.of(first).is_varying() || !fits(bound, low_)) return copy(id);
       const Id position = low_of(first, low_);
-      const Id load = copy(id);
-      to_.code[load].operands.front() = position;
-      return load;
+      Ids operands{position};
+      if (own.operands.size() == 2) operands.push_back(wholes_[own.operands.back()]);
+      // Such a guard only keeps the load within its array, for which the low bits serve: what a position past them
+      // would load is never used.
+      if (bound != first && lows_[first] != no_id)
+        operands.back() = emit({guard.code, guard.type, guard.attribute, 0, {position, low_of(bound, low_)}});
+      own.operands = operands;
+      return emit(std::move(own));
     }
     if (own.code == Code::convert && is_wide(from_.code[first].type)) {
       const bool truncates = is_integer(own.type) && size_of(own.type) <= size_of(low_);
