@@ -8,7 +8,7 @@ target_compile_options(workloads PUBLIC ${WEFT_WARNINGS})
 set(WEFT_PEER_ARCHITECTURE native CACHE STRING "-march for the peers on the host")
 set(vector_programs vectors/narrow_types.cpp vectors/products.cpp vectors/set_aside.cpp vectors/simulations.cpp)
 set_source_files_properties(openmp_peer.cpp standard_peer.cpp applications/by_openmp.cpp distribution/by_hand.cpp
-  batches.cpp host_memory.cpp small_matrices.cpp loops.cpp more_loops.cpp time_steps.cpp ${vector_programs}
+  batches.cpp fields.cpp host_memory.cpp small_matrices.cpp loops.cpp more_loops.cpp time_steps.cpp ${vector_programs}
   PROPERTIES COMPILE_OPTIONS "-O3;-march=${WEFT_PEER_ARCHITECTURE};-fno-math-errno")
 
 add_executable(weft_bench suite.cpp)
@@ -34,13 +34,14 @@ add_executable(weft_batches EXCLUDE_FROM_ALL batches.cpp)
 add_executable(weft_time_steps EXCLUDE_FROM_ALL time_steps.cpp)
 add_executable(weft_small_matrices EXCLUDE_FROM_ALL small_matrices.cpp)
 add_executable(weft_host_memory EXCLUDE_FROM_ALL host_memory.cpp)
+add_executable(weft_fields EXCLUDE_FROM_ALL fields.cpp)
 foreach(program IN ITEMS weft_batches weft_small_matrices)
   target_compile_definitions(${program} PRIVATE EIGEN_NO_DEBUG)
   # g++ 12 warns of its own AVX-512 headers where Eigen uses them.
   target_compile_options(${program} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
 endforeach()
 foreach(program IN ITEMS weft_applications weft_batches weft_loops weft_loop_gradients weft_time_steps weft_spellings
-    weft_host_memory weft_more_loops weft_precompiled weft_precompiled_applications weft_small_matrices weft_vectors)
+    weft_fields weft_host_memory weft_more_loops weft_precompiled weft_precompiled_applications weft_small_matrices weft_vectors)
   target_include_directories(${program} PRIVATE .)
   target_link_libraries(${program} PRIVATE weft::compiled OpenMP::OpenMP_CXX)
   target_compile_options(${program} PRIVATE ${WEFT_WARNINGS})
