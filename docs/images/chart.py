@@ -1,4 +1,4 @@
-"""Draws the README's chart from the tables of docs/performance.md, which are the only place that holds the figures.
+"""Draws the README's chart from the tables of docs/internals/benchmarks.md, which alone hold the figures.
 
 Usage: python3 docs/images/chart.py > docs/images/speed.svg
 """
@@ -18,7 +18,7 @@ class Series:
 
 
 SERIES = [
-    Series("CPU", "weft / best peer", "workloads", "best of Halide, Numba, NumPy,\nOpenMP and par_unseq"),
+    Series("Workloads", "weft / best peer", "workloads", "best of Halide, Numba, NumPy,\nOpenMP and par_unseq"),
     Series("Array programs", "Ratio", "array programs", "NumPy with OpenBLAS"),
     Series("Gradients", "weft / JAX", "gradients", "jitted JAX"),
     Series("Applications", "Time", "applications", "plain OpenMP"),
@@ -89,4 +89,4 @@ def draw(page: str) -> str:
 
 
 if __name__ == "__main__":
-    print(draw((Path(__file__).parent.parent / "performance.md").read_text(encoding="utf-8")))
+    print(draw((Path(__file__).parent.parent / "internals/benchmarks.md").read_text(encoding="utf-8")))
