@@ -13,6 +13,8 @@ if python3 -c 'import numpy' 2>/dev/null; then python=python3; else python=/usr/
 "${CLANG:-clang++}" -std=c++20 -O1 -gline-tables-only -Iinclude -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer,address,undefined \
   -fno-sanitize-recover=all tests/fuzz/readers.cpp -lfmt -o "$work/readers"
 
+export ASAN_OPTIONS=intercept_tls_get_addr=0 # ../strain/sanitizers.sh says why.
+
 # Deflate makes at most 1032 bytes of one, so no input of this length has a right to the limit on allocations.
 for kind in npy npz; do
   "$work/readers" "$work/$kind" -dict="$work/words" -max_len=4096 -malloc_limit_mb=64 -timeout=60 \

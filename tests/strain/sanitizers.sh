@@ -15,6 +15,8 @@ cmake --build build/sanitized --parallel "${JOBS:-$(nproc)}" \
 export WEFT_CACHE_DIR=$PWD/build/test/cache     # The kernels are those of the plain build.
 export ASAN_OPTIONS=allocator_may_return_null=1 # One test asks for more memory than there is.
 ASAN_OPTIONS+=:quarantine_size_mb=32            # With the usual 256, a fifth of the time goes to page faults.
+# g++ 12's runtime guesses the size of a loaded library's thread-local block, and at some addresses the leak check crashes.
+ASAN_OPTIONS+=:intercept_tls_get_addr=0
 export UBSAN_OPTIONS=print_stacktrace=1
 cd build/sanitized/tests
 export PATH=$PWD/../bin:$PATH
