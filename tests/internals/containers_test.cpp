@@ -79,3 +79,11 @@ TEST_CASE("a KeyMap behaves as a std::map, for keys of any length") {
   CHECK(ours.at(std::uint64_t{1}) == theirs.at({1}));
   CHECK(text_key("a") != text_key(std::string_view("a\0", 2)));
 }
+
+TEST_CASE("a reference to a node of a graph outlasts the nodes that are added after it") {
+  Graph graph;
+  const Ids& items = graph.items(graph.add({Op::list}, {add_index_constant(graph, 7)}));
+  for (int k = 0; k != 5000; ++k) graph.add({Op::list}, {add_index_constant(graph, k + 8)});
+  REQUIRE(items.size() == 1);
+  CHECK(graph.is_constant(items.front(), 7));
+}

@@ -28,7 +28,7 @@ class Graph {
  public:
   using Predicate = FunctionRef<bool(Id)>;
 
-  /// The node with this operation and these operands. References to nodes do not survive the call.
+  /// The node with this operation and these operands. References to nodes stay valid until the graph is sealed.
   [[gnu::noinline]] Id add(Operation operation, Ids operands = {}) {
     if (operation.op == Op::primitive && row_of(operation.primitive()).commutes() &&
         operands.front() > operands.back()) {
@@ -42,6 +42,7 @@ class Graph {
     }
     GraphNode node{std::move(operation), std::move(operands), {}};
     summarize(node, id);
+    if (nodes_.size() == nodes_.capacity()) grow();
     nodes_.push_back(std::move(node));
     return id;
   }
@@ -110,10 +111,19 @@ class Graph {
     return reachable(std::move(roots), [this](Id id) { return is_array_level(nodes_[id].op); });
   }
 
-  /// Frees the table that merges nodes, once no more will be added.
-  void seal() { known_ = {}; }
+  /// Frees what only `add` needs, once no more nodes will be added.
+  void seal() { known_ = {}, outgrown_ = {}; }
 
  private:
+  /// Passes add nodes while they read others, often many calls apart. Nodes never change, so the old ones serve as
+  /// well.
+  [[gnu::noinline]] void grow() {
+    SmallVector<GraphNode> larger;
+    larger.reserve(2 * nodes_.size() + 16);
+    larger.append(nodes_);
+    outgrown_.push_back(std::exchange(nodes_, std::move(larger)));
+  }
+
   void summarize(GraphNode& node, Id id) const {
     node.open = is_bound_variable(node.op);
     node.effects = has_effect(node.op);
@@ -135,6 +145,7 @@ class Graph {
   }
 
   SmallVector<GraphNode> nodes_;
+  SmallVector<SmallVector<GraphNode>> outgrown_;
   KeyMap<Id> known_;
 };
 
