@@ -141,3 +141,9 @@ TEST_CASE("each axis of a stencil may have its own boundary") {
                    [](auto s) { return (s(-1, 1) + s(1, 0) + s(0, -1)) % 1000; });
   }));
 }
+
+TEST_CASE("a read past the end of a row, which a test leaves out, does not meet the cells that are written") {
+  const auto m = compute(numbered(70, 4));
+  const auto unread = generate(70, [&](auto i) { return cond(i > 99, m(i, 4), m(i, 2)); });
+  check_against_reference(update(m, all, 0, unread));
+}

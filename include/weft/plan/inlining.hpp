@@ -210,7 +210,9 @@ class Inliner {
       field = access.field;
     }
     const Grouping::Entry& entry = grouping_[array];
-    if (const Group& group = grouping_.groups()[group_]; array == group.overwritten) {
+    const Group& group = grouping_.groups()[group_];
+    const bool is_overwritten = array == group.overwritten;
+    if (is_overwritten) {
       if (!overwritten_reads_.contains(context)) overwritten_reads_.push_back(context);
       array = group.leader;
     } else if (entry.inlined || entry.group == group_) {
@@ -220,10 +222,17 @@ class Inliner {
       return {provided_.at(array)[field], done};
     }
     const Id position = places_[context].position;
-    const Id guard =
-        places_[context].guarded
-            ? add_primitive(kernel_, Primitive::inside, {position, host(add_product(program_, program_.shape(array)))})
-            : add_constant(kernel_, ScalarType::boolean, 1);
+    Id guard = add_constant(kernel_, ScalarType::boolean, 1);
+    const auto keep_within = [&](Id index, Id extent) {
+      guard = add_primitive(kernel_, Primitive::and_bits,
+                            {guard, add_primitive(kernel_, Primitive::inside, {index, host(extent)})});
+    };
+    if (places_[context].guarded) {
+      keep_within(position, add_product(program_, program_.shape(array)));
+      // Past the end of a row lies a cell that another thread may be writing.
+      for (std::size_t axis = 1; is_overwritten && axis < program_.rank(array); ++axis)
+        keep_within(index(context)[axis], program_.shape(array)[axis]);
+    }
     return {add_load(kernel_, program_[array].fields[field], plan_.first_slots.at(array) + field, position, guard),
             done};
   }
