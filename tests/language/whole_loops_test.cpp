@@ -220,3 +220,12 @@ TEST_CASE("a fault in a whole loop has its message") {
 }
 
 }  // namespace whole_loops
+
+TEST_CASE("a loop makes as many rounds as an extent from the same floating arithmetic has elements") {
+  // Each is within a rounding error of a whole number, so two libraries may truncate it differently.
+  for (int whole = 9; whole != 30; ++whole) {
+    const auto count = cast<i64>(exp(log(Exp<double>(whole))));
+    const auto [rounds, steps] = run(iterate(count, fill(3, i64{0}), [](auto xs) { return xs + 1; }), iota(count));
+    CHECK(rounds(2) == std::ssize(steps));
+  }
+}

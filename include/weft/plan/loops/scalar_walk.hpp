@@ -192,6 +192,16 @@ class ScalarWalk {
     return shape.all([&](Id extent) { return assume(p_.apply(Primitive::inside, extent, p_.number(root))); });
   }
 
+  /// Whether a conversion gives an integer from a math function of host values. A device may round that otherwise, and
+  /// a loop would then make one iteration more or less than the host has given to the extents that follow from it.
+  [[nodiscard]] bool is_rounded_by_host(Id id) const {
+    const GraphNode& node = graph_[id];
+    return !is_floating(node.type) && !node.reaches_arrays && node.loops.empty() &&
+           graph_.scalars_under({id}).any([&](Id below) {
+             return graph_[below].op == Op::primitive && row_of(graph_[below].primitive()).is_math();
+           });
+  }
+
   Id try_scalar(Id id, Id at, Need need) {
     const GraphNode node = graph_[id];
     const Place place = places_[at];
@@ -211,6 +221,7 @@ class ScalarWalk {
       case Op::element: return need(element_task(only_operand(node), node.attribute, place.index, place.frame));
       case Op::flat_element:
         return need(element_task(only_operand(node), node.attribute, reshaped(place, only_operand(node)), place.frame));
+      case Op::convert: refuse_unless(place.use == Use::value || !is_rounded_by_host(id)); break;
       case Op::launched:
       case Op::succeeds: refuse();
       default: break;
