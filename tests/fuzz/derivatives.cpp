@@ -198,7 +198,7 @@ struct Product {
 /// A program is skipped if it is unfit, singular or ragged, and none of those counts as agreeing.
 struct Tally {
   std::uint64_t agree = 0, smooth = 0, nonzero = 0, by_rows = 0;
-  std::uint64_t unfit = 0;     // An operation does not fit the extents that it meets.
+  std::uint64_t unfit = 0;     // An operation does not fit the extents that it meets, or a limit.
   std::uint64_t singular = 0;  // It has no finite derivative at the point.
   std::uint64_t ragged = 0;    // Its rows have arrays of different extents, which no `vmap` takes.
 };
@@ -332,6 +332,8 @@ std::string judge(const Recipe& f, std::uint64_t seed, Tally& tally) try {
   if (finding == "" && f.is_steered) finding = judge_rows(f, seed, tally);
   tally.agree += finding == "" ? 1U : 0U;
   return finding.value_or("");
+} catch (const weft::LimitError&) {
+  return ++tally.unfit, "";
 } catch (const std::exception& error) {
   return error.what();
 }

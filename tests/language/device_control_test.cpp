@@ -1,5 +1,7 @@
 // Positions and tests that are read from arrays. On a GPU, kernels see to them, and the host does not wait.
 #include "support/test.hpp"
+#include "weft/transforms/held.hpp"
+#include "weft/transforms/optional_branch.hpp"
 
 TEST_CASE("a slice at a position that is read from an array") {
   const auto m = reshape(iota(12), extents(4, 3));
@@ -56,4 +58,20 @@ TEST_CASE("the side of such a branch that is not taken does not fail") {
   }
   const auto none = slice(xs, range(0, 0));
   CHECK_ERROR(IndexError, "index [3]", run(acond(xs(xs(0)) > 0, none + 1, none)));
+}
+
+TEST_CASE("a side that is not taken does not read the stand-in for an array that it would have had") {
+  using namespace weft::detail;
+  const Acc<int> xs = use({3, 4, 5});
+  for (const int limit : {0, 100}) {
+    const Exp<bool> test = the(sum(xs)) > limit;
+    const NodeList kept{cumsum(xs).weft_node()};
+    const NodeRef held =
+        held_with_any_extents(make_optional_branch(make_read(unit(test).weft_node(), {}).front(), kept), kept).front();
+    const NodeRef trusted =
+        make_generate(shape_node(xs.weft_node()), {}, [&](const Frame& frame) { return frame.element(held); });
+    const Acc<i64> sums(Adopt{}, trusted);
+    CHECK(text(acond(test, sums + 1, cast<i64>(xs)) + cast<i64>(Acc<i64>(Adopt{}, held).size())) ==
+          (limit == 0 ? "[7, 11, 16]" : "[3, 4, 5]"));
+  }
 }

@@ -79,6 +79,19 @@ class IfConversion {
                                    : graph_.add({Op::element, type, field}, {array});
   }
 
+  /// Whether the arrays that a generate reads at its own position are as large as it is. A side may trust that with no
+  /// check, of an array that is only a stand-in where the side is not taken.
+  Id has_its_elements(Id generate) {
+    Id all = add_constant(graph_, ScalarType::boolean, 1);
+    const Id size = add_product(graph_, graph_.shape(generate));
+    for (const Id id : graph_.scalars_under(GenerateView(graph_[generate]).values)) {
+      if (graph_[id].op != Op::element && graph_[id].op != Op::flat_element) continue;
+      const Id other = add_product(graph_, graph_.shape(only_operand(graph_[id])));
+      if (other != size) all = both(all, add_primitive(graph_, Primitive::equal, {size, other}));
+    }
+    return all;
+  }
+
   Id convert(Id branch, const Ids& inner) {
     const ChoiceView choice(graph_[branch]);
     const Id test = add_unit(graph_, bare(choice.test));
@@ -90,6 +103,7 @@ class IfConversion {
     const auto copy = [&](Rewritten& node) {
       if (is_shared(node.original) || node.operands.empty()) return node.original;
       if (inner.contains(node.original)) node.operation.bits |= generate_is_speculative;
+      if (node.operation.op == Op::read && node.operands.size() > 1) node.operation.bits |= read_guarded;
       return node.add_to(graph_);
     };
     const Ids sides = rewrite(graph_, {choice.if_true, choice.if_false}, copy,
@@ -123,6 +137,7 @@ class IfConversion {
     for (const Id array : inner) {
       conditions.append(Ids(graph_.items(ArrayView(graph_[array]).checks)));
       conditions.push_back(graph_.add({Op::valid_shape}, graph_.shape(array)));
+      suits = both(suits, has_its_elements(array));
     }
     suits = graph_.add({Op::cond}, {graph_.add({Op::succeeds}, std::move(conditions)), suits,
                                     add_constant(graph_, ScalarType::boolean, 0)});
