@@ -31,6 +31,7 @@ differentiated="WEFT_DEVICE=reference $work/derivatives"
 plant seeds "$simulated" algorithms/combining.hpp 'apply_operator(id, seed, total);' \
   '@ ? apply_operator(id, total, seed) : apply_operator(id, seed, total);'
 plant warp_scan "$simulated" schedules/gpu/warp.hpp 'only_if(lane >= half)' 'only_if(lane >= half + (@ ? 1 : 0))'
+plant narrow_quotient "$simulated" kernel/builder.hpp '((magic - 1) >> 32) + 1)' '((magic - 1) >> 32) + (@ ? 0 : 1))'
 plant fault_kinds "$simulated" schedules/scalar_lowering.hpp 'context_.faults, node.attribute,' \
   'context_.faults, @ ? FaultCode{FaultKind::bad_count, 2, 0}.packed() : node.attribute,'
 plant printer "$compiled" kernel/print/vector_values.hpp 'own(which) + " != 0"' 'own(which) + (@ ? " > 0" : " != 0")'

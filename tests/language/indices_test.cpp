@@ -120,3 +120,19 @@ TEST_CASE("the steps of a host loop of slices share their kernels") {
   check_against_reference(u);
   if (is_one_device()) CHECK(default_device().statistics().kernels_compiled - before <= 3);
 }
+
+TEST_CASE("indices are right on both sides of each size at which they stop fitting 32 bits") {
+  const auto xs = use(random_values<int>(9, -9, 9));
+  const auto turned = flatten(transpose(generate(extents(70'001, 99'991), [](auto i, auto j) { return i * 3 + j; })));
+  for (const int power : {29, 30, 31, 32}) {
+    for (const i64 before : {60, 40, 20, 0}) {
+      const i64 first = (i64{1} << power) - before;
+      CAPTURE(first);
+      const auto read = generate(40, [&](auto i) { return xs(max(min(i + first, first + 8), 3) - first); });
+      CHECK(values(read) == values(gather(xs, min(iota(40), 8))));
+      std::vector<i64> wanted;
+      for (i64 k = first; k != first + 40; ++k) wanted.push_back(k % 70'001 * 3 + k / 70'001);
+      CHECK(values(slice(turned, range(first, first + 40))) == wanted);
+    }
+  }
+}

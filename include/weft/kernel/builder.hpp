@@ -178,6 +178,18 @@ class Builder {
     return fixed ? pure(std::move(instruction)) : emit(std::move(instruction));
   }
 
+  /// The same at a position within 2^30 of 0, whose upper half then need not be computed. A constant stays outside, to
+  /// be the instruction's offset.
+  [[gnu::noinline]] Value load_near(Value guard, Pointer array, Value position) {
+    const Key fetched = key_of({Code::load, type(array), array.memory, 0, {position.id}});
+    if (scopes_.any([&](const KeyMap<Id>& scope) { return scope.contains(fetched); }))
+      return load_if(guard, array, position);
+    const auto [offset, rest] = split_sum(kernel_, position.id);
+    const bool is_split = offset != no_id && kernel_.code[offset].bits + (1U << 29) < 1U << 30;
+    const Value low = index(convert(ScalarType::i32, is_split ? Value(this, rest) : position));
+    return load_if(guard, array, is_split ? apply(Primitive::add, {low, Value(this, offset)}) : low);
+  }
+
   /// Loads consecutive elements of read-only memory at once. Later loads of the same positions use them.
   [[gnu::noinline]] void prefetch(Pointer array, const Values& positions) {
     const Value vector = pure({Code::load_vector, type(array), array.memory, positions.size(), {positions[0].id}});
@@ -415,6 +427,14 @@ inline Value within(Value position, Value extent) { return binary(Primitive::ins
 /// `position / divisor` for a non-negative i64, from the divisor's magic_of and shift_of.
 inline Value divide_by_magic(Value position, Value magic, Value shift) {
   return binary(Primitive::multiply_high, position * 2, magic) >> shift;
+}
+
+/// The same where the position and the divisor are below 2^31. The upper half of the magic number, rounded up, is then
+/// precise enough, and a GPU needs two instructions in place of a dozen.
+inline Value divide_narrow_by_magic(Value position, Value magic, Value shift) {
+  Builder& b = *position.builder;
+  const auto low_half = [&](Value whole) { return b.convert(ScalarType::i64, b.convert(ScalarType::u32, whole)); };
+  return low_half(low_half(position) * low_half(((magic - 1) >> 32) + 1) >> ((shift + 31) & 63));
 }
 
 }  // namespace weft::inline WEFT_ABI::detail

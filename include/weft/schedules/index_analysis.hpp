@@ -103,12 +103,13 @@ class IndexAnalysis {
     const bool has_short_rows = traits_.target.kind == Target::Kind::cpu && nest_.as<FoldPattern>() != nullptr &&
                                 sizes.columns < traits_.tunings.cpu_narrow_lanes;
     bool transposes = false;
-    bool any_contiguous = false;
+    bool any_close = false;
     for (const Id load : cell_loads_) {
       const Fact& position = facts[LoadView(graph_[load]).position];
       const bool contiguous = position.stride == 1 || position.stride == -1;
       if (nest_.is_product() && (contiguous || position.row_stride == 1)) findings.flags[load] = Findings::along_lines;
-      any_contiguous = any_contiguous || contiguous;
+      // A run for each thread would multiply a short stride, and with it the passes that each of many loads takes.
+      any_close = any_close || contiguous || (position.stride > 1 && position.stride <= 4 && cell_loads_.size() > 4);
       // A fold's epilogue runs once for a row, and has no say in how the cells are walked.
       if (nest_.as<FoldPattern>() != nullptr && !by_column_[load]) continue;
       // A row that is shorter than a vector gains nothing from being contiguous.
@@ -127,7 +128,8 @@ class IndexAnalysis {
 
     const bool whole_runs = traits_.vectors != Vectors::whole_rows || sizes.columns % traits_.width == 0;
     if (traits_.target.kind == Target::Kind::gpu && traits_.width > 1 && whole_runs && !transposes)
-      find_vectors(call, facts, any_contiguous, findings);
+      find_vectors(call, facts, any_close, findings);
+    if (traits_.target.kind == Target::Kind::gpu) find_narrow_uses(facts, findings);
     // A tile's rows are so short that they must begin at whole lines.
     findings.non_temporal = traits_.target.kind == Target::Kind::cpu && repays_non_temporal(call, sizes) &&
                             (!transposes || sizes.columns % 16 == 0);
@@ -235,6 +237,29 @@ class IndexAnalysis {
     }
   }
 
+  /// A GPU makes 64-bit integers of two halves, and its compiler drops an upper half that nothing needs. So it is
+  /// enough to mark the nodes at which indices end, and which would need it: loads, tests, extremes and quotients.
+  void find_narrow_uses(const Facts& facts, Findings& findings) const {
+    const auto fits = [&](Id id) {
+      return graph_[id].type == ScalarType::i64 && facts[id].low > -(1 << 30) && facts[id].high < 1 << 30;
+    };
+    const auto is_natural = [&](Id id) { return fits(id) && facts[id].low >= 0; };
+    const auto is_narrow = [&](Id id) {
+      const GraphNode& node = graph_[id];
+      if (node.op == Op::load)
+        return fits(LoadView(node).position) && !findings.has(id, Findings::rising | Findings::falling);
+      if (node.op == Op::quotient)
+        return is_natural(QuotientView(node).position) && is_natural(QuotientView(node).extent);
+      if (node.op == Op::neighbour) return findings.has(id, Findings::wraps_once) && node.operands.all(fits);
+      return (node.is(Primitive::inside) || node.is(Primitive::less) || node.is(Primitive::less_equal) ||
+              node.is(Primitive::equal) || node.is(Primitive::min) || node.is(Primitive::max)) &&
+             node.operands.all(fits);
+    };
+    for (Id id = 0; id != graph_.size(); ++id) {
+      if (graph_[id].open && !loop_tests_.contains(id) && is_narrow(id)) findings.flags[id] |= Findings::narrow;
+    }
+  }
+
   /// Where vectors run across short rows, loads become shuffles only if their strides are known.
   void find_short_strides(const Facts& facts, Findings& findings) const {
     for (const Id id : slice_) {
@@ -277,7 +302,7 @@ class IndexAnalysis {
     return position.stride == 1 ? Findings::rising : Findings::falling;
   }
 
-  void find_vectors(const Call& call, const Facts& facts, bool any_contiguous, Findings& findings) const {
+  void find_vectors(const Call& call, const Facts& facts, bool any_close, Findings& findings) const {
     const bool is_map = nest_.as<MapPattern>() != nullptr;
     const Id place = traits_.store_position();
     int store = place != no_id ? Findings::rising | Findings::falling : Findings::nothing;
@@ -295,7 +320,7 @@ class IndexAnalysis {
       any = any || found != Findings::nothing;
     }
     // Misaligned loads coalesce best one element a thread.
-    if (!any && (any_contiguous || !is_map)) return;
+    if (!any && (any_close || !is_map)) return;
     findings.width = traits_.width;
     if (store != Findings::nothing)
       findings.flags[place] |= store == Findings::rising ? Findings::store_rising : Findings::store_falling;

@@ -55,7 +55,7 @@ struct Findings {
     transposed = 32,     // This load is contiguous from row to row, and is to be turned in a tile.
     // These are for a division or a remainder, whose divisor is then positive.
     natural = 64,           // Its dividend is not negative.
-    narrow = 128,           // Both operands fit in 32 bits.
+    narrow = 128,           // Both operands fit in 32 bits. On a GPU, any other use of indices may have this too.
     by_power_of_two = 256,  // Its divisor is one and the same power of two throughout.
     wraps_once = 512,  // Its dividend is within one divisor of the remainder's range. Or it is a neighbour that meets
                        // an edge once at most.

@@ -142,6 +142,7 @@ class ScalarLowering {
       for (const Id operand : instance.operands) values.push_back(values_[operand]);
       return values;
     };
+    const bool is_narrow = context_.findings.has(instance.node, Findings::narrow);
     switch (node.op) {
       case Op::constant: return b_.constant(node.type, node.bits);
       case Op::argument: return context_.arguments[node.attribute];
@@ -150,7 +151,8 @@ class ScalarLowering {
       case Op::primitive:
         if (is_integer_division(node))
           return divide(instance.node, values_[BinaryView(operands).left], values_[BinaryView(operands).right]);
-        return is_interior_test(node) ? b_.truth(true) : b_.apply(node.primitive(), all_values());
+        if (is_interior_test(node)) return b_.truth(true);
+        return is_narrow ? narrowly(node.primitive(), all_values()) : b_.apply(node.primitive(), all_values());
       case Op::convert: return b_.convert(node.type, values_[instance.operands.front()]);
       case Op::reinterpret: return b_.reinterpret(node.type, values_[instance.operands.front()]);
       case Op::cond: {
@@ -160,13 +162,15 @@ class ScalarLowering {
       case Op::load: {
         if (const Value held = point_.held ? point_.held(instance.node) : Value(); held.builder != nullptr) return held;
         const LoadView load(operands);
+        if (is_narrow) return b_.load_near(values_[load.guard], context_.inputs[load.input], values_[load.position]);
         return b_.load_if(values_[load.guard], context_.inputs[load.input], values_[load.position]);
       }
       case Op::quotient: {
         if (instance.node == context_.traits.outer_row && point_.outer_row.builder != nullptr) return point_.outer_row;
         if (const Value held = point_.held ? point_.held(instance.node) : Value(); held.builder != nullptr) return held;
         const QuotientView division(operands);
-        return divide_by_magic(values_[division.position], values_[division.magic], values_[division.shift]);
+        const auto by_magic = is_narrow ? divide_narrow_by_magic : divide_by_magic;
+        return by_magic(values_[division.position], values_[division.magic], values_[division.shift]);
       }
       case Op::residue: {
         const ResidueView division(operands);
@@ -179,6 +183,9 @@ class ScalarLowering {
         const Value extent = values_[neighbour.extent];
         if (is_interior(instance.node)) return moved;
         if (!context_.findings.has(instance.node, Findings::wraps_once)) return resolve(neighbour.edge, moved, extent);
+        if (neighbour.edge == Edge::clamp && is_narrow)
+          return neighbour.offset < 0 ? narrowly(Primitive::max, {moved, b_.index(0)})
+                                      : narrowly(Primitive::min, {moved, extent - 1});
         if (neighbour.edge == Edge::clamp) return neighbour.offset < 0 ? max(moved, 0) : min(moved, extent - 1);
         const bool wraps = neighbour.edge == Edge::wrap;
         return neighbour.offset < 0
@@ -234,6 +241,13 @@ class ScalarLowering {
     const bool is_unsigned = has(Findings::natural) && context_.traits.target.kind == Target::Kind::gpu;
     const ScalarType computed = !has(Findings::narrow) ? type : is_unsigned ? ScalarType::u32 : ScalarType::i32;
     return b_.convert(type, b_.apply(primitive, {b_.convert(computed, a), b_.convert(computed, divisor)}));
+  }
+
+  /// Applies a primitive to the lower halves of indices.
+  Value narrowly(Primitive primitive, Values operands) {
+    for (Value& operand : operands) operand = b_.convert(ScalarType::i32, operand);
+    const Value result = b_.apply(primitive, operands);
+    return b_.type(result) == ScalarType::i32 ? b_.index(result) : result;
   }
 
   /// Whether `node` tests that a stencil's neighbour is within its axis, at a point where that is known.

@@ -6,7 +6,7 @@
 
 namespace weft::inline WEFT_ABI::detail::gpu {
 
-/// Notes the tests that hold, the indices that fit 32 bits, and as `narrow` what may be computed in those.
+/// Notes the tests that hold, the indices that fit 32 bits, and as `narrow` the arithmetic that may be done in those.
 inline void find_narrow_indices(const Graph& graph, FunctionRef<Interval(Id)> range, Findings& findings) {
   findings.fits.resize(graph.size());
   for (Id id = 0; id != graph.size(); ++id) {
@@ -14,13 +14,10 @@ inline void find_narrow_indices(const Graph& graph, FunctionRef<Interval(Id)> ra
     if (node.effects) continue;
     if (node.type == ScalarType::i64 && Interval::fitted(ScalarType::i32, range(id).low, range(id).high))
       findings.fits[id] = fits_i32;
-    const auto fits = [&](Id one) { return findings.fits[one] != 0; };
-    const bool compares = node.is(Primitive::less) || node.is(Primitive::less_equal) ||
-                          (node.is(Primitive::inside) && range(node.operands.back()).low >= 0);
     const bool wraps = node.is(Primitive::add) || node.is(Primitive::subtract) || node.is(Primitive::multiply);
     if (node.type == ScalarType::boolean && range(id).low == 1)
       findings.flags[id] |= Findings::holds;
-    else if ((compares && node.operands.all(fits)) || (wraps && fits(id)))
+    else if (wraps && findings.fits[id] != 0)
       findings.flags[id] |= Findings::narrow;
   }
 }
@@ -42,19 +39,11 @@ class NarrowLowering : ScalarLowering {
       Values operands;
       for (const Id operand : instance.operands) operands.push_back(values_[operand]);
       const Value given = known ? known(instance.node, operands) : Value();
-      values_[id] = given.builder != nullptr ? given : emit_narrowly(id, instance.node, operands);
+      values_[id] = given.builder != nullptr ? given : emit_unless_known(id);
     }
     Values results;
     for (const Id result : placement_.results()) results.push_back(values_[result]);
     return results;
-  }
-
- private:
-  Value emit_narrowly(Id instance, Id id, Values operands) {
-    const GraphNode& node = graph_[id];
-    if (!context_.findings.has(id, Findings::narrow) || is_integer_division(node)) return emit_unless_known(instance);
-    for (Value& operand : operands) operand = b_.convert(ScalarType::i32, operand);
-    return b_.convert(node.type, b_.apply(node.primitive(), operands));
   }
 };
 
