@@ -200,12 +200,17 @@ TEST_CASE("a GPU's tiles take each plane of a stack, once and for several rounds
   };
   const auto across = [](const Cube& x) { return stencil(x, boundary::wrap, [](auto s) { return s(1, 0, 1) * 3U; }); };
   const Device gpu = eager_simulator();
-  for (const auto& [planes, n, m] : {std::tuple(2, 131, 130), std::tuple(5, 7, 9), std::tuple(0, 7, 9)}) {
+  for (const auto& [planes, n, m] : {std::tuple(4, 131, 130), std::tuple(5, 7, 9), std::tuple(0, 7, 9)}) {
     CAPTURE(planes, n, m);
     const Cube x = reshape(grid(planes * n, m), extents(planes, n, m));
     CHECK(mentions(explain(gpu, in_planes(x)), "stages on a tile") == (planes != 0));
     CHECK(mentions(explain(gpu, iterate(5, x, in_planes)), "rounds at once"));
     CHECK(agrees(gpu, across(in_planes(across(x)))));
+    // The first stage reads memory, and so may reach other planes.
+    const Cube deep = stencil(x, boundary::by_axis(boundary::mirror, boundary::wrap, boundary::constant(2U)),
+                              [](auto s) { return s(-1, 0, 1) * s(1, 1, 0) + 3U * s(0, 0, 0) + s(2, 0, 0); });
+    if (planes != 0) CHECK(explain(gpu, in_planes(deep)).kernels == 1);
+    CHECK(agrees(gpu, in_planes(deep)));
     CHECK(agrees(gpu, iterate(5, x, in_planes)));
   }
 }

@@ -32,13 +32,13 @@ inline std::optional<Tap> as_tap(Graph& program, Nest& nest, const LoadView& loa
   return tap;
 }
 
-/// Whether every stencil in a map is around its own cell, and within its own plane.
+/// Whether every stencil in a map is around its own cell.
 inline bool has_own_stencils(Graph& program, Nest& nest) {
   for (Id id = 0; id != nest.graph.size(); ++id) {
     if (nest.graph[id].op != Op::neighbour) continue;
     const NeighbourView neighbour(nest.graph[id]);
     const GraphNode& index = nest.graph[neighbour.index];
-    if (index.op != Op::index || nest.place_of(index.attribute) + 2 < nest.axes.size() ||
+    if (index.op != Op::index ||
         nest.axes[nest.place_of(index.attribute)].extent != Indexer(program, nest.graph).scalar_of(neighbour.extent))
       return false;
   }

@@ -84,6 +84,11 @@ class Stages {
     for (const Cell corner : {corner_, place_of({tile_.height - 1, tile_.width - 1})})
       clear = clear & is_clear(row_axis, corner.row) & is_clear(column_axis, corner.column);
     k_.in_step(plane_, [&] {
+      // A stencil of what is in memory may reach other planes.
+      const auto is_in_plane = [this](Id id) {
+        return k_.traits.moves_along_row(id) || k_.traits.moves_along_column(id);
+      };
+      if (!k_.traits.neighbours.all(is_in_plane)) clear = clear & k_.is_interior(corner_);
       b_.when(
           clear, [&] { run(Place::clear); }, [&] { run(Place::near_edge); });
     });
