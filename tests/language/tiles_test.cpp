@@ -115,3 +115,35 @@ TEST_CASE("a generate that reads an array at its own indices is a map") {
   check_against_reference(at_own_cells(sums.extents()));
   CHECK_ERROR(IndexError, "outside extents", run(at_own_cells(extents(3, 5))));
 }
+
+TEST_CASE("a fold over a small window is a map, for each size of window in turn") {
+  const auto image = numbers<i64>(23, 40, 3);
+  const auto filtered = [](const Acc<i64, Dims<2>>& x, const Acc<i64, Dims<2>>& taps) {
+    const auto windows = generate(
+        extents(x.extent(0) - taps.extent(0) + 1, x.extent(1) - taps.extent(1) + 1, taps.extent(0), taps.extent(1)),
+        [&](auto y, auto z, auto i, auto j) { return x(y + i, z + j); });
+    return sum(windows * taps, axis<2>, axis<3>) + maximum(windows, axis<2>, axis<3>);
+  };
+  const auto program = compile(filtered);
+  for (const auto& [height, width] :
+       {std::pair(3, 3), std::pair(2, 5), std::pair(1, 1), std::pair(7, 6), std::pair(3, 3)}) {
+    CAPTURE(height, width);
+    const auto taps = numbers<i64>(height, width, 4);
+    CHECK(has_kernel(explain(filtered(image, taps)), "weft_fold") == (height == 7));
+    CHECK(download(synchronize(program(run(image), run(taps)))) == run(device("reference"), filtered(image, taps)));
+  }
+}
+
+TEST_CASE("a GPU computes a light array where it is resampled") {
+  const auto x = numbers<int>(22, 37, 5);
+  const auto blur = [](int i, int j) { return [=](auto s) { return s(-i, -j) + 2 * s(0, 0) + s(i, j); }; };
+  const auto halved = slice(stencil(stencil(x, boundary::clamp, blur(1, 0)), boundary::mirror, blur(0, 1)),
+                            range(0, 22, 2), range(1, 37, 2));
+  const auto wide = generate(extents(22, 74), [&](auto i, auto j) { return x(i, j / 2) + x(i, min((j + 1) / 2, 36)); });
+  const auto doubled =
+      generate(extents(44, 74), [&](auto i, auto j) { return wide(i / 2, j) + wide(min((i + 1) / 2, 21), j); });
+  CHECK(cost(halved) == one_pass);
+  CHECK(cost(doubled) == one_pass);
+  check_against_reference(halved);
+  check_against_reference(doubled);
+}

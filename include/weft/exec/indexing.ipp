@@ -8,6 +8,7 @@
 #include "weft/plan/own_reads.hpp"
 #include "weft/plan/passes.hpp"
 #include "weft/plan/stages/stage_stencils.hpp"
+#include "weft/plan/unroll_windows.hpp"
 #include "weft/schedules/cpu/chunked_loop.hpp"
 #include "weft/schedules/cpu/map.hpp"
 #include "weft/schedules/cpu/pieces.hpp"
@@ -50,9 +51,7 @@ class Indexing : public Extension {
     parts.split_axes = [](Plan& plan) {
       transform_nests(plan, [](Nest& nest, Graph& program) { split_axes(nest, program); });
     };
-    parts.unroll_windows = [](Plan& plan) {
-      transform_nests(plan, [](Nest& nest, Graph& program) { unroll_window(nest, program, indexed_map_schedules()); });
-    };
+    parts.unroll_windows = [](Plan& plan) { unroll_windows(plan, indexed_map_schedules()); };
     parts.order_axes = [](Plan& plan) {
       transform_nests(plan, [](Nest& nest, Graph& program) { order_axes(nest, program); });
     };

@@ -63,6 +63,7 @@ inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Opt
 
   // This makes the steps, with a nest for each kernel.
   runner.run("fuse", [&] { Sequencer(plan, options, *parts.map_schedules).run(); });
+  optimise("unroll_windows", parts.unroll_windows);
 
   // These merge nests. Rows go before maps, which would otherwise take their folds.
   optimise("tile_time", plan.is_for_gpu ? parts.tile_time : nullptr);
@@ -76,7 +77,6 @@ inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Opt
 
   // These choose the loops of each nest.
   optimise("split_axes", parts.split_axes);
-  optimise("unroll_windows", parts.unroll_windows);
   optimise("order_axes", parts.order_axes);
   optimise("assign_loops", parts.assign_loops);
 

@@ -131,19 +131,12 @@ inline void order_axes(Nest& nest, const Graph& program) {
   }
 }
 
-/// Makes a map of a fold over a small window of several axes, whose extents are known, as that of pooling is. No loop
-/// is worth its cost there, and the map takes neighbouring results as vectors.
-inline void unroll_window(Nest& nest, Graph& program, const Schedules& map_schedules) {
-  constexpr Bits max_nodes = 600;
-  const Ids window = nest.extents_of(at_column);
+/// Makes a map of a fold whose columns have these extents, none of which is 0.
+inline void unroll_columns(Nest& nest, Graph& program, const SmallVector<Bits>& window,
+                           const Schedules& map_schedules) {
   const FoldPattern* const fold = nest.as<FoldPattern>();
-  if (fold == nullptr || fold->cells.count != 0 || window.size() < 2 || nest.one_row() || !window.all([&](Id extent) {
-        return program[extent].op == Op::constant && program[extent].bits <= longest_window;
-      }))
-    return;
-  const Bits terms = program[add_product(program, window)].bits;
-  if (terms == 0 || terms > longest_window || terms * nest.graph.size() > max_nodes) return;
-
+  Bits terms = 1;
+  for (const Bits extent : window) terms *= extent;
   Indexer indexer(program, nest.graph);
   KeyMap<Id> indices;
   const auto evaluate = [&](const Ids& roots, const Ids& operands) {
@@ -154,9 +147,9 @@ inline void unroll_window(Nest& nest, Graph& program, const Schedules& map_sched
   Ids total;
   for (Bits term = 0; term != terms; ++term) {
     Bits rest = term;
-    for (std::size_t place = nest.axes.size(); nest.axes[--place].loop == at_column;) {
-      const Bits extent = program[nest.axes[place].extent].bits;
-      indices[nest.axes[place].number] = add_constant(nest.graph, ScalarType::i64, rest % extent);
+    for (std::size_t back = 1; back <= window.size(); ++back) {
+      const Bits extent = *(window.end() - back);
+      indices[(nest.axes.end() - back)->number] = add_constant(nest.graph, ScalarType::i64, rest % extent);
       rest /= extent;
     }
     total.append(evaluate(nest.element, {}));

@@ -16,6 +16,7 @@ inline constexpr int additions_per_byte = 10;
 struct Cost {
   int element = load_cost;       // with every generate below it fused in
   int own = 0;                   // of its own arithmetic
+  int alone = load_cost;         // if all that it reads is stored
   bool view = false;             // it only moves elements
   bool widens = false;           // it only converts elements to a wider type, so what it reads takes less to store
   bool narrows = false;          // it only converts the results of a collective to a narrower type
@@ -52,6 +53,28 @@ inline int skipping_indices(const Graph& graph, const ReadPattern& read, const A
     count += form.stride(form.atoms().front()).constant() == -1 ? 0 : 1;
   }
   return count;
+}
+
+/// How often a read takes each element of an array of the loop's rank, if each of its indices only shifts, clamps,
+/// scales or divides the loop's own on that axis. A factor or a divisor is taken to be 2.
+inline std::optional<double> reads_per_element(const Graph& graph, const AccessView& access, std::size_t rank) {
+  if (access.indices.size() != rank) return std::nullopt;
+  double reads = 1;
+  for (std::size_t axis = 0; axis != rank; ++axis) {
+    const GraphNode* node = &graph[access.indices[axis]];
+    while (node->op != Op::index) {
+      Ids moving = node->operands;
+      moving.erase_if([&](Id id) { return !graph[id].open; });
+      const bool keeps_pace = node->op == Op::neighbour || node->op == Op::convert || node->is(Primitive::add) ||
+                              node->is(Primitive::subtract) || node->is(Primitive::min) || node->is(Primitive::max);
+      const bool slows = node->is(Primitive::divide) || node->is(Primitive::shift_right);
+      if (moving.size() != 1 || !(keeps_pace || slows || node->is(Primitive::multiply))) return std::nullopt;
+      reads *= keeps_pace ? 1 : slows ? 2 : 0.5;
+      node = &graph[moving.front()];
+    }
+    if (node->attribute != axis) return std::nullopt;
+  }
+  return reads;
 }
 
 class Costs {
@@ -117,6 +140,11 @@ class Costs {
     return node.is(Primitive::floor_modulo) && node.type == ScalarType::i64 && !graph_[BinaryView(node).right].open;
   }
 
+  /// The division of an index by a number from the host is a shift, or a product and a shift.
+  [[nodiscard]] bool divides_index(const GraphNode& node) const {
+    return node.is(Primitive::divide) && node.type == ScalarType::i64 && !graph_[BinaryView(node).right].open;
+  }
+
   void add_generation(Cost& cost, Id array, int reads) const {
     const Cost& below = costs_[array];
     const bool is_generation = reads > 1 && below.element > cheap_cost;
@@ -145,7 +173,7 @@ class Costs {
   [[nodiscard]] Cost measure(Id array) const {
     const Ids fields = GenerateView(graph_[array]).values;
     const std::size_t rank = graph_.shape(array).size();
-    Cost cost{.element = 0, .loads = false};
+    Cost cost{.element = 0, .alone = 0, .loads = false};
     int& own = cost.own;
     bool only_indexes = true;
     KeySet accesses;
@@ -156,6 +184,7 @@ class Costs {
       if (node.op == Op::loop) own += loop_cost;
       if (node.op == Op::loop || (node.op == Op::primitive && is_floating(node.type))) only_indexes = false;
       if (node.op == Op::primitive && !on_host_[id]) own += wraps_index(node) ? 2 : row_of(node.primitive()).cost;
+      if (divides_index(node) && !on_host_[id]) cost.alone -= row_of(Primitive::divide).cost - 2;
       // The reads of several fields at one index are one access.
       if (!is_array_access(node.op) || !accesses.insert(Key(node.operands.begin(), node.operands.end())).is_new)
         continue;
@@ -181,6 +210,7 @@ class Costs {
     }
     cost.is_scattered = cost.is_scattered || (graph_[array].bits & generate_is_concat) != 0;
     cost.element = std::min(cost.element + own, loop_cost);
+    cost.alone += own + load_cost * static_cast<int>(accesses.size());
     cost.is_window = only_indexes && windows != 0 && windows == accesses.size() && value_accesses <= 1;
     cost.view =
         own <= load_cost && accesses.size() == 1 && fields.all([&](Id id) { return is_array_access(graph_[id].op); });

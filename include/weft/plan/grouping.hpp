@@ -101,6 +101,12 @@ class Grouping {
     bool broadcast = false;  // It is repeated for each position on an axis.
   };
 
+  /// A path that keeps the axes, and along which neighbouring cells read neighbouring elements.
+  struct Resampling {
+    double reads;  // of each element
+    bool is_tap;   // whether it only moves by a stencil's offsets
+  };
+
   struct Demand {
     SmallVector<Use> uses;
     bool whole = false;  // whether it is a result or a loop's state, or the host reads it
@@ -164,6 +170,7 @@ class Grouping {
         key.push_back(node.open ? from.path : side_path);
         use.path = side_path + 1 + paths_.insert(key).number;
         shares_[use.path] = share_of(node.open ? from.path : side_path) >> skipping_indices(graph_, read, access);
+        if (is_for_gpu_) note_resampling(use.path, from.path, read, reads_per_element(graph_, access, rank));
       }
       demands_[access.array].uses.push_back(use);
     }
@@ -172,6 +179,35 @@ class Grouping {
   /// The part of an array's elements that a path reads, where `whole_share` is all of them.
   [[nodiscard]] Id share_of(Path path) const {
     return shares_.contains(path) ? std::max<Id>(shares_.at(path), 1) : whole_share;
+  }
+
+  [[nodiscard]] std::optional<Resampling> resampling_of(Path path) const {
+    if (path == result_path) return Resampling{1, true};
+    return resamplings_.contains(path) ? std::optional(resamplings_.at(path)) : std::nullopt;
+  }
+
+  void note_resampling(Path path, Path from, const ReadPattern& read, std::optional<double> reads) {
+    const std::optional<Resampling> before = resampling_of(from);
+    if (!before || !reads) return;
+    const bool is_tap = read.indices.all(
+        [](const IndexPattern& index) { return index.kind == IndexPattern::Kind::same || index.neighbour != no_id; });
+    resamplings_[path] = {before->reads * *reads, before->is_tap && is_tap};
+  }
+
+  /// Whether a GPU takes less time to compute an array wherever maps resample it than to store and load it. One that
+  /// only stencils read is left to be a stage, which computes it about once.
+  [[nodiscard]] bool is_cheaper_resampled(Id id, const SmallVector<Use>& sites) const {
+    double reads = 0;
+    bool are_taps = true;
+    for (const Use& site : sites) {
+      const std::optional<Resampling> resampling = resampling_of(site.path);
+      if (!resampling || site.group != sites.front().group || !groups_[site.group].collectives.empty() ||
+          placement_.homes(groups_[site.group].leader) != placement_.homes(id))
+        return false;
+      reads += resampling->reads;
+      are_taps = are_taps && resampling->is_tap;
+    }
+    return !are_taps && (reads - 1) * costs_[id].alone <= 2 * bytes_of(graph_[id].fields) * additions_per_byte;
   }
 
   /// The distinct places at which an array is read, in the order of their groups and paths.
@@ -340,6 +376,7 @@ class Grouping {
     if (cost.own > load_cost &&
         sites.any([&](const Use& use) { return groups_[use.group].is_serial && use.path == element_path; }))
       return "stored: it is costly, and a sweep would compute it one element at a time";
+    if (is_cheaper_resampled(id, sites)) return nullptr;
     if (repeated) return "stored: it is costly, and each element is read many times";
     Id shares = 0;
     for (std::size_t k = 0; k != sites.size(); ++k) {
@@ -481,8 +518,9 @@ class Grouping {
   IndexedVector<GroupId, Group> groups_;
   SmallVector<Decision> decisions_;
   KeySet paths_;
-  KeyMap<Id> shares_;     // by path
-  KeyMap<Ids> siblings_;  // the numbers of the groups of each shape, scope and height
+  KeyMap<Id> shares_;               // by path
+  KeyMap<Resampling> resamplings_;  // likewise, for a GPU
+  KeyMap<Ids> siblings_;            // the numbers of the groups of each shape, scope and height
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -22,7 +22,7 @@ struct OptionalParts {
   Pass scalarise_loops, unroll_products, tile_loops, split_updates, detach_tests, find_own_reads;
   Pass band_products, fold_through_filters, merge_slices, join_pieces, defer_checks, convert_ifs;
   Pass tile_time, stage_stencils, merge_rows, chain_products, merge_maps, tile_products, merge_permutes;
-  Pass split_axes, unroll_windows, order_axes, assign_loops;
+  Pass unroll_windows, split_axes, order_axes, assign_loops;
   void (*choose_sides)(Plan&, const Target&);
   bool (*compile_loops)(Plan&, const Target&);
   const Schedules* map_schedules;
