@@ -149,7 +149,7 @@ void small_grids() {
   const Input<float> field(n * n, 0, 1, 8);
   row(
       "Diffusion on 61×61 cells, with boundary rows", field.values,
-      [&] { return time_steps::diffuse(reshape(field.array, extents(n, n)), n, 5000); },
+      [&] { return time_steps::heat(reshape(field.array, extents(n, n)), n, 5000); },
       [](float* u) {
         std::vector<float> old(n * n);
         for (int step = 0; step != 5000; ++step) {

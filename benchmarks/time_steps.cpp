@@ -88,7 +88,7 @@ void shallow_water(Index n, Field* f, Field* g) {
 }
 
 /// The peer's time includes copying the first grid into the `copies` that its steps read before they write.
-void rows(std::string_view name, time_steps::Grid (*by_weft)(const time_steps::Grid&, std::int64_t),
+void rows(std::string_view name, time_steps::Grid (*by_weft)(const time_steps::Grid&, std::int64_t, int),
           void (*step)(Index, Field*, Field*), int fields, int spares) {
   for (const Index n : {32, 256, 1024, 4096}) {
     const std::string title = fmt::format("`{}_{}`", name, n);
@@ -103,7 +103,7 @@ void rows(std::string_view name, time_steps::Grid (*by_weft)(const time_steps::G
       for (int done = 0; done != time_steps::steps_for(n); ++done) step(n, f.data(), g.data());
     };
     compare(
-        title, [&] { return by_weft(start, n); }, by_hand, f.front());
+        title, [&] { return by_weft(start, n, time_steps::steps_for(n)); }, by_hand, f.front());
   }
 }
 

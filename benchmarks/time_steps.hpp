@@ -14,7 +14,7 @@ constexpr int steps_for(std::int64_t side) {
 }
 
 /// Diffusion, with three edges set after each step.
-inline Grid diffuse(const Grid& start, std::int64_t n, int steps) {
+inline Grid heat(const Grid& start, std::int64_t n, int steps) {
   return iterate(steps, start, [&](Grid u) {
     const auto in = range(1, n - 1), before = range(0, n - 2), after = range(2, n);
     u = update(u, in, in,
@@ -25,11 +25,9 @@ inline Grid diffuse(const Grid& start, std::int64_t n, int steps) {
   });
 }
 
-inline Grid heat(const Grid& start, std::int64_t n) { return diffuse(start, n, steps_for(n)); }
-
 /// Maxwell's equations on Yee's grid.
-inline Grid maxwell(const Grid& start, std::int64_t n) {
-  return std::get<2>(iterate(steps_for(n), std::tuple(start, start, start), [&](auto fields) {
+inline Grid maxwell(const Grid& start, std::int64_t n, int steps) {
+  return std::get<2>(iterate(steps, std::tuple(start, start, start), [&](auto fields) {
     auto [ex, ey, hz] = fields;
     const auto low = range(0, n - 1), high = range(1, n);
     ey = update(ey, high, all, slice(ey, high, all) - 0.5F * (slice(hz, high, all) - slice(hz, low, all)));
@@ -42,8 +40,8 @@ inline Grid maxwell(const Grid& start, std::int64_t n) {
 inline Grid around(const Grid& u) { return roll(u, 1, axis<0>) + roll(u, -1, axis<0>) + roll(u, 1) + roll(u, -1); }
 
 /// Two species that react and diffuse on a torus.
-inline Grid reaction(const Grid& start, std::int64_t n) {
-  return std::get<0>(iterate(steps_for(n), std::tuple(start, start), [](auto fields) {
+inline Grid reaction(const Grid& start, std::int64_t /*n*/, int steps) {
+  return std::get<0>(iterate(steps, std::tuple(start, start), [](auto fields) {
     const auto& [u, v] = fields;
     const Grid eaten = 0.01F * u * v * v;
     return std::tuple(Grid(0.2F * (u + around(u)) - eaten + 0.002F * (1 - u)),
@@ -52,8 +50,8 @@ inline Grid reaction(const Grid& start, std::int64_t n) {
 }
 
 /// Leapfrog steps within fixed edges.
-inline Grid leapfrog(const Grid& start, std::int64_t n) {
-  return std::get<0>(iterate(steps_for(n), std::tuple(start, start), [&](auto fields) {
+inline Grid leapfrog(const Grid& start, std::int64_t n, int steps) {
+  return std::get<0>(iterate(steps, std::tuple(start, start), [&](auto fields) {
     const auto& [u, earlier] = fields;
     const auto in = range(1, n - 1), before = range(0, n - 2), after = range(2, n);
     const Grid near = slice(u, before, in) + slice(u, after, in) + slice(u, in, before) + slice(u, in, after);
@@ -62,8 +60,8 @@ inline Grid leapfrog(const Grid& start, std::int64_t n) {
 }
 
 /// The shallow water equations on a torus, by Lax and Friedrichs.
-inline Grid shallow_water(const Grid& start, std::int64_t n) {
-  return std::get<0>(iterate(steps_for(n), std::tuple(start, start, start), [](auto fields) {
+inline Grid shallow_water(const Grid& start, std::int64_t /*n*/, int steps) {
+  return std::get<0>(iterate(steps, std::tuple(start, start, start), [](auto fields) {
     const auto& [h, u, v] = fields;
     const auto dx = [](const Grid& f) -> Grid { return roll(f, -1) - roll(f, 1); };
     const auto dy = [](const Grid& f) -> Grid { return roll(f, -1, axis<0>) - roll(f, 1, axis<0>); };

@@ -130,7 +130,8 @@ Application half_saxpy(const Inputs& inputs) {
 template <auto Steps>
 Application stepped(const Inputs& inputs) {
   const time_steps::Grid start = inputs.get<2>("start");
-  return timed(Steps(start, run(unit(start.extent(0))).value()));
+  const std::int64_t n = run(unit(start.extent(0))).value();
+  return timed(Steps(start, n, time_steps::steps_for(n)));
 }
 
 }  // namespace

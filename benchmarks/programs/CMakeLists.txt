@@ -1,5 +1,5 @@
 add_library(whole_programs STATIC ../applications/by_weft.cpp applications.cpp control.cpp grids.cpp language_model.cpp
-  networks.cpp program.cpp solvers.cpp)
+  networks.cpp program.cpp solvers.cpp tiles.cpp)
 target_include_directories(whole_programs PUBLIC .. ../../examples ../../tests)
 target_link_libraries(whole_programs PUBLIC weft::compiled)
 target_compile_options(whole_programs PUBLIC ${WEFT_WARNINGS} $<$<CONFIG:Release>:-O1>)

@@ -1,17 +1,9 @@
 // Stencils, sweeps, selection and counting.
 #include "programs/setting.hpp"
+#include "tiled_programs.hpp"
 
 namespace whole {
 namespace {
-
-Matrix box_sum(const Matrix& x) {
-  return stencil(x, boundary::clamp, [](auto v) {
-    Exp<float> total;
-    for (int i = -1; i <= 1; ++i)
-      for (int j = -1; j <= 1; ++j) total += v(i, j);
-    return total;
-  });
-}
 
 Job harris(Setting& s) {
   const Index n = s.size(8192, 36);
@@ -22,7 +14,7 @@ Job harris(Setting& s) {
   const Matrix y = stencil(image, boundary::clamp, [](auto v) {
     return (v(1, -1) - v(-1, -1) + 2 * (v(1, 0) - v(-1, 0)) + v(1, 1) - v(-1, 1)) / 12;
   });
-  const Matrix xx = box_sum(x * x), yy = box_sum(y * y), xy = box_sum(x * y);
+  const Matrix xx = tiled::box_sum(x * x), yy = tiled::box_sum(y * y), xy = tiled::box_sum(x * y);
   return s.job({times(8, n, n)}, Matrix(xx * yy - xy * xy - 0.04F * pow(xx + yy, 2)));
 }
 

@@ -20,7 +20,7 @@ Job make_job(const Program& program, const Device& device, Size size) {
 
 std::vector<Program> select_programs(const std::vector<std::string>& names) {
   std::vector<Program> known;
-  for (const auto kind : {language_model, networks, control, grids, solvers, applications})
+  for (const auto kind : {language_model, networks, control, grids, tiles, solvers, applications})
     std::ranges::copy(kind(), std::back_inserter(known));
   if (names.empty()) return known;
   std::vector<Program> chosen;

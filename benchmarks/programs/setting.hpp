@@ -93,6 +93,7 @@ std::vector<Program> applications();
 std::vector<Program> control();
 std::vector<Program> solvers();
 std::vector<Program> grids();
+std::vector<Program> tiles();
 std::vector<Program> networks();
 std::vector<Program> language_model();
 
