@@ -130,6 +130,7 @@ TEST_CASE("indices are right on both sides of each size at which they stop fitti
       CAPTURE(first);
       const auto read = generate(40, [&](auto i) { return xs(max(min(i + first, first + 8), 3) - first); });
       CHECK(values(read) == values(gather(xs, min(iota(40), 8))));
+      if (!runs_kernels() || !is_one_device()) continue;  // The others would store the whole transpose.
       std::vector<i64> wanted;
       for (i64 k = first; k != first + 40; ++k) wanted.push_back(k % 70'001 * 3 + k / 70'001);
       CHECK(values(slice(turned, range(first, first + 40))) == wanted);
