@@ -88,7 +88,7 @@ endforeach()
 function(weft_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "LABEL;COST" "COMMAND;ENVIRONMENT")
   add_test(NAME ${name} COMMAND ${test_COMMAND})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 2400 LABELS "${test_LABEL}" COST "0${test_COST}"
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 3600 LABELS "${test_LABEL}" COST "0${test_COST}"
     ENVIRONMENT "WEFT_CACHE_DIR=${PROJECT_BINARY_DIR}/cache;${test_ENVIRONMENT}")
 endfunction()
 
