@@ -332,3 +332,11 @@ TEST_CASE("attention over 4,096 tokens takes 16 MiB of temporaries, and twice th
   CHECK(temporaries(4096) <= std::size_t{16} << 20);
   CHECK(temporaries(8192) <= std::size_t{32} << 20);
 }
+
+TEST_CASE("a loop of stencils takes a grid that has one row by its type") {
+  const auto row = reshape(grid(1, 700), extents(lit<1>, 700));
+  const auto steps = iterate(9, row, [](const auto& x) {
+    return stencil(x, boundary::wrap, [](auto s) { return s(-1, 0) + 3U * s(1, 1) + 5U * s(0, -1); });
+  });
+  CHECK(run(eager_simulator(), steps) == run(device("reference"), steps));
+}

@@ -7,7 +7,6 @@
 
 #include "weft/plan/costs.hpp"
 #include "weft/plan/stages/staged_nest.hpp"
-#include "weft/schedules/gpu/stage_tile.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -91,7 +90,7 @@ class StencilStager {
     }
     staged.store(outputs, outputs);
     const Graph& graph = staged.splice.nest.graph;
-    const std::optional<StageTile> tile = StageTile::of(graph, staged.pattern, staged.shape.size() == 1, plan_.tunings);
+    const std::optional<StageTile> tile = staged.tile(plan_.tunings);
     if (!tile || graph.size() > Splice::max_nodes ||
         tile->repeated_part() * graph.size() > saved_bytes * additions_per_byte)
       return std::nullopt;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "weft/plan/splice.hpp"
+#include "weft/schedules/gpu/stage_tile.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -141,6 +142,12 @@ class StagedNest {
       }
     }
     pattern.cells = {held.size(), splice.cell_position};
+  }
+
+  /// There is none for a grid with one row by its type, which the schedule would take for a vector.
+  [[nodiscard]] std::optional<StageTile> tile(const Tunings& tunings) const {
+    if (shape.size() > 1 && program_.is_constant(shape[shape.size() - 2], 1)) return std::nullopt;
+    return StageTile::of(graph_, pattern, shape.size() == 1, tunings);
   }
 
   KernelStep finish() {

@@ -7,7 +7,6 @@
 
 #include "weft/ir/counted_loop.hpp"
 #include "weft/plan/stages/sliced_stages.hpp"
-#include "weft/schedules/gpu/stage_tile.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -168,10 +167,7 @@ class TimeTiler {
     Slots next;
     for (const Slot slot : assign_.from) next.push_back(plan_.slots.add({plan_.slots[slot].type}));
     staged.store(assign_.from, next);
-    const Graph& kernel = staged.splice.nest.graph;
-    if (kernel.size() > Splice::max_nodes ||
-        !StageTile::of(kernel, staged.pattern, staged.shape.size() == 1, plan_.tunings))
-      return;
+    if (staged.splice.nest.graph.size() > Splice::max_nodes || !staged.tile(plan_.tunings)) return;
     if (staged.shape.size() > 2) staged.require_wide_planes(plan_.tunings);
     const Id iterations_left = add_primitive(graph_, Primitive::subtract, {counted_->end, counted_->counter});
     staged.splice.require(Primitive::less, add_index_constant(graph_, 1), iterations_left);
