@@ -55,28 +55,6 @@ inline int skipping_indices(const Graph& graph, const ReadPattern& read, const A
   return count;
 }
 
-/// How often a read takes each element of an array of the loop's rank, if each of its indices only shifts, clamps,
-/// scales or divides the loop's own on that axis. A factor or a divisor is taken to be 2.
-inline std::optional<double> reads_per_element(const Graph& graph, const AccessView& access, std::size_t rank) {
-  if (access.indices.size() != rank) return std::nullopt;
-  double reads = 1;
-  for (std::size_t axis = 0; axis != rank; ++axis) {
-    const GraphNode* node = &graph[access.indices[axis]];
-    while (node->op != Op::index) {
-      Ids moving = node->operands;
-      moving.erase_if([&](Id id) { return !graph[id].open; });
-      const bool keeps_pace = node->op == Op::neighbour || node->op == Op::convert || node->is(Primitive::add) ||
-                              node->is(Primitive::subtract) || node->is(Primitive::min) || node->is(Primitive::max);
-      const bool slows = node->is(Primitive::divide) || node->is(Primitive::shift_right);
-      if (moving.size() != 1 || !(keeps_pace || slows || node->is(Primitive::multiply))) return std::nullopt;
-      reads *= keeps_pace ? 1 : slows ? 2 : 0.5;
-      node = &graph[moving.front()];
-    }
-    if (node->attribute != axis) return std::nullopt;
-  }
-  return reads;
-}
-
 class Costs {
  public:
   explicit Costs(const Graph& graph) : graph_(graph), on_host_(graph.size()), costs_(graph.size()) {

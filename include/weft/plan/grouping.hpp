@@ -15,6 +15,7 @@
 #include "weft/plan/equal_shapes.hpp"
 #include "weft/plan/overwrites.hpp"
 #include "weft/plan/plan.hpp"
+#include "weft/plan/resamplings.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -101,12 +102,6 @@ class Grouping {
     bool broadcast = false;  // It is repeated for each position on an axis.
   };
 
-  /// A path that keeps the axes, and along which neighbouring cells read neighbouring elements.
-  struct Resampling {
-    double reads;  // of each element
-    bool is_tap;   // whether it only moves by a stencil's offsets
-  };
-
   struct Demand {
     SmallVector<Use> uses;
     bool whole = false;  // whether it is a result or a loop's state, or the host reads it
@@ -170,7 +165,7 @@ class Grouping {
         key.push_back(node.open ? from.path : side_path);
         use.path = side_path + 1 + paths_.insert(key).number;
         shares_[use.path] = share_of(node.open ? from.path : side_path) >> skipping_indices(graph_, read, access);
-        if (is_for_gpu_) note_resampling(use.path, from.path, read, reads_per_element(graph_, access, rank));
+        if (is_for_gpu_) resamplings_.extend(from.path, use.path, read, reads_per_element(graph_, access, rank));
       }
       demands_[access.array].uses.push_back(use);
     }
@@ -181,27 +176,14 @@ class Grouping {
     return shares_.contains(path) ? std::max<Id>(shares_.at(path), 1) : whole_share;
   }
 
-  [[nodiscard]] std::optional<Resampling> resampling_of(Path path) const {
-    if (path == result_path) return Resampling{1, true};
-    return resamplings_.contains(path) ? std::optional(resamplings_.at(path)) : std::nullopt;
-  }
-
-  void note_resampling(Path path, Path from, const ReadPattern& read, std::optional<double> reads) {
-    const std::optional<Resampling> before = resampling_of(from);
-    if (!before || !reads) return;
-    const bool is_tap = read.indices.all(
-        [](const IndexPattern& index) { return index.kind == IndexPattern::Kind::same || index.neighbour != no_id; });
-    resamplings_[path] = {before->reads * *reads, before->is_tap && is_tap};
-  }
-
   /// Whether a GPU takes less time to compute an array wherever maps resample it than to store and load it. One that
   /// only stencils read is left to be a stage, which computes it about once.
   [[nodiscard]] bool is_cheaper_resampled(Id id, const SmallVector<Use>& sites) const {
     double reads = 0;
     bool are_taps = true;
     for (const Use& site : sites) {
-      const std::optional<Resampling> resampling = resampling_of(site.path);
-      if (!resampling || site.group != sites.front().group || !groups_[site.group].collectives.empty() ||
+      const Resampling* const resampling = resamplings_.find(site.path);
+      if (resampling == nullptr || site.group != sites.front().group || !groups_[site.group].collectives.empty() ||
           placement_.homes(groups_[site.group].leader) != placement_.homes(id))
         return false;
       reads += resampling->reads;
@@ -518,9 +500,9 @@ class Grouping {
   IndexedVector<GroupId, Group> groups_;
   SmallVector<Decision> decisions_;
   KeySet paths_;
-  KeyMap<Id> shares_;               // by path
-  KeyMap<Resampling> resamplings_;  // likewise, for a GPU
-  KeyMap<Ids> siblings_;            // the numbers of the groups of each shape, scope and height
+  KeyMap<Id> shares_;                     // by path
+  Resamplings resamplings_{result_path};  // for a GPU
+  KeyMap<Ids> siblings_;                  // the numbers of the groups of each shape, scope and height
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

@@ -152,7 +152,7 @@ class ScalarLowering {
         if (is_integer_division(node))
           return divide(instance.node, values_[BinaryView(operands).left], values_[BinaryView(operands).right]);
         if (is_interior_test(node)) return b_.truth(true);
-        return is_narrow ? narrowly(node.primitive(), all_values()) : b_.apply(node.primitive(), all_values());
+        return apply_at(instance.node, node.primitive(), all_values());
       case Op::convert: return b_.convert(node.type, values_[instance.operands.front()]);
       case Op::reinterpret: return b_.reinterpret(node.type, values_[instance.operands.front()]);
       case Op::cond: {
@@ -183,10 +183,9 @@ class ScalarLowering {
         const Value extent = values_[neighbour.extent];
         if (is_interior(instance.node)) return moved;
         if (!context_.findings.has(instance.node, Findings::wraps_once)) return resolve(neighbour.edge, moved, extent);
-        if (neighbour.edge == Edge::clamp && is_narrow)
-          return neighbour.offset < 0 ? narrowly(Primitive::max, {moved, b_.index(0)})
-                                      : narrowly(Primitive::min, {moved, extent - 1});
-        if (neighbour.edge == Edge::clamp) return neighbour.offset < 0 ? max(moved, 0) : min(moved, extent - 1);
+        if (neighbour.edge == Edge::clamp)
+          return neighbour.offset < 0 ? apply_at(instance.node, Primitive::max, {moved, b_.index(0)})
+                                      : apply_at(instance.node, Primitive::min, {moved, extent - 1});
         const bool wraps = neighbour.edge == Edge::wrap;
         return neighbour.offset < 0
                    ? b_.select(moved < 0, wraps ? moved + extent : 0 - moved, moved)
@@ -243,8 +242,9 @@ class ScalarLowering {
     return b_.convert(type, b_.apply(primitive, {b_.convert(computed, a), b_.convert(computed, divisor)}));
   }
 
-  /// Applies a primitive to the lower halves of indices.
-  Value narrowly(Primitive primitive, Values operands) {
+  /// Applies a primitive for a node, to the lower halves of the operands if that is narrow.
+  Value apply_at(Id node, Primitive primitive, Values operands) {
+    if (!context_.findings.has(node, Findings::narrow)) return b_.apply(primitive, std::move(operands));
     for (Value& operand : operands) operand = b_.convert(ScalarType::i32, operand);
     const Value result = b_.apply(primitive, operands);
     return b_.type(result) == ScalarType::i32 ? b_.index(result) : result;
