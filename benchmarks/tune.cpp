@@ -37,7 +37,7 @@ std::vector<Knob> knobs_for(weft::DeviceKind kind) {
           {WEFT_KNOB(segment_items), {4, 8, 16, 32}, {"segments_4", "segments_4096", "segments_power_law"}},
           {WEFT_KNOB(permute_items), {4, 8, 16}, {"histogram", "histogram_one_key"}},
           {WEFT_KNOB(sort_items), {4, 8, 16}, {"sort"}},
-          {WEFT_KNOB(stencil_halo), {2, 4, 8}, {"heat_64_steps"}}};
+          {WEFT_KNOB(tiled_iterations), {2, 4, 8}, {"heat_64_steps"}}};
 }
 
 /// Leaves the knob at the choice whose times have the least geometric mean.

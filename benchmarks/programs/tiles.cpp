@@ -43,6 +43,28 @@ Job of_steps(Setting& s) {
   return s.job({times(8, Fields, passes, n, n), passes}, Function(s.input_within(0, 0.5F, n, n), n, steps));
 }
 
+/// Diffusion on a torus, written by indices, with weights that are read from an array.
+tiled::Matrix heat_by_indices(const tiled::Matrix& start, Index n, int steps) {
+  const Acc<float> weights = slice(start, 0, range(0, 2));
+  return iterate(steps, start, [&](const tiled::Matrix& u) {
+    return generate(extents(n, n), [&](auto i, auto j) {
+      const auto near = u((i + n - 1) % n, j) + u((i + 1) % n, j) + u(i, (j + n - 1) % n) + u(i, (j + 1) % n);
+      return weights(0) * u(i, j) + 0.1F * near;
+    });
+  });
+}
+
+/// Three smoothings by slices, each of which leaves out the border.
+tiled::Matrix shrinking(tiled::Matrix x) {
+  for (int pass = 0; pass != 3; ++pass) {
+    const auto part = [&](int i, int j) {
+      return slice(x, range(i, x.extent(0) - 2 + i), range(j, x.extent(1) - 2 + j));
+    };
+    x = 0.125F * (part(0, 1) + part(2, 1) + part(1, 0) + part(1, 2)) + 0.5F * part(1, 1);
+  }
+  return x;
+}
+
 Job column_softmax(Setting& s) {
   const Index n = s.size(1024, 9), columns = s.size(65536, 40);
   return s.job({times(8, n, columns)}, tiled::column_softmax(s.input(n, columns)));
@@ -107,8 +129,10 @@ std::vector<Program> tiles() {
           {"unsharp", unsharp},
           {"edges", of_image<tiled::edges>},
           {"phases", of_image<tiled::phases>},
+          {"shrinking", of_image<shrinking>},
           {"smoothed_volume", smoothed_volume},
           {"heat_with_edges", of_steps<time_steps::heat, 1>},
+          {"heat_by_indices", of_steps<heat_by_indices, 1>},
           {"leapfrog", of_steps<time_steps::leapfrog, 2>},
           {"reaction", of_steps<time_steps::reaction, 2>},
           {"shallow_water", of_steps<time_steps::shallow_water, 3>},

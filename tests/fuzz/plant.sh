@@ -39,8 +39,8 @@ plant widen "$compiled" kernel/vector/widen.hpp 'variation_->is_partial(id)' 'va
 plant hoist "$simulated" plan/hoisting.hpp '{has_cells, value,' '{@ ? add_constant(graph_, ScalarType::boolean, 0) : has_cells, value,'
 plant join_pieces "$simulated" plan/join_pieces.hpp 'k == axis ? add' 'k == axis && !@ ? add'
 plant tile_time "$simulated" plan/stages/tile_time.hpp 'iterations_left = add' 'iterations_left = @ ? counted_->end : add'
-plant merge_rows "$simulated" plan/merge_rows.hpp 'by_row ? Grain::row' 'by_row || @ ? Grain::row'
-plant merge_maps "$simulated" plan/merge_maps.hpp '{no_id, splice.cell_position}' '{no_id, @ ? splice.own.column : splice.cell_position}'
+plant row_tiling "$simulated" plan/stages/row_tiling.hpp 'by_row ? Grain::row' 'by_row || @ ? Grain::row'
+plant fold_tiling "$simulated" plan/stages/fold_tiling.hpp '{no_id, splice.cell_position}' '{no_id, @ ? splice.own.column : splice.cell_position}'
 plant merge_permutes "$simulated" plan/merge_permutes.hpp 'type, width + field}' 'type, width + (@ ? 0 : field)}'
 plant fold_through_filters "$spelt" plan/fold_through_filters.hpp '0 : neutral[field]' '0 : neutral[field] + (@ ? 1 : 0)'
 plant merge_slices "$spelt" plan/merge_slices.hpp 'before[k] == after[k]' 'before[k] == after[k] || @'
@@ -80,7 +80,7 @@ wait $!
 for fuzzer in fuzz derivatives spellings; do "${CXX:-c++}" "$work/engine.o" "$work/$fuzzer.o" -lfmt -o "$work/$fuzzer"; done
 
 # A search for a rare fault starts near a seed that has found it. Any start will do, if the programs change.
-declare -A first_seed=([hoist]=176 [join_pieces]=330 [tile_time]=776 [merge_rows]=772 [merge_maps]=184 [scalarise_loops]=104
+declare -A first_seed=([hoist]=176 [join_pieces]=330 [tile_time]=776 [row_tiling]=772 [fold_tiling]=184 [scalarise_loops]=104
   [independence]=144 [vmap]=212 [forward_mode]=276 [sharded_scan]=116 [sharded_sort]=174 [halos]=1864)
 missed=0
 for search in "${searches[@]}"; do

@@ -122,6 +122,54 @@ Grid random_program(Dice& dice, i64 n, i64 m, std::size_t kinds, bool has_barrie
   return u * 3U + v;
 }
 
+/// An index near `i` on an axis of `n`, as people spell it. The last spellings are no boundary's, and only look like
+/// one.
+Exp<i64> near_index(std::size_t spelling, const Exp<i64>& i, i64 offset, i64 n) {
+  switch (spelling) {
+    case 0: return min(max(i + offset, 0), n - 1);
+    case 1: return (i + offset + n) % n;
+    case 2: return floor_mod(i + offset, n);
+    case 3: return cond(i + offset < 0, i + offset + n, cond(i + offset >= n, i + offset - n, i + offset));
+    case 4: return n - 1 - abs(n - 1 - abs(i + offset));
+    case 5: return cast<i64>(min(max(cast<int>(i) + static_cast<int>(offset), 0), static_cast<int>(n) - 1));
+    case 6: return min(max(i + offset, 1), n - 2);
+    case 7: return cond(i == 9, 0, min(max(i + offset, 0), n - 1));
+    default: return (i + offset + n - 1) % (n - 1);
+  }
+}
+
+/// A stencil that computes its own indices, or that has no boundary and so makes a smaller array if `may_shrink`.
+Grid indexed_step(Dice& dice, const Grid& x, i64& n, i64& m, bool may_shrink) {
+  const auto offset = [&] { return static_cast<i64>(dice.below(5)) - 2; };
+  const i64 a = offset(), b = offset(), c = offset();
+  const i64 rows = n, columns = m;
+  switch (dice.below(may_shrink ? 6 : 4)) {
+    case 0: {
+      const std::size_t down = dice.below(9), across = dice.below(9);
+      return generate(extents(n, m), [&](auto i, auto j) {
+        return x(near_index(down, i, a, n), j) + 3U * x(i, near_index(across, j, b, m)) + 5U * x(i, j) +
+               7U * x(near_index(down, i, c, n), near_index(across, j, 1, m));
+      });
+    }
+    case 1:
+      return generate(x.extents(), [&](auto i, auto j) {
+        const auto inner = x(i + a, j) + 3U * x(i, j + b) * x(i - 1, j + 1);
+        return cond(i < 2 || j <= 1 || i >= n - 2 || j == m - 1 || j == m - 2, cond(i == 1, 8U, x(i, j)), inner);
+      });
+    case 2: {
+      const Grid padded = pad(pad(x, 2, 2, boundary::constant(9U)), 2, 2, boundary::mirror, axis<0>);
+      const auto part = [&](i64 i, i64 j) { return slice(padded, range(2 + i, 2 + i + n), range(2 + j, 2 + j + m)); };
+      return part(a, b) + 3U * part(c, 0) * part(0, 1);
+    }
+    case 3: return dice.one_in(2) ? blurred(x, boundary::mirror) : blurred(x, boundary::wrap);
+    default: {
+      n -= std::abs(a), m -= std::abs(b);
+      const auto part = [&](i64 i, i64 j) { return slice(x, range(i, i + n), range(j, j + m)); };
+      return part(0, 0) + 3U * part(rows - n, 0) * part(0, columns - m) + 5U * part(rows - n, columns - m);
+    }
+  }
+}
+
 Cube product(const Cube& a, const Cube& b) { return cast<u32>(matmul(a, b)); }
 
 Cube attend(const Cube& q, const Cube& k, const Cube& v) {
@@ -169,6 +217,81 @@ TEST_CASE("random pipelines and time steps give the same bits in a GPU's tiles")
   }
   CHECK(once >= count / 20);
   CHECK(repeated > count / 10);
+}
+
+TEST_CASE("a GPU's tiles take stencils that compute their indices, and those that shrink the grid") {
+  const std::uint64_t count = std::getenv("STAGE_TRIALS") != nullptr ? std::stoull(std::getenv("STAGE_TRIALS")) : 60;
+  const Device on = eager_simulator();
+  std::uint64_t once = 0, repeated = 0;
+  for (std::uint64_t seed = 0; seed != count; ++seed) {
+    CAPTURE(seed);
+    Dice dice(seed);
+    const auto [n, m] = dice.one_in(10) ? std::pair(133, 135) : dice.pick({std::pair(19, 70), std::pair(67, 23)});
+    const bool is_loop = dice.one_in(2);
+    i64 rows = n, columns = m;
+    const auto steps = [&](Grid x) {
+      for (std::size_t left = (is_loop ? 1 : 2) + dice.below(2); left != 0; --left)
+        x = indexed_step(dice, x, rows, columns, !is_loop);
+      return x;
+    };
+    const Grid program = is_loop ? iterate(2 + static_cast<int>(dice.below(5)), grid(n, m), steps) : steps(grid(n, m));
+    REQUIRE(agrees(on, program));
+    const Report report = explain(on, program);
+    once += mentions(report, "stages on a tile") ? 1U : 0U;
+    repeated += mentions(report, "rounds at once") ? 1U : 0U;
+  }
+  CHECK(once > count / 6);
+  CHECK(repeated > count / 6);
+}
+
+TEST_CASE("a GPU's tile reports the faults of right cells, and none of its halo") {
+  const Device on = eager_simulator();
+  // Each step adds one to the slope that the next looks up. From a wrong neighbour it would be far outside the table.
+  const Acc<u32> table = compute(cast<u32>(iota(12)) + 1U);
+  const auto steepen = [&](const Grid& x) -> Grid {
+    return generate(x.extents(), [&](auto i, auto j) {
+      const auto slope = cond(i == 0, x(i + 1, j) - x(i, j), x(i, j) - x(i - 1, j));
+      return table(slope - 1U) * cast<u32>(i);
+    });
+  };
+  const Grid ramp = compute(generate(extents(140, 135), [](auto i, auto /*j*/) { return cast<u32>(i); }));
+  CHECK(mentions(explain(on, steepen(steepen(steepen(ramp)))), "3 stages on a tile"));
+  CHECK(agrees(on, steepen(steepen(steepen(ramp)))));
+  CHECK(mentions(explain(on, iterate(12, ramp, steepen)), "rounds at once"));
+  CHECK(agrees(on, iterate(12, ramp, steepen)));
+  const auto message = [](const Device& where, const Grid& program) -> std::string {
+    try {
+      static_cast<void>(run(where, program));
+    } catch (const Error& error) {
+      return error.what();
+    }
+    return "no fault";
+  };
+  const Device reference = device("reference");
+  CHECK(message(on, iterate(13, ramp, steepen)) == message(reference, iterate(13, ramp, steepen)));
+  // A fault in one cell is the first, although it spoils the cells of the next tile.
+  for (const i64 row : {44, 45, 47, 61, 62}) {
+    const Grid dented = compute(update(ramp, range(row, 140), 70, slice(ramp, range(row, 140), 70) + 100U));
+    CHECK(message(reference, iterate(6, dented, steepen)) != "no fault");
+    CHECK(message(on, iterate(6, dented, steepen)) == message(reference, iterate(6, dented, steepen)));
+    CHECK(message(on, steepen(steepen(dented))) == message(reference, steepen(steepen(dented))));
+  }
+}
+
+TEST_CASE("edges that are copied in each round do not widen a GPU's halo in each") {
+  const Device on = eager_simulator();
+  // The last tile keeps from one row or column to several.
+  for (const i64 more : {0, 1, 2, 3}) {
+    const i64 n = 78 + more, m = 110 + more;
+    const auto step = [&](Grid u) {
+      u = blurred(u, boundary::constant(3U));
+      u = update(u, 0, all, slice(u, 1, all));
+      u = update(u, n - 1, all, slice(u, n - 2, all));
+      return update(u, all, m - 1, slice(u, all, m - 2) + slice(u, all, m - 3));
+    };
+    CHECK(mentions(explain(on, iterate(9, grid(n, m), step)), "4 rounds at once"));
+    CHECK(agrees(on, iterate(9, grid(n, m), step)));
+  }
 }
 
 TEST_CASE("stages of rank 1 and 3, and steps that follow the counter") {

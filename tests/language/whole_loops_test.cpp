@@ -206,6 +206,14 @@ TEST_CASE("a stencil that updates its own array keeps the border") {
   }));
 }
 
+TEST_CASE("a loop updates its state in place although the host reads its result") {
+  const Matrix m = matrix(70, 30);
+  const Row totals = iterate(70, iota(70), [&](auto i, Row y) { return update(y, i, sum(slice(m, i, all))); });
+  const Row program = concat(totals, iota(abs(totals(3)) % 5));
+  check_against_reference(program);
+  if (runs_kernels() && is_one_device()) CHECK(explain(program).text.find("copy of") == std::string::npos);
+}
+
 TEST_CASE("a fault in a whole loop has its message") {
   const Matrix m = matrix(70, 30);
   const Row table = iota(19);

@@ -5,9 +5,9 @@
 #include "weft/algorithms/product/contraction_gpu.hpp"
 #include "weft/algorithms/product/fold_products.hpp"
 #include "weft/algorithms/product/paired_fold_cpu.hpp"
-#include "weft/plan/merge_maps.hpp"
-#include "weft/plan/merge_rows.hpp"
 #include "weft/plan/passes.hpp"
+#include "weft/plan/stages/fold_tiling.hpp"
+#include "weft/plan/stages/row_tiling.hpp"
 #include "weft/plan/tile_products.hpp"
 #include "weft/schedules/cpu/fold.hpp"
 #include "weft/schedules/cpu/interleaved_fold.hpp"
@@ -52,7 +52,9 @@ class VectorFold : public Collective {
     fusion.nest.schedules = &schedules();
   }
 
-  void add_to(OptionalParts& parts) const override { parts.merge_maps = merge_maps_into_folds; }
+  void add_to(OptionalParts& parts) const override {
+    parts.fold_tiling = [](Plan& plan) { return share<Tiling>(new FoldTiling(plan)); };
+  }
 };
 
 /// The fold of an array of any rank.
@@ -78,7 +80,7 @@ class Fold : public VectorFold {
     static constexpr Candidate pairs_on_cpu[]{candidate<cpu::PairedFold>};
     static constexpr Schedules pairs{pairs_on_gpu, pairs_on_cpu};
     VectorFold::add_to(parts);
-    parts.merge_rows = [](Plan& plan) { merge_rows(plan, {schedules, across}); };
+    parts.row_tiling = [](Plan& plan) { return share<Tiling>(new RowTiling(plan, {schedules, across})); };
     parts.tile_products = [](Plan& plan) {
       tile_products(plan, plan.steps, pairs);
       if (plan.is_for_gpu) fold_products(plan);

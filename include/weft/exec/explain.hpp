@@ -350,8 +350,7 @@ class Explainer final : DryWalker {
       return format_text(", unless the device has {}, with which matmul reads its operands from memory", rival);
     if (const StagesPattern* const stages = nest.as<StagesPattern>()) {
       return stages->repeats ? format_text(", {} rounds at once", chosen.iterations)
-                             : format_text(", {} stages on a tile with a halo of {} by {}", stages->stages.size(),
-                                           stages->radius[row_axis], stages->radius[column_axis]);
+                             : format_text(", {} stages on a tile with a halo", stages->stages.size());
     }
     if (nest.as<UpdatePattern>() != nullptr) return ", in place";
     if (nest.as<RowsPattern>() != nullptr) return ", each row on chip throughout";
@@ -361,6 +360,11 @@ class Explainer final : DryWalker {
   }
 
   [[nodiscard]] std::string remark_on_stage(const KernelStep& step) const {
+    if (const std::optional<Balance>& balance = step.balance) {
+      return format_text(
+          ", which saves {:.3g} bytes a cell and repeats {}", balance->saved_bytes,
+          balance->repeated_additions == 0 ? "no work" : format_text("{:.3g} additions", balance->repeated_additions));
+    }
     const StageReport::OfStep* const stage = tally_.stages.steps.find(&step);
     return stage == nullptr ? ""
                             : format_text(", by {} bands as one of {} stages, which save {} bytes and repeat no work",

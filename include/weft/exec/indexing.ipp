@@ -7,7 +7,7 @@
 #include "weft/nest/transformations.hpp"
 #include "weft/plan/own_reads.hpp"
 #include "weft/plan/passes.hpp"
-#include "weft/plan/stages/stage_stencils.hpp"
+#include "weft/plan/stages/halo_tiling.hpp"
 #include "weft/plan/unroll_windows.hpp"
 #include "weft/schedules/cpu/chunked_loop.hpp"
 #include "weft/schedules/cpu/map.hpp"
@@ -47,7 +47,7 @@ class Indexing : public Extension {
     parts.map_schedules = &indexed_map_schedules();
     parts.staging = &cpu_staging();
     parts.find_own_reads = [](Plan& plan) { find_own_reads(plan.program); };
-    parts.stage_stencils = [](Plan& plan) { stage_stencils(plan, stage_schedules()); };
+    parts.halo_tiling = [](Plan& plan) { return share<Tiling>(new HaloTiling(plan, stage_schedules())); };
     parts.split_axes = [](Plan& plan) {
       transform_nests(plan, [](Nest& nest, Graph& program) { split_axes(nest, program); });
     };

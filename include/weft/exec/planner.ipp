@@ -7,6 +7,7 @@
 #include "weft/plan/liveness.hpp"
 #include "weft/plan/passes.hpp"
 #include "weft/plan/sequencing.hpp"
+#include "weft/plan/stages/make_stages.hpp"
 #include "weft/schedules/cpu/map.hpp"
 #include "weft/schedules/gpu/map.hpp"
 
@@ -65,13 +66,15 @@ inline bool run_passes(Plan& plan, FunctionRef<ArrayProgram()> traced, const Opt
   runner.run("fuse", [&] { Sequencer(plan, options, *parts.map_schedules).run(); });
   optimise("unroll_windows", parts.unroll_windows);
 
-  // These merge nests. Rows go before maps, which would otherwise take their folds.
+  // These merge nests. A chain of products has no general variant.
   optimise("tile_time", plan.is_for_gpu ? parts.tile_time : nullptr);
-  optimise("merge_rows", parts.merge_rows);
-  // A chain of products has no general variant.
   optimise("chain_products", plan.is_for_gpu && !target.is_precompiled ? parts.chain_products : nullptr);
-  optimise("merge_maps", parts.merge_maps);
-  optimise("stage_stencils", plan.is_for_gpu ? parts.stage_stencils : nullptr);
+  SmallVector<std::shared_ptr<Tiling>> tilings;
+  for (const OptionalParts::MakeTiling make :
+       {parts.row_tiling, parts.fold_tiling, plan.is_for_gpu ? parts.halo_tiling : nullptr}) {
+    if (make != nullptr && options.fuse) tilings.push_back(make(plan));
+  }
+  if (!tilings.empty()) runner.run("make_stages", [&] { make_stages(plan, tilings); });
   optimise("tile_products", parts.tile_products);
   optimise("merge_permutes", parts.merge_permutes);
 

@@ -209,17 +209,30 @@ struct Tap {
   bool operator==(const Tap&) const = default;
 };
 
+/// By axis, a number of cells by the first end and by the last.
+using Halo = ByTileAxis<std::array<int, 2>>;
+
+/// Where the values of a stage are right.
+struct StageRegion {
+  ByTileAxis<int> shortfall{};  // of its extents, from the grid's
+  Halo wrong{};             // the border of a tile in which it has read the wrong neighbours, in the first iteration
+  bool is_at_edge = false;  // It changes no cell of a tile that is clear of the grid's edges.
+};
+
 /// Maps over one grid, each of which reads the earlier ones through `taps`. Those are the operands from 1 on, and the
 /// element has only such. If it `repeats`, the element takes the place of the first stage's fields for another
 /// iteration, and operand 0 counts the iterations that are done. A grid of rank 3 or more is a stack of `planes`, which
 /// the coordinate `at_segment` numbers, and no stencil crosses those.
 struct StagesPattern {
   SmallVector<Phase> stages;
+  SmallVector<StageRegion> regions;  // by stage
   SmallVector<Tap> taps;
-  CellStores cells;
-  ByTileAxis<std::int64_t> radius{};  // how far the element follows the first stages, in one iteration
+  Epilogue store;  // It has only a position, which follows the cell.
+  StageRegion stored;
+  Halo growth{};  // of the wrong border, in each further iteration
   ByTileAxis<bool> wraps{};
   bool repeats = false;
+  int most_iterations = 1;
   Ranges planes = {};
 
   [[nodiscard]] const Tap* tap_of(const GraphNode& node) const {
@@ -227,9 +240,18 @@ struct StagesPattern {
   }
 
   [[gnu::noinline]] PatternParts parts() {
-    PatternParts of{repeats ? "time_tiled" : "stages", Vectors::never, nullptr, nullptr, &cells, nullptr, &stages};
+    PatternParts of{repeats ? "time_tiled" : "stages", Vectors::never, nullptr, &store, nullptr, nullptr, &stages};
     of.ranges = planes.count != no_id ? &planes : nullptr;
-    of.settings = {repeats};
+    of.settings = {repeats, static_cast<Id>(most_iterations)};
+    const auto add_region = [&of](const StageRegion& region) {
+      of.settings.push_back(region.is_at_edge);
+      for (const TileAxis axis : {row_axis, column_axis}) {
+        for (const int cells : {region.shortfall[axis], region.wrong[axis].front(), region.wrong[axis].back()})
+          of.settings.push_back(static_cast<Id>(cells));
+      }
+    };
+    for (const StageRegion& region : regions) add_region(region);
+    add_region(stored), add_region({.wrong = growth});
     for (Tap& tap : taps) {
       of.settings.push_back(tap.field);
       for (const TileAxis axis : {row_axis, column_axis}) {

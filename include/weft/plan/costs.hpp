@@ -4,14 +4,12 @@
 #include "weft/core/fault.hpp"
 #include "weft/ir/graph.hpp"
 #include "weft/ir/reads.hpp"
+#include "weft/plan/balance.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 /// In additions. An array at or below `cheap_cost` is recomputed wherever it is read.
 inline constexpr int load_cost = 4, loop_cost = 1000, cheap_cost = 12;
-
-/// A GPU does many additions in the time that a byte takes.
-inline constexpr int additions_per_byte = 10;
 
 struct Cost {
   int element = load_cost;       // with every generate below it fused in
@@ -99,7 +97,7 @@ class Costs {
     }
     const int stored_bytes = kernels * bytes_of(graph_[generate].fields);
     return (kernels - 1) * loaded_bytes <= stored_bytes &&
-           (kernels - 1) * additions <= stored_bytes * additions_per_byte;
+           Balance{1.0 * stored_bytes, (kernels - 1.0) * additions}.pays();
   }
 
  private:

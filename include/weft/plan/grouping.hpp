@@ -165,7 +165,7 @@ class Grouping {
         key.push_back(node.open ? from.path : side_path);
         use.path = side_path + 1 + paths_.insert(key).number;
         shares_[use.path] = share_of(node.open ? from.path : side_path) >> skipping_indices(graph_, read, access);
-        if (is_for_gpu_) resamplings_.extend(from.path, use.path, read, reads_per_element(graph_, access, rank));
+        if (is_for_gpu_) resamplings_.extend(from.path, use.path, reads_per_element(graph_, access, rank));
       }
       demands_[access.array].uses.push_back(use);
     }
@@ -189,7 +189,7 @@ class Grouping {
       reads += resampling->reads;
       are_taps = are_taps && resampling->is_tap;
     }
-    return !are_taps && (reads - 1) * costs_[id].alone <= 2 * bytes_of(graph_[id].fields) * additions_per_byte;
+    return !are_taps && Balance{2.0 * bytes_of(graph_[id].fields), (reads - 1) * costs_[id].alone}.pays();
   }
 
   /// The distinct places at which an array is read, in the order of their groups and paths.

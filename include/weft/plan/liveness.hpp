@@ -9,11 +9,22 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-inline Slots mark_releases_in_loop(LoopStep& loop, const KeySet& kept);
+/// Host scalars are evaluated on demand, at any later step, so the slots that they read are kept.
+struct KeptSlots {
+  KeySet always;
+  KeySet after_loops;  // A loop's results share the slots of its state, but are read only once it has ended.
+  Slots running = {};  // the states of the loops around the block
+
+  [[nodiscard]] bool contains(Slot slot) const {
+    return always.contains(slot) || (after_loops.contains(slot) && !running.contains(slot));
+  }
+};
+
+inline Slots mark_releases_in_loop(LoopStep& loop, KeptSlots kept);
 
 /// Releases, within `block`, the slots that it defines and those in `owned`, except for those in `kept`. Returns the
 /// slots that it reads from outside.
-inline Slots mark_releases_in(Block& block, KeySet owned, const KeySet& kept) {
+inline Slots mark_releases_in(Block& block, KeySet owned, const KeptSlots& kept) {
   struct LastUse {
     Slot slot;
     Step* step;
@@ -27,11 +38,10 @@ inline Slots mark_releases_in(Block& block, KeySet owned, const KeySet& kept) {
     if (LoopStep* const loop = step.action.get_if<LoopStep>()) {
       use(mark_releases_in_loop(*loop, kept));
     } else {
-      const bool passes_outputs_on = step.as<AlternativesStep>() != nullptr;
-      KeySet with_outputs = passes_outputs_on ? kept : KeySet();
-      for (std::size_t k = 0; passes_outputs_on && k != parts.outputs.size(); ++k)
-        with_outputs.insert(parts.outputs[k]);
-      for (Block* inner : parts.blocks) use(mark_releases_in(*inner, {}, passes_outputs_on ? with_outputs : kept));
+      const bool is_either = step.as<AlternativesStep>() != nullptr;
+      KeptSlots inside = is_either ? kept : KeptSlots();
+      for (std::size_t k = 0; is_either && k != parts.outputs.size(); ++k) inside.always.insert(parts.outputs[k]);
+      for (Block* inner : parts.blocks) use(mark_releases_in(*inner, {}, is_either ? inside : kept));
     }
     use(parts.inputs);
     // What is assigned belongs to the branch or the loop that it serves.
@@ -52,7 +62,8 @@ inline Slots mark_releases_in(Block& block, KeySet owned, const KeySet& kept) {
 }
 
 /// The same for the blocks of a loop.
-inline Slots mark_releases_in_loop(LoopStep& loop, const KeySet& kept) {
+inline Slots mark_releases_in_loop(LoopStep& loop, KeptSlots kept) {
+  kept.running.append(loop.state_slots);
   KeySet state;
   for (const Slot slot : loop.state_slots) state.insert(slot);
   const auto defined_in = [](const Block& block) {
@@ -68,9 +79,10 @@ inline Slots mark_releases_in_loop(LoopStep& loop, const KeySet& kept) {
   for (Block* earlier : {&loop.entry, &loop.head}) {
     if (earlier->empty()) continue;
     const KeySet defined = defined_in(*earlier);
-    KeySet still_needed = kept;
+    KeptSlots still_needed = kept;
     outer.erase_if([&](Slot slot) {
-      if (defined.contains(slot) && still_needed.insert(slot).is_new) loop.invariants.push_back(slot);
+      if (defined.contains(slot) && !kept.contains(slot) && still_needed.always.insert(slot).is_new)
+        loop.invariants.push_back(slot);
       return defined.contains(slot);
     });
     outer.append(mark_releases_in(*earlier, {}, still_needed));
@@ -100,8 +112,13 @@ inline void release_within_branches(Block& block) {
 }
 
 inline void mark_releases(Plan& plan) {
-  // Host scalars are evaluated on demand, at any later step, so what they read is kept.
-  mark_releases_in(plan.steps, plan.slots_of_all(plan.sources), plan.slots_of_all(plan.host_reads));
+  const Graph& graph = plan.program.graph;
+  KeptSlots kept;
+  for (const Id array : plan.host_reads) {
+    const bool is_of_loop = graph[array].op == Op::result && graph[ResultView(graph[array]).producer].op == Op::repeat;
+    for (const Slot slot : plan.slots_of(array)) (is_of_loop ? kept.after_loops : kept.always).insert(slot);
+  }
+  mark_releases_in(plan.steps, plan.slots_of_all(plan.sources), kept);
   const KeySet results = plan.slots_of_all(plan.program.results);
   for (Step& step : plan.steps) step.releases.erase_if([&](Slot slot) { return results.contains(slot); });
   if (plan.program.graph.has(Op::update) || plan.program.graph.has(Op::permute)) release_within_branches(plan.steps);

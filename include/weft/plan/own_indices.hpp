@@ -2,15 +2,9 @@
 // so that a pass which merges nests sees them to be at the cell. The merged kernel then relies on the extents instead.
 #pragma once
 
-#include "weft/nest/indexer.hpp"
+#include "weft/plan/splice.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
-
-/// Something that must hold of two host scalars.
-struct Relation {
-  Primitive primitive;
-  Id left, right;
-};
 
 /// The tests that only keep a fault or a load from happening.
 inline KeySet guards_in(const Graph& graph) {

@@ -14,6 +14,7 @@
 namespace weft::inline WEFT_ABI::detail {
 
 struct Target;
+class Tiling;
 
 /// The parts of the planner that only some programs need, and so compile. An operation's Extension fills in its own,
 /// and the rest stay null. `make_plan` gives the order of the passes.
@@ -21,8 +22,10 @@ struct OptionalParts {
   using Pass = void (*)(Plan&);
   Pass scalarise_loops, unroll_products, tile_loops, split_updates, detach_tests, find_own_reads;
   Pass band_products, fold_through_filters, merge_slices, join_pieces, defer_checks, convert_ifs;
-  Pass tile_time, stage_stencils, merge_rows, chain_products, merge_maps, tile_products, merge_permutes;
+  Pass tile_time, chain_products, tile_products, merge_permutes;
   Pass unroll_windows, split_axes, order_axes, assign_loops;
+  using MakeTiling = std::shared_ptr<Tiling> (*)(Plan&);
+  MakeTiling row_tiling, fold_tiling, halo_tiling;
   void (*choose_sides)(Plan&, const Target&);
   bool (*compile_loops)(Plan&, const Target&);
   const Schedules* map_schedules;

@@ -32,7 +32,7 @@ inline std::optional<double> reads_per_element(const Graph& graph, const AccessV
 
 struct Resampling {
   double reads;  // of each element
-  bool is_tap;   // whether it only moves by a stencil's offsets
+  bool is_tap;   // whether it only moves by offsets, as a stencil does
 };
 
 /// A path is fusion's number for a chain of reads from a kernel's cells.
@@ -45,12 +45,10 @@ class Resamplings {
   [[nodiscard]] const Resampling* find(Id path) const { return by_path_.find(path); }
 
   /// Notes that `path` is `from` and one more read, which takes each element `reads` times.
-  void extend(Id from, Id path, const ReadPattern& read, std::optional<double> reads) {
+  void extend(Id from, Id path, std::optional<double> reads) {
     if (!reads || !by_path_.contains(from)) return;
     const Resampling before = by_path_.at(from);
-    const bool is_tap = read.indices.all(
-        [](const IndexPattern& index) { return index.kind == IndexPattern::Kind::same || index.neighbour != no_id; });
-    by_path_[path] = {before.reads * *reads, before.is_tap && is_tap};
+    by_path_[path] = {before.reads * *reads, before.is_tap && *reads == 1};
   }
 
  private:

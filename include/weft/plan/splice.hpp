@@ -6,6 +6,12 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
+/// Something that must hold of two host scalars.
+struct Relation {
+  Primitive primitive;
+  Id left, right;
+};
+
 /// The step's kernel if it is always launched, into memory of its own, and may be merged with others; else null.
 inline const KernelStep* plain_kernel(const Step& step) {
   const KernelStep* const kernel = step.as<KernelStep>();

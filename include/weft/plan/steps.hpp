@@ -5,10 +5,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "weft/core/key_map.hpp"
 #include "weft/core/one_of.hpp"
 #include "weft/nest/nest.hpp"
+#include "weft/plan/balance.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -58,6 +60,7 @@ struct KernelStep {
   Purpose purpose = Purpose::ordinary;
   Id counted =
       no_id;  // a multi-result operation whose length the kernel stores in one more output, and the host waits for
+  std::optional<Balance> balance = {};  // if the nest has stages
 
   [[nodiscard]] bool is_view() const { return outputs.front().kind == Output::Kind::view; }
 

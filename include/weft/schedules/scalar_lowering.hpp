@@ -44,6 +44,7 @@ struct Point {
   bool clear_of_row_ends = false;  // no stencil reaches either end of the row from here
   PlaceInRun in_row = {}, in_column = {};
   Value outer_row = {};  // if the schedule knows it
+  Value is_real = {};    // If there is one, a fault counts only where it holds.
 };
 
 class ScalarLowering;
@@ -195,12 +196,14 @@ class ScalarLowering {
       case Op::loop_result: return b_.get(variables_.at(instance.operands.front())[node.attribute]);
       case Op::loop: emit_loop(id, instance); return {};
       case Op::fail:
-        b_.when(predicate(instance.scope), [&] {
-          if (is_print(node.attribute)) return log_print(node.attribute, all_values());
-          b_.fault(context_.faults, node.attribute, all_values());
-          if (depth_ > 0) b_.set(failed_, b_.truth(true));
-          if (context_.faulted != nullptr) b_.set(*context_.faulted, b_.truth(true));
-        });
+        b_.when(
+            point_.is_real.builder != nullptr ? predicate(instance.scope) & point_.is_real : predicate(instance.scope),
+            [&] {
+              if (is_print(node.attribute)) return log_print(node.attribute, all_values());
+              b_.fault(context_.faults, node.attribute, all_values());
+              if (depth_ > 0) b_.set(failed_, b_.truth(true));
+              if (context_.faulted != nullptr) b_.set(*context_.faulted, b_.truth(true));
+            });
         return b_.truth(false);
       case Op::list:
       case Op::state: return {};

@@ -5,6 +5,7 @@
 // two, but for the sort's.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "weft/core/config.hpp"
@@ -12,6 +13,9 @@
 namespace weft::inline WEFT_ABI::detail {
 
 struct Tunings {
+  static constexpr int additions_per_byte = 10;  // that a GPU does in the time that a byte takes
+  static constexpr std::size_t most_stages = 8;  // of a tile with a halo
+
   int unrolled_nodes = 640;   // A function of n nodes gets at most this / n copies, or those of one vector.
   int transposed_bytes = 32;  // the most bytes of one cell's loads that are turned in a tile
   int transposed_side = 16;   // A thinner array is not turned in tiles.
@@ -100,7 +104,7 @@ struct Tunings {
       128;               // cuBLAS is worth a pass over an operand, or over the result, that serves this many products.
   int solver_side = 33;  // From this many rows on a matrix goes to cuSOLVER,
   int solver_rows_per_turn = 4;  // if it has this many for each matrix of its batch.
-  int stencil_halo = 4;          // cells at each side of a tile that goes through several iterations
+  int tiled_iterations = 4;      // the most that a tile goes through, and an eighth of those along a line
   int stencil_tile_items = 12;
   int stencil_tile_columns = 64;
   int stencil_tile_bytes = 48 << 10;

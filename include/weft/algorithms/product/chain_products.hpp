@@ -9,6 +9,7 @@
 #include "weft/algorithms/product/contraction_tensor.hpp"
 #include "weft/algorithms/product/late_division.hpp"
 #include "weft/algorithms/product/product_steps.hpp"
+#include "weft/plan/stages/tiling.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
@@ -42,14 +43,9 @@ class ProductChain {
   }
 
   bool add(const Step& step) {
-    const AlternativesStep* const either = step.as<AlternativesStep>();
-    if (either != nullptr && (either->library.routine != nullptr || either->merged.size() != 1)) return false;
-    const KernelStep* const kernel = (either != nullptr ? either->merged.front() : step).as<KernelStep>();
-    if (kernel == nullptr || kernel->purpose != KernelStep::Purpose::ordinary || kernel->nest->graph.has(Op::neighbour))
-      return false;
-    if (either == nullptr) return add_kernel(*kernel);
-    splice_.require(Primitive::equal, either->test, add_constant(program_, ScalarType::boolean, 1));
-    return kernel->nest->as<RowsPattern>() != nullptr && add_kernel(*kernel);
+    const KernelStep* const kernel = step.as<KernelStep>();
+    return kernel != nullptr && kernel->purpose == KernelStep::Purpose::ordinary &&
+           !kernel->nest->graph.has(Op::neighbour) && add_kernel(*kernel);
   }
 
   /// Whether a fold takes an exponential, as that of a softmax does.
@@ -128,9 +124,6 @@ class ProductChain {
   static constexpr std::size_t most_nodes = 200;
   /// A fold rounds once for each tile of keys, which past the longest row would exceed the manual's bound.
   static constexpr std::int64_t short_row = 1024, longest_row = 1 << 18;
-
-  /// Whether an array has an element for each score, or for each row of them.
-  enum class Grain : std::uint8_t { cell, row };
 
   struct Held {
     Id value;
@@ -234,38 +227,22 @@ class ProductChain {
 
   bool add_kernel(const KernelStep& kernel) {
     Nest& from = *kernel.nest;
-    const PatternParts parts = from.parts();
-    const FoldPattern* const fold = from.as<FoldPattern>();
-    const bool is_map = from.as<MapPattern>() != nullptr;
-    if (!is_map &&
-        (from.one_row() || (from.as<RowsPattern>() == nullptr && (fold == nullptr || fold->cells.count != 0))))
-      return false;
-    if ((!is_map && !is_own_position(plan_, from, parts.epilogue->position, {at_row})) ||
-        (parts.cells->count != 0 && !is_own_position(plan_, from, parts.cells->position, {at_row, at_column})))
+    const FoldPattern* const fold = from.one_row() ? nullptr : from.as<FoldPattern>();
+    const MapPattern* const map = from.as<MapPattern>();
+    if (fold != nullptr ? !is_own_position(plan_, from, fold->epilogue.position, {at_row})
+                        : map == nullptr || !is_own_position(plan_, from, map->cells.position, {at_row, at_column}))
       return false;
     indices_ = {};
     if (from.one_row()) return add_flat_map(kernel);
     if (!reads_own_cells(from, from.roots(), {at_row}, {at_row, at_column})) return false;
     bind(from, at_row, row_, all_rows_);
     bind(from, at_column, key_, count_of(nest_, at_segment));
-    Ids operands;
-    if (fold != nullptr) {
-      operands = add_fold(from, copy(from, from.element, {}), fold->op);
-      if (operands.empty()) return false;
-      operands.push_back(add_constant(nest_.graph, ScalarType::boolean, 1));
-    }
-    for (std::size_t k = 0; parts.phases != nullptr && k != parts.phases->size(); ++k) {
-      const Phase& phase = (*parts.phases)[k];
-      Ids values = copy(from, phase.values, operands);
-      if (phase.kind == Phase::Kind::fold) values = add_fold(from, values, phase.op);
-      if (values.empty()) return false;
-      keep_faults(values);
-      operands.append(values);
-    }
-    const Slots slots = kernel.output_slots();
-    const Slot* const first_cell = slots.end() - parts.cells->count;
-    if (!is_map) leave({slots.begin(), first_cell}, copy(from, parts.epilogue->values, operands), Grain::row);
-    if (fold == nullptr) leave({first_cell, slots.end()}, copy(from, from.element, operands), Grain::cell);
+    const Ids element = copy(from, from.element, {});
+    if (fold == nullptr) return leave(kernel.output_slots(), element, Grain::cell), true;
+    Ids operands = add_fold(from, element, fold->op);
+    if (operands.empty()) return false;
+    operands.push_back(add_constant(nest_.graph, ScalarType::boolean, 1));
+    leave(kernel.output_slots(), copy(from, fold->epilogue.values, operands), Grain::row);
     return true;
   }
 

@@ -169,4 +169,18 @@ class SteadyValues : public Speculation {
   Ids forms_;  // by node
 };
 
+/// It spares the sweeps, and their assumptions, to a pass that turns out to have no questions.
+class LazySteadyValues {
+ public:
+  explicit LazySteadyValues(Plan& planned) : plan(planned) {}
+
+  SteadyValues& operator*() { return values_ ? *values_ : values_.emplace(plan); }
+  SteadyValues* operator->() { return &**this; }
+
+  Plan& plan;
+
+ private:
+  std::optional<SteadyValues> values_;
+};
+
 }  // namespace weft::inline WEFT_ABI::detail

@@ -42,7 +42,7 @@ class SlicedStage {
     for (std::size_t k = 0; k != values.size(); ++k)
       values[k] = add_simplified(graph_, {Op::cond, graph_[values[k]].type},
                                  {is_inside, values[k], staged_.read(step_.outputs[k].slot)});
-    staged_.add_stage(values, step_.output_slots());
+    staged_.add_stage(values, step_.output_slots(), {}, rim());
     return true;
   }
 
@@ -112,6 +112,16 @@ class SlicedStage {
     return apply(Primitive::max, apply(Primitive::min, index, p_.plus(length, p_.number(-1))), p_.number(0));
   }
 
+  /// By axis and end, the thickness of a slice that lies by that end.
+  Halo rim() {
+    Halo cells{};
+    for (std::size_t k = 0; k != rank(); ++k) {
+      const auto thickness = [&](Id scalar) { return static_cast<int>(p_.small(scalar, reach).value_or(0)); };
+      cells[k + 2 - rank()] = {thickness(p_.plus(starts_[k], lengths_[k])), thickness(p_.minus(grid_[k], starts_[k]))};
+    }
+    return cells;
+  }
+
   /// Whether the slice is within the grid when it is moved so.
   bool fits(const ByTileAxis<std::int64_t>& offset) {
     for (std::size_t k = 0; k != rank(); ++k) {
@@ -134,7 +144,7 @@ class SlicedStage {
 
   std::optional<Tap> tap_of(const LoadView& load) {
     const Id distance = distance_of(load);
-    if (distance == no_id) return std::nullopt;
+    if (distance == no_id || !staged_.is_whole(static_cast<Slot>(load.input))) return std::nullopt;
     const Id from_corner =
         p_.plus(distance, p_.times(p_.number(reach), rank() == 1 ? p_.number(1) : p_.plus(grid_.back(), p_.number(1))));
     const std::optional<std::int64_t> across =

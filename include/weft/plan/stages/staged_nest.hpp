@@ -4,24 +4,34 @@
 
 #include <algorithm>
 
+#include "weft/plan/costs.hpp"
 #include "weft/plan/splice.hpp"
+#include "weft/plan/stages/find_stencils.hpp"
 #include "weft/schedules/gpu/stage_tile.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 
 /// Whether a kernel can be computed at the cells of a tile's border, from the wrong neighbours, and do no harm.
-inline bool is_harmless(const Nest& nest) { return !nest.graph.has(Op::fail) && !nest.graph.has(Op::loop); }
+inline bool is_harmless(const Nest& nest) {
+  for (Id id = 0; id != nest.graph.size(); ++id) {
+    const GraphNode& node = nest.graph[id];
+    if (node.op == Op::loop || (node.op == Op::fail && is_print(node.attribute))) return false;
+  }
+  return true;
+}
 
-/// The tap that a map's load would be, with the neighbours of the map's own graph.
-inline std::optional<Tap> as_tap(Graph& program, Nest& nest, const LoadView& load) {
+/// The tap that a map's load would be, with the neighbours of the map's own graph. Nothing uses what is loaded from
+/// outside an array, so a tap needs no guard against that.
+inline std::optional<Tap> as_tap(Nest& nest, const LoadView& load) {
   const Graph& graph = nest.graph;
+  const GraphNode& guard = graph[load.guard];
   const bool has_axes = graph[load.position].op == Op::subscript;
   const Ids index = has_axes ? SubscriptView(graph[load.position]).indices : Ids{load.position};
-  if (!nest.is_unguarded(load) || index.size() != nest.axes.size()) return std::nullopt;
-  const Ids extents = has_axes ? SubscriptView(graph[load.position]).inner_extents : Ids{};
+  if (index.size() != nest.axes.size() ||
+      !(nest.is_unguarded(load) || (guard.is(Primitive::inside) && BinaryView(guard).left == load.position)))
+    return std::nullopt;
   Tap tap;
   for (std::size_t k = 0; k != index.size(); ++k) {
-    if (k != 0 && Indexer(program, nest.graph).scalar_of(extents[k - 1]) != nest.axes[k].extent) return std::nullopt;
     const Id own = nest.index_of(nest.axes[k]);
     if (index[k] == own) continue;
     if (k + 2 < index.size() || graph[index[k]].op != Op::neighbour || NeighbourView(graph[index[k]]).index != own)
@@ -48,42 +58,50 @@ inline bool has_own_stencils(Graph& program, Nest& nest) {
 
 class StagedNest {
  public:
-  /// The grid has the axes of `model`.
-  StagedNest(Plan& plan, const Nest& model, const Schedules& schedules)
-      : splice(plan, with_rows(model), &schedules), program_(plan.program.graph), graph_(splice.nest.graph) {
-    for (const NestAxis& axis : splice.nest.axes)
-      shape.push_back(axis.extent), cell.push_back(splice.nest.index_of(axis));
-    splice.nest.results = splice.host(add_product(program_, shape));
+  StagedNest(LazySteadyValues& values, const Ids& extents, const Schedules& schedules)
+      : splice(values.plan, with_rows(extents), &schedules),
+        shape(extents),
+        values_(values),
+        program_(values.plan.program.graph),
+        graph_(splice.nest.graph),
+        tunings_(values.plan.tunings) {
+    for (const NestAxis& axis : splice.nest.axes) cell.push_back(splice.nest.index_of(axis));
     if (shape.size() <= 2) return;
     splice.cell_position = Indexer(program_, graph_).position_in(splice.nest, {at_segment, at_row, at_column});
     pattern.planes.count = splice.host(splice.nest.count_of(program_, at_segment));
   }
 
   /// Most of a tile would lie outside a narrow plane.
-  void require_wide_planes(const Tunings& tunings) {
+  void require_wide_planes() {
     for (std::size_t k = shape.size() - 2; k != shape.size(); ++k)
-      splice.require(Primitive::less_equal, add_index_constant(program_, tunings.narrowest_staged_grid), shape[k]);
+      splice.require(Primitive::less_equal, add_index_constant(program_, tunings_.narrowest_staged_grid), shape[k]);
   }
 
   /// The operand that counts the iterations which the launch has finished.
   Id iterations_done() { return graph_.add({Op::operand, ScalarType::i64, 0}); }
 
-  /// Adds a stage, whose values are then what its `slots` hold.
-  void add_stage(const Ids& values, const Slots& slots) {
-    Halo widest{};
+  /// Adds a stage, whose values are then what its `slots` hold. If it changes only some cells by one end of an axis,
+  /// `rim` says how many.
+  void add_stage(const Ids& values, const Slots& slots, ByTileAxis<int> shortfall = {}, const Halo& rim = {}) {
+    StageRegion region{shortfall, {}, rim != Halo{}};
+    Halo inward{};
     for (const Id id : graph_.reachable(values)) {
-      if (graph_[id].op == Op::operand && graph_[id].attribute != 0)
-        widen(widest, pattern.taps[graph_[id].attribute - 1]);
+      if (const Tap* const tap = pattern.tap_of(graph_[id])) widen(region.wrong, inward, *tap, rim);
     }
-    pattern.stages.push_back({Phase::Kind::cells, values});
+    for_each_side([&](TileAxis axis, std::size_t side) { rim_reach_[axis][side] += inward[axis][side]; });
     for (std::size_t k = 0; k != values.size(); ++k) {
-      fields_[slots[k]] = static_cast<Id>(halos_.size());
-      halos_.push_back(widest);
+      fields_[slots[k]] = static_cast<Id>(types_.size());
+      stage_of_field_.push_back(static_cast<Id>(pattern.stages.size()));
       types_.push_back(graph_[values[k]].type);
     }
+    pattern.stages.push_back({Phase::Kind::cells, values});
+    pattern.regions.push_back(region);
   }
 
   [[nodiscard]] bool holds(Slot slot) const { return fields_.contains(slot); }
+
+  /// Whether a slot that it holds has the grid's extents.
+  [[nodiscard]] bool is_whole(Slot slot) const { return region_of(fields_.at(slot)).shortfall == ByTileAxis<int>{}; }
 
   /// What a slot holds at the tap's offset, or by default at the cell.
   Id read(Slot slot, Tap tap = {}) {
@@ -116,38 +134,63 @@ class StagedNest {
     return has_all ? values : Ids();
   }
 
-  /// Adds a map over the whole grid. Returns whether it can be a stage.
-  bool add_map(const KernelStep& step, FunctionRef<Id(Id)> scalar_of = nullptr) {
-    Nest& nest = *step.nest;
+  /// Adds a map, whose extents may be a little less than the grid's. Returns whether it can be a stage.
+  bool add_map(Nest& nest, const Slots& slots, FunctionRef<Id(Id)> scalar_of = nullptr) {
     if (nest.axes.size() != shape.size() || !has_own_stencils(program_, nest)) return false;
     KeyMap<Id> indices;
+    ByTileAxis<int> shortfall{};
     for (std::size_t k = 0; k != shape.size(); ++k) {
-      splice.require(Primitive::equal, nest.axes[k].extent, shape[k]);
+      const std::optional<std::int64_t> less = k + 2 < shape.size() ? 0 : shortfall_of(nest.axes[k].extent, shape[k]);
+      if (!less) return false;
+      if (less == 0) splice.require(Primitive::equal, nest.axes[k].extent, shape[k]);
+      if (less != 0) shortfall[k + 2 - shape.size()] = static_cast<int>(*less);
       indices[nest.axes[k].number] = cell[k];
     }
-    const Ids values = copy(
-        nest, indices, [&](const LoadView& load) { return as_tap(program_, nest, load); }, scalar_of);
-    if (!values.empty()) add_stage(values, step.output_slots());
+    const auto tap_of = [&](const LoadView& load) {
+      const std::optional<Tap> tap = as_tap(nest, load);
+      if (!tap || shape.size() == 1) return tap;
+      // A reshape would see the array under other extents.
+      const Ids held = extents_of(region_of(fields_.at(static_cast<Slot>(load.input))));
+      const Ids seen = SubscriptView(nest.graph[load.position]).inner_extents;
+      for (std::size_t k = 0; k != seen.size(); ++k)
+        splice.require(Primitive::equal, Indexer(program_, nest.graph).scalar_of(seen[k]), held[k + 1]);
+      return tap;
+    };
+    const Ids values = copy(nest, indices, tap_of, scalar_of);
+    if (!values.empty()) add_stage(values, slots, shortfall);
     return !values.empty();
   }
 
-  /// Has the kernel store what these slots hold in others. It finds how much of a tile's border is then wrong.
-  void store(const Slots& held, const Slots& outputs) {
+  /// Has the kernel store what these slots hold in others, and finds how much of a tile's border is then wrong. Returns
+  /// whether one kernel can store them all.
+  bool store(const Slots& held, const Slots& outputs) {
+    pattern.stored.shortfall = region_of(fields_.at(held.front())).shortfall;
     for (std::size_t k = 0; k != held.size(); ++k) {
+      if (region_of(fields_.at(held[k])).shortfall != pattern.stored.shortfall) return false;
       splice.nest.element.push_back(read(held[k]));
       splice.add_output(outputs[k]);
-      for (const std::size_t axis : {row_axis, column_axis}) {
-        const std::array<std::int64_t, 2>& sides = halos_[fields_.at(held[k])][axis];
-        pattern.radius[axis] = std::max({pattern.radius[axis], sides.front(), sides.back()});
-      }
     }
-    pattern.cells = {held.size(), splice.cell_position};
+    const Ids extents = extents_of(pattern.stored);
+    splice.nest.results = splice.host(add_product(program_, extents));
+    pattern.store.position = Indexer(program_, graph_).position(cell, extents);
+    bool has_one_period = true;
+    for_each_side([&](TileAxis axis, std::size_t side) {
+      int& widest = pattern.stored.wrong[axis][side];
+      for (StageRegion& region : pattern.regions) {
+        widest = std::max(widest, region.wrong[axis][side] += rim_reach_[axis][side]);
+        has_one_period = has_one_period && !(pattern.wraps[axis] && region.shortfall[axis] != 0);
+      }
+      pattern.growth[axis][side] = widest - (pattern.wraps[axis] ? 0 : rim_reach_[axis][side]);
+    });
+    return has_one_period && graph_.size() <= Splice::max_nodes;
   }
 
-  /// There is none for a grid with one row by its type, which the schedule would take for a vector.
-  [[nodiscard]] std::optional<StageTile> tile(const Tunings& tunings) const {
+  /// The work of a tile's halo, for each cell that it stores and each iteration. There is none if there is no tile, as
+  /// for a grid with one row by its type, which the schedule would take for a vector.
+  [[nodiscard]] std::optional<double> repeated_additions() const {
     if (shape.size() > 1 && program_.is_constant(shape[shape.size() - 2], 1)) return std::nullopt;
-    return StageTile::of(graph_, pattern, shape.size() == 1, tunings);
+    const std::optional<StageTile> tile = StageTile::of(graph_, pattern, shape.size() == 1, tunings_);
+    return tile ? std::optional(tile->repeated_part() * additions()) : std::nullopt;
   }
 
   KernelStep finish() {
@@ -160,34 +203,81 @@ class StagedNest {
   Ids shape, cell;  // the grid's extents in the program, and its indices in the nest
 
  private:
-  /// By axis, how many cells are wrong before a tile's middle and after it.
-  using Halo = ByTileAxis<std::array<std::int64_t, 2>>;
-
-  static Nest with_rows(const Nest& model) {
+  static Nest with_rows(const Ids& extents) {
     Nest bare;
-    std::size_t left = model.axes.size();
-    for (const NestAxis& axis : model.axes)
-      bare.add_axes(--left == 0 ? at_column : left == 1 ? at_row : at_segment, {axis.extent});
+    std::size_t left = extents.size();
+    for (const Id extent : extents) bare.add_axes(--left == 0 ? at_column : left == 1 ? at_row : at_segment, {extent});
     return bare;
   }
 
-  void widen(Halo& halo, const Tap& tap) {
-    for (const std::size_t axis : {row_axis, column_axis}) {
-      const Edge edge = tap.neighbour[axis] == no_id ? Edge::none : NeighbourView(graph_[tap.neighbour[axis]]).edge;
-      pattern.wraps[axis] = pattern.wraps[axis] || edge == Edge::wrap;
-      for (const std::size_t side : {0U, 1U}) {
-        const bool reaches = edge == Edge::mirror || (tap.offset[axis] > 0) == (side == 1);
-        halo[axis][side] =
-            std::max(halo[axis][side], halos_[tap.field][axis][side] + (reaches ? std::abs(tap.offset[axis]) : 0));
-      }
-    }
+  static void for_each_side(FunctionRef<void(TileAxis, std::size_t)> visit) {
+    for (const TileAxis axis : {row_axis, column_axis}) visit(axis, 0), visit(axis, 1);
   }
 
+  [[nodiscard]] const StageRegion& region_of(Id field) const { return pattern.regions[stage_of_field_[field]]; }
+
+  Ids extents_of(const StageRegion& region) {
+    Ids extents = shape;
+    for (std::size_t back = 1; back <= std::min<std::size_t>(shape.size(), 2); ++back) {
+      Id& extent = extents[shape.size() - back];
+      extent = add_primitive(program_, Primitive::subtract,
+                             {extent, add_index_constant(program_, region.shortfall[2 - back])});
+    }
+    return extents;
+  }
+
+  /// Extents that the plan cannot know are taken to be equal, and each run tests that.
+  std::optional<std::int64_t> shortfall_of(Id extent, Id of_grid) {
+    if (extent == of_grid) return 0;
+    const Id difference = values_->minus(values_->steady(of_grid), values_->steady(extent));
+    return values_->is_fixed(difference) ? values_->small(difference, tunings_.stencil_tile_columns / 2) : 0;
+  }
+
+  /// What a rim by the last end reads before itself goes no further than the rim, and the other way round. So it does
+  /// not add up over the iterations, and is kept apart in `inward`.
+  void widen(Halo& wrong, Halo& inward, const Tap& tap, const Halo& rim) {
+    for_each_side([&](TileAxis axis, std::size_t side) {
+      const Edge edge = tap.neighbour[axis] == no_id ? Edge::none : NeighbourView(graph_[tap.neighbour[axis]]).edge;
+      pattern.wraps[axis] = pattern.wraps[axis] || edge == Edge::wrap;
+      const bool reaches = edge == Edge::mirror || (tap.offset[axis] > 0) == (side == 1);
+      // Anything beyond a tile's width rules the tile out.
+      const auto reach = static_cast<int>(reaches ? std::min<std::int64_t>(std::abs(tap.offset[axis]), 1 << 16) : 0);
+      const int thickness = reach != 0 ? rim[axis][1 - side] : 0;
+      if (thickness != 0) inward[axis][side] = std::max(inward[axis][side], reach + thickness - 1);
+      wrong[axis][side] =
+          std::max(wrong[axis][side], region_of(tap.field).wrong[axis][side] + (thickness != 0 ? 0 : reach));
+    });
+  }
+
+  /// The work on data at one cell of a tile that is clear of the edges.
+  [[nodiscard]] int additions() const {
+    int total = 0;
+    SmallVector<bool> follows_data(graph_.size());
+    for (std::size_t number = 0; number != pattern.stages.size(); ++number) {
+      if (pattern.regions[number].is_at_edge) continue;
+      total += load_cost * static_cast<int>(pattern.stages[number].values.size());
+      for (const Id id : graph_.reachable(pattern.stages[number].values)) {
+        const GraphNode& node = graph_[id];
+        const Tap* const tap = pattern.tap_of(node);
+        follows_data[id] = tap != nullptr || node.op == Op::load ||
+                           node.operands.any([&](Id operand) { return follows_data[operand]; });
+        total += node.op == Op::load && node.open               ? load_cost
+                 : tap != nullptr && tap->is_beside()           ? 1
+                 : node.op == Op::primitive && follows_data[id] ? row_of(node.primitive()).cost
+                                                                : 0;
+      }
+    }
+    return total;
+  }
+
+  LazySteadyValues& values_;
   Graph& program_;
   Graph& graph_;
+  const Tunings& tunings_;
   KeyMap<Id> fields_;  // by slot, the number of the field among those of all stages
-  SmallVector<Halo> halos_;
+  Ids stage_of_field_;
   Fields types_;
+  Halo rim_reach_{};
 };
 
 }  // namespace weft::inline WEFT_ABI::detail

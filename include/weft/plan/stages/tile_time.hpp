@@ -1,5 +1,5 @@
 // The pass that gives a GPU one kernel for several iterations of a loop whose steps are all stages, so that a tile goes
-// through those before it is stored.
+// through those before it is stored. It takes as many as have the best Balance.
 //
 // It needs each loop's body as fusion made it. It guarantees that the plain body remains, for a last single iteration
 // and for extents that differ.
@@ -12,7 +12,7 @@ namespace weft::inline WEFT_ABI::detail {
 
 class TimeTiler {
  public:
-  TimeTiler(Plan& plan, LoopStep& loop, const Schedules& schedules, FunctionRef<SteadyValues&()> values)
+  TimeTiler(Plan& plan, LoopStep& loop, const Schedules& schedules, LazySteadyValues& values)
       : plan_(plan),
         graph_(plan.program.graph),
         loop_(loop),
@@ -36,12 +36,12 @@ class TimeTiler {
     if (kernels_.empty() || kernels_.size() > most_steps || !counted_ || !loop_.head.empty() || loop_.is_parallel ||
         rank == 0 || !assign_.arrays.all([&](Id array) { return graph_.rank(array) == rank; }) || !is_steady(checked))
       return;
-    Nest grid;
-    const KernelStep* const* const whole =
-        kernels_.find_if([&](const KernelStep* one) { return plain_map(*one) && one->nest->axes.size() == rank; });
+    Ids grid;
+    const KernelStep* const* const whole = kernels_.find_if(
+        [&](const KernelStep* one) { return plain_map(*one) && one->nest->axes.size() == rank && makes_state(*one); });
     for (std::size_t axis = 0; axis != rank; ++axis)
-      grid.add_axes(at_column, {whole != nullptr ? (*whole)->nest->axes[axis].extent : extent_of_state(0, axis)});
-    StagedNest staged(plan_, grid, schedules_);
+      grid.push_back(whole != nullptr ? (*whole)->nest->axes[axis].extent : extent_of_state(0, axis));
+    StagedNest staged(values_, grid, schedules_);
     staged.pattern.repeats = true;
     if (add_stages(staged)) tile(staged, std::move(body));
   }
@@ -63,7 +63,22 @@ class TimeTiler {
   }
 
   static bool plain_map(const KernelStep& step) {
-    return step.nest->as<MapPattern>() != nullptr && !step.is_view() && step.purpose == KernelStep::Purpose::ordinary;
+    return step.nest->as<MapPattern>() != nullptr && !step.is_view() && step.purpose != KernelStep::Purpose::allocation;
+  }
+
+  [[nodiscard]] bool makes_state(const KernelStep& step) const {
+    return step.outputs.any([this](const Output& output) { return assign_.from.contains(output.slot); });
+  }
+
+  /// For each cell.
+  static int bytes_moved_by(const Nest& nest) {
+    int bytes = bytes_of(nest.outputs);
+    KeySet loaded;
+    for (Id id = 0; id != nest.graph.size(); ++id) {
+      const GraphNode& node = nest.graph[id];
+      if (node.op == Op::load && node.open && loaded.insert(node.attribute).is_new) bytes += size_of(node.type);
+    }
+    return bytes;
   }
 
   Id extent_of_state(Id which, std::size_t axis) {
@@ -143,35 +158,52 @@ class TimeTiler {
     };
     load_whole(assign_.to, assign_.to);
     const auto scalar_of = [&](Id scalar) { return copy_scalar(staged, scalar); };
-    bool covers_grid = false;
     for (const KernelStep* const step : kernels_) {
       if (!has_steady_positions(*step->nest)) return false;
+      bool covers_grid = plain_map(*step);
       if (step->nest->as<UpdatePattern>() != nullptr) {
-        SlicedStage sliced(values_(), staged, *step);
-        if (!step->outputs.all([&](const Output& output) { return staged.holds(output.slot); }) ||
-            !sliced.add(scalar_of))
-          return false;
-        covers_grid = covers_grid || sliced.is_large();
-      } else {
-        if (!staged.add_map(*step, scalar_of)) return false;
-        covers_grid = covers_grid || plain_map(*step);
+        SlicedStage sliced(*values_, staged, *step);
+        const auto is_held = [&](Slot slot) { return staged.holds(slot) && staged.is_whole(slot); };
+        if (!step->output_slots().all(is_held) || !sliced.add(scalar_of)) return false;
+        covers_grid = sliced.is_large();
+      } else if (!staged.add_map(*with_stencils(values_, step->nest, 1), step->output_slots(), scalar_of)) {
+        return false;
       }
+      separate_bytes_ += covers_grid ? bytes_moved_by(*step->nest) : 0;
     }
     for (const Slot slot : assign_.from) {
       if (!staged.holds(slot)) load_whole({slot}, {slot});
     }
-    return covers_grid && has_plain_scalars_;
+    return has_plain_scalars_;
+  }
+
+  /// It gives nothing if no number of them pays.
+  std::optional<Balance> choose_iterations(StagedNest& staged) {
+    const int tiled_bytes = bytes_moved_by(staged.splice.nest);
+    std::optional<Balance> best;
+    int chosen = 0;
+    int& count = staged.pattern.most_iterations;
+    for (count = 1; count <= plan_.tunings.tiled_iterations * (staged.shape.size() == 1 ? 8 : 1); count *= 2) {
+      const std::optional<double> repeated = staged.repeated_additions();
+      const Balance balance{separate_bytes_ - 1.0 * tiled_bytes / count, repeated.value_or(0)};
+      if (repeated && balance.gain() > best.value_or(Balance{}).gain()) best = balance, chosen = count;
+    }
+    count = chosen;
+    return best;
   }
 
   void tile(StagedNest& staged, Block body) {
     Slots next;
     for (const Slot slot : assign_.from) next.push_back(plan_.slots.add({plan_.slots[slot].type}));
-    staged.store(assign_.from, next);
-    if (staged.splice.nest.graph.size() > Splice::max_nodes || !staged.tile(plan_.tunings)) return;
-    if (staged.shape.size() > 2) staged.require_wide_planes(plan_.tunings);
+    if (!staged.store(assign_.from, next)) return;
+    const std::optional<Balance> balance = choose_iterations(staged);
+    if (!balance) return;
+    if (staged.shape.size() > 2) staged.require_wide_planes();
     const Id iterations_left = add_primitive(graph_, Primitive::subtract, {counted_->end, counted_->counter});
     staged.splice.require(Primitive::less, add_index_constant(graph_, 1), iterations_left);
-    body.push_back({TimeTiledStep{staged.finish(), loop_.state, iterations_left}});
+    KernelStep kernel = staged.finish();
+    kernel.balance = balance;
+    body.push_back({TimeTiledStep{std::move(kernel), loop_.state, iterations_left}});
     body.push_back({AssignStep{assign_.holder, assign_.arrays, next, assign_.to}});
     loop_.time_tiled_test = staged.splice.test();
     loop_.time_tiled_body = std::move(body);
@@ -182,15 +214,15 @@ class TimeTiler {
   LoopStep& loop_;
   const AssignStep& assign_;
   const Schedules& schedules_;
-  FunctionRef<SteadyValues&()> values_;
+  LazySteadyValues& values_;
   std::optional<CountedLoop> counted_;
   SmallVector<const KernelStep*> kernels_;
   bool has_plain_scalars_ = true;
+  int separate_bytes_ = 0;  // that the plain body moves for each cell
 };
 
 inline void tile_time(Plan& plan, const Schedules& schedules) {
-  std::optional<SteadyValues> known;
-  const auto values = [&]() -> SteadyValues& { return known ? *known : known.emplace(plan); };
+  LazySteadyValues values(plan);
   for_each_block(plan.steps, [&](Block& block) {
     for (Step& step : block) {
       if (LoopStep* const loop = step.action.get_if<LoopStep>()) TimeTiler(plan, *loop, schedules, values).run();
