@@ -1,11 +1,11 @@
 // Sweeps each tuning over the workloads that it governs, and prints the best table for the default device, as lines
-// for include/weft/schedules/tunings.hpp. Usage: weft_tune [LOG2_ELEMENTS]
+// for include/weft/core/tunings.hpp. Usage: weft_tune [LOG2_ELEMENTS]
 #include <fmt/format.h>
 
 #include <weft/weft.hpp>
 
 #include "timing.hpp"
-#include "weft/schedules/tunings.hpp"
+#include "weft/core/tunings.hpp"
 
 namespace {
 

@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(weft_examples CXX)
 if(NOT TARGET weft::compiled)
-  find_package(weft 0.2 REQUIRED)
+  find_package(weft 0.3 REQUIRED)
 endif()
 
 file(CONFIGURE OUTPUT empty.cpp CONTENT "")

@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.21)
 project(frames C CXX)
 set(FRAMES_DEVICES cpu CACHE STRING "The devices whose kernels the library carries")
 
-find_package(weft 0.2 REQUIRED)
+find_package(weft 0.3 REQUIRED)
 add_library(frames SHARED frames.cpp)
 target_link_libraries(frames PRIVATE weft::compiled)
 weft_precompile(frames SOURCES frames.cpp DEVICES ${FRAMES_DEVICES})

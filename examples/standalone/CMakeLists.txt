@@ -2,6 +2,6 @@
 cmake_minimum_required(VERSION 3.21)
 project(standalone CXX)
 
-find_package(weft 0.2 REQUIRED)
+find_package(weft 0.3 REQUIRED)
 add_executable(standalone main.cpp)
 target_link_libraries(standalone PRIVATE weft::compiled)

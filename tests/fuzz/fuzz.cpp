@@ -12,9 +12,9 @@
 #include "destinations.hpp"
 #include "launches.hpp"
 #include "outcomes.hpp"
+#include "weft/core/tunings.hpp"
 #include "weft/ir/print.hpp"
 #include "weft/ir/trace.hpp"
-#include "weft/schedules/tunings.hpp"
 
 namespace {
 

@@ -40,15 +40,15 @@ class Accountant final : DryWalker {
     constexpr int division_cost = 8;
     SmallVector<bool> varies;
     SmallVector<bool> is_linear;
-    int cost = load_cost;  // of its store
+    int cost = Tunings::load_cost;  // of its store
     for (Id id = 0; id != nest.graph.size(); ++id) {
       const GraphNode& node = nest.graph[id];
       varies.push_back(nest.is_coordinate(id, at_column) || node.operands.any([&](Id one) { return varies[one]; }));
       is_linear.push_back(!varies[id] || (node.op != Op::load && node.op != Op::quotient &&
                                           node.operands.all([&](Id one) { return is_linear[one]; })));
-      if (node.op == Op::loop) cost += loop_cost;
+      if (node.op == Op::loop) cost += Tunings::loop_cost;
       if (is_linear[id]) continue;
-      if (node.op == Op::load) cost += load_cost;
+      if (node.op == Op::load) cost += Tunings::load_cost;
       if (node.op == Op::quotient) cost += division_cost;
       if (node.op == Op::primitive) cost += row_of(node.primitive()).cost;
     }

@@ -1,6 +1,6 @@
 // A CPU's loops over arrays, which run as one compiled function, do what the walk of their steps does.
 #include "internals/graphs.hpp"
-#include "weft/schedules/tunings.hpp"
+#include "weft/core/tunings.hpp"
 
 namespace {
 

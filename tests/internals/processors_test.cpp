@@ -1,6 +1,6 @@
 // What the CPU's kernels do only on some processors or at large sizes.
 #include "internals/graphs.hpp"
-#include "weft/schedules/tunings.hpp"
+#include "weft/core/tunings.hpp"
 
 TEST_CASE("streamed results are right, wherever their rows begin and end") {
   const Runtime fresh;

@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "internals/graphs.hpp"
-#include "weft/schedules/tunings.hpp"
+#include "weft/core/tunings.hpp"
 
 namespace {
 

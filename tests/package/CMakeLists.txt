@@ -35,7 +35,7 @@ install(TARGETS exported EXPORT consumer)
 install(EXPORT consumer DESTINATION cmake)
 
 if(HOW STREQUAL "find_package")
-  find_package(weft 0.3 QUIET)
+  find_package(weft 0.4 QUIET)
   if(weft_FOUND)
     message(FATAL_ERROR "weft ${weft_VERSION} was taken for a later version")
   endif()

@@ -3,7 +3,7 @@
 
 #include <weft/weft.hpp>
 
-#include "weft/schedules/tunings.hpp"
+#include "weft/core/tunings.hpp"
 
 /// With no scalar functions, the loops of tiny rows go to tiles too.
 enum class EagerLoops { into_scalars, into_tiles };

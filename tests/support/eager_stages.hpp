@@ -1,7 +1,7 @@
 // Has small arrays take the stages and the tiles of large ones.
 #pragma once
 
-#include "weft/schedules/tunings.hpp"
+#include "weft/core/tunings.hpp"
 
 inline void stage_small_arrays(weft::detail::Tunings& tunings) {
   tunings.fewest_staged_cells = tunings.narrowest_staged_grid = tunings.fewest_crossed_rows = 1;

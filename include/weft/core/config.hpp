@@ -2,16 +2,16 @@
 #pragma once
 
 #define WEFT_VERSION_MAJOR 0
-#define WEFT_VERSION_MINOR 2
+#define WEFT_VERSION_MINOR 3
 #define WEFT_VERSION_PATCH 0
 
 // WEFT_ABI names an inline namespace, so that objects built for different versions or modes fail to link instead of
 // misbehaving. WEFT_API marks the few functions through which the templates reach the engine.
 #ifdef WEFT_COMPILED
-#define WEFT_ABI v0_2_0_compiled
+#define WEFT_ABI v0_3_0_compiled
 #define WEFT_API
 #else
-#define WEFT_ABI v0_2_0
+#define WEFT_ABI v0_3_0
 #define WEFT_API inline
 #endif
 

@@ -53,9 +53,6 @@ class PlanRun final : PlanWalker {
   }
 
  private:
-  /// A loop submits its iterations once they have this many commands.
-  static constexpr std::size_t commands_per_batch = 64;
-
   /// Comes before anything but a launch uses an array.
   void settle() {
     if (stager_) stager_->settle();
@@ -109,7 +106,7 @@ class PlanRun final : PlanWalker {
         return run_whole(step, iteration);
       if (!begin_iteration(step, earlier = iteration)) return;
       iteration = finish_iteration(step);
-      if (!(is_even = !is_even) || launcher_.commands_added() - first_command < commands_per_batch) continue;
+      if (!(is_even = !is_even) || launcher_.commands_added() - first_command < Tunings::commands_per_batch) continue;
       launcher_.flush();
       first_command = launcher_.commands_added();
     }

@@ -21,8 +21,6 @@ struct IndexPattern {
   Kind kind;
   std::uint32_t axis = 0;
   Id neighbour = no_id;  // the `neighbour` node, if the index is just that of the loop's own index
-
-  [[nodiscard]] bool is_same_as(std::uint32_t loop_axis) const { return kind == Kind::same && axis == loop_axis; }
 };
 
 inline IndexPattern classify_index(const Graph& graph, Id index) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "weft/core/recent_map.hpp"
+#include "weft/core/tunings.hpp"
 #include "weft/libraries/fftw.hpp"
 #include "weft/libraries/plain_fft.hpp"
 #include "weft/runtime/thread_pool.hpp"
@@ -29,8 +30,9 @@ class HostTransform {
   HostTransform(const Transform& transform, HostFft method)
       : transform_(transform),
         line_(plan_for(transform, method)),
-        group_(std::clamp<std::int64_t>(group_bytes / pitch_of(2 * transform.points()) / std::int64_t{sizeof(T)}, 1,
-                                        std::min(transform.inner, most_lines))),
+        group_(std::clamp<std::int64_t>(
+            Tunings::cpu_fft_group_bytes / pitch_of(2 * transform.points()) / std::int64_t{sizeof(T)}, 1,
+            std::min(transform.inner, Tunings::cpu_fft_group_lines))),
         input_pitch_(pitch_of(transform.taken_length() * transform.input_parts())),
         output_pitch_(pitch_of(transform.output_length * transform.output_parts())) {}
 
@@ -39,7 +41,7 @@ class HostTransform {
     const std::int64_t strips = ceil_div(transform_.inner, group_);
     const std::int64_t groups = transform_.outer * strips;
     const std::int64_t cells = transform_.outer * transform_.inner * transform_.points();
-    const std::int64_t tasks = std::min({threads, groups, ceil_div(cells, min_cells)});
+    const std::int64_t tasks = std::min({threads, groups, ceil_div(cells, Tunings::cpu_fft_task)});
     const std::size_t bytes =
         static_cast<std::size_t>(group_ * (input_pitch_ + output_pitch_)) * sizeof(T) + line_->work_bytes;
     const std::size_t lines = bytes / sizeof(CacheLine) + 1;
@@ -60,7 +62,6 @@ class HostTransform {
   }
 
  private:
-  static constexpr std::int64_t group_bytes = 512 << 10, most_lines = 16, min_cells = 1 << 13;
   static constexpr std::size_t cached_plans = 16;
 
   /// An odd number of cache lines, so that the lines of a group fall in different sets.

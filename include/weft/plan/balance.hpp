@@ -2,7 +2,7 @@
 // against the work that it repeats.
 #pragma once
 
-#include "weft/schedules/tunings.hpp"
+#include "weft/core/tunings.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 

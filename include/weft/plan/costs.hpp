@@ -8,20 +8,17 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// In additions. An array at or below `cheap_cost` is recomputed wherever it is read.
-inline constexpr int load_cost = 4, loop_cost = 1000, cheap_cost = 12;
-
 struct Cost {
-  int element = load_cost;       // with every generate below it fused in
-  int own = 0;                   // of its own arithmetic
-  int alone = load_cost;         // if all that it reads is stored
-  bool view = false;             // it only moves elements
-  bool widens = false;           // it only converts elements to a wider type, so what it reads takes less to store
-  bool narrows = false;          // it only converts the results of a collective to a narrower type
-  bool loads = true;             // it loads from an array as large as itself
-  bool broadcasts = false;       // it reads arrays of lower rank
-  bool is_window = false;        // it only indexes and masks a smaller array, as a convolution does
-  bool skips = false;            // it leaves out elements, by a step
+  int element = Tunings::load_cost;  // with every generate below it fused in
+  int own = 0;                       // of its own arithmetic
+  int alone = Tunings::load_cost;    // if all that it reads is stored
+  bool view = false;                 // it only moves elements
+  bool widens = false;               // it only converts elements to a wider type, so what it reads takes less to store
+  bool narrows = false;              // it only converts the results of a collective to a narrower type
+  bool loads = true;                 // it loads from an array as large as itself
+  bool broadcasts = false;           // it reads arrays of lower rank
+  bool is_window = false;            // it only indexes and masks a smaller array, as a convolution does
+  bool skips = false;                // it leaves out elements, by a step
   bool is_scattered = false;     // it transposes, or joins pieces, so that a reader cannot count on contiguous loads
   bool follows_product = false;  // it takes the results of a contraction position by position
   bool masks_product = false;    // and a `cond` leaves some of those out
@@ -123,7 +120,7 @@ class Costs {
 
   void add_generation(Cost& cost, Id array, int reads) const {
     const Cost& below = costs_[array];
-    const bool is_generation = reads > 1 && below.element > cheap_cost;
+    const bool is_generation = reads > 1 && below.element > Tunings::cheap_cost;
     const int oldest = is_generation ? below.newest_generation + 1 : below.oldest_generation;
     cost.newest_generation = std::max(cost.newest_generation, below.newest_generation + (is_generation ? 1 : 0));
     if (oldest != 0)
@@ -157,7 +154,7 @@ class Costs {
     KeyMap<int> reads;                            // by array: how often each of its elements is read, at least
     for (const Id id : body(fields)) {
       const GraphNode& node = graph_[id];
-      if (node.op == Op::loop) own += loop_cost;
+      if (node.op == Op::loop) own += Tunings::loop_cost;
       if (node.op == Op::loop || (node.op == Op::primitive && is_floating(node.type))) only_indexes = false;
       if (node.op == Op::primitive && !on_host_[id]) own += wraps_index(node) ? 2 : row_of(node.primitive()).cost;
       if (divides_index(node) && !on_host_[id]) cost.alone -= row_of(Primitive::divide).cost - 2;
@@ -180,16 +177,16 @@ class Costs {
       value_accesses += node.type != ScalarType::boolean ? 1 : 0;
       const bool smaller = node.op == Op::read && below_rank < rank && (graph_[array].bits & generate_unflattens) == 0;
       // A smaller array is stored, unless it is cheaper than that.
-      cost.element += smaller ? std::min(below.element, load_cost) : below.element;
+      cost.element += smaller ? std::min(below.element, Tunings::load_cost) : below.element;
       cost.loads = cost.loads || (!smaller && below.loads);
       cost.broadcasts = cost.broadcasts || (smaller ? below_rank > 0 : below.broadcasts);
     }
     cost.is_scattered = cost.is_scattered || (graph_[array].bits & generate_is_concat) != 0;
-    cost.element = std::min(cost.element + own, loop_cost);
-    cost.alone += own + load_cost * static_cast<int>(accesses.size());
+    cost.element = std::min(cost.element + own, Tunings::loop_cost);
+    cost.alone += own + Tunings::load_cost * static_cast<int>(accesses.size());
     cost.is_window = only_indexes && windows != 0 && windows == accesses.size() && value_accesses <= 1;
-    cost.view =
-        own <= load_cost && accesses.size() == 1 && fields.all([&](Id id) { return is_array_access(graph_[id].op); });
+    cost.view = own <= Tunings::load_cost && accesses.size() == 1 &&
+                fields.all([&](Id id) { return is_array_access(graph_[id].op); });
     const auto only_converts = [&](int sign) {
       return own == 0 && accesses.size() == 1 && fields.all([&](Id id) {
         const GraphNode& node = graph_[id];

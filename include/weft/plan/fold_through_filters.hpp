@@ -4,6 +4,7 @@
 // It needs a verified program with no steps yet. It leaves a filter alone unless all that reads it is such folds.
 #pragma once
 
+#include "weft/core/tunings.hpp"
 #include "weft/ir/collective_views.hpp"
 #include "weft/ir/placement.hpp"
 #include "weft/ir/rewrite.hpp"
@@ -29,10 +30,6 @@ class FilterFolding {
   }
 
  private:
-  /// Each fold is a pass over all the elements, and its functions are computed for those that are not kept too.
-  static constexpr std::size_t max_folds = 4;
-  static constexpr int max_cost = 48;
-
   struct Filtered {
     Ids folds;
     int cost = 0;  // in additions, of the functions between it and its folds
@@ -40,7 +37,7 @@ class FilterFolding {
     Id counted = no_id;  // the copy of the first fold, if that also counts the elements
 
     [[nodiscard]] bool is_dropped() const {
-      return !is_needed && !folds.empty() && folds.size() <= max_folds && cost <= max_cost;
+      return !is_needed && !folds.empty() && folds.size() <= Tunings::masked_folds && cost <= Tunings::masked_cost;
     }
   };
 

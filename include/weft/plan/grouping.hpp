@@ -14,6 +14,7 @@
 #include "weft/plan/costs.hpp"
 #include "weft/plan/equal_shapes.hpp"
 #include "weft/plan/overwrites.hpp"
+#include "weft/plan/permute_keys.hpp"
 #include "weft/plan/plan.hpp"
 #include "weft/plan/resamplings.hpp"
 
@@ -38,10 +39,6 @@ struct Group {
 
 class Grouping {
  public:
-  /// A kernel stops taking in producers at this many scalar nodes, which bounds its compile time and its arguments.
-  static constexpr std::size_t max_weight = 600;
-  static constexpr std::size_t max_copies = 128;
-
   struct Entry {
     int height = -1;  // the earliest at which it is needed; -1 if never
     GroupId group = no_group;
@@ -299,31 +296,8 @@ class Grouping {
            });
   }
 
-  /// The arrays from which a permute computes its targets.
-  [[nodiscard]] Ids sources_of_targets(Id permute) const {
-    Id array = collective_of(graph_[permute]).needs(graph_, graph_[permute]).input;
-    std::size_t field = graph_[array].fields.size() - 1;
-    Ids sources;
-    while (graph_[array].op == Op::generate) {
-      const Id target = GenerateView(graph_[array]).values[field];
-      if (!is_array_access(graph_[target].op)) {
-        sources = costs_.body({target});
-        break;
-      }
-      array = AccessView(graph_[target]).array;
-      field = AccessView(graph_[target]).field;
-    }
-    sources.erase_if([&](Id id) { return !is_array(graph_[id].op); });
-    return sources.empty() ? Ids{array} : sources;
-  }
-
-  /// Whether two groups are permutes by one key, which `merge_permutes` makes one kernel if their sizes allow it.
   [[nodiscard]] bool are_likely_merged(const Group& one, const Group& other) const {
-    const auto is_permute = [&](const Group& group) {
-      return graph_[group.leader].op == Op::permute && graph_[group.leader].fields.size() == 1;
-    };
-    return is_permute(one) && is_permute(other) && one.height == other.height &&
-           sources_of_targets(one.leader) == sources_of_targets(other.leader);
+    return one.height == other.height && are_permutes_by_one_key(graph_, costs_, one.leader, other.leader);
   }
 
   /// Why a generate must be stored, or null.
@@ -337,8 +311,10 @@ class Grouping {
     if (is_needed_too_late(id, sites)) return "stored: what it reads is updated before it is needed";
     const Cost& cost = costs_[id];
     const bool repeated = sites.any([](const Use& use) { return use.repeated; });
-    const bool overweight = sites.any([&](const Use& use) { return groups_[use.group].weight + weight > max_weight; });
-    if (sites.size() > max_copies || (overweight && !cost.view && !cost.widens && !(cost.broadcasts && !cost.loads)))
+    const bool overweight =
+        sites.any([&](const Use& use) { return groups_[use.group].weight + weight > Tunings::fused_nodes; });
+    if (sites.size() > Tunings::fused_copies ||
+        (overweight && !cost.view && !cost.widens && !(cost.broadcasts && !cost.loads)))
       return "stored: its consumer's kernel is full";
     if (cost.is_scattered && sites.any([](const Use& use) { return use.broadcast; }))
       return "stored: it transposes or joins arrays, and each element is read many times";
@@ -351,11 +327,11 @@ class Grouping {
       return "stored: it takes less room than what it is rounded from";
     if (cost.masks_product && !is_for_gpu_ && !is_read_in_place)
       return "stored: so that the product need not make the elements that it leaves out";
-    if (cost.view && cost.skips && cost.element > cheap_cost && (repeated || sites.size() > 4))
+    if (cost.view && cost.skips && cost.element > Tunings::cheap_cost && (repeated || sites.size() > 4))
       return "stored: so that only the elements that it picks are computed";
-    if (cost.view || cost.widens || cost.element <= cheap_cost) return nullptr;
+    if (cost.view || cost.widens || cost.element <= Tunings::cheap_cost) return nullptr;
     if (cost.is_window && sites.all([&](const Use& use) { return groups_[use.group].is_tiled; })) return nullptr;
-    if (cost.own > load_cost &&
+    if (cost.own > Tunings::load_cost &&
         sites.any([&](const Use& use) { return groups_[use.group].is_serial && use.path == element_path; }))
       return "stored: it is costly, and a sweep would compute it one element at a time";
     if (is_cheaper_resampled(id, sites)) return nullptr;
@@ -434,7 +410,7 @@ class Grouping {
 
   [[nodiscard]] bool admits(GroupId group, Id array, std::size_t weight) const {
     const Group& host = groups_[group];
-    if (host.is_closed || host.weight + weight > max_weight) return false;
+    if (host.is_closed || host.weight + weight > Tunings::fused_nodes) return false;
     if (placement_.homes(host.leader) != placement_.homes(array)) return false;
     const GraphNode& node = graph_[array];
     if (!is_collective(node.op) || host.collectives.empty()) return true;

@@ -6,6 +6,7 @@
 // It needs a verified program with no steps yet.
 #pragma once
 
+#include "weft/core/tunings.hpp"
 #include "weft/ir/rewrite.hpp"
 #include "weft/ir/simplify.hpp"
 #include "weft/plan/costs.hpp"
@@ -53,12 +54,12 @@ class Hoisting {
       if (node.op == Op::read && (node.bits & read_guarded) == 0) pin(AccessView(node).indices);
       if (is_array_level(node.op) || node.op == Op::fail) continue;
       facts.axes = node.op == Op::index ? Axes{1} << node.attribute : is_bound_variable(node.op) ? all_axes : 0;
-      facts.cost = node.op == Op::loop ? loop_cost : 0;
+      facts.cost = node.op == Op::loop ? Tunings::loop_cost : 0;
       // The host computes integers of its own, and other integer arithmetic is mostly that of indices.
       if (node.op == Op::primitive && is_floating(node.type)) facts.cost = row_of(node.primitive()).cost;
       for (const Id operand : node.operands) {
         facts.axes |= facts_[operand].axes;
-        facts.cost = std::min(facts.cost + facts_[operand].cost, loop_cost);
+        facts.cost = std::min(facts.cost + facts_[operand].cost, Tunings::loop_cost);
       }
     }
   }
@@ -190,7 +191,8 @@ class Hoisting {
   KeySet scalar_states_;
 };
 
-/// A GPU has arithmetic to spare beside its memory, and pays more for a launch.
-inline void hoist_invariants(Plan& plan) { Hoisting(plan.program, plan.is_for_gpu ? 400 : 40).run(); }
+inline void hoist_invariants(Plan& plan) {
+  Hoisting(plan.program, plan.is_for_gpu ? Tunings::hoisted_cost : Tunings::cpu_hoisted_cost).run();
+}
 
 }  // namespace weft::inline WEFT_ABI::detail

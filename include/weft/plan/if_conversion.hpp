@@ -4,6 +4,7 @@
 // agree and their checks pass, which the host sees when the program runs. The branch stays for when they do not.
 #pragma once
 
+#include "weft/core/tunings.hpp"
 #include "weft/ir/placement.hpp"
 #include "weft/ir/rewrite.hpp"
 #include "weft/ir/simplify.hpp"
@@ -28,8 +29,6 @@ class IfConversion {
   }
 
  private:
-  /// A branch may pass an array on untouched, which a choice must copy. Past this size, that takes longer than a wait.
-  static constexpr std::int64_t max_bytes = std::int64_t{16} << 20;
   static constexpr std::size_t max_arrays = 64;
 
   /// The test without the deferred assertions that `after_assertions` has put around it.
@@ -126,7 +125,7 @@ class IfConversion {
       }
       suits = both(suits, add_primitive(graph_, Primitive::less_equal,
                                         {add_product(graph_, graph_.shape(a)),
-                                         add_index_constant(graph_, max_bytes / bytes_of(fields))}));
+                                         add_index_constant(graph_, Tunings::chosen_bytes / bytes_of(fields))}));
       Ids operands{ArrayView(graph_[a]).shape, checks};
       for (std::uint32_t field = 0; field != fields.size(); ++field)
         operands.push_back(

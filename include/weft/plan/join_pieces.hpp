@@ -4,6 +4,7 @@
 // It needs a verified program with no steps yet.
 #pragma once
 
+#include "weft/core/tunings.hpp"
 #include "weft/ir/extension.hpp"
 #include "weft/ir/rewrite.hpp"
 #include "weft/ir/simplify.hpp"
@@ -29,21 +30,19 @@ class PieceJoiner {
         count += is_inner ? piece_counts_.at(half) : 1;
       }
       piece_counts_[id] = count;
-      any_is_long = any_is_long || count > max_fused_pieces;
+      any_is_long = any_is_long || count > Tunings::fused_pieces;
     }
     if (!any_is_long) return;
     program_.results = rewrite(graph_, program_.results, [&](Rewritten& node) {
       const Id copy = node.operands == graph_[node.original].operands ? node.original : node.add_to(graph_);
       copies_[node.original] = copy;
       const bool is_long = is_concat(node.original) && !inner_.contains(node.original) &&
-                           piece_counts_.at(node.original) > max_fused_pieces;
+                           piece_counts_.at(node.original) > Tunings::fused_pieces;
       return copies_[node.original] = is_long ? join(node.original) : copy;
     });
   }
 
  private:
-  static constexpr Id max_fused_pieces = 8;
-
   [[nodiscard]] bool is_concat(Id id) const {
     return graph_[id].op == Op::generate && (graph_[id].bits & generate_is_concat) != 0;
   }

@@ -19,7 +19,7 @@ class PermuteMerger {
       if (!is_fieldwise_permute(block[first])) continue;
       SmallVector<KernelStep> steps{*block[first].as<KernelStep>()};
       equal_.clear();
-      while (end != block.size() && steps.size() != max_merged && is_fieldwise_permute(block[end]) &&
+      while (end != block.size() && steps.size() != Tunings::merged_permutes && is_fieldwise_permute(block[end]) &&
              may_join(steps, *block[end].as<KernelStep>())) {
         steps.push_back(*block[end].as<KernelStep>());
         absorbed[end++] = true;
@@ -30,8 +30,6 @@ class PermuteMerger {
   }
 
  private:
-  static constexpr std::size_t max_merged = 16;
-
   /// Operators that mix fields would have all the merged ones taken under a lock.
   static bool is_fieldwise_permute(const Step& step) {
     const KernelStep* const kernel = plain_kernel(step);
@@ -50,7 +48,7 @@ class PermuteMerger {
     }
     const std::size_t known = equal_.size();
     compared_ = {};
-    const bool joins = nodes <= Splice::max_nodes &&
+    const bool joins = nodes <= Tunings::merged_nodes &&
                        are_alike(steps.front(), steps.front().nest->element.back(), next, next.nest->element.back());
     if (!joins) equal_.truncate(known);
     return joins;

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "weft/core/share.hpp"
+#include "weft/core/tunings.hpp"
 #include "weft/nest/flat_nest.hpp"
 #include "weft/nest/verify.hpp"
 #include "weft/plan/steps.hpp"
-#include "weft/schedules/tunings.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 

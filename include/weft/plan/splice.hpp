@@ -57,9 +57,6 @@ inline void drop_absorbed(Block& block, const SmallVector<bool>& absorbed) {
 
 class Splice {
  public:
-  /// Kernels are not merged past this many nodes, or looked for further apart than this many steps.
-  static constexpr std::size_t max_nodes = 600, max_distance = 24;
-
   /// The positions, in the new nest, at which the rows and the columns of a nest that is being copied are.
   struct Place {
     Id row, column;

@@ -38,9 +38,6 @@ class ProductTiler {
   }
 
  private:
-  static constexpr int most_operand_bytes = 16;  // of one side
-  static constexpr std::size_t most_term_nodes = 40;
-
   /// The operands are the largest parts of the element that leave out the columns, or else the rows.
   bool find_operands(Bits rows, Bits columns, Bits terms) {
     const Graph& graph = nest_.graph;
@@ -56,11 +53,11 @@ class ProductTiler {
         ((axes_[id] & columns) == 0 ? left_ : right_).push_back(id);
     }
     const auto is_shared = [&](const Ids& side, Bits lines) {
-      return bytes_of(graph.types(side)) <= most_operand_bytes && graph.reachable(side).any([&](Id id) {
+      return bytes_of(graph.types(side)) <= Tunings::paired_operand_bytes && graph.reachable(side).any([&](Id id) {
         return graph[id].op == Op::load && (axes_[id] & lines) != 0 && (axes_[id] & terms) != 0;
       });
     };
-    return nodes.size() <= most_term_nodes && is_shared(left_, rows) && is_shared(right_, columns);
+    return nodes.size() <= Tunings::paired_term_nodes && is_shared(left_, rows) && is_shared(right_, columns);
   }
 
   Step tile(std::size_t batches, std::size_t columns, std::size_t kept) {

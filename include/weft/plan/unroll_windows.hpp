@@ -13,11 +13,11 @@ namespace weft::inline WEFT_ABI::detail {
 /// The extents of a fold's columns, if they are such a window; or else none. Axes that make up one position are no
 /// window, since their elements lie side by side.
 inline SmallVector<Bits> small_window(const Nest& nest, Speculation& values) {
-  constexpr std::int64_t max_nodes = 2500;  // before the terms' equal nodes are merged
   const Ids extents = nest.extents_of(at_column);
   const std::size_t first = nest.axes.size() - extents.size();
   if (extents.size() < 2 || start_of_last_run(nest, values.graph, first) == first) return {};
-  const std::int64_t most = std::min<std::int64_t>(values.tunings.unrolled_terms, max_nodes / nest.graph.size());
+  const std::int64_t most =
+      std::min<std::int64_t>(values.tunings.unrolled_terms, Tunings::unrolled_window_nodes / nest.graph.size());
   if (values.small(add_product(values.graph, extents), most).value_or(0) == 0) return {};
   SmallVector<Bits> window;
   for (const Id extent : extents) {

@@ -11,9 +11,9 @@
 #include "weft/core/ids.hpp"
 #include "weft/core/options.hpp"
 #include "weft/core/scalar_type.hpp"
+#include "weft/core/tunings.hpp"
 #include "weft/ir/intervals.hpp"
 #include "weft/nest/nest.hpp"
-#include "weft/schedules/tunings.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 

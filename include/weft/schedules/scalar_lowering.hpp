@@ -28,9 +28,6 @@ struct KernelContext {
 struct PlaceInRun {
   int place = 0, length = 0;
 
-  /// For a cell from which no stencil reaches either end of the axis.
-  static PlaceInRun far_from_ends() { return {1 << 29, 1 << 30}; }
-
   [[nodiscard]] bool reaches(std::int64_t offset) const { return place + offset >= 0 && place + offset < length; }
 };
 

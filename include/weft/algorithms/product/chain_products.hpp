@@ -88,8 +88,8 @@ class ProductChain {
     nest_.pattern = pattern_;
     nest_.prune();
     // A thread has a copy of each function for each of its scores. With so few nodes, the depth is a true argument too.
-    return nest_.graph.size() <= most_nodes && !nest_.graph.has(Op::loop) && !nest_.graph.has(Op::neighbour) &&
-           gpu::suit_tensor_cores(nest_.graph, nest_.element[0], nest_.element[1]) &&
+    return nest_.graph.size() <= Tunings::chained_nodes && !nest_.graph.has(Op::loop) &&
+           !nest_.graph.has(Op::neighbour) && gpu::suit_tensor_cores(nest_.graph, nest_.element[0], nest_.element[1]) &&
            gpu::suit_tensor_cores(nest_.graph, nest_.element[2], nest_.element[3]);
   }
 
@@ -103,9 +103,9 @@ class ProductChain {
     // The keys are not split, so rows that are too few to keep the device busy must be short.
     const Id are_few = add_primitive(
         program_, Primitive::less, {all_rows_, number(std::int64_t{plan_.fewest_walked_rows} * Schedule::fewest_rows)});
-    require_within(
-        count_of(nest_, at_segment), plan_.thin_side,
-        add_simplified(program_, {Op::cond, ScalarType::i64}, {are_few, number(short_row), number(longest_row)}));
+    require_within(count_of(nest_, at_segment), plan_.thin_side,
+                   add_simplified(program_, {Op::cond, ScalarType::i64},
+                                  {are_few, number(Tunings::short_chained_row), number(longest_row)}));
     for (const Coordinate loop : {at_column, at_result})
       require_within(count_of(nest_, loop), 1, number(Schedule::widest_for(plan_.private_bytes)));
     splice_.require(Primitive::less_equal, number(plan_.thin_side), count_of(nest_, at_row));
@@ -121,9 +121,8 @@ class ProductChain {
 
   static constexpr Candidate on_gpu[]{candidate<gpu::ChainedProducts>};
   static constexpr Schedules schedules{on_gpu, {}, gpu::ChainedProducts::analyse};
-  static constexpr std::size_t most_nodes = 200;
   /// A fold rounds once for each tile of keys, which past the longest row would exceed the manual's bound.
-  static constexpr std::int64_t short_row = 1024, longest_row = 1 << 18;
+  static constexpr std::int64_t longest_row = 1 << 18;
 
   struct Held {
     Id value;
@@ -276,7 +275,7 @@ inline Ids steps_of_chain(const Block& block, std::size_t first, const SlotReads
   Ids members{static_cast<Id>(first)};
   Slots passed = parts_of(block[first]).outputs;
   std::size_t own_reads = reads_in(block[first], passed);
-  for (std::size_t next = first + 1; next != block.size() && next - first < 2 * Splice::max_distance; ++next) {
+  for (std::size_t next = first + 1; next != block.size() && next - first < 2 * Tunings::merged_distance; ++next) {
     if (!may_be_passed(block[next])) break;
     if (reads_in(block[next], passed) == 0) continue;
     members.push_back(static_cast<Id>(next));

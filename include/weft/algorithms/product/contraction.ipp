@@ -76,7 +76,6 @@ class ContractionLowering {
   /// A host scalar. An operand that is many times as large as each array that it reads, as the windows of a convolution
   /// are, is worth storing only for very many products, or where our own kernel lacks the library's kind of arithmetic.
   Id repays_staging(Factor side, ScalarType type, const Slots& inputs) {
-    constexpr std::int64_t most_growth = 4;
     const Tunings& tunings = fusion_.plan.tunings;
     if (inputs.empty() || type == ScalarType::f64 || (is_short_float(type) && tunings.has_tensor_cores == 0))
       return add_constant(program_, ScalarType::boolean, 1);
@@ -84,9 +83,9 @@ class ContractionLowering {
     const std::int64_t many = std::int64_t{is_short_float(type) ? 8 : 2} * tunings.library_side;
     Id repays =
         at_most(add_index_constant(program_, many), add_product(program_, side == Factor::left ? columns_ : rows_));
-    const Id share = add_primitive(
-        program_, Primitive::divide,
-        {add_product(program_, program_.shape(array_of(side))), add_index_constant(program_, most_growth)});
+    const Id share = add_primitive(program_, Primitive::divide,
+                                   {add_product(program_, program_.shape(array_of(side))),
+                                    add_index_constant(program_, Tunings::stored_operand_growth)});
     for (const Slot input : inputs) {
       const Id read = add_product(program_, program_.shape(fusion_.plan.slots[input].array));
       repays = add_primitive(program_, Primitive::or_bits, {repays, at_most(share, read)});

@@ -164,8 +164,6 @@ class ContractionKernel {
   using Held = ContractionFunctions::Held;
 
   static constexpr int untested = -1;
-  static constexpr int fewest_skipped_terms = 16;
-  static constexpr int skipped_columns = 128;  // They are a multiple of any panel's.
 
   struct Span {
     Value first, count;
@@ -349,7 +347,7 @@ class ContractionKernel {
     const Value left = left_panel(row);
     const auto is_zero = [&](Value place) { return same(b_.load(memory_, place), 0); };
     const Variable result = b_.variable(b_.truth(false));
-    b_.when((terms >= fewest_skipped_terms) & is_zero(left), [&] {
+    b_.when((terms >= Tunings::cpu_skipped_terms) & is_zero(left), [&] {
       const bool by_rows = config_.left_along_terms != 0;
       const Value has_others = holds_anywhere(panels_.rows, terms, [&](int line, Value n) {
         return ~is_zero(left + n + (by_rows ? b_.index(line * panels_.pitch) : terms * line));
@@ -386,7 +384,7 @@ class ContractionKernel {
     const bool keeps_order = config_.left_along_terms != 0;
     const int third = panels_.rows / 3;
     const Value thirds = min((rows_.count - row + (third - 1)) / third, 3);
-    const Value most = demand_.is_total() ? columns_.count : b_.index(skipped_columns);
+    const Value most = demand_.is_total() ? columns_.count : b_.index(Tunings::cpu_skipped_columns);
     b_.for_range(0, columns_.count, most, [&](Value first) {
       const Value end = min(first + most, columns_.count);
       const Value is_made = is_needed(row, first, end - first) & ~(adds & same(terms, 0));

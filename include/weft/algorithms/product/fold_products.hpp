@@ -32,7 +32,7 @@ class ProductFolding {
     others.append(fold->op.combine);
     const int shared_bytes = gpu::FoldedPairs::shared_bytes_for(product_.graph.types(product_.element),
                                                                 type_of_totals(product_), graph.types(fold_.element));
-    return graph.size() + product_.graph.size() <= most_nodes && shared_bytes <= plan_.private_bytes &&
+    return graph.size() + product_.graph.size() <= Tunings::chained_nodes && shared_bytes <= plan_.private_bytes &&
            !graph.has(Op::loop) && !product_.graph.has(Op::loop) && !graph.has(Op::neighbour) && !is_narrow_product() &&
            !fold->op.combine.any([&](Id id) { return graph[id].effects; }) &&
            !totals.values.any([this](Id id) { return product_.graph[id].effects; }) &&
@@ -99,8 +99,6 @@ class ProductFolding {
   }
 
  private:
-  static constexpr std::size_t most_nodes = 200;
-
   Id count_of(Coordinate loop) { return product_.count_of(program_, loop); }
 
   /// Tensor cores make such a product faster than its results could be folded here.
@@ -159,7 +157,7 @@ inline void fold_products(Plan& plan) {
       const KernelStep* const product = tiled_pairs(block[first]);
       if (product == nullptr || product->purpose != KernelStep::Purpose::ordinary) continue;
       const Slots passed = product->output_slots();
-      const std::size_t end = std::min(block.size(), first + Splice::max_distance);
+      const std::size_t end = std::min(block.size(), first + Tunings::merged_distance);
       std::size_t next = first + 1;
       while (next != end && may_be_passed(block[next]) && reads_in(block[next], passed) == 0) ++next;
       const KernelStep* const fold = next != end ? plain_kernel(block[next]) : nullptr;

@@ -19,7 +19,7 @@ class TransposeMerger {
       if (product == nullptr || product->purpose != KernelStep::Purpose::ordinary) continue;
       const Slots slots = product->output_slots();
       std::size_t next = first + 1;
-      const std::size_t end = std::min(block.size(), first + Splice::max_distance);
+      const std::size_t end = std::min(block.size(), first + Tunings::merged_distance);
       while (next != end && may_be_passed(block[next]) && reads_in(block[next], slots) == 0) ++next;
       const KernelStep* const map = next != end ? plain_kernel(block[next]) : nullptr;
       if (map == nullptr || reads_in(block[next], slots) != reads_.of(slots)) continue;
@@ -46,7 +46,7 @@ class TransposeMerger {
     Nest& from = *product.nest;
     const Epilogue& epilogue = from.as<ContractionPattern>()->epilogue;
     if (map.as<MapPattern>() == nullptr || map.graph.has(Op::neighbour) || map.graph.has(Op::loop) ||
-        map.graph.size() + from.graph.size() > Splice::max_nodes ||
+        map.graph.size() + from.graph.size() > Tunings::merged_nodes ||
         epilogue.values.any([&](Id id) { return from.graph[id].effects; }) ||
         !is_own_position(plan_, from, epilogue.position, {at_batch, at_row, at_column}))
       return {};

@@ -9,7 +9,6 @@ namespace weft::inline WEFT_ABI::detail::gpu {
 
 struct Filter {
   using Config = ScanTile::Config;
-  static constexpr int together = 4;  // iterations of the copy that are skipped, or made, as one
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
@@ -70,9 +69,9 @@ struct Filter {
     const Value kept = b.get(end) - first;
     const Value before = tile.chain().run_of_warp(adding.one({b.index(kept)})).before().values[0];
     const Value own = before + b.index(lane_of(b));
-    for (int group = 0; group < tile.items(); group += together) {
+    for (int group = 0; group < tile.items(); group += Tunings::filter_copies) {
       b.when(kept > group * warp_size, [&] {
-        for (int item = group; item != std::min(group + together, tile.items()); ++item) {
+        for (int item = group; item != std::min(group + Tunings::filter_copies, tile.items()); ++item) {
           b.when(lane_of(b) < kept - item * warp_size, [&] {
             k.outputs.store(own + item * warp_size, unpacked(survivors.load(first + lane_of(b) + item * warp_size)));
           });

@@ -27,8 +27,6 @@ struct Segments {
   }
 
  private:
-  static constexpr int short_segment = 32;
-
   static Value first_ending_after(Emitter& k, Value position) {
     Builder& b = k.b;
     const Variables range(b, {b.index(0), k.segments});
@@ -75,11 +73,12 @@ struct Segments {
         total.set(plain.one(running.get()));
       };
       const auto in_lanes = [&] {
-        b.when(end - begin >= short_segment, [&] { fetch_ahead(k, begin, 64); });
+        b.when(end - begin >= Tunings::cpu_short_segment, [&] { fetch_ahead(k, begin, 64); });
         total.set(within_tile(begin, end));
         b.when(same(segment, first), [&] { total.set(plain.append(earlier.get(), total.get())); });
       };
-      const Value is_short = (begin < end) & (end - begin < short_segment) & (begin >= tile.start) & (end <= tile_end);
+      const Value is_short =
+          (begin < end) & (end - begin < Tunings::cpu_short_segment) & (begin >= tile.start) & (end <= tile_end);
       // A function that checks its indices has a branch for each element, and so gains little from groups of them.
       k.traits.may_fault ? b.when(is_short, in_one_loop, in_lanes) : in_lanes();
       k.finish(segment, total.get());

@@ -20,14 +20,13 @@ namespace gpu {
 
 struct CountDigits {
   using Config = NoConfig;
-  static constexpr int items = 16;  // keys a thread and iteration
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     // A block's counters have 32 bits.
     const std::int64_t wanted =
         std::max(std::int64_t{traits.target.processors} * tunings.blocks_per_multiprocessor, sizes.columns >> 30);
-    launch.blocks = std::min(wanted, ceil_div(sizes.columns, items * tunings.threads));
+    launch.blocks = std::min(wanted, ceil_div(sizes.columns, Tunings::digit_items * tunings.threads));
     return {};
   }
 
@@ -43,7 +42,7 @@ struct CountDigits {
     };
     b.for_range(thread, bins, b.threads(), [&](Value bin) { b.store(counts, bin, 0); });
     b.barrier();
-    const int own = traits.items(items, findings.width);
+    const int own = traits.items(Tunings::digit_items, findings.width);
     const int tile = own * b.threads();
     b.for_range(b.special(Special::block) * tile, k.columns, b.special(Special::blocks) * tile, [&](Value start) {
       const auto whole = [&] {
@@ -70,10 +69,9 @@ namespace cpu {
 
 struct CountDigits {
   using Config = NoConfig;
-  static constexpr int task = 1 << 18, batch = 256;
 
   static Config plan(const Problem& problem, Launch& launch) {
-    launch.blocks = ceil_div(problem.sizes.columns, task);
+    launch.blocks = ceil_div(problem.sizes.columns, Tunings::cpu_digit_task);
     return {};
   }
 
@@ -82,13 +80,13 @@ struct CountDigits {
     Builder& b = k.b;
     const int bins = traits.element_bytes() * digit_count;
     const Pointer counts = b.array(Space::local, ScalarType::u32, bins);
-    const Table keys(b, Space::local, traits.element_fields(), batch);
+    const Table keys(b, Space::local, traits.element_fields(), Tunings::cpu_digit_batch);
     b.for_range(
         0, bins, 1, [&](Value bin) { b.store(counts, bin, 0); }, LoopHint::independent);
-    const Value first = b.special(Special::block) * task;
-    b.for_range(first, min(first + task, k.columns), batch, [&](Value start) {
-      fetch_ahead(k, start, batch);
-      const Value count = min(k.columns - start, batch);
+    const Value first = b.special(Special::block) * Tunings::cpu_digit_task;
+    b.for_range(first, min(first + Tunings::cpu_digit_task, k.columns), Tunings::cpu_digit_batch, [&](Value start) {
+      fetch_ahead(k, start, Tunings::cpu_digit_batch);
+      const Value count = min(k.columns - start, Tunings::cpu_digit_batch);
       b.for_range(
           0, count, 1,
           [&](Value n) {

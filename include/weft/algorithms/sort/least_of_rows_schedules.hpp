@@ -262,18 +262,17 @@ namespace cpu {
 
 struct LeastOfRows {
   using Config = NoConfig;
-  static constexpr int task = 1 << 13;  // keys
   static constexpr int lanes = 16;
 
   static Config plan(const Problem& problem, Launch& launch) {
     const Sizes& sizes = problem.sizes;
-    launch.blocks = sizes.results == 0 ? 0 : ceil_div(sizes.rows, ceil_div(task, sizes.columns));
+    launch.blocks = sizes.results == 0 ? 0 : ceil_div(sizes.rows, ceil_div(Tunings::cpu_sort_task, sizes.columns));
     return {};
   }
 
   static Kernel build(const NestTraits& traits, const Findings& findings, const Config& /*config*/) {
     Emitter k(traits, findings, 1);
-    const Value rows = (k.columns + (task - 1)) / k.columns;
+    const Value rows = (k.columns + (Tunings::cpu_sort_task - 1)) / k.columns;
     const Value first = k.b.special(Special::block) * rows;
     k.b.for_range(first, min(first + rows, k.rows), 1, [&](Value row) { emit_row(k, row); });
     return k.b.finish();

@@ -97,7 +97,7 @@ class OrderRows {
 
   static Config plan(const Problem& problem, Launch& launch) {
     const std::int64_t columns = problem.sizes.columns;
-    launch.blocks = columns == 0 ? 0 : ceil_div(problem.sizes.rows, ceil_div(task, columns));
+    launch.blocks = columns == 0 ? 0 : ceil_div(problem.sizes.rows, ceil_div(Tunings::cpu_sort_task, columns));
     return {columns > problem.tunings.cpu_ranked_row};
   }
 
@@ -106,8 +106,6 @@ class OrderRows {
   }
 
  private:
-  static constexpr int task = 1 << 13;  // elements
-
   OrderRows(const NestTraits& traits, const Findings& findings)
       : k_(traits, findings, 1),
         b_(k_.b),
@@ -118,7 +116,7 @@ class OrderRows {
 
   Kernel emit(const Config& config) {
     ScalarLowering epilogue = k_.function(k_.traits.epilogue.values);
-    const Value rows = (k_.columns + (task - 1)) / k_.columns;
+    const Value rows = (k_.columns + (Tunings::cpu_sort_task - 1)) / k_.columns;
     const Value first = b_.special(Special::block) * rows;
     b_.for_range(first, min(first + rows, k_.rows), 1, [&](Value row) {
       each_column([&](Value n) { b_.store(keys_, n, k_.element({row, n}).front()); });

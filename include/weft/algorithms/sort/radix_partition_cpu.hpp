@@ -8,7 +8,6 @@ namespace weft::inline WEFT_ABI::detail::cpu {
 
 struct RadixPartition {
   using Config = NoConfig;
-  static constexpr int batch = 256;  // digits that are computed together before they are counted
 
   static Config plan(const Problem& problem, Launch& launch) {
     const auto& [traits, tunings, call, sizes, findings] = problem;
@@ -45,9 +44,9 @@ struct RadixPartition {
 
     b.for_range(
         0, digit_count, 1, [&](Value digit) { b.store(next, digit, 0); }, LoopHint::independent);
-    b.for_range(0, count, batch, [&](Value from) {
-      fetch_ahead(k, start + from, batch);
-      const Value to = min(from + batch, count);
+    b.for_range(0, count, Tunings::cpu_digit_batch, [&](Value from) {
+      fetch_ahead(k, start + from, Tunings::cpu_digit_batch);
+      const Value to = min(from + Tunings::cpu_digit_batch, count);
       b.for_range(
           from, to, 1,
           [&](Value n) {

@@ -104,8 +104,8 @@ class KernelCompiler final : public KernelDriver {
     const HostCompiler::Flags flags = flags_for(options, Kernel{}, vector_bytes_, Processor::own);
     const DiskCache cache;
     SmallVector<std::shared_ptr<const Module>> modules(kernels.size());
-    SmallVector<SourceFile> files(
-        std::max(static_cast<std::size_t>(ThreadPool::instance().threads()), kernels.size() / kernels_per_file));
+    SmallVector<SourceFile> files(std::max(static_cast<std::size_t>(ThreadPool::instance().threads()),
+                                           kernels.size() / Tunings::cpu_kernels_per_file));
     for (std::size_t k = 0; k != kernels.size(); ++k) {
       const Printed printed = print_kernel(kernels[k], vector_bytes_);
       const std::string key = compiler().cache_key(print_host(printed.text, vector_bytes_), flags);
@@ -130,9 +130,6 @@ class KernelCompiler final : public KernelDriver {
   }
 
  private:
-  /// Each entry of the cache holds its whole file, which is why files stay about this small.
-  static constexpr std::size_t kernels_per_file = 12;
-
   /// Kernels that are compiled together.
   struct SourceFile {
     KernelText text;

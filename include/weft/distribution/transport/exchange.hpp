@@ -9,6 +9,7 @@
 #include <memory>
 #include <utility>
 
+#include "weft/core/tunings.hpp"
 #include "weft/distribution/cluster.hpp"
 
 namespace weft::inline WEFT_ABI::detail::distribution {
@@ -24,7 +25,7 @@ class Exchange {
       : cluster_(cluster), members_(cluster.members), timing_(timing) {
     for (ValueRef& target : targets) {
       const Value& source = *target->inputs.front();
-      if (target->layout.is_whole() && source.size() * bytes_of(source.fields) <= most_collected_bytes) {
+      if (target->layout.is_whole() && source.size() * bytes_of(source.fields) <= Tunings::collected_bytes) {
         gather_through_host(*target);
       } else {
         add_messages(arrivals_.push_back({std::move(target)}));
@@ -44,9 +45,6 @@ class Exchange {
   }
 
  private:
-  /// Up to here, one collective call on the host is quicker than a message to each rank.
-  static constexpr std::int64_t most_collected_bytes = 1 << 16;
-
   /// A part of one rank's box that another holds. They differ where the box goes past the ends of an axis.
   struct Piece {
     Box in_source, in_target;

@@ -141,7 +141,8 @@ class LoopRun {
     }
     for (std::size_t k = 1; k != blocks_.size(); ++k) {
       if (!is_idle(blocks_[k])) continue;
-      if (blocks_[k].capacity < 0 || blocks_[k].capacity > largest_kept) blocks_[k] = {}, memory_[k] = {};
+      if (blocks_[k].capacity < 0 || blocks_[k].capacity > Tunings::cpu_loop_kept_bytes)
+        blocks_[k] = {}, memory_[k] = {};
       if (chosen == 0 || blocks_[k].capacity < blocks_[chosen].capacity) chosen = k;
     }
     ensure(chosen != 0, "a compiled loop holds more blocks than it has slots");
@@ -219,8 +220,6 @@ class LoopRun {
     const auto bytes = static_cast<std::size_t>(launch.zeroed * size_of(parameter.type));
     return host_address(std::memset(scratch(pieces++, std::max<std::size_t>(bytes, 1)), 0, bytes));
   }
-
-  static constexpr std::int64_t largest_kept = 256 << 10;
 
   const LoopSurvey& survey_;
   const LoopFunction& function_;

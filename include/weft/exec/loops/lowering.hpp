@@ -137,7 +137,7 @@ class LoopLowering final : ControlLowering {
       frame_.request({LoopRequest::Kind::launch, &step}, words);
     };
     const FlatNest& nest = plan_.flat_of(step);
-    if (!cpu::has_serial_form(nest) || step.is_view() || nest.graph.size() > most_inlined_nodes) {
+    if (!cpu::has_serial_form(nest) || step.is_view() || nest.graph.size() > Tunings::cpu_loop_step_nodes) {
       call();
     } else if (CellLowering::applies(nest)) {
       CellLowering(nest, frame_, arguments, inputs).store_in(outputs);
@@ -191,8 +191,6 @@ class LoopLowering final : ControlLowering {
     b_.append(
         kernel, [&](const Parameter& parameter) { return arguments[parameter.index]; }, pointer_for);
   }
-
-  static constexpr std::size_t most_inlined_nodes = 400;
 
   LoopFrame& frame_;
   KeyMap<SmallVector<LoopFrame::Site>> sites_;  // by step: one for each output, and one for a count

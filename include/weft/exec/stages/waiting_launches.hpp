@@ -84,8 +84,8 @@ class WaitingLaunches : public Stager {
   virtual void run_alone(const StageGroup& group, const WaitingLaunch& launch) = 0;
 
  private:
-  static constexpr std::size_t most_launches = 160, most_remembered = 256, most_postponed = 16, furthest_back = 24;
-  static constexpr int patience = 4, patience_period = 64, most_planes = 8;
+  static constexpr std::size_t most_remembered = 256, most_postponed = 16, furthest_back = 24;
+  static constexpr int patience = 4, patience_period = 64;
   static constexpr int minor_part = 16;  // Anything is minor beside what is this many times as large.
 
   struct Block {
@@ -234,9 +234,10 @@ class WaitingLaunches : public Stager {
     if (cut.way != Cut::Way::cells || cut.along != at_row) return 1;
     const std::int64_t rows = next.family->selector.select(call).sizes.inner_rows;
     WaitingLaunch last = next;
-    last.planes = cut.lines > most_planes && rows > 1 ? cut.lines / rows : cut.lines;
+    last.planes = cut.lines > Tunings::cpu_staged_planes && rows > 1 ? cut.lines / rows : cut.lines;
     last.plane = last.planes - 1;
-    const std::optional<Option> own = last.planes > 1 && last.planes <= most_planes ? best_option(last) : std::nullopt;
+    const std::optional<Option> own =
+        last.planes > 1 && last.planes <= Tunings::cpu_staged_planes ? best_option(last) : std::nullopt;
     return own && own->far_bytes < (whole ? whole->far_bytes : 1) ? last.planes : 1;
   }
 
@@ -252,7 +253,7 @@ class WaitingLaunches : public Stager {
   /// Has a launch wait or run, after all that it is too far from. It declines one that `may_be_late` if that would give
   /// an address to a far larger array, which the launches to come may finish with.
   bool admit(WaitingLaunch& next, bool may_be_late) {
-    if (launches_.size() == most_launches) run_all();
+    if (launches_.size() == Tunings::cpu_waiting_launches) run_all();
     SmallVector<bool> conflicts;
     for (const WaitingLaunch& earlier : launches_) conflicts.push_back(conflict(earlier, next));
     std::optional<Option> best = next.is_large || conflicts.contains(true) ? best_option(next) : std::nullopt;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "weft/core/tunings.hpp"
 #include "weft/kernel/vector/variation.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
@@ -34,7 +35,8 @@ class LayoutChooser {
     if (variation_.obstacle() != nullptr) return {.obstacle = variation_.obstacle()};
     // Values of 8 bytes take two registers if there are any narrower ones.
     // A gather takes lanes of at least 4 bytes, and in a short loop as many of those as there are.
-    const unsigned sizes = sizes_ | (has_gathers_ && (sizes_ != 8 || instructions_ <= long_vector_body) ? 4U : 0U);
+    const unsigned sizes =
+        sizes_ | (has_gathers_ && (sizes_ != 8 || instructions_ <= Tunings::cpu_long_body) ? 4U : 0U);
     const int lane_bytes = sizes == 8 ? 8 : std::min(4, static_cast<int>(std::bit_floor(std::max(sizes, 1U))));
     const std::optional<std::int64_t> count = constant_count();
     // Only the widest form of a math function is ever called, so that its result does not depend on the loop.
@@ -46,17 +48,17 @@ class LayoutChooser {
 
     // An inner loop waits for its own results, and so does a fold's table of totals, unless several registers take
     // turns.
-    int registers = (has_loops_ && !has_strided_stores_) || count ? most_registers : 1;
+    int registers = (has_loops_ && !has_strided_stores_) || count ? Tunings::cpu_value_registers : 1;
     const auto divides = [&] { return !count || *count % (registers * lanes) == 0; };
-    while (registers > 1 &&
-           (registers * instructions_ > most_unrolled || registers * variables_ > most_live || !divides()))
+    while (registers > 1 && (registers * instructions_ > Tunings::cpu_unrolled_instructions ||
+                             registers * variables_ > Tunings::cpu_live_registers || !divides()))
       registers /= 2;
     const VectorShape shape{static_cast<std::uint8_t>(bytes), static_cast<std::uint8_t>(lane_bytes),
                             static_cast<std::uint8_t>(registers)};
     if (count && divides()) return {shape, LoopLayout::Tail::none};
     if (has_strided_stores_ || (count && *count % lanes < 4 && registers == 1))
       return {shape, LoopLayout::Tail::scalar};
-    const bool is_long = instructions_ > long_vector_body && registers == 1;
+    const bool is_long = instructions_ > Tunings::cpu_long_body && registers == 1;
     return {shape, is_long                             ? LoopLayout::Tail::merged
                    : registers == 1 && is_repeatable() ? LoopLayout::Tail::overlap
                                                        : LoopLayout::Tail::copy};
@@ -64,9 +66,6 @@ class LayoutChooser {
 
  private:
   static constexpr int narrowest_vector = 16;
-  static constexpr int most_registers = 4;
-  static constexpr int most_unrolled = 160;  // vector instructions, in all registers
-  static constexpr int most_live = 12;       // registers that hold the variables of inner loops
 
   [[nodiscard]] std::optional<std::int64_t> constant_count() const {
     const Ids& bounds = kernel_.code[variation_.loop()].operands;

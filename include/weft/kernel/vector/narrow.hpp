@@ -44,7 +44,7 @@ class Narrower {
       if (size_of(own.type) != 8 || own.code == Code::convert) return false;
       ++(is_integer(own.type) ? integers : doubles);
     }
-    return doubles + integers > long_vector_body && doubles > 2 * integers;
+    return doubles + integers > Tunings::cpu_long_body && doubles > 2 * integers;
   }
 
   [[gnu::noinline]] Id emit(Instruction instruction) {

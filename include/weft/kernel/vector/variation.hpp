@@ -9,10 +9,6 @@
 
 namespace weft::inline WEFT_ABI::detail {
 
-/// A loop of more vector instructions than this is long. Its time to compile then counts, and it has enough independent
-/// work without a second register for each value.
-inline constexpr int long_vector_body = 200;
-
 struct Variation {
   enum class Kind : std::uint8_t {
     uniform,

@@ -19,7 +19,8 @@ class ProductBanding {
     Ids products;
     for (Id id = 0; id != p_.old_size; ++id) {
       if (graph_[id].op == Op::contraction && p_.placement.homes(id).size() == 1 &&
-          p_.placement.scopes()[p_.home_of(id)].nesting < max_control_depth && p_.at_least(bands_of(id), fewest_bands))
+          p_.placement.scopes()[p_.home_of(id)].nesting < max_control_depth &&
+          p_.at_least(bands_of(id), Tunings::fewest_bands))
         products.push_back(id);
     }
     KeySet tried;
@@ -36,8 +37,6 @@ class ProductBanding {
     }
     return false;
   }
-
-  static constexpr std::int64_t fewest_bands = 4;
 
  private:
   [[nodiscard]] std::size_t first_column_of(Id product) const {
@@ -104,7 +103,7 @@ inline void band_products(Plan& plan, const NewCollectives& collectives) {
     if (probe.graph[id].op == Op::contraction)
       most_cells = probe.apply(Primitive::max, most_cells, add_product(probe.graph, Ids(probe.graph.shape(id))));
   }
-  const Id enough = probe.number(ProductBanding::fewest_bands * plan.tunings.band_cells);
+  const Id enough = probe.number(Tunings::fewest_bands * plan.tunings.band_cells);
   bool may_cut = !probe.holds(probe.apply(Primitive::less, most_cells, enough));
   drop_dead_nodes(plan.program);
   // The loops of two regions might each need the other, so each region is sought in the graph that the last has left.

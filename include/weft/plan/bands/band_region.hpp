@@ -53,9 +53,6 @@ class BandRegion {
  private:
   using Use = BandUses::Use;
 
-  /// Each loop computes the pairwise arrays again, so a family that needs more loops than this is stored instead.
-  static constexpr std::size_t most_levels = 4;
-
   bool has_quarter_of(Id array, Id cells) {
     const Id own = add_product(graph_, p_.steady_shape(array));
     return p_.holds(p_.apply(Primitive::less, cells, p_.times(own, p_.number(4))));
@@ -151,7 +148,8 @@ class BandRegion {
     products_.erase_if([&](Id id) {
       if (entries_[id].family == no_id) return false;
       const Id family = family_of(id);
-      return dropped.contains(family) || levels.at(family).size() > most_levels || is_chain(products.at(family));
+      return dropped.contains(family) || levels.at(family).size() > Tunings::band_levels ||
+             is_chain(products.at(family));
     });
     return products_.size() != before;
   }

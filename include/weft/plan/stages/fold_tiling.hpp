@@ -21,7 +21,7 @@ class FoldTiling final : public Tiling {
     const bool is_map = nest.as<MapPattern>() != nullptr && nest.one_row() && !nest.graph.has(Op::loop);
     const TileStage stage{&step, step.nest, is_fold ? Grain::row : Grain::cell};
     const bool suits_partner = tile.stages.all([&](const TileStage& partner) {
-      return partner.grain != stage.grain && nest.graph.size() + partner.nest->graph.size() <= Splice::max_nodes;
+      return partner.grain != stage.grain && nest.graph.size() + partner.nest->graph.size() <= Tunings::merged_nodes;
     });
     return (is_map || (is_fold && wanted == Grain::unread)) && suits_partner ? std::optional(stage) : std::nullopt;
   }

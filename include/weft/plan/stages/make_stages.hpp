@@ -81,7 +81,7 @@ class StageMaker {
     Gathered all{{placement, {}, {}}};
     KeyMap<Grain> read;  // by slot, how the later steps read it
     Slots overwritten;   // A step that read one of these after its update would have it copied.
-    for (std::size_t number = last + 1; number-- > 0 && last - number < Splice::max_distance;) {
+    for (std::size_t number = last + 1; number-- > 0 && last - number < Tunings::merged_distance;) {
       const Step& step = (*block_)[number];
       if (step.as<CheckStep>() != nullptr) continue;
       const KernelStep* const kernel = step.as<KernelStep>();

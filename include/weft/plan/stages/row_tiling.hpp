@@ -34,7 +34,8 @@ class RowTiling final : public Tiling {
     TileStage stage{&step, nullptr, tile.stages.empty() ? natural : wanted};
     std::size_t nodes = step.nest->graph.size();
     for (const TileStage& later : tile.stages) nodes += later.nest->graph.size();
-    if (stage.grain != Grain::unread && (stage.grain == natural || step.nest->one_row()) && nodes <= Splice::max_nodes)
+    if (stage.grain != Grain::unread && (stage.grain == natural || step.nest->one_row()) &&
+        nodes <= Tunings::merged_nodes)
       stage.nest = oriented(step.nest, tile.placement, stage.bounds);
     return stage.nest ? std::optional(stage) : std::nullopt;
   }

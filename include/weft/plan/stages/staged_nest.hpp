@@ -182,7 +182,7 @@ class StagedNest {
       }
       pattern.growth[axis][side] = widest - (pattern.wraps[axis] ? 0 : rim_reach_[axis][side]);
     });
-    return has_one_period && graph_.size() <= Splice::max_nodes;
+    return has_one_period && graph_.size() <= Tunings::merged_nodes;
   }
 
   /// The work of a tile's halo, for each cell that it stores and each iteration. There is none if there is no tile, as
@@ -255,13 +255,13 @@ class StagedNest {
     SmallVector<bool> follows_data(graph_.size());
     for (std::size_t number = 0; number != pattern.stages.size(); ++number) {
       if (pattern.regions[number].is_at_edge) continue;
-      total += load_cost * static_cast<int>(pattern.stages[number].values.size());
+      total += Tunings::load_cost * static_cast<int>(pattern.stages[number].values.size());
       for (const Id id : graph_.reachable(pattern.stages[number].values)) {
         const GraphNode& node = graph_[id];
         const Tap* const tap = pattern.tap_of(node);
         follows_data[id] = tap != nullptr || node.op == Op::load ||
                            node.operands.any([&](Id operand) { return follows_data[operand]; });
-        total += node.op == Op::load && node.open               ? load_cost
+        total += node.op == Op::load && node.open               ? Tunings::load_cost
                  : tap != nullptr && tap->is_beside()           ? 1
                  : node.op == Op::primitive && follows_data[id] ? row_of(node.primitive()).cost
                                                                 : 0;

@@ -33,8 +33,9 @@ class TimeTiler {
       }
     }
     const std::size_t rank = graph_.rank(assign_.arrays.front());
-    if (kernels_.empty() || kernels_.size() > most_steps || !counted_ || !loop_.head.empty() || loop_.is_parallel ||
-        rank == 0 || !assign_.arrays.all([&](Id array) { return graph_.rank(array) == rank; }) || !is_steady(checked))
+    if (kernels_.empty() || kernels_.size() > Tunings::time_tiled_steps || !counted_ || !loop_.head.empty() ||
+        loop_.is_parallel || rank == 0 || !assign_.arrays.all([&](Id array) { return graph_.rank(array) == rank; }) ||
+        !is_steady(checked))
       return;
     Ids grid;
     const KernelStep* const* const whole = kernels_.find_if(
@@ -47,8 +48,6 @@ class TimeTiler {
   }
 
  private:
-  static constexpr std::size_t most_steps = 32;
-
   /// A stage reads only what came before it, so an update needs no alternative for where it overlaps itself.
   static const KernelStep* kernel_of(const Step& step) {
     const AlternativesStep* const either = step.as<AlternativesStep>();

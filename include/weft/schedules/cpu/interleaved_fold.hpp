@@ -12,13 +12,14 @@ struct InterleavedFold {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     return traits.op.commutes && !traits.has_loops && traits.neighbours.empty() && !has_steps(traits) &&
            group_size(traits) > 1 && sizes.columns >= std::int64_t{2} * tunings.cpu_lanes &&
-           sizes.columns < std::min(shortest_streamed_range, tunings.cpu_task) &&
+           sizes.columns < std::min(Tunings::cpu_streamed_range, tunings.cpu_task) &&
            sizes.rows * sizes.columns >= tunings.cpu_interleaved_cells;
   }
 
   static Config plan(const Problem& problem, Launch& launch) {
     const std::int64_t columns = problem.sizes.columns;
-    const std::int64_t band = ceil_div(task_size(problem.traits), columns * fold_streams) * fold_streams;
+    const std::int64_t band =
+        ceil_div(task_size(problem.traits), columns * Tunings::cpu_fold_streams) * Tunings::cpu_fold_streams;
     FoldTask::plan(problem, columns, {band, columns, columns, 1}, launch);
     return {};
   }
@@ -28,11 +29,11 @@ struct InterleavedFold {
     Builder& b = k.b;
     const Monoid monoid = k.monoid();
     const int lanes = k.tunings.cpu_lanes;
-    const LaneTotals totals(monoid, lanes, fold_streams);
+    const LaneTotals totals(monoid, lanes, Tunings::cpu_fold_streams);
     const Value band = k.geometry<FoldTask::Geometry>().rows_per_task;
     const Value begin = b.special(Special::block) * band;
     const Value end = min(begin + band, k.rows);
-    const Value apart = (end - begin + (fold_streams - 1)) / fold_streams;
+    const Value apart = (end - begin + (Tunings::cpu_fold_streams - 1)) / Tunings::cpu_fold_streams;
     const Value whole_end = k.columns - (k.columns & (lanes - 1));
     b.for_range(begin, begin + apart, 1, [&](Value first) {
       const Value streams = (end - first - 1) / apart + 1;

@@ -125,10 +125,6 @@ class LaneTotals {
   Table own_;
 };
 
-/// The processor fetches this many distant streams faster than it does one. A range is cut into as many from this
-/// length.
-inline constexpr int fold_streams = 4, shortest_streamed_range = 1 << 15;
-
 /// The total of `element` over a range whose length is a positive multiple of `lanes`, from as many independent
 /// totals. `before_lanes`, unless it is null, is given the first position of each iteration.
 inline Values fold_in_lanes(const Monoid& monoid, Value begin, Value end, int lanes, FunctionRef<Values(Value)> element,
@@ -140,8 +136,9 @@ inline Values fold_in_lanes(const Monoid& monoid, Value begin, Value end, int la
   totals.start(only, [&](Value lane) { return element(begin + lane); });
   // The parts of a long range take turns.
   const Value count = end - begin;
-  const Value part = b.select((count >= shortest_streamed_range) & same(count & (fold_streams * lanes - 1), 0),
-                              count >> std::countr_zero(unsigned{fold_streams}), count);
+  const Value part =
+      b.select((count >= Tunings::cpu_streamed_range) & same(count & (Tunings::cpu_fold_streams * lanes - 1), 0),
+               count >> std::countr_zero(unsigned{Tunings::cpu_fold_streams}), count);
   const auto after = [&](Value at) { return at + b.select(at + part < end, part, part - count + lanes); };
   const Variable next = b.variable(totals.starts_with_elements() ? after(begin) : begin);
   b.for_range(totals.starts_with_elements() ? lanes : 0, count, lanes, [&](Value /*done*/) {

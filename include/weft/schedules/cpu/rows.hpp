@@ -56,10 +56,9 @@ class Rows {
     Ids unfetched = k.nest.element;
     for (const Phase& phase : k.nest.as<RowsPattern>()->phases) unfetched.append(phase.values);
     const auto each_cell = [&](FunctionRef<void(Value)> body) {
-      constexpr int batch = 128;
-      k.b.for_range(0, k.columns, batch, [&](Value from) {
-        fetch(k, std::exchange(unfetched, {}), {min(row + 1, k.rows - 1), from}, batch, 0);
-        k.b.for_range(from, min(from + batch, k.columns), 1, body, LoopHint::independent);
+      k.b.for_range(0, k.columns, Tunings::cpu_row_batch, [&](Value from) {
+        fetch(k, std::exchange(unfetched, {}), {min(row + 1, k.rows - 1), from}, Tunings::cpu_row_batch, 0);
+        k.b.for_range(from, min(from + Tunings::cpu_row_batch, k.columns), 1, body, LoopHint::independent);
       });
     };
     const Value zero = k.b.index(0);

@@ -23,12 +23,13 @@ class RowsAcross {
     const auto& [traits, tunings, call, sizes, findings] = problem;
     const std::int64_t usual = tunings.cpu_tile_bytes / 8;
     const auto fitting = static_cast<std::int64_t>(std::bit_floor(static_cast<Bits>(usual / sizes.columns)));
-    const std::int64_t band = std::clamp<std::int64_t>(fitting, narrowest, widest);
+    const std::int64_t band = std::clamp<std::int64_t>(fitting, Tunings::cpu_narrowest_band, Tunings::cpu_widest_band);
     const std::int64_t bands = ceil_div(sizes.rows, band);
     launch.set_geometry<Geometry>({band, bands});
     launch.blocks = sizes.segments * bands;
-    const std::int64_t cells =
-        findings.is_general ? narrowest * longest_row_in(tunings.crossed_row_bytes) : band * sizes.columns;
+    const std::int64_t cells = findings.is_general
+                                   ? Tunings::cpu_narrowest_band * longest_row_in(tunings.crossed_row_bytes)
+                                   : band * sizes.columns;
     return {static_cast<int>(std::max<Bits>(std::bit_ceil(static_cast<Bits>(cells)), static_cast<Bits>(usual)))};
   }
 
@@ -37,9 +38,6 @@ class RowsAcross {
   }
 
  private:
-  static constexpr int narrowest = 64, widest = 1024;
-  static constexpr int columns_ahead = 6;  // No processor's own prefetcher follows so many short runs.
-
   struct Left {
     Phase::Kind kind;
     Table values;  // by row, or for a phase of cells by cell
@@ -82,8 +80,8 @@ class RowsAcross {
 
   /// Calls `body` for each cache line of a column that is soon to come.
   void for_lines(Value column, FunctionRef<void(Cell)> body) {
-    b_.for_range(0, min(count_, 4 * narrowest), 16, [&](Value n) {
-      body({first_ + n, min(column + columns_ahead, k_.columns - 1)});
+    b_.for_range(0, min(count_, 4 * Tunings::cpu_narrowest_band), 16, [&](Value n) {
+      body({first_ + n, min(column + Tunings::cpu_columns_ahead, k_.columns - 1)});
     });
   }
 
@@ -110,7 +108,7 @@ class RowsAcross {
 
   void emit_phase(const Phase& phase) {
     const Table kept(b_, Space::local, k_.nest.graph.types(phase.values),
-                     phase.kind == Phase::Kind::cells ? cells_ : widest);
+                     phase.kind == Phase::Kind::cells ? cells_ : Tunings::cpu_widest_band);
     if (phase.kind == Phase::Kind::cells) {
       // Memory would idle while a phase computes on cells that are in cache.
       const bool fetches = !std::exchange(has_fetched_, true);

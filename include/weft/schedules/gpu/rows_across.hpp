@@ -33,7 +33,7 @@ class RowsAcross {
     const std::int64_t columns =
         findings.is_general ? std::min(general_row_length(sizes.columns), longest) : sizes.columns;
     const auto wanted = std::bit_ceil(static_cast<Bits>(ceil_div(columns, std::max<std::int64_t>(most, 1))));
-    const auto teams = static_cast<int>(std::min<Bits>(wanted, max_block_size / fewest_lanes));
+    const auto teams = static_cast<int>(std::min<Bits>(wanted, max_block_size / Tunings::fewest_crossed_lanes));
     const auto items = static_cast<int>(ceil_div(columns, teams));
     const std::int64_t bands = ceil_div(sizes.rows, lanes_for(teams, tunings));
     launch.set_geometry<Geometry>({bands});
@@ -46,8 +46,6 @@ class RowsAcross {
   }
 
  private:
-  static constexpr int fewest_lanes = 8;  // Their floats fill a sector.
-
   static int lanes_for(int teams, const Tunings& tunings) {
     return std::max(tunings.threads / teams, std::min(warp_size, max_block_size / teams));
   }

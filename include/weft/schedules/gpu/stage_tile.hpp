@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "weft/core/tunings.hpp"
 #include "weft/nest/nest.hpp"
-#include "weft/schedules/tunings.hpp"
 
 namespace weft::inline WEFT_ABI::detail {
 

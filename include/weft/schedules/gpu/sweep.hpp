@@ -94,8 +94,10 @@ class StagedSweep {
   };
 
   static bool applies(const Problem& problem) {
-    return problem.traits.nest.as<SweepPattern>()->is_along_rows && problem.sizes.segments >= fewest_steps &&
-           tile_bytes(problem.traits, {fewest_steps, warp_size}) * problem.tunings.sweep_threads / warp_size <=
+    return problem.traits.nest.as<SweepPattern>()->is_along_rows &&
+           problem.sizes.segments >= Tunings::fewest_sweep_steps &&
+           tile_bytes(problem.traits, {Tunings::fewest_sweep_steps, warp_size}) * problem.tunings.sweep_threads /
+                   warp_size <=
                problem.tunings.shared_bytes;
   }
 
@@ -104,9 +106,10 @@ class StagedSweep {
     const std::int64_t all = lines_of(problem.sizes);
     Config tile{warp_size, warp_size};
     const std::int64_t warps = std::int64_t{tunings.sweep_warps} * problem.traits.target.processors;
-    while (tile.lines > fewest_lines && all <= warps * tile.lines / 4 && problem.sizes.segments >= warp_size)
+    while (tile.lines > Tunings::fewest_sweep_lines && all <= warps * tile.lines / 4 &&
+           problem.sizes.segments >= warp_size)
       tile.lines /= 4;
-    while (tile.steps > fewest_steps && tile.steps * tile.lines > warp_size &&
+    while (tile.steps > Tunings::fewest_sweep_steps && tile.steps * tile.lines > warp_size &&
            (tile_bytes(problem.traits, tile) > tunings.sweep_tile_bytes || tile.steps > problem.sizes.segments))
       tile.steps /= 2;
     launch.blocks = ceil_div(all, std::int64_t{tunings.sweep_threads} / warp_size * tile.lines);
@@ -118,8 +121,6 @@ class StagedSweep {
   }
 
  private:
-  static constexpr int fewest_steps = 4, fewest_lines = 8;
-
   /// A step's row of the tile is padded by the lines that one access covers, so that no two lanes share a bank.
   static constexpr int tile_size(const Config& tile) { return tile.steps * (tile.lines + warp_size / tile.steps); }
 

@@ -1,4 +1,6 @@
-// Every tuned number of the schedules. A Target has its own, and `./dev tune` sweeps those that matter most.
+// Every tuned number of the planner and the schedules. A Target has its own copy of those that are not static, and
+// `./dev tune` sweeps those that matter most. A number that an algorithm's layout or a proof rests on stays beside
+// that.
 //
 // The GPU's numbers follow from keeping about 32 bytes a thread in flight. They have not been swept on hardware. The
 // CPU's task sizes do not depend on the number of threads, so neither do its results. Counts of items are powers of
@@ -13,9 +15,6 @@
 namespace weft::inline WEFT_ABI::detail {
 
 struct Tunings {
-  static constexpr int additions_per_byte = 10;  // that a GPU does in the time that a byte takes
-  static constexpr std::size_t most_stages = 8;  // of a tile with a halo
-
   int unrolled_nodes = 640;   // A function of n nodes gets at most this / n copies, or those of one vector.
   int transposed_bytes = 32;  // the most bytes of one cell's loads that are turned in a tile
   int transposed_side = 16;   // A thinner array is not turned in tiles.
@@ -155,6 +154,75 @@ struct Tunings {
   int cpu_cached_bytes = 20 << 20;      // and the least that stages must read and write together
   int cpu_band_bytes = 256 << 10;       // that one call of a stage moves
   int cpu_lag_bytes = 8 << 20;          // between a task's first stage and its last, in all their arrays
+
+  // Costs, in additions. These and all that follow are the same for every Target.
+  static constexpr int additions_per_byte = 10;  // that a GPU does in the time that a byte takes
+  static constexpr int load_cost = 4;
+  static constexpr int loop_cost = 1000;
+  static constexpr int cheap_cost = 12;        // An array that costs no more is recomputed wherever it is read.
+  static constexpr int cpu_hoisted_cost = 40;  // of a scalar that becomes an array over the axes that it follows
+  static constexpr int hoisted_cost = 400;     // A GPU has arithmetic to spare, and pays more for a launch.
+
+  // What shares a kernel. The counts of nodes also bound its compile time and its arguments.
+  static constexpr std::size_t fused_nodes = 600;
+  static constexpr std::size_t fused_copies = 128;  // of one array
+  static constexpr std::size_t merged_nodes = 600;
+  static constexpr std::size_t merged_distance = 24;           // in steps
+  static constexpr std::size_t most_stages = 8;                // of a tile with a halo
+  static constexpr std::size_t time_tiled_steps = 32;          // of a loop's body
+  static constexpr std::int64_t unrolled_window_nodes = 2500;  // before the terms' equal nodes are merged
+  static constexpr Id fused_pieces = 8;                        // of a concatenation
+  static constexpr std::size_t merged_permutes = 16;
+  static constexpr std::size_t masked_folds = 4;   // that replace a filter, each of which passes over all its input,
+  static constexpr int masked_cost = 48;           // and the cost of their functions
+  static constexpr int paired_operand_bytes = 16;  // of one side of a tiled fold over pairs
+  static constexpr std::size_t paired_term_nodes = 40;
+  static constexpr std::size_t chained_nodes = 200;        // of a GPU's kernel that keeps a product in registers
+  static constexpr std::int64_t short_chained_row = 1024;  // Longer ones need enough rows to fill the device.
+  static constexpr std::int64_t stored_operand_growth =
+      4;  // over what it reads, of an operand that is stored for a library
+  static constexpr std::int64_t chosen_bytes =
+      std::int64_t{16} << 20;                    // Past this, to copy a side takes longer than to wait for the test.
+  static constexpr std::size_t band_levels = 4;  // Each computes a product again.
+  static constexpr std::int64_t fewest_bands = 4;
+
+  // The GPU.
+  static constexpr int fewest_crossed_lanes = 8;         // Their floats fill a sector.
+  static constexpr int fewest_sweep_steps = 4;           // of a warp's tile
+  static constexpr int fewest_sweep_lines = 8;           // likewise
+  static constexpr int digit_items = 16;                 // keys a thread and iteration
+  static constexpr int filter_copies = 4;                // iterations of the copy that are skipped, or made, as one
+  static constexpr std::size_t commands_per_batch = 64;  // from which a loop submits its iterations
+  static constexpr std::int64_t collected_bytes =
+      1 << 16;  // Up to here, one collective call beats a message to each rank.
+
+  // The CPU.
+  static constexpr int cpu_value_registers = 4;          // for each value of a vector loop
+  static constexpr int cpu_unrolled_instructions = 160;  // of such a loop, in all its registers
+  static constexpr int cpu_live_registers = 12;          // that hold the variables of its inner loops
+  static constexpr int cpu_long_body = 200;              // So many instructions overlap with no second register.
+  static constexpr int cpu_fold_streams = 4;          // parts of a long fold that are read in turn, for the prefetcher
+  static constexpr int cpu_streamed_range = 1 << 15;  // the shortest such fold
+  static constexpr int cpu_row_batch = 128;           // cells between two prefetches of the next row
+  static constexpr int cpu_narrowest_band = 64;       // of rows that lie side by side
+  static constexpr int cpu_widest_band = 1024;
+  static constexpr int cpu_columns_ahead = 6;    // No processor's own prefetcher follows so many short runs.
+  static constexpr int cpu_sort_task = 1 << 13;  // keys of rows that are sorted, or searched
+  static constexpr int cpu_digit_task = 1 << 18;
+  static constexpr int cpu_digit_batch = 256;   // that are computed together before they are counted
+  static constexpr int cpu_segment_band = 64;   // rows that are cut alike,
+  static constexpr int cpu_band_segments = 64;  // and the segments of them for a task
+  static constexpr int cpu_short_segment = 32;
+  static constexpr int cpu_skipped_terms = 16;                    // the fewest of a panel that is tested for zeros
+  static constexpr int cpu_skipped_columns = 128;                 // They are a multiple of any panel's.
+  static constexpr std::size_t cpu_loop_step_nodes = 400;         // of a step that is code within a compiled loop
+  static constexpr std::int64_t cpu_loop_kept_bytes = 256 << 10;  // of a block that such a loop keeps for its next step
+  static constexpr std::size_t cpu_waiting_launches = 160;
+  static constexpr int cpu_staged_planes = 8;
+  static constexpr std::int64_t cpu_fft_group_bytes = 512 << 10;  // of the lines that are transformed together,
+  static constexpr std::int64_t cpu_fft_group_lines = 16;         // and the most of those
+  static constexpr std::int64_t cpu_fft_task = 1 << 13;           // cells
+  static constexpr std::size_t cpu_kernels_per_file = 12;         // Each entry of the cache holds its whole file.
 };
 
 }  // namespace weft::inline WEFT_ABI::detail
