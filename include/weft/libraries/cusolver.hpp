@@ -23,6 +23,7 @@ inline constexpr int blas_lower = 0, blas_upper = 1, blas_right = 1;
 // The parameters of each routine and of its query, in any of the four types.
 using PotrfQuery = Entry<void*, int, int, void*, int, void*>;
 using Potrf = Entry<void*, int, int, void*, int, void*, int, void*>;
+using GetrfQuery = PotrfQuery;
 using Getrf = Entry<void*, int, int, void*, int, void*, void*, void*>;
 using GeqrfQuery = PotrfQuery;
 using Geqrf = Entry<void*, int, int, void*, int, void*, void*, int, void*>;
