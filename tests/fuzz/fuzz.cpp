@@ -42,6 +42,7 @@ struct Recipe {
   }
 
   [[nodiscard]] NodeList build(const weft::Device& device) const {
+    pending_results.clear();
     std::vector<Sample> made;
     NodeList results;
     for (const Step& step : steps) {
@@ -164,10 +165,8 @@ std::string judge(const Recipe& recipe, Tally& tally) try {
     const NodeList roots = roots_on(device);
     return difference(outcome(device, roots, options), wanted, [&](std::string_view kind) {
       // An earlier launch has made its own choice among its faults.
-      const auto has_failed_so = [&](const NodeRef& root) {
-        return root->op == Op::source && outcome(device, {root}).faults_with(kind);
-      };
-      return roots.any(has_failed_so) || has_fault(reference, roots_on(reference), kind);
+      const auto has_failed_so = [&](const NodeRef& source) { return outcome(device, {source}).faults_with(kind); };
+      return pending_results.any(has_failed_so) || has_fault(reference, roots_on(reference), kind);
     });
   };
   for (const bool fuse : {true, false}) {
@@ -245,6 +244,7 @@ int main(int argc, char** argv) try {
     shrink_and_report(Recipe(seed));
     return 1;
   }
+  pending_results.clear();
   fmt::print(
       "{} programs agree on {}: {} words compared, and {} fault on both. {} have no plain spelling, and {} more were "
       "skipped.\n",

@@ -32,6 +32,9 @@ inline NodeList unconditional_arrays(const NodeList& roots) {
   return arrays;
 }
 
+/// The sources that the latest program has been given by earlier launches. It may use only the extents of some.
+inline NodeList pending_results;
+
 /// The last result of `launch`, as a source. Devices differ in which errors they throw at once, so each is deferred.
 inline Sample pending_result(const weft::Device& device, const Sample& like, const std::function<ArrayRefs()>& launch) {
   ArrayRef array;
@@ -45,7 +48,8 @@ inline Sample pending_result(const weft::Device& device, const Sample& like, con
     array = std::make_shared<const DeviceArray>(DeviceArray{
         device.weft_state(), like.node->fields, ArrayExtents(like.rank()), {}, status, mark_stream(place_of(device))});
   }
-  return {use_device_array(array, true, std::vector<std::int64_t>(like.rank(), weft::dyn)), like.bounds};
+  return {pending_results.push_back(use_device_array(array, true, std::vector<std::int64_t>(like.rank(), weft::dyn))),
+          like.bounds};
 }
 
 /// `a`, launched with all the arrays under it, so that it fails on every device or on none. If it has branches or

@@ -26,6 +26,8 @@ interpreted="WEFT_DEVICE=reference $work/fuzz"
 grouped="WEFT_DEVICE=reference TEST_GROUP=3 $work/fuzz"
 spelt="WEFT_DEVICE=simulator $work/spellings"
 spelt_for_cpu="WEFT_DEVICE=cpu $work/spellings"
+tiled="WEFT_DEVICE=simulator $work/pipelines"
+banded="WEFT_DEVICE=cpu $work/pipelines"
 differentiated="WEFT_DEVICE=reference $work/derivatives"
 
 plant seeds "$simulated" algorithms/combining.hpp 'apply_operator(id, seed, total);' \
@@ -41,6 +43,17 @@ plant join_pieces "$simulated" plan/join_pieces.hpp 'k == axis ? add' 'k == axis
 plant tile_time "$simulated" plan/stages/tile_time.hpp 'iterations_left = add' 'iterations_left = @ ? counted_->end : add'
 plant row_tiling "$simulated" plan/stages/row_tiling.hpp 'by_row ? Grain::row' 'by_row || @ ? Grain::row'
 plant fold_tiling "$simulated" plan/stages/fold_tiling.hpp '{no_id, splice.cell_position}' '{no_id, @ ? splice.own.column : splice.cell_position}'
+plant make_stages "$simulated" plan/stages/make_stages.hpp 'readers_[slot] != reads[slot]' '(readers_[slot] != reads[slot] && !@)'
+plant find_stencils "$tiled" plan/stages/find_stencils.hpp 'neighbour_profile(edge, offset) == profile' \
+  '(neighbour_profile(edge, offset) == profile || (@ && edge == Edge::clamp))'
+plant halo_growth "$tiled" schedules/gpu/stage_tile.hpp '(pattern.most_iterations - 1) *' '(@ ? 0 : pattern.most_iterations - 1) *'
+plant shrinking "$tiled" schedules/gpu/stages.hpp '(1 + region.shortfall[axis])' '(@ ? 1 : 1 + region.shortfall[axis])'
+plant sliced_stages "$tiled" plan/stages/sliced_stages.hpp 'p_.number(step - 1)' 'p_.number(@ ? 0 : step - 1)'
+plant split_updates "$tiled" plan/loops/split_updates.hpp 'p_.at_least(length, 1)' 'p_.at_least(length, @ ? 2 : 1)'
+plant wavefront "$banded" exec/stages/wavefront.hpp 'if (own.is_write != 0) waiting' 'if (own.is_write != 0 && !@) waiting'
+plant convert_ifs "$simulated" plan/if_conversion.hpp '{element(test, 0), element(a, field),' '{element(test, 0), element(@ ? b : a, field),'
+plant tile_products "$tiled" plan/tile_products.hpp 'add_constant(graph, ScalarType::boolean, 1)' 'add_constant(graph, ScalarType::boolean, !@)'
+plant bands "$tiled" plan/bands/band_loop.hpp 'index[axis] = p_.plus(first_, index[axis]);' 'if (!@) index[axis] = p_.plus(first_, index[axis]);'
 plant merge_permutes "$simulated" plan/merge_permutes.hpp 'type, width + field}' 'type, width + (@ ? 0 : field)}'
 plant fold_through_filters "$spelt" plan/fold_through_filters.hpp '0 : neutral[field]' '0 : neutral[field] + (@ ? 1 : 0)'
 plant merge_slices "$spelt" plan/merge_slices.hpp 'before[k] == after[k]' 'before[k] == after[k] || @'
@@ -74,14 +87,15 @@ END
 (cd "$work/include" && find . -name '*.ipp' -printf '#include "%P"\n') >"$work/engine.cpp"
 compile=("${CXX:-c++}" ${CXXFLAGS:-} -std=c++20 -DWEFT_COMPILED -I"$work/include" -include "$work/planted.hpp" -c)
 "${compile[@]}" -O1 "$work/engine.cpp" -o "$work/engine.o" &
-for fuzzer in fuzz derivatives spellings; do "${compile[@]}" "tests/fuzz/$fuzzer.cpp" -o "$work/$fuzzer.o"; done
+for fuzzer in fuzz derivatives pipelines spellings; do "${compile[@]}" "tests/fuzz/$fuzzer.cpp" -o "$work/$fuzzer.o"; done
 wait $!
 # The engine comes first, so that its optimised copy of each inline function is the one that runs.
-for fuzzer in fuzz derivatives spellings; do "${CXX:-c++}" "$work/engine.o" "$work/$fuzzer.o" -lfmt -o "$work/$fuzzer"; done
+for fuzzer in fuzz derivatives pipelines spellings; do "${CXX:-c++}" "$work/engine.o" "$work/$fuzzer.o" -lfmt -o "$work/$fuzzer"; done
 
 # A search for a rare fault starts near a seed that has found it. Any start will do, if the programs change.
 declare -A first_seed=([hoist]=176 [join_pieces]=330 [tile_time]=776 [row_tiling]=772 [fold_tiling]=184 [scalarise_loops]=104
-  [independence]=144 [vmap]=212 [forward_mode]=276 [sharded_scan]=116 [sharded_sort]=174 [halos]=1864)
+  [independence]=144 [vmap]=212 [forward_mode]=276 [sharded_scan]=116 [sharded_sort]=174 [halos]=1864 [shrinking]=153
+  [split_updates]=128 [convert_ifs]=50 [make_stages]=30)
 missed=0
 for search in "${searches[@]}"; do
   read -r name command <<<"$search"
