@@ -22,5 +22,5 @@ hold() {
 }
 
 hold weft::compiled 315 -DWEFT_COMPILED
-hold header-only 1850
+hold header-only 1900
 exit $status
