@@ -99,11 +99,10 @@ struct Tunings {
   int least_tile = 8192;                // the most of those keys for a block
   int thin_side = 8;                    // A contraction with fewer rows or columns is a fold.
   int has_tensor_cores = 1;             // It is 0 for a GPU before sm_80.
-  int library_side =
-      128;               // cuBLAS is worth a pass over an operand, or over the result, that serves this many products.
-  int solver_side = 33;  // From this many rows on a matrix goes to cuSOLVER,
-  int solver_rows_per_turn = 4;  // if it has this many for each matrix of its batch.
-  int tiled_iterations = 4;      // the most that a tile goes through, and an eighth of those along a line
+  int library_side = 128;               // cuBLAS is worth a pass over an array that serves this many products.
+  int solver_side = 33;                 // From this many rows on a matrix goes to cuSOLVER,
+  int solver_rows_per_turn = 4;         // if it has this many for each matrix of its batch.
+  int tiled_iterations = 4;             // the most that a tile goes through, and an eighth of those along a line
   int stencil_tile_items = 12;
   int stencil_tile_columns = 64;
   int stencil_tile_bytes = 48 << 10;
@@ -171,32 +170,29 @@ struct Tunings {
   static constexpr std::size_t most_stages = 8;                // of a tile with a halo
   static constexpr std::size_t time_tiled_steps = 32;          // of a loop's body
   static constexpr std::int64_t unrolled_window_nodes = 2500;  // before the terms' equal nodes are merged
-  static constexpr Id fused_pieces = 8;                        // of a concatenation
+  static constexpr std::uint32_t fused_pieces = 8;             // of a concatenation
   static constexpr std::size_t merged_permutes = 16;
   static constexpr std::size_t masked_folds = 4;   // that replace a filter, each of which passes over all its input,
   static constexpr int masked_cost = 48;           // and the cost of their functions
   static constexpr int paired_operand_bytes = 16;  // of one side of a tiled fold over pairs
   static constexpr std::size_t paired_term_nodes = 40;
-  static constexpr std::size_t chained_nodes = 200;        // of a GPU's kernel that keeps a product in registers
-  static constexpr std::int64_t short_chained_row = 1024;  // Longer ones need enough rows to fill the device.
-  static constexpr std::int64_t stored_operand_growth =
-      4;  // over what it reads, of an operand that is stored for a library
-  static constexpr std::int64_t chosen_bytes =
-      std::int64_t{16} << 20;                    // Past this, to copy a side takes longer than to wait for the test.
-  static constexpr std::size_t band_levels = 4;  // Each computes a product again.
+  static constexpr std::size_t chained_nodes = 200;         // of a GPU's kernel that keeps a product in registers
+  static constexpr std::int64_t short_chained_row = 1024;   // Longer ones need enough rows to fill the device.
+  static constexpr std::int64_t stored_operand_growth = 4;  // over what it reads, for a library's sake
+  static constexpr std::int64_t chosen_bytes = 16 << 20;    // Past this, to copy a side is slower than to wait.
+  static constexpr std::size_t band_levels = 4;             // Each computes a product again.
   static constexpr std::int64_t fewest_bands = 4;
 
-  // The GPU.
-  static constexpr int fewest_crossed_lanes = 8;         // Their floats fill a sector.
-  static constexpr int fewest_sweep_steps = 4;           // of a warp's tile
-  static constexpr int fewest_sweep_lines = 8;           // likewise
-  static constexpr int digit_items = 16;                 // keys a thread and iteration
-  static constexpr int filter_copies = 4;                // iterations of the copy that are skipped, or made, as one
-  static constexpr std::size_t commands_per_batch = 64;  // from which a loop submits its iterations
-  static constexpr std::int64_t collected_bytes =
-      1 << 16;  // Up to here, one collective call beats a message to each rank.
+  // The fixed numbers of the GPU.
+  static constexpr int fewest_crossed_lanes = 8;            // Their floats fill a sector.
+  static constexpr int fewest_sweep_steps = 4;              // of a warp's tile
+  static constexpr int fewest_sweep_lines = 8;              // likewise
+  static constexpr int digit_items = 16;                    // keys a thread and iteration
+  static constexpr int filter_copies = 4;                   // iterations of the copy that are skipped, or made, as one
+  static constexpr std::size_t commands_per_batch = 64;     // from which a loop submits its iterations
+  static constexpr std::int64_t collected_bytes = 1 << 16;  // for one collective call, in place of messages
 
-  // The CPU.
+  // Those of the CPU.
   static constexpr int cpu_value_registers = 4;          // for each value of a vector loop
   static constexpr int cpu_unrolled_instructions = 160;  // of such a loop, in all its registers
   static constexpr int cpu_live_registers = 12;          // that hold the variables of its inner loops
