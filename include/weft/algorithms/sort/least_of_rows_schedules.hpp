@@ -25,7 +25,7 @@ struct KeyCut {
 inline KeyCut find_cut(Builder& b, ScalarType type, int bits, Value wanted,
                        FunctionRef<Value(Value, Value)> count_below, FunctionRef<Value(Value)> all_agree) {
   const Variables best(b, {b.constant(type, 0), b.constant(ScalarType::i32, 0)});
-  const Variable iteration = b.variable(b.constant(ScalarType::i32, bits));
+  const Variable iteration = b.variable(b.constant(ScalarType::i32, to_bits(bits)));
   b.loop([&] {
     const Value bit = b.get(iteration) - 1;
     const Value trial = best.get().front() | b.constant(type, 1) << b.convert(type, bit);

@@ -26,7 +26,7 @@ class TimeTiler {
     Block body;
     Ids checked = assign_.arrays;
     for (const Step& step : loop_.body) {
-      if (const CheckStep* const check = step.as<CheckStep>()) {
+      if (step.as<CheckStep>() != nullptr) {
         checked.push_back(body.push_back(step).as<CheckStep>()->array);
       } else if (&step != &loop_.body.back() && kernels_.push_back(kernel_of(step)) == nullptr) {
         return;
