@@ -26,8 +26,8 @@ using Lines = std::vector<std::string>;
 TEST_CASE("require gives its value, or faults with the message and the line") {
   const auto x = use({1, 2, -3});
   CHECK(text(require(x < 5, x * 2, "too large")) == "[2, 4, -6]");
-  CHECK_ERROR(RequirementError, "{} is \"negative\" " + at_line(__LINE__),
-              run(require(x >= 0, x, "{} is \"negative\"")));
+  const std::string words = "{} is \"negative\"";
+  CHECK_ERROR(RequirementError, words + " " + at_line(__LINE__), run(require(x >= 0, x, words)));
   CHECK_ERROR(RequirementError, "all", run(require(all_of(x >= 0), x, "all")));
   const auto root = [](auto v) { return cond(v < 0, 0, require(v >= 0, v, "guarded")); };
   CHECK(text(map(x, root)) == "[1, 2, 0]");
