@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "weft/plan/costs.hpp"
 #include "weft/plan/splice.hpp"
 #include "weft/plan/stages/find_stencils.hpp"
 #include "weft/schedules/gpu/stage_tile.hpp"

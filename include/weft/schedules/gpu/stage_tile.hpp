@@ -47,13 +47,14 @@ struct Publication {
   SmallVector<int> copies;
 };
 
-/// By field, the copies that serve a tile in either place.
-inline SmallVector<int> shared_copies(const Graph& graph, const StagesPattern& pattern) {
-  SmallVector<int> copies = Publication(graph, pattern, TilePlace::clear).copies;
-  const Publication near_edge(graph, pattern, TilePlace::near_edge);
-  for (std::size_t field = 0; field != copies.size(); ++field)
-    copies[field] = std::max(copies[field], near_edge.copies[field]);
-  return copies;
+/// The fields, with the copies that serve a tile in either place. The places differ only in the stages at an edge.
+inline Publication shared_fields(const Graph& graph, const StagesPattern& pattern) {
+  Publication shared(graph, pattern, TilePlace::near_edge);
+  if (!pattern.regions.any([](const StageRegion& region) { return region.is_at_edge; })) return shared;
+  const Publication clear(graph, pattern, TilePlace::clear);
+  for (std::size_t field = 0; field != shared.copies.size(); ++field)
+    shared.copies[field] = std::max(shared.copies[field], clear.copies[field]);
+  return shared;
 }
 
 struct StageTile {
@@ -64,12 +65,10 @@ struct StageTile {
   /// There is none if no stage looks beside its cell, or if nothing of a tile would be left.
   static std::optional<StageTile> of(const Graph& graph, const StagesPattern& pattern, bool is_one_row,
                                      const Tunings& tunings) {
-    const SmallVector<int> copies = shared_copies(graph, pattern);
+    const Publication shared = shared_fields(graph, pattern);
     int bytes = 0;
-    const int* of_field = copies.begin();
-    for (const Phase& stage : pattern.stages) {
-      for (const ScalarType type : graph.types(stage.values)) bytes += *of_field++ * size_of(type);
-    }
+    for (std::size_t field = 0; field != shared.types.size(); ++field)
+      bytes += shared.copies[field] * size_of(shared.types[field]);
     if (bytes == 0) return std::nullopt;
     const int held_bytes = pattern.repeats ? bytes_of(graph.types(pattern.stages.front().values)) : 0;
     // One pass waits for memory, which takes many warps to hide, and the tile of a large block has few cells a thread.

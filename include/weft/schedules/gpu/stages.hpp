@@ -84,10 +84,10 @@ class Stages {
       return b_.index(number_[axis]) * tile_.kept(axis) - tile_.halo[axis].front();
     };
     corner_ = {start(row_axis), start(column_axis)};
-    const Fields types = Publication(k_.nest.graph, pattern_, Place::clear).types;
-    for (const std::int64_t copies : shared_copies(k_.nest.graph, pattern_))
+    const Publication shared = shared_fields(k_.nest.graph, pattern_);
+    for (const std::int64_t copies : shared.copies)
       shared_.push_back(copies == 0 ? Pointer()
-                                    : b_.array(Space::shared, types[shared_.size()], copies * tile_.cells()));
+                                    : b_.array(Space::shared, shared.types[shared_.size()], copies * tile_.cells()));
   }
 
   Kernel emit() {
