@@ -125,6 +125,7 @@ weft_test(counted_traffic LABEL slow COMMAND weft_tests [counted] ENVIRONMENT WE
 weft_test(random_programs_on_simulator COMMAND weft_fuzz 300 ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(random_programs_on_cpu LABEL slow COMMAND weft_fuzz 80 ENVIRONMENT WEFT_DEVICE=cpu)
 weft_test(random_spellings_on_simulator LABEL slow COMMAND weft_fuzz_spellings 500 ENVIRONMENT WEFT_DEVICE=simulator)
+weft_test(random_pipelines_on_simulator LABEL slow COMMAND weft_fuzz_pipelines 100 1000 ENVIRONMENT WEFT_DEVICE=simulator)
 weft_test(random_spellings_on_cpu LABEL slow COMMAND weft_fuzz_spellings 40 1000 ENVIRONMENT WEFT_DEVICE=cpu)
 weft_test(random_programs_on_driver_double LABEL slow COMMAND weft_fuzz 10 20 ENVIRONMENT ${on_double})
 foreach(device IN ITEMS cuda simulator reference)
@@ -356,7 +357,7 @@ foreach(how IN ITEMS plain find_package add_subdirectory FetchContent examples)
   weft_test(package_${how} LABEL slow COST 60 COMMAND "${here}/package/run.sh" ${how} "${CMAKE_CXX_COMPILER}")
 endforeach()
 
-add_dependencies(slow_tests strain_tests accuracy_tests numpy_algebra numpy_operations weft_fuzz_derivatives weft_fuzz_spellings
+add_dependencies(slow_tests strain_tests accuracy_tests numpy_algebra numpy_operations weft_fuzz_derivatives weft_fuzz_pipelines weft_fuzz_spellings
   growth threads_sanitized vector_tests)
 
 # Each of these makes a build of its own. They start first, and leave the other cores to the other tests.
